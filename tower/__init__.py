@@ -1,0 +1,1 @@
+"""Tower: a terminal control tower for a factory of AI agents. Every module here is internal."""

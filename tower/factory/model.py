@@ -1,0 +1,306 @@
+"""A loaded factory: defaults applied, paths absolute, prompts read and durations in seconds.
+
+A cap of `None` is no cap. This module imports no parser, so that the rules can depend on it.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from pathlib import Path
+from typing import Literal
+
+from tower.factory.graph import RouteGraph
+
+MINUTE = 60.0
+HOUR = 60 * MINUTE
+DAY = 24 * HOUR
+
+Cli = Literal["claude", "codex", "gemini", "copilot"]
+
+
+class Label(StrEnum):
+    """How sensitive data is. Labels compare by rank, not by spelling."""
+
+    PUBLIC = "public"
+    INTERNAL = "internal"
+    PRIVATE = "private"
+
+    def __lt__(self, other: str) -> bool:
+        return _RANK[self] < _RANK[other]
+
+    def __le__(self, other: str) -> bool:
+        return _RANK[self] <= _RANK[other]
+
+    def __gt__(self, other: str) -> bool:
+        return _RANK[self] > _RANK[other]
+
+    def __ge__(self, other: str) -> bool:
+        return _RANK[self] >= _RANK[other]
+
+
+_RANK: dict[str, int] = {label: rank for rank, label in enumerate(Label)}
+
+
+class ScentKind(StrEnum):
+    CLAIMED = "claimed"
+    STUCK = "stuck"
+    DONE = "done"
+    AVOID = "avoid"
+
+
+HALF_LIVES: Mapping[ScentKind, float] = {
+    ScentKind.CLAIMED: 10 * MINUTE,
+    ScentKind.STUCK: 30 * MINUTE,
+    ScentKind.DONE: HOUR,
+    ScentKind.AVOID: HOUR,
+}
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """What is passed through to an agent CLI as written."""
+
+    model: str | None = None
+    effort: str | None = None
+    context: str | None = None
+    args: tuple[str, ...] | None = None
+
+    def over(self, base: "Tuning") -> "Tuning":
+        return Tuning(
+            self.model or base.model,
+            self.effort or base.effort,
+            self.context or base.context,
+            base.args if self.args is None else self.args,
+        )
+
+
+@dataclass(frozen=True)
+class McpFlag:
+    """How a written-out command is told where its MCP configuration is."""
+
+    flag: str
+    format: Literal["claude_json", "codex_toml"] = "claude_json"
+    prefix: str = ""
+
+
+@dataclass(frozen=True)
+class Runner:
+    """A preset for an agent CLI when `cli` is set, else the written-out `command`."""
+
+    name: str
+    cli: Cli | None = None
+    program: str | None = None
+    command: tuple[str, ...] = ()
+    args: tuple[str, ...] = ()
+    env: Mapping[str, str] = field(default_factory=dict)
+    env_from: tuple[str, ...] = ()
+    mcp: McpFlag | None = None
+
+
+@dataclass(frozen=True)
+class McpServer:
+    """A server that Tower proxies for an agent: `command` for stdio, else `url`."""
+
+    name: str
+    command: tuple[str, ...] = ()
+    url: str | None = None
+    env: Mapping[str, str] = field(default_factory=dict)
+    env_from: tuple[str, ...] = ()
+    headers: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Passage:
+    """A stretch of a prompt, with the flag values that the includes around it ask for."""
+
+    text: str
+    when: tuple[tuple[str, bool], ...] = ()
+
+
+@dataclass(frozen=True)
+class Agent:
+    name: str
+    work_dir: Path
+    description: str = ""
+    purpose: str = ""
+    prompt: tuple[Passage, ...] = ()
+    entry: bool = False
+    runner: str | None = None
+    tuning: Tuning = Tuning()
+    env: Mapping[str, str] = field(default_factory=dict)
+    env_from: tuple[str, ...] = ()
+    """The defaults' names and its own; those of its runner and servers stay with them."""
+    fuel_usd: float | None = None
+    """The fuel of an itinerary that starts here: `None` leaves it to the defaults, infinity lifts the cap."""
+    timeout: float | None = None
+    max_concurrent: int | None = None
+    sandbox: bool = False
+    writable: tuple[Path, ...] = ()
+    loopback_ports: tuple[int, ...] = ()
+    read_only: bool = False
+    paths: tuple[str, ...] = ("**",)
+    recovery: Literal["automatic", "manual", "never"] = "automatic"
+    taint: Label = Label.PUBLIC
+    clearance: Label = Label.PRIVATE
+    deploy: tuple[str, ...] = ()
+    call: tuple[str, ...] = ()
+    mcp: Mapping[str, McpServer] = field(default_factory=dict)
+
+    def instructions(self, flags: Mapping[str, bool]) -> str:
+        return "".join(
+            passage.text
+            for passage in self.prompt
+            if all(flags.get(flag, False) == wanted for flag, wanted in passage.when)
+        )
+
+
+@dataclass(frozen=True)
+class Rails:
+    """The limits of one itinerary."""
+
+    max_hops: int = 24
+    fuel_usd: float | None = 20.0
+    max_runs: int = 64
+    max_tokens: int | None = None
+
+
+@dataclass(frozen=True)
+class Flag:
+    default: bool = False
+    description: str = ""
+
+
+@dataclass(frozen=True)
+class Trigger:
+    kind: Literal["manual", "start", "every", "cron"] = "manual"
+    every: float = 0.0
+    cron: str = ""
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    name: str
+    entry: str
+    description: str = ""
+    trigger: Trigger = Trigger()
+    message: str = ""
+    per_itinerary: bool = False
+    resumes: bool = False
+    setup: tuple[str, ...] = ()
+    ends_at: tuple[str, ...] = ()
+    rails: Rails = Rails()
+    """Its own limits, over its entry agent's fuel, over the defaults."""
+    timeout: float | None = None
+    flags: Mapping[str, Flag] = field(default_factory=dict)
+    """The factory's flags and its own."""
+    tunings: Mapping[str, Tuning] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Rate:
+    """Dollars for a million tokens. A missing cache price is the input price."""
+
+    input_usd: float = 0.0
+    output_usd: float = 0.0
+    cache_read_usd: float | None = None
+    cache_write_usd: float | None = None
+
+
+@dataclass(frozen=True)
+class Reserve:
+    fuel_usd: float | None = 100.0
+    window: float = DAY
+
+
+@dataclass(frozen=True)
+class ToolPolicy:
+    """What `[taint.tools]` says of a tool name or glob; `None` leaves the built-in value."""
+
+    outbound: bool | None = None
+    result: Label | None = None
+    clearance: Label | None = None
+
+
+@dataclass(frozen=True)
+class AllowRule:
+    """One `[[taint.allow]]`. An empty list matches everything."""
+
+    tool: str
+    to: tuple[str, ...] = ()
+    agents: tuple[str, ...] = ()
+    programs: tuple[str, ...] = ()
+    """For the shell: the programs that the rule covers."""
+    up_to: Label = Label.INTERNAL
+
+
+@dataclass(frozen=True)
+class TaintPolicy:
+    enabled: bool = True
+    workspace: Label = Label.INTERNAL
+    private: tuple[str, ...] = ()
+    public: tuple[str, ...] = ()
+    timeout: float = HOUR
+    tools: Mapping[str, ToolPolicy] = field(default_factory=dict)
+    allow: tuple[AllowRule, ...] = ()
+
+
+@dataclass(frozen=True)
+class Template:
+    name: str
+    command: tuple[str, ...]
+    subject: str
+    work_dir: Path
+    ready: Literal["register", "port"] = "register"
+    ready_timeout: float = 30.0
+    stop_timeout: float = 5.0
+    env: Mapping[str, str] = field(default_factory=dict)
+    env_from: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Factory:
+    path: Path
+    name: str
+    prompt_dir: Path
+    notify: tuple[str, ...] = ()
+    rails: Rails = Rails()
+    timeout: float = HOUR
+    silent_after: float = 2 * MINUTE
+    max_concurrent_runs: int = 4
+    max_spawn_generations: int = 1
+    max_recovery_attempts: int = 2
+    reserve: Reserve = Reserve()
+    rates: Mapping[str, Rate] = field(default_factory=dict)
+    usd_per_credit: float = 0.01
+    flags: Mapping[str, Flag] = field(default_factory=dict)
+    runners: Mapping[str, Runner] = field(default_factory=dict)
+    agents: Mapping[str, Agent] = field(default_factory=dict)
+    pipelines: Mapping[str, Pipeline] = field(default_factory=dict)
+    routes: RouteGraph = field(default_factory=RouteGraph)
+    warn_on_conflict: bool = False
+    half_lives: Mapping[ScentKind, float] = field(default_factory=lambda: dict(HALF_LIVES))
+    taint: TaintPolicy = TaintPolicy()
+    templates: Mapping[str, Template] = field(default_factory=dict)
+
+    @property
+    def folder(self) -> Path:
+        return self.path.parent
+
+    def tuning(self, agent: Agent, pipeline: str | None) -> Tuning:
+        declared = self.pipelines.get(pipeline or "")
+        override = declared.tunings.get(agent.name) if declared else None
+        return override.over(agent.tuning) if override else agent.tuning
+
+    def run_timeout(self, agent: Agent, pipeline: str | None) -> float:
+        declared = self.pipelines.get(pipeline or "")
+        return agent.timeout or (declared.timeout if declared else None) or self.timeout
+
+    def own_env_names(self, agent: Agent) -> tuple[str, ...]:
+        """The names from the engine's environment that the agent's own process is given."""
+        runner = self.runners.get(agent.runner or "")
+        return tuple(dict.fromkeys((*agent.env_from, *(runner.env_from if runner else ()))))
+
+    def env_names(self, agent: Agent) -> tuple[str, ...]:
+        """Every name that must be set for the agent to fly, those of its servers included."""
+        of_servers = (name for server in agent.mcp.values() for name in server.env_from)
+        return tuple(dict.fromkeys((*self.own_env_names(agent), *of_servers)))

@@ -1,0 +1,1 @@
+"""Process trees: the shim, signals, output files and the sandbox."""

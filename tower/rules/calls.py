@@ -1,0 +1,39 @@
+"""A tool call in Tower's terms, whichever CLI or script made it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+READ = "read"
+EDIT = "edit"
+SHELL = "shell"
+BUILD = "shell.build"
+WEB = "web"
+SEND = "send"
+NET = "net"
+BOOKKEEPING = "bookkeeping"
+"""A call that needs no judging: a CLI's to-do list, a listing of names, or a call to Tower's own door."""
+
+
+@dataclass(frozen=True)
+class Call:
+    tool: str
+    """One of the names above, `server.tool` for an MCP tool, or the CLI's own name for an unknown one."""
+    input: Mapping[str, Any] = field(default_factory=dict)
+    """The arguments as the agent gave them, to show to the operator."""
+    paths: tuple[str, ...] = ()
+    """What is read, searched or edited: files or folders, absolute or relative to `cwd`."""
+    pattern: str | None = None
+    """What a search of a folder looks for."""
+    command: str = ""
+    destination: str | None = None
+    """The URL or host of a `web` or `net` call, or the receiver of a `send`."""
+    cwd: str | None = None
+    """`None` is the run's working folder."""
+
+
+@dataclass(frozen=True)
+class Verdict:
+    allowed: bool
+    message: str = ""
+    """Why not, or a warning that goes with an allowed call."""

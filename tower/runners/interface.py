@@ -1,0 +1,166 @@
+"""What the engine needs from a runner. Each agent CLI, and the written-out command, implements it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, ClassVar, Literal
+
+from tower.factory.model import Rate, Runner, Tuning
+from tower.rules.calls import Call, Verdict
+
+Json = Mapping[str, Any]
+LineKind = Literal["output", "stderr", "message", "call", "result", "error", "note"]
+
+
+class Unfit(Exception):
+    """The runner cannot be flown safely. The message names the cause and the mend."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Everything that one run's command line is made from."""
+
+    runner: Runner
+    agent: str
+    tuning: Tuning
+    factory_dir: Path
+    work_dir: Path
+    folder: Path
+    """An empty private folder for the CLI's configuration and side files."""
+    instructions: Path
+    """A file that holds the agent's instructions."""
+    env: Mapping[str, str]
+    door: str
+    """`http://127.0.0.1:PORT`. Hooks post to `/hook`; Tower's tools are at `/mcp`, a server's at `/mcp/NAME`."""
+    token: str
+    servers: tuple[str, ...] = ()
+    gate_timeout: float = 3600.0
+    sandboxed: bool = False
+
+
+@dataclass(frozen=True)
+class Invocation:
+    argv: tuple[str, ...]
+    env: Mapping[str, str] = field(default_factory=dict)
+    """Laid over the run's environment."""
+    preamble: str = ""
+    """Project instructions that the CLI will not read by itself; they go into the briefing."""
+
+
+@dataclass(frozen=True)
+class Prices:
+    rates: Mapping[str, Rate] = field(default_factory=dict)
+    usd_per_credit: float = 0.01
+    model: str | None = None
+    """The model that was asked for, to price a stream that does not name one."""
+
+
+@dataclass(frozen=True)
+class Line:
+    """Readable text for the transcript; it may hold several lines."""
+
+    kind: LineKind
+    text: str
+
+
+@dataclass(frozen=True)
+class Spent:
+    """The run's whole usage so far. `None` is unknown."""
+
+    usd: float | None
+    tokens: int | None = None
+    estimated: bool = False
+
+
+@dataclass(frozen=True)
+class EditFailed:
+    path: str
+
+
+@dataclass(frozen=True)
+class ToolRan:
+    """The stream shows a tool that has run, which proves a fault if no hook has been heard."""
+
+
+@dataclass(frozen=True)
+class Finished:
+    """The CLI has given its final result, and has only to exit."""
+
+    ok: bool
+    detail: str = ""
+
+
+@dataclass(frozen=True)
+class Outage:
+    """The model service failed the run with a 429, a 5xx or a spent quota."""
+
+    detail: str
+    resets_at: float | None = None
+    """The time that the service stated, in seconds since the epoch."""
+
+
+@dataclass(frozen=True)
+class Fault:
+    """The run must not go on, because its tools or its gate are not wired."""
+
+    detail: str
+
+
+Observation = Line | Spent | EditFailed | ToolRan | Finished | Outage | Fault
+
+
+@dataclass(frozen=True)
+class Hook:
+    """One request from a CLI's hook. Any hook that arrives proves that the hooks are wired."""
+
+    before: Call | None = None
+    after: Call | None = None
+    result: str = ""
+    """What the call in `after` gave the model."""
+    observations: tuple[Observation, ...] = ()
+
+
+class Session(ABC):
+    """Reads one run. A new session that is fed the same files again reaches the same state."""
+
+    @abstractmethod
+    def read(self, source: str, lines: bytes) -> Iterable[Observation]:
+        """Take whole lines from `stdout`, `stderr` or the path of a side file. Never raises."""
+
+    def side_files(self) -> tuple[Path, ...]:
+        """More files to follow, which need not exist yet. Asked at the start and after each hook."""
+        return ()
+
+    def exited(self, code: int | None) -> Iterable[Observation]:
+        """Whatever can only be told once the runner has gone."""
+        return ()
+
+    def hook(self, payload: Json) -> Hook:
+        """Translate a hook's request. Raising denies the call."""
+        raise Unfit("this runner has no hooks; ask with the `gate` tool")
+
+    def answer(self, payload: Json, verdict: Verdict) -> Json:
+        """The reply to a hook's request, in the CLI's dialect."""
+        return {"allowed": verdict.allowed, "message": verdict.message}
+
+
+class Preset(ABC):
+    gate: ClassVar[Literal["fails closed", "best effort", "asks"]]
+    """How far its tool calls are gated. A script is gated only where it asks."""
+    home_names: ClassVar[tuple[str, ...]] = ()
+    """Names in the engine's environment that say where the CLI keeps its log-in."""
+    reads_mentions: ClassVar[bool] = False
+    """Whether it reads an `@path` in its prompt without calling a hook."""
+
+    def vet(self, runner: Runner, env: Mapping[str, str]) -> str | None:
+        """Return the CLI's version, or raise `Unfit`. May block; the engine asks once for each program."""
+        return None
+
+    @abstractmethod
+    def prepare(self, plan: Plan) -> Invocation:
+        """Write the run's configuration into `plan.folder` and give its command line. Does not block."""
+
+    @abstractmethod
+    def session(self, folder: Path, prices: Prices) -> Session:
+        """A reader for the run whose configuration is in `folder`."""

@@ -1,0 +1,1 @@
+"""State in SQLite: the schema, its migrations and the queries."""

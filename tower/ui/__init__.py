@@ -1,0 +1,1 @@
+"""The screen: it maps the engine's views to widgets, and keys to requests."""

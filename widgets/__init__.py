@@ -1,0 +1,1 @@
+"""Textual widgets that are fed with plain data."""
