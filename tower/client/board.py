@@ -1,0 +1,55 @@
+"""A client's copy of the engine's live state, kept up to date by the `watch` request."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from tower.client import views
+
+SINGLES = ("summary", "factory")
+TABLES = (
+    "itineraries",
+    "runs",
+    "flights",
+    "refusals",
+    "prompts",
+    "questions",
+    "grants",
+    "scents",
+    "services",
+)
+
+
+@dataclass
+class Board:
+    """Each table maps ids to rows, oldest first: all that is live, and the newest 1,000 that have ended."""
+
+    summary: views.Summary | None = None
+    factory: views.Factory | None = None
+    itineraries: dict[str, views.Itinerary] = field(default_factory=dict)
+    runs: dict[str, views.Run] = field(default_factory=dict)
+    flights: dict[str, views.Flight] = field(default_factory=dict)
+    refusals: dict[str, views.Refusal] = field(default_factory=dict)
+    prompts: dict[str, views.Prompt] = field(default_factory=dict)
+    questions: dict[str, views.Question] = field(default_factory=dict)
+    grants: dict[str, views.Grant] = field(default_factory=dict)
+    scents: dict[str, views.FadingScent] = field(default_factory=dict)
+    services: dict[str, views.Service] = field(default_factory=dict)
+    ended: bool = False
+    """The engine has said goodbye. A stream that stops without this is a crash."""
+
+    def apply(self, update: dict[str, Any]) -> set[str]:
+        """Take one update, in which a table holds the rows that changed and `None` for those that went.
+
+        Returns the topics that it touched. The first update of a stream holds every topic, whole.
+        """
+        for topic, change in update.items():
+            if topic not in TABLES:
+                setattr(self, topic, change)
+                continue
+            table = getattr(self, topic)
+            for key, row in change.items():
+                if row is None:
+                    table.pop(key, None)
+                else:
+                    table[key] = row
+        return set(update)

@@ -1,0 +1,106 @@
+"""Where a factory's state lives. Paths are plain strings, since the quick commands cannot afford pathlib."""
+
+import hashlib
+import os
+import sys
+
+
+def root() -> str:
+    """The folder that holds the state of every factory of this user."""
+    if chosen := os.environ.get("TOWER_HOME"):
+        return os.path.realpath(os.path.expanduser(chosen))
+    if sys.platform == "linux":
+        # The same answer as platformdirs gives, without the cost of importing it.
+        base = os.environ.get("XDG_STATE_HOME", "").strip() or os.path.expanduser("~/.local/state")
+        return os.path.realpath(os.path.join(base, "tower"))
+    import platformdirs
+
+    return os.path.realpath(platformdirs.user_state_dir("tower"))
+
+
+def factory_file(given: str | None = None) -> str:
+    """The real path of the factory that a command means. A folder stands for its `factory.toml`."""
+    path = given or os.environ.get("TOWER_FACTORY") or "factory.toml"
+    return os.path.realpath(os.path.join(path, "factory.toml") if os.path.isdir(path) else path)
+
+
+class Home:
+    """One factory's state folder. It depends on the file's path alone, so a broken file hides nothing."""
+
+    def __init__(self, factory: str | os.PathLike[str]) -> None:
+        self.factory = os.path.realpath(factory)
+        parent = os.path.basename(os.path.dirname(self.factory))
+        hint = "".join(c if c.isascii() and c.isalnum() else "-" for c in parent).strip("-")[:24]
+        digest = hashlib.sha256(os.fsencode(self.factory)).hexdigest()[:12]
+        self.folder = os.path.join(root(), f"{hint or 'factory'}-{digest}")
+        self.lock = f"{self.folder}/engine.lock"
+        self.socket = f"{self.folder}/engine.sock"
+        self.log = f"{self.folder}/engine.log"
+        self.store = f"{self.folder}/tower.db"
+        self.live = f"{self.folder}/live"
+        """A folder for each run or service process that may be alive; it moves to `ended` afterwards."""
+        self.ended = f"{self.folder}/ended"
+        self.transcripts = f"{self.folder}/transcripts"
+        self.worktrees = f"{self.folder}/worktrees"
+        self.bin = f"{self.folder}/bin"
+
+    def create(self) -> None:
+        for folder in (
+            root(),
+            self.folder,
+            self.live,
+            self.ended,
+            self.transcripts,
+            self.worktrees,
+            self.bin,
+        ):
+            os.makedirs(folder, mode=0o700, exist_ok=True)
+
+    def transcript(self, run_or_service: str) -> str:
+        return f"{self.transcripts}/{run_or_service}"
+
+    def live_folders(self) -> list[str]:
+        try:
+            return [f"{self.live}/{name}" for name in os.listdir(self.live)]
+        except FileNotFoundError:
+            return []
+
+
+class StopFlag:
+    """The Ground Stop's flag file. It is set by renaming a spare, which needs no room on the disk."""
+
+    def __init__(self, home: Home) -> None:
+        self._flag = f"{home.folder}/ground-stop"
+        self._spare = f"{home.folder}/ground-stop.off"
+
+    def is_set(self) -> bool:
+        return os.path.exists(self._flag)
+
+    def prepare(self) -> None:
+        if not self.is_set():
+            _touch(self._spare)
+
+    def set(self) -> None:
+        try:
+            os.replace(self._spare, self._flag)
+        except FileNotFoundError:
+            _touch(self._flag)
+        self._sync()
+
+    def clear(self) -> None:
+        try:
+            os.replace(self._flag, self._spare)
+        except FileNotFoundError:
+            return
+        self._sync()
+
+    def _sync(self) -> None:
+        folder = os.open(os.path.dirname(self._flag), os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
+
+
+def _touch(path: str) -> None:
+    os.close(os.open(path, os.O_WRONLY | os.O_CREAT, 0o600))

@@ -1,0 +1,60 @@
+"""Starting an engine in the background, for a client that finds none."""
+
+import json
+import os
+import subprocess
+import sys
+from typing import Literal
+
+from tower.client.door import connect
+from tower.client.errors import NoEngine, TowerError, from_reply
+from tower.client.home import Home
+
+Purpose = Literal["screen", "run", "clear"]
+"""`run` fires no triggers; `clear` aborts what a dead engine left, and ends."""
+
+
+class Starter:
+    """An engine that this process started. Unless detached, it finishes its work and ends once we let go."""
+
+    def __init__(self, home: Home, purpose: Purpose) -> None:
+        self._home = home
+        try:
+            home.create()
+            log = os.open(home.log, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+        except OSError as error:
+            raise TowerError(f"cannot write {home.folder}: {error.strerror}; set TOWER_HOME") from None
+        try:
+            self.process = subprocess.Popen(
+                [sys.executable, "-P", "-m", "tower.server", home.factory, purpose],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=log,
+                start_new_session=True,
+            )
+        finally:
+            os.close(log)
+
+    def wait_until_open(self) -> bool:
+        """Block until an engine answers. False when it is another's, which started at the same moment."""
+        assert self.process.stdout is not None
+        with self.process.stdout as said:
+            line = said.readline()
+        if not line:
+            raise TowerError(f"the engine ended as it started; its log is {self._home.log}")
+        reply = json.loads(line)
+        if "refused" in reply:
+            raise from_reply(reply)
+        return bool(reply["result"])
+
+    def let_go(self) -> None:
+        assert self.process.stdin is not None
+        self.process.stdin.close()
+
+
+def is_running(home: Home) -> bool:
+    try:
+        connect(home, timeout=5.0).close()
+    except NoEngine:
+        return False
+    return True

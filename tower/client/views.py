@@ -1,0 +1,297 @@
+"""What the operator's door returns. Times are seconds since the epoch, and an unknown amount is `None`.
+
+Secrets are blanked, but the text is still the agents': clean it before it is shown.
+"""
+
+from typing import Any, Literal, NotRequired, TypedDict
+
+Label = Literal["public", "internal", "private"]
+RunState = Literal[
+    "running", "held", "frozen", "succeeded", "failed", "timed_out", "out_of_fuel", "aborted", "interrupted"
+]
+Answer = Literal["once", "session", "deny"]
+
+
+class GroundStop(TypedDict):
+    engaged: bool
+    frozen: int
+    """How many processes."""
+    engine: bool
+    """Whether an engine did it, or the client alone."""
+
+
+class Summary(TypedDict):
+    pid: int
+    ground_stop: bool
+    frozen: int
+    draining: bool
+    detached: bool
+    """Whether the engine stays when the last screen leaves."""
+    flying: int
+    """Live runs."""
+    queued: int
+    spent_usd: float
+    """In the reserve's window."""
+    unmetered: int
+    """Recent runs whose cost is unknown."""
+    reserve_usd: float | None
+    window: float
+    claims_rejected: int
+    paused_runners: dict[str, float]
+    """When each rate-limited runner resumes."""
+    next_firings: dict[str, float]
+    deferred: int
+    trouble: str | None
+    """A fault of the engine's own, such as a full disk."""
+    last_event: int
+    last_friction: int
+    """These two only grow: ask for `events` or `friction.summary` again when they do."""
+
+
+class Agent(TypedDict):
+    name: str
+    description: str
+    entry: bool
+    runner: str | None
+    gate: Literal["fails closed", "best effort", "asks", "off"]
+    sandbox: bool
+    proxied: list[str]
+
+
+class Flag(TypedDict):
+    default: bool
+    description: str
+
+
+class Pipeline(TypedDict):
+    name: str
+    entry: str
+    description: str
+    trigger: str
+    flags: dict[str, Flag]
+
+
+class Edge(TypedDict):
+    sender: str
+    to: str
+    spawn: bool
+    join: Literal["all", "any"] | None
+    pipelines: list[str] | None
+
+
+class Problem(TypedDict):
+    severity: Literal["error", "warning"]
+    text: str
+    """`factory.toml:12:3: error: …`, with its mend."""
+    line: int | None
+    source: str | None
+    """The text of that line."""
+
+
+class Factory(TypedDict):
+    name: str
+    path: str
+    loaded: bool
+    """False until the file has loaded once. After that, errors in `problems` mean that the old one flies."""
+    problems: list[Problem]
+    waiting_change: list[str] | None
+    """What `reload` would apply."""
+    agents: list[Agent]
+    pipelines: list[Pipeline]
+    edges: list[Edge]
+    flags: dict[str, Flag]
+    templates: list[str]
+
+
+class Itinerary(TypedDict):
+    id: str
+    pipeline: str | None
+    entry: str
+    title: str
+    state: Literal["flying", "succeeded", "failed", "aborted"]
+    parent: str | None
+    """The itinerary that spawned it."""
+    started_at: float
+    ended_at: float | None
+    spent_usd: float | None
+    estimated: bool
+    fuel_usd: float | None
+    tokens: int
+    max_tokens: int | None
+    unmetered: int
+    fault: str | None
+    branch: str | None
+    private_files: list[str]
+    """Files that its runs labelled, and that still carry the label."""
+    needs: Literal["fuel", "tokens", "reserve"] | None
+    """Set while it waits for the operator to refuel or cancel it."""
+
+
+class Run(TypedDict):
+    id: str
+    agent: str
+    itinerary: str
+    senders: list[str]
+    state: RunState
+    held_for: Literal["gate", "help", "fuel"] | None
+    doing: str
+    """What a live run is at; for one that has ended, its report or why it ended."""
+    pid: int | None
+    exit_code: int | None
+    hops_remaining: int
+    attempt: int
+    cost_usd: float | None
+    estimated: bool
+    tokens: int | None
+    taint: Label
+    report: str | None
+    silent: bool
+    denied: list[str]
+    sandboxed: bool
+    started_at: float
+    ended_at: float | None
+
+
+class Flight(TypedDict):
+    """One that has yet to fly."""
+
+    id: str
+    itinerary: str
+    sender: str
+    to: str
+    state: Literal["waiting", "queued", "parked"]
+    """It waits for its sender to end, is queued for a slot, or is parked at a join."""
+    sent_at: float
+
+
+Refusal = TypedDict(
+    "Refusal",
+    {"id": str, "at": float, "itinerary": str | None, "code": str, "from": str, "to": str, "message": str},
+)
+
+
+class Prompt(TypedDict):
+    """Identical waiting calls are one prompt, and one answer settles them all."""
+
+    id: str
+    run: str
+    agent: str
+    tool: str
+    destination: str | None
+    taint: Label
+    clearance: Label
+    trail: list[str]
+    input: dict[str, Any]
+    why: str
+    """What makes the call outbound; may be empty."""
+    grant: str
+    """What a session grant would cover, in words."""
+    can_widen: bool
+    files: list[str]
+    """Files in the trail that carry a writer's label, for `labels.clear`."""
+    count: int
+    asked_at: float
+    expires_at: float | None
+    """`None` while the Ground Stop holds the clock."""
+
+
+class Question(TypedDict):
+    id: str
+    run: str
+    agent: str
+    question: str
+    asked_at: float
+
+
+class Grant(TypedDict):
+    id: str
+    agent: str
+    tool: str
+    program: str | None
+    destination: str | None
+    up_to: Label
+    covers: str
+
+
+class LabelledFile(TypedDict):
+    path: str
+    taint: Label
+    agent: str
+    itinerary: str
+    at: float
+
+
+class Scent(TypedDict):
+    kind: Literal["claimed", "stuck", "done", "avoid"]
+    target: str
+    intensity: float
+    agents: list[str]
+    project: str
+
+
+class FadingScent(Scent):
+    """Its strength at time t is `intensity * 2 ** (-(t - at) / half_life)`, and below 0.05 it is gone."""
+
+    id: str
+    at: float
+    half_life: float | None
+    """`None` while it does not fade, because its run is held or frozen."""
+
+
+Transition = TypedDict(
+    "Transition", {"from": str | None, "to": str, "by": str, "at": float, "note": NotRequired[str]}
+)
+
+
+class Service(TypedDict):
+    id: str
+    template: str
+    name: str
+    state: Literal["asleep", "live", "held", "retired"]
+    subjects: list[str]
+    address: str | None
+    running: bool
+    history: list[Transition]
+
+
+class FrictionSummary(TypedDict):
+    buckets: list[int]
+    """Oldest first."""
+    by_signal: dict[str, int]
+    by_agent: dict[str, int]
+
+
+class RunDetails(TypedDict):
+    run: Run
+    briefing: str
+    """Its standard input, cut to 200 kB."""
+    trail: list[str]
+    outcome: str | None
+    work_dir: str
+
+
+class Spend(TypedDict):
+    pipeline: str | None
+    agent: str
+    runs: int
+    unmetered: int
+    usd: float | None
+    estimated: bool
+    tokens: int
+
+
+class Status(TypedDict):
+    """What `tower status --json` prints. Its rows hold the documented keys of the views above."""
+
+    pid: int | None
+    state_dir: str
+    ground_stop: bool
+    queued: int
+    claims_rejected: int
+    itineraries: list[dict[str, Any]]
+    runs: list[dict[str, Any]]
+    refusals: list[dict[str, Any]]
+    prompts: list[dict[str, Any]]
+    questions: list[dict[str, Any]]
+    notices: list[str]
+    """Whatever else the operator should know: a broken or waiting change, a paused runner, a full disk."""
