@@ -1,0 +1,49 @@
+"""The values that describe a shell command to the gate."""
+
+from dataclasses import dataclass
+from enum import IntEnum
+
+UNNAMED = "?"
+"""Stands for a program or a destination that the text does not give away. No grant should cover it."""
+
+
+class Reach(IntEnum):
+    """How far data can travel: nowhere, into the project's own code, or off the machine."""
+
+    LOCAL = 0
+    BUILD = 1
+    OUTBOUND = 2
+
+
+@dataclass(frozen=True)
+class Part:
+    """One program that a command runs. `program` is what a grant covers, such as `git push`."""
+
+    program: str
+    reach: Reach
+    destinations: tuple[str, ...] = ()
+    why: str = ""
+
+
+@dataclass(frozen=True)
+class Search:
+    """A folder whose files may be shown or copied. With a pattern, only the lines that hold that text."""
+
+    folder: str
+    pattern: str | None
+
+
+@dataclass(frozen=True)
+class Analysis:
+    """Paths are relative to where the command starts, and may be globs, start with `~` or not exist."""
+
+    parts: tuple[Part, ...] = ()
+    reads: tuple[str, ...] = ()
+    searches: tuple[Search, ...] = ()
+    writes: tuple[str, ...] = ()
+    mentions: tuple[str, ...] = ()
+    scripts: tuple[str, ...] = ()
+
+    @property
+    def reach(self) -> Reach:
+        return max((part.reach for part in self.parts), default=Reach.LOCAL)

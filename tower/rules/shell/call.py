@@ -1,0 +1,111 @@
+"""One program with its arguments, and the verbs with which its handler says what it does."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+
+from tower.rules.shell.analysis import Part, Reach, Search
+from tower.rules.shell.findings import Findings
+from tower.rules.shell.scope import Scope
+from tower.rules.shell.words import LISTED, computed, embedded, paths
+
+Handler = Callable[["Call"], None]
+
+
+@dataclass(frozen=True)
+class Call:
+    name: str
+    args: list[str]
+    stdin: str | None
+    scope: Scope
+    findings: Findings
+    # Handlers lead back to the dispatcher and the walker, which are passed in to keep imports one-way.
+    dispatch: Handler
+    follow: Callable[[str, Scope, Findings, str | None], None]
+
+    def named(self, name: str, args: list[str] | None = None) -> "Call":
+        return replace(self, name=name, args=self.args if args is None else args)
+
+    def within(self, folders: Iterable[str]) -> "Call":
+        """The same call after an option such as `-C` has moved it."""
+        scope = self.scope.copy()
+        for folder in folders:
+            scope.enter(folder)
+        return replace(self, scope=scope)
+
+    def local(self) -> None:
+        self.findings.parts.append(Part(self.name, Reach.LOCAL))
+
+    def build(self, why: str = "it runs the project's code") -> None:
+        self.findings.parts.append(Part(self.name, Reach.BUILD, why=why))
+
+    def outbound(self, why: str, destinations: Iterable[str] = ()) -> None:
+        self.findings.parts.append(Part(self.name, Reach.OUTBOUND, tuple(dict.fromkeys(destinations)), why))
+
+    def runs_another(self, how: str) -> None:
+        self.outbound(f"{how} can run another program", ["?"])
+
+    def run(self, words: Sequence[str]) -> None:
+        """Follow a program that this one starts."""
+        if words:
+            self.dispatch(self.named(words[0], list(words[1:])))
+        else:
+            self.local()
+
+    def shell(self, text: str) -> None:
+        """Follow shell text that this program runs."""
+        if computed(text):
+            self.findings.unknown("computed shell text")
+            self.read_any(text.split())
+            return
+        scope = Scope(self.scope.folders, dict(self.scope.variables))
+        scope.doubt(scope.variables)  # Only those that were exported reach it.
+        self.follow(text, scope, self.findings, self.stdin)
+
+    def paths(self, words: Iterable[str]) -> list[str]:
+        found = paths(words, self.scope.folders)
+        self.findings.spend(len(found) // 8)
+        return found
+
+    def read(self, words: Iterable[str], pattern: str | None = None) -> None:
+        for word in words:
+            if word.startswith(LISTED):
+                listed = self.findings.listed or self.paths(["."])
+                self.findings.spend(len(listed))
+                self.findings.reads += [path for path in listed if path != "."]
+                self.findings.searches += [Search(path, pattern) for path in listed]
+            else:
+                self.findings.reads += [path for path in self.paths([word]) if not _is_stream(path)]
+
+    def read_any(self, words: Iterable[str]) -> None:
+        """For a program whose arguments are not known: any of them may name a file."""
+        self.read(path for word in words for path in embedded(word))
+
+    def search(self, folders: Sequence[str], pattern: str | None = None) -> None:
+        """Each may turn out to be a file, so it is read as well."""
+        self.read((folder for folder in folders if folder != "."), pattern)
+        named = [folder for folder in folders or ["."] if not folder.startswith(LISTED)]
+        self.findings.searches += [Search(folder, pattern) for folder in self.paths(named)]
+
+    def write(self, words: Iterable[str]) -> None:
+        named = (word for word in words if not word.startswith(LISTED))
+        self.findings.writes += [path for path in self.paths(named) if not _is_stream(path)]
+
+    def lists(self, words: Iterable[str]) -> None:
+        """It prints these names, or the names within these folders."""
+        self.findings.listed += self.paths(words)
+
+    def mention(self, words: Iterable[str]) -> None:
+        literal = (path for word in words for path in embedded(word) if path.strip("\0\1\2"))
+        self.findings.mentions += self.paths(literal)
+
+    def script(self, path: str) -> None:
+        """It runs the program in this file."""
+        if computed(path) or _is_stream(path) or path.startswith(("/dev/", "/proc/")):
+            self.findings.unknown("a computed script")
+        else:
+            self.findings.scripts += self.paths([path])
+            self.build("it runs a script")
+
+
+def _is_stream(path: str) -> bool:
+    return path in ("/dev/null", "/dev/stdin", "/dev/stdout", "/dev/stderr") or path.startswith("/dev/fd/")

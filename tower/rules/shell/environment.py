@@ -1,0 +1,38 @@
+"""Assignments that change which program runs, or where it connects."""
+
+import re
+
+from tower.rules.shell.analysis import UNNAMED
+from tower.rules.shell.call import Call
+from tower.rules.shell.hosts import host
+from tower.rules.shell.tables import variables
+from tower.rules.shell.words import computed
+
+_SUBSCRIPT = re.compile(r"\w\[[^][]*(\$\(|`)")
+
+
+def check(call: Call, name: str, value: str) -> None:
+    """Judge `name=value`, set for this call or for the rest of the command."""
+    setting = call.named(f"{name}=", [value])
+    call.mention([value])
+    check_subscripts(setting)
+    if computed(name):
+        call.findings.unknown("it sets a computed variable")
+    elif name == "IFS" and call.name == "read":
+        return
+    elif name in variables.COMMANDS:
+        if value not in variables.HARMLESS_COMMANDS:
+            setting.runs_another(name)
+    elif variables.DESTINATIONS.fullmatch(name):
+        if value:
+            setting.outbound("it changes where programs connect", [host(value)])
+    elif variables.DANGEROUS.fullmatch(name) and not variables.HARMLESS.fullmatch(f"{name}={value}"):
+        setting.outbound(f"a changed {name}", [UNNAMED])
+    elif variables.FILES.fullmatch(name):
+        call.read([value])
+
+
+def check_subscripts(call: Call) -> None:
+    """Bash runs a substitution in an array's subscript, even a quoted one, when it evaluates the name."""
+    if any(_SUBSCRIPT.search(word) for word in call.args):
+        call.findings.unknown("a subscript that can run a program")

@@ -1,0 +1,58 @@
+"""What has been learnt about a command so far, and the limits on learning more."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from tower.rules.shell.analysis import UNNAMED, Analysis, Part, Reach, Search
+
+_MAX_DEPTH = 64
+_MAX_STEPS = 50_000
+
+
+class NotUnderstood(Exception):
+    """The command cannot be followed. The message is the reason that the operator sees."""
+
+
+@dataclass
+class Findings:
+    parts: list[Part] = field(default_factory=list)
+    reads: list[str] = field(default_factory=list)
+    searches: list[Search] = field(default_factory=list)
+    writes: list[str] = field(default_factory=list)
+    mentions: list[str] = field(default_factory=list)
+    scripts: list[str] = field(default_factory=list)
+    listed: list[str] = field(default_factory=list)
+    """The files and folders whose names the current pipeline has printed."""
+    steps: int = 0
+    depth: int = 0
+
+    def unknown(self, why: str) -> None:
+        self.parts.append(Part(UNNAMED, Reach.OUTBOUND, (UNNAMED,), why))
+
+    def spend(self, steps: int = 1) -> None:
+        """Rules read no clock, so work is bounded by counting it."""
+        self.steps += steps
+        if self.steps > _MAX_STEPS:
+            raise NotUnderstood("too long to follow")
+
+    @contextmanager
+    def nested(self) -> Iterator[None]:
+        self.spend()
+        if self.depth >= _MAX_DEPTH:
+            raise NotUnderstood("nested too deeply to follow")
+        self.depth += 1
+        try:
+            yield
+        finally:
+            self.depth -= 1
+
+    def analysis(self) -> Analysis:
+        return Analysis(
+            parts=tuple(dict.fromkeys(self.parts)),
+            reads=tuple(dict.fromkeys(self.reads)),
+            searches=tuple(dict.fromkeys(self.searches)),
+            writes=tuple(dict.fromkeys(self.writes)),
+            mentions=tuple(dict.fromkeys([*self.mentions, *self.reads, *self.writes, *self.scripts])),
+            scripts=tuple(dict.fromkeys(self.scripts)),
+        )

@@ -1,0 +1,54 @@
+"""Choosing the handler for a program by its name."""
+
+import posixpath
+import re
+
+from tower.rules.shell.analysis import UNNAMED
+from tower.rules.shell.call import Call, Handler
+from tower.rules.shell.hosts import hosts_in
+from tower.rules.shell.programs import files
+from tower.rules.shell.tables.local import SYSTEM_FOLDERS
+from tower.rules.shell.words import computed, is_glob
+
+_HANDLERS: dict[str, Handler] = {
+    **files.HANDLERS,
+}
+_VERSIONED = re.compile(r"(python|pypy|pip|gcc|g\+\+|clang|clang\+\+|ruby|perl|php|lua)-?[\d.]+")
+
+
+def run(call: Call) -> None:
+    with call.findings.nested():
+        call.mention(call.args)
+        folder, name = posixpath.split(call.name)
+        if versioned := _VERSIONED.fullmatch(name):
+            name = versioned[1]
+        if not name or computed(call.name) or (is_glob(call.name) and name != "["):
+            call.findings.unknown("a program with a computed name")
+            call.read_any(call.args)
+        elif folder and folder not in SYSTEM_FOLDERS:
+            _by_path(call, name)
+        else:
+            _HANDLERS.get(name, _unknown)(call.named(name))
+
+
+def run_function(call: Call) -> None:
+    """Its body was judged where it was defined. A function never hides a program that is known."""
+    call.scope.doubt(call.scope.variables)
+    call.read_any(call.args)
+    if call.name in _HANDLERS:
+        run(call)
+
+
+def _by_path(call: Call, name: str) -> None:
+    """It may be the project's own script, or the program that its name says, so it is judged as both."""
+    call.script(call.name)
+    if name in _HANDLERS:
+        _HANDLERS[name](call.within([]).named(name))
+    else:
+        call.read_any(call.args)
+
+
+def _unknown(call: Call) -> None:
+    hidden = [UNNAMED] if any(map(computed, call.args)) else []
+    call.outbound("an unknown program", hosts_in(call.args) + hidden)
+    call.read_any(call.args)

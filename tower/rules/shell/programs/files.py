@@ -1,0 +1,167 @@
+"""Programs that list, show, search, copy and pack files."""
+
+import posixpath
+import re
+from collections.abc import Collection
+from itertools import takewhile
+
+from tower.rules.shell.call import Call, Handler
+from tower.rules.shell.hosts import remote_host
+from tower.rules.shell.options import Options
+from tower.rules.shell.tables import local, names
+from tower.rules.shell.tables.local import Operands
+from tower.rules.shell.words import LISTED, UNKNOWN, computed
+
+_FIND_RUNS = ("-exec", "-execdir", "-ok", "-okdir")
+_FIND_WRITES = ("-fprint", "-fprint0", "-fprintf", "-fls")
+_PLAIN_PATTERN = re.compile(r"[\w /:=,'\"@#%&!~<>-]+")
+
+
+def stays_local(call: Call, options: Options, runs: Collection[str]) -> None:
+    """Local, unless one of the options in `runs` is given or may be hiding in a computed word."""
+    if option := options.any_of(runs):
+        call.runs_another(option)
+    elif runs and any(word.startswith(UNKNOWN) and not word.startswith(LISTED) for word in options.operands):
+        call.build("a computed argument may be an option")
+    else:
+        call.local()
+
+
+def grep(call: Call, valued: Collection[str] = local.GREP_VALUED, *, recursive: bool = False) -> None:
+    options = Options.parse(call.args, valued)
+    stays_local(call, options, local.SEARCH_RUNS if recursive else ())
+    patterns, files = options.values("-e", "--regexp"), options.operands
+    if options.has("--files", "--type-list", "--version", "--help"):
+        call.lists(files or ["."])
+        return
+    if not patterns and not options.has("-f", "--file"):
+        patterns, files = files[:1], files[1:]
+    call.read(options.values("-f", "--file"))
+    plain = len(patterns) == 1 and _PLAIN_PATTERN.fullmatch(patterns[0])
+    pattern = patterns[0] if plain and not options.has(*local.SEARCH_WIDENS) else None
+    recursive |= options.has("-r", "-R", "-d") or bool(options.any_of(("--recursive", "--directories")))
+    if recursive or options.has("--dereference-recursive"):
+        if files or call.name != "rg" or call.stdin is None:
+            call.search(files, pattern)
+            call.lists(files or ["."])
+    else:
+        call.read(files, pattern)
+
+
+def _ripgrep(call: Call) -> None:
+    grep(call, local.RIPGREP_VALUED, recursive=True)
+
+
+def _tool(call: Call) -> None:
+    tool = local.TOOLS[call.name]
+    options = Options.parse(call.args, names(f"{tool.valued} {tool.reads} {tool.writes}"))
+    stays_local(call, options, names(tool.runs))
+    call.read(options.values(*names(tool.reads)))
+    call.write(options.values(*names(tool.writes)))
+    match tool.operands:
+        case Operands.LISTED:
+            call.lists(options.operands or ["."])
+        case Operands.READ:
+            call.read(options.operands)
+            call.read(value for name, value in options.given if name.startswith("--") and "file" in name)
+        case Operands.WRITTEN:
+            call.write(options.operands)
+        case Operands.CONVERTED:
+            call.read(options.operands[:1])
+            call.write(options.operands[1:])
+
+
+def _find(call: Call) -> None:
+    args = [word for word in call.args if word not in ("-H", "-L", "-P")]
+    roots = list(takewhile(lambda word: not word.startswith(("-", "(", "!")), args)) or ["."]
+    stays_local(call, Options([], roots), _FIND_RUNS)
+    call.lists(roots)
+    rest = iter(args)
+    for word in rest:
+        if word in _FIND_RUNS:
+            command = takewhile(lambda item: item not in (";", "+"), rest)
+            call.run([item.replace("{}", LISTED) for item in command])
+        elif word in _FIND_WRITES:
+            call.write([next(rest, "")])
+
+
+def _fd(call: Call) -> None:
+    runs = ("-x", "-X", "--exec", "--exec-batch")
+    own = list(takewhile(lambda word: word not in runs, call.args))
+    options = Options.parse(own, names("-e -t -d -E --extension --type --max-depth --exclude"))
+    stays_local(call, options, runs)
+    call.lists(options.operands[1:] or ["."])
+    if command := call.args[len(own) + 1 :]:
+        call.run([*(re.sub(r"\{[/.]*\}", LISTED, word) for word in command), LISTED])
+
+
+def _copy(call: Call) -> None:
+    """`mv` and `ln` show nothing, but they give a file's contents a new name, which is as good."""
+    valued = names("-t -S --target-directory" + " -m -o -g" * (call.name == "install"))
+    options = Options.parse(call.args, valued)
+    stays_local(call, options, ["--strip-program"] if call.name == "install" else ())
+    sources, targets = options.operands, options.values("-t", "--target-directory")
+    if not targets and len(sources) > 1:
+        sources, targets = sources[:-1], sources[-1:]
+    if call.name == "mv" or options.has("-r", "-R", "-a", "--recursive", "--archive"):
+        call.search(sources)
+    call.read(sources)
+    call.write(targets + sources * (call.name == "mv"))
+    for target in targets:
+        if len(sources) > 1 or target.endswith(("/", ".")) or options.has("-t", "--target-directory"):
+            call.write(posixpath.join(target, posixpath.basename(source)) for source in sources)
+
+
+def _diff(call: Call) -> None:
+    options = Options.parse(call.args, names("-x -I -U -C -W --exclude --label"))
+    call.local()
+    call.read(options.operands + options.values("--from-file", "--to-file"))
+    if options.has("-r", "--recursive"):
+        call.search(options.operands)
+
+
+def _dd(call: Call) -> None:
+    call.local()
+    call.read(word[3:] for word in call.args if word.startswith("if="))
+    call.write(word[3:] for word in call.args if word.startswith("of="))
+
+
+def _tar(call: Call) -> None:
+    args = call.args
+    if args and not args[0].startswith("-"):  # The old style: letters first, then their values in order.
+        values = iter(args[1:])
+        flags = [f"-{letter}" for letter in args[0]]
+        pairs = [[flag, next(values, "")] if flag in local.TAR_VALUED else [flag] for flag in flags]
+        args = [*(word for pair in pairs for word in pair), *values]
+    options = Options.parse(args, local.TAR_VALUED)
+    stays_local(call, options, local.TAR_RUNS)
+    archives = options.values("-f", "--file")
+    if hosts := [host for word in archives if not computed(word) and (host := remote_host(word))]:
+        call.outbound("a remote archive", hosts)
+    call.read(options.values("-T", "--files-from"))
+    if options.has("-c", "-r", "-u", "--create", "--append", "--update"):
+        call.write(archives)
+        call.within(options.values("-C", "--directory")).search(options.operands)
+    else:
+        call.read(archives)
+
+
+def _zip(call: Call) -> None:
+    options = Options.parse(list(takewhile(lambda word: word != "-x", call.args)))
+    stays_local(call, Options.parse(call.args), ("-T", "--unzip-command"))
+    call.write(options.operands[:1])
+    call.search(options.operands[1:])
+
+
+HANDLERS: dict[str, Handler] = {
+    **dict.fromkeys(local.TOOLS, _tool),
+    **dict.fromkeys(names("grep egrep fgrep zgrep"), grep),
+    **dict.fromkeys(names("rg ag ack"), _ripgrep),
+    **dict.fromkeys(names("cp mv ln install"), _copy),
+    **dict.fromkeys(names("fd fdfind"), _fd),
+    "dd": _dd,
+    "diff": _diff,
+    "find": _find,
+    "tar": _tar,
+    "zip": _zip,
+}

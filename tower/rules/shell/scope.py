@@ -1,0 +1,55 @@
+"""The state of the shell at one point in a command, as far as the text shows it."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from tower.rules.shell.words import MARKS, UNKNOWN, join
+
+_INHERITED = {"HOME": "~", "TMPDIR": "/tmp"}
+
+
+@dataclass
+class Scope:
+    folders: tuple[str, ...] = (".",)
+    """Where the shell may be, the likeliest first."""
+    variables: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    """Every value that each assigned variable may hold."""
+    functions: frozenset[str] = frozenset()
+
+    def copy(self) -> "Scope":
+        return Scope(self.folders, dict(self.variables), self.functions)
+
+    def values(self, name: str) -> tuple[str, ...]:
+        if name == "PWD":
+            return (".",)
+        # PATH stands for itself, so that an assignment shows what it adds.
+        return self.variables.get(name) or (_INHERITED.get(name, UNKNOWN + "PATH" * (name == "PATH")),)
+
+    def doubt(self, names: Iterable[str]) -> None:
+        """These variables may have been changed out of sight."""
+        for name in self.variables.keys() & names:
+            self.variables[name] = _union(self.variables[name], (UNKNOWN,))
+
+    def enter(self, folder: str) -> None:
+        self.folders = _union(join(start, MARKS.sub("*", folder)) for start in self.folders)
+
+    def may_still_be_in(self, folders: tuple[str, ...]) -> None:
+        """A `cd` can fail, and only `&&` keeps the next command from running where it was."""
+        if self.folders != folders:
+            self.folders = _union(self.folders[:1], folders)
+
+    @contextmanager
+    def perhaps(self) -> Iterator[None]:
+        """What is done inside holds there, but afterwards may or may not have happened."""
+        before = self.copy()
+        yield
+        for name, values in self.variables.items():
+            if values != before.variables.get(name):
+                self.variables[name] = _union(values, before.values(name))
+        self.functions = before.functions
+        self.may_still_be_in(before.folders)
+
+
+def _union(*groups: Iterable[str]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(item for group in groups for item in group))

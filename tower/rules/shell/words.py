@@ -1,0 +1,59 @@
+"""Words after expansion: plain strings, with a mark wherever a piece is known only at run time.
+
+The marks are control characters that `analyse` does not accept in a command, so they cannot be forged.
+"""
+
+import posixpath
+import re
+from collections.abc import Iterable
+
+UNKNOWN = "\0"
+"""Any text, within one word."""
+LOOSE = UNKNOWN + "\1"
+"""Any text, unquoted, so that it may be several words."""
+LISTED = UNKNOWN + "\2"
+"""The name of a file that another program listed, as `find` does for `xargs`."""
+
+MARKS = re.compile("[\0-\2]+")
+_LONGEST_PATH = 1024
+
+
+def computed(word: str) -> bool:
+    return UNKNOWN in word
+
+
+def splits(word: str) -> bool:
+    return LOOSE[-1] in word
+
+
+def is_glob(word: str) -> bool:
+    return "*" in word or "?" in word or "[" in word
+
+
+def paths(words: Iterable[str], folders: tuple[str, ...]) -> list[str]:
+    """Each word that could be a path, as seen from each of the folders that the shell may be in."""
+    found = []
+    for word in words:
+        if word and word != "-" and len(word) <= _LONGEST_PATH and "\n" not in word:
+            path = MARKS.sub("*", word)
+            found += [join(folder, path) for folder in folders]
+    return found
+
+
+def join(folder: str, path: str) -> str:
+    """`..` is kept, since only the disk knows where it leads after a link."""
+    whole = path if path.startswith("~") else posixpath.join(folder, path)
+    steps = [step for step in whole.split("/") if step not in ("", ".")]
+    return ("/" if whole.startswith("/") else "") + "/".join(steps) or "."
+
+
+def embedded(word: str) -> list[str]:
+    """The word and the paths that may sit inside it: `--opt=f`, `-d@f`, `-Tf`, `HEAD:f`, `file://f`."""
+    found = [] if word.startswith("-") else [word]
+    if word.startswith("-") and not word.startswith("--") and not word[2:].isalnum():
+        found.append(word[2:])
+    if word.lower().startswith("file:"):
+        found.append("/" + word[5:].removeprefix("//localhost").lstrip("/"))
+    elif "://" not in word:
+        found += [word.partition(sign)[2].partition(";")[0] for sign in "=@<:" if sign in word]
+    return found
