@@ -1,0 +1,109 @@
+"""What the presets of the four agent CLIs share: finding the program, its version and its arguments."""
+
+import os
+import re
+import shutil
+import subprocess
+from abc import abstractmethod
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import ClassVar
+from urllib.parse import urlsplit
+
+from tower.factory.model import Cli, Runner
+from tower.runners import wiring
+from tower.runners.interface import Invocation, Plan, Preset, Unfit
+from tower.runners.journal import Journal
+from tower.runners.placeholders import expand
+from tower.text import one_line
+
+_VERSION_TIMEOUT = 60
+
+
+class AgentCli(Preset):
+    cli: ClassVar[Cli]
+    title: ClassVar[str]
+    package: ClassVar[str]
+    oldest: ClassVar[str]
+    """The first version whose hooks are known to hold a call as Tower needs."""
+    ungating: ClassVar[tuple[str, ...]]
+    """Options that would take the gate away."""
+
+    @abstractmethod
+    def configure(self, plan: Plan) -> Invocation:
+        """Write the CLI's files. The result's `argv` holds only the preset's own arguments."""
+
+    def vet(self, runner: Runner, env: Mapping[str, str]) -> str:
+        install = f"`npm install -g {self.package}@latest`"
+        name = runner.program or self.cli
+        program = shutil.which(name, path=env.get("PATH", os.defpath))
+        if program is None:
+            raise Unfit(
+                f"{self.title} was not found as `{name}`. Install version {self.oldest} or later with "
+                f"{install}, or set `program` in [runners.{runner.name}]."
+            )
+        version = self._version(program, env, mend=f"Install it again with {install}.")
+        if _numbers(version) < _numbers(self.oldest):
+            raise Unfit(
+                f"{self.title} {version} is too old for Tower's gate, which needs {self.oldest} or later. "
+                f"Update it with {install}."
+            )
+        return version
+
+    def _version(self, program: str, env: Mapping[str, str], mend: str) -> str:
+        try:
+            asked = subprocess.run(
+                [program, "--version"],
+                env=env,
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                text=True,
+                errors="replace",
+                timeout=_VERSION_TIMEOUT,
+                check=False,
+            )
+        except (OSError, subprocess.TimeoutExpired) as error:
+            raise Unfit(f"{self.title} could not be started: {error}. {mend}") from error
+        if asked.returncode == 0 and (version := re.search(r"\d+\.\d+\.\d+", asked.stdout)):
+            return version[0]
+        said = one_line(asked.stderr or asked.stdout, 200) or "nothing"
+        raise Unfit(f"`{program} --version` gave no version; it said: {said}. {mend}")
+
+    def prepare(self, plan: Plan) -> Invocation:
+        args = expand(wiring.with_placeholder(plan.runner.args, "{args}"), wiring.placeholder_values(plan))
+        for option in (argument.partition("=")[0] for argument in args):
+            if option in self.ungating:
+                raise Unfit(f"`{option}` would take Tower's gate out of {self.title}. Remove it from `args`.")
+        Journal(plan.folder).add("server", *wiring.server_urls(plan))
+        own = self.configure(plan)
+        argv = (plan.runner.program or self.cli, *own.argv, *args)
+        return replace(own, argv=argv, env={**_past_the_proxy(plan), **own.env})
+
+
+def tuned(plan: Plan, *options: str) -> tuple[str, ...]:
+    """Those of the options, such as `--model {model}`, that the plan has a value for."""
+    return expand(options, wiring.placeholder_values(plan))
+
+
+def unless_set(plan: Plan, **defaults: str) -> dict[str, str]:
+    """Settings in the environment that the factory may overrule."""
+    return {name: value for name, value in defaults.items() if name not in plan.env}
+
+
+def home(plan: Plan, name: str, default: str = "") -> Path:
+    """The CLI's own folder: the one that the variable names, else `default` in the user's home."""
+    return Path(plan.env.get(name) or Path(plan.env.get("HOME") or Path.home(), default))
+
+
+def _past_the_proxy(plan: Plan) -> dict[str, str]:
+    """A web proxy cannot reach Tower's door, and must not see the run's token."""
+    if not any(name.lower() in ("http_proxy", "https_proxy", "all_proxy") for name in plan.env):
+        return {}
+    direct = plan.env.get("no_proxy") or plan.env.get("NO_PROXY")
+    hosts = direct if direct == "*" else ",".join(filter(None, [direct, urlsplit(plan.door).hostname]))
+    return {"NO_PROXY": hosts, "no_proxy": hosts}
+
+
+def _numbers(version: str) -> tuple[int, ...]:
+    return tuple(map(int, version.split(".")))

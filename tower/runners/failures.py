@@ -1,0 +1,37 @@
+"""Tells the model service's failure from the run's own."""
+
+import re
+import time
+from http import HTTPStatus
+
+from tower.runners.interface import Finished, Observation, Outage
+from tower.text import one_line
+
+_DETAIL_WIDTH = 400
+_STATUS = re.compile(r"\b(?:status|code|error|http)\W{1,5}([45]\d\d)\b", re.IGNORECASE)
+_LIMIT = re.compile(
+    r"rate.?limit|usage limit|quota|too many requests|resource.exhausted|overloaded|high demand|at capacity",
+    re.IGNORECASE,
+)
+_WAIT = re.compile(r"(?:again|retry|resets?) (?:in|after) ((?:[\d.]+ ?[a-z]+,? ?(?:and )?)+)", re.IGNORECASE)
+_SPAN = re.compile(r"(\d{1,9}(?:\.\d+)?) ?(ms|milli|[smhd])", re.IGNORECASE)
+_SECONDS = {"ms": 0.001, "milli": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
+
+
+def failure(message: str, status: int = 0, resets_at: float | None = None) -> list[Observation]:
+    """How a run ends on an error from its model service. The message may hold the status and the reset."""
+    detail = one_line(message, _DETAIL_WIDTH)
+    if not status and (stated := _STATUS.search(message)):
+        status = int(stated[1])
+    if status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN) and not _LIMIT.search(message):
+        mend = "Log in to the CLI, or name its key in `env_from`."
+        detail = f"The model service refused the log-in ({status}). {mend} It said: {detail}"
+    elif status == HTTPStatus.TOO_MANY_REQUESTS or status >= 500 or _LIMIT.search(message):
+        return [Outage(detail, resets_at or _stated_reset(message)), Finished(False, detail)]
+    return [Finished(False, detail)]
+
+
+def _stated_reset(message: str) -> float | None:
+    wait = _WAIT.search(message)
+    spans = _SPAN.findall(wait[1]) if wait else []
+    return time.time() + sum(float(n) * _SECONDS[unit.lower()] for n, unit in spans) if spans else None

@@ -1,0 +1,32 @@
+"""What a session knows that is in no stream, kept on disk so that the next engine knows it too."""
+
+import json
+from collections import defaultdict
+from collections.abc import Collection
+from contextlib import suppress
+from pathlib import Path
+
+from tower.runners import fields
+
+
+class Journal:
+    """Sets of names, by kind, in the order in which they were added."""
+
+    def __init__(self, folder: Path) -> None:
+        self._path = folder / "journal.jsonl"
+        self._known: defaultdict[str, dict[str, None]] = defaultdict(dict)
+        with suppress(OSError):
+            for entry in map(fields.parse, self._path.read_bytes().splitlines()):
+                self._known[fields.text(entry, "kind")][fields.text(entry, "name")] = None
+
+    def __getitem__(self, kind: str) -> Collection[str]:
+        return self._known[kind].keys()
+
+    def add(self, kind: str, *names: str) -> None:
+        for name in names:
+            if name in self._known[kind]:
+                continue
+            self._known[kind][name] = None
+            # A full disk must not deny a call. The line break comes first, to close a torn entry.
+            with suppress(OSError), self._path.open("a", encoding="utf-8") as file:
+                file.write("\n" + json.dumps({"kind": kind, "name": name}))

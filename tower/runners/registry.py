@@ -1,0 +1,15 @@
+"""Finds the preset that flies a runner."""
+
+from collections.abc import Mapping
+
+from tower.factory.model import Cli, Runner
+from tower.runners.claude import Claude
+from tower.runners.command import Command
+from tower.runners.interface import Preset
+
+PRESETS: Mapping[Cli, Preset] = {preset.cli: preset for preset in (Claude(),)}
+_WRITTEN_OUT = Command()
+
+
+def preset_for(runner: Runner) -> Preset:
+    return PRESETS[runner.cli] if runner.cli else _WRITTEN_OUT

@@ -1,0 +1,68 @@
+"""What the sessions of the four agent CLIs share: JSON lines in, observations out, and the hooks' frame."""
+
+import os
+from abc import abstractmethod
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from tower.rules.calls import Call
+from tower.runners import fields
+from tower.runners.interface import Fault, Json, Line, Observation, Prices, Session
+from tower.runners.journal import Journal
+from tower.runners.prices import Meter
+from tower.runners.wiring import TOWER
+
+
+class CliSession(Session):
+    def __init__(self, folder: Path, prices: Prices) -> None:
+        self.folder = folder
+        self.journal = Journal(folder)
+        self.meter = Meter(prices)
+
+    @abstractmethod
+    def on_event(self, event: Json) -> Iterable[Observation]:
+        """One line of the CLI's standard output."""
+
+    def on_record(self, path: str, record: Json) -> Iterable[Observation]:
+        """One line of a side file."""
+        return ()
+
+    def on_stderr(self, text: str) -> Iterable[Observation]:
+        return [Line("stderr", text)]
+
+    def read(self, source: str, lines: bytes) -> Iterator[Observation]:
+        if source == "stderr":
+            if text := lines.decode(errors="replace").strip("\n"):
+                yield from self.on_stderr(text)
+            return
+        for line in filter(None, lines.split(b"\n")):
+            event = fields.parse(line)
+            if source != "stdout":
+                yield from self.on_record(source, event or {})
+            elif event is None:
+                yield Line("output", line.decode(errors="replace"))
+            else:
+                yield from self.on_event(event)
+
+    def side_files(self) -> tuple[Path, ...]:
+        return tuple(map(Path, self.journal["file"]))
+
+    def follow(self, path: str) -> None:
+        """Follow a record of the conversation that a hook has named."""
+        if path in self.journal["file"] or not (os.path.isabs(path) and path.endswith(".jsonl")):
+            return
+        if os.path.isfile(path) or not os.path.lexists(path):
+            self.journal.add("file", path)
+
+    def unconnected(self, server: str, reason: str) -> Observation:
+        """A run can do without a proxied server, but not without Tower's own."""
+        if server == TOWER:
+            return Fault(f"The CLI could not connect to Tower's tools ({reason}).")
+        return Line("error", f"The MCP server {server} is not connected ({reason}).")
+
+
+def placed(call: Call, payload: Json) -> Call:
+    """The call, in the folder that its hook says the CLI is in: an agent's `cd` can outlast a command."""
+    folder = fields.text(payload, "cwd")
+    return replace(call, cwd=os.path.join(folder, call.cwd) if call.cwd else folder) if folder else call

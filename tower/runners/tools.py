@@ -1,0 +1,121 @@
+"""Builds Tower's calls from a CLI's, and the transcript's lines about them."""
+
+import json
+import re
+from collections.abc import Callable, Collection, Mapping
+
+from tower.rules.calls import BOOKKEEPING, BUILD, EDIT, NET, READ, SEND, SHELL, WEB, Call
+from tower.runners import fields
+from tower.runners.interface import Json, Line, Unfit
+from tower.text import one_line
+
+Reader = Callable[[Json], Call]
+"""Makes a call from a tool's arguments."""
+
+_CALL_WIDTH = 400
+_RESULT_LINES = 12
+_RESULT_WIDTH = 2000
+_PATCHED_FILE = re.compile(r"^\s*\*\*\* (?:(?:Add|Update|Delete) File|Move to):(.+)$", re.MULTILINE)
+
+
+def _required(arguments: Json, key: str) -> str:
+    """A call that cannot be understood must not pass as one that touches nothing."""
+    if value := fields.text(arguments, key):
+        return value
+    raise Unfit(f"the call has no `{key}`, so the gate cannot judge it")
+
+
+def reads(key: str) -> Reader:
+    return lambda arguments: Call(READ, arguments, paths=(_required(arguments, key),))
+
+
+def edits(key: str) -> Reader:
+    return lambda arguments: Call(EDIT, arguments, paths=(_required(arguments, key),))
+
+
+def patches(key: str) -> Reader:
+    def read(arguments: Json) -> Call:
+        paths = (path.strip() for path in _PATCHED_FILE.findall(_required(arguments, key)))
+        if named := tuple(dict.fromkeys(paths)):
+            return Call(EDIT, arguments, paths=named)
+        raise Unfit("the patch names no file, so the gate cannot judge it")
+
+    return read
+
+
+def searches(*keys: str) -> Reader:
+    """`keys` may each hold a place to search, or a list of them."""
+
+    def read(arguments: Json) -> Call:
+        places = (place for key in keys for place in fields.items(arguments, key) or [arguments.get(key)])
+        paths = tuple(place for place in places if place and isinstance(place, str))
+        return Call(READ, arguments, paths=paths or (".",), pattern=fields.text(arguments, "pattern"))
+
+    return read
+
+
+def runs(key: str, folder_key: str = "") -> Reader:
+    def read(arguments: Json) -> Call:
+        cwd = fields.text(arguments, folder_key) or None
+        return Call(SHELL, arguments, command=_required(arguments, key), cwd=cwd)
+
+    return read
+
+
+def fetches(key: str) -> Reader:
+    return lambda arguments: Call(WEB, arguments, destination=_required(arguments, key))
+
+
+def searches_the_web(arguments: Json) -> Call:
+    return Call(WEB, arguments)
+
+
+def keeps_books(arguments: Json) -> Call:
+    return Call(BOOKKEEPING, arguments)
+
+
+def bookkeeping(names: str) -> Mapping[str, Reader]:
+    return dict.fromkeys(names.split(), keeps_books)
+
+
+def unknown(name: str, arguments: Json) -> Call:
+    """A tool that Tower does not know, which must not gain by sharing a name with one that it does."""
+    taken = name in (BOOKKEEPING, BUILD, EDIT, NET, READ, SEND, SHELL, WEB, "")
+    return Call(f"unknown.{name}" if taken else name, arguments)
+
+
+def served_by(servers: Collection[str], name: str) -> bool:
+    """Whether `mcp__SERVER__TOOL` can only be a tool of one of these servers.
+
+    `mcp__tower__x__y` may come from a server named `tower__x`, and `mcp__tower___y` from `tower_`.
+    """
+    prefixes = (f"mcp__{re.sub(r'[^A-Za-z0-9_]', '_', server)}__" for server in servers)
+    tools = (name.removeprefix(prefix) for prefix in prefixes if name.startswith(prefix))
+    return any("__" not in f"_{tool}" for tool in tools)
+
+
+def call_line(name: str, arguments: Json, folder: str = "") -> Line:
+    """Such as `Edit src/cart.py`: the tool, and the argument that says most about the call."""
+    keys = ("command", "pattern", "file_path", "path", "dir_path", "url", "query", "description")
+    subject = next(filter(None, (fields.text(arguments, key) for key in keys)), "")
+    if folder:
+        subject = subject.removeprefix(f"{folder}/")
+    if arguments and not subject:
+        subject = json.dumps(arguments, ensure_ascii=False)
+    return Line("call", one_line(f"{name} {subject}", _CALL_WIDTH))
+
+
+def result_lines(result: str, *, failed: bool = False) -> list[Line]:
+    """The start of what a tool gave, and how much more there was."""
+    result = result.strip("\n")
+    shown = "\n".join(result[:_RESULT_WIDTH].split("\n")[:_RESULT_LINES])
+    if len(shown) < len(result):
+        # Half of a secret would not be recognised and blanked, so the cut falls between words.
+        shown = shown if result[len(shown)].isspace() else shown[: -len(shown.split()[-1])]
+        shown += f"\n… {len(result) - len(shown):,} more characters"
+    return [Line("error" if failed else "result", shown)] if shown else []
+
+
+def short_name(name: str) -> str:
+    """`mcp__tower__send` as `tower.send`. For display only: look-alike names come out the same."""
+    return name.removeprefix("mcp__").replace("__", ".", 1)
