@@ -1,0 +1,58 @@
+# Needs only Python 3.11 or later, git and make. Everything else is installed into .venv.
+PYTHON ?= $(firstword $(foreach name,python3 python3.14 python3.13 python3.12 python3.11,\
+	$(shell $(name) -c 'import sys; sys.version_info >= (3, 11) and print("$(name)")' 2>/dev/null)))
+BIN := .venv/bin
+RUNTIME := .venv/.runtime
+TOOLS := .venv/.tools
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+export PATH := $(CURDIR)/$(BIN):$(PATH)
+
+.PHONY: help install demo test test-install test-agents lint check bench soak screenshots
+
+help: ## List these targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-13s %s\n", $$1, $$2 }' Makefile
+
+install: $(TOOLS) ## Install Tower and the development tools into .venv
+
+demo: $(RUNTIME) ## Open the demo; needs no key, model or network
+	$(BIN)/tower demo
+
+test: $(TOOLS) ## Run the tests
+	$(BIN)/python -m pytest -n 2
+
+test-install: $(TOOLS) ## Install from a wheel and from a git URL, and fly the demo from each
+	TOWER_INSTALL_TESTS=1 $(BIN)/python -m pytest tests/e2e/test_install.py
+
+test-agents: $(TOOLS) ## Test against the real agent CLIs, which npm installs into .cache
+	sh tests/agents/run
+
+lint: $(TOOLS) ## Check style, types and the contracts between packages
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy --strict
+	$(BIN)/lint-imports
+
+check: lint test ## Lint and test
+
+bench: $(TOOLS) ## Measure Tower beside its peers
+	$(BIN)/python -m tests.bench
+
+soak: $(TOOLS) ## Crash the engine over and over under load
+	TOWER_SOAK=1 $(BIN)/python -m pytest tests/engine/test_chaos.py
+
+screenshots: $(TOOLS) ## Remake screenshots/ from the running demo
+	$(BIN)/python scripts/screenshots.py
+
+$(BIN)/pip:
+	$(if $(PYTHON),,$(error Tower needs Python 3.11 or later; install it, or set PYTHON=/path/to/python))
+	$(PYTHON) -m venv .venv
+
+$(RUNTIME): pyproject.toml constraints.txt | $(BIN)/pip
+	@echo "Installing Tower into .venv"
+	@$(INSTALL) --editable .
+	@touch $@
+
+$(TOOLS): pyproject.toml constraints.txt | $(BIN)/pip
+	@echo "Installing Tower and the development tools into .venv"
+	@$(INSTALL) --editable '.[dev]'
+	@touch $(RUNTIME) $@

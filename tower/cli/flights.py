@@ -1,0 +1,90 @@
+"""Commands that start, end and look after itineraries."""
+
+import math
+
+import click
+
+from tower.cli import output
+from tower.cli.options import examples, flag_option, ids_from, json_option, text_or_input, with_home
+from tower.client.door import ask
+from tower.client.home import Home
+
+target_argument = click.argument("target", shell_complete=ids_from("targets"))
+message_argument = click.argument("message", metavar="[MESSAGE | -]", default="", callback=text_or_input)
+
+
+@click.command(
+    epilog=examples("tower send build 'Fix the rounding bug'", "tower send build - --flag e2e=true < task.md")
+)
+@target_argument
+@message_argument
+@flag_option
+@with_home
+@json_option
+def send(home: Home, target: str, message: str, flags: dict[str, bool], as_json: bool) -> None:
+    """Start an itinerary, and print its id.
+
+    TARGET is a pipeline or an entry agent. A MESSAGE of `-` is read from standard input.
+    """
+    sent = ask(home, "send", target=target, message=message, flags=flags)
+    if as_json:
+        output.data(sent)
+    else:
+        output.say(sent["itinerary"])
+
+
+@click.command(epilog=examples("tower cancel ID"))
+@click.argument("id", shell_complete=ids_from("itineraries", "runs", "flights"))
+@with_home
+def cancel(home: Home, id: str) -> None:
+    """End a run, an itinerary or a flight that has yet to fly."""
+    ask(home, "cancel", id=id)
+    output.tell(f"Cancelled {id}.")
+
+
+@click.command(epilog=examples("tower retry RUN"))
+@click.argument("run", shell_complete=ids_from("runs"))
+@with_home
+@json_option
+def retry(home: Home, run: str, as_json: bool) -> None:
+    """Fly a run's flight again, and print the id of its itinerary."""
+    again = ask(home, "retry", run=run)
+    if as_json:
+        output.data(again)
+    else:
+        output.say(again["itinerary"])
+
+
+@click.command(epilog=examples("tower refuel ITINERARY 5", "tower refuel ITINERARY 200000 --tokens"))
+@click.argument("itinerary", shell_complete=ids_from("itineraries"))
+@click.argument("amount")
+@click.option("--tokens", is_flag=True, help="AMOUNT is in tokens, not dollars.")
+@with_home
+def refuel(home: Home, itinerary: str, amount: str, tokens: bool) -> None:
+    """Add fuel to an itinerary, and thaw what waited for it."""
+    try:
+        number = int(amount) if tokens else float(amount.removeprefix("$"))
+    except ValueError:
+        number = 0
+    if not 0 < number < math.inf:
+        wanted = "a whole number of tokens, such as 200000" if tokens else "dollars, such as 5 or 2.50"
+        raise click.UsageError(f"AMOUNT is {amount!r}; write {wanted}, above 0.")
+    if tokens:
+        ask(home, "refuel", itinerary=itinerary, tokens=number)
+    else:
+        ask(home, "refuel", itinerary=itinerary, usd=number)
+    added = output.count(int(number), "token") if tokens else output.dollars(number)
+    output.tell(f"Added {added} to {itinerary}.")
+
+
+@click.command(epilog=examples("tower answer ID 'Round half to even.'"))
+@click.argument("id", shell_complete=ids_from("questions"))
+@click.argument("text", metavar="TEXT | -", callback=text_or_input)
+@with_home
+def answer(home: Home, id: str, text: str) -> None:
+    """Answer an agent's question.
+
+    `tower status` lists the questions that wait.
+    """
+    ask(home, "answer", id=id, text=text)
+    output.tell(f"Answered {id}.")

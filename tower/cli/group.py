@@ -1,0 +1,114 @@
+"""The `tower` command as click sees it: which commands there are, and `tower [FILE]` itself."""
+
+import importlib
+import os
+import sys
+from typing import Any
+
+import click
+
+from tower.cli import options, output, reach
+from tower.client.errors import BadUsage
+from tower.client.home import Home
+
+SECTIONS = {
+    "Getting started": {"check": "check"},
+    "Flying": {"send": "flights", "status": "urgent", "ground-stop": "urgent"},
+    "The engine": {"serve": "lifetime"},
+    "Inside a run": {"call": "urgent"},
+}
+"""Each command's module, which is imported only when the command is wanted."""
+MODULES = {name: module for section in SECTIONS.values() for name, module in section.items()}
+
+
+class Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(MODULES)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return _load(cmd_name) if cmd_name in MODULES else None
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        word = args[0]
+        if word in MODULES or ctx.resilient_parsing:
+            return super().resolve_command(ctx, args)
+        if os.path.isfile(word) or os.path.isfile(f"{word}/factory.toml") or "/" in word or "." in word:
+            return "", open_file, args
+        from difflib import get_close_matches
+
+        near = get_close_matches(word, MODULES, n=1)
+        mend = f"did you mean `tower {near[0]}`?" if near else "`tower --help` lists them"
+        raise BadUsage(f"there is no command {word!r}; {mend}")
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        widest = max(map(len, MODULES))
+        for title, names in SECTIONS.items():
+            with formatter.section(title):
+                formatter.write_dl(
+                    [(name.ljust(widest), _load(name).get_short_help_str(70)) for name in names]
+                )
+
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> list[Any]:
+        return super().shell_complete(ctx, incomplete) or click.Path().shell_complete(
+            ctx, open_file.params[0], incomplete
+        )
+
+
+def _load(name: str) -> click.Command:
+    module = importlib.import_module(f"tower.cli.{MODULES[name]}")
+    command: click.Command = getattr(module, name.replace("-", "_"))
+    return command
+
+
+@click.group(
+    "tower",
+    cls=Commands,
+    invoke_without_command=True,
+    subcommand_metavar="[FILE | COMMAND ...]",
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    epilog=options.examples("tower demo", "tower init && tower", "tower run build 'Fix the rounding bug'"),
+)
+@options.factory_option
+@click.version_option(package_name="factory-tower", message="tower %(version)s")
+def tower() -> int:
+    """A control tower for a factory of AI agents.
+
+    With no command, it opens the screen for FILE, and starts the engine if need be.
+    """
+    return open_tower(reach.locate(options.given_file())) if options.is_bare() else 0
+
+
+@click.command(epilog=options.examples("tower factory.toml"))
+@click.argument("file")
+def open_file(file: str) -> int:
+    """Open the screen for FILE, and start the engine if need be."""
+    return open_tower(reach.locate(file))
+
+
+def open_tower(home: Home) -> int:
+    need_terminal()
+    from tower.cli.screen import open_screen
+
+    return open_screen(home)
+
+
+def need_terminal() -> None:
+    if not (sys.stdin.isatty() and sys.stdout.isatty()):
+        raise BadUsage("the screen needs a terminal; without one, use `tower serve` or `tower run`")
+
+
+def dispatch(arguments: list[str]) -> int:
+    """Run a command, and return its exit code. Unlike click's `main`, this leaves failures to the caller."""
+    if os.environ.get("_TOWER_COMPLETE"):
+        tower.main(arguments, "tower")
+    try:
+        with tower.make_context("tower", arguments) as context:
+            return int(tower.invoke(context) or 0)
+    except click.exceptions.Exit as done:
+        return done.exit_code
+    except click.UsageError as mistake:
+        command = mistake.ctx.command_path.strip() if mistake.ctx else "tower"
+        output.complain(f"{mistake.format_message()}\nSee `{command} --help`.")
+        return mistake.exit_code

@@ -1,0 +1,116 @@
+"""Everything that a command prints. Text is cleaned here, since any of it may have come from an agent."""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+import time
+
+from tower import durations, text
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable, Sequence
+    from typing import TextIO
+
+_STYLES = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33, "cyan": 36}
+STATE_STYLES = {
+    **dict.fromkeys(("flying", "running", "live"), "cyan"),
+    **dict.fromkeys(("succeeded", "ok"), "green"),
+    **dict.fromkeys(("held", "frozen", "private", "stuck", "warning"), "yellow"),
+    **dict.fromkeys(("failed", "timed_out", "out_of_fuel", "aborted", "interrupted", "fault"), "red"),
+}
+_GAP = "  "
+_NARROWEST = 16
+
+
+def in_colour(stream: TextIO) -> bool:
+    return stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+
+
+def paint(words: str, style: str | None, stream: TextIO) -> str:
+    return f"\x1b[{_STYLES[style]}m{words}\x1b[0m" if style and in_colour(stream) else words
+
+
+def say(words: str = "", style: str | None = None) -> None:
+    """A line of the command's result."""
+    print(paint(text.plain(words), style, sys.stdout))
+
+
+def tell(words: str, style: str | None = None) -> None:
+    """A line for the person watching, which stays out of a pipe."""
+    print(paint(text.plain(words), style, sys.stderr), file=sys.stderr, flush=True)
+
+
+def complain(message: str) -> None:
+    print(paint("tower:", "red", sys.stderr), text.plain(message), file=sys.stderr)
+
+
+def data(value: object) -> None:
+    """One line of JSON. It is ASCII, so nothing in it can act on a terminal."""
+    print(json.dumps(value))
+
+
+def table(headings: Sequence[str], rows: Iterable[Sequence[object]], *, empty: str = "") -> None:
+    """Columns that fit a terminal; for a pipe, whole cells between tabs, and no headings."""
+    cells = [["-" if cell in (None, "") else text.one_line(str(cell)) for cell in row] for row in rows]
+    if not cells:
+        if empty:
+            tell(empty)
+    elif sys.stdout.isatty():
+        _align([heading.upper() for heading in headings], cells)
+    else:
+        print("\n".join("\t".join(row) for row in cells))
+
+
+def _align(headings: list[str], cells: list[list[str]]) -> None:
+    widths = [max(map(_width, column)) for column in zip(headings, *cells, strict=True)]
+    excess = sum(widths) + len(_GAP) * (len(widths) - 1) - columns(sys.stdout)
+    # An id is there to be copied, so it is never cut.
+    flexible = [index for index, heading in enumerate(headings) if heading not in ("ID", "RUN", "ITINERARY")]
+    while excess > 0 and widths[widest := max(flexible, key=widths.__getitem__)] > _NARROWEST:
+        step = max(1, min(excess, widths[widest] - _NARROWEST) // 8)
+        widths[widest] -= step
+        excess -= step
+    for row in (headings, *cells):
+        line = ""
+        for cell, width in zip(row, widths, strict=True):
+            shown = fit(cell, width)
+            style = "dim" if row is headings else STATE_STYLES.get(cell)
+            line += paint(shown, style, sys.stdout) + " " * (width - _width(shown)) + _GAP
+        print(line.rstrip())
+
+
+def columns(stream: TextIO) -> int:
+    return os.get_terminal_size(stream.fileno()).columns or 80
+
+
+def fit(line: str, width: int) -> str:
+    """The line, cut to `width` cells of a terminal."""
+    if _width(line) <= width:
+        return line
+    line = line[: width - 1]
+    while _width(line) >= width > 0:
+        line = line[:-1]
+    return line + "…"
+
+
+def _width(line: str) -> int:
+    if line.isascii():
+        return len(line)
+    from unicodedata import combining, east_asian_width
+
+    return sum(0 if combining(c) else 2 if east_asian_width(c) in "WF" else 1 for c in line)
+
+
+def count(number: int, one: str, many: str | None = None) -> str:
+    return f"{number:,} {one if number == 1 else many or one + 's'}"
+
+
+def dollars(amount: float | None, estimated: bool = False) -> str:
+    return "unknown" if amount is None else f"{'~' if estimated else ''}${amount:,.2f}"
+
+
+def ago(moment: float) -> str:
+    return f"{durations.brief(max(0, round(time.time() - moment)))} ago"

@@ -1,0 +1,98 @@
+"""`call`, `status` and `ground-stop`, which run often or in a hurry, and so start without click.
+
+Only their plain forms are parsed here. Anything else goes to click, which explains the mistake or calls the
+same functions. Nothing on this road may import click, typing, pathlib or dataclasses.
+"""
+
+import os
+import sys
+
+from tower.cli import output
+from tower.client.errors import BadUsage, NoEngine
+
+
+def dispatch(arguments: list[str]) -> int | None:
+    """Run the command and return its exit code, or return `None` to leave it to click."""
+    words: list[str] = []
+    switches: set[str] = set()
+    file = None
+    rest = iter(arguments)
+    for argument in rest:
+        if argument in ("-f", "--factory"):
+            if (file := next(rest, None)) is None:
+                return None
+        elif argument == "-" or not argument.startswith("-"):
+            words.append(argument)
+        elif words:
+            switches.add(argument)
+        else:
+            return None
+    as_json = "--json" in switches
+    switches.discard("--json")
+    if words[:1] == ["call"] and len(words) in (2, 3) and not switches:
+        return call(*words[1:])
+    if words == ["status"] and not switches:
+        return status(file, as_json=as_json)
+    if words == ["ground-stop"] and switches in (set(), {"--release"}):
+        return ground_stop(file, "release" if switches else "engage", as_json=as_json)
+    return None
+
+
+def call(tool: str, written: str = "{}") -> int:
+    from tower.client import tools
+
+    url, token = os.environ.get("TOWER_MCP_URL"), os.environ.get("TOWER_TOKEN")
+    if not url or not token:
+        raise BadUsage("`tower call` works only inside a run, which is given TOWER_MCP_URL and TOWER_TOKEN")
+    arguments = tools.parse_arguments(read_input() if written == "-" else written)
+    try:
+        done, result = tools.call(url, token, tool, arguments)
+    except tools.Unreachable as error:
+        if tool != "gate":
+            output.complain(error.message)
+            return NoEngine.exit_code
+        done, result = False, {"allowed": False, "message": f"[blocked] {error.message}"}
+    output.data(result)
+    return 0 if done and (tool != "gate" or result.get("allowed") is True) else 3
+
+
+def status(file: str | None, *, as_json: bool) -> int:
+    from tower.cli import reach, status_report
+
+    home = reach.locate(file)
+    if as_json:
+        output.data(reach.query(home, "status"))
+    else:
+        status_report.show(reach.query(home, "status", recent=status_report.RECENT))
+    return 0
+
+
+def ground_stop(file: str | None, move: str, *, as_json: bool) -> int:
+    from tower.cli import reach
+    from tower.client import ground_stop
+
+    home = reach.locate(file)
+    if move == "release":
+        stop = ground_stop.release(home)
+        said = "released." if stop["engine"] else "released. No engine runs; the next one thaws the runs."
+    elif move == "engage":
+        stop = ground_stop.engage(home)
+        frozen = output.count(stop["frozen"], "process", "processes")
+        said = f"engaged: {frozen} frozen. Carry on with --release, or end the runs with --abort."
+    else:
+        stop = reach.abort(home)
+        said = "still engaged; its runs are aborted. Lift it with --release."
+    if as_json:
+        output.data(stop)
+    else:
+        output.say(f"Ground Stop {said}")
+    return 0
+
+
+def read_input() -> str:
+    try:
+        return sys.stdin.buffer.read().decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise BadUsage(
+            f"standard input is not UTF-8 text (byte {error.start}); convert it, or send the path of a file"
+        ) from None

@@ -1,0 +1,63 @@
+"""How a command finds its factory's state, with or without an engine."""
+
+from __future__ import annotations
+
+import os
+
+from tower.client import door
+from tower.client.errors import BadUsage, NoEngine
+from tower.client.home import Home, factory_file
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from tower.client.views import GroundStop
+
+
+def locate(given: str | None) -> Home:
+    """The factory that the command means. Its file may be gone, so long as its state is not."""
+    home = Home(factory_file(given))
+    if not os.path.exists(home.factory) and not os.path.isdir(home.folder):
+        raise BadUsage(
+            f"there is no factory at {home.factory}; "
+            "name one with -f FILE, write one with `tower init`, or try `tower demo`"
+        )
+    return home
+
+
+def query(home: Home, op: str, /, **arguments: Any) -> Any:
+    """Ask the engine, or read the store when none runs."""
+    try:
+        return door.ask(home, op, **arguments)
+    except NoEngine:
+        from tower.engine import offline
+
+        return offline.answer(home, op, arguments)
+
+
+def abort(home: Home) -> GroundStop:
+    """Engage the Ground Stop and end every run under it."""
+    from tower.client import ground_stop
+
+    stop = ground_stop.engage(home)
+    try:
+        stop = door.ask(home, "ground_stop.abort", patience=120)
+    except NoEngine:
+        clear_leftovers(home)
+        stop["frozen"] = 0
+    return stop
+
+
+def clear_leftovers(home: Home) -> None:
+    """Abort what a dead engine left, with an engine that does nothing else."""
+    from tower.client import ground_stop
+    from tower.client.errors import TowerError
+    from tower.client.start import Starter
+
+    ground_stop.refuse_agents(home)
+    starter = Starter(home, "clear")
+    starter.wait_until_open()
+    starter.let_go()
+    if starter.process.wait():
+        raise TowerError(f"what the last engine left could not be cleared; its log is {home.log}")

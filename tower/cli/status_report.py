@@ -1,0 +1,83 @@
+"""`tower status` for a person: what needs them first, then what flies."""
+
+from __future__ import annotations
+
+from tower.cli import output
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+    from tower.client.views import Status
+
+RECENT = 10
+"""How many ended rows of each list are shown."""
+
+
+def show(status: Status) -> None:
+    flying = sum(run["state"] in ("running", "held", "frozen") for run in status["runs"])
+    engine = f"Engine running (pid {status['pid']})" if status["pid"] else "No engine is running"
+    prevented = output.count(status["claims_rejected"], "collision")
+    output.say(f"{engine}: {flying} flying, {status['queued']} queued, {prevented} prevented.", "bold")
+    output.say(f"State: {status['state_dir']}", "dim")
+    if status["ground_stop"]:
+        output.say("GROUND STOP is engaged. Lift it with `tower ground-stop --release`.", "red")
+    for notice in status["notices"]:
+        output.say(notice, "yellow")
+    _section(
+        "Waiting at the gate: tower gate ID once|session|deny",
+        ("id", "agent", "tool", "destination", "taint", "clearance"),
+        [
+            (row["id"], row["agent"], row["tool"], row["destination"], row["taint"], row["clearance"])
+            for row in status["prompts"]
+        ],
+    )
+    _section(
+        "Waiting for an answer: tower answer ID TEXT",
+        ("id", "agent", "question"),
+        [(row["id"], row["agent"], row["question"]) for row in status["questions"]],
+    )
+    _section(
+        "Itineraries",
+        ("id", "pipeline", "state", "spent", "note"),
+        [
+            (
+                row["id"],
+                row["pipeline"] or row.get("entry"),
+                row["state"],
+                output.dollars(row["spent_usd"], row.get("estimated", False)),
+                f"needs {row['needs']}: tower refuel, or tower cancel"
+                if row.get("needs")
+                else row.get("fault") or row.get("branch") or row.get("title"),
+            )
+            for row in status["itineraries"]
+        ],
+    )
+    _section(
+        "Runs",
+        ("id", "agent", "itinerary", "state", "cost", "taint", "note"),
+        [
+            (
+                row["id"],
+                row["agent"],
+                row["itinerary"],
+                row["state"],
+                output.dollars(row["cost_usd"], row.get("estimated", False)),
+                row["taint"],
+                row.get("doing") or row["report"],
+            )
+            for row in status["runs"]
+        ],
+    )
+    _section(
+        "Refusals",
+        ("code", "from", "to", "message"),
+        [(row["code"], row["from"], row["to"], row["message"]) for row in status["refusals"]],
+    )
+
+
+def _section(title: str, headings: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+    if rows:
+        output.say()
+        output.say(title, "bold")
+        output.table(headings, rows)
