@@ -1,0 +1,201 @@
+"""Turns the file as written into the model: defaults applied and paths made absolute."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+from tower.factory import model, schema
+from tower.factory.graph import Edge, Join, RouteGraph
+from tower.factory.model import Label
+from tower.factory.presets import as_preset
+from tower.factory.prompts import Prompt
+from tower.factory.sources import absolute
+
+
+def build(document: schema.Document, path: Path, prompts: Mapping[str, Prompt]) -> model.Factory:
+    folder, defaults = path.parent, document.defaults
+    work_dir = absolute(document.tower.work_dir, folder)
+    return model.Factory(
+        path=path,
+        name=document.tower.name or folder.name or "factory",
+        prompt_dir=absolute(document.tower.prompt_dir, folder),
+        notify=_command(document.tower.notify, folder),
+        rails=_rails(defaults.max_hops, defaults.fuel_usd, defaults.max_runs, defaults.max_tokens),
+        timeout=defaults.timeout,
+        silent_after=defaults.silent_after,
+        max_concurrent_runs=defaults.max_concurrent_runs,
+        max_spawn_generations=defaults.max_spawn_generations,
+        max_recovery_attempts=defaults.max_recovery_attempts,
+        reserve=model.Reserve(_cap(document.reserve.fuel_usd or math.inf), document.reserve.window),
+        rates={name: model.Rate(**dict(rate)) for name, rate in document.rates.items()},
+        usd_per_credit=document.copilot.usd_per_credit,
+        flags=_flags(document.flags),
+        runners={name: _runner(name, runner, folder) for name, runner in document.runners.items()},
+        agents={
+            name: _agent(name, agent, defaults, prompts[name], folder, work_dir)
+            for name, agent in document.agents.items()
+        },
+        pipelines={
+            name: _pipeline(name, pipeline, document) for name, pipeline in document.pipelines.items()
+        },
+        routes=RouteGraph(tuple(edge for route in document.routes for edge in edges(route))),
+        warn_on_conflict=document.scent.on_conflict == "warn",
+        half_lives={model.ScentKind(kind): seconds for kind, seconds in document.scent.half_life},
+        taint=_taint(document.taint),
+        templates={
+            name: _template(name, template, folder, work_dir) for name, template in document.templates.items()
+        },
+    )
+
+
+def _cap(amount: float) -> float | None:
+    return None if amount == math.inf else amount
+
+
+def _rails(max_hops: int, fuel_usd: float, max_runs: int, max_tokens: float) -> model.Rails:
+    return model.Rails(max_hops, _cap(fuel_usd), max_runs, int(max_tokens) if _cap(max_tokens) else None)
+
+
+def _program(written: str, folder: Path) -> str:
+    """A bare name is for PATH to find, and a placeholder for the run to fill; a path starts at the file."""
+    return str(absolute(written, folder)) if "/" in written and not written.startswith("{") else written
+
+
+def _command(written: Sequence[str] | None, folder: Path) -> tuple[str, ...]:
+    return (_program(written[0], folder), *written[1:]) if written else ()
+
+
+def _union(*lists: Sequence[str]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(item for items in lists for item in items))
+
+
+def _flags(flags: Mapping[str, schema.Flag]) -> dict[str, model.Flag]:
+    return {name: model.Flag(flag.default, flag.description) for name, flag in flags.items()}
+
+
+def _tuning(written: schema.Tuning, agent: schema.Agent | None = None) -> model.Tuning:
+    """A pipeline's arguments follow the agent's, so that it cannot drop a restriction by adding one."""
+    inherited = agent.args if agent and agent.args else ()
+    args = None if written.args is None else (*inherited, *written.args)
+    return model.Tuning(written.model or None, written.effort or None, written.context or None, args)
+
+
+def _runner(name: str, runner: schema.Runner, folder: Path) -> model.Runner:
+    cli = None if runner.cli == "none" else runner.cli
+    program = runner.program and _program(runner.program, folder)
+    command, args = _command(runner.command, folder), tuple(runner.args)
+    if reading := as_preset(runner):
+        cli, args = reading.cli, (*reading.args, *args)
+        program, command = None if command[0] == cli else command[0], ()
+    mcp = model.McpFlag(**dict(runner.mcp)) if runner.mcp and not cli else None
+    return model.Runner(name, cli, program, command, args, runner.env, _union(runner.env_from), mcp)
+
+
+def _server(name: str, server: schema.Server, folder: Path) -> model.McpServer:
+    command = _command(server.command, folder)
+    return model.McpServer(name, command, server.url, server.env, _union(server.env_from), server.headers)
+
+
+def _agent(
+    name: str, agent: schema.Agent, defaults: schema.Defaults, prompt: Prompt, folder: Path, work_dir: Path
+) -> model.Agent:
+    return model.Agent(
+        name=name,
+        work_dir=absolute(agent.work_dir, folder) if agent.work_dir else work_dir,
+        description=agent.description,
+        purpose=agent.purpose,
+        prompt=tuple(prompt.passages),
+        entry=agent.entry,
+        runner=agent.runner or defaults.runner,
+        tuning=_tuning(agent).over(model.Tuning(defaults.model, defaults.effort, defaults.context)),
+        env=agent.env,
+        env_from=_union(defaults.env_from, agent.env_from),
+        fuel_usd=agent.fuel_usd,
+        timeout=agent.timeout,
+        max_concurrent=agent.max_concurrent,
+        sandbox=bool(defaults.sandbox if agent.sandbox is None else agent.sandbox),
+        writable=tuple(absolute(each, folder) for each in _union(defaults.writable, agent.writable)),
+        loopback_ports=tuple(dict.fromkeys((*defaults.loopback_ports, *agent.loopback_ports))),
+        read_only=agent.access == "read-only",
+        paths=tuple(agent.paths),
+        recovery=agent.recovery,
+        taint=Label(agent.taint),
+        clearance=Label(agent.clearance),
+        deploy=tuple(agent.deploy),
+        call=tuple(agent.call),
+        mcp={key: _server(key, server, folder) for key, server in agent.mcp.items()},
+    )
+
+
+def _pipeline(name: str, pipeline: schema.Pipeline, document: schema.Document) -> model.Pipeline:
+    defaults, entry = document.defaults, document.agents.get(pipeline.entry)
+    return model.Pipeline(
+        name=name,
+        entry=pipeline.entry,
+        description=pipeline.description,
+        trigger=pipeline.trigger,
+        message=pipeline.message,
+        per_itinerary=pipeline.workspace == "per-itinerary",
+        resumes=pipeline.resumes,
+        # It runs in the worktree, so a relative program is the worktree's own.
+        setup=tuple(pipeline.setup or ()),
+        ends_at=tuple(pipeline.ends_at),
+        rails=_rails(
+            pipeline.max_hops or defaults.max_hops,
+            pipeline.fuel_usd or (entry.fuel_usd if entry else None) or defaults.fuel_usd,
+            pipeline.max_runs or defaults.max_runs,
+            pipeline.max_tokens or defaults.max_tokens,
+        ),
+        timeout=pipeline.timeout,
+        flags=_flags(document.flags | pipeline.flags),
+        tunings={
+            agent: _tuning(tuning, document.agents.get(agent)) for agent, tuning in pipeline.agents.items()
+        },
+    )
+
+
+def edges(route: schema.Route) -> Iterator[Edge]:
+    senders = _union(route.senders)
+    pipelines = None if route.pipelines is None else frozenset(route.pipelines)
+    for to in _union(route.to):
+        join = Join(senders, to, route.join, route.timeout) if route.join else None
+        for sender in senders:
+            yield Edge(sender, to, route.mode == "spawn", route.depart == "now", join, pipelines)
+
+
+def _taint(taint: schema.Taint) -> model.TaintPolicy:
+    return model.TaintPolicy(
+        enabled=taint.enabled,
+        workspace=Label(taint.workspace),
+        private=tuple(taint.private),
+        public=tuple(taint.public),
+        timeout=taint.timeout,
+        tools={
+            name: model.ToolPolicy(tool.outbound, _label(tool.result), _label(tool.clearance))
+            for name, tool in taint.tools.items()
+        },
+        allow=tuple(
+            model.AllowRule(
+                rule.tool, tuple(rule.to), tuple(rule.agents), tuple(rule.programs), Label(rule.up_to)
+            )
+            for rule in taint.allow
+        ),
+    )
+
+
+def _label(name: str | None) -> Label | None:
+    return Label(name) if name else None
+
+
+def _template(name: str, template: schema.Template, folder: Path, work_dir: Path) -> model.Template:
+    return model.Template(
+        name=name,
+        command=_command(template.command, folder),
+        subject=template.subject or name,
+        work_dir=absolute(template.work_dir, folder) if template.work_dir else work_dir,
+        ready=template.ready,
+        ready_timeout=template.ready_timeout,
+        stop_timeout=template.stop_timeout,
+        env=template.env,
+        env_from=_union(template.env_from),
+    )

@@ -1,0 +1,159 @@
+"""Faults that no single key shows: names that nothing declares, and keys that contradict each other."""
+
+import re
+from collections.abc import Collection, Iterable, Iterator
+
+from tower.factory import schema
+from tower.factory.credentials import looks_like_credential
+from tower.factory.presets import as_preset
+from tower.factory.problems import Finding, Where, dotted, listed, quoted, suggest, warning
+from tower.factory.values import ENV_NAME
+
+_SERVER_NAME = re.compile(r"[A-Za-z0-9]+([_-][A-Za-z0-9]+)*")
+_RESERVED_SERVERS = {"tower": "Tower's own tools", "shell": "the gate's `shell.build`"}
+
+
+def check(document: schema.Document) -> Iterator[Finding]:
+    yield from _names(document)
+    yield from _references(document)
+    for name, runner in document.runners.items():
+        yield from _runner(("runners", name), runner)
+    for name, agent in document.agents.items():
+        yield from _agent(("agents", name), agent)
+    for name, pipeline in document.pipelines.items():
+        if pipeline.setup and pipeline.workspace == "shared":
+            message = "`setup` runs in each new worktree, and this pipeline makes none"
+            yield warning(("pipelines", name, "setup"), message, 'set `workspace = "per-itinerary"`')
+    for index, route in enumerate(document.routes):
+        yield from _route(("routes", index), route)
+    for where, table in environments(document):
+        for name in filter(looks_like_credential, table.env):
+            message = f"{quoted(name)} looks like a credential, and its value is written in the file"
+            yield Finding((*where, "env", name), message, f'export it, and write `env_from = ["{name}"]`')
+    if not document.copilot.usd_per_credit:
+        message = "at 0 a credit, no fuel would ever be spent"
+        yield Finding(("copilot", "usd_per_credit"), message, "give the price that you pay")
+
+
+def environments(
+    document: schema.Document,
+) -> Iterator[tuple[Where, schema.Runner | schema.Agent | schema.Server | schema.Template]]:
+    """Each table that has `env` and `env_from`."""
+    yield from ((("runners", name), runner) for name, runner in document.runners.items())
+    for name, agent in document.agents.items():
+        yield ("agents", name), agent
+        yield from ((("agents", name, "mcp", key), server) for key, server in agent.mcp.items())
+    yield from ((("templates", name), template) for name, template in document.templates.items())
+
+
+def _names(document: schema.Document) -> Iterator[Finding]:
+    for section in ("runners", "agents", "pipelines", "templates"):
+        for name in getattr(document, section):
+            if not name or not name.isprintable() or name != name.strip():
+                message = f"{quoted(ascii(name))} cannot be a name"
+                yield Finding((section, name), message, "use visible characters, with no space at either end")
+    flags: list[Where] = [("flags", flag) for flag in document.flags]
+    flags += [
+        ("pipelines", name, "flags", flag) for name, each in document.pipelines.items() for flag in each.flags
+    ]
+    for where in flags:
+        if not re.fullmatch(r"[\w.-]+", str(where[-1])):
+            yield Finding(
+                where, f"{quoted(where[-1])} cannot name a flag", "use letters, digits, `-` and `_`"
+            )
+
+
+def _references(document: schema.Document) -> Iterator[Finding]:
+    def undeclared(section: str, where: Where, names: Iterable[str | None]) -> Iterator[Finding]:
+        for index, name in enumerate(names):
+            if name is not None and name not in (declared := getattr(document, section)):
+                yield _undeclared(section, (*where, index), name, declared)
+
+    yield from undeclared("runners", ("defaults", "runner"), [document.defaults.runner])
+    for name, agent in document.agents.items():
+        yield from undeclared("runners", ("agents", name, "runner"), [agent.runner])
+        yield from undeclared("templates", ("agents", name, "deploy"), agent.deploy)
+        yield from undeclared("templates", ("agents", name, "call"), agent.call)
+    for name, pipeline in document.pipelines.items():
+        yield from undeclared("agents", ("pipelines", name, "entry"), [pipeline.entry])
+        yield from undeclared("agents", ("pipelines", name, "ends_at"), pipeline.ends_at)
+        for tuned in pipeline.agents:
+            yield from undeclared("agents", ("pipelines", name, "agents", tuned), [tuned])
+    for index, route in enumerate(document.routes):
+        yield from undeclared("agents", ("routes", index, "from"), route.senders)
+        yield from undeclared("agents", ("routes", index, "to"), route.to)
+        yield from undeclared("pipelines", ("routes", index, "pipelines"), route.pipelines or ())
+    for index, rule in enumerate(document.taint.allow):
+        yield from undeclared("agents", ("taint", "allow", index, "agents"), rule.agents)
+
+
+def _undeclared(section: str, where: Where, name: str, declared: Collection[str]) -> Finding:
+    mend = f"declare it under {quoted(f'[{dotted((section, name))}]')}"
+    mend += f", or name {listed(declared, 'or')}" if declared else ""
+    message = f"no {section.removesuffix('s')} is named {quoted(name)}"
+    return Finding(where, message, suggest(name, declared, mend))
+
+
+def _runner(where: Where, runner: schema.Runner) -> Iterator[Finding]:
+    name, preset = quoted(where[-1]), runner.cli not in (None, "none")
+    if not preset and not runner.command:
+        mend = 'give it `cli = "claude"` (or codex, gemini, copilot), or a `command`'
+        yield Finding((*where, "command"), f"runner {name} has nothing to run", mend)
+    elif preset and runner.command:
+        mend = "keep one; `program` says where a CLI is, and `args` adds to its arguments"
+        yield Finding((*where, "command"), f"runner {name} has both `cli` and `command`", mend)
+    elif runner.command and runner.program:
+        mend = "put the program first in `command`, and remove `program`"
+        yield Finding((*where, "program"), "`program` goes with `cli`, not with `command`", mend)
+    if (reading := as_preset(runner)) and reading.lost:
+        message = f"this is read as the {reading.cli} preset, which overrules {listed(reading.lost)}"
+        mend = 'remove that, or set `cli = "none"` to run the command as written, without the gate\'s hooks'
+        yield warning((*where, "command"), message, mend)
+
+
+def _agent(where: Where, agent: schema.Agent) -> Iterator[Finding]:
+    if agent.prompt is not None and agent.prompt_file is not None:
+        message = f"agent {quoted(where[-1])} has both `prompt` and `prompt_file`"
+        yield Finding((*where, "prompt_file"), message, "keep one; `@include` can bring in a file")
+    for name, server in agent.mcp.items():
+        yield from _server((*where, "mcp", name), name, server)
+
+
+def _server(where: Where, name: str, server: schema.Server) -> Iterator[Finding]:
+    if owner := _RESERVED_SERVERS.get(name.lower()):
+        yield Finding(where, f"the server name {quoted(name)} is reserved for {owner}", "choose another")
+    elif not _SERVER_NAME.fullmatch(name):
+        mend = "use letters and digits, with a single `-` or `_` between words"
+        yield Finding(where, f"{quoted(name)} cannot be part of a tool's name or an address", mend)
+    if bool(server.command) == bool(server.url):
+        has = "both `command` and `url`" if server.url else "neither `command` nor `url`"
+        yield Finding((*where, "url"), f"server {quoted(name)} has {has}", "give exactly one")
+    elif server.headers and server.command:
+        mend = "pass what a `command` needs in `env` or `env_from`"
+        yield warning((*where, "headers"), "`headers` are sent only to a `url`", mend)
+    for header, value in server.headers.items():
+        at = (*where, "headers", header)
+        if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", header, re.ASCII) or not re.fullmatch(r"[ -~\t]*", value):
+            yield Finding(at, f"header {quoted(header)} cannot be sent over HTTP", "use one line of ASCII")
+        for variable in re.findall(rf"\$\{{({ENV_NAME})\}}", value):
+            if variable not in server.env_from:
+                message = (
+                    f"header {quoted(header)} uses {quoted(variable)}, which `env_from` does not declare"
+                )
+                yield Finding(at, message, f'add "{variable}" to this server\'s `env_from`')
+
+
+def _route(where: Where, route: schema.Route) -> Iterator[Finding]:
+    if route.join and route.mode == "spawn":
+        message = "a route cannot both spawn and join: each spawned flight is in an itinerary of its own"
+        yield Finding((*where, "join"), message, "remove `join` or `mode`")
+    if route.timeout and not route.join:
+        mend = "add `join`, or set `timeout` on the agent"
+        yield warning((*where, "timeout"), "`timeout` is for a join, and this route has none", mend)
+    if route.join:
+        seen = set()
+        for index, sender in enumerate(route.senders):
+            if sender in seen:
+                message = f"this join names {quoted(sender)} twice, and hears each sender once"
+                yield Finding((*where, "from", index), message, "name it once")
+            seen.add(sender)

@@ -1,0 +1,93 @@
+"""Translates a file written for Layover, a supervisor with the same core format. Nothing else knows of it."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from tower.factory.model import HOUR
+from tower.factory.problems import Finding, Where, dotted, quoted, warning
+
+_RESPELT = {"timeout_sec": ("timeout", 1), "window_hours": ("window", HOUR)}
+_IGNORED = {
+    "state_dir": "Tower keeps its state under $TOWER_HOME, or in your state folder",
+    "logbook": "each agent has notes of its own, through `memory_read` and `memory_write`",
+    "http_addr": "Tower has a screen and commands in place of a dashboard",
+    "routes_from": "list the pipeline in the `pipelines` of each route that it should use",
+    "overlap": "a schedule always skips a tick while its last itinerary flies",
+    "resident": "every run is a process of its own",
+    "provider_errors": "Tower reads a failing model service from the CLI's own output",
+    "learnings": "agents keep what they learn with `memory_write`",
+    "update": "Tower does not update itself",
+}
+_RENAMED_TOOLS = {"wait": "defer"}
+_TOOL = re.compile(r"(?<![^\W_])layover_(send|peers|status|report|help|wait|memory_read|memory_write)\b")
+_LOST_TOOL = re.compile(r"(?<![^\W_])layover_(?:learn|logbook)\w*")
+
+
+class Translation:
+    """Rewrites a parsed file in place, and remembers how each key was spelt."""
+
+    def __init__(self, data: dict[str, Any]) -> None:
+        self.findings: list[Finding] = []
+        self._spelt: dict[Where, Where] = {}
+        self._rename(data, (), "layover", "tower")
+        self._ignore(data, (), "learnings", "update")
+        for where, table in _tables(data):
+            self._ignore(table, where, *(key for key in _IGNORED if key not in ("learnings", "update")))
+            for old, (new, unit) in _RESPELT.items():
+                if self._rename(table, where, old, new) and type(table[new]) in (int, float):
+                    table[new] *= int(unit)
+
+    def as_written(self, where: Where) -> Where:
+        """Where a translated key is in the file."""
+        for length in range(len(where), 0, -1):
+            if original := self._spelt.get(where[:length]):
+                return (*original, *where[length:])
+        return where
+
+    def _rename(self, table: dict[str, Any], where: Where, old: str, new: str) -> bool:
+        if old not in table:
+            return False
+        value = table.pop(old)
+        if new in table:
+            message = f"{quoted(old)} is another spelling of {quoted(new)}, and both are set"
+            self.findings.append(Finding((*where, old), message, f"keep {quoted(new)} alone"))
+            return False
+        table[new] = value
+        self._spelt[(*where, new)] = (*self.as_written(where), old)
+        return True
+
+    def _ignore(self, table: dict[str, Any], where: Where, *keys: str) -> None:
+        for key in keys:
+            if table.pop(key, None) is not None:
+                name = quoted(dotted(self.as_written((*where, key))))
+                message = f"{name} is a setting of Layover's that Tower does not act on"
+                self.findings.append(warning((*where, key), message, f"remove it: {_IGNORED[key]}"))
+
+
+def _tables(data: dict[str, Any]) -> Iterator[tuple[Where, dict[str, Any]]]:
+    """The tables in which Layover has keys of its own."""
+    found: list[tuple[Where, object]] = [
+        ((name,), data.get(name)) for name in ("tower", "defaults", "reserve")
+    ]
+    for section in ("runners", "agents", "pipelines"):
+        if isinstance(named := data.get(section), dict):
+            found += [((section, name), table) for name, table in named.items()]
+    if isinstance(routes := data.get("routes"), list):
+        found += [(("routes", index), route) for index, route in enumerate(routes)]
+    return ((where, table) for where, table in found if isinstance(table, dict))
+
+
+def foreign_tools(prompt: str) -> Iterator[tuple[int, str, str]]:
+    """The offset, message and mend for the first mention of each of Layover's tools in a prompt."""
+    if "layover_" not in prompt:
+        return
+    seen = set()
+    for match in (*_TOOL.finditer(prompt), *_LOST_TOOL.finditer(prompt)):
+        if match[0] not in seen:
+            seen.add(match[0])
+            if match.re is _TOOL:
+                mend = f"Tower calls it {quoted(_RENAMED_TOOLS.get(match[1], match[1]))}"
+            else:
+                mend = "the nearest in Tower is `memory_write`"
+            yield match.start(), f"the prompt names Layover's tool {quoted(match[0])}", mend

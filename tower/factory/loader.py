@@ -1,0 +1,119 @@
+"""Loads a factory file and its prompts, and reports every problem with them at once."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from tower.factory import checks, machine, reach, schema, syntax
+from tower.factory.build import build
+from tower.factory.layover import Translation
+from tower.factory.model import Factory
+from tower.factory.positions import locate
+from tower.factory.problems import Finding, Problem, Unreadable, Where, listed, position, quoted
+from tower.factory.prompts import read_prompt
+from tower.factory.sources import Sources, absolute
+from tower.factory.validation import validate
+
+MOST_AGENTS = 1000
+
+
+@dataclass(frozen=True)
+class Loaded:
+    factory: Factory | None
+    """`None` when any problem is an error."""
+    problems: tuple[Problem, ...]
+    sources: Mapping[str, str]
+    """The text of each file that was read, by its absolute path."""
+    watched: tuple[Path, ...] = ()
+    """The files whose change would change the result: those read, and those looked for in vain."""
+
+
+def load(path: Path, *, sources: Mapping[str, str] | None = None) -> Loaded:
+    """Never raises. Given the `sources` of an earlier load, it reads those and not the disk."""
+    files = Sources(path, sources)
+    name = files.name(files.factory)
+    factory: Factory | None = None
+    try:
+        text = files.read(files.factory)
+        data = syntax.parse(text)
+        _refuse_too_many(data, text)
+    except Unreadable as fault:
+        problems = [fault.problem(name)]
+    else:
+        translation = Translation(data)
+        factory, reports = _examine(data, files)
+        problems = _placed([*translation.findings, *reports], name, text, translation)
+    if any(problem.severity == "error" for problem in problems):
+        factory = None
+    return Loaded(factory, tuple(problems), files.texts, tuple(files.watched))
+
+
+def _refuse_too_many(data: dict[str, Any], text: str) -> None:
+    if isinstance(agents := data.get("agents"), dict) and len(agents) > MOST_AGENTS:
+        place = position(text, locate(text).of(("agents", list(agents)[MOST_AGENTS])))
+        message = f"there are {len(agents):,} agents, and a factory may have {MOST_AGENTS:,}"
+        raise Unreadable(message, "split it into several factories", *place)
+
+
+def _examine(data: dict[str, Any], files: Sources) -> tuple[Factory, list[Finding | Problem]]:
+    """Builds a factory from whatever is sound, so that one mistake neither hides another nor invents one."""
+    document, mistakes, spoilt = validate(data)
+
+    def sound(where: Where) -> bool:
+        return not any(where[:length] in spoilt for length in range(1, len(where) + 1))
+
+    prompts_are = absolute(document.tower.prompt_dir, files.factory.parent)
+    prompts = {name: read_prompt(name, agent, prompts_are, files) for name, agent in document.agents.items()}
+    factory = build(document, files.factory, prompts)
+    reports: list[Finding | Problem] = []
+    # With a whole section lost, every name in it would seem undeclared.
+    if all(sound((section,)) for section in ("agents", "runners", "pipelines", "templates")):
+        reports += checks.check(document)
+    if sound(("defaults", "runner")):
+        reports += _without_runner(document)
+    if sound(("tower", "prompt_dir")):
+        reports += (report for prompt in prompts.values() for report in prompt.reports)
+    if not any(where[0] == "flags" or where[:1] + where[2:3] == ("pipelines", "flags") for where in spoilt):
+        reports += reach.check_flags(factory, prompts)
+    errors = [each.where for each in reports if isinstance(each, Finding) and each.severity == "error"]
+    if not any(map(_shapes_the_graph, (*spoilt, *errors))):
+        reports += reach.check_routes(factory, document)
+    reports += machine.check(factory, document)
+    return factory, [*mistakes, *(each for each in reports if isinstance(each, Problem) or sound(each.where))]
+
+
+def _without_runner(document: schema.Document) -> Iterator[Finding]:
+    choices = (
+        f" to {listed(document.runners, 'or')}" if document.runners else ", and declare it under [runners]"
+    )
+    for name, agent in document.agents.items():
+        if not (agent.runner or document.defaults.runner):
+            mend = f"set `runner`, here or under [defaults]{choices}"
+            yield Finding(("agents", name, "runner"), f"agent {quoted(name)} has no runner", mend)
+
+
+def _shapes_the_graph(where: Where) -> bool:
+    match where:
+        case ("routes" | "pipelines" | "agents",) | ("routes" | "pipelines" | "agents", _):
+            return True
+        case ("routes", _, key, *_):
+            return key in ("from", "to", "pipelines", "mode")
+        case ("pipelines" | "agents", _, key, *_):
+            return key in ("entry", "ends_at", "access")
+    return False
+
+
+def _placed(
+    reports: list[Finding | Problem], name: str, text: str, translation: Translation
+) -> list[Problem]:
+    """In the order of the file, with those in prompts after it."""
+    problems = [report for report in reports if isinstance(report, Problem)]
+    if findings := [report for report in reports if isinstance(report, Finding)]:
+        positions = locate(text)
+        for finding in findings:
+            line, column = position(text, positions.of(translation.as_written(finding.where)))
+            problems.append(Problem(name, line, column, finding.severity, finding.message, finding.mend))
+    return sorted(
+        dict.fromkeys(problems), key=lambda each: (each.file != name, each.file, each.line, each.column)
+    )

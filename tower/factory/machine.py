@@ -1,0 +1,66 @@
+"""Warnings about this machine: variables that are not set and programs that are not there."""
+
+import os
+import shutil
+from collections.abc import Iterator, Mapping, Sequence
+
+from tower.factory import schema
+from tower.factory.checks import environments
+from tower.factory.model import Factory
+from tower.factory.problems import Finding, Where, quoted, warning
+
+
+def check(factory: Factory, document: schema.Document) -> Iterator[Finding]:
+    idle = {("runners", name) for name in factory.runners}
+    idle -= {("runners", agent.runner) for agent in factory.agents.values()}
+    forwarded = [(("defaults",), document.defaults), *environments(document)]
+    for where, table in forwarded:
+        for index, name in enumerate(table.env_from):
+            if name not in os.environ and where not in idle:
+                message = f"{quoted(name)} is not set here, so whatever needs it will be refused"
+                yield warning((*where, "env_from", index), message, "export it before you start Tower")
+    for where, command, env in _commands(factory, document):
+        program = command[0].replace("{factory_dir}", str(factory.folder)) if command else ""
+        if program and "{" not in program and where[:2] not in idle:
+            yield from _missing(where, program, env.get("PATH"))
+    if sandboxed := next((name for name, agent in factory.agents.items() if agent.sandbox), None):
+        holder = ("defaults",) if document.defaults.sandbox else ("agents", sandboxed)
+        if not shutil.which("bwrap"):
+            message = "the sandbox needs `bwrap`, which is not on PATH, so its runs will be refused"
+            yield warning((*holder, "sandbox"), message, "install bubblewrap (Linux only)")
+
+
+def _commands(
+    factory: Factory, document: schema.Document
+) -> Iterator[tuple[Where, Sequence[str], Mapping[str, str]]]:
+    yield ("tower", "notify"), factory.notify, {}
+    for name, runner in factory.runners.items():
+        written = document.runners[name]
+        key = "command" if written.command else "program" if written.program else "cli"
+        yield ("runners", name, key), runner.command or [runner.program or runner.cli or ""], runner.env
+    for name, agent in factory.agents.items():
+        for server in agent.mcp.values():
+            yield ("agents", name, "mcp", server.name, "command"), server.command, server.env
+    for name, pipeline in factory.pipelines.items():
+        # A program given by its path is in a worktree that does not exist yet.
+        if pipeline.setup and "/" not in pipeline.setup[0]:
+            yield ("pipelines", name, "setup"), pipeline.setup, {}
+    for name, template in factory.templates.items():
+        yield ("templates", name, "command"), template.command, template.env
+
+
+def _missing(where: Where, program: str, search: str | None) -> Iterator[Finding]:
+    if shutil.which(program, path=search):
+        return
+    if "/" not in program:
+        fault = "is not on PATH"
+        mend = (
+            'give each argument as an item: ["make", "test"]'
+            if " " in program
+            else "install it, or give its path"
+        )
+    elif os.path.isfile(program):
+        fault, mend = "is not executable", "run `chmod +x` on it"
+    else:
+        fault, mend = "does not exist", "mend the path, which starts from the factory's folder"
+    yield warning(where, f"the program {quoted(program)} {fault}", mend)

@@ -1,0 +1,126 @@
+"""Checks on how work can travel: from each way in, along the routes, to each agent."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from itertools import combinations
+
+from tower.factory import schema
+from tower.factory.model import Agent, Factory, Pipeline
+from tower.factory.problems import Finding, Problem, listed, quoted, suggest, warning
+from tower.factory.prompts import Prompt
+
+
+@dataclass(frozen=True)
+class WayIn:
+    """A pipeline, or an agent that the operator may send straight to."""
+
+    entry: str
+    pipeline: Pipeline | None = None
+
+    @property
+    def scope(self) -> str | None:
+        return self.pipeline.name if self.pipeline else None
+
+    def __str__(self) -> str:
+        return f"pipeline {quoted(self.scope)}" if self.pipeline else f"entry agent {quoted(self.entry)}"
+
+
+def ways_in(factory: Factory) -> list[WayIn]:
+    pipelines = [WayIn(each.entry, each) for each in factory.pipelines.values()]
+    return pipelines + [WayIn(name) for name, agent in factory.agents.items() if agent.entry]
+
+
+def depths(factory: Factory, start: str, scope: str | None) -> dict[str, int]:
+    """The fewest runs, its own included, that it takes to reach each agent within one itinerary."""
+    found = {start: 1}
+    frontier = [start]
+    for sender in frontier:
+        for to, edge in factory.routes.leaving(sender, scope).items():
+            if to not in found and not edge.spawn:
+                found[to] = found[sender] + 1
+                frontier.append(to)
+    return found
+
+
+def _reached(factory: Factory) -> dict[str | None, set[str]]:
+    """The agents that each pipeline can wake, and under `None` those that entry agents can."""
+    starts: dict[str | None, list[str]] = {}
+    for way in ways_in(factory):
+        starts.setdefault(way.scope, []).append(way.entry)
+    return {scope: factory.routes.reachable(entries, scope) for scope, entries in starts.items()}
+
+
+def check_flags(factory: Factory, prompts: Mapping[str, Prompt]) -> Iterator[Finding | Problem]:
+    uses = [(agent, flag, blame) for agent, each in prompts.items() for flag, blame in each.flags.items()]
+    if not uses:
+        return
+    reached = _reached(factory)
+    declared = {*factory.flags, *(flag for each in factory.pipelines.values() for flag in each.flags)}
+    for agent, flag, blame in uses:
+        pipelines = factory.pipelines.values()
+        lacking = [each.name for each in pipelines if agent in reached[each.name] and flag not in each.flags]
+        mend = "declare it under [flags], or in the `flags` of each pipeline that reaches this prompt"
+        if flag not in declared:
+            yield blame("error", f"no flag is named {quoted(flag)}", suggest(flag, declared, mend))
+        elif lacking:
+            message = (
+                f"flag {quoted(flag)} is not declared by {listed(lacking)}, which can reach {quoted(agent)}"
+            )
+            yield blame("error", message, mend)
+
+
+def check_routes(factory: Factory, document: schema.Document) -> Iterator[Finding]:
+    if not (reached := _reached(factory)):
+        mend = "set `entry = true` on an agent, or declare a pipeline"
+        yield Finding(("agents",), "the factory has no way in", mend)
+        return
+    woken = set().union(*reached.values())
+    for name in factory.agents:
+        if name not in woken:
+            mend = "add a route to it, or set `entry = true`"
+            yield warning(("agents", name), f"no flight can reach agent {quoted(name)}", mend)
+    for name, pipeline in factory.pipelines.items():
+        if pipeline.ends_at and reached[name].isdisjoint(pipeline.ends_at):
+            message = (
+                f"pipeline {quoted(name)} cannot reach {listed(pipeline.ends_at, 'or')}, so it always stalls"
+            )
+            yield warning(("pipelines", name, "ends_at"), message, "add a route, or change `ends_at`")
+    yield from _joins(factory, document)
+    for index, route in enumerate(document.routes):
+        yield from _writers(factory, index, route)
+
+
+def _joins(factory: Factory, document: schema.Document) -> Iterator[Finding]:
+    joins = {index: route for index, route in enumerate(document.routes) if route.join}
+    for way in ways_in(factory):
+        if not joins:
+            return
+        max_hops = (way.pipeline or factory).rails.max_hops
+        near = depths(factory, way.entry, way.scope)
+        for index, route in list(joins.items()):
+            found = [near[sender] for sender in route.senders if sender in near]
+            if not found or (route.pipelines and way.scope not in route.pipelines):
+                continue
+            needed = 1 + (max(found) if route.join == "all" else min(found))
+            if needed > max_hops:
+                del joins[index]
+                message = f"from {way} this join needs {needed} hops, and `max_hops` is {max_hops}"
+                yield warning(("routes", index, "join"), message, f"raise `max_hops` to {needed} or more")
+
+
+def _writers(factory: Factory, index: int, route: schema.Route) -> Iterator[Finding]:
+    if route.mode == "spawn" or factory.max_concurrent_runs == 1:
+        return
+    receivers = (factory.agents[name] for name in dict.fromkeys(route.to))
+    writers = [agent for agent in receivers if not agent.read_only]
+    if pair := next((pair for pair in combinations(writers, 2) if _may_collide(*pair)), None):
+        message = f"{listed(agent.name for agent in pair)} are fanned out to write in one workspace"
+        mend = 'set `access = "read-only"` on one, or give each its own `paths` or `work_dir`'
+        yield warning(("routes", index, "to"), message, mend)
+
+
+def _may_collide(one: Agent, other: Agent) -> bool:
+    """Writers whose `paths` differ have been given their own ground, unless either may write anywhere."""
+    if one.work_dir != other.work_dir or not (one.paths and other.paths):
+        return False
+    return "**" in (*one.paths, *other.paths) or not set(one.paths).isdisjoint(other.paths)

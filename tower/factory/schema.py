@@ -1,0 +1,248 @@
+"""Every table and key of the factory file, as it is written."""
+
+from typing import Any, Literal, Self
+
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    ModelWrapValidatorHandler,
+    ValidationError,
+    ValidationInfo,
+    model_validator,
+)
+
+from tower.factory import values as v
+from tower.factory.model import Cli
+
+SALVAGE = "salvage"
+"""As the context of a validation: keep what is sound in each table, and leave the rest at its default."""
+
+
+def key(description: str, default: Any = None, *, alias: str | None = None) -> Any:
+    """A key whose default is spelt as the file would spell it. `...` means that it must be given."""
+    return Field(default, description=description, alias=alias, validate_default=True)
+
+
+class Table(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True, frozen=True, defer_build=True)
+
+    @classmethod
+    def by_key(cls) -> dict[str, Any]:
+        return {field.alias or name: field for name, field in cls.model_fields.items()}
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _salvage(cls, data: Any, validate: ModelWrapValidatorHandler[Self], info: ValidationInfo) -> Self:
+        if info.context != SALVAGE:
+            return validate(data)
+        written = data if isinstance(data, dict) else {}
+        try:
+            return validate(written)
+        except ValidationError as error:
+            spoilt = {fault["loc"][0] for fault in error.errors()}
+        stand_ins = {
+            name: "?" if field.annotation is str else ["?"]
+            for name, field in cls.by_key().items()
+            if field.is_required()
+        }
+        return validate(stand_ins | {name: value for name, value in written.items() if name not in spoilt})
+
+
+class _Forwarding(Table):
+    env_from: list[v.EnvName] = key("Names of variables to pass on from the engine's environment.", [])
+
+
+class _Environment(_Forwarding):
+    env: dict[v.EnvName, v.Text] = key("Variables with literal values; never credentials.", {})
+
+
+class _Model(Table):
+    model: v.Text | None = key("The model, passed to the CLI as written.")
+    effort: v.Text | None = key("The reasoning effort, passed to the CLI as written.")
+    context: v.Text | None = key("Copilot's context tier, passed as written.")
+
+
+class Tuning(_Model):
+    args: list[v.Text] | None = key("Arguments that follow the runner's; a pipeline's follow the agent's.")
+
+
+class _Confinement(Table):
+    sandbox: bool | None = key("Whether runs are confined by bubblewrap. Off unless set.")
+    writable: list[v.Word] = key("More folders that a sandboxed run may write.", [])
+    loopback_ports: list[v.Port] = key("Local ports that a sandboxed run may reach.", [])
+
+
+class Tower(Table):
+    name: v.Word | None = key("The factory's name; that of its folder unless set.")
+    work_dir: v.Word = key("Where runs work; made if missing.", ".")
+    prompt_dir: v.Word = key("The folder that holds prompt files.", "prompts")
+    notify: v.Command | None = key("Run, with one line as its last argument, when the operator is needed.")
+
+
+class Defaults(_Model, _Forwarding, _Confinement):
+    runner: v.Word | None = key("The runner of each agent that names none.")
+    max_hops: v.Limit = key("The depth of an itinerary, in runs.", 24)
+    fuel_usd: v.Fuel = key("The dollars that the runs of one itinerary share.", 20.0)
+    max_runs: v.Limit = key("The most runs in one itinerary; holds when a runner reports no cost.", 64)
+    max_tokens: v.Tokens = key("The tokens that the runs of one itinerary share.", "none")
+    timeout: v.Duration = key("The longest run, not counting time frozen, held or waiting.", "1h")
+    silent_after: v.Duration = key("A run with no output or tool call for this long is flagged.", "2m")
+    max_concurrent_runs: v.Limit = key("The most runs alive at once; further flights queue.", 4)
+    max_spawn_generations: v.Count = key("How many spawns may lie between a trigger and a run.", 1)
+    max_recovery_attempts: v.Count = key("How often an interrupted flight may fly again.", 2)
+
+
+class Reserve(Table):
+    fuel_usd: v.ReserveFuel = key("The dollars that the whole factory may spend; 0 is no cap.", 100.0)
+    window: v.Duration = key("The rolling time over which spending counts.", "24h")
+
+
+class Rate(Table):
+    input_usd: v.Price = key("Dollars for a million input tokens.", 0)
+    output_usd: v.Price = key("Dollars for a million output tokens.", 0)
+    cache_read_usd: v.Price | None = key("Dollars for a million read from the cache; else `input_usd`.")
+    cache_write_usd: v.Price | None = key("Dollars for a million written to the cache; else `input_usd`.")
+
+
+class Copilot(Table):
+    usd_per_credit: v.Price = key("What one of Copilot's credits costs.", 0.01)
+
+
+class McpFlag(Table):
+    flag: v.Word = key("The option that takes the path of the MCP configuration.", ...)
+    format: Literal["claude_json", "codex_toml"] = key("The dialect of that file.", "claude_json")
+    prefix: v.Text = key("Put before the path, such as `@`.", "")
+
+
+class Runner(_Environment):
+    cli: Literal[Cli, "none"] | None = key("The agent CLI to drive; `none` runs `command` as written.")
+    program: v.Word | None = key("Where the CLI is, when it is not on PATH.")
+    command: v.Command | None = key("A program and its arguments, in place of `cli`.")
+    args: list[v.Text] = key("Arguments that follow those of the preset or command.", [])
+    mcp: McpFlag | None = key("How `command` is told where its MCP configuration is.")
+
+
+class Server(_Environment):
+    command: v.Command | None = key("Starts a server that speaks over standard input and output.")
+    url: v.Url | None = key("The address of a server that speaks HTTP.")
+    headers: dict[v.Word, v.Text] = key("Sent to `url`. `${NAME}` is a variable from `env_from`.", {})
+
+
+class Agent(Tuning, _Environment, _Confinement):
+    description: v.Text = key("One line, shown to its peers.", "")
+    purpose: v.Text = key("At more length, what it is for.", "")
+    prompt: v.Text | None = key("Its instructions.")
+    prompt_file: v.Word | None = key("A file in `prompt_dir` that holds its instructions.")
+    entry: bool = key("Whether the operator may send straight to it.", False)
+    runner: v.Word | None = key("The runner that flies it.")
+    work_dir: v.Word | None = key("Where it works, in place of the factory's `work_dir`.")
+    fuel_usd: v.Fuel | None = key("The fuel of an itinerary that starts here.")
+    timeout: v.Duration | None = key("Its longest run.")
+    max_concurrent: v.Limit | None = key("The most of its runs alive at once.")
+    access: Literal["read-write", "read-only"] = key("Whether it may edit and claim.", "read-write")
+    paths: list[v.Glob] = key("Globs of what it may edit and claim.", ["**"])
+    recovery: Literal["automatic", "manual", "never"] = key("How a cut-off run flies again.", "automatic")
+    taint: v.LabelName = key("The lowest label that its runs start with.", "public")
+    clearance: v.LabelName = key("The highest label that may be sent to it unasked.", "private")
+    deploy: v.Matches = key("Templates whose services it may register, start, stop and retire.", [])
+    call: v.Matches = key("Templates whose services it may see and use.", [])
+    mcp: dict[str, Server] = key("The MCP servers that Tower proxies for it, by name.", {})
+
+
+class Flag(Table):
+    default: bool = key("Its value when the sender does not set it.", False)
+    description: v.Text = key("What turning it on does.", "")
+
+
+class Pipeline(Table):
+    entry: v.Word = key("The agent that gets the first flight.", ...)
+    description: v.Text = key("One line that says what it is for.", "")
+    trigger: v.When = key("What starts it.", "manual")
+    message: v.Text = key("The body of a flight that its trigger makes.", "")
+    workspace: Literal["shared", "per-itinerary"] = key("`per-itinerary` is a git worktree each.", "shared")
+    resumes: bool = key("Whether it fires only to pick up deferred work that is due.", False)
+    setup: v.Command | None = key("Run once in a new worktree, before its first run.")
+    ends_at: v.Matches = key("An itinerary that ends with no run of one of these agents has stalled.", [])
+    max_hops: v.Limit | None = key("The depth of its itineraries, in runs.")
+    fuel_usd: v.Fuel | None = key("The dollars for each of its itineraries.")
+    max_runs: v.Limit | None = key("The most runs in each of its itineraries.")
+    max_tokens: v.Tokens | None = key("The tokens for each of its itineraries.")
+    timeout: v.Duration | None = key("The longest run of an agent that sets no `timeout`.")
+    flags: dict[str, Flag] = key("Switches for the includes in prompts, by name.", {})
+    agents: dict[str, Tuning] = key("Settings of agents that hold in this pipeline alone.", {})
+
+
+class Route(Table):
+    senders: v.Names = key("The agent or agents that may send.", ..., alias="from")
+    to: v.Names = key("The agent or agents that they may send to.", ...)
+    mode: Literal["async", "spawn"] = key("`spawn` opens a new itinerary for each flight.", "async")
+    depart: Literal["after", "now"] = key("Whether a flight waits for its sender to end.", "after")
+    join: Literal["all", "any"] | None = key("Wakes the receiver once, when all or any have sent.")
+    timeout: v.Duration | None = key("How long the join waits before it is given up.")
+    pipelines: v.Names | None = key("The pipelines that may use it; every itinerary unless set.")
+
+
+class HalfLives(Table):
+    claimed: v.Duration = key("The half-life of a claim.", "10m")
+    stuck: v.Duration = key("The half-life of a `stuck` scent.", "30m")
+    done: v.Duration = key("The half-life of a `done` scent.", "1h")
+    avoid: v.Duration = key("The half-life of an `avoid` scent.", "1h")
+
+
+class Scent(Table):
+    on_conflict: Literal["refuse", "warn"] = key("What meets an edit of another's claim.", "refuse")
+    half_life: HalfLives = key("How fast each kind of scent fades.", {})
+
+
+class ToolPolicy(Table):
+    outbound: bool | None = key("Whether the tool can carry data out.")
+    result: v.LabelName | None = key("The label of what it returns.")
+    clearance: v.LabelName | None = key("The highest label that may use it unasked.")
+
+
+class Allow(Table):
+    tool: v.Word = key("A tool's name, or a glob.", ...)
+    to: v.Matches = key("Destinations, as globs; any unless set.", [])
+    agents: v.Matches = key("The agents that it covers; all unless set.", [])
+    programs: v.Matches = key("For the shell, the programs that it covers; any unless set.", [])
+    up_to: v.LabelName = key("The highest label that it lets through.", "internal")
+
+
+class Taint(Table):
+    enabled: bool = key("Whether the gate holds calls at all.", True)
+    workspace: v.LabelName = key("The label of ordinary files in the workspace.", "internal")
+    private: list[v.Glob] = key("Globs of private files, beside the built-in ones.", [])
+    public: list[v.Glob] = key("Globs of public files.", [])
+    timeout: v.Duration = key("A prompt unanswered for this long is denied.", "1h")
+    tools: dict[v.Word, ToolPolicy] = key("Terms for a tool's name or a glob; the most specific wins.", {})
+    allow: list[Allow] = key("Calls that pass without a prompt.", [])
+
+
+class Template(_Environment):
+    command: v.Command = key("Starts the service; `{port}` is a free loopback port.", ...)
+    subject: v.Word | None = key("What its services serve; the template's name unless set.")
+    ready: Literal["register", "port"] = key("Live on calling `ready`, or when its port opens.", "register")
+    ready_timeout: v.Duration = key("How long it may take to be ready.", "30s")
+    stop_timeout: v.Duration = key("The time between SIGTERM and SIGKILL.", "5s")
+    work_dir: v.Word | None = key("Where it runs, in place of the factory's `work_dir`.")
+
+
+class Document(Table):
+    """A Tower factory: its agents, the routes between them, and the rails on their work."""
+
+    model_config = ConfigDict(title="Tower factory")
+
+    tower: Tower = key("The factory as a whole.", {})
+    defaults: Defaults = key("What holds wherever an agent or pipeline says nothing.", {})
+    reserve: Reserve = key("The cap on the whole factory's spending.", {})
+    rates: dict[str, Rate] = key("Prices by model, in place of the built-in ones.", {})
+    copilot: Copilot = key("The price of Copilot's credits.", {})
+    runners: dict[str, Runner] = key("How runs are started, by name.", {})
+    agents: dict[str, Agent] = key("The agents, by name.", {})
+    pipelines: dict[str, Pipeline] = key("The ways in, by name.", {})
+    flags: dict[str, Flag] = key("Switches for the includes in prompts, for every itinerary.", {})
+    routes: list[Route] = key("Who may send to whom.", [])
+    scent: Scent = key("How agents keep out of each other's way.", {})
+    taint: Taint = key("The labels on data, and the gate.", {})
+    templates: dict[str, Template] = key("The services that may be started, by name.", {})

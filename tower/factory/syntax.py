@@ -1,0 +1,82 @@
+"""Reads TOML into plain values, and says in a person's terms why a text is not TOML."""
+
+import re
+import unicodedata
+from typing import Any
+
+import tomlkit
+from tomlkit.exceptions import InvalidControlChar, TOMLKitError, UnexpectedEofError
+
+from tower.factory.positions import locate
+from tower.factory.problems import Unreadable, dotted, position, quoted
+
+_CURLY = "“”‘’„«»"
+
+
+def parse(text: str) -> dict[str, Any]:
+    """Raises `Unreadable`. Past the first fault in its syntax, nothing in a text can be trusted."""
+    try:
+        return tomlkit.parse(text).unwrap()
+    except (TOMLKitError, ValueError) as error:
+        offset, message, mend = _explain(text, error)
+        raise Unreadable(message, mend, *position(text, offset)) from None
+
+
+def _explain(text: str, error: Exception) -> tuple[int, str, str]:
+    found = locate(text)
+    if found.repeats:
+        where, offset = found.repeats[0]
+        first, _ = position(text, found.of(where))
+        mend = "write [[routes]], with two brackets" if where == ("routes",) else "keep one of the two"
+        return offset, f"{quoted(dotted(where))} is already defined on line {first}", mend
+
+    stopped = min(found.stopped, len(text))
+    reason = re.sub(r"( at line \d+ col \d+)+$", "", str(error)).rstrip(".")
+    if "nested more than" in reason:
+        return stopped, "nesting is deeper than 100 levels", "flatten it"
+
+    start = text.rfind("\n", 0, stopped) + 1
+    line = text[start:].partition("\n")[0]
+    value = found.unfinished
+    if re.match(r"<{7}|={7}|>{7}", line):
+        return start, "this is the marker of a merge conflict", "resolve the conflict"
+    if line.lstrip().startswith("```"):
+        return start, "this is a Markdown fence, not TOML", "remove the line"
+    if curly := re.search(f"[{_CURLY}]", line):
+        return start + curly.start(), f"{curly[0]} is a curly quote", 'write straight quotes, as in "text"'
+    if (char := text[stopped : stopped + 1]) not in "\t\n" and not char.isprintable():
+        name = unicodedata.name(char, "a control character").lower()
+        return stopped, f"TOML does not allow U+{ord(char):04X} ({name}) here", "delete it, or type a space"
+    if value is not None and (fault := _fault_in_value(text, value, stopped, error)):
+        return fault
+    if line.lstrip().startswith(("//", ";")):
+        return start, "this is not a TOML comment", "start a comment with #"
+    if value is None and re.match(r"\s*[\w.-]+\s*:", line):
+        return start + line.index(":"), "a colon does not set a key in TOML", "write `key = value`"
+    mend = "write each line as `key = value`, `[table]` or `# comment`"
+    return stopped, f"this is not TOML ({reason[:1].lower()}{reason[1:120]})", mend
+
+
+def _fault_in_value(text: str, value: int, stopped: int, error: Exception) -> tuple[int, str, str] | None:
+    written = text[value:].partition("\n")[0]
+    opener = written[:1]
+    if opener in ("", "#"):
+        return value, "this key has no value", "give it one, or remove the line"
+    if opener in "\"'":
+        if isinstance(error, UnexpectedEofError | InvalidControlChar):
+            return value, "this text is never closed", 'end it with its quote; several lines go between """'
+        if opener == '"' and "\\" in text[value : stopped + 1]:
+            mend = "write \\\\ for a backslash, or put the text in 'single quotes'"
+            return stopped, "a backslash here starts no escape that TOML knows", mend
+        return None
+    if opener in "[{":
+        kind, closer = ("list", "]") if opener == "[" else ("table", "}")
+        opened, _ = position(text, value)
+        message = f"the {kind} that opens on line {opened} lacks a comma or its end"
+        return stopped, message, f"put a comma between its items, and close it with {closer}"
+    word = re.split(r"[,\]}#]", written)[0].strip()
+    if word.lower() in ("true", "false", "yes", "no", "on", "off"):
+        return value, f"{quoted(word)} is not a TOML value", "write true or false, in lower case"
+    if text[:value].rstrip()[-1:] != "=" and (opener == "," or "=" in word):
+        return value, "a list has a stray comma or lacks its end", "close it with ] after its last item"
+    return value, "this value is not a number, true, false or quoted text", 'put text in quotes, as in "30m"'

@@ -1,0 +1,193 @@
+"""The kinds of value that keys of the factory file take.
+
+A kind with several spellings is one validator and not a union, so that a mistake gets one message.
+"""
+
+import math
+import re
+from datetime import datetime
+from typing import Annotated, Any, Literal
+from urllib.parse import urlsplit
+
+from cronsim import CronSim, CronSimError
+from pathspec import GitIgnoreSpec
+from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, WithJsonSchema
+
+from tower import durations
+from tower.factory.model import MINUTE, Trigger
+from tower.factory.problems import quoted, suggest
+
+ENV_NAME = r"[A-Za-z_][A-Za-z0-9_]*"
+_LARGEST = 2**63 - 1
+
+
+class Mistake(ValueError):
+    """What is wrong with a value, worded to follow its key's name, and how to mend it."""
+
+    def __init__(self, complaint: str, mend: str) -> None:
+        super().__init__(complaint)
+        self.complaint, self.mend = complaint, mend
+
+
+def _text(value: str) -> str:
+    if "\0" in value:
+        raise Mistake("holds a zero character", "remove the \\u0000")
+    return value
+
+
+def _word(value: str) -> str:
+    if not value.strip():
+        raise Mistake("is empty", "give it a value, or remove it")
+    return value
+
+
+def _command(value: object) -> object:
+    if isinstance(value, str):
+        raise Mistake("is text, and no shell will split it", 'write a list, as in ["make", "test"]')
+    if isinstance(value, list) and value[:1] in ([], [""]):
+        raise Mistake("names no program", 'write the program first, as in ["make", "test"]')
+    return value
+
+
+def _names(value: object) -> object:
+    if value == []:
+        raise Mistake("is an empty list", "give at least one name")
+    return _one_or_more(value)
+
+
+def _one_or_more(value: object) -> object:
+    return [value] if isinstance(value, str) else value
+
+
+def _env_name(value: str) -> str:
+    if not re.fullmatch(ENV_NAME, value):
+        raise Mistake("holds something that is not a variable's name", 'give the name alone, as in "API_KEY"')
+    return value
+
+
+def _glob(value: str) -> str:
+    try:
+        patterns = GitIgnoreSpec.from_lines([value]).patterns
+    except (ValueError, re.error):
+        patterns = []
+    if not any(pattern.include is not None for pattern in patterns):
+        raise Mistake(f"has {quoted(value)}, which is not a glob", 'write it as in .gitignore: "src/**/*.py"')
+    return value
+
+
+def _url(value: str) -> str:
+    try:
+        parts = urlsplit(value)
+        sound = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        sound = False
+    if not sound:
+        raise Mistake("is not an http or https address", 'write it in full, as in "https://example.com/mcp"')
+    return value
+
+
+def _amount(value: object, mend: str = "write a number, as in 2.50") -> float:
+    if isinstance(value, bool) or not isinstance(value, int | float):
+        raise Mistake("must be a number", mend)
+    if not 0 <= value <= _LARGEST:
+        raise Mistake("must be a finite amount, and not negative", mend)
+    return float(value)
+
+
+def _cap(value: object) -> float:
+    """No cap is infinity, which leaves `None` to mean that the key is not set."""
+    return math.inf if value == "none" else _amount(value, 'write a number, or "none" for no cap')
+
+
+def _cap_above_zero(value: object) -> float:
+    if not (cap := _cap(value)):
+        raise Mistake("is 0, so nothing could start", 'raise it, or write "none" for no cap')
+    return cap
+
+
+def _token_cap(value: object) -> float:
+    if (cap := _cap_above_zero(value)) < math.inf and not cap.is_integer():
+        raise Mistake("must be a whole number", "round it")
+    return cap
+
+
+def _limit(value: int) -> int:
+    if value < 1:
+        raise Mistake(f"is {value}, so nothing could start", "make it 1 or more")
+    return value
+
+
+def _duration(value: object) -> float:
+    try:
+        seconds = durations.parse(value)
+    except ValueError:
+        mend = 'write seconds, or one number and unit: "30s", "30m", "1.5h" or "7d"'
+        raise Mistake(f"is {quoted(value)}, which is not a duration", mend) from None
+    if not seconds:
+        raise Mistake("is no time at all", 'make it longer than 0, as in "30s"')
+    return seconds
+
+
+def _trigger(value: object) -> Trigger:
+    too_fast = Mistake("fires more often than once a minute", 'use "1m" or longer, or five cron fields')
+    match value:
+        case "manual":
+            return Trigger("manual")
+        case "start":
+            return Trigger("start")
+        case {"every": every, **rest} if not rest:
+            if (seconds := _duration(every)) < MINUTE:
+                raise too_fast
+            return Trigger("every", every=seconds)
+        case {"cron": str(cron), **rest} if not rest:
+            try:
+                schedule = CronSim(cron, datetime(2000, 1, 1))
+            except (CronSimError, ValueError) as error:
+                mend = 'write minute, hour, day, month and weekday, as in "0 9 * * 1-5"'
+                raise Mistake(f"has a cron line that is wrong ({str(error).lower()})", mend) from None
+            if len(schedule.seconds) > 1:
+                raise too_fast
+            return Trigger("cron", cron=cron)
+    forms = 'write "manual", "start", { every = "1h" } or { cron = "0 9 * * 1-5" }'
+    raise Mistake(
+        "is not a trigger", suggest(value, ("manual", "start"), forms) if isinstance(value, str) else forms
+    )
+
+
+def _any_of(*forms: dict[str, Any]) -> WithJsonSchema:
+    return WithJsonSchema({"anyOf": list(forms)})
+
+
+def _only_key(key: str, form: dict[str, Any]) -> dict[str, Any]:
+    return {"type": "object", "properties": {key: form}, "required": [key], "additionalProperties": False}
+
+
+_STRING = {"type": "string"}
+_NONE = {"const": "none"}
+_POSITIVE = {"type": "number", "exclusiveMinimum": 0}
+_NOT_NEGATIVE = {"type": "number", "minimum": 0}
+_DURATION = {"anyOf": [_POSITIVE, {"type": "string", "pattern": r"^[0-9]+(\.[0-9]+)?[smhd]?$"}]}
+_STRINGS = _any_of(_STRING, {"type": "array", "items": _STRING})
+
+Text = Annotated[str, AfterValidator(_text)]
+Word = Annotated[Text, AfterValidator(_word)]
+Command = Annotated[list[Text], BeforeValidator(_command)]
+Names = Annotated[list[Text], BeforeValidator(_names), _STRINGS]
+Matches = Annotated[list[Word], BeforeValidator(_one_or_more), _STRINGS]
+EnvName = Annotated[str, AfterValidator(_env_name)]
+Glob = Annotated[Text, AfterValidator(_glob)]
+Url = Annotated[Text, AfterValidator(_url)]
+Port = Annotated[int, Field(ge=1, le=65535)]
+Count = Annotated[int, Field(ge=0, le=_LARGEST)]
+Limit = Annotated[int, Field(le=_LARGEST, json_schema_extra={"minimum": 1}), AfterValidator(_limit)]
+Price = Annotated[float, PlainValidator(lambda value: _amount(value)), WithJsonSchema(_NOT_NEGATIVE)]
+Fuel = Annotated[float, PlainValidator(_cap_above_zero), _any_of(_POSITIVE, _NONE)]
+ReserveFuel = Annotated[float, PlainValidator(_cap), _any_of(_NOT_NEGATIVE, _NONE)]
+Tokens = Annotated[float, PlainValidator(_token_cap), _any_of({"type": "integer", "minimum": 1}, _NONE)]
+Duration = Annotated[float, PlainValidator(_duration), WithJsonSchema(_DURATION)]
+LabelName = Literal["public", "internal", "private"]
+When = Annotated[
+    Trigger,
+    PlainValidator(_trigger),
+    _any_of({"enum": ["manual", "start"]}, _only_key("every", _DURATION), _only_key("cron", _STRING)),
+]
