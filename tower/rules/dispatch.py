@@ -1,0 +1,174 @@
+"""Whether a flight may fly."""
+
+from collections.abc import Container, Iterable, Mapping
+from dataclasses import dataclass, replace
+from math import isinf
+
+from tower.factory.graph import Edge
+from tower.factory.model import Agent, Factory, Pipeline, Rails, Runner
+from tower.rules.fuel import shortage
+from tower.rules.records import PENDING, Flight, Itinerary
+from tower.rules.refusal import GROUND_STOP, Refusal, listing, nearest, quoted
+
+MAX_BODY = 4 * 1024 * 1024
+MAX_QUEUED = 10_000
+
+PASSING = frozenset({"ground_stop", "fuel_exhausted", "reserve_exhausted"})
+"""A queued flight that meets one of these stays in the queue."""
+RAILS = frozenset(
+    {"hops_exhausted", "fuel_exhausted", "run_cap_reached", "reserve_exhausted", "generation_exhausted"}
+)
+"""An itinerary that meets one of these has been cut short, and so has failed."""
+
+
+@dataclass(frozen=True)
+class Conditions:
+    """What is true of the factory as the flight is considered."""
+
+    stopped: bool = False
+    others_pending: int = 0
+    """Runs that the itinerary's other flights will start."""
+    window_spent_usd: float = 0.0
+    environment: Container[str] = ()
+
+
+@dataclass(frozen=True)
+class Authorised:
+    agent: Agent
+    runner: Runner
+    edge: Edge | None
+    hops_remaining: int
+    """What the run that it starts will have, and that run's flights will carry."""
+
+
+def authorise(
+    factory: Factory, flight: Flight, itinerary: Itinerary, now: Conditions
+) -> Authorised | Refusal:
+    """Lasting faults come before passing ones, so that nobody retries what can never fly."""
+    if now.stopped:
+        return GROUND_STOP
+    peers = factory.routes.leaving(flight.sender, itinerary.pipeline) if flight.routed else None
+    agent = factory.agents.get(flight.to)
+    if agent is None:
+        known = factory.agents if peers is None else peers
+        hint = f"{quoted(flight.to)}{nearest(flight.to, known)}"
+        return Refusal(
+            "no_such_agent", f"there is no agent {hint}; {flight.sender} may reach: {listing(known)}"
+        )
+    if peers is not None and flight.to not in peers:
+        return Refusal(
+            "no_route", f"{flight.sender} has no route to {flight.to}; it may reach: {listing(peers)}"
+        )
+    edge = peers[flight.to] if peers else None
+    # A spawn flies on the fresh rails of the itinerary that it opens.
+    cut = _generation(factory, itinerary) if edge and edge.spawn else _rails(flight, itinerary, now)
+    if cut is not None:
+        return cut
+    if shortage(itinerary, factory.reserve, now.window_spent_usd) == "reserve":
+        return Refusal(
+            "reserve_exhausted",
+            f"the factory has spent its reserve of ${factory.reserve.fuel_usd:.2f}; "
+            "wait for the window to move on, or raise `fuel_usd` under [reserve]",
+        )
+    if agent.runner is None:
+        return Refusal("no_runner", f"{agent.name} has no runner; set `runner` on it or under [defaults]")
+    runner = factory.runners.get(agent.runner)
+    if runner is None:
+        return Refusal(
+            "no_such_runner", f"{agent.name} needs [runners.{agent.runner}], which is not declared"
+        )
+    if unset := [name for name in factory.env_names(agent) if name not in now.environment]:
+        return Refusal(
+            "missing_env",
+            f"{agent.name} needs {listing(unset)} in the engine's environment; set it and restart",
+        )
+    return Authorised(agent, runner, edge, flight.hops - 1)
+
+
+def _rails(flight: Flight, itinerary: Itinerary, now: Conditions) -> Refusal | None:
+    rails = itinerary.rails
+    if flight.hops <= 0:
+        return Refusal(
+            "hops_exhausted",
+            f"the itinerary is {rails.max_hops} runs deep, its `max_hops`; finish and report",
+        )
+    if spent := shortage(itinerary):
+        cap = f"fuel of ${rails.fuel_usd:.2f}" if spent == "fuel" else f"{rails.max_tokens:,} tokens"
+        return Refusal(
+            "fuel_exhausted", f"the itinerary has spent its {cap}; only the operator can refuel it"
+        )
+    if itinerary.runs + now.others_pending >= rails.max_runs:
+        return Refusal(
+            "run_cap_reached", f"the itinerary has its `max_runs` of {rails.max_runs} runs; finish and report"
+        )
+    return None
+
+
+def _generation(factory: Factory, itinerary: Itinerary) -> Refusal | None:
+    if itinerary.generation < factory.max_spawn_generations:
+        return None
+    return Refusal(
+        "generation_exhausted",
+        f"spawns may go {factory.max_spawn_generations} deep (`max_spawn_generations`); do the work in this run",
+    )
+
+
+def planned_runs(flights: Iterable[Flight], *, besides: Flight) -> int:
+    """How many runs the pending flights will start. All that are bound for one join start one."""
+    planned = {flight.join or flight.id for flight in flights if flight.state in PENDING}
+    return len(planned - {besides.join or besides.id})
+
+
+def within_limits(body: str, queued: int) -> Refusal | None:
+    if len(body.encode()) > MAX_BODY:
+        return Refusal("too_large", "a flight's body is at most 4 MB; write it to a file and send the path")
+    if queued >= MAX_QUEUED:
+        return Refusal(
+            "queue_full", f"{MAX_QUEUED:,} flights are waiting already; send it once some have flown"
+        )
+    return None
+
+
+@dataclass(frozen=True)
+class WayIn:
+    entry: str
+    pipeline: Pipeline | None
+    rails: Rails
+    flags: Mapping[str, bool]
+
+
+def way_in(factory: Factory, target: str, flags: Mapping[str, bool], *, stopped: bool) -> WayIn | Refusal:
+    """Where a flight from the operator or a trigger goes. It needs no edge, but it needs a way in."""
+    if stopped:
+        return GROUND_STOP
+    pipeline = factory.pipelines.get(target)
+    if pipeline is None and not (target in factory.agents and factory.agents[target].entry):
+        ways = [*factory.pipelines, *(name for name, agent in factory.agents.items() if agent.entry)]
+        if target in factory.agents:
+            return Refusal("not_an_entry", f"{target} lacks `entry = true`; the ways in are: {listing(ways)}")
+        hint = f"{quoted(target)}{nearest(target, ways)}"
+        return Refusal(
+            "no_such_agent", f"there is no pipeline or agent {hint}; the ways in are: {listing(ways)}"
+        )
+    declared = pipeline.flags if pipeline else factory.flags
+    if unknown := next((name for name in flags if name not in declared), None):
+        hint = f"{quoted(unknown)}{nearest(unknown, declared)}"
+        return Refusal("bad_request", f"{target} has no flag {hint}; its flags are: {listing(declared)}")
+    values = {name: flags.get(name, flag.default) for name, flag in declared.items()}
+    entry = pipeline.entry if pipeline else target
+    return WayIn(entry, pipeline, fresh_rails(factory, pipeline.name if pipeline else None, entry), values)
+
+
+def fresh_rails(factory: Factory, pipeline: str | None, entry: str) -> Rails:
+    """The limits of an itinerary that starts at `entry`, whose own fuel yields only to its own pipeline's."""
+    declared = factory.pipelines.get(pipeline or "")
+    rails = declared.rails if declared else factory.rails
+    agent = factory.agents.get(entry)
+    if agent is None or agent.fuel_usd is None or (declared and declared.entry == entry):
+        return rails
+    return replace(rails, fuel_usd=None if isinf(agent.fuel_usd) else agent.fuel_usd)
+
+
+def has_slot(factory: Factory, *, alive: int, held: int) -> bool:
+    """A held run lends out its slot, until twice the limit are alive."""
+    return alive - held < factory.max_concurrent_runs and alive < 2 * factory.max_concurrent_runs

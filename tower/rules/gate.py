@@ -1,0 +1,197 @@
+"""The gate's rule: a call is held when it would send data out above its tool's clearance."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from typing import Literal
+
+from tower.factory.model import AllowRule, Label, TaintPolicy
+from tower.rules.calls import BOOKKEEPING, BUILD, EDIT, LOCAL_SHELL, NET, READ, SEND, SHELL, WEB
+
+UNKNOWN = "?"
+"""A program or destination that cannot be told from the call, so that no rule may name it."""
+NOWHERE = "none"
+"""What an allow rule's `to` calls the absence of a destination."""
+
+
+@dataclass(frozen=True)
+class Terms:
+    outbound: bool
+    clearance: Label
+    result: Label
+    """What the tool's result raises a run to, apart from the labels of any files that it reads."""
+
+
+_INWARD = Terms(outbound=False, clearance=Label.PUBLIC, result=Label.PUBLIC)
+_OPEN = Terms(outbound=True, clearance=Label.PUBLIC, result=Label.PUBLIC)
+_UNKNOWN_TOOL = Terms(outbound=True, clearance=Label.PUBLIC, result=Label.INTERNAL)
+_BUILT_IN = {
+    READ: _INWARD,
+    EDIT: _INWARD,
+    BOOKKEEPING: _INWARD,
+    LOCAL_SHELL: _INWARD,
+    BUILD: Terms(outbound=True, clearance=Label.INTERNAL, result=Label.PUBLIC),
+    SHELL: _OPEN,
+    WEB: _OPEN,
+    NET: _OPEN,
+    SEND: _OPEN,
+}
+
+
+def tool_terms(policy: TaintPolicy, tool: str, *, receiver_clearance: Label | None = None) -> Terms:
+    """The built-in terms under each override that matches, the most specific last."""
+    terms = _BUILT_IN.get(tool, _UNKNOWN_TOOL)
+    terms = Terms(terms.outbound, receiver_clearance or terms.clearance, terms.result)
+    matching = (pattern for pattern in policy.tools if fnmatchcase(tool, pattern))
+    for pattern in sorted(matching, key=lambda p: (p == tool, sum(c not in "*?[]" for c in p))):
+        override = policy.tools[pattern]
+        terms = Terms(
+            terms.outbound if override.outbound is None else override.outbound,
+            override.clearance or terms.clearance,
+            override.result or terms.result,
+        )
+    return terms
+
+
+@dataclass(frozen=True)
+class Use:
+    """One way in which a call reaches out. A shell command has one for each program and destination."""
+
+    tool: str
+    destination: str | None = None
+    program: str | None = None
+    receiver_clearance: Label | None = None
+    text: str = ""
+    """The command or URL that it comes from."""
+    why: str = ""
+
+
+@dataclass(frozen=True)
+class Grant:
+    """One agent's clearance for one use, raised for the session."""
+
+    agent: str
+    tool: str
+    up_to: Label
+    program: str | None = None
+    destination: str | None = None
+    anywhere: bool = False
+    text: str | None = None
+    """Set when the use could not be understood, so that only the very same text is covered."""
+
+    @classmethod
+    def of(cls, agent: str, use: Use, label: Label, *, anywhere: bool = False) -> "Grant":
+        anywhere = anywhere and use.destination is not None
+        opaque = use.program == UNKNOWN or (use.destination == UNKNOWN and not anywhere)
+        destination = None if anywhere else use.destination
+        return cls(agent, use.tool, label, use.program, destination, anywhere, use.text if opaque else None)
+
+    def covers(self, agent: str, use: Use, label: Label) -> bool:
+        return (
+            (agent, use.tool, use.program) == (self.agent, self.tool, self.program)
+            and (self.anywhere or use.destination == self.destination)
+            and self.text in (None, use.text)
+            and label <= self.up_to
+        )
+
+    def describe(self) -> str:
+        if self.text is not None:
+            what = f"this exact {self.tool} call"
+        else:
+            where = " to any destination" if self.anywhere else ""
+            what = f"{self.program or self.tool}{f' to {self.destination}' if self.destination else where}"
+        return f"{self.agent} may use {what} with data up to {self.up_to}"
+
+    def as_rule(self) -> AllowRule | None:
+        """The rule that covers just what this does, if one can be written."""
+        if self.text is not None:
+            return None
+        unbounded = self.anywhere or (self.destination is None and self.program is None)
+        to = () if unbounded else (_literally(self.destination or NOWHERE),)
+        programs = (_literally(self.program),) if self.program else ()
+        return AllowRule(_literally(self.tool), to, (self.agent,), programs, self.up_to)
+
+
+@dataclass(frozen=True)
+class Passed:
+    outbound: tuple[tuple[Use, Label, Literal["clearance", "rule", "grant"]], ...] = ()
+    """Each outbound use, with its clearance and what let it through."""
+
+
+@dataclass(frozen=True)
+class Held:
+    uses: tuple[Use, ...]
+    """Those that nothing covers, the one with the lowest clearance first."""
+    clearance: Label
+
+    @property
+    def tool(self) -> str:
+        return self.uses[0].tool
+
+    @property
+    def destination(self) -> str | None:
+        return ", ".join(dict.fromkeys(use.destination for use in self.uses if use.destination)) or None
+
+
+def judge(
+    policy: TaintPolicy, agent: str, label: Label, uses: Sequence[Use], grants: Iterable[Grant] = ()
+) -> Passed | Held:
+    """A call passes only if every one of its uses does."""
+    if not policy.enabled:
+        return Passed()
+    passed: list[tuple[Use, Label, Literal["clearance", "rule", "grant"]]] = []
+    held: list[tuple[Label, Use]] = []
+    grants = tuple(grants)
+    for use in uses:
+        terms = tool_terms(policy, use.tool, receiver_clearance=use.receiver_clearance)
+        if not terms.outbound:
+            continue
+        if label <= terms.clearance:
+            passed.append((use, terms.clearance, "clearance"))
+        elif any(_rule_covers(rule, agent, use, label) for rule in policy.allow):
+            passed.append((use, terms.clearance, "rule"))
+        elif any(grant.covers(agent, use, label) for grant in grants):
+            passed.append((use, terms.clearance, "grant"))
+        else:
+            held.append((terms.clearance, use))
+    if not held:
+        return Passed(tuple(passed))
+    held.sort(key=lambda pair: pair[0])
+    return Held(tuple(use for _, use in held), held[0][0])
+
+
+_DENIED_BY = {
+    "operator": "the operator denied it",
+    "timeout": "nobody answered in time",
+    "no operator": "there is no operator to ask",
+}
+
+
+def blocked(held: Held, label: Label, by: str) -> str:
+    """What the agent is told of a denied call."""
+    where = f" to {held.destination}" if held.destination else ""
+    return (
+        f"[blocked] {held.tool}{where} did not run: this run's label is {label}, the tool's clearance is "
+        f"{held.clearance}, and {_DENIED_BY[by]}. Do not try another way out; carry on without it."
+    )
+
+
+def _rule_covers(rule: AllowRule, agent: str, use: Use, label: Label) -> bool:
+    return (
+        label <= rule.up_to
+        and fnmatchcase(use.tool, rule.tool)
+        and (not rule.agents or agent in rule.agents)
+        and _named(use.program or UNKNOWN, rule.programs)
+        and _named((use.destination or NOWHERE).lower(), [pattern.lower() for pattern in rule.to])
+    )
+
+
+def _named(value: str, patterns: Sequence[str]) -> bool:
+    if not patterns or "*" in patterns:
+        return True
+    return value != UNKNOWN and any(fnmatchcase(value, pattern) for pattern in patterns)
+
+
+def _literally(name: str) -> str:
+    """The glob that matches only this name, which an agent may have chosen."""
+    return "".join(f"[{c}]" if c in "*?[" else c for c in name)

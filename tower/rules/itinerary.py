@@ -1,0 +1,110 @@
+"""How runs and itineraries end, and which runs fly again."""
+
+from dataclasses import dataclass, replace
+
+from tower.factory.model import MINUTE, Factory
+from tower.rules.records import Itinerary, ItineraryState, Run, RunState
+from tower.rules.refusal import Refusal
+
+BACK_OFF = (MINUTE, 5 * MINUTE, 15 * MINUTE)
+"""How long a runner pauses after each outage in a row, when the service states no reset."""
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What is known of a run once its last process has gone."""
+
+    exit_code: int | None
+    start_error: str | None = None
+    finished_ok: bool | None = None
+    """What its final result said, if it gave one."""
+    detail: str = ""
+    reaped: bool = False
+    outage: str | None = None
+
+
+def ended(run: Run, seen: Evidence, at: float) -> Run:
+    """What Tower did to a run outranks what the run says, and that outranks its exit code."""
+    state, outcome = _verdict(run, seen)
+    outage = state is RunState.FAILED and run.ending is None and seen.outage is not None
+    return replace(run, state=state, outcome=outcome, outage=outage, exit_code=seen.exit_code, ended_at=at)
+
+
+def _verdict(run: Run, seen: Evidence) -> tuple[RunState, str | None]:
+    if run.ending is not None:
+        return run.ending, run.outcome
+    if seen.start_error is not None:
+        return RunState.FAILED, seen.start_error
+    if seen.finished_ok and (seen.reaped or seen.exit_code is None):
+        return (
+            RunState.SUCCEEDED,
+            "it gave its result but did not exit, so it was reaped" if seen.reaped else None,
+        )
+    if seen.exit_code == 0 and seen.finished_ok is not False:
+        return RunState.SUCCEEDED, None
+    if seen.outage is not None:
+        return RunState.FAILED, seen.outage
+    if seen.exit_code is None:
+        return RunState.INTERRUPTED, "its process was lost"
+    how = f"killed by signal {-seen.exit_code}" if seen.exit_code < 0 else f"exit code {seen.exit_code}"
+    return RunState.FAILED, f"{how}: {seen.detail}" if seen.detail else how
+
+
+def blameless(run: Run) -> bool:
+    """Whether something other than its own work ended it."""
+    return run.outage or run.state is RunState.INTERRUPTED
+
+
+def flies_again(factory: Factory, run: Run) -> bool:
+    agent = factory.agents.get(run.agent)
+    automatic = agent is not None and agent.recovery == "automatic"
+    return automatic and blameless(run) and run.attempt <= factory.max_recovery_attempts
+
+
+def may_retry(factory: Factory, run: Run) -> Refusal | None:
+    """The operator may repeat any run that has ended, unless its agent must never be recovered."""
+    if run.state is RunState.RUNNING:
+        return Refusal("not_now", f"{run.id} is still in the air; cancel it first")
+    agent = factory.agents.get(run.agent)
+    if agent is not None and agent.recovery == "never" and blameless(run):
+        return Refusal("not_permitted", f'{run.agent} has `recovery = "never"`; send a new flight instead')
+    return None
+
+
+def with_fault(itinerary: Itinerary, key: str, fault: str) -> Itinerary:
+    return replace(itinerary, faults={**itinerary.faults, key: fault})
+
+
+def reopened(itinerary: Itinerary, repeated: Run) -> Itinerary:
+    """A retry takes back that run's fault and all that followed from it, but not the faults of other runs."""
+    kept = {
+        key: why for key, why in itinerary.faults.items() if key.startswith("run-") and key != repeated.id
+    }
+    return replace(itinerary, state=ItineraryState.FLYING, ended_at=None, faults=kept, aborted=False)
+
+
+def leads_to_an_end(factory: Factory, pipeline: str | None, agent: str) -> bool:
+    declared = factory.pipelines.get(pipeline or "")
+    return declared is not None and not factory.routes.reachable([agent], pipeline).isdisjoint(
+        declared.ends_at
+    )
+
+
+def concluded(factory: Factory, itinerary: Itinerary, at: float) -> Itinerary:
+    """The last state of an itinerary that has nothing left in the air."""
+    if itinerary.aborted:
+        return replace(itinerary, state=ItineraryState.ABORTED, ended_at=at)
+    if not itinerary.faults and (ends := _unreached_ends(factory, itinerary)):
+        itinerary = with_fault(
+            itinerary, "stalled", f"stalled: it ended without reaching {' or '.join(ends)}"
+        )
+    state = ItineraryState.FAILED if itinerary.faults else ItineraryState.SUCCEEDED
+    return replace(itinerary, state=state, ended_at=at)
+
+
+def _unreached_ends(factory: Factory, itinerary: Itinerary) -> tuple[str, ...]:
+    pipeline = factory.pipelines.get(itinerary.pipeline or "")
+    if pipeline is None or itinerary.handed_on or not set(pipeline.ends_at).isdisjoint(itinerary.visited):
+        return ()
+    side_job = itinerary.parent is not None and not leads_to_an_end(factory, pipeline.name, itinerary.entry)
+    return () if side_job else pipeline.ends_at

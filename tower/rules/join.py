@@ -1,0 +1,72 @@
+"""Joins: flights are parked until their wave is whole, and the receiver is woken once."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from enum import Enum
+
+from tower.factory.graph import Join, RouteGraph
+from tower.rules.records import Flight, Itinerary
+
+
+class Arrival(Enum):
+    PARK = "is parked"
+    THROUGH = "answers the receiver itself, and goes straight through"
+    STALE = "a newer wave has reached the join"
+    LATE = "the join has already fired for its wave"
+
+
+def fan_out_points(routes: RouteGraph, join: Join, itinerary: Itinerary) -> set[str]:
+    """The agents whose runs begin a wave for this join.
+
+    They are each agent that every way from the entry to the join's senders passes through,
+    and each other one that has a route to all of the senders.
+    """
+    pipeline, senders = itinerary.pipeline, set(join.senders)
+    everyone = routes.reachable([itinerary.entry], pipeline, spawns=False)
+
+    def leads_only_through(agent: str) -> bool:
+        return senders.isdisjoint(
+            routes.reachable([itinerary.entry], pipeline, spawns=False, avoiding={agent})
+        )
+
+    return {
+        agent
+        for agent in everyone
+        if leads_only_through(agent)
+        or (agent not in senders and senders <= set(routes.leaving(agent, pipeline)))
+    }
+
+
+def wave_of(ancestry: Mapping[str, int], fan_outs: Iterable[str]) -> int:
+    """The number of the latest fan-out that a flight descends from; a greater one is newer."""
+    return max((ancestry.get(agent, 0) for agent in fan_outs), default=0)
+
+
+def arrival(itinerary: Itinerary, join: Join, flight: Flight) -> Arrival:
+    if flight.wave < itinerary.waves.get(join.name, 0):
+        return Arrival.STALE
+    if itinerary.fired.get(join.name) == flight.wave:
+        return Arrival.THROUGH if flight.ancestry.get(join.to, 0) > flight.wave else Arrival.LATE
+    return Arrival.PARK
+
+
+def missing(join: Join, parked: Sequence[Flight]) -> list[str]:
+    """The senders that the join still waits for; none once it may fire."""
+    arrived = {flight.sender for flight in parked}
+    if join.mode == "any" and arrived:
+        return []
+    return [sender for sender in join.senders if sender not in arrived]
+
+
+def can_fill(
+    routes: RouteGraph, pipeline: str | None, absent: Collection[str], active: Iterable[str]
+) -> bool:
+    """Whether the agents that fly, or are about to, can still wake every absent sender."""
+    return routes.reachable(active, pipeline, spawns=False).issuperset(absent)
+
+
+def merged_ancestry(flights: Iterable[Flight]) -> dict[str, int]:
+    merged: dict[str, int] = {}
+    for flight in flights:
+        for agent, number in flight.ancestry.items():
+            merged[agent] = max(number, merged.get(agent, 0))
+    return merged

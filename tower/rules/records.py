@@ -1,0 +1,226 @@
+"""What Tower keeps. A record is immutable: a change is a new record, put in a transaction."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any
+
+from tower.factory.model import Rails
+from tower.rules.taint import Taint
+
+OPERATOR = "operator"
+TRIGGER = "trigger"
+
+
+class ItineraryState(StrEnum):
+    FLYING = "flying"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    ABORTED = "aborted"
+
+
+class FlightState(StrEnum):
+    WAITING = "waiting"
+    """Its sender has yet to end."""
+    PARKED = "parked"
+    QUEUED = "queued"
+    DEFERRED = "deferred"
+    FLOWN = "flown"
+    DROPPED = "dropped"
+    GIVEN_UP = "given_up"
+    """Its join was given up; a retry in its itinerary parks it again."""
+
+
+PENDING = (FlightState.WAITING, FlightState.PARKED, FlightState.QUEUED)
+
+
+class RunState(StrEnum):
+    """Whether a running run is also held or frozen is known only to a live engine."""
+
+    RUNNING = "running"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    TIMED_OUT = "timed_out"
+    OUT_OF_FUEL = "out_of_fuel"
+    ABORTED = "aborted"
+    INTERRUPTED = "interrupted"
+
+
+class ServiceState(StrEnum):
+    ASLEEP = "asleep"
+    LIVE = "live"
+    HELD = "held"
+    RETIRED = "retired"
+
+
+@dataclass(frozen=True)
+class Itinerary:
+    id: str
+    entry: str
+    rails: Rails
+    started_at: float
+    pipeline: str | None = None
+    title: str = ""
+    flags: Mapping[str, bool] = field(default_factory=dict)
+    attended: bool = True
+    parent: str | None = None
+    """The itinerary that spawned it."""
+    source: str | None = None
+    """The itinerary whose branch it starts from: its parent, or the one that deferred it."""
+    generation: int = 0
+    state: ItineraryState = ItineraryState.FLYING
+    ended_at: float | None = None
+    runs: int = 0
+    metered: int = 0
+    unmetered: int = 0
+    estimates: int = 0
+    """How many of its runs have a cost, have ended without one, and have only an estimate."""
+    spent_usd: float = 0.0
+    tokens: int = 0
+    past_reserve_usd: float = 0.0
+    """How far the operator has let its spending go on while the reserve is spent."""
+    visited: tuple[str, ...] = ()
+    handed_on: bool = False
+    """Its work goes on in a spawned or deferred itinerary, so that it has not stalled."""
+    waves: Mapping[str, int] = field(default_factory=dict)
+    """The newest wave that has reached each join."""
+    fired: Mapping[str, int] = field(default_factory=dict)
+    faults: Mapping[str, str] = field(default_factory=dict)
+    """Why it cannot succeed, by the run, rail or join at fault."""
+    aborted: bool = False
+    worktree: str | None = None
+    set_up: bool = False
+    branch: str | None = None
+    base: str | None = None
+    """The commit that its branch started from."""
+
+
+@dataclass(frozen=True)
+class Flight:
+    id: str
+    itinerary: str
+    sender: str
+    to: str
+    hops: int
+    sent_at: float
+    state: FlightState = FlightState.QUEUED
+    sender_run: str | None = None
+    """`None` for the operator's and a trigger's, whatever the agents are called."""
+    routed: bool = False
+    """It needs an edge. A flight that opens an itinerary, repeats a run or leaves a join does not."""
+    taint: Taint = field(default_factory=Taint)
+    ancestry: Mapping[str, int] = field(default_factory=dict)
+    """For each agent that it descends from, the number of that agent's latest run in the itinerary."""
+    join: str | None = None
+    wave: int = 0
+    parts: tuple[str, ...] = ()
+    """The flights whose bodies it delivers, when it has none of its own."""
+    attempt: int = 1
+    repeats: str | None = None
+    """The run that it is a further attempt at."""
+    due_at: float | None = None
+
+    @property
+    def bodies(self) -> tuple[str, ...]:
+        return self.parts or (self.id,)
+
+
+@dataclass(frozen=True)
+class Run:
+    id: str
+    agent: str
+    itinerary: str
+    flight: str
+    hops_remaining: int
+    started_at: float
+    work_dir: str
+    project: str
+    runner: str
+    pipeline: str | None = None
+    cli: str | None = None
+    model: str | None = None
+    sandboxed: bool = False
+    senders: tuple[str, ...] = ()
+    attempt: int = 1
+    ancestry: Mapping[str, int] = field(default_factory=dict)
+    taint: Taint = field(default_factory=Taint)
+    state: RunState = RunState.RUNNING
+    ending: RunState | None = None
+    """The state that Tower is ending it in, kept so that a crash meanwhile changes nothing."""
+    outcome: str | None = None
+    ended_at: float | None = None
+    pid: int | None = None
+    exit_code: int | None = None
+    outage: bool = False
+    cost_usd: float | None = None
+    estimated: bool = False
+    tokens: int | None = None
+    report: str | None = None
+    denied: tuple[str, ...] = ()
+    hook_heard: bool = False
+    shell_since: float | None = None
+    """When it first used the shell, after which it may have changed any file."""
+    airtime: float = 0.0
+    """Seconds used of its timeout, as last noted."""
+
+
+@dataclass(frozen=True)
+class RefusedFlight:
+    id: str
+    ended_at: float
+    code: str
+    sender: str
+    to: str
+    message: str
+    itinerary: str | None = None
+
+
+@dataclass(frozen=True)
+class LabelledFile:
+    id: str
+    """Its real path."""
+    taint: Taint
+    agent: str
+    run: str
+    itinerary: str
+    at: float
+    digest: str | None = None
+    """Of its contents as Tower last left them; `None` while a run may still be writing."""
+
+
+@dataclass(frozen=True)
+class Notes:
+    id: str
+    """The agent's name."""
+    text: str
+    taint: Taint
+
+
+@dataclass(frozen=True)
+class Operation:
+    id: str
+    request: str
+    """A digest of the tool and its arguments."""
+    answer: Mapping[str, Any]
+    at: float
+
+
+@dataclass(frozen=True)
+class Service:
+    id: str
+    template: str
+    name: str
+    subject: str
+    registrar: str | None
+    """The agent that registered it; `None` for the operator."""
+    state: ServiceState = ServiceState.ASLEEP
+    running: bool = False
+    starts: int = 0
+    port: int | None = None
+    history: tuple[Mapping[str, Any], ...] = ()
+    ended_at: float | None = None
+
+    @property
+    def launch(self) -> str:
+        """Names its latest process, that process's folder and its token."""
+        return f"{self.id}.{self.starts}"

@@ -1,0 +1,46 @@
+"""What a call reaches out to, as the gate's rule needs it."""
+
+import re
+from collections.abc import Iterator
+from urllib.parse import urlsplit
+
+from tower.rules.calls import BUILD, LOCAL_SHELL, SHELL, Call
+from tower.rules.gate import UNKNOWN, Use
+from tower.rules.shell import Analysis, Reach
+
+_HOST = re.compile(r"[a-z0-9_.:-]+")
+
+
+def host_of(url: str) -> str:
+    """The host of a URL or bare address. One that two parsers might read differently is unknown."""
+    try:
+        parts = urlsplit(url if "://" in url else f"//{url}")
+    except ValueError:
+        return UNKNOWN
+    host = (parts.hostname or "").rstrip(".")
+    plain = url.isprintable() and " " not in url and "\\" not in parts.netloc
+    return host if plain and _HOST.fullmatch(host) else UNKNOWN
+
+
+def tool_use(call: Call) -> Use:
+    if not call.destination:
+        return Use(call.tool)
+    return Use(call.tool, host_of(call.destination), text=call.destination)
+
+
+def shell_uses(command: str, analysis: Analysis, foreign_scripts: tuple[str, ...] = ()) -> tuple[Use, ...]:
+    """`foreign_scripts` are those that the command runs from outside the workspace."""
+
+    def each() -> Iterator[Use]:
+        for part in analysis.parts:
+            if part.reach is Reach.LOCAL:
+                yield Use(LOCAL_SHELL)
+            elif part.reach is Reach.BUILD:
+                yield Use(BUILD, why="it runs the project's code")
+            else:
+                for destination in part.destinations or (None,):
+                    yield Use(SHELL, destination, part.program, text=command, why=part.why)
+        for script in foreign_scripts:
+            yield Use(SHELL, program=script, text=command, why="it runs code from outside the workspace")
+
+    return tuple(dict.fromkeys(each()))
