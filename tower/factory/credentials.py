@@ -1,14 +1,31 @@
-"""Tells, from a variable's name alone, whether its value is likely to be a secret."""
+"""Tells, from a name alone, whether the value that goes with it is likely to be a secret."""
 
 import re
 
 _SECRET = re.compile(
-    r"(^|_)(PAT|KEY|AUTH|AUTHORIZATION|PASS|PWD(?<!^PWD))$|(TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|APIKEY|CREDENTIALS?)(_|$)"
+    r"(^|_)(PAT|KEY|AUTH|AUTHORIZATION|PASS)$|_PWD$"
+    r"|(TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|APIKEY|CREDENTIALS?)(_|$)"
 )
 # These say where a secret is kept, or something about it.
-_ABOUT = re.compile(r"_(FILE|PATH|DIR|URL|URI|ENDPOINT|NAME|ID|LIMIT|BUDGET|COUNT|TTL|TYPE|HELPER)$")
+_ABOUT = re.compile(
+    r"_(FILE|PATH|DIR|URL|URI|ENDPOINT|NAME|ID|LIMIT|BUDGET|COUNT|TTL|TYPE|HELPER)$|_APPLICATION_CREDENTIALS$"
+)
+# `NAME = "value"`, `--name=value`, `Name: value`, `?name=value`, and `"--name", "value"` in a list.
+_NAMED_VALUE = re.compile(
+    r"""(?<![\w-])(?:--([\w-]+)["'],\s*["']|([\w-]+)["']?\s*[=:]\s*["']?)(?=([^"'&\n]+))"""
+)
+_PASSWORD_IN_URL = re.compile(r"(?<=://)[^/@\s\"']+(?=@)")
 
 
 def looks_like_credential(name: str) -> bool:
     words = name.upper().replace("-", "_")
     return bool(_SECRET.search(words)) and not _ABOUT.search(words)
+
+
+def without_secrets(text: str) -> str:
+    """The text with each value that is named like a credential starred out. Every column stays in place."""
+    shown = list(_PASSWORD_IN_URL.sub(lambda match: "*" * len(match[0]), text))
+    for match in _NAMED_VALUE.finditer(text):
+        if looks_like_credential(match[1] or match[2]) and "${" not in match[3]:
+            shown[match.start(3) : match.end(3)] = "*" * len(match[3])
+    return "".join(shown)

@@ -1,0 +1,139 @@
+"""What Tower writes into a factory file. Text is only ever inserted, so every other byte stays as it was."""
+
+import os
+import re
+import stat
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import tomlkit
+
+from tower.factory import syntax
+from tower.factory.model import AllowRule
+from tower.factory.positions import Positions, locate
+from tower.factory.problems import Unreadable, quoted
+from tower.factory.sources import LARGEST, decode, encoding_of, read_bytes
+
+Entry = dict[str, Any]
+Insertions = list[tuple[int, str]]
+
+
+class EditError(Exception):
+    """The file is untouched. The message says why, and what to do."""
+
+
+def add_allow_rule(path: Path, rule: AllowRule) -> None:
+    """Does nothing when the file has that rule already."""
+    lists = {"to": rule.to, "agents": rule.agents, "programs": rule.programs}
+    entry = {"tool": rule.tool, **{key: [*items] for key, items in lists.items() if items}}
+    _add(path, ("taint", "allow"), entry | {"up_to": str(rule.up_to)}, rule.agents)
+
+
+def add_route(path: Path, sender: str, to: str) -> None:
+    """Does nothing when the file has that route already."""
+    _add(path, ("routes",), {"from": sender, "to": to}, (sender, to))
+
+
+def _add(path: Path, key: tuple[str, ...], entry: Entry, agents: tuple[str, ...]) -> None:
+    real = Path(os.path.realpath(path))
+    block = f"[[{'.'.join(key)}]]\n{tomlkit.dumps(entry)}"
+    try:
+        before = read_bytes(real)
+        data = syntax.parse(decode(before))
+    except Unreadable as fault:
+        raise EditError(f"{fault.problem(path.name)}. Then try again.") from None
+    declared = data.get("agents")
+    for agent in agents:
+        if not isinstance(declared, dict) or agent not in declared:
+            raise EditError(f"{path.name} declares no agent {quoted(agent)}. Declare it, then try again.")
+    try:
+        entries = _list_at(data, key)
+        if entry in entries:
+            return
+        entries.append(entry)
+        after = _spliced(before, key, entry, block)
+        if len(after) > LARGEST:
+            raise EditError("it would grow past 1 MB")
+        # NaN is not equal to itself, and a file may hold one.
+        if repr(_sorted(syntax.parse(decode(after)))) != repr(_sorted(data)):
+            raise EditError("the way that it is laid out leaves no safe place")
+        _replace(real, before, after)
+    except (EditError, OSError, Unreadable, UnicodeError) as error:
+        cause = error.strerror if isinstance(error, OSError) else error
+        raise EditError(f"{path.name} was not changed: {cause}. Add this to it yourself:\n{block}") from None
+
+
+def _list_at(data: dict[str, Any], key: tuple[str, ...]) -> list[Entry]:
+    found: Any = data
+    for name, empty in zip(key, [{}] * (len(key) - 1) + [[]], strict=True):
+        found = found.setdefault(name, empty)
+        if type(found) is not type(empty):
+            raise EditError(f"its {quoted(name)} is not what `tower check` expects")
+    entries: list[Entry] = found
+    return entries
+
+
+def _sorted(value: object) -> object:
+    if isinstance(value, dict):
+        return [(key, _sorted(value[key])) for key in sorted(value)]
+    return [*map(_sorted, value)] if isinstance(value, list) else value
+
+
+def _spliced(data: bytes, key: tuple[str, ...], entry: Entry, block: str) -> bytes:
+    mark, codec = encoding_of(data)
+    text = data[len(mark) :].decode(codec)
+    newline = match[0] if (match := re.search(r"\r\n|\r|\n", text)) else "\n"
+    # The parser takes no lone carriage return, and this stands in for it at the same offsets.
+    parsed = re.sub(r"\r(?!\n)", "\n", text)
+    found = locate(parsed)
+    inline = tomlkit.inline_table()
+    inline.update(entry)
+    if key in found.values:
+        insertions = _inside(parsed, found, key, inline.as_string())
+    elif key[:-1] in found.values:
+        insertions = _inside(parsed, found, key[:-1], f"{key[-1]} = [{inline.as_string()}]")
+    else:
+        insertions = [(len(text), ("\n" if parsed.endswith("\n") else "\n\n") + block)]
+    for offset, addition in reversed(insertions):
+        text = text[:offset] + addition.replace("\n", newline) + text[offset:]
+    return mark + text.encode(codec)
+
+
+def _inside(text: str, found: Positions, key: tuple[str, ...], item: str) -> Insertions:
+    """Puts an item last in a list or table that is written inline."""
+    start, end = found.values[key]
+    spans = [span for span in found.values.values() if start < span[0] < end]
+    if not spans:
+        return [(start + 1, item)]
+    last_start, last_end = max(spans, key=lambda span: span[1])
+    tail = text[last_end : end - 1]
+    if "\n" not in tail:
+        return [(last_end, f", {item}")]
+    # One item a line: the new one gets its own, and a comment stays beside the item that it is about.
+    line = text[text.rfind("\n", 0, last_start) + 1 : last_start]
+    indent = line[: len(line) - len(line.lstrip())]
+    comma: Insertions = [] if "," in re.sub(r"#.*", "", tail) else [(last_end, ",")]
+    return [*comma, (last_end + tail.rindex("\n") + 1, f"{indent}{item},\n")]
+
+
+def _replace(path: Path, before: bytes, after: bytes) -> None:
+    status = path.stat()
+    # Renaming over a file needs no leave to write it, so that is asked for here.
+    if not (status.st_mode & 0o222 and os.access(path, os.W_OK)):
+        raise EditError("it is read-only")
+    descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
+    try:
+        with os.fdopen(descriptor, "wb") as file:
+            file.write(after)
+            file.flush()
+            with suppress(PermissionError):
+                os.fchown(descriptor, status.st_uid, status.st_gid)
+            os.fchmod(descriptor, stat.S_IMODE(status.st_mode))
+            os.fsync(descriptor)
+        if read_bytes(path) != before:
+            raise EditError("something else saved it at the same moment")
+        os.replace(draft, path)
+    finally:
+        Path(draft).unlink(missing_ok=True)
