@@ -1,10 +1,10 @@
 """Finding the host in a word that names a destination."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from tower.rules.shell.analysis import UNNAMED
-from tower.rules.shell.words import splits
+from tower.rules.shell.words import computed, splits
 
 _SCHEME = re.compile(r"[a-z][a-z0-9+.-]{0,30}://", re.IGNORECASE)
 # Programs disagree about a backslash, a second `@` and escapes, so none of those is accepted.
@@ -38,3 +38,8 @@ def remote_host(word: str) -> str | None:
 def hosts_in(texts: Iterable[str]) -> list[str]:
     """The hosts of the URLs anywhere in these texts."""
     return [host(url) for text in texts for url in _URL.findall(text) if not url.startswith("file:")]
+
+
+def named_hosts(words: Sequence[str]) -> list[str]:
+    """For a program whose arguments are not known: its URLs, and UNNAMED if another may be hiding."""
+    return hosts_in(words) + [UNNAMED] * any(map(computed, words))

@@ -23,8 +23,7 @@ class Scope:
     def values(self, name: str) -> tuple[str, ...]:
         if name == "PWD":
             return (".",)
-        # PATH stands for itself, so that an assignment shows what it adds.
-        return self.variables.get(name) or (_INHERITED.get(name, UNKNOWN + "PATH" * (name == "PATH")),)
+        return self.variables.get(name) or (_INHERITED.get(name, UNKNOWN),)
 
     def doubt(self, names: Iterable[str]) -> None:
         """These variables may have been changed out of sight."""

@@ -3,15 +3,26 @@
 import posixpath
 import re
 
-from tower.rules.shell.analysis import UNNAMED
 from tower.rules.shell.call import Call, Handler
-from tower.rules.shell.hosts import hosts_in
-from tower.rules.shell.programs import files
+from tower.rules.shell.hosts import named_hosts
+from tower.rules.shell.programs import (
+    build,
+    builtins,
+    files,
+    git,
+    interpreters,
+    network,
+    packages,
+    text,
+    wrappers,
+)
 from tower.rules.shell.tables.local import SYSTEM_FOLDERS
 from tower.rules.shell.words import computed, is_glob
 
 _HANDLERS: dict[str, Handler] = {
-    **files.HANDLERS,
+    name: handler
+    for module in (build, builtins, files, git, interpreters, network, packages, text, wrappers)
+    for name, handler in module.HANDLERS.items()
 }
 _VERSIONED = re.compile(r"(python|pypy|pip|gcc|g\+\+|clang|clang\+\+|ruby|perl|php|lua)-?[\d.]+")
 
@@ -44,11 +55,10 @@ def _by_path(call: Call, name: str) -> None:
     call.script(call.name)
     if name in _HANDLERS:
         _HANDLERS[name](call.within([]).named(name))
-    else:
+    if name not in _HANDLERS or name in files.HANDLERS:
         call.read_any(call.args)
 
 
 def _unknown(call: Call) -> None:
-    hidden = [UNNAMED] if any(map(computed, call.args)) else []
-    call.outbound("an unknown program", hosts_in(call.args) + hidden)
+    call.outbound("an unknown program", named_hosts(call.args))
     call.read_any(call.args)

@@ -27,13 +27,14 @@ def stays_local(call: Call, options: Options, runs: Collection[str]) -> None:
         call.local()
 
 
-def grep(call: Call, valued: Collection[str] = local.GREP_VALUED, *, recursive: bool = False) -> None:
+def grep(call: Call, valued: Collection[str] = local.GREP_VALUED, *, recursive: bool = False) -> str | None:
+    """Returns the text that each line shown must hold, if that is known."""
     options = Options.parse(call.args, valued)
     stays_local(call, options, local.SEARCH_RUNS if recursive else ())
     patterns, files = options.values("-e", "--regexp"), options.operands
     if options.has("--files", "--type-list", "--version", "--help"):
         call.lists(files or ["."])
-        return
+        return None
     if not patterns and not options.has("-f", "--file"):
         patterns, files = files[:1], files[1:]
     call.read(options.values("-f", "--file"))
@@ -46,6 +47,11 @@ def grep(call: Call, valued: Collection[str] = local.GREP_VALUED, *, recursive: 
             call.lists(files or ["."])
     else:
         call.read(files, pattern)
+    return pattern
+
+
+def _grep(call: Call) -> None:
+    grep(call)
 
 
 def _ripgrep(call: Call) -> None:
@@ -155,7 +161,7 @@ def _zip(call: Call) -> None:
 
 HANDLERS: dict[str, Handler] = {
     **dict.fromkeys(local.TOOLS, _tool),
-    **dict.fromkeys(names("grep egrep fgrep zgrep"), grep),
+    **dict.fromkeys(names("grep egrep fgrep zgrep"), _grep),
     **dict.fromkeys(names("rg ag ack"), _ripgrep),
     **dict.fromkeys(names("cp mv ln install"), _copy),
     **dict.fromkeys(names("fd fdfind"), _fd),

@@ -1,0 +1,54 @@
+"""Build tools, which run the project's code, and Tower's own command."""
+
+from tower.rules.shell import environment
+from tower.rules.shell.analysis import UNNAMED
+from tower.rules.shell.call import Call, Handler
+from tower.rules.shell.hosts import hosts_in
+from tower.rules.shell.options import Options
+from tower.rules.shell.tables import build, names, network
+
+_NETWORK_PROGRAMS = frozenset(network.CLIENTS) - names("http https host links")
+
+
+def project_code(call: Call) -> None:
+    """It is trusted as the project is, and may read any file that it is given."""
+    call.build()
+    call.read_any(word for word in call.args if word != ".")
+
+
+def _tool(call: Call) -> None:
+    project_code(call)
+    words = {word.partition("=")[0] for word in call.args}
+    if leaves := words & names(build.LEAVES.get(call.name, "")):
+        call.named(f"{call.name} {min(leaves)}").outbound("it can leave the project", hosts_in(call.args))
+    if call.name in ("make", "gmake"):
+        _make(call)
+    if (switches := build.FORMATTERS.get(call.name)) is not None:
+        rewrites = (not switches or words & names(switches)) and not words & {"--check", "--diff"}
+        operands = Options.parse(call.args).operands if rewrites else []
+        call.write(word for word in operands if word not in ("format", "check", "."))
+
+
+def _make(call: Call) -> None:
+    options = Options.parse(call.args, names("-C -f -E --directory --file --makefile"))
+    inside = call.within(options.values("-C", "--directory"))
+    if options.any_of(["-E", "--eval"]):
+        call.runs_another("--eval")
+    makefiles = options.values("-f", "--file", "--makefile")
+    for path in makefiles or ["Makefile"] * options.has("-C", "--directory"):
+        inside.script("/dev/stdin" if path == "-" else path)
+    for word in options.operands:
+        name, equals, value = word.partition("=")
+        if "$(" in word or "${" in word or name.endswith("!") or _NETWORK_PROGRAMS & set(value.split()):
+            call.outbound("a variable can run another program", [UNNAMED])
+        elif equals:
+            environment.check(call, name.rstrip(":+?"), value)
+
+
+def _tower(call: Call) -> None:
+    """The engine's door judges what it asks for."""
+    call.local()
+    call.read(word[1:] for word in call.args if word.startswith("@"))
+
+
+HANDLERS: dict[str, Handler] = {**dict.fromkeys(build.TOOLS, _tool), "tower": _tower}

@@ -1,0 +1,72 @@
+"""Network programs, and every host that their arguments can send them to."""
+
+import re
+
+from tower.rules.shell.analysis import UNNAMED
+from tower.rules.shell.call import Call, Handler
+from tower.rules.shell.hosts import host, named_hosts, remote_host
+from tower.rules.shell.options import Options
+from tower.rules.shell.tables import names, network
+from tower.rules.shell.tables.network import Client
+from tower.rules.shell.words import computed, splits
+
+_WHY = "a network program"
+_HTTP_METHODS = names("GET POST PUT PATCH DELETE HEAD OPTIONS")
+_SSH_SETTING = re.compile(r"(StrictHostKeyChecking|BatchMode|ConnectTimeout|LogLevel)=[\w-]+", re.IGNORECASE)
+_ADDRESS = re.compile(r"\[[^]]*\]|[^:,]+")
+
+
+def _parse(call: Call, client: Client) -> tuple[list[str], list[str]]:
+    """Returns the operands, and the hosts that the options add."""
+    valued = f"{client.valued} {client.via} {client.writes}"
+    options = Options.parse(call.args, names(valued + " -o" * ("-o" in client.hiding)))
+    call.write(written := options.values(*names(client.writes)))
+    call.read_any(word for word in call.args if word not in written)
+    call.read_any(value for _, value in options.given if value not in written)
+    hosts = []
+    for name, value in options.given:
+        if name in ("--resolve", "--connect-to", "-J"):
+            hosts += [host(piece) for piece in _ADDRESS.findall(value) if not piece.isdigit()]
+        elif name in names(client.via):
+            hosts.append(host(value))
+    unsafe = Options([pair for pair in options.given if not _SSH_SETTING.fullmatch(pair[1])], [])
+    # A shortened option, or one that is new to the table, may carry a host after its `=`.
+    strange = any(value and name not in names(f"{valued} -o") for name, value in options.given)
+    if strange or unsafe.any_of(names(client.hiding)) or any(map(splits, call.args)):
+        hosts.append(UNNAMED)
+    return options.operands, hosts
+
+
+def _client(call: Call) -> None:
+    client = network.CLIENTS[call.name]
+    operands, hosts = _parse(call, client)
+    if call.name in ("http", "https", "xh") and operands[:1] and operands[0] in _HTTP_METHODS:
+        operands = operands[1:]
+    targets = [word for word in operands[: client.hosts] if not word.startswith(("file:", "+"))]
+    call.outbound(_WHY, [*map(host, targets), *hosts])
+
+
+def _copier(call: Call) -> None:
+    operands, hosts = _parse(call, network.COPIERS[call.name])
+    sources = [word for word in operands[:-1] if remote_host(word) in (None, UNNAMED)]
+    if sources:
+        call.search(sources)
+    call.write(word for word in operands[-1:] if remote_host(word) is None)
+    call.outbound(_WHY, [*filter(None, map(remote_host, operands)), *hosts])
+
+
+def _other(call: Call) -> None:
+    """Its hosts cannot all be seen, so those that can are never the whole list."""
+    call.read_any(call.args)
+    hosts = named_hosts(call.args)
+    subcommand = call.args[0] if call.args and call.name in network.SERVICES else "-"
+    if not subcommand.startswith("-") and not computed(subcommand):
+        call = call.named(f"{call.name} {subcommand}")
+    call.outbound(_WHY, [*hosts, UNNAMED] if hosts else [])
+
+
+HANDLERS: dict[str, Handler] = {
+    **dict.fromkeys(network.CLIENTS, _client),
+    **dict.fromkeys(network.COPIERS, _copier),
+    **dict.fromkeys(network.OTHERS | network.SERVICES, _other),
+}

@@ -1,0 +1,138 @@
+"""Package managers, which build with some subcommands and talk to a registry with others."""
+
+import re
+
+from tower.rules.shell.analysis import UNNAMED
+from tower.rules.shell.call import Call, Handler
+from tower.rules.shell.hosts import host, named_hosts, remote_host
+from tower.rules.shell.options import Options
+from tower.rules.shell.programs.build import project_code
+from tower.rules.shell.programs.interpreters import SCRIPT_SUFFIXES
+from tower.rules.shell.tables import build, names, network
+from tower.rules.shell.tables.build import MANAGERS
+from tower.rules.shell.words import computed
+
+_WHY = "it can talk to a package registry"
+_NODE_TOOLS = build.TOOLS | names("tsx ts-node")
+_SAME_AS = {"i": "install", "ci": "install", "": "install"}
+_FOLDERS = ("-C", "--directory", "--prefix", "--cwd", "--dir")
+
+
+def _manager(call: Call) -> None:
+    manager = MANAGERS[call.name]
+    args = call.args[1:] if call.name == "cargo" and call.args[:1] and call.args[0][:1] == "+" else call.args
+    options = Options.parse(args, names(manager.valued) | build.SOURCES, in_front=True)
+    action, *rest = options.operands or [""]
+    inner = call.within(options.values(*_FOLDERS)).named(f"{call.name} {action}".strip(), rest)
+    if computed(action):
+        call.findings.unknown(f"a computed {call.name} command")
+    elif not action and (options.has("--version", "-v", "-V", "--help", "-h") or call.name != "yarn"):
+        call.local()
+    elif _leaves(options):
+        _registry(inner.named(inner.name, args))
+    elif inner.name in MANAGERS:
+        _manager(inner)
+    elif action in names(manager.runs):
+        _run(inner, manager)
+    elif action in names(manager.fetches):
+        _fetch_and_run(inner)
+    elif inner.name == "yarn workspace":
+        _manager(inner.named("yarn", rest[1:]))
+    elif action in names(f"{manager.local} {manager.build}") and not _reaches_out(inner):
+        if action in names(manager.local):
+            inner.local()
+        else:
+            project_code(inner)
+    elif manager.scripts and action and action not in build.NODE_REGISTRY | names(manager.build):
+        _project_script(inner, action)
+    else:
+        if call.name in ("npm", "pnpm", "yarn", "bun"):
+            inner = inner.named(f"{call.name} {_SAME_AS.get(action, action)}")
+        _registry(inner.named(inner.name, args))
+
+
+def _leaves(options: Options) -> bool:
+    return options.has(*build.LEAVING_OPTIONS, *build.SOURCES)
+
+
+def _reaches_out(call: Call) -> bool:
+    """Whether the arguments take a subcommand that is at home elsewhere out to the network."""
+    own = call.args[: call.args.index("--")] if "--" in call.args else call.args
+    given = {word.partition("=")[0] for word in own}
+    match call.name:
+        case "pip list" if "-o" in given or "-u" in given:
+            return True
+        case "go env":
+            return "-w" in given
+        case "go run" | "go list":
+            return "-u" in given or any(re.match(r"[\w-]+\.\w+/.*@", word) for word in own)
+        case "deno run":
+            return any(word.startswith(("http", "npm:", "jsr:")) or word == "-" for word in own)
+    leaving = build.LEAVING_OPTIONS | {"--registry", "--index", "--index-url"}
+    return bool(given & (leaving if call.name.startswith("cargo") else leaving - {"--config"}))
+
+
+def _project_script(call: Call, script: str) -> None:
+    """With no script of that name, the manager runs the program of that name."""
+    if script.endswith(SCRIPT_SUFFIXES):
+        call.script(script)
+    if script in network.NAMES or script in build.TOOLS or script in ("tsx", "ts-node", "sh", "bash"):
+        call.run([script, *call.args])
+    project_code(call)
+
+
+def _run(call: Call, manager: build.Manager) -> None:
+    options = Options.parse(call.args, names(manager.valued) | build.SOURCES, in_front=True)
+    call.build()
+    call.read(options.values("--env-file"))
+    if _leaves(options) or options.has("-w", "-c"):
+        _registry(call)
+    command = options.operands
+    if options.has("-m", "--module"):
+        command = ["python", "-m", *command]
+    elif command and (command[0].endswith(".py") or command[0] == "-"):
+        command = ["python", *command]
+    if command:
+        call.within(options.values(*_FOLDERS)).run(command)
+
+
+def _fetch_and_run(call: Call) -> None:
+    """A known tool with no version asked for is taken to be the project's own copy."""
+    options = Options.parse(call.args, names("-p -c -w --package --call") | build.SOURCES, in_front=True)
+    command = options.operands
+    if (
+        command
+        and command[0] in _NODE_TOOLS
+        and not (_leaves(options) or options.has("-p", "-c", "--package"))
+    ):
+        call.run(command)
+    else:
+        _registry(call)
+        if command and command[0] in network.NAMES:
+            call.run(command)
+
+
+def _registry(call: Call) -> None:
+    # To npm and its kin, -f and -i are switches.
+    sources = build.SOURCES if call.name.startswith(("pip", "uv")) else build.SOURCES - {"-f", "-i"}
+    options = Options.parse(call.args, sources)
+    hosts = named_hosts(call.args)
+    hosts += [
+        host(value) for value in options.values(*sources) if "://" not in value and value[:1] not in "./"
+    ]
+    for word in options.operands:
+        if "://" in word or computed(word):
+            continue
+        if call.name.startswith("go ") and re.match(r"[\w-]+(\.[\w-]+)+/", word):
+            hosts.append(host(word))
+        elif re.match(r"(git@|github:|gitlab:|bitbucket:)", word):
+            hosts.append((remote_host(word) if "@" in word else None) or UNNAMED)
+    call.outbound(_WHY, hosts)
+    call.read_any(word for word in call.args if word != ".")
+
+
+HANDLERS: dict[str, Handler] = {
+    **{name: _manager for name in MANAGERS if " " not in name},
+    **dict.fromkeys(names("npx bunx pnpx"), _fetch_and_run),
+    "uvx": _registry,
+}

@@ -1,0 +1,48 @@
+"""git's subcommands, options and settings."""
+
+import re
+
+from tower.rules.shell.tables import names
+
+GLOBAL_VALUED = names("-C -c --git-dir --work-tree --namespace --config-env")
+
+# They print names, or change the repository, and show no file.
+QUIET = names("""
+    add am branch check-attr check-ignore check-ref-format checkout cherry cherry-pick clean commit commit-tree
+    count-objects describe for-each-ref fsck gc init ls-files ls-tree merge merge-base merge-tree mktree name-rev
+    notes pack-refs prune read-tree rebase reflog repack rerere reset restore rev-list rev-parse revert rm
+    shortlog show-branch show-ref sparse-checkout status switch symbolic-ref tag update-index update-ref var
+    verify-commit verify-tag version worktree write-tree help
+""")
+# They show files, or history when given one of PATCHES.
+SHOWING = names("diff diff-files diff-index show format-patch range-diff archive bundle fast-export")
+HISTORY = names("log whatchanged diff-tree stash")
+READING = names("blame annotate apply cat-file hash-object merge-file")
+PATCHES = names("-p -u -U -L -c --patch --unified --cc --word-diff --patch-with-stat")
+SUMMARIES = names("""
+    -s --stat --numstat --shortstat --name-only --name-status --no-patch --quiet --summary --dirstat --raw
+""")
+REMOTE = names("clone fetch pull push ls-remote")
+
+VALUED = names("""
+    -m -F -n -S -G -L --message --file --author --date --grep --since --until --output --pathspec-from-file
+    --contents --max-count
+""")
+REMOTE_VALUED = names("""
+    -b -o -c -j -s -X --branch --origin --config --depth --jobs --filter --reference --push-option --repo
+    --strategy --strategy-option --shallow-since --deepen --template --separate-git-dir
+""")
+
+RUNS = names("--exec --upload-pack --receive-pack --extcmd --template --remote --web")
+RUNS_FOR = {"rebase": names("-x"), "clone": names("-u -c --config"), "help": names("-w")}
+
+# Any other setting may name a program or a host.
+HARMLESS_SETTINGS = re.compile(
+    r"""(user|color|advice|log|status|column|author|committer|blame|grep|rerere)\.[\w.]+
+    |core\.(autocrlf|eol|filemode|ignorecase|quotepath|whitespace|safecrlf|abbrev|longpaths|symlinks)
+    |init\.defaultbranch|(commit|tag)\.gpgsign|pull\.(rebase|ff)|push\.(default|autosetupremote)|gc\.auto
+    |merge\.(ff|conflictstyle)|rebase\.auto(stash|squash)|diff\.(renames|algorithm|noprefix|context)
+    |safe\.directory|fetch\.prune""",
+    re.VERBOSE | re.IGNORECASE,
+)
+COMMAND_SETTINGS = re.compile(r"core\.(pager|editor|fsmonitor)|sequence\.editor|pager\.\w+", re.IGNORECASE)
