@@ -67,9 +67,10 @@ def _add(path: Path, key: tuple[str, ...], entry: Entry, agents: tuple[str, ...]
 
 def _list_at(data: dict[str, Any], key: tuple[str, ...]) -> list[Entry]:
     found: Any = data
-    for name, empty in zip(key, [{}] * (len(key) - 1) + [[]], strict=True):
-        found = found.setdefault(name, empty)
-        if type(found) is not type(empty):
+    for name in key:
+        kind = list if name == key[-1] else dict
+        found = found.setdefault(name, kind())
+        if not isinstance(found, kind):
             raise EditError(f"its {quoted(name)} is not what `tower check` expects")
     entries: list[Entry] = found
     return entries

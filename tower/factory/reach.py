@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from itertools import combinations
 
 from tower.factory import schema
+from tower.factory.cycles import Chain, shortest_chains
 from tower.factory.model import Agent, Factory, Pipeline
 from tower.factory.problems import Finding, Problem, listed, quoted, suggest, warning
 from tower.factory.prompts import Prompt
@@ -30,16 +31,11 @@ def ways_in(factory: Factory) -> list[WayIn]:
     return pipelines + [WayIn(name) for name, agent in factory.agents.items() if agent.entry]
 
 
-def depths(factory: Factory, start: str, scope: str | None) -> dict[str, int]:
-    """The fewest runs, its own included, that it takes to reach each agent within one itinerary."""
-    found = {start: 1}
-    frontier = [start]
-    for sender in frontier:
-        for to, edge in factory.routes.leaving(sender, scope).items():
-            if to not in found and not edge.spawn:
-                found[to] = found[sender] + 1
-                frontier.append(to)
-    return found
+def _within_itinerary(factory: Factory, way: WayIn) -> dict[str, Chain]:
+    def receivers(sender: str) -> Iterator[str]:
+        return (to for to, edge in factory.routes.leaving(sender, way.scope).items() if not edge.spawn)
+
+    return shortest_chains(way.entry, receivers)
 
 
 def _reached(factory: Factory) -> dict[str | None, set[str]]:
@@ -96,9 +92,9 @@ def _joins(factory: Factory, document: schema.Document) -> Iterator[Finding]:
         if not joins:
             return
         max_hops = (way.pipeline or factory).rails.max_hops
-        near = depths(factory, way.entry, way.scope)
+        near = _within_itinerary(factory, way)
         for index, route in list(joins.items()):
-            found = [near[sender] for sender in route.senders if sender in near]
+            found = [len(near[sender]) for sender in route.senders if sender in near]
             if not found or (route.pipelines and way.scope not in route.pipelines):
                 continue
             needed = 1 + (max(found) if route.join == "all" else min(found))

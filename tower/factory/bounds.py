@@ -1,0 +1,112 @@
+"""How many runs, and how many dollars, one trigger and one day of triggers can come to. `None` is no bound."""
+
+import math
+from collections import Counter
+from dataclasses import dataclass
+from datetime import datetime
+
+from cronsim import CronSim
+
+from tower.factory.graph import Join
+from tower.factory.model import DAY, Factory, Rails, Trigger
+from tower.factory.reach import WayIn
+from tower.rules.dispatch import fresh_rails
+
+# Only a cycle goes this deep, and a cycle goes on until the run cap ends it.
+_DEEPEST = 1001
+_COUNTABLE = 10**9
+
+
+@dataclass(frozen=True)
+class Bound:
+    runs: int | None
+    usd: float | None
+
+
+@dataclass(frozen=True)
+class Bounds:
+    rails: Rails
+    worst: Bound
+    """For one trigger. A run may send along a route again and again, so only the rails hold it."""
+    once: Bound
+    """For one trigger, if each run sends once along each of its routes."""
+    spawns: bool
+    triggers_a_day: int | None
+    """The most that a schedule fires; `None` where it is not a schedule that sets the pace."""
+    day: Bound
+    reserve_binds: bool
+    """Whether it is the reserve that holds a day's dollars."""
+
+
+def bounds(factory: Factory, way: WayIn) -> Bounds:
+    rails = fresh_rails(factory, way.scope, way.entry)
+    runs, spawned = _itinerary(factory, way.entry, way.scope)
+    spawns = bool(spawned and factory.max_spawn_generations)
+    worst = Bound(None, None) if spawns else Bound(rails.max_runs if runs > 1 else 1, rails.fuel_usd)
+    # One tick of a pipeline that resumes starts as many itineraries as are due.
+    triggers = _triggers_a_day(way.pipeline.trigger) if way.pipeline and not way.pipeline.resumes else None
+    by_rails = triggers * worst.usd if triggers and worst.usd else math.inf
+    by_reserve = (factory.reserve.fuel_usd or math.inf) * math.ceil(DAY / max(factory.reserve.window, 1))
+    day = Bound(
+        triggers * worst.runs if triggers and worst.runs else None, _finite(min(by_rails, by_reserve))
+    )
+    return Bounds(rails, worst, _once(factory, way), spawns, triggers, day, by_reserve < by_rails)
+
+
+def _finite(amount: float) -> float | None:
+    return amount if math.isfinite(amount) else None
+
+
+def _triggers_a_day(trigger: Trigger) -> int | None:
+    if trigger.kind == "cron":
+        schedule = CronSim(trigger.cron, datetime(2000, 1, 1))
+        return len(schedule.hours) * len(schedule.minutes)
+    return math.ceil(DAY / trigger.every) if trigger.kind == "every" else None
+
+
+def _once(factory: Factory, way: WayIn) -> Bound:
+    runs, usd = 0, 0.0
+    generation = Counter([way.entry])
+    known: dict[str, tuple[int, Counter[str]]] = {}
+    for number in range(factory.max_spawn_generations + 1):
+        if not generation:
+            break
+        if runs > _COUNTABLE or number == _DEEPEST:
+            return Bound(None, None)
+        following: Counter[str] = Counter()
+        for start, copies in generation.items():
+            if start not in known:
+                known[start] = _itinerary(factory, start, way.scope)
+            its_runs, spawned = known[start]
+            runs += copies * its_runs
+            usd += copies * (fresh_rails(factory, way.scope, start).fuel_usd or math.inf)
+            following.update({to: copies * count for to, count in spawned.items()})
+        generation = following
+    return Bound(runs, _finite(usd))
+
+
+def _itinerary(factory: Factory, start: str, scope: str | None) -> tuple[int, Counter[str]]:
+    """The runs of one itinerary and the spawns that they make, with one flight a route from each run."""
+    rails = fresh_rails(factory, scope, start)
+    runs, wave = 0, Counter([start])
+    spawned: Counter[str] = Counter()
+    arrived: dict[Join, Counter[str]] = {}
+    fired: Counter[Join] = Counter()
+    for _ in range(min(rails.max_hops, _DEEPEST)):
+        following: Counter[str] = Counter()
+        for sender, waiting in wave.items():
+            if not (copies := min(waiting, rails.max_runs - runs)):
+                return runs, spawned
+            runs += copies
+            for to, edge in factory.routes.leaving(sender, scope).items():
+                if edge.join is None:
+                    (spawned if edge.spawn else following)[to] += copies
+                    continue
+                heard = arrived.setdefault(edge.join, Counter())
+                heard[sender] += copies
+                wakes = (min if edge.join.mode == "all" else max)(heard[each] for each in edge.join.senders)
+                following[to] += wakes - fired[edge.join]
+                fired[edge.join] = wakes
+        if not (wave := +following):
+            break
+    return (rails.max_runs if wave and rails.max_hops > _DEEPEST else runs), spawned

@@ -1,0 +1,153 @@
+"""The paths by which private data can reach an outbound tool, judged by the gate's own rule."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
+from functools import cache
+from itertools import pairwise, product
+from typing import Literal
+
+from tower.factory.cycles import Chain, shortest_chains
+from tower.factory.model import Agent, AllowRule, Factory, Label
+from tower.rules.calls import BUILD, EDIT, LOCAL_SHELL, NET, READ, SEND, SHELL, WEB
+from tower.rules.gate import Held, Use, judge, tool_terms
+
+Fate = Literal["disabled", "ungated", "clearance", "rule", "held"]
+"""What lets a call pass unasked, or `held`. `ungated` is a script's own call, which Tower sees only if asked."""
+
+READS_A_FILE = "reads a private file"
+_WILDCARD = re.compile(r"\[!?\]?[^]]*\]|[*?]")
+
+
+@dataclass(frozen=True)
+class Exit:
+    tool: str
+    fate: Fate
+    only: str = ""
+    """The programs and destinations that a rule narrows it to."""
+
+
+@dataclass(frozen=True)
+class Leak:
+    origin: str
+    """How the first agent of the path comes by private data."""
+    path: Chain
+    held_at: tuple[str, str] | None
+    """The flight at which the gate holds it on the way, where no path is free of one."""
+    exits: tuple[Exit, ...]
+    """What becomes of it at each outbound tool of the last agent."""
+
+    @property
+    def unasked(self) -> bool:
+        return self.held_at is None and any(each.fate != "held" for each in self.exits)
+
+
+class Leaks:
+    def __init__(self, factory: Factory) -> None:
+        self._factory = factory
+        self._exits = cache(self._exits_of)
+        self._holds = cache(self._holds_flight)
+
+    def worst_among(self, receivers: Mapping[str, Sequence[str]], most: int) -> tuple[Leak, ...]:
+        """Those that pass unasked first, so that a cut never hides one behind paths that are held."""
+        unasked: list[Leak] = []
+        held: list[Leak] = []
+        for leak in self._among(receivers):
+            if len(kind := unasked if leak.unasked else held) < most:
+                kind.append(leak)
+            if len(unasked) == most:
+                break
+        return (*unasked, *held)[:most]
+
+    def _among(self, receivers: Mapping[str, Sequence[str]]) -> Iterator[Leak]:
+        """From each source to each agent that it can reach, by the shortest path that the gate lets pass."""
+        agents = [self._factory.agents[name] for name in receivers]
+        # An agent that can read a private file itself needs nobody to send it one.
+        hidden_from = {agent.name for agent in agents if agent.sandbox and agent.taint < Label.PRIVATE}
+        for agent in agents:
+            origin = self._declared_origin(agent)
+            if origin is None and agent.name in hidden_from:
+                continue
+            paths: dict[str, Chain] = {agent.name: (agent.name,)}
+            if origin or hidden_from:
+                paths = shortest_chains(agent.name, receivers.__getitem__) | shortest_chains(
+                    agent.name, lambda sender: (to for to in receivers[sender] if not self._holds(sender, to))
+                )
+            for last, path in paths.items():
+                if (origin or last == agent.name or last in hidden_from) and self._exits(last):
+                    held_at = next((flight for flight in pairwise(path) if self._holds(*flight)), None)
+                    yield Leak(origin or READS_A_FILE, path, held_at, self._exits(last))
+
+    def _declared_origin(self, agent: Agent) -> str | None:
+        policy = self._factory.taint
+        if agent.taint is Label.PRIVATE:
+            return "starts private"
+        for tool in self._tools(agent):
+            if tool_terms(policy, tool).result is Label.PRIVATE:
+                return f"calls {tool}"
+        return "reads the private workspace" if policy.workspace is Label.PRIVATE else None
+
+    def _holds_flight(self, sender: str, to: str) -> bool:
+        use = Use(SEND, to, receiver_clearance=self._factory.agents[to].clearance)
+        return isinstance(judge(self._factory.taint, sender, Label.PRIVATE, [use]), Held)
+
+    def _tools(self, agent: Agent) -> list[str]:
+        """Its built-in tools and its servers', with each of those that the policy singles out."""
+        policy = self._factory.taint
+        named = [*policy.tools, *(rule.tool for rule in policy.allow)]
+        judged_by_text = (SHELL, BUILD, LOCAL_SHELL)
+        tools = [*((NET,) if agent.sandbox else judged_by_text), WEB, READ, EDIT]
+        for server in agent.mcp:
+            tools.append(f"{server}.*")
+            for prefix, dot, tool in (pattern.partition(".") for pattern in named):
+                if dot and fnmatchcase(server, prefix):
+                    tools.append(f"{server}.{tool}")
+        others = [tool for tool in named if "." not in tool and tool not in (SEND, NET, SHELL, "*")]
+        return list(dict.fromkeys((*tools, *others)))
+
+    def _exits_of(self, name: str) -> tuple[Exit, ...]:
+        agent, policy = self._factory.agents[name], self._factory.taint
+        runner = self._factory.runners[agent.runner or ""]
+        exits = []
+        for tool in self._tools(agent):
+            if not tool_terms(policy, tool).outbound:
+                continue
+            fate = self._fate(name, Use(tool))
+            proxied = tool.partition(".")[0] in agent.mcp
+            if fate == "held" and not (runner.cli or agent.sandbox or proxied):
+                fate = "ungated"
+            exits.append(Exit(tool, fate))
+            if fate == "held":
+                covering = (rule for rule in policy.allow if self._lets_through(rule, name, tool))
+                exits += (Exit(tool, "rule", _narrowing(rule)) for rule in covering)
+        return tuple(dict.fromkeys(exits))
+
+    def _fate(self, agent: str, use: Use) -> Fate:
+        verdict = judge(self._factory.taint, agent, Label.PRIVATE, [use])
+        if isinstance(verdict, Held):
+            return "held"
+        if not verdict.outbound:
+            return "disabled"
+        return "clearance" if verdict.outbound[0][2] == "clearance" else "rule"
+
+    def _lets_through(self, rule: AllowRule, agent: str, tool: str) -> bool:
+        """Tries the rule alone, on calls made to fit it."""
+        alone = replace(self._factory.taint, allow=(rule,))
+        uses = (
+            Use(tool, _example(to), _example(program))
+            for to, program in product(rule.to or "*", rule.programs or "*")
+        )
+        return any(not isinstance(judge(alone, agent, Label.PRIVATE, [use]), Held) for use in uses)
+
+
+def _example(glob: str) -> str:
+    """A name that the glob matches."""
+    return _WILDCARD.sub(
+        lambda match: next((each for each in f"x0{match[0]}" if fnmatchcase(each, match[0])), "x"), glob
+    )
+
+
+def _narrowing(rule: AllowRule) -> str:
+    programs, to = ", ".join(rule.programs), ", ".join(rule.to)
+    return " ".join(filter(None, (programs, to and f"to {to}")))

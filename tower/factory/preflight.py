@@ -1,0 +1,238 @@
+"""The pre-flight report: what a factory can cost, where work can loop, and where private data can get out."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import Literal
+
+from tower import durations
+from tower.factory.bounds import Bound, Bounds, bounds
+from tower.factory.cycles import Chain, cycles
+from tower.factory.leaks import Exit, Fate, Leak, Leaks
+from tower.factory.model import Agent, Cli, Factory, Trigger
+from tower.factory.reach import WayIn, ways_in
+
+MOST_CYCLES = 20
+MOST_LEAKS = 1000
+_SHOWN = 8
+
+Hooks = Literal["fails closed", "best effort", "asks"]
+_HOOKS: Mapping[Cli | None, Hooks] = {
+    "claude": "fails closed",
+    "codex": "fails closed",
+    "gemini": "best effort",
+    "copilot": "best effort",
+    None: "asks",
+}
+_HOOKS_SAID: Mapping[Hooks, str] = {
+    "fails closed": "its CLI's tools are gated by hooks that fail closed",
+    "best effort": "its CLI's tools are gated by hooks, at best effort: a hook that times out can let one by",
+    "asks": "its command runs as written, and is gated only where it asks",
+}
+_FATES_SAID: Mapping[Fate, str] = {
+    "disabled": "passes unasked, as taint is disabled",
+    "ungated": "passes unless the script asks",
+    "clearance": "passes unasked, by clearance",
+    "rule": "passes unasked, by rule",
+    "held": "held at the gate",
+}
+
+
+@dataclass(frozen=True)
+class Start:
+    """A way in, and what can follow from it."""
+
+    kind: Literal["pipeline", "agent"]
+    name: str
+    trigger: Trigger
+    bounds: Bounds
+
+
+@dataclass(frozen=True)
+class Section:
+    """One pipeline, or all the entry agents together, since they share their routes."""
+
+    starts: tuple[Start, ...]
+    cycles: tuple[Chain, ...]
+    more_cycles: bool
+    leaks: tuple[Leak, ...]
+    """Those that pass unasked come first."""
+    more_leaks: bool
+
+
+@dataclass(frozen=True)
+class Gating:
+    agent: str
+    hooks: Hooks
+    proxied: tuple[str, ...]
+    sandbox: bool
+
+
+@dataclass(frozen=True)
+class Report:
+    sections: tuple[Section, ...]
+    agents: tuple[Gating, ...]
+    taint_enabled: bool
+
+
+def preflight(factory: Factory) -> Report:
+    by_scope: dict[str | None, list[WayIn]] = {}
+    for way in ways_in(factory):
+        by_scope.setdefault(way.scope, []).append(way)
+    leaks = Leaks(factory)
+    return Report(
+        tuple(_section(factory, scope, ways, leaks) for scope, ways in by_scope.items()),
+        tuple(_gating(factory, agent) for agent in factory.agents.values()),
+        factory.taint.enabled,
+    )
+
+
+def _section(factory: Factory, scope: str | None, ways: Sequence[WayIn], leaks: Leaks) -> Section:
+    reached = factory.routes.reachable((way.entry for way in ways), scope)
+    receivers = {name: [*factory.routes.leaving(name, scope)] for name in factory.agents if name in reached}
+    loops = tuple(islice(cycles(receivers), MOST_CYCLES + 1))
+    paths = leaks.worst_among(receivers, MOST_LEAKS + 1)
+    starts = (
+        Start("pipeline", way.pipeline.name, way.pipeline.trigger, bounds(factory, way))
+        if way.pipeline
+        else Start("agent", way.entry, Trigger(), bounds(factory, way))
+        for way in ways
+    )
+    return Section(
+        tuple(starts),
+        loops[:MOST_CYCLES],
+        len(loops) > MOST_CYCLES,
+        paths[:MOST_LEAKS],
+        len(paths) > MOST_LEAKS,
+    )
+
+
+def _gating(factory: Factory, agent: Agent) -> Gating:
+    return Gating(
+        agent.name, _HOOKS[factory.runners[agent.runner or ""].cli], tuple(agent.mcp), agent.sandbox
+    )
+
+
+def render(report: Report) -> list[str]:
+    """Headings start at the margin, and everything under one is indented."""
+    lines = [line for section in report.sections for line in (*_render_section(section), "")]
+    alike: dict[str, list[str]] = {}
+    for gating in report.agents:
+        alike.setdefault(_gating_said(gating), []).append(gating.agent)
+    lines.append("The gate" if report.taint_enabled else "The gate (taint is disabled, so it holds nothing)")
+    for said, agents in alike.items():
+        lines += [f"  {_names(agents)}", *(f"    {line}" for line in said.splitlines())]
+    return lines
+
+
+def _render_section(section: Section) -> Iterator[str]:
+    for start in section.starts[:_SHOWN]:
+        yield (
+            f"Pipeline {start.name} ({_when(start.trigger)})"
+            if start.kind == "pipeline"
+            else f"Entry agent {start.name}"
+        )
+        yield from _labelled("one trigger", list(_one_trigger(start.bounds)))
+        yield from _labelled("a day", [_a_day(start.bounds)])
+    if len(section.starts) > _SHOWN:
+        yield f"… and {len(section.starts) - _SHOWN:,} more entry agents"
+    if len(section.starts) > 1:
+        yield "From any entry agent"
+    loops = [_chain((*cycle, cycle[0])) for cycle in section.cycles]
+    yield from _labelled("cycles", _first([[loop] for loop in loops], section.more_cycles) or ["none"])
+    leaks = _first(_leaks_said(section.leaks), section.more_leaks)
+    yield from _labelled("private data", leaks or ["can reach no outbound tool"])
+
+
+def _labelled(label: str, lines: Sequence[str]) -> Iterator[str]:
+    return (f"  {'' if index else label:<14}{line}" for index, line in enumerate(lines))
+
+
+def _first(items: Sequence[Sequence[str]], more: bool) -> list[str]:
+    lines = [line for item in items[:_SHOWN] for line in item]
+    return (
+        [*lines, "… and more; `tower check --json` lists further"] if more or len(items) > _SHOWN else lines
+    )
+
+
+def _names(names: Sequence[str]) -> str:
+    return ", ".join(names[:_SHOWN]) + (f" and {len(names) - _SHOWN:,} more" if len(names) > _SHOWN else "")
+
+
+def _chain(agents: Chain) -> str:
+    return " → ".join(agents if len(agents) <= _SHOWN else (*agents[: _SHOWN - 2], "…", *agents[-2:]))
+
+
+def _when(trigger: Trigger) -> str:
+    said = {
+        "start": "at start",
+        "every": f"every {durations.brief(trigger.every)}",
+        "cron": f"cron {trigger.cron}",
+    }
+    return said.get(trigger.kind, trigger.kind)
+
+
+def _at_most(bound: Bound) -> str:
+    runs = bound.runs and f"{bound.runs:,} run{'s' * (bound.runs > 1)}"
+    usd = bound.usd and f"${bound.usd:,.2f}"
+    if runs and usd:
+        return f"at most {runs} and {usd}"
+    if runs or usd:
+        return f"at most {runs or usd}, with no cap on {'dollars' if runs else 'runs'}"
+    return "no cap on runs or dollars"
+
+
+def _one_trigger(found: Bounds) -> Iterator[str]:
+    tokens = f" ({found.rails.max_tokens:,} tokens an itinerary)" if found.rails.max_tokens else ""
+    if found.spawns:
+        yield f"no cap but the reserve: a run may spawn any number of itineraries{tokens}"
+    else:
+        yield _at_most(found.worst) + tokens
+    if found.once != found.worst:
+        yield f"if each run takes each of its routes once, {_at_most(found.once)}"
+
+
+def _a_day(found: Bounds) -> str:
+    count = found.triggers_a_day
+    triggers = f"{count:,} trigger{'s' * (count > 1)}: " if count else ""
+    return (
+        triggers + _at_most(found.day) + (" (the reserve holds the dollars)" if found.reserve_binds else "")
+    )
+
+
+def _leaks_said(leaks: Sequence[Leak]) -> list[list[str]]:
+    """Agents that hold private data of their own, to the same effect, share an item."""
+    alike: dict[tuple[object, ...], list[Leak]] = {}
+    for leak in leaks:
+        alike.setdefault((leak.origin, leak.exits, leak.path[1:] and leak.path), []).append(leak)
+    items = []
+    for first, *others in alike.values():
+        who = _names([leak.path[0] for leak in (first, *others)])
+        heading = f"{'any of ' if others else ''}{who} {first.origin}"
+        if len(first.path) > 1:
+            heading += f", then {_chain(first.path)}"
+        fates = (
+            [f"held at the gate: the flight {_chain(first.held_at)}"]
+            if first.held_at
+            else _fates(first.exits)
+        )
+        items.append([heading, *(f"  {fate}" for fate in fates)])
+    return items
+
+
+def _fates(exits: Sequence[Exit]) -> list[str]:
+    tools: dict[Fate, list[str]] = {fate: [] for fate in _FATES_SAID}
+    for each in exits:
+        tools[each.fate].append(f"{each.tool} ({each.only})" if each.only else each.tool)
+    return [f"{_FATES_SAID[fate]}: {', '.join(names)}" for fate, names in tools.items() if names]
+
+
+def _gating_said(gating: Gating) -> str:
+    lines = [_HOOKS_SAID[gating.hooks]]
+    if gating.proxied:
+        lines.append(f"calls to {', '.join(gating.proxied)} are gated by the proxy")
+    if gating.sandbox:
+        lines.append("in the sandbox: every connection is gated, whichever program makes it")
+    else:
+        lines.append("no sandbox: code that it runs can do whatever you can")
+    return "\n".join(lines)
