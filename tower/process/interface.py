@@ -43,7 +43,7 @@ class Host(Protocol):
         """Start a tree without waiting for it. It freezes itself if this process dies."""
 
     def adopt(self, folder: Path) -> Tree | Literal["never started"]:
-        """Take over what an earlier engine started, without thawing it. A tree that has gone exits at once."""
+        """Take over what an earlier engine started, without thawing it. A tree that is gone exits at once."""
 
     def freeze(self, trees: Collection[Tree]) -> int:
         """Stop every process of the trees before returning, and count them."""

@@ -1,0 +1,141 @@
+"""Finding and signalling every process of a launch. The engine, the shims and the clients share this.
+
+Nothing here signals the calling process, nor a pid from a record without first comparing its birth.
+"""
+
+import _signal  # type: ignore[import-not-found]
+import posix
+import time
+
+from tower.process.record import Record
+from tower.process.table import GONE, RUNNING, ProcTable, Table
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+
+PATIENCE = 1.0
+"""Seconds to wait for processes to stop. One that is stuck in the kernel will stop as it comes out."""
+
+
+def has_shim(table: Table, record: Record) -> bool:
+    return table.birth(record.shim) == record.shim_birth
+
+
+def walk(table: Table, records: list[Record]) -> "Iterator[int]":
+    """The trees' processes with their shims, each given before its children are looked for."""
+    shims, swept = [], []
+    for record in records:
+        if alive := has_shim(table, record):
+            shims.append(record.shim)
+        if not (alive and isinstance(table, ProcTable)):
+            swept.append(record)
+    yield from shims
+    strays, families = _sweep(table, swept) if swept else ([], {})
+    seen = set(shims)
+    queue = shims + [pid for pid in strays if pid not in seen]
+    yield from queue[len(shims) :]
+    seen.update(strays)
+    for parent in queue:
+        for child in table.children(parent) if isinstance(table, ProcTable) else families.get(parent, []):
+            if child not in seen:
+                seen.add(child)
+                queue.append(child)
+                yield child
+
+
+def _sweep(table: Table, records: list[Record]) -> tuple[list[int], dict[int, list[int]]]:
+    """Without a shim to gather orphans: who belongs by marker or by session, and everyone's children."""
+    markers = {record.marker for record in records}
+    programs = {record.program or record.load().program for record in records}
+    known = {record.program for record in records if table.birth(record.program) == record.program_birth}
+    families: dict[int, list[int]] = {}
+    sessions: dict[int, int] = {}
+    deadline = time.monotonic() + PATIENCE
+    # A process can fork and exit between being listed and being read, so list until nobody is new.
+    while new := [pid for pid in table.pids() if pid not in sessions]:
+        for pid in new:
+            sessions[pid] = _session(pid)
+            families.setdefault(table.parent(pid), []).append(pid)
+            if table.marker(pid) in markers:
+                known.add(pid)
+        if time.monotonic() > deadline:
+            break
+    # A session keeps its number from being reused only while it has members, so one must vouch for it.
+    ours = {sessions.get(pid) for pid in known} & (programs - {0})
+    return [pid for pid, session in sessions.items() if pid in known or session in ours], families
+
+
+def _session(pid: int) -> int:
+    try:
+        return posix.getsid(pid)
+    except OSError:
+        return 0
+
+
+def send(pid: int, signal: int) -> bool:
+    try:
+        posix.kill(pid, signal)
+    except OSError:
+        return False
+    return True
+
+
+def freeze(table: Table, records: list[Record]) -> list[int]:
+    """Stop the trees and their shims, and return the stopped processes, shims apart and parents first.
+
+    A fork that was under way when the signal came still yields a child. So the trees are whole only
+    when a walk that began after every known process had come to rest finds nobody new.
+    """
+    deadline = time.monotonic() + PATIENCE
+    shims = {record.shim for record in records}
+    own_group = posix.getpgrp()
+    seen = {posix.getpid()}
+    stopped: list[int] = []
+    while True:
+        before = len(seen)
+        for pid in walk(table, records):
+            if pid not in seen:
+                seen.add(pid)
+                if send(pid, _signal.SIGSTOP):
+                    stopped.append(pid)
+                if pid != own_group:
+                    # If it leads a group, this takes the rest of it off the processors at once.
+                    send(-pid, _signal.SIGSTOP)
+        if len(seen) == before:
+            return [pid for pid in stopped if pid not in shims]
+        stopped = [pid for pid in stopped if _settle(table, pid, deadline) != GONE]
+
+
+def _settle(table: Table, pid: int, deadline: float) -> int:
+    while (state := table.state(pid)) == RUNNING and time.monotonic() < deadline:
+        send(pid, _signal.SIGSTOP)  # again, in case a relative has continued it
+        time.sleep(0.0002)
+    return state
+
+
+def kill(table: Table, record: Record) -> int:
+    """Freeze a tree, kill all of it but the shim, and count the killed."""
+    # Children first: the kernel continues a stopped group when the parent that anchors it dies.
+    return sum(send(pid, _signal.SIGKILL) for pid in reversed(freeze(table, [record])))
+
+
+def signal_all(table: Table, record: Record, *signals: int) -> None:
+    """Children first, so that a waking shell does not find its job stopped."""
+    members = [pid for pid in walk(table, [record]) if pid != posix.getpid()]
+    for signal in signals:
+        for pid in reversed(members):
+            send(pid, signal)
+
+
+def owner(table: Table, records: list[Record], pid: int) -> Record | None:
+    """The launch whose shim is the nearest ancestor, or else whose marker it or an ancestor bears."""
+    by_shim = {record.shim: record for record in records}
+    ancestors = []
+    while pid > 0 and pid not in ancestors and records:
+        if pid in by_shim and has_shim(table, by_shim[pid]):
+            return by_shim[pid]
+        ancestors.append(pid)
+        pid = table.parent(pid)
+    by_marker: dict[str | None, Record] = {record.marker: record for record in records}
+    return next((by_marker[marker] for marker in map(table.marker, ancestors) if marker in by_marker), None)
