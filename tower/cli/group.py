@@ -2,7 +2,6 @@
 
 import importlib
 import os
-import sys
 from typing import Any
 
 import click
@@ -12,9 +11,36 @@ from tower.client.errors import BadUsage
 from tower.client.home import Home
 
 SECTIONS = {
-    "Getting started": {"check": "check"},
-    "Flying": {"send": "flights", "status": "urgent", "ground-stop": "urgent"},
-    "The engine": {"serve": "lifetime"},
+    "Getting started": {
+        "demo": "demo",
+        "init": "init",
+        "check": "check",
+        "doctor": "doctor",
+        "completion": "completion",
+    },
+    "Flying": {
+        "send": "flights",
+        "run": "run",
+        "cancel": "flights",
+        "retry": "flights",
+        "ground-stop": "urgent",
+    },
+    "Answering": {
+        "gate": "gate",
+        "grants": "gate",
+        "labels": "gate",
+        "answer": "flights",
+        "refuel": "flights",
+    },
+    "Looking": {
+        "status": "urgent",
+        "logs": "history",
+        "events": "history",
+        "scents": "coordination",
+        "friction": "coordination",
+        "services": "coordination",
+    },
+    "The engine": {"serve": "lifetime", "reload": "lifetime", "stop": "lifetime"},
     "Inside a run": {"call": "urgent"},
 }
 """Each command's module, which is imported only when the command is wanted."""
@@ -72,12 +98,13 @@ def _load(name: str) -> click.Command:
 )
 @options.factory_option
 @click.version_option(package_name="factory-tower", message="tower %(version)s")
-def tower() -> int:
+@click.pass_context
+def tower(context: click.Context) -> int:
     """A control tower for a factory of AI agents.
 
     With no command, it opens the screen for FILE, and starts the engine if need be.
     """
-    return open_tower(reach.locate(options.given_file())) if options.is_bare() else 0
+    return 0 if context.invoked_subcommand is not None else open_tower(reach.locate(options.given_file()))
 
 
 @click.command(epilog=options.examples("tower factory.toml"))
@@ -88,15 +115,10 @@ def open_file(file: str) -> int:
 
 
 def open_tower(home: Home) -> int:
-    need_terminal()
+    output.need_terminal()
     from tower.cli.screen import open_screen
 
     return open_screen(home)
-
-
-def need_terminal() -> None:
-    if not (sys.stdin.isatty() and sys.stdout.isatty()):
-        raise BadUsage("the screen needs a terminal; without one, use `tower serve` or `tower run`")
 
 
 def dispatch(arguments: list[str]) -> int:

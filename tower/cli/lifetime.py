@@ -1,9 +1,19 @@
 """Commands that start, change and end the engine."""
 
+import time
+from contextlib import suppress
+
 import click
 
-from tower.cli.options import examples, with_home
+from tower.cli import output, reach
+from tower.cli.options import examples, json_option, with_home
+from tower.cli.progress import Progress
+from tower.client import door
+from tower.client.board import Board
+from tower.client.errors import NoEngine, Refused, TowerError
 from tower.client.home import Home
+
+_LONGEST_EXIT = 30.0
 
 
 @click.command(epilog=examples("tower serve -f /srv/shop/factory.toml"))
@@ -16,3 +26,87 @@ def serve(home: Home) -> None:
     from tower.server import main
 
     main.serve(home)
+
+
+@click.command(epilog=examples("tower reload"))
+@with_home
+@json_option
+def reload(home: Home, as_json: bool) -> None:
+    """Apply a change to the factory that waits for your consent.
+
+    A change made while a run was alive waits, since an agent may have made it. `tower status` lists it.
+    """
+    applied = door.ask(home, "reload")
+    if as_json:
+        output.data(applied)
+    else:
+        output.table(("applied",), [(change,) for change in applied["changes"]], empty="Nothing has changed.")
+
+
+@click.command(epilog=examples("tower stop", "tower stop --now"))
+@click.option("--now", is_flag=True, help="End the runs now. With no engine, clear what a dead one left.")
+@with_home
+def stop(home: Home, now: bool) -> None:
+    """Let what flies finish, then end the engine.
+
+    Returns once the engine has gone.
+    """
+    try:
+        stop_engine(home, now=now)
+    except NoEngine:
+        if not now:
+            raise
+        reach.clear_leftovers(home)
+        output.tell("No engine was running, and nothing is left of the last one.")
+    else:
+        output.tell("The engine has stopped.")
+
+
+def stop_engine(home: Home, *, now: bool) -> None:
+    board = Board()
+    updates = door.stream(home, "watch", topics=["summary", "prompts"])
+    board.apply(next(updates, {}))
+    if board.summary is None:
+        raise door.no_answer(home, "it hung up")
+    pid = board.summary["pid"]
+    frozen = (
+        "the Ground Stop has frozen the runs, so a drain cannot finish; "
+        f"lift it with `{reach.command_line(home, 'ground-stop --release')}`, "
+        f"or end them with `{reach.command_line(home, 'stop --now')}`"
+    )
+    if not now and board.summary["ground_stop"] and board.summary["flying"]:
+        raise Refused(frozen, "ground_stop")
+    door.ask(home, "stop", now=now)
+    with Progress() as progress:
+        said = ""
+        while not board.ended:
+            if not now and (news := _awaited(board, frozen)) and news != said:
+                progress.note(said := news)
+            progress.now("Stopping…" if now else "Draining… Ctrl-C stops only this waiting.")
+            if (update := next(updates, None)) is None:
+                raise TowerError(f"the engine died before it had stopped; its log is {home.log}")
+            board.apply(update)
+        wait_for_exit(pid)
+
+
+def _awaited(board: Board, frozen: str) -> str:
+    assert board.summary is not None
+    if not board.summary["flying"]:
+        return ""
+    waiting = f"Waiting for {output.count(board.summary['flying'], 'run')}"
+    if board.summary["ground_stop"]:
+        return f"{waiting}, but {frozen}."
+    if board.prompts:
+        return f"{waiting}, and for you: `tower gate` lists {output.count(len(board.prompts), 'prompt')}."
+    return f"{waiting} to finish; --now would not wait."
+
+
+def wait_for_exit(pid: int) -> None:
+    """An engine says goodbye a moment before it lets go of its lock."""
+    import psutil
+
+    deadline = time.monotonic() + _LONGEST_EXIT
+    with suppress(psutil.NoSuchProcess):
+        engine = psutil.Process(pid)
+        while engine.status() != psutil.STATUS_ZOMBIE and time.monotonic() < deadline:
+            time.sleep(0.01)

@@ -52,9 +52,19 @@ def examples(*lines: str) -> str:
     return "\n  ".join((f"\b\nExample{'s' if len(lines) > 1 else ''}:", *lines))
 
 
-def is_bare() -> bool:
-    """Whether a group was called with no subcommand, and should list what it manages."""
-    return click.get_current_context().invoked_subcommand is None
+class Listing(click.Group):
+    """A command that lists things when it is given no verb, and whose subcommands are the verbs."""
+
+    def __init__(self, *arguments: Any, callback: Command, **settings: Any) -> None:
+        def list_unless_verb(**options: Any) -> Any:
+            context = click.get_current_context()
+            if context.invoked_subcommand is None:
+                return callback(**options)
+            # An option before the verb, as in `services --json start ID`, is the verb's.
+            context.default_map = {context.invoked_subcommand: options}
+            return None
+
+        super().__init__(*arguments, callback=list_unless_verb, invoke_without_command=True, **settings)
 
 
 def _seconds(_context: click.Context, _option: click.Parameter, written: str | None) -> float | None:

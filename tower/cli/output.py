@@ -8,6 +8,7 @@ import sys
 import time
 
 from tower import durations, text
+from tower.client.errors import BadUsage
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -23,6 +24,11 @@ STATE_STYLES = {
 }
 _GAP = "  "
 _NARROWEST = 16
+
+
+def need_terminal() -> None:
+    if not (sys.stdin.isatty() and sys.stdout.isatty()):
+        raise BadUsage("the screen needs a terminal; without one, use `tower serve` or `tower run`")
 
 
 def in_colour(stream: TextIO) -> bool:

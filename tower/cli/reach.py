@@ -26,6 +26,13 @@ def locate(given: str | None) -> Home:
     return home
 
 
+def command_line(home: Home, words: str) -> str:
+    """A command to suggest, which names the factory unless it is the one that would be meant anyway."""
+    from shlex import quote
+
+    return f"tower {words}" if home.factory == factory_file() else f"tower -f {quote(home.factory)} {words}"
+
+
 def query(home: Home, op: str, /, **arguments: Any) -> Any:
     """Ask the engine, or read the store when none runs."""
     try:

@@ -1,0 +1,164 @@
+"""Whether a factory can fly on this machine, how far its gate reaches, and what has gone wrong unnoticed."""
+
+import os
+import shutil
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+from tower.cli import output, reach
+from tower.client import views
+from tower.client.errors import TowerError
+from tower.client.home import Home, factory_file
+from tower.factory.loader import load
+from tower.factory.model import DAY, Agent, Factory, Runner
+from tower.runners.interface import Unfit
+from tower.runners.placeholders import expand
+from tower.runners.registry import PRESETS, preset_for
+
+_RECENT = 7 * DAY
+
+
+@dataclass(frozen=True)
+class RunnerHealth:
+    name: str
+    cli: str | None
+    version: str | None
+    gate: str
+    fault: str | None
+
+
+@dataclass(frozen=True)
+class Cover:
+    """Which of the gate's enforcers hold for an agent, and what would keep it from flying."""
+
+    name: str
+    runner: str
+    hooks: str | None
+    proxy: list[str]
+    asking: bool
+    sandbox: bool
+    fault: str | None
+
+
+@dataclass(frozen=True)
+class QuietFault:
+    kind: str
+    message: str
+    ids: list[str]
+
+
+@dataclass(frozen=True)
+class Checkup:
+    ok: bool
+    factory: str | None
+    loads: bool
+    problems: list[str]
+    runners: list[RunnerHealth]
+    agents: list[Cover]
+    history: list[QuietFault]
+
+
+def examine(given: str | None) -> Checkup:
+    home = Home(factory_file(given))
+    named = given or os.environ.get("TOWER_FACTORY")
+    if not named and not os.path.exists(home.factory) and not os.path.isdir(home.folder):
+        runners = _vet_all([Runner(cli, cli) for cli in PRESETS], Path.cwd())
+        return Checkup(any(not runner.fault for runner in runners), None, True, [], runners, [], [])
+    loaded = load(Path(reach.locate(given).factory))
+    problems = [str(problem) for problem in loaded.problems]
+    history = list(_history(home))
+    if (factory := loaded.factory) is None:
+        return Checkup(False, home.factory, False, problems, [], [], history)
+    if not factory.taint.enabled:
+        problems.append("[taint] has `enabled = false`, so the gate holds nothing")
+    runners = _vet_all(list(factory.runners.values()), factory.folder)
+    agents = [_cover(factory, agent) for agent in factory.agents.values()]
+    unfit = {runner.name for runner in runners if runner.fault}
+    ok = not any(agent.fault or agent.runner in unfit for agent in agents)
+    return Checkup(ok, home.factory, True, problems, runners, agents, history)
+
+
+def _vet_all(runners: list[Runner], folder: Path) -> list[RunnerHealth]:
+    with ThreadPoolExecutor(max_workers=4) as pool:
+        return list(pool.map(lambda runner: _vet(runner, folder), runners))
+
+
+def _vet(runner: Runner, folder: Path) -> RunnerHealth:
+    preset = preset_for(runner)
+    env = {**os.environ, **runner.env}
+    try:
+        version, fault = preset.vet(runner, env), None
+    except Unfit as unfit:
+        version, fault = None, str(unfit)
+    for program in expand(runner.command[:1], {"factory_dir": str(folder)}):
+        if "{" not in program and not shutil.which(program, path=env.get("PATH")):
+            fault = f"`{program}` was not found, or cannot be run. Install it, or mend `command`."
+    return RunnerHealth(runner.name, runner.cli, version, preset.gate, fault)
+
+
+def _cover(factory: Factory, agent: Agent) -> Cover:
+    runner = factory.runners[agent.runner or ""]
+    gate = preset_for(runner).gate
+    gated = factory.taint.enabled
+    unset = [name for name in factory.env_names(agent) if name not in os.environ]
+    return Cover(
+        agent.name,
+        runner.name,
+        hooks=gate if gated and gate != "asks" else None,
+        proxy=list(agent.mcp) if gated else [],
+        asking=gated and gate == "asks",
+        sandbox=agent.sandbox,
+        fault=f"its flights will be refused until you export {', '.join(unset)}" if unset else None,
+    )
+
+
+def _history(home: Home) -> Iterator[QuietFault]:
+    try:
+        status: views.Status = reach.query(home, "status")
+        labelled: list[views.LabelledFile] = reach.query(home, "labels.list")
+    except TowerError as error:
+        yield QuietFault("unreadable", f"The history cannot be read: {error.message}", [])
+        return
+    since = time.time() - _RECENT
+    runs = [run for run in status["runs"] if (run["ended_at"] or 0) > since]
+    itineraries = [row for row in status["itineraries"] if (row["ended_at"] or 0) > since]
+    succeeded = [run for run in runs if run["state"] == "succeeded"]
+    for kind, noun, rows, words in (
+        (
+            "unmetered",
+            ("run",),
+            [run for run in succeeded if run["cost_usd"] is None],
+            "reported no cost, so no cap on dollars saw them; [rates], `max_tokens` or `max_runs` would help",
+        ),
+        (
+            "denied",
+            ("run",),
+            [run for run in succeeded if run["denied"]],
+            "ended well after denied calls, and may have left work undone",
+        ),
+        ("timed_out", ("run",), [run for run in runs if run["state"] == "timed_out"], "timed out"),
+        (
+            "interrupted",
+            ("run",),
+            [run for run in runs if run["state"] == "interrupted"],
+            "had to be given up as interrupted",
+        ),
+        (
+            "stalled",
+            ("itinerary", "itineraries"),
+            [row for row in itineraries if "stalled" in (row["fault"] or "")],
+            "stalled short of `ends_at`, as an agent did not hand its work on",
+        ),
+    ):
+        if rows:
+            yield QuietFault(kind, f"{output.count(len(rows), *noun)} {words}.", [row["id"] for row in rows])
+    if private := [file["path"] for file in labelled if file["taint"] == "private"]:
+        files = output.count(len(private), "file")
+        yield QuietFault("labelled", f"A private label is on {files}; see `tower labels`.", private)
+    if status["ground_stop"]:
+        yield QuietFault("ground_stop", "The Ground Stop is engaged, so nothing flies.", [])
+    for notice in status["notices"]:
+        yield QuietFault("notice", notice, [])

@@ -1,0 +1,83 @@
+"""`tower demo`: a fresh copy of the demo factory, which is tidied away afterwards."""
+
+import re
+import shlex
+import shutil
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+import click
+
+from tower.cli import output, reach
+from tower.cli.lifetime import stop_engine
+from tower.cli.options import examples, factory_option
+from tower.client.door import ask
+from tower.client.errors import BadUsage, NoAnswer, NoEngine
+from tower.client.home import Home
+
+
+def factories() -> Path:
+    """The example factories: inside the package when it came from a wheel, else beside it."""
+    package = Path(__file__).parents[1]
+    return package / "factories" if (package / "factories").is_dir() else package.parent / "factories"
+
+
+def copy_demo(folder: Path) -> Path:
+    """Copy the demo into a folder, with its scratch repository there too. Returns the factory file."""
+    shutil.copytree(
+        factories() / "demo",
+        folder,
+        ignore=shutil.ignore_patterns("__pycache__"),
+        copy_function=shutil.copyfile,
+        dirs_exist_ok=True,
+    )
+    folder.chmod(0o700)
+    file = folder / "factory.toml"
+    written = file.read_text(encoding="utf-8")
+    file.write_text(re.sub(r"(?m)^work_dir\b.*", 'work_dir = "shop"', written, count=1), encoding="utf-8")
+    return file
+
+
+@click.command(epilog=examples("tower demo"))
+@factory_option
+def demo() -> int:
+    """Open a fresh copy of the demo; needs no key, model or network.
+
+    Its agents are scripts that work in a scratch git repository. All of it is removed when you quit, unless
+    you leave it flying.
+    """
+    output.need_terminal()
+    if not shutil.which("git"):
+        raise BadUsage("the demo's agents work in a git repository; install git")
+    from tower.cli.screen import open_screen
+
+    folder = Path(tempfile.mkdtemp(prefix="tower-demo-"))
+    home = Home(copy_demo(folder))
+    try:
+        return open_screen(home)
+    finally:
+        if _is_left_flying(home):
+            file = shlex.quote(home.factory)
+            output.tell(
+                f"The demo flies on. Go back with `tower {file}`; end it with `tower stop --now -f {file}`."
+            )
+        else:
+            _remove(home, folder)
+
+
+def _is_left_flying(home: Home) -> bool:
+    try:
+        return bool(ask(home, "watch", topics=["summary"])["summary"]["detached"])
+    except (NoEngine, NoAnswer):
+        return False
+
+
+def _remove(home: Home, folder: Path) -> None:
+    # The engine may be on its way out already, or dead.
+    with suppress(NoEngine, NoAnswer):
+        stop_engine(home, now=True)
+    if home.live_folders():
+        reach.clear_leftovers(home)
+    shutil.rmtree(home.folder, ignore_errors=True)
+    shutil.rmtree(folder, ignore_errors=True)

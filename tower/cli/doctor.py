@@ -1,0 +1,89 @@
+"""`tower doctor`: prints the examination of `checkup`."""
+
+from __future__ import annotations
+
+from dataclasses import asdict
+from typing import TYPE_CHECKING
+
+import click
+
+from tower.cli import output
+from tower.cli.options import examples, factory_option, given_file, json_option
+from tower.cli.progress import Progress
+from tower.client.errors import BadUsage
+
+if TYPE_CHECKING:
+    from tower.cli.checkup import Checkup
+
+
+@click.command(epilog=examples("tower doctor"))
+@factory_option
+@json_option
+def doctor(as_json: bool) -> int:
+    """Check the agent CLIs, the gate's reach and recent history.
+
+    Exits 1 when an agent could not fly on this machine, and 2 when the factory does not load. With no factory,
+    it looks for every agent CLI.
+    """
+    from tower.cli.checkup import examine
+
+    with Progress() as progress:
+        progress.now("Asking each CLI for its version…")
+        checkup = examine(given_file())
+    if as_json:
+        output.data(asdict(checkup))
+    else:
+        _show(checkup)
+    return 0 if checkup.ok else 1 if checkup.loads else BadUsage.exit_code
+
+
+def _show(checkup: Checkup) -> None:
+    output.say("Factory", "bold")
+    if checkup.factory is None:
+        output.say("  There is none here; `tower init` writes one.")
+    else:
+        _verdict(checkup.loads, f"{checkup.factory} {'loads' if checkup.loads else 'does not load'}")
+    for problem in checkup.problems:
+        output.say(f"  ! {problem}", "yellow")
+
+    output.say("\nRunners", "bold")
+    for runner in checkup.runners:
+        what = " ".join(filter(None, (runner.cli or "a written-out command", runner.version)))
+        _verdict(
+            not runner.fault, f"{runner.name}: {runner.fault or f'{what}; its gate {_GATES[runner.gate]}'}"
+        )
+
+    if checkup.agents:
+        output.say("\nWhere the gate holds", "bold")
+        output.table(
+            ("agent", "hooks", "proxy", "asking", "sandbox"),
+            [
+                (agent.name, agent.hooks, ", ".join(agent.proxy), _yes(agent.asking), _yes(agent.sandbox))
+                for agent in checkup.agents
+            ],
+        )
+    for agent in checkup.agents:
+        if agent.fault:
+            _verdict(False, f"{agent.name}: {agent.fault}")
+
+    output.say("\nThe last week", "bold")
+    for fault in checkup.history:
+        newest = f" Newest: {', '.join(fault.ids[-3:])}" if fault.ids else ""
+        output.say(f"  ! {fault.message}{newest}", "yellow")
+    if not checkup.history:
+        _verdict(True, "nothing went wrong quietly")
+
+
+_GATES = {
+    "fails closed": "fails closed",
+    "best effort": "is best effort: a hook that breaks may let a call through",
+    "asks": "holds only what it asks about",
+}
+
+
+def _verdict(well: bool, words: str) -> None:
+    output.say(f"  {'✓' if well else '✗'} {words}", None if well else "red")
+
+
+def _yes(holds: bool) -> str | None:
+    return "yes" if holds else None

@@ -1,0 +1,140 @@
+"""Commands for the gate: its prompts, the grants that answers leave, and the labels on files."""
+
+import json
+import os
+import textwrap
+import time
+
+import click
+
+from tower import durations, text
+from tower.cli import output, reach
+from tower.cli.options import Listing, examples, ids_from, json_option, with_home
+from tower.client import views
+from tower.client.door import ask
+from tower.client.errors import BadUsage, Refused
+from tower.client.home import Home
+
+
+@click.command(epilog=examples("tower gate", "tower gate ID once", "tower gate ID session --anywhere"))
+@click.argument("id", required=False, shell_complete=ids_from("prompts"))
+@click.argument("answer", required=False, type=click.Choice(["once", "session", "deny"]))
+@click.option("--anywhere", is_flag=True, help="With `session`: grant the tool for any destination.")
+@with_home
+@json_option
+def gate(home: Home, id: str | None, answer: str | None, anywhere: bool, as_json: bool) -> None:
+    """List the calls that the gate holds, or answer one.
+
+    `once` lets this call run. `session` also lets the agent make such calls until the engine ends.
+    `deny` blocks it, and the agent carries on.
+    """
+    if anywhere and answer != "session":
+        raise BadUsage("--anywhere widens a grant, so it goes with `tower gate ID session`")
+    if answer:
+        ask(home, "gate.answer", id=id, answer=answer, anywhere=anywhere)
+        said = {"once": "Allowed once.", "session": "Allowed for this session.", "deny": "Denied."}
+        output.tell(said[answer])
+        return
+    prompts = [prompt for prompt in ask(home, "gate.list") if id in (None, prompt["id"])]
+    if id and not prompts:
+        raise Refused(f"no prompt {id} is waiting; `tower gate` lists those that are", "no_such_prompt")
+    if as_json:
+        output.data(prompts)
+    elif prompts:
+        output.say("\n\n".join(describe_prompt(home, prompt) for prompt in prompts))
+    else:
+        output.tell("Nothing waits at the gate.")
+
+
+def describe_prompt(home: Home, prompt: views.Prompt) -> str:
+    """All that an answer should rest on. Nothing is hidden, and no text can pass for a heading."""
+    call = prompt["tool"] + (f" → {prompt['destination']}" if prompt["destination"] else "")
+    if prompt["count"] > 1:
+        call += f" ({prompt['count']} identical calls)"
+    facts = [
+        ("label", f"{prompt['taint']}, above the clearance of {prompt['clearance']}"),
+        ("why", prompt["why"]),
+        *(("trail", step) for step in prompt["trail"]),
+        ("session", prompt["grant"]),
+    ]
+    if prompt["expires_at"] is not None:
+        facts.append(("denied in", durations.brief(max(0, round(prompt["expires_at"] - time.time())))))
+    facts.append(("answer", reach.command_line(home, f"gate {prompt['id']} once|session|deny")))
+    arguments = text.visible(json.dumps(prompt["input"], indent=2, ensure_ascii=False))
+    return "\n".join(
+        (
+            _spelt_out(f"{prompt['id']}  {prompt['agent']} ({prompt['run']}) wants {call}"),
+            textwrap.indent(arguments, "  │ "),
+            *(f"  {name:<10}{_spelt_out(value)}" for name, value in facts if value),
+        )
+    )
+
+
+def _spelt_out(words: str) -> str:
+    return text.visible(words).replace("\n", "\\n")
+
+
+@click.group(cls=Listing, epilog=examples("tower grants", "tower grants save ID"))
+@with_home
+@json_option
+def grants(home: Home, as_json: bool) -> None:
+    """List what you have allowed for this session."""
+    rows: list[views.Grant] = ask(home, "grants.list")
+    if as_json:
+        output.data(rows)
+    else:
+        output.table(
+            ("id", "agent", "up to", "covers"),
+            [(row["id"], row["agent"], row["up_to"], row["covers"]) for row in rows],
+            empty="There are no grants.",
+        )
+
+
+@grants.command(epilog=examples("tower grants revoke ID"))
+@click.argument("id", shell_complete=ids_from("grants"))
+@with_home
+def revoke(home: Home, id: str) -> None:
+    """Take a grant back, so that such calls ask again."""
+    ask(home, "grants.revoke", id=id)
+    output.tell(f"Revoked {id}.")
+
+
+@grants.command(epilog=examples("tower grants save ID"))
+@click.argument("id", shell_complete=ids_from("grants"))
+@with_home
+def save(home: Home, id: str) -> None:
+    """Write a grant into the factory file as an allow rule."""
+    ask(home, "grants.save", id=id)
+    output.tell(f"Saved {id} in {home.factory}.")
+
+
+@click.group(cls=Listing, epilog=examples("tower labels", "tower labels clear notes/"))
+@with_home
+@json_option
+def labels(home: Home, as_json: bool) -> None:
+    """List the files that carry their writer's label."""
+    rows: list[views.LabelledFile] = reach.query(home, "labels.list")
+    if as_json:
+        output.data(rows)
+    else:
+        output.table(
+            ("path", "taint", "agent", "itinerary", "written"),
+            [
+                (row["path"], row["taint"], row["agent"], row["itinerary"], output.ago(row["at"]))
+                for row in rows
+            ],
+            empty="No file carries a label.",
+        )
+
+
+@labels.command(epilog=examples("tower labels clear report.md notes/"))
+@click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=click.Path(readable=False))
+@with_home
+@json_option
+def clear(home: Home, paths: tuple[str, ...], as_json: bool) -> None:
+    """Take the label off files, or off all under a folder."""
+    result = ask(home, "labels.clear", paths=[os.path.realpath(path) for path in paths])
+    if as_json:
+        output.data(result)
+    else:
+        output.table(("cleared",), [(path,) for path in result["cleared"]], empty="None carried a label.")

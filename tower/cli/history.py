@@ -1,0 +1,107 @@
+"""Commands that read what has happened: a transcript, and the audit trail."""
+
+import os
+import sys
+import time
+from collections.abc import Callable, Iterator
+
+import click
+
+from tower import text
+from tower.cli import output, reach
+from tower.cli.options import examples, ids_from, json_option, since_option, with_home
+from tower.client import door, transcript
+from tower.client.errors import NoEngine, Refused
+from tower.client.home import Home
+from tower.client.start import is_running
+
+_PAGE = 1000
+_GLANCE = 0.2
+_MARKS = {"call": "› ", "result": "  ", "error": "✗ ", "note": "· "}
+_STYLES = {"call": "cyan", "result": "dim", "error": "red", "note": "dim", "stderr": "yellow"}
+
+
+@click.command(epilog=examples("tower logs RUN --follow"))
+@click.argument("id", metavar="RUN", shell_complete=ids_from("runs", "services"))
+@click.option("--follow", is_flag=True, help="Keep printing until it ends.")
+@with_home
+@json_option
+def logs(home: Home, id: str, follow: bool, as_json: bool) -> None:
+    """Print the transcript of a run, or the output of a service."""
+    _is_alive(home, id)
+
+    def may_grow() -> bool:
+        if not follow or not _is_alive(home, id):
+            return False
+        if not is_running(home):
+            raise NoEngine(home.factory)
+        return True
+
+    for line in _lines(home.transcript(id), may_grow):
+        kind, words = transcript.decode(line)
+        if as_json:
+            output.data({"kind": kind, "text": words})
+        elif "\x1b" in (words := text.coloured(words)) and output.in_colour(sys.stdout):
+            print(f"{_MARKS.get(kind, '')}{words}\x1b[0m")
+        else:
+            output.say(_MARKS.get(kind, "") + words, _STYLES.get(kind))
+
+
+def _is_alive(home: Home, id: str) -> bool:
+    """Whether the run or the service has a process. Refuses an id that is neither."""
+    if not id.startswith("svc-"):
+        return reach.query(home, "run", id=id)["run"]["ended_at"] is None
+    for service in reach.query(home, "services.list")["services"]:
+        if service["id"] == id:
+            return bool(service["running"])
+    raise Refused(f"there is no service {id}; `tower services` lists them", "no_such_service")
+
+
+def _lines(path: str, may_grow: Callable[[], bool]) -> Iterator[bytes]:
+    """Each whole line of a file that may not exist yet, for as long as more may come."""
+    offset = 0
+    growing = True
+    while True:
+        if os.path.exists(path):
+            with open(path, "rb") as file:
+                file.seek(offset)
+                while (line := file.readline()).endswith(b"\n"):
+                    offset += len(line)
+                    yield line
+        if not growing:
+            return
+        sys.stdout.flush()
+        if growing := may_grow():
+            time.sleep(_GLANCE)
+
+
+@click.command(epilog=examples("tower events --since 1h --kind gate.", "tower events --follow | jq .kind"))
+@since_option
+@click.option("--kind", "kinds", metavar="PREFIX", multiple=True, help="Only such kinds; may be repeated.")
+@click.option("--follow", is_flag=True, help="Keep printing until the engine ends.")
+@click.option("--json", is_flag=True, expose_value=False, hidden=True)
+@with_home
+def events(home: Home, since: float | None, kinds: tuple[str, ...], follow: bool) -> None:
+    """Print the audit trail, as JSON Lines."""
+
+    def print_after(last: int, since: float | None) -> int:
+        while True:
+            page = reach.query(
+                home, "events", after=last, since=since, kinds=list(kinds) or None, limit=_PAGE
+            )
+            for event in page:
+                output.data(event)
+                last = event["id"]
+            sys.stdout.flush()
+            if len(page) < _PAGE:
+                return last
+
+    began = time.monotonic()
+    last = print_after(0, since)
+    if follow:
+        for update in door.stream(home, "watch", topics=["summary"]):
+            # The window keeps its start, or a short one would slide past events as they came.
+            last = print_after(last, None if since is None else since + time.monotonic() - began)
+            if update.get("ended"):
+                return
+        raise door.no_answer(home, "it hung up")
