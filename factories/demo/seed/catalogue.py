@@ -1,0 +1,3 @@
+"""What the shop sells, in pence."""
+
+PRICES = {}
