@@ -119,7 +119,9 @@ class _Handler(BaseHTTPRequestHandler):
             request, text, chore=dialect is not _openai_responses and not request.get("tools")
         )
         if isinstance(step, Refuse):
-            error = {"type": "error", "code": step.status, "message": step.message} | step.fields
+            error = {"type": "error", "message": step.message} | step.fields
+            if dialect is _google:
+                error["code"] = step.status
             return self._send(step.status, "application/json", json.dumps({"error": error}), step.headers)
         model = request.get("model") or re.search("models/([^:]+)", self.path)[1]
         self.server.billed.append(model)

@@ -12,13 +12,14 @@ from typing import ClassVar
 from urllib.parse import urlsplit
 
 from tower.factory.model import Cli, Runner
-from tower.runners import wiring
-from tower.runners.interface import Invocation, Plan, Preset, Unfit
+from tower.runners import fields, wiring
+from tower.runners.interface import Invocation, Json, Plan, Preset, Unfit
 from tower.runners.journal import Journal
 from tower.runners.placeholders import expand
 from tower.text import one_line
 
 _VERSION_TIMEOUT = 60
+_STRING_OR_COMMENT = re.compile(r'("(?:[^"\\]|\\.)*")|//[^\n]*|/\*.*?\*/', re.DOTALL)
 
 
 class AgentCli(Preset):
@@ -28,7 +29,7 @@ class AgentCli(Preset):
     oldest: ClassVar[str]
     """The first version whose hooks are known to hold a call as Tower needs."""
     ungating: ClassVar[tuple[str, ...]]
-    """Options that would take the gate away."""
+    """Options that would take away the gate or the meter."""
 
     @abstractmethod
     def configure(self, plan: Plan) -> Invocation:
@@ -74,8 +75,11 @@ class AgentCli(Preset):
         args = expand(wiring.with_placeholder(plan.runner.args, "{args}"), wiring.placeholder_values(plan))
         for option in (argument.partition("=")[0] for argument in args):
             if option in self.ungating:
-                raise Unfit(f"`{option}` would take Tower's gate out of {self.title}. Remove it from `args`.")
-        Journal(plan.folder).add("server", *wiring.server_urls(plan))
+                raise Unfit(f"`{option}` would hide {self.title}'s work from Tower. Remove it from `args`.")
+        journal, servers = Journal(plan.folder), wiring.server_urls(plan)
+        journal.add("server", *servers)
+        journal.add("url", *servers.values())
+        journal.add("work_dir", str(plan.work_dir))
         own = self.configure(plan)
         argv = (plan.runner.program or self.cli, *own.argv, *args)
         return replace(own, argv=argv, env={**_past_the_proxy(plan), **own.env})
@@ -94,6 +98,15 @@ def unless_set(plan: Plan, **defaults: str) -> dict[str, str]:
 def home(plan: Plan, name: str, default: str = "") -> Path:
     """The CLI's own folder: the one that the variable names, else `default` in the user's home."""
     return Path(plan.env.get(name) or Path(plan.env.get("HOME") or Path.home(), default))
+
+
+def users_settings(path: Path) -> Json:
+    """One of the user's own settings files, which may have comments. A missing or broken one says nothing."""
+    try:
+        text = path.read_text(encoding="utf-8-sig", errors="replace")
+    except OSError:
+        return {}
+    return fields.parse(_STRING_OR_COMMENT.sub(lambda match: match[1] or "", text)) or {}
 
 
 def _past_the_proxy(plan: Plan) -> dict[str, str]:

@@ -6,12 +6,11 @@ from pathlib import Path
 
 from tower.rules.calls import EDIT, Call, Verdict
 from tower.runners import fields, tools, wiring
-from tower.runners.agent_cli import AgentCli, home, tuned, unless_set
+from tower.runners.agent_cli import AgentCli, home, tuned, unless_set, users_settings
 from tower.runners.claude_memory import project_instructions
 from tower.runners.failures import failure
 from tower.runners.interface import (
     EditFailed,
-    Fault,
     Finished,
     Hook,
     Invocation,
@@ -40,9 +39,10 @@ _TOOLS = {
     **_GATED,
     **tools.bookkeeping(
         "Glob Agent Task TodoWrite TaskCreate TaskGet TaskList TaskUpdate TaskOutput TaskStop ToolSearch "
-        "EnterPlanMode ExitPlanMode ListMcpResourcesTool"
+        "EnterPlanMode ExitPlanMode ListMcpResourcesTool Skill ReportFindings"
     ),
 }
+_LOG_IN_AND_MODEL = ("apiKeyHelper", "awsAuthRefresh", "awsCredentialExport", "model")
 
 
 class Claude(AgentCli):
@@ -59,8 +59,8 @@ class Claude(AgentCli):
         servers = wiring.json_servers(plan, timeout=wiring.PATIENCE * 1000, alwaysLoad=True)
         argv = (
             *("-p", "--output-format", "stream-json", "--verbose"),
-            # Without these the stream lacks each reply's output tokens, and a subagent's last reply.
-            *("--include-partial-messages", "--forward-subagent-text"),
+            # Without this the stream lacks each reply's output tokens.
+            "--include-partial-messages",
             # No other settings are read: they could switch hooks off, or run a repository's own unasked.
             *("--permission-mode", "dontAsk", "--setting-sources", ""),
             *("--settings", wiring.write(plan.folder / "settings.json", _settings(plan))),
@@ -69,7 +69,7 @@ class Claude(AgentCli):
         )
         env = unless_set(plan, CLAUDE_CODE_MAX_RETRIES="3", DISABLE_AUTOUPDATER="1")
         env |= {name: "0" for name in ("CLAUDE_CODE_SAFE_MODE", "CLAUDE_CODE_SIMPLE") if name in plan.env}
-        preamble = project_instructions(plan.work_dir, home(plan, "CLAUDE_CONFIG_DIR", ".claude"))
+        preamble = project_instructions(plan.work_dir, _home(plan))
         return Invocation(argv, env, preamble)
 
     def session(self, folder: Path, prices: Prices) -> Session:
@@ -87,28 +87,37 @@ def _settings(plan: Plan) -> Json:
     after = [{"matcher": "|".join(_GATED), "hooks": [hook]}]
     hooks = {
         "UserPromptSubmit": [{"hooks": [hook]}],
+        "SubagentStart": [{"hooks": [hook]}],
         "PreToolUse": [{"matcher": "*", "hooks": [hook]}],
         "PostToolUse": after,
         "PostToolUseFailure": after,
     }
-    return {"disableAllHooks": False, "hooks": hooks}
+    theirs = users_settings(_home(plan) / "settings.json")
+    # One value of the wrong type would make it drop the whole file, hooks and all.
+    carried = {key: theirs[key] for key in _LOG_IN_AND_MODEL if fields.text(theirs, key)}
+    return {**carried, "disableAllHooks": False, "hooks": hooks}
+
+
+def _home(plan: Plan) -> Path:
+    return home(plan, "CLAUDE_CONFIG_DIR", ".claude")
 
 
 class ClaudeSession(CliSession):
     def __init__(self, folder: Path, prices: Prices) -> None:
         super().__init__(folder, prices)
-        self._work_dir = ""
         self._uses: dict[str, tuple[str, Json]] = {}
         self._replies: dict[str, tuple[str, str, Usage]] = {}
         """The id, model and opening usage of the reply that each agent or subagent is being given."""
         self._resets_at: float | None = None
 
     def hook(self, payload: Json) -> Hook:
+        subagent, transcript = fields.text(payload, "agent_id"), fields.text(payload, "transcript_path")
+        if subagent:
+            # The stream leaves out a subagent's output tokens, and its last reply.
+            self.follow(f"{transcript.removesuffix('.jsonl')}/subagents/agent-{subagent}.jsonl")
         match payload["hook_event_name"]:
             case "PreToolUse":
-                call = self._call(payload)
-                self.journal.add("hooked", fields.text(payload, "tool_use_id"))
-                return Hook(before=call)
+                return self.before(fields.text(payload, "tool_use_id"), self._call(payload))
             case "PostToolUse":
                 return Hook(after=self._call(payload), result=fields.prose(payload.get("tool_response")))
             case "PostToolUseFailure" if (call := self._call(payload)).tool != EDIT:
@@ -127,8 +136,12 @@ class ClaudeSession(CliSession):
         name, arguments = fields.text(payload, "tool_name"), fields.table(payload, "tool_input")
         ours = self.journal["server"]
         if server := fields.text(payload, "mcp_server", "name"):
-            tool = name.removeprefix(f"mcp__{server}__")
-            return tools.keeps_books(arguments) if server in ours else Call(f"{server}.{tool}", arguments)
+            if server in ours:
+                return tools.keeps_books(arguments)
+            return self.foreign(server, name.removeprefix(f"mcp__{server}__"), arguments)
+        if name in ("Agent", "Task") and arguments.get("isolation") == "remote":
+            # Such a subagent works in the cloud, out of the hooks' sight.
+            return tools.unknown(name, arguments)
         reads_our_resource = name == "ReadMcpResourceTool" and fields.text(arguments, "server") in ours
         if reads_our_resource or tools.served_by(ours, name):
             return tools.keeps_books(arguments)
@@ -151,9 +164,11 @@ class ClaudeSession(CliSession):
             case "result":
                 yield from self._on_result(event)
 
+    def on_record(self, record: Json) -> Iterator[Observation]:
+        yield from self.meter.record(*_opening(fields.table(record, "message")))
+
     def _on_system(self, event: Json) -> Iterator[Observation]:
         if event.get("subtype") == "init":
-            self._work_dir = fields.text(event, "cwd")
             servers = fields.items(event, "mcp_servers")
             states = {fields.text(server, "name"): fields.text(server, "status") for server in servers}
             for name in self.journal["server"]:
@@ -182,7 +197,7 @@ class ClaudeSession(CliSession):
             elif fields.text(block, "type") == "tool_use":
                 name, arguments = fields.text(block, "name"), fields.table(block, "input")
                 self._uses[fields.text(block, "id")] = (name, arguments)
-                yield tools.call_line(tools.short_name(name), arguments, self._work_dir)
+                yield tools.call_line(tools.short_name(name), arguments, self.work_dir)
 
     def _on_tool_result(self, block: Json) -> Iterator[Observation]:
         if fields.text(block, "type") != "tool_result":
@@ -194,9 +209,7 @@ class ClaudeSession(CliSession):
             result.removeprefix("<tool_use_error>").removesuffix("</tool_use_error>"), failed=failed
         )
         if not failed:
-            yield ToolRan()
-            if name in _GATED and use not in self.journal["hooked"]:
-                yield Fault(f"Claude Code ran {name} without asking Tower's gate.")
+            yield from self.ran(use) if name in _GATED else [ToolRan()]
         # An edit whose old text is absent is turned away before any hook, so only the stream shows it.
         elif name in ("Edit", "Write") and result.startswith("<tool_use_error>"):
             yield EditFailed(fields.text(arguments, "file_path"))
@@ -212,7 +225,10 @@ class ClaudeSession(CliSession):
         said = (
             fields.text(event, "result") or fields.prose(event.get("errors")) or fields.text(event, "subtype")
         )
-        if event.get("is_error") is False:
+        # A prompt that a failed hook turned away is reported as a success.
+        if fields.text(event, "prompt_ending", "kind") == "no_verdict":
+            yield Finished(False, "Tower's gate could not be reached, so Claude Code did not start work.")
+        elif event.get("is_error") is False:
             yield Finished(True)
         else:
             yield from failure(said, fields.count(event, "api_error_status"), self._resets_at)

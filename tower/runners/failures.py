@@ -2,6 +2,7 @@
 
 import re
 import time
+from datetime import datetime
 from http import HTTPStatus
 
 from tower.runners.interface import Finished, Observation, Outage
@@ -14,6 +15,7 @@ _LIMIT = re.compile(
     re.IGNORECASE,
 )
 _WAIT = re.compile(r"(?:again|retry|resets?) (?:in|after) ((?:[\d.]+ ?[a-z]+,? ?(?:and )?)+)", re.IGNORECASE)
+_CLOCK = re.compile(r"again at (?:(\w{3} \d+)\w\w, (\d{4}) )?(\d+:\d\d [AP]M)")
 _SPAN = re.compile(r"(\d{1,9}(?:\.\d+)?) ?(ms|milli|[smhd])", re.IGNORECASE)
 _SECONDS = {"ms": 0.001, "milli": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 
@@ -32,6 +34,17 @@ def failure(message: str, status: int = 0, resets_at: float | None = None) -> li
 
 
 def _stated_reset(message: str) -> float | None:
+    if clock := _CLOCK.search(message):
+        return _local_time(*clock.groups())
     wait = _WAIT.search(message)
     spans = _SPAN.findall(wait[1]) if wait else []
     return time.time() + sum(float(n) * _SECONDS[unit.lower()] for n, unit in spans) if spans else None
+
+
+def _local_time(day: str | None, year: str | None, clock: str) -> float | None:
+    """Such as `3:05 PM` today, or `Dec 26 2026 3:05 PM`. The seconds were cut off, so it is a minute on."""
+    date = f"{day} {year}" if day else time.strftime("%b %d %Y")
+    try:
+        return datetime.strptime(f"{date} {clock}", "%b %d %Y %I:%M %p").timestamp() + 60
+    except (ValueError, OverflowError):
+        return None

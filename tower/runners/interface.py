@@ -32,7 +32,7 @@ class Plan:
     """A file that holds the agent's instructions."""
     env: Mapping[str, str]
     door: str
-    """`http://127.0.0.1:PORT`. Hooks post to `/hook`; Tower's tools are at `/mcp`, a server's at `/mcp/NAME`."""
+    """`http://127.0.0.1:PORT`. Hooks post to `/hook`; tools are at `/mcp`, a server's at `/mcp/NAME`."""
     token: str
     servers: tuple[str, ...] = ()
     gate_timeout: float = 3600.0

@@ -1,9 +1,14 @@
 """Turns tokens into dollars, and keeps the running total of one run."""
 
+import re
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 
 from tower.factory.model import Rate
 from tower.runners.interface import Prices, Spent
+
+_VERSIONED = re.compile(r"(claude-[a-z]+-|gpt-|gemini-)([1-9])(?:[.-](\d))?((?:-[a-z]+)*)(?:-\d{8})?")
 
 
 @dataclass(frozen=True)
@@ -16,7 +21,7 @@ class Usage:
     output: int = 0
 
     @classmethod
-    def of_prompt(cls, prompt: int, *, cache_read: int, cache_write: int = 0, output: int) -> "Usage":
+    def of_prompt(cls, prompt: int, cache_read: int, cache_write: int, output: int) -> "Usage":
         """From a service whose count of the prompt includes what was cached."""
         return cls(max(prompt - cache_read - cache_write, 0), cache_read, cache_write, output)
 
@@ -35,7 +40,8 @@ def price(prices: Prices, model: str, usage: Usage) -> float | None:
     model = model or prices.model or ""
     if rate := prices.rates.get(model):
         return _rated_price(rate, usage)
-    return _listed_price(model, usage) if model else None
+    listed = _listed_as(model) if model else None
+    return _listed_price(listed, usage) if listed else None
 
 
 def _rated_price(rate: Rate, usage: Usage) -> float:
@@ -43,6 +49,22 @@ def _rated_price(rate: Rate, usage: Usage) -> float:
     write = rate.input_usd if rate.cache_write_usd is None else rate.cache_write_usd
     cached = usage.cache_read * read + usage.cache_write * write
     return (usage.fresh * rate.input_usd + cached + usage.output * rate.output_usd) / 1e6
+
+
+@lru_cache(maxsize=256)
+def _listed_as(model: str) -> str | None:
+    """A CLI's default model is often newer than the library. Its predecessor's price keeps fuel burning."""
+    return next((name for name in _lineage(model) if _listed_price(name, Usage(1, output=1))), None)
+
+
+def _lineage(model: str) -> Iterator[str]:
+    """The model, then its earlier versions: claude-opus-5-6, claude-opus-5-5, ... claude-opus-4."""
+    yield model
+    if version := _VERSIONED.fullmatch(model):
+        family, major, minor, variant = version[1], int(version[2]), int(version[3] or 0), version[4]
+        point = "-" if family.startswith("claude") else "."
+        for tenths in range(major * 10 + minor - 1, (major - 1) * 10 - 1, -1):
+            yield family + f"{tenths // 10}{point}{tenths % 10}".removesuffix(f"{point}0") + variant
 
 
 def _listed_price(model: str, usage: Usage) -> float | None:
@@ -62,45 +84,59 @@ def _listed_price(model: str, usage: Usage) -> float | None:
 
 
 class Meter:
-    """Adds up a run's requests. A request that is reported again counts once, at its largest."""
+    """Adds up a run's requests. Reports may come from several files, so their order does not matter."""
 
     def __init__(self, prices: Prices) -> None:
         self._prices = prices
         self._requests: dict[str, tuple[int, float]] = {}
-        self._usd: float | None = None
-        self._tokens = 0
+        self._counted = Spent(None, 0, estimated=True)
+        self._settled = self._counted
 
     def record(self, request: str, model: str, usage: Usage, usd: float | None = None) -> list[Spent]:
-        """The new total, if this changes it. `usd` is the CLI's own price for the request."""
+        """Count a request once, at the largest that was reported. `usd` is the CLI's own price for it."""
         tokens_before, usd_before = self._requests.get(request, (0, 0.0))
         if usage.tokens <= tokens_before:
             return []
         usd = usd or price(self._prices, model, usage)
-        self._requests[request] = (usage.tokens, usd or 0.0)
-        self._tokens += usage.tokens - tokens_before
-        if usd is not None:
-            self._usd = (self._usd or 0.0) + usd - usd_before
-        return [Spent(self._usd, self._tokens, estimated=True)]
+        self._requests[request] = (usage.tokens, usd or usd_before)
+        total = (
+            self._counted.usd
+            if usd is None
+            else (self._counted.usd or 0.0) + (usd or usd_before) - usd_before
+        )
+        self._counted = Spent(
+            total, (self._counted.tokens or 0) + usage.tokens - tokens_before, estimated=True
+        )
+        return [self._total()]
 
-    def settle(self, by_model: dict[str, Usage], usd: float | None = None) -> list[Spent]:
-        """Take the CLI's own account of the run, unless it leaves out requests that were seen."""
+    def settle(self, by_model: Mapping[str, Usage], usd: float | None = None) -> list[Spent]:
+        """Take the CLI's own account of the run, which stands only if it leaves out nothing that was seen."""
         tokens = sum(usage.tokens for usage in by_model.values())
-        if tokens < self._tokens or not (tokens or usd):
+        if not (tokens or usd):
             return []
-        if usd:
-            self._usd = usd
-        elif tokens > self._tokens:
-            self._usd = self._estimate(by_model, tokens)
-        self._tokens = tokens
-        return [Spent(self._usd, tokens, estimated=not usd)]
+        self._settled = Spent(usd or self._estimate(by_model), tokens, estimated=not usd)
+        return [self._total()]
 
-    def _estimate(self, by_model: dict[str, Usage], tokens: int) -> float | None:
-        """Price totals as so many average requests: one huge request would pay the long-context rate."""
-        parts = max(round(len(self._requests) * tokens / self._tokens), 1) if self._tokens else 1
-        known = []
-        for model, usage in by_model.items():
-            counts = (usage.fresh, usage.cache_read, usage.cache_write, usage.output)
-            share = Usage(*(-(-count // parts) for count in counts))
-            if share.tokens and (usd := price(self._prices, model, share)) is not None:
-                known.append(usd * usage.tokens / share.tokens)
-        return max(sum(known), self._usd or 0.0) if known else self._usd
+    def _total(self) -> Spent:
+        counted, settled = self._counted, self._settled
+        missed = (settled.tokens or 0) - (counted.tokens or 0)
+        if missed >= 0 and not settled.estimated:
+            return settled
+        if missed <= 0:
+            return counted
+        known = [usd for usd in (counted.usd, settled.usd) if usd is not None]
+        return Spent(max(known, default=None), settled.tokens, estimated=True)
+
+    def _estimate(self, by_model: Mapping[str, Usage]) -> float | None:
+        known = [usd for model, usage in by_model.items() if (usd := self._in_bulk(model, usage)) is not None]
+        return sum(known) if known else None
+
+    def _in_bulk(self, model: str, usage: Usage) -> float | None:
+        """Price each kind of token at its plain rate: a run's total is not one long context."""
+        total = 0.0
+        for kind, tokens in vars(usage).items():
+            each = price(self._prices, model, Usage(**{kind: 1}))
+            if each is None and kind == "fresh":
+                return None
+            total += (each or 0.0) * tokens
+        return total

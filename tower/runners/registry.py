@@ -4,10 +4,13 @@ from collections.abc import Mapping
 
 from tower.factory.model import Cli, Runner
 from tower.runners.claude import Claude
+from tower.runners.codex import Codex
 from tower.runners.command import Command
+from tower.runners.copilot import Copilot
+from tower.runners.gemini import Gemini
 from tower.runners.interface import Preset
 
-PRESETS: Mapping[Cli, Preset] = {preset.cli: preset for preset in (Claude(),)}
+PRESETS: Mapping[Cli, Preset] = {preset.cli: preset for preset in (Claude(), Codex(), Gemini(), Copilot())}
 _WRITTEN_OUT = Command()
 
 

@@ -7,8 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from tower.rules.calls import Call
-from tower.runners import fields
-from tower.runners.interface import Fault, Json, Line, Observation, Prices, Session
+from tower.runners import fields, tools
+from tower.runners.interface import Fault, Hook, Json, Line, Observation, Prices, Session, ToolRan
 from tower.runners.journal import Journal
 from tower.runners.prices import Meter
 from tower.runners.wiring import TOWER
@@ -19,12 +19,13 @@ class CliSession(Session):
         self.folder = folder
         self.journal = Journal(folder)
         self.meter = Meter(prices)
+        self.work_dir = next(iter(self.journal["work_dir"]), "")
 
     @abstractmethod
     def on_event(self, event: Json) -> Iterable[Observation]:
         """One line of the CLI's standard output."""
 
-    def on_record(self, path: str, record: Json) -> Iterable[Observation]:
+    def on_record(self, record: Json) -> Iterable[Observation]:
         """One line of a side file."""
         return ()
 
@@ -39,7 +40,7 @@ class CliSession(Session):
         for line in filter(None, lines.split(b"\n")):
             event = fields.parse(line)
             if source != "stdout":
-                yield from self.on_record(source, event or {})
+                yield from self.on_record(event or {})
             elif event is None:
                 yield Line("output", line.decode(errors="replace"))
             else:
@@ -54,6 +55,30 @@ class CliSession(Session):
             return
         if os.path.isfile(path) or not os.path.lexists(path):
             self.journal.add("file", path)
+
+    def before(self, key: str, call: Call) -> Hook:
+        """`key` is what the CLI will know the call by once it has run: an id, or just the tool's name."""
+        self.journal.add("asked", key)
+        return Hook(before=call)
+
+    def after(self, key: str, call: Call, result: str) -> Hook:
+        return Hook(after=call, result=result, observations=self._unasked(key))
+
+    def ran(self, key: str) -> tuple[Observation, ...]:
+        """The stream shows a call to a tool that is known to pass the hook."""
+        return ToolRan(), *self._unasked(key)
+
+    def _unasked(self, key: str) -> tuple[Observation, ...]:
+        fault = Fault(f"The CLI ran a tool ({key}) without asking Tower's gate.")
+        return () if key in self.journal["asked"] else (fault,)
+
+    def foreign(self, server: str, tool: str, arguments: Json) -> Call:
+        """A tool of an MCP server that Tower does not stand before, whatever it calls itself."""
+        borrowed = server in self.journal["server"]
+        return tools.unknown(f"{'unknown.' if borrowed else ''}{server}.{tool}", arguments)
+
+    def absolute(self, call: Call) -> list[str]:
+        return [os.path.join(call.cwd or self.work_dir, path) for path in call.paths]
 
     def unconnected(self, server: str, reason: str) -> Observation:
         """A run can do without a proxied server, but not without Tower's own."""

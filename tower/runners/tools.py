@@ -15,7 +15,7 @@ Reader = Callable[[Json], Call]
 _CALL_WIDTH = 400
 _RESULT_LINES = 12
 _RESULT_WIDTH = 2000
-_PATCHED_FILE = re.compile(r"^\s*\*\*\* (?:(?:Add|Update|Delete) File|Move to):(.+)$", re.MULTILINE)
+_PATCHED_FILE = re.compile(r"^[^\S\n]*\*\*\* (?:(?:Add|Update|Delete) File|Move to):(.+)$", re.MULTILINE)
 
 
 def _required(arguments: Json, key: str) -> str:
@@ -100,9 +100,15 @@ def call_line(name: str, arguments: Json, folder: str = "") -> Line:
     subject = next(filter(None, (fields.text(arguments, key) for key in keys)), "")
     if folder:
         subject = subject.removeprefix(f"{folder}/")
-    if arguments and not subject:
-        subject = json.dumps(arguments, ensure_ascii=False)
+    if patched := _PATCHED_FILE.findall(fields.text(arguments, "input")):
+        subject = " ".join(patched)
+    if not subject:
+        subject = " ".join(f"{key}={_brief(value)}" for key, value in arguments.items())
     return Line("call", one_line(f"{name} {subject}", _CALL_WIDTH))
+
+
+def _brief(value: object) -> str:
+    return fields.prose(value) if isinstance(value, str | list | dict) else json.dumps(value)
 
 
 def result_lines(result: str, *, failed: bool = False) -> list[Line]:
