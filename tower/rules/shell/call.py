@@ -21,6 +21,8 @@ class Call:
     # Handlers lead back to the dispatcher and the walker, which are passed in to keep imports one-way.
     dispatch: Handler
     follow: Callable[[str, Scope, Findings, str | None], None]
+    in_project: bool = False
+    """Under `uv run` and its kin, a name that is in no list is one of the project's own programs."""
 
     def named(self, name: str, args: list[str] | None = None) -> "Call":
         return replace(self, name=name, args=self.args if args is None else args)

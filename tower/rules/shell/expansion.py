@@ -10,7 +10,7 @@ from tree_sitter import Node
 from tower.rules.shell.findings import Findings, NotUnderstood
 from tower.rules.shell.scope import Scope
 from tower.rules.shell.syntax import UNPARSED, Source
-from tower.rules.shell.words import LISTED, LOOSE, MARKS, UNKNOWN, computed
+from tower.rules.shell.words import LISTED, LOOSE, MARKS, START, UNKNOWN, computed
 
 # Unquoted blanks and brace-list signs are swapped for surrogates, which decoded text never holds.
 _BREAK, _OPEN, _COMMA, _CLOSE = "\ud800", "\ud801", "\ud802", "\ud803"
@@ -24,7 +24,7 @@ _VARIABLE = re.compile(r"\s*\$(?:(\w+|[?$#!])|\{(\w+)\})")
 _DEFAULT = re.compile(r"\$\{(\w+):?-([\w./~-]*)\}")
 _NUMBERS = frozenset("?$#!") | {"RANDOM", "SECONDS", "UID"}
 _KNOWN_OUTPUT = (
-    (re.compile(r"pwd|git rev-parse --show-toplevel"), "."),
+    (re.compile(r"git rev-parse --show-toplevel"), START),
     (re.compile(r"mktemp( -d)?"), "/tmp/tmp." + UNKNOWN),
     (re.compile(r"nproc|id -[ug]|date ['\"]?\+[%\w:.-]+['\"]?"), "0" + UNKNOWN),
 )
@@ -81,7 +81,7 @@ class Expander:
         """`${…}` with an operator. What may hold a substitution is left for the caller to scan."""
         if default := _DEFAULT.match(text, start):
             return self._variable(default[1]) or default[2], default.end()
-        if re.compile(r"\$\{\s|\$\{\||\$\{!?\w+(\[[^]]*\])?(@P|:?=)").match(text, start):
+        if re.compile(r"\$\{\s|\$\{\||\$\{!?\w+(\[[^]]{0,200}\])?(@P|:?=)").match(text, start):
             self.findings.unknown("an expansion that can run or assign")
         plain = re.compile(r"\$\{[^$`{}]*\}").match(text, start)
         return UNKNOWN, plain.end() if plain else start + 2
@@ -100,10 +100,12 @@ class Expander:
         if name in _NUMBERS and name not in self.scope.variables:
             return "0" + UNKNOWN
         self.findings.spend(len(values[0]) // 64)
-        return values[0] if len(values) == 1 else UNKNOWN
+        return values[0] if len(values) == 1 or name == "PWD" else UNKNOWN
 
     def _output(self, command: str) -> str:
         self.run(command)
+        if command == "pwd":
+            return self._variable("PWD")
         for pattern, output in _KNOWN_OUTPUT:
             if pattern.fullmatch(command.strip()):
                 return output
@@ -186,6 +188,6 @@ def _split(value: str) -> str:
 def _unescape(text: str) -> str:
     def character(match: re.Match[str]) -> str:
         plain = codecs.decode(match[1], "unicode_escape") if match[1] else UNKNOWN
-        return UNKNOWN if MARKS.match(plain) else plain
+        return UNKNOWN if MARKS.match(plain) or plain == START[-1] else plain
 
     return re.sub(r"""(\\(?:[abfnrtv\\'"]|x[0-9a-fA-F]{2}|[0-3]?[0-7]{1,2}))|\\.""", character, text)

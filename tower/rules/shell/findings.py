@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from tower.rules.shell.analysis import UNNAMED, Analysis, Part, Reach, Search
 
 _MAX_DEPTH = 64
-_MAX_STEPS = 50_000
+_MAX_STEPS = 20_000
 
 
 class NotUnderstood(Exception):

@@ -1,10 +1,11 @@
 """The state of the shell at one point in a command, as far as the text shows it."""
 
+import posixpath
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from tower.rules.shell.words import MARKS, UNKNOWN, join
+from tower.rules.shell.words import MARKS, START, UNKNOWN, join
 
 _INHERITED = {"HOME": "~", "TMPDIR": "/tmp"}
 
@@ -16,13 +17,15 @@ class Scope:
     variables: dict[str, tuple[str, ...]] = field(default_factory=dict)
     """Every value that each assigned variable may hold."""
     functions: frozenset[str] = frozenset()
+    left: tuple[str, ...] = (".",)
+    """Where it has been, and `cd -` or `popd` may lead."""
 
     def copy(self) -> "Scope":
-        return Scope(self.folders, dict(self.variables), self.functions)
+        return Scope(self.folders, dict(self.variables), self.functions, self.left)
 
     def values(self, name: str) -> tuple[str, ...]:
         if name == "PWD":
-            return (".",)
+            return tuple(posixpath.join(START, f) if f[0] != "~" else f for f in self.folders)
         return self.variables.get(name) or (_INHERITED.get(name, UNKNOWN),)
 
     def doubt(self, names: Iterable[str]) -> None:
@@ -31,6 +34,7 @@ class Scope:
             self.variables[name] = _union(self.variables[name], (UNKNOWN,))
 
     def enter(self, folder: str) -> None:
+        self.left = _union(self.folders, self.left)
         self.folders = _union(join(start, MARKS.sub("*", folder)) for start in self.folders)
 
     def may_still_be_in(self, folders: tuple[str, ...]) -> None:

@@ -3,6 +3,7 @@
 import itertools
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 
 from tree_sitter import Node
 
@@ -14,7 +15,7 @@ from tower.rules.shell.findings import Findings, NotUnderstood
 from tower.rules.shell.hosts import host
 from tower.rules.shell.scope import Scope
 from tower.rules.shell.syntax import UNPARSED, Source
-from tower.rules.shell.words import MARKS, UNKNOWN, embedded, paths
+from tower.rules.shell.words import MARKS, START, UNKNOWN, embedded, paths
 
 _MAX_LENGTH = 500_000
 _MAX_GUESSES = 5_000
@@ -34,7 +35,7 @@ def analyse(command: str) -> Analysis:
     try:
         if len(command) > _MAX_LENGTH:
             raise NotUnderstood("too long to follow")
-        if MARKS.search(command):
+        if MARKS.search(command) or START[-1] in command:
             raise NotUnderstood("it holds control characters")
         _follow(command, Scope(), findings, None)
     except Exception as error:  # The gate fails closed, whatever the fault.
@@ -121,25 +122,15 @@ class _Walker:
             self.findings.spend(len(self.scope.folders) + len(self.scope.variables) // 16)
 
     def _list(self, node: Node, stdin: str | None, redirects: Sequence[Node]) -> None:
-        # A long chain nests to the left, and is unrolled so that its length does not count as depth.
-        pieces: list[Node] = []
-        while node.type == "list":
-            node, *rest = node.children
-            pieces += reversed(rest)
-        chains: list[list[Node]] = [[]]
-        for piece in reversed(pieces):
-            if piece.type == "||":
-                chains.append([])
-            elif piece.is_named:
-                chains[-1].append(piece)
+        first, *chains = _chains(node, redirects)
         folders = self.scope.folders
-        self.visit(node, stdin)
-        for chain in chains:
+        self.visit(first[0][0], stdin, first[0][1])
+        for index, chain in enumerate([first[1:], *chains]):
             with self.scope.perhaps():
-                for piece in chain:
-                    self.visit(piece, stdin, redirects if piece == pieces[0] else ())
-                    if chain is not chains[0] and piece == chain[0]:  # In `a || b && c`, c can follow a.
-                        self.scope.doubt(_ASSIGNED.findall(self.source.text(piece)))
+                for statement, own in chain:
+                    # In `a || b && c`, c can follow a as well as b.
+                    with self.scope.perhaps() if index and statement == chain[0][0] else nullcontext():
+                        self.visit(statement, stdin, own)
             self.scope.may_still_be_in(folders)
 
     def _pipeline(self, node: Node, stdin: str | None, redirects: Sequence[Node]) -> None:
@@ -188,7 +179,8 @@ class _Walker:
         """Follow one command, for each value that its variables may have. Returns its standard input."""
         given = stdin
         for _ in self._bindings([*nodes, *redirects]):
-            given, extra = stdin, []
+            given = stdin
+            extra: list[str] = []
             for redirect in redirects:
                 given = self._redirect(redirect, given, extra)
             self._command(nodes, extra, given)
@@ -283,6 +275,27 @@ class _Walker:
 
     def _call(self, name: str, args: list[str], stdin: str | None) -> Call:
         return Call(name, args, stdin, self.scope, self.findings, programs.run, _follow)
+
+
+def _chains(node: Node, redirects: Sequence[Node]) -> list[list[tuple[Node, Sequence[Node]]]]:
+    """A list's statements with their redirections, parted at each `||`.
+
+    A list nests to the left, and is unrolled so that its length does not count as depth.
+    """
+    chains: list[list[tuple[Node, Sequence[Node]]]] = [[]]
+    while True:
+        if node.type == "redirected_statement" and node.children[0].type == "list":
+            node, redirects = node.children[0], [*node.children[1:], *redirects]
+        if node.type != "list":
+            chains[-1].append((node, redirects))
+            return [chain[::-1] for chain in reversed(chains)]
+        node, *rest = node.children
+        for piece in reversed(rest):
+            if piece.type == "||":
+                chains.append([])
+            elif piece.is_named:
+                chains[-1].append((piece, redirects))
+                redirects = ()
 
 
 def _arithmetic(node: Node) -> bool:

@@ -13,6 +13,8 @@ LOOSE = UNKNOWN + "\1"
 """Any text, unquoted, so that it may be several words."""
 LISTED = UNKNOWN + "\2"
 """The name of a file that another program listed, as `find` does for `xargs`."""
+START = "/\3"
+"""The folder in which the command starts, wherever the shell has gone since."""
 
 MARKS = re.compile("[\0-\2]+")
 _LONGEST_PATH = 1024
@@ -42,7 +44,7 @@ def paths(words: Iterable[str], folders: tuple[str, ...]) -> list[str]:
 
 def join(folder: str, path: str) -> str:
     """`..` is kept, since only the disk knows where it leads after a link."""
-    whole = path if path.startswith("~") else posixpath.join(folder, path)
+    whole = (path if path.startswith("~") else posixpath.join(folder, path)).replace(START, ".")
     steps = [step for step in whole.split("/") if step not in ("", ".")]
     return ("/" if whole.startswith("/") else "") + "/".join(steps) or "."
 

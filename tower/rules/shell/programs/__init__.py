@@ -29,6 +29,7 @@ _VERSIONED = re.compile(r"(python|pypy|pip|gcc|g\+\+|clang|clang\+\+|ruby|perl|p
 
 def run(call: Call) -> None:
     with call.findings.nested():
+        call.findings.spend(len(call.args))
         call.mention(call.args)
         folder, name = posixpath.split(call.name)
         if versioned := _VERSIONED.fullmatch(name):
@@ -39,7 +40,7 @@ def run(call: Call) -> None:
         elif folder and folder not in SYSTEM_FOLDERS:
             _by_path(call, name)
         else:
-            _HANDLERS.get(name, _unknown)(call.named(name))
+            _HANDLERS.get(name, build.project_code if call.in_project else _unknown)(call.named(name))
 
 
 def run_function(call: Call) -> None:

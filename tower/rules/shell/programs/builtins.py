@@ -11,7 +11,7 @@ def _cd(call: Call) -> None:
     call.local()
     operands = Options.parse(call.args).operands
     if call.name == "popd" or operands == ["-"]:
-        call.scope.folders = tuple(reversed(call.scope.folders))
+        call.scope.folders = call.scope.left
     else:
         call.scope.enter(operands[0] if operands else "~")
 

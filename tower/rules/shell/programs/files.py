@@ -126,6 +126,13 @@ def _diff(call: Call) -> None:
         call.search(options.operands)
 
 
+def _apply_patch(call: Call) -> None:
+    """Codex's editor, which its models also call from the shell."""
+    call.local()
+    patch = "\n".join([*call.args, call.stdin or ""])
+    call.write(re.findall(r"^\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+)", patch, re.MULTILINE))
+
+
 def _dd(call: Call) -> None:
     call.local()
     call.read(word[3:] for word in call.args if word.startswith("if="))
@@ -165,6 +172,7 @@ HANDLERS: dict[str, Handler] = {
     **dict.fromkeys(names("rg ag ack"), _ripgrep),
     **dict.fromkeys(names("cp mv ln install"), _copy),
     **dict.fromkeys(names("fd fdfind"), _fd),
+    "apply_patch": _apply_patch,
     "dd": _dd,
     "diff": _diff,
     "find": _find,

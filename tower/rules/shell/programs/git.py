@@ -109,13 +109,13 @@ def _config(call: Call) -> None:
 def _transfer(call: Call) -> None:
     options = Options.parse(call.args, table.REMOTE_VALUED)
     remotes = options.operands if options.has("--multiple") else options.operands[:1]
-    hosts = [_remote(word) for word in options.values("--repo") + remotes] or [_SOME_REMOTE]
+    hosts = [_remote(word) for word in options.values("--repo") + remotes]
     everywhere = options.any_of(["--recurse-submodules", "--recursive"]) or (
         options.has("--all") and call.name != "git push"
     )
     if everywhere or any(splits(value) for _, value in options.given):
         hosts.append(UNNAMED)
-    call.outbound("it talks to a remote", hosts)
+    call.outbound("it talks to a remote", hosts or [_SOME_REMOTE])
 
 
 def _remote(word: str) -> str:

@@ -20,9 +20,10 @@ def _parse(call: Call, client: Client) -> tuple[list[str], list[str]]:
     """Returns the operands, and the hosts that the options add."""
     valued = f"{client.valued} {client.via} {client.writes}"
     options = Options.parse(call.args, names(valued + " -o" * ("-o" in client.hiding)))
-    call.write(written := options.values(*names(client.writes)))
-    call.read_any(word for word in call.args if word not in written)
-    call.read_any(value for _, value in options.given if value not in written)
+    call.write(options.values(*names(client.writes)))
+    call.read_any(
+        options.operands + [value for name, value in options.given if name not in names(client.writes)]
+    )
     hosts = []
     for name, value in options.given:
         if name in ("--resolve", "--connect-to", "-J"):

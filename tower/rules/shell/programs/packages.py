@@ -1,6 +1,7 @@
 """Package managers, which build with some subcommands and talk to a registry with others."""
 
 import re
+from dataclasses import replace
 
 from tower.rules.shell.analysis import UNNAMED
 from tower.rules.shell.call import Call, Handler
@@ -30,7 +31,7 @@ def _manager(call: Call) -> None:
         call.local()
     elif _leaves(options):
         _registry(inner.named(inner.name, args))
-    elif inner.name in MANAGERS:
+    elif action and inner.name in MANAGERS:
         _manager(inner)
     elif action in names(manager.runs):
         _run(inner, manager)
@@ -46,9 +47,7 @@ def _manager(call: Call) -> None:
     elif manager.scripts and action and action not in build.NODE_REGISTRY | names(manager.build):
         _project_script(inner, action)
     else:
-        if call.name in ("npm", "pnpm", "yarn", "bun"):
-            inner = inner.named(f"{call.name} {_SAME_AS.get(action, action)}")
-        _registry(inner.named(inner.name, args))
+        _registry(inner.named(f"{call.name} {_SAME_AS.get(action, action)}", args))
 
 
 def _leaves(options: Options) -> bool:
@@ -93,7 +92,7 @@ def _run(call: Call, manager: build.Manager) -> None:
     elif command and (command[0].endswith(".py") or command[0] == "-"):
         command = ["python", *command]
     if command:
-        call.within(options.values(*_FOLDERS)).run(command)
+        replace(call, in_project=True).within(options.values(*_FOLDERS)).run(command)
 
 
 def _fetch_and_run(call: Call) -> None:

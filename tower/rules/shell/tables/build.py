@@ -6,18 +6,16 @@ from tower.rules.shell.tables import names
 
 TOOLS = names("""
     pytest py.test tox nox coverage ruff mypy dmypy pyright basedpyright ty pyrefly black isort flake8 pylint
-    pycodestyle pydocstyle pyflakes autopep8 autoflake yapf bandit vulture radon codespell lint-imports pyupgrade
-    sphinx-build mkdocs pdoc pre-commit alembic django-admin flask uvicorn gunicorn cython maturin behave mutmut
-    yamllint sqlfluff invoke
-    tsc vue-tsc jest vitest mocha ava tap nyc c8 eslint prettier biome oxlint stylelint markdownlint
-    markdownlint-cli2 webpack rollup vite esbuild tsup swc babel parcel next nuxt astro svelte-check ng turbo nx
-    playwright cypress tailwindcss postcss sass typedoc knip madge depcheck rimraf react-scripts lint-staged
-    rustc rustfmt rustdoc cargo-clippy cargo-nextest wasm-pack taplo
-    gofmt goimports gofumpt golangci-lint staticcheck golint gotestsum gopls mockgen
-    make gmake just task cmake ctest ninja meson bazel scons autoreconf pkg-config cc c++ gcc g++ clang clang++ ld
-    as ar strip ldd clang-format clang-tidy cppcheck protoc
-    javac java kotlinc mvn gradle sbt dotnet swift swiftc xcodebuild zig mix rake rspec rubocop rails phpunit
-    shellcheck shfmt bats hadolint actionlint ctags
+    pycodestyle pydocstyle pyflakes autopep8 autoflake yapf bandit vulture radon codespell lint-imports
+    pyupgrade sphinx-build mkdocs pdoc pre-commit alembic django-admin flask uvicorn gunicorn cython maturin
+    behave mutmut yamllint sqlfluff invoke tsc vue-tsc jest vitest mocha ava tap nyc c8 eslint prettier biome
+    oxlint stylelint markdownlint markdownlint-cli2 webpack rollup vite esbuild tsup swc babel parcel next
+    nuxt astro svelte-check ng turbo nx playwright cypress tailwindcss postcss sass typedoc knip madge
+    depcheck rimraf react-scripts lint-staged rustc rustfmt rustdoc cargo-clippy cargo-nextest wasm-pack taplo
+    gofmt goimports gofumpt golangci-lint staticcheck golint gotestsum gopls mockgen make gmake just task
+    cmake ctest ninja meson bazel scons autoreconf pkg-config cc c++ gcc g++ clang clang++ ld as ar strip ldd
+    clang-format clang-tidy cppcheck protoc javac java kotlinc mvn gradle sbt dotnet swift swiftc xcodebuild
+    zig mix rake rspec rubocop rails phpunit shellcheck shfmt bats hadolint actionlint ctags
 """)
 
 # They rewrite the files that they are given, with one of these words if any are listed.
@@ -80,8 +78,8 @@ MANAGERS = {
         "venv build init tree export format",
         "run",
         valued="""
-        -p -w --python --project --directory --package --extra --group --only-group --no-group --env-file --with
-        --with-editable --with-requirements --cache-dir --color
+        -p -w --python --project --directory --package --extra --group --only-group --no-group --env-file
+        --with --with-editable --with-requirements --cache-dir --color
         """,
     ),
     "uv pip": Manager("list show freeze check tree", "uninstall"),
@@ -95,8 +93,8 @@ MANAGERS = {
     "cargo": Manager(
         "help version locate-project pkgid new init",
         """
-        build b check c test t run r bench clippy fmt doc d fix clean tree metadata nextest expand rustc rustdoc
-        llvm-cov tarpaulin miri insta machete udeps remove xtask package
+        build b check c test t run r bench clippy fmt doc d fix clean tree metadata nextest expand rustc
+        rustdoc llvm-cov tarpaulin miri insta machete udeps remove xtask package
         """,
         valued="-C -Z --color --manifest-path",
     ),
@@ -114,10 +112,10 @@ MANAGERS = {
 }
 
 NODE_REGISTRY = names("""
-    add audit ci config create dedupe deploy deprecate dist-tag dlx env fetch global i import info init install
-    install-test it link login logout node npm outdated owner patch ping plugin pm prune publish remove repl rm
-    search self-update set setup store tag team un uninstall unpublish up update upgrade upgrade-interactive v
-    view whoami
+    add audit ci config create dedupe deploy deprecate dist-tag dlx env fetch global i import info init
+    install install-test it link login logout node npm outdated owner patch ping plugin pm prune publish
+    remove repl rm search self-update set setup store tag team un uninstall unpublish up update upgrade
+    upgrade-interactive v view whoami
 """)
 
 SOURCES = names("""
@@ -126,6 +124,6 @@ SOURCES = names("""
 """)
 # With these, a subcommand that is listed above downloads, or runs a program named on the command line.
 LEAVING_OPTIONS = names("""
-    --with --with-requirements --outdated --uptodate --latest --script-shell --node-options --shell-mode --call
-    --config -exec -toolexec -vettool --exec --toolexec --vettool
+    --with --with-requirements --outdated --uptodate --latest --script-shell --node-options --shell-mode
+    --call --config -exec -toolexec -vettool --exec --toolexec --vettool
 """)

@@ -21,19 +21,20 @@ PYTHON = Language(
     "-c",
     "-m -W -X",
     networking=names("""
-        socket _socket socketserver ssl urllib urllib2 urllib3 http httplib requests httpx httpcore httplib2 aiohttp
-        ftplib smtplib poplib imaplib nntplib telnetlib xmlrpc webbrowser websocket websockets paramiko fabric
-        asyncssh pycurl grpc zmq boto3 botocore dns scapy twisted tornado redis pymongo psycopg psycopg2 pymysql
-        asyncpg pika kafka openai anthropic huggingface_hub selenium playwright mechanize wsgiref asyncore urlopen
-        urlretrieve open_connection create_connection create_datagram_endpoint sock_connect start_server pip
-        HTTPHandler SocketHandler DatagramHandler SMTPHandler SysLogHandler antigravity niquests curl_cffi
+        socket _socket socketserver ssl urllib urllib2 urllib3 http httplib requests httpx httpcore httplib2
+        aiohttp ftplib smtplib poplib imaplib nntplib telnetlib xmlrpc webbrowser websocket websockets
+        paramiko fabric asyncssh pycurl grpc zmq boto3 botocore dns scapy twisted tornado redis pymongo
+        psycopg psycopg2 pymysql asyncpg pika kafka openai anthropic huggingface_hub selenium playwright
+        mechanize wsgiref asyncore urlopen urlretrieve open_connection create_connection
+        create_datagram_endpoint sock_connect start_server pip HTTPHandler SocketHandler DatagramHandler
+        SMTPHandler SysLogHandler antigravity niquests curl_cffi
     """),
     starting=names("""
         subprocess _posixsubprocess system popen Popen pty pexpect plumbum ctypes cffi fork forkpty startfile
-        execl execle execlp execlpe execv execve execvp execvpe spawnl spawnlp spawnv spawnve spawnvp posix_spawn
-        posix_spawnp create_subprocess_exec create_subprocess_shell subprocess_exec subprocess_shell exec eval
-        __import__ import_module __builtins__ builtins __subclasses__ __globals__ runpy marshal resolve_name
-        attrgetter methodcaller pydoc timeit cProfile pdb interact FunctionType
+        execl execle execlp execlpe execv execve execvp execvpe spawnl spawnlp spawnv spawnve spawnvp
+        posix_spawn posix_spawnp create_subprocess_exec create_subprocess_shell subprocess_exec
+        subprocess_shell exec eval __import__ import_module __builtins__ builtins __subclasses__ __globals__
+        runpy marshal resolve_name attrgetter methodcaller pydoc timeit cProfile pdb interact FunctionType
     """),
     signs=r"\b(getattr|vars)\s*\(\s*(os|sys|posix)\b|\b(os|posix)\.__|\bimport\s+(os\s+as|sh)\b",
 )
@@ -45,10 +46,11 @@ JAVASCRIPT = Language(
         EventSource sendBeacon createConnection nodemailer puppeteer playwright inspector
     """),
     starting=names("""
-        child_process execSync execFile execFileSync spawn spawnSync execa shelljs zx worker_threads cluster vm
-        eval Function dlopen binding getBuiltinModule createRequire _load Bun Deno
+        child_process execSync execFile execFileSync spawn spawnSync execa shelljs zx worker_threads cluster
+        vm eval Function dlopen binding getBuiltinModule createRequire _load Bun Deno
     """),
-    signs=r"""\b(require|import)\s*\((?!\s*(['"])[\w@:./-]+\2\s*\))|\b(globalThis|global)\s*\[|\\u|=\s*require\b(?!\s*[(.])""",
+    signs=r"""\b(require|import)\s*\((?!\s*(['"])[\w@:./-]+\2\s*\))"""
+    r"|\b(globalThis|global)\s*\[|\\u00|\\u\{|=\s*require\b(?!\s*[(.])",
 )
 PERL = Language(
     "-e -E",

@@ -8,11 +8,11 @@ GLOBAL_VALUED = names("-C -c --git-dir --work-tree --namespace --config-env")
 
 # They print names, or change the repository, and show no file.
 QUIET = names("""
-    add am branch check-attr check-ignore check-ref-format checkout cherry cherry-pick clean commit commit-tree
-    count-objects describe for-each-ref fsck gc init ls-files ls-tree merge merge-base merge-tree mktree name-rev
-    notes pack-refs prune read-tree rebase reflog repack rerere reset restore rev-list rev-parse revert rm
-    shortlog show-branch show-ref sparse-checkout status switch symbolic-ref tag update-index update-ref var
-    verify-commit verify-tag version worktree write-tree help
+    add am branch check-attr check-ignore check-ref-format checkout cherry cherry-pick clean commit
+    commit-tree count-objects describe for-each-ref fsck gc init ls-files ls-tree merge merge-base merge-tree
+    mktree name-rev notes pack-refs prune read-tree rebase reflog repack rerere reset restore rev-list
+    rev-parse revert rm shortlog show-branch show-ref sparse-checkout status switch symbolic-ref tag
+    update-index update-ref var verify-commit verify-tag version worktree write-tree help
 """)
 # They show files, or history when given one of PATCHES.
 SHOWING = names("diff diff-files diff-index show format-patch range-diff archive bundle fast-export")

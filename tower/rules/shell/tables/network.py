@@ -31,11 +31,11 @@ _PING = Client("-c -i -w -W -t -s -p -m")
 CLIENTS = {
     "curl": Client(
         """
-        -A -b -C -d -E -e -F -H -m -r -T -u -U -w -X -y -Y -z --cacert --cert --connect-timeout --cookie --data
-        --data-ascii --data-binary --data-raw --data-urlencode --form --form-string --header --json --key
-        --limit-rate --max-filesize --max-redirs --max-time --netrc-file --noproxy --oauth2-bearer --output-dir
-        --proto --range --referer --request --retry --retry-delay --retry-max-time --upload-file --url-query
-        --user --user-agent --write-out
+        -A -K --config -b -C -d -E -e -F -H -m -r -T -u -U -w -X -y -Y -z --cacert --cert --connect-timeout --cookie
+        --data --data-ascii --data-binary --data-raw --data-urlencode --form --form-string --header --json
+        --key --limit-rate --max-filesize --max-redirs --max-time --netrc-file --noproxy --oauth2-bearer
+        --output-dir --proto --range --referer --request --retry --retry-delay --retry-max-time --upload-file
+        --url-query --user --user-agent --write-out
         """,
         via="""
         -x --url --proxy --preproxy --proxy1.0 --socks4 --socks4a --socks5 --socks5-hostname --doh-url
@@ -46,7 +46,7 @@ CLIENTS = {
     ),
     "wget": Client(
         """
-        -P -T -t -U -w -l --header --post-data --post-file --body-data --body-file --method --timeout --tries
+        -P -T -i -e --input-file -t -U -w -l --header --post-data --post-file --body-data --body-file --method --timeout --tries
         --user --password --user-agent --directory-prefix
         """,
         hiding="-i -e -H --input-file --execute --config --span-hosts --use-askpass",
@@ -70,15 +70,15 @@ COPIERS = {
 
 # Their hosts come from settings, or from a syntax of their own.
 OTHERS = names("""
-    socat openssl sendmail mail mailx mutt msmtp swaks lftp smbclient rclone grpcurl ab wrk hey ngrok cloudflared
-    psql pg_dump mysql mysqldump redis-cli mongosh mongo ssh-copy-id sshpass autossh open xdg-open getent twine
-    ansible ansible-playbook s3cmd yt-dlp claude codex gemini
+    socat openssl sendmail mail mailx mutt msmtp swaks lftp smbclient rclone grpcurl ab wrk hey ngrok
+    cloudflared psql pg_dump mysql mysqldump redis-cli mongosh mongo ssh-copy-id sshpass autossh open xdg-open
+    getent twine ansible ansible-playbook s3cmd yt-dlp claude codex gemini
 """)
 # As OTHERS, and a grant covers one subcommand.
 SERVICES = names("""
-    gh glab aws gcloud gsutil az kubectl helm docker podman docker-compose terraform pulumi heroku vercel netlify
-    fly flyctl wrangler firebase svn hg apt apt-get apk dnf yum pacman brew snap conda mamba micromamba
-    hf huggingface-cli
+    gh glab aws gcloud gsutil az kubectl helm docker podman docker-compose terraform pulumi heroku vercel
+    netlify fly flyctl wrangler firebase svn hg apt apt-get apk dnf yum pacman brew snap conda mamba
+    micromamba hf huggingface-cli
 """)
 
 NAMES = frozenset(CLIENTS) | frozenset(COPIERS) | OTHERS | SERVICES

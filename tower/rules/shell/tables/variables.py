@@ -38,8 +38,9 @@ DANGEROUS = _pattern(r"""
 # Whole assignments to those variables that are everyday and change no program.
 HARMLESS = _pattern(r"""
     NODE_OPTIONS=(--(max[-_]old[-_]space[-_]size=\d+|experimental-vm-modules|no-warnings|enable-source-maps
-    trace-[\w-]+|no-deprecation|openssl-legacy-provider)\s*)* MAKEFLAGS=-j\d* GOFLAGS=(-(mod|count|tags)=\w+\s*)*
-    ENV=\w+ PYTHONBREAKPOINT=0 GIT_CONFIG_NOSYSTEM=1 GIT_CONFIG_(GLOBAL|SYSTEM)=/dev/null LESS=-?[FRXS]*
+    trace-[\w-]+|no-deprecation|openssl-legacy-provider)\s*)* MAKEFLAGS=-j\d*
+    GOFLAGS=(-(mod|count|tags)=\w+\s*)* ENV=\w+ PYTHONBREAKPOINT=0 GIT_CONFIG_NOSYSTEM=1
+    GIT_CONFIG_(GLOBAL|SYSTEM)=/dev/null LESS=-?[FRXS]*
 """)
 
 # Their value is a file that programs read.
