@@ -69,7 +69,7 @@ def examine(given: str | None) -> Checkup:
         return Checkup(any(not runner.fault for runner in runners), None, True, [], runners, [], [])
     loaded = load(Path(reach.locate(given).factory))
     problems = [str(problem) for problem in loaded.problems]
-    history = list(_history(home))
+    history = list(_history(home)) if os.path.isdir(home.folder) else []
     if (factory := loaded.factory) is None:
         return Checkup(False, home.factory, False, problems, [], [], history)
     if not factory.taint.enabled:
@@ -149,7 +149,7 @@ def _history(home: Home) -> Iterator[QuietFault]:
         (
             "stalled",
             ("itinerary", "itineraries"),
-            [row for row in itineraries if "stalled" in (row["fault"] or "")],
+            [row for row in itineraries if (row["fault"] or "").startswith("stalled")],
             "stalled short of `ends_at`, as an agent did not hand its work on",
         ),
     ):

@@ -22,8 +22,8 @@ if TYPE_CHECKING:
 def doctor(as_json: bool) -> int:
     """Check the agent CLIs, the gate's reach and recent history.
 
-    Exits 1 when an agent could not fly on this machine, and 2 when the factory does not load. With no factory,
-    it looks for every agent CLI.
+    Exits 1 when an agent could not fly on this machine, and 2 when the factory does not load. With no
+    factory, it looks for every agent CLI.
     """
     from tower.cli.checkup import examine
 
@@ -65,6 +65,9 @@ def _show(checkup: Checkup) -> None:
     for agent in checkup.agents:
         if agent.fault:
             _verdict(False, f"{agent.name}: {agent.fault}")
+
+    if checkup.factory is None:
+        return
 
     output.say("\nThe last week", "bold")
     for fault in checkup.history:

@@ -55,7 +55,7 @@ def examples(*lines: str) -> str:
 class Listing(click.Group):
     """A command that lists things when it is given no verb, and whose subcommands are the verbs."""
 
-    def __init__(self, *arguments: Any, callback: Command, **settings: Any) -> None:
+    def __init__(self, name: str, callback: Command, **settings: Any) -> None:
         def list_unless_verb(**options: Any) -> Any:
             context = click.get_current_context()
             if context.invoked_subcommand is None:
@@ -64,7 +64,7 @@ class Listing(click.Group):
             context.default_map = {context.invoked_subcommand: options}
             return None
 
-        super().__init__(*arguments, callback=list_unless_verb, invoke_without_command=True, **settings)
+        super().__init__(name, callback=list_unless_verb, invoke_without_command=True, **settings)
 
 
 def _seconds(_context: click.Context, _option: click.Parameter, written: str | None) -> float | None:

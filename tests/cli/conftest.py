@@ -1,0 +1,51 @@
+import io
+import json
+import sys
+from dataclasses import dataclass
+
+import pytest
+
+from tower.cli.entry import main
+
+
+@dataclass
+class Outcome:
+    code: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+    @property
+    def json_lines(self):
+        return [json.loads(line) for line in self.out.splitlines()]
+
+
+@pytest.fixture
+def cli(capsys, monkeypatch):
+    """Runs the command in this process, which saves an interpreter's start on each of hundreds of calls."""
+
+    def run(*arguments, stdin=b"", code=0):
+        monkeypatch.setattr(sys, "argv", ["tower", *map(str, arguments)])
+        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(stdin)))
+        outcome = Outcome(main(), *capsys.readouterr())
+        assert outcome.code == code, outcome
+        assert "internal error" not in outcome.err
+        return outcome
+
+    return run
+
+
+@pytest.fixture
+def nowhere(tmp_path, monkeypatch):
+    """An empty working folder, with no state and no program on PATH but those put in `bin` beside it."""
+    for name in ("work", "bin"):
+        (tmp_path / name).mkdir()
+    monkeypatch.chdir(tmp_path / "work")
+    monkeypatch.setenv("PATH", str(tmp_path / "bin"))
+    monkeypatch.setenv("TOWER_HOME", str(tmp_path / "state"))
+    for name in ("TOWER_FACTORY", "TOWER_MCP_URL", "TOWER_TOKEN", "TOWER_DEBUG"):
+        monkeypatch.delenv(name, raising=False)
+    return tmp_path / "work"
