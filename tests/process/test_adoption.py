@@ -2,12 +2,14 @@ import itertools
 import os
 import shutil
 import signal
+from unittest import mock
 
 import pytest
 
 from tests.support.processes import is_alive, kill_tree, working_in
 from tests.support.trees import FAMILY, beating, crash, exit_of, shim_of, stands_still
 from tests.support.waiting import eventually
+from tower.process import trees
 from tower.process.interface import Exit
 from tower.process.local import LocalHost
 
@@ -140,3 +142,15 @@ async def test_a_launch_runs_once_whichever_system_call_was_its_engines_last(hos
         if engine.flew:
             break
     assert set(adopted[:-1]) == {False, True}
+
+
+@pytest.mark.parametrize("signals", [1, 2, 4])
+async def test_a_tree_freezes_though_its_engine_died_in_the_act_of_freezing_it(host, bench, signals):
+    launch = bench.launch(FAMILY)
+    tree = host.start(launch)
+    await beating(launch.folder)
+    fates = iter([trees.send] * signals)
+    with mock.patch.object(trees, "send", lambda *args: next(fates)(*args)), pytest.raises(StopIteration):
+        host.freeze([tree])
+    host.close()
+    await eventually(lambda: stands_still(launch.folder), "the shim to finish the freeze")

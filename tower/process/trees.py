@@ -53,7 +53,8 @@ def _sweep(table: Table, records: list[Record]) -> tuple[list[int], dict[int, li
     sessions: dict[int, int] = {}
     deadline = time.monotonic() + PATIENCE
     # A process can fork and exit between being listed and being read, so list until nobody is new.
-    while new := [pid for pid in table.pids() if pid not in sessions]:
+    # Pids 0 and 1 are nobody's, and as arguments to `kill` would mean far more than one process.
+    while new := [pid for pid in table.pids() if pid > 1 and pid not in sessions]:
         for pid in new:
             sessions[pid] = _session(pid)
             families.setdefault(table.parent(pid), []).append(pid)
@@ -89,22 +90,31 @@ def freeze(table: Table, records: list[Record]) -> list[int]:
     """
     deadline = time.monotonic() + PATIENCE
     shims = {record.shim for record in records}
-    own_group = posix.getpgrp()
     seen = {posix.getpid()}
     stopped: list[int] = []
     while True:
         before = len(seen)
+        last = []
         for pid in walk(table, records):
-            if pid not in seen:
-                seen.add(pid)
-                if send(pid, _signal.SIGSTOP):
-                    stopped.append(pid)
-                if pid != own_group:
-                    # If it leads a group, this takes the rest of it off the processors at once.
-                    send(-pid, _signal.SIGSTOP)
+            if pid in seen:
+                continue
+            seen.add(pid)
+            if pid in shims:
+                last.append(pid)
+            elif _stop(pid):
+                stopped.append(pid)
+        # Shims are stopped last, so that they can finish the work should this process die part-way;
+        # and are waited for first, because one that is thawing undoes it.
+        stopped[:0] = filter(_stop, last)
         if len(seen) == before:
             return [pid for pid in stopped if pid not in shims]
         stopped = [pid for pid in stopped if _settle(table, pid, deadline) != GONE]
+
+
+def _stop(pid: int) -> bool:
+    if pid != posix.getpgrp():
+        send(-pid, _signal.SIGSTOP)  # if it leads a group, the rest of that leaves the processors at once
+    return send(pid, _signal.SIGSTOP)
 
 
 def _settle(table: Table, pid: int, deadline: float) -> int:
