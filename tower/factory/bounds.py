@@ -1,4 +1,4 @@
-"""How many runs, and how many dollars, one trigger and one day of triggers can come to. `None` is no bound."""
+"""The runs and dollars that one trigger, and a day of them, can come to. `None` is no bound."""
 
 import math
 from collections import Counter

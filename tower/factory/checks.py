@@ -23,7 +23,9 @@ def check(document: schema.Document) -> Iterator[Finding]:
     for name, pipeline in document.pipelines.items():
         if pipeline.setup and pipeline.workspace == "shared":
             message = "`setup` runs in each new worktree, and this pipeline makes none"
-            yield warning(("pipelines", name, "setup"), message, 'set `workspace = "per-itinerary"`')
+            yield warning(
+                ("pipelines", name, "setup"), message, 'set `workspace = "per-itinerary"`', ("workspace",)
+            )
     for index, route in enumerate(document.routes):
         yield from _route(("routes", index), route)
     for where, table in environments(document):
@@ -98,7 +100,7 @@ def _runner(where: Where, runner: schema.Runner) -> Iterator[Finding]:
     name, preset = quoted(where[-1]), runner.cli not in (None, "none")
     if not preset and not runner.command:
         mend = 'give it `cli = "claude"` (or codex, gemini, copilot), or a `command`'
-        yield Finding((*where, "command"), f"runner {name} has nothing to run", mend)
+        yield Finding((*where, "command"), f"runner {name} has nothing to run", mend, rests_on=("cli",))
     elif preset and runner.command:
         mend = "keep one; `program` says where a CLI is, and `args` adds to its arguments"
         yield Finding((*where, "command"), f"runner {name} has both `cli` and `command`", mend)
@@ -108,7 +110,7 @@ def _runner(where: Where, runner: schema.Runner) -> Iterator[Finding]:
     if (reading := as_preset(runner)) and reading.lost:
         message = f"this is read as the {reading.cli} preset, which overrules {listed(reading.lost)}"
         mend = 'remove that, or set `cli = "none"` to run the command as written, without the gate\'s hooks'
-        yield warning((*where, "command"), message, mend)
+        yield warning((*where, "command"), message, mend, ("cli",))
 
 
 def _agent(where: Where, agent: schema.Agent) -> Iterator[Finding]:
@@ -127,7 +129,9 @@ def _server(where: Where, name: str, server: schema.Server) -> Iterator[Finding]
         yield Finding(where, f"{quoted(name)} cannot be part of a tool's name or an address", mend)
     if bool(server.command) == bool(server.url):
         has = "both `command` and `url`" if server.url else "neither `command` nor `url`"
-        yield Finding((*where, "url"), f"server {quoted(name)} has {has}", "give exactly one")
+        yield Finding(
+            (*where, "url"), f"server {quoted(name)} has {has}", "give exactly one", rests_on=("command",)
+        )
     elif server.headers and server.command:
         mend = "pass what a `command` needs in `env` or `env_from`"
         yield warning((*where, "headers"), "`headers` are sent only to a `url`", mend)
@@ -140,7 +144,8 @@ def _server(where: Where, name: str, server: schema.Server) -> Iterator[Finding]
                 message = (
                     f"header {quoted(header)} uses {quoted(variable)}, which `env_from` does not declare"
                 )
-                yield Finding(at, message, f'add "{variable}" to this server\'s `env_from`')
+                mend = f'add "{variable}" to this server\'s `env_from`'
+                yield Finding(at, message, mend, rests_on=("env_from",))
 
 
 def _route(where: Where, route: schema.Route) -> Iterator[Finding]:
@@ -149,7 +154,9 @@ def _route(where: Where, route: schema.Route) -> Iterator[Finding]:
         yield Finding((*where, "join"), message, "remove `join` or `mode`")
     if route.timeout and not route.join:
         mend = "add `join`, or set `timeout` on the agent"
-        yield warning((*where, "timeout"), "`timeout` is for a join, and this route has none", mend)
+        yield warning(
+            (*where, "timeout"), "`timeout` is for a join, and this route has none", mend, ("join",)
+        )
     if route.join:
         seen = set()
         for index, sender in enumerate(route.senders):

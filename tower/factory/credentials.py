@@ -11,9 +11,8 @@ _ABOUT = re.compile(
     r"_(FILE|PATH|DIR|URL|URI|ENDPOINT|NAME|ID|LIMIT|BUDGET|COUNT|TTL|TYPE|HELPER)$|_APPLICATION_CREDENTIALS$"
 )
 # `NAME = "value"`, `--name=value`, `Name: value`, `?name=value`, and `"--name", "value"` in a list.
-_NAMED_VALUE = re.compile(
-    r"""(?<![\w-])(?:--([\w-]+)["'],\s*["']|([\w-]+)["']?\s*[=:]\s*["']?)(?=([^"'&\n]+))"""
-)
+_NAME = re.compile(r"""(?<![\w-])(?:--([\w-]+)["'],\s*["']|([\w-]+)["']?\s*[=:]\s*["']*)""")
+_VALUE = re.compile(r"""[^"'&\n]*""")
 _PASSWORD_IN_URL = re.compile(r"(?<=://)[^/@\s\"']+(?=@)")
 
 
@@ -24,8 +23,14 @@ def looks_like_credential(name: str) -> bool:
 
 def without_secrets(text: str) -> str:
     """The text with each value that is named like a credential starred out. Every column stays in place."""
-    shown = list(_PASSWORD_IN_URL.sub(lambda match: "*" * len(match[0]), text))
-    for match in _NAMED_VALUE.finditer(text):
-        if looks_like_credential(match[1] or match[2]) and "${" not in match[3]:
-            shown[match.start(3) : match.end(3)] = "*" * len(match[3])
-    return "".join(shown)
+    text = _PASSWORD_IN_URL.sub(lambda match: "*" * len(match[0]), text)
+    shown, done = [], 0
+    for name in _NAME.finditer(text):
+        if (
+            name.end() >= done
+            and looks_like_credential(name[1] or name[2])
+            and (value := _VALUE.match(text, name.end()))
+        ):
+            shown += [text[done : name.end()], value[0] if "${" in value[0] else "*" * len(value[0])]
+            done = value.end()
+    return "".join((*shown, text[done:]))

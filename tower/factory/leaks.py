@@ -14,7 +14,7 @@ from tower.rules.calls import BUILD, EDIT, LOCAL_SHELL, NET, READ, SEND, SHELL, 
 from tower.rules.gate import Held, Use, judge, tool_terms
 
 Fate = Literal["disabled", "ungated", "clearance", "rule", "held"]
-"""What lets a call pass unasked, or `held`. `ungated` is a script's own call, which Tower sees only if asked."""
+"""What lets a call pass unasked, or `held`. `ungated` is a script's own call, seen only if it asks."""
 
 READS_A_FILE = "reads a private file"
 _WILDCARD = re.compile(r"\[!?\]?[^]]*\]|[*?]")
@@ -63,21 +63,27 @@ class Leaks:
     def _among(self, receivers: Mapping[str, Sequence[str]]) -> Iterator[Leak]:
         """From each source to each agent that it can reach, by the shortest path that the gate lets pass."""
         agents = [self._factory.agents[name] for name in receivers]
-        # An agent that can read a private file itself needs nobody to send it one.
-        hidden_from = {agent.name for agent in agents if agent.sandbox and agent.taint < Label.PRIVATE}
-        for agent in agents:
-            origin = self._declared_origin(agent)
-            if origin is None and agent.name in hidden_from:
+        origins = {agent.name: self._declared_origin(agent) for agent in agents}
+        # The sandbox hides private files, so these come by such data only in a flight.
+        blind = {agent.name for agent in agents if agent.sandbox and not origins[agent.name]}
+        plain = {name for name, origin in origins.items() if not origin}
+
+        def unheld(sender: str) -> Iterator[str]:
+            return (to for to in receivers[sender] if not self._holds(sender, to))
+
+        for source, origin in origins.items():
+            if source in blind:
                 continue
-            paths: dict[str, Chain] = {agent.name: (agent.name,)}
-            if origin or hidden_from:
-                paths = shortest_chains(agent.name, receivers.__getitem__) | shortest_chains(
-                    agent.name, lambda sender: (to for to in receivers[sender] if not self._holds(sender, to))
-                )
-            for last, path in paths.items():
-                if (origin or last == agent.name or last in hidden_from) and self._exits(last):
-                    held_at = next((flight for flight in pairwise(path) if self._holds(*flight)), None)
-                    yield Leak(origin or READS_A_FILE, path, held_at, self._exits(last))
+            if exits := self._exits(source):
+                yield Leak(origin or READS_A_FILE, (source,), None, exits)
+            # A path that ends at an agent with as sure a source of its own would add nothing.
+            if not (ends := plain if origin else blind):
+                continue
+            free = shortest_chains(source, unheld)
+            for last, path in (shortest_chains(source, receivers.__getitem__) | free).items():
+                if last in ends and (exits := self._exits(last)):
+                    held = () if last in free else (each for each in pairwise(path) if self._holds(*each))
+                    yield Leak(origin or READS_A_FILE, path, next(iter(held), None), exits)
 
     def _declared_origin(self, agent: Agent) -> str | None:
         policy = self._factory.taint

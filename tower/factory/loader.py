@@ -1,5 +1,7 @@
 """Loads a factory file and its prompts, and reports every problem with them at once."""
 
+import re
+from bisect import bisect_right
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +15,7 @@ from tower.factory.positions import locate
 from tower.factory.problems import Finding, Problem, Unreadable, Where, listed, position, quoted
 from tower.factory.prompts import read_prompt
 from tower.factory.sources import Sources, absolute
-from tower.factory.validation import validate
+from tower.factory.validation import MOST_ERRORS, table_around, validate
 
 MOST_AGENTS = 1000
 
@@ -63,13 +65,19 @@ def _examine(data: dict[str, Any], files: Sources) -> tuple[Factory, list[Findin
     def sound(where: Where) -> bool:
         return not any(where[:length] in spoilt for length in range(1, len(where) + 1))
 
+    def stands(report: Finding | Problem) -> bool:
+        if isinstance(report, Problem):
+            return True
+        table, _ = table_around(report.where)
+        return sound(report.where) and all(sound((*table, key)) for key in report.rests_on)
+
     prompts_are = absolute(document.tower.prompt_dir, files.factory.parent)
     prompts = {name: read_prompt(name, agent, prompts_are, files) for name, agent in document.agents.items()}
     factory = build(document, files.factory, prompts)
     reports: list[Finding | Problem] = []
     # With a whole section lost, every name in it would seem undeclared.
     if all(sound((section,)) for section in ("agents", "runners", "pipelines", "templates")):
-        reports += checks.check(document)
+        reports += _until_too_many(checks.check(document))
     if sound(("defaults", "runner")):
         reports += _without_runner(document)
     if sound(("tower", "prompt_dir")):
@@ -80,7 +88,15 @@ def _examine(data: dict[str, Any], files: Sources) -> tuple[Factory, list[Findin
     if not any(map(_shapes_the_graph, (*spoilt, *errors))):
         reports += reach.check_routes(factory, document)
     reports += machine.check(factory, document)
-    return factory, [*mistakes, *(each for each in reports if isinstance(each, Problem) or sound(each.where))]
+    return factory, [*mistakes, *filter(stands, reports)]
+
+
+def _until_too_many(findings: Iterator[Finding]) -> Iterator[Finding]:
+    errors = 0
+    for finding in findings:
+        yield finding
+        if (errors := errors + (finding.severity == "error")) == MOST_ERRORS:
+            return
 
 
 def _without_runner(document: schema.Document) -> Iterator[Finding]:
@@ -111,8 +127,11 @@ def _placed(
     problems = [report for report in reports if isinstance(report, Problem)]
     if findings := [report for report in reports if isinstance(report, Finding)]:
         positions = locate(text)
+        line_starts = [0, *(match.end() for match in re.finditer("\n", text))]
         for finding in findings:
-            line, column = position(text, positions.of(translation.as_written(finding.where)))
+            offset = positions.of(translation.as_written(finding.where))
+            line = bisect_right(line_starts, offset)
+            column = offset - line_starts[line - 1] + 1
             problems.append(Problem(name, line, column, finding.severity, finding.message, finding.mend))
     return sorted(
         dict.fromkeys(problems), key=lambda each: (each.file != name, each.file, each.line, each.column)

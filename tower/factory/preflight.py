@@ -115,7 +115,10 @@ def _gating(factory: Factory, agent: Agent) -> Gating:
 
 def render(report: Report) -> list[str]:
     """Headings start at the margin, and everything under one is indented."""
-    lines = [line for section in report.sections for line in (*_render_section(section), "")]
+    lines: list[str] = []
+    for index, section in enumerate(report.sections):
+        twin = next((each for each in report.sections[:index] if each.leaks == section.leaks), None)
+        lines += [*_render_section(section, twin), ""]
     alike: dict[str, list[str]] = {}
     for gating in report.agents:
         alike.setdefault(_gating_said(gating), []).append(gating.agent)
@@ -125,7 +128,8 @@ def render(report: Report) -> list[str]:
     return lines
 
 
-def _render_section(section: Section) -> Iterator[str]:
+def _render_section(section: Section, twin: Section | None) -> Iterator[str]:
+    """`twin` is an earlier section whose private data takes the same paths."""
     for start in section.starts[:_SHOWN]:
         yield (
             f"Pipeline {start.name} ({_when(start.trigger)})"
@@ -141,6 +145,8 @@ def _render_section(section: Section) -> Iterator[str]:
     loops = [_chain((*cycle, cycle[0])) for cycle in section.cycles]
     yield from _labelled("cycles", _first([[loop] for loop in loops], section.more_cycles) or ["none"])
     leaks = _first(_leaks_said(section.leaks), section.more_leaks)
+    if leaks and twin:
+        leaks = [f"as in pipeline {twin.starts[0].name}"]
     yield from _labelled("private data", leaks or ["can reach no outbound tool"])
 
 

@@ -22,8 +22,8 @@ class _Own:
 
 _PRESETS: dict[Cli, _Own] = {
     "claude": _Own(
-        switches="-p --print --verbose --include-partial-messages --forward-subagent-text --strict-mcp-config "
-        "--dangerously-skip-permissions --allow-dangerously-skip-permissions",
+        switches="-p --print --verbose --include-partial-messages --forward-subagent-text "
+        "--strict-mcp-config --dangerously-skip-permissions --allow-dangerously-skip-permissions",
         options="--output-format --input-format --permission-mode",
         overruled="--settings --setting-sources --mcp-config",
     ),

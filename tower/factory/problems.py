@@ -54,10 +54,12 @@ class Finding:
     message: str
     mend: str
     severity: Severity = "error"
+    rests_on: tuple[str, ...] = ()
+    """Keys beside it. If one of those has a mistake of its own, this may be only an echo of that."""
 
 
-def warning(where: Where, message: str, mend: str) -> Finding:
-    return Finding(where, message, mend, "warning")
+def warning(where: Where, message: str, mend: str, rests_on: tuple[str, ...] = ()) -> Finding:
+    return Finding(where, message, mend, "warning", rests_on)
 
 
 def position(text: str, offset: int) -> tuple[int, int]:

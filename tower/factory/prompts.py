@@ -14,7 +14,7 @@ from tower.factory.sources import Missing, Sources, absolute
 DEEPEST = 8
 # A few small files that each include the next many times would otherwise fill the memory.
 _MOST_CHARACTERS = 4 * 1024 * 1024
-_MOST_FILES = 1000
+_MOST_INCLUDES = 1000
 
 _DIRECTIVE = re.compile(r"^[^\S\n]*(@include(?![\w-]).*)\n?", re.MULTILINE)
 _PARTS = re.compile(
@@ -44,7 +44,7 @@ def read_prompt(name: str, agent: schema.Agent, folder: Path, sources: Sources) 
             blame = partial(_at_key, ("agents", name, "prompt"))
             reader.expand(agent.prompt, folder, (), (), lambda _offset: blame)
     except _TooLarge:
-        message = f"with its includes, this prompt is over 4 MB or {_MOST_FILES:,} files"
+        message = f"in all, this prompt has over 4 MB of text or {_MOST_INCLUDES:,} includes"
         reader.prompt.reports.append(blame("error", message, "include less"))
     return reader.prompt
 
@@ -66,14 +66,11 @@ class _Reader:
         self.prompt = Prompt()
         self._folder = folder
         self._sources = sources
-        self._characters = self._files = 0
+        self._characters = self._includes = 0
 
     def include(
         self, written: str, base: Path, when: Conditions, chain: tuple[Path, ...], blame: Blame
     ) -> None:
-        self._files += 1
-        if self._files > _MOST_FILES or self._characters > _MOST_CHARACTERS:
-            raise _TooLarge
         path = absolute(written, base)
         name = self._sources.name(path)
         if refusal := next(self._refusals(path, chain), None):
@@ -89,6 +86,8 @@ class _Reader:
             self.prompt.reports.append(fault.problem(name) if fault.line else whole())
         else:
             self._characters += len(text)
+            if self._characters > _MOST_CHARACTERS:
+                raise _TooLarge
             self.expand(text, path.parent, when, (*chain, path), partial(_at_offset, name, text))
 
     def _refusals(self, path: Path, chain: tuple[Path, ...]) -> Iterator[tuple[str, str]]:
@@ -109,6 +108,9 @@ class _Reader:
             self.prompt.reports.append(at(offset)("warning", message, mend))
         done = 0
         for line in _DIRECTIVE.finditer(text):
+            self._includes += 1
+            if self._includes > _MOST_INCLUDES:
+                raise _TooLarge
             self._add(text[done : line.start()], when)
             done, blame = line.end(), at(line.start(1))
             parts = _PARTS.fullmatch(line[1].rstrip())

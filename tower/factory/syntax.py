@@ -10,6 +10,7 @@ from tomlkit.exceptions import InvalidControlChar, TOMLKitError, UnexpectedEofEr
 from tower.factory.positions import locate
 from tower.factory.problems import Unreadable, dotted, position, quoted
 
+_TOO_DEEP = "nesting is deeper than 100 levels", "flatten it"
 _CURLY = "“”‘’„«»"
 
 
@@ -17,6 +18,9 @@ def parse(text: str) -> dict[str, Any]:
     """Raises `Unreadable`. Past the first fault in its syntax, nothing in a text can be trusted."""
     try:
         return tomlkit.parse(text).unwrap()
+    except RecursionError:
+        # tomlkit limits the depth of keys and of values, but not of the one inside the other.
+        raise Unreadable(*_TOO_DEEP) from None
     except (TOMLKitError, ValueError) as error:
         offset, message, mend = _explain(text, error)
         raise Unreadable(message, mend, *position(text, offset)) from None
@@ -33,7 +37,7 @@ def _explain(text: str, error: Exception) -> tuple[int, str, str]:
     stopped = min(found.stopped, len(text))
     reason = re.sub(r"( at line \d+ col \d+)+$", "", str(error)).rstrip(".")
     if "nested more than" in reason:
-        return stopped, "nesting is deeper than 100 levels", "flatten it"
+        return stopped, *_TOO_DEEP
 
     start = text.rfind("\n", 0, stopped) + 1
     line = text[start:].partition("\n")[0]

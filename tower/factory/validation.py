@@ -1,6 +1,7 @@
 """Holds a parsed file against the schema, and words what pydantic finds for a person."""
 
 from collections.abc import Iterator
+from functools import cache
 from typing import Any, get_args, get_origin
 
 from pydantic import ValidationError
@@ -10,6 +11,9 @@ from pydantic_core import ErrorDetails, core_schema
 from tower.factory.problems import Finding, Where, dotted, listed, nearest, quoted, suggest
 from tower.factory.schema import SALVAGE, Document, Table
 from tower.factory.values import Mistake
+
+MOST_ERRORS = 500
+"""Of one kind. Seeking the nearest name for each of many thousands would take minutes, and help nobody."""
 
 _KINDS = {
     "string_type": ("text", "put it in quotes"),
@@ -26,12 +30,12 @@ def validate(data: dict[str, Any]) -> tuple[Document, list[Finding], set[Where]]
     except ValidationError as error:
         faults = error.errors(include_url=False)
     findings, spoilt = [], set()
-    for fault in faults:
+    for fault in faults[:MOST_ERRORS]:
         where = tuple(part for part in fault["loc"] if part != "[key]")
         findings.append(Finding(where, *_worded(fault, where)))
-        holder, table = _table_around(where)
+        holder, table = table_around(where)
         # A bad item of a plain list or mapping loses the whole of it; a bad table loses only itself.
-        spoilt.add(where if _table_around((*where, ""))[0] == where else where[: len(holder) + 1])
+        spoilt.add(where if table_around((*where, ""))[0] == where else where[: len(holder) + 1])
         if fault["type"] == "extra_forbidden" and (meant := nearest(str(where[-1]), table.by_key())):
             spoilt.add((*holder, meant))
             findings[:] = [finding for finding in findings if not _lacks(finding, (*holder, meant))]
@@ -45,7 +49,7 @@ def _lacks(finding: Finding, where: Where) -> bool:
 
 def _worded(fault: ErrorDetails, where: Where) -> tuple[str, str]:
     name, kind, context = quoted(dotted(where)), fault["type"], fault.get("ctx", {})
-    holder, table = _table_around(where)
+    holder, table = table_around(where)
     if isinstance(where[-1], int):
         name = f"item {where[-1] + 1} of {name}"
     if isinstance(mistake := context.get("error"), Mistake):
@@ -82,6 +86,7 @@ def _mend_for_unknown(name: str, table: type[Table]) -> str:
     return suggest(name, table.by_key(), otherwise)
 
 
+@cache
 def tables() -> dict[tuple[str, ...], type[Table]]:
     """Every table of the schema by its header, with `NAME` where the file chooses the name."""
     return dict(_walk((), Document))
@@ -100,7 +105,7 @@ def _table_in(annotation: Any) -> type[Table] | None:
     return next((kind for kind in kinds if isinstance(kind, type) and issubclass(kind, Table)), None)
 
 
-def _table_around(where: Where) -> tuple[Where, type[Table]]:
+def table_around(where: Where) -> tuple[Where, type[Table]]:
     """The innermost table that holds a key, and its place."""
     table: type[Table] = Document
     depth = 0

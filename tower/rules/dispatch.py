@@ -7,7 +7,7 @@ from math import isinf
 from tower.factory.graph import Edge
 from tower.factory.model import Agent, Factory, Pipeline, Rails, Runner
 from tower.rules.fuel import shortage
-from tower.rules.records import PENDING, Flight, Itinerary
+from tower.rules.records import Flight, Itinerary
 from tower.rules.refusal import GROUND_STOP, Refusal, listing, nearest, quoted
 
 MAX_BODY = 4 * 1024 * 1024
@@ -113,10 +113,14 @@ def _generation(factory: Factory, itinerary: Itinerary) -> Refusal | None:
     )
 
 
-def planned_runs(flights: Iterable[Flight], *, besides: Flight) -> int:
+def planned_runs(pending: Iterable[Flight], *, besides: Flight | None = None) -> int:
     """How many runs the pending flights will start. All that are bound for one join start one."""
-    planned = {flight.join or flight.id for flight in flights if flight.state in PENDING}
-    return len(planned - {besides.join or besides.id})
+    planned = {flight.join or flight.id for flight in pending}
+    return len(planned - {besides.join or besides.id} if besides else planned)
+
+
+def runs_remaining(itinerary: Itinerary, pending: Iterable[Flight]) -> int:
+    return max(0, itinerary.rails.max_runs - itinerary.runs - planned_runs(pending))
 
 
 def within_limits(body: str, queued: int) -> Refusal | None:
@@ -127,6 +131,13 @@ def within_limits(body: str, queued: int) -> Refusal | None:
             "queue_full", f"{MAX_QUEUED:,} flights are waiting already; send it once some have flown"
         )
     return None
+
+
+def may_defer(itinerary: Itinerary, deferred: int) -> Refusal | None:
+    """Each deferral opens an itinerary with fresh fuel, so their number needs a rail too."""
+    if deferred < itinerary.rails.max_runs:
+        return None
+    return Refusal("run_cap_reached", f"the itinerary has deferred {deferred} jobs, its `max_runs`; defer them as one")
 
 
 @dataclass(frozen=True)

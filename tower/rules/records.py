@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
-from tower.factory.model import Rails
+from tower.factory.model import Cli, Rails
 from tower.rules.taint import Taint
 
 OPERATOR = "operator"
@@ -88,7 +88,8 @@ class Itinerary:
     faults: Mapping[str, str] = field(default_factory=dict)
     """Why it cannot succeed, by the run, rail or join at fault."""
     aborted: bool = False
-    worktree: str | None = None
+    repository: str | None = None
+    """The checkout that it has a worktree of, for as long as it has one."""
     set_up: bool = False
     branch: str | None = None
     base: str | None = None
@@ -137,7 +138,7 @@ class Run:
     project: str
     runner: str
     pipeline: str | None = None
-    cli: str | None = None
+    cli: Cli | None = None
     model: str | None = None
     sandboxed: bool = False
     senders: tuple[str, ...] = ()
@@ -218,7 +219,6 @@ class Service:
     starts: int = 0
     port: int | None = None
     history: tuple[Mapping[str, Any], ...] = ()
-    ended_at: float | None = None
 
     @property
     def launch(self) -> str:

@@ -198,8 +198,9 @@ class GeminiSession(CliSession):
     def on_stderr(self, text: str) -> Iterator[Observation]:
         if news := _CHATTER.sub("", text).strip("\n"):
             yield Line("stderr", news)
-        # It does not say which server, so this is certain only when there is one.
-        if re.search("^MCP issues detected", text, re.MULTILINE) and len(self.journal["server"]) == 1:
+        # It names no server, and says the same of a connection that drops later and is made again.
+        certain = len(self.journal["server"]) == 1 and not self.journal["asked"]
+        if certain and re.search("^MCP issues detected", text, re.MULTILINE):
             yield self.unconnected(wiring.TOWER, "MCP issues detected")
 
     def on_record(self, record: Json) -> Iterator[Observation]:

@@ -102,8 +102,8 @@ class Call:
 
     def script(self, path: str) -> None:
         """It runs the program in this file."""
-        if computed(path) or _is_stream(path) or path.startswith(("/dev/", "/proc/")):
-            self.findings.unknown("a computed script")
+        if computed(path) or path == "-" or "://" in path or path.startswith(("/dev/", "/proc/")):
+            self.findings.unknown("a script that is not a plain file")
         else:
             self.findings.scripts += self.paths([path])
             self.build("it runs a script")

@@ -6,7 +6,7 @@ from tower.rules.shell.analysis import UNNAMED
 from tower.rules.shell.call import Call
 from tower.rules.shell.hosts import host
 from tower.rules.shell.tables import variables
-from tower.rules.shell.words import computed
+from tower.rules.shell.words import UNKNOWN, computed
 
 _SUBSCRIPT = re.compile(r"\w\[[^][]*(\$\(|`)")
 
@@ -30,6 +30,16 @@ def check(call: Call, name: str, value: str) -> None:
         setting.outbound(f"a changed {name}", [UNNAMED])
     elif variables.FILES.fullmatch(name):
         call.read([value])
+
+
+def matters(name: str) -> bool:
+    patterns = (variables.DESTINATIONS, variables.DANGEROUS)
+    return name in variables.COMMANDS or any(pattern.fullmatch(name) for pattern in patterns)
+
+
+def check_arithmetic(call: Call) -> None:
+    for name in re.findall(r"\b(\w++)\s*=(?!=)", " ".join(call.args)):
+        check(call, name, UNKNOWN)
 
 
 def check_subscripts(call: Call) -> None:

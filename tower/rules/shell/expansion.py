@@ -7,10 +7,11 @@ from dataclasses import dataclass
 
 from tree_sitter import Node
 
+from tower.rules.shell.environment import matters
 from tower.rules.shell.findings import Findings, NotUnderstood
 from tower.rules.shell.scope import Scope
 from tower.rules.shell.syntax import UNPARSED, Source
-from tower.rules.shell.words import LISTED, LOOSE, MARKS, START, UNKNOWN, computed
+from tower.rules.shell.words import LISTED, LOOSE, RESERVED, START, UNKNOWN, computed
 
 # Unquoted blanks and brace-list signs are swapped for surrogates, which decoded text never holds.
 _BREAK, _OPEN, _COMMA, _CLOSE = "\ud800", "\ud801", "\ud802", "\ud803"
@@ -22,11 +23,15 @@ _UNQUOTED = re.compile(r"\\.|[{,}\n`]|\$[({]", re.DOTALL)
 _QUOTED = re.compile(r"\\[$`\"\\\n]|`|\$[({\[]|\$(?:[A-Za-z_]\w*|[\d@*#?$!-])")
 _VARIABLE = re.compile(r"\s*\$(?:(\w+|[?$#!])|\{(\w+)\})")
 _DEFAULT = re.compile(r"\$\{(\w+):?-([\w./~-]*)\}")
+_ASSIGNS = re.compile(r"\$\{(\w+):?=([\w./-]*)\}")
+_ARITHMETIC = re.compile(r"\([^()]*+(\([^()]*+\)[^()]*+)*+\)\)")
+_NUMBER = "0" + UNKNOWN
+"""Some number: it is not known, but it cannot be an option or several words."""
 _NUMBERS = frozenset("?$#!") | {"RANDOM", "SECONDS", "UID"}
 _KNOWN_OUTPUT = (
     (re.compile(r"git rev-parse --show-toplevel"), START),
     (re.compile(r"mktemp( -d)?"), "/tmp/tmp." + UNKNOWN),
-    (re.compile(r"nproc|id -[ug]|date ['\"]?\+[%\w:.-]+['\"]?"), "0" + UNKNOWN),
+    (re.compile(r"nproc|id -[ug]|date ['\"]?\+[%\w:.-]+['\"]?"), _NUMBER),
 )
 _CLOSERS_TRIED = 16
 
@@ -60,6 +65,12 @@ class Expander:
             position = end
         return "".join([*result, text[position:]])
 
+    def unquoted(self, text: str) -> str:
+        """As `interpolate`, for a place where bash would start a process substitution too."""
+        if re.search(r"[<>]\(", text):
+            raise NotUnderstood(UNPARSED)
+        return self.interpolate(text)
+
     def _interpolation(self, text: str, match: re.Match[str]) -> tuple[str, int]:
         sign, start = match[0], match.end()
         if sign.startswith("\\"):
@@ -68,11 +79,13 @@ class Expander:
             if not (quoted := re.compile(r"((?:[^`\\]|\\.)*+)`", re.DOTALL).match(text, start)):
                 raise NotUnderstood(UNPARSED)
             return self._output(re.sub(r"\\([$`\\])", r"\1", quoted[1])), quoted.end()
-        if sign == "$(" and not re.compile(r"\([^()]*(\([^()]*\)[^()]*)*+\)\)").match(text, start):
+        if sign == "$(" and (sum_ := _ARITHMETIC.match(text, start)):
+            with self.findings.nested():
+                self.interpolate(sum_[0])
+            return _NUMBER, sum_.end()
+        if sign == "$(":
             end = self._closer(text, start)
             return self._output(text[start:end]), end + 1
-        if sign in ("$(", "$["):
-            return "0" + UNKNOWN, start
         if variable := _VARIABLE.match(text, match.start()):
             return self._variable(variable[1] or variable[2]), variable.end()
         return self._parameter(text, match.start()) if sign == "${" else (UNKNOWN, start)
@@ -81,7 +94,9 @@ class Expander:
         """`${…}` with an operator. What may hold a substitution is left for the caller to scan."""
         if default := _DEFAULT.match(text, start):
             return self._variable(default[1]) or default[2], default.end()
-        if re.compile(r"\$\{\s|\$\{\||\$\{!?\w+(\[[^]]{0,200}\])?(@P|:?=)").match(text, start):
+        if (assigned := _ASSIGNS.match(text, start)) and not matters(assigned[1]):
+            self.scope.variables[assigned[1]] = (assigned[2], *self.scope.values(assigned[1]))
+        elif re.compile(r"\$\{\s|\$\{\||\$\{!?\w+(\[[^]]{0,200}\])?(@P|:?=)").match(text, start):
             self.findings.unknown("an expansion that can run or assign")
         plain = re.compile(r"\$\{[^$`{}]*\}").match(text, start)
         return UNKNOWN, plain.end() if plain else start + 2
@@ -91,14 +106,14 @@ class Expander:
         for _ in range(_CLOSERS_TRIED):
             if (end := text.find(")", end + 1)) < 0:
                 break
-            if not Source.parse(f": $({text[start:end]})", self.findings).root.has_error:
+            if Source.parse(f": $({text[start:end]})", self.findings).parses:
                 return end
         raise NotUnderstood(UNPARSED)
 
     def _variable(self, name: str) -> str:
         values = self.scope.values(name)
         if name in _NUMBERS and name not in self.scope.variables:
-            return "0" + UNKNOWN
+            return _NUMBER
         self.findings.spend(len(values[0]) // 64)
         return values[0] if len(values) == 1 or name == "PWD" else UNKNOWN
 
@@ -126,6 +141,10 @@ class Expander:
             case "raw_string":
                 return text[1:-1]
             case "ansi_c_string":
+                if not re.fullmatch(
+                    r"\$'(?:[^'\\]|\\.)*+'", text, re.DOTALL
+                ):  # It can miss the closing quote.
+                    raise NotUnderstood(UNPARSED)
                 return _unescape(text[2:-1])
             case "string":
                 return self._string(node)
@@ -135,9 +154,7 @@ class Expander:
             case "command_substitution":
                 return _split(self._substitution(text))
             case "simple_expansion" | "expansion" | "arithmetic_expansion":
-                if re.search(r"[<>]\(", text):
-                    raise NotUnderstood(UNPARSED)
-                return _split(self.interpolate(text))
+                return _split(self.unquoted(text))
             case "array":
                 items = [self._piece(item) for item in node.named_children if item.type != "comment"]
                 return _BREAK.join([*items, UNKNOWN])
@@ -188,6 +205,6 @@ def _split(value: str) -> str:
 def _unescape(text: str) -> str:
     def character(match: re.Match[str]) -> str:
         plain = codecs.decode(match[1], "unicode_escape") if match[1] else UNKNOWN
-        return UNKNOWN if MARKS.match(plain) or plain == START[-1] else plain
+        return UNKNOWN if RESERVED.match(plain) else plain
 
     return re.sub(r"""(\\(?:[abfnrtv\\'"]|x[0-9a-fA-F]{2}|[0-3]?[0-7]{1,2}))|\\.""", character, text)

@@ -24,6 +24,8 @@ class Findings:
     scripts: list[str] = field(default_factory=list)
     listed: list[str] = field(default_factory=list)
     """The files and folders whose names the current pipeline has printed."""
+    documents: list[tuple[str, bool]] = field(default_factory=list)
+    """The text of each here-document, and whether the shell expands it."""
     steps: int = 0
     depth: int = 0
 

@@ -18,7 +18,7 @@ _WRITTEN = re.compile(
     r"""open\(\s*['"]([^'"]+)['"]\s*,\s*['"][wax]|Path\(['"]([^'"]+)['"]\)\.write_"""
     r"""|(?:write|append)File(?:Sync)?\(\s*['"]([^'"]+)['"]"""
 )
-_HARMLESS = re.compile(r"\bplatform\.system\b|\burllib\.parse\b|\bfrom http import HTTPStatus\b")
+_HARMLESS = re.compile(r"\bplatform\.system\b|\burllib\.parse\b|\bfrom http import HTTPStatus\b|\.eval\(\)")
 
 
 def judge(call: Call, language: Language, text: str) -> None:

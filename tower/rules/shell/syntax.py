@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import tree_sitter_bash
 from tree_sitter import Language, Node, Parser, Point
 
+from tower.rules.shell import documents
 from tower.rules.shell.findings import Findings, NotUnderstood
 
 UNPARSED = "it does not parse"
@@ -25,19 +26,20 @@ class Source:
 
     @classmethod
     def parse(cls, text: str, findings: Findings) -> "Source":
-        data = text.encode(errors="replace")
+        written = text.encode(errors="replace")
+        only_text: set[int] = set()
+        while True:
+            data, lifts = documents.lift(written, findings, only_text)
+            root = _tree(data, findings)
+            findings.spend(len(lifts))
+            mistaken = next((lift for lift in lifts if not lift.holds(root)), None)
+            if mistaken is None:
+                return cls(data, root)
+            only_text.add(mistaken.origin)
 
-        # The parser goes back over some inputs again and again. Feeding it in chunks puts that on the budget.
-        def read(offset: int, _: Point) -> bytes:
-            try:
-                findings.spend()
-            except NotUnderstood:
-                return b""
-            return data[offset : offset + _CHUNK]
-
-        root = Parser(_BASH).parse(read).root_node
-        findings.spend()
-        return cls(data, root)
+    @property
+    def parses(self) -> bool:
+        return not self.root.has_error and b"$\\\n" not in self.data
 
     def between(self, start: int, end: int) -> str:
         return self.data[start:end].decode(errors="replace")
@@ -65,24 +67,28 @@ class Source:
         if before and (before[-1] not in " \t\n;&|()" or before[-2:-1] == "\\"):
             raise NotUnderstood(UNPARSED)
 
-    def here_document(self, node: Node) -> tuple[str, bool]:
-        """Its text, and whether the shell expands it. It must end on the line where bash ends it."""
-        pieces = {child.type: child for child in node.children}
-        if not {"heredoc_start", "heredoc_body", "heredoc_end"} <= pieces.keys():
+    def check_test(self, node: Node) -> None:
+        """The grammar reads `[ … ]` as an expression, but to bash `&&` or `>` there means what it always does."""
+        pending = list(node.children) if node.children[0].type == "[" else []
+        if pending and "\n" in self.text(node).replace(_CONTINUATION, ""):
             raise NotUnderstood(UNPARSED)
-        opening = self.text(pieces["heredoc_start"])
-        if not re.fullmatch(r"""\\?[\w.-]+|'[^'\\]+'|"[^"\\]+\"""", opening):
-            raise NotUnderstood(UNPARSED)
-        delimiter = opening.strip("'\"\\")
-        header = node.children[node.children.index(pieces["heredoc_body"]) - 1]
-        start = self.data.find(b"\n", header.end_byte) + 1
-        end = self.data.find(b"\n", pieces["heredoc_end"].end_byte)
-        text = self.between(start, len(self.data) if end < 0 else end)
-        expands = opening == delimiter
-        lines = (text.replace(_CONTINUATION, "") if expands else text).split("\n")
-        if "<<-" in pieces:
-            lines = [line.lstrip("\t") for line in lines]
-        swallowed = "\n" in self.between(node.start_byte, header.start_byte).replace(_CONTINUATION, "")
-        if swallowed or delimiter in lines[:-1] or lines[-1] not in (delimiter, delimiter + ")"):
-            raise NotUnderstood(UNPARSED)
-        return "\n".join(lines[:-1]), expands
+        while pending:
+            piece = pending.pop()
+            if piece.type.endswith("_expression"):
+                pending += piece.children
+            elif not piece.is_named and re.search(r"[&|<>;]", piece.type):
+                raise NotUnderstood(UNPARSED)
+
+
+def _tree(data: bytes, findings: Findings) -> Node:
+    # The parser goes back over some inputs again and again. Feeding it in chunks puts that on the budget.
+    def read(offset: int, _: Point) -> bytes:
+        try:
+            findings.spend()
+        except NotUnderstood:
+            return b""
+        return data[offset : offset + _CHUNK]
+
+    root = Parser(_BASH).parse(read).root_node
+    findings.spend()
+    return root

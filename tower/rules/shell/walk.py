@@ -15,7 +15,7 @@ from tower.rules.shell.findings import Findings, NotUnderstood
 from tower.rules.shell.hosts import host
 from tower.rules.shell.scope import Scope
 from tower.rules.shell.syntax import UNPARSED, Source
-from tower.rules.shell.words import MARKS, START, UNKNOWN, embedded, paths
+from tower.rules.shell.words import HERE_DOCUMENT, HERE_STRING, RESERVED, UNKNOWN, embedded, paths
 
 _MAX_LENGTH = 500_000
 _MAX_GUESSES = 5_000
@@ -35,7 +35,7 @@ def analyse(command: str) -> Analysis:
     try:
         if len(command) > _MAX_LENGTH:
             raise NotUnderstood("too long to follow")
-        if MARKS.search(command) or START[-1] in command:
+        if RESERVED.search(command):
             raise NotUnderstood("it holds control characters")
         _follow(command, Scope(), findings, None)
     except Exception as error:  # The gate fails closed, whatever the fault.
@@ -48,7 +48,7 @@ def analyse(command: str) -> Analysis:
 
 def _follow(text: str, scope: Scope, findings: Findings, stdin: str | None) -> None:
     source = Source.parse(text, findings)
-    if source.root.has_error:
+    if not source.parses:
         raise NotUnderstood(UNPARSED)
     _Walker(source, scope, findings).visit(source.root, stdin)
 
@@ -138,7 +138,7 @@ class _Walker:
             self.findings.listed = []
         stages = node.named_children
         for stage in stages:
-            # After a here-document the grammar puts the rest of the line here, so `cd` must carry on.
+            # Shells differ on whether the last stage changes the shell itself.
             with self.scope.perhaps():
                 self.visit(stage, stdin, redirects if stage == stages[-1] else ())
             stdin = UNKNOWN
@@ -169,9 +169,13 @@ class _Walker:
 
     def _expression(self, node: Node) -> None:
         """Tests and arithmetic run nothing but their substitutions."""
+        if node.type == "test_command":
+            self.source.check_test(node)
+        elif _arithmetic(node):
+            environment.check_arithmetic(self._call("let", [self.source.text(node)], None))
         for child in node.named_children:
             if child.type in ("regex", "extglob_pattern", "subscript"):
-                self.expand.interpolate(self.source.text(child))
+                self.expand.unquoted(self.source.text(child))
             else:
                 self.visit(child, None)
 
@@ -184,9 +188,6 @@ class _Walker:
             for redirect in redirects:
                 given = self._redirect(redirect, given, extra)
             self._command(nodes, extra, given)
-        for redirect in redirects:
-            if redirect.type == "heredoc_redirect":
-                self._rest_of_line(redirect)
         return given
 
     def _bindings(self, nodes: list[Node]) -> Iterator[None]:
@@ -232,22 +233,20 @@ class _Walker:
 
     def _redirect(self, node: Node, stdin: str | None, extra: list[str]) -> str | None:
         """Returns the standard input after it. Words that follow a redirection go to `extra`."""
-        if node.type == "heredoc_redirect":
-            text, expands = self.source.here_document(node)
-            stdin = self.expand.interpolate(text) if expands else text
-            extra += self._words(node.children_by_field_name("argument"))
-            for inner in node.children_by_field_name("redirect"):
-                stdin = self._redirect(inner, stdin, extra)
-            return UNKNOWN if node.children[0].type == "file_descriptor" else stdin
+        if node.type != "file_redirect":  # A here-document that could not be lifted.
+            raise NotUnderstood(UNPARSED)
         operator = next(child.type for child in node.children if not child.is_named)
         words = self._words([child for child in node.named_children if child.type != "file_descriptor"])
-        if operator == "<<<":
-            return UNKNOWN if node.children[0].type == "file_descriptor" else " ".join(words)
         if operator.endswith("-"):
             extra += words
             return stdin
         target, *rest = words or [""]
         extra += rest
+        if target.startswith((HERE_DOCUMENT, HERE_STRING)):
+            text = (
+                " ".join([target[1:], *rest]) if target[0] == HERE_STRING else self._document(int(target[1:]))
+            )
+            return UNKNOWN if node.children[0].type == "file_descriptor" else text
         call = self._call(operator, [], None)
         if socket := _SOCKET.match(target):
             call.named(socket[1]).outbound("a redirection to the network", [host(socket[2])])
@@ -257,13 +256,9 @@ class _Walker:
             (call.read if operator.startswith("<") else call.write)([target])
         return UNKNOWN if operator.startswith("<") else stdin
 
-    def _rest_of_line(self, node: Node) -> None:
-        """The grammar puts what follows `<<EOF` on its line inside the redirection."""
-        for index, child in enumerate(node.children):
-            field = node.field_name_for_child(index)
-            if child.is_named and field in (None, "right") and not child.type.startswith("heredoc_"):
-                with self.scope.perhaps():
-                    self.visit(child, UNKNOWN if child.type == "pipeline" else None)
+    def _document(self, number: int) -> str:
+        text, expands = self.findings.documents[number]
+        return self.expand.interpolate(text) if expands else text
 
     def _words(self, nodes: list[Node]) -> list[str]:
         self.findings.spend(len(nodes) * len(self.scope.folders))

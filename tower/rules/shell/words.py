@@ -15,7 +15,11 @@ LISTED = UNKNOWN + "\2"
 """The name of a file that another program listed, as `find` does for `xargs`."""
 START = "/\3"
 """The folder in which the command starts, wherever the shell has gone since."""
+HERE_DOCUMENT = "\4"
+HERE_STRING = "\5"
+"""These start the name in a redirection that stands for one."""
 
+RESERVED = re.compile("[\0-\5]")
 MARKS = re.compile("[\0-\2]+")
 _LONGEST_PATH = 1024
 

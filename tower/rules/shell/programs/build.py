@@ -23,6 +23,9 @@ def _tool(call: Call) -> None:
         call.named(f"{call.name} {min(leaves)}").outbound("it can leave the project", hosts_in(call.args))
     if call.name in ("make", "gmake"):
         _make(call)
+    elif call.name == "coverage" and call.args[:1] == ["run"]:
+        options = Options.parse(call.args[1:], names("--source --omit --include --rcfile"), in_front=True)
+        call.run(["python", *["-m"] * options.has("-m"), *options.operands])
     if (switches := build.FORMATTERS.get(call.name)) is not None:
         rewrites = (not switches or words & names(switches)) and not words & {"--check", "--diff"}
         operands = Options.parse(call.args).operands if rewrites else []
@@ -36,7 +39,7 @@ def _make(call: Call) -> None:
         call.runs_another("--eval")
     makefiles = options.values("-f", "--file", "--makefile")
     for path in makefiles or ["Makefile"] * options.has("-C", "--directory"):
-        inside.script("/dev/stdin" if path == "-" else path)
+        inside.script(path)
     for word in options.operands:
         name, equals, value = word.partition("=")
         if "$(" in word or "${" in word or name.endswith("!") or _NETWORK_PROGRAMS & set(value.split()):

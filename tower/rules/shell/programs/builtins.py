@@ -93,6 +93,11 @@ def _test(call: Call) -> None:
     environment.check_subscripts(call)
 
 
+def _let(call: Call) -> None:
+    _test(call)
+    environment.check_arithmetic(call)
+
+
 def _assign(call: Call, name: str, value: str) -> None:
     name = name.partition("[")[0]
     environment.check(call, name, value)
@@ -105,8 +110,9 @@ HANDLERS: dict[str, Handler] = {
     **dict.fromkeys(names("source ."), _source),
     **dict.fromkeys(names("export declare typeset local readonly"), _declare),
     **dict.fromkeys(names("read mapfile readarray"), _read),
-    **dict.fromkeys(names("test [ let getopts unalias deactivate"), _test),
+    **dict.fromkeys(names("test [ getopts unalias deactivate"), _test),
     "eval": _eval,
+    "let": _let,
     "printf": _printf,
     "trap": _trap,
     "unset": _unset,

@@ -85,7 +85,11 @@ def _find(call: Call) -> None:
     rest = iter(args)
     for word in rest:
         if word in _FIND_RUNS:
-            command = takewhile(lambda item: item not in (";", "+"), rest)
+            command: list[str] = []
+            for item in rest:
+                if item == ";" or (item == "+" and command[-1:] == ["{}"]):
+                    break
+                command.append(item)
             call.run([item.replace("{}", LISTED) for item in command])
         elif word in _FIND_WRITES:
             call.write([next(rest, "")])

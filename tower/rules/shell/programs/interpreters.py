@@ -88,12 +88,21 @@ def _interpret(call: Call, options: Options) -> None:
         inline.judge(call.named(f"{call.name} {switches[0]}"), language, "\n".join(texts))
     elif options.operands and options.operands[0] != "-":
         call.script(options.operands[0])
+        # After an option that is new to the table, what looks like the script may be its value.
+        if options.given and language is not code.PYTHON and set(switches) & set(options.operands):
+            inline.judge(call, language, "\n".join(options.operands))
     elif options.has(*_ASKS) and call.stdin is None:
         call.local()
     else:
         inline.judge(call.named(f"{call.name} -"), language, UNKNOWN if call.stdin is None else call.stdin)
 
 
+def _sqlite(call: Call) -> None:
+    call.read_any(call.args)
+    inline.judge(call, code.SQLITE, "\n".join([*call.args, call.stdin or ""]))
+
+
 HANDLERS: dict[str, Handler] = {
-    name: _python if language is code.PYTHON else _other for name, language in code.LANGUAGES.items()
+    **{name: _python if language is code.PYTHON else _other for name, language in code.LANGUAGES.items()},
+    "sqlite3": _sqlite,
 }

@@ -11,10 +11,13 @@ from tower.rules.shell.programs.build import project_code
 from tower.rules.shell.programs.interpreters import SCRIPT_SUFFIXES
 from tower.rules.shell.tables import build, names, network
 from tower.rules.shell.tables.build import MANAGERS
+from tower.rules.shell.tables.code import LANGUAGES
+from tower.rules.shell.tables.wrappers import SHELLS
 from tower.rules.shell.words import computed
 
 _WHY = "it can talk to a package registry"
 _NODE_TOOLS = build.TOOLS | names("tsx ts-node")
+_PROGRAMS = network.NAMES | build.TOOLS | SHELLS | {*LANGUAGES, *MANAGERS}
 _SAME_AS = {"i": "install", "ci": "install", "": "install"}
 _FOLDERS = ("-C", "--directory", "--prefix", "--cwd", "--dir")
 
@@ -27,10 +30,10 @@ def _manager(call: Call) -> None:
     inner = call.within(options.values(*_FOLDERS)).named(f"{call.name} {action}".strip(), rest)
     if computed(action):
         call.findings.unknown(f"a computed {call.name} command")
+    elif _leaves(options, manager.valued):
+        _registry(inner.named(inner.name, args))
     elif not action and (options.has("--version", "-v", "-V", "--help", "-h") or call.name != "yarn"):
         call.local()
-    elif _leaves(options):
-        _registry(inner.named(inner.name, args))
     elif action and inner.name in MANAGERS:
         _manager(inner)
     elif action in names(manager.runs):
@@ -39,6 +42,8 @@ def _manager(call: Call) -> None:
         _fetch_and_run(inner)
     elif inner.name == "yarn workspace":
         _manager(inner.named("yarn", rest[1:]))
+    elif manager.scripts and action == "run" and rest and not _reaches_out(inner):
+        _project_script(inner.named(inner.name, rest[1:]), rest[0])
     elif action in names(f"{manager.local} {manager.build}") and not _reaches_out(inner):
         if action in names(manager.local):
             inner.local()
@@ -50,8 +55,10 @@ def _manager(call: Call) -> None:
         _registry(inner.named(f"{call.name} {_SAME_AS.get(action, action)}", args))
 
 
-def _leaves(options: Options) -> bool:
-    return options.has(*build.LEAVING_OPTIONS, *build.SOURCES)
+def _leaves(options: Options, valued: str) -> bool:
+    known = names(valued) | build.SWITCHES
+    strange = any(name not in known for name, _ in options.given)
+    return strange or options.has(*build.LEAVING_OPTIONS, *build.SOURCES)
 
 
 def _reaches_out(call: Call) -> bool:
@@ -60,6 +67,8 @@ def _reaches_out(call: Call) -> bool:
     given = {word.partition("=")[0] for word in own}
     match call.name:
         case "pip list" if "-o" in given or "-u" in given:
+            return True
+        case "bun run" if given & {"-e", "-p", "--eval", "--print", "-"}:
             return True
         case "go env":
             return "-w" in given
@@ -75,7 +84,7 @@ def _project_script(call: Call, script: str) -> None:
     """With no script of that name, the manager runs the program of that name."""
     if script.endswith(SCRIPT_SUFFIXES):
         call.script(script)
-    if script in network.NAMES or script in build.TOOLS or script in ("tsx", "ts-node", "sh", "bash"):
+    if script in _PROGRAMS:
         call.run([script, *call.args])
     project_code(call)
 
@@ -84,7 +93,7 @@ def _run(call: Call, manager: build.Manager) -> None:
     options = Options.parse(call.args, names(manager.valued) | build.SOURCES, in_front=True)
     call.build()
     call.read(options.values("--env-file"))
-    if _leaves(options) or options.has("-w", "-c"):
+    if _leaves(options, manager.valued) or options.has("-w"):
         _registry(call)
     command = options.operands
     if options.has("-m", "--module"):
@@ -99,11 +108,7 @@ def _fetch_and_run(call: Call) -> None:
     """A known tool with no version asked for is taken to be the project's own copy."""
     options = Options.parse(call.args, names("-p -c -w --package --call") | build.SOURCES, in_front=True)
     command = options.operands
-    if (
-        command
-        and command[0] in _NODE_TOOLS
-        and not (_leaves(options) or options.has("-p", "-c", "--package"))
-    ):
+    if command and command[0] in _NODE_TOOLS and not _leaves(options, "-w"):
         call.run(command)
     else:
         _registry(call)

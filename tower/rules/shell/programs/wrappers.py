@@ -55,9 +55,6 @@ def _xargs(call: Call, options: Options) -> None:
     inner = replace(call, stdin=None)
     if marks := options.values("-I", "-i", "--replace"):
         mark = marks[-1] or "{}"
-        if command[0] in SHELLS and any(mark in word for word in command):
-            # Names are pasted into the shell's text, so what is written there is only part of what runs.
-            inner.run([word.replace(mark, '"$1"') for word in command])
         inner.run([word.replace(mark, LISTED) for word in command])
     else:
         inner.run([*command, LISTED + LOOSE])

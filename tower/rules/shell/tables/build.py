@@ -15,7 +15,7 @@ TOOLS = names("""
     gofmt goimports gofumpt golangci-lint staticcheck golint gotestsum gopls mockgen make gmake just task
     cmake ctest ninja meson bazel scons autoreconf pkg-config cc c++ gcc g++ clang clang++ ld as ar strip ldd
     clang-format clang-tidy cppcheck protoc javac java kotlinc mvn gradle sbt dotnet swift swiftc xcodebuild
-    zig mix rake rspec rubocop rails phpunit shellcheck shfmt bats hadolint actionlint ctags
+    zig mix rake rspec rubocop rails phpunit shellcheck shfmt bats hadolint actionlint prisma ctags
 """)
 
 # They rewrite the files that they are given, with one of these words if any are listed.
@@ -32,6 +32,7 @@ LEAVES = {
     **dict.fromkeys(names("make gmake"), "--eval -E"),
     **dict.fromkeys(names("cc c++ gcc g++ clang clang++"), "-wrapper"),
     **dict.fromkeys(names("playwright cypress"), "install install-deps open codegen screenshot pdf"),
+    "cmake": "env chdir time",
     "dotnet": "add nuget restore tool",
     "gradle": "publish",
     "just": "-c --command --shell",
@@ -72,6 +73,7 @@ MANAGERS = {
     "yarn": Manager(_NODE_LOCAL, _NODE_BUILD, "exec", valued="--cwd", scripts=True),
     "bun": Manager("", _NODE_BUILD, fetches="x", valued="--cwd --filter", scripts=True),
     "deno": Manager("", "test run task fmt lint check bench doc compile"),
+    "npm config": Manager("get list ls"),
     "pip": Manager("list show freeze check help debug inspect cache hash", "uninstall"),
     "uv": Manager(
         "help version cache",
@@ -87,7 +89,7 @@ MANAGERS = {
     "poetry": Manager("show check version env about list", "build", "run", valued="-C -P --directory"),
     "pdm": Manager("list info", "build", "run"),
     "pipenv": Manager("graph", "", "run"),
-    "hatch": Manager("version", "build test fmt run"),
+    "hatch": Manager("version", "build test fmt", "run"),
     "rye": Manager("list show", "build test fmt lint", "run"),
     "pipx": Manager("list"),
     "cargo": Manager(
@@ -118,6 +120,13 @@ NODE_REGISTRY = names("""
     upgrade-interactive v view whoami
 """)
 
+# Options before a subcommand or a command that take no value. After any other, neither can be told for sure.
+SWITCHES = names("""
+    -h -m -q -r -s -v -V -w -y --active --all-extras --all-groups --all-packages --dev --exact --frozen --help
+    --if-present --isolated --list --locked --module --no --no-cache --no-color --no-dev --no-install
+    --no-progress --no-project --no-sync --offline --parallel --quiet --recursive --script --silent --stream
+    --verbose --version --workspace-root --workspaces --yes --disable-pip-version-check
+""")
 SOURCES = names("""
     -i -f --index-url --extra-index-url --find-links --index --default-index --registry --proxy --https-proxy
     --git --repository-url --publish-url

@@ -21,6 +21,7 @@ PYTHON = Language(
     "-c",
     "-m -W -X",
     networking=names("""
+        BaseManager
         socket _socket socketserver ssl urllib urllib2 urllib3 http httplib requests httpx httpcore httplib2
         aiohttp ftplib smtplib poplib imaplib nntplib telnetlib xmlrpc webbrowser websocket websockets
         paramiko fabric asyncssh pycurl grpc zmq boto3 botocore dns scapy twisted tornado redis pymongo
@@ -36,7 +37,8 @@ PYTHON = Language(
         subprocess_shell exec eval __import__ import_module __builtins__ builtins __subclasses__ __globals__
         runpy marshal resolve_name attrgetter methodcaller pydoc timeit cProfile pdb interact FunctionType
     """),
-    signs=r"\b(getattr|vars)\s*\(\s*(os|sys|posix)\b|\b(os|posix)\.__|\bimport\s+(os\s+as|sh)\b",
+    signs=r"\b(getattr|vars)\s*\(\s*(os|sys|posix)\b|\b(os|posix)\.__|\bimport\s+(os\s+as|sh)\b"
+    r"|\bmultiprocessing(\.|\s+import\s+)connection\b",
 )
 JAVASCRIPT = Language(
     "-e -p --eval --print",
@@ -65,6 +67,13 @@ RUBY = Language(
     networking=names("socket Socket TCPSocket UDPSocket Net net URI uri HTTP Faraday HTTParty Resolv"),
     starting=names("system exec spawn popen Open3 fork eval instance_eval send __send__ syscall PTY"),
     signs=r"""`|%x|['"]\|""",
+)
+SQLITE = Language(
+    "-cmd",
+    "",
+    networking=names(""),
+    starting=names("load_extension edit"),
+    signs=r"""(?m)^\s*\.(sh|sy|lo|ex|ww)|^\s*\.[^|\n]*+\||^\s*\.(on|ou)\w*\s+-""",
 )
 
 LANGUAGES = {

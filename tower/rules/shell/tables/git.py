@@ -33,8 +33,14 @@ REMOTE_VALUED = names("""
     --strategy --strategy-option --shallow-since --deepen --template --separate-git-dir
 """)
 
-RUNS = names("--exec --upload-pack --receive-pack --extcmd --template --remote --web")
-RUNS_FOR = {"rebase": names("-x"), "clone": names("-u -c --config"), "help": names("-w")}
+RUNS = names("--exec --upload-pack --receive-pack --extcmd --web")
+RUNS_FOR = {
+    "archive": names("--remote"),
+    "clone": names("-u -c --config --template"),
+    "help": names("-w"),
+    "init": names("--template"),
+    "rebase": names("-x"),
+}
 
 # Any other setting may name a program or a host.
 HARMLESS_SETTINGS = re.compile(

@@ -30,7 +30,7 @@ class Tool:
 
 _PLAIN = {
     Operands.TEXT: """
-        : true false exit return break continue shift wait sleep jobs disown pwd dirs whoami id groups uname
+        : true false exit return break continue shift wait sleep uuidgen disown pwd dirs whoami id groups uname
         arch nproc uptime free df ps pgrep kill pkill killall which whereis type basename dirname seq expr
         tr yes cal clear tput tty stty locale printenv getconf umask ulimit set shopt sync stat readlink mkdir
         mktemp mkfifo chmod chown chgrp lscpu lsblk lsof sw_vers lsb_release vm_stat top pidof pstree factor
@@ -55,6 +55,8 @@ TOOLS: dict[str, Tool] = {
     "date": Tool(Operands.TEXT, reads="-f --file"),
     "du": Tool(Operands.LISTED, valued="-d", reads="--files0-from"),
     "head": Tool(Operands.READ, valued="-n -c --lines --bytes"),
+    "jobs": Tool(Operands.TEXT, runs="-x"),
+    "man": Tool(Operands.TEXT, reads="-l", runs="-P -H -C --pager --html --config-file"),
     "less": Tool(Operands.READ, runs="-k --lesskey-file --lesskey-src --lesskey-content"),
     "patch": Tool(Operands.READ, valued="-p", reads="-i --input", writes="-o --output", runs="-e -g --ed"),
     "shuf": Tool(Operands.READ, valued="-n -i", writes="-o --output"),

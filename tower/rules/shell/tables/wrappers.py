@@ -36,6 +36,7 @@ WRAPPERS = {
     "time": Wrapper("-p -v -l -a --verbose --portability", "-f -o --format --output"),
     "timeout": Wrapper("-v --foreground --preserve-status", "-k -s --kill-after --signal", skips=1),
     "unbuffer": Wrapper("-p"),
+    "valgrind": Wrapper("-q -s --leak-check --tool --error-exitcode --track-origins --show-leak-kinds"),
     "watch": Wrapper("-d -t -g -e -c -b -x --differences --no-title", "-n --interval"),
     "xargs": Wrapper(
         "-0 -r -t -x -i --null --no-run-if-empty --verbose --replace",

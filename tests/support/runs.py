@@ -1,0 +1,57 @@
+"""A run that is prepared and read without any process: for the tests of the runners' dialects."""
+
+import json
+
+from tower.factory.model import Runner, Tuning
+from tower.runners.interface import Plan, Prices
+from tower.runners.registry import preset_for
+
+CLIS = ("claude", "codex", "gemini", "copilot")
+DOOR = "http://127.0.0.1:4100"
+TOKEN = "the-run-token"
+
+
+class Run:
+    def __init__(self, root, cli=None, *, tuning=None, env=None, servers=(), plan=None, **runner):
+        self.folder, self.work, self.home = root / "run", root / "work", root / "home"
+        for folder in (self.folder, self.work, self.home):
+            folder.mkdir(exist_ok=True)
+        runner = Runner("runner", cli, **runner)
+        self.preset = preset_for(runner)
+        given = {
+            "runner": runner,
+            "agent": "builder",
+            "tuning": tuning or Tuning(),
+            "factory_dir": root,
+            "work_dir": self.work,
+            "folder": self.folder,
+            "instructions": root / "instructions.md",
+            "env": {"HOME": str(self.home), **(env or {})},
+            "door": DOOR,
+            "token": TOKEN,
+            "servers": servers,
+        }
+        self.invocation = self.preset.prepare(Plan(**given | (plan or {})))
+        self.argv = self.invocation.argv
+        self.restart()
+
+    def restart(self):
+        """Forget whatever a crashed engine would."""
+        self.session = self.preset.session(self.folder, Prices())
+
+    def read(self, *events, source="stdout"):
+        lines = (event if isinstance(event, str) else json.dumps(event) for event in events)
+        return list(self.session.read(source, "".join(f"{line}\n" for line in lines).encode()))
+
+    def written(self, name):
+        return json.loads((self.folder / name).read_text())
+
+
+def only(kind, observations):
+    return [each for each in observations if isinstance(each, kind)]
+
+
+def put(path, text):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text)
+    return path

@@ -1,0 +1,68 @@
+"""The tokens that the engine issues, and the blanking of those and of credentials."""
+
+import hmac
+import json
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from tower.factory.credentials import looks_like_credential
+from tower.factory.model import Factory
+
+BLANK = "[secret]"
+_PREFIX = "twr_"
+_TOKEN = re.compile(rf"{_PREFIX}([a-z0-9.-]{{1,40}})_[0-9a-f]{{40}}")
+_SHORTEST = 4
+_SHORTEST_IN_RAW_OUTPUT = 8
+"""A shorter value could be part of the JSON around the text, so it is blanked only after parsing."""
+
+
+class Tokens:
+    """A token is its holder's id, signed. So none is stored, and each works again after a crash."""
+
+    def __init__(self, key: str) -> None:
+        self._key = key.encode()
+
+    def of(self, holder: str) -> str:
+        return f"{_PREFIX}{holder}_{hmac.digest(self._key, holder.encode(), 'sha256').hex()[:40]}"
+
+    def holder(self, token: str) -> str | None:
+        match = _TOKEN.fullmatch(token)
+        return match[1] if match and hmac.compare_digest(token, self.of(match[1])) else None
+
+
+class Secrets:
+    def __init__(self, environment: Mapping[str, str]) -> None:
+        self._environment = environment
+        self._values: list[str] = []
+        self.raw: list[bytes] = []
+
+    def learn(self, factory: Factory) -> None:
+        """Add the credentials that a factory names. None is forgotten, since an older run may still hold it."""
+        names = {name for agent in factory.agents.values() for name in factory.env_names(agent)}
+        names.update(name for template in factory.templates.values() for name in template.env_from)
+        values = set(self._values)
+        for value in (self._environment.get(name, "") for name in filter(looks_like_credential, names)):
+            lines = (line for line in value.splitlines() if len(line) >= _SHORTEST_IN_RAW_OUTPUT)
+            values.update((value, json.dumps(value)[1:-1], *lines))
+        self._values = sorted((v for v in values if len(v) >= _SHORTEST), key=len, reverse=True)
+        self.raw = [value.encode(errors="surrogateescape") for value in self._values]
+
+    def blank(self, text: str) -> str:
+        for value in self._values:
+            text = text.replace(value, BLANK)
+        return _TOKEN.sub(BLANK, text) if _PREFIX in text else text
+
+    def blank_raw(self, output: bytes) -> bytes:
+        """For output on its way to a parser, which might cut a long line in the middle of a secret."""
+        for value in self.raw:
+            if len(value) >= _SHORTEST_IN_RAW_OUTPUT:
+                output = output.replace(value, BLANK.encode())
+        return output
+
+    def blank_all(self, data: Any) -> Any:
+        if isinstance(data, str):
+            return self.blank(data)
+        if isinstance(data, Mapping):
+            return {self.blank_all(key): self.blank_all(value) for key, value in data.items()}
+        return [self.blank_all(item) for item in data] if isinstance(data, list | tuple) else data

@@ -1,0 +1,66 @@
+"""Transactions. What is held in memory changes with them, and is put back if they fail."""
+
+import sqlite3
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from tower.store.opening import explain
+
+
+class Database:
+    def __init__(self, connection: sqlite3.Connection, path: str) -> None:
+        self._connection = connection
+        self._path = path
+        self._durable: bool | None = None
+        self._open = False
+        self._undo: list[Callable[[], object]] = []
+        self._effects: list[Callable[[], object]] = []
+
+    def execute(self, sql: str, parameters: Sequence[object] = ()) -> list[Any]:
+        try:
+            return self._connection.execute(sql, parameters).fetchall()
+        except sqlite3.Error as error:
+            raise explain(self._path, error) from error
+
+    @contextmanager
+    def transaction(self, *, durable: bool = True) -> Iterator[None]:
+        """All or nothing; one opened inside another is part of it. Never await inside one.
+
+        One that is not `durable` outlives a crash of the engine, but perhaps not a power cut.
+        """
+        if self._open:
+            yield
+            return
+        if durable != self._durable:
+            self.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
+            self._durable = durable
+        self.execute("BEGIN IMMEDIATE")
+        self._open = True
+        try:
+            yield
+            self.execute("COMMIT")
+        except BaseException:
+            for undo in reversed(self._undo):
+                undo()
+            self._connection.rollback()
+            raise
+        finally:
+            self._open = False
+            effects, self._effects, self._undo = self._effects, [], []
+        for effect in effects:
+            effect()
+
+    def on_rollback(self, undo: Callable[[], object]) -> None:
+        assert self._open, "a write needs a transaction"
+        self._undo.append(undo)
+
+    def after_commit(self, effect: Callable[[], object]) -> None:
+        """Do something once the open transaction has committed, or now if there is none."""
+        if self._open:
+            self._effects.append(effect)
+        else:
+            effect()
+
+    def close(self) -> None:
+        self._connection.close()

@@ -1,0 +1,138 @@
+"""All that a factory keeps, behind one object."""
+
+import json
+import sqlite3
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from typing import Any
+
+from tower.rules.records import (
+    PENDING,
+    Flight,
+    FlightState,
+    Itinerary,
+    LabelledFile,
+    Notes,
+    Operation,
+    RefusedFlight,
+    Run,
+    Service,
+)
+from tower.rules.scent import Scent
+from tower.store.database import Database
+from tower.store.logs import EventLog, FrictionLog, Spending
+from tower.store.rows import Codec, to_column
+from tower.store.table import Table
+
+_YET_TO_FLY = (*PENDING, FlightState.DEFERRED)
+
+
+class Store:
+    def __init__(self, connection: sqlite3.Connection, path: str, now: Callable[[], float]) -> None:
+        self._database = database = Database(connection, path)
+        self.transaction = database.transaction
+        self.after_commit = database.after_commit
+        self.close = database.close
+
+        unended = "ended_at IS NULL"
+        self.itineraries = Table(
+            database, "itineraries", Itinerary, live_where=unended, is_live=lambda it: it.ended_at is None
+        )
+        self.runs = Table(database, "runs", Run, live_where=unended, is_live=lambda run: run.ended_at is None)
+        self.flights = Table(
+            database,
+            "flights",
+            Flight,
+            live_where=f"state IN {tuple(state.value for state in _YET_TO_FLY)}",
+            is_live=lambda flight: flight.state in _YET_TO_FLY,
+        )
+        self.refusals = Table(database, "refusals", RefusedFlight)
+        self.files = Table(database, "files", LabelledFile, live_where="1", is_live=lambda file: True)
+        self.services = Table(database, "services", Service, live_where="1", is_live=lambda service: True)
+        self.notes = Table(database, "notes", Notes)
+        self.operations = Table(database, "operations", Operation)
+        self.events = EventLog(database, now)
+        self.friction = FrictionLog(database, now)
+        self.spending = Spending(database)
+        self._scents = Codec(Scent)
+
+    def setting(self, name: str, default: Any = None) -> Any:
+        rows = self._database.execute("SELECT value FROM settings WHERE id = ?", (name,))
+        return json.loads(rows[0][0]) if rows else default
+
+    def set(self, name: str, value: object) -> None:
+        with self.transaction():
+            self._database.execute("REPLACE INTO settings VALUES (?, ?)", (name, json.dumps(value)))
+
+    def body(self, flight: str) -> str:
+        """Bodies may be megabytes each, so they are read only when needed."""
+        rows = self._database.execute("SELECT body FROM bodies WHERE id = ?", (flight,))
+        return str(rows[0][0]) if rows else ""
+
+    def add_flight(self, flight: Flight, body: str) -> None:
+        self.flights.put(flight)
+        self._database.execute("INSERT INTO bodies VALUES (?, ?)", (flight.id, body))
+
+    def drop_flight(self, flight: Flight, why: str) -> None:
+        self.flights.put(replace(flight, state=FlightState.DROPPED))
+        self.events.add("flight.dropped", flight=flight.id, itinerary=flight.itinerary, to=flight.to, why=why)
+
+    def pending(self, itinerary: str) -> list[Flight]:
+        """An itinerary's flights that have yet to fly, oldest first."""
+        sql = "SELECT id FROM flights INDEXED BY flights_by_itinerary WHERE itinerary = ? AND state IN (?, ?, ?)"
+        rows = self._database.execute(f"{sql} ORDER BY rowid", (itinerary, *map(str, PENDING)))
+        return [self.flights.live[flight] for (flight,) in rows]
+
+    def family(self, keys: Iterable[str]) -> list[Itinerary]:
+        """Some itineraries, and all that they spawned."""
+        found = list(filter(None, map(self.itineraries.get, keys)))
+        for itinerary in found:
+            found += self.itineraries.select("parent = ?", itinerary.id)
+        return list({itinerary.id: itinerary for itinerary in found}.values())
+
+    def scents(self) -> list[Scent]:
+        rows = self._database.execute(f"SELECT {self._scents.columns} FROM scents")
+        return [self._scents.record(row) for row in rows]
+
+    def change_scents(self, *, removed: Iterable[Scent], put: Iterable[Scent]) -> None:
+        with self.transaction(durable=False):
+            for scent in removed:
+                key = [to_column(part) for part in (scent.project, scent.run, scent.kind, scent.target)]
+                self._database.execute("DELETE FROM scents WHERE (project, run, kind, target) = (?, ?, ?, ?)", key)
+            for scent in put:
+                self._database.execute(f"REPLACE INTO scents VALUES ({self._scents.slots})", self._scents.row(scent))
+
+    def spend(self, since: float) -> list[tuple[str | None, str, int, int, float | None, int, int]]:
+        """By pipeline and agent: runs, those with no cost, dollars, whether any is an estimate, and tokens."""
+        return self._database.execute(
+            "SELECT pipeline, agent, count(*), count(*) - count(cost_usd), sum(cost_usd), max(estimated), "
+            "coalesce(sum(tokens), 0) FROM runs WHERE ended_at >= ? OR ended_at IS NULL GROUP BY 1, 2 "
+            "ORDER BY 5 DESC, 1, 2",
+            (since,),
+        )
+
+    def prune(self, before: float, *, batch: int = 200) -> list[str] | None:
+        """Delete one batch of what ended before a time. Returns its runs' ids, or `None` when none was left."""
+        execute = self._database.execute
+        with self.transaction(durable=False):
+            # Deferred work still needs the itinerary that it was set down in.
+            old = self.itineraries.select(
+                "ended_at < ? AND id NOT IN (SELECT itinerary FROM flights WHERE state = 'deferred')",
+                before,
+                order=f"ended_at LIMIT {batch}",
+            )
+            runs = [run.id for itinerary in old for run in self.runs.select("itinerary = ?", itinerary.id)]
+            for run in runs:
+                self.runs.delete(run)
+            for itinerary in old:
+                execute("DELETE FROM flights WHERE itinerary = ?", (itinerary.id,))
+                self.itineraries.delete(itinerary.id)
+            refusals = self.refusals.select("ended_at < ?", before, order=f"ended_at LIMIT {batch}")
+            for refusal in refusals:
+                self.refusals.delete(refusal.id)
+            gone = len(old) + len(refusals)
+            for table in ("events", "operations", "friction"):
+                oldest = f"SELECT rowid FROM {table} WHERE at < ? LIMIT {batch * 10}"
+                gone += len(execute(f"DELETE FROM {table} WHERE rowid IN ({oldest}) RETURNING 1", (before,)))
+            execute("DELETE FROM spending WHERE minute < ?", (int(before // 60),))
+        return runs if gone else None

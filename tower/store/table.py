@@ -1,0 +1,115 @@
+"""A table of records, of which the live ones are also held in memory."""
+
+import secrets
+from collections.abc import Callable, Sequence
+from typing import Generic, Protocol, TypeVar
+
+from tower.store.database import Database
+from tower.store.rows import Codec, to_column
+
+RECENT = 1000
+
+
+class Keyed(Protocol):
+    @property
+    def id(self) -> str: ...
+
+
+R = TypeVar("R", bound=Keyed)
+
+
+class Table(Generic[R]):
+    def __init__(
+        self,
+        database: Database,
+        name: str,
+        record: type[R],
+        *,
+        live_where: str = "0",
+        is_live: Callable[[R], bool] = lambda record: False,
+    ) -> None:
+        """`live_where` and `is_live` say the same thing, of a row and of a record."""
+        self.name = name
+        self.listeners: list[Callable[[str], None]] = []
+        """Each is told the id of a record that changed, after the commit."""
+        self._database = database
+        self._codec = codec = Codec(record)
+        self._is_live = is_live
+        self._recent: dict[str, R] | None = None
+        # An upsert keeps the row's number, and so its place in the order of arrival.
+        updates = ", ".join(f'"{column}" = excluded."{column}"' for column in codec.names[1:])
+        self._upsert = (
+            f"INSERT INTO {name} ({codec.columns}) VALUES ({codec.slots}) ON CONFLICT (id) DO UPDATE SET {updates}"
+        )
+        self.live: dict[str, R] = {record.id: record for record in self.select(live_where)}
+        """Oldest first."""
+
+    def new_id(self, prefix: str) -> str:
+        """Short enough to type."""
+        while self.get(candidate := f"{prefix}-{secrets.token_hex(3)}"):
+            pass
+        return candidate
+
+    def get(self, key: str) -> R | None:
+        return self.live.get(key) or next(iter(self.select("id = ?", key)), None)
+
+    def __getitem__(self, key: str) -> R:
+        record = self.get(key)
+        if record is None:
+            raise KeyError(key)
+        return record
+
+    def select(self, where: str, *parameters: object, order: str = "rowid") -> list[R]:
+        sql = f"SELECT {self._codec.columns} FROM {self.name} WHERE {where} ORDER BY {order}"
+        rows = self._database.execute(sql, [to_column(parameter) for parameter in parameters])
+        return [self._codec.record(row) for row in rows]
+
+    def recent(self, count: int = RECENT) -> Sequence[R]:
+        """The newest that have ended, oldest first. Only for records that have an `ended_at`."""
+        return list(self._ended().values())[-count:] if count else []
+
+    def in_view(self, key: str) -> R | None:
+        """The record, if it is live or among the newest that have ended."""
+        return self.live.get(key) or (self._recent or {}).get(key)
+
+    def put(self, record: R) -> R:
+        self._database.execute(self._upsert, self._codec.row(record))
+        self._hold(record.id, record if self._is_live(record) else None)
+        self._database.after_commit(lambda: self._committed(record.id, record))
+        return record
+
+    def delete(self, key: str) -> None:
+        self._database.execute(f"DELETE FROM {self.name} WHERE id = ?", [to_column(key)])
+        self._hold(key, None)
+        self._database.after_commit(lambda: self._committed(key, None))
+
+    def _ended(self) -> dict[str, R]:
+        if self._recent is None:
+            newest = self.select("ended_at IS NOT NULL", order=f"ended_at DESC, rowid DESC LIMIT {RECENT}")
+            self._recent = {record.id: record for record in reversed(newest)}
+        return self._recent
+
+    def _hold(self, key: str, record: R | None) -> None:
+        before = self.live.get(key)
+        self._set(key, record)
+        self._database.on_rollback(lambda: self._set(key, before))
+
+    def _set(self, key: str, record: R | None) -> None:
+        if record is None:
+            self.live.pop(key, None)
+        else:
+            self.live[key] = record
+
+    def _committed(self, key: str, record: R | None) -> None:
+        changed = [key]
+        if self._recent is not None:
+            if record is None or self._is_live(record):
+                self._recent.pop(key, None)
+            else:
+                self._recent[key] = record
+            if len(self._recent) > RECENT:
+                changed.append(next(iter(self._recent)))
+                del self._recent[changed[-1]]
+        for listener in self.listeners:
+            for each in changed:
+                listener(each)

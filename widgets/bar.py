@@ -1,0 +1,57 @@
+"""One row of short items, which sheds the least important when it is narrow."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from textual import events
+from textual.strip import Strip
+from textual.widget import Widget
+
+from widgets.inks import paint
+from widgets.spans import Line, Span, spread, width_of
+
+
+class Item(NamedTuple):
+    line: Line
+    rank: int = 0
+    """The lowest goes first, and of equals the last."""
+    action: str | None = None
+    """What a click runs."""
+    right: bool = False
+
+
+class Bar(Widget):
+    DEFAULT_CSS = "Bar { height: 1; }"
+
+    def __init__(self, *, gap: int = 2, id: str | None = None) -> None:
+        super().__init__(id=id)
+        self.items: Sequence[Item] = ()
+        self._gap = gap
+
+    def show(self, items: Sequence[Item]) -> None:
+        if items != self.items:
+            self.items = items
+            self.refresh()
+
+    def _sides(self) -> tuple[list[Item], list[Item]]:
+        items = list(self.items)
+        while len(items) > 1 and width_of(self._join(items)) > self.size.width:
+            items.remove(min(reversed(items), key=lambda item: item.rank))
+        return [item for item in items if not item.right], [item for item in items if item.right]
+
+    def _join(self, items: Sequence[Item]) -> list[Span]:
+        return [span for item in items for span in ((" " * self._gap, ""), *item.line)][1:]
+
+    def render_line(self, y: int) -> Strip:
+        left, right = self._sides()
+        return paint(self, spread(self._join(left), self._join(right), self.size.width), self.size.width)
+
+    async def on_click(self, event: events.Click) -> None:
+        if (at := event.get_content_offset(self)) is None:
+            return
+        left, right = self._sides()
+        for x, side in ((0, left), (self.size.width - width_of(self._join(right)), right)):
+            for item in side:
+                if item.action and x <= at.x < x + width_of(item.line):
+                    await self.run_action(item.action)
+                x += width_of(item.line) + self._gap

@@ -1,0 +1,90 @@
+"""Where the boxes and lines of a graph go. This is the only module that knows termaid."""
+
+from typing import Literal, NamedTuple
+
+from rich.cells import cell_len
+
+_MOST_NODES, _MOST_LINKS = 24, 40
+"""Past these, routing takes seconds and gives a tangle that nobody can read."""
+_LONGEST_NAME = 18
+BADGE = 3
+"""Cells before each name, for the mark of its state."""
+
+
+class Link(NamedTuple):
+    source: str
+    target: str
+    dotted: bool = False
+
+
+class Graph(NamedTuple):
+    nodes: tuple[str, ...] = ()
+    links: tuple[Link, ...] = ()
+
+
+class Piece(NamedTuple):
+    text: str
+    part: Literal["space", "box", "name", "link", "link-name"]
+    of: int = 0
+    """The place in the graph of its node or link."""
+
+
+class Drawing(NamedTuple):
+    rows: list[list[Piece]]
+    width: int
+
+
+def diagrams(graph: Graph) -> list[Drawing]:
+    """The graph from left to right, roomy and tight, and then from the top down. Slow: keep it off the loop."""
+    if not 0 < len(graph.nodes) <= _MOST_NODES or len(graph.links) > _MOST_LINKS:
+        return []
+    return [_diagram(graph, direction, gap) for direction, gap in (("LR", 4), ("LR", 2), ("TD", 2))]
+
+
+def listing(graph: Graph, width: int) -> Drawing:
+    """A row for each node with where it leads, in as many columns as the width holds."""
+    names = max(map(_name_width, graph.nodes), default=0)
+    rows = {node: [Piece(" " * names, "name", index)] for index, node in enumerate(graph.nodes)}
+    for index, link in enumerate(graph.links):
+        row = rows[link.source]
+        row += [Piece(", " if row[1:] else " → ", "space"), Piece(link.target, "link-name", index)]
+    widest = max(map(_width, rows.values()), default=0)
+    columns = max((width + 2) // (widest + 2), 1)
+    cells = list(rows.values())
+    height = -(-len(cells) // columns)
+    for cell in cells[: height * (columns - 1)]:
+        cell.append(Piece(" " * (widest + 2 - _width(cell)), "space"))
+    return Drawing([[piece for cell in cells[y::height] for piece in cell] for y in range(height)], width)
+
+
+def _name_width(name: str) -> int:
+    return BADGE + min(cell_len(name), _LONGEST_NAME) + 1
+
+
+def _width(row: list[Piece]) -> int:
+    return sum(cell_len(piece.text) for piece in row)
+
+
+def _diagram(graph: Graph, direction: str, gap: int) -> Drawing:
+    import termaid
+
+    # Stand-ins take the place of names, so that no name is ever read as Mermaid.
+    number = {node: index for index, node in enumerate(graph.nodes)}
+    source = [f"flowchart {direction}"]
+    for node, index in number.items():
+        source += [f"n{index}({'x' * _name_width(node)})", f"style n{index} fill:#000"]
+    for link in graph.links:
+        source.append(f"n{number[link.source]} {'-.->' if link.dotted else '-->'} n{number[link.target]}")
+    source.append("linkStyle default stroke:#000")
+    drawn = termaid.render_styled("\n".join(source), padding_x=0, gap=gap, max_label_width=80)
+    rows = [[_piece(chunk["text"], chunk["style"]) for chunk in line] for line in drawn["lines"]]
+    return Drawing(rows, max(map(_width, rows)))
+
+
+def _piece(text: str, style: str) -> Piece:
+    match style.split(":"):
+        case ["nodestyle", node, *label]:
+            return Piece(text, "name" if label else "box", int(node[1:]))
+        case ["linkstyle", index]:
+            return Piece(text, "link", int(index))
+    return Piece(text, "space")

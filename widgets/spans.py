@@ -1,0 +1,97 @@
+"""Text as every widget here takes it: spans with a named tone, which are never read as markup."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from rich.cells import cell_len, set_cell_size
+from rich.style import Style
+
+Tone = str | Style
+"""The name of one of the tones in `widgets.inks`, or a style that a program's output chose for itself."""
+Span = tuple[str, Tone]
+Line = Sequence[Span]
+
+
+class Paragraph(NamedTuple):
+    """A line that may wrap. Its later rows hang under the body, clear of the gutter."""
+
+    body: Line = ()
+    gutter: Line = ()
+
+
+def printable(text: str) -> str:
+    """The last defence of the terminal: whatever a caller let through, no control character is painted."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else " " * c.isspace() for c in text)
+
+
+def width_of(line: Line) -> int:
+    return sum(len(text) if text.isascii() else cell_len(text) for text, _ in line)
+
+
+def text_of(line: Line) -> str:
+    return "".join(text for text, _ in line)
+
+
+def fit(line: Line, width: int, *, right: bool = False) -> list[Span]:
+    """The line in exactly `width` cells: padded, or cut with an ellipsis."""
+    spans = [(printable(text), tone) for text, tone in line]
+    spare = width - width_of(spans)
+    if spare >= 0:
+        return [(" " * spare, ""), *spans] if right else [*spans, (" " * spare, "")]
+    kept: list[Span] = []
+    for text, tone in spans if width > 0 else ():
+        if cell_len(text) >= width:
+            return [*kept, (set_cell_size(text, width - 1) + "…", tone)]
+        kept.append((text, tone))
+        width -= cell_len(text)
+    return kept
+
+
+def spread(left: Line, right: Line, width: int) -> list[Span]:
+    """Two lines at either end of one. The left gives way first."""
+    room = min(width_of(right) + 1, width) if right else 0
+    return fit(left, width - room) + fit(right, room, right=True)
+
+
+def wrap(paragraph: Paragraph, width: int) -> list[Line]:
+    """The paragraph's rows, broken at spaces where there are any. No character is dropped."""
+    body, gutter = paragraph
+    indent = width_of(gutter)
+    room = max(width - indent, 2)
+    if width_of(body) <= room:
+        return [(*gutter, *body)]
+    rows: list[Line] = []
+    text, spans = text_of(body), iter(body)
+    start = span_end = 0
+    tone: Tone = ""
+    for end in _breaks(text, room):
+        row = [(" " * indent, "")] if rows else list[Span](gutter)
+        while start < end:
+            while span_end <= start:
+                part, tone = next(spans)
+                span_end += len(part)
+            row.append((text[start : min(end, span_end)], tone))
+            start = min(end, span_end)
+        rows.append(row)
+    return rows
+
+
+def _breaks(text: str, room: int) -> Iterator[int]:
+    start = 0
+    while start < len(text):
+        end = start + room
+        while not (piece := text[start:end]).isascii() and (over := cell_len(piece) - room) > 0:
+            end = start + len(piece) - (over + 1) // 2
+        if end < len(text) and (space := text.rfind(" ", start + (end - start) // 3, end)) >= 0:
+            end = space + 1
+        start = min(end, len(text))
+        yield start
+
+
+def meter(fraction: float, width: int, tone: Tone) -> list[Span]:
+    """A thin bar on a faint track, in steps of half a cell."""
+    halves = round(min(max(fraction, 0.0), 1.0) * width * 2) or int(fraction > 0)
+    bar = "━" * (halves // 2) + "╸" * (halves % 2)
+    return [(bar, tone), ("─" * (width - len(bar)), "track")]

@@ -1,0 +1,37 @@
+"""Counts over time, as columns of any height."""
+
+from collections.abc import Sequence
+from math import ceil
+
+from textual.strip import Strip
+from textual.widget import Widget
+
+from widgets.inks import paint
+from widgets.spans import Span
+
+_EIGHTHS = " ▁▂▃▄▅▆▇█"
+_LOWEST_PEAK = 4
+"""Keeps one stray event from filling the whole height."""
+
+
+class Sparkline(Widget):
+    """One column for each count, the newest at the right. Textual's own draws a zero like a small count."""
+
+    counts: Sequence[int] = ()
+
+    def show(self, counts: Sequence[int]) -> None:
+        if counts != self.counts:
+            self.counts = counts
+            self.refresh()
+
+    def render_line(self, y: int) -> Strip:
+        width, height = self.size
+        counts = ([0] * width + list(self.counts))[-width:]
+        peak = max([_LOWEST_PEAK, *counts])
+        below = (height - 1 - y) * 8
+        line: list[Span] = []
+        for count in counts:
+            eighths = min(max(ceil(count / peak * height * 8) - below, 0), 8)
+            tone = "warn" if count * 2 > peak else "warn-fading"
+            line.append((_EIGHTHS[eighths], tone) if count or below else ("_", "track"))
+        return paint(self, line, width)

@@ -1,0 +1,129 @@
+"""A table that asks for a row only when it paints it, so ten thousand cost no more than ten."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from textual import events
+from textual.geometry import Size
+from textual.message import Message
+from textual.strip import Strip
+
+from widgets.inks import paint
+from widgets.lines import Lines
+from widgets.spans import Line, Span, fit, spread
+
+_GAP = 2
+
+
+class Column(NamedTuple):
+    title: str
+    width: int
+    """The least that it takes."""
+    grow: int = 0
+    """Its share of the width left over."""
+    right: bool = False
+    needs: int = 0
+    """It is left out of a table narrower than this."""
+
+
+class Across(NamedTuple):
+    """A row that ignores the columns."""
+
+    left: Line
+    right: Line = ()
+
+
+Row = list[Line] | Across
+
+
+class Table(Lines):
+    """The cursor rests on the first row until it is moved. From then on it stays with its row's key."""
+
+    class Moved(Message):
+        """The cursor is on another row."""
+
+    class Chosen(Message):
+        """A row was clicked twice."""
+
+    def __init__(self, columns: Sequence[Column], row: Callable[[str], Row]) -> None:
+        super().__init__()
+        self.columns = columns
+        self.keys: Sequence[str] = ()
+        self._row = row
+        self._cursor = 0
+        self._pinned = False
+
+    @property
+    def selected(self) -> str | None:
+        return self.keys[self._cursor] if self.keys else None
+
+    def show(self, keys: Sequence[str]) -> None:
+        before, was_at = self.selected, self._cursor
+        top = self.scroll_offset.y
+        in_view = top <= was_at < top + self.size.height - 1
+        self.keys = keys
+        self._cursor = max(min(was_at, len(keys) - 1), 0)
+        if self._pinned and self.selected != before and before in keys:
+            self._cursor = keys.index(before)
+        self.virtual_size = Size(0, len(keys) + 1)
+        if in_view and self._cursor != was_at:
+            self._reveal()
+        if self.selected != before:
+            self.post_message(self.Moved())
+        self.refresh()
+
+    def select(self, key: str) -> None:
+        self.action_move(self.keys.index(key) - self._cursor)
+
+    def rewind(self) -> None:
+        """Go back to the top, and rest there."""
+        self.action_edge(-1)
+        self._pinned = False
+
+    def action_move(self, by: int) -> None:
+        was_at = self._cursor
+        self._pinned = True
+        self._cursor = max(min(was_at + by, len(self.keys) - 1), 0)
+        self._reveal()
+        if self._cursor != was_at:
+            self.refresh_line(was_at + 1)
+            self.refresh_line(self._cursor + 1)
+            self.post_message(self.Moved())
+
+    def _reveal(self) -> None:
+        lowest = self._cursor - max(self.size.height - 2, 0)
+        self.scroll_to(y=min(max(self.scroll_offset.y, lowest), self._cursor), animate=False)
+
+    def on_click(self, event: events.Click) -> None:
+        at = event.get_content_offset(self)
+        if at is not None and at.y > 0 and (index := at.y - 1 + self.scroll_offset.y) < len(self.keys):
+            self.action_move(index - self._cursor)
+            if event.chain == 2:
+                self.post_message(self.Chosen())
+
+    def render_line(self, y: int) -> Strip:
+        if not self.keys:
+            return self.render_empty(y)
+        room, index = self.room, y - 1 + self.scroll_offset.y
+        if y == 0:
+            titles: list[Line] = [[(column.title, "faint")] for column in self.columns]
+            return paint(self, [(" ", ""), *self._lay_out(titles, room - 1)], room)
+        if index >= len(self.keys):
+            return paint(self, (), room)
+        line = self._lay_out(self._row(self.keys[index]), room - 1)
+        if index == self._cursor and self.has_focus:
+            return paint(self, [("▌", "accent"), *line], room, "cursor")
+        return paint(self, [(" ", ""), *line], room, "resting-cursor" * (index == self._cursor and self._pinned))
+
+    def _lay_out(self, row: Row, width: int) -> Line:
+        if isinstance(row, Across):
+            return spread(row.left, row.right, width)
+        shown = [pair for pair in zip(self.columns, row, strict=True) if pair[0].needs <= width]
+        spare = width + _GAP - sum(column.width + _GAP for column, _ in shown)
+        shares = sum(column.grow for column, _ in shown)
+        line: list[Span] = []
+        for column, cell in shown:
+            extra = spare * column.grow // shares if column.grow else 0
+            spare, shares = spare - extra, shares - column.grow
+            line += [*fit(cell, column.width + extra, right=column.right), (" " * _GAP, "")]
+        return line[:-1]
