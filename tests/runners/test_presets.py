@@ -1,5 +1,6 @@
 """What each preset puts on the command line and on disk."""
 
+import json
 import re
 import tomllib
 
@@ -59,7 +60,8 @@ def test_tuning_passes_through_and_the_token_stays_off_the_command_line(tmp_path
 
 
 @pytest.mark.parametrize(
-    ("cli", "option"), [("claude", "--bare"), ("claude", "--settings=x"), ("codex", "--cloud")]
+    ("cli", "option"),
+    [("claude", "--bare"), ("claude", "--settings=x"), ("codex", "--cloud"), ("gemini", "-o")],
 )
 def test_an_argument_that_removes_the_gate_is_refused(tmp_path, cli, option):
     with pytest.raises(Unfit, match="Remove it from `args`"):
@@ -98,12 +100,12 @@ def test_claude_is_briefed_with_the_instructions_that_it_will_not_read(tmp_path)
 
 
 def test_claude_keeps_the_users_log_in_and_nothing_that_could_drop_its_hooks(tmp_path):
-    put(
-        tmp_path / "home/.claude/settings.json",
-        '{"apiKeyHelper": "key", "model": 4, "disableAllHooks": true}',
-    )
-    settings = Run(tmp_path, "claude").written("settings.json")
-    assert settings | {"hooks": ...} == {"apiKeyHelper": "key", "disableAllHooks": False, "hooks": ...}
+    env = {"AWS_REGION": "east", "AWS_PROFILE": "own", "ANTHROPIC_MODEL": 4, "CLAUDE_CODE_SAFE_MODE": "1"}
+    theirs = {"apiKeyHelper": "key", "model": 4, "disableAllHooks": True, "env": env}
+    put(tmp_path / "home/.claude/settings.json", json.dumps(theirs))
+    settings = Run(tmp_path, "claude", env={"AWS_PROFILE": "the factory's"}).written("settings.json")
+    del settings["hooks"]
+    assert settings == {"apiKeyHelper": "key", "env": {"AWS_REGION": "east"}, "disableAllHooks": False}
 
 
 def test_codex_keeps_the_users_log_in_and_provider_but_no_servers_or_secrets(tmp_path):
@@ -112,12 +114,19 @@ def test_codex_keeps_the_users_log_in_and_provider_but_no_servers_or_secrets(tmp
         model_provider = "own"
         model_providers.own = { base_url = "http://own.test", experimental_bearer_token = "hush" }
         mcp_servers.theirs.command = "x"
+        analytics.enabled = false
     """
     put(tmp_path / "home/.codex/config.toml", config)
     settings = codex_settings(Run(tmp_path, "codex"))
     assert settings["cli_auth_credentials_store"] == "keyring"
     assert settings["model_providers"] == {"own": {"base_url": "http://own.test"}}
+    assert settings["analytics.enabled"] is False
     assert list(settings["mcp_servers"]) == ["tower"]
+
+
+def test_a_git_file_cannot_open_just_any_folder_to_codex(tmp_path):
+    put(tmp_path / "work/.git", f"gitdir: {tmp_path / 'home'}")
+    assert codex_settings(Run(tmp_path, "codex"))["sandbox_workspace_write.writable_roots"] == []
 
 
 def test_gemini_shares_the_users_log_in_and_leaves_their_settings_alone(tmp_path):

@@ -1,5 +1,6 @@
 """Claude Code: HTTP hooks that block when they fail, and a stream that carries tokens and dollars."""
 
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -39,10 +40,14 @@ _TOOLS = {
     **_GATED,
     **tools.bookkeeping(
         "Glob Agent Task TodoWrite TaskCreate TaskGet TaskList TaskUpdate TaskOutput TaskStop ToolSearch "
-        "EnterPlanMode ExitPlanMode ListMcpResourcesTool Skill ReportFindings"
+        "EnterPlanMode ExitPlanMode ListMcpResourcesTool Skill ReportFindings ListAgents ScheduleWakeup"
     ),
 }
 _LOG_IN_AND_MODEL = ("apiKeyHelper", "awsAuthRefresh", "awsCredentialExport", "model")
+_PROVIDER_AND_PRIVACY = re.compile(
+    r"(ANTHROPIC|AWS|VERTEX_REGION|CLAUDE_CODE_USE)_\w+|CLOUD_ML_REGION|CLAUDE_CODE_OAUTH_TOKEN"
+    r"|DISABLE_TELEMETRY|DISABLE_ERROR_REPORTING|CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC"
+)
 
 
 class Claude(AgentCli):
@@ -51,7 +56,7 @@ class Claude(AgentCli):
     package = "@anthropic-ai/claude-code"
     oldest = "2.1.295"
     gate = "fails closed"
-    ungating = ("--bare", "--safe-mode", "--settings")
+    ungating = ("--bare", "--safe-mode", "--settings", "--output-format")
     home_names = ("CLAUDE_CONFIG_DIR",)
     reads_mentions = True
 
@@ -68,6 +73,8 @@ class Claude(AgentCli):
             *tuned(plan, "--model", "{model}", "--effort", "{effort}"),
         )
         env = unless_set(plan, CLAUDE_CODE_MAX_RETRIES="3", DISABLE_AUTOUPDATER="1")
+        # Its own notes would carry what one run read into the next, with no label.
+        env |= unless_set(plan, CLAUDE_CODE_DISABLE_AUTO_MEMORY="1")
         env |= {name: "0" for name in ("CLAUDE_CODE_SAFE_MODE", "CLAUDE_CODE_SIMPLE") if name in plan.env}
         preamble = project_instructions(plan.work_dir, _home(plan))
         return Invocation(argv, env, preamble)
@@ -95,7 +102,12 @@ def _settings(plan: Plan) -> Json:
     theirs = users_settings(_home(plan) / "settings.json")
     # One value of the wrong type would make it drop the whole file, hooks and all.
     carried = {key: theirs[key] for key in _LOG_IN_AND_MODEL if fields.text(theirs, key)}
-    return {**carried, "disableAllHooks": False, "hooks": hooks}
+    env = {
+        name: value
+        for name, value in fields.table(theirs, "env").items()
+        if _PROVIDER_AND_PRIVACY.fullmatch(name) and isinstance(value, str) and name not in plan.env
+    }
+    return {**carried, "env": env, "disableAllHooks": False, "hooks": hooks}
 
 
 def _home(plan: Plan) -> Path:
@@ -142,6 +154,8 @@ class ClaudeSession(CliSession):
         if name in ("Agent", "Task") and arguments.get("isolation") == "remote":
             # Such a subagent works in the cloud, out of the hooks' sight.
             return tools.unknown(name, arguments)
+        if name == "Monitor" and "command" in arguments:
+            name = "Bash"
         reads_our_resource = name == "ReadMcpResourceTool" and fields.text(arguments, "server") in ours
         if reads_our_resource or tools.served_by(ours, name):
             return tools.keeps_books(arguments)
@@ -197,7 +211,7 @@ class ClaudeSession(CliSession):
             elif fields.text(block, "type") == "tool_use":
                 name, arguments = fields.text(block, "name"), fields.table(block, "input")
                 self._uses[fields.text(block, "id")] = (name, arguments)
-                yield tools.call_line(tools.short_name(name), arguments, self.work_dir)
+                yield self.call_line(name, arguments)
 
     def _on_tool_result(self, block: Json) -> Iterator[Observation]:
         if fields.text(block, "type") != "tool_result":

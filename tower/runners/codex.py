@@ -76,9 +76,14 @@ class Codex(AgentCli):
             "sandbox_workspace_write.network_access": True,
             # The provider runs this search, where no hook can see it.
             "web_search": "disabled",
+            # After 30 s of a hold the model would be given turns to wait in, or to give up in.
+            "features.code_mode.default_exec_yield_time_ms": wiring.PATIENCE * 1000,
+            "shell_environment_policy.exclude": ["CODEX_API_KEY"],
         }
         if plan.tuning.effort:
             settings["model_reasoning_effort"] = plan.tuning.effort
+        if not plan.sandboxed:
+            settings["sandbox_workspace_write.writable_roots"] = codex_config.git_folders(plan.work_dir)
         return Invocation(
             (
                 *("exec", "--json", "--skip-git-repo-check", "--ignore-user-config"),

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import subprocess
 import tempfile
 import threading
@@ -48,17 +49,33 @@ def as_options(settings: Json) -> list[str]:
 
 
 def carried_over(codex_home: Path) -> Json:
-    """What the user's config.toml says of the log-in and the model. Its servers and hooks are left behind."""
+    """What the user's config.toml says of log-in, model and privacy. Its servers and hooks stay behind."""
     try:
         config = tomllib.loads((codex_home / "config.toml").read_text(encoding="utf-8"))
     except (OSError, ValueError):
         return {}
     settings: dict[str, object] = {key: config[key] for key in _LOG_IN_AND_MODEL if fields.text(config, key)}
+    if fields.at(config, "analytics", "enabled") is False:
+        settings["analytics.enabled"] = False
     name = fields.text(config, "model_provider")
     if provider := fields.table(config, "model_providers", name):
         public = {key: value for key, value in provider.items() if key not in _MAY_HOLD_SECRETS}
         settings["model_providers"] = {name: public}
     return settings
+
+
+def git_folders(work_dir: Path) -> list[str]:
+    """Where a commit is written, which Codex's own sandbox keeps read-only unless it is told."""
+    links = (folder / ".git" for folder in (work_dir, *work_dir.parents))
+    git = next(filter(os.path.exists, links), None)
+    if git is None:
+        return []
+    folders = [git]
+    with suppress(OSError, ValueError):
+        # In a worktree it is a file that names a folder, which in turn names the repository's.
+        folders = [git.parent / git.read_text(encoding="utf-8").removeprefix("gitdir:").strip()]
+        folders.append(folders[0] / (folders[0] / "commondir").read_text(encoding="utf-8").strip())
+    return [os.path.realpath(folder) for folder in folders if os.path.isfile(folder / "HEAD")]
 
 
 def hooks(command: str) -> Json:

@@ -51,7 +51,7 @@ class Copilot(AgentCli):
     package = "@github/copilot"
     oldest = "1.0.102"
     gate = "best effort"
-    ungating = ()
+    ungating = ("--output-format",)
     home_names = ("COPILOT_HOME",)
 
     def configure(self, plan: Plan) -> Invocation:
@@ -135,7 +135,7 @@ class CopilotSession(CliSession):
                 yield Line("message", words)
             case "tool.execution_start":
                 name, arguments = fields.text(data, "toolName"), _arguments(data.get("arguments"))
-                yield tools.call_line(name, arguments, self.work_dir)
+                yield self.call_line(name, arguments)
             case "tool.execution_complete" if data.get("success"):
                 yield from tools.result_lines(fields.text(data, "result", "content"))
                 yield ToolRan()

@@ -31,7 +31,8 @@ _HOME = "home"
 _STATUSES = {status % 256: status for status in (401, 403, 429, 500, 502, 503, 504)}
 _LINKED = ("oauth_creds.json", "google_accounts.json", "gemini-credentials.json", "GEMINI.md")
 _CHATTER = re.compile(
-    r"^(?:YOLO mode is|Warning: (?:256|True).color|Ripgrep is not|\s+at ).*\n?", re.MULTILINE
+    r"^(?:YOLO mode is|Warning: (?:256|True).color|Ripgrep is not|Error executing tool|\s+at ).*\n?",
+    re.MULTILINE,
 )
 
 
@@ -74,7 +75,7 @@ class Gemini(AgentCli):
     package = "@google/gemini-cli"
     oldest = "0.72.0"
     gate = "best effort"
-    ungating = ("--sandbox", "-s")
+    ungating = ("--sandbox", "-s", "--output-format", "-o")
     home_names = ("GEMINI_CLI_HOME",)
     reads_mentions = True
 
@@ -168,7 +169,7 @@ class GeminiSession(CliSession):
         match event.get("type"):
             case "tool_use":
                 name, arguments = fields.text(event, "tool_name"), fields.table(event, "parameters")
-                yield tools.call_line(name, arguments, self.work_dir)
+                yield self.call_line(name, arguments)
             case "tool_result":
                 failed = event.get("status") != "success"
                 result = fields.text(event, "output") or fields.text(event, "error", "message")

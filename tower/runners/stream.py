@@ -77,6 +77,9 @@ class CliSession(Session):
         borrowed = server in self.journal["server"]
         return tools.unknown(f"{'unknown.' if borrowed else ''}{server}.{tool}", arguments)
 
+    def call_line(self, name: str, arguments: Json) -> Line:
+        return tools.call_line(tools.short_name(self.journal["server"], name), arguments, self.work_dir)
+
     def absolute(self, call: Call) -> list[str]:
         return [os.path.join(call.cwd or self.work_dir, path) for path in call.paths]
 

@@ -122,6 +122,10 @@ def result_lines(result: str, *, failed: bool = False) -> list[Line]:
     return [Line("error" if failed else "result", shown)] if shown else []
 
 
-def short_name(name: str) -> str:
-    """`mcp__tower__send` as `tower.send`. For display only: look-alike names come out the same."""
-    return name.removeprefix("mcp__").replace("__", ".", 1)
+def short_name(servers: Collection[str], name: str) -> str:
+    """Each CLI's name for `tower.send` as just that. For display only: look-alike names come out the same."""
+    for server in sorted(servers, key=len, reverse=True):
+        for prefix in (f"mcp__{server}__", f"mcp_{server}_", f"{server}-"):
+            if name.startswith(prefix):
+                return f"{server}.{name.removeprefix(prefix)}"
+    return name
