@@ -14,6 +14,7 @@ from itertools import count
 
 FRESH, CACHED, OUTPUT = 1000, 200, 50
 TOKENS_A_REPLY = FRESH + CACHED + OUTPUT
+_LONGEST_PAUSE = 300
 
 
 @dataclass(frozen=True)
@@ -35,8 +36,28 @@ class Refuse:
     fields: dict = field(default_factory=dict)
 
 
+class Pause:
+    """A step that keeps the CLI waiting for its reply until the test lets it go on."""
+
+    def __init__(self, then=()):
+        self.reached = False
+        self._then = then
+        self._resumed = threading.Event()
+
+    def __call__(self):
+        self.reached = True
+        self._resumed.wait(_LONGEST_PAUSE)
+        return self._then
+
+    def resume(self):
+        self._resumed.set()
+
+
 class Script:
-    """One conversation. A step is a `Use`, a list of them, a `Refuse`, or a function that gives one."""
+    """One conversation. A step is a `Use`, a list of them, a `Refuse`, or a function that gives one.
+
+    After its last step the model says that it has done.
+    """
 
     def __init__(self, cue: str, steps: Iterable):
         self.cue = cue
@@ -55,6 +76,10 @@ class Script:
         self.replies += 1
         return [step] if isinstance(step, Use) else step
 
+    def relent(self):
+        """End a refusal, and go on with the next step."""
+        self._refusal = None
+
     def heard(self, text: str) -> bool:
         """Whether the text has reached the model, in its prompt or in a tool's result."""
         return any(json.dumps(text)[1:-1] in json.dumps(request) for request in self.requests)
@@ -70,6 +95,8 @@ class ModelServer(ThreadingHTTPServer):
         """The model of each reply that was given."""
         self.pages: list[str] = []
         """The requests for `/page/...`, which stands for the outside world."""
+        self.keys: set[str] = set()
+        """What the CLIs logged in with."""
         self.scripts: dict[str, Script] = {}
         self.numbers = count(1)
 
@@ -114,6 +141,8 @@ class _Handler(BaseHTTPRequestHandler):
         dialect = next((dialect for mark, dialect in _DIALECTS.items() if mark in self.path), None)
         if dialect is None:
             return self.do_GET()
+        keys = (self.headers.get(name, "") for name in ("Authorization", "X-Api-Key", "X-Goog-Api-Key"))
+        self.server.keys.update(key.removeprefix("Bearer ") for key in keys if key)
         request = json.loads(text)
         step = self._next_step(
             request, text, chore=dialect is not _openai_responses and not request.get("tools")
