@@ -99,6 +99,18 @@ def test_claude_is_briefed_with_the_instructions_that_it_will_not_read(tmp_path)
     assert paragraphs[1::2] == ["the user's", "the parent's", "the project's"]
 
 
+def test_claude_is_given_each_import_once_wherever_it_is_made(tmp_path):
+    put(tmp_path / "home/.claude/CLAUDE.md", "See @~/style.md.")
+    put(tmp_path / "home/style.md", "the style")
+    put(tmp_path / "work/CLAUDE.md", "@docs/a.md and @package.json")
+    put(tmp_path / "work/docs/a.md", "@b.md")
+    put(tmp_path / "work/docs/b.md", "back to @../CLAUDE.md, @\0 and @/dev/zero")
+    assert Run(tmp_path, "claude").invocation.preamble.split("\n\n")[1::2] == [
+        *("See ~/style.md.", "the style"),
+        *("docs/a.md and @package.json", "b.md", "back to ../CLAUDE.md, @\0 and @/dev/zero"),
+    ]
+
+
 def test_claude_keeps_the_users_log_in_and_nothing_that_could_drop_its_hooks(tmp_path):
     env = {"AWS_REGION": "east", "AWS_PROFILE": "own", "ANTHROPIC_MODEL": 4, "CLAUDE_CODE_SAFE_MODE": "1"}
     theirs = {"apiKeyHelper": "key", "model": 4, "disableAllHooks": True, "env": env}

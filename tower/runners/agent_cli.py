@@ -97,7 +97,11 @@ def unless_set(plan: Plan, **defaults: str) -> dict[str, str]:
 
 def home(plan: Plan, name: str, default: str = "") -> Path:
     """The CLI's own folder: the one that the variable names, else `default` in the user's home."""
-    return Path(plan.env.get(name) or Path(plan.env.get("HOME") or Path.home(), default))
+    return Path(plan.env.get(name) or user_home(plan) / default)
+
+
+def user_home(plan: Plan) -> Path:
+    return Path(plan.env.get("HOME") or Path.home())
 
 
 def users_settings(path: Path) -> Json:

@@ -6,9 +6,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from tower.rules.calls import EDIT, Call, Verdict
-from tower.runners import fields, tools, wiring
-from tower.runners.agent_cli import AgentCli, home, tuned, unless_set, users_settings
-from tower.runners.claude_memory import project_instructions
+from tower.runners import fields, instructions, tools, wiring
+from tower.runners.agent_cli import AgentCli, home, tuned, unless_set, user_home, users_settings
 from tower.runners.failures import failure
 from tower.runners.interface import (
     EditFailed,
@@ -21,7 +20,7 @@ from tower.runners.interface import (
     Plan,
     Prices,
     Session,
-    ToolRan,
+    UnderWay,
 )
 from tower.runners.prices import Usage
 from tower.runners.stream import CliSession, placed
@@ -76,8 +75,12 @@ class Claude(AgentCli):
         # Its own notes would carry what one run read into the next, with no label.
         env |= unless_set(plan, CLAUDE_CODE_DISABLE_AUTO_MEMORY="1")
         env |= {name: "0" for name in ("CLAUDE_CODE_SAFE_MODE", "CLAUDE_CODE_SIMPLE") if name in plan.env}
-        preamble = project_instructions(plan.work_dir, _home(plan))
-        return Invocation(argv, env, preamble)
+        found = instructions.gather(
+            instructions.of_claude(plan.work_dir, _home(plan)), imports_from=user_home(plan)
+        )
+        # Any other import is left as an `@path`, which the CLI reads from its prompt.
+        markdown = {path: text for path, text in found.items() if path.endswith(".md")}
+        return Invocation(argv, env, instructions.as_preamble(markdown), tuple(markdown))
 
     def session(self, folder: Path, prices: Prices) -> Session:
         return ClaudeSession(folder, prices)
@@ -188,6 +191,8 @@ class ClaudeSession(CliSession):
             for name in self.journal["server"]:
                 if states.get(name) not in ("connected", "pending"):
                     yield self.unconnected(name, states.get(name) or "not loaded")
+        elif event.get("status") == "requesting":
+            yield UnderWay()
         elif event.get("subtype") == "api_retry":
             cause = fields.count(event, "error_status") or fields.text(event, "error")
             yield Line("note", f"The model service failed ({cause}); trying again.")
@@ -195,6 +200,7 @@ class ClaudeSession(CliSession):
     def _on_chunk(self, event: Json) -> Iterator[Observation]:
         chunk, speaker = fields.table(event, "event"), fields.text(event, "parent_tool_use_id")
         if chunk.get("type") == "message_start":
+            yield UnderWay()
             self._replies[speaker] = _opening(fields.table(chunk, "message"))
             yield from self.meter.record(*self._replies[speaker])
         elif chunk.get("type") == "message_delta" and speaker in self._replies:
@@ -222,10 +228,10 @@ class ClaudeSession(CliSession):
         yield from tools.result_lines(
             result.removeprefix("<tool_use_error>").removesuffix("</tool_use_error>"), failed=failed
         )
-        if not failed:
-            yield from self.ran(use) if name in _GATED else [ToolRan()]
+        if not failed and name in _GATED:
+            yield from self.unasked(use)
         # An edit whose old text is absent is turned away before any hook, so only the stream shows it.
-        elif name in ("Edit", "Write") and result.startswith("<tool_use_error>"):
+        elif failed and name in ("Edit", "Write") and result.startswith("<tool_use_error>"):
             yield EditFailed(fields.text(arguments, "file_path"))
 
     def _on_result(self, event: Json) -> Iterator[Observation]:

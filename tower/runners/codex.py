@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tower.factory.model import Runner
 from tower.rules.calls import BOOKKEEPING, Call, Verdict
-from tower.runners import codex_config, fields, tools, wiring
+from tower.runners import codex_config, fields, instructions, tools, wiring
 from tower.runners.agent_cli import AgentCli, home, tuned
 from tower.runners.failures import failure
 from tower.runners.interface import (
@@ -20,6 +20,7 @@ from tower.runners.interface import (
     Plan,
     Prices,
     Session,
+    UnderWay,
     Unfit,
 )
 from tower.runners.prices import Usage
@@ -84,14 +85,14 @@ class Codex(AgentCli):
             settings["model_reasoning_effort"] = plan.tuning.effort
         if not plan.sandboxed:
             settings["sandbox_workspace_write.writable_roots"] = codex_config.git_folders(plan.work_dir)
-        return Invocation(
-            (
-                *("exec", "--json", "--skip-git-repo-check", "--ignore-user-config"),
-                *codex_config.FEATURES,
-                *codex_config.as_options(settings),
-                *tuned(plan, "--model", "{model}"),
-            )
+        argv = (
+            *("exec", "--json", "--skip-git-repo-check", "--ignore-user-config"),
+            *codex_config.FEATURES,
+            *codex_config.as_options(settings),
+            *tuned(plan, "--model", "{model}"),
         )
+        found = instructions.gather(instructions.above(plan.work_dir, "AGENTS.md", "AGENTS.override.md"))
+        return Invocation(argv, instructed_by=tuple(found))
 
     def session(self, folder: Path, prices: Prices) -> Session:
         return CodexSession(folder, prices)
@@ -126,6 +127,8 @@ class CodexSession(CliSession):
         return placed(_TOOLS[name](arguments), payload) if name in _TOOLS else tools.unknown(name, arguments)
 
     def on_event(self, event: Json) -> Iterator[Observation]:
+        if fields.text(event, "item", "type") not in ("", "error"):
+            yield UnderWay()
         match event.get("type"):
             case "item.started":
                 yield from self._on_start(fields.table(event, "item"))
@@ -144,11 +147,11 @@ class CodexSession(CliSession):
         match item.get("type"):
             case "command_execution":
                 yield tools.call_line("Shell", {"command": _unwrapped(fields.text(item, "command"))})
-                yield from self.ran("Bash")
+                yield from self.unasked("Bash")
             case "file_change":
                 for change in fields.items(item, "changes"):
                     yield tools.call_line("Edit", {"path": fields.text(change, "path")}, self.work_dir)
-                yield from self.ran("apply_patch")
+                yield from self.unasked("apply_patch")
             case "mcp_tool_call":
                 name = f"{fields.text(item, 'server')}.{fields.text(item, 'tool')}"
                 yield tools.call_line(name, fields.table(item, "arguments"))

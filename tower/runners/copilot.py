@@ -6,8 +6,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from tower.rules.calls import BOOKKEEPING, EDIT, Call, Verdict
-from tower.runners import fields, tools, wiring
-from tower.runners.agent_cli import AgentCli, home, tuned, users_settings
+from tower.runners import fields, instructions, tools, wiring
+from tower.runners.agent_cli import AgentCli, home, tuned, user_home, users_settings
 from tower.runners.failures import failure
 from tower.runners.interface import (
     EditFailed,
@@ -20,12 +20,13 @@ from tower.runners.interface import (
     Plan,
     Prices,
     Session,
-    ToolRan,
+    UnderWay,
 )
 from tower.runners.prices import Usage
 from tower.runners.stream import CliSession, placed
 
 _EVENTS = ("userPromptSubmitted", "preToolUse", "postToolUse", "postToolUseFailure")
+_INSTRUCTIONS = ("AGENTS.md", "CLAUDE.md", "GEMINI.md", ".github/copilot-instructions.md")
 _SPANS = "spans.jsonl"
 _TOTALS = "usage.json"
 _TOOLS: Mapping[str, tools.Reader] = {
@@ -77,7 +78,12 @@ class Copilot(AgentCli):
             "COPILOT_OTEL_EXPORTER_TYPE": "file",
             "COPILOT_OTEL_FILE_EXPORTER_PATH": str(plan.folder / _SPANS),
         }
-        return Invocation(argv, env)
+        places = (
+            *instructions.above(plan.work_dir, *_INSTRUCTIONS),
+            *plan.work_dir.glob(".github/instructions/**/*.md"),
+        )
+        found = instructions.gather(places, imports_from=user_home(plan))
+        return Invocation(argv, env, instructed_by=tuple(found))
 
     def session(self, folder: Path, prices: Prices) -> Session:
         return CopilotSession(folder, prices)
@@ -131,6 +137,8 @@ class CopilotSession(CliSession):
     def on_event(self, event: Json) -> Iterator[Observation]:
         data = fields.table(event, "data")
         match event.get("type"):
+            case "model.call_start" | "assistant.message_start":
+                yield UnderWay()
             case "assistant.message" if words := fields.text(data, "content").strip():
                 yield Line("message", words)
             case "tool.execution_start":
@@ -138,7 +146,6 @@ class CopilotSession(CliSession):
                 yield self.call_line(name, arguments)
             case "tool.execution_complete" if data.get("success"):
                 yield from tools.result_lines(fields.text(data, "result", "content"))
-                yield ToolRan()
             case "tool.execution_complete":
                 yield from tools.result_lines(fields.text(data, "error", "message"), failed=True)
             case "session.mcp_server_status_changed":

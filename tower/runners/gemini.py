@@ -7,8 +7,8 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from tower.rules.calls import BOOKKEEPING, EDIT, READ, WEB, Call, Verdict
-from tower.runners import fields, tools, wiring
-from tower.runners.agent_cli import AgentCli, home, tuned, users_settings
+from tower.runners import fields, instructions, tools, wiring
+from tower.runners.agent_cli import AgentCli, home, tuned, user_home, users_settings
 from tower.runners.failures import failure
 from tower.runners.interface import (
     EditFailed,
@@ -21,7 +21,7 @@ from tower.runners.interface import (
     Plan,
     Prices,
     Session,
-    ToolRan,
+    UnderWay,
 )
 from tower.runners.prices import Usage
 from tower.runners.stream import CliSession, placed
@@ -81,9 +81,8 @@ class Gemini(AgentCli):
 
     def configure(self, plan: Plan) -> Invocation:
         theirs, ours = home(plan, "GEMINI_CLI_HOME") / ".gemini", plan.folder / _HOME
-        wiring.write(
-            ours / ".gemini/settings.json", _settings(plan, users_settings(theirs / "settings.json"))
-        )
+        settings = _settings(plan, users_settings(theirs / "settings.json"))
+        wiring.write(ours / ".gemini/settings.json", settings)
         # Links, so that a refreshed log-in is the user's too. In an untrusted folder only ~/.env is read.
         for name, link in ({name: f".gemini/{name}" for name in _LINKED} | {".env": ".env"}).items():
             if (theirs / name).exists():
@@ -95,7 +94,12 @@ class Gemini(AgentCli):
             *tuned(plan, "--model", "{model}"),
         )
         # The settings of a trusted workspace can switch hooks off.
-        return Invocation(argv, {"GEMINI_CLI_HOME": str(ours), "GEMINI_CLI_TRUST_WORKSPACE": ""})
+        env = {"GEMINI_CLI_HOME": str(ours), "GEMINI_CLI_TRUST_WORKSPACE": ""}
+        renamed = fields.at(settings, "context", "fileName")
+        names = (name for name in fields.items(renamed) or [renamed] if name and isinstance(name, str))
+        places = (theirs / "GEMINI.md", *instructions.above(plan.work_dir, "GEMINI.md", *names))
+        found = instructions.gather(places, imports_from=user_home(plan))
+        return Invocation(argv, env, instructed_by=tuple(found))
 
     def session(self, folder: Path, prices: Prices) -> Session:
         return GeminiSession(folder, prices)
@@ -162,7 +166,10 @@ class GeminiSession(CliSession):
         return placed(_TOOLS[name](arguments), payload) if name in _TOOLS else tools.unknown(name, arguments)
 
     def on_event(self, event: Json) -> Iterator[Observation]:
-        if event.get("type") == "message" and event.get("role") == "assistant":
+        speaks = event.get("type") == "message" and event.get("role") == "assistant"
+        if speaks or event.get("type") == "tool_use":
+            yield UnderWay()
+        if speaks:
             self._words.append(fields.text(event, "content"))
             return
         yield from self._said()
@@ -174,8 +181,6 @@ class GeminiSession(CliSession):
                 failed = event.get("status") != "success"
                 result = fields.text(event, "output") or fields.text(event, "error", "message")
                 yield from tools.result_lines(result, failed=failed)
-                if not failed:
-                    yield ToolRan()
             case "error":
                 message = fields.text(event, "message")
                 yield Line("error", message)

@@ -46,6 +46,8 @@ class Invocation:
     """Laid over the run's environment."""
     preamble: str = ""
     """Project instructions that the CLI will not read by itself; they go into the briefing."""
+    instructed_by: tuple[str, ...] = ()
+    """The real paths of the project instructions and their imports, which reach the model past any hook."""
 
 
 @dataclass(frozen=True)
@@ -79,8 +81,8 @@ class EditFailed:
 
 
 @dataclass(frozen=True)
-class ToolRan:
-    """The stream shows a tool that has run, which proves a fault if no hook has been heard."""
+class UnderWay:
+    """The model has been asked. A CLI calls its first hook before that, so one must have been heard."""
 
 
 @dataclass(frozen=True)
@@ -107,7 +109,7 @@ class Fault:
     detail: str
 
 
-Observation = Line | Spent | EditFailed | ToolRan | Finished | Outage | Fault
+Observation = Line | Spent | EditFailed | UnderWay | Finished | Outage | Fault
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from tower.rules.calls import Call
 from tower.runners import fields, tools
-from tower.runners.interface import Fault, Hook, Json, Line, Observation, Prices, Session, ToolRan
+from tower.runners.interface import Fault, Hook, Json, Line, Observation, Prices, Session
 from tower.runners.journal import Journal
 from tower.runners.prices import Meter
 from tower.runners.wiring import TOWER
@@ -62,13 +62,10 @@ class CliSession(Session):
         return Hook(before=call)
 
     def after(self, key: str, call: Call, result: str) -> Hook:
-        return Hook(after=call, result=result, observations=self._unasked(key))
+        return Hook(after=call, result=result, observations=self.unasked(key))
 
-    def ran(self, key: str) -> tuple[Observation, ...]:
-        """The stream shows a call to a tool that is known to pass the hook."""
-        return ToolRan(), *self._unasked(key)
-
-    def _unasked(self, key: str) -> tuple[Observation, ...]:
+    def unasked(self, key: str) -> tuple[Observation, ...]:
+        """A fault, if this call, which has run, never passed the hook."""
         fault = Fault(f"The CLI ran a tool ({key}) without asking Tower's gate.")
         return () if key in self.journal["asked"] else (fault,)
 

@@ -1,0 +1,58 @@
+"""A project's instructions: the files that a CLI puts before its model without any tool call."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from tower.rules.taint import mentions
+
+_LONGEST = 200_000
+_MOST_FILES = 200
+
+
+def above(work_dir: Path, *names: str) -> Iterator[Path]:
+    """Each name in each folder from the root down to the working one."""
+    return (folder / name for folder in (*reversed(work_dir.parents), work_dir) for name in names)
+
+
+def gather(paths: Iterable[Path], *, imports_from: Path | None = None) -> dict[str, str]:
+    """The text of each file that exists, by its real path, each followed by what it imports with `@path`.
+
+    `imports_from` is the user's home, for `@~/path`. Without it nothing is imported.
+    """
+    texts: dict[str, str] = {}
+    waiting = list(paths)[::-1]
+    while waiting and len(texts) < _MOST_FILES:
+        path = waiting.pop()
+        with suppress(OSError, ValueError):
+            real = os.path.realpath(path)
+            if real in texts or not os.path.isfile(real):
+                continue
+            with open(real, encoding="utf-8-sig", errors="replace") as file:
+                texts[real] = file.read(_LONGEST).strip()
+            if imports_from:
+                waiting += (_beside(path, word, imports_from) for word in reversed(mentions(texts[real])))
+    return texts
+
+
+def _beside(importer: Path, word: str, user_home: Path) -> Path:
+    return user_home / word[2:] if word.startswith("~/") else importer.parent / word
+
+
+def of_claude(work_dir: Path, claude_home: Path) -> Iterator[Path]:
+    """What Claude Code stops reading when it is told to read no settings: the user's, then the project's."""
+    yield claude_home / "CLAUDE.md"
+    yield from sorted(claude_home.glob("rules/**/*.md"))
+    for folder in (*reversed(work_dir.parents), work_dir):
+        own = [folder / "CLAUDE.md", folder / ".claude/CLAUDE.md"]
+        yield from own if any(map(os.path.exists, own)) else [folder / "AGENTS.md"]
+        yield folder / "CLAUDE.local.md"
+    yield from sorted(work_dir.glob(".claude/rules/**/*.md"))
+
+
+def as_preamble(texts: dict[str, str]) -> str:
+    """The files under their paths. An import of Markdown is among them, so the CLI must not read it again."""
+    whole = "\n\n".join(f"From {path}:\n\n{text}" for path, text in texts.items() if text)
+    return re.sub(r"(?<!\S)@(?=\S+\.md\b)", "", whole)
