@@ -80,7 +80,7 @@ class Watch:
         self._subscribe()
 
     def _subscribe(self) -> None:
-        self._updates = door.stream(self._home, "watch", topics=_TOPICS)
+        self._updates = door.stream(self._home, "watch", topics=_TOPICS, stay=True)
         self._board = Board()
         self._advance()
 
@@ -119,6 +119,7 @@ class Watch:
             commentary.tell(self._board)
 
     def close(self) -> None:
+        self._updates = iter(())  # An engine stays for as long as it is watched.
         if self._starter is None:
             return
         self._starter.let_go()

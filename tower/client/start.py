@@ -10,7 +10,7 @@ from tower.client.door import connect
 from tower.client.errors import NoEngine, TowerError, from_reply
 from tower.client.home import Home
 
-Purpose = Literal["screen", "run", "clear"]
+Purpose = Literal["screen", "serve", "run", "clear"]
 """`run` fires no triggers; `clear` aborts what a dead engine left, and ends."""
 
 

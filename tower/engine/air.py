@@ -9,9 +9,11 @@ from typing import Any, Literal
 
 from tower.engine.clock import Countdown
 from tower.engine.context import Context
+from tower.engine.places import Places
 from tower.engine.transcripts import Transcript
 from tower.factory.model import Agent
 from tower.process.interface import Tree
+from tower.rules.allowance import Allowance
 from tower.rules.records import Run, RunState
 from tower.runners.interface import Session
 
@@ -26,6 +28,7 @@ class LiveRun:
     record: Run
     agent: Agent
     """As it was declared when the run began; a change to the factory disturbs no live run."""
+    places: Places
     folder: Path
     session: Session
     transcript: Transcript
@@ -35,6 +38,7 @@ class LiveRun:
     holds: Counter[Hold] = field(default_factory=Counter)
     countdowns: list[Countdown] = field(default_factory=list)
     """These pause while it is held or waits."""
+    allowance: Allowance = field(default_factory=Allowance)
     pauses: int = 0
     doing: str = ""
     silent: bool = False
@@ -64,6 +68,7 @@ class Air:
         self.runs: dict[str, LiveRun] = {}
         self._context = context
         context.store.runs.listeners.append(self._refresh)
+        context.signals.factory_changed.connect(self._replace_places)
 
     def __iter__(self) -> Iterator[LiveRun]:
         return iter(tuple(self.runs.values()))
@@ -109,14 +114,14 @@ class Air:
         finally:
             self._resume(run)
 
-    def end(self, run: LiveRun, state: RunState, why: str) -> None:
+    def end(self, run: LiveRun, state: RunState, why: str, *, at_once: bool = False) -> None:
         """Begin to end a run. It lands once its last process has gone."""
         if run.is_over:
             return
         if not self._context.attempt(lambda: self.update(run, ending=state, outcome=why)):
             # Ending a run must not wait for room on the disk; its landing stores the reason.
             run.record = replace(run.record, ending=state, outcome=why)
-        frozen = self._context.stopped or run.held_for == "fuel"
+        frozen = at_once or self._context.stopped or run.held_for == "fuel"
         for tree in run.trees:
             tree.end(0.0 if frozen else GRACE)
         run.transcript.write("note", f"Tower is ending this run: {why}")
@@ -135,6 +140,11 @@ class Air:
         self.touch(run)
         self._context.signals.run_paused(run.id, run.held_for is not None)
         self._context.signals.wake()
+
+    def _replace_places(self) -> None:
+        """A file that the operator has just called private is so for live runs too."""
+        for run in self:
+            run.places = Places.of(self._context, run.record)
 
     def _refresh(self, key: str) -> None:
         if (run := self.runs.get(key)) and (record := self._context.store.runs.get(key)):

@@ -1,4 +1,4 @@
-"""What every child of the engine starts with: a scrubbed environment that has the `tower` command on its path."""
+"""What every child of the engine starts with: a scrubbed environment, with `tower` on its path."""
 
 import os
 import shlex
@@ -12,14 +12,18 @@ from tower.engine.context import Context
 from tower.rules.briefing import scrubbed
 
 
-def child_environment(context: Context, env_from: Sequence[str], literal: Mapping[str, str]) -> dict[str, str]:
+def child_environment(
+    context: Context, env_from: Sequence[str], literal: Mapping[str, str]
+) -> dict[str, str]:
     environment = scrubbed(context.environment, env_from) | dict(literal)
     environment["PATH"] = f"{environment.get('PATH', os.defpath)}{os.pathsep}{context.home.bin}"
     if any(name.lower() in ("http_proxy", "all_proxy") for name in environment):
         # The door is on loopback, and a run's token must not go by way of a proxy.
         for name in ("no_proxy", "NO_PROXY"):
             listed = environment.get(name) or environment.get(name.swapcase())
-            environment[name] = f"{listed},127.0.0.1" if listed and "127.0.0.1" not in listed else listed or "127.0.0.1"
+            environment[name] = (
+                f"{listed},127.0.0.1" if listed and "127.0.0.1" not in listed else listed or "127.0.0.1"
+            )
     return environment
 
 

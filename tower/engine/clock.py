@@ -1,4 +1,4 @@
-"""Time. The wall clock dates things and fires schedules; timeouts run on a clock that sleep does not advance."""
+"""The wall clock dates things and fires schedules; timeouts run on a clock that sleep does not advance."""
 
 import asyncio
 import time
@@ -17,6 +17,7 @@ class Clock:
 
     def at(self, when: float, callback: Callable[[], None]) -> Cancel:
         loop = asyncio.get_running_loop()
+        handle: asyncio.Handle
 
         def glance() -> None:
             # The loop's clock stands still while the machine sleeps, so one long wait would end late.
@@ -26,14 +27,14 @@ class Clock:
             else:
                 callback()
 
-        handle: asyncio.Handle = loop.call_soon(glance)
+        handle = loop.call_soon(glance)
         return lambda: handle.cancel()
 
 
 class Countdown:
     """A timeout that can be paused. Pauses nest."""
 
-    def __init__(self, seconds: float, callback: Callable[[], None], among: set["Countdown"]) -> None:
+    def __init__(self, seconds: float, callback: Callable[[], object], among: set["Countdown"]) -> None:
         self._left = seconds
         self._callback = callback
         self._among = among
@@ -78,7 +79,7 @@ class Timers:
         self._countdowns: set[Countdown] = set()
         self._paused = False
 
-    def after(self, seconds: float, callback: Callable[[], None]) -> Countdown:
+    def after(self, seconds: float, callback: Callable[[], object]) -> Countdown:
         countdown = Countdown(seconds, callback, self._countdowns)
         if not self._paused:
             countdown.resume()

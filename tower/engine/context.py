@@ -40,7 +40,7 @@ class Signal(Generic[*_Ts]):
 class Signals:
     changed: Signal[str, str] = field(default_factory=Signal)
     """A topic of the board, and the id of the row that clients should be told of."""
-    wake: Signal[()] = field(default_factory=Signal)
+    wake: Signal[()] = field(default_factory=Signal[()])
     """A queued flight may now be able to depart."""
     run_started: Signal[Run] = field(default_factory=Signal)
     run_paused: Signal[str, bool] = field(default_factory=Signal)
@@ -48,7 +48,9 @@ class Signals:
     run_ended: Signal[Run] = field(default_factory=Signal)
     label_rose: Signal[Run] = field(default_factory=Signal)
     ground_stop: Signal[bool] = field(default_factory=Signal)
-    factory_changed: Signal[()] = field(default_factory=Signal)
+    trouble: Signal[()] = field(default_factory=Signal[()])
+    """The store could be written, and now cannot."""
+    factory_changed: Signal[()] = field(default_factory=Signal[()])
     operator_needed: Signal[str] = field(default_factory=Signal)
 
 
@@ -63,6 +65,8 @@ class Context:
     environment: Mapping[str, str]
     factory: Factory
     """The one that was last applied. It is empty until the file has loaded."""
+    factory_files: set[str] = field(default_factory=set)
+    """The real paths of the factory file and its prompts."""
     door: str = ""
     """The address of the agents' door."""
     draining: bool = False
@@ -73,15 +77,18 @@ class Context:
     released: asyncio.Event = field(default_factory=asyncio.Event)
     """Set while the Ground Stop is not engaged."""
     tasks: set[asyncio.Task[Any]] = field(default_factory=set)
+    finishing: set[asyncio.Task[Any]] = field(default_factory=set)
 
     @property
     def stopped(self) -> bool:
         return not self.released.is_set()
 
-    def spawn(self, work: Coroutine[Any, Any, object]) -> asyncio.Task[Any]:
-        """Do something in the background. It is cancelled when the engine closes."""
+    def spawn(self, work: Coroutine[Any, Any, object], *, finish: bool = False) -> asyncio.Task[Any]:
+        """Do something in the background. When the engine closes it is cancelled, or else let `finish`."""
         task = asyncio.create_task(work)
         self.tasks.add(task)
+        if finish:
+            self.finishing.add(task)
         task.add_done_callback(self._reap)
         return task
 
@@ -102,14 +109,24 @@ class Context:
     def report_trouble(self, trouble: str | None) -> None:
         if trouble != self.trouble:
             log.warning("%s", trouble or "the store can be written again")
-            self.trouble = trouble
+            was_well, self.trouble = self.trouble is None, trouble
+            if was_well:
+                self.signals.trouble()
             self.signals.changed("summary", "")
 
-    def friction(self, signal: FrictionSignal, run: Run | None = None, *, agent: str | None = None, root: str | None = None) -> None:
+    def friction(
+        self,
+        signal: FrictionSignal,
+        run: Run | None = None,
+        *,
+        agent: str | None = None,
+        root: str | None = None,
+    ) -> None:
         who, where = (run.agent, run.itinerary) if run else (agent, root)
         self.store.after_commit(lambda: self.attempt(lambda: self.store.friction.add(signal, who, where)))
 
     def _reap(self, task: asyncio.Task[Any]) -> None:
         self.tasks.discard(task)
+        self.finishing.discard(task)
         if not task.cancelled() and (error := task.exception()):
             log.error("a background task failed", exc_info=error)

@@ -72,7 +72,8 @@ class Departures:
             if not has_slot(self._context.factory, alive=len(self._air.runs), held=held):
                 return
             if started == _AT_A_TIME:
-                return self._wake()
+                self._wake()
+                return
             if self._is_next(flight, flying[flight.to]) and self._depart(flight):
                 started += 1
                 flying[flight.to] += 1
@@ -107,5 +108,7 @@ class Departures:
 
     def _readiness(self, flight: Flight, decision: Authorised) -> Refusal | bool:
         """False while something is being prepared, which wakes the queue when it is done."""
-        fit = self._runners.fitness(decision.runner, self._launcher.environment(decision.agent, decision.runner))
+        fit = self._runners.fitness(
+            decision.runner, self._launcher.environment(decision.agent, decision.runner)
+        )
         return self._worktrees.readiness(flight.itinerary, decision.agent) if fit is True else fit

@@ -14,7 +14,9 @@ from tower.rules.join import fan_out_points, wave_of
 from tower.rules.records import OPERATOR, Flight, FlightState, Itinerary, Run
 from tower.rules.refusal import Refusal, quoted
 
-DRAINING = Refusal("draining", "the engine is draining and takes no new work; send it once Tower is started again")
+DRAINING = Refusal(
+    "draining", "the engine is draining and takes no new work; send it once Tower is started again"
+)
 
 
 class Dispatcher:
@@ -54,7 +56,9 @@ class Dispatcher:
     def propose(self, sender: Run, to: str, body: str) -> Flight | Refusal:
         """The flight that a run would send, unless it is refused; a refusal is kept."""
         itinerary = self._store.itineraries[sender.itinerary]
-        flight = replace(self._from_run(sender, to), routed=True, taint=sender.taint.then(f"{sender.agent} → {to}"))
+        flight = replace(
+            self._from_run(sender, to), routed=True, taint=sender.taint.then(f"{sender.agent} → {to}")
+        )
         if (edge := self._edge(flight, itinerary)) and edge.join:
             fan_outs = fan_out_points(self._context.factory.routes, edge.join, itinerary)
             flight = replace(flight, join=edge.join.name, wave=wave_of(sender.ancestry, fan_outs))
@@ -90,12 +94,16 @@ class Dispatcher:
             due_at=self._context.clock.now() + after,
         )
         earlier = store.flights.select("itinerary = ? AND due_at IS NOT NULL", itinerary.id)
-        if refusal := rules.within_limits(body, len(store.flights.live)) or rules.may_defer(itinerary, len(earlier)):
+        if refusal := rules.within_limits(body, len(store.flights.live)) or rules.may_defer(
+            itinerary, len(earlier)
+        ):
             return self._itineraries.refuse(refusal, run.agent, run.agent, itinerary.id)
         with store.transaction():
             store.add_flight(flight, body)
             store.itineraries.put(replace(itinerary, handed_on=True))
-            store.events.add("flight.deferred", flight=flight.id, run=run.id, to=run.agent, due_at=flight.due_at)
+            store.events.add(
+                "flight.deferred", flight=flight.id, run=run.id, to=run.agent, due_at=flight.due_at
+            )
         return flight
 
     def resume(self, deferred: Flight) -> Itinerary:
@@ -134,15 +142,24 @@ class Dispatcher:
         first = self._store.flights[run.flight]
         flight = self._flight(self._store.itineraries[run.itinerary], first.sender, first.to, first.hops)
         return replace(
-            flight, taint=run.taint, ancestry=first.ancestry, parts=first.bodies, attempt=run.attempt + 1, repeats=run.id
+            flight,
+            taint=run.taint,
+            ancestry=first.ancestry,
+            parts=first.bodies,
+            attempt=run.attempt + 1,
+            repeats=run.id,
         )
 
     def repeat(self, flight: Flight, *, by: str) -> None:
         self._store.flights.put(flight)
-        self._store.events.add("flight.repeated", flight=flight.id, run=flight.repeats, attempt=flight.attempt, by=by)
+        self._store.events.add(
+            "flight.repeated", flight=flight.id, run=flight.repeats, attempt=flight.attempt, by=by
+        )
 
     def _flight(self, itinerary: Itinerary, sender: str, to: str, hops: int) -> Flight:
-        return Flight(self._store.flights.new_id("flt"), itinerary.id, sender, to, hops, self._context.clock.now())
+        return Flight(
+            self._store.flights.new_id("flt"), itinerary.id, sender, to, hops, self._context.clock.now()
+        )
 
     def _from_run(self, run: Run, to: str) -> Flight:
         flight = self._flight(self._store.itineraries[run.itinerary], run.agent, to, run.hops_remaining)
@@ -153,7 +170,11 @@ class Dispatcher:
 
     def _check(self, flight: Flight, itinerary: Itinerary, body: str) -> Refusal | None:
         decision = self.authorise(flight, itinerary)
-        return decision if isinstance(decision, Refusal) else rules.within_limits(body, len(self._store.flights.live))
+        return (
+            decision
+            if isinstance(decision, Refusal)
+            else rules.within_limits(body, len(self._store.flights.live))
+        )
 
     def _accept(self, flight: Flight, body: str) -> None:
         self._store.add_flight(flight, body)

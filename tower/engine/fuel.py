@@ -54,7 +54,11 @@ class Fuel:
     def charge(self, live: LiveRun, spent: Spent) -> None:
         store, before = self._store, self._store.runs[live.id]
         run, itinerary = charge(
-            before, store.itineraries[before.itinerary], usd=spent.usd, tokens=spent.tokens, estimated=spent.estimated
+            before,
+            store.itineraries[before.itinerary],
+            usd=spent.usd,
+            tokens=spent.tokens,
+            estimated=spent.estimated,
         )
         if run == before:
             return
@@ -104,7 +108,9 @@ class Fuel:
         if itinerary is None:
             return Refusal("not_found", f"there is no itinerary {quoted(key)}; see `tower status`")
         if self.needs(key) == "tokens" and not tokens:
-            return Refusal("bad_request", f"{key} has spent its tokens, not its dollars; refuel it with --tokens")
+            return Refusal(
+                "bad_request", f"{key} has spent its tokens, not its dollars; refuel it with --tokens"
+            )
         with self._store.transaction():
             self._store.itineraries.put(refuelled(itinerary, usd=usd, tokens=tokens))
             self._store.events.add("itinerary.refuelled", itinerary=key, usd=usd, tokens=tokens)

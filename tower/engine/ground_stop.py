@@ -32,7 +32,9 @@ class GroundStop:
             self._tell(engaged=True)
         if written:
             return None
-        return Refusal("failed", f"every run is frozen, but the stop will not outlast a restart: {context.trouble}")
+        return Refusal(
+            "failed", f"every run is frozen, but the stop will not outlast a restart: {context.trouble}"
+        )
 
     def release(self) -> None:
         context = self._context

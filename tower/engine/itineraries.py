@@ -11,7 +11,7 @@ from tower.factory.model import Rails
 from tower.rules.dispatch import RAILS
 from tower.rules.friction import Signal
 from tower.rules.itinerary import concluded, with_fault
-from tower.rules.records import Flight, FlightState, Itinerary, RefusedFlight, RunState
+from tower.rules.records import FlightState, Itinerary, RefusedFlight, RunState
 from tower.rules.refusal import Refusal, quoted
 from tower.text import one_line
 
@@ -34,10 +34,16 @@ class Itineraries:
     def open(self, itinerary: Itinerary, by: str) -> None:
         self._store.itineraries.put(itinerary)
         self._store.events.add(
-            "itinerary.opened", itinerary=itinerary.id, pipeline=itinerary.pipeline, entry=itinerary.entry, by=by
+            "itinerary.opened",
+            itinerary=itinerary.id,
+            pipeline=itinerary.pipeline,
+            entry=itinerary.entry,
+            by=by,
         )
 
-    def refuse(self, refusal: Refusal, sender: str, to: str, itinerary: str | None, *, fatal: bool = False) -> Refusal:
+    def refuse(
+        self, refusal: Refusal, sender: str, to: str, itinerary: str | None, *, fatal: bool = False
+    ) -> Refusal:
         """Keep a refusal. A rail fails its itinerary, as does the loss of a flight that had been accepted."""
         store, to = self._store, to[:200]
         with store.transaction():
@@ -68,7 +74,9 @@ class Itineraries:
             itinerary = store.itineraries[key]
             if flying or store.pending(key) or not self._worktrees.close(itinerary):
                 return
-            itinerary = store.itineraries.put(concluded(self._context.factory, itinerary, self._context.clock.now()))
+            itinerary = store.itineraries.put(
+                concluded(self._context.factory, itinerary, self._context.clock.now())
+            )
             store.events.add(
                 "itinerary.ended",
                 itinerary=key,
@@ -93,9 +101,9 @@ class Itineraries:
             self.settle(key)
         self._worktrees.interrupt(key)
 
-    def abort_all(self, why: str) -> None:
+    def abort_all(self, why: str, *, at_once: bool = False) -> None:
         for run in self._air:
-            self._air.end(run, RunState.ABORTED, why)
+            self._air.end(run, RunState.ABORTED, why, at_once=at_once)
         with self._store.transaction():
             for key in tuple(self._store.itineraries.live):
                 self.cut_short(key, RunState.ABORTED, why)
@@ -117,5 +125,7 @@ class Itineraries:
         elif store.runs.get(key) or store.itineraries.get(key) or store.flights.get(key):
             return Refusal("not_now", f"{key} has already ended")
         else:
-            return Refusal("not_found", f"there is no run, itinerary or flight {quoted(key)}; see `tower status`")
+            return Refusal(
+                "not_found", f"there is no run, itinerary or flight {quoted(key)}; see `tower status`"
+            )
         return None

@@ -1,4 +1,4 @@
-"""What follows from a run's end, in one transaction: its record, its flights, a second attempt, its itinerary."""
+"""What follows from a run's end, in one transaction: its flights, a second attempt, its itinerary."""
 
 from dataclasses import replace
 
@@ -7,9 +7,9 @@ from tower.engine.context import Context
 from tower.engine.dispatcher import Dispatcher
 from tower.engine.itineraries import Itineraries
 from tower.engine.joins import Joins
-from tower.engine.labels import Labels
 from tower.engine.runners import Runners
 from tower.engine.transcripts import put_away
+from tower.engine.writers import Writers
 from tower.rules.friction import Signal
 from tower.rules.itinerary import Evidence, ended, flies_again
 from tower.rules.records import FlightState, Run, RunState
@@ -26,7 +26,7 @@ class Landings:
         dispatcher: Dispatcher,
         joins: Joins,
         runners: Runners,
-        labels: Labels,
+        writers: Writers,
     ) -> None:
         self._context = context
         self._store = context.store
@@ -35,19 +35,19 @@ class Landings:
         self._dispatcher = dispatcher
         self._joins = joins
         self._runners = runners
-        self._labels = labels
+        self._writers = writers
 
     def land(self, live: LiveRun, seen: Evidence, outage: Outage | None) -> None:
         for helper in live.helpers:
             helper.end()
-        if self._labels.needs_survey(live.record):
+        if self._writers.needs_survey(live):
             self._context.spawn(self._survey_then_land(live, seen, outage))
         else:
             self._land(live, seen, outage)
 
     async def _survey_then_land(self, live: LiveRun, seen: Evidence, outage: Outage | None) -> None:
         """What the run left in files is labelled before any flight of its can depart to read them."""
-        record_labels = await self._labels.survey(live.record)
+        record_labels = await self._writers.survey(live)
 
         def land() -> None:
             record_labels()
@@ -81,7 +81,7 @@ class Landings:
         del self._air.runs[run.id]
         live.transcript.close()
         context.signals.run_ended(run)
-        context.spawn(put_away(context, live.folder))
+        context.spawn(put_away(context, live.folder), finish=True)
 
     def _consequences(self, run: Run) -> None:
         if run.state is RunState.ABORTED:

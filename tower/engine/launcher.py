@@ -8,14 +8,15 @@ from dataclasses import replace
 from pathlib import Path
 
 from tower.engine.air import Air, LiveRun
+from tower.engine.children import child_environment
 from tower.engine.context import Context
+from tower.engine.git import project_of
 from tower.engine.labels import Labels
+from tower.engine.places import Places
 from tower.engine.scents import Scents
 from tower.engine.supervisor import Supervisor
 from tower.engine.transcripts import Transcript
 from tower.engine.worktrees import Worktrees
-from tower.engine.children import child_environment
-from tower.engine.git import project_of
 from tower.factory.model import Agent, Runner
 from tower.process.interface import Exit, Launch
 from tower.rules.briefing import Briefing
@@ -30,7 +31,13 @@ from tower.text import one_line
 
 class Launcher:
     def __init__(
-        self, context: Context, air: Air, supervisor: Supervisor, worktrees: Worktrees, labels: Labels, scents: Scents
+        self,
+        context: Context,
+        air: Air,
+        supervisor: Supervisor,
+        worktrees: Worktrees,
+        labels: Labels,
+        scents: Scents,
     ) -> None:
         self._context = context
         self._store = context.store
@@ -75,7 +82,12 @@ class Launcher:
             store.itineraries.put(replace(itinerary, runs=itinerary.runs + 1, visited=visited))
             store.runs.put(run)
             store.events.add(
-                "run.started", run=run.id, agent=run.agent, itinerary=run.itinerary, flight=flight.id, taint=run.taint.label
+                "run.started",
+                run=run.id,
+                agent=run.agent,
+                itinerary=run.itinerary,
+                flight=flight.id,
+                taint=run.taint.label,
             )
         self.start(self.enter(run))
 
@@ -86,7 +98,9 @@ class Launcher:
         agent = factory.agents.get(run.agent) or Agent(run.agent, Path(run.work_dir))
         prices = Prices(factory.rates, factory.usd_per_credit, run.model)
         session = preset_for(Runner(run.runner, run.cli)).session(folder / "cli", prices)
-        live = self._air.runs[run.id] = LiveRun(run, agent, folder, session, Transcript(self._context, run.id))
+        live = self._air.runs[run.id] = LiveRun(
+            run, agent, Places.of(self._context, run), folder, session, Transcript(self._context, run.id)
+        )
         return live
 
     def start(self, live: LiveRun) -> None:
@@ -141,15 +155,22 @@ class Launcher:
             )
         )
         briefing = self._briefing(live, flight, bodies, invocation.preamble)
+        self._labels.read_instructions(live, invocation.instructed_by)
         if preset.reads_mentions:
             self._labels.read_mentions(live, briefing)
         _write(folder / "stdin", briefing)
-        return Launch(folder, invocation.argv, {**environment, **invocation.env}, Path(run.work_dir), folder / "stdin")
+        return Launch(
+            folder, invocation.argv, {**environment, **invocation.env}, Path(run.work_dir), folder / "stdin"
+        )
 
     def _briefing(self, live: LiveRun, flight: Flight, bodies: list[tuple[str, str]], preamble: str) -> str:
         store, factory, run = self._store, self._context.factory, live.record
         itinerary = store.itineraries[run.itinerary]
-        sent = store.flights.select("sender_run = ? AND state != 'dropped'", flight.repeats) if flight.repeats else []
+        sent = (
+            store.flights.select("sender_run = ? AND state != 'dropped'", flight.repeats)
+            if flight.repeats
+            else []
+        )
         return Briefing(
             live.agent,
             run,

@@ -31,6 +31,10 @@ class Tokens:
         return match[1] if match and hmac.compare_digest(token, self.of(match[1])) else None
 
 
+def blank_tokens(text: str) -> str:
+    return _TOKEN.sub(BLANK, text) if _PREFIX in text else text
+
+
 class Secrets:
     def __init__(self, environment: Mapping[str, str]) -> None:
         self._environment = environment
@@ -38,7 +42,7 @@ class Secrets:
         self.raw: list[bytes] = []
 
     def learn(self, factory: Factory) -> None:
-        """Add the credentials that a factory names. None is forgotten, since an older run may still hold it."""
+        """Add the credentials that a factory names. None is forgotten: an older run may hold it."""
         names = {name for agent in factory.agents.values() for name in factory.env_names(agent)}
         names.update(name for template in factory.templates.values() for name in template.env_from)
         values = set(self._values)
@@ -51,7 +55,7 @@ class Secrets:
     def blank(self, text: str) -> str:
         for value in self._values:
             text = text.replace(value, BLANK)
-        return _TOKEN.sub(BLANK, text) if _PREFIX in text else text
+        return blank_tokens(text)
 
     def blank_raw(self, output: bytes) -> bytes:
         """For output on its way to a parser, which might cut a long line in the middle of a secret."""

@@ -18,7 +18,7 @@ from tower.process.interface import Exit, Tree
 from tower.rules.friction import Signal
 from tower.rules.itinerary import Evidence
 from tower.rules.records import RunState
-from tower.runners.interface import EditFailed, Fault, Finished, Line, Observation, Outage, Spent, ToolRan
+from tower.runners.interface import EditFailed, Fault, Finished, Line, Observation, Outage, Spent, UnderWay
 from tower.text import coloured, one_line
 
 REAP_AFTER = 5.0
@@ -59,7 +59,9 @@ class Supervisor:
         context = self._context
         run.tree = tree
         timeout = context.factory.run_timeout(run.agent, run.record.pipeline)
-        time_out = partial(self._air.end, run, RunState.TIMED_OUT, f"it ran past its timeout of {brief(timeout)}")
+        time_out = partial(
+            self._air.end, run, RunState.TIMED_OUT, f"it ran past its timeout of {brief(timeout)}"
+        )
         deadline = self._countdown(run, max(0.0, timeout - run.record.airtime), time_out)
         follower = Follower(context, run.folder, partial(self._read, run.id))
         follower.also(run.session.side_files())
@@ -71,7 +73,7 @@ class Supervisor:
         context.signals.run_started(run.record)
 
     def stillborn(self, run: LiveRun, exit: Exit) -> None:
-        run.transcript.write("error", exit.error or "")
+        run.transcript.write("error", exit.error or "Its process was never started.")
         land = partial(self._landings.land, run, Evidence(exit.code, exit.error), None)
         asyncio.get_running_loop().call_soon(self._context.insist, land)
 
@@ -116,27 +118,30 @@ class Supervisor:
         self._observe(watch, observations)
 
     def _observe(self, watch: _Watch, observations: Iterable[Observation]) -> None:
-        run = watch.run
+        run, charged = watch.run, False
         for observation in observations:
             match observation:
                 case Line():
                     self._transcribe(watch, observation)
                 case Spent():
-                    watch.spent = observation
+                    watch.spent, charged = observation, True
                     self._context.attempt(partial(self._charge, watch))
                 case EditFailed(path):
-                    self._scents.edit_failed(run.record, path)
+                    self._scents.edit_failed(run, path)
                 case Outage():
                     watch.outage = observation
                 case Finished():
                     self._finished(watch, observation)
                 case Fault(detail):
                     self._air.end(run, RunState.FAILED, self._context.secrets.blank(detail))
-            acted = isinstance(observation, ToolRan) or (isinstance(observation, Finished) and observation.ok)
+            acted = isinstance(observation, UnderWay) or (
+                isinstance(observation, Finished) and observation.ok
+            )
             if acted and run.record.cli is not None and not run.record.hook_heard:
                 self._air.end(run, RunState.FAILED, _UNPROVED)
         # Judged after the whole block, so that a run whose result came with its last figure is not frozen.
-        self._fuel.review_after_charge(run.record.itinerary)
+        if charged:
+            self._fuel.review_after_charge(run.record.itinerary)
 
     def _charge(self, watch: _Watch) -> None:
         if watch.spent is not None:
@@ -148,7 +153,9 @@ class Supervisor:
         run.transcript.write(line.kind, line.text)
         if line.kind == "result":
             return
-        latest = self._context.secrets.blank(line.text[-4096:] if line.kind in ("output", "stderr") else line.text[:4096])
+        latest = self._context.secrets.blank(
+            line.text[-4096:] if line.kind in ("output", "stderr") else line.text[:4096]
+        )
         lines = latest.strip().splitlines() or [""]
         said = one_line(coloured(lines[-1] if line.kind in ("output", "stderr") else lines[0]), 160)
         if line.kind in ("stderr", "error"):
@@ -189,7 +196,9 @@ class Supervisor:
 
     def _note_airtime(self, watch: _Watch) -> None:
         watch.airtime_noted_at = monotonic()
-        self._context.attempt(lambda: self._air.update(watch.run, airtime=watch.timeout - watch.deadline.left))
+        self._context.attempt(
+            lambda: self._air.update(watch.run, airtime=watch.timeout - watch.deadline.left)
+        )
 
     def _countdown(self, run: LiveRun, seconds: float, callback: partial[None]) -> Countdown:
         countdown = self._context.timers.after(seconds, callback)
@@ -222,7 +231,9 @@ class Supervisor:
             exit.code,
             exit.error,
             finished_ok=watch.result.ok if watch.result else None,
-            detail=one_line(blank(watch.result.detail), 300) if watch.result and watch.result.detail else watch.last_error,
+            detail=one_line(blank(watch.result.detail), 300)
+            if watch.result and watch.result.detail
+            else watch.last_error,
             reaped=watch.reaped,
             outage=one_line(blank(watch.outage.detail), 300) if watch.outage else None,
         )

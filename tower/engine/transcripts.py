@@ -48,12 +48,15 @@ class Transcript:
             whole.seek(-min(self._size, MAX_KEPT // 256), os.SEEK_END)
             latest = whole.read().partition(b"\n")[2]
         os.ftruncate(file, MAX_KEPT // 2)
-        os.write(file, b"\n" + transcript.encode("note", "The middle of this output was too long to keep.") + latest)
+        os.write(
+            file,
+            b"\n" + transcript.encode("note", "The middle of this output was too long to keep.") + latest,
+        )
         self._size = os.fstat(file).st_size
 
 
 class Follower:
-    """Reads the files of one launch folder as they grow, a block at a time so that a flood starves nothing."""
+    """Reads a launch's files as they grow, a block at a time so that a flood starves nothing."""
 
     def __init__(self, context: Context, folder: Path, reader: Reader) -> None:
         self._context = context

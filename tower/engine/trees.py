@@ -1,6 +1,6 @@
 """Every process tree that the engine has, whether of a run, a service, a server or a worktree's set-up."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from pathlib import Path
 
 from tower.process.interface import Host, Launch, Tree
@@ -10,6 +10,7 @@ class Trees:
     def __init__(self, host: Host) -> None:
         self.owner = host.owner
         self.close = host.close
+        self.on_empty: Callable[[], None] = lambda: None
         self._host = host
         self._all: set[Tree] = set()
         self._kept_frozen: set[Tree] = set()
@@ -55,3 +56,5 @@ class Trees:
     def _forget(self, tree: Tree) -> None:
         self._all.discard(tree)
         self._kept_frozen.discard(tree)
+        if not self._all:
+            self.on_empty()

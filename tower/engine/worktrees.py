@@ -53,7 +53,11 @@ class Worktrees:
         pipeline = self._context.factory.pipelines.get(itinerary.pipeline or "")
         if key in self._busy:
             return False
-        if pipeline is None or not pipeline.per_itinerary or (itinerary.set_up and os.path.isdir(self._folder(key))):
+        if (
+            pipeline is None
+            or not pipeline.per_itinerary
+            or (itinerary.set_up and os.path.isdir(self._folder(key)))
+        ):
             return True
         if key in self._failures:
             return self._failures.pop(key)
@@ -91,7 +95,9 @@ class Worktrees:
         folder, branch = self._folder(itinerary.id), f"tower/{itinerary.id}"
         repository = itinerary.repository or checkout_of(os.path.realpath(agent.work_dir))
         if repository is None:
-            raise GitFailed(f'{agent.work_dir} is in no git repository; run `git init`, or use `workspace = "shared"`')
+            raise GitFailed(
+                f'{agent.work_dir} is in no git repository; run `git init`, or use `workspace = "shared"`'
+            )
         base = itinerary.base or await self._starting_point(itinerary, repository)
         # Stored first, so that a crash part-way leaves nothing that the next engine does not know of.
         self._change(itinerary.id, repository=repository, base=base)
@@ -118,7 +124,9 @@ class Worktrees:
         """A commit of all that is in a worktree, made without touching its index or its branch."""
         folder = self._folder(itinerary.id)
         index = Path(f"{folder}.index")
-        aside = partial(git, folder, environment={**scrubbed(self._context.environment), "GIT_INDEX_FILE": str(index)})
+        aside = partial(
+            git, folder, environment={**scrubbed(self._context.environment), "GIT_INDEX_FILE": str(index)}
+        )
         for stale in (index, Path(f"{index}.lock")):
             stale.unlink(missing_ok=True)
         try:
@@ -129,7 +137,11 @@ class Worktrees:
             index.unlink(missing_ok=True)
         head, committed = (await aside("rev-parse", "HEAD", "HEAD^{tree}")).split()
         message = f"Keep what {itinerary.id} left uncommitted"
-        return head if tree == committed else await aside("commit-tree", "--no-gpg-sign", "-p", head, "-m", message, tree)
+        return (
+            head
+            if tree == committed
+            else await aside("commit-tree", "--no-gpg-sign", "-p", head, "-m", message, tree)
+        )
 
     async def _set_up(self, key: str, pipeline: Pipeline, agent: Agent) -> None:
         context = self._context
@@ -200,7 +212,9 @@ class Worktrees:
             # An agent left the branch after committing to it; both lines of work are kept.
             message = f"Keep both lines of {itinerary.id}'s work"
             parents = ("-p", commit, "-p", tip)
-            commit = await self._git(folder, "commit-tree", "--no-gpg-sign", *parents, "-m", message, f"{commit}^{{tree}}")
+            commit = await self._git(
+                folder, "commit-tree", "--no-gpg-sign", *parents, "-m", message, f"{commit}^{{tree}}"
+            )
         await self._git(folder, "update-ref", f"refs/heads/{branch}", commit)
 
     async def _tip(self, repository: str, revision: str) -> str | None:
@@ -215,7 +229,9 @@ class Worktrees:
             old, new = self._folder(itinerary.source), self._folder(itinerary.id)
             for file in tuple(self._store.files.live.values()):
                 if within(file.id, old):
-                    self._store.files.put(replace(file, id=f"{new}/{relative(file.id, old)}", itinerary=itinerary.id))
+                    self._store.files.put(
+                        replace(file, id=f"{new}/{relative(file.id, old)}", itinerary=itinerary.id)
+                    )
 
     def _change(self, key: str, **changes: Any) -> Itinerary:
         with self._store.transaction():

@@ -31,6 +31,9 @@ class Tree(Protocol):
     def pid(self) -> int | None:
         """The program's own pid, once it is known."""
 
+    @property
+    def has_exited(self) -> bool: ...
+
     def on_exit(self, callback: Callable[[Exit], None]) -> None:
         """Call back once, from the event loop, when no process of the tree is left."""
 

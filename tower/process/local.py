@@ -108,6 +108,10 @@ class LocalTree:
             self.record.load()
         return self.record.program or None
 
+    @property
+    def has_exited(self) -> bool:
+        return self._exit is not None
+
     def on_exit(self, callback: Callable[[Exit], None]) -> None:
         if self._exit is None:
             self._callbacks.append(callback)

@@ -54,9 +54,10 @@ class Briefing:
     def _situation(self) -> str:
         fuel = remaining_usd(self.itinerary)
         left = f"{self.run.hops_remaining} hops, {self.runs_remaining} runs"
+        role = self.agent.purpose or self.agent.description
         lines = [
             "# Tower",
-            f"You are {self.agent.name}, an agent in a factory. {self.agent.purpose or self.agent.description}".strip(),
+            f"You are {self.agent.name}, an agent in a factory. {role}".strip(),
             f"Left in this itinerary: {left}{'' if fuel is None else f', ${fuel:.2f}'}.",
         ]
         if self.agent.read_only:

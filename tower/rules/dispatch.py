@@ -109,7 +109,7 @@ def _generation(factory: Factory, itinerary: Itinerary) -> Refusal | None:
         return None
     return Refusal(
         "generation_exhausted",
-        f"spawns may go {factory.max_spawn_generations} deep (`max_spawn_generations`); do the work in this run",
+        f"spawns may go {factory.max_spawn_generations} deep (`max_spawn_generations`); do the work here",
     )
 
 
@@ -137,7 +137,9 @@ def may_defer(itinerary: Itinerary, deferred: int) -> Refusal | None:
     """Each deferral opens an itinerary with fresh fuel, so their number needs a rail too."""
     if deferred < itinerary.rails.max_runs:
         return None
-    return Refusal("run_cap_reached", f"the itinerary has deferred {deferred} jobs, its `max_runs`; defer them as one")
+    return Refusal(
+        "run_cap_reached", f"the itinerary has deferred {deferred} jobs, its `max_runs`; defer them as one"
+    )
 
 
 @dataclass(frozen=True)

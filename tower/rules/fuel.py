@@ -30,7 +30,7 @@ def shortage(
 def charge(
     run: Run, itinerary: Itinerary, *, usd: float | None, tokens: int | None, estimated: bool
 ) -> tuple[Run, Itinerary]:
-    """Take a run's new running totals. They never fall, except as the CLI's own figure settles an estimate."""
+    """Take a run's new running totals. They fall only as the CLI's own figure settles an estimate."""
     cost = run.cost_usd
     if usd is None or not isfinite(usd) or not 0 <= usd < _MOST:
         estimated = run.estimated
@@ -48,7 +48,7 @@ def charge(
 
 
 def refuelled(itinerary: Itinerary, *, usd: float, tokens: int) -> Itinerary:
-    """Add to the caps that it has. The dollars may also be spent past the reserve, since the operator said so."""
+    """Add to the caps that it has. The operator's word also lets these dollars go past the reserve."""
     rails = itinerary.rails
     rails = replace(
         rails,

@@ -106,7 +106,8 @@ class Grant:
         """The rule that covers just what this does, if one can be written."""
         if self.text is not None:
             return None
-        unbounded = self.anywhere or (self.destination is None and self.program is None)
+        # A web search has no destination, and a rule with no `to` would open every host as well.
+        unbounded = self.anywhere or (self.destination is None and self.tool not in (WEB, NET, SHELL, SEND))
         to = () if unbounded else (_literally(self.destination or NOWHERE),)
         programs = (_literally(self.program),) if self.program else ()
         return AllowRule(_literally(self.tool), to, (self.agent,), programs, self.up_to)

@@ -161,6 +161,8 @@ class Run:
     hook_heard: bool = False
     shell_since: float | None = None
     """When it first used the shell, after which it may have changed any file."""
+    raised_shell_since: float | None = None
+    """When it first did so with a label above the workspace's."""
     airtime: float = 0.0
     """Seconds used of its timeout, as last noted."""
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from math import log2
+from math import exp2, log2
 from typing import TypeVar
 
 from tower.factory.model import Label, ScentKind
@@ -70,7 +70,7 @@ class Field:
     def strength(self, scent: Scent, now: float) -> float:
         if self.is_paused(scent):
             now = min(now, self._paused_at[scent.run])
-        return scent.intensity * 2.0 ** (-max(0.0, now - scent.at) / self.half_lives[scent.kind])
+        return scent.intensity * exp2(-max(0.0, now - scent.at) / self.half_lives[scent.kind])
 
     def is_paused(self, scent: Scent) -> bool:
         return scent.kind is ScentKind.CLAIMED and scent.run in self._paused_at

@@ -113,7 +113,7 @@ def private_places(user_home: str, environment: Mapping[str, str]) -> tuple[str,
 
 
 def mentions(prompt: str) -> list[str]:
-    """Each `@path` that a CLI might read unasked, with and without what may be punctuation or a line range."""
+    """Each `@path` that a CLI might read unasked, with and without trailing punctuation or lines."""
     found: dict[str, None] = {}
     for quoted, bare in re.findall(r'(?<![\w@])@(?:"([^"\n]{1,4096})"|((?:\\ |\S){1,4096}))', prompt):
         word = quoted or bare.replace("\\ ", " ")

@@ -40,11 +40,19 @@ class EventLog(_Log):
             self._append(sql, (self._now(), kind, json.dumps(known)))
 
     def read(
-        self, *, after: int = 0, since: float = 0.0, kinds: Sequence[str] = (), limit: int, newest: bool = False
+        self,
+        *,
+        after: int = 0,
+        since: float = 0.0,
+        kinds: Sequence[str] = (),
+        limit: int,
+        newest: bool = False,
     ) -> list[dict[str, Any]]:
         """Oldest first. `kinds` are prefixes."""
         if since:
-            first = self._database.execute("SELECT id FROM events WHERE at >= ? ORDER BY at LIMIT 1", (since,))
+            first = self._database.execute(
+                "SELECT id FROM events WHERE at >= ? ORDER BY at LIMIT 1", (since,)
+            )
             after = max(after, first[0][0] - 1 if first else self.last)
         of_kinds = " OR ".join("instr(kind, ?) = 1" for _ in kinds) or "1"
         rows = self._database.execute(
@@ -52,7 +60,9 @@ class EventLog(_Log):
             f"ORDER BY id {'DESC' if newest else 'ASC'} LIMIT ?",
             (after, *kinds, limit),
         )
-        return [{"id": id_, "at": at, "kind": kind, **json.loads(facts)} for id_, at, kind, facts in sorted(rows)]
+        return [
+            {"id": id_, "at": at, "kind": kind, **json.loads(facts)} for id_, at, kind, facts in sorted(rows)
+        ]
 
 
 class FrictionLog(_Log):

@@ -17,7 +17,9 @@ def explain(path: str, error: sqlite3.Error | OSError) -> StoreError:
     name = getattr(error, "sqlite_errorname", "")
     if name.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
         return _damaged(path, str(error))
-    return StoreError(f"the store {path} cannot be used ({error}); free some disk space, or mend its permissions")
+    return StoreError(
+        f"the store {path} cannot be used ({error}); free some disk space, or mend its permissions"
+    )
 
 
 def open_for_writing(path: str, steps: Sequence[str] = STEPS) -> sqlite3.Connection:
@@ -64,7 +66,9 @@ def _create(path: str, steps: Sequence[str]) -> None:
 
 
 def _migrate(connection: sqlite3.Connection, steps: Sequence[str], version: int) -> None:
-    connection.executescript(f"BEGIN; {';'.join(steps[version:])}; PRAGMA user_version = {len(steps)}; COMMIT;")
+    connection.executescript(
+        f"BEGIN; {';'.join(steps[version:])}; PRAGMA user_version = {len(steps)}; COMMIT;"
+    )
 
 
 def _version(path: str, newest: int) -> int:

@@ -33,7 +33,9 @@ class Codec(Generic[R]):
         return [to_column(getattr(record, name)) for name in self.names]
 
     def record(self, row: Sequence[Any]) -> R:
-        values = (None if value is None else read(value) for read, value in zip(self._readers, row, strict=True))
+        values = (
+            None if value is None else read(value) for read, value in zip(self._readers, row, strict=True)
+        )
         return self._record(*values)
 
 

@@ -3,12 +3,15 @@
 STEPS = (
     """
     CREATE TABLE settings (id TEXT PRIMARY KEY, value TEXT NOT NULL);
-    CREATE TABLE events (id INTEGER PRIMARY KEY AUTOINCREMENT, at REAL NOT NULL, kind TEXT NOT NULL, facts TEXT);
+    CREATE TABLE events (
+        id INTEGER PRIMARY KEY AUTOINCREMENT, at REAL NOT NULL, kind TEXT NOT NULL, facts TEXT
+    );
     CREATE INDEX events_by_time ON events (at);
 
     CREATE TABLE itineraries (
-        id TEXT PRIMARY KEY, entry TEXT NOT NULL, rails TEXT NOT NULL, started_at REAL NOT NULL, pipeline TEXT,
-        title TEXT, flags TEXT, attended INT, parent TEXT, source TEXT, generation INT, state TEXT NOT NULL,
+        id TEXT PRIMARY KEY, entry TEXT NOT NULL, rails TEXT NOT NULL, started_at REAL NOT NULL,
+        pipeline TEXT, title TEXT, flags TEXT, attended INT,
+        parent TEXT, source TEXT, generation INT, state TEXT NOT NULL,
         ended_at REAL, runs INT, metered INT, unmetered INT, estimates INT, spent_usd REAL, tokens INT,
         past_reserve_usd REAL, visited TEXT, handed_on INT, waves TEXT, fired TEXT, faults TEXT, aborted INT,
         repository TEXT, set_up INT, branch TEXT, base TEXT
@@ -17,8 +20,9 @@ STEPS = (
     CREATE INDEX itineraries_by_parent ON itineraries (parent) WHERE parent IS NOT NULL;
 
     CREATE TABLE flights (
-        id TEXT PRIMARY KEY, itinerary TEXT NOT NULL, sender TEXT NOT NULL, "to" TEXT NOT NULL, hops INT NOT NULL,
-        sent_at REAL NOT NULL, state TEXT NOT NULL, sender_run TEXT, routed INT, taint TEXT NOT NULL,
+        id TEXT PRIMARY KEY, itinerary TEXT NOT NULL, sender TEXT NOT NULL, "to" TEXT NOT NULL,
+        hops INT NOT NULL, sent_at REAL NOT NULL, state TEXT NOT NULL,
+        sender_run TEXT, routed INT, taint TEXT NOT NULL,
         ancestry TEXT, "join" TEXT, wave INT, parts TEXT, attempt INT, repeats TEXT, due_at REAL
     );
     CREATE INDEX flights_by_state ON flights (state);
@@ -32,7 +36,7 @@ STEPS = (
         pipeline TEXT, cli TEXT, model TEXT, sandboxed INT, senders TEXT, attempt INT, ancestry TEXT,
         taint TEXT NOT NULL, state TEXT NOT NULL, ending TEXT, outcome TEXT, ended_at REAL, pid INT,
         exit_code INT, outage INT, cost_usd REAL, estimated INT, tokens INT, report TEXT, denied TEXT,
-        hook_heard INT, shell_since REAL, airtime REAL
+        hook_heard INT, shell_since REAL, raised_shell_since REAL, airtime REAL
     );
     CREATE INDEX runs_by_end ON runs (ended_at);
     CREATE INDEX runs_by_itinerary ON runs (itinerary);
@@ -48,14 +52,18 @@ STEPS = (
         id TEXT PRIMARY KEY, taint TEXT NOT NULL, agent TEXT, run TEXT, itinerary TEXT, at REAL, digest TEXT
     );
     CREATE TABLE notes (id TEXT PRIMARY KEY, text TEXT NOT NULL, taint TEXT NOT NULL);
-    CREATE TABLE operations (id TEXT PRIMARY KEY, request TEXT NOT NULL, answer TEXT NOT NULL, at REAL NOT NULL);
+    CREATE TABLE operations (
+        id TEXT PRIMARY KEY, request TEXT NOT NULL, answer TEXT NOT NULL, at REAL NOT NULL
+    );
     CREATE INDEX operations_by_time ON operations (at);
 
     CREATE TABLE scents (
         project TEXT, run TEXT, kind TEXT, target TEXT, intensity REAL NOT NULL, at REAL NOT NULL, agent TEXT,
         label TEXT NOT NULL, PRIMARY KEY (project, run, kind, target)
     ) WITHOUT ROWID;
-    CREATE TABLE friction (id INTEGER PRIMARY KEY, at REAL NOT NULL, signal TEXT NOT NULL, agent TEXT, root TEXT);
+    CREATE TABLE friction (
+        id INTEGER PRIMARY KEY, at REAL NOT NULL, signal TEXT NOT NULL, agent TEXT, root TEXT
+    );
     CREATE INDEX friction_by_time ON friction (at);
 
     CREATE TABLE services (

@@ -60,8 +60,8 @@ class Store:
         rows = self._database.execute("SELECT value FROM settings WHERE id = ?", (name,))
         return json.loads(rows[0][0]) if rows else default
 
-    def set(self, name: str, value: object) -> None:
-        with self.transaction():
+    def set(self, name: str, value: object, *, durable: bool = True) -> None:
+        with self.transaction(durable=durable):
             self._database.execute("REPLACE INTO settings VALUES (?, ?)", (name, json.dumps(value)))
 
     def body(self, flight: str) -> str:
@@ -79,8 +79,8 @@ class Store:
 
     def pending(self, itinerary: str) -> list[Flight]:
         """An itinerary's flights that have yet to fly, oldest first."""
-        sql = "SELECT id FROM flights INDEXED BY flights_by_itinerary WHERE itinerary = ? AND state IN (?, ?, ?)"
-        rows = self._database.execute(f"{sql} ORDER BY rowid", (itinerary, *map(str, PENDING)))
+        sql = "SELECT id FROM flights WHERE itinerary = ? AND +state IN (?, ?, ?) ORDER BY rowid"
+        rows = self._database.execute(sql, (itinerary, *map(str, PENDING)))
         return [self.flights.live[flight] for (flight,) in rows]
 
     def family(self, keys: Iterable[str]) -> list[Itinerary]:
@@ -98,12 +98,16 @@ class Store:
         with self.transaction(durable=False):
             for scent in removed:
                 key = [to_column(part) for part in (scent.project, scent.run, scent.kind, scent.target)]
-                self._database.execute("DELETE FROM scents WHERE (project, run, kind, target) = (?, ?, ?, ?)", key)
+                self._database.execute(
+                    "DELETE FROM scents WHERE (project, run, kind, target) = (?, ?, ?, ?)", key
+                )
             for scent in put:
-                self._database.execute(f"REPLACE INTO scents VALUES ({self._scents.slots})", self._scents.row(scent))
+                self._database.execute(
+                    f"REPLACE INTO scents VALUES ({self._scents.slots})", self._scents.row(scent)
+                )
 
     def spend(self, since: float) -> list[tuple[str | None, str, int, int, float | None, int, int]]:
-        """By pipeline and agent: runs, those with no cost, dollars, whether any is an estimate, and tokens."""
+        """By pipeline and agent: runs, those with no cost, dollars, whether any is an estimate, tokens."""
         return self._database.execute(
             "SELECT pipeline, agent, count(*), count(*) - count(cost_usd), sum(cost_usd), max(estimated), "
             "coalesce(sum(tokens), 0) FROM runs WHERE ended_at >= ? OR ended_at IS NULL GROUP BY 1, 2 "
@@ -112,7 +116,7 @@ class Store:
         )
 
     def prune(self, before: float, *, batch: int = 200) -> list[str] | None:
-        """Delete one batch of what ended before a time. Returns its runs' ids, or `None` when none was left."""
+        """Delete a batch of what ended before a time. Returns its runs' ids; `None` when none was left."""
         execute = self._database.execute
         with self.transaction(durable=False):
             # Deferred work still needs the itinerary that it was set down in.

@@ -38,9 +38,8 @@ class Table(Generic[R]):
         self._recent: dict[str, R] | None = None
         # An upsert keeps the row's number, and so its place in the order of arrival.
         updates = ", ".join(f'"{column}" = excluded."{column}"' for column in codec.names[1:])
-        self._upsert = (
-            f"INSERT INTO {name} ({codec.columns}) VALUES ({codec.slots}) ON CONFLICT (id) DO UPDATE SET {updates}"
-        )
+        insert = f"INSERT INTO {name} ({codec.columns}) VALUES ({codec.slots})"
+        self._upsert = f"{insert} ON CONFLICT (id) DO UPDATE SET {updates}"
         self.live: dict[str, R] = {record.id: record for record in self.select(live_where)}
         """Oldest first."""
 

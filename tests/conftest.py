@@ -1,0 +1,80 @@
+"""Every test has a home and a state folder of its own, and no agent CLI within reach."""
+
+import logging
+import os
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+AGENT_CLIS = frozenset({"claude", "codex", "gemini", "copilot"})
+KEYS = (
+    "ANTHROPIC_",
+    "CLAUDE_",
+    "CODEX_",
+    "COPILOT_",
+    "GEMINI_",
+    "GH_",
+    "GITHUB_",
+    "GOOGLE_",
+    "OPENAI_",
+    "XDG_",
+)
+OF_A_RUN = ("TOWER_FACTORY", "TOWER_MCP_URL", "TOWER_TOKEN", "TOWER_RUN", "TOWER_DEBUG")
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=[HealthCheck.too_slow]
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _no_agent_cli(tmp_path_factory):
+    """A folder on PATH that holds an agent CLI gives way to a copy that lacks it."""
+
+    def without_clis(folder):
+        names = set(os.listdir(folder)) if os.path.isdir(folder) else set()
+        if names.isdisjoint(AGENT_CLIS):
+            return folder
+        copy = tmp_path_factory.mktemp("path")
+        for name in names - AGENT_CLIS:
+            (copy / name).symlink_to(Path(folder, name).absolute())
+        return str(copy)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PATH", os.pathsep.join(map(without_clis, os.get_exec_path())))
+        for name in [name for name in os.environ if name.startswith(KEYS) or name in OF_A_RUN]:
+            patch.delenv(name)
+        yield
+
+
+@pytest.fixture(autouse=True)
+def _scratch_home(tmp_path_factory, monkeypatch):
+    scratch = tmp_path_factory.mktemp("user")
+    (scratch / "home").mkdir()
+    monkeypatch.setenv("HOME", str(scratch / "home"))
+    monkeypatch.setenv("TOWER_HOME", str(scratch / "state"))
+
+
+@pytest.fixture
+def factory(tmp_path, caplog):
+    """Writes a factory, and returns a `Tower` whose engine has yet to start."""
+    from tests.support.tower import Tower
+
+    with ExitStack() as closing:
+
+        def write(toml, **options):
+            tower = Tower(tmp_path, toml, **options)
+            closing.callback(tower.close)
+            return tower
+
+        yield write
+    logged = (record for phase in ("setup", "call", "teardown") for record in caplog.get_records(phase))
+    assert not [record.getMessage() for record in logged if record.levelno >= logging.ERROR]
+
+
+@pytest.fixture
+def tower(factory):
+    """Writes a factory and starts its engine."""
+    return lambda toml, **options: factory(toml, **options).start()

@@ -1,0 +1,177 @@
+"""The engine's parts, wired together. Each has one concern, and this knows only how they fit."""
+
+import asyncio
+import os
+import secrets
+from collections.abc import Mapping
+from functools import partial
+from pathlib import Path
+
+from tower.client.home import Home
+from tower.engine import recovery
+from tower.engine.air import Air
+from tower.engine.board import Board
+from tower.engine.children import install_command
+from tower.engine.clock import Clock
+from tower.engine.conflicts import Conflicts
+from tower.engine.context import Context
+from tower.engine.departures import Departures
+from tower.engine.dispatcher import Dispatcher
+from tower.engine.fuel import Fuel
+from tower.engine.gate import Gate
+from tower.engine.grants import Grants
+from tower.engine.ground_stop import GroundStop
+from tower.engine.history import History
+from tower.engine.itineraries import Itineraries
+from tower.engine.joins import Joins
+from tower.engine.labels import Labels
+from tower.engine.landings import Landings
+from tower.engine.launcher import Launcher
+from tower.engine.lifetime import Lifetime
+from tower.engine.notifier import Notifier
+from tower.engine.prompts import Prompts
+from tower.engine.questions import Questions
+from tower.engine.reloads import Reloads
+from tower.engine.runners import Runners
+from tower.engine.scents import Scents
+from tower.engine.schedules import Schedules
+from tower.engine.secrets import Secrets, Tokens
+from tower.engine.services import Services
+from tower.engine.supervisor import Supervisor
+from tower.engine.trees import Trees
+from tower.engine.upkeep import Upkeep
+from tower.engine.worktrees import Worktrees
+from tower.engine.writers import Writers
+from tower.factory.model import Factory
+from tower.process.interface import Host
+from tower.store.opening import open_for_writing
+from tower.store.store import Store
+
+
+class Engine:
+    def __init__(self, home: Home, host: Host, clock: Clock, environment: Mapping[str, str]) -> None:
+        """Opens the store and loads the factory, but touches no process until `begin`."""
+        store = Store(open_for_writing(home.store), home.store, clock.now)
+        if (key := store.setting("token_key")) is None:
+            store.set("token_key", key := secrets.token_hex(32))
+        path = Path(home.factory)
+        empty = Factory(path, path.parent.name, path.parent)
+        self.context = context = Context(
+            home, store, clock, Trees(host), Tokens(key), Secrets(environment), environment, empty
+        )
+        self.ground_stop = GroundStop(context)
+        self.history = History(home, store, clock.now)
+        self.reloads = Reloads(context)
+        self.air = air = Air(context)
+        self.services = Services(context)
+        self.questions = Questions(context, air)
+
+        self.scents = Scents(context, air)
+        self.writers = Writers(context, air)
+        self.labels = Labels(context, air, self.writers)
+        self.grants = Grants(context)
+        self.prompts = Prompts(context, self.grants)
+        self.gate = Gate(
+            context,
+            air,
+            labels=self.labels,
+            writers=self.writers,
+            scents=self.scents,
+            prompts=self.prompts,
+            grants=self.grants,
+        )
+
+        joins, worktrees = Joins(context), Worktrees(context)
+        self.runners = Runners(context)
+        self.itineraries = itineraries = Itineraries(context, air, joins, worktrees)
+        self.fuel = Fuel(context, air, itineraries)
+        self.dispatcher = dispatcher = Dispatcher(context, itineraries, joins, self.fuel)
+        landings = Landings(
+            context,
+            air,
+            itineraries=itineraries,
+            dispatcher=dispatcher,
+            joins=joins,
+            runners=self.runners,
+            writers=self.writers,
+        )
+        self.supervisor = Supervisor(context, air, self.fuel, self.scents, landings)
+        self._launcher = Launcher(context, air, self.supervisor, worktrees, self.labels, self.scents)
+        self._departures = Departures(
+            context,
+            air,
+            dispatcher=dispatcher,
+            itineraries=itineraries,
+            fuel=self.fuel,
+            runners=self.runners,
+            worktrees=worktrees,
+            launcher=self._launcher,
+            ground_stop=self.ground_stop,
+        )
+
+        self.schedules = Schedules(context, dispatcher)
+        self.lifetime = Lifetime(
+            context,
+            air,
+            itineraries=itineraries,
+            departures=self._departures,
+            schedules=self.schedules,
+            services=self.services,
+        )
+        self.board = Board(self)
+        self._upkeep = Upkeep(context)
+        Conflicts(context)
+        Notifier(context)
+        self.reloads.begin()
+
+    def begin(self, port: int, *, fly: bool = True) -> None:
+        """Adopt what the last engine left. With `fly` false, that is never thawed."""
+        context, store = self.context, self.context.store
+        context.door = f"http://127.0.0.1:{port}"
+        context.attempt(lambda: install_command(context.home))
+        last = store.events.read(limit=1, newest=True)
+        self.scents.recover(since=last[0]["at"] if last else context.clock.now())
+        stopped, reachable = self.ground_stop.is_engaged(), store.setting("port") == port
+        recovery.clear_leftovers(context)
+        recovery.adopt_runs(
+            context, self.air, self._launcher, self.supervisor, reachable=reachable, start=fly
+        )
+        self.services.adopt()
+        context.insist(lambda: store.set("port", port))
+        context.attempt(lambda: store.events.add("engine.started", pid=os.getpid()))
+        if not fly:
+            return
+        self.scents.pause_or_resume_all()
+        self.fuel.review_all()
+        if stopped:
+            self.ground_stop.engage()
+        else:
+            context.trees.thaw_all()
+        for key in tuple(store.itineraries.live):
+            context.insist(partial(self.itineraries.settle, key))
+        self._departures.open()
+        self.reloads.watch()
+        self._upkeep.begin()
+
+    def abort(self) -> None:
+        """Kill the runs, cancel the queue and hold the services, under a Ground Stop that stays engaged."""
+        self.ground_stop.engage()
+        self.services.hold_all("aborted by the operator")
+        self.itineraries.abort_all("aborted by the operator")
+        self.ground_stop.frozen = 0
+        self.context.store.events.add("ground_stop.aborted")
+
+    async def close(self) -> None:
+        """Let go of everything. A run that is still alive freezes, for the next engine to adopt."""
+        context = self.context
+        self._departures.close()
+        self.schedules.fire(False)
+        self.supervisor.close()
+        self.services.close()
+        context.trees.close()
+        for task in context.tasks - context.finishing:
+            task.cancel()
+        await asyncio.gather(*context.tasks, return_exceptions=True)
+        context.attempt(lambda: context.store.events.add("engine.ended"))
+        context.watcher.close()
+        context.store.close()

@@ -1,0 +1,186 @@
+"""What a call would read, write and reach, worked out before the gate judges it."""
+
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from itertools import islice
+
+from tower.engine import files
+from tower.engine.air import LiveRun
+from tower.engine.context import Context
+from tower.engine.labels import Labels, foreseen, in_result
+from tower.factory.model import Label
+from tower.rules import effects
+from tower.rules.calls import EDIT, NET, READ, SEND, SHELL, WEB, Call
+from tower.rules.gate import Use, tool_terms
+from tower.rules.shell import analyse
+from tower.rules.taint import Taint, highest
+from tower.rules.uses import shell_uses, tool_use
+
+_MOST_NAMED = 500
+_SYSTEM_PROGRAMS = ("/bin/", "/usr/")
+
+
+@dataclass
+class Inspection:
+    uses: tuple[Use, ...]
+    reads: list[Taint] = field(default_factory=list)
+    """What the call takes in, and so might send out."""
+    result: Taint = field(default_factory=Taint)
+    named: list[str] = field(default_factory=list)
+    writes: list[str] = field(default_factory=list)
+    changes_files: bool = False
+    """It is a command that may change files that it does not name."""
+
+    def forbidden(self, run: LiveRun) -> str | None:
+        """Why no answer of the operator's could let it run."""
+        places = run.places
+        if towers := next(filter(places.is_towers, self.named), None):
+            return f"{towers} is Tower's own state, which no run may touch"
+        if fixed := next(filter(places.is_read_only, self.writes), None):
+            return f"{places.name(fixed)} is part of the factory, which only the operator may change"
+        return None
+
+
+class Inspector:
+    def __init__(self, context: Context, labels: Labels) -> None:
+        self._context = context
+        self._labels = labels
+
+    async def before(self, run: LiveRun, call: Call) -> Inspection:
+        policy = self._context.factory.taint
+        try:
+            seen = await self._inspect(run, call)
+        except files.TooMany:
+            too_many = Taint(Label.PRIVATE).then(f"{run.agent.name} named more files than can be checked")
+            uses = (
+                shell_uses(call.command, analyse(call.command)) if call.tool == SHELL else (tool_use(call),)
+            )
+            seen = Inspection(uses, [too_many], changes_files=True)
+        results = (
+            Taint(tool_terms(policy, use.tool).result).then(f"{run.agent.name} used {use.tool}")
+            for use in seen.uses
+        )
+        seen.result = highest(results)
+        return seen
+
+    async def after(self, run: LiveRun, call: Call, result: str) -> list[Taint]:
+        """What a call turns out to have read, now that its result is known."""
+        if call.tool == READ:
+            folders = self._paths(run, call, call.paths, globs=call.pattern is not None)
+        elif call.tool == SHELL:
+            folders = self._paths(run, call, (search.folder for search in analyse(call.command).searches))
+        else:
+            return []
+        shown = in_result(result)
+        return [
+            await self._labels.of_search(run, folder, shown, result)
+            for folder in filter(os.path.isdir, folders)
+        ]
+
+    async def _inspect(self, run: LiveRun, call: Call) -> Inspection:
+        if call.tool == READ:
+            return await self._read(run, call)
+        if call.tool == SHELL:
+            return await self._shell(run, call)
+        if call.tool == EDIT:
+            paths = self._paths(run, call, call.paths, globs=False)
+            # An edit can tell the model what a file holds, but ordinary writing is no reason to rise.
+            held = (self._labels.of_file(run, path, "edited") for path in paths if os.path.isfile(path))
+            usual = self._context.factory.taint.workspace
+            return Inspection(
+                (Use(EDIT),), [t for t in held if t.label > usual or t.files], named=paths, writes=paths
+            )
+        if call.tool == SEND and (receiver := self._context.factory.agents.get(call.destination or "")):
+            return Inspection((Use(SEND, receiver.name, receiver_clearance=receiver.clearance),))
+        if call.tool in (WEB, NET) and not (call.destination or "").lower().startswith("file:"):
+            return Inspection((tool_use(call),))
+        return self._foreign(run, call)
+
+    async def _read(self, run: LiveRun, call: Call) -> Inspection:
+        paths = self._paths(run, call, call.paths, globs=call.pattern is not None)
+        seen = Inspection((Use(READ),), named=paths)
+        for path in paths:
+            if not os.path.isdir(path):
+                seen.reads.append(self._labels.of_file(run, path))
+            elif run.record.cli is None:
+                seen.reads.append(await self._labels.of_search(run, path, foreseen(call.pattern)))
+        return seen
+
+    async def _shell(self, run: LiveRun, call: Call) -> Inspection:
+        analysis, places = analyse(call.command), run.places
+        scripts = self._paths(run, call, analysis.scripts, follow_last=False)
+        foreign = tuple(
+            path
+            for path in scripts
+            if not places.in_workspace(path) and not path.startswith(_SYSTEM_PROGRAMS)
+        )
+        seen = Inspection(
+            # In the sandbox it is each connection that is judged, whatever the text says.
+            () if run.record.sandboxed else shell_uses(call.command, analysis, foreign),
+            [Taint(self._context.factory.taint.workspace).then(f"{run.agent.name} ran a command")],
+            named=[self._cwd(run, call), *self._paths(run, call, analysis.mentions, globs=False)],
+            writes=self._paths(run, call, analysis.writes),
+            changes_files=not effects.only_looks(analysis),
+        )
+        read = self._paths(run, call, analysis.reads)
+        seen.named += (*read, *seen.writes)
+        seen.reads += (self._labels.of_file(run, path) for path in read if self._may_hold_data(run, path))
+        if run.record.cli is None or not effects.shows_what_it_finds(analysis):
+            tracked_only = effects.searches_only_tracked_files(analysis)
+            for search in analysis.searches:
+                shown = foreseen(search.pattern, tracked_only=tracked_only)
+                for folder in filter(os.path.isdir, self._paths(run, call, [search.folder])):
+                    seen.reads.append(await self._labels.of_search(run, folder, shown))
+        return seen
+
+    def _foreign(self, run: LiveRun, call: Call) -> Inspection:
+        """Of a tool that Tower does not know, any argument may name a file that it reads or writes."""
+        words = [word.removeprefix("file://") for word in islice(_short_strings(call.input), _MOST_NAMED)]
+        paths = self._paths(run, call, words, globs=False)
+        present = [path for path in paths if os.path.isfile(path)]
+        fresh = self._paths(
+            run, call, (word for word in words if word.startswith(("/", "./", "~/"))), globs=False
+        )
+        return Inspection(
+            (tool_use(call),),
+            [self._labels.of_file(run, path, f"gave {call.tool}") for path in present],
+            named=paths,
+            writes=[*present, *(path for path in fresh if not os.path.lexists(path))],
+        )
+
+    def _may_hold_data(self, run: LiveRun, path: str) -> bool:
+        """A private name counts even if nothing has it yet, since the same command may put a file there."""
+        if files.is_device(path):
+            return False
+        return os.path.isfile(path) or (not os.path.isdir(path) and run.places.label(path) is Label.PRIVATE)
+
+    def _cwd(self, run: LiveRun, call: Call) -> str:
+        if not call.cwd:
+            return run.record.work_dir
+        return files.resolve(call.cwd, run.record.work_dir, run.places.labels.user_home)
+
+    def _paths(
+        self, run: LiveRun, call: Call, words: Iterable[str], *, globs: bool = True, follow_last: bool = True
+    ) -> list[str]:
+        cwd, home = self._cwd(run, call), run.places.labels.user_home
+        paths: list[str] = []
+        for word in words:
+            if "\0" in word:
+                word = word.partition("\0")[0]
+            if not follow_last:
+                # A virtual environment's programs are links to the system's.
+                folder, name = os.path.split(word)
+                paths.append(os.path.join(files.resolve(folder, cwd, home), name))
+            else:
+                paths += files.expand(word, cwd, home) if globs else [files.resolve(word, cwd, home)]
+        return list(dict.fromkeys(paths))
+
+
+def _short_strings(value: object) -> Iterator[str]:
+    if isinstance(value, str):
+        if 0 < len(value) < 4096 and "\n" not in value:
+            yield value
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _short_strings(item)

@@ -1,0 +1,119 @@
+"""Raising a run's label, always before the data is delivered."""
+
+import asyncio
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator
+
+from tower.engine import files
+from tower.engine.air import Air, LiveRun
+from tower.engine.context import Context
+from tower.engine.writers import Writers
+from tower.factory.model import Label
+from tower.rules.taint import Taint, highest, mentions, relative, shows_in, within
+from tower.text import one_line
+
+Shown = Callable[[str, str], bool]
+"""Given a file's real path and its name within the folder searched, whether the search gives any of it."""
+
+_DEPENDENCIES = frozenset({".git", ".venv", "venv", "node_modules", "__pycache__", "target", ".tox"})
+"""Walked only when a result names them: they are vast, and the keys in them are libraries' samples."""
+_PLAIN_TEXT = re.compile(r"[\w =:/@,'\"-]+")
+
+
+class Labels:
+    def __init__(self, context: Context, air: Air, writers: Writers) -> None:
+        self._context = context
+        self._air = air
+        self._writers = writers
+
+    def of_file(self, run: LiveRun, path: str, verb: str = "read") -> Taint:
+        own, written = Taint(run.places.label(path)), self._writers.taint_of(path)
+        return highest([own, written]).then(one_line(f"{run.agent.name} {verb} {run.places.name(path)}", 300))
+
+    def rise(self, run: LiveRun, taints: Iterable[Taint]) -> None:
+        store = self._context.store
+        taint = highest([store.runs[run.id].taint, *taints])
+        if taint.label > store.runs[run.id].taint.label:
+            with store.transaction():
+                self._air.update(run, taint=taint)
+                store.events.add(
+                    "label.rose", run=run.id, agent=run.agent.name, taint=taint.label, trail=taint.trail
+                )
+                store.after_commit(lambda: self._context.signals.label_rose(run.record))
+
+    def read_instructions(self, run: LiveRun, paths: Iterable[str]) -> None:
+        """A project's instructions are written for the model, so only a private file among them counts."""
+        taints = (self.of_file(run, path, "was instructed by") for path in paths)
+        self.rise(run, (taint for taint in taints if taint.label is Label.PRIVATE))
+
+    def read_mentions(self, run: LiveRun, prompt: str) -> None:
+        """Some CLIs read an `@path` in their prompt without asking, and a folder's files with it."""
+        home = run.places.labels.user_home
+        paths = {
+            files.resolve(word, run.record.work_dir, home) for word in mentions(prompt) if "\0" not in word
+        }
+        taints = [self.of_file(run, path, "was given") for path in sorted(paths) if os.path.isfile(path)]
+        for folder in filter(os.path.isdir, sorted(paths)):
+            suspects = self._suspects(run, folder, "")
+            taints.append(self._found(run, folder, suspects, foreseen(None)))
+        self.rise(run, taints)
+
+    async def of_search(self, run: LiveRun, folder: str, shown: Shown, result: str = "") -> Taint:
+        """The label of the files under a folder whose contents a search gives."""
+        if run.record.taint.label is Label.PRIVATE:
+            return Taint()
+        suspects = await asyncio.to_thread(self._suspects, run, folder, result)
+        return self._found(run, folder, suspects, shown)
+
+    def _found(self, run: LiveRun, folder: str, suspects: dict[str, str] | None, shown: Shown) -> Taint:
+        searched = f"{run.agent.name} searched {run.places.name(folder)}"
+        if suspects is None:
+            return Taint(Label.PRIVATE).then(f"{searched}, which holds too many files to check")
+        found = Taint(run.places.label(f"{folder.rstrip('/')}/_")).then(searched)
+        for path, name in suspects.items():
+            taint = self.of_file(run, path, "searched")
+            if taint.label > max(found.label, run.record.taint.label) and shown(path, name):
+                found = taint
+        return found
+
+    def _suspects(self, run: LiveRun, folder: str, result: str) -> dict[str, str] | None:
+        """The files that may be above the folder's own label, by real path. `None` if there are too many."""
+        usual = run.places.label(f"{folder.rstrip('/')}/_")
+        labelled = self._context.store.files.live
+        raised = [since for other in self._air if (since := other.record.raised_shell_since)]
+
+        def each() -> Iterator[tuple[str, str]]:
+            for entry in files.walk(folder, lambda name: name in _DEPENDENCIES and f"{name}/" not in result):
+                path = os.path.realpath(entry.path) if entry.is_symlink() else entry.path
+                written = path in labelled or (raised and files.changed_since(path, min(raised)))
+                if written or run.places.label(path) > usual:
+                    yield path, relative(entry.path, folder)
+
+        try:
+            inside = {path: relative(path, folder) for path in tuple(labelled) if within(path, folder)}
+            return inside | dict(each())
+        except files.TooMany:
+            return None
+
+
+def in_result(result: str) -> Shown:
+    def shown(path: str, name: str) -> bool:
+        contents = files.start_of(path)
+        return contents is not None and shows_in(result, name, contents.decode(errors="replace"))
+
+    return shown
+
+
+def foreseen(pattern: str | None, *, tracked_only: bool = False) -> Shown:
+    """For a search whose result Tower will not see. Anything but plain text is taken to match every file."""
+
+    def shown(path: str, _name: str) -> bool:
+        contents = files.start_of(path)
+        if contents is None or (tracked_only and not files.may_be_tracked(path)):
+            return False
+        if pattern is None or not _PLAIN_TEXT.fullmatch(pattern):
+            return True
+        return pattern.casefold() in contents.decode(errors="replace").casefold()
+
+    return shown

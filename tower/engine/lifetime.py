@@ -1,0 +1,109 @@
+"""When the engine ends: it stays while anyone keeps it, and otherwise until its work is done."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Literal
+
+from tower.engine.air import Air
+from tower.engine.context import Context
+from tower.engine.departures import Departures
+from tower.engine.itineraries import Itineraries
+from tower.engine.schedules import Schedules
+from tower.engine.services import Services
+
+Keeper = Literal["operator", "command"]
+"""A screen or `tower serve`, for which triggers fire; or a `tower run`, for which they do not."""
+
+
+class Lifetime:
+    def __init__(
+        self,
+        context: Context,
+        air: Air,
+        *,
+        itineraries: Itineraries,
+        departures: Departures,
+        schedules: Schedules,
+        services: Services,
+    ) -> None:
+        self.detached = False
+        self.ending = False
+        self.over = asyncio.Event()
+        self._context = context
+        self._air = air
+        self._itineraries = itineraries
+        self._departures = departures
+        self._schedules = schedules
+        self._services = services
+        self._keepers: Counter[Keeper] = Counter()
+        self._due = False
+        for table in (context.store.itineraries, context.store.services):
+            table.listeners.append(lambda _key: self.review_soon())
+        context.signals.run_ended.connect(lambda _run: self.review_soon())
+        context.signals.ground_stop.connect(lambda _engaged: self.review_soon())
+        context.signals.trouble.connect(self.review_soon)
+        context.trees.on_empty = self.review_soon
+
+    @contextmanager
+    def kept(self, keeper: Keeper) -> Iterator[None]:
+        self._keepers[keeper] += 1
+        self._review()
+        try:
+            yield
+        finally:
+            self._keepers[keeper] -= 1
+            self.review_soon()
+
+    def detach(self) -> None:
+        self.detached = True
+        self._context.signals.changed("summary", "")
+        self.review_soon()
+
+    def drain(self) -> None:
+        """Take no new work, and end once what flies has ended."""
+        context = self._context
+        if not context.draining:
+            context.draining = True
+            context.attempt(lambda: context.store.events.add("engine.draining"))
+            context.signals.changed("summary", "")
+            self._review()
+
+    def stop_now(self, *, at_once: bool = False) -> None:
+        """`at_once` gives no process time to end by itself."""
+        self._context.draining = True
+        self._departures.close()
+        self._context.attempt(lambda: self._itineraries.abort_all("the engine was stopped", at_once=at_once))
+        self._end(at_once=at_once)
+        self.review_soon()
+
+    def review_soon(self) -> None:
+        if not self._due:
+            self._due = True
+            asyncio.get_running_loop().call_soon(self._review)
+
+    def _review(self) -> None:
+        context, self._due = self._context, False
+        wanted = not context.draining and not self.ending
+        self._schedules.fire(wanted and (self.detached or self._keepers["operator"] > 0))
+        if wanted and (self.detached or self._keepers.total()):
+            return
+        # What is queued under a Ground Stop cannot fly, and keeps its place for the next engine.
+        queued = (
+            {flight.itinerary for flight in context.store.flights.live.values()} if context.stopped else set()
+        )
+        is_idle = not self._air.runs and queued.issuperset(context.store.itineraries.live)
+        if is_idle and not self.ending:
+            self._end()
+        settled = is_idle and not self._services.any_running()
+        # With a store that cannot be written, the next engine records how it all ended.
+        if self.ending and not context.trees and (settled or context.trouble):
+            self.over.set()
+
+    def _end(self, *, at_once: bool = False) -> None:
+        self.ending = self._context.draining = True
+        self._departures.close()
+        self._schedules.fire(False)
+        self._services.hold_all("the engine ended", at_once=at_once)
+        self._context.signals.changed("summary", "")

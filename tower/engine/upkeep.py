@@ -1,0 +1,43 @@
+"""Looking after the store: pruning old history, and noticing when it can be written again."""
+
+import asyncio
+import shutil
+from contextlib import suppress
+from pathlib import Path
+
+from tower.engine.context import Context
+from tower.factory.model import DAY
+from tower.store.opening import StoreError
+
+KEPT_FOR = 90 * DAY
+_PROBE_EVERY = 2.0
+
+
+class Upkeep:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        context.signals.trouble.connect(lambda: context.spawn(self._probe()))
+
+    def begin(self) -> None:
+        self._context.spawn(self._prune())
+        self._context.clock.at(self._context.clock.now() + DAY, self.begin)
+
+    async def _prune(self) -> None:
+        context = self._context
+        with suppress(StoreError):
+            while (runs := context.store.prune(context.clock.now() - KEPT_FOR)) is not None:
+                await asyncio.to_thread(self._delete_output, runs)
+
+    def _delete_output(self, runs: list[str]) -> None:
+        for run in runs:
+            shutil.rmtree(Path(self._context.home.ended, run), ignore_errors=True)
+            Path(self._context.home.transcript(run)).unlink(missing_ok=True)
+
+    async def _probe(self) -> None:
+        context = self._context
+        while context.trouble is not None:
+            await asyncio.sleep(_PROBE_EVERY)
+            with suppress(StoreError):
+                context.store.set("probe", context.clock.now())
+                context.report_trouble(None)
+                context.signals.wake()

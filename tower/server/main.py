@@ -1,0 +1,134 @@
+"""An engine's life as a process: its lock, its doors, its signals and its end."""
+
+import asyncio
+import fcntl
+import logging
+import os
+import signal
+import sys
+import time
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, suppress
+
+from tower.client.errors import Refused, TowerError, from_reply
+from tower.client.ground_stop import refuse_agents
+from tower.client.home import Home
+from tower.client.start import Purpose, is_running
+from tower.engine.clock import Clock
+from tower.engine.engine import Engine
+from tower.process.local import LocalHost
+from tower.server import agents_door
+from tower.server.operator_door import OperatorDoor
+from tower.store.opening import StoreError
+
+_LOCK_PATIENCE = 30.0
+
+
+def serve(home: Home) -> None:
+    """Run an engine in the foreground until it is stopped."""
+
+    def opened(engine: Engine) -> None:
+        engine.lifetime.detach()
+        print(
+            f"Tower is flying {home.factory} (pid {os.getpid()}). Ctrl-C drains it.",
+            file=sys.stderr,
+            flush=True,
+        )
+
+    if not run(home, "serve", opened):
+        raise Refused(
+            f"an engine is already running for {home.factory}; `tower stop` ends it", "already_running"
+        )
+
+
+def run(home: Home, purpose: Purpose, opened: Callable[[Engine], None]) -> bool:
+    """False if another engine serves the factory. `opened` must give this one a reason to stay."""
+    logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(name)s: %(message)s")
+    logging.getLogger("uvicorn.error").setLevel(logging.CRITICAL)
+    refuse_agents(home)
+    try:
+        home.create()
+        lock = _take_lock(home)
+    except OSError as error:
+        raise TowerError(f"cannot write {home.folder}: {error.strerror}; set TOWER_HOME") from None
+    if lock is None:
+        return False
+    try:
+        asyncio.run(_live(home, purpose, opened))
+    except StoreError as error:
+        raise TowerError(str(error)) from None
+    finally:
+        os.close(lock)
+    return True
+
+
+@asynccontextmanager
+async def running(
+    home: Home, purpose: Purpose, clock: Clock, environment: Mapping[str, str]
+) -> AsyncIterator[Engine]:
+    """An engine with both its doors open."""
+    async with AsyncExitStack() as closing:
+        sockets = closing.enter_context(ExitStack())
+        engine = Engine(home, LocalHost(), clock, environment)
+        closing.push_async_callback(engine.close)
+        if engine.reloads.applied is None and purpose in ("serve", "run"):
+            raise from_reply(engine.reloads.broken().as_json())
+        store = engine.context.store
+        is_awaited = store.runs.live or engine.services.any_running()
+        listener = sockets.enter_context(agents_door.listen(store.setting("port", 0) if is_awaited else 0))
+        door = OperatorDoor(engine)
+        closing.push_async_callback(door.close)
+        # Nothing has given it a reason to stay yet, and an engine without one ends.
+        with engine.lifetime.kept("command"):
+            engine.begin(listener.getsockname()[1], fly=purpose != "clear")
+            if purpose == "clear":
+                engine.lifetime.stop_now(at_once=True)
+            await door.open()
+        engine.context.spawn(agents_door.AgentsDoor(engine).serve(listener))
+        yield engine
+
+
+async def _live(home: Home, purpose: Purpose, opened: Callable[[Engine], None]) -> None:
+    async with running(home, purpose, Clock(), dict(os.environ)) as engine:
+        lifetime = engine.lifetime
+
+        def signalled() -> None:
+            lifetime.stop_now() if engine.context.draining else lifetime.drain()
+
+        loop = asyncio.get_running_loop()
+        for number in (signal.SIGTERM, signal.SIGINT):
+            loop.add_signal_handler(number, signalled)
+        # A terminal that goes may hang up more than once, and that must not cost the runs.
+        if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+            loop.add_signal_handler(signal.SIGHUP, lifetime.drain)
+        opened(engine)
+        await lifetime.over.wait()
+
+
+def keep_while_open(engine: Engine, pipe: int, purpose: Purpose) -> None:
+    """Keep the engine for as long as whoever started it holds the other end of a pipe."""
+    loop, keeping = asyncio.get_running_loop(), ExitStack()
+    keeping.enter_context(engine.lifetime.kept("operator" if purpose == "screen" else "command"))
+
+    def readable() -> None:
+        if not os.read(pipe, 4096):
+            loop.remove_reader(pipe)
+            keeping.close()
+
+    loop.add_reader(pipe, readable)
+
+
+def _take_lock(home: Home) -> int | None:
+    """An engine that holds the lock but does not answer is starting or ending, so that is waited out."""
+    lock = os.open(home.lock, os.O_RDWR | os.O_CREAT, 0o600)
+    deadline = time.monotonic() + _LOCK_PATIENCE
+    while time.monotonic() < deadline:
+        with suppress(BlockingIOError):
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            return lock
+        if is_running(home):
+            os.close(lock)
+            return None
+        time.sleep(0.02)
+    os.close(lock)
+    raise TowerError(f"another engine holds {home.lock}, but does not answer; end that process")
