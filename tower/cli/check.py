@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import sys
+import textwrap
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
+from unicodedata import combining, east_asian_width
 
 import click
 
@@ -20,6 +23,9 @@ if TYPE_CHECKING:
     from tower.factory.problems import Problem
 
 _WIDEST = 100
+_NARROWEST = 20
+_TOKEN = r"""@include.*|"(?:\\.|[^"\\])+"|'[^']+'|\[\[?[^][]*\]\]?|\{[^{}]*\}|[\w.+-]+|."""
+"""What is underlined: an include, a text, a header or list, a table, a word, or else one character."""
 
 
 @click.command(epilog=options.examples("tower check", "tower check --strict team/factory.toml"))
@@ -35,7 +41,7 @@ def check(file: str | None, strict: bool, as_json: bool, schema: bool) -> None:
     """
     # The parsers are slow to import, and `tower --help` loads this module.
     from tower.factory.loader import load
-    from tower.factory.preflight import preflight, render
+    from tower.factory.preflight import MARGIN, preflight, render
     from tower.factory.validation import json_schema
 
     if schema:
@@ -59,7 +65,7 @@ def check(file: str | None, strict: bool, as_json: bool, schema: bool) -> None:
             _show(problem, lines.get(os.path.abspath(problem.file), []))
         if report:
             for line in (*render(report), ""):
-                output.say(line, _style_of(line))
+                _say_wrapped(line, MARGIN + 4, _style_of(line))
         output.say(_verdict(_from_here(path), problems), "green" if sound else "red")
     if not sound:
         click.get_current_context().exit(BadUsage.exit_code)
@@ -71,22 +77,44 @@ def _from_here(path: Path) -> str:
 
 
 def _show(problem: Problem, lines: list[str]) -> None:
-    from tower.factory.credentials import without_secrets
-
     colour = "red" if problem.severity == "error" else "yellow"
     place, message = text.one_line(problem.place), text.one_line(problem.message)
-    print(f"{place}: {output.paint(problem.severity, colour, sys.stdout)}: {message}")
-    if 0 < problem.line <= len(lines):
-        line, column = without_secrets(lines[problem.line - 1]), problem.column - 1
-        start = max(0, column - _WIDEST + 20)
-        before, after = (
-            text.visible(part).replace("\t", " ")
-            for part in (line[start:column], line[column : start + _WIDEST])
-        )
-        before = "…" + before if start else before
-        output.say(f"{problem.line:>6} | {before}{after}{'…' if len(line) > start + _WIDEST else ''}")
-        output.say(f"       | {' ' * len(before)}^", colour)
-    output.say(f"       = {text.one_line(problem.mend)}\n", "cyan")
+    severity = output.paint(problem.severity, colour, sys.stdout)
+    print(f"{output.paint(place, 'bold', sys.stdout)}: {severity}: {message}")
+    if 0 < problem.line <= len(lines) and lines[problem.line - 1].strip():
+        before, fault, after = _excerpt(lines[problem.line - 1], problem.column - 1)
+        print(output.paint(f"{problem.line:>6} |", "dim", sys.stdout), before + fault + after)
+        marks = _under(before, " ") + output.paint(_under(fault, "^") or "^", colour, sys.stdout)
+        print(output.paint("       |", "dim", sys.stdout), marks)
+    _say_wrapped(f"       = {text.one_line(problem.mend)}", 9, "cyan")
+    output.say()
+
+
+def _excerpt(line: str, column: int) -> tuple[str, ...]:
+    """What comes before the fault, the fault and the rest, cut to fit and with credentials starred out."""
+    from tower.factory.credentials import without_secrets
+
+    start = max(0, column - _WIDEST + 30)
+    shown = without_secrets(line)[start : start + _WIDEST]
+    before, rest = shown[: column - start], shown[column - start :]
+    fault = match[0] if (match := re.match(_TOKEN, rest)) else ""
+    parts = "…" * bool(start) + before, fault, rest[len(fault) :] + "…" * (len(line) > start + _WIDEST)
+    return tuple(text.visible(part).replace("\t", " ") for part in parts)
+
+
+def _under(words: str, mark: str) -> str:
+    """A mark for each cell that the words take on a terminal."""
+    return "".join(mark * (1 + (east_asian_width(char) in "WF")) for char in words if not combining(char))
+
+
+def _say_wrapped(line: str, margin: int, style: str | None) -> None:
+    """On a terminal a long line goes on under its own text. A pipe gets it whole."""
+    if not (line and sys.stdout.isatty()):
+        output.say(line, style)
+        return
+    width = max(output.columns(sys.stdout), margin + _NARROWEST)
+    for part in textwrap.wrap(line, width, subsequent_indent=" " * margin, break_on_hyphens=False):
+        output.say(part, style)
 
 
 def _style_of(line: str) -> str | None:
@@ -100,5 +128,5 @@ def _verdict(file: str, problems: list[Problem]) -> str:
     counts = [
         output.count(severities.count(kind), kind) for kind in ("error", "warning") if kind in severities
     ]
-    state = "fails the check" if "error" in severities else "is ready to fly"
-    return f"{file} {state}{': ' if counts else ''}{', '.join(counts)}"
+    state = "fails the check" if "error" in severities else "passes the check"
+    return f"{file} {state}{', with ' if counts else ''}{' and '.join(counts)}"

@@ -93,7 +93,7 @@ def _undeclared(section: str, where: Where, name: str, declared: Collection[str]
     mend = f"declare it under {quoted(f'[{dotted((section, name))}]')}"
     mend += f", or name {listed(declared, 'or')}" if declared else ""
     message = f"no {section.removesuffix('s')} is named {quoted(name)}"
-    return Finding(where, message, suggest(name, declared, mend))
+    return Finding(where, message, suggest(name, declared, mend), at_value=True)
 
 
 def _runner(where: Where, runner: schema.Runner) -> Iterator[Finding]:

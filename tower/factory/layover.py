@@ -7,7 +7,7 @@ from typing import Any
 from tower.factory.model import HOUR
 from tower.factory.problems import Finding, Where, dotted, quoted, warning
 
-_RESPELT = {"timeout_sec": ("timeout", 1), "window_hours": ("window", HOUR)}
+_RESPELT = {"timeout_sec": ("timeout", 1), "window_hours": ("window", int(HOUR))}
 _IGNORED = {
     "state_dir": "Tower keeps its state under $TOWER_HOME, or in your state folder",
     "logbook": "each agent has notes of its own, through `memory_read` and `memory_write`",
@@ -35,8 +35,8 @@ class Translation:
         for where, table in _tables(data):
             self._ignore(table, where, *(key for key in _IGNORED if key not in ("learnings", "update")))
             for old, (new, unit) in _RESPELT.items():
-                if self._rename(table, where, old, new) and type(table[new]) in (int, float):
-                    table[new] *= int(unit)
+                if self._rename(table, where, old, new):
+                    table[new] = _in_seconds(table[new], unit)
 
     def as_written(self, where: Where) -> Where:
         """Where a translated key is in the file."""
@@ -63,6 +63,13 @@ class Translation:
                 name = quoted(dotted(self.as_written((*where, key))))
                 message = f"{name} is a setting of Layover's that Tower does not act on"
                 self.findings.append(warning((*where, key), message, f"remove it: {_IGNORED[key]}"))
+
+
+def _in_seconds(value: Any, unit: int) -> Any:
+    """The old name gave the unit, and under the new one a bare number is seconds."""
+    if isinstance(value, str) and re.fullmatch(r"[0-9]+(\.[0-9]+)?", value.strip()):
+        return float(value) * unit
+    return value * unit if type(value) in (int, float) else value
 
 
 def _tables(data: dict[str, Any]) -> Iterator[tuple[Where, dict[str, Any]]]:

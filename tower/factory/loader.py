@@ -4,6 +4,7 @@ import re
 from bisect import bisect_right
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ from tower.factory.sources import Sources, absolute
 from tower.factory.validation import MOST_ERRORS, table_around, validate
 
 MOST_AGENTS = 1000
+_AGENT_HEADER = re.compile(r"^[ \t]*\[agents\.[\w-]+\]", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -38,8 +40,7 @@ def load(path: Path, *, sources: Mapping[str, str] | None = None) -> Loaded:
     factory: Factory | None = None
     try:
         text = files.read(files.factory)
-        data = syntax.parse(text)
-        _refuse_too_many(data, text)
+        data = _parse(text)
     except Unreadable as fault:
         problems = [fault.problem(name)]
     else:
@@ -51,11 +52,23 @@ def load(path: Path, *, sources: Mapping[str, str] | None = None) -> Loaded:
     return Loaded(factory, tuple(problems), files.texts, tuple(files.watched))
 
 
-def _refuse_too_many(data: dict[str, Any], text: str) -> None:
+def _parse(text: str) -> dict[str, Any]:
+    # Parsing many thousands of agents takes seconds, and the first that is too many settles it.
+    if header := next(islice(_AGENT_HEADER.finditer(text), MOST_AGENTS, None), None):
+        _refuse_too_many(text[: header.end()])
+    data = syntax.parse(text)
+    if not data:
+        raise Unreadable("the file declares nothing", "give it a runner and an agent, as `tower init` does")
     if isinstance(agents := data.get("agents"), dict) and len(agents) > MOST_AGENTS:
-        place = position(text, locate(text).of(("agents", list(agents)[MOST_AGENTS])))
-        message = f"there are {len(agents):,} agents, and a factory may have {MOST_AGENTS:,}"
-        raise Unreadable(message, "split it into several factories", *place)
+        _refuse_too_many(text)
+    return data
+
+
+def _refuse_too_many(text: str) -> None:
+    starts = sorted(at for where, at in locate(text).starts.items() if where[:-1] == ("agents",))
+    if len(starts) > MOST_AGENTS:
+        message = f"a factory may have {MOST_AGENTS:,} agents, and this is one more"
+        raise Unreadable(message, "split it into several factories", *position(text, starts[MOST_AGENTS]))
 
 
 def _examine(data: dict[str, Any], files: Sources) -> tuple[Factory, list[Finding | Problem]]:
@@ -129,7 +142,7 @@ def _placed(
         positions = locate(text)
         line_starts = [0, *(match.end() for match in re.finditer("\n", text))]
         for finding in findings:
-            offset = positions.of(translation.as_written(finding.where))
+            offset = positions.of(translation.as_written(finding.where), value=finding.at_value)
             line = bisect_right(line_starts, offset)
             column = offset - line_starts[line - 1] + 1
             problems.append(Problem(name, line, column, finding.severity, finding.message, finding.mend))

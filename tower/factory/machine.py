@@ -63,4 +63,4 @@ def _missing(where: Where, program: str, search: str | None) -> Iterator[Finding
         fault, mend = "is not executable", "run `chmod +x` on it"
     else:
         fault, mend = "does not exist", "mend the path, which starts from the factory's folder"
-    yield warning(where, f"the program {quoted(program)} {fault}", mend)
+    yield Finding((*where, 0), f"the program {quoted(program)} {fault}", mend, "warning", at_value=True)

@@ -25,10 +25,12 @@ class Positions:
     """The start of the value that was being read when the text stopped making sense."""
     stopped: int = 0
 
-    def of(self, where: Where) -> int:
-        """The key's place, or that of the nearest table around it that is written."""
+    def of(self, where: Where, *, value: bool = False) -> int:
+        """The place of the key or its value, else that of the nearest thing around it that is written."""
         while where and where not in self.starts:
             where = where[:-1]
+        if value and where in self.values:
+            return self.values[where][0]
         return self.starts.get(where, 0)
 
 

@@ -8,12 +8,14 @@ from typing import Literal
 from tower import durations
 from tower.factory.bounds import Bound, Bounds, bounds
 from tower.factory.cycles import Chain, cycles
-from tower.factory.leaks import Exit, Fate, Leak, Leaks
+from tower.factory.leaks import READS_A_FILE, Exit, Fate, Leak, Leaks
 from tower.factory.model import Agent, Cli, Factory, Trigger
 from tower.factory.reach import WayIn, ways_in
 
 MOST_CYCLES = 20
 MOST_LEAKS = 1000
+MARGIN = 16
+"""The column at which the text beside each label starts."""
 _SHOWN = 8
 
 Hooks = Literal["fails closed", "best effort", "asks"]
@@ -25,13 +27,13 @@ _HOOKS: Mapping[Cli | None, Hooks] = {
     None: "asks",
 }
 _HOOKS_SAID: Mapping[Hooks, str] = {
-    "fails closed": "its CLI's tools are gated by hooks that fail closed",
-    "best effort": "its CLI's tools are gated by hooks, at best effort: a hook that times out can let one by",
-    "asks": "its command runs as written, and is gated only where it asks",
+    "fails closed": "gated by hooks that fail closed",
+    "best effort": "gated by hooks at best effort: one that times out can let a call by",
+    "asks": "not gated: the command runs as written, and may ask with `gate`",
 }
 _FATES_SAID: Mapping[Fate, str] = {
     "disabled": "passes unasked, as taint is disabled",
-    "ungated": "passes unless the script asks",
+    "ungated": "passes unseen, unless the script calls `gate`",
     "clearance": "passes unasked, by clearance",
     "rule": "passes unasked, by rule",
     "held": "held at the gate",
@@ -119,13 +121,14 @@ def render(report: Report) -> list[str]:
     for index, section in enumerate(report.sections):
         twin = next((each for each in report.sections[:index] if each.leaks == section.leaks), None)
         lines += [*_render_section(section, twin), ""]
-    alike: dict[str, list[str]] = {}
+    if not report.taint_enabled:
+        return [*lines, "The gate holds nothing, as taint is disabled"]
+    alike: dict[tuple[str, ...], list[str]] = {}
     for gating in report.agents:
-        alike.setdefault(_gating_said(gating), []).append(gating.agent)
-    lines.append("The gate" if report.taint_enabled else "The gate (taint is disabled, so it holds nothing)")
+        alike.setdefault(tuple(_gating_said(gating)), []).append(gating.agent)
     for said, agents in alike.items():
-        lines += [f"  {_names(agents)}", *(f"    {line}" for line in said.splitlines())]
-    return lines
+        lines += [f"The gate, for {_names(agents)}", *said, ""]
+    return lines[:-1]
 
 
 def _render_section(section: Section, twin: Section | None) -> Iterator[str]:
@@ -151,7 +154,7 @@ def _render_section(section: Section, twin: Section | None) -> Iterator[str]:
 
 
 def _labelled(label: str, lines: Sequence[str]) -> Iterator[str]:
-    return (f"  {'' if index else label:<14}{line}" for index, line in enumerate(lines))
+    return (f"  {'' if index else label:<{MARGIN - 2}}{line}" for index, line in enumerate(lines))
 
 
 def _first(items: Sequence[Sequence[str]], more: bool) -> list[str]:
@@ -178,9 +181,13 @@ def _when(trigger: Trigger) -> str:
     return said.get(trigger.kind, trigger.kind)
 
 
-def _at_most(bound: Bound) -> str:
-    runs = bound.runs and f"{bound.runs:,} run{'s' * (bound.runs > 1)}"
-    usd = bound.usd and f"${bound.usd:,.2f}"
+def _runs(count: int) -> str:
+    return f"{count:,} run{'s' * (count > 1)}"
+
+
+def _at_most(bound: Bound, dollars_are: str = "") -> str:
+    runs = bound.runs and _runs(bound.runs)
+    usd = bound.usd and f"${bound.usd:,.2f}{dollars_are}"
     if runs and usd:
         return f"at most {runs} and {usd}"
     if runs or usd:
@@ -191,19 +198,19 @@ def _at_most(bound: Bound) -> str:
 def _one_trigger(found: Bounds) -> Iterator[str]:
     tokens = f" ({found.rails.max_tokens:,} tokens an itinerary)" if found.rails.max_tokens else ""
     if found.spawns:
-        yield f"no cap but the reserve: a run may spawn any number of itineraries{tokens}"
+        yield f"no cap of its own: a run may spawn any number of itineraries{tokens}"
     else:
         yield _at_most(found.worst) + tokens
-    if found.once != found.worst:
-        yield f"if each run takes each of its routes once, {_at_most(found.once)}"
+    once, worst = found.once, found.worst
+    if once.runs and once != worst:
+        usd = f" and up to ${once.usd:,.2f}" if once.usd and once.usd != worst.usd else ""
+        yield f"{_runs(once.runs)}{usd} if each run sends once along each route"
 
 
 def _a_day(found: Bounds) -> str:
     count = found.triggers_a_day
     triggers = f"{count:,} trigger{'s' * (count > 1)}: " if count else ""
-    return (
-        triggers + _at_most(found.day) + (" (the reserve holds the dollars)" if found.reserve_binds else "")
-    )
+    return triggers + _at_most(found.day, " (the reserve)" if found.reserve_binds else "")
 
 
 def _leaks_said(leaks: Sequence[Leak]) -> list[list[str]]:
@@ -214,7 +221,7 @@ def _leaks_said(leaks: Sequence[Leak]) -> list[list[str]]:
     items = []
     for first, *others in alike.values():
         who = _names([leak.path[0] for leak in (first, *others)])
-        heading = f"{'any of ' if others else ''}{who} {first.origin}"
+        heading = f"{'if ' * (first.origin == READS_A_FILE)}{'any of ' if others else ''}{who} {first.origin}"
         if len(first.path) > 1:
             heading += f", then {_chain(first.path)}"
         fates = (
@@ -233,12 +240,11 @@ def _fates(exits: Sequence[Exit]) -> list[str]:
     return [f"{_FATES_SAID[fate]}: {', '.join(names)}" for fate, names in tools.items() if names]
 
 
-def _gating_said(gating: Gating) -> str:
-    lines = [_HOOKS_SAID[gating.hooks]]
+def _gating_said(gating: Gating) -> Iterator[str]:
+    yield from _labelled("own tools", [_HOOKS_SAID[gating.hooks]])
     if gating.proxied:
-        lines.append(f"calls to {', '.join(gating.proxied)} are gated by the proxy")
-    if gating.sandbox:
-        lines.append("in the sandbox: every connection is gated, whichever program makes it")
-    else:
-        lines.append("no sandbox: code that it runs can do whatever you can")
-    return "\n".join(lines)
+        yield from _labelled("MCP servers", [f"gated by the proxy: {', '.join(gating.proxied)}"])
+    confined = "every connection is gated, whichever program makes it"
+    yield from _labelled(
+        "sandbox", [confined if gating.sandbox else "none: its code can do whatever you can"]
+    )

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from difflib import get_close_matches
 from typing import Literal
+from unicodedata import normalize
 
 from tower.text import one_line, visible
 
@@ -56,6 +57,8 @@ class Finding:
     severity: Severity = "error"
     rests_on: tuple[str, ...] = ()
     """Keys beside it. If one of those has a mistake of its own, this may be only an echo of that."""
+    at_value: bool = False
+    """Whether the fault is in the key's value, so that the column is that of the value."""
 
 
 def warning(where: Where, message: str, mend: str, rests_on: tuple[str, ...] = ()) -> Finding:
@@ -87,9 +90,13 @@ def listed(names: Iterable[str], last: str = "and") -> str:
 
 
 def nearest(name: str, known: Iterable[str]) -> str | None:
-    by_folded = {each.casefold(): each for each in known}
-    matches = get_close_matches(name[:100].casefold(), by_folded, n=1, cutoff=0.65)
+    by_folded = {_folded(each): each for each in known}
+    matches = get_close_matches(_folded(name), by_folded, n=1, cutoff=0.65)
     return by_folded[matches[0]] if matches else None
+
+
+def _folded(name: str) -> str:
+    return normalize("NFKC", name[:100]).casefold()
 
 
 def suggest(name: str, known: Iterable[str], otherwise: str) -> str:

@@ -54,7 +54,7 @@ class _TooLarge(Exception):
 
 
 def _at_key(where: Where, severity: Severity, message: str, mend: str) -> Finding:
-    return Finding(where, message, mend, severity)
+    return Finding(where, message, mend, severity, at_value=True)
 
 
 def _at_offset(file: str, text: str, offset: int) -> Blame:
@@ -85,6 +85,8 @@ class _Reader:
             whole = partial(blame, "error", f"{quoted(name)}: {fault.message}", fault.mend)
             self.prompt.reports.append(fault.problem(name) if fault.line else whole())
         else:
+            if not chain and not text.strip():
+                self.prompt.reports.append(blame("warning", f"{quoted(name)} is empty", "write the prompt"))
             self._characters += len(text)
             if self._characters > _MOST_CHARACTERS:
                 raise _TooLarge

@@ -32,14 +32,20 @@ def validate(data: dict[str, Any]) -> tuple[Document, list[Finding], set[Where]]
     findings, spoilt = [], set()
     for fault in faults[:MOST_ERRORS]:
         where = tuple(part for part in fault["loc"] if part != "[key]")
-        findings.append(Finding(where, *_worded(fault, where)))
+        of_key = fault["type"] in ("extra_forbidden", "missing") or "[key]" in fault["loc"]
+        findings.append(Finding(where, *_worded(fault, where), at_value=not of_key))
         holder, table = table_around(where)
         # A bad item of a plain list or mapping loses the whole of it; a bad table loses only itself.
         spoilt.add(where if table_around((*where, ""))[0] == where else where[: len(holder) + 1])
-        if fault["type"] == "extra_forbidden" and (meant := nearest(str(where[-1]), table.by_key())):
+        meant = nearest(str(where[-1]), table.by_key()) if fault["type"] == "extra_forbidden" else None
+        if meant and meant not in _written_at(data, holder):
             spoilt.add((*holder, meant))
             findings[:] = [finding for finding in findings if not _lacks(finding, (*holder, meant))]
     return Document.model_validate(data, context=SALVAGE), findings, spoilt
+
+
+def _written_at(data: Any, where: Where) -> Any:
+    return _written_at(data[where[0]], where[1:]) if where else data
 
 
 def _lacks(finding: Finding, where: Where) -> bool:

@@ -87,6 +87,8 @@ def _url(value: str) -> str:
 
 
 def _amount(value: object, mend: str = "write a number, as in 2.50") -> float:
+    if isinstance(value, str) and re.fullmatch(r"\$?[0-9.]+", value):
+        raise Mistake("must be a number", "write the digits alone, with no quotes")
     if isinstance(value, bool) or not isinstance(value, int | float):
         raise Mistake("must be a number", mend)
     if not 0 <= value <= _LARGEST:

@@ -141,9 +141,8 @@ class Expander:
             case "raw_string":
                 return text[1:-1]
             case "ansi_c_string":
-                if not re.fullmatch(
-                    r"\$'(?:[^'\\]|\\.)*+'", text, re.DOTALL
-                ):  # It can miss the closing quote.
+                # The grammar can miss the closing quote.
+                if not re.fullmatch(r"\$'(?:[^'\\]|\\.)*+'", text, re.DOTALL):
                     raise NotUnderstood(UNPARSED)
                 return _unescape(text[2:-1])
             case "string":

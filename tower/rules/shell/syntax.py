@@ -68,7 +68,7 @@ class Source:
             raise NotUnderstood(UNPARSED)
 
     def check_test(self, node: Node) -> None:
-        """The grammar reads `[ … ]` as an expression, but to bash `&&` or `>` there means what it always does."""
+        """The grammar reads `[ … ]` as an expression, but bash gives `&&` or `>` there its usual sense."""
         pending = list(node.children) if node.children[0].type == "[" else []
         if pending and "\n" in self.text(node).replace(_CONTINUATION, ""):
             raise NotUnderstood(UNPARSED)

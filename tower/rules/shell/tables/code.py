@@ -21,14 +21,13 @@ PYTHON = Language(
     "-c",
     "-m -W -X",
     networking=names("""
-        BaseManager
         socket _socket socketserver ssl urllib urllib2 urllib3 http httplib requests httpx httpcore httplib2
         aiohttp ftplib smtplib poplib imaplib nntplib telnetlib xmlrpc webbrowser websocket websockets
         paramiko fabric asyncssh pycurl grpc zmq boto3 botocore dns scapy twisted tornado redis pymongo
         psycopg psycopg2 pymysql asyncpg pika kafka openai anthropic huggingface_hub selenium playwright
         mechanize wsgiref asyncore urlopen urlretrieve open_connection create_connection
         create_datagram_endpoint sock_connect start_server pip HTTPHandler SocketHandler DatagramHandler
-        SMTPHandler SysLogHandler antigravity niquests curl_cffi
+        SMTPHandler SysLogHandler antigravity niquests curl_cffi BaseManager
     """),
     starting=names("""
         subprocess _posixsubprocess system popen Popen pty pexpect plumbum ctypes cffi fork forkpty startfile
@@ -59,7 +58,7 @@ PERL = Language(
     "-I -M -m -F",
     networking=names("socket Socket LWP HTTP Net Mojo WWW connect gethostbyname"),
     starting=names("system exec qx fork eval readpipe syscall IPC open2 open3 require"),
-    signs=r"`|\bopen\b[^;]{0,200}\||/[a-z]*e[a-z]*e[a-z]*\s*(;|$)",
+    signs=r"`|\bopen\b[^;]{0,200}\||/([a-df-z]*+e){2}[a-z]*+\s*+(;|$)",
 )
 RUBY = Language(
     "-e",
@@ -73,7 +72,7 @@ SQLITE = Language(
     "",
     networking=names(""),
     starting=names("load_extension edit"),
-    signs=r"""(?m)^\s*\.(sh|sy|lo|ex|ww)|^\s*\.[^|\n]*+\||^\s*\.(on|ou)\w*\s+-""",
+    signs=r"""(?m)^[^\S\n]*+\.(sh|sy|lo|ex|ww|[^|\n]*+\||(on|ou)\w*+\s++-)""",
 )
 
 LANGUAGES = {

@@ -30,11 +30,11 @@ class Tool:
 
 _PLAIN = {
     Operands.TEXT: """
-        : true false exit return break continue shift wait sleep uuidgen disown pwd dirs whoami id groups uname
-        arch nproc uptime free df ps pgrep kill pkill killall which whereis type basename dirname seq expr
-        tr yes cal clear tput tty stty locale printenv getconf umask ulimit set shopt sync stat readlink mkdir
-        mktemp mkfifo chmod chown chgrp lscpu lsblk lsof sw_vers lsb_release vm_stat top pidof pstree factor
-        numfmt help history times netstat hostname logname
+        : true false exit return break continue shift wait sleep uuidgen disown pwd dirs whoami id groups
+        uname arch nproc uptime free df ps pgrep kill pkill killall which whereis type basename dirname seq
+        expr tr yes cal clear tput tty stty locale printenv getconf umask ulimit set shopt sync stat readlink
+        mkdir mktemp mkfifo chmod chown chgrp lscpu lsblk lsof sw_vers lsb_release vm_stat top pidof pstree
+        factor numfmt help history times netstat hostname logname
     """,
     Operands.LISTED: "echo ls dir vdir realpath eza exa lsd",
     Operands.READ: """

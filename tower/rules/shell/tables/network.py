@@ -31,11 +31,11 @@ _PING = Client("-c -i -w -W -t -s -p -m")
 CLIENTS = {
     "curl": Client(
         """
-        -A -K --config -b -C -d -E -e -F -H -m -r -T -u -U -w -X -y -Y -z --cacert --cert --connect-timeout --cookie
-        --data --data-ascii --data-binary --data-raw --data-urlencode --form --form-string --header --json
-        --key --limit-rate --max-filesize --max-redirs --max-time --netrc-file --noproxy --oauth2-bearer
-        --output-dir --proto --range --referer --request --retry --retry-delay --retry-max-time --upload-file
-        --url-query --user --user-agent --write-out
+        -A -K --config -b -C -d -E -e -F -H -m -r -T -u -U -w -X -y -Y -z --cacert --cert --connect-timeout
+        --cookie --data --data-ascii --data-binary --data-raw --data-urlencode --form --form-string --header
+        --json --key --limit-rate --max-filesize --max-redirs --max-time --netrc-file --noproxy
+        --oauth2-bearer --output-dir --proto --range --referer --request --retry --retry-delay
+        --retry-max-time --upload-file --url-query --user --user-agent --write-out
         """,
         via="""
         -x --url --proxy --preproxy --proxy1.0 --socks4 --socks4a --socks5 --socks5-hostname --doh-url
@@ -46,8 +46,8 @@ CLIENTS = {
     ),
     "wget": Client(
         """
-        -P -T -i -e --input-file -t -U -w -l --header --post-data --post-file --body-data --body-file --method --timeout --tries
-        --user --password --user-agent --directory-prefix
+        -P -T -i -e --input-file -t -U -w -l --header --post-data --post-file --body-data --body-file --method
+        --timeout --tries --user --password --user-agent --directory-prefix
         """,
         hiding="-i -e -H --input-file --execute --config --span-hosts --use-askpass",
         writes="-O -o --output-document",

@@ -1,0 +1,167 @@
+"""Worst cases, cycles and the paths of private data."""
+
+import pytest
+
+from tower.factory.bounds import Bound
+from tower.factory.leaks import Exit
+from tower.factory.preflight import preflight, render
+
+GATED = "[defaults]\nrunner = 'r'\n[runners.r]\ncli = 'claude'\n[pipelines.p]\nentry = 'a'\n"
+
+
+@pytest.fixture
+def report(factory):
+    """`routes` are such as `a>bc`, with any more keys after a space. The text goes on in the pipeline."""
+
+    def of(*routes, text="", **agents):
+        tables = [GATED + text]
+        names = {"a", *agents}
+        for route in routes:
+            ends, _, more = route.partition(" ")
+            senders, receivers = map(list, ends.split(">"))
+            names.update(senders, receivers)
+            tables.append(f"[[routes]]\nfrom = {senders}\nto = {receivers}\n{more}")
+        tables += [f"[agents.{name}]\n{agents.get(name, '')}" for name in sorted(names)]
+        return preflight(factory("\n".join(tables), whole=True))
+
+    return of
+
+
+def bounds_in(report):
+    return report.sections[0].starts[0].bounds
+
+
+def leaks_in(report):
+    return {"".join(leak.path): leak for leak in report.sections[0].leaks}
+
+
+@pytest.mark.parametrize(
+    ("routes", "rails", "worst", "once"),
+    [
+        ([], "", 1, 1),
+        (["a>b"], "max_hops = 1", 1, 1),
+        (["a>bc", "bc>d"], "", 64, 5),
+        (["a>bc", "bc>d join = 'all'"], "", 64, 4),
+        (["a>bc", "bc>d join = 'any'"], "", 64, 4),
+        (["a>b", "b>a"], "max_hops = 5", 64, 5),
+        (["ab>ab"], "max_runs = 10", 10, 10),
+        (["a>a"], "max_hops = 5000\nmax_runs = 3000", 3000, 3000),
+    ],
+)
+def test_the_runs_that_one_trigger_can_come_to(report, routes, rails, worst, once):
+    bounds = bounds_in(report(*routes, text=rails))
+    assert (bounds.worst, bounds.once) == (Bound(worst, 20), Bound(once, 20))
+
+
+def test_spawns_have_fuel_of_their_own_so_only_the_reserve_holds_them(report):
+    bounds = bounds_in(report("a>bc mode = 'spawn'", "b>c mode = 'spawn'", b="fuel_usd = 1"))
+    assert (bounds.worst, bounds.once, bounds.day) == (Bound(None, None), Bound(3, 41), Bound(None, 100))
+
+
+@pytest.mark.parametrize(
+    ("text", "day"),
+    [
+        ("", Bound(None, 100)),
+        ("trigger = { every = '12h' }", Bound(2, 40)),
+        ("trigger = { every = '1h' }", Bound(24, 100)),
+        ("trigger = { cron = '0,30 9 * * 1-5' }", Bound(2, 40)),
+        ("trigger = { every = '12h' }\nresumes = true", Bound(None, 100)),
+        ("[reserve]\nwindow = '6h'", Bound(None, 400)),
+        ("[reserve]\nfuel_usd = 0", Bound(None, None)),
+    ],
+)
+def test_a_day_is_held_by_the_schedule_or_the_reserve_whichever_is_less(report, text, day):
+    assert bounds_in(report(text=text)).day == day
+
+
+def test_every_route_that_lies_on_a_cycle_is_shown_and_no_other(report):
+    cycles = report("a>b", "b>cd", "c>b", "d>de").sections[0].cycles
+    assert set(cycles) == {("b", "c"), ("d",)}
+
+
+def test_by_default_the_gate_holds_every_way_out(report):
+    (leak,) = leaks_in(report()).values()
+    assert leak.exits == tuple(Exit(tool, "held") for tool in ("shell", "shell.build", "web"))
+    assert not leak.unasked
+
+
+@pytest.mark.parametrize(
+    ("text", "way_out"),
+    [
+        ("[taint]\nenabled = false", Exit("web", "disabled")),
+        ("[taint.tools.web]\nclearance = 'private'", Exit("web", "clearance")),
+        ("[[taint.allow]]\ntool = 'w*'\nup_to = 'private'", Exit("web", "rule")),
+        ("[[taint.allow]]\ntool = 'web'\nto = '*.org'\nup_to = 'private'", Exit("web", "rule", "to *.org")),
+        (
+            "[[taint.allow]]\ntool = 'shell'\nprograms = 'gh *'\nup_to = 'private'",
+            Exit("shell", "rule", "gh *"),
+        ),
+        ("[taint.tools.'s.post']\nclearance = 'private'", Exit("s.post", "clearance")),
+    ],
+)
+def test_whatever_lets_private_data_pass_unasked_is_named(report, text, way_out):
+    leak = leaks_in(report(text=text, a="mcp.s.url = 'http://s'"))["a"]
+    assert way_out in leak.exits
+    assert leak.unasked
+
+
+def test_a_rule_below_private_opens_nothing(report):
+    assert not leaks_in(report(text="[[taint.allow]]\ntool = '*'"))["a"].unasked
+
+
+OPEN_FOR_C = "[[taint.allow]]\ntool = 'web'\nagents = 'c'\nup_to = 'private'"
+
+
+def test_private_data_is_followed_along_flights_to_the_agent_that_can_send_it_out(report):
+    leaks = leaks_in(report("a>b", "b>c", text=OPEN_FOR_C, a="taint = 'private'"))
+    assert [path for path, leak in leaks.items() if leak.unasked] == ["abc", "c"]
+    assert leaks["abc"].origin == "starts private"
+
+
+def test_a_receivers_clearance_holds_a_path_unless_another_goes_round_it(report):
+    agents = {"a": "taint = 'private'", "b": "clearance = 'internal'"}
+    assert leaks_in(report("a>b", "b>c", text=OPEN_FOR_C, **agents))["abc"].held_at == ("a", "b")
+    assert leaks_in(report("a>bd", "b>c", "d>e", "e>c", text=OPEN_FOR_C, **agents))["adec"].unasked
+
+
+def test_a_sandboxed_agent_comes_by_private_data_only_in_a_flight(report):
+    leaks = leaks_in(report("a>b", b="sandbox = true"))
+    assert set(leaks) == {"a", "ab"}
+    assert Exit("net", "held") in leaks["ab"].exits
+
+
+def test_a_script_is_said_to_be_ungated_but_for_its_proxied_servers(report):
+    found = report(text="[runners.s]\ncommand = ['sh']", a="runner = 's'\nmcp.s.url = 'http://s'")
+    assert {Exit("shell", "ungated"), Exit("s.*", "held")} <= set(leaks_in(found)["a"].exits)
+    assert any("not gated" in line for line in render(found))
+
+
+def test_the_report_as_it_is_read(report):
+    found = report(
+        "a>b", "b>a", text="trigger = { every = '2h' }", a="taint = 'private'", b="clearance = 'public'"
+    )
+    assert render(found) == [
+        "Pipeline p (every 2h)",
+        "  one trigger   at most 64 runs and $20.00",
+        "                24 runs if each run sends once along each route",
+        "  a day         12 triggers: at most 768 runs and $100.00 (the reserve)",
+        "  cycles        a → b → a",
+        "  private data  a starts private",
+        "                  held at the gate: shell, shell.build, web",
+        "                a starts private, then a → b",
+        "                  held at the gate: the flight a → b",
+        "                if b reads a private file",
+        "                  held at the gate: shell, shell.build, web",
+        "",
+        "The gate, for a, b",
+        "  own tools     gated by hooks that fail closed",
+        "  sandbox       none: its code can do whatever you can",
+    ]
+
+
+def test_a_dense_factory_gets_a_short_report_that_leads_with_what_passes_unasked(report):
+    everyone = "abcdefghijklmnopqrstuvwxyz"
+    rule = OPEN_FOR_C.replace("'c'", "'z'")
+    lines = render(report(f"{everyone}>{everyone}", text=rule, a="taint = 'private'"))
+    assert len(lines) < 45
+    assert "by rule" in next(line for line in lines if "passes" in line or "held" in line)
