@@ -10,6 +10,8 @@ from textual.widget import Widget
 from widgets.inks import paint
 from widgets.spans import Line, Span, spread, width_of
 
+_SHORTEST = 56
+
 
 class Item(NamedTuple):
     line: Line
@@ -18,6 +20,8 @@ class Item(NamedTuple):
     action: str | None = None
     """What a click runs."""
     right: bool = False
+    elastic: bool = False
+    """It is cut short before anything else is shed. Only the last item on the left can be."""
 
 
 class Bar(Widget):
@@ -35,9 +39,13 @@ class Bar(Widget):
 
     def _sides(self) -> tuple[list[Item], list[Item]]:
         items = list(self.items)
-        while len(items) > 1 and width_of(self._join(items)) > self.size.width:
+        while len(items) > 1 and self._least_width(items) > self.size.width:
             items.remove(min(reversed(items), key=lambda item: item.rank))
         return [item for item in items if not item.right], [item for item in items if item.right]
+
+    def _least_width(self, items: Sequence[Item]) -> int:
+        give = sum(max(width_of(item.line) - _SHORTEST, 0) for item in items if item.elastic)
+        return width_of(self._join(items)) - give
 
     def _join(self, items: Sequence[Item]) -> list[Span]:
         return [span for item in items for span in ((" " * self._gap, ""), *item.line)][1:]
@@ -50,8 +58,9 @@ class Bar(Widget):
         if (at := event.get_content_offset(self)) is None:
             return
         left, right = self._sides()
-        for x, side in ((0, left), (self.size.width - width_of(self._join(right)), right)):
+        for x, side in ((self.size.width - width_of(self._join(right)), right), (0, left)):
             for item in side:
                 if item.action and x <= at.x < x + width_of(item.line):
                     await self.run_action(item.action)
+                    return
                 x += width_of(item.line) + self._gap

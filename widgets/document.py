@@ -11,8 +11,8 @@ from widgets.spans import Line, Paragraph, wrap
 
 
 class Document(Lines):
-    def __init__(self, paragraphs: Sequence[Paragraph] = (), *, id: str | None = None) -> None:
-        super().__init__(id=id)
+    def __init__(self, paragraphs: Sequence[Paragraph] = (), *, classes: str = "") -> None:
+        super().__init__(classes=classes)
         self.paragraphs = list(paragraphs)
         self.rows: list[Line] = []
         self._wrapped_to = 0

@@ -14,7 +14,11 @@ _HUES = {"accent": "primary", "info": "secondary", "good": "success", "warn": "w
 _FADES = {"": 0.0, "-fading": 0.3, "-faded": 0.55}
 _TERMINAL_HUES = {"accent": "cyan", "info": "magenta", "good": "green", "warn": "yellow", "bad": "red"}
 _TERMINAL = {
-    **{f"{tone}{fade}": f"{'dim ' * bool(fade)}{hue}" for tone, hue in _TERMINAL_HUES.items() for fade in _FADES},
+    **{
+        f"{tone}{fade}": f"{'dim ' * bool(fade)}{hue}"
+        for tone, hue in _TERMINAL_HUES.items()
+        for fade in _FADES
+    },
     **{f"{tone}-strong": f"bold {hue}" for tone, hue in _TERMINAL_HUES.items()},
     **{f"{tone}-pill": f"bold reverse {hue}" for tone, hue in _TERMINAL_HUES.items()},
     **dict.fromkeys(("muted", "faint", "track"), "dim"),

@@ -37,8 +37,11 @@ class RouteMap(Lines):
     class Clicked(Message):
         """A click put the cursor on a node."""
 
+    class Moved(Message):
+        """The keys put the cursor on a node."""
+
     class LaidOut(Message):
-        """There are new drawings, so `height_for` may answer differently."""
+        """There are new drawings, so `size_within` may answer differently."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -58,7 +61,7 @@ class RouteMap(Lines):
         if graph != self.graph:
             self.graph, self._cursor, self._diagrams = graph, 0, []
             self._choose_drawing()
-            self.run_worker(self._lay_out, exclusive=True)
+            self.run_worker(self._lay_out(), exclusive=True)
 
     def light(
         self, badges: Mapping[str, Badge], links: Mapping[tuple[str, str], str], chosen: str | None
@@ -68,8 +71,9 @@ class RouteMap(Lines):
             self._badges, self._links, self._chosen = badges, links, chosen
             self.refresh()
 
-    def height_for(self, room: Size) -> int:
-        return len(self._best(room).rows)
+    def size_within(self, room: Size) -> Size:
+        best = self._best(room)
+        return Size(best.width, len(best.rows))
 
     async def _lay_out(self) -> None:
         self._diagrams = await asyncio.to_thread(diagrams, self.graph)
@@ -97,6 +101,7 @@ class RouteMap(Lines):
         for y, row in enumerate(self._drawing.rows):
             if any(piece.part == "name" and piece.of == self._cursor for piece in row):
                 self.scroll_to(y=y - self.size.height // 2, animate=False)
+        self.post_message(self.Moved())
         self.refresh()
 
     def action_edge(self, direction: int) -> None:
@@ -119,7 +124,9 @@ class RouteMap(Lines):
         left, top = self._margin()
         index = y + self.scroll_offset.y - top
         row = self._drawing.rows[index] if 0 <= index < len(self._drawing.rows) else []
-        return paint(self, [(" " * left, ""), *(span for piece in row for span in self._ink(piece))], self.room)
+        return paint(
+            self, [(" " * left, ""), *(span for piece in row for span in self._ink(piece))], self.room
+        )
 
     def _ink(self, piece: Piece) -> list[Span]:
         if piece.part == "space":

@@ -67,7 +67,7 @@ def wrap(paragraph: Paragraph, width: int) -> list[Line]:
     start = span_end = 0
     tone: Tone = ""
     for end in _breaks(text, room):
-        row = [(" " * indent, "")] if rows else list[Span](gutter)
+        row: list[Span] = [(" " * indent, "")] if rows else list(gutter)
         while start < end:
             while span_end <= start:
                 part, tone = next(spans)

@@ -113,7 +113,9 @@ class Table(Lines):
         line = self._lay_out(self._row(self.keys[index]), room - 1)
         if index == self._cursor and self.has_focus:
             return paint(self, [("▌", "accent"), *line], room, "cursor")
-        return paint(self, [(" ", ""), *line], room, "resting-cursor" * (index == self._cursor and self._pinned))
+        return paint(
+            self, [(" ", ""), *line], room, "resting-cursor" * (index == self._cursor and self._pinned)
+        )
 
     def _lay_out(self, row: Row, width: int) -> Line:
         if isinstance(row, Across):

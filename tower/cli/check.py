@@ -14,7 +14,7 @@ from unicodedata import combining, east_asian_width
 
 import click
 
-from tower import text
+from tower import amounts, text
 from tower.cli import options, output
 from tower.client.errors import BadUsage
 from tower.client.home import factory_file
@@ -126,7 +126,7 @@ def _style_of(line: str) -> str | None:
 def _verdict(file: str, problems: list[Problem]) -> str:
     severities = [problem.severity for problem in problems]
     counts = [
-        output.count(severities.count(kind), kind) for kind in ("error", "warning") if kind in severities
+        amounts.count(severities.count(kind), kind) for kind in ("error", "warning") if kind in severities
     ]
     state = "fails the check" if "error" in severities else "passes the check"
     return f"{file} {state}{', with ' if counts else ''}{' and '.join(counts)}"

@@ -8,7 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-from tower.cli import output, reach
+from tower import amounts
+from tower.cli import reach
 from tower.client import views
 from tower.client.errors import TowerError
 from tower.client.home import Home, factory_file
@@ -154,9 +155,9 @@ def _history(home: Home) -> Iterator[QuietFault]:
         ),
     ):
         if rows:
-            yield QuietFault(kind, f"{output.count(len(rows), *noun)} {words}.", [row["id"] for row in rows])
+            yield QuietFault(kind, f"{amounts.count(len(rows), *noun)} {words}.", [row["id"] for row in rows])
     if private := [file["path"] for file in labelled if file["taint"] == "private"]:
-        files = output.count(len(private), "file")
+        files = amounts.count(len(private), "file")
         yield QuietFault("labelled", f"A private label is on {files}; see `tower labels`.", private)
     if status["ground_stop"]:
         yield QuietFault("ground_stop", "The Ground Stop is engaged, so nothing flies.", [])

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from tower import durations, text
-from tower.cli import output, reach
+from tower import amounts, durations, text
+from tower.cli import reach
 from tower.cli.gate import describe_prompt
 from tower.cli.progress import Progress
 from tower.client import views
@@ -102,7 +102,7 @@ class Commentary:
 def _run_ended(run: views.Run, ended_at: float) -> Iterator[News]:
     well = run["state"] == "succeeded"
     took = durations.brief(max(0, ended_at - run["started_at"]))
-    cost = "" if run["cost_usd"] is None else f", {output.dollars(run['cost_usd'], run['estimated'])}"
+    cost = "" if run["cost_usd"] is None else f", {amounts.dollars(run['cost_usd'], run['estimated'])}"
     detail = text.one_line(run["doing"] or "", 300)
     words = f"{'✓' if well else '✗'} {run['agent']} {run['state']} ({took}{cost})"
     yield f"{words}: {detail}" if detail else words, "green" if well else "red"
@@ -114,9 +114,9 @@ def _itinerary_ended(itinerary: views.Itinerary) -> Iterator[News]:
     words = f"{itinerary['id']} {itinerary['state']}"
     if itinerary["fault"]:
         words += f": {text.one_line(itinerary['fault']).rstrip('.')}"
-    words += f". Cost: {output.dollars(itinerary['spent_usd'], itinerary['estimated'])}"
+    words += f". Cost: {amounts.dollars(itinerary['spent_usd'], itinerary['estimated'])}"
     if itinerary["unmetered"] and itinerary["spent_usd"] is not None:
-        words += f", and {output.count(itinerary['unmetered'], 'unmetered run')}"
+        words += f", and {amounts.count(itinerary['unmetered'], 'unmetered run')}"
     yield words + ".", "bold"
     if itinerary["branch"]:
         yield f"  Its work is on the branch {itinerary['branch']}.", None

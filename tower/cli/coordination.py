@@ -4,6 +4,7 @@ import os
 
 import click
 
+from tower import amounts
 from tower.cli import output, reach
 from tower.cli.options import Listing, examples, ids_from, json_option, since_option, with_home
 from tower.cli.progress import Progress
@@ -71,7 +72,7 @@ def mark(home: Home, kind: str, target: str, intensity: float, project: str | No
 def clear(home: Home, target: str, project: str | None) -> None:
     """Remove every scent on a target, claims included."""
     cleared = ask(home, "scents.clear", target=target, project=project)["cleared"]
-    output.tell(f"Cleared {output.count(cleared, 'scent')}.")
+    output.tell(f"Cleared {amounts.count(cleared, 'scent')}.")
 
 
 @click.command(epilog=examples("tower friction --since 30m"))

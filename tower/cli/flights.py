@@ -4,6 +4,7 @@ import math
 
 import click
 
+from tower import amounts
 from tower.cli import output
 from tower.cli.options import examples, flag_option, ids_from, json_option, text_or_input, with_home
 from tower.client.door import ask
@@ -73,7 +74,7 @@ def refuel(home: Home, itinerary: str, amount: str, tokens: bool) -> None:
         ask(home, "refuel", itinerary=itinerary, tokens=number)
     else:
         ask(home, "refuel", itinerary=itinerary, usd=number)
-    added = output.count(int(number), "token") if tokens else output.dollars(number)
+    added = amounts.count(int(number), "token") if tokens else amounts.dollars(number)
     output.tell(f"Added {added} to {itinerary}.")
 
 

@@ -5,6 +5,7 @@ from contextlib import suppress
 
 import click
 
+from tower import amounts
 from tower.cli import output, reach
 from tower.cli.options import examples, json_option, with_home
 from tower.cli.progress import Progress
@@ -93,11 +94,11 @@ def _awaited(board: Board, frozen: str) -> str:
     assert board.summary is not None
     if not board.summary["flying"]:
         return ""
-    waiting = f"Waiting for {output.count(board.summary['flying'], 'run')}"
+    waiting = f"Waiting for {amounts.count(board.summary['flying'], 'run')}"
     if board.summary["ground_stop"]:
         return f"{waiting}, but {frozen}."
     if board.prompts:
-        return f"{waiting}, and for you: `tower gate` lists {output.count(len(board.prompts), 'prompt')}."
+        return f"{waiting}, and for you: `tower gate` lists {amounts.count(len(board.prompts), 'prompt')}."
     return f"{waiting} to finish; --now would not wait."
 
 

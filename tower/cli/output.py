@@ -110,13 +110,5 @@ def _width(line: str) -> int:
     return sum(0 if combining(c) else 2 if east_asian_width(c) in "WF" else 1 for c in line)
 
 
-def count(number: int, one: str, many: str | None = None) -> str:
-    return f"{number:,} {one if number == 1 else many or one + 's'}"
-
-
-def dollars(amount: float | None, estimated: bool = False) -> str:
-    return "unknown" if amount is None else f"{'~' if estimated else ''}${amount:,.2f}"
-
-
 def ago(moment: float) -> str:
     return f"{durations.brief(max(0, round(time.time() - moment)))} ago"

@@ -7,6 +7,7 @@ same functions. Nothing on this road may import click, typing, pathlib or datacl
 import os
 import sys
 
+from tower import amounts
 from tower.cli import output
 from tower.client.errors import BadUsage, NoEngine
 
@@ -77,7 +78,7 @@ def ground_stop(file: str | None, move: str, *, as_json: bool) -> int:
         said = "released." if stop["engine"] else "released. No engine runs; the next one thaws the runs."
     elif move == "engage":
         stop = ground_stop.engage(home)
-        frozen = output.count(stop["frozen"], "process", "processes")
+        frozen = amounts.count(stop["frozen"], "process", "processes")
         said = f"engaged: {frozen} frozen. Carry on with --release, or end the runs with --abort."
     else:
         stop = reach.abort(home)

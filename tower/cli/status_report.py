@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from tower import amounts
 from tower.cli import output
 
 TYPE_CHECKING = False
@@ -17,7 +18,7 @@ RECENT = 10
 def show(status: Status) -> None:
     flying = sum(run["state"] in ("running", "held", "frozen") for run in status["runs"])
     engine = f"Engine running (pid {status['pid']})" if status["pid"] else "No engine is running"
-    prevented = output.count(status["claims_rejected"], "collision")
+    prevented = amounts.count(status["claims_rejected"], "collision")
     output.say(f"{engine}: {flying} flying, {status['queued']} queued, {prevented} prevented.", "bold")
     output.say(f"State: {status['state_dir']}", "dim")
     if status["ground_stop"]:
@@ -45,7 +46,7 @@ def show(status: Status) -> None:
                 row["id"],
                 row["pipeline"] or row.get("entry"),
                 row["state"],
-                output.dollars(row["spent_usd"], row.get("estimated", False)),
+                amounts.dollars(row["spent_usd"], row.get("estimated", False)),
                 f"needs {row['needs']}: tower refuel, or tower cancel"
                 if row.get("needs")
                 else row.get("fault") or row.get("branch") or row.get("title"),
@@ -62,7 +63,7 @@ def show(status: Status) -> None:
                 row["agent"],
                 row["itinerary"],
                 row["state"],
-                output.dollars(row["cost_usd"], row.get("estimated", False)),
+                amounts.dollars(row["cost_usd"], row.get("estimated", False)),
                 row["taint"],
                 row.get("doing") or row["report"],
             )

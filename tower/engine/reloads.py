@@ -59,12 +59,14 @@ class Reloads:
             if self._watching is not None:
                 self.watch()
 
-    def apply(self) -> list[str] | Refusal:
-        """Apply the file as it is, for the operator."""
+    def apply(self, expected: list[str] | None = None) -> list[str] | Refusal:
+        """Apply the file as it is, for the operator; with `expected`, only if those are its changes."""
         self.check()
         if self.on_disk.factory is None:
             return self.broken()
         changes = self.waiting or []
+        if expected not in (None, changes):
+            return Refusal("not_now", "the file has changed again since you read the list; read the new one")
         if self.waiting is not None:
             self._apply(changes, by="operator")
         return changes

@@ -189,8 +189,8 @@ class OperatorOps:
     async def services_retire(self, id: str) -> shapes.Service | Refusal:
         return await self._move(id, Move.RETIRE, lambda now: not now.running)
 
-    def reload(self) -> dict[str, list[str]] | Refusal:
-        changes = self._engine.reloads.apply()
+    def reload(self, expected: list[str] | None = None) -> dict[str, list[str]] | Refusal:
+        changes = self._engine.reloads.apply(expected)
         return changes if isinstance(changes, Refusal) else {"changes": changes}
 
     def routes_add(self, sender: str, to: str) -> Refusal | None:

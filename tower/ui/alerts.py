@@ -1,0 +1,76 @@
+"""Getting the operator's attention: the bell, the terminal's title, and a prompt that opens when it safely can."""
+
+from typing import Any
+
+from textual.app import App
+from textual.timer import Timer
+
+from tower.text import one_line
+from tower.ui.desk import Desk
+from tower.ui.dialogs.gate import GatePrompt
+from tower.ui.main_screen import MainScreen
+
+QUIET_FOR = 1.0
+"""Seconds without a key before a prompt may open by itself."""
+_SAVE_TITLE, _RESTORE_TITLE = "\x1b[22;2t", "\x1b[23;2t"
+
+
+class Alerts:
+    def __init__(self, app: App[Any], desk: Desk, main: MainScreen) -> None:
+        self.title = ""
+        self._app = app
+        self._desk = desk
+        self._main = main
+        self._rung: set[str] = set()
+        self._offered: set[str] = set()
+        """A prompt opens by itself once, so that Later means later."""
+        self._restarts = 0
+        self._quiet: Timer | None = None
+
+    def review(self) -> None:
+        waiting = {wait.id for wait in self._main.waiting}
+        if waiting - self._rung:
+            self._app.bell()
+        self._rung = waiting
+        if self._restarts != self._desk.link.restarts:
+            self._restarts = self._desk.link.restarts
+            self._desk.say("The engine crashed, and has been started again. It has taken its runs back.")
+        self._set_title(len(waiting))
+        self._offer()
+
+    def note_activity(self) -> None:
+        if self._quiet is not None:
+            self._quiet.stop()
+        self._quiet = self._app.set_timer(QUIET_FOR, self._fell_quiet)
+
+    def close(self) -> None:
+        if self.title:
+            self._write(_RESTORE_TITLE)
+
+    def _fell_quiet(self) -> None:
+        self._quiet = None
+        self._offer()
+
+    def _offer(self) -> None:
+        prompts, main = set(self._desk.board.prompts), self._main
+        in_use = self._quiet is not None or self._app.screen is not main or main.focused is main.field
+        if any(isinstance(screen, GatePrompt) for screen in self._app.screen_stack):
+            self._offered = prompts
+        elif prompts - self._offered and not in_use and not self._desk.stopped:
+            self._offered = prompts
+            self._app.push_screen(GatePrompt(self._desk))
+
+    def _set_title(self, waiting: int) -> None:
+        factory = self._desk.board.factory
+        marks = ("GROUND STOP" * self._desk.stopped, f"{waiting} waiting" if waiting else "")
+        title = " · ".join(
+            (*filter(None, marks), one_line(f"Tower {factory['name'] if factory else ''}", 60))
+        )
+        if title != self.title:
+            self._write(f"{'' if self.title else _SAVE_TITLE}\x1b]2;{title}\x07")
+            self.title = title
+
+    def _write(self, sequence: str) -> None:
+        # Textual has no way to set the title; this is how it rings the bell.
+        if (driver := self._app._driver) is not None:
+            driver.write(sequence)

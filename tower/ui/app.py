@@ -1,0 +1,171 @@
+"""The app: it follows the engine, paces the repainting, and owns the keys that work everywhere."""
+
+import asyncio
+import os
+import signal
+import time
+from collections.abc import Callable, Iterable
+from typing import Any, ClassVar
+
+from textual import events
+from textual.app import App, SystemCommand
+from textual.binding import Binding, BindingType
+from textual.screen import Screen
+from textual.timer import Timer
+from textual.widgets import Input, TextArea
+
+from tower.client.errors import TowerError
+from tower.ui.alerts import Alerts
+from tower.ui.chrome import StopButton
+from tower.ui.desk import CHOICE, TIME, Desk
+from tower.ui.dialogs.base import Frame
+from tower.ui.dialogs.engine import Leaving, Stopped, unfinished
+from tower.ui.dialogs.help import Palette, commands
+from tower.ui.keys import bind
+from tower.ui.link import Link
+from tower.ui.main_screen import MainScreen
+from tower.ui.panes.routes import GLOW
+from tower.ui.settings import Settings
+from tower.ui.themes import THEMES
+
+_BETWEEN_REDRAWS = 0.1
+_BUSY_TICK, _CALM_TICK = 1.0, 15.0
+
+
+class TowerApp(App[str | TowerError], inherit_bindings=False):
+    """It ends with what to tell the operator, or with the error that kept it from any engine."""
+
+    CSS_PATH = "tower.tcss"
+    TITLE = "Tower"
+    ALLOW_SELECT = False
+    BINDINGS: ClassVar[list[BindingType]] = [
+        bind("app.ground_stop", "ground_stop_or_cut", priority=True, show=False),
+        bind("app.ground_stop_always", "ground_stop", priority=True, show=False),
+        bind("app.palette", "command_palette"),
+        Binding("ctrl+c,ctrl+q", "quit", show=False),
+    ]
+
+    def __init__(self, link: Link, settings: Settings, now: Callable[[], float] = time.time) -> None:
+        # Colours are taken away by a filter that Textual chooses as it starts, by whether they are the terminal's.
+        super().__init__(ansi_color=True if "NO_COLOR" in os.environ else None)
+        for theme in THEMES.values():
+            self.register_theme(theme)
+        self.theme = "ansi-dark" if self.no_color else settings.theme
+        self.animation_level = "none"
+        self.desk = Desk(self, link, now, settings.keys, self._changed)
+        self.main = MainScreen(self.desk)
+        self._alerts = Alerts(self, self.desk, self.main)
+        self._settings = settings
+        self._stale: set[str] = set()
+        self._redraw_due: Timer | None = None
+        self._tick_due: Timer | None = None
+        self._tick_after = 0.0
+        self._redrawn_at = self._busy_at = 0.0
+
+    def get_default_screen(self) -> Screen[None]:
+        return self.main
+
+    def on_mount(self) -> None:
+        if self._settings.keys:
+            self.set_keymap(self._settings.keys)
+        if not self.is_headless:
+            for number in (signal.SIGTERM, signal.SIGHUP):
+                asyncio.get_running_loop().add_signal_handler(number, self.exit)
+        self.run_worker(self._follow())
+
+    def on_unmount(self) -> None:
+        self._alerts.close()
+
+    async def _follow(self) -> None:
+        try:
+            await self.desk.link.follow(self._changed)
+        except TowerError as error:
+            self.exit(error)
+        else:
+            self.exit("The engine has stopped.")
+
+    def _changed(self, topics: frozenset[str]) -> None:
+        """However fast the board changes, it is drawn a few times a second, which leaves time for keys."""
+        self._stale |= topics
+        wait = self._redrawn_at + _BETWEEN_REDRAWS - time.monotonic()
+        if topics == {CHOICE} or wait <= 0:
+            self.call_later(self._redraw)
+        elif self._redraw_due is None:
+            self._redraw_due = self.set_timer(wait, self._redraw)
+
+    def _redraw(self) -> None:
+        if self._redraw_due is not None:
+            self._redraw_due.stop()
+            self._redraw_due = None
+        topics, self._stale = frozenset(self._stale), set()
+        if not topics or not self.main.is_attached or not self.is_running:
+            return
+        self._redrawn_at = time.monotonic()
+        self.main.redraw(topics)
+        for screen in self.screen_stack:
+            for button in screen.query(StopButton):
+                button.redraw()
+            if isinstance(screen, Frame) and screen.is_mounted:
+                screen.redraw()
+        self._alerts.review()
+        self._wind_clock(topics)
+
+    def _wind_clock(self, topics: frozenset[str]) -> None:
+        """Tick each second while something moves, and else only often enough for scents to fade."""
+        board = self.desk.board
+        is_live = board.summary and board.summary["flying"] and not self.desk.stopped
+        is_serving = self.main.deck.view == "services" and any(
+            each["running"] for each in board.services.values()
+        )
+        if is_live or is_serving or topics & {"runs", "refusals"}:
+            self._busy_at = time.monotonic()
+        after = _BUSY_TICK if time.monotonic() - self._busy_at <= GLOW else _CALM_TICK
+        if after != self._tick_after:
+            if self._tick_due is not None:
+                self._tick_due.stop()
+            self._tick_after = after
+            self._tick_due = self.set_interval(after, lambda: self._changed(frozenset({TIME})))
+
+    async def on_event(self, event: events.Event) -> None:
+        if isinstance(event, events.Key | events.Paste | events.MouseDown):
+            self._alerts.note_activity()
+        await super().on_event(event)
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        if action == "ground_stop_or_cut":
+            return not (isinstance(self.focused, Input | TextArea) and self.focused.selected_text)
+        return True
+
+    def action_ground_stop_or_cut(self) -> None:
+        self.action_ground_stop()
+
+    def action_ground_stop(self) -> None:
+        if not self.desk.stopped:
+            self.desk.attempt(self.desk.link.engage, lambda _: self._changed(frozenset({TIME})))
+        elif not isinstance(self.screen, Stopped):
+            self.push_screen(Stopped(self.desk))
+
+    async def action_quit(self) -> None:
+        if not unfinished(self.desk.board) or self.desk.link.outage:
+            self.exit()
+        elif not isinstance(self.screen, Leaving):
+            self.push_screen(
+                Leaving(self.desk, lambda: self.exit("The engine flies on; `tower stop` ends it."))
+            )
+
+    def action_command_palette(self) -> None:
+        self.push_screen(Palette(self.desk, id="--command-palette"))
+
+    def search_themes(self) -> None:
+        from textual.theme import ThemeProvider
+
+        self.push_screen(Palette(self.desk, providers=[ThemeProvider], placeholder="Search for themes…"))
+
+    def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
+        return commands(self.desk, screen, self.search_themes)
+
+    def _fatal_error(self) -> None:
+        """Textual's own prints every local variable, and those may hold what an agent was not allowed to send."""
+        from rich.traceback import Traceback
+
+        self.panic(Traceback(show_locals=False))

@@ -1,0 +1,84 @@
+"""What needs the operator, most urgent first, and what is wrong."""
+
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
+
+from tower.amounts import count
+from tower.client.board import Board
+from tower.text import one_line
+from tower.ui import words
+from tower.ui.desk import Desk
+from widgets.bar import Item
+
+
+class Wait(NamedTuple):
+    kind: Literal["prompt", "question", "fuel", "change"]
+    id: str
+    summary: str
+
+
+def waits(board: Board) -> list[Wait]:
+    return [Wait(kind, id, one_line(summary, 200)) for kind, id, summary in _waits(board)]
+
+
+def _waits(board: Board) -> Iterator[Wait]:
+    for id, prompt in board.prompts.items():
+        where = f" → {prompt['destination']}" if prompt["destination"] else ""
+        yield Wait(
+            "prompt", id, f"{prompt['agent']} wants {prompt['tool']}{where} with {prompt['taint']} data"
+        )
+    for id, question in board.questions.items():
+        yield Wait("question", id, f"{question['agent']} asks: {question['question']}")
+    for id, itinerary in board.itineraries.items():
+        if needs := itinerary["needs"]:
+            whose = "The factory" if needs == "reserve" else itinerary["pipeline"] or itinerary["entry"]
+            yield Wait("fuel", id, f"{whose} has spent its {needs}")
+    if board.factory and (changes := board.factory["waiting_change"]):
+        yield Wait("change", "\n".join(changes), f"The factory has changed: {'; '.join(changes)}")
+
+
+def stop_banner(desk: Desk) -> list[Item]:
+    assert desk.board.summary is not None
+    frozen = count(desk.board.summary["frozen"], "process", "processes")
+    return [
+        Item([(f"‖ GROUND STOP: {frozen} frozen", "strong")], 3),
+        Item([("Nothing starts, and nothing is lost.", "")]),
+        Item([(desk.key("app.release"), "strong"), (" Release", "")], 2, "screen.release", right=True),
+        Item([(desk.key("app.abort"), "strong"), (" Abort", "")], 2, "screen.abort", right=True),
+    ]
+
+
+def wait_banner(desk: Desk, waiting: list[Wait]) -> list[Item]:
+    more = f"{len(waiting) - 1} more · " if waiting[1:] else ""
+    return [
+        Item([("◆ ", "warn-strong"), (waiting[0].summary, "warn-strong")], 2, "screen.attend", elastic=True),
+        Item(
+            [(more, "warn"), (f" {desk.key('app.attend')} Open ", "warn-pill")],
+            1,
+            "screen.attend",
+            right=True,
+        ),
+    ]
+
+
+def notice(desk: Desk) -> list[Item]:
+    """The worst thing that is amiss but asks for no answer."""
+    board = desk.board
+    if trouble := desk.link.outage or (board.summary and board.summary["trouble"]):
+        return [Item([("✗ ", "bad"), words.span(trouble, "bad-strong")])]
+    if board.summary is None or board.factory is None or not board.factory["loaded"]:
+        return []
+    if error := next((each for each in board.factory["problems"] if each["severity"] == "error"), None):
+        action = "screen.show('preflight')"
+        return [
+            Item([("✗ ", "bad"), words.span(error["text"], "bad")], 2, action, elastic=True),
+            Item([("The last good factory flies on.", "muted")], 1, action, right=True),
+        ]
+    if board.summary["draining"]:
+        return [
+            Item([("Draining: no new work is taken, and Tower ends when what flies has landed.", "warn")])
+        ]
+    return [
+        Item([words.span(f"‖ {runner} is rate-limited until {words.clock(until, desk.now())}", "warn")])
+        for runner, until in board.summary["paused_runners"].items()
+    ]

@@ -1,0 +1,119 @@
+"""The rows around the panes: the status line, the Ground Stop button, the tabs and the hints."""
+
+from textual.binding import ActiveBinding
+from textual.content import Content
+from textual.widgets import Static
+
+from tower.amounts import dollars
+from tower.durations import brief
+from tower.ui import words
+from tower.ui.desk import Desk
+from tower.ui.keys import KEYS
+from widgets.bar import Bar, Item
+
+VIEWS = tuple(id.removeprefix("view.") for id in KEYS if id.startswith("view."))
+_ALWAYS_HINTED = {"app.help": 9, "app.attend": 8, "pane.back": 7, "app.new_flight": 6, "app.quit": 5}
+
+
+class StopButton(Static):
+    """Never takes the focus, so that a stray Enter cannot press it."""
+
+    ALLOW_SELECT = False
+
+    def __init__(self, desk: Desk) -> None:
+        super().__init__(Content(f"■ GROUND STOP {desk.key('app.ground_stop')}"))
+        self._desk = desk
+
+    def on_mount(self) -> None:
+        self.redraw()
+
+    def redraw(self) -> None:
+        if self._desk.stopped != self.has_class("engaged"):
+            self.toggle_class("engaged")
+            says = "‖ ALL STOPPED" if self._desk.stopped else "■ GROUND STOP"
+            self.update(Content(f"{says} {self._desk.key('app.ground_stop')}"))
+
+    async def on_click(self) -> None:
+        await self.run_action("app.ground_stop")
+
+
+def status(desk: Desk, waiting: int) -> list[Item]:
+    summary, factory = desk.board.summary, desk.board.factory
+    title = Item([(" TOWER", "accent-strong")], 3)
+    if summary is None or factory is None:
+        return [title, Item([("starting the engine…", "muted")])]
+    flying, queued = summary["flying"], summary["queued"]
+    items = [
+        title,
+        Item([(words.span(factory["name"])[0][:32], "strong")], 2),
+        Item([(f"{flying} {'frozen' if desk.stopped else 'flying'}", "accent" if flying else "muted")], 7),
+    ]
+    if queued:
+        items.append(Item([(f"{queued} queued", "")], 4))
+    if waiting:
+        items.append(Item([(f" {waiting} WAITING FOR YOU ", "warn-pill")], 9, "screen.attend"))
+    return items + _spending(desk)
+
+
+def _spending(desk: Desk) -> list[Item]:
+    summary = desk.board.summary
+    assert summary is not None
+    spent, reserve, unmetered = summary["spent_usd"], summary["reserve_usd"], summary["unmetered"]
+    tone = "warn-strong" if reserve and spent >= 0.8 * reserve else "strong"
+    amount = "cost unknown" if unmetered and not spent else dollars(spent)
+    of = f" of {words.cap(reserve)}" if reserve and (spent or not unmetered) else ""
+    window = "24h" if summary["window"] == 86400 else brief(summary["window"])
+    show = "screen.show('spend')"
+    items = [Item([(amount, tone), (f"{of} in {window}", "muted")], 8, show, right=True)]
+    if unmetered and spent:
+        items.append(Item([(f"+{unmetered} unmetered", "muted")], 1, show, right=True))
+    return items
+
+
+def tabs(desk: Desk, current: str) -> list[Item]:
+    items = [
+        Item(
+            [(f" {KEYS[f'view.{view}'].hint} ", "accent-pill")]
+            if view == current
+            else [(f" {desk.key(f'view.{view}')}", "accent"), (f" {KEYS[f'view.{view}'].hint} ", "muted")],
+            2,
+            f"screen.show('{view}')",
+        )
+        for view in VIEWS
+    ]
+    summary = desk.board.summary
+    if desk.agent:
+        only = [words.span(f"only {desk.agent}", "info-strong"), (f" {desk.key('pane.back')}", "faint")]
+        items.append(Item(only, 3, "screen.back", right=True))
+    if summary and summary["deferred"]:
+        items.append(Item([(f"{summary['deferred']} deferred", "faint")], right=True))
+    if summary and summary["next_firings"]:
+        name, at = min(summary["next_firings"].items(), key=lambda firing: firing[1])
+        firing = words.span(f"next: {name[:24]} at {words.clock(at, desk.now())}", "faint")
+        items.append(Item([firing, (" ", "")], 1, "screen.show('preflight')", right=True))
+    return items
+
+
+class Hints(Bar):
+    """The keys that work now, taken from the live bindings. A click presses the key."""
+
+    def __init__(self, desk: Desk) -> None:
+        super().__init__()
+        self._desk = desk
+
+    def on_mount(self) -> None:
+        self.screen.bindings_updated_signal.subscribe(self, lambda _screen: self.redraw())
+        self.redraw()
+
+    def redraw(self) -> None:
+        live = {each.binding.id: each for each in reversed(self.screen.active_bindings.values())}
+        shown = (live[id] for id in KEYS if id in live and live[id].binding.show and live[id].enabled)
+        self.show([self._hint(each) for each in shown])
+
+    def _hint(self, active: ActiveBinding) -> Item:
+        binding = active.binding
+        id = binding.id or ""
+        rank = _ALWAYS_HINTED.get(id, 0 if id in ("app.palette", "pane.zoom", "pane.next") else 2)
+        line = [(self._desk.key(id), "accent-strong"), (f" {binding.description}", "muted")]
+        is_general = id in ("app.help", "app.palette", "app.quit")
+        return Item(line, rank, f"app.simulate_key({binding.key!r})", right=is_general)

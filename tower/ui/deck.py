@@ -1,0 +1,123 @@
+"""The panes of the current view: which are shown, where, and which has the focus."""
+
+from textual import events
+from textual.app import ComposeResult
+from textual.geometry import Region
+from textual.widget import Widget
+
+from tower.ui import layout
+from tower.ui.desk import Desk
+from tower.ui.panes.audit import Decisions, Grants, LabelledFiles
+from tower.ui.panes.base import Pane
+from tower.ui.panes.events import Events
+from tower.ui.panes.flights import Flights
+from tower.ui.panes.friction import Friction
+from tower.ui.panes.preflight import Agents, Pipelines, Problems, Report
+from tower.ui.panes.routes import Routes
+from tower.ui.panes.scents import Scents
+from tower.ui.panes.services import History, Services
+from tower.ui.panes.spend import Spend
+from tower.ui.panes.transcript import ServiceOutput, Transcript
+
+VIEWS: dict[str, dict[str, type[Pane]]] = {
+    "tower": {
+        "flights": Flights,
+        "scents": Scents,
+        "transcript": Transcript,
+        "routes": Routes,
+        "friction": Friction,
+    },
+    "services": {"services": Services, "history": History, "output": ServiceOutput},
+    "audit": {"grants": Grants, "files": LabelledFiles, "decisions": Decisions},
+    "spend": {"spend": Spend},
+    "events": {"events": Events},
+    "preflight": {"agents": Agents, "pipelines": Pipelines, "report": Report},
+    "problems": {"problems": Problems},
+}
+"""Each view's panes, in the order in which the focus visits them."""
+_SHARE_A_PLACE = ("flights", "routes", "transcript")
+
+
+class Deck(Widget):
+    """A view's panes are made when it is first shown, so the first frame pays for one view."""
+
+    def __init__(self, desk: Desk) -> None:
+        super().__init__()
+        self.view = "tower"
+        self.zoomed = False
+        self.panes = {name: kind(desk) for name, kind in VIEWS[self.view].items()}
+        self._desk = desk
+        self._current = {view: next(iter(panes)) for view, panes in VIEWS.items()}
+        self._zoomed_from = ""
+        self._places: dict[str, Region] = {}
+
+    @property
+    def pane(self) -> Pane:
+        return self.panes[self._current[self.view]]
+
+    def compose(self) -> ComposeResult:
+        yield from self.panes.values()
+
+    async def show(self, view: str) -> None:
+        fresh = {name: kind(self._desk) for name, kind in VIEWS[view].items() if name not in self.panes}
+        self.panes |= fresh
+        await self.mount_all(fresh.values())
+        self.view = view
+        self.go_to(self._current[view])
+
+    def go_to(self, name: str, *, zoomed: bool = False) -> None:
+        self._current[self.view], self.zoomed = name, zoomed
+        self.arrange_panes()
+        self.pane.take_focus()
+
+    def step(self, by: int) -> None:
+        names = list(VIEWS[self.view])
+        self.go_to(names[(names.index(self._current[self.view]) + by) % len(names)], zoomed=self.zoomed)
+
+    def zoom(self, name: str | None = None) -> None:
+        """Give one pane the whole room, or go back to how things were."""
+        current = self._current[self.view]
+        if self.zoomed and name is None:
+            self.go_to(self._zoomed_from)
+        else:
+            self._zoomed_from = current
+            self.go_to(name or current, zoomed=True)
+
+    def redraw(self, topics: frozenset[str]) -> None:
+        for name, pane in self.panes.items():
+            # The flights choose the run that the transcript shows, even while they are out of sight.
+            if pane.TOPICS & topics and (
+                name in self._places or (name == "flights" and self.view == "tower")
+            ):
+                pane.redraw()
+
+    def arrange_panes(self) -> None:
+        before, self._places = self._places, self._lay_out(self.size.region)
+        if self._places == before:
+            return
+        for name, pane in self.panes.items():
+            pane.display = name in self._places
+            if (place := self._places.get(name)) is not None:
+                pane.styles.offset, pane.styles.width, pane.styles.height = place.offset, *place.size
+                if name not in before:
+                    pane.redraw()
+
+    def _lay_out(self, room: Region) -> dict[str, Region]:
+        names = list(VIEWS[self.view])
+        if self.zoomed or len(names) == 1:
+            return {self._current[self.view]: room}
+        if self.view != "tower":
+            return layout.pair_and_one(room, names, pair_on_top=self.view != "services")
+        front = self._current["tower"] if self._current["tower"] in _SHARE_A_PLACE else "flights"
+        return layout.tower(room, self.query_one(Routes).map.size_within, front)
+
+    def on_resize(self) -> None:
+        self.arrange_panes()
+
+    def on_route_map_laid_out(self) -> None:
+        self.arrange_panes()
+
+    def on_descendant_focus(self, event: events.DescendantFocus) -> None:
+        for name in VIEWS[self.view]:
+            if self.panes[name] is event.widget.parent and event.widget is self.screen.focused:
+                self._current[self.view] = name

@@ -1,0 +1,83 @@
+"""What every part of the screen shares: the board, the time, the keys, and a way to ask the engine."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from functools import partial
+from typing import Any
+
+from textual.app import App
+
+from tower.client.board import Board
+from tower.client.errors import TowerError
+from tower.text import plain
+from tower.ui import keys
+from tower.ui.link import Link
+
+TIME = "time"
+CHOICE = "choice"
+"""Topics of the screen's own, beside the board's: the clock has moved, or the operator has chosen something."""
+
+
+class Desk:
+    def __init__(
+        self,
+        app: App[Any],
+        link: Link,
+        now: Callable[[], float],
+        keymap: Mapping[str, str],
+        changed: Callable[[frozenset[str]], None],
+    ) -> None:
+        self.link = link
+        self.now = now
+        self.agent: str | None = None
+        """The agent that was chosen on the route map, to which the other panes keep."""
+        self.run: str | None = None
+        self.service: str | None = None
+        """These two are the ones whose output is shown."""
+        self._app = app
+        self._keymap = keymap
+        self._changed = changed
+
+    @property
+    def board(self) -> Board:
+        return self.link.board
+
+    @property
+    def stopped(self) -> bool:
+        return bool(self.board.summary and self.board.summary["ground_stop"])
+
+    def keys(self, id: str) -> list[str]:
+        return keys.written(self._keymap.get(id) or keys.KEYS[id].keys)
+
+    def key(self, id: str) -> str:
+        return self.keys(id)[0]
+
+    def choose(self, **choices: str | None) -> None:
+        if any(getattr(self, name) != value for name, value in choices.items()):
+            vars(self).update(choices)
+            self._changed(frozenset({CHOICE}))
+
+    def say(self, words: str, *, trouble: bool = False) -> None:
+        text = plain(words)[:600]
+        self._app.notify(
+            text[:1].upper() + text[1:], severity="error" if trouble else "information", markup=False
+        )
+
+    def do(self, op: str, /, then: str | Callable[[Any], object] | None = None, **arguments: Any) -> None:
+        """Ask the engine in the background. `then` is what to say, or to do with the result, if it agrees."""
+        self.attempt(partial(self.link.ask, op, **arguments), then)
+
+    def attempt(
+        self, work: Callable[[], Awaitable[Any]], then: str | Callable[[Any], object] | None = None
+    ) -> None:
+        async def attempt() -> None:
+            try:
+                result = await work()
+            except TowerError as error:
+                self.say(error.message, trouble=True)
+            else:
+                if isinstance(then, str):
+                    self.say(then)
+                elif then is not None:
+                    then(result)
+
+        self._app.run_worker(attempt())

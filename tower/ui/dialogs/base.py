@@ -1,0 +1,173 @@
+"""The frame of every dialog, and the two plain kinds: one that offers choices, and a form."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any, ClassVar, NamedTuple
+
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Horizontal, Vertical
+from textual.content import Content
+from textual.screen import ModalScreen
+from textual.widgets import Button, Label
+
+from tower.client.errors import TowerError
+from tower.text import one_line
+from tower.ui import words
+from tower.ui.chrome import StopButton
+from tower.ui.desk import Desk
+from tower.ui.keys import bind
+from widgets.document import Document
+from widgets.lines import MOVES
+from widgets.spans import Paragraph
+
+READING = [replace(move, action="read('{}', {}".format(*move.action.split("("))) for move in MOVES]
+"""The keys that move in a pane, for scrolling a dialog's text while a button has the focus."""
+
+
+class Frame(ModalScreen[None]):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("left", "app.focus_previous", show=False),
+        Binding("right", "app.focus_next", show=False),
+    ]
+
+    def __init__(self, desk: Desk, title: str, *, classes: str = "") -> None:
+        super().__init__(classes=classes)
+        self.desk = desk
+        self.frame = Vertical(classes="frame")
+        self.frame.border_title = Content(one_line(title, 200))
+
+    def compose(self) -> ComposeResult:
+        yield StopButton(self.desk)
+        with self.frame:
+            yield from self.contents()
+
+    @abstractmethod
+    def contents(self) -> ComposeResult: ...
+
+    def redraw(self) -> None:
+        """The board has changed."""
+
+    def close(self) -> None:
+        """Go, at once or as soon as whatever has opened over this has closed."""
+        self.add_class("closed")
+        if self.is_active:
+            self.dismiss()
+
+    def on_screen_resume(self) -> None:
+        if self.has_class("closed"):
+            self.close()
+
+    def button(self, label: str, action: str, *, key: str = "", classes: str = "") -> Button:
+        shown = Content.assemble((f"{self.desk.key(key)} ", "bold") if key else "", label)
+        button = Button(shown, action=f"screen.{action}", compact=True, classes=classes)
+        button.active_effect_duration = 0
+        return button
+
+
+class Dialog(Frame):
+    BINDINGS: ClassVar[list[BindingType]] = [bind("dialog.close", "close")]
+
+    def action_close(self) -> None:
+        self.close()
+
+
+class Choice(NamedTuple):
+    label: str
+    take: Callable[[], object]
+    harmful: bool = False
+
+
+class Choices(Dialog):
+    """Something to read, and what can be done about it. Doing nothing has the focus."""
+
+    AUTO_FOCUS = "Button.safe"
+    BINDINGS: ClassVar[list[BindingType]] = [*READING]
+
+    def __init__(
+        self,
+        desk: Desk,
+        title: str,
+        text: Sequence[Paragraph],
+        *choices: Choice,
+        nothing: str = "Close",
+        classes: str = "",
+    ) -> None:
+        super().__init__(desk, title, classes=classes)
+        self.document = Document(text)
+        self.document.can_focus = False
+        self._choices = choices
+        self._nothing = nothing
+
+    def contents(self) -> ComposeResult:
+        yield self.document
+        with Horizontal(classes="buttons"):
+            for index, choice in enumerate(self._choices):
+                yield self.button(choice.label, f"take({index})", classes="harmful" * choice.harmful)
+            yield self.button(self._nothing, "close", key="dialog.close", classes="safe")
+
+    def action_take(self, index: int) -> None:
+        if not self.has_class("closed"):
+            self.close()
+            self._choices[index].take()
+
+    def action_read(self, action: str, by: int) -> None:
+        getattr(self.document, f"action_{action}")(by)
+
+
+def confirm(
+    desk: Desk, question: str, cost: str, verb: str, take: Callable[[], object], *, harmful: bool = True
+) -> Choices:
+    return Choices(desk, question, words.prose(cost), Choice(verb, take, harmful), nothing="Go back")
+
+
+class Form(Dialog):
+    """It stays open until the engine has agreed, so that a refusal loses nothing that was typed."""
+
+    VERB: ClassVar[str]
+    BINDINGS: ClassVar[list[BindingType]] = [bind("dialog.submit", "submit")]
+
+    def __init__(self, desk: Desk, title: str) -> None:
+        super().__init__(desk, title)
+        self.complaint = Label(classes="complaint")
+        self._sending = False
+
+    @abstractmethod
+    def fields(self) -> ComposeResult: ...
+
+    @abstractmethod
+    async def submit(self) -> None:
+        """Raises `TowerError` to keep the form open."""
+
+    def extra_buttons(self) -> ComposeResult:
+        yield from ()
+
+    def contents(self) -> ComposeResult:
+        yield from self.fields()
+        yield self.complaint
+        with Horizontal(classes="buttons"):
+            yield self.button(self.VERB, "submit", key="dialog.submit", classes="main")
+            yield from self.extra_buttons()
+            yield self.button("Close", "close", key="dialog.close")
+
+    async def ask(self, op: str, /, **arguments: Any) -> Any:
+        return await self.desk.link.ask(op, **arguments)
+
+    def on_input_submitted(self) -> None:
+        self.action_submit()
+
+    def action_submit(self) -> None:
+        if not self._sending:
+            self._sending = True
+            self.run_worker(self._send())
+
+    async def _send(self) -> None:
+        try:
+            await self.submit()
+        except TowerError as error:
+            self.complaint.update(Content(f"✗ {one_line(error.message, 400)}"))
+            self.complaint.display = True
+            self._sending = False
+        else:
+            self.close()

@@ -1,0 +1,113 @@
+"""All that is known of one run, itinerary, refusal or event."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from textual.app import App
+
+from tower.amounts import count
+from tower.client import views
+from tower.ui import words
+from tower.ui.desk import Desk
+from tower.ui.dialogs.base import Choice, Choices
+from widgets.spans import Line, Paragraph
+
+IDS = ("run", "itinerary", "flight", "service", "grant", "help")
+
+
+def open_run(app: App[Any], desk: Desk, id: str) -> None:
+    desk.do("run", lambda found: app.push_screen(run(desk, found)), id=id)
+
+
+def run(desk: Desk, details: views.RunDetails) -> Choices:
+    row, now, factory = details["run"], desk.now(), desk.board.factory
+    agent = next(
+        (each for each in (factory["agents"] if factory else ()) if each["name"] == row["agent"]), None
+    )
+    took = words.stopwatch((row["ended_at"] or now) - row["started_at"])
+    exit = "" if row["exit_code"] is None else f", exit code {row['exit_code']}"
+    used = "" if row["tokens"] is None else f", {row['tokens']:,} tokens"
+    text = [
+        *words.field("State", [*words.state(row["state"]), (exit, "muted")], *_maybe(details["outcome"])),
+        *words.field("Started", [(f"{words.clock(row['started_at'], now)}, and flew for {took}", "")]),
+        *words.field("From", words.cell(", ".join(row["senders"]))),
+        *words.field("Cost", [*words.cost(row["cost_usd"], row["estimated"]), (used, "muted")]),
+        *words.field(
+            "Rails", [(f"{count(row['hops_remaining'], 'hop')} left, attempt {row['attempt']}", "")]
+        ),
+        *words.field(
+            "Label", words.label(row["taint"]), *(words.cell(step, "muted") for step in details["trail"])
+        ),
+        *words.field("Denied", *(words.cell(call, "warn") for call in row["denied"])),
+        *words.field("Guards", *_maybe(agent and words.guards({**agent, "sandbox": row["sandboxed"]}))),
+        *words.field("Folder", words.cell(details["work_dir"], "muted")),
+        *words.field("Ids", words.cell(f"{row['id']} in {row['itinerary']}, pid {row['pid']}", "muted")),
+    ]
+    if row["report"]:
+        text += [*words.heading("Report"), *words.prose(row["report"])]
+    text += [*words.heading("Briefing"), *words.prose(details["briefing"], "muted")]
+    return Choices(desk, f"A run of {row['agent']}", text, classes="wide")
+
+
+def itinerary(desk: Desk, row: views.Itinerary) -> Choices:
+    now, files = desk.now(), row["private_files"]
+    fuel = "no cap" if row["fuel_usd"] is None else words.cap(row["fuel_usd"])
+    unmetered = f"; {count(row['unmetered'], 'run')} unmetered" if row["unmetered"] else ""
+    most = "" if row["max_tokens"] is None else f" of {row['max_tokens']:,}"
+    text = [
+        *words.field("State", words.state(row["state"]), *_maybe(row["fault"], "bad")),
+        *words.field("Message", *_maybe(row["title"])),
+        *words.field("Started", words.cell(f"{words.clock(row['started_at'], now)} at {row['entry']}")),
+        *words.field("Ended", *_maybe(row["ended_at"] and words.clock(row["ended_at"], now))),
+        *words.field(
+            "Fuel", [*words.cost(row["spent_usd"], row["estimated"]), (f" of {fuel}{unmetered}", "muted")]
+        ),
+        *words.field("Tokens", *_maybe((row["tokens"] or most) and f"{row['tokens']:,}{most}")),
+        *words.field("Branch", *_maybe(row["branch"])),
+        *words.field("Labelled", *(words.cell(file, "info") for file in files)),
+        *words.field("Spawned by", *_maybe(row["parent"], "muted")),
+        *words.field("Id", words.cell(row["id"], "muted")),
+    ]
+    choices = [Choice("Clear the labels", lambda: clear_labels(desk, files))] if files else []
+    return Choices(desk, f"An itinerary of {row['pipeline'] or row['entry']}", text, *choices, classes="wide")
+
+
+def refusal(desk: Desk, row: views.Refusal) -> Choices:
+    route = f"{row['from']} → {row['to']}"
+    text = [
+        *words.field("Refused", words.cell(f"{words.clock(row['at'], desk.now())}, as {row['code']}")),
+        *words.field("Because", words.cell(row["message"])),
+    ]
+    add = Choice(
+        "Add this route to the factory",
+        lambda: desk.do("routes.add", f"The factory file now has {route}.", sender=row["from"], to=row["to"]),
+    )
+    return Choices(desk, f"✗ {route}", text, *[add] * (row["code"] == "no_route"))
+
+
+def event(desk: Desk, row: Mapping[str, Any]) -> Choices:
+    text: list[Paragraph] = words.field("at", words.cell(words.clock(row["at"], desk.now())))
+    for name in facts(row):
+        values = row[name] if isinstance(row[name], list) else [row[name]]
+        text += words.field(name[:11], *([words.verbatim(str(value))] for value in values))
+    return Choices(desk, row["kind"], text, classes="wide")
+
+
+def facts(event: Mapping[str, Any]) -> dict[str, str]:
+    """What an event says, beyond its kind and its time."""
+    return {
+        name: "; ".join(map(str, value)) if isinstance(value, list) else str(value)
+        for name, value in event.items()
+        if name not in ("id", "at", "kind") and value not in (None, [], "")
+    }
+
+
+def clear_labels(desk: Desk, paths: Sequence[str]) -> None:
+    def tell(result: dict[str, list[str]]) -> None:
+        desk.say(f"Cleared the label of {count(len(result['cleared']), 'file')}. Live runs keep theirs.")
+
+    desk.do("labels.clear", tell, paths=list(paths))
+
+
+def _maybe(text: object, tone: str = "") -> list[Line]:
+    return [words.cell(text, tone)] if text else []

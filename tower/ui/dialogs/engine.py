@@ -1,0 +1,77 @@
+"""The questions about the engine as a whole: lifting a Ground Stop, applying a change, and leaving."""
+
+from collections.abc import Callable
+
+from tower.amounts import count
+from tower.client.board import Board
+from tower.ui import words
+from tower.ui.desk import Desk
+from tower.ui.dialogs.base import Choice, Choices
+from widgets.spans import Paragraph
+
+
+class Stopped(Choices):
+    """What can be done about a Ground Stop. It goes by itself if the stop is lifted from elsewhere."""
+
+    def __init__(self, desk: Desk, *, release: bool = True, abort: bool = True) -> None:
+        text, choices = [], []
+        if release:
+            text += words.field("Release", [("Everything thaws, and carries on from where it was.", "")])
+            choices.append(Choice("Release", lambda: desk.attempt(desk.link.release)))
+        if abort:
+            cost = "The frozen runs are killed, queued flights cancelled and services held. The stop stays engaged."
+            text += words.field("Abort", [(cost, "")])
+            choices.append(Choice("Abort", lambda: desk.do("ground_stop.abort"), harmful=True))
+        super().__init__(desk, "The Ground Stop is engaged", text, *choices, nothing="Stay stopped")
+
+    def redraw(self) -> None:
+        if not self.desk.stopped:
+            self.close()
+
+
+class Change(Choices):
+    """It goes if the file changes again, so that what is applied is what was read."""
+
+    def __init__(self, desk: Desk, changes: list[str]) -> None:
+        self._changes = changes
+        why = "A run was alive when the file changed, so an agent may have changed it. Applying it would:"
+        text = [*words.prose(why, "muted"), Paragraph()]
+        text += [Paragraph([words.verbatim(change)], [("• ", "warn")]) for change in changes]
+        apply = Choice(
+            "Apply", lambda: desk.do("reload", "The change applies to new runs.", expected=changes)
+        )
+        super().__init__(desk, "The factory has changed", text, apply, nothing="Later", classes="wide urgent")
+
+    def redraw(self) -> None:
+        factory = self.desk.board.factory
+        if factory and factory["waiting_change"] != self._changes:
+            self.close()
+
+
+def unfinished(board: Board) -> list[str]:
+    """What would be affected by leaving."""
+    if board.summary is None:
+        return []
+    amounts = (
+        (board.summary["flying"], "live run"),
+        (len(board.flights), "waiting flight"),
+        (board.summary["deferred"], "deferred flight"),
+        (sum(service["running"] for service in board.services.values()), "running service"),
+        (len(board.summary["next_firings"]), "schedule"),
+    )
+    return [count(number, name) for number, name in amounts if number]
+
+
+class Leaving(Choices):
+    def __init__(self, desk: Desk, leave: Callable[[], None]) -> None:
+        stays = "The engine carries on without a screen; open Tower again to come back."
+        text = [*words.prose(f"There is work ahead: {', '.join(unfinished(desk.board))}."), Paragraph()]
+        text += words.field("Leave", [(stays, "muted")])
+        choices = [Choice("Leave it flying", lambda: desk.do("detach", lambda _: leave()))]
+        # Frozen runs never land, so under a Ground Stop a drain would never end.
+        if not desk.stopped:
+            text += words.field("Drain", [("Take no new work, and end when what flies has landed.", "muted")])
+            choices.append(Choice("Drain", lambda: desk.do("stop")))
+        text += words.field("Stop now", [("End the runs and services, and cancel the queue.", "muted")])
+        choices.append(Choice("Stop now", lambda: desk.do("stop", now=True), harmful=True))
+        super().__init__(desk, "Quit", text, *choices, nothing="Stay")

@@ -1,0 +1,163 @@
+"""The short forms: fuel, an answer, a mark, a new service."""
+
+import math
+from collections.abc import Sequence
+
+from textual.app import ComposeResult
+from textual.content import Content
+from textual.widgets import Input, Label, OptionList, TextArea
+
+from tower.amounts import dollars
+from tower.client import views
+from tower.client.errors import BadUsage
+from tower.text import one_line
+from tower.ui import words
+from tower.ui.desk import Desk
+from tower.ui.dialogs.base import Form, confirm
+from widgets.document import Document
+
+_KINDS = {
+    "avoid": "runs may not edit or claim it while the mark is strong",
+    "stuck": "tells runs that there is trouble here",
+    "done": "tells runs that it needs no more work",
+}
+
+
+def line_field(value: str = "", placeholder: str = "") -> Input:
+    # Text that was selected would make the Ground Stop's key cut it.
+    return Input(value, placeholder, select_on_focus=False, compact=True)
+
+
+def text_field(text: str = "", placeholder: str = "") -> TextArea:
+    return TextArea(text, placeholder=placeholder, compact=True, highlight_cursor_line=False)
+
+
+class Picker(OptionList):
+    """Names with a few words on each. The highlighted one is the choice."""
+
+    def __init__(self, options: Sequence[tuple[str, str]], first: int = 0) -> None:
+        widest = max((len(name) for name, _ in options), default=0)
+        rows = (
+            Content.assemble(name.ljust(widest), (f"  {one_line(about)}", "dim")) for name, about in options
+        )
+        super().__init__(*rows, compact=True)
+        self.highlighted = first
+
+    @property
+    def index(self) -> int:
+        return self.highlighted or 0
+
+    def on_option_list_option_selected(self) -> None:
+        self.screen.focus_next()
+
+
+class Refuel(Form):
+    VERB = "Refuel"
+    AUTO_FOCUS = "Input"
+
+    def __init__(self, desk: Desk, itinerary: views.Itinerary) -> None:
+        super().__init__(desk, f"Refuel {itinerary['pipeline'] or itinerary['entry']}")
+        self._itinerary = itinerary
+        has_only_tokens = itinerary["fuel_usd"] is None and itinerary["max_tokens"] and not itinerary["needs"]
+        self._in_tokens = itinerary["needs"] == "tokens" or bool(has_only_tokens)
+        self._amount = line_field(placeholder="200000" if self._in_tokens else "5.00")
+
+    def fields(self) -> ComposeResult:
+        itinerary = self._itinerary
+        spent = f"It has spent {dollars(itinerary['spent_usd'], itinerary['estimated'])}"
+        if self._in_tokens:
+            spent = f"It has used {itinerary['tokens']:,} of {itinerary['max_tokens']:,} tokens"
+        elif itinerary["fuel_usd"] is not None:
+            spent += f" of {words.cap(itinerary['fuel_usd'])}"
+        facts = [f"{spent}."]
+        if itinerary["needs"] == "reserve":
+            facts.append("The factory's reserve is spent; what you add lets this itinerary go past it.")
+        if itinerary["needs"]:
+            facts.append("Its runs are frozen, and end if an hour passes with no answer.")
+        yield Document([*words.prose(itinerary["title"], "muted"), *words.prose(" ".join(facts))])
+        yield Label("Tokens to add" if self._in_tokens else "Dollars to add")
+        yield self._amount
+
+    def extra_buttons(self) -> ComposeResult:
+        yield self.button("Cancel the itinerary", "cancel", classes="harmful")
+
+    async def submit(self) -> None:
+        try:
+            amount = float(self._amount.value.strip().removeprefix("$").replace("_", ""))
+        except ValueError:
+            amount = 0.0
+        if not 0 < amount < math.inf or (self._in_tokens and amount < 1):
+            raise BadUsage(f"write a number above zero, such as {self._amount.placeholder}")
+        added = {"tokens": round(amount)} if self._in_tokens else {"usd": amount}
+        await self.ask("refuel", itinerary=self._itinerary["id"], **added)
+
+    def action_cancel(self) -> None:
+        def cancel() -> None:
+            self.desk.do("cancel", id=self._itinerary["id"])
+            self.close()
+
+        cost = "All its runs end, with all that it spawned."
+        self.app.push_screen(confirm(self.desk, "Cancel this itinerary?", cost, "Cancel it", cancel))
+
+
+class Answer(Form):
+    VERB = "Answer"
+    AUTO_FOCUS = "TextArea"
+
+    def __init__(self, desk: Desk, question: views.Question) -> None:
+        super().__init__(desk, f"{question['agent']} asks")
+        self._question = question
+        self._answer = text_field(placeholder="Your answer")
+
+    def fields(self) -> ComposeResult:
+        yield Document(words.prose(self._question["question"]))
+        yield self._answer
+
+    async def submit(self) -> None:
+        if not self._answer.text.strip():
+            raise BadUsage("write an answer, or close this to leave the question waiting")
+        await self.ask("answer", id=self._question["id"], text=self._answer.text)
+
+
+class Mark(Form):
+    VERB = "Mark"
+    AUTO_FOCUS = "Input"
+
+    def __init__(self, desk: Desk, target: str, project: str | None) -> None:
+        super().__init__(desk, "Mark a target")
+        self._project = project
+        self._target = line_field(one_line(target), "A path, a folder or any label")
+        self._kind = Picker(list(_KINDS.items()))
+
+    def fields(self) -> ComposeResult:
+        yield Label("Target")
+        yield self._target
+        yield Label("As")
+        yield self._kind
+
+    async def submit(self) -> None:
+        if not self._target.value.strip():
+            raise BadUsage("name a target, such as src/cart.py")
+        kind = list(_KINDS)[self._kind.index]
+        await self.ask("scents.mark", kind=kind, target=self._target.value, project=self._project)
+
+
+class Register(Form):
+    VERB = "Register"
+    AUTO_FOCUS = "Picker"
+
+    def __init__(self, desk: Desk, templates: Sequence[str]) -> None:
+        super().__init__(desk, "Register a service")
+        self._templates = templates
+        self._template = Picker([(name, "") for name in templates])
+        self._service = line_field(placeholder="Letters, digits, - and _")
+
+    def fields(self) -> ComposeResult:
+        yield Label("Template")
+        yield self._template
+        yield Label("Name")
+        yield self._service
+
+    async def submit(self) -> None:
+        template = self._templates[self._template.index]
+        await self.ask("services.register", template=template, name=self._service.value.strip())

@@ -1,0 +1,185 @@
+"""The gate's prompt. It shows all that an answer should rest on, and typing cannot answer it."""
+
+import json
+from collections.abc import Iterator
+from typing import Any, ClassVar
+
+from textual import events
+from textual.app import ComposeResult
+from textual.binding import BindingType
+from textual.containers import Horizontal
+from textual.content import Content
+from textual.timer import Timer
+from textual.widgets import Checkbox
+
+from tower.amounts import count
+from tower.client import views
+from tower.client.errors import TowerError
+from tower.text import one_line
+from tower.ui import words
+from tower.ui.desk import Desk
+from tower.ui.dialogs.base import READING, Frame
+from tower.ui.dialogs.details import clear_labels
+from tower.ui.keys import bind
+from widgets.bar import Bar, Item
+from widgets.document import Document
+from widgets.spans import Paragraph
+
+DEAF_FOR = 0.5
+"""Seconds for which answers are ignored, after a prompt appears and after any key that looks like typing."""
+
+
+class GatePrompt(Frame):
+    AUTO_FOCUS = "Button.safe"
+    BINDINGS: ClassVar[list[BindingType]] = [
+        *READING,
+        bind("gate.once", "answer('once')"),
+        bind("gate.session", "answer('session')"),
+        bind("gate.deny", "answer('deny')"),
+        bind("gate.later", "later"),
+        bind("gate.widen", "widen"),
+        bind("gate.clear", "clear"),
+    ]
+
+    def __init__(self, desk: Desk) -> None:
+        super().__init__(desk, "Held at the gate", classes="wide urgent deaf")
+        self.prompt: views.Prompt | None = None
+        self.document, self.facts = Document(classes="arguments"), Document(classes="facts")
+        self.document.can_focus = self.facts.can_focus = False
+        self.widen = Checkbox(Content(f"{desk.key('gate.widen')} Any destination"), compact=True)
+        self._status = Bar()
+        self._answered: set[str] = set()
+        self._hearing: Timer | None = None
+
+    def contents(self) -> ComposeResult:
+        yield self.document
+        yield self.facts
+        with Horizontal(classes="switches"):
+            yield self.widen
+            yield self._status
+        with Horizontal(classes="buttons"):
+            yield self.button("Allow once", "answer('once')", key="gate.once")
+            yield self.button("Allow for this session", "answer('session')", key="gate.session")
+            yield self.button("Deny", "answer('deny')", key="gate.deny", classes="safe")
+            yield self.button("Later", "later", key="gate.later")
+
+    def on_screen_resume(self) -> None:
+        self._go_deaf()
+        self.redraw()
+
+    def redraw(self) -> None:
+        waiting = {id: each for id, each in self.desk.board.prompts.items() if id not in self._answered}
+        shown = self.prompt and self.prompt["id"]
+        if shown and shown not in waiting and shown not in self._answered:
+            self.desk.say("That call no longer waits: it was answered, timed out or withdrawn.")
+        self.prompt = prompt = waiting.get(shown or "") or next(iter(waiting.values()), None)
+        if prompt is None:
+            self.close()
+            return
+        if prompt["id"] != shown:
+            self._begin(prompt)
+        self.facts.show(list(_facts(prompt, anywhere=self.widen.value)))
+        self._status.show(list(self._notes(prompt)))
+        left = prompt["expires_at"] and words.stopwatch(prompt["expires_at"] - self.desk.now())
+        more = f" · {len(waiting) - 1} more waiting" if len(waiting) > 1 else ""
+        self.frame.border_subtitle = Content((f"denied in {left}" if left else "its clock is stopped") + more)
+
+    def _begin(self, prompt: views.Prompt) -> None:
+        self._go_deaf()
+        self.widen.value, self.widen.display = False, prompt["can_widen"]
+        self.frame.border_title = Content(one_line(f"◆ {prompt['agent']} wants to use {prompt['tool']}", 200))
+        self.document.show(list(_arguments(prompt["input"])))
+        self.document.scroll_home(animate=False)
+        self.set_focus(self.query_one("Button.safe"))
+        self.call_after_refresh(self.redraw)
+
+    def _notes(self, prompt: views.Prompt) -> Iterator[Item]:
+        if below := self.document.rows_below:
+            yield Item([(f"↓ {count(below, 'more line')} of arguments", "warn-strong")], 2, right=True)
+        if prompt["files"]:
+            clear = [(self.desk.key("gate.clear"), "strong"), (" Clear the files' labels", "muted")]
+            yield Item(clear, 1, "screen.clear", right=True)
+
+    def _go_deaf(self) -> None:
+        self.add_class("deaf")
+        if self._hearing is not None:
+            self._hearing.stop()
+        self._hearing = self.set_timer(DEAF_FOR, lambda: self.remove_class("deaf"))
+
+    def on_key(self, event: events.Key) -> None:
+        # Someone who has not noticed the prompt may be typing a sentence with a digit in it.
+        is_a_command = event.key in self.active_bindings and not self.has_class("deaf")
+        if event.is_printable and not is_a_command:
+            self._go_deaf()
+
+    def on_paste(self) -> None:
+        self._go_deaf()
+
+    def on_checkbox_changed(self) -> None:
+        self.redraw()
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return action not in ("answer", "widen", "clear") or not self.has_class("deaf")
+
+    def action_read(self, action: str, by: int) -> None:
+        for document in (self.document, self.facts):
+            getattr(document, f"action_{action}")(by)
+        self.call_after_refresh(self.redraw)
+
+    def action_answer(self, answer: views.Answer) -> None:
+        if self.prompt is None:
+            return
+        id, anywhere = self.prompt["id"], answer == "session" and self.widen.value
+
+        async def send() -> None:
+            try:
+                await self.desk.link.ask("gate.answer", id=id, answer=answer, anywhere=anywhere)
+            except TowerError:
+                self._answered.discard(id)
+                raise
+
+        self._answered.add(id)
+        self.desk.attempt(send)
+        self.redraw()
+
+    def action_later(self) -> None:
+        self.close()
+
+    def action_widen(self) -> None:
+        self.widen.value = self.widen.display and not self.widen.value
+
+    def action_clear(self) -> None:
+        if self.prompt and self.prompt["files"]:
+            clear_labels(self.desk, self.prompt["files"])
+
+
+def _arguments(given: dict[str, Any]) -> Iterator[Paragraph]:
+    """Each line of a value is behind a rule, so that none can pass for a name or for Tower's own words."""
+    names = {name: one_line(words.verbatim(name)[0], 24) for name in given}
+    widest = max([9, *map(len, names.values())])
+    for name, value in given.items():
+        text = value if isinstance(value, str) else json.dumps(value, indent=1, ensure_ascii=False)
+        lines = text.split("\n") if names[name] == name else [f"{name}:", *text.split("\n")]
+        for index, line in enumerate(lines):
+            gutter = [(("" if index else names[name]).ljust(widest), "faint"), (" │ ", "warn-faded")]
+            yield Paragraph([words.verbatim(line, "strong")], gutter)
+    if not given:
+        yield Paragraph([("It has no arguments.", "muted")])
+
+
+def _facts(prompt: views.Prompt, *, anywhere: bool) -> Iterator[Paragraph]:
+    yield from words.field(
+        "To", [words.verbatim(prompt["destination"] or "no host that Tower can see", "strong")]
+    )
+    above = [(", above the clearance of ", "muted"), (prompt["clearance"], "strong")]
+    yield from words.field("Label", [*words.label(prompt["taint"]), *above])
+    if prompt["count"] > 1:
+        yield from words.field("Calls", [(f"{prompt['count']} identical; one answer settles all", "warn")])
+    if prompt["why"]:
+        yield from words.field("Outbound", [words.verbatim(prompt["why"], "muted")])
+    wider = [(", and to any other destination", "warn-strong")] if anywhere else []
+    yield from words.field("Session", [words.verbatim(prompt["grant"], "muted"), *wider])
+    steps = (
+        [(f"{number}. ", "faint"), words.verbatim(step)] for number, step in enumerate(prompt["trail"], 1)
+    )
+    yield from words.field("Trail", *steps)

@@ -1,0 +1,47 @@
+"""The help and the palette, both made from the table of keys."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+from textual.app import ComposeResult, SystemCommand
+from textual.command import CommandPalette
+from textual.screen import Screen
+
+from tower.ui import words
+from tower.ui.chrome import StopButton
+from tower.ui.desk import Desk
+from tower.ui.dialogs.base import Choices
+from tower.ui.keys import KEYS, SECTIONS
+from widgets.spans import Paragraph
+
+
+def help_on(desk: Desk, title: str, about: str) -> Choices:
+    text = [Paragraph([(title, "accent-strong")]), *words.prose(about)]
+    for section, heading in SECTIONS.items():
+        text += words.heading(heading)
+        for id, key in KEYS.items():
+            if id.startswith(f"{section}."):
+                text.append(Paragraph([(key.help, "")], [(" ".join(desk.keys(id)).ljust(12), "strong")]))
+    return Choices(desk, "Help", text, classes="wide")
+
+
+def commands(desk: Desk, screen: Screen[Any], choose_theme: Callable[[], None]) -> Iterator[SystemCommand]:
+    """Whatever a key would do now."""
+    live = {each.binding.id: each for each in screen.active_bindings.values() if each.enabled}
+    for id in KEYS:
+        if id in live and id not in ("app.palette", "app.ground_stop_always") and not id.startswith("move."):
+            node, binding = live[id][:2]
+            run = partial(screen.app.run_action, binding.action, node)
+            yield SystemCommand(binding.description, f"{desk.key(id)}  {KEYS[id].help}", run)
+    yield SystemCommand("Theme", "Change the colours", choose_theme)
+
+
+class Palette(CommandPalette):
+    def __init__(self, desk: Desk, **options: Any) -> None:
+        super().__init__(**options)
+        self._desk = desk
+
+    def compose(self) -> ComposeResult:
+        yield StopButton(self._desk)
+        yield from super().compose()

@@ -1,0 +1,93 @@
+"""Sending a flight."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from textual.app import ComposeResult
+from textual.containers import VerticalScroll
+from textual.content import Content
+from textual.widgets import Checkbox, Label
+
+from tower.client import views
+from tower.text import one_line
+from tower.ui.desk import Desk
+from tower.ui.dialogs.base import Form
+from tower.ui.dialogs.forms import Picker, text_field
+
+
+@dataclass
+class Draft:
+    """Outlives the dialog, so that closing it loses nothing."""
+
+    target: str = ""
+    message: str = ""
+
+
+class Way(NamedTuple):
+    name: str
+    about: str
+    flags: Mapping[str, views.Flag]
+
+
+def ways_in(factory: views.Factory) -> list[Way]:
+    """An entry agent gives way to a pipeline of the same name, as it does for `tower send`."""
+    ways = {
+        each["name"]: Way(each["name"], each["description"] or f"starts at {each['entry']}", each["flags"])
+        for each in factory["pipelines"]
+    }
+    for agent in factory["agents"]:
+        if agent["entry"]:
+            about = f"agent: {agent['description']}" if agent["description"] else "agent"
+            ways.setdefault(agent["name"], Way(agent["name"], about, factory["flags"]))
+    return list(ways.values())
+
+
+class NewFlight(Form):
+    VERB = "Send"
+
+    def __init__(self, desk: Desk, ways: list[Way], draft: Draft) -> None:
+        super().__init__(desk, "New flight")
+        self._ways = ways
+        self._draft = draft
+        names = [way.name for way in ways]
+        first = next((names.index(name) for name in (desk.agent, draft.target) if name in names), 0)
+        self._target = Picker([(way.name, way.about) for way in ways], first)
+        self._message = text_field(draft.message, "What should be done? Enter starts a new line.")
+        self._flags = {
+            (way.name, name): Checkbox(
+                Content.assemble(name, (f"  {one_line(flag['description'])}", "dim")),
+                flag["default"],
+                compact=True,
+            )
+            for way in ways
+            for name, flag in way.flags.items()
+        }
+
+    def fields(self) -> ComposeResult:
+        yield Label("To")
+        yield self._target
+        yield Label("Message")
+        yield self._message
+        yield VerticalScroll(*self._flags.values(), classes="flags", can_focus=False)
+
+    def on_mount(self) -> None:
+        self._message.move_cursor(self._message.document.end)
+        self.set_focus(self._target if self._ways[1:] else self._message)
+        self.on_option_list_option_highlighted()
+
+    def on_option_list_option_highlighted(self) -> None:
+        way = self._ways[self._target.index]
+        self._draft.target = way.name
+        self.query_one(".flags").display = bool(way.flags)
+        for (owner, _), box in self._flags.items():
+            box.display = owner == way.name
+
+    def on_text_area_changed(self) -> None:
+        self._draft.message = self._message.text
+
+    async def submit(self) -> None:
+        target = self._ways[self._target.index].name
+        flags = {name: box.value for (owner, name), box in self._flags.items() if owner == target}
+        await self.ask("send", target=target, message=self._message.text, flags=flags)
+        self._draft.message = ""

@@ -1,0 +1,97 @@
+"""Every key of the screen. Bindings, hints, buttons, the palette and the help are all made from this table."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from textual.binding import Binding
+from textual.keys import format_key
+
+from widgets.lines import MOVES
+
+
+class Key(NamedTuple):
+    keys: str
+    hint: str
+    help: str
+
+
+KEYS: Mapping[str, Key] = {
+    "app.ground_stop": Key("ctrl+x", "Ground Stop", "Freeze every run and service; cuts if text is selected"),
+    "app.ground_stop_always": Key("f2", "Ground Stop", "The same, whatever is selected"),
+    "app.release": Key("R", "Release", "Lift the Ground Stop"),
+    "app.abort": Key("A", "Abort", "End the frozen runs, and cancel the queue"),
+    "app.new_flight": Key("n", "New flight", "Send work to a pipeline or an entry agent"),
+    "app.attend": Key("g", "Gate", "Open what waits for you: a call, a question, fuel, a change"),
+    "app.help": Key("question_mark,f1", "Help", "List the keys"),
+    "app.palette": Key("ctrl+p", "Commands", "Search all commands and themes"),
+    "app.quit": Key("q", "Quit", "Close the screen; asks first if anything flies"),
+    "view.tower": Key("T", "Tower", "Routes, flights, scents, friction and the transcript"),
+    "view.services": Key("s", "Services", "Services, their history and their output"),
+    "view.audit": Key("a", "Audit", "Grants, labelled files and the gate's decisions"),
+    "view.spend": Key("dollar_sign", "Spend", "Cost by pipeline and agent"),
+    "view.events": Key("e", "Events", "Everything that has happened"),
+    "view.preflight": Key("p", "Pre-flight", "Agents, pipelines, warnings and the pre-flight report"),
+    "pane.next": Key("tab", "Next pane", "Go to the next pane"),
+    "pane.previous": Key("shift+tab", "Previous pane", "Go to the previous pane"),
+    "pane.open": Key("enter", "Details", "Open the selected row"),
+    "pane.filter": Key("slash", "Filter", "Filter the rows, or search a transcript"),
+    "pane.vary": Key("v", "Range", "Change the pipeline, project or window shown"),
+    "pane.zoom": Key("z", "Zoom", "Give the pane the whole screen"),
+    "pane.back": Key("escape", "Back", "Drop the filter or the zoom, else go back to the tower"),
+    "flights.transcript": Key("t", "Transcript", "Read the run's transcript, full screen"),
+    "flights.cancel": Key("x", "Cancel", "End the run, flight or itinerary"),
+    "flights.retry": Key("r", "Retry", "Fly the run's flight again"),
+    "flights.refuel": Key("f", "Refuel", "Add fuel to the itinerary"),
+    "flights.clear": Key("c", "Clear labels", "Take the labels off the files that the itinerary left"),
+    "flights.fold": Key("space", "Fold", "Hide or show the itinerary's runs"),
+    "scents.mark": Key("m", "Mark", "Mark a target as avoid, stuck or done"),
+    "scents.clear": Key("x", "Clear", "Remove every scent on the target"),
+    "scents.order": Key("o", "Order", "Sort by strength, target or kind"),
+    "transcript.follow": Key("f", "Follow", "Keep to the newest line, or stop doing so"),
+    "transcript.earlier": Key("less_than_sign", "Earlier", "Go to the match above"),
+    "transcript.later": Key("greater_than_sign", "Later", "Go to the match below"),
+    "services.register": Key("plus", "Register", "Make a service from a template"),
+    "services.start": Key("r", "Start", "Start the service"),
+    "services.stop": Key("x", "Stop", "Stop the service"),
+    "services.retire": Key("X", "Retire", "Stop the service for good"),
+    "audit.revoke": Key("x", "Revoke", "Take the grant back"),
+    "audit.save": Key("w", "Write rule", "Write the grant into the factory as an allow rule"),
+    "audit.clear": Key("c", "Clear label", "Take the label off the file"),
+    "gate.once": Key("1", "Allow once", "Let this call run"),
+    "gate.session": Key("2", "Allow for this session", "Let such calls run until the engine ends"),
+    "gate.deny": Key("3,escape", "Deny", "Block the call; the agent carries on"),
+    "gate.later": Key("l", "Later", "Leave it waiting"),
+    "gate.widen": Key("w", "Any destination", "Widen the session grant to any destination"),
+    "gate.clear": Key("c", "Clear labels", "Take the labels off the files in the trail"),
+    "dialog.submit": Key("ctrl+s", "Send", "Submit the form"),
+    "dialog.close": Key("escape", "Close", "Close the dialog, and do nothing"),
+} | {move.id or "": Key(move.key, move.description, move.description) for move in MOVES}
+
+SECTIONS = {
+    "app": "Anywhere",
+    "view": "Views",
+    "pane": "In a pane",
+    "move": "Moving",
+    "flights": "Flights",
+    "scents": "Scent field",
+    "transcript": "Transcript",
+    "services": "Services",
+    "audit": "Audit",
+    "gate": "The gate's prompt",
+    "dialog": "Dialogs",
+}
+
+
+def bind(id: str, action: str, hint: str | None = None, **options: Any) -> Binding:
+    key = KEYS[id]
+    return Binding(key.keys, action, hint or key.hint, tooltip=key.help, id=id, **options)
+
+
+def written(keys: str) -> list[str]:
+    """Each key of a binding, as a hint writes it."""
+    chords = (key.strip().rpartition("+") for key in keys.split(","))
+    names = {"enter": "enter", "tab": "tab"}
+    return [
+        f"{held}{plus}".replace("ctrl+", "^") + (names.get(key) or format_key(key))
+        for held, plus, key in chords
+    ]

@@ -1,0 +1,43 @@
+"""Where the panes of each view go, for a screen of any size."""
+
+from collections.abc import Callable, Sequence
+
+from textual.geometry import Region, Size
+
+_ROOMY = Size(100, 28)
+_FRAME = Size(5, 2)
+"""What a pane's border, padding and scroll bar take."""
+_NARROWEST_FRICTION = 34
+
+
+def tower(room: Region, routes_within: Callable[[Size], Size], front: str) -> dict[str, Region]:
+    """In a small room, the routes, the flights and the transcript share one place, and `front` has it."""
+    if room.width < _ROOMY.width or room.height < _ROOMY.height:
+        top, bottom = room.split_horizontal(room.height - max(room.height * 2 // 5, 5))
+        scents, friction = bottom.split_vertical(room.width * 3 // 5)
+        return {front: top, "scents": scents, "friction": friction}
+    widest, tallest = room.width - _NARROWEST_FRICTION, room.height * 2 // 5
+    wanted = routes_within(Size(widest, tallest) - _FRAME) + _FRAME
+    top, bottom = room.split_horizontal(min(max(wanted.height, room.height // 4, 8), tallest))
+    edge = room.width * 58 // 100
+    routes, friction = top.split_vertical(min(max(wanted.width, edge), widest))
+    flights, side = bottom.split_vertical(edge)
+    scents, transcript = side.split_horizontal(side.height * 45 // 100)
+    return {
+        "routes": routes,
+        "friction": friction,
+        "flights": flights,
+        "scents": scents,
+        "transcript": transcript,
+    }
+
+
+def pair_and_one(room: Region, names: Sequence[str], *, pair_on_top: bool) -> dict[str, Region]:
+    """Two panes side by side, and a third above or below them. `names` are in reading order."""
+    top, bottom = room.split_horizontal(room.height * 2 // 5)
+    if not pair_on_top:
+        return dict(zip(names, (top, *bottom.split_vertical(room.width * 2 // 5)), strict=True))
+    if room.width < _ROOMY.width:
+        top, bottom = room.split_horizontal(room.height * 3 // 5)
+        return dict(zip(names, (*top.split_horizontal(top.height // 2), bottom), strict=True))
+    return dict(zip(names, (*top.split_vertical(room.width * 3 // 5), bottom), strict=True))

@@ -1,0 +1,92 @@
+"""The screen's line to the engine: it keeps a board up to date, and starts an engine when none answers."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import aclosing, suppress
+from typing import Any
+
+from tower.client import aio, ground_stop
+from tower.client.board import SINGLES, TABLES, Board
+from tower.client.errors import NoAnswer, NoEngine, TowerError
+from tower.client.home import Home
+from tower.client.start import Starter, is_running
+from tower.client.views import GroundStop
+
+EVERYTHING = frozenset((*SINGLES, *TABLES))
+_LONGEST_PAUSE = 30.0
+
+
+class Link:
+    def __init__(self, home: Home) -> None:
+        self.home = home
+        self.board = Board()
+        self.outage: str | None = None
+        """Why the board is out of date, while it is."""
+        self.restarts = 0
+        self._starter: Starter | None = None
+
+    def start_engine(self) -> None:
+        if not is_running(self.home):
+            self._starter = Starter(self.home, "screen")
+
+    async def ask(self, op: str, /, **arguments: Any) -> Any:
+        return await aio.ask(self.home, op, **arguments)
+
+    async def engage(self) -> None:
+        """The Ground Stop, which needs no engine."""
+        self._note_stop(await asyncio.to_thread(ground_stop.engage, self.home))
+
+    async def release(self) -> None:
+        self._note_stop(await asyncio.to_thread(ground_stop.release, self.home))
+
+    async def follow(self, changed: Callable[[frozenset[str]], None]) -> None:
+        """Returns when the engine has said goodbye. Raises only if no engine could be reached at all."""
+        loop, pause = asyncio.get_running_loop(), 0.0
+        while True:
+            began = loop.time()
+            try:
+                await self._watch(changed)
+                if self.board.ended:
+                    return
+                self.outage = "The engine has crashed, and its runs are frozen. Starting it again…"
+            except TowerError as error:
+                if self.board.summary is None and (pause or not isinstance(error, NoEngine | NoAnswer)):
+                    raise
+                self.outage = f"The engine is down, and its runs are frozen: {error.message}"
+            changed(EVERYTHING)
+            # An engine that keeps dying is started less and less often.
+            pause = 0.0 if loop.time() - began > _LONGEST_PAUSE else pause
+            await asyncio.sleep(pause)
+            pause = min(pause * 2 or 0.25, _LONGEST_PAUSE)
+
+    async def _watch(self, changed: Callable[[frozenset[str]], None]) -> None:
+        if self._starter is None:
+            await asyncio.to_thread(self.start_engine)
+        starter, self._starter = self._starter, None
+        try:
+            if starter is not None:
+                await asyncio.to_thread(starter.wait_until_open)
+            async with aclosing(aio.stream(self.home, "watch", screen=True)) as updates:
+                async for update in updates:
+                    await self._begin(update)
+                    changed(EVERYTHING)
+                    break
+                async for update in updates:
+                    changed(frozenset(self.board.apply(update)))
+        finally:
+            if starter is not None:
+                starter.let_go()
+
+    async def _begin(self, update: dict[str, Any]) -> None:
+        before, self.board = self.board.summary, Board()
+        self.board.apply(update)
+        self.outage = None
+        if before is not None:
+            self.restarts += 1
+            if before["detached"]:
+                with suppress(TowerError):
+                    await self.ask("detach")
+
+    def _note_stop(self, stop: GroundStop) -> None:
+        if not stop["engine"] and (summary := self.board.summary):
+            summary["ground_stop"], summary["frozen"] = stop["engaged"], stop["frozen"]

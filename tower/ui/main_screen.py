@@ -1,0 +1,180 @@
+"""The one screen: the status line, the banners, the panes of a view, and the keys that work in all of them."""
+
+from typing import ClassVar
+
+from textual.app import ComposeResult
+from textual.binding import BindingType
+from textual.containers import Horizontal
+from textual.screen import Screen
+from textual.widgets import Input, Label
+
+from tower.ui import attention, chrome
+from tower.ui.attention import Wait
+from tower.ui.deck import Deck
+from tower.ui.desk import Desk
+from tower.ui.dialogs.engine import Change, Stopped
+from tower.ui.dialogs.forms import Answer, Refuel, line_field
+from tower.ui.dialogs.gate import GatePrompt
+from tower.ui.dialogs.help import help_on
+from tower.ui.dialogs.new_flight import Draft, NewFlight, ways_in
+from tower.ui.keys import bind
+from widgets.bar import Bar, Item
+
+
+class MainScreen(Screen[None], inherit_bindings=False):
+    AUTO_FOCUS = ""
+    BINDINGS: ClassVar[list[BindingType]] = [
+        bind("app.new_flight", "new_flight"),
+        bind("app.attend", "attend"),
+        bind("app.release", "release"),
+        bind("app.abort", "abort"),
+        bind("app.help", "help"),
+        bind("app.quit", "app.quit"),
+        *(bind(f"view.{view}", f"show('{view}')", show=False) for view in chrome.VIEWS),
+        bind("pane.next", "step(1)"),
+        bind("pane.previous", "step(-1)", show=False),
+        bind("pane.filter", "filter"),
+        bind("pane.zoom", "zoom"),
+        bind("pane.back", "back"),
+    ]
+
+    def __init__(self, desk: Desk) -> None:
+        super().__init__()
+        self.desk = desk
+        self.deck = Deck(desk)
+        self.waiting: list[Wait] = []
+        self.field = line_field()
+        self._bars = {name: Bar(id=name) for name in ("status", "stop", "wait", "notice")}
+        self._bars["tabs"] = Bar(id="tabs", gap=1)
+        self._draft = Draft()
+        self._keys_depend_on: object = None
+
+    def compose(self) -> ComposeResult:
+        with Horizontal(id="top"):
+            yield self._bars["status"]
+            yield chrome.StopButton(self.desk)
+        yield from (self._bars[name] for name in ("tabs", "stop", "wait", "notice"))
+        yield self.deck
+        with Horizontal(id="filter"):
+            yield Label("/")
+            yield self.field
+        yield chrome.Hints(self.desk)
+
+    def on_mount(self) -> None:
+        self.redraw(frozenset())
+        self.deck.go_to("flights")
+
+    def redraw(self, topics: frozenset[str]) -> None:
+        desk, factory = self.desk, self.desk.board.factory
+        self.waiting = attention.waits(desk.board)
+        self._show("status", chrome.status(desk, len(self.waiting)))
+        self._show("tabs", [] if self._is_broken else chrome.tabs(desk, self.deck.view))
+        self._show("stop", attention.stop_banner(desk) if desk.stopped else [])
+        self._show("wait", attention.wait_banner(desk, self.waiting) if self.waiting else [])
+        self._show("notice", attention.notice(desk))
+        self.set_class(desk.stopped, "stopped")
+        if factory and self._is_broken != (self.deck.view == "problems"):
+            self.call_next(self.action_show, "problems" if self._is_broken else "tower")
+        self.deck.redraw(topics)
+        state = (desk.stopped, bool(self.waiting), desk.agent, factory and factory["loaded"])
+        if state != self._keys_depend_on:
+            self._keys_depend_on = state
+            self.refresh_bindings()
+
+    @property
+    def _is_broken(self) -> bool:
+        return self.desk.board.factory is not None and not self.desk.board.factory["loaded"]
+
+    def _show(self, bar: str, items: list[Item]) -> None:
+        self._bars[bar].display = bool(items)
+        self._bars[bar].show(items)
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        deck = self.deck
+        match action:
+            case "release" | "abort":
+                return self.desk.stopped
+            case "attend":
+                return bool(self.waiting)
+            case "new_flight":
+                return self.desk.board.factory is not None and not self._is_broken
+            case "show" | "step" | "zoom":
+                return not self._is_broken
+            case "filter":
+                return deck.pane.FILTERS
+            case "back":
+                is_away = deck.zoomed or deck.view not in ("tower", "problems")
+                return is_away or self.field.has_focus or bool(deck.pane.filter or self.desk.agent)
+        return True
+
+    async def action_show(self, view: str) -> None:
+        await self.deck.show(view)
+        self.redraw(frozenset())
+        self.refresh_bindings()
+
+    def action_step(self, by: int) -> None:
+        self.deck.step(by)
+
+    def action_zoom(self) -> None:
+        self.deck.zoom()
+        self.refresh_bindings()
+
+    def action_read(self) -> None:
+        self.deck.zoom("transcript")
+
+    async def action_back(self) -> None:
+        deck = self.deck
+        if self.field.has_focus or deck.pane.filter:
+            deck.pane.set_filter("")
+            deck.pane.take_focus()
+        elif deck.zoomed:
+            deck.zoom()
+        elif deck.view != "tower":
+            await self.action_show("tower")
+        else:
+            self.desk.choose(agent=None)
+        self.refresh_bindings()
+
+    def action_filter(self) -> None:
+        self.add_class("filtering")
+        self.field.value = self.deck.pane.filter
+        self.field.placeholder = (
+            f"{self.deck.pane.TITLE}: enter keeps it, {self.desk.key('pane.back')} drops it"
+        )
+        self.set_focus(self.field)
+
+    def on_input_changed(self, event: Input.Changed) -> None:
+        if self.focused is self.field:
+            self.deck.pane.set_filter(event.value)
+
+    def on_input_submitted(self) -> None:
+        self.deck.pane.set_filter(self.field.value)
+        self.deck.pane.take_focus()
+
+    def on_descendant_focus(self) -> None:
+        self.set_class(self.focused is self.field, "filtering")
+
+    def action_new_flight(self) -> None:
+        assert self.desk.board.factory is not None
+        self.app.push_screen(NewFlight(self.desk, ways_in(self.desk.board.factory), self._draft))
+
+    def action_attend(self) -> None:
+        desk, board = self.desk, self.desk.board
+        match attention.waits(board):
+            case [Wait("prompt"), *_]:
+                self.app.push_screen(GatePrompt(desk))
+            case [Wait("question", id), *_]:
+                self.app.push_screen(Answer(desk, board.questions[id]))
+            case [Wait("fuel", id), *_]:
+                self.app.push_screen(Refuel(desk, board.itineraries[id]))
+            case [Wait("change"), *_] if board.factory:
+                self.app.push_screen(Change(desk, board.factory["waiting_change"] or []))
+
+    def action_release(self) -> None:
+        self.app.push_screen(Stopped(self.desk, abort=False))
+
+    def action_abort(self) -> None:
+        self.app.push_screen(Stopped(self.desk, release=False))
+
+    def action_help(self) -> None:
+        self.app.push_screen(help_on(self.desk, self.deck.pane.TITLE, self.deck.pane.HELP))

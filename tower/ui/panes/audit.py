@@ -1,0 +1,125 @@
+"""What the gate has let through, and what stands open: grants, and files that carry a label."""
+
+from typing import ClassVar
+
+from textual.binding import BindingType
+
+from tower.client import views
+from tower.ui import words
+from tower.ui.desk import Desk
+from tower.ui.dialogs.base import confirm
+from tower.ui.dialogs.details import clear_labels
+from tower.ui.keys import bind
+from tower.ui.panes.base import TablePane
+from tower.ui.panes.events import Events
+from widgets.table import Column, Row
+
+_OUTCOMES = {
+    "gate.allowed": ("✓ allowed", "good"),
+    "gate.denied": ("✗ denied", "bad"),
+    "gate.held": ("◆ held", "warn"),
+    "gate.withdrawn": ("○ withdrawn", "muted"),
+}
+
+
+class Grants(TablePane):
+    TITLE = "Session grants"
+    HELP = "What you have allowed for this session. A grant ends with the engine, unless it is written as a rule."
+    TOPICS = frozenset({"grants"})
+    COLUMNS = (Column("COVERS", 10, grow=1), Column("ID", 10, needs=90))
+    BINDINGS: ClassVar[list[BindingType]] = [bind("audit.revoke", "revoke"), bind("audit.save", "save")]
+
+    def __init__(self, desk: Desk) -> None:
+        super().__init__(desk)
+        self._grants: dict[str, views.Grant] = {}
+
+    def row(self, key: str) -> Row:
+        return [words.cell(self._grants[key]["covers"]), words.cell(key, "faint")]
+
+    def redraw(self) -> None:
+        self._grants = dict(self.desk.board.grants)
+        mend = "“Allow for this session” at the gate makes one."
+        self.show(self.filtered(self._grants), [("No grants.", "")], [(mend, "muted")])
+        self.caption()
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return self.table.selected is not None
+
+    def action_revoke(self) -> None:
+        self.desk.do("grants.revoke", "Revoked. Such calls will ask again.", id=self.table.selected)
+
+    def action_save(self) -> None:
+        grant = self._grants[self.table.selected or ""]
+        self.app.push_screen(
+            confirm(
+                self.desk,
+                "Write this grant into the factory?",
+                f"{grant['covers']}\nAs a rule, it holds in every later session.",
+                "Write rule",
+                lambda: self.desk.do("grants.save", "The rule is in the factory file.", id=grant["id"]),
+                harmful=False,
+            )
+        )
+
+
+class LabelledFiles(TablePane):
+    TITLE = "Labelled files"
+    HELP = "Files that carry their writer's label. A run that reads one takes that label."
+    TOPICS = frozenset({"summary"})
+    COLUMNS = (Column("FILE", 10, grow=4), Column("LABEL", 8), Column("WRITER", 9, grow=1, needs=40))
+    BINDINGS: ClassVar[list[BindingType]] = [bind("audit.clear", "clear")]
+
+    def __init__(self, desk: Desk) -> None:
+        super().__init__(desk)
+        self._files: dict[str, views.LabelledFile] = {}
+
+    def row(self, key: str) -> Row:
+        file, factory = self._files[key], self.desk.board.factory
+        folder, _, name = key.removeprefix(
+            factory["path"].rpartition("/")[0] + "/" if factory else ""
+        ).rpartition("/")
+        place = [words.span(name), ("  ", ""), words.span(folder, "faint")]
+        return [place, words.label(file["taint"]), words.cell(file["agent"], "muted")]
+
+    def redraw(self) -> None:
+        self.fetch(self.last_event, self._take, "labels.list")
+        mend = "A file that a private run writes is listed here."
+        self.show(self.filtered(self._files), [("No file carries a label.", "")], [(mend, "muted")])
+        self.caption()
+
+    def _take(self, files: list[views.LabelledFile]) -> None:
+        self._files = {file["path"]: file for file in files}
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return self.table.selected is not None
+
+    def action_clear(self) -> None:
+        clear_labels(self.desk, [self.table.selected or ""])
+
+
+class Decisions(Events):
+    TITLE = "The gate's decisions"
+    HELP = "Every outbound call, with the label that it carried and who decided."
+    KINDS = ("gate.",)
+    WHEN_EMPTY = "No outbound call has been made yet."
+    COLUMNS = (
+        Column("TIME", 12),
+        Column("OUTCOME", 11),
+        Column("AGENT", 9, grow=1),
+        Column("CALL", 12, grow=5),
+        Column("LABEL", 8),
+        Column("CLEARANCE", 9, needs=100),
+        Column("DECIDED BY", 11),
+    )
+
+    def row(self, key: str) -> Row:
+        event = self.events[key]
+        where = f" → {event['destination']}" if event.get("destination") else ""
+        return [
+            [(words.clock(event["at"], self.desk.now()), "faint")],
+            [_OUTCOMES[event["kind"]]],
+            words.cell(event["agent"]),
+            words.cell(event["tool"] + where),
+            *(words.label(event[name]) if event.get(name) else () for name in ("taint", "clearance")),
+            words.cell(event.get("by", ""), "muted"),
+        ]

@@ -1,0 +1,116 @@
+"""What all panes have in common: a frame, a filter, and being redrawn only when something of theirs changed."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, ClassVar
+
+from textual.app import ComposeResult
+from textual.content import Content
+from textual.widget import Widget
+
+from tower.client.errors import TowerError
+from tower.text import one_line
+from tower.ui.desk import Desk
+from widgets.lines import Lines
+from widgets.spans import Line, text_of
+from widgets.table import Column, Row, Table
+
+
+class Pane(Widget):
+    TITLE: ClassVar[str]
+    HELP: ClassVar[str]
+    TOPICS: ClassVar[frozenset[str]]
+    FILTERS: ClassVar[bool] = False
+
+    def __init__(self, desk: Desk) -> None:
+        super().__init__()
+        self.desk = desk
+        self.filter = ""
+        self.border_title = Content(self.TITLE)
+        self._caption = ("", "")
+        self._fetched: object = None
+        self._fetching = False
+
+    @abstractmethod
+    def redraw(self) -> None: ...
+
+    def take_focus(self) -> None:
+        self.screen.set_focus(self.query(Lines).first())
+
+    def set_filter(self, text: str) -> None:
+        self.filter = text
+        self.redraw()
+
+    def caption(self, *facts: str, subject: str = "") -> None:
+        """Write in the frame: what the pane is about now, and a few facts."""
+        title = f"{self.TITLE}: {subject}" if subject else self.TITLE
+        note = " · ".join(filter(None, (f"/{self.filter}" if self.filter else "", *facts)))
+        if (title, note) != self._caption:
+            self._caption = title, note
+            self.border_title, self.border_subtitle = Content(one_line(title)), Content(one_line(note))
+
+    def hint(self, before: str, key: str, after: str) -> Line:
+        return [(before, "muted"), (self.desk.key(key), "accent-strong"), (after, "muted")]
+
+    def fetch(self, version: object, take: Callable[[Any], None], op: str, /, **arguments: Any) -> None:
+        """Ask the engine for what the board lacks, unless this version of it is here or on its way."""
+        wanted = (self.desk.link.restarts, version, arguments)
+        if wanted == self._fetched or self._fetching or self.desk.board.summary is None:
+            return
+
+        async def fetch() -> None:
+            try:
+                take(await self.desk.link.ask(op, **arguments))
+            except TowerError:
+                return  # The banner says that the engine is down, and its return redraws everything.
+            finally:
+                self._fetching = False
+            self._fetched = wanted
+            self.redraw()
+
+        self._fetching = True
+        self.run_worker(fetch())
+
+    @property
+    def last_event(self) -> int:
+        summary = self.desk.board.summary
+        return summary["last_event"] if summary else 0
+
+
+class TablePane(Pane):
+    COLUMNS: ClassVar[Sequence[Column]]
+    FILTERS = True
+
+    def __init__(self, desk: Desk) -> None:
+        super().__init__(desk)
+        self.table = Table(self.COLUMNS, self.row)
+
+    def compose(self) -> ComposeResult:
+        yield self.table
+
+    @abstractmethod
+    def row(self, key: str) -> Row:
+        """Called as the row is painted, by when the board may have moved on: use what `redraw` kept."""
+
+    def text(self, key: str) -> str:
+        """What the filter looks in."""
+        return " ".join(map(text_of, self.row(key)))
+
+    def matches(self, text: str) -> bool:
+        folded = text.casefold()
+        return all(word in folded for word in self.filter.casefold().split())
+
+    def filtered(self, keys: Iterable[str]) -> list[str]:
+        return [key for key in keys if self.matches(self.text(key))] if self.filter else list(keys)
+
+    def show(self, keys: Sequence[str], *when_empty: Line) -> None:
+        if self.filter:
+            when_empty = (self.hint("Nothing matches. ", "pane.back", " shows everything."),)
+        self.table.when_empty(*when_empty)
+        self.table.show(keys)
+
+    def on_table_moved(self) -> None:
+        self.refresh_bindings()
+
+    async def on_table_chosen(self) -> None:
+        await self.run_action("open")

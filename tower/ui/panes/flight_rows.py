@@ -1,0 +1,168 @@
+"""The rows of the Flights pane: each itinerary, with its runs, flights and refusals under it."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from tower.amounts import count, dollars
+from tower.client import views
+from tower.client.board import Board
+from tower.ui import words
+from widgets.spans import Line, Span, meter
+from widgets.table import Across, Column, Row
+
+COLUMNS = (
+    Column("", 16, grow=1),
+    Column("TIME", 5, right=True),
+    Column("COST", 7, right=True),
+    Column("HOPS", 4, right=True, needs=66),
+    Column("LABEL", 8),
+    Column("DOING", 10, grow=12),
+)
+_HELD = {"gate": "held at the gate", "help": "waits for your answer", "fuel": "held for fuel"}
+_PENDING = {"waiting": "departs when {} ends", "queued": "queued, from {}", "parked": "{} waits at the join"}
+
+
+class Entry(NamedTuple):
+    """One row. With only an itinerary, it is that itinerary's heading."""
+
+    key: str
+    itinerary: views.Itinerary | None
+    run: views.Run | None = None
+    flight: views.Flight | None = None
+    refusal: views.Refusal | None = None
+    note: Line = ()
+
+    def involves(self, agent: str) -> bool:
+        return bool(
+            (self.run and self.run["agent"] == agent)
+            or (self.flight and agent in (self.flight["sender"], self.flight["to"]))
+            or (self.refusal and agent in (self.refusal["from"], self.refusal["to"]))
+        )
+
+
+def groups(board: Board) -> list[list[Entry]]:
+    """What waits for the operator, then what flies, then what has ended; the newest first in each."""
+    under: defaultdict[str | None, list[tuple[float, Entry]]] = defaultdict(list)
+    find = board.itineraries.get
+    held = set()
+    for id, run in board.runs.items():
+        under[run["itinerary"]].append((run["started_at"], Entry(id, find(run["itinerary"]), run=run)))
+        if run["held_for"]:
+            held.add(run["itinerary"])
+    for id, refusal in board.refusals.items():
+        entry = Entry(id, find(refusal["itinerary"] or ""), refusal=refusal)
+        under[refusal["itinerary"]].append((refusal["at"], entry))
+    for id, flight in board.flights.items():
+        under[flight["itinerary"]].append((float("inf"), Entry(id, find(flight["itinerary"]), flight=flight)))
+
+    ranked = [((0, at), [entry]) for at, entry in under[None]]
+    for id, itinerary in board.itineraries.items():
+        rank = 2 if itinerary["needs"] or id in held else int(itinerary["ended_at"] is None)
+        rows = (entry for _, entry in sorted(under[id], key=lambda row: row[0]))
+        group = [Entry(id, itinerary), *rows, *_notes(itinerary)]
+        ranked.append(((rank, itinerary["ended_at"] or itinerary["started_at"]), group))
+    return [group for _, group in sorted(ranked, key=lambda pair: pair[0], reverse=True)]
+
+
+def _notes(itinerary: views.Itinerary) -> Iterator[Entry]:
+    id = itinerary["id"]
+    if itinerary["fault"]:
+        yield Entry(f"{id} fault", itinerary, note=[("  ↳ ", "bad"), words.span(itinerary["fault"], "bad")])
+    if itinerary["ended_at"] is None:
+        return
+    if itinerary["branch"]:
+        yield Entry(f"{id} branch", itinerary, note=[(f"  ↳ on the branch {itinerary['branch']}", "muted")])
+    if files := itinerary["private_files"]:
+        names = words.span(", ".join(file.rpartition("/")[2] for file in files[:20]), "muted")
+        left = (f"  ↳ left {count(len(files), 'labelled file')}: ", "info")
+        yield Entry(f"{id} files", itinerary, note=[left, names])
+
+
+def render(entry: Entry, now: float, *, folded: bool) -> Row:
+    if entry.run:
+        return _run(entry.run, now)
+    if flight := entry.flight:
+        waits = _PENDING[flight["state"]].format(flight["sender"])
+        return [
+            [("  ○ ", "faint"), words.span(flight["to"], "muted")],
+            (),
+            (),
+            (),
+            (),
+            words.cell(waits, "faint"),
+        ]
+    if refusal := entry.refusal:
+        route = words.span(f"{refusal['from']} → {refusal['to']}", "bad")
+        why = (
+            (f"  {refusal['code'].replace('_', ' ')}: ", "bad-fading"),
+            words.span(refusal["message"], "muted"),
+        )
+        return Across([("  ✗ " if entry.itinerary else "✗ ", "bad"), route, *why])
+    assert entry.itinerary is not None
+    return Across(entry.note) if entry.note else _heading(entry.itinerary, folded)
+
+
+def _heading(itinerary: views.Itinerary, folded: bool) -> Across:
+    flies = itinerary["ended_at"] is None
+    left = [
+        ("▸ " if folded else "▾ ", "faint"),
+        words.span(itinerary["pipeline"] or itinerary["entry"], "strong" if flies else ""),
+        ("  spawned  " if itinerary["parent"] else "  ", "faint"),
+        words.span(itinerary["title"], "muted"),
+    ]
+    if needs := itinerary["needs"]:
+        return Across(left, [(f"◆ out of {needs}  ", "warn-strong"), *_fuel(itinerary)])
+    if flies:
+        return Across(left, _fuel(itinerary))
+    return Across(left, [(_spent(itinerary) + "  ", "muted"), *words.state(itinerary["state"])])
+
+
+def _spent(itinerary: views.Itinerary) -> str:
+    if itinerary["spent_usd"] is None:
+        return "cost unknown"
+    unmetered = f" +{itinerary['unmetered']} unmetered" if itinerary["unmetered"] else ""
+    return dollars(itinerary["spent_usd"], itinerary["estimated"]) + unmetered
+
+
+def _fuel(itinerary: views.Itinerary) -> list[Span]:
+    """The gauge of whichever cap is nearer."""
+    gauges = []
+    if (usd := itinerary["fuel_usd"]) and itinerary["spent_usd"] is not None:
+        gauges.append((itinerary["spent_usd"] / usd, f"{_spent(itinerary)} of {words.cap(usd)}"))
+    if most := itinerary["max_tokens"]:
+        used = itinerary["tokens"]
+        gauges.append((used / most, f"{words.tokens(used)} of {words.tokens(most)} tokens"))
+    if not gauges:
+        return [(_spent(itinerary), "muted")]
+    share, text = max(gauges)
+    return [(text + " ", "muted"), *meter(share, 8, "warn" if share >= 0.8 else "accent")]
+
+
+def _run(run: views.Run, now: float) -> Row:
+    mark, tone = words.STATES[run["state"]]
+    if run["denied"] and run["state"] == "succeeded":
+        mark, tone = "!", "warn"
+    live = run["ended_at"] is None
+    name = [(f"  {mark} ", tone), words.span(run["agent"], "" if live else "muted")]
+    return [
+        [*name, (" ▣" * run["sandboxed"], "faint")],
+        [(words.stopwatch((run["ended_at"] or now) - run["started_at"]), "muted")],
+        words.cost(run["cost_usd"], run["estimated"]),
+        [(str(run["hops_remaining"]), "faint")],
+        words.label(run["taint"]),
+        [*_flags(run), words.span(run["doing"], "muted" if live else "faint")],
+    ]
+
+
+def _flags(run: views.Run) -> Iterator[Span]:
+    if run["held_for"]:
+        yield f"{_HELD[run['held_for']]}  ", "warn-strong"
+    elif run["state"] not in ("running", "succeeded"):
+        yield f"{run['state'].replace('_', ' ')}  ", words.STATES[run["state"]][1]
+    elif run["silent"]:
+        yield "silent  ", "warn"
+    if run["denied"]:
+        yield f"{len(run['denied'])} denied  ", "warn"
+    if run["attempt"] > 1:
+        yield f"attempt {run['attempt']}  ", "info"

@@ -1,0 +1,171 @@
+"""Itineraries and their runs, and what the operator can do to them."""
+
+from typing import ClassVar
+
+from textual.binding import BindingType
+
+from tower.amounts import count
+from tower.ui.desk import CHOICE, TIME, Desk
+from tower.ui.dialogs import details
+from tower.ui.dialogs.base import confirm
+from tower.ui.dialogs.forms import Refuel
+from tower.ui.keys import bind
+from tower.ui.panes import flight_rows
+from tower.ui.panes.base import TablePane
+from tower.ui.panes.flight_rows import Entry
+from widgets.spans import Line
+from widgets.table import Row
+
+
+class Flights(TablePane):
+    TITLE = "Flights"
+    HELP = (
+        "Each itinerary with its fuel, and under it its runs, waiting flights and refusals. ● flies, ◆ is held, "
+        "‖ is frozen, ✓ succeeded, ! succeeded after denied calls, ✗ failed or refused, ▣ is in the sandbox. "
+        "A cost with ~ is estimated from tokens."
+    )
+    TOPICS = frozenset({"itineraries", "runs", "flights", "refusals", TIME, CHOICE})
+    COLUMNS = flight_rows.COLUMNS
+    BINDINGS: ClassVar[list[BindingType]] = [
+        bind("pane.open", "open"),
+        bind("flights.transcript", "transcript"),
+        bind("flights.cancel", "cancel"),
+        bind("flights.retry", "retry"),
+        bind("flights.refuel", "refuel"),
+        bind("flights.clear", "clear"),
+        bind("flights.fold", "fold", show=False),
+    ]
+
+    def __init__(self, desk: Desk) -> None:
+        super().__init__(desk)
+        self._entries: dict[str, Entry] = {}
+        self._folded: set[str] = set()
+        self._possible: set[str] = set()
+
+    @property
+    def selected(self) -> Entry:
+        return self._entries.get(self.table.selected or "", Entry("", None))
+
+    def row(self, key: str) -> Row:
+        return flight_rows.render(self._entries[key], self.desk.now(), folded=key in self._folded)
+
+    def text(self, key: str) -> str:
+        run = self._entries[key].run
+        return f"{key} {run['state'] if run else ''} {super().text(key)}"
+
+    def redraw(self) -> None:
+        groups = flight_rows.groups(self.desk.board)
+        self._entries = {entry.key: entry for group in groups for entry in group}
+        self.show([key for group in groups for key in self._shown(group)], *self._when_empty())
+        flying = sum(each["ended_at"] is None for each in self.desk.board.itineraries.values())
+        self.caption(f"{count(flying, 'itinerary', 'itineraries')} flying" if flying else "")
+        self.on_table_moved()
+
+    def _shown(self, group: list[Entry]) -> list[str]:
+        head, *rest = group
+        if agent := self.desk.agent:
+            rest = [entry for entry in rest if entry.involves(agent)]
+            if not rest and not head.involves(agent):
+                return []
+        keys = [entry.key for entry in rest]
+        if self.filter and not self.matches(self.text(head.key)) and not (keys := self.filtered(keys)):
+            return []
+        return [head.key] if head.key in self._folded else [head.key, *keys]
+
+    def _when_empty(self) -> list[Line]:
+        if self.desk.board.summary is None:
+            return []
+        nothing = f"{self.desk.agent} has not flown yet." if self.desk.agent else "Nothing has flown yet."
+        return [[(nothing, "")], self.hint("Press ", "app.new_flight", " to send a flight.")]
+
+    def on_table_moved(self) -> None:
+        self.desk.choose(run=self._run_in_view())
+        if (possible := self._actions()) != self._possible:
+            self._possible = possible
+            self.refresh_bindings()
+
+    def _run_in_view(self) -> str | None:
+        """The selected run, or else the one of its itinerary that matters most."""
+        entry = self.selected
+        if entry.run or not entry.itinerary:
+            return entry.run and entry.run["id"]
+        runs = [run for run in self.desk.board.runs.values() if run["itinerary"] == entry.itinerary["id"]]
+        runs.sort(key=lambda run: (run["ended_at"] is None, bool(run["held_for"]), run["started_at"]))
+        return runs[-1]["id"] if runs else None
+
+    def _actions(self) -> set[str]:
+        key, itinerary, run, *_ = self.selected
+        flies = itinerary is not None and itinerary["ended_at"] is None
+        possible = {
+            "open": bool(key),
+            "transcript": self.desk.run is not None,
+            "cancel": run["ended_at"] is None if run else flies and not self.selected.refusal,
+            "retry": run is not None and run["ended_at"] is not None,
+            "refuel": flies,
+            "clear": itinerary is not None and bool(itinerary["private_files"]),
+            "fold": itinerary is not None,
+        }
+        return {action for action, is_possible in possible.items() if is_possible}
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return action in self._actions()
+
+    def action_open(self) -> None:
+        entry = self.selected
+        if entry.run:
+            details.open_run(self.app, self.desk, entry.run["id"])
+        elif entry.refusal:
+            self.app.push_screen(details.refusal(self.desk, entry.refusal))
+        elif entry.itinerary:
+            self.app.push_screen(details.itinerary(self.desk, entry.itinerary))
+
+    async def action_transcript(self) -> None:
+        await self.run_action("screen.read")
+
+    def action_cancel(self) -> None:
+        _, itinerary, run, flight, *_ = self.selected
+        assert itinerary is not None
+        if run:
+            id, what, cost = (
+                run["id"],
+                f"this run of {run['agent']}",
+                "Its processes end, and its flights are dropped.",
+            )
+        elif flight:
+            id, what, cost = flight["id"], f"the flight to {flight['to']}", "It will never fly."
+        else:
+            id, what = itinerary["id"], f"this itinerary of {itinerary['pipeline'] or itinerary['entry']}"
+            cost = "All its runs end, with all that it spawned."
+        dialog = confirm(
+            self.desk, f"Cancel {what}?", cost, "Cancel it", lambda: self.desk.do("cancel", id=id)
+        )
+        self.app.push_screen(dialog)
+
+    def action_retry(self) -> None:
+        run = self.selected.run
+        assert run is not None
+        self.app.push_screen(
+            confirm(
+                self.desk,
+                f"Fly {run['agent']} again?",
+                "It gets the same flight, on what is left of the itinerary's fuel.",
+                "Retry",
+                lambda: self.desk.do("retry", run=run["id"]),
+                harmful=False,
+            )
+        )
+
+    def action_refuel(self) -> None:
+        assert self.selected.itinerary is not None
+        self.app.push_screen(Refuel(self.desk, self.selected.itinerary))
+
+    def action_clear(self) -> None:
+        assert self.selected.itinerary is not None
+        details.clear_labels(self.desk, self.selected.itinerary["private_files"])
+
+    def action_fold(self) -> None:
+        assert self.selected.itinerary is not None
+        id = self.selected.itinerary["id"]
+        self.table.select(id)
+        self._folded ^= {id}
+        self.redraw()

@@ -1,0 +1,116 @@
+"""The route graph, lit by what flies."""
+
+from collections import Counter
+from typing import ClassVar
+
+from textual.app import ComposeResult
+from textual.binding import BindingType
+
+from tower.client import views
+from tower.ui import words
+from tower.ui.desk import CHOICE, TIME, Desk
+from tower.ui.keys import bind
+from tower.ui.panes.base import Pane
+from widgets.route_layout import Graph, Link
+from widgets.route_map import Badge, RouteMap
+
+GLOW = 6.0
+"""Seconds for which an edge stays lit after a flight, and an agent marked after a refusal."""
+
+
+class Routes(Pane):
+    TITLE = "Routes"
+    HELP = (
+        "Who may send to whom. ● flies, ◆ is held, ✗ last failed or was just refused. A heavy line has just "
+        "been flown, and a dotted one spawns. Choosing an agent keeps the other panes to it."
+    )
+    TOPICS = frozenset({"factory", "runs", "flights", "refusals", TIME, CHOICE})
+    BINDINGS: ClassVar[list[BindingType]] = [
+        bind("pane.open", "choose", "Only this agent"),
+        bind("pane.vary", "vary", "Pipeline"),
+    ]
+
+    def __init__(self, desk: Desk) -> None:
+        super().__init__(desk)
+        self.map = RouteMap()
+        self.pipeline: str | None = None
+
+    def compose(self) -> ComposeResult:
+        yield self.map
+
+    def redraw(self) -> None:
+        if (factory := self.desk.board.factory) is None:
+            return
+        self.map.show(self._graph(factory))
+        since = self.desk.now() - GLOW
+        refused = [each for each in self.desk.board.refusals.values() if each["at"] > since]
+        self.map.light(self._badges(refused), self._links(since, refused), self.desk.agent)
+        agent = next((each for each in factory["agents"] if each["name"] == self.map.selected), None)
+        if agent and self.map.has_focus:
+            note = f"{agent['name']}: {words.guards(agent)}"
+        else:
+            note = next(
+                (f"✗ {each['from']} → {each['to']}: {each['code']}" for each in reversed(refused)), ""
+            )
+        self.caption(note, subject=self.pipeline or "")
+
+    def _graph(self, factory: views.Factory) -> Graph:
+        names, edges = [agent["name"] for agent in factory["agents"]], factory["edges"]
+        entry = next((each["entry"] for each in factory["pipelines"] if each["name"] == self.pipeline), None)
+        if entry is None:
+            self.pipeline = None
+        else:
+            edges = [
+                edge for edge in edges if edge["pipelines"] is None or self.pipeline in edge["pipelines"]
+            ]
+            names = [entry]
+            for name in names:
+                names += [edge["to"] for edge in edges if edge["sender"] == name and edge["to"] not in names]
+        links = (Link(edge["sender"], edge["to"], edge["spawn"]) for edge in edges if edge["sender"] in names)
+        return Graph(tuple(dict.fromkeys(names)), tuple(dict.fromkeys(links)))
+
+    def _badges(self, refused: list[views.Refusal]) -> dict[str, Badge]:
+        runs = self.desk.board.runs.values()
+        last = {run["agent"]: run["state"] for run in runs}
+        badges = {
+            agent: Badge("✗", "bad") for agent, state in last.items() if words.STATES[state][1] == "bad"
+        }
+        live = [run for run in runs if run["ended_at"] is None]
+        held = {run["agent"] for run in live if run["held_for"]}
+        for agent, number in Counter(run["agent"] for run in live).items():
+            mark, tone = words.STATES[
+                "frozen" if self.desk.stopped else "held" if agent in held else "running"
+            ]
+            badges[agent] = Badge(
+                mark + ("" if number == 1 else str(number) if number < 10 else "+"), tone, True
+            )
+        return badges | {each["from"]: Badge("✗", "bad", True) for each in refused}
+
+    def _links(self, since: float, refused: list[views.Refusal]) -> dict[tuple[str, str], str]:
+        board = self.desk.board
+        links = {(flight["sender"], flight["to"]): "accent-faded" for flight in board.flights.values()}
+        for run in board.runs.values():
+            if run["started_at"] > since:
+                links |= {(sender, run["agent"]): "accent" for sender in run["senders"]}
+        return links | {(each["from"], each["to"]): "bad" for each in refused}
+
+    def action_choose(self) -> None:
+        self.desk.choose(agent=None if self.desk.agent == self.map.selected else self.map.selected)
+
+    def action_vary(self) -> None:
+        factory = self.desk.board.factory
+        choices = [None, *(each["name"] for each in (factory["pipelines"] if factory else ())), None]
+        self.pipeline = choices[choices.index(self.pipeline) + 1]
+        self.redraw()
+
+    def on_route_map_clicked(self) -> None:
+        self.action_choose()
+
+    def on_route_map_moved(self) -> None:
+        self.redraw()
+
+    def on_descendant_focus(self) -> None:
+        self.redraw()
+
+    def on_descendant_blur(self) -> None:
+        self.redraw()

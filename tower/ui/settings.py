@@ -1,0 +1,65 @@
+"""The operator's own settings for the screen: a theme, and keys."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from tower.client.errors import BadUsage
+from tower.ui.keys import KEYS
+from tower.ui.themes import THEMES
+
+
+@dataclass(frozen=True)
+class Settings:
+    theme: str = "dark"
+    keys: Mapping[str, str] = field(default_factory=dict)
+
+
+def settings_file() -> str:
+    base = os.environ.get("XDG_CONFIG_HOME", "").strip() or os.path.expanduser("~/.config")
+    return os.path.join(base, "tower", "screen.toml")
+
+
+def read_settings() -> Settings:
+    path = settings_file()
+    if not os.path.exists(path):
+        return Settings()
+    import tomllib
+
+    try:
+        with open(path, encoding="utf-8-sig") as file:
+            return _checked(tomllib.loads(file.read()))
+    except ValueError as error:
+        raise BadUsage(f"{path}: {error}") from None
+
+
+def _checked(written: dict[str, object]) -> Settings:
+    from textual.theme import BUILTIN_THEMES
+
+    theme, keys = written.pop("theme", Settings.theme), written.pop("keys", {})
+    if written:
+        raise ValueError(f"there is no setting {next(iter(written))!r}; there are `theme` and `[keys]`")
+    if not isinstance(theme, str) or theme not in (*THEMES, *BUILTIN_THEMES):
+        raise ValueError(f'there is no theme {theme!r}; write "dark", "light" or a name from the palette')
+    if not isinstance(keys, dict):
+        raise ValueError('`keys` must be a table, with lines such as app.new_flight = "N"')
+    return Settings(theme, _keymap(keys))
+
+
+def _keymap(table: dict[str, object], prefix: str = "") -> dict[str, str]:
+    """TOML reads an id with a dot, unless it is quoted, as a table in a table."""
+    from difflib import get_close_matches
+
+    keymap: dict[str, str] = {}
+    for name, value in table.items():
+        id = prefix + name
+        if isinstance(value, dict):
+            keymap |= _keymap(value, f"{id}.")
+        elif id not in KEYS:
+            (near,) = get_close_matches(id, KEYS, n=1, cutoff=0)
+            raise ValueError(f"there is no key {id!r}; did you mean {near!r}?")
+        elif not isinstance(value, str) or not all(key.strip() for key in value.split(",")):
+            raise ValueError(f'{id} must name a key, such as "N" or "ctrl+n,f3"')
+        else:
+            keymap[id] = value
+    return keymap

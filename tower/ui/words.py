@@ -1,0 +1,103 @@
+"""How the screen writes states, times and amounts. All text from elsewhere is cleaned on its way through here."""
+
+import time
+from collections.abc import Iterable
+
+from tower.amounts import dollars
+from tower.client import views
+from tower.text import one_line, plain, visible
+from widgets.spans import Line, Paragraph, Span
+
+STATES = {
+    "flying": ("●", "accent"),
+    "running": ("●", "accent"),
+    "live": ("●", "good"),
+    "held": ("◆", "warn"),
+    "frozen": ("‖", "bad"),
+    "succeeded": ("✓", "good"),
+    "failed": ("✗", "bad"),
+    "timed_out": ("✗", "bad"),
+    "out_of_fuel": ("✗", "bad"),
+    "interrupted": ("✗", "bad"),
+    "aborted": ("■", "muted"),
+    "asleep": ("○", "muted"),
+    "retired": ("■", "faint"),
+}
+"""A mark and a tone for each state, so that colour is never the only sign."""
+LABELS = {"public": "faint", "internal": "muted", "private": "info-strong"}
+WINDOWS = {"15 minutes": 900, "an hour": 3600, "a day": 86400, "a week": 7 * 86400}
+_FIELD = 12
+
+
+def span(text: object, tone: str = "") -> Span:
+    """Foreign text, on one line."""
+    return one_line(str(text), 400), tone
+
+
+def cell(text: object, tone: str = "") -> Line:
+    return [span(text, tone)]
+
+
+def state(name: str) -> Line:
+    mark, tone = STATES[name]
+    return [(f"{mark} {name.replace('_', ' ')}", tone)]
+
+
+def label(name: str) -> Line:
+    return [(name, LABELS[name])]
+
+
+def cost(usd: float | None, estimated: bool = False) -> Line:
+    return [(dollars(usd, estimated), "faint" if usd is None else "")]
+
+
+def tokens(number: int) -> str:
+    size, unit = next(((size, unit) for size, unit in ((1e6, "M"), (1e3, "k")) if number >= size), (1, ""))
+    return f"{round(number / size, 1):g}{unit}"
+
+
+def cap(usd: float) -> str:
+    return dollars(usd).removesuffix(".00")
+
+
+def stopwatch(seconds: float) -> str:
+    minutes, rest = divmod(max(round(seconds), 0), 60)
+    return f"{minutes}:{rest:02}" if minutes < 60 else f"{minutes // 60}h{minutes % 60:02}"
+
+
+def clock(at: float, now: float) -> str:
+    """The time of day, with the date when that is not today's."""
+    is_today = time.localtime(at)[:3] == time.localtime(now)[:3]
+    return time.strftime("%H:%M:%S" if is_today else "%d %b %H:%M", time.localtime(at))
+
+
+def guards(agent: views.Agent) -> str:
+    """What stands between an agent and the outside."""
+    gate = {"asks": "gated only when it asks", "off": "not gated"}.get(agent["gate"])
+    proxied = f"proxied: {', '.join(agent['proxied'])}" if agent["proxied"] else ""
+    sandbox = "sandboxed" if agent["sandbox"] else "no sandbox"
+    return " · ".join(filter(None, (gate or f"hooks, {agent['gate']}", sandbox, proxied)))
+
+
+def heading(text: str) -> list[Paragraph]:
+    return [Paragraph(), Paragraph([(text, "accent-strong")])]
+
+
+def prose(text: str, tone: str = "") -> list[Paragraph]:
+    return [Paragraph([(line, tone)]) for line in plain(text).expandtabs(4).splitlines()]
+
+
+def verbatim(text: str, tone: str = "") -> Span:
+    """Text that an answer rests on: nothing in it is hidden, and it cannot start a line of its own."""
+    spelt = visible(text).replace("\n", "\\n").replace("\t", "\\t")
+    return spelt if spelt.isprintable() else "".join(
+        c if c.isprintable() else ascii(c)[1:-1] for c in spelt
+    ), tone
+
+
+def field(name: str, *lines: Line) -> list[Paragraph]:
+    """Lines that hang from a name. A field with none is left out."""
+    names: Iterable[str] = (name, *[""] * len(lines))
+    return [
+        Paragraph(line, [(each.ljust(_FIELD), "faint")]) for each, line in zip(names, lines, strict=False)
+    ]
