@@ -78,3 +78,8 @@ def factory(tmp_path, caplog):
 def tower(factory):
     """Writes a factory and starts its engine."""
     return lambda toml, **options: factory(toml, **options).start()
+
+
+@pytest.fixture
+def anyio_backend():
+    return "asyncio"

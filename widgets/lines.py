@@ -24,7 +24,7 @@ class Lines(ScrollView, can_focus=True, inherit_bindings=False):
     Lines {
         height: 1fr;
         overflow-x: hidden;
-        scrollbar-size-vertical: 1;
+        scrollbar-size: 0 1;
         scrollbar-gutter: stable;
     }
     """

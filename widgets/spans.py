@@ -49,6 +49,14 @@ def fit(line: Line, width: int, *, right: bool = False) -> list[Span]:
     return kept
 
 
+def end_of(line: Line, width: int) -> Line:
+    """As much of the line's end as `width` holds."""
+    if width_of(line) <= width:
+        return line
+    backwards = fit([(text[::-1], tone) for text, tone in reversed(line)], width)
+    return [(text[::-1], tone) for text, tone in reversed(backwards)]
+
+
 def spread(left: Line, right: Line, width: int) -> list[Span]:
     """Two lines at either end of one. The left gives way first."""
     room = min(width_of(right) + 1, width) if right else 0

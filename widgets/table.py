@@ -10,7 +10,7 @@ from textual.strip import Strip
 
 from widgets.inks import paint
 from widgets.lines import Lines
-from widgets.spans import Line, Span, fit, spread
+from widgets.spans import Line, Span, end_of, fit, spread
 
 _GAP = 2
 
@@ -24,6 +24,8 @@ class Column(NamedTuple):
     right: bool = False
     needs: int = 0
     """It is left out of a table narrower than this."""
+    keeps_end: bool = False
+    """A cell that is too long loses its start, as a path should."""
 
 
 class Across(NamedTuple):
@@ -127,5 +129,9 @@ class Table(Lines):
         for column, cell in shown:
             extra = spare * column.grow // shares if column.grow else 0
             spare, shares = spare - extra, shares - column.grow
-            line += [*fit(cell, column.width + extra, right=column.right), (" " * _GAP, "")]
+            room = column.width + extra
+            line += [
+                *fit(end_of(cell, room) if column.keeps_end else cell, room, right=column.right),
+                (" " * _GAP, ""),
+            ]
         return line[:-1]

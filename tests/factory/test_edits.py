@@ -10,7 +10,10 @@ from tower.factory.loader import load
 from tower.factory.model import AllowRule, Label
 
 RULE = AllowRule("shell", ("café.example",), ("a",), ("curl",), Label.PRIVATE)
-REST = "# mine\n[defaults]\nrunner  =  'r' # spaced\n[runners.r]\ncommand = ['sh']\n[agents.a]\nentry = true\n[agents.b]"
+REST = (
+    "# mine\n[defaults]\nrunner  =  'r' # spaced\n"
+    "[runners.r]\ncommand = ['sh']\n[agents.a]\nentry = true\n[agents.b]"
+)
 LAYOUTS = {
     "nothing yet, and no last newline": REST,
     "tables": f"[[routes]]\nfrom = 'b'\nto = 'a'\n[[taint.allow]]\ntool = 'web'\n{REST}\n[taint]\ntimeout = 5\n",

@@ -5,11 +5,6 @@ from tower.process.local import LocalHost
 
 
 @pytest.fixture
-def anyio_backend():
-    return "asyncio"
-
-
-@pytest.fixture
 def portable():
     return False
 

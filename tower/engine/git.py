@@ -40,8 +40,8 @@ async def git(folder: str | Path, *arguments: str, environment: Mapping[str, str
 
 
 def checkout_of(folder: str) -> str | None:
-    """The root of the checkout that holds a folder."""
-    while not os.path.exists(f"{folder}/.git"):
+    """The root of the checkout that holds a folder. Codex's sandbox leaves empty `.git` folders, which are none."""
+    while not (os.path.isfile(f"{folder}/.git") or os.path.exists(f"{folder}/.git/HEAD")):
         if folder == (folder := os.path.dirname(folder)):
             return None
     return folder

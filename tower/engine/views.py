@@ -54,7 +54,7 @@ def run(record: Run) -> views.Run:
         "senders": list(record.senders),
         "state": "frozen" if record.state is RunState.RUNNING else cast(views.RunState, record.state.value),
         "held_for": None,
-        "doing": (well and record.report) or record.outcome or record.report or "",
+        "doing": (well and record.report) or ": ".join(filter(None, (record.outcome, record.report))),
         "pid": record.pid,
         "exit_code": record.exit_code,
         "hops_remaining": record.hops_remaining,

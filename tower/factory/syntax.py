@@ -10,6 +10,7 @@ from tomlkit.exceptions import InvalidControlChar, TOMLKitError, UnexpectedEofEr
 from tower.factory.positions import locate
 from tower.factory.problems import Unreadable, dotted, position, quoted
 
+_UP_TO_A_BAD_ESCAPE = re.compile(r'(?:[^\\]|\\[btnfre"\\\s]|\\u[0-9a-fA-F]{4}|\\U[0-9a-fA-F]{8})*+\\')
 _TOO_DEEP = "nesting is deeper than 100 levels", "flatten it"
 _CURLY = "“”‘’„«»"
 
@@ -69,9 +70,9 @@ def _fault_in_value(text: str, value: int, stopped: int, error: Exception) -> tu
     if opener in "\"'":
         if isinstance(error, UnexpectedEofError | InvalidControlChar):
             return value, "this text is never closed", 'end it with its quote; several lines go between """'
-        if opener == '"' and "\\" in text[value : stopped + 1]:
+        if opener == '"' and (escape := _UP_TO_A_BAD_ESCAPE.match(text, value)):
             mend = "write \\\\ for a backslash, or put the text in 'single quotes'"
-            return stopped, "a backslash here starts no escape that TOML knows", mend
+            return escape.end(), "a backslash here starts no escape that TOML knows", mend
         return None
     if opener in "[{":
         kind, closer = ("list", "]") if opener == "[" else ("table", "}")

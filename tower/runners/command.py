@@ -1,5 +1,6 @@
 """A command that the factory file wrote out: any program, gated only where it asks."""
 
+import re
 from collections.abc import Iterator
 from itertools import pairwise
 from pathlib import Path
@@ -10,6 +11,8 @@ from tower.runners.interface import Invocation, Line, Observation, Plan, Preset,
 from tower.runners.placeholders import expand
 
 _REPORT = b'"total_'
+_ONLY_A_REPORT = re.compile(rb'^\{(?: ?"total_(?:cost_usd|tokens)": ?[0-9.]+,?)+ ?\}\r?\n', re.MULTILINE)
+"""Such a line is meant for Tower, and is left out of the transcript."""
 
 
 class Command(Preset):
@@ -45,8 +48,10 @@ class CommandSession(Session):
     def read(self, source: str, lines: bytes) -> Iterator[Observation]:
         if not lines:
             return
-        text = lines.decode(errors="replace").removesuffix("\n")
-        yield Line("output" if source == "stdout" else "stderr", text)
+        said = _ONLY_A_REPORT.sub(b"", lines) if source == "stdout" and _REPORT in lines else lines
+        if said:
+            text = said.decode(errors="replace").removesuffix("\n")
+            yield Line("output" if source == "stdout" else "stderr", text)
         if source == "stdout" and (spent := self._total(lines)) != self._spent:
             self._spent = spent
             yield spent

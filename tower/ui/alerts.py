@@ -49,7 +49,8 @@ class Alerts:
 
     def _fell_quiet(self) -> None:
         self._quiet = None
-        self._offer()
+        if self._app.is_running:
+            self._offer()
 
     def _offer(self) -> None:
         prompts, main = set(self._desk.board.prompts), self._main

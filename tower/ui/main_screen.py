@@ -13,7 +13,8 @@ from tower.ui.attention import Wait
 from tower.ui.deck import Deck
 from tower.ui.desk import Desk
 from tower.ui.dialogs.engine import Change, Stopped
-from tower.ui.dialogs.forms import Answer, Refuel, line_field
+from tower.ui.dialogs.fields import line_field
+from tower.ui.dialogs.forms import Answer, Refuel
 from tower.ui.dialogs.gate import GatePrompt
 from tower.ui.dialogs.help import help_on
 from tower.ui.dialogs.new_flight import Draft, NewFlight, ways_in

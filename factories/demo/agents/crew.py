@@ -42,9 +42,9 @@ def think(thought, seconds):
     """Say something, and take as long and cost as much as a model might."""
     global _spent
     print(f"\n{thought}")
-    time.sleep(seconds * PACE)
     _spent += seconds * 0.012
-    print(json.dumps({"total_cost_usd": round(_spent, 3), "pretend": True}))
+    print(json.dumps({"total_cost_usd": round(_spent, 3)}))
+    time.sleep(seconds * PACE)
 
 
 def on_cue(happened):

@@ -36,6 +36,16 @@ def test_wrapping_never_lowers_the_reach(text, wrapper):
     assert analyse(f"{wrapper} -- {shlex.quote(text)}").reach >= analyse(text).reach
 
 
+def test_no_character_after_a_brace_crashes_the_parser():
+    for point in range(0x10000, 0x110000, 0x1001):
+        assert analyse(f"curl {{{chr(point)} {{1..{chr(point)}").reach == Reach.OUTBOUND
+
+
+def test_words_outside_ascii_are_kept_as_written():
+    assert analyse("cat café/日本.txt").reads == ("café/日本.txt",)
+    assert analyse("é=1 ls").reach == Reach.OUTBOUND
+
+
 HUGE = {
     "long": "ls " * 400_000,
     "many commands": "ls;" * 100_000,

@@ -68,7 +68,7 @@ def test_a_network_program_is_outbound_under_any_path_and_wrapper():
     assert [c for command in commands for c in wrapped(command) if analyse(c).reach < Reach.OUTBOUND] == []
 
 
-@pytest.mark.parametrize("program", code.LANGUAGES)
+@pytest.mark.parametrize("program", sorted(code.LANGUAGES))
 def test_inline_code_that_names_networking_is_outbound_under_any_wrapper(program):
     language = code.LANGUAGES[program]
     switch = language.inline.split()[0]

@@ -15,6 +15,11 @@ UNPARSED = "it does not parse"
 _BASH = Language(tree_sitter_bash.language())
 _CHUNK = 64
 _CONTINUATION = "\\\n"
+_ASCII_ONLY = bytes(range(128)) + b"%" * 128
+"""The grammar's scanner indexes a C table by code point, and crashes the process on a high one.
+
+To bash, all outside ASCII is part of a word but never of a name, and so is this stand-in.
+"""
 
 
 @dataclass(frozen=True)
@@ -87,7 +92,7 @@ def _tree(data: bytes, findings: Findings) -> Node:
             findings.spend()
         except NotUnderstood:
             return b""
-        return data[offset : offset + _CHUNK]
+        return data[offset : offset + _CHUNK].translate(_ASCII_ONLY)
 
     root = Parser(_BASH).parse(read).root_node
     findings.spend()

@@ -46,6 +46,11 @@ class Frame(ModalScreen[None]):
     @abstractmethod
     def contents(self) -> ComposeResult: ...
 
+    @property
+    def room(self) -> int:
+        """The rows that are left for text by the frame, its buttons, and the row of the Ground Stop."""
+        return max(self.app.size.height - 7, 6)
+
     def redraw(self) -> None:
         """The board has changed."""
 
@@ -106,6 +111,9 @@ class Choices(Dialog):
             for index, choice in enumerate(self._choices):
                 yield self.button(choice.label, f"take({index})", classes="harmful" * choice.harmful)
             yield self.button(self._nothing, "close", key="dialog.close", classes="safe")
+
+    def on_resize(self) -> None:
+        self.document.styles.max_height = self.room
 
     def action_take(self, index: int) -> None:
         if not self.has_class("closed"):

@@ -4,8 +4,7 @@ import math
 from collections.abc import Sequence
 
 from textual.app import ComposeResult
-from textual.content import Content
-from textual.widgets import Input, Label, OptionList, TextArea
+from textual.widgets import Label
 
 from tower.amounts import dollars
 from tower.client import views
@@ -14,6 +13,7 @@ from tower.text import one_line
 from tower.ui import words
 from tower.ui.desk import Desk
 from tower.ui.dialogs.base import Form, confirm
+from tower.ui.dialogs.fields import Picker, line_field, text_field
 from widgets.document import Document
 
 _KINDS = {
@@ -21,34 +21,6 @@ _KINDS = {
     "stuck": "tells runs that there is trouble here",
     "done": "tells runs that it needs no more work",
 }
-
-
-def line_field(value: str = "", placeholder: str = "") -> Input:
-    # Text that was selected would make the Ground Stop's key cut it.
-    return Input(value, placeholder, select_on_focus=False, compact=True)
-
-
-def text_field(text: str = "", placeholder: str = "") -> TextArea:
-    return TextArea(text, placeholder=placeholder, compact=True, highlight_cursor_line=False)
-
-
-class Picker(OptionList):
-    """Names with a few words on each. The highlighted one is the choice."""
-
-    def __init__(self, options: Sequence[tuple[str, str]], first: int = 0) -> None:
-        widest = max((len(name) for name, _ in options), default=0)
-        rows = (
-            Content.assemble(name.ljust(widest), (f"  {one_line(about)}", "dim")) for name, about in options
-        )
-        super().__init__(*rows, compact=True)
-        self.highlighted = first
-
-    @property
-    def index(self) -> int:
-        return self.highlighted or 0
-
-    def on_option_list_option_selected(self) -> None:
-        self.screen.focus_next()
 
 
 class Refuel(Form):

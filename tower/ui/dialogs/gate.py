@@ -10,7 +10,6 @@ from textual.binding import BindingType
 from textual.containers import Horizontal
 from textual.content import Content
 from textual.timer import Timer
-from textual.widgets import Checkbox
 
 from tower.amounts import count
 from tower.client import views
@@ -20,6 +19,7 @@ from tower.ui import words
 from tower.ui.desk import Desk
 from tower.ui.dialogs.base import READING, Frame
 from tower.ui.dialogs.details import clear_labels
+from tower.ui.dialogs.fields import Tick
 from tower.ui.keys import bind
 from widgets.bar import Bar, Item
 from widgets.document import Document
@@ -27,6 +27,8 @@ from widgets.spans import Paragraph
 
 DEAF_FOR = 0.5
 """Seconds for which answers are ignored, after a prompt appears and after any key that looks like typing."""
+_CONTROLS = 3
+"""Rows for the switch, and the gaps around the facts."""
 
 
 class GatePrompt(Frame):
@@ -46,7 +48,7 @@ class GatePrompt(Frame):
         self.prompt: views.Prompt | None = None
         self.document, self.facts = Document(classes="arguments"), Document(classes="facts")
         self.document.can_focus = self.facts.can_focus = False
-        self.widen = Checkbox(Content(f"{desk.key('gate.widen')} Any destination"), compact=True)
+        self.widen = Tick("Grant any destination", desk.key("gate.widen"))
         self._status = Bar()
         self._answered: set[str] = set()
         self._hearing: Timer | None = None
@@ -62,6 +64,9 @@ class GatePrompt(Frame):
             yield self.button("Allow for this session", "answer('session')", key="gate.session")
             yield self.button("Deny", "answer('deny')", key="gate.deny", classes="safe")
             yield self.button("Later", "later", key="gate.later")
+
+    def on_resize(self) -> None:
+        self.redraw()
 
     def on_screen_resume(self) -> None:
         self._go_deaf()
@@ -79,6 +84,11 @@ class GatePrompt(Frame):
         if prompt["id"] != shown:
             self._begin(prompt)
         self.facts.show(list(_facts(prompt, anywhere=self.widen.value)))
+        room = self.room - _CONTROLS
+        facts = min(
+            len(self.facts.rows) or len(self.facts.paragraphs), max(room - len(self.document.rows), room // 2)
+        )
+        self.facts.styles.max_height, self.document.styles.max_height = facts, room - facts
         self._status.show(list(self._notes(prompt)))
         left = prompt["expires_at"] and words.stopwatch(prompt["expires_at"] - self.desk.now())
         more = f" · {len(waiting) - 1} more waiting" if len(waiting) > 1 else ""
@@ -94,8 +104,8 @@ class GatePrompt(Frame):
         self.call_after_refresh(self.redraw)
 
     def _notes(self, prompt: views.Prompt) -> Iterator[Item]:
-        if below := self.document.rows_below:
-            yield Item([(f"↓ {count(below, 'more line')} of arguments", "warn-strong")], 2, right=True)
+        if below := self.document.rows_below + self.facts.rows_below:
+            yield Item([(f"↓ {count(below, 'more line')}", "warn-strong")], 2, right=True)
         if prompt["files"]:
             clear = [(self.desk.key("gate.clear"), "strong"), (" Clear the files' labels", "muted")]
             yield Item(clear, 1, "screen.clear", right=True)

@@ -6,14 +6,12 @@ from typing import NamedTuple
 
 from textual.app import ComposeResult
 from textual.containers import VerticalScroll
-from textual.content import Content
-from textual.widgets import Checkbox, Label
+from textual.widgets import Label
 
 from tower.client import views
-from tower.text import one_line
 from tower.ui.desk import Desk
 from tower.ui.dialogs.base import Form
-from tower.ui.dialogs.forms import Picker, text_field
+from tower.ui.dialogs.fields import Picker, Tick, text_field
 
 
 @dataclass
@@ -55,11 +53,7 @@ class NewFlight(Form):
         self._target = Picker([(way.name, way.about) for way in ways], first)
         self._message = text_field(draft.message, "What should be done? Enter starts a new line.")
         self._flags = {
-            (way.name, name): Checkbox(
-                Content.assemble(name, (f"  {one_line(flag['description'])}", "dim")),
-                flag["default"],
-                compact=True,
-            )
+            (way.name, name): Tick(name, flag["description"], flag["default"])
             for way in ways
             for name, flag in way.flags.items()
         }

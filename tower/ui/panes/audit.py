@@ -66,7 +66,11 @@ class LabelledFiles(TablePane):
     TITLE = "Labelled files"
     HELP = "Files that carry their writer's label. A run that reads one takes that label."
     TOPICS = frozenset({"summary"})
-    COLUMNS = (Column("FILE", 10, grow=4), Column("LABEL", 8), Column("WRITER", 9, grow=1, needs=40))
+    COLUMNS = (
+        Column("FILE", 10, grow=4, keeps_end=True),
+        Column("LABEL", 8),
+        Column("WRITER", 9, grow=1, needs=40),
+    )
     BINDINGS: ClassVar[list[BindingType]] = [bind("audit.clear", "clear")]
 
     def __init__(self, desk: Desk) -> None:
@@ -74,16 +78,12 @@ class LabelledFiles(TablePane):
         self._files: dict[str, views.LabelledFile] = {}
 
     def row(self, key: str) -> Row:
-        file, factory = self._files[key], self.desk.board.factory
-        folder, _, name = key.removeprefix(
-            factory["path"].rpartition("/")[0] + "/" if factory else ""
-        ).rpartition("/")
-        place = [words.span(name), ("  ", ""), words.span(folder, "faint")]
-        return [place, words.label(file["taint"]), words.cell(file["agent"], "muted")]
+        file = self._files[key]
+        return [words.cell(key), words.label(file["taint"]), words.cell(file["agent"], "muted")]
 
     def redraw(self) -> None:
         self.fetch(self.last_event, self._take, "labels.list")
-        mend = "A file that a private run writes is listed here."
+        mend = "What a private run writes shows here."
         self.show(self.filtered(self._files), [("No file carries a label.", "")], [(mend, "muted")])
         self.caption()
 
@@ -120,6 +120,7 @@ class Decisions(Events):
             [_OUTCOMES[event["kind"]]],
             words.cell(event["agent"]),
             words.cell(event["tool"] + where),
-            *(words.label(event[name]) if event.get(name) else () for name in ("taint", "clearance")),
+            words.label(event["taint"]) if "taint" in event else (),
+            words.cell(event.get("clearance", ""), "faint"),
             words.cell(event.get("by", ""), "muted"),
         ]

@@ -47,7 +47,7 @@ class Friction(Pane):
             version = (summary["last_friction"], column)
             self.fetch(version, self._take, "friction.summary", since=seconds, buckets=width)
         self.sparkline.show(counts["buckets"])
-        self.breakdown.when_empty([("All is smooth.", "")], [("Refusals and failures show here.", "muted")])
+        self.breakdown.when_empty([("All is smooth.", "")], [("Refusals would show here.", "muted")])
         self.breakdown.show(self._rows(width))
         self.caption(f"{total or 'none'} in {self.window}")
 
@@ -56,7 +56,10 @@ class Friction(Pane):
 
     def _rows(self, width: int) -> list[Paragraph]:
         """Signals beside agents where both fit, and else above them."""
-        signals, agents = self._counts["by_signal"], self._counts["by_agent"]
+        signals, agents = (
+            self._counts["by_signal"],
+            {f"by {agent}": n for agent, n in self._counts["by_agent"].items()},
+        )
         left = max(map(len, signals), default=0) + 4
         if width - left - _GAP < 12:
             return [Paragraph(row) for row in _tally(signals, width, "") + _tally(agents, width, "muted")]

@@ -40,7 +40,7 @@ class Scents(TablePane):
     TOPICS = frozenset({"scents", TIME, CHOICE})
     COLUMNS = (
         Column("KIND", 7),
-        Column("TARGET", 8, grow=4),
+        Column("TARGET", 8, grow=8, keeps_end=True),
         Column("STRENGTH", _BAR + 4),
         Column("BY", 9, grow=1, needs=43),
     )

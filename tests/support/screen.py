@@ -1,0 +1,76 @@
+"""Working the screen as an operator does: by keys and clicks, and by what is painted."""
+
+from rich.cells import cell_len
+from textual import events
+from textual.keys import _character_to_key
+
+from tests.support.waiting import eventually
+from tower.ui.dialogs.gate import GatePrompt
+
+
+class Operator:
+    def __init__(self, pilot):
+        self.pilot, self.app = pilot, pilot.app
+
+    @property
+    def rows(self):
+        """What the topmost screen paints; under a dialog, the main screen shows through."""
+        screen = self.app.screen
+        update = screen._compositor.render_update(full=True, screen_stack=self.app._background_screens)
+        return ["".join(strip.text for strip in line) for line in update.strips] if update else []
+
+    @property
+    def text(self):
+        return "\n".join(self.rows)
+
+    async def until(self, condition):
+        try:
+            return await eventually(condition)
+        except AssertionError as error:
+            raise AssertionError(f"{error}; the screen shows:\n{self.text}") from None
+
+    async def sees(self, *words):
+        await self.until(lambda: all(map(self.text.__contains__, words)))
+
+    async def settled(self):
+        """Waits for the panes to have fetched and laid out what they need."""
+        await self.until(lambda: all(worker.node is self.app for worker in self.app.workers))
+        await self.pilot.pause(0)
+
+    async def no_longer_sees(self, words):
+        await self.until(lambda: words not in self.text)
+
+    async def press(self, *keys):
+        """Unlike the pilot's own, this does not wait for the process to fall idle, which an engine's never does."""
+        for key in keys:
+            character = " " if key == "space" else key if len(key) == 1 else None
+            self.app.post_message(events.Key(_character_to_key(key) if len(key) == 1 else key, character))
+            await self.pilot.pause(0)
+            await self.pilot.pause(0)
+
+    async def type(self, text):
+        await self.press(*({" ": "space", "\n": "enter"}.get(character, character) for character in text))
+
+    async def click(self, words, times=1):
+        await self.settled()
+        await self.sees(words)
+        y, row = next((y, row) for y, row in enumerate(self.rows) if words in row)
+        await self.pilot.click(offset=(cell_len(row.partition(words)[0]), y), times=times)
+
+    async def choose(self, button):
+        """Clicks a dialog's button."""
+
+        def find():
+            return next(
+                (each for each in self.app.screen.query("Button") if button in each.label.plain), None
+            )
+
+        await self.until(lambda: (found := find()) is not None and found.region.area)
+        await self.pilot.click(find())
+
+    async def prompt(self):
+        """Waits for the gate's prompt to take answers."""
+        await self.until(
+            lambda: isinstance(self.app.screen, GatePrompt) and not self.app.screen.has_class("deaf")
+        )
+        return self.app.screen

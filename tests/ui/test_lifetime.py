@@ -1,0 +1,69 @@
+"""The screen and the engine that it starts."""
+
+import os
+import signal
+
+import pytest
+
+from tests.support.processes import is_alive, is_frozen
+from tests.support.waiting import until
+from tower.client import door
+from tower.client.start import is_running
+
+pytestmark = pytest.mark.anyio
+
+FACTORY = "[agents.coder]\nentry = true\n"
+
+
+async def test_a_broken_factory_shows_its_line_opens_once_mended_and_its_engine_ends_with_it(screen, factory):
+    shop = factory("[agents.coder]\nentry = true\nentri = 1\n")
+    async with screen(shop) as operator:
+        await operator.sees("does not load", "factory.toml:3:1", "3 │ entri = 1", "GROUND STOP")
+        shop.rewrite(FACTORY)
+        await operator.sees("Nothing has flown yet.")
+        await operator.press("q")
+    until(lambda: not is_running(shop.home), "the engine to end")
+
+
+async def test_work_left_flying_is_there_for_the_next_screens_and_a_crash_is_mended(screen, factory):
+    shop = factory(FACTORY)
+    async with screen(shop) as operator:
+        coder = shop.fly("coder")
+        await operator.sees("1 flying")
+        await operator.press("q")
+        await operator.sees("There is work ahead: 1 live run.")
+        await operator.choose("Leave it flying")
+        await operator.until(lambda: operator.app.return_value)
+    async with screen(shop) as operator:
+        await operator.sees("● coder")
+        first = shop.status()["pid"]
+        os.kill(first, signal.SIGKILL)
+        await operator.sees("has been started again")
+        await operator.until(lambda: not is_frozen(coder.row["pid"]))
+        assert shop.status()["pid"] != first
+    assert shop.board("summary")["detached"]
+    assert coder.exit()["state"] == "succeeded"
+
+
+async def test_draining_keeps_the_screen_until_the_last_run_has_landed(screen, tower):
+    shop = tower(FACTORY)
+    coder = shop.fly("coder")
+    async with screen(shop) as operator:
+        await operator.press("q")
+        await operator.choose("Drain")
+        await operator.sees("Draining")
+        coder.order("exit 0")
+        await operator.until(lambda: operator.app.return_value == "The engine has stopped.")
+    assert shop.runs()[0]["state"] == "succeeded"
+
+
+async def test_stop_now_ends_the_runs_and_every_screen(screen, tower):
+    shop = tower(FACTORY)
+    pid = shop.fly("coder").row["pid"]
+    async with screen(shop) as operator:
+        next(other := door.stream(shop.home, "watch", screen=True))
+        await operator.press("ctrl+c")
+        await operator.choose("Stop now")
+        await operator.until(lambda: operator.app.return_value)
+    assert list(other)[-1]["ended"]
+    assert not is_alive(pid)

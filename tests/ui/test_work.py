@@ -1,0 +1,210 @@
+"""The operator's everyday actions, each through the real engine."""
+
+import pytest
+
+from tests.support.processes import is_frozen
+
+pytestmark = pytest.mark.anyio
+
+FACTORY = """
+    [agents.planner]
+    [agents.coder]
+    entry = true
+    fuel_usd = 1.0
+    [agents.tester]
+    [pipelines.build]
+    entry = "planner"
+    flags = { slow = { description = "Run the slow tests" } }
+    [[routes]]
+    from = "planner"
+    to = "coder"
+    [templates.preview]
+    command = ["{python}", "-u", "-m", "http.server", "{port}", "--bind", "127.0.0.1"]
+    ready = "port"
+"""
+
+
+@pytest.fixture
+def shop(tower):
+    return tower(FACTORY)
+
+
+async def test_a_new_flight_carries_its_lines_and_flags(screen, shop):
+    async with screen(shop) as operator:
+        await operator.press("n")
+        await operator.sees("[ ] slow  Run the slow tests")
+        await operator.press("enter")
+        await operator.type("a\nb")
+        await operator.press("tab", "space", "ctrl+s")
+        await operator.sees("▾ build  a b", "1 flying")
+    planner = shop.puppet("planner")
+    assert planner.flights == [{"from": "operator", "body": "a\nb"}]
+    assert '"slow": true' in planner.sh('cat "$TOWER_FLIGHT"')[1]
+
+
+async def test_a_refused_flight_stays_in_its_form_with_the_reason(screen, shop):
+    shop.ask("ground_stop.engage")
+    async with screen(shop) as operator:
+        await operator.press("n", "enter", "h", "i", "ctrl+s")
+        await operator.until(lambda: operator.app.screen.complaint.display)
+        assert "Ground Stop" in str(operator.app.screen.complaint.content)
+        assert operator.app.focused.text == "hi"
+
+
+async def test_a_run_is_read_cancelled_and_retried(screen, shop):
+    coder = shop.fly("coder", "round the tax")
+    async with screen(shop) as operator:
+        await operator.sees("● coder")
+        await operator.press("down", "enter")
+        await operator.sees("A run of coder", "Briefing", "You are coder")
+        await operator.press("escape", "x", "enter")
+        assert coder.row["state"] == "running"
+        await operator.press("x")
+        await operator.choose("Cancel it")
+        await operator.sees("■ coder", "r Retry")
+        await operator.press("r")
+        await operator.choose("Retry")
+        await operator.sees("attempt 2")
+
+
+async def test_an_itinerary_out_of_fuel_is_refuelled(screen, shop):
+    coder = shop.fly("coder")
+    coder.spend(1.5)
+    async with screen(shop) as operator:
+        await operator.sees("coder has spent its fuel", "held for fuel", "$1.50 of $1")
+        await operator.press("g", "x", "enter")
+        await operator.sees("write a number above zero")
+        await operator.press("backspace", "2", "enter")
+        await operator.sees("$1.50 of $3")
+        await operator.until(lambda: not is_frozen(coder.row["pid"]))
+
+
+async def test_a_question_is_answered(screen, shop):
+    answer = shop.fly("coder").later("help", question="Pence or pounds?")
+    async with screen(shop) as operator:
+        await operator.sees("coder asks: Pence or pounds?")
+        await operator.press("g", "p", "ctrl+s")
+        await operator.until(answer.done)
+    assert answer.result() == {"answer": "p"}
+
+
+async def test_a_refusal_shows_in_place_and_offers_its_route(screen, shop):
+    coder = shop.fly("coder")
+    coder.call("send", to="tester", body="")
+    async with screen(shop) as operator:
+        await operator.click("✗ coder → tester  no route", times=2)
+        await operator.choose("Add this route")
+        await operator.sees("The factory file now has coder → tester")
+    assert coder.send("tester")
+
+
+async def test_a_transcript_follows_keeps_colour_collapses_progress_and_is_searched(screen, shop):
+    coder = shop.fly("coder")
+    async with screen(shop) as operator:
+        await operator.sees("t Transcript")
+        await operator.press("t")
+        coder.order(
+            r"echo needle; seq 200; seq 10000 | tr '\n' '\r'; printf '\n\033[31mred\033[2J\033]0;x\007 end\n'"
+        )
+        await operator.sees("red end", "10000")
+        assert "9999" not in operator.text
+        assert {text: tone for text, tone in operator.app.main.deck.pane.lines.rows[-1]}[
+            "red end"
+        ].color.number == 1
+        await operator.type("/needle\n")
+        await operator.sees("│ needle", "f follows")
+        await operator.press("escape")
+        await operator.sees("red end")
+        await operator.press("escape")
+        await operator.sees("Scent field")
+
+
+async def test_scents_are_sorted_filtered_marked_and_cleared(screen, shop):
+    coder = shop.fly("coder")
+    coder.call("claim", target="zebra.py")
+    async with screen(shop) as operator:
+        await operator.sees("CLAIMED  zebra.py")
+        await operator.press("tab", "m", "ctrl+u")
+        await operator.type("ant.py\n")
+        await operator.sees("AVOID    ant.py")
+        assert operator.text.index("zebra.py") < operator.text.index("ant.py")
+        await operator.press("o")
+        await operator.until(lambda: operator.text.index("ant.py") < operator.text.index("zebra.py"))
+        await operator.type("/zeb\n")
+        await operator.no_longer_sees("ant.py")
+        await operator.press("x")
+        await operator.choose("Clear")
+        await operator.sees("Nothing matches")
+    assert shop.scents() == {("avoid", "ant.py"): 1.0}
+
+
+async def test_a_scent_fades_on_the_screen_without_a_word_from_the_engine(screen, shop):
+    shop.fly("coder").call("claim", target="cart.py")
+    async with screen(shop) as operator:
+        await operator.sees("─ 2.0")
+        later = operator.app.desk.now() + 600
+        operator.app.desk.now = lambda: later
+        await operator.sees("── 1.0")
+
+
+async def test_friction_is_counted_by_signal_and_agent_over_each_window(screen, shop):
+    async with screen(shop) as operator:
+        shop.fly("coder").exit(1)
+        await operator.sees("run_failed", "by coder", "1 in 15 minutes")
+        await operator.press("shift+tab", "v")
+        await operator.sees("1 in an hour")
+
+
+async def test_choosing_an_agent_on_the_map_keeps_the_rest_to_it(screen, shop):
+    shop.fly("coder", "first errand")
+    shop.send("build", "second errand")
+    async with screen(shop) as operator:
+        await operator.sees("first errand", "second errand", "│ ● coder")
+        await operator.click("● coder")
+        await operator.no_longer_sees("second errand")
+        await operator.sees("only coder", "first errand", "gated only when it asks")
+        await operator.press("escape", "v")
+        await operator.sees("second errand", "Routes: build")
+        await operator.no_longer_sees("tester")
+
+
+async def test_a_service_goes_through_its_verbs(screen, shop):
+    async with screen(shop) as operator:
+        await operator.press("s")
+        await operator.sees("No services yet.")
+        await operator.press("+", "enter", "a", "enter")
+        await operator.sees("preview.a", "asleep", "r Start")
+        await operator.press("r")
+        await operator.sees("● live", "Serving HTTP", "x Stop")
+        await operator.press("x")
+        await operator.choose("Stop")
+        await operator.sees("◆ held", "live → held")
+        await operator.press("X")
+        await operator.choose("Retire")
+        await operator.sees("■ retired")
+
+
+async def test_the_other_views_show_spend_events_and_the_report(screen, shop):
+    shop.fly("coder").spend(0.25)
+    async with screen(shop) as operator:
+        await operator.press("$")
+        await operator.sees("(no pipeline)", "$0.25 in a day")
+        await operator.click("Events")
+        await operator.sees("run.started", "itinerary.opened")
+        await operator.press("p")
+        await operator.sees("Pipeline build", "gated only when it asks")
+        await operator.press("escape")
+        await operator.sees("Scent field")
+
+
+async def test_a_change_made_in_flight_is_listed_and_applied(screen, shop):
+    shop.fly("coder")
+    async with screen(shop) as operator:
+        shop.rewrite(FACTORY + "oops")
+        await operator.sees("factory.toml:", "The last good factory flies on.")
+        shop.rewrite(FACTORY + "[agents.stowaway]\n")
+        await operator.sees("The factory has changed")
+        await operator.press("g")
+        await operator.sees("• ", "stowaway")
+        await operator.choose("Apply")
+        await operator.sees("○ stowaway")

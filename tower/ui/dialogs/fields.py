@@ -1,0 +1,51 @@
+"""The fields of forms."""
+
+from collections.abc import Sequence
+
+from textual.content import Content
+from textual.widgets import Checkbox, Input, OptionList, TextArea
+
+from tower.text import one_line
+
+
+def line_field(value: str = "", placeholder: str = "") -> Input:
+    # Text that was selected would make the Ground Stop's key cut it.
+    return Input(value, placeholder, select_on_focus=False, compact=True)
+
+
+def text_field(text: str = "", placeholder: str = "") -> TextArea:
+    return TextArea(text, placeholder=placeholder, compact=True, highlight_cursor_line=False)
+
+
+class Picker(OptionList):
+    """Names with a few words on each. The highlighted one is the choice."""
+
+    def __init__(self, options: Sequence[tuple[str, str]], first: int = 0) -> None:
+        widest = max((len(name) for name, _ in options), default=0)
+        rows = (
+            Content.assemble(name.ljust(widest), (f"  {one_line(about)}", "dim")) for name, about in options
+        )
+        super().__init__(*rows, compact=True)
+        self.highlighted = first
+
+    @property
+    def index(self) -> int:
+        return self.highlighted or 0
+
+    def on_option_list_option_selected(self) -> None:
+        self.screen.focus_next()
+
+
+class Tick(Checkbox):
+    """Textual's own tells on from off by colour alone."""
+
+    def __init__(self, name: str, about: str = "", value: bool = False) -> None:
+        super().__init__(
+            Content.assemble(name, (f"  {one_line(about)}".rstrip(), "dim")), value, compact=True
+        )
+
+    def render(self) -> Content:
+        return Content.assemble(("[x] ", "bold $primary") if self.value else "[ ] ", self.label)
+
+    def get_content_width(self, container: object, viewport: object) -> int:
+        return self.render().cell_length
