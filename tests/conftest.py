@@ -83,3 +83,11 @@ def tower(factory):
 @pytest.fixture
 def anyio_backend():
     return "asyncio"
+
+
+@pytest.fixture
+def web():
+    from tests.support.web import Web
+
+    with Web() as server:
+        yield server

@@ -75,7 +75,7 @@ def test_the_model_gets_the_projects_instructions_the_agents_and_a_long_flight(f
 
 
 @pytest.mark.parametrize(
-    ("name", "model", "effort"),
+    ("name", "wanted", "effort"),
     [
         ("claude", "claude-sonnet-4-6", '"effort": "low"'),
         ("codex", "gpt-5.5", '"effort": "low"'),
@@ -83,11 +83,11 @@ def test_the_model_gets_the_projects_instructions_the_agents_and_a_long_flight(f
         ("copilot", "gpt-5.5", '"reasoning_effort": "low"'),
     ],
 )
-def test_model_and_effort_reach_the_model_service(field, name, model, effort):
-    field.open(agent={"runner": name, "model": model, "effort": "low"})
+def test_model_and_effort_reach_the_model_service(field, name, wanted, effort):
+    field.open(agent={"runner": name, "model": wanted, "effort": "low"})
     script = field.script()
     assert field.fly(script)["state"] == "succeeded"
-    assert set(field.model.billed) == {model}
+    assert set(field.model.billed) == {wanted}
     assert effort in json.dumps(script.requests[0])
 
 

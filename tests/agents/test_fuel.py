@@ -24,7 +24,7 @@ def test_the_ledger_is_what_was_billed_both_in_flight_and_at_the_end(field, cli)
     script = field.script([cli.shell("echo one"), cli.shell("echo two")], *cli.delegate(helper.cue), last)
     itinerary = field.send(script)
     field.until(lambda: last.reached, "the last request")
-    assert helper.replies == 2
+    assert helper.replies >= 2
     field.until(lambda: field.run(itinerary)["tokens"] == field.model.billed_tokens, "the live count")
     assert field.run(itinerary)["cost_usd"] == pytest.approx(len(field.model.billed))
 

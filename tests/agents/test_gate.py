@@ -53,7 +53,7 @@ def test_with_the_engine_dead_no_call_runs(field, cli):
 
     def has_tried_both():
         # The shim freezes a run that has lost its engine. The CLI must fail closed without that help too.
-        for pid in working_in(field.work):
+        for pid in working_in(field.root):
             with suppress(psutil.NoSuchProcess):
                 psutil.Process(pid).send_signal(signal.SIGCONT)
         return last.reached

@@ -66,6 +66,7 @@ class Operator:
             )
 
         await self.until(lambda: (found := find()) is not None and found.region.area)
+        await self.pilot.pause()
         await self.pilot.click(find())
 
     async def prompt(self):

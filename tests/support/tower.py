@@ -60,8 +60,8 @@ class Tower:
     def __init__(self, root, toml, *, files=None, env=None, folder="shop"):
         self.folder = root / folder
         self.file = self.folder / "factory.toml"
-        self._puppets = root / f"puppets-{len(list(root.glob('puppets-*')))}"
-        for each in (self.folder, self._puppets):
+        self.puppets = root / f"puppets-{len(list(root.glob('puppets-*')))}"
+        for each in (self.folder, self.puppets):
             each.mkdir(parents=True, exist_ok=True)
         for name, text in (files or {}).items():
             self.put(name, text)
@@ -86,7 +86,7 @@ class Tower:
             toml += "\n[defaults]\n"
         if "runner" not in toml.partition("[defaults]")[2].partition("\n[")[0]:
             toml = toml.replace("[defaults]", '[defaults]\nrunner = "puppet"')
-        command = json.dumps(["sh", str(SCRIPT), str(self._puppets)], ensure_ascii=False)
+        command = json.dumps(["sh", str(SCRIPT), str(self.puppets)], ensure_ascii=False)
         self.put("factory.new", f"{toml}\n[runners.puppet]\ncommand = {command}\n").replace(self.file)
 
     def start(self):
@@ -111,7 +111,7 @@ class Tower:
 
     def serve(self):
         """Runs the engine as `tower serve`."""
-        with open(self._puppets / "engine.log", "ab") as log:
+        with open(self.puppets / "engine.log", "ab") as log:
             self.process = subprocess.Popen(
                 [*COMMAND, "serve"], cwd=self.folder, env=self.env, stdin=subprocess.DEVNULL, stderr=log
             )
@@ -122,7 +122,7 @@ class Tower:
     @property
     def log(self):
         """What `tower serve` has said."""
-        path = self._puppets / "engine.log"
+        path = self.puppets / "engine.log"
         return path.read_text() if path.exists() else ""
 
     def kill(self):
@@ -236,11 +236,11 @@ class Tower:
 
         def unmet():
             run = next((run for run in self.runs(agent) if run["id"] not in self._met), None)
-            return run and (self._puppets / run["id"]).exists() and run["id"]
+            return run and (self.puppets / run["id"]).exists() and run["id"]
 
         key = until(unmet, f"a run of {agent}")
         self._met.add(key)
-        return Puppet(self, self._puppets / key)
+        return Puppet(self, self.puppets / key)
 
     def itinerary(self, id):
         return reach.query(self.home, "status", itineraries=[id])["itineraries"][0]

@@ -108,9 +108,7 @@ async def test_a_transcript_follows_keeps_colour_collapses_progress_and_is_searc
         )
         await operator.sees("red end", "10000")
         assert "9999" not in operator.text
-        assert {text: tone for text, tone in operator.app.main.deck.pane.lines.rows[-1]}[
-            "red end"
-        ].color.number == 1
+        assert dict(operator.app.main.deck.pane.lines.rows[-1])["red end"].color.number == 1
         await operator.type("/needle\n")
         await operator.sees("│ needle", "f follows")
         await operator.press("escape")

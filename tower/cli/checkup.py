@@ -15,6 +15,7 @@ from tower.client.errors import TowerError
 from tower.client.home import Home, factory_file
 from tower.factory.loader import load
 from tower.factory.model import DAY, Agent, Factory, Runner
+from tower.process import sandbox
 from tower.runners.interface import Unfit
 from tower.runners.placeholders import expand
 from tower.runners.registry import PRESETS, preset_for
@@ -60,26 +61,30 @@ class Checkup:
     runners: list[RunnerHealth]
     agents: list[Cover]
     history: list[QuietFault]
+    sandbox_fault: str | None
 
 
 def examine(given: str | None) -> Checkup:
     home = Home(factory_file(given))
+    unconfinable = sandbox.fault(os.environ)
     named = given or os.environ.get("TOWER_FACTORY")
     if not named and not os.path.exists(home.factory) and not os.path.isdir(home.folder):
         runners = _vet_all([Runner(cli, cli) for cli in PRESETS], Path.cwd())
-        return Checkup(any(not runner.fault for runner in runners), None, True, [], runners, [], [])
+        return Checkup(
+            any(not runner.fault for runner in runners), None, True, [], runners, [], [], unconfinable
+        )
     loaded = load(Path(reach.locate(given).factory))
     problems = [str(problem) for problem in loaded.problems]
     history = list(_history(home)) if os.path.isdir(home.folder) else []
     if (factory := loaded.factory) is None:
-        return Checkup(False, home.factory, False, problems, [], [], history)
+        return Checkup(False, home.factory, False, problems, [], [], history, unconfinable)
     if not factory.taint.enabled:
         problems.append("[taint] has `enabled = false`, so the gate holds nothing")
     runners = _vet_all(list(factory.runners.values()), factory.folder)
-    agents = [_cover(factory, agent) for agent in factory.agents.values()]
+    agents = [_cover(factory, agent, unconfinable) for agent in factory.agents.values()]
     unfit = {runner.name for runner in runners if runner.fault}
     ok = not any(agent.fault or agent.runner in unfit for agent in agents)
-    return Checkup(ok, home.factory, True, problems, runners, agents, history)
+    return Checkup(ok, home.factory, True, problems, runners, agents, history, unconfinable)
 
 
 def _vet_all(runners: list[Runner], folder: Path) -> list[RunnerHealth]:
@@ -100,11 +105,14 @@ def _vet(runner: Runner, folder: Path) -> RunnerHealth:
     return RunnerHealth(runner.name, runner.cli, version, preset.gate, fault)
 
 
-def _cover(factory: Factory, agent: Agent) -> Cover:
+def _cover(factory: Factory, agent: Agent, unconfinable: str | None) -> Cover:
     runner = factory.runners[agent.runner or ""]
     gate = preset_for(runner).gate
     gated = factory.taint.enabled
     unset = [name for name in factory.env_names(agent) if name not in os.environ]
+    fault = (
+        "its flights will be refused until a sandbox can start" if agent.sandbox and unconfinable else None
+    )
     return Cover(
         agent.name,
         runner.name,
@@ -112,7 +120,7 @@ def _cover(factory: Factory, agent: Agent) -> Cover:
         proxy=list(agent.mcp) if gated else [],
         asking=gated and gate == "asks",
         sandbox=agent.sandbox,
-        fault=f"its flights will be refused until you export {', '.join(unset)}" if unset else None,
+        fault=f"its flights will be refused until you export {', '.join(unset)}" if unset else fault,
     )
 
 

@@ -53,6 +53,12 @@ def _show(checkup: Checkup) -> None:
             not runner.fault, f"{runner.name}: {runner.fault or f'{what}; its gate {_GATES[runner.gate]}'}"
         )
 
+    output.say("\nThe sandbox", "bold")
+    if checkup.sandbox_fault:
+        output.say(f"  ! {checkup.sandbox_fault}", "yellow")
+    else:
+        _verdict(True, "bubblewrap works here; `sandbox = true` confines an agent")
+
     if checkup.agents:
         output.say("\nWhere the gate holds", "bold")
         output.table(

@@ -11,6 +11,7 @@ from tower.cli import output
 from tower.cli.options import examples, factory_option, given_file
 from tower.client.errors import BadUsage
 from tower.client.home import factory_file
+from tower.process import sandbox
 
 KEYS = {
     "claude": "ANTHROPIC_API_KEY",
@@ -109,7 +110,7 @@ def init(folder: str | None) -> None:
     if not given_file() or file.is_dir():
         file /= "factory.toml"
     found = [cli for cli in KEYS if shutil.which(cli)]
-    written = starter(found or ["claude"], sandbox=False)
+    written = starter(found or ["claude"], sandbox=sandbox.fault(os.environ) is None)
     file.parent.mkdir(parents=True, exist_ok=True)
     try:
         with file.open("x", encoding="utf-8") as new:

@@ -11,7 +11,7 @@ from tower.engine.clock import Countdown
 from tower.engine.context import Context
 from tower.engine.places import Places
 from tower.engine.transcripts import Transcript
-from tower.factory.model import Agent
+from tower.factory.model import Agent, Label
 from tower.process.interface import Tree
 from tower.rules.allowance import Allowance
 from tower.rules.records import Run, RunState
@@ -39,6 +39,8 @@ class LiveRun:
     countdowns: list[Countdown] = field(default_factory=list)
     """These pause while it is held or waits."""
     allowance: Allowance = field(default_factory=Allowance)
+    passes: dict[str, Label] = field(default_factory=dict)
+    """Hosts that its sandbox may connect to once, for a `web` call that was allowed at that label."""
     pauses: int = 0
     doing: str = ""
     silent: bool = False

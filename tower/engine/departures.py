@@ -12,6 +12,7 @@ from tower.engine.ground_stop import GroundStop
 from tower.engine.itineraries import Itineraries
 from tower.engine.launcher import Launcher
 from tower.engine.runners import Runners
+from tower.engine.sandboxes import Sandboxes
 from tower.engine.worktrees import Worktrees
 from tower.rules.dispatch import PASSING, Authorised, has_slot
 from tower.rules.records import Flight, FlightState
@@ -31,6 +32,7 @@ class Departures:
         itineraries: Itineraries,
         fuel: Fuel,
         runners: Runners,
+        sandboxes: Sandboxes,
         worktrees: Worktrees,
         launcher: Launcher,
         ground_stop: GroundStop,
@@ -41,6 +43,7 @@ class Departures:
         self._itineraries = itineraries
         self._fuel = fuel
         self._runners = runners
+        self._sandboxes = sandboxes
         self._worktrees = worktrees
         self._launcher = launcher
         self._ground_stop = ground_stop
@@ -108,6 +111,9 @@ class Departures:
 
     def _readiness(self, flight: Flight, decision: Authorised) -> Refusal | bool:
         """False while something is being prepared, which wakes the queue when it is done."""
+        # First, so that nothing of the runner's is run on a machine that cannot confine it.
+        if decision.agent.sandbox and (confinable := self._sandboxes.fitness()) is not True:
+            return confinable
         fit = self._runners.fitness(
             decision.runner, self._launcher.environment(decision.agent, decision.runner)
         )

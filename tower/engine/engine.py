@@ -33,6 +33,7 @@ from tower.engine.prompts import Prompts
 from tower.engine.questions import Questions
 from tower.engine.reloads import Reloads
 from tower.engine.runners import Runners
+from tower.engine.sandboxes import Sandboxes
 from tower.engine.scents import Scents
 from tower.engine.schedules import Schedules
 from tower.engine.secrets import Secrets, Tokens
@@ -96,7 +97,16 @@ class Engine:
             writers=self.writers,
         )
         self.supervisor = Supervisor(context, air, self.fuel, self.scents, landings)
-        self._launcher = Launcher(context, air, self.supervisor, worktrees, self.labels, self.scents)
+        sandboxes = Sandboxes(context, self.gate, self.services)
+        self._launcher = Launcher(
+            context,
+            air,
+            sandboxes=sandboxes,
+            supervisor=self.supervisor,
+            worktrees=worktrees,
+            labels=self.labels,
+            scents=self.scents,
+        )
         self._departures = Departures(
             context,
             air,
@@ -104,6 +114,7 @@ class Engine:
             itineraries=itineraries,
             fuel=self.fuel,
             runners=self.runners,
+            sandboxes=sandboxes,
             worktrees=worktrees,
             launcher=self._launcher,
             ground_stop=self.ground_stop,

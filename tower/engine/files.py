@@ -51,8 +51,8 @@ def is_device(path: str) -> bool:
     return os.path.dirname(path) in ("/dev", "/dev/fd")
 
 
-def walk(folder: str, skip: Callable[[str], bool]) -> Iterator[os.DirEntry[str]]:
-    """Every file and link under a folder, but for those in folders whose names are skipped."""
+def walk(folder: str, skip: Callable[[os.DirEntry[str]], bool]) -> Iterator[os.DirEntry[str]]:
+    """Every file and link under a folder, but for those in folders that are skipped."""
     folders, seen = [folder], 0
     while folders:
         with suppress(OSError), os.scandir(folders.pop()) as entries:
@@ -61,7 +61,7 @@ def walk(folder: str, skip: Callable[[str], bool]) -> Iterator[os.DirEntry[str]]
                     raise TooMany
                 if not entry.is_dir(follow_symlinks=False):
                     yield entry
-                elif not skip(entry.name):
+                elif not skip(entry):
                     folders.append(entry.path)
 
 

@@ -14,7 +14,7 @@ from tower.engine.prompts import WITHDRAWN, Prompts, Ruling
 from tower.engine.scents import Scents
 from tower.engine.writers import Writers
 from tower.factory.model import Label
-from tower.rules.calls import BOOKKEEPING, EDIT, SHELL, Call, Verdict
+from tower.rules.calls import BOOKKEEPING, EDIT, SHELL, WEB, Call, Verdict
 from tower.rules.friction import Signal
 from tower.rules.gate import Held, Passed, blocked, judge
 from tower.rules.records import RunState
@@ -145,6 +145,8 @@ class Gate:
                 if changes:
                     self._air.update(run, **changes)
                 self._writers.wrote(run, taint, seen.writes)
+        if call.tool == WEB and run.record.sandboxed:
+            run.passes.update((use.destination, label) for use in seen.uses if use.destination)
         if call.tool == EDIT:
             for path in seen.writes:
                 self._writers.note_edit(path)

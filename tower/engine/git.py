@@ -22,6 +22,8 @@ class GitFailed(Exception):
 
 
 async def git(folder: str | Path, *arguments: str, environment: Mapping[str, str]) -> str:
+    if os.path.lexists(planted := Path(folder, ".git/commondir")):
+        raise GitFailed(f"{planted} would have git take its settings from elsewhere; delete it")
     try:
         process = await asyncio.create_subprocess_exec(
             *("git", *_SAFELY, "-C", folder, *arguments),
@@ -58,3 +60,16 @@ def git_dir(checkout: str) -> str:
         return os.path.join(checkout, os.fsdecode(marker.read_bytes()).removeprefix("gitdir:").strip())
     except OSError:
         return str(marker)
+
+
+def common_dir(checkout: str) -> str:
+    """Where a checkout's objects, branches and configuration are."""
+    own = git_dir(checkout)
+    try:
+        return (
+            os.path.join(own, os.fsdecode(Path(own, "commondir").read_bytes()).strip())
+            if own != f"{checkout}/.git"
+            else own
+        )
+    except OSError:
+        return own

@@ -16,7 +16,7 @@ from tower.text import one_line
 Shown = Callable[[str, str], bool]
 """Given a file's real path and its name within the folder searched, whether the search gives any of it."""
 
-_DEPENDENCIES = frozenset({".git", ".venv", "venv", "node_modules", "__pycache__", "target", ".tox"})
+DEPENDENCIES = frozenset({".git", ".venv", "venv", "node_modules", "__pycache__", "target", ".tox"})
 """Walked only when a result names them: they are vast, and the keys in them are libraries' samples."""
 _PLAIN_TEXT = re.compile(r"[\w =:/@,'\"-]+")
 
@@ -83,8 +83,11 @@ class Labels:
         labelled = self._context.store.files.live
         raised = [since for other in self._air if (since := other.record.raised_shell_since)]
 
+        def is_dependency(inner: os.DirEntry[str]) -> bool:
+            return inner.name in DEPENDENCIES and f"{inner.name}/" not in result
+
         def each() -> Iterator[tuple[str, str]]:
-            for entry in files.walk(folder, lambda name: name in _DEPENDENCIES and f"{name}/" not in result):
+            for entry in files.walk(folder, is_dependency):
                 path = os.path.realpath(entry.path) if entry.is_symlink() else entry.path
                 written = path in labelled or (raised and files.changed_since(path, min(raised)))
                 if written or run.places.label(path) > usual:

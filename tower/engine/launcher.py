@@ -13,17 +13,18 @@ from tower.engine.context import Context
 from tower.engine.git import project_of
 from tower.engine.labels import Labels
 from tower.engine.places import Places
+from tower.engine.sandboxes import Sandboxes
 from tower.engine.scents import Scents
 from tower.engine.supervisor import Supervisor
 from tower.engine.transcripts import Transcript
 from tower.engine.worktrees import Worktrees
 from tower.factory.model import Agent, Runner
-from tower.process.interface import Exit, Launch
+from tower.process.interface import Exit, Launch, Tree
 from tower.rules.briefing import Briefing
 from tower.rules.dispatch import Authorised, runs_remaining
 from tower.rules.records import Flight, FlightState, Run
 from tower.rules.taint import Taint, highest
-from tower.runners.interface import Plan, Prices, Unfit
+from tower.runners.interface import Needs, Plan, Prices, Session, Unfit
 from tower.runners.registry import preset_for
 from tower.store.opening import StoreError
 from tower.text import one_line
@@ -34,6 +35,8 @@ class Launcher:
         self,
         context: Context,
         air: Air,
+        *,
+        sandboxes: Sandboxes,
         supervisor: Supervisor,
         worktrees: Worktrees,
         labels: Labels,
@@ -42,6 +45,7 @@ class Launcher:
         self._context = context
         self._store = context.store
         self._air = air
+        self._sandboxes = sandboxes
         self._supervisor = supervisor
         self._worktrees = worktrees
         self._labels = labels
@@ -57,6 +61,10 @@ class Launcher:
         itinerary = store.itineraries[flight.itinerary]
         work_dir = os.path.realpath(self._worktrees.work_dir(itinerary, agent))
         own = Taint(agent.taint).then(f"{agent.name} starts as {agent.taint}")
+        if agent.sandbox and decision.runner.cli is None:
+            # No hook says what a script reads, and its connections are judged whether it asks or not.
+            unseen = Taint(self._context.factory.taint.workspace).then(f"{agent.name} can read the workspace")
+            own = highest([own, unseen])
         run = Run(
             store.runs.new_id("run"),
             agent.name,
@@ -96,22 +104,51 @@ class Launcher:
         factory = self._context.factory
         folder = Path(self._context.home.live, run.id)
         agent = factory.agents.get(run.agent) or Agent(run.agent, Path(run.work_dir))
-        prices = Prices(factory.rates, factory.usd_per_credit, run.model)
-        session = preset_for(Runner(run.runner, run.cli)).session(folder / "cli", prices)
+        session = self._session(run, folder)
         live = self._air.runs[run.id] = LiveRun(
             run, agent, Places.of(self._context, run), folder, session, Transcript(self._context, run.id)
         )
         return live
 
+    def _session(self, run: Run, folder: Path) -> Session:
+        prices = Prices(self._context.factory.rates, self._context.factory.usd_per_credit, run.model)
+        return preset_for(Runner(run.runner, run.cli)).session(folder / "cli", prices)
+
     def start(self, live: LiveRun) -> None:
         try:
-            launch = self._prepare(live)
+            launch, needs = self._prepare(live)
         except (Unfit, OSError, StoreError) as error:
-            self._supervisor.stillborn(live, Exit(None, f"it could not be started: {error}"))
-        else:
+            self._fail(live, error)
+            return
+        if needs is None:
             self._supervisor.attach(live, self._context.trees.start(launch))
+        else:
+            self._context.spawn(self._start_confined(live, launch, needs))
 
-    def _prepare(self, live: LiveRun) -> Launch:
+    def adopt(self, live: LiveRun, tree: Tree) -> None:
+        self._supervisor.attach(live, tree)
+        if live.record.sandboxed and not tree.has_exited:
+            self._context.attempt(lambda: self._sandboxes.open_exit(live))
+
+    async def _start_confined(self, live: LiveRun, launch: Launch, needs: Needs) -> None:
+        try:
+            launch = await self._sandboxes.confine(live, launch, needs)
+        except (Unfit, OSError) as error:
+            self._fail(live, error)
+            return
+        # Meanwhile the run may have been cancelled, or its itinerary have run dry.
+        if live.is_over:
+            self._supervisor.stillborn(live, Exit(None))
+            return
+        self._supervisor.attach(live, self._context.trees.start(launch))
+        if live.holds["fuel"]:
+            self._context.trees.keep_frozen(live.trees)
+
+    def _fail(self, live: LiveRun, error: Exception) -> None:
+        self._supervisor.stillborn(live, Exit(None, f"it could not be started: {error}"))
+
+    def _prepare(self, live: LiveRun) -> tuple[Launch, Needs | None]:
+        """The launch, and what it needs if it is to be in a sandbox."""
         context, run, agent, folder = self._context, live.record, live.agent, live.folder
         factory, itinerary = context.factory, self._store.itineraries[run.itinerary]
         runner = factory.runners.get(run.runner)
@@ -137,31 +174,32 @@ class Launcher:
             "TOWER_FLIGHT": str(folder / "flight.json"),
         }
         preset = preset_for(runner)
-        invocation = preset.prepare(
-            Plan(
-                runner,
-                agent.name,
-                factory.tuning(agent, run.pipeline),
-                factory.folder,
-                Path(run.work_dir),
-                folder / "cli",
-                folder / "instructions.md",
-                environment,
-                context.door,
-                token,
-                servers=tuple(agent.mcp),
-                gate_timeout=factory.taint.timeout,
-                sandboxed=agent.sandbox,
-            )
+        plan = Plan(
+            runner,
+            agent.name,
+            factory.tuning(agent, run.pipeline),
+            factory.folder,
+            Path(run.work_dir),
+            folder / "cli",
+            folder / "instructions.md",
+            environment,
+            context.door,
+            token,
+            servers=tuple(agent.mcp),
+            gate_timeout=factory.taint.timeout,
+            sandboxed=run.sandboxed,
         )
+        invocation = preset.prepare(plan)
+        # Afresh, since a session begins by reading what its preset has written.
+        live.session = self._session(run, folder)
         briefing = self._briefing(live, flight, bodies, invocation.preamble)
         self._labels.read_instructions(live, invocation.instructed_by)
         if preset.reads_mentions:
             self._labels.read_mentions(live, briefing)
         _write(folder / "stdin", briefing)
-        return Launch(
-            folder, invocation.argv, {**environment, **invocation.env}, Path(run.work_dir), folder / "stdin"
-        )
+        environment |= invocation.env
+        launch = Launch(folder, invocation.argv, environment, Path(run.work_dir), folder / "stdin")
+        return launch, preset.needs(plan) if run.sandboxed else None
 
     def _briefing(self, live: LiveRun, flight: Flight, bodies: list[tuple[str, str]], preamble: str) -> str:
         store, factory, run = self._store, self._context.factory, live.record

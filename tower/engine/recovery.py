@@ -21,7 +21,7 @@ def adopt_runs(
         run = launcher.enter(record)
         tree = context.trees.adopt(run.folder)
         if tree is not None:
-            supervisor.attach(run, tree)
+            launcher.adopt(run, tree)
             context.attempt(partial(context.store.events.add, "run.adopted", run=run.id, agent=record.agent))
             if not reachable and not tree.has_exited:
                 air.end(

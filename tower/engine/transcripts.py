@@ -159,9 +159,9 @@ async def put_away(context: Context, folder: Path, *, keep: bool = True) -> None
         await asyncio.to_thread(work)
 
 
-def last_words(context: Context, folder: Path) -> str:
+def last_words(context: Context, folder: Path, sources: tuple[str, ...] = ("stderr", "stdout")) -> str:
     """The end of what a launch printed, to say why it failed."""
-    for name in ("stderr", "stdout"):
+    for name in sources:
         with suppress(OSError), (folder / name).open("rb") as output:
             output.seek(max(0, output.seek(0, os.SEEK_END) - 8192))
             if lines := context.secrets.blank(output.read().decode(errors="replace")).strip().splitlines():

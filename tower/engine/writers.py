@@ -103,7 +103,7 @@ class Writers:
                 found[path] = files.digest(path)
         for folder in roots:
             with suppress(files.TooMany):
-                for entry in files.walk(folder, _UNSURVEYED.__contains__):
+                for entry in files.walk(folder, lambda inner: inner.name in _UNSURVEYED):
                     if not entry.is_symlink() and self._changed_by_shell(run, entry.path):
                         found[entry.path] = files.digest(entry.path)
         return found

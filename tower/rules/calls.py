@@ -33,6 +33,12 @@ class Call:
     """`None` is the run's working folder."""
 
 
+def unknown(name: str, arguments: Mapping[str, Any]) -> Call:
+    """A tool that Tower does not know, which must not gain by sharing a name with one that it does."""
+    taken = name in (BOOKKEEPING, BUILD, EDIT, LOCAL_SHELL, NET, READ, SEND, SHELL, WEB, "")
+    return Call(f"unknown.{name}" if taken else name, arguments)
+
+
 @dataclass(frozen=True)
 class Verdict:
     allowed: bool

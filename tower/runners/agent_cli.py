@@ -100,6 +100,22 @@ def home(plan: Plan, name: str, default: str = "") -> Path:
     return Path(plan.env.get(name) or user_home(plan) / default)
 
 
+def base_urls(settings: Json, pattern: str) -> tuple[str, ...]:
+    """The values of those names that say where a model is."""
+    return tuple(
+        url for name, url in settings.items() if re.fullmatch(pattern, name) and isinstance(url, str)
+    )
+
+
+def settings_in(folder: Path, blank: Mapping[str, str], others: str) -> tuple[Path, ...]:
+    """A CLI's settings. Only what exists can be protected, so those in `blank` are made if they are missing."""
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    for name, nothing in blank.items():
+        if not os.path.lexists(folder / name):
+            wiring.write(folder / name, nothing)
+    return tuple(folder / name for name in (*blank, *others.split()))
+
+
 def user_home(plan: Plan) -> Path:
     return Path(plan.env.get("HOME") or Path.home())
 

@@ -5,9 +5,18 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from tower.rules.calls import EDIT, Call, Verdict
+from tower.rules.calls import EDIT, Call, Verdict, unknown
 from tower.runners import fields, instructions, tools, wiring
-from tower.runners.agent_cli import AgentCli, home, tuned, unless_set, user_home, users_settings
+from tower.runners.agent_cli import (
+    AgentCli,
+    base_urls,
+    home,
+    settings_in,
+    tuned,
+    unless_set,
+    user_home,
+    users_settings,
+)
 from tower.runners.failures import failure
 from tower.runners.interface import (
     EditFailed,
@@ -16,6 +25,7 @@ from tower.runners.interface import (
     Invocation,
     Json,
     Line,
+    Needs,
     Observation,
     Plan,
     Prices,
@@ -47,6 +57,12 @@ _PROVIDER_AND_PRIVACY = re.compile(
     r"(ANTHROPIC|AWS|VERTEX_REGION|CLAUDE_CODE_USE)_\w+|CLOUD_ML_REGION|CLAUDE_CODE_OAUTH_TOKEN"
     r"|DISABLE_TELEMETRY|DISABLE_ERROR_REPORTING|CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC"
 )
+_HOSTS = ("api.anthropic.com", "console.anthropic.com", "platform.claude.com", "claude.ai")
+_CLOUDS = {
+    "CLAUDE_CODE_USE_BEDROCK": ("bedrock-runtime.*.amazonaws.com",),
+    "CLAUDE_CODE_USE_VERTEX": ("*aiplatform.googleapis.com", "oauth2.googleapis.com"),
+}
+_SETTINGS = "settings.local.json .claude.json CLAUDE.md agents commands hooks local plugins rules skills"
 
 
 class Claude(AgentCli):
@@ -75,12 +91,26 @@ class Claude(AgentCli):
         # Its own notes would carry what one run read into the next, with no label.
         env |= unless_set(plan, CLAUDE_CODE_DISABLE_AUTO_MEMORY="1")
         env |= {name: "0" for name in ("CLAUDE_CODE_SAFE_MODE", "CLAUDE_CODE_SIMPLE") if name in plan.env}
+        if plan.sandboxed:
+            # Each of its reports and checks for updates would be a prompt at the gate.
+            env |= unless_set(plan, CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC="1")
         found = instructions.gather(
             instructions.of_claude(plan.work_dir, _home(plan)), imports_from=user_home(plan)
         )
         # Any other import is left as an `@path`, which the CLI reads from its prompt.
         markdown = {path: text for path, text in found.items() if path.endswith(".md")}
         return Invocation(argv, env, instructions.as_preamble(markdown), tuple(markdown))
+
+    def needs(self, plan: Plan) -> Needs:
+        own = _home(plan)
+        env = {**fields.table(users_settings(own / "settings.json"), "env"), **plan.env}
+        clouds = (host for name, hosts in _CLOUDS.items() if env.get(name) for host in hosts)
+        return Needs(
+            (*_HOSTS, *clouds, *base_urls(env, r"ANTHROPIC_(\w+_)?BASE_URL")),
+            log_in=(own / ".credentials.json", user_home(plan) / ".claude.json"),
+            writable=(own,),
+            settings=settings_in(own, {"settings.json": "{}"}, _SETTINGS),
+        )
 
     def session(self, folder: Path, prices: Prices) -> Session:
         return ClaudeSession(folder, prices)
@@ -156,13 +186,13 @@ class ClaudeSession(CliSession):
             return self.foreign(server, name.removeprefix(f"mcp__{server}__"), arguments)
         if name in ("Agent", "Task") and arguments.get("isolation") == "remote":
             # Such a subagent works in the cloud, out of the hooks' sight.
-            return tools.unknown(name, arguments)
+            return unknown(name, arguments)
         if name == "Monitor" and "command" in arguments:
             name = "Bash"
         reads_our_resource = name == "ReadMcpResourceTool" and fields.text(arguments, "server") in ours
         if reads_our_resource or tools.served_by(ours, name):
             return tools.keeps_books(arguments)
-        return placed(_TOOLS[name](arguments), payload) if name in _TOOLS else tools.unknown(name, arguments)
+        return placed(_TOOLS[name](arguments), payload) if name in _TOOLS else unknown(name, arguments)
 
     def on_event(self, event: Json) -> Iterator[Observation]:
         match event.get("type"):

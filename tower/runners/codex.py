@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from tower.factory.model import Runner
-from tower.rules.calls import BOOKKEEPING, Call, Verdict
+from tower.rules.calls import BOOKKEEPING, Call, Verdict, unknown
 from tower.runners import codex_config, fields, instructions, tools, wiring
-from tower.runners.agent_cli import AgentCli, home, tuned
+from tower.runners.agent_cli import AgentCli, base_urls, home, settings_in, tuned
 from tower.runners.failures import failure
 from tower.runners.interface import (
     EditFailed,
@@ -16,6 +16,7 @@ from tower.runners.interface import (
     Invocation,
     Json,
     Line,
+    Needs,
     Observation,
     Plan,
     Prices,
@@ -83,7 +84,9 @@ class Codex(AgentCli):
         }
         if plan.tuning.effort:
             settings["model_reasoning_effort"] = plan.tuning.effort
-        if not plan.sandboxed:
+        if plan.sandboxed:
+            settings["analytics.enabled"] = False
+        else:
             settings["sandbox_workspace_write.writable_roots"] = codex_config.git_folders(plan.work_dir)
         argv = (
             *("exec", "--json", "--skip-git-repo-check", "--ignore-user-config"),
@@ -93,6 +96,18 @@ class Codex(AgentCli):
         )
         found = instructions.gather(instructions.above(plan.work_dir, "AGENTS.md", "AGENTS.override.md"))
         return Invocation(argv, instructed_by=tuple(found))
+
+    def needs(self, plan: Plan) -> Needs:
+        own = home(plan, "CODEX_HOME", ".codex")
+        theirs = codex_config.carried_over(own)
+        provider = fields.table(theirs, "model_providers", fields.text(theirs, "model_provider"))
+        custom = base_urls({**plan.env, **theirs, **provider}, "OPENAI_BASE_URL|(chatgpt_|openai_)?base_url")
+        return Needs(
+            ("api.openai.com", "auth.openai.com", "chatgpt.com", *custom),
+            log_in=(own / "auth.json",),
+            writable=(own,),
+            settings=settings_in(own, {"config.toml": ""}, "hooks.json AGENTS.md .env plugins prompts rules"),
+        )
 
     def session(self, folder: Path, prices: Prices) -> Session:
         return CodexSession(folder, prices)
@@ -124,7 +139,7 @@ class CodexSession(CliSession):
         reads_our_resource = name == "read_mcp_resource" and fields.text(arguments, "server") in ours
         if reads_our_resource or tools.served_by(ours, name):
             return tools.keeps_books(arguments)
-        return placed(_TOOLS[name](arguments), payload) if name in _TOOLS else tools.unknown(name, arguments)
+        return placed(_TOOLS[name](arguments), payload) if name in _TOOLS else unknown(name, arguments)
 
     def on_event(self, event: Json) -> Iterator[Observation]:
         if fields.text(event, "item", "type") not in ("", "error"):

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from tower.rules.calls import BOOKKEEPING, EDIT, Call, Verdict
+from tower.rules.calls import BOOKKEEPING, EDIT, Call, Verdict, unknown
 from tower.runners import fields, instructions, tools, wiring
-from tower.runners.agent_cli import AgentCli, home, tuned, user_home, users_settings
+from tower.runners.agent_cli import AgentCli, base_urls, home, settings_in, tuned, user_home, users_settings
 from tower.runners.failures import failure
 from tower.runners.interface import (
     EditFailed,
@@ -16,6 +16,7 @@ from tower.runners.interface import (
     Invocation,
     Json,
     Line,
+    Needs,
     Observation,
     Plan,
     Prices,
@@ -85,6 +86,18 @@ class Copilot(AgentCli):
         found = instructions.gather(places, imports_from=user_home(plan))
         return Invocation(argv, env, instructed_by=tuple(found))
 
+    def needs(self, plan: Plan) -> Needs:
+        own = home(plan, "COPILOT_HOME", ".copilot")
+        # With a provider of the operator's own it needs nothing of GitHub's, whose API would be a way out.
+        models = base_urls(plan.env, "COPILOT_PROVIDER_BASE_URL") or ("*.githubcopilot.com", "api.github.com")
+        blank = {"settings.json": "{}", "mcp-config.json": '{"mcpServers": {}}'}
+        return Needs(
+            models,
+            log_in=(own / "config.json",),
+            writable=(own,),
+            settings=settings_in(own, blank, "config.json agents hooks installed-plugins skills pkg"),
+        )
+
     def session(self, folder: Path, prices: Prices) -> Session:
         return CopilotSession(folder, prices)
 
@@ -122,7 +135,7 @@ class CopilotSession(CliSession):
         name, arguments = fields.text(payload, "toolName"), _arguments(payload.get("toolArgs"))
         if name in _TOOLS:
             return placed(_TOOLS[name](arguments), payload)
-        return tools.keeps_books(arguments) if self._is_ours(name) else tools.unknown(name, arguments)
+        return tools.keeps_books(arguments) if self._is_ours(name) else unknown(name, arguments)
 
     def _is_ours(self, name: str) -> bool:
         """A tool is named `SERVER-TOOL`, so `tower-x-y` may come from a server named `tower-x`."""

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from tower.rules.calls import BOOKKEEPING, EDIT, READ, WEB, Call, Verdict
+from tower.rules.calls import BOOKKEEPING, EDIT, READ, WEB, Call, Verdict, unknown
 from tower.runners import fields, instructions, tools, wiring
-from tower.runners.agent_cli import AgentCli, home, tuned, user_home, users_settings
+from tower.runners.agent_cli import AgentCli, base_urls, home, tuned, user_home, users_settings
 from tower.runners.failures import failure
 from tower.runners.interface import (
     EditFailed,
@@ -17,6 +17,7 @@ from tower.runners.interface import (
     Invocation,
     Json,
     Line,
+    Needs,
     Observation,
     Plan,
     Prices,
@@ -43,7 +44,7 @@ def _fetches(arguments: Json) -> Call:
     hosts = {urlsplit(url).netloc for url in urls}
     if len(hosts) == 1 and all(hosts):
         return Call(WEB, arguments, destination=urls[0])
-    return tools.unknown("web_fetch", arguments)
+    return unknown("web_fetch", arguments)
 
 
 def _reads_many(arguments: Json) -> Call:
@@ -101,6 +102,16 @@ class Gemini(AgentCli):
         found = instructions.gather(places, imports_from=user_home(plan))
         return Invocation(argv, env, instructed_by=tuple(found))
 
+    def needs(self, plan: Plan) -> Needs:
+        theirs = home(plan, "GEMINI_CLI_HOME") / ".gemini"
+        log_in = tuple(theirs / name for name in _LINKED if name.endswith(".json"))
+        hosts = (
+            f"{name}.googleapis.com"
+            for name in ("generativelanguage", "cloudcode-pa", "*aiplatform", "oauth2")
+        )
+        custom = base_urls(plan.env, "GOOGLE_(GEMINI|VERTEX)_BASE_URL|CODE_ASSIST_ENDPOINT")
+        return Needs((*hosts, *custom), log_in=(*log_in, theirs / ".env"), writable=log_in)
+
     def session(self, folder: Path, prices: Prices) -> Session:
         return GeminiSession(folder, prices)
 
@@ -114,6 +125,7 @@ def _settings(plan: Plan, theirs: Json) -> Json:
         auth = {"selectedType": "gemini-api-key"}
     return {
         **{key: theirs[key] for key in ("model", "context", "privacy") if fields.table(theirs, key)},
+        **({"privacy": {"usageStatisticsEnabled": False}} if plan.sandboxed else {}),
         "security": {"auth": auth},
         "general": {"enableAutoUpdate": False, "maxAttempts": 2},
         # The project's .env would otherwise be in the environment of every shell command, unlabelled.
@@ -163,7 +175,7 @@ class GeminiSession(CliSession):
             if fields.text(payload, "mcp_context", "url") in self.journal["url"]:
                 return tools.keeps_books(arguments)
             return self.foreign(server, fields.text(payload, "mcp_context", "tool_name"), arguments)
-        return placed(_TOOLS[name](arguments), payload) if name in _TOOLS else tools.unknown(name, arguments)
+        return placed(_TOOLS[name](arguments), payload) if name in _TOOLS else unknown(name, arguments)
 
     def on_event(self, event: Json) -> Iterator[Observation]:
         speaks = event.get("type") == "message" and event.get("role") == "assistant"

@@ -51,6 +51,19 @@ class Invocation:
 
 
 @dataclass(frozen=True)
+class Needs:
+    """What a runner must have inside a sandbox."""
+
+    models: tuple[str, ...] = ()
+    """The addresses of its model and of its log-in, as URLs or hosts; a host may be a glob."""
+    log_in: tuple[Path, ...] = ()
+    """Private files that are its own, and so are not hidden."""
+    writable: tuple[Path, ...] = ()
+    settings: tuple[Path, ...] = ()
+    """What, within those, it must not change: the operator's own use of the CLI would obey it."""
+
+
+@dataclass(frozen=True)
 class Prices:
     rates: Mapping[str, Rate] = field(default_factory=dict)
     usd_per_credit: float = 0.01
@@ -162,6 +175,10 @@ class Preset(ABC):
     @abstractmethod
     def prepare(self, plan: Plan) -> Invocation:
         """Write the run's configuration into `plan.folder` and give its command line. Does not block."""
+
+    def needs(self, plan: Plan) -> Needs:
+        """Asked only for a sandboxed run. Makes whatever must exist before it can be protected."""
+        return Needs()
 
     @abstractmethod
     def session(self, folder: Path, prices: Prices) -> Session:

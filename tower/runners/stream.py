@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from tower.rules.calls import Call
+from tower.rules.calls import Call, unknown
 from tower.runners import fields, tools
 from tower.runners.interface import Fault, Hook, Json, Line, Observation, Prices, Session
 from tower.runners.journal import Journal
@@ -72,7 +72,7 @@ class CliSession(Session):
     def foreign(self, server: str, tool: str, arguments: Json) -> Call:
         """A tool of an MCP server that Tower does not stand before, whatever it calls itself."""
         borrowed = server in self.journal["server"]
-        return tools.unknown(f"{'unknown.' if borrowed else ''}{server}.{tool}", arguments)
+        return unknown(f"{'unknown.' if borrowed else ''}{server}.{tool}", arguments)
 
     def call_line(self, name: str, arguments: Json) -> Line:
         return tools.call_line(tools.short_name(self.journal["server"], name), arguments, self.work_dir)

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Callable, Collection, Mapping
 
-from tower.rules.calls import BOOKKEEPING, BUILD, EDIT, NET, READ, SEND, SHELL, WEB, Call
+from tower.rules.calls import BOOKKEEPING, EDIT, READ, SHELL, WEB, Call
 from tower.runners import fields
 from tower.runners.interface import Json, Line, Unfit
 from tower.text import one_line
@@ -76,12 +76,6 @@ def keeps_books(arguments: Json) -> Call:
 
 def bookkeeping(names: str) -> Mapping[str, Reader]:
     return dict.fromkeys(names.split(), keeps_books)
-
-
-def unknown(name: str, arguments: Json) -> Call:
-    """A tool that Tower does not know, which must not gain by sharing a name with one that it does."""
-    taken = name in (BOOKKEEPING, BUILD, EDIT, NET, READ, SEND, SHELL, WEB, "")
-    return Call(f"unknown.{name}" if taken else name, arguments)
 
 
 def served_by(servers: Collection[str], name: str) -> bool:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from tower.engine.air import LiveRun
 from tower.engine.engine import Engine
+from tower.engine.operations import Result
 from tower.factory.model import DAY
 from tower.rules.friction import Signal
 from tower.rules.refusal import Refusal
@@ -17,7 +18,7 @@ from tower.server.http import Message, Receive, Rejected, Send
 from tower.server.toolbox import Holder, Toolbox
 
 if TYPE_CHECKING:
-    from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
+    from tower.server.mcp_servers import McpServers
 
 _LOOPBACK = re.compile(rb"(https?://)?(127\.0\.0\.1|localhost|\[::1\])(:\d+)?", re.IGNORECASE)
 _FOREIGN = Refusal("foreign", "this door serves only programs on this machine, at 127.0.0.1")
@@ -39,7 +40,7 @@ class AgentsDoor:
         self._engine = engine
         self._context = engine.context
         self._toolbox = Toolbox(engine)
-        self._mcp: asyncio.Future[StreamableHTTPSessionManager] | None = None
+        self._mcp: asyncio.Future[McpServers] | None = None
 
     async def serve(self, listener: socket.socket) -> None:
         """Until cancelled. Connections that came earlier have waited in the listener's backlog."""
@@ -64,7 +65,7 @@ class AgentsDoor:
         # Not `serve`, which takes over the signals and wakes ten times a second.
         await server.startup([listener])
         if any(runner.cli or runner.mcp for runner in self._context.factory.runners.values()):
-            self._mcp_server()
+            self._mcp_servers()
         try:
             await asyncio.Future()
         finally:
@@ -93,21 +94,30 @@ class AgentsDoor:
         ):
             raise Rejected(403, _FOREIGN)
         holder = self._authenticate(headers.get(b"authorization", b""), path, body)
-        if path == "/mcp":
-            manager = await asyncio.shield(self._mcp_server())
-            await manager.handle_request({**scope, http.HOLDER: holder}, http.replay(body, receive), send)
+        server = path.removeprefix("/mcp/")
+        if path == "/mcp" or _declares(holder, server):
+            servers = await asyncio.shield(self._mcp_servers())
+            manager = servers.tools if path == "/mcp" else servers.proxied
+            scope = {**scope, http.HOLDER: holder, http.SERVER: server}
+            await manager.handle_request(scope, http.replay(body, receive), send)
         elif scope["method"] == "POST" and path == "/hook" and isinstance(holder, LiveRun):
             answer = hooks.answer(self._engine, holder, http.parse(body))
             await http.reply(send, 200, await http.while_connected(receive, answer))
         elif scope["method"] == "POST" and path.startswith("/call/"):
             operation = headers.get(b"tower-operation", b"").decode("latin-1")[:200] or None
-            call = self._toolbox.call(holder, path.removeprefix("/call/"), http.parse(body), operation)
+            call = self._call(holder, path.removeprefix("/call/"), http.parse(body), operation)
             result = await http.while_connected(receive, call)
             if isinstance(result, Refusal):
                 raise Rejected(409, result)
             await http.reply(send, 200, result)
         else:
             raise Rejected(404, _NOT_FOUND)
+
+    async def _call(self, holder: Holder, name: str, given: dict[str, Any], operation: str | None) -> Result:
+        server, _, tool = name.partition(".")
+        if tool and isinstance(holder, LiveRun) and _declares(holder, server):
+            return await (await asyncio.shield(self._mcp_servers())).proxy.call(holder, server, tool, given)
+        return await self._toolbox.call(holder, name, given, operation)
 
     def _authenticate(self, authorization: bytes, path: str, body: bytes) -> Holder:
         scheme, _, token = authorization.decode("latin-1").partition(" ")
@@ -119,21 +129,25 @@ class AgentsDoor:
                 self._context.friction(Signal.CLAIM_REFUSED_PRESENCE, ended)
         raise Rejected(401, _NO_TOKEN)
 
-    def _mcp_server(self) -> "asyncio.Future[StreamableHTTPSessionManager]":
+    def _mcp_servers(self) -> "asyncio.Future[McpServers]":
         if self._mcp is None:
             self._mcp = asyncio.get_running_loop().create_future()
-            self._context.spawn(self._run_mcp_server(self._mcp))
+            self._context.spawn(self._run_mcp_servers(self._mcp))
         return self._mcp
 
-    async def _run_mcp_server(self, started: "asyncio.Future[StreamableHTTPSessionManager]") -> None:
+    async def _run_mcp_servers(self, started: "asyncio.Future[McpServers]") -> None:
         # The SDK takes a second to import, which must delay neither the first frame nor a Ground Stop.
-        await asyncio.to_thread(importlib.import_module, "tower.server.mcp_tools")
-        from tower.server.mcp_tools import over_http, tool_server
+        await asyncio.to_thread(importlib.import_module, "tower.server.mcp_servers")
+        from tower.server.mcp_servers import McpServers
 
-        manager = over_http(tool_server(self._toolbox))
-        async with manager.run():
-            started.set_result(manager)
+        servers = McpServers(self._engine, self._toolbox)
+        async with servers.tools.run(), servers.proxied.run():
+            started.set_result(servers)
             await asyncio.Future()
+
+
+def _declares(holder: Holder, server: str) -> bool:
+    return isinstance(holder, LiveRun) and server in holder.agent.mcp
 
 
 def _is_a_claim(path: str, body: bytes) -> bool:

@@ -15,6 +15,8 @@ T = TypeVar("T")
 
 HOLDER = "tower.holder"
 """The key in a request's scope under which the door names the holder of its token."""
+SERVER = "tower.server"
+"""And the one for the name of the declared server that the request is for."""
 TOO_LARGE = Refusal("too_large", "a request is at most 16 MB; write the text to a file and pass its path")
 
 

@@ -1,4 +1,4 @@
-"""Tower's tools as an MCP server. It keeps no sessions, so a run's client carries on across a restart."""
+"""Tower's tools as an MCP server."""
 
 import inspect
 import json
@@ -8,9 +8,7 @@ from typing import Any
 from mcp import types
 from mcp.server.context import ServerRequestContext
 from mcp.server.lowlevel import Server
-from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 
-from tower.client.door import MAX_REQUEST
 from tower.rules.refusal import Refusal
 from tower.server import arguments
 from tower.server.http import HOLDER
@@ -21,13 +19,6 @@ def holder_of(context: ServerRequestContext[Any]) -> Holder:
     assert context.request is not None
     holder: Holder = context.request.scope[HOLDER]
     return holder
-
-
-def over_http(server: Server[Any]) -> StreamableHTTPSessionManager:
-    # Answers are streamed, because some CLIs give up on a plain one after a minute.
-    return StreamableHTTPSessionManager(
-        server, stateless=True, json_response=False, max_request_body_size=MAX_REQUEST
-    )
 
 
 def tool_server(toolbox: Toolbox) -> Server[Any]:

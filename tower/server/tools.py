@@ -12,7 +12,15 @@ from tower.engine.air import LiveRun
 from tower.engine.engine import Engine
 from tower.engine.operations import Once, Result
 from tower.factory.model import MINUTE, ScentKind
-from tower.rules.calls import BOOKKEEPING, BUILD, EDIT, LOCAL_SHELL, NET, READ, SEND, SHELL, WEB, Call
+from tower.rules.calls import (
+    EDIT,
+    READ,
+    SEND,
+    SHELL,
+    WEB,
+    Call,
+    unknown,
+)
 from tower.rules.dispatch import runs_remaining
 from tower.rules.friction import Signal
 from tower.rules.fuel import remaining_usd
@@ -175,10 +183,7 @@ class Tools:
         key = _GATE_KEYS.get(tool)
         subject = input.get(key or "")
         if key is None:
-            # No call may gain by taking the name of one that needs less judging.
-            call = Call(
-                f"unknown.{tool}" if tool in (BOOKKEEPING, BUILD, LOCAL_SHELL, NET, SEND) else tool, input
-            )
+            call = unknown(tool, input)
         elif not subject or not isinstance(subject, str):
             return {
                 "allowed": False,

@@ -1,0 +1,126 @@
+import os
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tower.process import sandbox
+
+FILES = {
+    ".env": "KEY=hunter2",
+    "src/.env.local": "KEY=hunter2",
+    "config/live.yml": "hunter2",
+    "cart.py": "x = 1",
+}
+PRIVATE = '[taint]\nprivate = ["config/live.yml", "vault/"]'
+
+
+def test_only_the_workspace_the_scratch_folder_and_writable_folders_take_writes(confined, tmp_path):
+    coder = confined().start().fly("coder")
+    home = os.environ["HOME"]
+    assert coder.sh('echo a > made && echo b > "$TMPDIR/scratch" && cat made /tmp/scratch') == (0, "a\nb\n")
+    for place in (home, "/usr", sys.prefix):
+        assert "Read-only file system" in coder.sh(f"touch {place}/planted")[1]
+    assert (coder.cwd / "made").exists()
+    assert coder.row["sandboxed"]
+
+
+def test_a_read_only_agents_shell_cannot_write(confined):
+    coder = confined('access = "read-only"', files=FILES).commit_all().start().fly("coder")
+    for command in ("echo y > cart.py", "touch new", "rm cart.py", "git tag v1"):
+        assert "Read-only file system" in coder.sh(command)[1]
+    assert coder.sh("cat cart.py") == (0, "x = 1")
+
+
+def test_a_search_finds_nothing_private_and_moving_a_folder_does_not_help(confined):
+    shop = confined(rest=PRIVATE, files={**FILES, "vault/deep/a": "hunter2"}).start()
+    key = Path(os.environ["HOME"], ".ssh/id_rsa")
+    key.parent.mkdir()
+    key.write_text("hunter2")
+    coder = shop.fly("coder")
+    assert "hunter2" not in coder.sh("grep -r hunter . ~; cat .env ~/.ssh/id_rsa; ln .env copy; cat copy")[1]
+    assert coder.sh("mv config elsewhere")[0]
+    assert coder.sh("rm .env")[0]
+    assert (shop.folder / ".env").read_text() == "KEY=hunter2"
+
+
+def test_a_private_agent_sees_private_files(confined):
+    assert confined('taint = "private"', files=FILES).start().fly("coder").sh("cat .env") == (
+        0,
+        "KEY=hunter2",
+    )
+
+
+def test_towers_state_and_its_socket_are_hidden_but_the_tools_work(confined):
+    shop = confined('taint = "private"').start()
+    coder = shop.fly("coder")
+    assert coder.sh(f"test -e {shop.home.store} || test -e {shop.home.socket}")[0]
+    assert coder.sh("tower call status")[0] == 0
+    assert '"from": "operator"' in coder.sh('cat "$TOWER_FLIGHT"')[1]
+    assert coder.sh('echo > "$TOWER_FLIGHT"')[0]
+    assert coder.sh(f"kill -0 {os.getpid()}")[0]
+
+
+def test_another_programs_socket_cannot_be_reached(confined):
+    shop = confined().start()
+    with socket.socket(socket.AF_UNIX) as daemon:
+        daemon.bind(str(shop.folder / "d.sock"))
+        daemon.listen()
+        connect = "import socket; socket.socket(socket.AF_UNIX).connect('d.sock')"
+        assert "Error" in shop.fly("coder").sh(f'{sys.executable} -c "{connect}"')[1]
+
+
+def test_the_factory_its_prompts_and_gits_settings_cannot_be_changed(confined):
+    shop = confined('prompt_file = "coder.md"', files={"prompts/coder.md": "Code."}).commit_all().start()
+    coder = shop.fly("coder")
+    for command in (
+        "echo >> factory.toml",
+        "echo > new && mv new factory.toml",
+        "echo > prompts/coder.md",
+        "mv prompts old",
+        "git config core.fsmonitor evil",
+        "touch .git/hooks/pre-commit",
+        "mv .git old",
+    ):
+        assert coder.sh(command)[0], command
+
+
+@pytest.mark.parametrize("workspace", ["shared", "per-itinerary"])
+def test_git_works_beside_hidden_files_and_commits_none_of_them(confined, workspace):
+    tracked = {"tests/sample.pem": "hunter2"} if workspace == "per-itinerary" else {}
+    pipeline = f'[pipelines.build]\nentry = "coder"\nworkspace = "{workspace}"'
+    shop = confined(rest=pipeline, files={"cart.py": "", **tracked}).commit_all().start()
+    shop.put(".env", "KEY=hunter2")
+    itinerary = shop.send("build")
+    coder = shop.puppet("coder")
+    commit = "echo y > cart.py && git add -A && git -c user.name=A -c user.email=a@localhost commit -qm Work"
+    assert coder.shell(commit) == (0, "")
+    assert "hunter2" not in coder.sh(f"grep -r hunter . {shop.folder}")[1]
+    coder.exit()
+    branch = shop.ended(itinerary)["branch"] or "main"
+    assert shop.git("show", "--format=%s", "--name-only", branch).split() == ["Work", "cart.py"]
+
+
+def test_a_sandbox_that_cannot_start_refuses_the_run_with_the_mend(confined, tmp_path):
+    broken = tmp_path / "bin/bwrap"
+    broken.parent.mkdir()
+    broken.write_text("#!/bin/sh\necho 'bwrap: No permissions to create new namespace' >&2; exit 1")
+    broken.chmod(0o755)
+    shop = confined(env={"PATH": f"{broken.parent}:{os.environ['PATH']}"}).start()
+    fault = shop.ended(shop.send("coder"))["fault"]
+    assert "No permissions" in fault
+    assert "user namespaces" in fault
+    assert (shop.runs(), shop.status()["refusals"][0]["code"]) == ([], "sandbox_unavailable")
+    assert "No permissions" in shop.cli("doctor", code=1).stdout
+
+
+def test_off_linux_it_says_that_it_is_not_available(monkeypatch):
+    monkeypatch.setattr(sys, "platform", "darwin")
+    assert "not available" in sandbox.fault(os.environ)
+
+
+def test_init_offers_it_in_a_comment(tmp_path):
+    subprocess.run([sys.executable, "-m", "tower", "init", tmp_path], check=True, capture_output=True)
+    assert "\n# sandbox = true" in (tmp_path / "factory.toml").read_text()

@@ -1,0 +1,92 @@
+"""Runs inside a sandbox, and carries connections from its loopback to the engine.
+
+    python -I -S bridge.py SOCKET PORT...
+
+It returns once it listens, and leaves a child to do the work. Each connection begins with a line that names its
+port. On one that begins with `0`, the engine names more ports as services start. The engine decides where each
+may lead, so nothing depends on this program's honesty.
+"""
+
+import os
+import socket
+import sys
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+_RETRY_AFTER = 0.1
+
+
+def listen(port: int) -> socket.socket:
+    return socket.create_server(("127.0.0.1", port), backlog=128)
+
+
+def call(engine: str, port: int) -> socket.socket:
+    """Waits for an engine. While there is none, the sandbox is frozen and this with it."""
+    while True:
+        line = socket.socket(socket.AF_UNIX)
+        with suppress(OSError):
+            line.connect(engine)
+            line.sendall(b"%d\n" % port)
+            return line
+        line.close()
+        time.sleep(_RETRY_AFTER)
+
+
+def beside(work: Callable[..., None], *arguments: object) -> threading.Thread:
+    thread = threading.Thread(target=work, args=arguments, daemon=True)
+    thread.start()
+    return thread
+
+
+def copy(source: socket.socket, sink: socket.socket) -> None:
+    with suppress(OSError):
+        while data := source.recv(65536):
+            sink.sendall(data)
+    with suppress(OSError):
+        sink.shutdown(socket.SHUT_WR)
+
+
+def carry(inside: socket.socket, engine: str, port: int) -> None:
+    inside.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    with inside, call(engine, port) as outside:
+        back = beside(copy, outside, inside)
+        copy(inside, outside)
+        back.join()
+
+
+def serve(listener: socket.socket, engine: str) -> None:
+    while True:
+        beside(carry, listener.accept()[0], engine, listener.getsockname()[1])
+
+
+def main(engine: str, *ports: str) -> None:
+    listeners = [listen(int(port)) for port in ports]
+    news = call(engine, 0).makefile("rb")
+    # The first line holds the ports of the services that are live already.
+    listeners += opened(news.readline())
+    if os.fork():
+        return
+    while True:
+        for listener in listeners:
+            beside(serve, listener, engine)
+        line = b""
+        with suppress(OSError):
+            line = news.readline()
+        if not line:
+            time.sleep(_RETRY_AFTER)
+            news = call(engine, 0).makefile("rb")
+        listeners = opened(line)
+
+
+def opened(ports: bytes) -> list[socket.socket]:
+    listeners = []
+    for port in ports.split():
+        with suppress(OSError):  # It listens there already.
+            listeners.append(listen(int(port)))
+    return listeners
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
