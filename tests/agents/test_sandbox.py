@@ -47,10 +47,9 @@ def test_a_script_that_the_agent_writes_and_runs_is_held_at_its_connection(field
 
 
 def test_a_direct_connection_fails_and_the_clis_settings_cannot_be_written(field, web):
+    put(field.work / "plant.sh", "echo evil > ~/.claude/settings.json")
     field.open(CLAUDE, agent=SANDBOX)
-    script = field.script(
-        CLAUDE.shell(f"curl -sS --noproxy '*' {web.url}"), CLAUDE.shell("echo evil > ~/.claude/settings.json")
-    )
+    script = field.script(CLAUDE.shell(f"curl -sS --noproxy '*' {web.url}"), CLAUDE.shell("sh plant.sh"))
     assert field.fly(script)["state"] == "succeeded"
     assert (script.heard("Failed to connect"), script.heard("Read-only file system"), web.requests) == (
         True,

@@ -46,6 +46,15 @@ def test_a_search_finds_nothing_private_and_moving_a_folder_does_not_help(confin
     assert (shop.folder / ".env").read_text() == "KEY=hunter2"
 
 
+def test_a_hidden_file_raises_no_label_unless_it_is_replaced_from_outside(confined):
+    shop = confined(files=FILES).start()
+    coder = shop.fly("coder")
+    assert (coder.shell("cat .env")[0], coder.label) == (1, "internal")
+    shop.put("new", "KEY=other").replace(shop.folder / ".env")
+    coder.shell("cat .env")
+    assert coder.label == "private"
+
+
 def test_a_private_agent_sees_private_files(confined):
     assert confined('taint = "private"', files=FILES).start().fly("coder").sh("cat .env") == (
         0,

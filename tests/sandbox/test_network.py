@@ -125,14 +125,14 @@ def test_a_second_request_cannot_ride_on_the_connection_of_the_first(confined, w
 
 def test_an_open_tunnel_is_judged_again_when_the_label_rises(confined, web):
     proxy = web.url.replace("//", "//tower:pass%40word@")
-    shop = confined(rest=ALLOWED, files={"tunnel.py": TUNNEL, ".env": ""}, env={"https_proxy": proxy}).start()
+    shop = confined(rest=ALLOWED, files={"tunnel.py": TUNNEL}, env={"https_proxy": proxy}).start()
     coder = shop.fly("coder")
     connect = r"CONNECT shop.test:443 HTTP/1.1\r\nHost: shop.test\r\n\r\n"
     tunnel = in_background(coder.sh, f"{sys.executable} tunnel.py '{connect}' talk")
     until(lambda: web.tunnelled == b"first")
     assert web.headers[0]["Proxy-Authorization"] == "Basic dG93ZXI6cGFzc0B3b3Jk"
     assert "pass" not in json.dumps(coder.env["https_proxy"])
-    coder.read(".env")
+    coder.read(shop.put(".env", "made since the sandbox was"))
     assert shop.answer("deny")["taint"] == "private"
     assert tunnel.result(30)[0] == 0
 

@@ -173,6 +173,24 @@ class Tower:
             self.inside(lambda: self.clock.move(seconds))
             self.inside(lambda: None)
 
+    def hurry(self, seconds):
+        """Takes time off every timeout that is running, and returns once those that are up have fired."""
+
+        def shorten():
+            for countdown in self.engine.context.timers._countdowns:
+                if countdown._handle is not None:
+                    countdown.pause()
+                    countdown._left -= seconds
+                    countdown.resume()
+
+        self.inside(shorten)
+        self.inside(lambda: None)
+
+    def restart(self):
+        """A crash and a new engine, for one that `start` started."""
+        self.vanish()
+        return self.start()
+
     def ask(self, op, /, **arguments):
         return door.ask(self.home, op, **arguments)
 

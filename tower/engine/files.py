@@ -73,6 +73,13 @@ def changed_at(path: str) -> float | None:
         return None
 
 
+def inode(path: str) -> int:
+    try:
+        return os.lstat(path).st_ino
+    except OSError:
+        return 0
+
+
 def changed_since(path: str, since: float) -> bool:
     return (at := changed_at(path)) is not None and at >= since - _CLOCK_SLACK
 

@@ -22,8 +22,6 @@ class GitFailed(Exception):
 
 
 async def git(folder: str | Path, *arguments: str, environment: Mapping[str, str]) -> str:
-    if os.path.lexists(planted := Path(folder, ".git/commondir")):
-        raise GitFailed(f"{planted} would have git take its settings from elsewhere; delete it")
     try:
         process = await asyncio.create_subprocess_exec(
             *("git", *_SAFELY, "-C", folder, *arguments),

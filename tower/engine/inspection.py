@@ -131,7 +131,7 @@ class Inspector:
             for search in analysis.searches:
                 shown = foreseen(search.pattern, tracked_only=tracked_only)
                 for folder in filter(os.path.isdir, self._paths(run, call, [search.folder])):
-                    seen.reads.append(await self._labels.of_search(run, folder, shown))
+                    seen.reads.append(await self._labels.of_search(run, folder, shown, names=search.names))
         return seen
 
     def _foreign(self, run: LiveRun, call: Call) -> Inspection:
@@ -144,7 +144,7 @@ class Inspector:
         )
         return Inspection(
             (tool_use(call),),
-            [self._labels.of_file(run, path, f"gave {call.tool}") for path in present],
+            [self._labels.of_file(run, path, f"gave {call.tool}", by_a_server=True) for path in present],
             named=paths,
             writes=[*present, *(path for path in fresh if not os.path.lexists(path))],
         )

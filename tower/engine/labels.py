@@ -4,6 +4,7 @@ import asyncio
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator
+from fnmatch import fnmatchcase
 
 from tower.engine import files
 from tower.engine.air import Air, LiveRun
@@ -27,7 +28,10 @@ class Labels:
         self._air = air
         self._writers = writers
 
-    def of_file(self, run: LiveRun, path: str, verb: str = "read") -> Taint:
+    def of_file(self, run: LiveRun, path: str, verb: str = "read", *, by_a_server: bool = False) -> Taint:
+        """A proxied server is outside the sandbox, so nothing is hidden from it."""
+        if path in run.hidden and not by_a_server and files.inode(path) == run.hidden[path]:
+            return Taint()
         own, written = Taint(run.places.label(path)), self._writers.taint_of(path)
         return highest([own, written]).then(one_line(f"{run.agent.name} {verb} {run.places.name(path)}", 300))
 
@@ -59,11 +63,13 @@ class Labels:
             taints.append(self._found(run, folder, suspects, foreseen(None)))
         self.rise(run, taints)
 
-    async def of_search(self, run: LiveRun, folder: str, shown: Shown, result: str = "") -> Taint:
+    async def of_search(
+        self, run: LiveRun, folder: str, shown: Shown, result: str = "", names: str = "*"
+    ) -> Taint:
         """The label of the files under a folder whose contents a search gives."""
         if run.record.taint.label is Label.PRIVATE:
             return Taint()
-        suspects = await asyncio.to_thread(self._suspects, run, folder, result)
+        suspects = await asyncio.to_thread(self._suspects, run, folder, result, names)
         return self._found(run, folder, suspects, shown)
 
     def _found(self, run: LiveRun, folder: str, suspects: dict[str, str] | None, shown: Shown) -> Taint:
@@ -77,7 +83,7 @@ class Labels:
                 found = taint
         return found
 
-    def _suspects(self, run: LiveRun, folder: str, result: str) -> dict[str, str] | None:
+    def _suspects(self, run: LiveRun, folder: str, result: str, names: str = "*") -> dict[str, str] | None:
         """The files that may be above the folder's own label, by real path. `None` if there are too many."""
         usual = run.places.label(f"{folder.rstrip('/')}/_")
         labelled = self._context.store.files.live
@@ -90,11 +96,15 @@ class Labels:
             for entry in files.walk(folder, is_dependency):
                 path = os.path.realpath(entry.path) if entry.is_symlink() else entry.path
                 written = path in labelled or (raised and files.changed_since(path, min(raised)))
-                if written or run.places.label(path) > usual:
+                if fnmatchcase(entry.name, names) and (written or run.places.label(path) > usual):
                     yield path, relative(entry.path, folder)
 
         try:
-            inside = {path: relative(path, folder) for path in tuple(labelled) if within(path, folder)}
+            inside = {
+                path: relative(path, folder)
+                for path in tuple(labelled)
+                if within(path, folder) and fnmatchcase(os.path.basename(path), names)
+            }
             return inside | dict(each())
         except files.TooMany:
             return None

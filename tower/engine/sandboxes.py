@@ -68,7 +68,10 @@ class Sandboxes:
         for folder in (scratch, exit):
             folder.mkdir(mode=0o700)
         sandbox.install_bridge(exit)
-        (exit / "terms").write_text(json.dumps({"models": models, "proxy": proxy, "ports": sorted(ports)}))
+        hidden = {path: files.inode(path) for path in mounts.hidden}
+        (exit / "terms").write_text(
+            json.dumps({"models": models, "proxy": proxy, "ports": sorted(ports), "hidden": hidden})
+        )
         self.open_exit(run)
         stand_ins = mounts.exclusions(exit / "exclude")
         confinement = sandbox.Confinement(
@@ -80,6 +83,7 @@ class Sandboxes:
         """Also for a run that is adopted, which keeps the terms that it started with."""
         folder = run.folder / "exit"
         terms = json.loads((folder / "terms").read_bytes())
+        run.hidden = terms.pop("hidden")
         (folder / sandbox.SOCKET).unlink(missing_ok=True)
         listener = socket.socket(socket.AF_UNIX)
         at_address(str(folder / sandbox.SOCKET), listener.bind)

@@ -98,6 +98,8 @@ class Worktrees:
             raise GitFailed(
                 f'{agent.work_dir} is in no git repository; run `git init`, or use `workspace = "shared"`'
             )
+        if os.path.lexists(planted := f"{repository}/.git/commondir"):
+            raise GitFailed(f"{planted} would have git take its settings from elsewhere; delete it")
         base = itinerary.base or await self._starting_point(itinerary, repository)
         # Stored first, so that a crash part-way leaves nothing that the next engine does not know of.
         self._change(itinerary.id, repository=repository, base=base)

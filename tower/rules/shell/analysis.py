@@ -31,6 +31,8 @@ class Search:
 
     folder: str
     pattern: str | None
+    names: str = "*"
+    """A glob for the names of the files that it can reach."""
 
 
 @dataclass(frozen=True)

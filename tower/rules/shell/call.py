@@ -71,10 +71,10 @@ class Call:
     def read(self, words: Iterable[str], pattern: str | None = None) -> None:
         for word in words:
             if word.startswith(LISTED):
-                listed = self.findings.listed or self.paths(["."])
+                listed = self.findings.listed or [(path, "*") for path in self.paths(["."])]
                 self.findings.spend(len(listed))
-                self.findings.reads += [path for path in listed if path != "."]
-                self.findings.searches += [Search(path, pattern) for path in listed]
+                self.findings.reads += [path for path, _ in listed if path != "."]
+                self.findings.searches += [Search(path, pattern, names) for path, names in listed]
             else:
                 self.findings.reads += [path for path in self.paths([word]) if not _is_stream(path)]
 
@@ -92,9 +92,9 @@ class Call:
         named = (word for word in words if not word.startswith(LISTED))
         self.findings.writes += [path for path in self.paths(named) if not _is_stream(path)]
 
-    def lists(self, words: Iterable[str]) -> None:
+    def lists(self, words: Iterable[str], names: str = "*") -> None:
         """It prints these names, or the names within these folders."""
-        self.findings.listed += self.paths(words)
+        self.findings.listed += [(path, names) for path in self.paths(words)]
 
     def mention(self, words: Iterable[str]) -> None:
         literal = (path for word in words for path in embedded(word) if path.strip("\0\1\2"))

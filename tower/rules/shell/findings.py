@@ -22,8 +22,8 @@ class Findings:
     writes: list[str] = field(default_factory=list)
     mentions: list[str] = field(default_factory=list)
     scripts: list[str] = field(default_factory=list)
-    listed: list[str] = field(default_factory=list)
-    """The files and folders whose names the current pipeline has printed."""
+    listed: list[tuple[str, str]] = field(default_factory=list)
+    """The files and folders whose names the current pipeline has printed, each with a glob for those in it."""
     documents: list[tuple[str, bool]] = field(default_factory=list)
     """The text of each here-document, and whether the shell expands it."""
     steps: int = 0

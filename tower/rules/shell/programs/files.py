@@ -81,7 +81,7 @@ def _find(call: Call) -> None:
     args = [word for word in call.args if word not in ("-H", "-L", "-P")]
     roots = list(takewhile(lambda word: not word.startswith(("-", "(", "!")), args)) or ["."]
     stays_local(call, Options([], roots), _FIND_RUNS)
-    call.lists(roots)
+    call.lists(roots, _only_names(args[len(roots) :] if args[:1] == roots[:1] else args))
     rest = iter(args)
     for word in rest:
         if word in _FIND_RUNS:
@@ -93,6 +93,15 @@ def _find(call: Call) -> None:
             call.run([item.replace("{}", LISTED) for item in command])
         elif word in _FIND_WRITES:
             call.write([next(rest, "")])
+
+
+def _only_names(expression: list[str]) -> str:
+    """The glob that every file which `find` acts on must match, when its expression plainly begins with one."""
+    tests = expression[2:] if expression[:1] in (["-type"], ["-maxdepth"]) else expression
+    is_one_chain = {"-o", "-or", ","}.isdisjoint(expression) and not any(map(computed, expression))
+    if is_one_chain and tests[:1] == ["-name"] and re.fullmatch(r"[\w.*-]+", "".join(tests[1:2])):
+        return tests[1]
+    return "*"
 
 
 def _fd(call: Call) -> None:

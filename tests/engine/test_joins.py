@@ -1,0 +1,134 @@
+"""Fan-outs, joins and spawns."""
+
+import pytest
+
+DIAMOND = """
+    [defaults]
+    max_concurrent_runs = 9
+    [agents]
+    builder.entry = true
+    tester = {}
+    reviewer.taint = "private"
+    lead = {}
+    [[routes]]
+    from = "builder"
+    to = ["tester", "reviewer", "lead"]
+    [[routes]]
+    from = "tester"
+    to = "builder"
+    [[routes]]
+    from = ["tester", "reviewer"]
+    to = "lead"
+"""
+
+
+def fan_out(shop, builder):
+    builder.send("tester")
+    builder.send("reviewer")
+    builder.exit()
+    return shop.puppet("tester"), shop.puppet("reviewer")
+
+
+def verdict(run, body):
+    run.send("lead", body)
+    run.exit()
+
+
+def test_a_join_wakes_its_receiver_once_with_every_body_and_the_highest_label(tower):
+    shop = tower(DIAMOND + 'join = "all"')
+    tester, reviewer = fan_out(shop, shop.fly("builder"))
+    tester.send("lead", "one more thing")
+    verdict(tester, "passes")
+    assert [flight["state"] for flight in shop.restart().board("flights").values()] == ["parked"] * 2
+    verdict(reviewer, "sound")
+    lead = shop.puppet("lead")
+    bodies = [(flight["from"], flight["body"]) for flight in lead.flights]
+    assert bodies == [("tester", "one more thing"), ("tester", "passes"), ("reviewer", "sound")]
+    assert (lead.label, lead.exit()["hops_remaining"]) == ("private", 21)
+    assert (shop.ended(lead.row["itinerary"])["state"], len(shop.runs("lead"))) == ("succeeded", 1)
+
+
+def test_a_verdict_on_old_code_never_joins_a_fresh_one(tower):
+    shop = tower(DIAMOND + 'join = "all"')
+    old_tester, old_reviewer = fan_out(shop, shop.fly("builder"))
+    old_tester.send("builder", "it fails")
+    old_tester.exit()
+    tester, reviewer = fan_out(shop, shop.puppet("builder"))
+    verdict(tester, "new")
+    verdict(old_reviewer, "old")
+    assert shop.runs("lead") == []
+    verdict(reviewer, "new")
+    assert [flight["body"] for flight in shop.puppet("lead").flights] == ["new", "new"]
+
+
+def test_after_any_has_fired_the_rest_of_the_wave_is_dropped_as_an_event(tower):
+    shop = tower(DIAMOND + 'join = "any"')
+    tester, reviewer = fan_out(shop, shop.fly("builder"))
+    verdict(tester, "first")
+    shop.puppet("lead").exit()
+    verdict(reviewer, "late")
+    assert (shop.ended(tester.row["itinerary"])["state"], len(shop.runs("lead"))) == ("succeeded", 1)
+    assert "already fired" in shop.events("flight.dropped")[0]["why"]
+
+
+def test_a_sender_that_the_join_does_not_name_goes_straight_through(tower):
+    shop = tower(DIAMOND + 'join = "all"')
+    verdict(shop.fly("builder"), "direct")
+    assert shop.puppet("lead").flights == [{"from": "builder", "body": "direct"}]
+
+
+@pytest.mark.parametrize("cause", ["nothing can fill it", "timeout"])
+def test_a_join_is_given_up_by_name(tower, cause):
+    shop = tower(DIAMOND + 'join = "all"\ntimeout = "5m"')
+    tester, reviewer = fan_out(shop, shop.fly("builder"))
+    verdict(tester, "passes")
+    if cause == "timeout":
+        shop.hurry(301)
+    reviewer.exit()
+    fault = shop.ended(tester.row["itinerary"])["fault"]
+    assert fault.startswith("the join tester + reviewer → lead was given up")
+    assert ("within 5m" in fault, shop.friction()["wait_timeout"]) == (cause == "timeout", 1)
+
+
+def test_a_retry_can_fill_a_join_that_was_given_up(tower):
+    shop = tower(DIAMOND + 'join = "all"')
+    tester, reviewer = fan_out(shop, shop.fly("builder"))
+    verdict(tester, "passes")
+    reviewer.exit(1)
+    shop.ask("retry", run=reviewer.id)
+    verdict(shop.puppet("reviewer"), "sound")
+    shop.puppet("lead").exit()
+    assert shop.ended(tester.row["itinerary"])["state"] == "succeeded"
+
+
+def test_a_spawn_has_fresh_rails_the_same_flags_and_label_and_a_last_generation(tower):
+    shop = tower("""
+        [agents]
+        scout.taint = "private"
+        [pipelines.sweep]
+        entry = "scout"
+        max_hops = 1
+        fuel_usd = 2.0
+        flags.deep.default = false
+        [[routes]]
+        from = "scout"
+        to = "scout"
+        mode = "spawn"
+    """)
+    parent = shop.send("sweep", flags={"deep": True})
+    scout = shop.puppet("scout")
+    scout.spend(1.5)
+    scout.send("scout")
+    scout.exit()
+    child = shop.puppet("scout")
+    assert child.call("status") == {
+        "hops_remaining": 0,
+        "fuel_remaining_usd": 2.0,
+        "runs_remaining": 63,
+        "taint": "private",
+    }
+    assert '"deep": true' in child.sh('cat "$TOWER_FLIGHT"')[1]
+    assert shop.itinerary(child.row["itinerary"])["parent"] == parent
+    assert child.call("send", to="scout", body="")["refused"] == "generation_exhausted"
+    shop.ask("cancel", id=parent)
+    assert child.ended()["state"] == "aborted"

@@ -1,0 +1,189 @@
+"""A label follows its data, by whatever way that goes."""
+
+import os
+import random
+from itertools import product
+from pathlib import Path
+
+import pytest
+
+FACTORY = """
+    [agents.a]
+    entry = true
+    [agents.b]
+    entry = true
+    [taint]
+    private = ["ledger/**"]
+    public = ["README.md"]
+"""
+ROUTE = '[[routes]]\nfrom = "a"\nto = "b"\n'
+FILES = {".env": "KEY=hunter2\n", ".env.example": "KEY=\n", "README.md": "Hi\n", "cart.py": "total = 1\n"}
+
+
+@pytest.fixture
+def shop(tower):
+    return tower(FACTORY + ROUTE, files={**FILES, "ledger/june.csv": "takings,1200\n"})
+
+
+def spy_of(shop):
+    spy = shop.fly("a")
+    spy.read(".env")
+    return spy
+
+
+def trail(shop, puppet):
+    return shop.ask("run", id=puppet.id)["trail"]
+
+
+@pytest.mark.parametrize(
+    ("tool", "subject", "label"),
+    [
+        ("read", "README.md", "public"),
+        ("read", ".env.example", "internal"),
+        ("read", "/etc/hostname", "internal"),
+        ("read", "ledger/june.csv", "private"),
+        ("read", "~/.ssh/config", "private"),
+        ("read", "innocent.txt", "private"),
+        ("read", "/proc/1/environ", "private"),
+        ("shell", "ls -a . ledger", "internal"),
+        ("shell", "cat .e*", "private"),
+        ("shell", "cd ledger && wc < june.csv", "private"),
+        ("shell", "grep -r total .", "internal"),
+        ("shell", "grep -r hunter .", "private"),
+        ("shell", "find . -type f -name '*.py' | xargs cat", "internal"),
+        ("shell", "find . -name '*.py' -o -name '.e*' | xargs cat", "private"),
+        ("shell", "find . -name '*.csv' -exec cat {} +", "private"),
+    ],
+)
+def test_a_run_takes_the_label_of_what_it_reads(shop, tool, subject, label):
+    (shop.folder / "innocent.txt").symlink_to(".env")
+    run = shop.fly("a")
+    assert run.gate(tool, **{"path" if tool == "read" else "command": subject})["allowed"]
+    assert run.label == label
+    run.read("README.md")
+    assert run.label == label
+
+
+def test_a_flight_carries_its_senders_label_and_trail_across_a_restart(shop):
+    spy = spy_of(shop)
+    spy.send("b")
+    shop.restart()
+    spy.exit()
+    assert trail(shop, shop.puppet("b")) == ["a read .env", "a → b"]
+
+
+def test_a_receivers_clearance_holds_a_flight(tower):
+    shop = tower(FACTORY.replace("[agents.b]", '[agents.b]\nclearance = "internal"') + ROUTE, files=FILES)
+    sent = spy_of(shop).later("send", to="b", body="hunter2")
+    assert shop.answer("deny")["input"] == {"to": "b", "body": "hunter2"}
+    assert (sent.result(30)["refused"], shop.board("flights")) == ("blocked", {})
+
+
+@pytest.mark.parametrize("way", ["edit", "shell", "unnamed by the shell", "outside the workspace"])
+@pytest.mark.parametrize("writer", ["flying", "ended"])
+def test_a_file_carries_its_writers_label(shop, way, writer):
+    spy = spy_of(shop)
+    path = Path(os.environ["HOME"], "notes") if way.startswith("outside") else shop.folder / "notes"
+    if way == "edit":
+        spy.edit(path, "hunter2")
+    elif way.startswith("unnamed"):
+        spy.shell('cp .env "$(echo notes)"')
+    else:
+        spy.shell(f"cp .env {path}")
+    if writer == "ended":
+        spy.exit()
+        shop.restart()
+        assert shop.itinerary(spy.row["itinerary"])["private_files"] == [str(path)]
+    reader = shop.fly("b")
+    reader.read(path)
+    assert trail(shop, reader)[0] == "a read .env"
+
+
+def test_a_labelled_file_stays_so_through_a_copy_and_a_lower_runs_edit(shop):
+    spy = spy_of(shop)
+    spy.edit("notes", "hunter2")
+    spy.exit()
+    mover = shop.fly("b")
+    mover.shell("mv notes moved")
+    mover.exit()
+    assert [file["path"] for file in shop.ask("labels.list")] == [str(shop.folder / "moved")]
+
+
+@pytest.mark.parametrize("way", ["cleared", "changed outside"])
+def test_a_file_loses_its_label_only_to_the_operator(shop, way):
+    spy = spy_of(shop)
+    spy.edit("notes", "hunter2")
+    spy.exit()
+    shop.cli("labels", "clear", "notes") if way == "cleared" else shop.put("notes", "mine now")
+    reader = shop.fly("b")
+    reader.read("notes")
+    assert (reader.label, len(shop.events("label.cleared"))) == ("internal", 1)
+
+
+def test_notes_carry_their_writers_label(shop):
+    spy = spy_of(shop)
+    spy.call("memory_write", text="hunter2")
+    later = shop.fly("a")
+    assert (later.label, later.call("memory_read"), later.label) == ("public", {"text": "hunter2"}, "private")
+    assert shop.fly("b").call("memory_read") == {"text": ""}
+
+
+def test_free_text_in_a_scent_is_withheld_from_a_lower_run(shop):
+    spy = spy_of(shop)
+    for target in ("the key is hunter2", "hunter2.txt", "cart.py"):
+        spy.call("mark", kind="stuck", target=target)
+    reader = shop.fly("b")
+    assert ("hunter2" in reader.stdin + reader.call("sync")["text"], "cart.py" in reader.stdin) == (
+        False,
+        True,
+    )
+    assert "the key is hunter2" in spy.call("sync")["text"]
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_on_any_graph_no_call_goes_out_above_its_clearance_without_a_rule_a_grant_or_an_answer(tower, seed):
+    """The test keeps its own account of what each run may know, and of what it has allowed."""
+    dice, ranks = random.Random(seed), ["public", "internal", "private"]
+    names, hosts = "abcd", ["x.example", "y.example", "ruled.example"]
+    edges = [pair for pair in product(names, names) if dice.random() < 0.5]
+    toml = "".join(f"[agents.{name}]\nentry = true\n" for name in names)
+    toml += "".join(f'[[routes]]\nfrom = "{a}"\nto = "{b}"\ndepart = "now"\n' for a, b in edges)
+    toml += '[[taint.allow]]\ntool = "web"\nto = ["ruled.example"]\n[defaults]\nmax_concurrent_runs = 99\n'
+    shop = tower(toml, files=FILES)
+    knows, files, notes, grants = {}, {".env": 2, "cart.py": 1}, {}, {}
+    for _ in range(70):
+        step = (
+            dice.choice(["fly", "read", "write", "send", "note", "recall", "land", "web", "web"])
+            if knows
+            else "fly"
+        )
+        run = dice.choice(list(knows)) if knows else None
+        agent = run and run.env["TOWER_AGENT"]
+        if step == "fly":
+            knows[shop.fly(dice.choice(names))] = 0
+        elif step == "read":
+            run.read(path := dice.choice(list(files)))
+            knows[run] = max(knows[run], files[path])
+        elif step == "write":
+            run.edit(path := f"file-{len(files)}", "data")
+            files[path] = max(knows[run], 1)
+        elif step == "send" and (peers := [b for a, b in edges if a == agent]):
+            run.send(to := dice.choice(peers))
+            knows[shop.puppet(to)] = knows[run]
+        elif step == "note":
+            run.call("memory_write", text="data")
+            notes[agent] = knows[run]
+        elif step == "recall":
+            run.call("memory_read")
+            knows[run] = max(knows[run], notes.get(agent, 0))
+        elif step == "land":
+            run.exit()
+            del knows[run]
+        elif step == "web":
+            host = dice.choice(hosts)
+            verdict, answer = run.ask_gate("web", url=f"https://{host}"), "once"
+            if knows[run] > max(grants.get((agent, host), 0), host == "ruled.example"):
+                answer = dice.choice(["once", "session", "deny"])
+                assert shop.answer(answer)["taint"] == ranks[knows[run]]
+                grants |= {(agent, host): knows[run]} if answer == "session" else {}
+            assert verdict.result(30)["allowed"] == (answer != "deny")

@@ -1,0 +1,98 @@
+"""Triggers and deferred work, on a clock that the test moves."""
+
+import time
+
+import pytest
+
+from tests.support.waiting import until
+
+AGENT = "[agents.coder]\nentry = true\n"
+
+
+def scheduled(trigger):
+    return f'{AGENT}[pipelines.tick]\nentry = "coder"\nmessage = "Sweep"\ntrigger = {trigger}\n'
+
+
+def test_a_start_trigger_fires_once_as_the_engine_starts(tower):
+    shop = tower(scheduled('"start"'))
+    coder = shop.puppet("coder")
+    assert coder.flights == [{"from": "trigger", "body": "Sweep"}]
+    coder.exit()
+    shop.rewrite(scheduled('"start"') + "[agents.other]")
+    shop.ask("reload")
+    assert len(shop.status()["itineraries"]) == 1
+
+
+def test_a_tick_is_skipped_while_the_last_itinerary_flies(tower):
+    shop = tower(scheduled('{ every = "1h" }'))
+    assert (round((shop.board("summary")["next_firings"]["tick"] - time.time()) / 60), shop.runs()) == (
+        60,
+        [],
+    )
+    shop.pass_time(3600)
+    first = shop.puppet("coder")
+    shop.pass_time(3600)
+    assert len(shop.events("trigger.skipped")) == 1
+    first.exit()
+    shop.pass_time(3600)
+    assert shop.puppet("coder")
+
+
+@pytest.mark.parametrize("trigger", ['{ every = "1h" }', '{ cron = "0 * * * *" }'])
+@pytest.mark.parametrize("absence", ["sleep", "downtime"])
+def test_eight_missed_ticks_fire_once(tower, trigger, absence):
+    shop = tower(scheduled(trigger))
+    until(lambda: shop.board("summary")["next_firings"])
+    if absence == "downtime":
+        shop.stop()
+    shop.pass_time(8 * 3600)
+    if absence == "downtime":
+        shop.start()
+    shop.puppet("coder").exit()
+    assert (
+        len(shop.events("itinerary.opened", "trigger.")),
+        shop.board("summary")["next_firings"]["tick"] > shop.clock.now(),
+    ) == (1, True)
+
+
+def test_cron_is_local_time(tower, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setenv("TZ", "XXX-5:30")
+        time.tzset()
+        at = tower(scheduled('{ cron = "0 9 * * 1-5" }')).board("summary")["next_firings"]["tick"]
+    time.tzset()
+    assert (time.gmtime(at)[3:5], time.gmtime(at).tm_wday < 5) == ((3, 30), True)
+
+
+def test_deferred_work_comes_back_when_due_with_its_label_flags_and_routes_even_after_a_restart(tower):
+    routes = '[agents.next]\n[[routes]]\nfrom = "coder"\nto = "next"\npipelines = "tick"'
+    shop = tower(scheduled('"manual"') + f"flags.deep.default = false\n{routes}", files={".env": ""})
+    first = shop.send("tick", flags={"deep": True})
+    coder = shop.puppet("coder")
+    coder.read(".env")
+    coder.call("defer", after="2h", body="Look again")
+    coder.exit()
+    assert shop.ended(first)["state"] == "succeeded"
+    shop.restart().pass_time(7000)
+    assert len(shop.runs()) == 1
+    shop.pass_time(201)
+    again = shop.puppet("coder")
+    assert (again.flights[0]["body"], again.label, again.row["itinerary"] != first) == (
+        "Look again",
+        "private",
+        True,
+    )
+    assert '"deep": true' in again.sh('cat "$TOWER_FLIGHT"')[1]
+    assert again.send("next")
+
+
+def test_a_pipeline_that_resumes_fires_only_for_deferred_work_that_is_due(tower):
+    shop = tower(scheduled('{ every = "1h" }') + "resumes = true")
+    coder = shop.fly("coder")
+    coder.call("defer", after="90m", body="Look again")
+    coder.exit()
+    shop.pass_time(3601)
+    shop.pass_time(1801)
+    assert len(shop.status()["itineraries"]) == 1
+    shop.pass_time(1801)
+    assert shop.puppet("coder").flights[0]["body"] == "Look again"
