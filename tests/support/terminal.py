@@ -3,6 +3,7 @@
 import fcntl
 import os
 import pty
+import select
 import struct
 import subprocess
 import termios
@@ -30,6 +31,7 @@ class Terminal:
         )
         os.close(slave)
         self._written = bytearray()
+        self._open = True
         self._reader = threading.Thread(target=self._read, daemon=True)
         self._reader.start()
 
@@ -39,13 +41,22 @@ class Terminal:
     def __exit__(self, *error):
         self.process.kill()
         self.process.wait()
-        self._reader.join(30)
-        os.close(self._master)
+        self.hang_up()
+
+    def hang_up(self):
+        """Closes the terminal under the command, as closing its window does."""
+        if self._open:
+            self._open = False
+            self._reader.join(30)
+            os.close(self._master)
 
     def _read(self):
         with suppress(OSError):  # Linux reports the last writer's leaving as an error.
-            while chunk := os.read(self._master, 65536):
-                self._written += chunk
+            while self._open:
+                if select.select([self._master], [], [], 0.05)[0]:
+                    if not (chunk := os.read(self._master, 65536)):
+                        return
+                    self._written += chunk
 
     @property
     def raw(self):

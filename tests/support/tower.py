@@ -253,7 +253,9 @@ class Tower:
         """The oldest run of the agent that the test has not met yet."""
 
         def unmet():
-            run = next((run for run in self.runs(agent) if run["id"] not in self._met), None)
+            run = next(
+                (run for run in self.runs(agent) if run["id"] not in self._met and not run["ended_at"]), None
+            )
             return run and (self.puppets / run["id"]).exists() and run["id"]
 
         key = until(unmet, f"a run of {agent}")

@@ -54,16 +54,17 @@ def demo() -> int:
 
     folder = Path(tempfile.mkdtemp(prefix="tower-demo-"))
     home = Home(copy_demo(folder))
-    try:
-        return open_screen(home)
-    finally:
-        if _is_left_flying(home):
-            file = shlex.quote(home.factory)
-            output.tell(
-                f"The demo flies on. Go back with `tower {file}`; end it with `tower stop --now -f {file}`."
-            )
-        else:
-            _remove(home, folder)
+    return open_screen(home, tidy=lambda: _tidy(home, folder))
+
+
+def _tidy(home: Home, folder: Path) -> None:
+    if _is_left_flying(home):
+        file = shlex.quote(home.factory)
+        output.tell(
+            f"The demo flies on. Go back with `tower {file}`; end it with `tower stop --now -f {file}`."
+        )
+    else:
+        _remove(home, folder)
 
 
 def _is_left_flying(home: Home) -> bool:

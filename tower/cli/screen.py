@@ -1,11 +1,35 @@
 """Opening the screen."""
 
+import os
+import signal
+from collections.abc import Callable
+
 from tower.cli import output
 from tower.client import ground_stop
 from tower.client.home import Home
 
 
-def open_screen(home: Home) -> int:
+def open_screen(home: Home, tidy: Callable[[], None] = lambda: None) -> int:
+    """`tidy` is called however the screen ends."""
+
+    def hung_up(number: int, _frame: object) -> None:
+        # Textual waits for ever to write to a terminal that has gone, so it is given no chance to close.
+        signal.signal(number, signal.SIG_IGN)
+        for stream in range(3):
+            os.dup2(os.open(os.devnull, os.O_RDWR), stream)
+        try:
+            tidy()
+        finally:
+            os._exit(128 + number)
+
+    signal.signal(signal.SIGHUP, hung_up)
+    try:
+        return _show(home)
+    finally:
+        tidy()
+
+
+def _show(home: Home) -> int:
     from tower.ui.link import Link
 
     ground_stop.refuse_agents(home)

@@ -2,12 +2,13 @@
 
 import json
 import os
+import socket
 import subprocess
 import sys
 from typing import Literal
 
 from tower.client.door import connect
-from tower.client.errors import NoEngine, TowerError, from_reply
+from tower.client.errors import NoAnswer, NoEngine, TowerError, from_reply
 from tower.client.home import Home
 
 Purpose = Literal["screen", "serve", "run", "clear"]
@@ -53,8 +54,13 @@ class Starter:
 
 
 def is_running(home: Home) -> bool:
+    """A wedged engine counts. A dead one does not, though a child that it was starting holds its socket a moment."""
     try:
-        connect(home, timeout=5.0).close()
-    except NoEngine:
+        with connect(home, timeout=0.5) as connection:
+            connection.shutdown(socket.SHUT_WR)
+            connection.recv(1)
+    except (NoEngine, ConnectionError):
         return False
+    except (NoAnswer, TimeoutError):
+        pass
     return True

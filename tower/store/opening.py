@@ -27,11 +27,14 @@ def open_for_writing(path: str, steps: Sequence[str] = STEPS) -> sqlite3.Connect
         if not os.path.exists(path):
             _create(path, steps)
         version = _version(path, len(steps))
-        connection = sqlite3.connect(path, isolation_level=None)
         if version < len(steps):
-            with closing(sqlite3.connect(_private(f"{path}.v{version}"))) as copy:
-                connection.backup(copy)
-            _migrate(connection, steps, version)
+            with (
+                closing(sqlite3.connect(path, isolation_level=None)) as older,
+                closing(sqlite3.connect(_private(f"{path}.v{version}"))) as copy,
+            ):
+                older.backup(copy)
+                _migrate(older, steps, version)
+        connection = sqlite3.connect(path, isolation_level=None)
         connection.execute("PRAGMA foreign_keys = ON")
     except (sqlite3.Error, OSError) as error:
         raise explain(path, error) from error

@@ -69,8 +69,7 @@ class TowerApp(App[str | TowerError], inherit_bindings=False):
         if self._settings.keys:
             self.set_keymap(self._settings.keys)
         if not self.is_headless:
-            for number in (signal.SIGTERM, signal.SIGHUP):
-                asyncio.get_running_loop().add_signal_handler(number, self.exit)
+            asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, self.exit)
         self.run_worker(self._follow())
 
     def on_unmount(self) -> None:

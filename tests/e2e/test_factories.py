@@ -1,0 +1,122 @@
+"""The shipped factories, flown."""
+
+import json
+import re
+import shutil
+
+import pytest
+import tomlkit
+
+from tests.support.puppets import SCRIPT
+from tests.support.waiting import until
+from tower.cli.demo import copy_demo, factories
+
+
+@pytest.fixture
+def example(factory):
+    """An example factory in a repository, with a puppet in place of each of its runners."""
+
+    def start(name):
+        shop = factory("")
+        shutil.copytree(factories() / name, shop.folder, dirs_exist_ok=True)
+        document = tomlkit.parse(shop.file.read_text())
+        for runner in list(document["runners"]):
+            document["runners"][runner] = {"command": ["sh", str(SCRIPT), str(shop.puppets)]}
+        shop.file.write_text(tomlkit.dumps(document))
+        return shop.commit_all().start()
+
+    return start
+
+
+def hand_on(shop, agent, *peers):
+    run = shop.puppet(agent)
+    for peer in peers:
+        run.send(peer)
+    run.exit()
+    return run
+
+
+def test_plan_build_review(example):
+    shop = example("plan-build-review")
+    key = shop.send("change")
+    for agent, *peers in (("planner", "builder"), ("builder", "reviewer"), ("reviewer",)):
+        hand_on(shop, agent, *peers)
+    assert shop.ended(key)["state"] == "succeeded"
+
+
+def test_build_test_review(example):
+    shop = example("build-test-review")
+    key = shop.send("feature", flags={"slow_tests": True})
+    builder = shop.puppet("builder")
+    builder.edit("cart.py", "new")
+    builder.send("tester")
+    builder.send("reviewer")
+    builder.exit()
+    assert (shop.folder / "prompts/slow-tests.md").read_text().strip() in hand_on(
+        shop, "tester", "lead"
+    ).stdin
+    hand_on(shop, "reviewer", "lead")
+    assert hand_on(shop, "lead").row["senders"] == ["tester", "reviewer"]
+    assert shop.git("show", f"{shop.ended(key)['branch']}:cart.py") == "new"
+
+
+def test_review_sweep(example):
+    shop = example("review-sweep")
+    shop.pass_time(shop.board("summary")["next_firings"]["sweep"] - shop.clock.now() + 1)
+    scout = hand_on(shop, "scout", "reviewer", "reviewer")
+    reviews = [shop.ended(hand_on(shop, "reviewer").row["itinerary"]) for _ in range(2)]
+    assert [(each["state"], each["parent"]) for each in reviews] == [
+        ("succeeded", scout.row["itinerary"])
+    ] * 2
+
+
+def test_research_and_publish(example):
+    shop = example("research-and-publish")
+    shop.send("explainer")
+    assert shop.puppet("publisher").gate("web", url="https://example.com")["allowed"]
+    shop.send("article")
+    researcher = shop.puppet("researcher")
+    brief = researcher.later("send", to="publisher", body="The brief")
+    assert shop.answer("once")["input"]["body"] == "The brief"
+    brief.result(30)
+    researcher.exit()
+    assert shop.puppet("publisher").label == "private"
+
+
+@pytest.mark.parametrize("name", sorted(path.name for path in factories().iterdir()))
+def test_each_passes_a_strict_check_where_its_clis_are_present(factory, name):
+    shop = factory("")
+    for cli in ("claude", "codex"):
+        shop.put(f"bin/{cli}", "").chmod(0o755)
+    shop.env["PATH"] += f":{shop.folder}/bin"
+    assert json.loads(shop.cli("check", "--strict", "--json", factories() / name).stdout)["problems"] == []
+
+
+def test_the_demo_tells_its_story_and_each_answer_changes_what_happens_next(factory):
+    shop = factory("")
+    copy_demo(shop.folder)
+    shop.file.write_text(re.sub(r'DEMO_PACE = "1"', 'DEMO_PACE = "0.02"', shop.file.read_text()))
+    shop.start()
+
+    def notices():
+        [board] = [each for each in shop.board("services").values() if each["template"] == "noticeboard"]
+        return [line for line in shop.transcript(board["id"]).splitlines() if "£" in line]
+
+    def landed():
+        return until(lambda: all(each["ended_at"] for each in shop.status()["itineraries"]), timeout=120)
+
+    prompt = until(lambda: shop.ask("gate.list"), timeout=60)[0]
+    assert (prompt["trail"], notices()) == (["analyst read takings.csv", "analyst → publisher"], [])
+    shop.answer("once")
+    shop.answer("deny")
+    landed()
+    assert (len(notices()), shop.runs("analyst")[-1]["report"]) == (1, "Kept the takings in the shop.")
+    assert {"claim_conflict", "flight_refused", "run_failed", "gate_denied"} <= set(shop.friction())
+    assert ("stuck", "tax.py") in shop.scents()
+    assert {each["pipeline"]: each["state"] for each in shop.status()["itineraries"]}[
+        "opening"
+    ] == "succeeded"
+    shop.send("audit")
+    shop.answer("session")
+    landed()
+    assert len(notices()) == 3
