@@ -41,7 +41,7 @@ soak: $(TOOLS) ## Crash the engine over and over under load
 	TOWER_SOAK=1 $(BIN)/python -m pytest -s tests/engine/test_chaos.py
 
 screenshots: $(TOOLS) ## Remake screenshots/ from the running demo
-	$(BIN)/python scripts/screenshots.py
+	$(BIN)/python -m scripts.screenshots
 
 $(BIN)/pip:
 	$(if $(PYTHON),,$(error Tower needs Python 3.11 or later; install it, or set PYTHON=/path/to/python))

@@ -1,0 +1,65 @@
+"""Remakes screenshots/ from the running demo: `make screenshots`."""
+
+import asyncio
+import os
+import re
+import tempfile
+from pathlib import Path
+
+from tests.support.screen import Operator
+from tests.support.waiting import eventually
+from tower.cli.demo import copy_demo
+from tower.cli.lifetime import stop_engine
+from tower.client.home import Home
+from tower.ui.app import TowerApp
+from tower.ui.link import Link
+from tower.ui.settings import Settings
+
+ROOT = Path(__file__).parents[1]
+SIZE = (132, 38)
+
+
+async def tour(operator: Operator) -> None:
+    async def snap(name: str, *words: str) -> None:
+        await eventually(lambda: all(word in operator.text for word in words), name, timeout=90)
+        await operator.settled()
+        picture = operator.app.export_screenshot(title="tower demo")
+        # The picture must not fetch a font from elsewhere when it is shown.
+        (ROOT / f"screenshots/{name}.svg").write_text(
+            re.sub(r"@font-face \{.*?\}", "", picture, flags=re.DOTALL)
+        )
+
+    await operator.prompt()
+    await snap("gate", "Allow once", "collision prevented")
+    await operator.press("1")
+    await operator.sees("Saturday was best")
+    await operator.prompt()
+    await operator.press("3")
+    await snap("main", "● reviewer", "no route", "STUCK", "DONE")
+    await operator.press("ctrl+x")
+    await snap("ground-stop", "processes frozen", "‖ reviewer")
+    await operator.press("R")
+    await operator.choose("Release")
+    await operator.no_longer_sees("ALL STOPPED")
+    await operator.pilot.resize_terminal(80, 24)
+    await snap("small", "Scent field")
+    await operator.pilot.resize_terminal(*SIZE)
+    await operator.press("s")
+    await snap("services", "preview.shop", "Pinned up")
+
+
+async def main() -> None:
+    (ROOT / "screenshots").mkdir(exist_ok=True)
+    os.environ.pop("NO_COLOR", None)
+    with tempfile.TemporaryDirectory() as scratch:
+        os.environ["TOWER_HOME"] = f"{scratch}/state"
+        home = Home(copy_demo(Path(scratch, "demo")))
+        try:
+            async with TowerApp(Link(home), Settings()).run_test(size=SIZE) as pilot:
+                await tour(Operator(pilot))
+        finally:
+            stop_engine(home, now=True)
+
+
+if __name__ == "__main__":
+    asyncio.run(main())

@@ -1,0 +1,68 @@
+"""The manual names everything that users may rely on, and nothing in it is broken."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from tower.factory import schema
+from tower.factory.loader import load
+from tower.rules.friction import Signal
+from tower.server.toolbox import NAMES
+from tower.ui.keys import KEYS
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+EXAMPLES = [
+    pytest.param(text, id=f"{page.stem}-{number}")
+    for page in PAGES
+    for number, text in enumerate(re.findall(r"```toml\n(.*?)```", page.read_text(), re.DOTALL))
+]
+
+
+def named_in(page):
+    return set(re.findall(r"`\[*([\w.]+)", (ROOT / "docs" / page).read_text()))
+
+
+@pytest.mark.parametrize("text", EXAMPLES)
+def test_every_factory_in_the_manual_loads(tmp_path, text):
+    (tmp_path / "factory.toml").write_text(text)
+    problems = load(tmp_path / "factory.toml").problems
+    assert [str(each) for each in problems if "PATH" not in str(each) and "is not set" not in str(each)] == []
+
+
+def test_the_reference_names_every_key_of_the_factory():
+    tables = [
+        each for each in vars(schema).values() if isinstance(each, type) and issubclass(each, schema.Table)
+    ]
+    named = {part for name in named_in("factory.md") for part in name.split(".")}
+    assert {key for table in tables for key in table.by_key()} - named == set()
+
+
+def test_every_event_is_listed_and_every_listed_event_exists():
+    source = "".join(path.read_text() for path in (ROOT / "tower").rglob("*.py"))
+    listed = {name for name in named_in("events.md") if "." in name}
+    recorded = set(re.findall(r'(?:events\.add|_record)[(,]\s*"(\w+\.\w+)"', source))
+    assert (recorded - listed, {kind for kind in listed if f'"{kind}"' not in source}) == (set(), set())
+    assert len(recorded) > 30
+
+
+@pytest.mark.parametrize(
+    ("page", "names"), [("tools.md", NAMES), ("coordination.md", Signal), ("screen.md", KEYS)]
+)
+def test_every_tool_signal_and_key_is_listed(page, names):
+    assert set(names) - named_in(page) == set()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_link_leads_somewhere(page):
+    for path, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"(?m)^#+ (.*)", target.read_text())
+            assert anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]
+
+
+def test_the_readme_lists_every_page():
+    assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in PAGES[0].read_text()] == []
