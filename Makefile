@@ -35,7 +35,7 @@ lint: $(TOOLS) ## Check style, types and the contracts between packages
 check: lint test ## Lint and test
 
 bench: $(TOOLS) ## Measure Tower beside its peers
-	$(BIN)/python -m tests.bench
+	$(BIN)/python -m tests.bench $(BENCH)
 
 soak: $(TOOLS) ## Crash the engine over and over under load
 	TOWER_SOAK=1 $(BIN)/python -m pytest -s tests/engine/test_chaos.py

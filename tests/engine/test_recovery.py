@@ -56,6 +56,20 @@ def test_a_killed_engines_runs_freeze_and_the_next_takes_them_back_as_they_were(
     assert shop.puppet("tester").label == "private"
 
 
+def test_a_line_that_a_dying_engine_wrote_without_saving_its_place_is_not_written_twice(tower):
+    shop = tower(FACTORY)
+    coder = shop.fly("coder")
+    cursor = Path(shop.home.live, coder.id, "cursor")
+    before = cursor.read_bytes()
+    coder.say("once")
+    coder.until(doing="once")
+    shop.vanish()
+    cursor.write_bytes(before)
+    shop.start()
+    coder.exit()
+    assert shop.transcript(coder.id) == "once"
+
+
 @pytest.mark.parametrize(("recovery", "attempts"), [("automatic", 3), ("manual", 1), ("never", 1)])
 def test_a_run_whose_shim_is_killed_is_swept_up_interrupted_and_recovered_as_its_agent_says(
     tower, recovery, attempts

@@ -204,7 +204,7 @@ class Services:
             why = (process.fault or exit.error or how) + (f": {said}" if said else "")
             context.insist(partial(self._exited, service.id, why))
 
-        follower = Follower(context, self._folder(service), read)
+        follower = Follower(context, self._folder(service), read, transcript)
         process = self._processes[service.id] = _Process(tree, template, follower)
         tree.on_exit(lambda exit: follower.finish(partial(drained, exit)))
         if service.state is ServiceState.ASLEEP:

@@ -63,7 +63,7 @@ class Supervisor:
             self._air.end, run, RunState.TIMED_OUT, f"it ran past its timeout of {brief(timeout)}"
         )
         deadline = self._countdown(run, max(0.0, timeout - run.record.airtime), time_out)
-        follower = Follower(context, run.folder, partial(self._read, run.id))
+        follower = Follower(context, run.folder, partial(self._read, run.id), run.transcript)
         follower.also(run.session.side_files())
         watch = self._watches[run.id] = _Watch(run, follower, timeout, deadline, airtime_noted_at=monotonic())
         self.heard(run)

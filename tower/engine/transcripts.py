@@ -15,6 +15,7 @@ from tower.text import plain
 
 MAX_KEPT = 256 * 1024 * 1024
 
+_WRITTEN = "transcript"
 Reader = Callable[[str, bytes, bool], None]
 """Takes a source's name, a block of its lines, and whether an earlier engine had already read them."""
 
@@ -37,6 +38,18 @@ class Transcript:
             if self._size > MAX_KEPT:
                 self._lose_the_middle(self._file)
 
+    @property
+    def size(self) -> int:
+        if self._file is None:
+            with suppress(OSError):
+                self._size = self.path.stat().st_size
+        return self._size
+
+    def rewind(self, size: int) -> None:
+        if size < self.size:
+            with suppress(OSError):
+                os.truncate(self.path, size)
+
     def close(self) -> None:
         if self._file is not None:
             os.close(self._file)
@@ -58,9 +71,12 @@ class Transcript:
 class Follower:
     """Reads a launch's files as they grow, a block at a time so that a flood starves nothing."""
 
-    def __init__(self, context: Context, folder: Path, reader: Reader) -> None:
+    def __init__(
+        self, context: Context, folder: Path, reader: Reader, into: Transcript | None = None
+    ) -> None:
         self._context = context
         self._reader = reader
+        self._into = into
         self._cursor = folder / "cursor"
         self._tails: dict[str, Tail] = {}
         self._unwatch: list[Callable[[], None]] = []
@@ -70,6 +86,10 @@ class Follower:
             self._read_up_to: dict[str, int] = json.loads(self._cursor.read_bytes())
         except (OSError, ValueError):
             self._read_up_to = {}
+            self._save_cursor()
+        if into is not None:
+            # An engine that died before it could save its cursor has written lines that will be read again.
+            into.rewind(self._read_up_to.get(_WRITTEN, into.size))
         for name in ("stdout", "stderr"):
             self._follow(name, folder / name)
 
@@ -131,11 +151,13 @@ class Follower:
     def _save_cursor(self) -> None:
         for name, tail in self._tails.items():
             self._read_up_to[name] = max(tail.offset, self._read_up_to.get(name, 0))
+        if self._into is not None:
+            self._read_up_to[_WRITTEN] = self._into.size
         with suppress(OSError):
             file = os.open(self._cursor, os.O_WRONLY | os.O_CREAT, 0o600)
             try:
-                # Offsets only grow, so each version covers the last and one write replaces it whole.
-                os.write(file, json.dumps(self._read_up_to).encode())
+                # Padded to cover the last version, so that one write replaces it whole.
+                os.write(file, json.dumps(self._read_up_to).encode() + b" " * 8)
             finally:
                 os.close(file)
 

@@ -1,0 +1,48 @@
+"""Measures Tower beside its peers and beside bare floors, and prints the ratios: `make bench`."""
+
+import argparse
+import compileall
+import os
+import platform
+import tempfile
+from pathlib import Path
+
+from tests.bench import doors, history, peers, processes, screen
+from tests.bench.rig import FULL, ROOT, TINY, Rig
+
+GROUPS = {
+    "fleet": processes.fleet,
+    "hand-off": processes.hand_off,
+    "ingest": processes.ingest,
+    "gate": doors.gate,
+    "claims": doors.claims,
+    "commands": doors.commands,
+    "start": screen.start,
+    "load": screen.under_load,
+    "history": history.growth,
+}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("groups", nargs="*", metavar="GROUP", help=f"only these, of: {', '.join(GROUPS)}")
+    parser.add_argument(
+        "--tiny", action="store_true", help="only show that it still runs; the figures mean nothing"
+    )
+    options = parser.parse_args()
+    peers.install()
+    for package in ("tower", "widgets"):
+        compileall.compile_dir(ROOT / package, quiet=1)
+    print(f"{os.cpu_count()} cores, {platform.system()}, Python {platform.python_version()}\n")
+    print("| Work | Tower | Beside | Ratio | Goal | Met |\n|---|---|---|---|---|---|")
+    for name in options.groups or GROUPS:
+        with (
+            tempfile.TemporaryDirectory() as scratch,
+            Rig(Path(scratch), TINY if options.tiny else FULL) as rig,
+        ):
+            for row in GROUPS[name](rig):
+                print(row, flush=True)
+
+
+if __name__ == "__main__":
+    main()

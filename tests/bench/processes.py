@@ -1,0 +1,178 @@
+"""Starting, freezing, handing off and reading output."""
+
+import json
+import sqlite3
+import subprocess
+from collections import defaultdict
+from contextlib import closing
+from functools import partial
+from statistics import median
+
+from tests.bench import floors
+from tests.bench.peers import Honcho, Pm2, Supervisor
+from tests.bench.rig import ahead, interleaved, row, soon, sweep, timed, within
+from tests.support.processes import is_frozen, working_in
+from tower.client import door
+
+TREE = ["sh", "-c", "setsid sleep 900 & (trap '' TERM; exec sleep 900) & echo >> ready; exec sleep 900"]
+RELAY = """
+echo $EPOCHREALTIME >> stamps
+tower call send '{"to": "a", "body": ""}' >/dev/null
+echo $EPOCHREALTIME >> stamps
+"""
+
+
+def until_ready(folder, count, start):
+    (ready := folder / "ready").write_text("")
+    start()
+    soon(lambda: ready.stat().st_size == count)
+
+
+def settle(folder, processes):
+    soon(lambda: len(working_in(folder)) >= processes)
+
+
+def towers_fleet(rig, count):
+    shop = rig.flying(TREE).serve()
+    started = timed(until_ready, shop.folder, count, lambda: [shop.send("a") for _ in range(count)])
+    settle(shop.folder, 3 * count)
+    stops, missed = [], 0
+    for _ in range(3):
+        stops.append(timed(shop.ask, "ground_stop.engage"))
+        missed += sum(not is_frozen(pid) for pid in working_in(shop.folder) if pid != shop.process.pid)
+        shop.ask("ground_stop.release")
+        soon(lambda: not any(map(is_frozen, working_in(shop.folder))))
+    shop.ask("ground_stop.abort")
+    shop.stop()
+    return started, median(stops), missed
+
+
+def bare_freeze(rig, count):
+    folder, shims = rig.place(), []
+    start = partial(subprocess.Popen, floors.under_a_shim(TREE), cwd=folder)
+    until_ready(folder, count, lambda: shims.extend(start() for _ in range(count)))
+    settle(folder, 4 * count)
+    took = timed(floors.freeze, [shim.pid for shim in shims])
+    sweep(folder)
+    for shim in shims:
+        shim.wait()
+    return took
+
+
+def fleet(rig):
+    count, starts, stops, missed = rig.size.runs, defaultdict(list), defaultdict(list), 0
+    for _ in range(rig.size.rounds):
+        for name, trees in (("tower", count), ("five times", 5 * count)):
+            started, stopped, escaped = towers_fleet(rig, trees)
+            starts[name].append(started)
+            stops[name].append(stopped)
+            missed += escaped
+        stops["floor"].append(bare_freeze(rig, count))
+        for kind in (Supervisor, Pm2, Honcho):
+            with closing(kind(folder := rig.place(), TREE, count)) as peer:
+                starts[kind.__name__.lower()].append(timed(until_ready, folder, count, peer.start))
+                settle(folder, 3 * count)
+                stops[kind.__name__.lower()].append(timed(peer.stop))
+            sweep(folder)
+    start, stop = ({name: median(taken) for name, taken in each.items()} for each in (starts, stops))
+    peers = ("supervisor", "pm2", "honcho")
+    work = f"Ground Stop, {count} trees of three"
+    yield ahead(work, stop["tower"], {name: stop[name] for name in peers}, 15)
+    yield within("the same", stop["tower"], "a bare shim and walk", stop["floor"], 2)
+    yield within(f"Ground Stop, {5 * count} trees", stop["five times"], f"{count} trees", stop["tower"], 6)
+    yield row("processes that it missed", missed, "", "", "none", not missed)
+    yield ahead(
+        f"starting {count} runs", start["tower"], {name: start[name] for name in peers}, 1, of=peers[:2]
+    )
+
+
+def relay(rig):
+    return rig.flying(
+        ["bash", "-c", RELAY], '[[routes]]\nfrom = "a"\nto = "a"\n[pipelines.p]\nentry = "a"\nmax_hops = 12'
+    )
+
+
+def gap(folder):
+    """The median time from one run's last instruction to the next one's first."""
+    stamps = list(map(float, (folder / "stamps").read_text().replace(",", ".").split()))
+    (folder / "stamps").unlink()
+    return median(begin - end for end, begin in zip(stamps[1::2], stamps[2::2], strict=False))
+
+
+def landed(shop, target):
+    """Waits without asking again and again, which would be work for the engine."""
+    key = shop.send(target)
+    for update in door.stream(shop.home, "watch", topics=["itineraries"]):
+        if (update["itineraries"].get(key) or {}).get("ended_at"):
+            return update["itineraries"][key]
+    raise AssertionError("the engine ended")
+
+
+def towers_hand_off(shop):
+    landed(shop, "p")
+    return gap(shop.folder)
+
+
+def hand_off(rig):
+    shop, folder = relay(rig).serve(), rig.place()
+
+    def floor():
+        with closing(sqlite3.connect(folder / "db", isolation_level=None)) as store:
+            store.executescript(
+                "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; CREATE TABLE IF NOT EXISTS t (a)"
+            )
+            for _ in range(12):
+                subprocess.run(floors.under_a_shim(["bash", "-c", RELAY.replace("tower", ":")]), cwd=folder)
+                store.execute("INSERT INTO t VALUES (1)")
+        return gap(folder)
+
+    ours, bare = interleaved(rig.size.rounds, partial(towers_hand_off, shop), floor)
+    yield within(
+        "hand-off, from one run's exit to the next one's start", ours, "a commit and a bare shim", bare, 3
+    )
+
+
+def stream(path, megabytes):
+    """Claude Code's stream, each reply a call with a result of 1 kB. Its last line serves a script too."""
+    usage = {"input_tokens": 10, "cache_read_input_tokens": 0, "output_tokens": 1}
+    with open(path, "w") as file:
+        while file.tell() < megabytes * 1_000_000:
+            key = f"id-{file.tell()}"
+            call = {"type": "tool_use", "id": key, "name": "Glob", "input": {"pattern": "src/**/*.py"}}
+            reply = {"id": key, "model": "claude-sonnet-4-6", "usage": usage, "content": [call]}
+            result = {"type": "tool_result", "tool_use_id": key, "content": "src/shop/cart/totals.py\n" * 42}
+            print(json.dumps({"type": "assistant", "message": reply}), file=file)
+            print(json.dumps({"type": "user", "message": {"content": [result]}}), file=file)
+        print(json.dumps({"type": "result", "is_error": False, "total_cost_usd": 5}), file=file)
+    return path.stat().st_size
+
+
+def ingest(rig):
+    size = stream(source := rig.folder / "stream", rig.size.megabytes)
+    script, claude = rig.flying(["cat", str(source)]).serve(), rig.as_claude(f"exec cat {source}").serve()
+
+    def ours(shop):
+        def fly():
+            assert landed(shop, "a")["spent_usd"] == 5
+
+        return timed(fly)
+
+    def theirs(kind):
+        with closing(kind(rig.place(), ["/bin/cat", str(source)], 1)) as peer:
+            return timed(
+                lambda: (
+                    peer.start(),
+                    soon(lambda: peer.output.exists() and peer.output.stat().st_size >= size),
+                )
+            )
+
+    contenders = (
+        partial(ours, script),
+        partial(ours, claude),
+        partial(theirs, Pm2),
+        partial(theirs, Supervisor),
+    )
+    as_text, parsed, pm2, supervisor = interleaved(rig.size.rounds, *contenders)
+    peers = {"pm2": pm2, "supervisor": supervisor}
+    yield ahead(f"{rig.size.megabytes} MB of a script's output, metered", as_text, peers, 1, of=["pm2"])
+    yield ahead("the same as Claude Code's stream, parsed and priced", parsed, peers, 1, of=["pm2"])

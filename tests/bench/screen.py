@@ -1,0 +1,110 @@
+"""The screen, in a real pseudo-terminal."""
+
+import random
+import re
+import sys
+import time
+from statistics import quantiles
+
+import psutil
+
+from tests.bench import floors
+from tests.bench.doors import fill
+from tests.bench.rig import TOWER, interleaved, row, soon, timed, within
+from tests.support.terminal import Terminal
+from tower.client.start import is_running
+
+CHATTER = [
+    "perl",
+    "-e",
+    '$| = 1; while (1) { print "line ", $n++, " of a chatty run\\n" for 1..10; select(undef, undef, undef, 0.05) }',
+]
+MB = 1_000_000
+
+
+def opened(shop):
+    return Terminal([TOWER], env=shop.env, cwd=shop.folder)
+
+
+def start(rig):
+    shop, live = rig.factory("[agents.a]\nentry = true"), []
+
+    def ours():
+        began = time.perf_counter()
+        with opened(shop) as terminal:
+            soon(lambda: "GROUND STOP" in terminal.raw)
+            first = time.perf_counter() - began
+            soon(lambda: "Nothing has flown yet." in terminal.raw)
+            live.append(time.perf_counter() - began)
+        soon(lambda: not is_running(shop.home))
+        time.sleep(0.3)  # The engine's process outlasts its socket by a moment.
+        return first
+
+    def bare():
+        began = time.perf_counter()
+        with Terminal([sys.executable, "-c", floors.APP], env=shop.env, cwd=shop.folder) as terminal:
+            soon(lambda: "first frame" in terminal.raw)
+            return time.perf_counter() - began
+
+    first, floor = interleaved(3 * rig.size.rounds, ours, bare)
+    yield within("first frame, with no engine running", first, "a bare Textual app", floor, 2)
+    yield within("live data", sorted(live)[len(live) // 2], "the same", floor, 5)
+
+
+def key_to_repaint(terminal, presses):
+    """The 95th percentile, for moving the cursor down the scent field."""
+    dice, taken = random.Random(0), []
+    terminal.press("\t")
+    terminal.expect("Mark")
+    terminal.press("o")
+    terminal.expect("by target")
+    for number in range(1, presses + 1):
+        time.sleep(dice.uniform(0.05, 0.15))
+        painted = re.compile(rf"▌[^\n▌]*t{number:05}")
+        taken.append(
+            timed(lambda painted=painted: (terminal.press("j"), soon(lambda: painted.search(terminal.raw))))
+        )
+    return quantiles(taken, n=20)[-1]
+
+
+def cpu_seconds(processes):
+    return sum(sum(each.cpu_times()[:2]) for each in processes)
+
+
+def under_load(rig):
+    size = rig.size
+    calm = fill(rig.flying(CHATTER).serve(), size.calls + 1)
+    with opened(calm) as terminal:
+        terminal.expect("t00")
+        idle = key_to_repaint(terminal, size.calls)
+        pair = [psutil.Process(calm.process.pid), psutil.Process(terminal.process.pid)]
+        time.sleep(size.idle_seconds / 3)
+        before = cpu_seconds(pair)
+        time.sleep(size.idle_seconds)
+        share = (cpu_seconds(pair) - before) / size.idle_seconds
+    calm.stop()
+
+    busy = fill(rig.flying(CHATTER).serve(), size.scents)
+    for _ in range(size.runs):
+        busy.send("a")
+    with opened(busy) as terminal:
+        terminal.expect(f"{size.runs} flying")
+        loaded = key_to_repaint(terminal, size.calls)
+        engine = psutil.Process(busy.process.pid)
+        memory = sum(each.memory_info().rss for each in (engine, psutil.Process(terminal.process.pid))) / MB
+        shims = [shim.memory_full_info().pss / MB for shim in engine.children()]
+    load = f"{size.runs} runs printing 200 lines a second and {size.scents:,} scents"
+    yield within(f"key to repaint, 95th percentile, with {load}", loaded, "idle", idle, 3)
+    yield row(
+        "memory of engine and screen, under that load",
+        f"{memory:.0f} MB",
+        "",
+        "",
+        "under 200 MB",
+        memory < 200,
+    )
+    each = sum(shims) / len(shims)
+    yield row(
+        "memory for each run, besides its runner (PSS)", f"{each:.1f} MB", "", "", "under 4 MB", each < 4
+    )
+    yield row("idle engine and screen", f"{share:.2%} of a core", "", "", "under 1%", share < 0.01)
