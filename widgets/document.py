@@ -46,7 +46,7 @@ class Document(Lines):
 
     def _set_rows(self, rows: list[Line]) -> None:
         self.rows = rows
-        self.virtual_size = Size(0, len(rows))
+        self.set_height(len(rows))
         self.refresh()
 
     def row(self, index: int) -> Line:

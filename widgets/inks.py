@@ -8,7 +8,7 @@ from textual.color import Color
 from textual.strip import Strip
 from textual.widget import Widget
 
-from widgets.spans import Line, fit
+from widgets.spans import Line, Span, fit
 
 _HUES = {"accent": "primary", "info": "secondary", "good": "success", "warn": "warning", "bad": "error"}
 _FADES = {"": 0.0, "-fading": 0.3, "-faded": 0.55}
@@ -27,6 +27,7 @@ _TERMINAL = {
     "cursor": "reverse",
     "resting-cursor": "underline",
 }
+_ONLY_INK = {tone for tone in _TERMINAL if not tone.endswith(("pill", "cursor"))}
 
 
 def inks(widget: Widget) -> dict[str, Style]:
@@ -43,10 +44,21 @@ def paint(widget: Widget, line: Line, width: int, under: str = "") -> Strip:
     base = widget.rich_style + tones[under]
     segments = [
         Segment(text, base + (tones[tone] if isinstance(tone, str) else tone))
-        for text, tone in fit(line, width)
-        if text
+        for text, tone in _merged(fit(line, width))
     ]
     return Strip(segments, width)
+
+
+def _merged(line: Line) -> list[Span]:
+    """Textual's cost is by the segment, so a gap joins the text before it wherever it would look the same."""
+    spans: list[Span] = []
+    for text, tone in line:
+        before = spans[-1][1] if spans else None
+        if before == tone or (not text.strip() and tone == "" and before in _ONLY_INK):
+            spans[-1] = spans[-1][0] + text, spans[-1][1]
+        elif text:
+            spans.append((text, tone))
+    return spans
 
 
 @lru_cache(1)
@@ -62,7 +74,7 @@ def _theme_inks(foreground: str, background: str, *hues: str) -> dict[str, Style
         "strong": Style(bold=True),
         "muted": Style(color=ink.blend(paper, 0.33).rich_color),
         "faint": Style(color=ink.blend(paper, 0.52).rich_color),
-        "track": Style(color=ink.blend(paper, 0.84).rich_color),
+        "track": Style(color=ink.blend(paper, 0.74).rich_color),
         "cursor": Style(bgcolor=paper.blend(Color.parse(hues[0]), 0.2).rich_color),
         "resting-cursor": Style(bgcolor=paper.blend(ink, 0.07).rich_color),
     }

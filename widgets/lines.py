@@ -3,6 +3,7 @@
 from typing import ClassVar
 
 from textual.binding import Binding, BindingType
+from textual.geometry import Size
 from textual.scroll_view import ScrollView
 from textual.strip import Strip
 
@@ -36,6 +37,19 @@ class Lines(ScrollView, can_focus=True, inherit_bindings=False):
     def room(self) -> int:
         """The width that a row has."""
         return self.scrollable_content_region.width
+
+    def set_height(self, rows: int) -> None:
+        """Textual lays the whole screen out again at each change, which only a scroll bar's coming or going needs."""
+        size, in_view = Size(0, rows), self.size.height
+        if (
+            in_view
+            and (rows > in_view) == (self.virtual_size.height > in_view)
+            and not self.styles.is_auto_height
+        ):
+            self.set_reactive(Lines.virtual_size, size)
+            self._scroll_update(size)
+        else:
+            self.virtual_size = size
 
     def when_empty(self, *lines: Line) -> None:
         """Set what stands in the middle while there is nothing else to show."""

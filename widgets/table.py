@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from textual import events
-from textual.geometry import Size
 from textual.message import Message
 from textual.strip import Strip
 
@@ -54,6 +53,7 @@ class Table(Lines):
         self._row = row
         self._cursor = 0
         self._pinned = False
+        self._painted: dict[int, tuple[Line, str] | None] = {}
 
     @property
     def selected(self) -> str | None:
@@ -67,12 +67,19 @@ class Table(Lines):
         self._cursor = max(min(was_at, len(keys) - 1), 0)
         if self._pinned and self.selected != before and before in keys:
             self._cursor = keys.index(before)
-        self.virtual_size = Size(0, len(keys) + 1)
+        if self.virtual_size.height != len(keys) + 1:
+            self.set_height(len(keys) + 1)
         if in_view and self._cursor != was_at:
             self._reveal()
         if self.selected != before:
             self.post_message(self.Moved())
-        self.refresh()
+        self.repaint()
+
+    def repaint(self) -> None:
+        """Paint again those rows in view that now read otherwise."""
+        for y in range(self.size.height):
+            if self._painted.get(y) != self._line(y):
+                self.refresh_line(y + self.scroll_offset.y)
 
     def select(self, key: str) -> None:
         self.action_move(self.keys.index(key) - self._cursor)
@@ -104,20 +111,23 @@ class Table(Lines):
                 self.post_message(self.Chosen())
 
     def render_line(self, y: int) -> Strip:
+        line = self._painted[y] = self._line(y)
+        return self.render_empty(y) if line is None else paint(self, line[0], self.room, line[1])
+
+    def _line(self, y: int) -> tuple[Line, str] | None:
+        """What stands in one row of the widget, and on what."""
+        index, width = y - 1 + self.scroll_offset.y, self.room - 1
         if not self.keys:
-            return self.render_empty(y)
-        room, index = self.room, y - 1 + self.scroll_offset.y
+            return None
         if y == 0:
             titles: list[Line] = [[(column.title, "faint")] for column in self.columns]
-            return paint(self, [(" ", ""), *self._lay_out(titles, room - 1)], room)
+            return [(" ", ""), *self._lay_out(titles, width)], ""
         if index >= len(self.keys):
-            return paint(self, (), room)
-        line = self._lay_out(self._row(self.keys[index]), room - 1)
+            return (), ""
+        line = self._lay_out(self._row(self.keys[index]), width)
         if index == self._cursor and self.has_focus:
-            return paint(self, [("▌", "accent"), *line], room, "cursor")
-        return paint(
-            self, [(" ", ""), *line], room, "resting-cursor" * (index == self._cursor and self._pinned)
-        )
+            return [("▌", "accent"), *line], "cursor"
+        return [(" ", ""), *line], "resting-cursor" * (index == self._cursor and self._pinned)
 
     def _lay_out(self, row: Row, width: int) -> Line:
         if isinstance(row, Across):

@@ -62,6 +62,12 @@ def freeze(shims):
                 time.sleep(0.0002)
 
 
+def parse(path):
+    with open(path, "rb") as file:
+        for line in file:
+            json.loads(line)
+
+
 def claim_in_a_file(path, target):
     with open(path, "r+") as file:
         fcntl.flock(file, fcntl.LOCK_EX)

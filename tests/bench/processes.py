@@ -8,6 +8,8 @@ from contextlib import closing
 from functools import partial
 from statistics import median
 
+import psutil
+
 from tests.bench import floors
 from tests.bench.peers import Honcho, Pm2, Supervisor
 from tests.bench.rig import ahead, interleaved, row, soon, sweep, timed, within
@@ -60,7 +62,7 @@ def bare_freeze(rig, count):
 
 
 def fleet(rig):
-    count, starts, stops, missed = rig.size.runs, defaultdict(list), defaultdict(list), 0
+    count, starts, stops, missed, left = rig.size.runs, defaultdict(list), defaultdict(list), 0, {}
     for _ in range(rig.size.rounds):
         for name, trees in (("tower", count), ("five times", 5 * count)):
             started, stopped, escaped = towers_fleet(rig, trees)
@@ -73,6 +75,9 @@ def fleet(rig):
                 starts[kind.__name__.lower()].append(timed(until_ready, folder, count, peer.start))
                 settle(folder, 3 * count)
                 stops[kind.__name__.lower()].append(timed(peer.stop))
+                left[kind.__name__.lower()] = sum(
+                    psutil.Process(pid).name() == "sleep" for pid in working_in(folder)
+                )
             sweep(folder)
     start, stop = ({name: median(taken) for name, taken in each.items()} for each in (starts, stops))
     peers = ("supervisor", "pm2", "honcho")
@@ -80,7 +85,14 @@ def fleet(rig):
     yield ahead(work, stop["tower"], {name: stop[name] for name in peers}, 15)
     yield within("the same", stop["tower"], "a bare shim and walk", stop["floor"], 2)
     yield within(f"Ground Stop, {5 * count} trees", stop["five times"], f"{count} trees", stop["tower"], 6)
-    yield row("processes that it missed", missed, "", "", "none", not missed)
+    yield row(
+        "processes missed",
+        missed,
+        ", ".join(f"{name}: {left[name]}" for name in peers),
+        "",
+        "none",
+        not missed,
+    )
     yield ahead(
         f"starting {count} runs", start["tower"], {name: start[name] for name in peers}, 1, of=peers[:2]
     )
@@ -134,10 +146,10 @@ def hand_off(rig):
 
 def stream(path, megabytes):
     """Claude Code's stream, each reply a call with a result of 1 kB. Its last line serves a script too."""
-    usage = {"input_tokens": 10, "cache_read_input_tokens": 0, "output_tokens": 1}
     with open(path, "w") as file:
         while file.tell() < megabytes * 1_000_000:
             key = f"id-{file.tell()}"
+            usage = {"input_tokens": 1, "cache_read_input_tokens": file.tell() % 97, "output_tokens": 1}
             call = {"type": "tool_use", "id": key, "name": "Glob", "input": {"pattern": "src/**/*.py"}}
             reply = {"id": key, "model": "claude-sonnet-4-6", "usage": usage, "content": [call]}
             result = {"type": "tool_result", "tool_use_id": key, "content": "src/shop/cart/totals.py\n" * 42}
@@ -153,12 +165,14 @@ def ingest(rig):
 
     def ours(shop):
         def fly():
-            assert landed(shop, "a")["spent_usd"] == 5
+            itinerary = landed(shop, "a")
+            assert (itinerary["state"], itinerary["spent_usd"] > 0) == ("succeeded", True)
 
         return timed(fly)
 
     def theirs(kind):
-        with closing(kind(rig.place(), ["/bin/cat", str(source)], 1)) as peer:
+        """Its process stays, since pm2 drops what it has yet to read from one that has exited."""
+        with closing(kind(rig.place(), ["sh", "-c", f"cat {source}; sleep 900"], 1)) as peer:
             return timed(
                 lambda: (
                     peer.start(),
@@ -172,7 +186,15 @@ def ingest(rig):
         partial(theirs, Pm2),
         partial(theirs, Supervisor),
     )
-    as_text, parsed, pm2, supervisor = interleaved(rig.size.rounds, *contenders)
+    as_text, parsed, pm2, supervisor, floor = interleaved(
+        rig.size.rounds, *contenders, partial(timed, floors.parse, source)
+    )
     peers = {"pm2": pm2, "supervisor": supervisor}
     yield ahead(f"{rig.size.megabytes} MB of a script's output, metered", as_text, peers, 1, of=["pm2"])
-    yield ahead("the same as Claude Code's stream, parsed and priced", parsed, peers, 1, of=["pm2"])
+    yield ahead(
+        "the same as Claude Code's stream, parsed and priced",
+        parsed,
+        {**peers, "`json.loads` alone": floor},
+        1,
+        of=["pm2"],
+    )

@@ -91,7 +91,7 @@ def timed(work, *arguments, **named):
     return time.perf_counter() - began
 
 
-def soon(condition, patience=120):
+def soon(condition, patience=60):
     """Waits with a finer grain than a test needs."""
     deadline = time.monotonic() + patience
     while not condition():
@@ -124,4 +124,11 @@ def ahead(work, ours, peers, least, of=None):
     ratio = min(peers[name] for name in of or peers) / ours
     goal = (f"{least}× faster" if least > 1 else "faster") + (f" than {' and '.join(of)}" if of else "")
     beside = ", ".join(f"{name}: {spelt(seconds)}" for name, seconds in peers.items())
-    return row(work, spelt(ours), beside, f"{ratio:.1f}× faster", goal, ratio >= least)
+    return row(
+        work,
+        spelt(ours),
+        beside,
+        f"{ratio:.1f}× faster" if ratio >= 1 else f"{1 / ratio:.1f}× slower",
+        goal,
+        ratio >= least,
+    )

@@ -8,6 +8,8 @@ from tower.engine.board import Board
 from tower.engine.context import Context
 
 _BETWEEN_UPDATES = 0.05
+_FOR_EACH_RUN = 0.002
+"""Runs that all print would otherwise each be sent twenty times a second."""
 
 
 async def updates(
@@ -49,7 +51,8 @@ async def updates(
             news.clear()
             if update := take():
                 yield update
-            await asyncio.wait([ending], timeout=_BETWEEN_UPDATES)
+            pause = min(_BETWEEN_UPDATES + _FOR_EACH_RUN * len(update.get("runs", ())), 0.25)
+            await asyncio.wait([ending], timeout=pause)
         yield take() | {"ended": True}
     finally:
         disconnect()

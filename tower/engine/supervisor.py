@@ -118,14 +118,20 @@ class Supervisor:
         self._observe(watch, observations)
 
     def _observe(self, watch: _Watch, observations: Iterable[Observation]) -> None:
-        run, charged = watch.run, False
+        """A block of output costs one write, one transaction and one word to the clients, however much it holds."""
+        run = watch.run
+        lines: list[Line] = []
+        fault = ""
         for observation in observations:
             match observation:
                 case Line():
-                    self._transcribe(watch, observation)
+                    lines.append(observation)
+                    if observation.kind == "call" and watch.reaper is not None:
+                        # A CLI with background tasks may take up work again after a result.
+                        self._drop(run, watch.reaper)
+                        watch.reaper, watch.result, run.finished = None, None, False
                 case Spent():
-                    watch.spent, charged = observation, True
-                    self._context.attempt(partial(self._charge, watch))
+                    watch.spent = observation
                 case EditFailed(path):
                     self._scents.edit_failed(run, path)
                 case Outage():
@@ -133,14 +139,19 @@ class Supervisor:
                 case Finished():
                     self._finished(watch, observation)
                 case Fault(detail):
-                    self._air.end(run, RunState.FAILED, self._context.secrets.blank(detail))
+                    fault = fault or self._context.secrets.blank(detail)
             acted = isinstance(observation, UnderWay) or (
                 isinstance(observation, Finished) and observation.ok
             )
             if acted and run.record.cli is not None and not run.record.hook_heard:
-                self._air.end(run, RunState.FAILED, _UNPROVED)
+                fault = fault or _UNPROVED
+        if lines:
+            self._transcribe(watch, lines)
+        if fault:
+            self._air.end(run, RunState.FAILED, fault)
         # Judged after the whole block, so that a run whose result came with its last figure is not frozen.
-        if charged:
+        if watch.spent is not None:
+            self._context.attempt(partial(self._charge, watch))
             self._fuel.review_after_charge(run.record.itinerary)
 
     def _charge(self, watch: _Watch) -> None:
@@ -148,25 +159,25 @@ class Supervisor:
             self._fuel.charge(watch.run, watch.spent)
             watch.spent = None
 
-    def _transcribe(self, watch: _Watch, line: Line) -> None:
+    def _transcribe(self, watch: _Watch, lines: list[Line]) -> None:
+        def latest(kinds: tuple[str, ...]) -> str:
+            return next(
+                filter(None, (self._gist(line) for line in reversed(lines) if line.kind in kinds)), ""
+            )
+
         run = watch.run
-        run.transcript.write(line.kind, line.text)
-        if line.kind == "result":
-            return
-        latest = self._context.secrets.blank(
-            line.text[-4096:] if line.kind in ("output", "stderr") else line.text[:4096]
-        )
-        lines = latest.strip().splitlines() or [""]
-        said = one_line(coloured(lines[-1] if line.kind in ("output", "stderr") else lines[0]), 160)
-        if line.kind in ("stderr", "error"):
-            watch.last_error = said or watch.last_error
-        if said:
-            run.doing = said
+        run.transcript.write_all((line.kind, line.text) for line in lines)
+        watch.last_error = latest(("stderr", "error")) or watch.last_error
+        if doing := latest(("output", "stderr", "message", "call", "error", "note")):
+            run.doing = doing
             self._air.touch(run)
-        if line.kind == "call" and watch.reaper is not None:
-            # A CLI with background tasks may take up work again after a result.
-            self._drop(run, watch.reaper)
-            watch.reaper, watch.result, run.finished = None, None, False
+
+    def _gist(self, line: Line) -> str:
+        """The last line of a program's output, or the first of anything that was written to be read."""
+        blank = self._context.secrets.blank
+        if line.kind in ("output", "stderr"):
+            return one_line(coloured(blank(line.text[-4096:]).rstrip().rpartition("\n")[2]), 160)
+        return one_line(blank(line.text[:4096]).lstrip().partition("\n")[0], 160)
 
     def _finished(self, watch: _Watch, result: Finished) -> None:
         watch.result, watch.run.finished = result, True

@@ -30,11 +30,15 @@ class Transcript:
         self._size = 0
 
     def write(self, kind: str, text: str) -> None:
+        self.write_all([(kind, text)])
+
+    def write_all(self, lines: Iterable[tuple[str, str]]) -> None:
+        data = b"".join(transcript.encode(kind, self._secrets.blank(text)) for kind, text in lines)
         with suppress(OSError):
             if self._file is None:
                 self._file = os.open(self.path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
                 self._size = os.fstat(self._file).st_size
-            self._size += os.write(self._file, transcript.encode(kind, self._secrets.blank(text)))
+            self._size += os.write(self._file, data)
             if self._size > MAX_KEPT:
                 self._lose_the_middle(self._file)
 

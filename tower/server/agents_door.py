@@ -30,9 +30,13 @@ _NOT_FOUND = Refusal("not_found", "Tower's tools are at $TOWER_MCP_URL")
 
 def listen(port: int) -> socket.socket:
     """On the port that live runs know, or on any if that is taken or is 0."""
-    with suppress(OSError):
-        return socket.create_server(("127.0.0.1", port), backlog=1024)
-    return socket.create_server(("127.0.0.1", 0), backlog=1024)
+    try:
+        listener = socket.create_server(("127.0.0.1", port), backlog=1024)
+    except OSError:
+        listener = socket.create_server(("127.0.0.1", 0), backlog=1024)
+    # Connections inherit this. Without it a reply's body waits 40 ms behind its head.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
 
 
 class AgentsDoor:

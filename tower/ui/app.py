@@ -17,7 +17,7 @@ from textual.widgets import Input, TextArea
 from tower.client.errors import TowerError
 from tower.ui.alerts import Alerts
 from tower.ui.chrome import StopButton
-from tower.ui.desk import CHOICE, TIME, Desk
+from tower.ui.desk import CHOICES, TIME, Desk
 from tower.ui.dialogs.base import Frame
 from tower.ui.dialogs.engine import Leaving, Stopped, unfinished
 from tower.ui.dialogs.help import Palette, commands
@@ -28,7 +28,8 @@ from tower.ui.panes.routes import GLOW
 from tower.ui.settings import Settings
 from tower.ui.themes import THEMES
 
-_BETWEEN_REDRAWS = 0.1
+_BETWEEN_REDRAWS, _BETWEEN_CROWDED_REDRAWS = 0.1, 0.5
+_CROWD = 12
 _BUSY_TICK, _CALM_TICK = 1.0, 15.0
 
 
@@ -86,8 +87,13 @@ class TowerApp(App[str | TowerError], inherit_bindings=False):
     def _changed(self, topics: frozenset[str]) -> None:
         """However fast the board changes, it is drawn a few times a second, which leaves time for keys."""
         self._stale |= topics
-        wait = self._redrawn_at + _BETWEEN_REDRAWS - time.monotonic()
-        if topics == {CHOICE} or wait <= 0:
+        is_crowded = self.desk.board.summary and self.desk.board.summary["flying"] > _CROWD
+        wait = (
+            self._redrawn_at
+            + (_BETWEEN_CROWDED_REDRAWS if is_crowded else _BETWEEN_REDRAWS)
+            - time.monotonic()
+        )
+        if wait <= 0 or (topics and topics.issubset(CHOICES)):
             self.call_later(self._redraw)
         elif self._redraw_due is None:
             self._redraw_due = self.set_timer(wait, self._redraw)

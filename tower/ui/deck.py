@@ -6,7 +6,7 @@ from textual.geometry import Region
 from textual.widget import Widget
 
 from tower.ui import layout
-from tower.ui.desk import Desk
+from tower.ui.desk import TIME, Desk
 from tower.ui.panes.audit import Decisions, Grants, LabelledFiles
 from tower.ui.panes.base import Pane
 from tower.ui.panes.events import Events
@@ -89,7 +89,7 @@ class Deck(Widget):
             if pane.TOPICS & topics and (
                 name in self._places or (name == "flights" and self.view == "tower")
             ):
-                pane.redraw()
+                pane.tick() if pane.TOPICS & topics == {TIME} else pane.redraw()
 
     def arrange_panes(self) -> None:
         before, self._places = self._places, self._lay_out(self.size.region)

@@ -13,8 +13,8 @@ from tower.ui import keys
 from tower.ui.link import Link
 
 TIME = "time"
-CHOICE = "choice"
-"""Topics of the screen's own, beside the board's: the clock has moved, or the operator has chosen something."""
+AGENT, RUN, SERVICE = CHOICES = ("agent", "run", "service")
+"""Topics of the screen's own, beside the board's: the clock has moved, or the operator has chosen one of these."""
 
 
 class Desk:
@@ -54,7 +54,7 @@ class Desk:
     def choose(self, **choices: str | None) -> None:
         if any(getattr(self, name) != value for name, value in choices.items()):
             vars(self).update(choices)
-            self._changed(frozenset({CHOICE}))
+            self._changed(frozenset(choices))
 
     def say(self, words: str, *, trouble: bool = False) -> None:
         text = plain(words)[:600]

@@ -34,6 +34,10 @@ class Pane(Widget):
     @abstractmethod
     def redraw(self) -> None: ...
 
+    def tick(self) -> None:
+        """Only the clock has moved."""
+        self.redraw()
+
     def take_focus(self) -> None:
         self.screen.set_focus(self.query(Lines).first())
 

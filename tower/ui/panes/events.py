@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 from textual.binding import BindingType
 
 from tower.ui import words
-from tower.ui.desk import CHOICE, Desk
+from tower.ui.desk import AGENT, Desk
 from tower.ui.dialogs import details
 from tower.ui.keys import bind
 from tower.ui.panes.base import TablePane
@@ -20,7 +20,7 @@ _TROUBLE = ("refused", "denied", "given_up", "broken", "aborted", "dry", "silent
 class Events(TablePane):
     TITLE = "Events"
     HELP = f"The newest {_KEPT:,} events. `tower events` prints them all."
-    TOPICS = frozenset({"summary", CHOICE})
+    TOPICS = frozenset({"summary", AGENT})
     KINDS: ClassVar[tuple[str, ...]] = ()
     WHEN_EMPTY = "Nothing has happened yet."
     COLUMNS: ClassVar[Sequence[Column]] = (

@@ -5,7 +5,7 @@ from typing import ClassVar
 from textual.binding import BindingType
 
 from tower.amounts import count
-from tower.ui.desk import CHOICE, TIME, Desk
+from tower.ui.desk import AGENT, TIME, Desk
 from tower.ui.dialogs import details
 from tower.ui.dialogs.base import confirm
 from tower.ui.dialogs.forms import Refuel
@@ -24,7 +24,7 @@ class Flights(TablePane):
         "‖ is frozen, ✓ succeeded, ! succeeded after denied calls, ✗ failed or refused, ▣ is in the sandbox. "
         "A cost with ~ is estimated from tokens."
     )
-    TOPICS = frozenset({"itineraries", "runs", "flights", "refusals", TIME, CHOICE})
+    TOPICS = frozenset({"itineraries", "runs", "flights", "refusals", TIME, AGENT})
     COLUMNS = flight_rows.COLUMNS
     BINDINGS: ClassVar[list[BindingType]] = [
         bind("pane.open", "open"),

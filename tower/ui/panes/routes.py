@@ -8,7 +8,7 @@ from textual.binding import BindingType
 
 from tower.client import views
 from tower.ui import words
-from tower.ui.desk import CHOICE, TIME, Desk
+from tower.ui.desk import AGENT, TIME, Desk
 from tower.ui.keys import bind
 from tower.ui.panes.base import Pane
 from widgets.route_layout import Graph, Link
@@ -24,7 +24,7 @@ class Routes(Pane):
         "Who may send to whom. ● flies, ◆ is held, ✗ last failed or was just refused. A heavy line has just "
         "been flown, and a dotted one spawns. Choosing an agent keeps the other panes to it."
     )
-    TOPICS = frozenset({"factory", "runs", "flights", "refusals", TIME, CHOICE})
+    TOPICS = frozenset({"factory", "runs", "flights", "refusals", TIME, AGENT})
     BINDINGS: ClassVar[list[BindingType]] = [
         bind("pane.open", "choose", "Only this agent"),
         bind("pane.vary", "vary", "Pipeline"),

@@ -8,7 +8,7 @@ from textual.binding import BindingType
 from tower.amounts import count
 from tower.client.views import FadingScent
 from tower.ui import words
-from tower.ui.desk import CHOICE, TIME, Desk
+from tower.ui.desk import AGENT, TIME, Desk
 from tower.ui.dialogs.base import confirm
 from tower.ui.dialogs.forms import Mark
 from tower.ui.keys import bind
@@ -19,6 +19,7 @@ from widgets.table import Column, Row
 _TONES = {"claimed": "accent", "stuck": "warn", "done": "good", "avoid": "bad"}
 _STRONGEST, _GONE_BELOW = 3.0, 0.05
 _BAR = 6
+_SORT_EVERY = 14.0
 _ORDERS: dict[str, Callable[[FadingScent], Any] | None] = {
     "strength": None,
     "target": lambda scent: scent["target"],
@@ -37,12 +38,12 @@ class Scents(TablePane):
         "Fading marks by which runs keep out of each other's way. An edit claims its file, and another run's "
         "edit of that file is refused while the claim is at 0.3 or more."
     )
-    TOPICS = frozenset({"scents", TIME, CHOICE})
+    TOPICS = frozenset({"scents", TIME, AGENT})
     COLUMNS = (
         Column("KIND", 7),
         Column("TARGET", 8, grow=8, keeps_end=True),
         Column("STRENGTH", _BAR + 4),
-        Column("BY", 9, grow=1, needs=43),
+        Column("BY", 9, grow=1, needs=46),
     )
     BINDINGS: ClassVar[list[BindingType]] = [
         bind("scents.mark", "mark"),
@@ -56,6 +57,7 @@ class Scents(TablePane):
         self.order = "strength"
         self.project: str | None = None
         self._scents: dict[str, FadingScent] = {}
+        self._sorted_at = 0.0
 
     def row(self, key: str) -> Row:
         scent = self._scents[key]
@@ -72,9 +74,14 @@ class Scents(TablePane):
         scent = self._scents[key]
         return " ".join((scent["kind"], scent["target"], *scent["agents"]))
 
+    def tick(self) -> None:
+        # Fading seldom changes the order, and sorting a large field would be felt at the keys.
+        self.table.repaint() if abs(self.desk.now() - self._sorted_at) < _SORT_EVERY else self.redraw()
+
     def redraw(self) -> None:
         board, now, agent = self.desk.board, self.desk.now(), self.desk.agent
         self._scents = scents = dict(board.scents)
+        self._sorted_at = now
         strengths = {
             key: strength(scent, now)
             for key, scent in scents.items()

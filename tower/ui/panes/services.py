@@ -7,7 +7,7 @@ from textual.binding import BindingType
 
 from tower.client import views
 from tower.ui import words
-from tower.ui.desk import CHOICE, Desk
+from tower.ui.desk import SERVICE, Desk
 from tower.ui.dialogs.base import confirm
 from tower.ui.dialogs.forms import Register
 from tower.ui.keys import bind
@@ -109,7 +109,7 @@ class Services(TablePane):
 class History(Pane):
     TITLE = "History"
     HELP = "Each move of the selected service, the newest first."
-    TOPICS = frozenset({"services", CHOICE})
+    TOPICS = frozenset({"services", SERVICE})
 
     def __init__(self, desk: Desk) -> None:
         super().__init__(desk)

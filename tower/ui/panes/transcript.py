@@ -6,7 +6,7 @@ from typing import ClassVar
 from textual.app import ComposeResult
 from textual.binding import BindingType
 
-from tower.ui.desk import CHOICE, TIME, Desk
+from tower.ui.desk import RUN, SERVICE, TIME, Desk
 from tower.ui.keys import bind
 from tower.ui.panes.base import Pane
 from tower.ui.transcript_file import TranscriptFile
@@ -71,7 +71,7 @@ class Transcript(_Output):
     TITLE = "Transcript"
     HELP = "What the selected run says and does: › is a tool call, ✗ an error, and · a note from Tower."
     WHEN_NONE = "Select a run in Flights to read along."
-    TOPICS = frozenset({"runs", TIME, CHOICE})
+    TOPICS = frozenset({"runs", TIME, RUN})
 
     def source(self) -> tuple[str, str] | None:
         run = self.desk.board.runs.get(self.desk.run or "")
@@ -82,7 +82,7 @@ class ServiceOutput(_Output):
     TITLE = "Output"
     HELP = "What the selected service has printed, over all its starts."
     WHEN_NONE = "Select a service to see what it prints."
-    TOPICS = frozenset({"services", TIME, CHOICE})
+    TOPICS = frozenset({"services", TIME, SERVICE})
 
     def source(self) -> tuple[str, str] | None:
         service = self.desk.board.services.get(self.desk.service or "")
