@@ -10,7 +10,7 @@ import xmlrpc.client
 from contextlib import suppress
 from http.client import HTTPConnection
 
-from tests.bench.rig import ROOT, soon
+from tests.bench.rig import GIVEN_UP_AFTER, ROOT, soon
 from tests.support.processes import kill_tree
 
 CACHE = ROOT / ".cache/bench"
@@ -78,20 +78,21 @@ class Pm2:
         (folder / "apps.json").write_text(json.dumps({"apps": apps}))
         self._run("ping")
 
-    def _run(self, *arguments):
+    def _run(self, *arguments, timeout=None):
         private = {
             "PM2_HOME": str(self._folder / "pm2"),
             "PM2_DISABLE_VERSION_CHECK": "1",
             "PM2_DISCRETE_MODE": "true",
         }
         argv = [CACHE / "node_modules/.bin/pm2", *arguments]
-        subprocess.run(argv, cwd=self._folder, env=os.environ | private, check=True, **QUIET)
+        subprocess.run(argv, cwd=self._folder, env=os.environ | private, check=True, timeout=timeout, **QUIET)
 
     def start(self):
         self._run("start", "apps.json")
 
     def stop(self):
-        self._run("stop", "all")
+        with suppress(subprocess.TimeoutExpired):
+            self._run("stop", "all", timeout=GIVEN_UP_AFTER)
 
     def close(self):
         kill_tree(int((self._folder / "pm2/pm2.pid").read_text()))
@@ -99,8 +100,6 @@ class Pm2:
 
 class Honcho:
     """It has no daemon, so its start includes its own."""
-
-    GIVEN_UP_AFTER = 15
 
     def __init__(self, folder, command, copies):
         (folder / "Procfile").write_text(f"it: exec {shlex.join(command)}")
@@ -112,7 +111,7 @@ class Honcho:
     def stop(self):
         self._process.terminate()
         with suppress(subprocess.TimeoutExpired):
-            self._process.wait(self.GIVEN_UP_AFTER)
+            self._process.wait(GIVEN_UP_AFTER)
 
     def close(self):
         kill_tree(self._process.pid)

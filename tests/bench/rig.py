@@ -15,6 +15,8 @@ from tests.support.tower import Tower
 
 ROOT = Path(__file__).parents[2]
 TOWER = str(Path(sys.executable).with_name("tower"))
+GIVEN_UP_AFTER = 15
+"""Seconds that a peer has to stop its processes."""
 
 
 @dataclass(frozen=True)
@@ -123,7 +125,10 @@ def ahead(work, ours, peers, least, of=None):
     """Against the fastest of the peers, or of those named in `of`."""
     ratio = min(peers[name] for name in of or peers) / ours
     goal = (f"{least}× faster" if least > 1 else "faster") + (f" than {' and '.join(of)}" if of else "")
-    beside = ", ".join(f"{name}: {spelt(seconds)}" for name, seconds in peers.items())
+    beside = ", ".join(
+        f"{name}: {spelt(seconds) if seconds < GIVEN_UP_AFTER else f'over {GIVEN_UP_AFTER} s'}"
+        for name, seconds in peers.items()
+    )
     return row(
         work,
         spelt(ours),
