@@ -114,5 +114,6 @@ class Honcho:
             self._process.wait(GIVEN_UP_AFTER)
 
     def close(self):
-        kill_tree(self._process.pid)
+        if self._process.poll() is None:
+            kill_tree(self._process.pid)
         self._process.wait()
