@@ -1,4 +1,5 @@
 import os
+import shutil
 import signal
 import stat
 import subprocess
@@ -8,7 +9,8 @@ import psutil
 import pytest
 
 from tests.support.processes import state
-from tests.support.trees import ENV, exit_of, shim_of
+from tests.support.trees import ENV, FAMILY, beating, exit_of, shim_of
+from tests.support.waiting import eventually
 from tower.process.interface import Exit
 
 pytestmark = pytest.mark.anyio
@@ -47,8 +49,31 @@ async def test_a_finished_launch_leaves_no_zombie_and_no_descriptor(host, bench)
     launch = bench.launch("true")
     await exit_of(host.start(launch))
     await exit_of(host.start(bench.launch(env={"A": "\0"})))
-    assert state(shim_of(launch.folder)) == "gone"
+    await eventually(lambda: state(shim_of(launch.folder)) == "gone", "the shim to be reaped")
+    host.close()
     assert psutil.Process().num_fds() <= before
+
+
+@pytest.mark.parametrize("fate", [signal.SIGKILL, signal.SIGSTOP])
+async def test_neither_a_live_tree_nor_the_next_depends_on_the_nursery(host, bench, fate):
+    launch = bench.launch(FAMILY)
+    tree = host.start(launch)
+    await beating(launch.folder)
+    nursery = psutil.Process(shim_of(launch.folder)).parent()
+    assert nursery.ppid() == os.getpid()
+    nursery.send_signal(fate)
+    assert await output_of(host, bench.launch("echo once")) == "once\n"
+    await beating(launch.folder)
+    (launch.folder / "stop").touch()
+    assert await exit_of(tree) == Exit(0)
+
+
+async def test_a_nursery_that_cannot_work_is_named_as_the_cause(host, bench, monkeypatch):
+    monkeypatch.setattr(sys, "executable", shutil.which("false"))
+    result = await exit_of(host.start(bench.launch("true")))
+    assert (result.code, "no process could be forked" in result.error) == (127, True)
+    monkeypatch.undo()
+    assert await exit_of(host.start(bench.launch("exit 3"))) == Exit(3)
 
 
 async def test_a_folder_never_serves_two_launches(host, bench):

@@ -6,12 +6,12 @@ import subprocess
 import sys
 from pathlib import Path
 
-import psutil
-
-from tests.support.processes import is_alive, is_frozen, kill_tree, state, working_in
+from tests.support.processes import is_frozen, kill_tree, state, working_in
 from tests.support.waiting import eventually
 from tower.process.interface import Launch
 from tower.process.record import Record
+from tower.process.table import open_table
+from tower.process.trees import has_shim
 
 ENV = {"PATH": os.defpath}
 
@@ -35,7 +35,7 @@ from pathlib import Path
 from tower.process.interface import Launch
 from tower.process.local import LocalHost
 
-EFFECTS = ("mkfifo", "open", "flock", "posix_spawn", "write")
+EFFECTS = ("mkfifo", "open", "flock", "posix_spawn", "sendmsg", "sendall", "recv", "write")
 
 async def main(folder, script, portable, last_call):
     host = LocalHost(portable=portable == "True")
@@ -90,8 +90,8 @@ class Bench:
         for engine in self._engines:
             crash(engine)
         for folder in self._folders:
-            if is_alive(shim := shim_of(folder)) and str(folder) in " ".join(psutil.Process(shim).cmdline()):
-                kill_tree(shim)
+            if has_shim(open_table(portable=self.portable), record := Record(str(folder)).load()):
+                kill_tree(record.shim)
         for pid in working_in(self.root):
             kill_tree(pid)
 

@@ -1,7 +1,6 @@
 """Process trees on this machine, each under a shim, watched from the running event loop."""
 
 import asyncio
-import errno
 import fcntl
 import os
 import signal
@@ -44,7 +43,7 @@ class LocalHost:
         except (OSError, ValueError) as error:
             tree.conclude(Exit(CANNOT_START, _explain(error)))
         else:
-            tree.attach(orders, parent=True)
+            tree.attach(orders)
             tree.order("thaw")
         return tree
 
@@ -60,9 +59,7 @@ class LocalHost:
         if orders is None:
             tree.collect()
         else:
-            # This process may have started the shim itself, through a host that it has since closed.
-            ours = has_shim(self._table, record) and self._table.parent(record.shim) == os.getpid()
-            tree.attach(orders, parent=ours)
+            tree.attach(orders)
             tree.order("adopt")
         return tree
 
@@ -82,6 +79,7 @@ class LocalHost:
     def close(self) -> None:
         for tree in list(self._live.values()):
             tree.release()
+        self._spawner.close()
 
     def _track(self, record: Record) -> "LocalTree":
         tree = self._live[record.folder] = LocalTree(self._table, record, self._live.pop)
@@ -98,7 +96,6 @@ class LocalTree:
         self._loop = asyncio.get_running_loop()
         self._orders: int | None = None
         self._pidfd: int | None = None
-        self._parent = False
         self._exit: Exit | None = None
         self._callbacks: list[Callable[[Exit], None]] = []
 
@@ -154,10 +151,9 @@ class LocalTree:
         if has_shim(self._table, self.record):
             send(self.record.shim, number)
 
-    def attach(self, orders: int, *, parent: bool) -> None:
+    def attach(self, orders: int) -> None:
         """Hold the shim's orders open, and wait for its end: on a pidfd, or else on its lock."""
         self._orders = orders
-        self._parent = parent
         if isinstance(self._table, ProcTable):
             with suppress(OSError, AttributeError):
                 self._pidfd = os.pidfd_open(self.record.shim)
@@ -175,9 +171,6 @@ class LocalTree:
     def _shim_ended(self) -> None:
         if self._orders is None:
             return
-        if self._parent:
-            with suppress(ChildProcessError):
-                os.waitpid(self.record.shim, 0)
         with suppress(BlockingIOError):
             self.record.absorb(os.read(self._orders, 65536))
         self._detach()
@@ -232,6 +225,4 @@ def _await_lock(folder: str, flags: int = 0) -> bool:
 def _explain(error: OSError | ValueError) -> str:
     if isinstance(error, ValueError):
         return f"its command line or environment is not valid: {error}"
-    if error.errno == errno.E2BIG:
-        return "its command line and environment are too long for this system"
     return f"{error.strerror}: {error.filename}" if error.filename else str(error.strerror)

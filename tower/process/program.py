@@ -1,17 +1,22 @@
-"""The shim's last step: starting the program as if the operator had, or saying why that cannot be done.
-
-The launch reaches the shim in its environment, under names that mean nothing to Python or to the
-loader. So it arrives whole or not at all, touches no disk, and cannot influence the shim.
-"""
+"""The shim's last step: starting the program as if the operator had, or saying why that cannot be done."""
 
 import _signal  # type: ignore[import-not-found]
 import errno
 import posix
+import resource
 
-from tower.process.record import MARKER
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import TypedDict
 
-ARGUMENT = b"ARG_"
-VARIABLE = b"ENV_"
+    class Program(TypedDict):
+        argv: list[bytes]
+        env: dict[bytes, bytes]
+        cwd: bytes
+        stdin: bytes
+        umask: int
+        open_files: int
+
 
 _DEFAULT_PATH = b"/usr/local/bin:/usr/bin:/bin"
 
@@ -20,27 +25,24 @@ class CannotStart(Exception):
     """The message gives the cause."""
 
 
-def start(given: dict[bytes, bytes]) -> int:
+def start(program: "Program") -> int:
     """Start the program in a session of its own, and return its pid."""
-    argv = [given[b"%s%d" % (ARGUMENT, index)] for index in range(int(given[b"ARGC"]))]
-    env = {name.removeprefix(VARIABLE): value for name, value in given.items() if name.startswith(VARIABLE)}
-    env[MARKER] = given[MARKER]
     try:
-        posix.dup2(posix.open(given[b"STDIN"], posix.O_RDONLY), 0)
+        posix.dup2(posix.open(program["stdin"], posix.O_RDONLY), 0)
     except OSError as error:
-        raise CannotStart(f"cannot read its input, {_show(given[b'STDIN'])}: {error.strerror}") from error
+        raise CannotStart(f"cannot read its input, {_show(program['stdin'])}: {error.strerror}") from error
     try:
-        posix.chdir(given[b"CWD"])
+        posix.chdir(program["cwd"])
     except OSError as error:
-        raise CannotStart(f"cannot work in {_show(given[b'CWD'])}: {error.strerror}") from error
-    if b"OPEN_FILES" in given:
-        import resource
-
-        _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-        resource.setrlimit(resource.RLIMIT_NOFILE, (int(given[b"OPEN_FILES"]), hard))
-    own_umask = posix.umask(int(given[b"UMASK"]))
+        raise CannotStart(f"cannot work in {_show(program['cwd'])}: {error.strerror}") from error
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if soft != program["open_files"]:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (program["open_files"], hard))
+    own_umask = posix.umask(program["umask"])
     try:
-        return _spawn(argv, env)
+        return _spawn(program["argv"], program["env"])
+    except ValueError as error:
+        raise CannotStart(f"its command line or environment is not valid: {error}") from error
     finally:
         posix.umask(own_umask)
         posix.chdir("/")
@@ -74,6 +76,8 @@ def _explain(error: OSError) -> str | None:
             return "it is not a program for this machine; a script needs a #! line"
         case errno.EACCES:
             return "it is not an executable file; see its permissions"
+        case errno.E2BIG:
+            return "its command line and environment are too long for this system"
     return error.strerror
 
 

@@ -9,19 +9,19 @@ It does nothing until the engine's first `thaw`, and takes these orders, a line 
 The shim alone thaws, so a thaw cannot overtake its own freezing of the tree. Others freeze the tree
 directly and stop the shim with it, so nothing that it had in hand can overtake them.
 
-One runs for every launch, under `python -I -S`: it imports `posix` and `_signal` because `os` and
-`signal` would add half again to its start.
+One is forked for every launch, from `python -I -S`: it imports `posix` and `_signal` because `os` and
+`signal` would add to the size of each.
 """
 
+import _ctypes
 import _signal  # type: ignore[import-not-found]
 import posix
 import select
-import sys
 import time
 
 from tower.process import program, trees
 from tower.process.record import CANNOT_START, LOCK_FD, MARKER, ORDERS, ORDERS_FD, Record, line
-from tower.process.table import ProcTable, open_table
+from tower.process.table import ProcTable, Table
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -33,14 +33,14 @@ _RECHECK = 0.02
 
 
 class Shim:
-    def __init__(self, folder: str, given: dict[bytes, bytes]) -> None:
+    def __init__(self, table: Table, folder: str, given: "program.Program") -> None:
         self._given = given
-        self._table = open_table(portable=b"PORTABLE" in given)
+        self._table = table
         self._gathers_orphans = isinstance(self._table, ProcTable)
         self._record = Record(folder)
         self._record.shim = posix.getpid()
         self._record.shim_birth = self._table.birth(self._record.shim) or ""
-        self._record.marker = given[MARKER].decode()
+        self._record.marker = given["env"][MARKER].decode()
         self._code: int | None = None
         self._frozen = True
         self._kill_at: float | None = None
@@ -182,15 +182,5 @@ def _offer(fd: int, content: bytes) -> None:
 
 def _become_subreaper() -> None:
     """Have orphans handed to this process instead of init. `ctypes` proper takes milliseconds to import."""
-    import _ctypes
-
     prctl = _ctypes.dlsym(_ctypes.dlopen(None), "prctl")  # type: ignore[attr-defined, arg-type, unused-ignore]
     _ctypes.call_function(prctl, (_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0))
-
-
-def main() -> None:
-    # Whatever the engine itself inherited must not reach the program.
-    posix.closerange(ORDERS_FD + 1, max(map(int, posix.listdir("/dev/fd"))) + 1)
-    for fd in (LOCK_FD, ORDERS_FD):
-        posix.set_inheritable(fd, False)
-    Shim(sys.argv[1], posix.environ).run()

@@ -46,6 +46,8 @@ def run(home: Home, purpose: Purpose, opened: Callable[[Engine], None]) -> bool:
     logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(name)s: %(message)s")
     logging.getLogger("uvicorn.error").setLevel(logging.CRITICAL)
     refuse_agents(home)
+    # Were it inherited as ignored, children would lose their exit codes, and their pids could be reused.
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     try:
         home.create()
         lock = _take_lock(home)
