@@ -17,6 +17,7 @@ from tests.support.processes import is_frozen, working_in
 from tower.client import door
 
 TREE = ["sh", "-c", "setsid sleep 900 & (trap '' TERM; exec sleep 900) & echo >> ready; exec sleep 900"]
+SENDER = '[agents.sender]\nentry = true\n[[routes]]\nfrom = "sender"\nto = "a"'
 RELAY = """
 echo $EPOCHREALTIME >> stamps
 tower call send '{"to": "a", "body": ""}' >/dev/null
@@ -35,8 +36,12 @@ def settle(folder, processes):
 
 
 def towers_fleet(rig, count):
-    shop = rig.flying(TREE).serve()
-    started = timed(until_ready, shop.folder, count, lambda: [shop.send("a") for _ in range(count)])
+    """Like a peer, it knows of all its runs beforehand: they depart as the one that sent them exits."""
+    shop = rig.flying(TREE, SENDER).serve()
+    sender = shop.fly("sender")
+    for _ in range(count):
+        sender.send("a")
+    started = timed(until_ready, shop.folder, count, partial(sender.order, "exit"))
     settle(shop.folder, 3 * count)
     stops, missed = [], 0
     for _ in range(3):
