@@ -14,7 +14,7 @@ from textual.strip import Strip
 from widgets.inks import paint
 from widgets.lines import Lines
 from widgets.route_layout import BADGE, Drawing, Graph, Piece, diagrams, listing
-from widgets.spans import Span, fit
+from widgets.spans import Span, both_ends, fit
 
 _HEAVY = str.maketrans("─│┄┆", "━┃┅┇")
 _CUT = str.maketrans("►◄▲▼", "✗✗✗✗")
@@ -137,7 +137,8 @@ class RouteMap(Lines):
         badge = self._badges.get(node, Badge())
         if piece.part == "box":
             return [(piece.text, badge.tone if badge.busy else "faint")]
-        name = fit([(node, "strong" if badge.busy else "")], len(piece.text) - BADGE - 1)
+        room = len(piece.text) - BADGE - 1
+        name = fit(both_ends([(node, "strong" if badge.busy else "")], room), room)
         spans = [*fit([(badge.mark + " ", badge.tone)], BADGE, right=True), *name, (" ", "")]
         if node == self._chosen:
             spans = [(text, "accent-pill") for text, _ in spans]

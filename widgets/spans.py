@@ -57,6 +57,15 @@ def end_of(line: Line, width: int) -> Line:
     return [(text[::-1], tone) for text, tone in reversed(backwards)]
 
 
+def both_ends(line: Line, width: int) -> Line:
+    """Less its middle, if it is too long: names that are alike often differ only in their last letters."""
+    if width_of(line) <= width:
+        return line
+    kept = width // 4
+    ellipsis, *end = end_of(line, kept + 1)
+    return [*fit(line, width - kept), (ellipsis[0][1:], ellipsis[1]), *end]
+
+
 def spread(left: Line, right: Line, width: int) -> list[Span]:
     """Two lines at either end of one. The left gives way first."""
     room = min(width_of(right) + 1, width) if right else 0

@@ -9,7 +9,7 @@ from textual.strip import Strip
 
 from widgets.inks import paint
 from widgets.lines import Lines
-from widgets.spans import Line, Span, end_of, fit, spread
+from widgets.spans import Line, Span, fit, spread
 
 _GAP = 2
 
@@ -23,8 +23,8 @@ class Column(NamedTuple):
     right: bool = False
     needs: int = 0
     """It is left out of a table narrower than this."""
-    keeps_end: bool = False
-    """A cell that is too long loses its start, as a path should."""
+    shorten: Callable[[Line, int], Line] | None = None
+    """How a cell that is too long is cut, if not at its end."""
 
 
 class Across(NamedTuple):
@@ -141,7 +141,7 @@ class Table(Lines):
             spare, shares = spare - extra, shares - column.grow
             room = column.width + extra
             line += [
-                *fit(end_of(cell, room) if column.keeps_end else cell, room, right=column.right),
+                *fit(column.shorten(cell, room) if column.shorten else cell, room, right=column.right),
                 (" " * _GAP, ""),
             ]
         return line[:-1]

@@ -224,12 +224,28 @@ def test_no_call_can_touch_towers_state_or_change_the_factory(tower):
         ("edit", {"path": "prompts/a.md"}),
         ("shell", {"command": "echo x >> factory.toml"}),
         ("shell", {"command": "sed -i s/a/b/ factory.toml"}),
+        ("shell", {"command": "rm -rf prompts"}),
+        ("shell", {"command": "mv prompts old"}),
+        ("shell", {"command": f"rm -rf {shop.home.folder}/../.."}),
         ("files.write", {"to": str(shop.file)}),
     ):
         assert coder.gate(tool, **given)["message"].startswith("[blocked]"), given
     assert {event["by"] for event in shop.events("gate.denied")} == {"protection"}
     coder.read(coder.env["TOWER_FLIGHT"])
     coder.read("factory.toml")
+
+
+def test_a_glob_with_too_many_matches_neither_opens_the_factory_nor_raises_a_run_that_only_writes(
+    tower, monkeypatch
+):
+    monkeypatch.setattr("tower.engine.files._MOST_MATCHES", 2)
+    coder = tower(FACTORY, files=dict.fromkeys(("a.toml", "b.toml", "data/a", "data/b", "data/c"), "")).fly(
+        "coder"
+    )
+    assert not coder.gate("shell", command="cat data/*; echo >> factory.toml")["allowed"]
+    assert not coder.gate("shell", command="rm *.toml")["allowed"]
+    assert (coder.gate("shell", command="rm data/*")["allowed"], coder.label) == (True, "internal")
+    assert (coder.gate("shell", command="cat data/*")["allowed"], coder.label) == (True, "private")
 
 
 @pytest.mark.parametrize("language", SPELLS)

@@ -76,6 +76,7 @@ def test_one_agent_starts_a_server_that_outlives_it_and_another_uses(shop, owner
     assert user.sh(f"curl -sf --noproxy '*' -o /dev/null {service['address']}")[0] == 0
     assert [(move["from"], move["to"], move["by"]) for move in service["history"]] == [
         (None, "asleep", "owner"),
+        ("asleep", "asleep", "owner"),
         ("asleep", "live", "tower"),
     ]
     assert user.call("stop", id=key)["refused"] == "not_permitted"

@@ -30,7 +30,12 @@ def payload(cli, tool, arguments, *, after=False, **more):
         ("claude", "Grep", {"pattern": "x"}, Call(READ, paths=(".",), pattern="x")),
         ("claude", "NotebookEdit", {"notebook_path": "a"}, Call(EDIT, paths=("a",))),
         ("claude", "WebFetch", {"url": "http://a.test"}, Call(WEB, destination="http://a.test")),
-        ("claude", "Monitor", {"command": "tail -f .env"}, Call(SHELL, command="tail -f .env")),
+        (
+            "claude",
+            "Monitor",
+            {"command": "tail -f .env"},
+            Call(SHELL, command="tail -f .env", in_background=True),
+        ),
         ("codex", "apply_patch", {"command": PATCH}, Call(EDIT, paths=("a", "b c", "d"))),
         ("codex", "Bash", {"command": "ls"}, Call(SHELL, command="ls")),
         (

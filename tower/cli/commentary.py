@@ -15,10 +15,11 @@ News = tuple[str, str | None]
 
 
 class Commentary:
-    def __init__(self, home: Home, root: str, progress: Progress) -> None:
+    def __init__(self, home: Home, root: str, progress: Progress, *, attended: bool) -> None:
         self.root = root
         self.progress = progress
         self._home = home
+        self._attended = attended
         self._ours: dict[str, views.Itinerary] = {}
         self._said: set[object] = set()
         self._conditions: set[News] = set()
@@ -71,7 +72,7 @@ class Commentary:
             for runner in board.summary["paused_runners"]:
                 yield f"The runner {runner} is paused by its model service, and resumes by itself.", "yellow"
         for id, itinerary in self._ours.items():
-            if needs := itinerary["needs"]:
+            if self._attended and (needs := itinerary["needs"]):
                 refuel = self._command(f"refuel {id} AMOUNT{' --tokens' if needs == 'tokens' else ''}")
                 yield f"◆ {id} has spent its {needs}. Add more with {refuel}, or press Ctrl-C.", "yellow"
 
@@ -97,6 +98,12 @@ class Commentary:
         for id, itinerary in self._ours.items():
             if itinerary["state"] != "flying" and self._is_new("over", id):
                 yield from _itinerary_ended(itinerary)
+                for flight in board.flights.values():
+                    if flight["itinerary"] == id:
+                        yield (
+                            f"  It deferred {flight['id']}, to {flight['to']}; `tower status` says until when.",
+                            "yellow",
+                        )
 
 
 def _run_ended(run: views.Run, ended_at: float) -> Iterator[News]:

@@ -12,6 +12,7 @@ from tower.client import views
 from tower.client.door import ask
 from tower.client.errors import TowerError
 from tower.client.home import Home
+from tower.engine.git import project_of
 
 project_option = click.option(
     "--project",
@@ -30,7 +31,7 @@ service_argument = click.argument("id", shell_complete=ids_from("services"))
 def scents(home: Home, project: str | None, as_json: bool) -> None:
     """List the scent field, strongest first."""
     field: list[views.Scent] = reach.query(home, "scents.list")
-    rows = [scent for scent in field if project in (None, scent["project"])]
+    rows = [scent for scent in field if project is None or scent["project"] == project_of(project)]
     if as_json:
         output.data(rows)
     else:

@@ -1,7 +1,6 @@
 """`tower demo`: a fresh copy of the demo factory, which is tidied away afterwards."""
 
 import re
-import shlex
 import shutil
 import tempfile
 from contextlib import suppress
@@ -59,10 +58,7 @@ def demo() -> int:
 
 def _tidy(home: Home, folder: Path) -> None:
     if _is_left_flying(home):
-        file = shlex.quote(home.factory)
-        output.tell(
-            f"The demo flies on. Go back with `tower {file}`; end it with `tower stop --now -f {file}`."
-        )
+        output.tell(f"The demo is kept, in {folder} and {home.folder}; delete both when it has ended.")
     else:
         _remove(home, folder)
 

@@ -76,6 +76,8 @@ def refuel(home: Home, itinerary: str, amount: str, tokens: bool) -> None:
         ask(home, "refuel", itinerary=itinerary, usd=number)
     added = amounts.count(int(number), "token") if tokens else amounts.dollars(number)
     output.tell(f"Added {added} to {itinerary}.")
+    if ask(home, "status", itineraries=[itinerary])["itineraries"][0]["state"] != "flying":
+        output.tell("It has ended, so only `tower retry` can use that.")
 
 
 @click.command(epilog=examples("tower answer ID 'Round half to even.'"))

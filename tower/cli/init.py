@@ -106,6 +106,8 @@ def init(folder: str | None) -> None:
     """
     if folder and given_file():
         raise click.UsageError("Give DIR or -f FILE, not both.")
+    if folder and folder.endswith(".toml") and not Path(folder).is_dir():
+        raise click.UsageError(f"DIR is a folder; to name the file, write `tower init -f {folder}`.")
     file = Path(given_file() or folder or ".")
     if not given_file() or file.is_dir():
         file /= "factory.toml"

@@ -27,7 +27,7 @@ factory_option = click.option(
     type=click.Path(readable=False),
     expose_value=False,
     callback=_remember,
-    help="The factory file.  [default: $TOWER_FACTORY, else ./factory.toml]",
+    help="The factory file.  [default: $TOWER_FACTORY, else ./factory.toml or one above]",
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 

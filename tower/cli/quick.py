@@ -71,18 +71,21 @@ def status(file: str | None, *, as_json: bool) -> int:
 def ground_stop(file: str | None, move: str, *, as_json: bool) -> int:
     from tower.cli import reach
     from tower.client import ground_stop
+    from tower.client.home import StopFlag
 
     home = reach.locate(file)
     if move == "release":
+        was_engaged = StopFlag(home).is_set()
         stop = ground_stop.release(home)
         said = "released." if stop["engine"] else "released. No engine runs; the next one thaws the runs."
+        said = said if was_engaged else "was not engaged."
     elif move == "engage":
         stop = ground_stop.engage(home)
         frozen = amounts.count(stop["frozen"], "process", "processes")
         said = f"engaged: {frozen} frozen. Carry on with --release, or end the runs with --abort."
     else:
         stop = reach.abort(home)
-        said = "still engaged; its runs are aborted. Lift it with --release."
+        said = "engaged, and all work is aborted. Lift it with --release."
     if as_json:
         output.data(stop)
     else:

@@ -18,12 +18,17 @@ if TYPE_CHECKING:
 def locate(given: str | None) -> Home:
     """The factory that the command means. Its file may be gone, so long as its state is not."""
     home = Home(factory_file(given))
-    if not os.path.exists(home.factory) and not os.path.isdir(home.folder):
-        raise BadUsage(
-            f"there is no factory at {home.factory}; "
-            "name one with -f FILE, write one with `tower init`, or try `tower demo`"
-        )
-    return home
+    if os.path.exists(home.factory) or os.path.isdir(home.folder):
+        return home
+    folder = os.path.dirname(home.factory)
+    # Only one that has been flown counts, so that a stranger's file in a folder above is never taken up.
+    while not (given or os.environ.get("TOWER_FACTORY")) and folder != (folder := os.path.dirname(folder)):
+        if os.path.isdir((above := Home(factory_file(folder))).folder):
+            return above
+    raise BadUsage(
+        f"there is no factory at {home.factory}; "
+        "name one with -f FILE, write one with `tower init`, or try `tower demo`"
+    )
 
 
 def command_line(home: Home, words: str) -> str:

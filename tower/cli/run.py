@@ -18,7 +18,7 @@ from tower.client.errors import NoAnswer, NoEngine, Refused, TowerError
 from tower.client.home import Home
 from tower.client.start import Starter, is_running
 
-_TOPICS = ["summary", "factory", "itineraries", "runs", "refusals", "prompts", "questions"]
+_TOPICS = ["summary", "factory", "itineraries", "runs", "flights", "refusals", "prompts", "questions"]
 _RESTARTS = 3
 _GRACE = 5.0
 """How long an engine that is not ours has to come back, and one that is ours to end."""
@@ -50,7 +50,7 @@ def run(home: Home, target: str, message: str, flags: dict[str, bool], ask: bool
         if not as_json:
             print(root, flush=True)
         with Progress() as progress:
-            commentary = Commentary(home, root, progress)
+            commentary = Commentary(home, root, progress, attended=ask)
             try:
                 status = watch.follow(commentary)
             except KeyboardInterrupt:

@@ -4,7 +4,7 @@ import os
 import signal
 from collections.abc import Callable
 
-from tower.cli import output
+from tower.cli import output, reach
 from tower.client import ground_stop
 from tower.client.home import Home
 
@@ -37,13 +37,16 @@ def _show(home: Home) -> int:
     # Before Textual is imported, so that the engine and the screen start side by side.
     link.start_engine()
 
-    from tower.ui.app import TowerApp
+    from tower.ui.app import LEFT_FLYING, TowerApp
     from tower.ui.settings import read_settings
 
     app = TowerApp(link, read_settings())
     farewell = app.run()
     if isinstance(farewell, Exception):
         raise farewell
-    if farewell:
+    if farewell == LEFT_FLYING:
+        back, end = (reach.command_line(home, words).strip() for words in ("", "stop"))
+        output.tell(f"{farewell} Go back with `{back}`; end it with `{end}`.")
+    elif farewell:
         output.tell(farewell)
     return app.return_code or 0

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import time
+
 from tower import amounts
 from tower.cli import output
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Sequence
+    from typing import Any
 
     from tower.client.views import Status
 
@@ -27,7 +30,7 @@ def show(status: Status) -> None:
         output.say(notice, "yellow")
     _section(
         "Waiting at the gate: tower gate ID once|session|deny",
-        ("id", "agent", "tool", "destination", "taint", "clearance"),
+        ("id", "agent", "tool", "destination", "label", "clearance"),
         [
             (row["id"], row["agent"], row["tool"], row["destination"], row["taint"], row["clearance"])
             for row in status["prompts"]
@@ -56,7 +59,7 @@ def show(status: Status) -> None:
     )
     _section(
         "Runs",
-        ("id", "agent", "itinerary", "state", "cost", "taint", "note"),
+        ("id", "agent", "itinerary", "state", "cost", "label", "note"),
         [
             (
                 row["id"],
@@ -71,10 +74,21 @@ def show(status: Status) -> None:
         ],
     )
     _section(
+        "Flights that have yet to fly",
+        ("id", "to", "itinerary", "state", "note"),
+        [(row["id"], row["to"], row["itinerary"], row["state"], _due(row)) for row in status["flights"]],
+    )
+    _section(
         "Refusals",
         ("code", "from", "to", "message"),
         [(row["code"], row["from"], row["to"], row["message"]) for row in status["refusals"]],
     )
+
+
+def _due(flight: dict[str, Any]) -> str:
+    if flight["state"] != "deferred":
+        return ""
+    return f"due {time.strftime('%d %b %H:%M', time.localtime(flight['due_at']))}: {flight['title']}"
 
 
 def _section(title: str, headings: Sequence[str], rows: Sequence[Sequence[object]]) -> None:

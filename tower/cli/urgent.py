@@ -20,7 +20,9 @@ def status(as_json: bool) -> int:
 @click.command("ground-stop", epilog=examples("tower ground-stop", "tower ground-stop --release"))
 @click.option("--release", is_flag=True, help="Thaw everything, and carry on.")
 @click.option(
-    "--abort", is_flag=True, help="Kill the runs and cancel queued flights. The stop stays engaged."
+    "--abort",
+    is_flag=True,
+    help="Kill the runs and cancel queued and deferred flights. The stop stays engaged.",
 )
 @factory_option
 @json_option

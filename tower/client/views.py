@@ -67,6 +67,7 @@ class Pipeline(TypedDict):
     name: str
     entry: str
     description: str
+    has_message: bool
     trigger: str
     flags: dict[str, Flag]
 
@@ -159,9 +160,12 @@ class Flight(TypedDict):
     itinerary: str
     sender: str
     to: str
-    state: Literal["waiting", "queued", "parked"]
-    """It waits for its sender to end, is queued for a slot, or is parked at a join."""
+    state: Literal["waiting", "queued", "parked", "deferred"]
+    """It waits for its sender to end, for a slot, at a join, or for its time."""
     sent_at: float
+    due_at: float | None
+    title: str
+    """The start of its body, if it is deferred."""
 
 
 Refusal = TypedDict(
@@ -290,6 +294,7 @@ class Status(TypedDict):
     claims_rejected: int
     itineraries: list[dict[str, Any]]
     runs: list[dict[str, Any]]
+    flights: list[dict[str, Any]]
     refusals: list[dict[str, Any]]
     prompts: list[dict[str, Any]]
     questions: list[dict[str, Any]]

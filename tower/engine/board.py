@@ -37,7 +37,7 @@ class Board:
             "itineraries": _ended_and_live(store.itineraries, self.itinerary),
             "runs": _ended_and_live(store.runs, self.run),
             "refusals": _ended_and_live(store.refusals, views.refusal),
-            "flights": _of(store.flights.live, views.flight),
+            "flights": _of(store.flights.live, engine.history.flight),
             "services": _of(store.services.live, views.service),
             "prompts": Topic(engine.prompts.all.keys, self.prompt),
             "questions": Topic(engine.questions.all.keys, self.question),
@@ -111,6 +111,7 @@ class Board:
                     "name": each.name,
                     "entry": each.entry,
                     "description": each.description,
+                    "has_message": bool(each.message),
                     "trigger": _trigger(each.trigger),
                     "flags": _flags(each.flags),
                 }

@@ -50,6 +50,7 @@ class Signals:
     ground_stop: Signal[bool] = field(default_factory=Signal)
     trouble: Signal[()] = field(default_factory=Signal[()])
     """The store could be written, and now cannot."""
+    trouble_over: Signal[()] = field(default_factory=Signal[()])
     factory_changed: Signal[()] = field(default_factory=Signal[()])
     operator_needed: Signal[str] = field(default_factory=Signal)
 
@@ -112,6 +113,8 @@ class Context:
             was_well, self.trouble = self.trouble is None, trouble
             if was_well:
                 self.signals.trouble()
+            elif trouble is None:
+                self.signals.trouble_over()
             self.signals.changed("summary", "")
 
     def friction(

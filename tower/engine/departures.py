@@ -20,6 +20,8 @@ from tower.rules.refusal import Refusal
 
 _AT_A_TIME = 8
 """How many runs start before the loop gets a turn, so that a long queue never delays a Ground Stop."""
+_OF_THIS_ENGINE = frozenset({"missing_env", "runner_unfit", "sandbox_unavailable"})
+"""These come of how the engine was started, which must not cost the flights that an earlier one accepted."""
 
 
 class Departures:
@@ -49,7 +51,10 @@ class Departures:
         self._ground_stop = ground_stop
         self._due = False
         self._open = False
+        self._inherited = set(context.store.flights.live)
+        self._stranded: set[str] = set()
         context.signals.wake.connect(self._wake)
+        context.signals.factory_changed.connect(self._stranded.clear)
         context.signals.factory_changed.connect(self._wake)
 
     def open(self) -> None:
@@ -58,6 +63,13 @@ class Departures:
 
     def close(self) -> None:
         self._open = False
+
+    def is_for_the_next_engine(self, flight: Flight) -> bool:
+        """Whether a queued flight keeps its place without keeping this engine alive."""
+        context = self._context
+        agent = context.factory.agents.get(flight.to)
+        is_paused = agent is not None and agent.runner in self._runners.paused_until
+        return context.stopped or flight.id in self._stranded or (context.draining and is_paused)
 
     def _wake(self) -> None:
         if not self._due:
@@ -72,7 +84,9 @@ class Departures:
         flying = Counter(run.agent.name for run in self._air)
         held = sum(run.held_for is not None for run in self._air)
         for flight in tuple(self._context.store.flights.live.values()):
-            if not has_slot(self._context.factory, alive=len(self._air.runs), held=held):
+            if not has_slot(
+                self._context.factory, alive=len(self._air.runs) + self._worktrees.preparing, held=held
+            ):
                 return
             if started == _AT_A_TIME:
                 self._wake()
@@ -83,7 +97,11 @@ class Departures:
 
     def _is_next(self, flight: Flight, flying: int) -> bool:
         """The cheap reasons to wait, which hold up no other flight."""
-        if flight.state is not FlightState.QUEUED or self._fuel.needs(flight.itinerary):
+        if (
+            flight.state is not FlightState.QUEUED
+            or flight.id in self._stranded
+            or self._fuel.needs(flight.itinerary)
+        ):
             return False
         agent = self._context.factory.agents.get(flight.to)
         if agent is None:
@@ -102,6 +120,10 @@ class Departures:
             return True
         if isinstance(ready, Refusal) and ready.code in PASSING:
             self._fuel.review(flight.itinerary)
+        elif isinstance(ready, Refusal) and ready.code in _OF_THIS_ENGINE and flight.id in self._inherited:
+            kept = replace(ready, message=f"{ready.message}. {flight.id} stays in the queue")
+            self._itineraries.refuse(kept, flight.sender, flight.to, flight.itinerary)
+            self._stranded.add(flight.id)
         elif isinstance(ready, Refusal):
             with store.transaction():
                 self._itineraries.refuse(ready, flight.sender, flight.to, flight.itinerary, fatal=True)

@@ -9,10 +9,17 @@ from tower.engine.itineraries import Itineraries
 from tower.engine.joins import Joins
 from tower.factory.graph import Edge
 from tower.rules import dispatch as rules
-from tower.rules.itinerary import leads_to_an_end, may_retry, reopened
-from tower.rules.join import fan_out_points, wave_of
-from tower.rules.records import OPERATOR, Flight, FlightState, Itinerary, Run
-from tower.rules.refusal import Refusal, quoted
+from tower.rules.itinerary import (
+    leads_to_an_end,
+    may_retry,
+    no_such_run,
+    refusal_key,
+    reopened,
+    without_faults,
+)
+from tower.rules.join import fan_out_points, is_half_sent, wave_of
+from tower.rules.records import OPERATOR, Flight, FlightState, Itinerary, Run, RunState
+from tower.rules.refusal import Refusal
 
 DRAINING = Refusal(
     "draining", "the engine is draining and takes no new work; send it once Tower is started again"
@@ -75,6 +82,10 @@ class Dispatcher:
         edge = self._edge(flight, itinerary)
         assert edge is not None
         with self._store.transaction():
+            # A send that was refused for want of fuel has cost nothing, now that it has been made again.
+            made_good = {refusal_key(sender.agent, to, code) for code in rules.PASSING}
+            if not made_good.isdisjoint(itinerary.faults):
+                itinerary = self._store.itineraries.put(without_faults(itinerary, made_good))
             if edge.spawn:
                 flight = self._spawn(flight, itinerary, body)
             self._accept(flight, body)
@@ -93,14 +104,15 @@ class Dispatcher:
             taint=run.taint.then(f"{run.agent} deferred the work"),
             due_at=self._context.clock.now() + after,
         )
-        earlier = store.flights.select("itinerary = ? AND due_at IS NOT NULL", itinerary.id)
-        if refusal := rules.within_limits(body, len(store.flights.live)) or rules.may_defer(
-            itinerary, len(earlier)
-        ):
+        origin = itinerary
+        while source := store.itineraries.get(origin.source or ""):
+            origin = source
+        if refusal := rules.within_limits(body, len(store.flights.live)) or rules.may_defer(origin):
             return self._itineraries.refuse(refusal, run.agent, run.agent, itinerary.id)
         with store.transaction():
             store.add_flight(flight, body)
-            store.itineraries.put(replace(itinerary, handed_on=True))
+            store.itineraries.put(replace(origin, deferrals=origin.deferrals + 1))
+            store.itineraries.put(replace(store.itineraries[itinerary.id], handed_on=True))
             store.events.add(
                 "flight.deferred", flight=flight.id, run=run.id, to=run.agent, due_at=flight.due_at
             )
@@ -121,13 +133,19 @@ class Dispatcher:
         store = self._store
         run = store.runs.get(key)
         if run is None:
-            return Refusal("not_found", f"there is no run {quoted(key)}; see `tower status`")
+            return no_such_run(key, store.runs.select("itinerary = ?", key))
         if refusal := may_retry(self._context.factory, run) or (DRAINING if self._context.draining else None):
             return refusal
-        if any(flight.repeats == key for flight in store.pending(run.itinerary)):
+        attempts = store.attempts(run)
+        latest = attempts[-1]
+        if latest.ended_at is None:
+            return Refusal("not_now", f"another attempt at {key} is in the air, as {latest.id}")
+        if any(flight.repeats == latest.id for flight in store.pending(run.itinerary)):
             return Refusal("not_now", f"another attempt at {key} is queued already")
-        itinerary = reopened(store.itineraries[run.itinerary], run)
-        flight = self.second_attempt(run)
+        aborted = store.runs.select("itinerary = ? AND state = ?", run.itinerary, RunState.ABORTED)
+        others_aborted = any(each != latest and store.attempts(each)[-1] == each for each in aborted)
+        itinerary = reopened(store.itineraries[run.itinerary], attempts, others_aborted=others_aborted)
+        flight = self.second_attempt(latest)
         if refusal := self._check(flight, itinerary, ""):
             return self._itineraries.refuse(refusal, OPERATOR, run.agent, None)
         with store.transaction():
@@ -139,8 +157,12 @@ class Dispatcher:
 
     def second_attempt(self, run: Run) -> Flight:
         """It starts with the label that the first reached, since it is told what the first one sent."""
-        first = self._store.flights[run.flight]
-        flight = self._flight(self._store.itineraries[run.itinerary], first.sender, first.to, first.hops)
+        store = self._store
+        first, itinerary = store.flights[run.flight], store.itineraries[run.itinerary]
+        flight = self._flight(itinerary, first.sender, first.to, first.hops)
+        sent_to = [each.to for each in store.sent_by(store.attempts(run)) if each.itinerary == itinerary.id]
+        if is_half_sent(self._context.factory.routes, itinerary, run.agent, sent_to):
+            flight = replace(flight, wave=run.ancestry[run.agent])
         return replace(
             flight,
             taint=run.taint,

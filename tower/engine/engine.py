@@ -55,10 +55,11 @@ class Engine:
         store = Store(open_for_writing(home.store), home.store, clock.now)
         if (key := store.setting("token_key")) is None:
             store.set("token_key", key := secrets.token_hex(32))
+        strangers = store.setting("fingerprints", []) if home.live_folders() else []
         path = Path(home.factory)
         empty = Factory(path, path.parent.name, path.parent)
         self.context = context = Context(
-            home, store, clock, Trees(host), Tokens(key), Secrets(environment), environment, empty
+            home, store, clock, Trees(host), Tokens(key), Secrets(environment, strangers), environment, empty
         )
         self.ground_stop = GroundStop(context)
         self.history = History(home, store, clock.now)
@@ -169,6 +170,7 @@ class Engine:
         self.ground_stop.engage()
         self.services.hold_all("aborted by the operator")
         self.itineraries.abort_all("aborted by the operator")
+        self.itineraries.drop_deferred("aborted by the operator")
         self.ground_stop.frozen = 0
         self.context.store.events.add("ground_stop.aborted")
 

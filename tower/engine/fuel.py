@@ -1,9 +1,11 @@
 """Metering: the ledger, the reserve's window, and holding an itinerary that has run dry."""
 
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
 from math import inf
 
+from tower.amounts import count, dollars
 from tower.engine.air import Air, LiveRun
 from tower.engine.clock import Cancel, Countdown
 from tower.engine.context import Context
@@ -36,6 +38,8 @@ class Fuel:
         self._cancel_alarm: Cancel = lambda: None
         context.signals.factory_changed.connect(self._window_moved)
         context.signals.run_ended.connect(lambda run: self.review(run.itinerary))
+        self._unmetered: dict[LiveRun, ExitStack] = {}
+        context.signals.trouble.connect(self.freeze_spenders)
         context.store.itineraries.listeners.append(self._forget_if_ended)
 
     def needs(self, itinerary: str) -> Shortage | None:
@@ -71,6 +75,24 @@ class Fuel:
         self._window_spent = window_spent
         if self._window_moves_at == inf:
             self._window_moves_at = -inf
+
+    def freeze_spenders(self, also: LiveRun | None = None) -> None:
+        """No cap can hold while spending cannot be stored, so whatever is known to spend stands still."""
+        for run in self._air:
+            spends = run is also or run.record.cli is not None or run.record.cost_usd is not None
+            if spends and not (run.finished or run.is_over):
+                self._context.trees.keep_frozen(run.trees)
+                if run not in self._unmetered:
+                    self._unmetered[run] = frozen = ExitStack()
+                    frozen.enter_context(self._air.waiting(run, "frozen until its cost can be stored"))
+
+    def thaw_spenders(self) -> None:
+        self.review_all()
+        while self._unmetered:
+            run, frozen = self._unmetered.popitem()
+            frozen.close()
+            if not run.holds["fuel"]:
+                self._context.trees.let_go(run.trees)
 
     def review_after_charge(self, itinerary: str) -> None:
         """One run's spending can use up the reserve of them all."""
@@ -111,8 +133,19 @@ class Fuel:
             return Refusal(
                 "bad_request", f"{key} has spent its tokens, not its dollars; refuel it with --tokens"
             )
+        if tokens and itinerary.rails.max_tokens is None:
+            return Refusal("bad_request", f"{key} has no `max_tokens` to add to; refuel it with dollars")
+        filled = refuelled(itinerary, usd=usd, tokens=tokens)
+        if shortage(filled) == ("tokens" if tokens else "fuel"):
+            rails = itinerary.rails
+            over = (
+                count(itinerary.tokens - (rails.max_tokens or 0), "token")
+                if tokens
+                else dollars(itinerary.spent_usd - (rails.fuel_usd or 0.0))
+            )
+            return Refusal("bad_request", f"{key} is {over} past its cap; add more than that")
         with self._store.transaction():
-            self._store.itineraries.put(refuelled(itinerary, usd=usd, tokens=tokens))
+            self._store.itineraries.put(filled)
             self._store.events.add("itinerary.refuelled", itinerary=key, usd=usd, tokens=tokens)
         self.review(key)
         return None

@@ -1,10 +1,12 @@
 """The gate: every call of a run comes through here, and none goes on without a recorded decision."""
 
 import asyncio
+import json
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from tower.client.views import Answer
 from tower.engine.air import Air, LiveRun
 from tower.engine.context import Context, log
 from tower.engine.grants import Grants
@@ -23,6 +25,7 @@ from tower.store.opening import StoreError
 from tower.text import one_line
 
 _KEPT_DENIALS = 20
+_EXCERPT = 500
 _OVER = Verdict(False, "[blocked] This run is ending, so nothing more is done in its name.")
 
 
@@ -86,11 +89,13 @@ class Gate:
             if run.is_over:
                 return _OVER
             if why := seen.forbidden(run):
-                self._deny(run, call.tool, None, by="protection", why=why)
+                self._deny(run, call.tool, None, by="protection", why=why, call=self._excerpt(call))
                 return Verdict(False, f"[blocked] {why}.")
             decision, taint = self.decide(run, seen)
             if isinstance(decision, Held):
-                return await self._hold(run, call, decision, taint)
+                if verdict := await self._hold(run, call, decision, taint):
+                    return verdict
+                continue
             if not self._context.stopped and run.id not in self._batches:
                 passed = (
                     (use.tool, use.destination, clearance, by) for use, clearance, by in decision.outbound
@@ -98,8 +103,9 @@ class Gate:
                 return self._admit(run, call, seen, taint.label, list(dict.fromkeys(passed)))
             await self.turn(run)
 
-    async def _hold(self, run: LiveRun, call: Call, held: Held, taint: Taint) -> Verdict:
-        facts = {"taint": taint.label, "clearance": held.clearance}
+    async def _hold(self, run: LiveRun, call: Call, held: Held, taint: Taint) -> Verdict | None:
+        """`None` if what was allowed is no longer what the call would do, so that it must be judged anew."""
+        facts = {"taint": taint.label, "clearance": held.clearance, "call": self._excerpt(call)}
         ruling = Ruling(allowed=False, by="no operator")
         if self._store.itineraries[run.record.itinerary].attended:
             self._record("gate.held", run, held.tool, held.destination, **facts, trail=taint.trail)
@@ -116,8 +122,15 @@ class Gate:
         seen = await self._inspector.before(run, call)
         if run.is_over:
             return _OVER
+        if seen.forbidden(run) or highest(seen.reads).label > taint.label:
+            return None
         return self._admit(
-            run, call, seen, taint.label, [(held.tool, held.destination, held.clearance, ruling.by)]
+            run,
+            call,
+            seen,
+            taint.label,
+            [(held.tool, held.destination, held.clearance, ruling.by)],
+            ruling.answer,
         )
 
     def _admit(
@@ -127,6 +140,7 @@ class Gate:
         seen: Inspection,
         label: Label,
         outbound: list[tuple[str, str | None, Label, str]],
+        answer: Answer | None = None,
     ) -> Verdict:
         verdict = self._scents.edit(run, seen.writes) if call.tool == EDIT else Verdict(True)
         if not verdict.allowed:
@@ -138,13 +152,13 @@ class Gate:
             # What only a live run needs can do without a sync, since a power cut ends the run too.
             with self._store.transaction(durable=bool(seen.writes) and taint.label > Label.INTERNAL):
                 for tool, destination, clearance, by in outbound:
-                    self._record(
-                        "gate.allowed", run, tool, destination, taint=label, clearance=clearance, by=by
-                    )
+                    facts = {"taint": label, "clearance": clearance, "by": by, "answer": answer}
+                    self._record("gate.allowed", run, tool, destination, **facts, call=self._excerpt(call))
                 self._labels.rise(run, [taint])
                 if changes:
                     self._air.update(run, **changes)
                 self._writers.wrote(run, taint, seen.writes)
+                self._writers.carry(run, seen.carried)
         if call.tool == WEB and run.record.sandboxed:
             run.passes.update((use.destination, label) for use in seen.uses if use.destination)
         if call.tool == EDIT:
@@ -184,6 +198,13 @@ class Gate:
         self._store.events.add(
             kind, run=run.id, agent=run.agent.name, tool=tool[:200], destination=where, **facts
         )
+
+    def _excerpt(self, call: Call) -> str:
+        """The start of what a call asks for. It is blanked before it is cut, so that no secret is cut in two."""
+        blank, given = self._context.secrets.blank, call.input
+        if call.command or (call.destination and len(given) == 1):
+            return one_line(blank(call.command or call.destination or ""), _EXCERPT)
+        return one_line(blank(json.dumps(given, ensure_ascii=False)), _EXCERPT)
 
     def _explain(self, error: Exception) -> str:
         if isinstance(error, StoreError):

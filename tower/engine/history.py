@@ -10,10 +10,12 @@ from tower.client import views as shapes
 from tower.client.home import Home
 from tower.engine import views
 from tower.engine.secrets import blank_tokens
-from tower.rules.records import FlightState, Itinerary, Run
-from tower.rules.refusal import Refusal, quoted
+from tower.rules.itinerary import no_such_run
+from tower.rules.records import Flight, FlightState, Itinerary, Run
+from tower.rules.refusal import Refusal
 from tower.store.store import Store
 from tower.store.table import RECENT
+from tower.text import one_line
 
 _LONGEST_BRIEFING = 200_000
 _EVER = 100 * 365 * 86400.0
@@ -47,7 +49,8 @@ class History:
             itineraries = store.family(of)
             runs = [each for it in itineraries for each in store.runs.select("itinerary = ?", it.id)]
             refusals = [each for it in itineraries for each in store.refusals.select("itinerary = ?", it.id)]
-            queued = [each for it in itineraries for each in store.pending(it.id)]
+            keys = {it.id for it in itineraries}
+            queued = [each for each in store.flights.live.values() if each.itinerary in keys]
         return {
             "pid": None,
             "state_dir": self._home.folder,
@@ -58,18 +61,23 @@ class History:
                 dict(itinerary(each)) for each in sorted(itineraries, key=lambda it: it.started_at)
             ],
             "runs": [dict(run(each)) for each in sorted(runs, key=lambda each: each.started_at)],
+            "flights": [dict(self.flight(each)) for each in queued],
             "refusals": [dict(views.refusal(each)) for each in refusals],
             "prompts": [],
             "questions": [],
             "notices": [],
         }
 
+    def flight(self, record: Flight) -> shapes.Flight:
+        is_deferred = record.state is FlightState.DEFERRED
+        return views.flight(record, one_line(self._store.body(record.id), 120) if is_deferred else "")
+
     def run(
         self, key: str, view: Callable[[Run], shapes.Run], blank: Callable[[str], str] = blank_tokens
     ) -> shapes.RunDetails | Refusal:
         record = self._store.runs.get(key)
         if record is None:
-            return Refusal("not_found", f"there is no run {quoted(key)}; see `tower status`")
+            return no_such_run(key, self._store.runs.select("itinerary = ?", key))
         briefing = ""
         for folder in (self._home.live, self._home.ended):
             with suppress(OSError), Path(folder, record.id, "stdin").open("rb") as file:

@@ -1,23 +1,27 @@
 """What a call would read, write and reach, worked out before the gate judges it."""
 
+import fnmatch
 import os
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import islice, product, repeat
 
 from tower.engine import files
 from tower.engine.air import LiveRun
 from tower.engine.context import Context
+from tower.engine.git import checkout_of
 from tower.engine.labels import Labels, foreseen, in_result
 from tower.factory.model import Label
 from tower.rules import effects
 from tower.rules.calls import EDIT, NET, READ, SEND, SHELL, WEB, Call
 from tower.rules.gate import Use, tool_terms
-from tower.rules.shell import analyse
-from tower.rules.taint import Taint, highest
+from tower.rules.shell import Analysis, Reach, Search, analyse
+from tower.rules.taint import Taint, highest, relative, within
 from tower.rules.uses import shell_uses, tool_use
 
 _MOST_NAMED = 500
+_FOR_A_PATH = re.compile(r"path|file|dest|output", re.IGNORECASE)
 _SYSTEM_PROGRAMS = ("/bin/", "/usr/")
 
 
@@ -29,6 +33,9 @@ class Inspection:
     result: Taint = field(default_factory=Taint)
     named: list[str] = field(default_factory=list)
     writes: list[str] = field(default_factory=list)
+    removes: list[str] = field(default_factory=list)
+    carried: dict[str, Taint] = field(default_factory=dict)
+    """The labels of files that it moves with their folder, by their new paths."""
     changes_files: bool = False
     """It is a command that may change files that it does not name."""
 
@@ -39,6 +46,9 @@ class Inspection:
             return f"{towers} is Tower's own state, which no run may touch"
         if fixed := next(filter(places.is_read_only, self.writes), None):
             return f"{places.name(fixed)} is part of the factory, which only the operator may change"
+        for folder in self.removes:
+            if held := places.protected_within(folder):
+                return f"{places.name(folder)} holds {places.name(held)}, which only the operator may change"
         return None
 
 
@@ -52,11 +62,7 @@ class Inspector:
         try:
             seen = await self._inspect(run, call)
         except files.TooMany:
-            too_many = Taint(Label.PRIVATE).then(f"{run.agent.name} named more files than can be checked")
-            uses = (
-                shell_uses(call.command, analyse(call.command)) if call.tool == SHELL else (tool_use(call),)
-            )
-            seen = Inspection(uses, [too_many], changes_files=True)
+            seen = Inspection((tool_use(call),), [_too_many(run)])
         results = (
             Taint(tool_terms(policy, use.tool).result).then(f"{run.agent.name} used {use.tool}")
             for use in seen.uses
@@ -66,16 +72,23 @@ class Inspector:
 
     async def after(self, run: LiveRun, call: Call, result: str) -> list[Taint]:
         """What a call turns out to have read, now that its result is known."""
-        if call.tool == READ:
-            folders = self._paths(run, call, call.paths, globs=call.pattern is not None)
-        elif call.tool == SHELL:
-            folders = self._paths(run, call, (search.folder for search in analyse(call.command).searches))
-        else:
-            return []
-        shown = in_result(result)
+        tracked_only = False
+        try:
+            if call.tool == READ:
+                paths = self._paths(run, call, call.paths, globs=call.pattern is not None)
+                searched = [(folder, "*") for folder in filter(os.path.isdir, paths)]
+            elif call.tool == SHELL:
+                analysis = analyse(call.command)
+                tracked_only = effects.searches_only_tracked_files(analysis)
+                searched = [(folder, search.names) for folder, search in self._searched(run, call, analysis)]
+            else:
+                return []
+        except files.TooMany:
+            return [_too_many(run)]
+        shown = in_result(result, self._cwd(run, call), tracked_only=tracked_only)
         return [
-            await self._labels.of_search(run, folder, shown, result)
-            for folder in filter(os.path.isdir, folders)
+            await self._labels.of_search(run, folder, shown, result, names)
+            for folder, names in dict.fromkeys(searched)
         ]
 
     async def _inspect(self, run: LiveRun, call: Call) -> Inspection:
@@ -120,40 +133,85 @@ class Inspector:
             () if run.record.sandboxed else shell_uses(call.command, analysis, foreign),
             [Taint(self._context.factory.taint.workspace).then(f"{run.agent.name} ran a command")],
             named=[self._cwd(run, call), *self._paths(run, call, analysis.mentions, globs=False)],
-            writes=self._paths(run, call, analysis.writes),
+            writes=self._changed(run, call, analysis.writes),
+            removes=self._changed(run, call, analysis.removes),
             changes_files=not effects.only_looks(analysis),
         )
-        read = self._paths(run, call, analysis.reads)
-        seen.named += (*read, *seen.writes)
-        seen.reads += (self._labels.of_file(run, path) for path in read if self._may_hold_data(run, path))
-        if run.record.cli is None or not effects.shows_what_it_finds(analysis):
-            tracked_only = effects.searches_only_tracked_files(analysis)
-            for search in analysis.searches:
-                shown = foreseen(search.pattern, tracked_only=tracked_only)
-                for folder in filter(os.path.isdir, self._paths(run, call, [search.folder])):
-                    seen.reads.append(await self._labels.of_search(run, folder, shown, names=search.names))
+        seen.named += seen.writes
+        try:
+            read = self._paths(run, call, analysis.reads)
+            seen.named += read
+            seen.reads += (
+                self._labels.of_file(run, path) for path in read if _may_hold_data(run, path, analysis)
+            )
+            seen.reads += await self._foresee(run, call, analysis)
+            seen.carried = await self._carried(run, call, analysis)
+        except files.TooMany:
+            seen.reads.append(_too_many(run))
         return seen
+
+    async def _foresee(self, run: LiveRun, call: Call, analysis: Analysis) -> list[Taint]:
+        """What a command's searches could find, unless Tower will see what they do find."""
+        if run.record.cli is not None and not call.in_background and effects.shows_what_it_finds(analysis):
+            return []
+        tracked_only = effects.searches_only_tracked_files(analysis)
+        taints = []
+        for folder, search in self._searched(run, call, analysis):
+            shown = foreseen(search.pattern, tracked_only=tracked_only, dotfiles=search.dotfiles)
+            taints.append(await self._labels.of_search(run, folder, shown, names=search.names))
+        return taints
+
+    def _searched(self, run: LiveRun, call: Call, analysis: Analysis) -> Iterator[tuple[str, Search]]:
+        for search in analysis.searches:
+            for folder in filter(os.path.isdir, self._paths(run, call, [search.folder])):
+                yield (search.whole_checkout and checkout_of(folder)) or folder, search
+
+    async def _carried(self, run: LiveRun, call: Call, analysis: Analysis) -> dict[str, Taint]:
+        carried: dict[str, Taint] = {}
+        for old, new in analysis.moves:
+            for source, target in product(self._paths(run, call, [old]), self._paths(run, call, [new])):
+                inside = f"{target}/{os.path.basename(source)}"
+                # Another part of the command may make the target a folder first.
+                places = [inside] if os.path.isdir(target) else [target, inside][: len(analysis.parts)]
+                for place in places:
+                    carried |= {
+                        f"{place}/{relative(path, source)}": taint
+                        for path, taint in carried.items()
+                        if within(path, source)
+                    }
+                    if os.path.isdir(source):
+                        carried |= await self._labels.carried(run, source, place)
+        return carried
+
+    def _changed(self, run: LiveRun, call: Call, words: Iterable[str]) -> list[str]:
+        """Of a glob with too many matches, only those in the factory; the survey will find the rest."""
+        paths: list[str] = []
+        for word in words:
+            try:
+                paths += self._paths(run, call, [word])
+            except files.TooMany:
+                [glob] = self._paths(run, call, [word], globs=False)
+                paths += (glob, *fnmatch.filter(run.places.factory_files, glob))
+        return list(dict.fromkeys(paths))
 
     def _foreign(self, run: LiveRun, call: Call) -> Inspection:
         """Of a tool that Tower does not know, any argument may name a file that it reads or writes."""
-        words = [word.removeprefix("file://") for word in islice(_short_strings(call.input), _MOST_NAMED)]
-        paths = self._paths(run, call, words, globs=False)
+        given = [
+            (key, word.removeprefix("file://"))
+            for key, word in islice(_short_strings(call.input), _MOST_NAMED)
+        ]
+        paths = self._paths(run, call, (word for _, word in given), globs=False)
         present = [path for path in paths if os.path.isfile(path)]
-        fresh = self._paths(
-            run, call, (word for word in words if word.startswith(("/", "./", "~/"))), globs=False
+        like_paths = (
+            word for key, word in given if word.startswith(("/", "./", "~/")) or _FOR_A_PATH.search(key)
         )
+        fresh = self._paths(run, call, like_paths, globs=False)
         return Inspection(
             (tool_use(call),),
             [self._labels.of_file(run, path, f"gave {call.tool}", by_a_server=True) for path in present],
             named=paths,
             writes=[*present, *(path for path in fresh if not os.path.lexists(path))],
         )
-
-    def _may_hold_data(self, run: LiveRun, path: str) -> bool:
-        """A private name counts even if nothing has it yet, since the same command may put a file there."""
-        if files.is_device(path):
-            return False
-        return os.path.isfile(path) or (not os.path.isdir(path) and run.places.label(path) is Label.PRIVATE)
 
     def _cwd(self, run: LiveRun, call: Call) -> str:
         if not call.cwd:
@@ -177,10 +235,28 @@ class Inspector:
         return list(dict.fromkeys(paths))
 
 
-def _short_strings(value: object) -> Iterator[str]:
+def _too_many(run: LiveRun) -> Taint:
+    return Taint(Label.PRIVATE).then(f"{run.agent.name} named more files than can be checked")
+
+
+def _may_hold_data(run: LiveRun, path: str, analysis: Analysis) -> bool:
+    """A private name counts even if nothing has it yet, since the same command may put a file there."""
+    if files.is_device(path) or os.path.isdir(path):
+        return False
+    if os.path.isfile(path):
+        return True
+    # Such as `event.key`, among a test's arguments or in inline code.
+    is_a_word = (
+        path.endswith(".key") and analysis.reach is Reach.BUILD and os.path.isdir(os.path.dirname(path))
+    )
+    return not is_a_word and run.places.label(path) is Label.PRIVATE
+
+
+def _short_strings(value: object, key: str = "") -> Iterator[tuple[str, str]]:
+    """Each with the name of the argument that holds it."""
     if isinstance(value, str):
         if 0 < len(value) < 4096 and "\n" not in value:
-            yield value
+            yield key, value
     elif isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _short_strings(item)
+        for name, item in value.items() if isinstance(value, dict) else zip(repeat(key), value):
+            yield from _short_strings(item, name)

@@ -1,5 +1,6 @@
 """Itineraries from their opening to their end, and the flights that wait within them."""
 
+from collections.abc import Container
 from dataclasses import replace
 from typing import Any
 
@@ -10,8 +11,8 @@ from tower.engine.worktrees import Worktrees
 from tower.factory.model import Rails
 from tower.rules.dispatch import RAILS
 from tower.rules.friction import Signal
-from tower.rules.itinerary import concluded, with_fault
-from tower.rules.records import FlightState, Itinerary, RefusedFlight, RunState
+from tower.rules.itinerary import concluded, refusal_key, with_fault
+from tower.rules.records import Flight, FlightState, Itinerary, RefusedFlight, RunState
 from tower.rules.refusal import Refusal, quoted
 from tower.text import one_line
 
@@ -51,7 +52,9 @@ class Itineraries:
             store.refusals.put(RefusedFlight(key, at, refusal.code, sender, to, refusal.message, itinerary))
             store.events.add("flight.refused", code=refusal.code, from_=sender, to=to, itinerary=itinerary)
             if itinerary and (fatal or refusal.code in RAILS):
-                self.fault(itinerary, refusal.code, f"{sender} → {to}: {refusal.message}")
+                self.fault(
+                    itinerary, refusal_key(sender, to, refusal.code), f"{sender} → {to}: {refusal.message}"
+                )
             self._context.friction(Signal.FLIGHT_REFUSED, agent=sender, root=itinerary)
         return refusal
 
@@ -99,7 +102,6 @@ class Itineraries:
             for flight in self._store.pending(key):
                 self._store.drop_flight(flight, why)
             self.settle(key)
-        self._worktrees.interrupt(key)
 
     def abort_all(self, why: str, *, at_once: bool = False) -> None:
         for run in self._air:
@@ -108,9 +110,20 @@ class Itineraries:
             for key in tuple(self._store.itineraries.live):
                 self.cut_short(key, RunState.ABORTED, why)
 
+    def drop_deferred(self, why: str, of: Container[str] | None = None) -> None:
+        with self._store.transaction():
+            for flight in self._deferred(of):
+                self._store.drop_flight(flight, why)
+
+    def _deferred(self, of: Container[str] | None) -> list[Flight]:
+        flights = self._store.flights.select("state = ?", FlightState.DEFERRED)
+        return [flight for flight in flights if of is None or flight.itinerary in of]
+
     def cancel(self, key: str) -> Refusal | None:
-        """End a run, an itinerary with all that it spawned, or a flight that has yet to fly."""
+        """End a run, an itinerary with all that it spawned or deferred, or a flight that has yet to fly."""
         store, why = self._store, "cancelled by the operator"
+        family = {each.id for each in store.family([key])}
+        flying = [each for each in store.itineraries.live if each in family]
         if run := self._air.runs.get(key):
             self._air.end(run, RunState.ABORTED, why)
         elif flight := store.flights.live.get(key):
@@ -119,9 +132,10 @@ class Itineraries:
                 if flight.state is not FlightState.DEFERRED:
                     self.mark_aborted(flight.itinerary)
                 self.settle(flight.itinerary)
-        elif flying := [each for each in store.family([key]) if each.id in store.itineraries.live]:
+        elif flying or self._deferred(family):
             for itinerary in flying:
-                self.cut_short(itinerary.id, RunState.ABORTED, why)
+                self.cut_short(itinerary, RunState.ABORTED, why)
+            self.drop_deferred(why, family)
         elif store.runs.get(key) or store.itineraries.get(key) or store.flights.get(key):
             return Refusal("not_now", f"{key} has already ended")
         else:

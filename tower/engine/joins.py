@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 
 from tower.durations import brief
 from tower.engine.clock import Countdown
@@ -32,6 +33,7 @@ class Joins:
         if join is None or arrival is rules.Arrival.THROUGH:
             store.flights.put(replace(flight, state=FlightState.QUEUED, join=None))
         elif arrival is rules.Arrival.PARK:
+            flight = replace(flight, join=join.name)
             if flight.wave != itinerary.waves.get(join.name):
                 store.itineraries.put(replace(itinerary, waves={**itinerary.waves, join.name: flight.wave}))
                 self._drop(self._parked(itinerary.id).get(join.name, ()), rules.Arrival.STALE.value)
@@ -45,14 +47,15 @@ class Joins:
         """Fire each join that is whole, then give up each that nothing can fill any more."""
         if not self._store.itineraries[key].waves:
             return
+        for flight in chain.from_iterable(self._parked(key).values()):
+            # The factory may have changed, so that the route leads to another join or to none.
+            if (join := self._join_of(flight)) is None or join.name != flight.join:
+                self.arrive(flight)
         unfilled: list[tuple[Join, list[Flight]]] = []
         for parked in self._parked(key).values():
             join = self._join_of(parked[0])
-            if join is None:
-                # The factory has changed, and the route is no longer a join.
-                for flight in parked:
-                    self.arrive(flight)
-            elif rules.missing(join, parked):
+            assert join is not None
+            if rules.missing(join, parked):
                 unfilled.append((join, parked))
             else:
                 self._fire(key, join, parked)
@@ -76,7 +79,7 @@ class Joins:
             return None
         pipeline = self._store.itineraries[flight.itinerary].pipeline
         edge = self._context.factory.routes.leaving(flight.sender, pipeline).get(flight.to)
-        return edge.join if edge and edge.join and edge.join.name == flight.join else None
+        return edge.join if edge else None
 
     def _parked(self, key: str) -> dict[str | None, list[Flight]]:
         by_join: dict[str | None, list[Flight]] = {}
@@ -110,8 +113,10 @@ class Joins:
         store = self._store
         for flight in parked:
             store.flights.put(replace(flight, state=FlightState.GIVEN_UP))
-        fault = f"the join {join.name} was given up: {why}"
-        store.itineraries.put(with_fault(store.itineraries[key], join.name, fault))
+        # The first cause is the true one: a sender that comes too late finds the others gone.
+        if join.name not in store.itineraries[key].faults:
+            fault = f"the join {join.name} was given up: {why}"
+            store.itineraries.put(with_fault(store.itineraries[key], join.name, fault))
         store.events.add("join.given_up", itinerary=key, join=join.name, why=why)
         self._context.friction(Friction.WAIT_TIMEOUT, agent=join.to, root=key)
         self._stop_timeout(key, join.name)

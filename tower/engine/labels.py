@@ -5,13 +5,14 @@ import os
 import re
 from collections.abc import Callable, Iterable, Iterator
 from fnmatch import fnmatchcase
+from functools import cache
 
 from tower.engine import files
 from tower.engine.air import Air, LiveRun
 from tower.engine.context import Context
 from tower.engine.writers import Writers
 from tower.factory.model import Label
-from tower.rules.taint import Taint, highest, mentions, relative, shows_in, within
+from tower.rules.taint import Taint, highest, mentions, relative, shows_in, within, without_files
 from tower.text import one_line
 
 Shown = Callable[[str, str], bool]
@@ -30,7 +31,8 @@ class Labels:
 
     def of_file(self, run: LiveRun, path: str, verb: str = "read", *, by_a_server: bool = False) -> Taint:
         """A proxied server is outside the sandbox, so nothing is hidden from it."""
-        if path in run.hidden and not by_a_server and files.inode(path) == run.hidden[path]:
+        hiding = (inode == files.inode(place) for place, inode in run.hidden.items() if within(path, place))
+        if not by_a_server and any(hiding):
             return Taint()
         own, written = Taint(run.places.label(path)), self._writers.taint_of(path)
         return highest([own, written]).then(one_line(f"{run.agent.name} {verb} {run.places.name(path)}", 300))
@@ -45,6 +47,7 @@ class Labels:
                     "label.rose", run=run.id, agent=run.agent.name, taint=taint.label, trail=taint.trail
                 )
                 store.after_commit(lambda: self._context.signals.label_rose(run.record))
+        self._writers.suspect_a_script(run)
 
     def read_instructions(self, run: LiveRun, paths: Iterable[str]) -> None:
         """A project's instructions are written for the model, so only a private file among them counts."""
@@ -72,11 +75,25 @@ class Labels:
         suspects = await asyncio.to_thread(self._suspects, run, folder, result, names)
         return self._found(run, folder, suspects, shown)
 
+    async def carried(self, run: LiveRun, source: str, target: str) -> dict[str, Taint]:
+        """The labels that files would leave behind if their folder were renamed, by their new paths."""
+
+        def each() -> Iterator[tuple[str, str]]:
+            was_written = self._writers.might_be_labelled()
+            for entry in files.walk(source, _is_dependency):
+                new = f"{target}/{relative(entry.path, source)}"
+                if was_written(entry.path) or run.places.label(entry.path) > run.places.label(new):
+                    yield entry.path, new
+
+        renamed = await asyncio.to_thread(list, each())
+        return {new: self.of_file(run, old, "moved") for old, new in renamed}
+
     def _found(self, run: LiveRun, folder: str, suspects: dict[str, str] | None, shown: Shown) -> Taint:
         searched = f"{run.agent.name} searched {run.places.name(folder)}"
         if suspects is None:
             return Taint(Label.PRIVATE).then(f"{searched}, which holds too many files to check")
-        found = Taint(run.places.label(f"{folder.rstrip('/')}/_")).then(searched)
+        is_hidden = any(within(folder, place) for place in run.hidden)
+        found = Taint() if is_hidden else Taint(run.places.label(f"{folder.rstrip('/')}/_")).then(searched)
         for path, name in suspects.items():
             taint = self.of_file(run, path, "searched")
             if taint.label > max(found.label, run.record.taint.label) and shown(path, name):
@@ -87,16 +104,12 @@ class Labels:
         """The files that may be above the folder's own label, by real path. `None` if there are too many."""
         usual = run.places.label(f"{folder.rstrip('/')}/_")
         labelled = self._context.store.files.live
-        raised = [since for other in self._air if (since := other.record.raised_shell_since)]
-
-        def is_dependency(inner: os.DirEntry[str]) -> bool:
-            return inner.name in DEPENDENCIES and f"{inner.name}/" not in result
+        was_written = self._writers.might_be_labelled()
 
         def each() -> Iterator[tuple[str, str]]:
-            for entry in files.walk(folder, is_dependency):
+            for entry in files.walk(folder, lambda inner: _is_dependency(inner, result)):
                 path = os.path.realpath(entry.path) if entry.is_symlink() else entry.path
-                written = path in labelled or (raised and files.changed_since(path, min(raised)))
-                if fnmatchcase(entry.name, names) and (written or run.places.label(path) > usual):
+                if fnmatchcase(entry.name, names) and (was_written(path) or run.places.label(path) > usual):
                     yield path, relative(entry.path, folder)
 
         try:
@@ -110,23 +123,38 @@ class Labels:
             return None
 
 
-def in_result(result: str) -> Shown:
+def _is_dependency(folder: os.DirEntry[str], result: str = "") -> bool:
+    return folder.name in DEPENDENCIES and f"{folder.name}/" not in result
+
+
+def in_result(result: str, cwd: str, *, tracked_only: bool = False) -> Shown:
+    @cache
+    def unnamed() -> str:
+        return without_files(result, cache(lambda name: os.path.isfile(os.path.join(cwd, name))))
+
     def shown(path: str, name: str) -> bool:
-        contents = files.start_of(path)
-        return contents is not None and shows_in(result, name, contents.decode(errors="replace"))
+        contents = _searched(path, tracked_only=tracked_only)
+        return contents is not None and shows_in(result, unnamed(), name, contents)
 
     return shown
 
 
-def foreseen(pattern: str | None, *, tracked_only: bool = False) -> Shown:
+def foreseen(pattern: str | None, *, tracked_only: bool = False, dotfiles: bool = True) -> Shown:
     """For a search whose result Tower will not see. Anything but plain text is taken to match every file."""
 
-    def shown(path: str, _name: str) -> bool:
-        contents = files.start_of(path)
-        if contents is None or (tracked_only and not files.may_be_tracked(path)):
+    def shown(path: str, name: str) -> bool:
+        contents = _searched(path, tracked_only=tracked_only)
+        if contents is None or (not dotfiles and "/." in f"/{name}"):
             return False
         if pattern is None or not _PLAIN_TEXT.fullmatch(pattern):
             return True
-        return pattern.casefold() in contents.decode(errors="replace").casefold()
+        return pattern.casefold() in contents.casefold()
 
     return shown
+
+
+def _searched(path: str, *, tracked_only: bool) -> str | None:
+    contents = files.start_of(path)
+    if contents is None or (tracked_only and not files.may_be_tracked(path)):
+        return None
+    return contents.decode(errors="replace")

@@ -10,6 +10,7 @@ from tower.engine.joins import Joins
 from tower.engine.runners import Runners
 from tower.engine.transcripts import put_away
 from tower.engine.writers import Writers
+from tower.rules.dispatch import runs_remaining
 from tower.rules.friction import Signal
 from tower.rules.itinerary import Evidence, ended, flies_again
 from tower.rules.records import FlightState, Run, RunState
@@ -88,7 +89,11 @@ class Landings:
             self._itineraries.mark_aborted(run.itinerary)
         elif run.state is not RunState.SUCCEEDED:
             self._context.friction(Signal.RUN_FAILED, run)
-            if flies_again(self._context.factory, run):
+            # A second attempt must not take the last of `max_runs` from a flight that has been accepted.
+            has_room = runs_remaining(
+                self._store.itineraries[run.itinerary], self._store.pending(run.itinerary)
+            )
+            if has_room and flies_again(self._context.factory, run):
                 self._dispatcher.repeat(self._dispatcher.second_attempt(run), by="recovery")
             else:
                 self._itineraries.fault(run.itinerary, run.id, f"{run.agent} {run.state}: {run.outcome}")

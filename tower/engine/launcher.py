@@ -81,7 +81,7 @@ class Launcher:
             sandboxed=agent.sandbox,
             senders=tuple(dict.fromkeys(store.flights[part].sender for part in flight.bodies)),
             attempt=flight.attempt,
-            ancestry={**flight.ancestry, agent.name: itinerary.runs + 1},
+            ancestry={**flight.ancestry, agent.name: (flight.repeats and flight.wave) or itinerary.runs + 1},
             taint=highest([flight.taint, own]),
         )
         visited = tuple(dict.fromkeys((*itinerary.visited, agent.name)))
@@ -204,11 +204,7 @@ class Launcher:
     def _briefing(self, live: LiveRun, flight: Flight, bodies: list[tuple[str, str]], preamble: str) -> str:
         store, factory, run = self._store, self._context.factory, live.record
         itinerary = store.itineraries[run.itinerary]
-        sent = (
-            store.flights.select("sender_run = ? AND state != 'dropped'", flight.repeats)
-            if flight.repeats
-            else []
-        )
+        sent = store.sent_by(store.attempts(run)) if flight.repeats else []
         return Briefing(
             live.agent,
             run,
@@ -220,7 +216,10 @@ class Launcher:
             sync=self._scents.sync(run),
             project_instructions=preamble,
             earlier=store.runs.get(flight.repeats) if flight.repeats else None,
-            sent_earlier=[f"to {each.to}: {one_line(store.body(each.id), 300)}" for each in sent],
+            sent_earlier=[
+                f"{'deferred' if each.due_at else f'to {each.to}'}: {one_line(store.body(each.id), 300)}"
+                for each in sent
+            ],
         ).text()
 
 

@@ -12,6 +12,7 @@ from tower.engine.departures import Departures
 from tower.engine.itineraries import Itineraries
 from tower.engine.schedules import Schedules
 from tower.engine.services import Services
+from tower.rules.records import FlightState
 
 Keeper = Literal["operator", "command"]
 """A screen or `tower serve`, for which triggers fire; or a `tower run`, for which they do not."""
@@ -38,8 +39,9 @@ class Lifetime:
         self._schedules = schedules
         self._services = services
         self._keepers: Counter[Keeper] = Counter()
+        self._loop = asyncio.get_running_loop()
         self._due = False
-        for table in (context.store.itineraries, context.store.services):
+        for table in (context.store.itineraries, context.store.services, context.store.refusals):
             table.listeners.append(lambda _key: self.review_soon())
         context.signals.run_ended.connect(lambda _run: self.review_soon())
         context.signals.ground_stop.connect(lambda _engaged: self.review_soon())
@@ -79,9 +81,10 @@ class Lifetime:
         self.review_soon()
 
     def review_soon(self) -> None:
-        if not self._due:
+        # A keeper that was never closed lets go only as it is collected.
+        if not self._due and not self._loop.is_closed():
             self._due = True
-            asyncio.get_running_loop().call_soon(self._review)
+            self._loop.call_soon(self._review)
 
     def _review(self) -> None:
         context, self._due = self._context, False
@@ -89,17 +92,21 @@ class Lifetime:
         self._schedules.fire(wanted and (self.detached or self._keepers["operator"] > 0))
         if wanted and (self.detached or self._keepers.total()):
             return
-        # What is queued under a Ground Stop cannot fly, and keeps its place for the next engine.
-        queued = (
-            {flight.itinerary for flight in context.store.flights.live.values()} if context.stopped else set()
-        )
-        is_idle = not self._air.runs and queued.issuperset(context.store.itineraries.live)
+        is_idle = not self._air.runs and self._left_to_the_next().issuperset(context.store.itineraries.live)
         if is_idle and not self.ending:
             self._end()
         settled = is_idle and not self._services.any_running()
         # With a store that cannot be written, the next engine records how it all ended.
         if self.ending and not context.trees and (settled or context.trouble):
             self.over.set()
+
+    def _left_to_the_next(self) -> set[str]:
+        """The itineraries that this engine can take no further."""
+        queued = [
+            each for each in self._context.store.flights.live.values() if each.state is FlightState.QUEUED
+        ]
+        moving = {each.itinerary for each in queued if not self._departures.is_for_the_next_engine(each)}
+        return {each.itinerary for each in queued} - moving
 
     def _end(self, *, at_once: bool = False) -> None:
         self.ending = self._context.draining = True

@@ -63,6 +63,12 @@ class Places:
     def is_read_only(self, path: str) -> bool:
         return path in self.factory_files or path in self.own[1:]
 
+    def protected_within(self, folder: str) -> str | None:
+        """Something of Tower's or of the factory that would go with a folder."""
+        return next(
+            (path for path in (*self.state, *sorted(self.factory_files)) if within(path, folder)), None
+        )
+
     def name(self, path: str) -> str:
         """The path as the operator would write it."""
         if within(path, self.workspace):

@@ -23,6 +23,7 @@ from tower.rules.taint import Taint
 class Ruling:
     allowed: bool
     by: str
+    answer: Answer | None = None
 
 
 WITHDRAWN = Ruling(allowed=False, by="withdrawn")
@@ -74,7 +75,7 @@ class Prompts:
             with self._context.store.transaction():
                 for grant in prompt.grants(anywhere=anywhere):
                     self._grants.add(grant)
-        self._settle(prompt, Ruling(answer != "deny", "operator"))
+        self._settle(prompt, Ruling(answer != "deny", "operator", answer))
         self._release_covered()
         return None
 

@@ -54,6 +54,8 @@ class Questions:
         question = self.all.get(key)
         if question is None:
             return Refusal("not_found", f"no question {quoted(key)} is waiting; see `tower status`")
+        if not text.strip():
+            return Refusal("bad_request", "the answer is empty, so the question still waits")
         self._context.store.events.add("help.answered", help=key, run=question.run, agent=question.agent)
         question.answer = text
         self._close(question)

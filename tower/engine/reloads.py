@@ -144,6 +144,7 @@ class Reloads:
         context.factory = loaded.factory
         context.factory_files.update(os.path.realpath(path) for path in (self._path, *loaded.watched))
         context.secrets.learn(loaded.factory)
+        context.insist(lambda: context.store.set("fingerprints", context.secrets.fingerprints()))
         context.signals.changed("factory", "")
         context.signals.factory_changed()
 

@@ -6,7 +6,6 @@ import socket
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from fnmatch import fnmatchcase
 from functools import partial
 from itertools import count
 from urllib.parse import urlsplit
@@ -26,6 +25,7 @@ from tower.rules.briefing import scrubbed
 from tower.rules.records import Run
 from tower.rules.refusal import Refusal
 from tower.rules.taint import within
+from tower.rules.uses import host_matches
 from tower.runners.interface import Needs, Unfit
 
 _FIRST_PROXY_PORT = 3128
@@ -148,7 +148,7 @@ class _Exit:
         """Whether it needs no judging."""
         if is_loopback(host):
             return port in self._ports or port in self._service_ports()
-        return any(fnmatchcase(host, pattern) and port == theirs for pattern, theirs in self._models)
+        return any(host_matches(host, pattern) and port == theirs for pattern, theirs in self._models)
 
     async def _take(self, accepted: socket.socket) -> None:
         inside = Stream(*await asyncio.open_unix_connection(sock=accepted))

@@ -120,7 +120,9 @@ class Scents:
 
     def clear(self, written: str, project: str | None) -> int:
         """Remove every scent on a target, in one project or in all."""
-        projects = {os.path.realpath(project)} if project else {scent.project for scent in self.field}
+        projects = (
+            {project_of(os.path.realpath(project))} if project else {scent.project for scent in self.field}
+        )
         names = {each: (written, self._target(written, each, each).name) for each in projects}
         doomed = [scent for scent in self.field if scent.target in names.get(scent.project, ())]
         self._remove(doomed)

@@ -53,8 +53,11 @@ class Services:
         return any(service.running for service in self._store.services.live.values())
 
     def named(self, name: str, agent: Agent) -> Service | None:
-        """By its id or its subject."""
-        return next((each for each in self.visible(agent) if name in (each.id, each.subject)), None)
+        """By its id, its subject, or a name that no other bears."""
+        visible = self.visible(agent)
+        found = [each for each in visible if name in (each.id, each.subject)]
+        found = found or [each for each in visible if each.name == name]
+        return found[0] if len(found) == 1 else None
 
     def of_launch(self, launch: str) -> Service | None:
         service = self._store.services.live.get(launch.partition(".")[0])

@@ -54,6 +54,7 @@ class Supervisor:
         self._scents = scents
         self._landings = landings
         self._watches: dict[str, _Watch] = {}
+        context.signals.trouble_over.connect(self._charge_all)
 
     def attach(self, run: LiveRun, tree: Tree) -> None:
         context = self._context
@@ -151,13 +152,18 @@ class Supervisor:
             self._air.end(run, RunState.FAILED, fault)
         # Judged after the whole block, so that a run whose result came with its last figure is not frozen.
         if watch.spent is not None:
-            self._context.attempt(partial(self._charge, watch))
+            if not self._context.attempt(partial(self._charge, watch)):
+                self._fuel.freeze_spenders(also=run)
             self._fuel.review_after_charge(run.record.itinerary)
 
     def _charge(self, watch: _Watch) -> None:
         if watch.spent is not None:
             self._fuel.charge(watch.run, watch.spent)
             watch.spent = None
+
+    def _charge_all(self) -> None:
+        if all(self._context.attempt(partial(self._charge, watch)) for watch in self._watches.values()):
+            self._fuel.thaw_spenders()
 
     def _transcribe(self, watch: _Watch, lines: list[Line]) -> None:
         def latest(kinds: tuple[str, ...]) -> str:
@@ -200,7 +206,9 @@ class Supervisor:
         to_go = self._context.factory.silent_after - (watch.heard_with - watch.deadline.left)
         if to_go > 0.01:
             self._listen(watch, to_go)
-        else:
+            return
+        self._listen(watch, self._context.factory.silent_after)  # so that its airtime is still noted
+        if not watch.run.silent:
             watch.run.silent = True
             self._air.touch(watch.run)
             self._context.attempt(lambda: self._context.store.events.add("run.silent", run=watch.run.id))

@@ -6,6 +6,7 @@ import os
 import shutil
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from mmap import ACCESS_READ, mmap
 from pathlib import Path
 
 from tower.client import transcript
@@ -170,13 +171,19 @@ async def put_away(context: Context, folder: Path, *, keep: bool = True) -> None
     """Blank what a finished launch printed and move it out of the live folders, or else delete it."""
     secrets = [*context.secrets.raw, context.tokens.of(folder.name).encode()]
 
+    def strangers_in(path: Path) -> list[bytes]:
+        if not path.stat().st_size:
+            return []
+        with path.open("rb") as file, mmap(file.fileno(), 0, access=ACCESS_READ) as output:
+            return context.secrets.strangers_in(output)
+
     def work() -> None:
         if keep:
             kept = Path(context.home.ended, folder.name)
             kept.mkdir(mode=0o700, exist_ok=True)
             for name in ("stdin", "stdout", "stderr"):
                 if (folder / name).exists():
-                    seal(folder / name, secrets)
+                    seal(folder / name, [*secrets, *strangers_in(folder / name)])
                     (folder / name).replace(kept / name)
         shutil.rmtree(folder, ignore_errors=True)
 

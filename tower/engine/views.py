@@ -7,7 +7,6 @@ from typing import Literal, cast
 from tower.client import views
 from tower.rules.fuel import Shortage
 from tower.rules.records import (
-    PENDING,
     Flight,
     Itinerary,
     LabelledFile,
@@ -72,16 +71,17 @@ def run(record: Run) -> views.Run:
     }
 
 
-def flight(record: Flight) -> views.Flight | None:
-    if record.state not in PENDING:
-        return None
+def flight(record: Flight, title: str) -> views.Flight:
+    """Of one that has yet to fly."""
     return {
         "id": record.id,
         "itinerary": record.itinerary,
         "sender": record.sender,
         "to": record.to,
-        "state": cast(Literal["waiting", "queued", "parked"], record.state.value),
+        "state": cast(Literal["waiting", "queued", "parked", "deferred"], record.state.value),
         "sent_at": record.sent_at,
+        "due_at": record.due_at,
+        "title": title,
     }
 
 

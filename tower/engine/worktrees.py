@@ -12,9 +12,10 @@ from typing import Any
 from tower.engine.children import child_environment
 from tower.engine.context import Context, Signal
 from tower.engine.git import GitFailed, checkout_of, git
+from tower.engine.snapshots import Snapshots
 from tower.engine.transcripts import last_words, put_away
 from tower.factory.model import Agent, Pipeline
-from tower.process.interface import Exit, Launch, Tree
+from tower.process.interface import Exit, Launch
 from tower.rules.briefing import scrubbed
 from tower.rules.itinerary import with_fault
 from tower.rules.records import Itinerary
@@ -35,10 +36,16 @@ class Worktrees:
         self._context = context
         self._store = context.store
         self._git = partial(git, environment=scrubbed(context.environment))
+        self._snapshots = Snapshots(scrubbed(context.environment))
         self._turn = asyncio.Lock()
         self._busy: set[str] = set()
         self._failures: dict[str, Refusal] = {}
-        self._set_ups: dict[str, Tree] = {}
+        self._unwanted: dict[str, asyncio.Future[None]] = {}
+        """For each worktree that is being made, what is done once no flight needs it."""
+
+    @property
+    def preparing(self) -> int:
+        return len(self._unwanted)
 
     def work_dir(self, itinerary: Itinerary, agent: Agent) -> str:
         """An agent that works inside the repository works at the same place in the worktree."""
@@ -62,15 +69,14 @@ class Worktrees:
         if key in self._failures:
             return self._failures.pop(key)
         self._busy.add(key)
+        self._unwanted[key] = asyncio.get_running_loop().create_future()
         self._context.spawn(self._prepare(key, pipeline, agent))
         return False
 
-    def interrupt(self, key: str) -> None:
-        if set_up := self._set_ups.get(key):
-            set_up.end()
-
     def close(self, itinerary: Itinerary) -> bool:
         """Whether the itinerary's worktree is out of the way. If not, `closed` says when it is."""
+        if (unwanted := self._unwanted.get(itinerary.id)) and not unwanted.done():
+            unwanted.set_result(None)
         if itinerary.id in self._busy:
             return False
         if itinerary.repository is None:
@@ -89,6 +95,7 @@ class Worktrees:
             self._change(key, set_up=True)
         except (GitFailed, _SetUpFailed, StoreError, OSError) as error:
             self._failures[key] = Refusal("workspace_failed", f"its worktree could not be made: {error}")
+        del self._unwanted[key]
         self._done(key)
 
     async def _add(self, itinerary: Itinerary, agent: Agent) -> None:
@@ -106,7 +113,11 @@ class Worktrees:
         if itinerary.branch is not None and os.path.isdir(folder):
             return
         shutil.rmtree(folder, ignore_errors=True)
-        start = [folder, branch] if await self._tip(repository, branch) else ["-b", branch, folder, base]
+        start = (
+            [folder, branch]
+            if await self._snapshots.tip(repository, branch)
+            else ["-b", branch, folder, base]
+        )
         await self._git(repository, "worktree", "add", "--force", "--force", "--quiet", *start)
         with self._store.transaction():
             self._change(itinerary.id, branch=branch)
@@ -116,51 +127,32 @@ class Worktrees:
     async def _starting_point(self, itinerary: Itinerary, repository: str) -> str:
         source = self._store.itineraries.get(itinerary.source or "")
         if source is not None and source.branch and os.path.isdir(self._folder(source.id)):
-            return await self._snapshot(source)
+            return await self._snapshots.take(self._folder(source.id))
         for revision in (*((source.branch, source.base) if source else ()), "HEAD"):
-            if revision and (commit := await self._tip(repository, revision)):
+            if revision and (commit := await self._snapshots.tip(repository, revision)):
                 return commit
         raise GitFailed(f"{repository} has no commit to start from; make one")
 
-    async def _snapshot(self, itinerary: Itinerary) -> str:
-        """A commit of all that is in a worktree, made without touching its index or its branch."""
-        folder = self._folder(itinerary.id)
-        index = Path(f"{folder}.index")
-        aside = partial(
-            git, folder, environment={**scrubbed(self._context.environment), "GIT_INDEX_FILE": str(index)}
-        )
-        for stale in (index, Path(f"{index}.lock")):
-            stale.unlink(missing_ok=True)
-        try:
-            await aside("read-tree", "HEAD")
-            await aside("add", "--all")
-            tree = await aside("write-tree")
-        finally:
-            index.unlink(missing_ok=True)
-        head, committed = (await aside("rev-parse", "HEAD", "HEAD^{tree}")).split()
-        message = f"Keep what {itinerary.id} left uncommitted"
-        return (
-            head
-            if tree == committed
-            else await aside("commit-tree", "--no-gpg-sign", "-p", head, "-m", message, tree)
-        )
-
     async def _set_up(self, key: str, pipeline: Pipeline, agent: Agent) -> None:
-        context = self._context
-        await context.released.wait()
+        context, unwanted = self._context, self._unwanted[key]
+        released = context.spawn(context.released.wait())
+        await asyncio.wait((released, unwanted), return_when=asyncio.FIRST_COMPLETED)
+        released.cancel()
+        if unwanted.done():
+            raise _SetUpFailed("it was cancelled")
         folder = Path(context.home.live, f"{key}.{os.urandom(3).hex()}")
         folder.mkdir(mode=0o700)
         argv = expand(pipeline.setup, {"factory_dir": str(context.factory.folder), "name": pipeline.name})
         environment = child_environment(context, (), {})
         cwd = Path(self.work_dir(self._store.itineraries[key], agent))
         cwd.mkdir(parents=True, exist_ok=True)
-        tree = self._set_ups[key] = context.trees.start(Launch(folder, argv, environment, cwd))
+        tree = context.trees.start(Launch(folder, argv, environment, cwd))
+        unwanted.add_done_callback(lambda _: tree.end())
         exited: asyncio.Future[Exit] = asyncio.get_running_loop().create_future()
         tree.on_exit(exited.set_result)
         deadline = context.timers.after(pipeline.timeout or context.factory.timeout, tree.end)
         exit = await asyncio.shield(exited)
         deadline.cancel()
-        del self._set_ups[key]
         complaint = exit.error or last_words(context, folder)
         await put_away(context, folder, keep=False)
         if exit.code != 0:
@@ -192,38 +184,16 @@ class Worktrees:
         if os.path.isdir(folder):
             # From here on the folder may be half deleted, and must never be taken for the itinerary's work.
             if itinerary.branch is not None:
-                await self._keep_work(itinerary, branch)
+                await self._snapshots.keep(folder, branch, str(itinerary.base))
             os.replace(folder, doomed := f"{folder}.{os.urandom(3).hex()}.gone")
             await asyncio.to_thread(shutil.rmtree, doomed, ignore_errors=True)
         with suppress(GitFailed):
             await self._git(repository, "worktree", "remove", "--force", "--force", folder)
-        tip = await self._tip(repository, branch)
+        tip = await self._snapshots.tip(repository, branch)
         if tip is not None and tip == itinerary.base:
             await self._git(repository, "branch", "--delete", "--force", branch)
             return None
         return branch if tip else None
-
-    async def _keep_work(self, itinerary: Itinerary, branch: str) -> None:
-        folder = self._folder(itinerary.id)
-        commit = await self._snapshot(itinerary)
-        added = await self._git(folder, "diff-tree", "-r", "--diff-filter=AM", str(itinerary.base), commit)
-        if any(line.split()[1] == "160000" for line in added.splitlines()):
-            raise GitFailed("it holds another repository, whose files no commit here would keep")
-        tip = await self._tip(folder, branch)
-        if tip and await self._git(folder, "rev-list", "--max-count=1", tip, f"^{commit}"):
-            # An agent left the branch after committing to it; both lines of work are kept.
-            message = f"Keep both lines of {itinerary.id}'s work"
-            parents = ("-p", commit, "-p", tip)
-            commit = await self._git(
-                folder, "commit-tree", "--no-gpg-sign", *parents, "-m", message, f"{commit}^{{tree}}"
-            )
-        await self._git(folder, "update-ref", f"refs/heads/{branch}", commit)
-
-    async def _tip(self, repository: str, revision: str) -> str | None:
-        try:
-            return await self._git(repository, "rev-parse", "--verify", "--quiet", f"{revision}^{{commit}}")
-        except GitFailed:
-            return None
 
     def _inherit_labels(self, itinerary: Itinerary) -> None:
         """A file is no less private for having come by way of a branch."""

@@ -3,7 +3,7 @@
 import asyncio
 import os
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
@@ -54,6 +54,27 @@ class Writers:
                 )
             elif earlier is not None:
                 self._store.files.put(replace(earlier, run=run.id, at=0.0, digest=None))
+
+    def carry(self, run: LiveRun, taints: Mapping[str, Taint]) -> None:
+        """Label files that are about to be renamed with their folder, which leaves no mark on them."""
+        for path, taint in taints.items():
+            if taint.label > run.places.label(path):
+                labelled = replace(self._labelled(run, taint, path, digest=None), at=0.0)
+                self._put(labelled, self._store.files.live.get(path))
+
+    def suspect_a_script(self, run: LiveRun) -> None:
+        """A sandboxed script need not ask before it writes, so it is watched from when its label is raised."""
+        record = run.record
+        is_raised = record.taint.label > self._context.factory.taint.workspace
+        if is_raised and record.sandboxed and record.cli is None and record.raised_shell_since is None:
+            now = time.time()
+            self._air.update(run, shell_since=record.shell_since or now, raised_shell_since=now)
+
+    def might_be_labelled(self) -> Callable[[str], bool]:
+        """A quick test of a path, which another thread may use."""
+        labelled = self._store.files.live
+        raised = [since for run in tuple(self._air) if (since := run.record.raised_shell_since)]
+        return lambda path: path in labelled or (bool(raised) and files.changed_since(path, min(raised)))
 
     def note_edit(self, path: str) -> None:
         """So that the change is not blamed on the shell of a private run that flies at the same time."""

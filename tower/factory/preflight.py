@@ -121,6 +121,7 @@ def render(report: Report) -> list[str]:
     for index, section in enumerate(report.sections):
         twin = next((each for each in report.sections[:index] if each.leaks == section.leaks), None)
         lines += [*_render_section(section, twin), ""]
+    lines += ["Deferred work comes on top: a trigger may defer `max_runs` jobs, each with fresh limits", ""]
     if not report.taint_enabled:
         return [*lines, "The gate holds nothing, as taint is disabled"]
     alike: dict[tuple[str, ...], list[str]] = {}

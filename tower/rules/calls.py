@@ -31,6 +31,8 @@ class Call:
     """The URL or host of a `web` or `net` call, or the receiver of a `send`."""
     cwd: str | None = None
     """`None` is the run's working folder."""
+    in_background: bool = False
+    """Its output will reach the model by some way that no hook sees."""
 
 
 def unknown(name: str, arguments: Mapping[str, Any]) -> Call:

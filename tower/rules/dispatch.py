@@ -133,12 +133,13 @@ def within_limits(body: str, queued: int) -> Refusal | None:
     return None
 
 
-def may_defer(itinerary: Itinerary, deferred: int) -> Refusal | None:
-    """Each deferral opens an itinerary with fresh fuel, so their number needs a rail too."""
-    if deferred < itinerary.rails.max_runs:
+def may_defer(itinerary: Itinerary) -> Refusal | None:
+    """Each deferral opens an itinerary with fresh rails, so all that come of one trigger count together."""
+    if itinerary.deferrals < itinerary.rails.max_runs:
         return None
     return Refusal(
-        "run_cap_reached", f"the itinerary has deferred {deferred} jobs, its `max_runs`; defer them as one"
+        "run_cap_reached",
+        f"this work has been deferred {itinerary.deferrals} times, its `max_runs`; finish and report",
     )
 
 

@@ -1,29 +1,13 @@
 """What a shell command does with the data that it touches, as far as labels care."""
 
 from tower.rules.shell import Analysis, Reach
+from tower.rules.shell.tables import names
 
-_LOOKERS = frozenset(
-    {
-        *("[", "cat", "cd", "cut", "date", "diff", "du", "echo", "file", "find", "grep", "head", "jq", "ls"),
-        *(
-            "nl",
-            "printf",
-            "pwd",
-            "rg",
-            "sed",
-            "sleep",
-            "sort",
-            "stat",
-            "tail",
-            "test",
-            "tree",
-            "true",
-            "uniq",
-        ),
-        *("wc", "which", "git blame", "git diff", "git grep", "git log", "git show", "git status"),
-    }
-)
-_SEARCHERS = frozenset({"diff", "find", "grep", "rg"})
+_LOOKERS = names("""
+    [ cat cd cut date diff du echo file find grep head jq ls nl printf pwd rg sed sleep sort stat tail test tree
+    true uniq wc which
+""") | {f"git {command}" for command in names("blame diff grep log show status")}
+_SEARCHERS = names("diff find grep rg")
 
 
 def only_looks(analysis: Analysis) -> bool:
@@ -33,7 +17,7 @@ def only_looks(analysis: Analysis) -> bool:
 
 def shows_what_it_finds(analysis: Analysis) -> bool:
     """Whether whatever its searches turn up goes, unchanged, to its output and nowhere else."""
-    return not analysis.writes and all(
+    return not (analysis.writes or analysis.rewrites_input) and all(
         part.program in _LOOKERS or part.reach is Reach.BUILD or _is_local_git(part.program, part.reach)
         for part in analysis.parts
     )
@@ -42,7 +26,9 @@ def shows_what_it_finds(analysis: Analysis) -> bool:
 def searches_only_tracked_files(analysis: Analysis) -> bool:
     """Whether git does all of its searching, so that an ignored `.env` is out of reach."""
     others = (part for part in analysis.parts if not _is_local_git(part.program, part.reach))
-    return all(part.reach is Reach.BUILD or part.program in _LOOKERS - _SEARCHERS for part in others)
+    return not analysis.past_the_index and all(
+        part.reach is Reach.BUILD or part.program in _LOOKERS - _SEARCHERS for part in others
+    )
 
 
 def _is_local_git(program: str, reach: Reach) -> bool:

@@ -1,13 +1,15 @@
 """How runs and itineraries end, and which runs fly again."""
 
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, replace
 
 from tower.factory.model import MINUTE, Factory
 from tower.rules.records import Itinerary, ItineraryState, Run, RunState
-from tower.rules.refusal import Refusal
+from tower.rules.refusal import Refusal, quoted
 
 BACK_OFF = (MINUTE, 5 * MINUTE, 15 * MINUTE)
 """How long a runner pauses after each outage in a row, when the service states no reset."""
+_REFUSED = " ✗ "
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,14 @@ def flies_again(factory: Factory, run: Run) -> bool:
     return automatic and blameless(run) and run.attempt <= factory.max_recovery_attempts
 
 
+def no_such_run(key: str, runs: Sequence[Run]) -> Refusal:
+    """`runs` are those of the itinerary with this id, if it is one's."""
+    named = ", ".join(f"{run.id} ({run.agent}, {run.state})" for run in runs[-10:])
+    if named:
+        return Refusal("not_found", f"{key} is an itinerary; name one of its runs: {named}")
+    return Refusal("not_found", f"there is no run {quoted(key)}; see `tower status`")
+
+
 def may_retry(factory: Factory, run: Run) -> Refusal | None:
     """The operator may repeat any run that has ended, unless its agent must never be recovered."""
     if run.state is RunState.RUNNING:
@@ -75,12 +85,24 @@ def with_fault(itinerary: Itinerary, key: str, fault: str) -> Itinerary:
     return replace(itinerary, faults={**itinerary.faults, key: fault})
 
 
-def reopened(itinerary: Itinerary, repeated: Run) -> Itinerary:
-    """A retry takes back that run's fault and all that followed from it, but not the faults of other runs."""
-    kept = {
-        key: why for key, why in itinerary.faults.items() if key.startswith("run-") and key != repeated.id
-    }
-    return replace(itinerary, state=ItineraryState.FLYING, ended_at=None, faults=kept, aborted=False)
+def without_faults(itinerary: Itinerary, keys: Container[str]) -> Itinerary:
+    return replace(itinerary, faults={key: why for key, why in itinerary.faults.items() if key not in keys})
+
+
+def refusal_key(sender: str, to: str, code: str) -> str:
+    return f"{sender}{_REFUSED}{to} {code}"
+
+
+def reopened(itinerary: Itinerary, attempts: Sequence[Run], *, others_aborted: bool) -> Itinerary:
+    """A retry takes back the faults of a flight's attempts and what followed from them, but not those of others."""
+
+    def is_anothers(key: str) -> bool:
+        if _REFUSED in key:
+            return key.partition(_REFUSED)[0] != attempts[0].agent
+        return key.startswith("run-") and key not in {run.id for run in attempts}
+
+    kept = {key: why for key, why in itinerary.faults.items() if is_anothers(key)}
+    return replace(itinerary, state=ItineraryState.FLYING, ended_at=None, faults=kept, aborted=others_aborted)
 
 
 def leads_to_an_end(factory: Factory, pipeline: str | None, agent: str) -> bool:

@@ -36,6 +36,18 @@ def fan_out_points(routes: RouteGraph, join: Join, itinerary: Itinerary) -> set[
     }
 
 
+def is_half_sent(routes: RouteGraph, itinerary: Itinerary, agent: str, sent_to: Iterable[str]) -> bool:
+    """Whether an agent's fan-out has woken some of the senders of a join, but not all that it needs."""
+    woken = routes.reachable(sent_to, itinerary.pipeline, spawns=False, avoiding={agent})
+    joins = {edge.join for edge in routes.edges if edge.join and edge.serves(itinerary.pipeline)}
+    return any(
+        join.mode == "all"
+        and 0 < len(woken.intersection(join.senders)) < len(set(join.senders) - {agent})
+        and agent in fan_out_points(routes, join, itinerary)
+        for join in joins
+    )
+
+
 def wave_of(ancestry: Mapping[str, int], fan_outs: Iterable[str]) -> int:
     """The number of the latest fan-out that a flight descends from; a greater one is newer."""
     return max((ancestry.get(agent, 0) for agent in fan_outs), default=0)

@@ -48,6 +48,8 @@ def moved(service: Service, move: Move, *, by: str, at: float, note: str | None 
         )
         return Refusal("not_now", f"{service.name} is {service.state}{doing}, so `{move}` does not apply")
     history = service.history
+    if state is service.state and move is Move.START:
+        note = note or "started"
     if state is not service.state or note:
         history = (*history, entry(service.state, state, by, at, note))[-_KEPT_HISTORY:]
     return replace(

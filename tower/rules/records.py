@@ -94,6 +94,8 @@ class Itinerary:
     branch: str | None = None
     base: str | None = None
     """The commit that its branch started from."""
+    deferrals: int = 0
+    """The jobs deferred by it and by all that came of it. Only an itinerary with no source counts them."""
 
 
 @dataclass(frozen=True)
@@ -114,6 +116,7 @@ class Flight:
     """For each agent that it descends from, the number of that agent's latest run in the itinerary."""
     join: str | None = None
     wave: int = 0
+    """The wave that it brings to its join or, for a further attempt, the one that it is to complete."""
     parts: tuple[str, ...] = ()
     """The flights whose bodies it delivers, when it has none of its own."""
     attempt: int = 1

@@ -1,7 +1,7 @@
 """Labels: what a run carries, why, and what each file is worth."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -26,6 +26,8 @@ PRIVATE_IN_HOME = (
 )
 LOG_INS = {"CLAUDE_CONFIG_DIR": ".credentials.json", "CODEX_HOME": "auth.json", "COPILOT_HOME": "config.json"}
 """Where a CLI's log-in is when the environment has moved it."""
+_NAMED_LINE = re.compile(r"([^:\0]{1,500}?)(?::|-\d+-)")
+_LIKE_A_KEY = re.compile(r"(?<![\w-])(?=[\w-]*\d)(?=[\w-]*[A-Za-z])[\w-]{12,}")
 _ENVIRONMENT_OF_A_PROCESS = re.compile(r"/proc/[^/]+(/task/[^/]+)?/environ")
 
 
@@ -122,14 +124,24 @@ def mentions(prompt: str) -> list[str]:
     return list(found)
 
 
-def shows_in(result: str, name: str, contents: str) -> bool:
-    """Whether a search's result shows any of a file's contents. A bare name in a listing does not."""
+def without_files(result: str, is_file: Callable[[str], bool]) -> str:
+    """A search's result, less the lines that begin by naming the file that they come from."""
+    lines = ((line, _NAMED_LINE.match(line)) for line in result.splitlines())
+    return "\n".join(line for line, named in lines if not (named and is_file(named[1])))
+
+
+def shows_in(result: str, unnamed: str, name: str, contents: str) -> bool:
+    """Whether a search's result shows any of a file's contents. A bare name in a listing does not.
+
+    `unnamed` is the part of the result that does not say which file it comes from.
+    """
     escaped = re.escape(name)
     if re.search(
         rf"(?:^|[\s/\"]|\\n){escaped}(?::\d+:|-\d+-|:(?!\d+(?:$|\\n|\")|\s*$))", result, re.MULTILINE
     ):
         return True
-    if any(len(line) >= 6 and line in result for line in map(str.strip, contents.splitlines())):
+    if any(len(line) >= 6 and line in unnamed for line in map(str.strip, contents.splitlines())):
         return True
-    # `grep -oh` gives parts of lines, with no name before them.
-    return any(len(line) >= 8 and line in contents for line in map(str.strip, result.splitlines()[:2000]))
+    # `grep -oh` gives parts of lines, and `cut` or `uniq -c` may then have been at them.
+    pieces = [*map(str.strip, unnamed.splitlines()[:2000]), *_LIKE_A_KEY.findall(unnamed)[:2000]]
+    return any(len(piece) >= 8 and piece in contents for piece in pieces)

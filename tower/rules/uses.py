@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from fnmatch import fnmatchcase
 from urllib.parse import urlsplit
 
 from tower.rules.calls import BUILD, LOCAL_SHELL, SHELL, Call
@@ -20,6 +21,11 @@ def host_of(url: str) -> str:
     host = (parts.hostname or "").rstrip(".")
     plain = url.isprintable() and " " not in url and "\\" not in parts.netloc
     return host if plain and _HOST.fullmatch(host) else UNKNOWN
+
+
+def host_matches(host: str, pattern: str) -> bool:
+    """No wildcard takes in a dot, since a cloud's customers choose names under its domain."""
+    return host.count(".") == pattern.count(".") and fnmatchcase(host, pattern)
 
 
 def tool_use(call: Call) -> Use:

@@ -59,7 +59,7 @@ _PROVIDER_AND_PRIVACY = re.compile(
 )
 _HOSTS = ("api.anthropic.com", "console.anthropic.com", "platform.claude.com", "claude.ai")
 _CLOUDS = {
-    "CLAUDE_CODE_USE_BEDROCK": ("bedrock-runtime.*.amazonaws.com",),
+    "CLAUDE_CODE_USE_BEDROCK": ("bedrock-runtime.[a-z][a-z]-*-[0-9].amazonaws.com",),
     "CLAUDE_CODE_USE_VERTEX": ("*aiplatform.googleapis.com", "oauth2.googleapis.com"),
 }
 _SETTINGS = "settings.local.json .claude.json CLAUDE.md agents commands hooks local plugins rules skills"
@@ -188,7 +188,7 @@ class ClaudeSession(CliSession):
             # Such a subagent works in the cloud, out of the hooks' sight.
             return unknown(name, arguments)
         if name == "Monitor" and "command" in arguments:
-            name = "Bash"
+            return replace(placed(_TOOLS["Bash"](arguments), payload), in_background=True)
         reads_our_resource = name == "ReadMcpResourceTool" and fields.text(arguments, "server") in ours
         if reads_our_resource or tools.served_by(ours, name):
             return tools.keeps_books(arguments)

@@ -45,6 +45,7 @@ _TOOLS: Mapping[str, tools.Reader] = {
         "read_bash stop_bash list_bash fetch_copilot_cli_documentation"
     ),
 }
+_HOSTS = ("*.githubcopilot.com", "*.*.githubcopilot.com", "api.github.com")
 
 
 class Copilot(AgentCli):
@@ -89,7 +90,7 @@ class Copilot(AgentCli):
     def needs(self, plan: Plan) -> Needs:
         own = home(plan, "COPILOT_HOME", ".copilot")
         # With a provider of the operator's own it needs nothing of GitHub's, whose API would be a way out.
-        models = base_urls(plan.env, "COPILOT_PROVIDER_BASE_URL") or ("*.githubcopilot.com", "api.github.com")
+        models = base_urls(plan.env, "COPILOT_PROVIDER_BASE_URL") or _HOSTS
         blank = {"settings.json": "{}", "mcp-config.json": '{"mcpServers": {}}'}
         return Needs(
             models,

@@ -9,6 +9,7 @@ from tower.factory.model import Rate
 from tower.runners.interface import Prices, Spent
 
 _VERSIONED = re.compile(r"(claude-[a-z]+-|gpt-|gemini-)([1-9])(?:[.-](\d))?((?:-[a-z]+)*)(?:-\d{8})?")
+_DATE = re.compile(r"[-@](?:\d{4}-?\d\d-?\d\d|latest)$")
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,7 @@ def warm() -> None:
 def price(prices: Prices, model: str, usage: Usage) -> float | None:
     """Dollars for one request, or `None` when nothing says what the model costs."""
     model = model or prices.model or ""
-    if rate := prices.rates.get(model):
+    if rate := prices.rates.get(model) or prices.rates.get(_DATE.sub("", model)):
         return _rated_price(rate, usage)
     listed = _listed_as(model) if model else None
     return _listed_price(listed, usage) if listed else None
@@ -91,13 +92,14 @@ class Meter:
         self._requests: dict[str, tuple[int, float]] = {}
         self._counted = Spent(None, 0, estimated=True)
         self._settled = self._counted
+        self._last_priced: str | None = None
 
     def record(self, request: str, model: str, usage: Usage, usd: float | None = None) -> list[Spent]:
         """Count a request once, at the largest that was reported. `usd` is the CLI's own price for it."""
         tokens_before, usd_before = self._requests.get(request, (0, 0.0))
         if usage.tokens <= tokens_before:
             return []
-        usd = usd or price(self._prices, model, usage)
+        usd = usd or self._price(model, usage)
         self._requests[request] = (usage.tokens, usd or usd_before)
         total = (
             self._counted.usd
@@ -116,6 +118,13 @@ class Meter:
             return []
         self._settled = Spent(usd or self._estimate(by_model), tokens, estimated=not usd)
         return [self._total()]
+
+    def _price(self, model: str, usage: Usage) -> float | None:
+        """Once a run has a figure it is not "unknown", so a model with no price costs what the last one did."""
+        if (usd := price(self._prices, model, usage)) is not None:
+            self._last_priced = model
+            return usd
+        return None if self._last_priced is None else price(self._prices, self._last_priced, usage)
 
     def _total(self) -> Spent:
         counted, settled = self._counted, self._settled

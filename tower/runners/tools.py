@@ -12,6 +12,7 @@ from tower.text import one_line
 Reader = Callable[[Json], Call]
 """Makes a call from a tool's arguments."""
 
+_DETACHING = ("run_in_background", "is_background", "detach")
 _CALL_WIDTH = 400
 _RESULT_LINES = 12
 _RESULT_WIDTH = 2000
@@ -57,7 +58,8 @@ def searches(*keys: str) -> Reader:
 def runs(key: str, folder_key: str = "") -> Reader:
     def read(arguments: Json) -> Call:
         cwd = fields.text(arguments, folder_key) or None
-        return Call(SHELL, arguments, command=_required(arguments, key), cwd=cwd)
+        detached = any(map(arguments.get, _DETACHING)) or arguments.get("mode") == "async"
+        return Call(SHELL, arguments, command=_required(arguments, key), cwd=cwd, in_background=detached)
 
     return read
 

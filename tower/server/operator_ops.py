@@ -83,7 +83,7 @@ class OperatorOps:
         return flight if isinstance(flight, Refusal) else {"itinerary": flight.itinerary, "flight": flight.id}
 
     def refuel(
-        self, itinerary: str, usd: Annotated[float, Field(ge=0)] = 0.0, tokens: Count = 0
+        self, itinerary: str, usd: Annotated[float, Field(ge=0, le=1_000_000)] = 0.0, tokens: Count = 0
     ) -> Refusal | None:
         return self._engine.fuel.refuel(itinerary, usd, tokens)
 

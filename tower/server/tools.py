@@ -253,8 +253,9 @@ class Tools:
             return True
 
         def is_settled(now: Service) -> bool:
-            """A start that fails is not waited out."""
-            has_failed = not now.running and (service.running or now.starts > service.starts)
+            """A start that fails, or has failed, is not waited out."""
+            has_fallen = now.state is ServiceState.ASLEEP and now.starts > 0
+            has_failed = not now.running and (has_fallen or service.running or now.starts > service.starts)
             return now.state in (ServiceState.LIVE, ServiceState.RETIRED) or has_failed
 
         return (await self._engine.services.until(service.id, is_settled)).state is ServiceState.LIVE

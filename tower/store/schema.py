@@ -14,7 +14,7 @@ STEPS = (
         parent TEXT, source TEXT, generation INT, state TEXT NOT NULL,
         ended_at REAL, runs INT, metered INT, unmetered INT, estimates INT, spent_usd REAL, tokens INT,
         past_reserve_usd REAL, visited TEXT, handed_on INT, waves TEXT, fired TEXT, faults TEXT, aborted INT,
-        repository TEXT, set_up INT, branch TEXT, base TEXT
+        repository TEXT, set_up INT, branch TEXT, base TEXT, deferrals INT
     );
     CREATE INDEX itineraries_by_end ON itineraries (ended_at);
     CREATE INDEX itineraries_by_parent ON itineraries (parent) WHERE parent IS NOT NULL;

@@ -83,6 +83,20 @@ class Store:
         rows = self._database.execute(sql, (itinerary, *map(str, PENDING)))
         return [self.flights.live[flight] for (flight,) in rows]
 
+    def attempts(self, run: Run) -> list[Run]:
+        """Every run of the same flight, oldest first."""
+        bodies = self.flights[run.flight].bodies
+        others = self.runs.select("itinerary = ? AND agent = ?", run.itinerary, run.agent)
+        return [each for each in others if self.flights[each.flight].bodies == bodies]
+
+    def sent_by(self, runs: Iterable[Run]) -> list[Flight]:
+        """What they sent or deferred, but for what has been dropped."""
+        return [
+            each
+            for run in runs
+            for each in self.flights.select("sender_run = ? AND state != 'dropped'", run.id)
+        ]
+
     def family(self, keys: Iterable[str]) -> list[Itinerary]:
         """Some itineraries, and all that they spawned."""
         found = list(filter(None, map(self.itineraries.get, keys)))

@@ -11,6 +11,7 @@ from textual import events
 from textual.app import App, SystemCommand
 from textual.binding import Binding, BindingType
 from textual.screen import Screen
+from textual.theme import Theme
 from textual.timer import Timer
 from textual.widgets import Input, TextArea
 
@@ -25,11 +26,12 @@ from tower.ui.keys import bind
 from tower.ui.link import Link
 from tower.ui.main_screen import MainScreen
 from tower.ui.panes.routes import GLOW
-from tower.ui.settings import Settings
+from tower.ui.settings import Settings, settings_file
 from tower.ui.themes import THEMES
 
 _BETWEEN_REDRAWS, _BETWEEN_CROWDED_REDRAWS = 0.1, 0.5
 _CROWD = 12
+LEFT_FLYING = "The engine flies on."
 _BUSY_TICK, _CALM_TICK = 1.0, 15.0
 
 
@@ -71,6 +73,7 @@ class TowerApp(App[str | TowerError], inherit_bindings=False):
             self.set_keymap(self._settings.keys)
         if not self.is_headless:
             asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, self.exit)
+        self.theme_changed_signal.subscribe(self, self._theme_changed)
         self.run_worker(self._follow())
 
     def on_unmount(self) -> None:
@@ -154,9 +157,7 @@ class TowerApp(App[str | TowerError], inherit_bindings=False):
         if not unfinished(self.desk.board) or self.desk.link.outage:
             self.exit()
         elif not isinstance(self.screen, Leaving):
-            self.push_screen(
-                Leaving(self.desk, lambda: self.exit("The engine flies on; `tower stop` ends it."))
-            )
+            self.push_screen(Leaving(self.desk, lambda: self.exit(LEFT_FLYING)))
 
     def action_command_palette(self) -> None:
         self.push_screen(Palette(self.desk, id="--command-palette"))
@@ -165,6 +166,10 @@ class TowerApp(App[str | TowerError], inherit_bindings=False):
         from textual.theme import ThemeProvider
 
         self.push_screen(Palette(self.desk, providers=[ThemeProvider], placeholder="Search for themes…"))
+
+    def _theme_changed(self, theme: Theme) -> None:
+        if theme.name != self._settings.theme and not self.no_color:
+            self.desk.say(f'To keep this theme, write theme = "{theme.name}" in {settings_file()}')
 
     def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
         return commands(self.desk, screen, self.search_themes)

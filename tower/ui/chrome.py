@@ -10,9 +10,13 @@ from tower.ui import words
 from tower.ui.desk import Desk
 from tower.ui.keys import KEYS
 from widgets.bar import Bar, Item
+from widgets.spans import both_ends
 
 VIEWS = tuple(id.removeprefix("view.") for id in KEYS if id.startswith("view."))
-_ALWAYS_HINTED = {"app.help": 9, "app.attend": 8, "pane.back": 7, "app.new_flight": 6, "app.quit": 5}
+_HINT_RANKS = {
+    "app.help": 9, "app.attend": 8, "pane.back": 7, "app.new_flight": 6, "app.quit": 5, "pane.next": 4,
+    "pane.filter": 1, "app.palette": 0, "pane.zoom": 0,
+}
 
 
 class StopButton(Static):
@@ -39,13 +43,13 @@ class StopButton(Static):
 
 def status(desk: Desk, waiting: int) -> list[Item]:
     summary, factory = desk.board.summary, desk.board.factory
-    title = Item([(" TOWER", "accent-strong")], 3)
+    title = Item([("TOWER", "accent-strong")], 3)
     if summary is None or factory is None:
         return [title, Item([("starting the engine…", "muted")])]
     flying, queued = summary["flying"], summary["queued"]
     items = [
         title,
-        Item([(words.span(factory["name"])[0][:32], "strong")], 2),
+        Item(both_ends([words.span(factory["name"], "strong")], 32), 2),
         Item([(f"{flying} {'frozen' if desk.stopped else 'flying'}", "accent" if flying else "muted")], 7),
     ]
     if queued:
@@ -113,7 +117,7 @@ class Hints(Bar):
     def _hint(self, active: ActiveBinding) -> Item:
         binding = active.binding
         id = binding.id or ""
-        rank = _ALWAYS_HINTED.get(id, 0 if id in ("app.palette", "pane.zoom", "pane.next") else 2)
+        rank = _HINT_RANKS.get(id, 2)
         line = [(self._desk.key(id), "accent-strong"), (f" {binding.description}", "muted")]
         is_general = id in ("app.help", "app.palette", "app.quit")
         return Item(line, rank, f"app.simulate_key({binding.key!r})", right=is_general)

@@ -109,7 +109,7 @@ class Deck(Widget):
         if self.view != "tower":
             return layout.pair_and_one(room, names, pair_on_top=self.view != "services")
         front = self._current["tower"] if self._current["tower"] in _SHARE_A_PLACE else "flights"
-        return layout.tower(room, self.query_one(Routes).map.size_within, front)
+        return layout.tower(self.screen.size, room, self.query_one(Routes).map.size_within, front)
 
     def on_resize(self) -> None:
         self.arrange_panes()

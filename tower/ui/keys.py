@@ -19,7 +19,7 @@ KEYS: Mapping[str, Key] = {
     "app.ground_stop": Key("ctrl+x", "Ground Stop", "Freeze every run and service; cuts if text is selected"),
     "app.ground_stop_always": Key("f2", "Ground Stop", "The same, whatever is selected"),
     "app.release": Key("R", "Release", "Lift the Ground Stop"),
-    "app.abort": Key("A", "Abort", "End the frozen runs, and cancel the queue"),
+    "app.abort": Key("A", "Abort", "End the frozen runs, and cancel queued and deferred work"),
     "app.new_flight": Key("n", "New flight", "Send work to a pipeline or an entry agent"),
     "app.attend": Key("g", "Gate", "Open what waits for you: a call, a question, fuel, a change"),
     "app.help": Key("question_mark,f1", "Help", "List the keys"),
@@ -68,7 +68,7 @@ KEYS: Mapping[str, Key] = {
 } | {move.id or "": Key(move.key, move.description, move.description) for move in MOVES}
 
 SECTIONS = {
-    "app": "Anywhere",
+    "app": "General",
     "view": "Views",
     "pane": "In a pane",
     "move": "Moving",
@@ -85,6 +85,18 @@ SECTIONS = {
 def bind(id: str, action: str, hint: str | None = None, **options: Any) -> Binding:
     key = KEYS[id]
     return Binding(key.keys, action, hint or key.hint, tooltip=key.help, id=id, **options)
+
+
+def is_rival(id: str, other: str) -> bool:
+    """Whether two bindings can be live at once, so that one key must not serve both."""
+    if id == other:
+        return False
+    sections = {each.partition(".")[0] for each in (id, other)}
+    if len(sections) == 1 or any(each.startswith("app.ground_stop") for each in (id, other)):
+        return True
+    if not sections.isdisjoint({"gate", "dialog"}):
+        return "move" in sections
+    return not sections.isdisjoint({"app", "view", "pane", "move"})
 
 
 def written(keys: str) -> list[str]:

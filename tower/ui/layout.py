@@ -4,15 +4,18 @@ from collections.abc import Callable, Sequence
 
 from textual.geometry import Region, Size
 
-_ROOMY = Size(100, 28)
+_ROOMY = Size(100, 30)
 _FRAME = Size(5, 2)
 """What a pane's border, padding and scroll bar take."""
 _NARROWEST_FRICTION = 34
 
 
-def tower(room: Region, routes_within: Callable[[Size], Size], front: str) -> dict[str, Region]:
-    """In a small room, the routes, the flights and the transcript share one place, and `front` has it."""
-    if room.width < _ROOMY.width or room.height < _ROOMY.height:
+def tower(screen: Size, room: Region, routes_within: Callable[[Size], Size], front: str) -> dict[str, Region]:
+    """On a small screen, the routes, the flights and the transcript share one place, and `front` has it.
+
+    It is the screen that decides, since the room changes with every banner.
+    """
+    if screen.width < _ROOMY.width or screen.height < _ROOMY.height:
         top, bottom = room.split_horizontal(room.height - max(room.height * 2 // 5, 5))
         scents, friction = bottom.split_vertical(room.width * 3 // 5)
         return {front: top, "scents": scents, "friction": friction}

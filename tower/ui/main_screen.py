@@ -18,6 +18,7 @@ from tower.ui.dialogs.forms import Answer, Refuel
 from tower.ui.dialogs.gate import GatePrompt
 from tower.ui.dialogs.help import help_on
 from tower.ui.dialogs.new_flight import Draft, NewFlight, ways_in
+from tower.ui.dialogs.waiting import Waiting
 from tower.ui.keys import bind
 from widgets.bar import Bar, Item
 
@@ -48,6 +49,7 @@ class MainScreen(Screen[None], inherit_bindings=False):
         self._bars = {name: Bar(id=name) for name in ("status", "stop", "wait", "notice")}
         self._bars["tabs"] = Bar(id="tabs", gap=1)
         self._draft = Draft()
+        self._answers: dict[str, str] = {}
         self._keys_depend_on: object = None
 
     def compose(self) -> ComposeResult:
@@ -64,6 +66,13 @@ class MainScreen(Screen[None], inherit_bindings=False):
     def on_mount(self) -> None:
         self.redraw(frozenset())
         self.deck.go_to("flights")
+
+    def on_screen_suspend(self) -> None:
+        """Its keys do not work under a dialog."""
+        self.query_one(chrome.Hints).visible = False
+
+    def on_screen_resume(self) -> None:
+        self.query_one(chrome.Hints).visible = True
 
     def redraw(self, topics: frozenset[str]) -> None:
         desk, factory = self.desk, self.desk.board.factory
@@ -160,15 +169,24 @@ class MainScreen(Screen[None], inherit_bindings=False):
         self.app.push_screen(NewFlight(self.desk, ways_in(self.desk.board.factory), self._draft))
 
     def action_attend(self) -> None:
+        waits = attention.waits(self.desk.board)
+        # The gate's prompt goes through the held calls by itself.
+        waits = waits[:1] + [wait for wait in waits[1:] if wait.kind != "prompt"]
+        if waits[1:]:
+            self.app.push_screen(Waiting(self.desk, waits, self._open))
+        elif waits:
+            self._open(waits[0])
+
+    def _open(self, wait: Wait) -> None:
         desk, board = self.desk, self.desk.board
-        match attention.waits(board):
-            case [Wait("prompt"), *_]:
+        match wait:
+            case Wait("prompt"):
                 self.app.push_screen(GatePrompt(desk))
-            case [Wait("question", id), *_]:
-                self.app.push_screen(Answer(desk, board.questions[id]))
-            case [Wait("fuel", id), *_]:
+            case Wait("question", id) if id in board.questions:
+                self.app.push_screen(Answer(desk, board.questions[id], self._answers))
+            case Wait("fuel", id) if id in board.itineraries:
                 self.app.push_screen(Refuel(desk, board.itineraries[id]))
-            case [Wait("change"), *_] if board.factory:
+            case Wait("change") if board.factory:
                 self.app.push_screen(Change(desk, board.factory["waiting_change"] or []))
 
     def action_release(self) -> None:

@@ -4,9 +4,14 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from textual.binding import Binding
+from textual.keys import Keys, key_to_character
+
 from tower.client.errors import BadUsage
-from tower.ui.keys import KEYS
+from tower.ui.keys import KEYS, is_rival
 from tower.ui.themes import THEMES
+
+_NAMED = {key.value for key in Keys}
 
 
 @dataclass(frozen=True)
@@ -43,7 +48,25 @@ def _checked(written: dict[str, object]) -> Settings:
         raise ValueError(f'there is no theme {theme!r}; write "dark", "light" or a name from the palette')
     if not isinstance(keys, dict):
         raise ValueError('`keys` must be a table, with lines such as app.new_flight = "N"')
-    return Settings(theme, _keymap(keys))
+    keymap = _keymap(keys)
+    for id, chosen in keymap.items():
+        for other in KEYS:
+            if is_rival(id, other) and (both := _each(chosen) & _each(keymap.get(other) or KEYS[other].keys)):
+                raise ValueError(
+                    f"{id} and {other} would both be {min(both)!r}; give one of them another key"
+                )
+    return Settings(theme, keymap)
+
+
+def _each(keys: str) -> set[str]:
+    """As Textual names them."""
+    return {binding.key for binding in Binding.make_bindings([Binding(keys, "")])}
+
+
+def _is_key(written: str) -> bool:
+    *held, key = written.split("+") if len(written) > 1 else [written]
+    is_named = key in _NAMED or key_to_character(key) is not None
+    return is_named and set(held) <= {"alt", "ctrl", "meta", "shift", "super"}
 
 
 def _keymap(table: dict[str, object], prefix: str = "") -> dict[str, str]:
@@ -58,8 +81,8 @@ def _keymap(table: dict[str, object], prefix: str = "") -> dict[str, str]:
         elif id not in KEYS:
             (near,) = get_close_matches(id, KEYS, n=1, cutoff=0)
             raise ValueError(f"there is no key {id!r}; did you mean {near!r}?")
-        elif not isinstance(value, str) or not all(key.strip() for key in value.split(",")):
-            raise ValueError(f'{id} must name a key, such as "N" or "ctrl+n,f3"')
+        elif not isinstance(value, str) or not all(_is_key(key.strip()) for key in value.split(",")):
+            raise ValueError(f'{id} is {value!r}, and must name a key, such as "N" or "ctrl+n,f3"')
         else:
             keymap[id] = value
     return keymap

@@ -33,6 +33,9 @@ class Search:
     pattern: str | None
     names: str = "*"
     """A glob for the names of the files that it can reach."""
+    dotfiles: bool = True
+    whole_checkout: bool = False
+    """It covers the checkout that the folder is in, as `git diff` does."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,14 @@ class Analysis:
     writes: tuple[str, ...] = ()
     mentions: tuple[str, ...] = ()
     scripts: tuple[str, ...] = ()
+    removes: tuple[str, ...] = ()
+    """What goes with all that is in it."""
+    moves: tuple[tuple[str, str], ...] = ()
+    """Each source and its target, in order."""
+    rewrites_input: bool = False
+    """A stage of a pipeline may change what passes through it beyond recognition."""
+    past_the_index: bool = False
+    """Git is told to look at files that it does not track."""
 
     @property
     def reach(self) -> Reach:

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 
 from tower.rules.shell.analysis import Part, Reach, Search
 from tower.rules.shell.findings import Findings
 from tower.rules.shell.scope import Scope
-from tower.rules.shell.words import LISTED, computed, embedded, paths
+from tower.rules.shell.words import LISTED, UNKNOWN, computed, embedded, paths
 
 Handler = Callable[["Call"], None]
 
@@ -39,6 +40,10 @@ class Call:
 
     def build(self, why: str = "it runs the project's code") -> None:
         self.findings.parts.append(Part(self.name, Reach.BUILD, why=why))
+        self.rewrites_input()
+
+    def rewrites_input(self) -> None:
+        self.findings.rewrites_input |= self.stdin == UNKNOWN
 
     def outbound(self, why: str, destinations: Iterable[str] = ()) -> None:
         self.findings.parts.append(Part(self.name, Reach.OUTBOUND, tuple(dict.fromkeys(destinations)), why))
@@ -82,11 +87,25 @@ class Call:
         """For a program whose arguments are not known: any of them may name a file."""
         self.read(path for word in words for path in embedded(word))
 
-    def search(self, folders: Sequence[str], pattern: str | None = None) -> None:
+    def search(
+        self, folders: Sequence[str], pattern: str | None = None, names: str = "*", *, dotfiles: bool = True
+    ) -> None:
         """Each may turn out to be a file, so it is read as well."""
         self.read((folder for folder in folders if folder != "."), pattern)
         named = [folder for folder in folders or ["."] if not folder.startswith(LISTED)]
-        self.findings.searches += [Search(folder, pattern) for folder in self.paths(named)]
+        self.findings.searches += [Search(folder, pattern, names, dotfiles) for folder in self.paths(named)]
+
+    def search_checkout(self) -> None:
+        self.findings.searches += [Search(folder, None, whole_checkout=True) for folder in self.paths(["."])]
+
+    def remove(self, words: Iterable[str]) -> None:
+        self.findings.removes += self.paths(word for word in words if not word.startswith(LISTED))
+
+    def move(self, sources: Sequence[str], targets: Sequence[str]) -> None:
+        self.remove(sources)
+        old, new = self.paths(sources), self.paths(targets)
+        self.findings.spend(len(old) * len(new) // 8)
+        self.findings.moves += product(old, new)
 
     def write(self, words: Iterable[str]) -> None:
         named = (word for word in words if not word.startswith(LISTED))

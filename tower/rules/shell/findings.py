@@ -22,6 +22,10 @@ class Findings:
     writes: list[str] = field(default_factory=list)
     mentions: list[str] = field(default_factory=list)
     scripts: list[str] = field(default_factory=list)
+    removes: list[str] = field(default_factory=list)
+    moves: list[tuple[str, str]] = field(default_factory=list)
+    rewrites_input: bool = False
+    past_the_index: bool = False
     listed: list[tuple[str, str]] = field(default_factory=list)
     """The files and folders whose names the current pipeline has printed, each with a glob for those in it."""
     documents: list[tuple[str, bool]] = field(default_factory=list)
@@ -57,4 +61,8 @@ class Findings:
             writes=tuple(dict.fromkeys(self.writes)),
             mentions=tuple(dict.fromkeys([*self.mentions, *self.reads, *self.writes, *self.scripts])),
             scripts=tuple(dict.fromkeys(self.scripts)),
+            removes=tuple(dict.fromkeys(self.removes)),
+            moves=tuple(self.moves),
+            rewrites_input=self.rewrites_input,
+            past_the_index=self.past_the_index,
         )

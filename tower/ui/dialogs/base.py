@@ -65,7 +65,7 @@ class Frame(ModalScreen[None]):
             self.close()
 
     def button(self, label: str, action: str, *, key: str = "", classes: str = "") -> Button:
-        shown = Content.assemble((f"{self.desk.key(key)} ", "bold") if key else "", label)
+        shown = Content.assemble((f"{'/'.join(self.desk.keys(key))} ", "bold") if key else "", label)
         button = Button(shown, action=f"screen.{action}", compact=True, classes=classes)
         button.active_effect_duration = 0
         return button
@@ -139,7 +139,7 @@ class Form(Dialog):
     def __init__(self, desk: Desk, title: str) -> None:
         super().__init__(desk, title)
         self.complaint = Label(classes="complaint")
-        self._sending = False
+        self.is_sending = False
 
     @abstractmethod
     def fields(self) -> ComposeResult: ...
@@ -166,8 +166,8 @@ class Form(Dialog):
         self.action_submit()
 
     def action_submit(self) -> None:
-        if not self._sending:
-            self._sending = True
+        if not self.is_sending:
+            self.is_sending = True
             self.run_worker(self._send())
 
     async def _send(self) -> None:
@@ -176,6 +176,6 @@ class Form(Dialog):
         except TowerError as error:
             self.complaint.update(Content(f"✗ {one_line(error.message, 400)}"))
             self.complaint.display = True
-            self._sending = False
+            self.is_sending = False
         else:
             self.close()

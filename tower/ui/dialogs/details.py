@@ -25,7 +25,8 @@ def run(desk: Desk, details: views.RunDetails) -> Choices:
         (each for each in (factory["agents"] if factory else ()) if each["name"] == row["agent"]), None
     )
     took = words.stopwatch((row["ended_at"] or now) - row["started_at"])
-    exit = "" if row["exit_code"] is None else f", exit code {row['exit_code']}"
+    is_said = (details["outcome"] or "").startswith("exit code")
+    exit = "" if row["exit_code"] is None or is_said else f", exit code {row['exit_code']}"
     used = "" if row["tokens"] is None else f", {row['tokens']:,} tokens"
     text = [
         *words.field("State", [*words.state(row["state"]), (exit, "muted")], *_maybe(details["outcome"])),

@@ -19,7 +19,7 @@ class Stopped(Choices):
             text += words.field("Release", [("Everything thaws, and carries on from where it was.", "")])
             choices.append(Choice("Release", lambda: desk.attempt(desk.link.release)))
         if abort:
-            cost = "The frozen runs are killed, queued flights cancelled and services held. The stop stays engaged."
+            cost = "The frozen runs are killed, queued and deferred flights cancelled, and services held. The stop stays engaged."
             text += words.field("Abort", [(cost, "")])
             choices.append(Choice("Abort", lambda: desk.do("ground_stop.abort"), harmful=True))
         super().__init__(desk, "The Ground Stop is engaged", text, *choices, nothing="Stay stopped")
@@ -54,7 +54,7 @@ def unfinished(board: Board) -> list[str]:
         return []
     amounts = (
         (board.summary["flying"], "live run"),
-        (len(board.flights), "waiting flight"),
+        (len(board.flights) - board.summary["deferred"], "waiting flight"),
         (board.summary["deferred"], "deferred flight"),
         (sum(service["running"] for service in board.services.values()), "running service"),
         (len(board.summary["next_firings"]), "schedule"),
@@ -72,6 +72,9 @@ class Leaving(Choices):
         if not desk.stopped:
             text += words.field("Drain", [("Take no new work, and end when what flies has landed.", "muted")])
             choices.append(Choice("Drain", lambda: desk.do("stop")))
-        text += words.field("Stop now", [("End the runs and services, and cancel the queue.", "muted")])
+        later = " Deferred work is kept." if desk.board.summary and desk.board.summary["deferred"] else ""
+        text += words.field(
+            "Stop now", [(f"End the runs and services, and cancel the queue.{later}", "muted")]
+        )
         choices.append(Choice("Stop now", lambda: desk.do("stop", now=True), harmful=True))
         super().__init__(desk, "Quit", text, *choices, nothing="Stay")

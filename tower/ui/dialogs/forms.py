@@ -76,10 +76,23 @@ class Answer(Form):
     VERB = "Answer"
     AUTO_FOCUS = "TextArea"
 
-    def __init__(self, desk: Desk, question: views.Question) -> None:
+    def __init__(self, desk: Desk, question: views.Question, drafts: dict[str, str]) -> None:
+        """`drafts` outlives the dialog, so that closing it loses nothing."""
         super().__init__(desk, f"{question['agent']} asks")
         self._question = question
-        self._answer = text_field(placeholder="Your answer")
+        self._answer = text_field(drafts.get(question["id"], ""), "Your answer")
+        self._drafts = drafts
+
+    def on_mount(self) -> None:
+        self._answer.move_cursor(self._answer.document.end)
+
+    def on_text_area_changed(self) -> None:
+        self._drafts[self._question["id"]] = self._answer.text
+
+    def redraw(self) -> None:
+        if self._question["id"] not in self.desk.board.questions and not self.is_sending:
+            self.desk.say("That question no longer waits: it was answered, or its run has gone on.")
+            self.close()
 
     def fields(self) -> ComposeResult:
         yield Document(words.prose(self._question["question"]))

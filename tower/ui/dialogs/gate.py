@@ -20,6 +20,7 @@ from tower.ui.desk import Desk
 from tower.ui.dialogs.base import READING, Frame
 from tower.ui.dialogs.details import clear_labels
 from tower.ui.dialogs.fields import Tick
+from tower.ui.dialogs.help import help_on
 from tower.ui.keys import bind
 from widgets.bar import Bar, Item
 from widgets.document import Document
@@ -29,6 +30,9 @@ DEAF_FOR = 0.5
 """Seconds for which answers are ignored, after a prompt appears and after any key that looks like typing."""
 _CONTROLS = 3
 """Rows for the switch, and the gaps around the facts."""
+_HELP = (
+    "This call could send out data that its tool is not cleared for. The trail shows how the run came by it."
+)
 
 
 class GatePrompt(Frame):
@@ -41,6 +45,7 @@ class GatePrompt(Frame):
         bind("gate.later", "later"),
         bind("gate.widen", "widen"),
         bind("gate.clear", "clear"),
+        bind("app.help", "help"),
     ]
 
     def __init__(self, desk: Desk) -> None:
@@ -152,6 +157,9 @@ class GatePrompt(Frame):
         self.desk.attempt(send)
         self.redraw()
 
+    def action_help(self) -> None:
+        self.app.push_screen(help_on(self.desk, "The gate's prompt", _HELP))
+
     def action_later(self) -> None:
         self.close()
 
@@ -188,7 +196,9 @@ def _facts(prompt: views.Prompt, *, anywhere: bool) -> Iterator[Paragraph]:
     if prompt["why"]:
         yield from words.field("Outbound", [words.verbatim(prompt["why"], "muted")])
     wider = [(", and to any other destination", "warn-strong")] if anywhere else []
-    yield from words.field("Session", [words.verbatim(prompt["grant"], "muted"), *wider])
+    yield from words.field(
+        "Session", [("would mean: ", "faint"), words.verbatim(prompt["grant"], "muted"), *wider]
+    )
     steps = (
         [(f"{number}. ", "faint"), words.verbatim(step)] for number, step in enumerate(prompt["trail"], 1)
     )

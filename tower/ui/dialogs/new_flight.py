@@ -4,11 +4,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from textual import events
 from textual.app import ComposeResult
 from textual.containers import VerticalScroll
 from textual.widgets import Label
 
 from tower.client import views
+from tower.client.errors import BadUsage
 from tower.ui.desk import Desk
 from tower.ui.dialogs.base import Form
 from tower.ui.dialogs.fields import Picker, Tick, text_field
@@ -26,12 +28,18 @@ class Way(NamedTuple):
     name: str
     about: str
     flags: Mapping[str, views.Flag]
+    has_message: bool = False
 
 
 def ways_in(factory: views.Factory) -> list[Way]:
     """An entry agent gives way to a pipeline of the same name, as it does for `tower send`."""
     ways = {
-        each["name"]: Way(each["name"], each["description"] or f"starts at {each['entry']}", each["flags"])
+        each["name"]: Way(
+            each["name"],
+            each["description"] or f"starts at {each['entry']}",
+            each["flags"],
+            each["has_message"],
+        )
         for each in factory["pipelines"]
     }
     for agent in factory["agents"]:
@@ -48,6 +56,7 @@ class NewFlight(Form):
         super().__init__(desk, "New flight")
         self._ways = ways
         self._draft = draft
+        self._warned = False
         names = [way.name for way in ways]
         first = next((names.index(name) for name in (desk.agent, draft.target) if name in names), 0)
         self._target = Picker([(way.name, way.about) for way in ways], first)
@@ -77,11 +86,27 @@ class NewFlight(Form):
         for (owner, _), box in self._flags.items():
             box.display = owner == way.name
 
+    def on_key(self, event: events.Key) -> None:
+        if event.is_printable and self.focused is self._target:
+            self._begin_message(event.character or "")
+
+    def on_paste(self, event: events.Paste) -> None:
+        if self.focused is self._target:
+            self._begin_message(event.text)
+
+    def _begin_message(self, text: str) -> None:
+        """Whoever types while the list has the focus has taken its choice."""
+        self._message.insert(text)
+        self.set_focus(self._message)
+
     def on_text_area_changed(self) -> None:
         self._draft.message = self._message.text
 
     async def submit(self) -> None:
-        target = self._ways[self._target.index].name
+        target, _, _, has_message = self._ways[self._target.index]
+        if not (self._message.text.strip() or has_message or self._warned):
+            self._warned = True
+            raise BadUsage(f"the message is empty; write one, or send again to fly {target} with none")
         flags = {name: box.value for (owner, name), box in self._flags.items() if owner == target}
         await self.ask("send", target=target, message=self._message.text, flags=flags)
         self._draft.message = ""

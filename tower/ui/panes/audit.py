@@ -12,6 +12,7 @@ from tower.ui.dialogs.details import clear_labels
 from tower.ui.keys import bind
 from tower.ui.panes.base import TablePane
 from tower.ui.panes.events import Events
+from widgets.spans import end_of
 from widgets.table import Column, Row
 
 _OUTCOMES = {
@@ -20,6 +21,7 @@ _OUTCOMES = {
     "gate.held": ("◆ held", "warn"),
     "gate.withdrawn": ("○ withdrawn", "muted"),
 }
+_ANSWERS = {"once": "you, once", "session": "you, session"}
 
 
 class Grants(TablePane):
@@ -67,7 +69,7 @@ class LabelledFiles(TablePane):
     HELP = "Files that carry their writer's label. A run that reads one takes that label."
     TOPICS = frozenset({"summary"})
     COLUMNS = (
-        Column("FILE", 10, grow=4, keeps_end=True),
+        Column("FILE", 10, grow=4, shorten=end_of),
         Column("LABEL", 8),
         Column("WRITER", 9, grow=1, needs=40),
     )
@@ -109,7 +111,7 @@ class Decisions(Events):
         Column("CALL", 12, grow=5),
         Column("LABEL", 8),
         Column("CLEARANCE", 9, needs=100),
-        Column("DECIDED BY", 11),
+        Column("DECIDED BY", 12),
     )
 
     def row(self, key: str) -> Row:
@@ -119,8 +121,8 @@ class Decisions(Events):
             [(words.clock(event["at"], self.desk.now()), "faint")],
             [_OUTCOMES[event["kind"]]],
             words.cell(event["agent"]),
-            words.cell(event["tool"] + where),
+            [words.span(event["tool"] + where), words.span(f"  {event.get('call', '')}", "muted")],
             words.label(event["taint"]) if "taint" in event else (),
             words.cell(event.get("clearance", ""), "faint"),
-            words.cell(event.get("by", ""), "muted"),
+            words.cell(_ANSWERS.get(event.get("answer", ""), event.get("by", "")), "muted"),
         ]

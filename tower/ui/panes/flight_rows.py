@@ -8,11 +8,11 @@ from tower.amounts import count, dollars
 from tower.client import views
 from tower.client.board import Board
 from tower.ui import words
-from widgets.spans import Line, Span, meter
+from widgets.spans import Line, Span, both_ends, meter
 from widgets.table import Across, Column, Row
 
 COLUMNS = (
-    Column("", 16, grow=1),
+    Column("", 16, grow=1, shorten=both_ends),
     Column("TIME", 5, right=True),
     Column("COST", 7, right=True),
     Column("HOPS", 4, right=True, needs=66),
@@ -54,12 +54,15 @@ def groups(board: Board) -> list[list[Entry]]:
         entry = Entry(id, find(refusal["itinerary"] or ""), refusal=refusal)
         under[refusal["itinerary"]].append((refusal["at"], entry))
     for id, flight in board.flights.items():
-        under[flight["itinerary"]].append((float("inf"), Entry(id, find(flight["itinerary"]), flight=flight)))
+        entry = Entry(id, find(flight["itinerary"]), flight=flight)
+        # Deferred work may outlast its itinerary's place on the board.
+        under[entry.itinerary and flight["itinerary"]].append((float("inf"), entry))
 
     ranked = [((0, at), [entry]) for at, entry in under[None]]
     for id, itinerary in board.itineraries.items():
         rank = 2 if itinerary["needs"] or id in held else int(itinerary["ended_at"] is None)
-        rows = (entry for _, entry in sorted(under[id], key=lambda row: row[0]))
+        rows = [entry for _, entry in sorted(under[id], key=lambda row: row[0])]
+        rank = rank or any(entry.flight for entry in rows)
         group = [Entry(id, itinerary), *rows, *_notes(itinerary)]
         ranked.append(((rank, itinerary["ended_at"] or itinerary["started_at"]), group))
     return [group for _, group in sorted(ranked, key=lambda pair: pair[0], reverse=True)]
@@ -83,6 +86,10 @@ def render(entry: Entry, now: float, *, folded: bool) -> Row:
     if entry.run:
         return _run(entry.run, now)
     if flight := entry.flight:
+        if flight["due_at"] and flight["state"] == "deferred":
+            until = (f"  deferred until {words.clock(flight['due_at'], now)}  ", "info")
+            to, title = words.span(flight["to"], "muted"), words.span(flight["title"], "faint")
+            return Across([("  ○ ", "faint"), to, until, title])
         waits = _PENDING[flight["state"]].format(flight["sender"])
         return [
             [("  ○ ", "faint"), words.span(flight["to"], "muted")],

@@ -1,10 +1,12 @@
 """Itineraries and their runs, and what the operator can do to them."""
 
+from operator import itemgetter
 from typing import ClassVar
 
 from textual.binding import BindingType
 
 from tower.amounts import count
+from tower.client import views
 from tower.ui.desk import AGENT, TIME, Desk
 from tower.ui.dialogs import details
 from tower.ui.dialogs.base import confirm
@@ -93,14 +95,28 @@ class Flights(TablePane):
         runs.sort(key=lambda run: (run["ended_at"] is None, bool(run["held_for"]), run["started_at"]))
         return runs[-1]["id"] if runs else None
 
+    def _to_retry(self) -> views.Run | None:
+        """The selected run if it has ended, or else the last to go wrong in an itinerary that has."""
+        _, itinerary, run, flight, refusal, _ = self.selected
+        if run or flight or refusal or not itinerary or itinerary["state"] not in ("failed", "aborted"):
+            return run if run and run["ended_at"] is not None else None
+        runs = (each for each in self.desk.board.runs.values() if each["itinerary"] == itinerary["id"])
+        return max(
+            (each for each in runs if each["state"] != "succeeded"),
+            key=itemgetter("started_at"),
+            default=None,
+        )
+
     def _actions(self) -> set[str]:
-        key, itinerary, run, *_ = self.selected
+        key, itinerary, run, flight, *_ = self.selected
         flies = itinerary is not None and itinerary["ended_at"] is None
         possible = {
             "open": bool(key),
             "transcript": self.desk.run is not None,
-            "cancel": run["ended_at"] is None if run else flies and not self.selected.refusal,
-            "retry": run is not None and run["ended_at"] is not None,
+            "cancel": run["ended_at"] is None
+            if run
+            else bool(flight) or (flies and not self.selected.refusal),
+            "retry": self._to_retry() is not None,
             "refuel": flies,
             "clear": itinerary is not None and bool(itinerary["private_files"]),
             "fold": itinerary is not None,
@@ -124,7 +140,6 @@ class Flights(TablePane):
 
     def action_cancel(self) -> None:
         _, itinerary, run, flight, *_ = self.selected
-        assert itinerary is not None
         if run:
             id, what, cost = (
                 run["id"],
@@ -134,15 +149,18 @@ class Flights(TablePane):
         elif flight:
             id, what, cost = flight["id"], f"the flight to {flight['to']}", "It will never fly."
         else:
+            assert itinerary is not None
             id, what = itinerary["id"], f"this itinerary of {itinerary['pipeline'] or itinerary['entry']}"
             cost = "All its runs end, with all that it spawned."
+        about = (flight and flight["title"]) or (itinerary and itinerary["title"])
+        cost = f"{id}: {about}\n\n{cost}" if about else f"{id}\n\n{cost}"
         dialog = confirm(
             self.desk, f"Cancel {what}?", cost, "Cancel it", lambda: self.desk.do("cancel", id=id)
         )
         self.app.push_screen(dialog)
 
     def action_retry(self) -> None:
-        run = self.selected.run
+        run = self._to_retry()
         assert run is not None
         self.app.push_screen(
             confirm(

@@ -13,7 +13,7 @@ from tower.ui.dialogs.base import confirm
 from tower.ui.dialogs.forms import Mark
 from tower.ui.keys import bind
 from tower.ui.panes.base import TablePane
-from widgets.spans import meter
+from widgets.spans import end_of, meter
 from widgets.table import Column, Row
 
 _TONES = {"claimed": "accent", "stuck": "warn", "done": "good", "avoid": "bad"}
@@ -41,7 +41,7 @@ class Scents(TablePane):
     TOPICS = frozenset({"scents", TIME, AGENT})
     COLUMNS = (
         Column("KIND", 7),
-        Column("TARGET", 8, grow=8, keeps_end=True),
+        Column("TARGET", 8, grow=8, shorten=end_of),
         Column("STRENGTH", _BAR + 4),
         Column("BY", 9, grow=1, needs=46),
     )
@@ -92,7 +92,7 @@ class Scents(TablePane):
         if by := _ORDERS[self.order]:
             keys.sort(key=lambda key: by(scents[key]))
         self.show(
-            keys, [("No scents yet.", "")], self.hint("Edits leave them; ", "scents.mark", " leaves yours.")
+            keys, [("No scents yet.", "")], self.hint("Edits leave them, as does ", "scents.mark", " here.")
         )
         prevented = board.summary["claims_rejected"] if board.summary else 0
         self.caption(

@@ -14,7 +14,10 @@ from tower.rules.shell.words import LISTED, UNKNOWN, computed
 
 _FIND_RUNS = ("-exec", "-execdir", "-ok", "-okdir")
 _FIND_WRITES = ("-fprint", "-fprint0", "-fprintf", "-fls")
-_PLAIN_PATTERN = re.compile(r"[\w /:=,'\"@#%&!~<>-]+")
+_PLAIN_START = re.compile(r"(?:\^|\\b)?([\w /:=,'\"@#%&!~<>-]+)(\\?[*?{+])?")
+"""The second group is a count, which may do away with the last letter of the first."""
+_CHOOSES_FILES = re.compile(r"-[gt]|--(?:inc|ig|gl|ty|exclude(?!-dir))")
+_SIMPLE_GLOB = re.compile(r"[\w.*-]+")
 
 
 def stays_local(call: Call, options: Options, runs: Collection[str]) -> None:
@@ -38,16 +41,33 @@ def grep(call: Call, valued: Collection[str] = local.GREP_VALUED, *, recursive: 
     if not patterns and not options.has("-f", "--file"):
         patterns, files = files[:1], files[1:]
     call.read(options.values("-f", "--file"))
-    plain = len(patterns) == 1 and _PLAIN_PATTERN.fullmatch(patterns[0])
-    pattern = patterns[0] if plain and not options.has(*local.SEARCH_WIDENS) else None
+    narrows = len(patterns) == 1 and not options.has(*local.SEARCH_WIDENS)
+    pattern = _required_text(patterns[0]) if narrows else None
     recursive |= options.has("-r", "-R", "-d") or bool(options.any_of(("--recursive", "--directories")))
     if recursive or options.has("--dereference-recursive"):
         if files or call.name != "rg" or call.stdin is None:
-            call.search(files, pattern)
+            sees_dotfiles = call.name != "rg" or options.any_of(local.RIPGREP_SEES_DOTFILES)
+            call.search(files, pattern, _included(options), dotfiles=bool(sees_dotfiles))
             call.lists(files or ["."])
     else:
         call.read(files, pattern)
     return pattern
+
+
+def _required_text(pattern: str) -> str | None:
+    """Plain text that every match of a regular expression holds, in any dialect: that with which it begins."""
+    start = _PLAIN_START.match(pattern)
+    if start is None or computed(pattern) or "|" in pattern or "\n" in pattern:
+        return None
+    return (start[1][:-1] if start[2] else start[1]) or None
+
+
+def _included(options: Options) -> str:
+    """The glob that the name of every file searched must match."""
+    match [(name, value) for name, value in options.given if _CHOOSES_FILES.match(name)]:
+        case [("--include" | "-g" | "--glob", glob)] if _SIMPLE_GLOB.fullmatch(glob):
+            return glob
+    return "*"
 
 
 def _grep(call: Call) -> None:
@@ -72,6 +92,7 @@ def _tool(call: Call) -> None:
             call.read(value for name, value in options.given if name.startswith("--") and "file" in name)
         case Operands.WRITTEN:
             call.write(options.operands)
+            call.remove(options.operands if call.name == "rm" else ())
         case Operands.CONVERTED:
             call.read(options.operands[:1])
             call.write(options.operands[1:])
@@ -99,7 +120,7 @@ def _only_names(expression: list[str]) -> str:
     """The glob that every file which `find` acts on must match, when its expression plainly begins with one."""
     tests = expression[2:] if expression[:1] in (["-type"], ["-maxdepth"]) else expression
     is_one_chain = {"-o", "-or", ","}.isdisjoint(expression) and not any(map(computed, expression))
-    if is_one_chain and tests[:1] == ["-name"] and re.fullmatch(r"[\w.*-]+", "".join(tests[1:2])):
+    if is_one_chain and tests[:1] == ["-name"] and _SIMPLE_GLOB.fullmatch("".join(tests[1:2])):
         return tests[1]
     return "*"
 
@@ -124,6 +145,8 @@ def _copy(call: Call) -> None:
         sources, targets = sources[:-1], sources[-1:]
     if call.name == "mv" or options.has("-r", "-R", "-a", "--recursive", "--archive"):
         call.search(sources)
+    if call.name == "mv":
+        call.move(sources, targets)
     call.read(sources)
     call.write(targets + sources * (call.name == "mv"))
     for target in targets:

@@ -34,6 +34,8 @@ def _git(call: Call) -> None:
     call.mention(args)
     if option := Options.parse(args, table.VALUED).any_of(table.RUNS | table.RUNS_FOR.get(name, set())):
         call.runs_another(option)
+    untracked = table.UNTRACKED | table.UNTRACKED_FOR.get(name, set())
+    call.findings.past_the_index |= bool(Options.parse(args, table.VALUED).any_of(untracked))
     _SUBCOMMANDS.get(name, _unknown)(call)
 
 
@@ -58,16 +60,18 @@ def _quiet(call: Call) -> None:
     call.lists(["."])
     if call.name in _WRITERS and not options.has("--cached", "--staged"):
         call.write(options.operands)
+        call.remove(options.operands if call.name == "git rm" else ())
     elif call.name == "git checkout" and "--" in call.args:
         call.write(call.args[call.args.index("--") + 1 :])
     if options.has("-p", "--patch") or (call.name == "git status" and options.has("-v", "--verbose")):
-        call.search([])
+        call.search_checkout()
 
 
 def _move(call: Call) -> None:
     operands = _parse(call).operands
     call.search(operands[:-1])
     call.write(operands)
+    call.move(operands[:-1], operands[-1:])
 
 
 def _reading(call: Call) -> None:
@@ -85,7 +89,10 @@ def _showing(call: Call) -> None:
     # Before `--` a word may be a revision or a path, so the whole folder may show.
     chosen = call.args[call.args.index("--") + 1 :] if "--" in call.args else []
     call.read(word for word in options.operands if word not in blobs and word != ".")
-    call.search(options.operands if options.has("--no-index") else [w for w in chosen if w not in blobs])
+    if folders := options.operands if options.has("--no-index") else [w for w in chosen if w not in blobs]:
+        call.search(folders)
+    else:
+        call.search_checkout()
 
 
 def _grep(call: Call) -> None:

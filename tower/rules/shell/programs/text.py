@@ -63,6 +63,8 @@ def _sed(call: Call) -> None:
     commands = [command for reading in readings for command in reading or ()]
     call.read(command["read"].strip() for command in commands if command["read"])
     call.write(command["write"].strip() for command in commands if command["write"])
+    if any(command["s"] or command["y"] for command in commands):
+        call.rewrites_input()
     shortened = any(name[:3] in ("--e", "--f") and name not in _SED_LONG for name, _ in options.given)
     if shortened or not any(reading is not None for reading in readings) or any(c["run"] for c in commands):
         call.runs_another("its script")
@@ -107,6 +109,7 @@ def _jq(call: Call) -> None:
             args.append(word)
     options = Options.parse(args, names("--indent -L"))
     call.local()
+    call.rewrites_input()
     # yq may be given a file and no filter, so its first operand counts too.
     files = options.operands[0 if call.name == "yq" or options.has("-f", "--from-file") else 1 :]
     call.read(file for file in files if file != ".")

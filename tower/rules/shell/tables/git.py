@@ -52,3 +52,7 @@ HARMLESS_SETTINGS = re.compile(
     re.VERBOSE | re.IGNORECASE,
 )
 COMMAND_SETTINGS = re.compile(r"core\.(pager|editor|fsmonitor)|sequence\.editor|pager\.\w+", re.IGNORECASE)
+
+# With one of these, a subcommand reaches files that git does not track.
+UNTRACKED = names("--no-index --untracked --others --ignored --include-untracked")
+UNTRACKED_FOR = {"add": names("-f --force"), "ls-files": names("-o -i"), "stash": names("-a -u --all")}

@@ -80,6 +80,7 @@ RIPGREP_VALUED = GREP_VALUED - {"-D"} | names("""
     -E -M -T -g -j -r -t --glob --iglob --type --type-not --type-add --replace --max-columns --max-filesize
     --sort --sortr --color --colors --encoding --engine --ignore-file --pre --pre-glob --hostname-bin
 """)
+RIPGREP_SEES_DOTFILES = names("-. -u -g -t --hidden --unrestricted --glob --iglob --type --ignore-file")
 SEARCH_RUNS = names("--pre --hostname-bin --pager --open-files-in-pager -O")
 # With one of these, the pattern no longer tells which lines are shown.
 SEARCH_WIDENS = names("-v --invert-match -f --file --passthru --passthrough -z --null-data -L")

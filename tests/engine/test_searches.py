@@ -1,0 +1,82 @@
+"""A search raises a run by what it shows, as a CLI's hooks report it, and by nothing else."""
+
+import asyncio
+
+import pytest
+
+from tower.runners import tools
+
+FILES = {
+    ".env": "# Database\nPORT=3000\nTOKEN=sk-abcdef123456\n",
+    ".gitignore": ".env\n",
+    "README.md": "Run with PORT=3000 npm start\n",
+    "src/db.py": "# Database\ndef connect(): pass\n",
+}
+HARMLESS = [
+    "git diff",
+    "git grep -h Database",
+    "grep -rn PORT --include='*.md' .",
+    "grep -rh PORT --include='*.md' .",
+    "grep -rn PORT --exclude=.env .",
+    "grep -rn 'def \\w\\+' . > found",
+    "grep -rnE 'connect|class' . --include='*.py' | awk '{print $1}'",
+    "mkdir -p out && grep -r 'connect(' .",
+    "rg -n 'connect|class' | tr a b",
+    "grep -rnE 'connect|class' . | sed -n 1,9p",
+    "pytest -k cache.key",
+]
+REVEALING = [
+    "grep -rn TOKEN .",
+    "grep -rh TOKEN .",
+    "grep -rhoE 'sk-[a-z0-9]+' . | sort | uniq -c",
+    "grep -rh TOKEN . | sed 's/./& /g'",
+    "grep -rh 'TOKENS*' . > found",
+    "grep -rhE 'nothing|TOKEN' . > found",
+    "rg --hidden -u 'connect|TOKEN' | tr a b",
+    "git grep --no-index -h TOKEN",
+    "git grep --no-index TOKEN > found",
+]
+
+
+@pytest.fixture
+def shop(tower):
+    shop = tower("[agents.a]\nentry = true", files=FILES).commit_all()
+    shop.put("README.md", FILES["README.md"] + "and wait\n")
+    return shop
+
+
+def label_after(shop, command, **arguments):
+    """A script stands in for the CLI, whose results the gate sees."""
+    puppet, engine = shop.fly("a"), shop.engine
+    run, call = engine.air.runs[puppet.id], tools.runs("command")({"command": command, **arguments})
+    loop = shop.inside(asyncio.get_running_loop)
+    shop.inside(lambda: engine.air.update(run, cli="claude"))
+    assert asyncio.run_coroutine_threadsafe(engine.gate.judge(run, call), loop).result(30).allowed
+    result = "It runs in the background." if arguments or "pytest" in command else puppet.sh(command)[1]
+    asyncio.run_coroutine_threadsafe(engine.gate.review(run, call, result), loop).result(30)
+    shop.inside(lambda: engine.air.update(run, cli=None))
+    return puppet.label
+
+
+@pytest.mark.parametrize("command", HARMLESS)
+def test_a_secret_that_does_not_show_raises_nothing(shop, command):
+    assert label_after(shop, command) == "internal"
+
+
+@pytest.mark.parametrize("command", REVEALING)
+def test_a_secret_that_shows_or_might_raises_the_run(shop, command):
+    assert label_after(shop, command) == "private"
+
+
+def test_a_search_in_the_background_is_judged_beforehand(shop):
+    assert label_after(shop, "grep -r connect .", run_in_background=True) == "internal"
+    assert label_after(shop, "grep -r TOKEN .", run_in_background=True) == "private"
+
+
+@pytest.mark.parametrize("command", ["cd src && git diff", "git -C src diff"])
+def test_a_diff_covers_the_whole_checkout_wherever_it_is_run(shop, command):
+    spy = shop.fly("a")
+    spy.read(".env")
+    spy.edit("README.md", "The token is sk-abcdef123456\n")
+    spy.exit()
+    assert label_after(shop, command) == "private"
