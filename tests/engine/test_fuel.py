@@ -94,3 +94,30 @@ def test_a_queued_flight_waits_for_fuel_and_is_not_lost(tower):
     assert shop.status()["queued"] == 1
     shop.ask("refuel", itinerary=key, usd=1.0)
     assert shop.puppet("helper")
+
+
+def test_a_refuel_that_would_thaw_nothing_says_how_much_is_needed(tower):
+    shop = tower(AGENTS + "[defaults]\nfuel_usd = 1.0")
+    coder = shop.fly("coder")
+    coder.spend(3.0)
+    assert "$2.00 past its cap" in shop.refusal("refuel", itinerary=coder.row["itinerary"], usd=1).message
+    assert "no `max_tokens`" in shop.refusal("refuel", itinerary=coder.row["itinerary"], tokens=5).message
+
+
+def test_a_send_that_was_refused_for_fuel_and_made_again_fails_nothing(tower):
+    shop = tower(AGENTS + "[defaults]\nfuel_usd = 1.0")
+    coder = shop.fly("coder")
+    coder.spend(1.0)
+    assert coder.call("send", to="helper", body="")["refused"] == "fuel_exhausted"
+    shop.ask("refuel", itinerary=(key := coder.row["itinerary"]), usd=5)
+    coder.send("helper")
+    coder.exit(), shop.puppet("helper").exit()
+    assert shop.ended(key)["state"] == "succeeded"
+
+
+def test_a_drain_leaves_a_paused_runners_flights_to_the_next_engine(tower):
+    shop = tower(AGENTS)
+    shop.inside(lambda: shop.engine.runners.paused_until.update(puppet=shop.clock.now() + 3600))
+    shop.send("coder")
+    shop.stop(now=False)
+    assert shop.status()["queued"] == 1

@@ -1,9 +1,11 @@
 import os
 import signal
+import subprocess
 
 import pytest
 
 from tests.support.processes import is_alive, is_frozen, state, working_in
+from tests.support.tower import COMMAND
 from tests.support.waiting import until
 
 FACTORY = """
@@ -124,3 +126,9 @@ def test_with_no_engine_a_release_thaws_nothing_and_an_abort_leaves_nothing(towe
     assert (is_frozen(pid), shop.status()["ground_stop"]) == (True, False)
     shop.cli("ground-stop", "--abort")
     assert (is_alive(pid), shop.runs()[0]["state"], shop.status()["ground_stop"]) == (False, "aborted", True)
+
+
+def test_the_command_finds_a_flown_factory_from_a_folder_below_it(tower):
+    shop = tower("[agents.coder]\nentry = true", files={"src/deep/a.py": ""})
+    subprocess.run([*COMMAND, "ground-stop"], cwd=shop.folder / "src/deep", env=shop.env, check=True)
+    assert shop.status()["ground_stop"]

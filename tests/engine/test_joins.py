@@ -132,3 +132,24 @@ def test_a_spawn_has_fresh_rails_the_same_flags_and_label_and_a_last_generation(
     assert child.call("send", to="scout", body="")["refused"] == "generation_exhausted"
     shop.ask("cancel", id=parent)
     assert child.ended()["state"] == "aborted"
+
+
+def test_a_join_that_is_edited_in_flight_keeps_what_is_parked_at_it(tower):
+    shop = tower(DIAMOND + 'join = "all"')
+    tester, reviewer = fan_out(shop, shop.fly("builder"))
+    verdict(tester, "passes")
+    shop.rewrite(
+        DIAMOND.replace('from = ["tester", "reviewer"]', 'from = ["reviewer", "tester"]') + 'join = "all"'
+    )
+    shop.ask("reload")
+    verdict(reviewer, "reject")
+    assert [flight["body"] for flight in shop.puppet("lead").flights] == ["passes", "reject"]
+
+
+def test_a_join_that_timed_out_goes_on_blaming_the_late_sender(tower):
+    shop = tower(DIAMOND + 'join = "all"\ntimeout = "5m"')
+    tester, reviewer = fan_out(shop, shop.fly("builder"))
+    verdict(tester, "passes")
+    shop.hurry(301)
+    verdict(reviewer, "late")
+    assert "reviewer did not send" in shop.ended(tester.row["itinerary"])["fault"]

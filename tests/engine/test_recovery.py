@@ -5,6 +5,7 @@ import resource
 import signal
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import psutil
@@ -164,10 +165,55 @@ def test_an_engine_that_can_write_nothing_refuses_work_fails_closed_still_stops_
     assert os.path.exists(f"{shop.home.folder}/ground-stop")
     shop.ask("ground_stop.release")
     pid = sender.row["pid"]
-    sender.order("""echo '{"total_cost_usd": 0.5}'; exit 0""")
+    sender.order("exit 0")
     until(lambda: not is_alive(pid))
     assert "free some disk space" in shop.status()["notices"][0]
     resource.prlimit(shop.process.pid, resource.RLIMIT_FSIZE, (hard, hard))
-    assert (sender.ended()["state"], sender.row["cost_usd"]) == ("succeeded", 0.5)
+    assert sender.ended()["state"] == "succeeded"
     assert shop.puppet("tester")
     until(lambda: not shop.status()["notices"])
+
+
+KEY = "sk-made-up-123456789"
+KEYED = '[defaults]\nmax_concurrent_runs = 1\n[agents.coder]\nentry = true\nenv_from = ["MY_API_KEY"]'
+
+
+def holders_of_the_key(shop):
+    kept = Path(shop.home.folder).rglob("*")
+    return [path for path in kept if path.is_file() and KEY.encode() in path.read_bytes()]
+
+
+def test_an_engine_without_the_key_keeps_the_queue_and_still_blanks_the_key(factory):
+    shop = factory(KEYED, env={"MY_API_KEY": KEY}).start()
+    coder, queued = shop.fly("coder"), shop.send("coder")
+    del shop.env["MY_API_KEY"]
+    shop.restart()
+    coder.order('echo "it is $MY_API_KEY"')
+    coder.exit()
+    assert "stays in the queue" in until(lambda: shop.status()["refusals"])[0]["message"]
+    shop.stop(now=False)
+    assert (shop.transcript(coder.id), holders_of_the_key(shop)) == ("it is [secret]", [])
+    shop.env["MY_API_KEY"] = KEY
+    assert shop.start().puppet("coder").row["itinerary"] == queued
+
+
+def test_what_a_dead_engine_left_is_blanked_by_a_shell_that_lacks_the_key(factory):
+    shop = factory(KEYED, env={"MY_API_KEY": KEY}).serve()
+    shop.fly("coder").order('echo "it is $MY_API_KEY"')
+    until(lambda: holders_of_the_key(shop))
+    shop.kill()
+    del shop.env["MY_API_KEY"]
+    shop.cli("stop", "--now")
+    assert holders_of_the_key(shop) == []
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it sets another process's limits")
+def test_a_run_whose_cost_cannot_be_stored_stands_still_until_it_can(factory):
+    shop = factory(FACTORY + "[defaults]\nfuel_usd = 1.0").serve()
+    thrifty, lavish = shop.fly("coder"), shop.fly("coder")
+    _, hard = resource.prlimit(shop.process.pid, resource.RLIMIT_FSIZE, (0, resource.RLIM_INFINITY))
+    for coder, usd in ((thrifty, 0.5), (lavish, 20)):
+        coder.say(f'{{"total_cost_usd": {usd}}}')
+        until(partial(is_frozen, coder.row["pid"]))
+    resource.prlimit(shop.process.pid, resource.RLIMIT_FSIZE, (hard, hard))
+    assert (thrifty.exit()["cost_usd"], is_frozen(lavish.until(held_for="fuel")["pid"])) == (0.5, True)

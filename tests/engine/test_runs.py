@@ -193,3 +193,22 @@ def test_an_agent_whose_recovery_is_manual_waits_for_the_operator(stand_in):
     shop = stand_in(RATE_LIMITED, 'recovery = "manual"')
     assert shop.ended(shop.send("coder"))["state"] == "failed"
     assert shop.ask("retry", run=shop.runs()[0]["id"])["flight"]
+
+
+def test_a_silent_runs_timeout_outlasts_a_restart(tower):
+    shop = tower(FACTORY + '[defaults]\nsilent_after = "10m"')
+    coder = shop.fly("coder")
+    for _ in range(5):
+        shop.hurry(601)
+    assert len(shop.events("run.silent")) == 1
+    shop.restart().hurry(601)
+    assert coder.ended()["state"] == "timed_out"
+
+
+def test_an_empty_answer_leaves_the_question_waiting(tower):
+    shop = tower(FACTORY)
+    asked = shop.fly("coder").later("help", question="Round up?")
+    key = until(lambda: shop.status()["questions"])[0]["id"]
+    assert "still waits" in shop.cli("answer", key, " ", code=2).stderr
+    shop.cli("answer", key, "Yes")
+    assert asked.result(30) == {"answer": "Yes"}

@@ -173,3 +173,11 @@ def test_the_friction_command_counts_a_window_and_holds_no_message_text(shop):
         "agent": "coder",
         "root": coder.row["itinerary"],
     }
+
+
+def test_any_folder_of_a_project_names_it(tower):
+    shop = tower("[agents.coder]\nentry = true", files={"src/a.py": ""}).commit_all()
+    shop.cli("scents", "mark", "avoid", "src/a.py", "--project", "src")
+    assert "src/a.py" in shop.cli("scents", "--project", "src").stdout
+    shop.cli("scents", "clear", "src/a.py", "--project", "src")
+    assert shop.scents() == {}

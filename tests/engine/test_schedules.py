@@ -96,3 +96,29 @@ def test_a_pipeline_that_resumes_fires_only_for_deferred_work_that_is_due(tower)
     assert len(shop.status()["itineraries"]) == 1
     shop.pass_time(1801)
     assert shop.puppet("coder").flights[0]["body"] == "Look again"
+
+
+def test_work_that_defers_itself_again_and_again_is_held_to_max_runs(tower):
+    shop = tower(AGENT + "[defaults]\nmax_runs = 2")
+    shop.send("coder")
+    answers = []
+    for _ in range(3):
+        coder = shop.puppet("coder")
+        answers.append(coder.call("defer", after=0, body="again").get("refused"))
+        coder.exit()
+    assert answers == [None, None, "run_cap_reached"]
+
+
+@pytest.mark.parametrize(("ending", "left"), [("cancel", 0), ("abort", 0), ("stop now", 1)])
+def test_deferred_work_is_listed_until_it_is_cancelled_or_aborted(tower, ending, left):
+    shop = tower(AGENT)
+    coder = shop.fly("coder")
+    flight = coder.call("defer", after="1h", body="Look again")["flight"]
+    key = coder.exit()["itinerary"]
+    assert all(words in shop.cli("status").stdout for words in (flight, "Look again"))
+    {
+        "cancel": lambda: shop.ask("cancel", id=key),
+        "abort": lambda: shop.ask("ground_stop.abort"),
+        "stop now": shop.stop,
+    }[ending]()
+    assert len(shop.status()["flights"]) == left

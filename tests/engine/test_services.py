@@ -213,3 +213,13 @@ def test_a_service_is_frozen_by_a_stop_adopted_after_a_crash_and_ended_with_the_
     shop.stop()
     assert not is_alive(pid)
     assert "held" in shop.cli("services").stdout
+
+
+def test_a_wait_by_name_knows_a_service_that_is_asleep_and_one_that_has_already_failed(tower):
+    shop = tower(FACTORY)
+    owner = shop.fly("owner")
+    key = owner.call("register", template="clash", name="shop")["id"]
+    assert owner.call("wait", target="shop", timeout=0.01) == {"ready": False}
+    owner.call("start", id=key)
+    until(lambda: not shop.board("services")[key]["running"])
+    assert owner.later("wait", target="shop").result(30) == {"ready": False}

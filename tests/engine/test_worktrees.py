@@ -111,3 +111,62 @@ def test_outside_a_repository_the_flight_is_refused_with_the_mend(tower):
 def test_a_planted_pointer_cannot_make_the_engines_git_take_other_settings(shop):
     shop.put(".git/commondir", "../elsewhere")
     assert "delete it" in shop.ended(shop.send("build"))["fault"]
+
+
+def test_an_ignored_file_is_kept_if_it_was_staged(shop):
+    key, coder = begin(shop)
+    coder.sh("echo '*.lock' > .gitignore; echo kept > a.lock; echo lost > b.lock; git add -f a.lock")
+    coder.exit()
+    assert shop.git("diff", "--name-only", "main", shop.ended(key)["branch"]).split() == [
+        ".gitignore",
+        "a.lock",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("work", "fault"),
+    [
+        ("true", None),
+        ("echo new > cart.py", "has changes"),
+        ("echo new > new.py", "has changes"),
+        (
+            "git config filter.x.clean 'touch $HOME/ran; cat'; echo '* filter=x' > .gitattributes; echo new > cart.py",
+            "filter",
+        ),
+    ],
+)
+def test_a_worktree_stays_if_a_submodule_holds_work(shop, work, fault):
+    allowed = ("-c", "protocol.file.allow=always")
+    shop.git(*allowed, "submodule", "add", str(shop.folder), "lib")
+    shop.git("commit", "--quiet", "--message=Add")
+    key, coder = begin(shop)
+    assert coder.sh(f"git {' '.join(allowed)} submodule update --init && cd lib && {work}")[0] == 0
+    coder.exit()
+    said = shop.ended(key)["fault"]
+    assert fault in said if fault else said is None
+    assert coder.cwd.exists() == bool(fault)
+    assert not os.path.exists(os.path.expanduser("~/ran"))
+
+
+def test_a_set_up_takes_a_slot(tower):
+    wait = '["sh", "-c", "echo >> {factory_dir}/set-ups; until [ -e {factory_dir}/go ]; do sleep 0.01; done"]'
+    shop = tower(f"{FACTORY}setup = {wait}\n[defaults]\nmax_concurrent_runs = 1", files=FILES).commit_all()
+    for _ in range(3):
+        shop.send("build")
+    until((shop.folder / "set-ups").exists)
+    shop.put("go", "")
+    shop.puppet("coder")
+    assert len(shop.events("worktree.added")) == 1
+
+
+@pytest.mark.parametrize("ending", ["cancel", "ground_stop.abort"])
+def test_no_set_up_runs_for_an_itinerary_that_ended_while_its_files_were_checked_out(tower, ending):
+    files = {**FILES, ".gitattributes": "cart.py filter=slow"}
+    shop = tower(FACTORY + 'setup = ["touch", "{factory_dir}/set-up"]', files=files).commit_all()
+    slowly = f"cd '{shop.folder}'; touch begun; until [ -e go ]; do sleep 0.01; done; cat"
+    shop.git("config", "filter.slow.smudge", slowly)
+    key = shop.send("build")
+    until((shop.folder / "begun").exists)
+    shop.ask(ending, **({"id": key} if ending == "cancel" else {}))
+    shop.put("go", "")
+    assert (shop.ended(key)["state"], (shop.folder / "set-up").exists()) == ("aborted", False)

@@ -153,6 +153,8 @@ def test_the_report_as_it_is_read(report):
         "                if b reads a private file",
         "                  held at the gate: shell, shell.build, web",
         "",
+        "Deferred work comes on top: a trigger may defer `max_runs` jobs, each with fresh limits",
+        "",
         "The gate, for a, b",
         "  own tools     gated by hooks that fail closed",
         "  sandbox       none: its code can do whatever you can",

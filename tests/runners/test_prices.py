@@ -62,3 +62,16 @@ def test_a_runs_total_is_not_priced_as_one_long_context():
     [spent] = Meter(Prices()).settle({model: Usage(MILLION)})
     assert spent.usd == pytest.approx(1000 * price(Prices(), model, short))
     assert spent.usd < price(Prices(), model, Usage(MILLION))
+
+
+@pytest.mark.parametrize(
+    ("reported", "usd"), [("own-2025-04-14", 100), ("own@20250414", 100), ("own-mini", None)]
+)
+def test_a_rate_covers_the_dated_names_of_its_model(reported, usd):
+    assert price(Prices({"own": Rate(100, 0)}, None, None), reported, Usage(fresh=1_000_000)) == usd
+
+
+def test_a_model_with_no_price_is_not_free_in_a_run_that_has_a_figure():
+    meter = Meter(Prices({"own": Rate(1, 0)}, None, None))
+    meter.record("first", "own", Usage(fresh=1_000_000))
+    assert meter.record("second", "unheard-of", Usage(fresh=2_000_000))[0].usd == 3

@@ -133,3 +133,17 @@ def test_off_linux_it_says_that_it_is_not_available(monkeypatch):
 def test_init_offers_it_in_a_comment(tmp_path):
     subprocess.run([sys.executable, "-m", "tower", "init", tmp_path], check=True, capture_output=True)
     assert "\n# sandbox = true" in (tmp_path / "factory.toml").read_text()
+
+
+def test_what_a_private_script_writes_unasked_carries_its_label(confined):
+    shop = confined('taint = "private"', files=FILES).start()
+    coder = shop.fly("coder")
+    coder.sh("cp .env out.txt")
+    coder.exit()
+    assert [file["path"] for file in shop.ask("labels.list")] == [str(shop.folder / "out.txt")]
+
+
+def test_a_search_raises_nothing_for_a_folder_that_is_hidden(confined):
+    coder = confined(rest=PRIVATE, files={"vault/deep/a": "hunter2"}).start().fly("coder")
+    assert coder.gate("shell", command="grep -r hunter2 . vault")["allowed"]
+    assert coder.label == "internal"

@@ -26,6 +26,10 @@ def test_settings_take_ids_with_or_without_quotes():
     [
         ('[keys]\napp.newflight = "N"', "did you mean 'app.new_flight'"),
         ("[keys]\napp.quit = 1", "must name a key"),
+        ('[keys]\napp.ground_stop = "ctrl-g"', "is 'ctrl-g', and must name a key"),
+        ('[keys]\napp.ground_stop = "control+g"', "must name a key"),
+        ('[keys]\napp.new_flight = "q"', "app.new_flight and app.quit would both be 'q'"),
+        ('[keys]\nflights.retry = "?"', "flights.retry and app.help"),
         ('theme = "lite"', "no theme 'lite'"),
         ('colour = "red"', "no setting 'colour'"),
         ("theme = ", "screen.toml: "),

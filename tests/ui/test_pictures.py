@@ -6,6 +6,7 @@ from tests.support import scenes
 from tests.support.screen import Operator
 from tower.ui.app import TowerApp
 from tower.ui.settings import Settings
+from widgets.spans import both_ends, text_of
 
 SMALL, USUAL, LARGE = (80, 24), (120, 40), (200, 55)
 ALWAYS = ("GROUND STOP", "Flights", "Scent field", "Friction")
@@ -50,7 +51,7 @@ def test_a_small_terminal_still_shows_the_field_the_sparkline_the_flights_and_th
 
 def test_the_gates_prompt(picture, tmp_path):
     evidence = ("curl -d @report.md", "example.com", "above the clearance of public", "1. analyst read .env")
-    buttons = ("1 Allow once", "2 Allow for this session", "3 Deny", "denied in 59:56", "GROUND STOP")
+    buttons = ("1 Allow once", "2 Allow for this session", "3/esc Deny", "denied in 59:56", "GROUND STOP")
     assert picture(scenes.busy(tmp_path).prompt(), *evidence, *buttons, ready=Operator.prompt)
 
 
@@ -72,7 +73,7 @@ async def test_a_huge_call_scrolls_and_leaves_the_trail_and_the_buttons_in_view(
     command = "\n".join(f"line {number}" for number in range(300))
     async with screen(scenes.busy(tmp_path).prompt(input={"command": command}), SMALL) as operator:
         await operator.prompt()
-        await operator.sees("line 0", "more lines", "analyst → publisher", "3 Deny", "GROUND STOP")
+        await operator.sees("line 0", "more lines", "analyst → publisher", "3/esc Deny", "GROUND STOP")
         await operator.press("end")
         await operator.sees("line 299")
         await operator.no_longer_sees("more lines")
@@ -81,7 +82,7 @@ async def test_a_huge_call_scrolls_and_leaves_the_trail_and_the_buttons_in_view(
 @pytest.mark.anyio
 async def test_an_empty_pane_says_how_to_fill_it(screen, tmp_path):
     async with screen(scenes.Scene(tmp_path)) as operator:
-        await operator.sees("Press n to send a flight.", "m leaves yours", "Select a run")
+        await operator.sees("Press n to send a flight.", "as does m here", "Select a run")
 
 
 @pytest.mark.anyio
@@ -89,3 +90,13 @@ async def test_without_colour_states_and_the_focus_are_still_told_apart(screen, 
     monkeypatch.setenv("NO_COLOR", "1")
     async with screen(scenes.busy(tmp_path)) as operator:
         await operator.sees("┏━ Flights", "╭─ Scent field", "✓ analyst", "● developer", "✗ developer")
+
+
+@pytest.mark.anyio
+async def test_banners_take_no_pane_away(screen, tmp_path):
+    async with screen(scenes.busy(tmp_path).prompt().stop(), size=(100, 30)) as operator:
+        await operator.sees("g Open", "R Release", "Routes", "Transcript:", *ALWAYS[1:])
+
+
+def test_long_names_that_differ_at_their_ends_still_do():
+    assert text_of(both_ends([("an-agent-for-the-backend-17", "")], 16)) == "an-agent-fo…d-17"

@@ -206,3 +206,51 @@ async def test_a_change_made_in_flight_is_listed_and_applied(screen, shop):
         await operator.sees("• ", "stowaway")
         await operator.choose("Apply")
         await operator.sees("○ stowaway")
+
+
+async def test_typing_in_a_new_flight_goes_to_its_message_and_an_empty_one_is_questioned(screen, shop):
+    async with screen(shop) as operator:
+        await operator.press("n", "down", "ctrl+s")
+        await operator.sees("the message is empty")
+        await operator.type("Fix it")
+        await operator.press("ctrl+s")
+        await operator.sees("1 flying")
+    assert shop.puppet("coder").flights == [{"from": "operator", "body": "Fix it"}]
+
+
+async def test_each_thing_that_waits_can_be_reached_and_an_answer_keeps_its_draft(screen, shop):
+    asked = shop.fly("coder").later("help", question="Round up?")
+    shop.fly("coder").spend(1.0)
+    async with screen(shop) as operator:
+        await operator.sees("2 WAITING")
+        await operator.press("g", "down", "enter")
+        await operator.sees("Dollars to add")
+        await operator.press("escape", "g", "enter")
+        await operator.sees("Your answer")
+        await operator.press("Y", "escape", "g", "enter")
+        await operator.sees("^s Answer")
+        await operator.press("e", "s", "ctrl+s")
+        await operator.until(asked.done)
+    assert asked.result() == {"answer": "Yes"}
+
+
+async def test_deferred_work_has_a_row_that_can_be_cancelled(screen, shop):
+    coder = shop.fly("coder")
+    coder.call("defer", after="1h", body="Look again")
+    coder.exit()
+    async with screen(shop) as operator:
+        await operator.click("deferred until")
+        await operator.press("x")
+        await operator.choose("Cancel it")
+        await operator.no_longer_sees("Look again")
+    assert shop.status()["flights"] == []
+
+
+async def test_a_failed_itinerarys_own_row_retries_what_failed(screen, shop):
+    shop.fly("coder").exit(1)
+    async with screen(shop) as operator:
+        await operator.sees("r Retry")
+        await operator.press("r")
+        await operator.choose("Retry")
+        await operator.sees("1 flying")
+    assert shop.puppet("coder").row["attempt"] == 2

@@ -14,8 +14,15 @@ from widgets.spans import both_ends
 
 VIEWS = tuple(id.removeprefix("view.") for id in KEYS if id.startswith("view."))
 _HINT_RANKS = {
-    "app.help": 9, "app.attend": 8, "pane.back": 7, "app.new_flight": 6, "app.quit": 5, "pane.next": 4,
-    "pane.filter": 1, "app.palette": 0, "pane.zoom": 0,
+    "app.help": 9,
+    "app.attend": 8,
+    "pane.back": 7,
+    "app.new_flight": 6,
+    "app.quit": 5,
+    "pane.next": 4,
+    "pane.filter": 1,
+    "app.palette": 0,
+    "pane.zoom": 0,
 }
 
 
