@@ -80,4 +80,4 @@ class Desk:
                 elif then is not None:
                     then(result)
 
-        self._app.run_worker(partial(attempt))
+        self._app.run_worker(attempt())

@@ -195,10 +195,9 @@ def _facts(prompt: views.Prompt, *, anywhere: bool) -> Iterator[Paragraph]:
         yield from words.field("Calls", [(f"{prompt['count']} identical; one answer settles all", "warn")])
     if prompt["why"]:
         yield from words.field("Outbound", [words.verbatim(prompt["why"], "muted")])
-    wider = [(", and to any other destination", "warn-strong")] if anywhere else []
-    yield from words.field(
-        "Session", [("would mean: ", "faint"), words.verbatim(prompt["grant"], "muted"), *wider]
-    )
+    grant = [("would mean: ", "faint"), words.verbatim(prompt["grant"], "muted")]
+    wider = [[("and to any other destination", "warn-strong")]] if anywhere else []
+    yield from words.field("Session", grant, *wider)
     steps = (
         [(f"{number}. ", "faint"), words.verbatim(step)] for number, step in enumerate(prompt["trail"], 1)
     )

@@ -2,7 +2,6 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Sequence
-from functools import partial
 from typing import Any, ClassVar
 
 from textual.app import ComposeResult
@@ -74,7 +73,7 @@ class Pane(Widget):
             self.redraw()
 
         self._fetching = True
-        self.run_worker(partial(fetch))  # not yet a coroutine, as the worker may never start
+        self.run_worker(fetch())
 
     @property
     def last_event(self) -> int:
