@@ -1,6 +1,7 @@
 """The operator's everyday actions, each through the real engine."""
 
 import pytest
+from textual import events
 
 from tests.support.processes import is_frozen
 
@@ -212,7 +213,9 @@ async def test_typing_in_a_new_flight_goes_to_its_message_and_an_empty_one_is_qu
     async with screen(shop) as operator:
         await operator.press("n", "down", "ctrl+s")
         await operator.sees("the message is empty")
-        await operator.type("Fix it")
+        for letter in "Fix":  # all at once, as a terminal gives them
+            operator.app.post_message(events.Key(letter, letter))
+        await operator.type(" it")
         await operator.press("ctrl+s")
         await operator.sees("1 flying")
     assert shop.puppet("coder").flights == [{"from": "operator", "body": "Fix it"}]

@@ -137,6 +137,11 @@ class TowerApp(App[str | TowerError], inherit_bindings=False):
     async def on_event(self, event: events.Event) -> None:
         if isinstance(event, events.Key | events.Paste | events.MouseDown):
             self._alerts.note_activity()
+            is_text = isinstance(event, events.Paste) or (
+                isinstance(event, events.Key) and event.is_printable
+            )
+            if is_text and isinstance(self.screen, Frame):
+                self.screen.before_text()
         await super().on_event(event)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:

@@ -97,7 +97,7 @@ def tabs(desk: Desk, current: str) -> list[Item]:
         only = [words.span(f"only {desk.agent}", "info-strong"), (f" {desk.key('pane.back')}", "faint")]
         items.append(Item(only, 3, "screen.back", right=True))
     if summary and summary["deferred"]:
-        items.append(Item([(f"{summary['deferred']} deferred", "faint")], right=True))
+        items.append(Item([(f"{summary['deferred']} deferred ", "faint")], right=True))
     if summary and summary["next_firings"]:
         name, at = min(summary["next_firings"].items(), key=lambda firing: firing[1])
         firing = words.span(f"next: {name[:24]} at {words.clock(at, desk.now())}", "faint")

@@ -54,6 +54,9 @@ class Frame(ModalScreen[None]):
     def redraw(self) -> None:
         """The board has changed."""
 
+    def before_text(self) -> None:
+        """A character or a paste is about to be handed to whatever has the focus."""
+
     def close(self) -> None:
         """Go, at once or as soon as whatever has opened over this has closed."""
         self.add_class("closed")

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from textual import events
 from textual.app import ComposeResult
 from textual.containers import VerticalScroll
 from textual.widgets import Label
@@ -86,18 +85,10 @@ class NewFlight(Form):
         for (owner, _), box in self._flags.items():
             box.display = owner == way.name
 
-    def on_key(self, event: events.Key) -> None:
-        if event.is_printable and self.focused is self._target:
-            self._begin_message(event.character or "")
-
-    def on_paste(self, event: events.Paste) -> None:
-        if self.focused is self._target:
-            self._begin_message(event.text)
-
-    def _begin_message(self, text: str) -> None:
+    def before_text(self) -> None:
         """Whoever types while the list has the focus has taken its choice."""
-        self._message.insert(text)
-        self.set_focus(self._message)
+        if self.focused is self._target:
+            self.set_focus(self._message)
 
     def on_text_area_changed(self) -> None:
         self._draft.message = self._message.text
