@@ -10,7 +10,7 @@ from tomlkit.exceptions import InvalidControlChar, TOMLKitError, UnexpectedEofEr
 from tower.factory.positions import locate
 from tower.factory.problems import Unreadable, dotted, position, quoted
 
-_UP_TO_A_BAD_ESCAPE = re.compile(r'(?:[^\\]|\\[btnfre"\\\s]|\\u[0-9a-fA-F]{4}|\\U[0-9a-fA-F]{8})*+\\')
+_UP_TO_A_BAD_ESCAPE = re.compile(r'(?>(?:[^\\]|\\[btnfre"\\\s]|\\u[0-9a-fA-F]{4}|\\U[0-9a-fA-F]{8})*)\\')
 _TOO_DEEP = "nesting is deeper than 100 levels", "flatten it"
 _CURLY = "“”‘’„«»"
 

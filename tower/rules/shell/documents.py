@@ -80,7 +80,7 @@ def _document(
     if not start or data[start - 2 : start] == b"\\\n":
         return None
     # Where the text is expanded, a backslash joins a line to the next before the delimiter is looked for.
-    line = rb"((?:[^\n\\]|\\.)*+)(?:\n|\Z)" if delimiter == opening[3] else rb"([^\n]*+)(?:\n|\Z)"
+    line = rb"((?>(?:[^\n\\]|\\.)*))(?:\n|\Z)" if delimiter == opening[3] else rb"([^\n]*+)(?:\n|\Z)"
     pattern = re.compile(line, re.DOTALL)
     lines: list[bytes] = []
     while start < len(data) and (match := pattern.match(data, start)):

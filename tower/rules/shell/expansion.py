@@ -24,7 +24,7 @@ _QUOTED = re.compile(r"\\[$`\"\\\n]|`|\$[({\[]|\$(?:[A-Za-z_]\w*|[\d@*#?$!-])")
 _VARIABLE = re.compile(r"\s*\$(?:(\w+|[?$#!])|\{(\w+)\})")
 _DEFAULT = re.compile(r"\$\{(\w+):?-([\w./~-]*)\}")
 _ASSIGNS = re.compile(r"\$\{(\w+):?=([\w./-]*)\}")
-_ARITHMETIC = re.compile(r"\([^()]*+(\([^()]*+\)[^()]*+)*+\)\)")
+_ARITHMETIC = re.compile(r"\([^()]*+(?>(\([^()]*+\)[^()]*+)*)\)\)")
 _NUMBER = "0" + UNKNOWN
 """Some number: it is not known, but it cannot be an option or several words."""
 _NUMBERS = frozenset("?$#!") | {"RANDOM", "SECONDS", "UID"}
@@ -76,7 +76,7 @@ class Expander:
         if sign.startswith("\\"):
             return sign[1].strip("\n"), start
         if sign == "`":
-            if not (quoted := re.compile(r"((?:[^`\\]|\\.)*+)`", re.DOTALL).match(text, start)):
+            if not (quoted := re.compile(r"((?>(?:[^`\\]|\\.)*))`", re.DOTALL).match(text, start)):
                 raise NotUnderstood(UNPARSED)
             return self._output(re.sub(r"\\([$`\\])", r"\1", quoted[1])), quoted.end()
         if sign == "$(" and (sum_ := _ARITHMETIC.match(text, start)):
@@ -142,7 +142,7 @@ class Expander:
                 return text[1:-1]
             case "ansi_c_string":
                 # The grammar can miss the closing quote.
-                if not re.fullmatch(r"\$'(?:[^'\\]|\\.)*+'", text, re.DOTALL):
+                if not re.fullmatch(r"\$'(?>(?:[^'\\]|\\.)*)'", text, re.DOTALL):
                     raise NotUnderstood(UNPARSED)
                 return _unescape(text[2:-1])
             case "string":

@@ -10,7 +10,7 @@ from tower.rules.shell.tables.code import PYTHON, Language
 from tower.rules.shell.words import computed
 
 _PYTHON_TEXT = re.compile(
-    r"""\#[^\r\n]*|(\b(?:[ft]r?|r[ft]))?(\"\"\"|'''|"|')((?:\\.|(?!\2)[^\\])*+)(?:\2|\\?\Z)""",
+    r"""\#[^\r\n]*|(\b(?:[ft]r?|r[ft]))?(\"\"\"|'''|"|')((?>(?:\\.|(?!\2)[^\\])*))(?:\2|\\?\Z)""",
     re.DOTALL | re.IGNORECASE,
 )
 _LITERAL = re.compile(r"""(?<=['"`])[^\s'"`(),]+(?: [^\s'"`(),]+){0,3}(?=['"`])""")

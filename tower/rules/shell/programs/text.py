@@ -11,13 +11,13 @@ from tower.rules.shell.words import MARKS, computed
 
 def _sed_grammar(brackets: str) -> re.Pattern[str]:
     def upto(delimiter: str, extra: str = "") -> str:
-        return rf"(?:\\.|{extra}(?!{delimiter})[^\\])*+{delimiter}"
+        return rf"(?>(?:\\.|{extra}(?!{delimiter})[^\\])*){delimiter}"
 
-    address = rf"(?:[\d$~+,!\s]|/{upto('/', brackets)}[IM]*|\\(?P<a>.){upto('(?P=a)', brackets)}[IM]*)*+"
+    address = rf"(?>(?:[\d$~+,!\s]|/{upto('/', brackets)}[IM]*|\\(?P<a>.){upto('(?P=a)', brackets)}[IM]*)*)"
     substitute = rf"s(?P<s>.){upto('(?P=s)', brackets)}{upto('(?P=s)')}[\dgpiImM\s]*?(?=[^\dgpiImM \t]|\Z)"
     return re.compile(
         rf"""{address}(?:{substitute}|y(?P<y>.){upto("(?P=y)")}{upto("(?P=y)")}
-        |[aic](?:\\.|[^\n])*+|\#[^\n]*|[:btT][ ]*[\w.-]*|[;{{}}=dDFgGhHlnNpPqQxz]|\Z
+        |[aic](?>(?:\\.|[^\n])*)|\#[^\n]*|[:btT][ ]*[\w.-]*|[;{{}}=dDFgGhHlnNpPqQxz]|\Z
         |[rR](?P<read>[^\n]*)|[wW](?P<write>[^\n]*)|(?P<run>e))""",
         re.DOTALL | re.VERBOSE,
     )
@@ -27,7 +27,7 @@ def _sed_grammar(brackets: str) -> re.Pattern[str]:
 _SED_READINGS = (_sed_grammar(""), _sed_grammar(r"\[\^?\]?[^]\n]{0,80}\]|"))
 _SED_LONG = names("--expression --file --follow-symlinks")
 _AWK_LITERAL = re.compile(
-    r""""((?:\\.|[^"\\\n])*+)"|(?:^|(?<=[(,~!&|{};\n]))[ \t]*+/(?:\\.|[^/\\\n])*+/|#.*"""
+    r""""((?>(?:\\.|[^"\\\n])*))"|(?:^|(?<=[(,~!&|{};\n]))[ \t]*+/(?>(?:\\.|[^/\\\n])*)/|#.*"""
 )
 _AWK_RUNS = re.compile(r"\bsystem\b|(?<!\|)\|(?!\|)|@")
 _AWK_OPENS = re.compile(r'\bARGV\b|\bgetline\b[^;}\n<]{0,80}<|\bprintf?\b[^;}\n(>]{0,200}>(?!\s*""\s*[;}\n])')
