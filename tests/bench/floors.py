@@ -10,7 +10,7 @@ import time
 SHIM = """
 import _ctypes, posix, sys
 _ctypes.call_function(_ctypes.dlsym(_ctypes.dlopen(None), "prctl"), (36, 1, 0, 0, 0))
-posix.waitpid(posix.posix_spawnp(sys.argv[1], sys.argv[1:], posix.environ, setsid=True), 0)
+posix.waitpid(posix.posix_spawnp(sys.argv[1], sys.argv[1:], posix.environ, setpgroup=0), 0)
 """
 HTTP_SERVER = """
 import sys, uvicorn

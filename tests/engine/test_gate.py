@@ -231,6 +231,10 @@ def test_no_call_can_touch_towers_state_or_change_the_factory(tower):
     ):
         assert coder.gate(tool, **given)["message"].startswith("[blocked]"), given
     assert {event["by"] for event in shop.events("gate.denied")} == {"protection"}
+    (shop.folder / "modules").mkdir()
+    (shop.folder / "modules/shop").symlink_to("..")
+    assert not coder.gate("shell", command="rm -rf modules/shop/")["allowed"]
+    coder.shell("rm -rf modules/*")
     coder.read(coder.env["TOWER_FLIGHT"])
     coder.read("factory.toml")
 

@@ -132,6 +132,11 @@ def test_labels_move_with_their_folder(shop, command, folder):
     }
 
 
+def test_a_move_whose_labels_cannot_be_followed_is_blocked(shop):
+    verdict = shop.fly("b").gate("shell", command="mv ledger l2; ls; mv l2 ledger; " * 16)
+    assert "more files than Tower can follow" in verdict["message"]
+
+
 def test_a_file_that_an_unknown_tool_makes_carries_its_writers_label(tower):
     shop = tower(FACTORY + '[taint.tools."fs.*"]\noutbound = false', files=FILES)
     spy = spy_of(shop)

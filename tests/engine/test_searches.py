@@ -23,6 +23,8 @@ HARMLESS = [
     "mkdir -p out && grep -r 'connect(' .",
     "rg -n 'connect|class' | tr a b",
     "grep -rnE 'connect|class' . | sed -n 1,9p",
+    "grep -r -A2 Database src . --exclude=.env",
+    "grep -rnE 'connect|class' . ; ls | sed 's/^/ /'",
     "pytest -k cache.key",
 ]
 REVEALING = [
@@ -65,6 +67,22 @@ def test_a_secret_that_does_not_show_raises_nothing(shop, command):
 
 @pytest.mark.parametrize("command", REVEALING)
 def test_a_secret_that_shows_or_might_raises_the_run(shop, command):
+    assert label_after(shop, command) == "private"
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "grep -r 4111 .",
+        "grep -rh password .",
+        "grep -rn TOKEN .",
+        "git add -N . && git diff; git reset -q",
+    ],
+)
+def test_a_secret_shows_whatever_its_lines_look_like_and_whatever_links_to_it(tower, command):
+    shop = tower('[agents.a]\nentry = true\n[taint]\nprivate = ["ledger/**"]', files=FILES).commit_all()
+    shop.put("ledger/cards", "4111111111111111\nsrc/db.py:2: the password is hunter2\n")
+    (shop.folder / "src/.env").symlink_to("../.env")
     assert label_after(shop, command) == "private"
 
 

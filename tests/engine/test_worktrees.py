@@ -170,3 +170,16 @@ def test_no_set_up_runs_for_an_itinerary_that_ended_while_its_files_were_checked
     shop.ask(ending, **({"id": key} if ending == "cancel" else {}))
     shop.put("go", "")
     assert (shop.ended(key)["state"], (shop.folder / "set-up").exists()) == ("aborted", False)
+
+
+def test_a_retry_makes_up_for_an_earlier_one_whose_set_up_failed(tower):
+    shop = tower(FACTORY + 'setup = ["test", "!", "-e", "{factory_dir}/broken"]', files=FILES).commit_all()
+    key, coder = begin(shop)
+    coder.exit(1), shop.ended(key)
+    broken = shop.put("broken", "")
+    shop.ask("retry", run=coder.id)
+    assert "worktree could not be made" in shop.ended(key)["fault"]
+    broken.unlink()
+    shop.ask("retry", run=coder.id)
+    shop.puppet("coder").exit()
+    assert shop.ended(key)["state"] == "succeeded"

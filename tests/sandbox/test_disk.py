@@ -147,3 +147,12 @@ def test_a_search_raises_nothing_for_a_folder_that_is_hidden(confined):
     coder = confined(rest=PRIVATE, files={"vault/deep/a": "hunter2"}).start().fly("coder")
     assert coder.gate("shell", command="grep -r hunter2 . vault")["allowed"]
     assert coder.label == "internal"
+
+
+@pytest.mark.parametrize("command", ["cat vault/out/a", "grep -r hunter2 vault"])
+def test_a_writable_folder_inside_a_hidden_one_still_raises_the_label(confined, command):
+    shop = confined(rest=PRIVATE, files={"vault/out/a": "hunter2"})
+    shop.file.write_text(shop.file.read_text().replace("writable = [", 'writable = ["vault/out", '))
+    coder = shop.start().fly("coder")
+    assert coder.gate("shell", command=command)["allowed"]
+    assert ("hunter2" in coder.sh(command)[1], coder.label) == (True, "private")

@@ -6,7 +6,7 @@ from tests.support import scenes
 from tower.client.errors import BadUsage
 from tower.ui.app import TowerApp
 from tower.ui.keys import KEYS
-from tower.ui.settings import Settings, read_settings, settings_file
+from tower.ui.settings import Settings, _checked, read_settings, settings_file
 
 
 def settle(text):
@@ -89,3 +89,7 @@ def test_a_crash_prints_no_local_variable(tmp_path, capfd):
     app.run(headless=True)
     said = "".join(capfd.readouterr())
     assert (app.return_code, "RuntimeError" in said, "hunter2" in said) == (1, True, False)
+
+
+def test_the_keys_that_tower_comes_with_pass_its_own_checks():
+    assert _checked({"keys": {id: key.keys for id, key in KEYS.items()}}).keys.keys() == KEYS.keys()

@@ -39,8 +39,11 @@ class LiveRun:
     countdowns: list[Countdown] = field(default_factory=list)
     """These pause while it is held or waits."""
     allowance: Allowance = field(default_factory=Allowance)
-    hidden: dict[str, int] = field(default_factory=dict)
-    """What its sandbox hides, with the inode that each had. A file that is replaced from outside shows again."""
+    hidden: dict[str, int | None] = field(default_factory=dict)
+    """What its sandbox hides, with the inode that each had, since one that is replaced from outside shows again.
+
+    `None` is for a place inside one of those that is not hidden.
+    """
     passes: dict[str, Label] = field(default_factory=dict)
     """Hosts that its sandbox may connect to once, for a `web` call that was allowed at that label."""
     pauses: int = 0

@@ -51,7 +51,11 @@ class Departures:
         self._ground_stop = ground_stop
         self._due = False
         self._open = False
-        self._inherited = set(context.store.flights.live)
+        store = context.store
+        # With no operator, nobody would start the next engine, and `tower run` would wait for ever.
+        self._inherited = {
+            key for key, each in store.flights.live.items() if store.itineraries[each.itinerary].attended
+        }
         self._stranded: set[str] = set()
         context.signals.wake.connect(self._wake)
         context.signals.factory_changed.connect(self._stranded.clear)

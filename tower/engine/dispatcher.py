@@ -144,8 +144,10 @@ class Dispatcher:
             return Refusal("not_now", f"another attempt at {key} is queued already")
         aborted = store.runs.select("itinerary = ? AND state = ?", run.itinerary, RunState.ABORTED)
         others_aborted = any(each != latest and store.attempts(each)[-1] == each for each in aborted)
-        itinerary = reopened(store.itineraries[run.itinerary], attempts, others_aborted=others_aborted)
         flight = self.second_attempt(latest)
+        itinerary = reopened(
+            store.itineraries[run.itinerary], flight, attempts, others_aborted=others_aborted
+        )
         if refusal := self._check(flight, itinerary, ""):
             return self._itineraries.refuse(refusal, OPERATOR, run.agent, None)
         with store.transaction():

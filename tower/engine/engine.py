@@ -185,6 +185,8 @@ class Engine:
         for task in context.tasks - context.finishing:
             task.cancel()
         await asyncio.gather(*context.tasks, return_exceptions=True)
+        if not context.home.live_folders():
+            context.attempt(lambda: context.store.set("fingerprints", []))
         context.attempt(lambda: context.store.events.add("engine.ended"))
         context.watcher.close()
         context.store.close()

@@ -46,6 +46,18 @@ def expand(word: str, cwd: str, home: str) -> list[str]:
     return paths
 
 
+def folders(word: str, cwd: str, home: str) -> list[str]:
+    """The real paths of the folders that a word names themselves, and not by a link."""
+    written = home + word[1:] if word == "~" or word.startswith("~/") else word
+    if "\0" in written:
+        return []
+    named = (
+        os.path.join(cwd, each)
+        for each in (written, *islice(glob.iglob(written, root_dir=cwd), _MOST_ENTRIES))
+    )
+    return [os.path.realpath(path) for path in named if os.path.isdir(path) and not os.path.islink(path)]
+
+
 def is_device(path: str) -> bool:
     """These are never resolved: `/dev/stdout` would lead to the engine's own."""
     return os.path.dirname(path) in ("/dev", "/dev/fd")

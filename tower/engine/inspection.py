@@ -36,6 +36,7 @@ class Inspection:
     removes: list[str] = field(default_factory=list)
     carried: dict[str, Taint] = field(default_factory=dict)
     """The labels of files that it moves with their folder, by their new paths."""
+    loses_labels: bool = False
     changes_files: bool = False
     """It is a command that may change files that it does not name."""
 
@@ -46,6 +47,8 @@ class Inspection:
             return f"{towers} is Tower's own state, which no run may touch"
         if fixed := next(filter(places.is_read_only, self.writes), None):
             return f"{places.name(fixed)} is part of the factory, which only the operator may change"
+        if self.loses_labels:
+            return "it moves more files than Tower can follow; move fewer, and each once, in one command"
         for folder in self.removes:
             if held := places.protected_within(folder):
                 return f"{places.name(folder)} holds {places.name(held)}, which only the operator may change"
@@ -79,7 +82,10 @@ class Inspector:
                 searched = [(folder, "*") for folder in filter(os.path.isdir, paths)]
             elif call.tool == SHELL:
                 analysis = analyse(call.command)
-                tracked_only = effects.searches_only_tracked_files(analysis)
+                # What git tracks now need not be what it tracked as it searched.
+                tracked_only = effects.searches_only_tracked_files(
+                    analysis
+                ) and not effects.may_change_the_index(analysis)
                 searched = [(folder, search.names) for folder, search in self._searched(run, call, analysis)]
             else:
                 return []
@@ -122,6 +128,7 @@ class Inspector:
 
     async def _shell(self, run: LiveRun, call: Call) -> Inspection:
         analysis, places = analyse(call.command), run.places
+        cwd, home = self._cwd(run, call), places.labels.user_home
         scripts = self._paths(run, call, analysis.scripts, follow_last=False)
         foreign = tuple(
             path
@@ -132,9 +139,9 @@ class Inspector:
             # In the sandbox it is each connection that is judged, whatever the text says.
             () if run.record.sandboxed else shell_uses(call.command, analysis, foreign),
             [Taint(self._context.factory.taint.workspace).then(f"{run.agent.name} ran a command")],
-            named=[self._cwd(run, call), *self._paths(run, call, analysis.mentions, globs=False)],
+            named=[cwd, *self._paths(run, call, analysis.mentions, globs=False)],
             writes=self._changed(run, call, analysis.writes),
-            removes=self._changed(run, call, analysis.removes),
+            removes=[folder for word in analysis.removes for folder in files.folders(word, cwd, home)],
             changes_files=not effects.only_looks(analysis),
         )
         seen.named += seen.writes
@@ -145,9 +152,12 @@ class Inspector:
                 self._labels.of_file(run, path) for path in read if _may_hold_data(run, path, analysis)
             )
             seen.reads += await self._foresee(run, call, analysis)
-            seen.carried = await self._carried(run, call, analysis)
         except files.TooMany:
             seen.reads.append(_too_many(run))
+        try:
+            seen.carried = await self._carried(run, call, analysis)
+        except files.TooMany:
+            seen.loses_labels = True
         return seen
 
     async def _foresee(self, run: LiveRun, call: Call, analysis: Analysis) -> list[Taint]:
@@ -169,15 +179,16 @@ class Inspector:
     async def _carried(self, run: LiveRun, call: Call, analysis: Analysis) -> dict[str, Taint]:
         carried: dict[str, Taint] = {}
         for old, new in analysis.moves:
-            for source, target in product(self._paths(run, call, [old]), self._paths(run, call, [new])):
+            for source, target in product(self._changed(run, call, [old]), self._paths(run, call, [new])):
                 inside = f"{target}/{os.path.basename(source)}"
                 # Another part of the command may make the target a folder first.
                 places = [inside] if os.path.isdir(target) else [target, inside][: len(analysis.parts)]
+                moved_twice = {path: taint for path, taint in carried.items() if within(path, source)}
+                if len(moved_twice) > _MOST_NAMED:
+                    raise files.TooMany
                 for place in places:
                     carried |= {
-                        f"{place}/{relative(path, source)}": taint
-                        for path, taint in carried.items()
-                        if within(path, source)
+                        f"{place}/{relative(path, source)}": taint for path, taint in moved_twice.items()
                     }
                     if os.path.isdir(source):
                         carried |= await self._labels.carried(run, source, place)

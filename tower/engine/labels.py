@@ -5,14 +5,14 @@ import os
 import re
 from collections.abc import Callable, Iterable, Iterator
 from fnmatch import fnmatchcase
-from functools import cache
+from functools import cache, partial
 
 from tower.engine import files
 from tower.engine.air import Air, LiveRun
 from tower.engine.context import Context
 from tower.engine.writers import Writers
 from tower.factory.model import Label
-from tower.rules.taint import Taint, highest, mentions, relative, shows_in, within, without_files
+from tower.rules.taint import Taint, highest, mentions, relative, shows_in, within
 from tower.text import one_line
 
 Shown = Callable[[str, str], bool]
@@ -31,8 +31,7 @@ class Labels:
 
     def of_file(self, run: LiveRun, path: str, verb: str = "read", *, by_a_server: bool = False) -> Taint:
         """A proxied server is outside the sandbox, so nothing is hidden from it."""
-        hiding = (inode == files.inode(place) for place, inode in run.hidden.items() if within(path, place))
-        if not by_a_server and any(hiding):
+        if not by_a_server and _is_hidden(run, path):
             return Taint()
         own, written = Taint(run.places.label(path)), self._writers.taint_of(path)
         return highest([own, written]).then(one_line(f"{run.agent.name} {verb} {run.places.name(path)}", 300))
@@ -92,7 +91,7 @@ class Labels:
         searched = f"{run.agent.name} searched {run.places.name(folder)}"
         if suspects is None:
             return Taint(Label.PRIVATE).then(f"{searched}, which holds too many files to check")
-        is_hidden = any(within(folder, place) for place in run.hidden)
+        is_hidden = _is_hidden(run, folder)
         found = Taint() if is_hidden else Taint(run.places.label(f"{folder.rstrip('/')}/_")).then(searched)
         for path, name in suspects.items():
             taint = self.of_file(run, path, "searched")
@@ -128,15 +127,24 @@ def _is_dependency(folder: os.DirEntry[str], result: str = "") -> bool:
 
 
 def in_result(result: str, cwd: str, *, tracked_only: bool = False) -> Shown:
-    @cache
-    def unnamed() -> str:
-        return without_files(result, cache(lambda name: os.path.isfile(os.path.join(cwd, name))))
+    read = cache(partial(_searched, tracked_only=False))
 
     def shown(path: str, name: str) -> bool:
+        def another_holds(written: str, text: str) -> bool:
+            other = os.path.realpath(os.path.join(cwd, written.replace("\0", "")))
+            return other != path and bool(text) and text in (read(other) or "")
+
         contents = _searched(path, tracked_only=tracked_only)
-        return contents is not None and shows_in(result, unnamed(), name, contents)
+        return contents is not None and shows_in(result, name, contents, another_holds)
 
     return shown
+
+
+def _is_hidden(run: LiveRun, path: str) -> bool:
+    """Whether its sandbox hides all of a file or folder. The nearest mount decides."""
+    nearest = max((place for place in run.hidden if within(path, place)), key=len, default=None)
+    shows_in_part = any(inode is None and within(place, path) for place, inode in run.hidden.items())
+    return nearest is not None and not shows_in_part and files.inode(nearest) == run.hidden[nearest]
 
 
 def foreseen(pattern: str | None, *, tracked_only: bool = False, dotfiles: bool = True) -> Shown:

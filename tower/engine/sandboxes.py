@@ -68,7 +68,11 @@ class Sandboxes:
         for folder in (scratch, exit):
             folder.mkdir(mode=0o700)
         sandbox.install_bridge(exit)
-        hidden = {path: files.inode(path) for path in mounts.hidden}
+        hidden = {
+            path: files.inode(path) if access is sandbox.Access.NONE else None
+            for path, access in mounts.access.items()
+            if any(within(path, place) for place in mounts.hidden)
+        }
         (exit / "terms").write_text(
             json.dumps({"models": models, "proxy": proxy, "ports": sorted(ports), "hidden": hidden})
         )

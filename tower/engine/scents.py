@@ -95,6 +95,10 @@ class Scents:
 
         return sync_block(self.field.readings(self._now(), run.project), run.taint.label, is_path)
 
+    def is_taken(self, run: LiveRun, written: str) -> bool:
+        name = self.target(run, written).name
+        return self.field.holder(run.record.project, name, self._now(), besides=run.id) is not None
+
     async def wait_until_free(self, run: LiveRun, written: str) -> None:
         name = self.target(run, written).name
         while holder := self.field.holder(run.record.project, name, self._now(), besides=run.id):

@@ -41,7 +41,7 @@ def blank_tokens(text: str) -> str:
 
 
 def _fingerprint(secret: bytes) -> Fingerprint:
-    return secret[: min(4, len(secret) // 4)].hex(), len(secret), hashlib.sha256(secret).hexdigest()
+    return secret[: min(2, len(secret) // 4)].hex(), len(secret), hashlib.sha256(secret).hexdigest()
 
 
 class Secrets:

@@ -52,12 +52,11 @@ class Services:
     def any_running(self) -> bool:
         return any(service.running for service in self._store.services.live.values())
 
-    def named(self, name: str, agent: Agent) -> Service | None:
-        """By its id, its subject, or a name that no other bears."""
+    def named(self, name: str, agent: Agent) -> list[Service]:
+        """By id or subject, or else by name."""
         visible = self.visible(agent)
         found = [each for each in visible if name in (each.id, each.subject)]
-        found = found or [each for each in visible if each.name == name]
-        return found[0] if len(found) == 1 else None
+        return found or [each for each in visible if each.name == name]
 
     def of_launch(self, launch: str) -> Service | None:
         service = self._store.services.live.get(launch.partition(".")[0])

@@ -8,6 +8,7 @@ from pathlib import Path
 from tower.engine.git import GitFailed, git
 
 _GITLINK = "160000"
+_NAMES_AT_A_TIME = 200
 
 
 class Snapshots:
@@ -40,10 +41,10 @@ class Snapshots:
         added = await self._git(folder, "diff-tree", "-r", "--diff-filter=AM", base, commit)
         if any(line.split()[1] == _GITLINK for line in added.splitlines()):
             raise GitFailed("it holds another repository, whose files no commit here would keep")
+        await self._git(folder, "update-ref", f"refs/heads/{branch}", commit)
         for submodule in submodules:
             if await self._git(submodule, "status", "--porcelain", "--untracked-files=normal"):
                 raise GitFailed(f"the submodule {submodule} has changes, which no commit here would keep")
-        await self._git(folder, "update-ref", f"refs/heads/{branch}", commit)
 
     async def _take(self, folder: str) -> tuple[str, list[str]]:
         index = Path(f"{folder}.index")
@@ -51,13 +52,13 @@ class Snapshots:
         aside = partial(git, folder, "--literal-pathspecs", environment=environment)
         for stale in (index, Path(f"{index}.lock")):
             stale.unlink(missing_ok=True)
-        ignored = await self._git(folder, "ls-files", "-z", "--cached", "--ignored", "--exclude-standard")
+        forced = await self._staged_though_ignored(folder)
         try:
             await aside("read-tree", "HEAD")
             submodules = await self._submodules(folder, await aside("ls-files", "-z", "--stage"))
             await aside("add", "--all")
-            if forced := [name for name in ignored.split("\0") if os.path.isfile(f"{folder}/{name}")]:
-                await aside("add", "--force", "--", *forced)
+            for start in range(0, len(forced), _NAMES_AT_A_TIME):
+                await aside("add", "--force", "--", *forced[start : start + _NAMES_AT_A_TIME])
             tree = await aside("write-tree")
         finally:
             index.unlink(missing_ok=True)
@@ -66,6 +67,14 @@ class Snapshots:
             return head, submodules
         message = f"Keep what {os.path.basename(folder)} left uncommitted"
         return await aside("commit-tree", "--no-gpg-sign", "-p", head, "-m", message, tree), submodules
+
+    async def _staged_though_ignored(self, folder: str) -> list[str]:
+        ignored = await self._git(folder, "ls-files", "-z", "--cached", "--ignored", "--exclude-standard")
+        new = await self._git(
+            folder, "diff-index", "-z", "--cached", "--name-only", "--diff-filter=A", "HEAD", "--"
+        )
+        both = set(ignored.split("\0")) & set(new.split("\0"))
+        return sorted(name for name in both if os.path.isfile(f"{folder}/{name}"))
 
     async def _submodules(self, folder: str, index: str) -> list[str]:
         """Those that are checked out, at any depth. Git looks into each, under settings that an agent can write."""

@@ -95,7 +95,8 @@ class Worktrees:
             self._change(key, set_up=True)
         except (GitFailed, _SetUpFailed, StoreError, OSError) as error:
             self._failures[key] = Refusal("workspace_failed", f"its worktree could not be made: {error}")
-        del self._unwanted[key]
+        finally:
+            del self._unwanted[key]
         self._done(key)
 
     async def _add(self, itinerary: Itinerary, agent: Agent) -> None:

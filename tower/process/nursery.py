@@ -25,6 +25,7 @@ WORD = 8
 def main() -> None:
     # Whatever the engine itself inherited must not reach a program.
     posix.closerange(3, max(map(int, posix.listdir("/dev/fd"))) + 1)
+    posix.setsid()
     posix.chdir("/")
     _signal.signal(_signal.SIGCHLD, _signal.SIG_IGN)  # the system reaps the shims
     table = open_table(portable=b"PORTABLE" in posix.environ)

@@ -5,6 +5,8 @@ import errno
 import posix
 import resource
 
+from tower.process.record import CANNOT_START
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import TypedDict
@@ -52,12 +54,11 @@ def _spawn(argv: list[bytes], env: dict[bytes, bytes]) -> int:
     name = argv[0]
     search = env.get(b"PATH", _DEFAULT_PATH)
     places = [name] if b"/" in name else [(folder or b".") + b"/" + name for folder in search.split(b":")]
-    defaults = _signal.valid_signals() - {_signal.SIGKILL, _signal.SIGSTOP}
     causes = []
     for path in places:
         if posix.access(path, posix.F_OK):
             try:
-                return posix.posix_spawn(path, argv, env, setsid=True, setsigdef=defaults, setsigmask=())
+                return _fork_and_exec(path, argv, env)
             except OSError as error:
                 causes.append(f"cannot run {_show(path)}: {_explain(error)}")
     if causes:
@@ -65,6 +66,30 @@ def _spawn(argv: list[bytes], env: dict[bytes, bytes]) -> int:
     if b"/" in name:
         raise CannotStart(f"{_show(name)} does not exist")
     raise CannotStart(f"{_show(name)} was not found; install it, or add its folder to PATH ({_show(search)})")
+
+
+def _fork_and_exec(path: bytes, argv: list[bytes], env: dict[bytes, bytes]) -> int:
+    """`posix_spawn` cannot make a session in a Python that was built for an old libc, as conda's are."""
+    if b"\0" in b"".join((*argv, *env, *env.values())):
+        raise ValueError("it holds a null byte")
+    news, teller = posix.pipe()
+    if not (pid := posix.fork()):
+        try:
+            posix.setsid()
+            for ignored in (_signal.SIGPIPE, _signal.SIGXFSZ):
+                _signal.signal(ignored, _signal.SIG_DFL)
+            posix.execve(path, argv, env)
+        except (OSError, ValueError) as error:
+            posix.write(teller, b"%d" % getattr(error, "errno", errno.EINVAL))
+        finally:
+            posix._exit(CANNOT_START)
+    posix.close(teller)
+    failure = posix.read(news, 16)  # nothing, if the exec has closed the pipe
+    posix.close(news)
+    if failure:
+        posix.waitpid(pid, 0)
+        raise OSError(int(failure), posix.strerror(int(failure)))
+    return pid
 
 
 def _explain(error: OSError) -> str | None:

@@ -134,7 +134,7 @@ class _Nursery:
                 (os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_RDWR, 0),
             ]
             self._pid = os.posix_spawn(
-                argv[0], argv, env, file_actions=actions, setsid=True, setsigdef=_SIGNALS, setsigmask=()
+                argv[0], argv, env, file_actions=actions, setsigdef=_SIGNALS, setsigmask=()
             )
             self._socket = socket.socket(fileno=ours.detach())
         self._socket.settimeout(_PATIENCE)

@@ -31,5 +31,9 @@ def searches_only_tracked_files(analysis: Analysis) -> bool:
     )
 
 
+def may_change_the_index(analysis: Analysis) -> bool:
+    return any(part.program.startswith("git ") and part.program not in _LOOKERS for part in analysis.parts)
+
+
 def _is_local_git(program: str, reach: Reach) -> bool:
     return reach is Reach.LOCAL and program.startswith("git ")

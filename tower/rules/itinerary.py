@@ -4,7 +4,7 @@ from collections.abc import Container, Sequence
 from dataclasses import dataclass, replace
 
 from tower.factory.model import MINUTE, Factory
-from tower.rules.records import Itinerary, ItineraryState, Run, RunState
+from tower.rules.records import Flight, Itinerary, ItineraryState, Run, RunState
 from tower.rules.refusal import Refusal, quoted
 
 BACK_OFF = (MINUTE, 5 * MINUTE, 15 * MINUTE)
@@ -93,12 +93,14 @@ def refusal_key(sender: str, to: str, code: str) -> str:
     return f"{sender}{_REFUSED}{to} {code}"
 
 
-def reopened(itinerary: Itinerary, attempts: Sequence[Run], *, others_aborted: bool) -> Itinerary:
+def reopened(
+    itinerary: Itinerary, flight: Flight, attempts: Sequence[Run], *, others_aborted: bool
+) -> Itinerary:
     """A retry takes back the faults of a flight's attempts and what followed from them, but not those of others."""
 
     def is_anothers(key: str) -> bool:
         if _REFUSED in key:
-            return key.partition(_REFUSED)[0] != attempts[0].agent
+            return not key.startswith((flight.to + _REFUSED, refusal_key(flight.sender, flight.to, "")))
         return key.startswith("run-") and key not in {run.id for run in attempts}
 
     kept = {key: why for key, why in itinerary.faults.items() if is_anothers(key)}

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import islice
 
 from pathspec import GitIgnoreSpec
 
@@ -26,8 +27,8 @@ PRIVATE_IN_HOME = (
 )
 LOG_INS = {"CLAUDE_CONFIG_DIR": ".credentials.json", "CODEX_HOME": "auth.json", "COPILOT_HOME": "config.json"}
 """Where a CLI's log-in is when the environment has moved it."""
-_NAMED_LINE = re.compile(r"([^:\0]{1,500}?)(?::|-\d+-)")
-_LIKE_A_KEY = re.compile(r"(?<![\w-])(?=[\w-]*\d)(?=[\w-]*[A-Za-z])[\w-]{12,}")
+_AFTER_A_NAME = re.compile(r":\d+:|-\d+-|[:-]")
+_NUMBERED = re.compile(r"^\s*\d+[\s:]")
 _ENVIRONMENT_OF_A_PROCESS = re.compile(r"/proc/[^/]+(/task/[^/]+)?/environ")
 
 
@@ -124,24 +125,24 @@ def mentions(prompt: str) -> list[str]:
     return list(found)
 
 
-def without_files(result: str, is_file: Callable[[str], bool]) -> str:
-    """A search's result, less the lines that begin by naming the file that they come from."""
-    lines = ((line, _NAMED_LINE.match(line)) for line in result.splitlines())
-    return "\n".join(line for line, named in lines if not (named and is_file(named[1])))
-
-
-def shows_in(result: str, unnamed: str, name: str, contents: str) -> bool:
+def shows_in(result: str, name: str, contents: str, another_holds: Callable[[str, str], bool]) -> bool:
     """Whether a search's result shows any of a file's contents. A bare name in a listing does not.
 
-    `unnamed` is the part of the result that does not say which file it comes from.
+    `another_holds` says whether a name is some other file's, and that file holds a text.
     """
     escaped = re.escape(name)
     if re.search(
         rf"(?:^|[\s/\"]|\\n){escaped}(?::\d+:|-\d+-|:(?!\d+(?:$|\\n|\")|\s*$))", result, re.MULTILINE
     ):
         return True
-    if any(len(line) >= 6 and line in unnamed for line in map(str.strip, contents.splitlines())):
-        return True
-    # `grep -oh` gives parts of lines, and `cut` or `uniq -c` may then have been at them.
-    pieces = [*map(str.strip, unnamed.splitlines()[:2000]), *_LIKE_A_KEY.findall(unnamed)[:2000]]
-    return any(len(piece) >= 8 and piece in contents for piece in pieces)
+    shared = {line for line in map(str.strip, contents.splitlines()) if len(line) >= 6 and line in result}
+    for number, line in enumerate(result.splitlines()):
+        # `grep -oh` gives parts of lines with no name before them, to which `uniq -c` may add a number.
+        piece = _NUMBERED.sub("", line).strip() if number < 2000 else ""
+        if any(each in line for each in shared) or (len(piece) >= 8 and piece in contents):
+            ways = (
+                (line[: cut.start()], line[cut.end() :]) for cut in islice(_AFTER_A_NAME.finditer(line), 12)
+            )
+            if not any(another_holds(file, text) for file, text in ways):
+                return True
+    return False

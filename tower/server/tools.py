@@ -154,7 +154,10 @@ class Tools:
         run, engine = caller.run, self._engine
         if isinstance(seconds := _seconds(timeout), Refusal):
             return seconds
-        service = engine.services.named(target, run.agent)
+        services = [] if engine.scents.is_taken(run, target) else engine.services.named(target, run.agent)
+        if services[1:]:
+            return Refusal("bad_request", "more than one service has that name; wait for its id")
+        service = next(iter(services), None)
         if service is None and target.startswith("svc-"):
             return Refusal(
                 "no_such_service", "you can see no such service; `services` lists those that you can"

@@ -3,15 +3,14 @@
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from string import punctuation
 
 from textual.binding import Binding
-from textual.keys import Keys, key_to_character
+from textual.keys import Keys
 
 from tower.client.errors import BadUsage
 from tower.ui.keys import KEYS, is_rival
 from tower.ui.themes import THEMES
-
-_NAMED = {key.value for key in Keys}
 
 
 @dataclass(frozen=True)
@@ -65,7 +64,9 @@ def _each(keys: str) -> set[str]:
 
 def _is_key(written: str) -> bool:
     *held, key = written.split("+") if len(written) > 1 else [written]
-    is_named = key in _NAMED or key_to_character(key) is not None
+    is_named = len(key) == 1 or key in {each.value for each in Keys} | _each(
+        ",".join(punctuation.replace(",", ""))
+    ) | {"comma"}
     return is_named and set(held) <= {"alt", "ctrl", "meta", "shift", "super"}
 
 

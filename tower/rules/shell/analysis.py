@@ -53,7 +53,7 @@ class Analysis:
     moves: tuple[tuple[str, str], ...] = ()
     """Each source and its target, in order."""
     rewrites_input: bool = False
-    """A stage of a pipeline may change what passes through it beyond recognition."""
+    """A stage of a pipeline may change what a search has found beyond recognition."""
     past_the_index: bool = False
     """Git is told to look at files that it does not track."""
 

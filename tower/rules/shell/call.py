@@ -43,7 +43,8 @@ class Call:
         self.rewrites_input()
 
     def rewrites_input(self) -> None:
-        self.findings.rewrites_input |= self.stdin == UNKNOWN
+        follows_a_search = len(self.findings.searches) > self.findings.earlier_searches
+        self.findings.rewrites_input |= self.stdin == UNKNOWN and follows_a_search
 
     def outbound(self, why: str, destinations: Iterable[str] = ()) -> None:
         self.findings.parts.append(Part(self.name, Reach.OUTBOUND, tuple(dict.fromkeys(destinations)), why))
@@ -99,7 +100,10 @@ class Call:
         self.findings.searches += [Search(folder, None, whole_checkout=True) for folder in self.paths(["."])]
 
     def remove(self, words: Iterable[str]) -> None:
-        self.findings.removes += self.paths(word for word in words if not word.startswith(LISTED))
+        """A last slash is kept, since with one a link stands for the folder that it leads to."""
+        for word in words:
+            if not word.startswith(LISTED):
+                self.findings.removes += (path + "/" * word.endswith("/") for path in self.paths([word]))
 
     def move(self, sources: Sequence[str], targets: Sequence[str]) -> None:
         self.remove(sources)

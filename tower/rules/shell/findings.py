@@ -26,6 +26,8 @@ class Findings:
     moves: list[tuple[str, str]] = field(default_factory=list)
     rewrites_input: bool = False
     past_the_index: bool = False
+    earlier_searches: int = 0
+    """How many of the searches came before the current pipeline."""
     listed: list[tuple[str, str]] = field(default_factory=list)
     """The files and folders whose names the current pipeline has printed, each with a glob for those in it."""
     documents: list[tuple[str, bool]] = field(default_factory=list)

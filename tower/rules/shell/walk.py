@@ -136,6 +136,7 @@ class _Walker:
     def _pipeline(self, node: Node, stdin: str | None, redirects: Sequence[Node]) -> None:
         if stdin is None:
             self.findings.listed = []
+            self.findings.earlier_searches = len(self.findings.searches)
         stages = node.named_children
         for stage in stages:
             # Shells differ on whether the last stage changes the shell itself.

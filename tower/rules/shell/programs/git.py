@@ -60,7 +60,7 @@ def _quiet(call: Call) -> None:
     call.lists(["."])
     if call.name in _WRITERS and not options.has("--cached", "--staged"):
         call.write(options.operands)
-        call.remove(options.operands if call.name == "git rm" else ())
+        call.remove(options.operands if call.name == "git rm" and not options.has("-n", "--dry-run") else ())
     elif call.name == "git checkout" and "--" in call.args:
         call.write(call.args[call.args.index("--") + 1 :])
     if options.has("-p", "--patch") or (call.name == "git status" and options.has("-v", "--verbose")):
