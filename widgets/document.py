@@ -32,8 +32,9 @@ class Document(Lines):
             self._rewrap(self.room)
 
     def get_content_height(self, container: Size, viewport: Size, width: int) -> int:
-        if width not in (0, self._wrapped_to):
-            self._rewrap(width)
+        room = width - self.styles.scrollbar_size_vertical  # its gutter is always kept
+        if room > 0 and room != self._wrapped_to:
+            self._rewrap(room)
         return len(self.rows)
 
     def _rewrap(self, width: int) -> None:

@@ -78,6 +78,7 @@ def test_a_receivers_clearance_holds_a_flight(tower):
     sent = spy_of(shop).later("send", to="b", body="hunter2")
     assert shop.answer("deny")["input"] == {"to": "b", "body": "hunter2"}
     assert (sent.result(30)["refused"], shop.board("flights")) == ("blocked", {})
+    assert "hunter2" not in str(shop.events())
 
 
 @pytest.mark.parametrize("way", ["edit", "shell", "unnamed by the shell", "outside the workspace"])

@@ -139,7 +139,9 @@ async def test_a_grant_is_revoked_or_written_as_a_rule_from_the_audit(screen, sh
         verdict.result(30)
     async with screen(shop) as operator:
         await operator.press("a")
-        await operator.sees("spy may use web to example.com", "✓ allowed", "you, session")
+        await operator.sees(
+            "spy may use web to example.com", "✓ allowed", "you, session", f"example.com  {URL[:12]}"
+        )
         await operator.press("x")
         await operator.no_longer_sees("spy may use web to example.com")
         await operator.press("w")

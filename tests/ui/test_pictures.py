@@ -100,3 +100,12 @@ async def test_banners_take_no_pane_away(screen, tmp_path):
 
 def test_long_names_that_differ_at_their_ends_still_do():
     assert text_of(both_ends([("an-agent-for-the-backend-17", "")], 16)) == "an-agent-fo…d-17"
+
+
+@pytest.mark.anyio
+async def test_a_prompt_wraps_its_lines_without_losing_a_character(screen, tmp_path):
+    scene = scenes.busy(tmp_path).prompt(input={"command": "¤" * 200}, why="§" * 200)
+    async with screen(scene, SMALL) as operator:
+        await operator.prompt()
+        await operator.pilot.pause()
+        assert (operator.text.count("¤"), operator.text.count("§")) == (200, 200)

@@ -16,7 +16,7 @@ from tower.engine.prompts import WITHDRAWN, Prompts, Ruling
 from tower.engine.scents import Scents
 from tower.engine.writers import Writers
 from tower.factory.model import Label
-from tower.rules.calls import BOOKKEEPING, EDIT, SHELL, WEB, Call, Verdict
+from tower.rules.calls import BOOKKEEPING, EDIT, SEND, SHELL, WEB, Call, Verdict
 from tower.rules.friction import Signal
 from tower.rules.gate import Held, Passed, blocked, judge
 from tower.rules.records import RunState
@@ -201,6 +201,8 @@ class Gate:
 
     def _excerpt(self, call: Call) -> str:
         """The start of what a call asks for. It is blanked before it is cut, so that no secret is cut in two."""
+        if call.tool == SEND:
+            return ""  # A body may be megabytes, and is kept with its flight.
         blank, given = self._context.secrets.blank, call.input
         if call.command or (call.destination and len(given) == 1):
             return one_line(blank(call.command or call.destination or ""), _EXCERPT)

@@ -64,9 +64,8 @@ def _each(keys: str) -> set[str]:
 
 def _is_key(written: str) -> bool:
     *held, key = written.split("+") if len(written) > 1 else [written]
-    is_named = len(key) == 1 or key in {each.value for each in Keys} | _each(
-        ",".join(punctuation.replace(",", ""))
-    ) | {"comma"}
+    marks = _each(",".join(punctuation.replace(",", ""))) | {"comma"}
+    is_named = len(key) == 1 or key in marks or key in {each.value for each in Keys}
     return is_named and set(held) <= {"alt", "ctrl", "meta", "shift", "super"}
 
 

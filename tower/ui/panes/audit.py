@@ -21,7 +21,7 @@ _OUTCOMES = {
     "gate.held": ("◆ held", "warn"),
     "gate.withdrawn": ("○ withdrawn", "muted"),
 }
-_ANSWERS = {"once": "you, once", "session": "you, session"}
+_DECIDERS = {"operator": "you", "once": "you, once", "session": "you, session"}
 
 
 class Grants(TablePane):
@@ -116,13 +116,14 @@ class Decisions(Events):
 
     def row(self, key: str) -> Row:
         event = self.events[key]
+        by = event.get("answer") or event.get("by", "")
         where = f" → {event['destination']}" if event.get("destination") else ""
         return [
             [(words.clock(event["at"], self.desk.now()), "faint")],
             [_OUTCOMES[event["kind"]]],
             words.cell(event["agent"]),
-            [words.span(event["tool"] + where), words.span(f"  {event.get('call', '')}", "muted")],
+            [words.span(event["tool"] + where), ("  ", ""), words.span(event.get("call", ""), "muted")],
             words.label(event["taint"]) if "taint" in event else (),
             words.cell(event.get("clearance", ""), "faint"),
-            words.cell(_ANSWERS.get(event.get("answer", ""), event.get("by", "")), "muted"),
+            words.cell(_DECIDERS.get(by, by), "muted"),
         ]
