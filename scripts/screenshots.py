@@ -10,7 +10,7 @@ from tests.support.screen import Operator
 from tests.support.waiting import eventually
 from tower.cli.demo import copy_demo
 from tower.cli.lifetime import stop_engine
-from tower.client.home import Home
+from tower.protocol.home import Home
 from tower.ui.app import TowerApp
 from tower.ui.link import Link
 from tower.ui.settings import Settings

@@ -16,10 +16,10 @@ from tests.agents.clis import CLIS, INSTALLED, KEY
 from tests.support.processes import kill_tree, working_in
 from tests.support.runs import put
 from tests.support.waiting import until
-from tower.client import transcript
-from tower.client.door import ask
-from tower.client.home import Home
+from tower.client.control import ask
 from tower.client.start import is_running
+from tower.protocol import transcript
+from tower.protocol.home import Home
 
 PATIENCE = 120
 """Seconds to wait for anything that a CLI does: they start slowly on a busy machine."""

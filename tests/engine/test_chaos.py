@@ -11,7 +11,7 @@ from contextlib import suppress
 
 from tests.support.processes import working_in
 from tests.support.waiting import until
-from tower.client.errors import TowerError
+from tower.protocol.errors import TowerError
 
 ITINERARIES, LEAST_KILLS = (60, 50) if os.environ.get("TOWER_SOAK") else (5, 6)
 AGENTS = ("planner", "spy", "coder", "lead", "publisher")

@@ -9,7 +9,7 @@ import pytest
 
 from tests.support.processes import is_alive, working_in
 from tests.support.waiting import until
-from tower.engine import transcripts
+from tower.engine.core import transcripts
 
 FACTORY = "[agents.coder]\nentry = true\n"
 ESCAPEES = """setsid sh -c 'trap "" TERM; sleep 600' & (env -i sleep 600 &) ; sleep 600 &"""
@@ -20,7 +20,7 @@ ESCAPEES = """setsid sh -c 'trap "" TERM; sleep 600' & (env -i sleep 600 &) ; sl
     [("exit", "succeeded"), ("cancel", "aborted"), ("abort", "aborted"), ("timeout", "timed_out")],
 )
 def test_nothing_that_a_run_started_outlives_it(tower, monkeypatch, ending, state):
-    monkeypatch.setattr("tower.engine.air.GRACE", 0.05)
+    monkeypatch.setattr("tower.engine.core.live_runs.GRACE", 0.05)
     shop = tower(FACTORY)
     coder = shop.fly("coder")
     coder.sh(ESCAPEES)

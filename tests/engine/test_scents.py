@@ -131,7 +131,7 @@ def test_a_wait_ends_when_the_claim_is_free_or_the_time_is_up(shop):
 
 
 def test_a_full_field_refuses_a_mark_but_fails_no_edit(shop, monkeypatch):
-    monkeypatch.setattr("tower.engine.scents.MAX_SCENTS", 1)
+    monkeypatch.setattr("tower.engine.coordination.scents.MAX_SCENTS", 1)
     coder = shop.fly("coder")
     assert [coder.call("mark", kind="done", target=name).get("refused") for name in "ab"] == [
         None,

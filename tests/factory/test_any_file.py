@@ -8,7 +8,7 @@ import pytest
 
 from tower.factory.changes import describe
 from tower.factory.loader import load
-from tower.factory.preflight import preflight, render
+from tower.preflight.report import preflight, render
 
 SAVED = {
     "byte-order mark": lambda text: codecs.BOM_UTF8 + text.encode(),

@@ -2,9 +2,9 @@
 
 import pytest
 
-from tower.factory.bounds import Bound
-from tower.factory.leaks import Exit
-from tower.factory.preflight import preflight, render
+from tower.preflight.bounds import Bound
+from tower.preflight.leaks import Exit
+from tower.preflight.report import preflight, render
 
 GATED = "[defaults]\nrunner = 'r'\n[runners.r]\ncli = 'claude'\n[pipelines.p]\nentry = 'a'\n"
 

@@ -8,8 +8,9 @@ import pytest
 from tests.support.processes import is_frozen, working_in
 from tests.support.puppets import in_background
 from tests.support.waiting import until
-from tower.engine import net_proxy, sandboxes
-from tower.engine.connections import is_loopback
+from tower.engine.gate import net_proxy
+from tower.engine.gate.connections import is_loopback
+from tower.engine.runs import sandboxes
 
 POST = "curl -s -d secret http://shop.test/notes"
 ALLOWED = '[[taint.allow]]\ntool = "net"\nto = ["shop.test"]'

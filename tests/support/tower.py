@@ -15,11 +15,12 @@ from tests.support import processes
 from tests.support.puppets import SCRIPT, Puppet, in_background
 from tests.support.waiting import until
 from tower.cli import reach
-from tower.client import door, transcript
-from tower.client.errors import NoAnswer, NoEngine, TowerError
-from tower.client.home import Home
+from tower.client import control
 from tower.client.start import is_running
-from tower.engine.clock import Clock
+from tower.engine.core.clock import Clock
+from tower.protocol import transcript
+from tower.protocol.errors import NoAnswer, NoEngine, TowerError
+from tower.protocol.home import Home
 from tower.server.main import running
 
 COMMAND = (sys.executable, "-m", "tower")
@@ -192,7 +193,7 @@ class Tower:
         return self.start()
 
     def ask(self, op, /, **arguments):
-        return door.ask(self.home, op, **arguments)
+        return control.ask(self.home, op, **arguments)
 
     def refusal(self, op, /, **arguments):
         try:

@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from tests.support import scenes
-from tower.client.errors import BadUsage
+from tower.protocol.errors import BadUsage
 from tower.ui.app import TowerApp
 from tower.ui.keys import KEYS
 from tower.ui.settings import Settings, _checked, read_settings, settings_file

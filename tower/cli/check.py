@@ -16,8 +16,8 @@ import click
 
 from tower import amounts, text
 from tower.cli import options, output
-from tower.client.errors import BadUsage
-from tower.client.home import factory_file
+from tower.protocol.errors import BadUsage
+from tower.protocol.home import factory_file
 
 if TYPE_CHECKING:
     from tower.factory.problems import Problem
@@ -41,8 +41,8 @@ def check(file: str | None, strict: bool, as_json: bool, schema: bool) -> None:
     """
     # The parsers are slow to import, and `tower --help` loads this module.
     from tower.factory.loader import load
-    from tower.factory.preflight import MARGIN, preflight, render
     from tower.factory.validation import json_schema
+    from tower.preflight.report import MARGIN, preflight, render
 
     if schema:
         print(json.dumps(json_schema(), indent=2))

@@ -10,12 +10,12 @@ from pathlib import Path
 
 from tower import amounts
 from tower.cli import reach
-from tower.client import views
-from tower.client.errors import TowerError
-from tower.client.home import Home, factory_file
 from tower.factory.loader import load
 from tower.factory.model import DAY, Agent, Factory, Runner
 from tower.process import sandbox
+from tower.protocol import views
+from tower.protocol.errors import TowerError
+from tower.protocol.home import Home, factory_file
 from tower.runners.interface import Unfit
 from tower.runners.placeholders import expand
 from tower.runners.registry import PRESETS, preset_for

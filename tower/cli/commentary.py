@@ -6,9 +6,9 @@ from tower import amounts, durations, text
 from tower.cli import reach
 from tower.cli.gate import describe_prompt
 from tower.cli.progress import Progress
-from tower.client import views
 from tower.client.board import Board
-from tower.client.home import Home
+from tower.protocol import views
+from tower.protocol.home import Home
 
 News = tuple[str, str | None]
 """Words, and their style."""

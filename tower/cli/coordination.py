@@ -8,11 +8,11 @@ from tower import amounts
 from tower.cli import output, reach
 from tower.cli.options import Listing, examples, ids_from, json_option, since_option, with_home
 from tower.cli.progress import Progress
-from tower.client import views
-from tower.client.door import ask
-from tower.client.errors import TowerError
-from tower.client.home import Home
-from tower.engine.git import project_of
+from tower.client.control import ask
+from tower.node.git import project_of
+from tower.protocol import views
+from tower.protocol.errors import TowerError
+from tower.protocol.home import Home
 
 project_option = click.option(
     "--project",

@@ -11,9 +11,9 @@ import click
 from tower.cli import output, reach
 from tower.cli.lifetime import stop_engine
 from tower.cli.options import examples, factory_option
-from tower.client.door import ask
-from tower.client.errors import BadUsage, NoAnswer, NoEngine
-from tower.client.home import Home
+from tower.client.control import ask
+from tower.protocol.errors import BadUsage, NoAnswer, NoEngine
+from tower.protocol.home import Home
 
 
 def factories() -> Path:

@@ -10,7 +10,7 @@ import click
 from tower.cli import output
 from tower.cli.options import examples, factory_option, given_file, json_option
 from tower.cli.progress import Progress
-from tower.client.errors import BadUsage
+from tower.protocol.errors import BadUsage
 
 if TYPE_CHECKING:
     from tower.cli.checkup import Checkup

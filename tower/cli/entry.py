@@ -5,7 +5,7 @@ import os
 import sys
 
 from tower.cli import output, quick
-from tower.client.errors import Refused, TowerError
+from tower.protocol.errors import Refused, TowerError
 
 INTERRUPTED = 130
 PIPE_CLOSED = 141

@@ -7,8 +7,8 @@ import click
 from tower import amounts
 from tower.cli import output
 from tower.cli.options import examples, flag_option, ids_from, json_option, text_or_input, with_home
-from tower.client.door import ask
-from tower.client.home import Home
+from tower.client.control import ask
+from tower.protocol.home import Home
 
 target_argument = click.argument("target", shell_complete=ids_from("targets"))
 message_argument = click.argument("message", metavar="[MESSAGE | -]", default="", callback=text_or_input)

@@ -10,10 +10,10 @@ import click
 from tower import durations, text
 from tower.cli import output, reach
 from tower.cli.options import Listing, examples, ids_from, json_option, with_home
-from tower.client import views
-from tower.client.door import ask
-from tower.client.errors import BadUsage, Refused
-from tower.client.home import Home
+from tower.client.control import ask
+from tower.protocol import views
+from tower.protocol.errors import BadUsage, Refused
+from tower.protocol.home import Home
 
 
 @click.command(epilog=examples("tower gate", "tower gate ID once", "tower gate ID session --anywhere"))

@@ -7,8 +7,8 @@ from typing import Any
 import click
 
 from tower.cli import options, output, reach
-from tower.client.errors import BadUsage
-from tower.client.home import Home
+from tower.protocol.errors import BadUsage
+from tower.protocol.home import Home
 
 SECTIONS = {
     "Getting started": {

@@ -10,10 +10,11 @@ import click
 from tower import text
 from tower.cli import output, reach
 from tower.cli.options import examples, ids_from, json_option, since_option, with_home
-from tower.client import door, transcript
-from tower.client.errors import NoEngine, Refused
-from tower.client.home import Home
+from tower.client import control
 from tower.client.start import is_running
+from tower.protocol import transcript
+from tower.protocol.errors import NoEngine, Refused
+from tower.protocol.home import Home
 
 _PAGE = 1000
 _GLANCE = 0.2
@@ -99,9 +100,9 @@ def events(home: Home, since: float | None, kinds: tuple[str, ...], follow: bool
     began = time.monotonic()
     last = print_after(0, since)
     if follow:
-        for update in door.stream(home, "watch", topics=["summary"]):
+        for update in control.stream(home, "watch", topics=["summary"]):
             # The window keeps its start, or a short one would slide past events as they came.
             last = print_after(last, None if since is None else since + time.monotonic() - began)
             if update.get("ended"):
                 return
-        raise door.no_answer(home, "it hung up")
+        raise control.no_answer(home, "it hung up")

@@ -9,9 +9,9 @@ import click
 
 from tower.cli import output
 from tower.cli.options import examples, factory_option, given_file
-from tower.client.errors import BadUsage
-from tower.client.home import factory_file
 from tower.process import sandbox
+from tower.protocol.errors import BadUsage
+from tower.protocol.home import factory_file
 
 KEYS = {
     "claude": "ANTHROPIC_API_KEY",

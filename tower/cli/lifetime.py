@@ -9,10 +9,10 @@ from tower import amounts
 from tower.cli import output, reach
 from tower.cli.options import examples, json_option, with_home
 from tower.cli.progress import Progress
-from tower.client import door
+from tower.client import control
 from tower.client.board import Board
-from tower.client.errors import NoEngine, Refused, TowerError
-from tower.client.home import Home
+from tower.protocol.errors import NoEngine, Refused, TowerError
+from tower.protocol.home import Home
 
 _LONGEST_EXIT = 30.0
 
@@ -37,7 +37,7 @@ def reload(home: Home, as_json: bool) -> None:
 
     A change made while a run was alive waits, since an agent may have made it. `tower status` lists it.
     """
-    applied = door.ask(home, "reload")
+    applied = control.ask(home, "reload")
     if as_json:
         output.data(applied)
     else:
@@ -65,10 +65,10 @@ def stop(home: Home, now: bool) -> None:
 
 def stop_engine(home: Home, *, now: bool) -> None:
     board = Board()
-    updates = door.stream(home, "watch", topics=["summary", "prompts"])
+    updates = control.stream(home, "watch", topics=["summary", "prompts"])
     board.apply(next(updates, {}))
     if board.summary is None:
-        raise door.no_answer(home, "it hung up")
+        raise control.no_answer(home, "it hung up")
     pid = board.summary["pid"]
     frozen = (
         "the Ground Stop has frozen the runs, so a drain cannot finish; "
@@ -77,7 +77,7 @@ def stop_engine(home: Home, *, now: bool) -> None:
     )
     if not now and board.summary["ground_stop"] and board.summary["flying"]:
         raise Refused(frozen, "ground_stop")
-    door.ask(home, "stop", now=now)
+    control.ask(home, "stop", now=now)
     with Progress() as progress:
         said = ""
         while not board.ended:

@@ -8,8 +8,8 @@ import click
 
 from tower import durations
 from tower.cli import quick, reach
-from tower.client import door
-from tower.client.errors import TowerError
+from tower.client import control
+from tower.protocol.errors import TowerError
 
 Command = Callable[..., Any]
 _FILE = "tower.factory"
@@ -111,7 +111,7 @@ def ids_from(*topics: str) -> Callable[[click.Context, click.Parameter, str], li
     def complete(context: click.Context, _argument: click.Parameter, begun: str) -> list[str]:
         try:
             home = reach.locate(context.meta.get(_FILE))
-            board = door.ask(home, "watch", patience=1, topics=[*set(topics) - {"targets"}, "factory"])
+            board = control.ask(home, "watch", patience=1, topics=[*set(topics) - {"targets"}, "factory"])
         except TowerError:
             return []
         factory = board["factory"]

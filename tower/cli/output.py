@@ -8,7 +8,7 @@ import sys
 import time
 
 from tower import durations, text
-from tower.client.errors import BadUsage
+from tower.protocol.errors import BadUsage
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

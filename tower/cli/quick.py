@@ -9,7 +9,7 @@ import sys
 
 from tower import amounts
 from tower.cli import output
-from tower.client.errors import BadUsage, NoEngine
+from tower.protocol.errors import BadUsage, NoEngine
 
 
 def dispatch(arguments: list[str]) -> int | None:
@@ -71,7 +71,7 @@ def status(file: str | None, *, as_json: bool) -> int:
 def ground_stop(file: str | None, move: str, *, as_json: bool) -> int:
     from tower.cli import reach
     from tower.client import ground_stop
-    from tower.client.home import StopFlag
+    from tower.protocol.home import StopFlag
 
     home = reach.locate(file)
     if move == "release":

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import os
 
-from tower.client import door
-from tower.client.errors import BadUsage, NoEngine
-from tower.client.home import Home, factory_file
+from tower.client import control
+from tower.protocol.errors import BadUsage, NoEngine
+from tower.protocol.home import Home, factory_file
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-    from tower.client.views import GroundStop
+    from tower.protocol.views import GroundStop
 
 
 def locate(given: str | None) -> Home:
@@ -41,9 +41,9 @@ def command_line(home: Home, words: str) -> str:
 def query(home: Home, op: str, /, **arguments: Any) -> Any:
     """Ask the engine, or read the store when none runs."""
     try:
-        return door.ask(home, op, **arguments)
+        return control.ask(home, op, **arguments)
     except NoEngine:
-        from tower.engine import offline
+        from tower.engine.status import offline
 
         return offline.answer(home, op, arguments)
 
@@ -54,7 +54,7 @@ def abort(home: Home) -> GroundStop:
 
     stop = ground_stop.engage(home)
     try:
-        stop = door.ask(home, "ground_stop.abort", patience=120)
+        stop = control.ask(home, "ground_stop.abort", patience=120)
     except NoEngine:
         clear_leftovers(home)
         stop["frozen"] = 0
@@ -64,8 +64,8 @@ def abort(home: Home) -> GroundStop:
 def clear_leftovers(home: Home) -> None:
     """Abort what a dead engine left, with an engine that does nothing else."""
     from tower.client import ground_stop
-    from tower.client.errors import TowerError
     from tower.client.start import Starter
+    from tower.protocol.errors import TowerError
 
     ground_stop.refuse_agents(home)
     starter = Starter(home, "clear")

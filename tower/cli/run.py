@@ -12,11 +12,12 @@ from tower.cli.commentary import Commentary
 from tower.cli.flights import message_argument, target_argument
 from tower.cli.options import examples, flag_option, json_option, with_home
 from tower.cli.progress import Progress
-from tower.client import door, views
+from tower.client import control
 from tower.client.board import Board
-from tower.client.errors import NoAnswer, NoEngine, Refused, TowerError
-from tower.client.home import Home
 from tower.client.start import Starter, is_running
+from tower.protocol import views
+from tower.protocol.errors import NoAnswer, NoEngine, Refused, TowerError
+from tower.protocol.home import Home
 
 _TOPICS = ["summary", "factory", "itineraries", "runs", "flights", "refusals", "prompts", "questions"]
 _RESTARTS = 3
@@ -46,7 +47,9 @@ def run(home: Home, target: str, message: str, flags: dict[str, bool], ask: bool
     watch = Watch(home)
     try:
         watch.connect()
-        root = door.ask(home, "send", target=target, message=message, flags=flags, attended=ask)["itinerary"]
+        root = control.ask(home, "send", target=target, message=message, flags=flags, attended=ask)[
+            "itinerary"
+        ]
         if not as_json:
             print(root, flush=True)
         with Progress() as progress:
@@ -80,7 +83,7 @@ class Watch:
         self._subscribe()
 
     def _subscribe(self) -> None:
-        self._updates = door.stream(self._home, "watch", topics=_TOPICS, stay=True)
+        self._updates = control.stream(self._home, "watch", topics=_TOPICS, stay=True)
         self._board = Board()
         self._advance()
 
@@ -112,7 +115,7 @@ class Watch:
         while flying := _flying(self._status(commentary)):
             for itinerary in flying:
                 with suppress(Refused):  # It has just ended by itself.
-                    door.ask(self._home, "cancel", id=itinerary)
+                    control.ask(self._home, "cancel", id=itinerary)
             time.sleep(0.1)
         with suppress(NoEngine):
             self._subscribe()

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from tower.cli import output, reach
 from tower.client import ground_stop
-from tower.client.home import Home
+from tower.protocol.home import Home
 
 
 def open_screen(home: Home, tidy: Callable[[], None] = lambda: None) -> int:

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from collections.abc import Sequence
     from typing import Any
 
-    from tower.client.views import Status
+    from tower.protocol.views import Status
 
 RECENT = 10
 """How many ended rows of each list are shown."""

@@ -5,8 +5,8 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from typing import Any
 
-from tower.client.door import connect, decode, encode, no_answer
-from tower.client.home import Home
+from tower.client.control import connect, decode, encode, no_answer
+from tower.protocol.home import Home
 
 _LONGEST_REPLY = 1 << 30
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from tower.client import views
+from tower.protocol import views
 
 SINGLES = ("summary", "factory")
 TABLES = (

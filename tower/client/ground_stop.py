@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import os
 
-from tower.client.door import ask
-from tower.client.errors import NoAnswer, NoEngine, Refused, TowerError
-from tower.client.home import Home, StopFlag
+from tower.client.control import ask
+from tower.protocol.errors import NoAnswer, NoEngine, Refused, TowerError
+from tower.protocol.home import Home, StopFlag
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from tower.client.views import GroundStop
+    from tower.protocol.views import GroundStop
 
 
 def engage(home: Home) -> GroundStop:

@@ -7,9 +7,9 @@ import subprocess
 import sys
 from typing import Literal
 
-from tower.client.door import connect
-from tower.client.errors import NoAnswer, NoEngine, TowerError, from_reply
-from tower.client.home import Home
+from tower.client.control import connect
+from tower.protocol.errors import NoAnswer, NoEngine, TowerError, from_reply
+from tower.protocol.home import Home
 
 Purpose = Literal["screen", "serve", "run", "clear"]
 """`run` fires no triggers; `clear` aborts what a dead engine left, and ends."""

@@ -7,7 +7,7 @@ import os
 import socket
 import time
 
-from tower.client.errors import BadUsage, TowerError
+from tower.protocol.errors import BadUsage, TowerError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

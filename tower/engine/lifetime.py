@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Literal
 
-from tower.engine.air import Air
-from tower.engine.context import Context
-from tower.engine.departures import Departures
-from tower.engine.itineraries import Itineraries
-from tower.engine.schedules import Schedules
-from tower.engine.services import Services
+from tower.engine.coordination.services import Services
+from tower.engine.core.context import Context
+from tower.engine.core.live_runs import Air
+from tower.engine.flights.itineraries import Itineraries
+from tower.engine.flights.schedules import Schedules
+from tower.engine.runs.queue import Departures
 from tower.rules.records import FlightState
 
 Keeper = Literal["operator", "command"]

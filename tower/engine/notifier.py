@@ -4,7 +4,7 @@ import asyncio
 from collections import deque
 from contextlib import suppress
 
-from tower.engine.context import Context, log
+from tower.engine.core.context import Context, log
 from tower.runners.placeholders import expand
 from tower.text import one_line
 

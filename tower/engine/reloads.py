@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from tower.engine.context import Context, log
+from tower.engine.core.context import Context, log
 from tower.factory.loader import Loaded, load
 from tower.rules.refusal import Refusal
 

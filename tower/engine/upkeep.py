@@ -5,7 +5,7 @@ import shutil
 from contextlib import suppress
 from pathlib import Path
 
-from tower.engine.context import Context
+from tower.engine.core.context import Context
 from tower.factory.model import DAY
 from tower.store.opening import StoreError
 

@@ -6,10 +6,10 @@ import sys
 from contextlib import suppress
 from typing import cast
 
-from tower.client.errors import TowerError
-from tower.client.home import Home
 from tower.client.start import Purpose
 from tower.engine.engine import Engine
+from tower.protocol.errors import TowerError
+from tower.protocol.home import Home
 from tower.server.main import keep_while_open, run
 
 

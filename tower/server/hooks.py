@@ -2,7 +2,7 @@
 
 from time import monotonic
 
-from tower.engine.air import LiveRun
+from tower.engine.core.live_runs import LiveRun
 from tower.engine.engine import Engine
 from tower.rules.calls import Verdict
 from tower.runners.interface import Json, Unfit

@@ -10,15 +10,15 @@ import time
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, suppress
 
-from tower.client.errors import Refused, TowerError, from_reply
 from tower.client.ground_stop import refuse_agents
-from tower.client.home import Home
 from tower.client.start import Purpose, is_running
-from tower.engine.clock import Clock
+from tower.engine.core.clock import Clock
 from tower.engine.engine import Engine
 from tower.process.local import LocalHost
-from tower.server import agents_door
-from tower.server.operator_door import OperatorDoor
+from tower.protocol.errors import Refused, TowerError, from_reply
+from tower.protocol.home import Home
+from tower.server import agent_api
+from tower.server.control_socket import OperatorDoor
 from tower.store.opening import StoreError
 
 _LOCK_PATIENCE = 30.0
@@ -77,7 +77,7 @@ async def running(
             raise from_reply(engine.reloads.broken().as_json())
         store = engine.context.store
         is_awaited = store.runs.live or engine.services.any_running()
-        listener = sockets.enter_context(agents_door.listen(store.setting("port", 0) if is_awaited else 0))
+        listener = sockets.enter_context(agent_api.listen(store.setting("port", 0) if is_awaited else 0))
         door = OperatorDoor(engine)
         closing.push_async_callback(door.close)
         # Nothing has given it a reason to stay yet, and an engine without one ends.
@@ -86,7 +86,7 @@ async def running(
             if purpose == "clear":
                 engine.lifetime.stop_now(at_once=True)
             await door.open()
-        engine.context.spawn(agents_door.AgentsDoor(engine).serve(listener))
+        engine.context.spawn(agent_api.AgentsDoor(engine).serve(listener))
         yield engine
 
 

@@ -9,9 +9,9 @@ from mcp.server.context import ServerRequestContext
 from mcp.server.lowlevel import Server
 from pydantic import BaseModel
 
-from tower.engine.air import LiveRun
+from tower.engine.core.idempotency import Result
+from tower.engine.core.live_runs import LiveRun
 from tower.engine.engine import Engine
-from tower.engine.operations import Result
 from tower.rules.calls import unknown
 from tower.rules.records import Run
 from tower.rules.refusal import Refusal

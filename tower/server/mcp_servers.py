@@ -5,7 +5,7 @@ from typing import Any
 from mcp.server.lowlevel import Server
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 
-from tower.client.door import MAX_REQUEST
+from tower.client.control import MAX_REQUEST
 from tower.engine.engine import Engine
 from tower.server.mcp_proxy import McpProxy
 from tower.server.mcp_tools import tool_server

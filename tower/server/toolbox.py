@@ -3,10 +3,10 @@
 from collections.abc import Awaitable, Callable, Mapping
 from time import monotonic
 
-from tower.engine.air import LiveRun
-from tower.engine.context import log
+from tower.engine.core.context import log
+from tower.engine.core.idempotency import Result
+from tower.engine.core.live_runs import LiveRun
 from tower.engine.engine import Engine
-from tower.engine.operations import Result
 from tower.rules.records import Service
 from tower.rules.refusal import Refusal, listing, nearest, quoted
 from tower.server import arguments

@@ -7,10 +7,10 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from tower import durations
-from tower.engine import views
-from tower.engine.air import LiveRun
+from tower.engine.core.idempotency import Once, Result
+from tower.engine.core.live_runs import LiveRun
 from tower.engine.engine import Engine
-from tower.engine.operations import Once, Result
+from tower.engine.status import rows
 from tower.factory.model import MINUTE, ScentKind
 from tower.rules.calls import (
     EDIT,
@@ -212,7 +212,7 @@ class Tools:
         """The templates that you may deploy, and the services that you may use."""
         agent = caller.run.agent
         visible = self._engine.services.visible(agent)
-        return {"templates": list(agent.deploy), "services": [views.service(each) for each in visible]}
+        return {"templates": list(agent.deploy), "services": [rows.service(each) for each in visible]}
 
     async def register(
         self, caller: Caller, /, template: Name, name: Name, operation: Operation = None
@@ -246,7 +246,7 @@ class Tools:
         result = once.do(lambda: _service(services.change(key, move, agent)))
         if move is not Move.START and not isinstance(result, Refusal) and result["running"]:
             launch = self._store.services[key].launch
-            result = views.service(await services.until(key, lambda _: not services.of_launch(launch)))
+            result = rows.service(await services.until(key, lambda _: not services.of_launch(launch)))
             once.amend(result)
         return result
 
@@ -276,4 +276,4 @@ def _flight(flight: Flight | Refusal) -> Result:
 
 
 def _service(service: Service | Refusal) -> Result:
-    return service if isinstance(service, Refusal) else views.service(service)
+    return service if isinstance(service, Refusal) else rows.service(service)

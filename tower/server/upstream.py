@@ -14,10 +14,10 @@ from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 from mcp.shared.message import SessionMessage
 
 from tower.durations import brief
-from tower.engine.air import LiveRun
-from tower.engine.connections import first_of
-from tower.engine.context import Context
-from tower.engine.stdio_servers import StdioServer
+from tower.engine.core.context import Context
+from tower.engine.core.live_runs import LiveRun
+from tower.engine.gate.connections import first_of
+from tower.engine.runs.stdio_servers import StdioServer
 from tower.factory.model import McpServer
 from tower.text import one_line
 

@@ -15,7 +15,7 @@ from textual.theme import Theme
 from textual.timer import Timer
 from textual.widgets import Input, TextArea
 
-from tower.client.errors import TowerError
+from tower.protocol.errors import TowerError
 from tower.ui.alerts import Alerts
 from tower.ui.chrome import StopButton
 from tower.ui.desk import CHOICES, TIME, Desk

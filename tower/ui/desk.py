@@ -7,7 +7,7 @@ from typing import Any
 from textual.app import App
 
 from tower.client.board import Board
-from tower.client.errors import TowerError
+from tower.protocol.errors import TowerError
 from tower.text import plain
 from tower.ui import keys
 from tower.ui.link import Link

@@ -7,10 +7,10 @@ from typing import Any
 
 from tower.client import aio, ground_stop
 from tower.client.board import SINGLES, TABLES, Board
-from tower.client.errors import NoAnswer, NoEngine, TowerError
-from tower.client.home import Home
 from tower.client.start import Starter, is_running
-from tower.client.views import GroundStop
+from tower.protocol.errors import NoAnswer, NoEngine, TowerError
+from tower.protocol.home import Home
+from tower.protocol.views import GroundStop
 
 EVERYTHING = frozenset((*SINGLES, *TABLES))
 _LONGEST_PAUSE = 30.0

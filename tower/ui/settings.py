@@ -8,7 +8,7 @@ from string import punctuation
 from textual.binding import Binding
 from textual.keys import Keys
 
-from tower.client.errors import BadUsage
+from tower.protocol.errors import BadUsage
 from tower.ui.keys import KEYS, is_rival
 from tower.ui.themes import THEMES
 

@@ -5,7 +5,7 @@ import os
 from rich.style import Style
 from rich.text import Text
 
-from tower.client.transcript import decode
+from tower.protocol.transcript import decode
 from tower.text import coloured
 from widgets.spans import Line, Paragraph, Span
 

@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterable
 
 from tower.amounts import dollars
-from tower.client import views
+from tower.protocol import views
 from tower.text import one_line, plain, visible
 from widgets.spans import Line, Paragraph, Span
 

@@ -12,7 +12,7 @@ from textual.content import Content
 from textual.screen import ModalScreen
 from textual.widgets import Button, Label
 
-from tower.client.errors import TowerError
+from tower.protocol.errors import TowerError
 from tower.text import one_line
 from tower.ui import words
 from tower.ui.chrome import StopButton

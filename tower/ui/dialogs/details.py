@@ -6,7 +6,7 @@ from typing import Any
 from textual.app import App
 
 from tower.amounts import count
-from tower.client import views
+from tower.protocol import views
 from tower.ui import words
 from tower.ui.desk import Desk
 from tower.ui.dialogs.base import Choice, Choices

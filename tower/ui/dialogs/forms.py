@@ -7,8 +7,8 @@ from textual.app import ComposeResult
 from textual.widgets import Label
 
 from tower.amounts import dollars
-from tower.client import views
-from tower.client.errors import BadUsage
+from tower.protocol import views
+from tower.protocol.errors import BadUsage
 from tower.text import one_line
 from tower.ui import words
 from tower.ui.desk import Desk

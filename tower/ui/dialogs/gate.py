@@ -12,8 +12,8 @@ from textual.content import Content
 from textual.timer import Timer
 
 from tower.amounts import count
-from tower.client import views
-from tower.client.errors import TowerError
+from tower.protocol import views
+from tower.protocol.errors import TowerError
 from tower.text import one_line
 from tower.ui import words
 from tower.ui.desk import Desk

@@ -8,8 +8,8 @@ from textual.app import ComposeResult
 from textual.containers import VerticalScroll
 from textual.widgets import Label
 
-from tower.client import views
-from tower.client.errors import BadUsage
+from tower.protocol import views
+from tower.protocol.errors import BadUsage
 from tower.ui.desk import Desk
 from tower.ui.dialogs.base import Form
 from tower.ui.dialogs.fields import Picker, Tick, text_field

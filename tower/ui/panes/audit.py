@@ -4,7 +4,7 @@ from typing import ClassVar
 
 from textual.binding import BindingType
 
-from tower.client import views
+from tower.protocol import views
 from tower.ui import words
 from tower.ui.desk import Desk
 from tower.ui.dialogs.base import confirm

@@ -8,7 +8,7 @@ from textual.app import ComposeResult
 from textual.content import Content
 from textual.widget import Widget
 
-from tower.client.errors import TowerError
+from tower.protocol.errors import TowerError
 from tower.text import one_line
 from tower.ui.desk import Desk
 from widgets.lines import Lines

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from tower.amounts import count, dollars
-from tower.client import views
 from tower.client.board import Board
+from tower.protocol import views
 from tower.ui import words
 from widgets.spans import Line, Span, both_ends, meter
 from widgets.table import Across, Column, Row

@@ -6,7 +6,7 @@ from typing import ClassVar
 from textual.binding import BindingType
 
 from tower.amounts import count
-from tower.client import views
+from tower.protocol import views
 from tower.ui.desk import AGENT, TIME, Desk
 from tower.ui.dialogs import details
 from tower.ui.dialogs.base import confirm

@@ -7,7 +7,7 @@ from typing import ClassVar
 from textual.app import ComposeResult
 from textual.binding import BindingType
 
-from tower.client.views import FrictionSummary
+from tower.protocol.views import FrictionSummary
 from tower.ui import words
 from tower.ui.desk import TIME, Desk
 from tower.ui.keys import bind

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from textual.app import ComposeResult
 
-from tower.client import views
+from tower.protocol import views
 from tower.text import plain
 from tower.ui import words
 from tower.ui.desk import Desk

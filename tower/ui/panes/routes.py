@@ -6,7 +6,7 @@ from typing import ClassVar
 from textual.app import ComposeResult
 from textual.binding import BindingType
 
-from tower.client import views
+from tower.protocol import views
 from tower.ui import words
 from tower.ui.desk import AGENT, TIME, Desk
 from tower.ui.keys import bind

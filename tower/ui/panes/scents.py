@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 from textual.binding import BindingType
 
 from tower.amounts import count
-from tower.client.views import FadingScent
+from tower.protocol.views import FadingScent
 from tower.ui import words
 from tower.ui.desk import AGENT, TIME, Desk
 from tower.ui.dialogs.base import confirm

@@ -5,7 +5,7 @@ from typing import ClassVar
 from textual.binding import BindingType
 
 from tower.amounts import dollars
-from tower.client import views
+from tower.protocol import views
 from tower.ui import words
 from tower.ui.desk import Desk
 from tower.ui.keys import bind

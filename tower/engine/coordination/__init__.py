@@ -1,0 +1,1 @@
+"""How runs work together: scents, services and questions."""

@@ -1,0 +1,265 @@
+"""The live scent field: claims by tool and by edit, marks, and what a run's end leaves behind."""
+
+import asyncio
+import os
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import partial
+
+from tower.engine.core.clock import Cancel
+from tower.engine.core.context import Context, Signal
+from tower.engine.core.live_runs import Air, LiveRun
+from tower.factory.model import ScentKind
+from tower.node import files
+from tower.node.git import project_of
+from tower.rules import permits
+from tower.rules.calls import Verdict
+from tower.rules.friction import Signal as Friction
+from tower.rules.permits import Objection, Target
+from tower.rules.records import OPERATOR, Run, RunState
+from tower.rules.refusal import Refusal, listing
+from tower.rules.scent import BINDS_FROM, CLAIM, GONE_BELOW, MAX_SCENTS, Field, Place, Scent, sync_block
+from tower.rules.taint import relative
+from tower.text import one_line
+
+_LIKE_A_PATH = re.compile(r"(/|\.\.?/|~/).*|(?!\w+://)\S*[./]\S*")
+_CUT_OFF = (RunState.TIMED_OUT, RunState.OUT_OF_FUEL, RunState.ABORTED, RunState.INTERRUPTED)
+_SWEEP_FROM = 1000
+_FULL = Refusal("field_full", f"the field holds {MAX_SCENTS:,} scents; let some fade, or clear them")
+
+
+class Scents:
+    def __init__(self, context: Context, air: Air) -> None:
+        self.field = Field(context.factory.half_lives, context.store.scents())
+        self.rejected: int = context.store.setting("claims_rejected", 0)
+        self.changed: Signal[Place] = Signal()
+        self._context = context
+        self._air = air
+        self._alarms: dict[str, Cancel] = {}
+        self._sweep_at = _SWEEP_FROM
+        self._swept_at = 0.0
+        signals = context.signals
+        signals.run_ended.connect(self._run_ended)
+        signals.run_paused.connect(lambda key, _held: self._pause_or_resume(key))
+        signals.ground_stop.connect(lambda _engaged: self.pause_or_resume_all())
+        signals.factory_changed.connect(self._take_half_lives)
+
+    def recover(self, since: float) -> None:
+        """Claims did not fade while no engine ran, and those of runs that have ended are settled."""
+        for key in {scent.run for scent in self.field if scent.kind is ScentKind.CLAIMED}:
+            run = self._context.store.runs.get(key)
+            if run is not None and run.ended_at is not None:
+                self._run_ended(run)
+            else:
+                self.field.pause(key, since)
+        self._sweep()
+
+    def claim(self, run: LiveRun, written: str) -> Scent | Refusal:
+        target = self.target(run, written)
+        if objection := self._objection(run, target):
+            return self._object(run, objection)
+        return self._deposit(run.record, ScentKind.CLAIMED, target.name, CLAIM) or _FULL
+
+    def edit(self, run: LiveRun, paths: Sequence[str]) -> Verdict:
+        """Claim the files that a run is about to edit: all of them, or none."""
+        targets = [Target(_name(path, run.record.project), path) for path in paths]
+        warnings = [permits.caution(self.field, run.record, target, self._now()) for target in targets]
+        for objection in filter(None, (self._objection(run, target) for target in targets)):
+            if objection.signal is not Friction.CLAIM_CONFLICT or not self._context.factory.warn_on_conflict:
+                return Verdict(False, f"[blocked] {self._object(run, objection).message}.")
+            self._context.friction(objection.signal, run.record)
+            warnings.append(f"Take care: {objection.refusal.message.partition(';')[0]}.")
+        for target in targets:
+            self._deposit(run.record, ScentKind.CLAIMED, target.name, CLAIM)
+        return Verdict(True, " ".join(filter(None, warnings)))
+
+    def edit_failed(self, run: LiveRun, path: str) -> None:
+        self._context.friction(Friction.EDIT_FAILED, run.record)
+        self._deposit(run.record, ScentKind.STUCK, self.target(run, path, is_path=True).name, 1.0)
+
+    def release(self, run: LiveRun, written: str) -> bool:
+        claim = self.field.find(
+            (run.record.project, ScentKind.CLAIMED, self.target(run, written).name), run.id
+        )
+        self._remove([claim] if claim else [])
+        return claim is not None
+
+    def mark(self, run: LiveRun, kind: ScentKind, written: str, intensity: float) -> Refusal | None:
+        name = self.target(run, written).name
+        return _FULL if name and not self._deposit(run.record, kind, name, intensity) else None
+
+    def sync(self, run: Run) -> str:
+        def is_path(target: str) -> bool:
+            return os.path.lexists(os.path.join(run.project, target))
+
+        return sync_block(self.field.readings(self._now(), run.project), run.taint.label, is_path)
+
+    def is_taken(self, run: LiveRun, written: str) -> bool:
+        name = self.target(run, written).name
+        return self.field.holder(run.record.project, name, self._now(), besides=run.id) is not None
+
+    async def wait_until_free(self, run: LiveRun, written: str) -> None:
+        name = self.target(run, written).name
+        while holder := self.field.holder(run.record.project, name, self._now(), besides=run.id):
+            news = asyncio.Event()
+            disconnect = self.changed.connect(partial(_tell, news, holder.place))
+            lapses_at = self._now() + self.field.lapses_in(holder, self._now()) + 0.01
+            cancel = self._context.clock.at(lapses_at, news.set)
+            try:
+                await news.wait()
+            finally:
+                disconnect()
+                cancel()
+
+    def mark_for_operator(
+        self, kind: ScentKind, written: str, project: str | None, intensity: float
+    ) -> Refusal | None:
+        projects = [project_of(os.path.realpath(project))] if project else self._declared_projects()
+        if len(projects) != 1:
+            return Refusal("bad_request", f"say which project is meant, with --project: {listing(projects)}")
+        name = self._target(written, projects[0], projects[0]).name
+        scent = Scent(projects[0], OPERATOR, kind, name, intensity, self._now(), OPERATOR)
+        return _FULL if name and not self._put(scent) else None
+
+    def clear(self, written: str, project: str | None) -> int:
+        """Remove every scent on a target, in one project or in all."""
+        projects = (
+            {project_of(os.path.realpath(project))} if project else {scent.project for scent in self.field}
+        )
+        names = {each: (written, self._target(written, each, each).name) for each in projects}
+        doomed = [scent for scent in self.field if scent.target in names.get(scent.project, ())]
+        self._remove(doomed)
+        return len(doomed)
+
+    def target(self, run: LiveRun, written: str, *, is_path: bool = False) -> Target:
+        return self._target(written, run.record.work_dir, run.record.project, is_path=is_path)
+
+    def pause_or_resume_all(self) -> None:
+        for run in self._air:
+            self._pause_or_resume(run.id)
+
+    def _target(self, written: str, work_dir: str, project: str, *, is_path: bool = False) -> Target:
+        name = one_line(written, 1000)
+        if name and (is_path or _LIKE_A_PATH.fullmatch(name) or os.path.lexists(f"{work_dir}/{name}")):
+            path = files.resolve(name, work_dir, os.path.expanduser("~"))
+            return Target(_name(path, project), path)
+        return Target(name)
+
+    def _declared_projects(self) -> list[str]:
+        folders = {agent.work_dir for agent in self._context.factory.agents.values()}
+        return sorted({project_of(os.path.realpath(folder)) for folder in folders})
+
+    def _objection(self, run: LiveRun, target: Target) -> Objection | None:
+        return permits.objection(
+            self.field, run.agent, run.record, target, self._now(), origin=run.places.origin
+        )
+
+    def _object(self, run: LiveRun, objection: Objection) -> Refusal:
+        context = self._context
+        context.friction(objection.signal, run.record)
+        if objection.signal is Friction.CLAIM_CONFLICT:
+            self.rejected += 1
+            context.attempt(lambda: context.store.set("claims_rejected", self.rejected, durable=False))
+            context.signals.changed("summary", "")
+        return objection.refusal
+
+    def _deposit(self, run: Run, kind: ScentKind, name: str, intensity: float) -> Scent | None:
+        scent = self._put(
+            Scent(run.project, run.id, kind, name, intensity, self._now(), run.agent, run.taint.label)
+        )
+        if scent and kind is ScentKind.CLAIMED and run.id not in self._alarms:
+            self._set_alarm(run.id, [scent])
+        return scent
+
+    def _put(self, scent: Scent) -> Scent | None:
+        if len(self.field) >= self._sweep_at and abs(self._now() - self._swept_at) > 1.0:
+            self._sweep()
+        if len(self.field) >= MAX_SCENTS and not self.field.find(scent.place, scent.run):
+            return None
+        folded = self.field.deposit(scent)
+        self._keep(put=[folded] if folded else [])
+        return folded
+
+    def _remove(self, scents: Sequence[Scent]) -> None:
+        for scent in scents:
+            self.field.remove(scent)
+        self._keep(removed=scents)
+
+    def _keep(self, *, put: Sequence[Scent] = (), removed: Sequence[Scent] = ()) -> None:
+        """The field in memory is the one that counts, so a store that cannot be written fails no work."""
+        if put or removed:
+            self._context.attempt(lambda: self._context.store.change_scents(removed=removed, put=put))
+        for scent in (*put, *removed):
+            self.changed(scent.place)
+
+    def _sweep(self) -> None:
+        now = self._swept_at = self._now()
+        self._remove([scent for scent in self.field if self.field.strength(scent, now) < GONE_BELOW])
+        self._sweep_at = min(MAX_SCENTS, max(_SWEEP_FROM, 2 * len(self.field)))
+
+    def _pause_or_resume(self, key: str) -> None:
+        run = self._air.runs.get(key)
+        if run is not None and (self._context.stopped or run.held_for):
+            self.field.pause(key, self._now())
+            self._cancel_alarm(key)
+            for claim in self.field.claims_of(key):
+                self.changed(claim.place)
+        elif claims := self.field.resume(key, self._now()):
+            self._keep(put=claims)
+            self._set_alarm(key, claims)
+
+    def _set_alarm(self, key: str, claims: Iterable[Scent]) -> None:
+        self._cancel_alarm(key)
+        now = self._now()
+        binding = [
+            self.field.lapses_in(each, now) for each in claims if self.field.strength(each, now) >= BINDS_FROM
+        ]
+        if binding:
+            ring = partial(self._note_lapses, key, now)
+            self._alarms[key] = self._context.clock.at(now + min(binding) + 0.01, ring)
+
+    def _cancel_alarm(self, key: str) -> None:
+        if cancel := self._alarms.pop(key, None):
+            cancel()
+
+    def _note_lapses(self, key: str, since: float) -> None:
+        claims, strength = self.field.claims_of(key), self.field.strength
+        for claim in claims:
+            if strength(claim, self._now()) < BINDS_FROM <= strength(claim, since):
+                self._context.friction(Friction.CLAIM_EXPIRED, self._context.store.runs[key])
+        self._set_alarm(key, claims)
+
+    def _run_ended(self, run: Run) -> None:
+        self._cancel_alarm(run.id)
+        self.field.resume(run.id, self._now())
+        claims = self.field.claims_of(run.id)
+        present = [claim for claim in claims if self.field.strength(claim, self._now()) >= GONE_BELOW]
+        if run.state in _CUT_OFF and any(
+            self.field.strength(each, self._now()) >= BINDS_FROM for each in claims
+        ):
+            self._context.friction(Friction.CLAIM_EXPIRED, run)
+        self._remove(claims)
+        kind = ScentKind.DONE if run.state is RunState.SUCCEEDED else ScentKind.STUCK
+        left = (
+            self.field.deposit(replace(claim, kind=kind, intensity=1.0, at=self._now())) for claim in present
+        )
+        self._keep(put=list(filter(None, left)))
+
+    def _take_half_lives(self) -> None:
+        if self.field.half_lives != self._context.factory.half_lives:
+            self.field.half_lives = self._context.factory.half_lives
+            for place in {scent.place for scent in self.field}:
+                self.changed(place)
+
+    def _now(self) -> float:
+        return self._context.clock.now()
+
+
+def _name(path: str, project: str) -> str:
+    return one_line(relative(path, project), 1000)
+
+
+def _tell(news: asyncio.Event, awaited: Place, place: Place) -> None:
+    if place == awaited:
+        news.set()

@@ -1,0 +1,40 @@
+"""What every child of the engine starts with: a scrubbed environment, with `tower` on its path."""
+
+import os
+import shlex
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import tower
+from tower.engine.core.context import Context
+from tower.protocol.home import Home
+from tower.rules.briefing import scrubbed
+
+
+def child_environment(
+    context: Context, env_from: Sequence[str], literal: Mapping[str, str]
+) -> dict[str, str]:
+    environment = scrubbed(context.environment, env_from) | dict(literal)
+    environment["PATH"] = f"{environment.get('PATH', os.defpath)}{os.pathsep}{context.home.bin}"
+    if any(name.lower() in ("http_proxy", "all_proxy") for name in environment):
+        # The door is on loopback, and a run's token must not go by way of a proxy.
+        for name in ("no_proxy", "NO_PROXY"):
+            listed = environment.get(name) or environment.get(name.swapcase())
+            environment[name] = (
+                f"{listed},127.0.0.1" if listed and "127.0.0.1" not in listed else listed or "127.0.0.1"
+            )
+    return environment
+
+
+def install_command(home: Home) -> None:
+    """Write the `tower` that runs find. It is this very Tower, whatever their own Python and folder hold."""
+    package = os.path.dirname(os.path.dirname(os.path.abspath(tower.__file__)))
+    program = f"import sys; sys.path.append({package!r}); from tower.cli.entry import main; sys.exit(main())"
+    script = f'#!/bin/sh\nexec {shlex.join([sys.executable, "-I", "-c", program])} "$@"\n'.encode()
+    command = Path(home.bin, "tower")
+    if not command.exists() or command.read_bytes() != script:
+        draft = Path(home.folder, "tower.new")
+        draft.write_bytes(script)
+        draft.chmod(0o700)
+        draft.replace(command)

@@ -1,0 +1,135 @@
+"""What every part of the engine shares, and the signals by which the parts hear of each other."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Coroutine, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Generic, TypeVarTuple
+
+from tower.engine.core.clock import Clock, Timers
+from tower.engine.core.processes import Trees
+from tower.engine.core.secrets import Secrets, Tokens
+from tower.factory.model import Factory
+from tower.process.output import Watcher
+from tower.protocol.home import Home
+from tower.rules.friction import Signal as FrictionSignal
+from tower.rules.records import Run
+from tower.store.opening import StoreError
+from tower.store.store import Store
+
+log = logging.getLogger("tower")
+
+_Ts = TypeVarTuple("_Ts")
+_RETRY_AFTER = 1.0
+
+
+class Signal(Generic[*_Ts]):
+    def __init__(self) -> None:
+        self._listeners: list[Callable[[*_Ts], object]] = []
+
+    def connect(self, listener: Callable[[*_Ts], object]) -> Callable[[], None]:
+        self._listeners.append(listener)
+        return lambda: self._listeners.remove(listener)
+
+    def __call__(self, *arguments: *_Ts) -> None:
+        for listener in tuple(self._listeners):
+            listener(*arguments)
+
+
+@dataclass
+class Signals:
+    changed: Signal[str, str] = field(default_factory=Signal)
+    """A topic of the board, and the id of the row that clients should be told of."""
+    wake: Signal[()] = field(default_factory=Signal[()])
+    """A queued flight may now be able to depart."""
+    run_started: Signal[Run] = field(default_factory=Signal)
+    run_paused: Signal[str, bool] = field(default_factory=Signal)
+    """A run's id, and whether it is now held."""
+    run_ended: Signal[Run] = field(default_factory=Signal)
+    label_rose: Signal[Run] = field(default_factory=Signal)
+    ground_stop: Signal[bool] = field(default_factory=Signal)
+    trouble: Signal[()] = field(default_factory=Signal[()])
+    """The store could be written, and now cannot."""
+    trouble_over: Signal[()] = field(default_factory=Signal[()])
+    factory_changed: Signal[()] = field(default_factory=Signal[()])
+    operator_needed: Signal[str] = field(default_factory=Signal)
+
+
+@dataclass
+class Context:
+    home: Home
+    store: Store
+    clock: Clock
+    trees: Trees
+    tokens: Tokens
+    secrets: Secrets
+    environment: Mapping[str, str]
+    factory: Factory
+    """The one that was last applied. It is empty until the file has loaded."""
+    factory_files: set[str] = field(default_factory=set)
+    """The real paths of the factory file and its prompts."""
+    door: str = ""
+    """The address of the agents' door."""
+    draining: bool = False
+    trouble: str | None = None
+    timers: Timers = field(default_factory=Timers)
+    watcher: Watcher = field(default_factory=Watcher)
+    signals: Signals = field(default_factory=Signals)
+    released: asyncio.Event = field(default_factory=asyncio.Event)
+    """Set while the Ground Stop is not engaged."""
+    tasks: set[asyncio.Task[Any]] = field(default_factory=set)
+    finishing: set[asyncio.Task[Any]] = field(default_factory=set)
+
+    @property
+    def stopped(self) -> bool:
+        return not self.released.is_set()
+
+    def spawn(self, work: Coroutine[Any, Any, object], *, finish: bool = False) -> asyncio.Task[Any]:
+        """Do something in the background. When the engine closes it is cancelled, or else let `finish`."""
+        task = asyncio.create_task(work)
+        self.tasks.add(task)
+        if finish:
+            self.finishing.add(task)
+        task.add_done_callback(self._reap)
+        return task
+
+    def insist(self, step: Callable[[], object]) -> None:
+        """Take a step that nobody waits on and that must not be lost, until the store lets it through."""
+        if not self.attempt(step):
+            asyncio.get_running_loop().call_later(_RETRY_AFTER, self.insist, step)
+
+    def attempt(self, step: Callable[[], object]) -> bool:
+        """Take a step whose failure to be stored must not fail the work around it."""
+        try:
+            step()
+        except (StoreError, OSError) as error:
+            self.report_trouble(str(error))
+            return False
+        return True
+
+    def report_trouble(self, trouble: str | None) -> None:
+        if trouble != self.trouble:
+            log.warning("%s", trouble or "the store can be written again")
+            was_well, self.trouble = self.trouble is None, trouble
+            if was_well:
+                self.signals.trouble()
+            elif trouble is None:
+                self.signals.trouble_over()
+            self.signals.changed("summary", "")
+
+    def friction(
+        self,
+        signal: FrictionSignal,
+        run: Run | None = None,
+        *,
+        agent: str | None = None,
+        root: str | None = None,
+    ) -> None:
+        who, where = (run.agent, run.itinerary) if run else (agent, root)
+        self.store.after_commit(lambda: self.attempt(lambda: self.store.friction.add(signal, who, where)))
+
+    def _reap(self, task: asyncio.Task[Any]) -> None:
+        self.tasks.discard(task)
+        self.finishing.discard(task)
+        if not task.cancelled() and (error := task.exception()):
+            log.error("a background task failed", exc_info=error)

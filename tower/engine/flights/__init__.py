@@ -1,0 +1,1 @@
+"""Flights and itineraries: sending, joining, scheduling, fuel and worktrees."""

@@ -1,0 +1,240 @@
+"""Accepting flights: from the operator, from triggers, from runs, and as second attempts."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from tower.engine.core.context import Context
+from tower.engine.flights.fuel import Fuel
+from tower.engine.flights.itineraries import Itineraries
+from tower.engine.flights.joins import Joins
+from tower.factory.graph import Edge
+from tower.rules import dispatch as rules
+from tower.rules.itinerary import (
+    leads_to_an_end,
+    may_retry,
+    no_such_run,
+    refusal_key,
+    reopened,
+    without_faults,
+)
+from tower.rules.join import fan_out_points, is_half_sent, wave_of
+from tower.rules.records import OPERATOR, Flight, FlightState, Itinerary, Run, RunState
+from tower.rules.refusal import Refusal
+
+DRAINING = Refusal(
+    "draining", "the engine is draining and takes no new work; send it once Tower is started again"
+)
+
+
+class Dispatcher:
+    def __init__(self, context: Context, itineraries: Itineraries, joins: Joins, fuel: Fuel) -> None:
+        self._context = context
+        self._store = context.store
+        self._itineraries = itineraries
+        self._joins = joins
+        self._fuel = fuel
+
+    def authorise(self, flight: Flight, itinerary: Itinerary) -> rules.Authorised | Refusal:
+        context = self._context
+        others = rules.planned_runs(self._store.pending(itinerary.id), besides=flight)
+        now = rules.Conditions(context.stopped, others, self._fuel.window_spent(), context.environment)
+        return rules.authorise(context.factory, flight, itinerary, now)
+
+    def begin(
+        self, target: str, body: str, flags: Mapping[str, bool], *, by: str = OPERATOR, attended: bool = True
+    ) -> Itinerary | Refusal:
+        """Open an itinerary at a pipeline or an entry agent."""
+        way = rules.way_in(self._context.factory, target, flags, stopped=self._context.stopped)
+        if isinstance(way, Refusal):
+            return way if way.code == "bad_request" else self._itineraries.refuse(way, by, target, None)
+        body = self._context.secrets.blank(body or (way.pipeline.message if way.pipeline else ""))
+        pipeline = way.pipeline.name if way.pipeline else None
+        itinerary = self._itineraries.draft(
+            way.entry, way.rails, body, pipeline=pipeline, flags=way.flags, attended=attended
+        )
+        flight = self._flight(itinerary, by, way.entry, way.rails.max_hops)
+        if refusal := self._check(flight, itinerary, body) or (DRAINING if self._context.draining else None):
+            return self._itineraries.refuse(refusal, by, way.entry, None)
+        with self._store.transaction():
+            self._itineraries.open(itinerary, by)
+            self._accept(flight, body)
+        return itinerary
+
+    def propose(self, sender: Run, to: str, body: str) -> Flight | Refusal:
+        """The flight that a run would send, unless it is refused; a refusal is kept."""
+        itinerary = self._store.itineraries[sender.itinerary]
+        flight = replace(
+            self._from_run(sender, to), routed=True, taint=sender.taint.then(f"{sender.agent} → {to}")
+        )
+        if (edge := self._edge(flight, itinerary)) and edge.join:
+            fan_outs = fan_out_points(self._context.factory.routes, edge.join, itinerary)
+            flight = replace(flight, join=edge.join.name, wave=wave_of(sender.ancestry, fan_outs))
+        if refusal := self._check(flight, itinerary, body):
+            return self._itineraries.refuse(refusal, sender.agent, to, itinerary.id)
+        return flight
+
+    def send(self, sender: Run, to: str, body: str) -> Flight | Refusal:
+        """Store a run's flight. Unless its route says otherwise, it waits for the run to end."""
+        flight = self.propose(sender, to, body)
+        if isinstance(flight, Refusal):
+            return flight
+        itinerary = self._store.itineraries[sender.itinerary]
+        edge = self._edge(flight, itinerary)
+        assert edge is not None
+        with self._store.transaction():
+            # A send that was refused for want of fuel has cost nothing, now that it has been made again.
+            made_good = {refusal_key(sender.agent, to, code) for code in rules.PASSING}
+            if not made_good.isdisjoint(itinerary.faults):
+                itinerary = self._store.itineraries.put(without_faults(itinerary, made_good))
+            if edge.spawn:
+                flight = self._spawn(flight, itinerary, body)
+            self._accept(flight, body)
+            if edge.departs_now:
+                self._joins.arrive(flight)
+                self._itineraries.settle(flight.itinerary)
+        return flight
+
+    def defer(self, run: Run, after: float, body: str) -> Flight | Refusal:
+        """Set work down, to come back to the same agent in a new itinerary."""
+        store = self._store
+        itinerary = store.itineraries[run.itinerary]
+        flight = replace(
+            self._from_run(run, run.agent),
+            state=FlightState.DEFERRED,
+            taint=run.taint.then(f"{run.agent} deferred the work"),
+            due_at=self._context.clock.now() + after,
+        )
+        origin = itinerary
+        while source := store.itineraries.get(origin.source or ""):
+            origin = source
+        if refusal := rules.within_limits(body, len(store.flights.live)) or rules.may_defer(origin):
+            return self._itineraries.refuse(refusal, run.agent, run.agent, itinerary.id)
+        with store.transaction():
+            store.add_flight(flight, body)
+            store.itineraries.put(replace(origin, deferrals=origin.deferrals + 1))
+            store.itineraries.put(replace(store.itineraries[itinerary.id], handed_on=True))
+            store.events.add(
+                "flight.deferred", flight=flight.id, run=run.id, to=run.agent, due_at=flight.due_at
+            )
+        return flight
+
+    def resume(self, deferred: Flight) -> Itinerary:
+        """Queue deferred work on fresh rails, with the taint, flags and routes that it had."""
+        source = self._store.itineraries[deferred.itinerary]
+        with self._store.transaction():
+            itinerary = self._offshoot(source, deferred.to, self._store.body(deferred.id), attended=True)
+            self._itineraries.open(itinerary, "deferral")
+            self._store.flights.put(replace(self._moved(deferred, itinerary), state=FlightState.QUEUED))
+            self._store.after_commit(self._context.signals.wake)
+        return itinerary
+
+    def retry(self, key: str) -> Flight | Refusal:
+        """Fly a run's flight again for the operator, in the same itinerary and on the same rails."""
+        store = self._store
+        run = store.runs.get(key)
+        if run is None:
+            return no_such_run(key, store.runs.select("itinerary = ?", key))
+        if refusal := may_retry(self._context.factory, run) or (DRAINING if self._context.draining else None):
+            return refusal
+        attempts = store.attempts(run)
+        latest = attempts[-1]
+        if latest.ended_at is None:
+            return Refusal("not_now", f"another attempt at {key} is in the air, as {latest.id}")
+        if any(flight.repeats == latest.id for flight in store.pending(run.itinerary)):
+            return Refusal("not_now", f"another attempt at {key} is queued already")
+        aborted = store.runs.select("itinerary = ? AND state = ?", run.itinerary, RunState.ABORTED)
+        others_aborted = any(each != latest and store.attempts(each)[-1] == each for each in aborted)
+        flight = self.second_attempt(latest)
+        itinerary = reopened(
+            store.itineraries[run.itinerary], flight, attempts, others_aborted=others_aborted
+        )
+        if refusal := self._check(flight, itinerary, ""):
+            return self._itineraries.refuse(refusal, OPERATOR, run.agent, None)
+        with store.transaction():
+            store.itineraries.put(itinerary)
+            self.repeat(flight, by=OPERATOR)
+            self._joins.revive(itinerary.id)
+            self._itineraries.settle(itinerary.id)
+        return flight
+
+    def second_attempt(self, run: Run) -> Flight:
+        """It starts with the label that the first reached, since it is told what the first one sent."""
+        store = self._store
+        first, itinerary = store.flights[run.flight], store.itineraries[run.itinerary]
+        flight = self._flight(itinerary, first.sender, first.to, first.hops)
+        sent_to = [each.to for each in store.sent_by(store.attempts(run)) if each.itinerary == itinerary.id]
+        if is_half_sent(self._context.factory.routes, itinerary, run.agent, sent_to):
+            flight = replace(flight, wave=run.ancestry[run.agent])
+        return replace(
+            flight,
+            taint=run.taint,
+            ancestry=first.ancestry,
+            parts=first.bodies,
+            attempt=run.attempt + 1,
+            repeats=run.id,
+        )
+
+    def repeat(self, flight: Flight, *, by: str) -> None:
+        self._store.flights.put(flight)
+        self._store.events.add(
+            "flight.repeated", flight=flight.id, run=flight.repeats, attempt=flight.attempt, by=by
+        )
+
+    def _flight(self, itinerary: Itinerary, sender: str, to: str, hops: int) -> Flight:
+        return Flight(
+            self._store.flights.new_id("flt"), itinerary.id, sender, to, hops, self._context.clock.now()
+        )
+
+    def _from_run(self, run: Run, to: str) -> Flight:
+        flight = self._flight(self._store.itineraries[run.itinerary], run.agent, to, run.hops_remaining)
+        return replace(flight, state=FlightState.WAITING, sender_run=run.id, ancestry=run.ancestry)
+
+    def _edge(self, flight: Flight, itinerary: Itinerary) -> Edge | None:
+        return self._context.factory.routes.leaving(flight.sender, itinerary.pipeline).get(flight.to)
+
+    def _check(self, flight: Flight, itinerary: Itinerary, body: str) -> Refusal | None:
+        decision = self.authorise(flight, itinerary)
+        return (
+            decision
+            if isinstance(decision, Refusal)
+            else rules.within_limits(body, len(self._store.flights.live))
+        )
+
+    def _accept(self, flight: Flight, body: str) -> None:
+        self._store.add_flight(flight, body)
+        self._store.events.add(
+            "flight.sent",
+            flight=flight.id,
+            itinerary=flight.itinerary,
+            from_=flight.sender,
+            to=flight.to,
+            run=flight.sender_run,
+            hops=flight.hops,
+            taint=flight.taint.label,
+        )
+        self._store.after_commit(self._context.signals.wake)
+
+    def _spawn(self, flight: Flight, parent: Itinerary, body: str) -> Flight:
+        child = self._offshoot(parent, flight.to, body, attended=parent.attended)
+        child = replace(child, parent=parent.id, generation=parent.generation + 1)
+        self._itineraries.open(child, flight.sender)
+        if leads_to_an_end(self._context.factory, parent.pipeline, flight.to):
+            self._store.itineraries.put(replace(parent, handed_on=True))
+        return self._moved(flight, child)
+
+    def _offshoot(self, source: Itinerary, entry: str, body: str, *, attended: bool) -> Itinerary:
+        return self._itineraries.draft(
+            entry,
+            rules.fresh_rails(self._context.factory, source.pipeline, entry),
+            body,
+            pipeline=source.pipeline,
+            flags=source.flags,
+            attended=attended,
+            source=source.id,
+            generation=source.generation,
+        )
+
+    @staticmethod
+    def _moved(flight: Flight, to: Itinerary) -> Flight:
+        """The flight as the first of a new itinerary."""
+        return replace(flight, itinerary=to.id, hops=to.rails.max_hops, routed=False, ancestry={})

@@ -1,0 +1,184 @@
+"""Metering: the ledger, the reserve's window, and holding an itinerary that has run dry."""
+
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import partial
+from math import inf
+
+from tower.amounts import count, dollars
+from tower.engine.core.clock import Cancel, Countdown
+from tower.engine.core.context import Context
+from tower.engine.core.live_runs import Air, LiveRun
+from tower.engine.flights.itineraries import Itineraries
+from tower.factory.model import HOUR
+from tower.rules.fuel import Shortage, charge, refuelled, shortage
+from tower.rules.records import Itinerary, RunState
+from tower.rules.refusal import Refusal, quoted
+from tower.runners.interface import Spent
+
+PATIENCE = HOUR
+"""How long a dry itinerary waits for the operator."""
+
+
+@dataclass
+class _Dry:
+    needs: Shortage
+    deadline: Countdown
+
+
+class Fuel:
+    def __init__(self, context: Context, air: Air, itineraries: Itineraries) -> None:
+        self._context = context
+        self._store = context.store
+        self._air = air
+        self._itineraries = itineraries
+        self._dry: dict[str, _Dry] = {}
+        self._window_spent = 0.0
+        self._window_moves_at = -inf
+        self._cancel_alarm: Cancel = lambda: None
+        context.signals.factory_changed.connect(self._window_moved)
+        context.signals.run_ended.connect(lambda run: self.review(run.itinerary))
+        self._unmetered: dict[LiveRun, ExitStack] = {}
+        context.signals.trouble.connect(self.freeze_spenders)
+        context.store.itineraries.listeners.append(self._forget_if_ended)
+
+    def needs(self, itinerary: str) -> Shortage | None:
+        return dry.needs if (dry := self._dry.get(itinerary)) else None
+
+    def window_spent(self) -> float:
+        now, window = self._context.clock.now(), self._context.factory.reserve.window
+        if now >= self._window_moves_at:
+            self._window_spent, lessens_from = self._store.spending.since(now - window)
+            self._window_moves_at = inf if lessens_from is None else lessens_from + window
+            self._cancel_alarm()
+            if lessens_from is not None:
+                self._cancel_alarm = self._context.clock.at(self._window_moves_at, self._window_moved)
+        return self._window_spent
+
+    def charge(self, live: LiveRun, spent: Spent) -> None:
+        store, before = self._store, self._store.runs[live.id]
+        run, itinerary = charge(
+            before,
+            store.itineraries[before.itinerary],
+            usd=spent.usd,
+            tokens=spent.tokens,
+            estimated=spent.estimated,
+        )
+        if run == before:
+            return
+        step = (run.cost_usd or 0.0) - (before.cost_usd or 0.0)
+        window_spent = self.window_spent() + step
+        with store.transaction(durable=False):
+            store.runs.put(run)
+            store.itineraries.put(itinerary)
+            store.spending.add(self._context.clock.now(), step)
+        self._window_spent = window_spent
+        if self._window_moves_at == inf:
+            self._window_moves_at = -inf
+
+    def freeze_spenders(self, also: LiveRun | None = None) -> None:
+        """No cap can hold while spending cannot be stored, so whatever is known to spend stands still."""
+        for run in self._air:
+            spends = run is also or run.record.cli is not None or run.record.cost_usd is not None
+            if spends and not (run.finished or run.is_over):
+                self._context.trees.keep_frozen(run.trees)
+                if run not in self._unmetered:
+                    self._unmetered[run] = frozen = ExitStack()
+                    frozen.enter_context(self._air.waiting(run, "frozen until its cost can be stored"))
+
+    def thaw_spenders(self) -> None:
+        self.review_all()
+        while self._unmetered:
+            run, frozen = self._unmetered.popitem()
+            frozen.close()
+            if not run.holds["fuel"]:
+                self._context.trees.let_go(run.trees)
+
+    def review_after_charge(self, itinerary: str) -> None:
+        """One run's spending can use up the reserve of them all."""
+        reserve = self._context.factory.reserve.fuel_usd
+        if self._dry or (reserve is not None and self.window_spent() >= reserve - 0.01):
+            self.review_all()
+        else:
+            self.review(itinerary)
+
+    def review_all(self) -> None:
+        for key in {*self._dry, *(run.record.itinerary for run in self._air)}:
+            self.review(key)
+
+    def review(self, key: str) -> None:
+        """Freeze the runs of an itinerary that has run dry, or thaw those of one that no longer has."""
+        itinerary = self._store.itineraries.live.get(key)
+        if itinerary is None:
+            return
+        needs = shortage(itinerary, self._context.factory.reserve, self.window_spent())
+        if needs is None:
+            self._thaw(key)
+            return
+        spending = [run for run in self._air.of(key) if not run.finished and not run.is_over]
+        fresh = [run for run in spending if not run.holds["fuel"]]
+        self._context.trees.keep_frozen([tree for run in fresh for tree in run.trees])
+        for run in fresh:
+            self._air.hold(run, "fuel")
+        if key in self._dry:
+            self._dry[key].needs = needs
+        elif spending or self._store.pending(key):
+            self._ask(itinerary, needs)
+
+    def refuel(self, key: str, usd: float, tokens: int) -> Refusal | None:
+        itinerary = self._store.itineraries.get(key)
+        if itinerary is None:
+            return Refusal("not_found", f"there is no itinerary {quoted(key)}; see `tower status`")
+        if self.needs(key) == "tokens" and not tokens:
+            return Refusal(
+                "bad_request", f"{key} has spent its tokens, not its dollars; refuel it with --tokens"
+            )
+        if tokens and itinerary.rails.max_tokens is None:
+            return Refusal("bad_request", f"{key} has no `max_tokens` to add to; refuel it with dollars")
+        filled = refuelled(itinerary, usd=usd, tokens=tokens)
+        if shortage(filled) == ("tokens" if tokens else "fuel"):
+            rails = itinerary.rails
+            over = (
+                count(itinerary.tokens - (rails.max_tokens or 0), "token")
+                if tokens
+                else dollars(itinerary.spent_usd - (rails.fuel_usd or 0.0))
+            )
+            return Refusal("bad_request", f"{key} is {over} past its cap; add more than that")
+        with self._store.transaction():
+            self._store.itineraries.put(filled)
+            self._store.events.add("itinerary.refuelled", itinerary=key, usd=usd, tokens=tokens)
+        self.review(key)
+        return None
+
+    def _ask(self, itinerary: Itinerary, needs: Shortage) -> None:
+        context, key = self._context, itinerary.id
+        give_up = partial(context.insist, partial(self._give_up, key))
+        self._dry[key] = _Dry(needs, context.timers.after(PATIENCE if itinerary.attended else 0.0, give_up))
+        context.attempt(lambda: self._store.events.add("itinerary.dry", itinerary=key, needs=needs))
+        context.signals.changed("itineraries", key)
+        if itinerary.attended:
+            context.signals.operator_needed(f"{key} has spent its {needs}: refuel or cancel it")
+
+    def _give_up(self, key: str) -> None:
+        if dry := self._dry.get(key):
+            whose = "the factory" if dry.needs == "reserve" else "the itinerary"
+            self._itineraries.cut_short(key, RunState.OUT_OF_FUEL, f"{whose} spent its {dry.needs}")
+
+    def _thaw(self, key: str) -> None:
+        if dry := self._dry.pop(key, None):
+            dry.deadline.cancel()
+            held = [run for run in self._air.of(key) if run.holds["fuel"]]
+            for run in held:
+                self._air.unhold(run, "fuel")
+            self._context.trees.let_go([tree for run in held for tree in run.trees])
+            self._context.signals.changed("itineraries", key)
+            self._context.signals.wake()
+
+    def _forget_if_ended(self, key: str) -> None:
+        if key in self._dry and key not in self._store.itineraries.live:
+            self._thaw(key)
+
+    def _window_moved(self) -> None:
+        self._window_moves_at = -inf
+        self.review_all()
+        self._context.signals.changed("summary", "")

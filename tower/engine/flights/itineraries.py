@@ -1,0 +1,145 @@
+"""Itineraries from their opening to their end, and the flights that wait within them."""
+
+from collections.abc import Container
+from dataclasses import replace
+from typing import Any
+
+from tower.engine.core.context import Context
+from tower.engine.core.live_runs import Air
+from tower.engine.flights.joins import Joins
+from tower.engine.flights.worktrees import Worktrees
+from tower.factory.model import Rails
+from tower.rules.dispatch import RAILS
+from tower.rules.friction import Signal
+from tower.rules.itinerary import concluded, refusal_key, with_fault
+from tower.rules.records import Flight, FlightState, Itinerary, RefusedFlight, RunState
+from tower.rules.refusal import Refusal, quoted
+from tower.text import one_line
+
+
+class Itineraries:
+    def __init__(self, context: Context, air: Air, joins: Joins, worktrees: Worktrees) -> None:
+        self._context = context
+        self._store = context.store
+        self._air = air
+        self._joins = joins
+        self._worktrees = worktrees
+        joins.gave_up.connect(self.settle)
+        worktrees.closed.connect(self.settle)
+
+    def draft(self, entry: str, rails: Rails, body: str, **rest: Any) -> Itinerary:
+        """A new itinerary, not yet stored."""
+        key = self._store.itineraries.new_id("itn")
+        return Itinerary(key, entry, rails, self._context.clock.now(), title=one_line(body, 120), **rest)
+
+    def open(self, itinerary: Itinerary, by: str) -> None:
+        self._store.itineraries.put(itinerary)
+        self._store.events.add(
+            "itinerary.opened",
+            itinerary=itinerary.id,
+            pipeline=itinerary.pipeline,
+            entry=itinerary.entry,
+            by=by,
+        )
+
+    def refuse(
+        self, refusal: Refusal, sender: str, to: str, itinerary: str | None, *, fatal: bool = False
+    ) -> Refusal:
+        """Keep a refusal. A rail fails its itinerary, as does the loss of a flight that had been accepted."""
+        store, to = self._store, to[:200]
+        with store.transaction():
+            key, at = store.refusals.new_id("ref"), self._context.clock.now()
+            store.refusals.put(RefusedFlight(key, at, refusal.code, sender, to, refusal.message, itinerary))
+            store.events.add("flight.refused", code=refusal.code, from_=sender, to=to, itinerary=itinerary)
+            if itinerary and (fatal or refusal.code in RAILS):
+                self.fault(
+                    itinerary, refusal_key(sender, to, refusal.code), f"{sender} → {to}: {refusal.message}"
+                )
+            self._context.friction(Signal.FLIGHT_REFUSED, agent=sender, root=itinerary)
+        return refusal
+
+    def fault(self, itinerary: str, key: str, why: str) -> None:
+        self._store.itineraries.put(with_fault(self._store.itineraries[itinerary], key, why))
+
+    def mark_aborted(self, itinerary: str) -> None:
+        if flying := self._store.itineraries.live.get(itinerary):
+            self._store.itineraries.put(replace(flying, aborted=True))
+
+    def settle(self, key: str) -> None:
+        """Fire or give up the itinerary's joins, and end it if nothing is left in the air."""
+        store = self._store
+        if key not in store.itineraries.live:
+            return
+        with store.transaction():
+            flying = [run.agent for run in store.runs.live.values() if run.itinerary == key]
+            self._joins.review(key, flying)
+            store.after_commit(self._context.signals.wake)
+            itinerary = store.itineraries[key]
+            if flying or store.pending(key) or not self._worktrees.close(itinerary):
+                return
+            itinerary = store.itineraries.put(
+                concluded(self._context.factory, itinerary, self._context.clock.now())
+            )
+            store.events.add(
+                "itinerary.ended",
+                itinerary=key,
+                state=itinerary.state,
+                fault=next(iter(itinerary.faults.values()), None),
+                spent_usd=round(itinerary.spent_usd, 6) if itinerary.metered else None,
+                branch=itinerary.branch,
+                labelled_files=[file.id for file in store.files.live.values() if file.itinerary == key],
+            )
+
+    def cut_short(self, key: str, state: RunState, why: str) -> None:
+        """End everything of an itinerary's: as aborted, or else as a failure."""
+        for run in self._air.of(key):
+            self._air.end(run, state, why)
+        with self._store.transaction():
+            if state is RunState.ABORTED:
+                self.mark_aborted(key)
+            else:
+                self.fault(key, state, why)
+            for flight in self._store.pending(key):
+                self._store.drop_flight(flight, why)
+            self.settle(key)
+
+    def abort_all(self, why: str, *, at_once: bool = False) -> None:
+        for run in self._air:
+            self._air.end(run, RunState.ABORTED, why, at_once=at_once)
+        with self._store.transaction():
+            for key in tuple(self._store.itineraries.live):
+                self.cut_short(key, RunState.ABORTED, why)
+
+    def drop_deferred(self, why: str, of: Container[str] | None = None) -> None:
+        with self._store.transaction():
+            for flight in self._deferred(of):
+                self._store.drop_flight(flight, why)
+
+    def _deferred(self, of: Container[str] | None) -> list[Flight]:
+        flights = self._store.flights.select("state = ?", FlightState.DEFERRED)
+        return [flight for flight in flights if of is None or flight.itinerary in of]
+
+    def cancel(self, key: str) -> Refusal | None:
+        """End a run, an itinerary with all that it spawned or deferred, or a flight that has yet to fly."""
+        store, why = self._store, "cancelled by the operator"
+        family = {each.id for each in store.family([key])}
+        flying = [each for each in store.itineraries.live if each in family]
+        if run := self._air.runs.get(key):
+            self._air.end(run, RunState.ABORTED, why)
+        elif flight := store.flights.live.get(key):
+            with store.transaction():
+                self._store.drop_flight(flight, why)
+                if flight.state is not FlightState.DEFERRED:
+                    self.mark_aborted(flight.itinerary)
+                self.settle(flight.itinerary)
+        elif flying or self._deferred(family):
+            for itinerary in flying:
+                self.cut_short(itinerary, RunState.ABORTED, why)
+            self.drop_deferred(why, family)
+        elif store.runs.get(key) or store.itineraries.get(key) or store.flights.get(key):
+            return Refusal("not_now", f"{key} has already ended")
+        else:
+            return Refusal(
+                "not_found", f"there is no run, itinerary or flight {quoted(key)}; see `tower status`"
+            )
+        return None

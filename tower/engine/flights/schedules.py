@@ -1,0 +1,127 @@
+"""Triggers, and deferred work that has come due."""
+
+from datetime import datetime
+from functools import partial
+
+from tower.engine.core.clock import Cancel
+from tower.engine.core.context import Context
+from tower.engine.flights.dispatcher import Dispatcher
+from tower.factory.model import Pipeline, Trigger
+from tower.rules.records import TRIGGER, Flight, FlightState, Itinerary
+
+
+class Schedules:
+    def __init__(self, context: Context, dispatcher: Dispatcher) -> None:
+        self._context = context
+        self._store = context.store
+        self._dispatcher = dispatcher
+        self._ticks: dict[str, tuple[str, float]] = context.store.setting("ticks", {})
+        """For each scheduled pipeline, its trigger and its next tick, which outlasts a restart."""
+        self._firing = False
+        self._started = False
+        self._alarms: dict[str, Cancel] = {}
+        context.signals.factory_changed.connect(self._plan)
+        context.signals.run_ended.connect(lambda _run: self._plan_deferred())
+
+    def next_firings(self) -> dict[str, float]:
+        return {name: at for name, (_, at) in self._ticks.items()} if self._firing else {}
+
+    def fire(self, firing: bool) -> None:
+        """Turn the triggers on or off."""
+        if firing != self._firing:
+            self._firing = firing
+            self._plan()
+
+    def _plan(self) -> None:
+        context = self._context
+        while self._alarms:
+            self._alarms.popitem()[1]()
+        context.signals.changed("summary", "")
+        if not self._firing or not context.factory.agents:
+            return
+        ticks = {}
+        for pipeline in filter(_is_scheduled, context.factory.pipelines.values()):
+            trigger, at = self._ticks.get(pipeline.name, ("", 0.0))
+            soonest = _after(pipeline.trigger, context.clock.now())
+            # A clock that has been set back must not put a tick off for longer than its period.
+            at = min(at, soonest) if trigger == repr(pipeline.trigger) else soonest
+            ticks[pipeline.name] = (repr(pipeline.trigger), at)
+            self._alarms[pipeline.name] = context.clock.at(at, partial(self._ring, pipeline))
+        if ticks or self._ticks:
+            self._ticks = ticks
+            context.attempt(lambda: self._store.set("ticks", ticks))
+        self._plan_deferred()
+        if not self._started:
+            self._started = True
+            for pipeline in context.factory.pipelines.values():
+                if pipeline.trigger.kind == "start":
+                    context.insist(partial(self._fire, pipeline))
+
+    def _ring(self, pipeline: Pipeline) -> None:
+        context = self._context
+        trigger, due = self._ticks[pipeline.name]
+        at = _after(pipeline.trigger, due)
+        if at <= context.clock.now():
+            at = _after(pipeline.trigger, context.clock.now())
+        self._ticks[pipeline.name] = (trigger, at)
+        self._alarms[pipeline.name] = context.clock.at(at, partial(self._ring, pipeline))
+
+        def tick() -> None:
+            with self._store.transaction():
+                self._store.set("ticks", self._ticks)
+                self._fire(pipeline)
+
+        context.attempt(tick)
+        context.signals.changed("summary", "")
+
+    def _fire(self, pipeline: Pipeline) -> None:
+        store, last = self._store, f"last_fired {pipeline.name}"
+        with store.transaction():
+            if pipeline.resumes:
+                for flight in self._deferred():
+                    if (flight.due_at or 0.0) <= self._context.clock.now():
+                        self._dispatcher.resume(flight)
+            elif any(each.ended_at is None for each in store.family([store.setting(last, "")])):
+                store.events.add(
+                    "trigger.skipped", pipeline=pipeline.name, why="its last itinerary still flies"
+                )
+            elif isinstance(begun := self._dispatcher.begin(pipeline.name, "", {}, by=TRIGGER), Itinerary):
+                store.set(last, begun.id)
+
+    def _deferred(self) -> list[Flight]:
+        """Work is not picked up while the run that set it down still flies."""
+        flights = self._store.flights.select("state = ?", FlightState.DEFERRED)
+        return [flight for flight in flights if flight.sender_run not in self._store.runs.live]
+
+    def _plan_deferred(self) -> None:
+        pipelines = self._context.factory.pipelines.values()
+        if (
+            not self._firing
+            or not self._context.factory.agents
+            or any(each.resumes and _is_scheduled(each) for each in pipelines)
+        ):
+            return
+        for flight in self._deferred():
+            if flight.id not in self._alarms:
+                resume = partial(self._context.insist, partial(self._resume, flight.id))
+                self._alarms[flight.id] = self._context.clock.at(flight.due_at or 0.0, resume)
+
+    def _resume(self, key: str) -> None:
+        self._alarms.pop(key, None)
+        flight = self._store.flights.live.get(key)
+        if flight is not None and flight.state is FlightState.DEFERRED:
+            self._dispatcher.resume(flight)
+
+
+def _is_scheduled(pipeline: Pipeline) -> bool:
+    return pipeline.trigger.kind in ("every", "cron")
+
+
+def _after(trigger: Trigger, time: float) -> float:
+    if trigger.kind == "every":
+        return time + trigger.every
+    from cronsim import CronSim
+
+    # In the hour that autumn repeats, the next time on the wall may already have passed.
+    ticks = (tick.timestamp() for tick in CronSim(trigger.cron, datetime.fromtimestamp(time)))
+    return next((tick for tick in ticks if tick > time), time + 100 * 365 * 86400)

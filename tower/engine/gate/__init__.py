@@ -1,0 +1,1 @@
+"""The gate: labels, approvals, grants and a sandbox's connections."""

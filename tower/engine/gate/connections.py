@@ -1,0 +1,114 @@
+"""A sandboxed run's connection, which carries data out only for as long as the gate allows it."""
+
+import asyncio
+import ipaddress
+import socket
+from collections.abc import Awaitable, Callable, Coroutine
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from tower.engine.core.context import Context
+from tower.engine.core.live_runs import LiveRun
+from tower.engine.gate.gate import Gate
+from tower.factory.model import Label
+from tower.rules.calls import Call, Verdict
+from tower.rules.records import Run
+from tower.rules.uses import host_of
+
+BLOCK = 65536
+
+
+class Stream(NamedTuple):
+    reader: asyncio.StreamReader
+    writer: asyncio.StreamWriter
+
+    async def send(self, data: bytes) -> None:
+        self.writer.write(data)
+        await self.writer.drain()
+
+
+class Connection:
+    def __init__(self, context: Context, gate: Gate, run: LiveRun) -> None:
+        self._context = context
+        self._gate = gate
+        self._run = run
+        self._cleared = asyncio.Event()
+        self._cleared.set()
+        self._judged_at: Label | None = None
+
+    async def admit(self, call: Call) -> Verdict:
+        """A `web` call that the gate has just allowed is not asked about again as it connects."""
+        self._judged_at = self._run.passes.pop(host_of(call.destination or ""), None)
+        return await self._judge(call)
+
+    async def guard(self, call: Call) -> None:
+        """Judge it again whenever the run's label rises. Returns when it must close."""
+
+        def rose(run: Run) -> None:
+            if run.id == self._run.id:
+                self._cleared.clear()
+                news.set()
+
+        news = asyncio.Event()
+        disconnect = self._context.signals.label_rose.connect(rose)
+        try:
+            while (await self._judge(call)).allowed:
+                news.clear()
+                self._cleared.set()
+                await news.wait()
+        finally:
+            disconnect()
+
+    async def cleared(self) -> None:
+        """Wait until data may go out."""
+        if self._judged_at is not None and self._judged_at < self._run.record.taint.label:
+            self._cleared.clear()
+        await self._cleared.wait()
+
+    async def _judge(self, call: Call) -> Verdict:
+        while self._judged_at is None or self._judged_at < self._run.record.taint.label:
+            label = self._run.record.taint.label
+            if not (verdict := await self._gate.judge(self._run, call)).allowed:
+                return verdict
+            self._judged_at = label
+        return Verdict(True)
+
+
+def is_loopback(host: str) -> bool:
+    """Whether a name or an address means this machine, however it is spelt."""
+    with suppress(OSError):
+        host = socket.inet_ntoa(socket.inet_aton(host))
+    try:
+        address = ipaddress.ip_address(host)
+    except ValueError:
+        return host == "localhost" or host.endswith(".localhost")
+    address = getattr(address, "ipv4_mapped", None) or address
+    return address.is_loopback or address.is_unspecified
+
+
+async def copy(source: Stream, sink: Stream, before: Callable[[], Awaitable[None]] | None = None) -> None:
+    with suppress(OSError):
+        while data := await source.reader.read(BLOCK):
+            if before is not None:
+                await before()
+            await sink.send(data)
+        sink.writer.write_eof()
+
+
+async def splice(inside: Stream, outside: Stream) -> None:
+    try:
+        await asyncio.gather(copy(inside, outside), copy(outside, inside))
+    finally:
+        outside.writer.close()
+
+
+async def first_of(*works: Coroutine[Any, Any, Any]) -> Any:
+    """The result of whichever ends first. The others are cancelled."""
+    tasks = list(map(asyncio.ensure_future, works))
+    try:
+        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        return done.pop().result()
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)

@@ -1,0 +1,216 @@
+"""The gate: every call of a run comes through here, and none goes on without a recorded decision."""
+
+import asyncio
+import json
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from tower.engine.coordination.scents import Scents
+from tower.engine.core.context import Context, log
+from tower.engine.core.live_runs import Air, LiveRun
+from tower.engine.gate.approvals import WITHDRAWN, Prompts, Ruling
+from tower.engine.gate.file_labels import Writers
+from tower.engine.gate.grants import Grants
+from tower.engine.gate.inspection import Inspection, Inspector
+from tower.engine.gate.run_labels import Labels
+from tower.factory.model import Label
+from tower.protocol.views import Answer
+from tower.rules.calls import BOOKKEEPING, EDIT, SEND, SHELL, WEB, Call, Verdict
+from tower.rules.friction import Signal
+from tower.rules.gate import Held, Passed, blocked, judge
+from tower.rules.records import RunState
+from tower.rules.taint import Taint, highest
+from tower.store.opening import StoreError
+from tower.text import one_line
+
+_KEPT_DENIALS = 20
+_EXCERPT = 500
+_OVER = Verdict(False, "[blocked] This run is ending, so nothing more is done in its name.")
+
+
+class Gate:
+    def __init__(
+        self,
+        context: Context,
+        air: Air,
+        *,
+        labels: Labels,
+        writers: Writers,
+        scents: Scents,
+        prompts: Prompts,
+        grants: Grants,
+    ) -> None:
+        self._context = context
+        self._store = context.store
+        self._air = air
+        self._inspector = Inspector(context, labels)
+        self._labels = labels
+        self._writers = writers
+        self._scents = scents
+        self._prompts = prompts
+        self._grants = grants
+        self._batches: dict[str, asyncio.Event] = {}
+        """For each run that has a call held, what is set once the last of them is answered."""
+
+    async def judge(self, run: LiveRun, call: Call) -> Verdict:
+        """Decide a call before it runs. May wait for the operator; cancelling it withdraws the prompt."""
+        try:
+            return await self._judge(run, call)
+        except Exception as error:
+            return Verdict(False, f"[blocked] The gate could not judge this call: {self._explain(error)}")
+
+    async def review(self, run: LiveRun, call: Call, result: str) -> None:
+        """Raise the run's label by what a call gave it, before the model is shown that."""
+        try:
+            self._labels.rise(run, await self._inspector.after(run, call, result))
+        except Exception as error:
+            self._air.end(run, RunState.FAILED, f"its label could not be raised: {self._explain(error)}")
+
+    def decide(self, run: LiveRun, seen: Inspection) -> tuple[Passed | Held, Taint]:
+        """What the rule says now, with the label that it went by. Records nothing."""
+        taint = highest([run.record.taint, *seen.reads])
+        policy = self._context.factory.taint
+        return judge(policy, run.agent.name, taint.label, seen.uses, self._grants.all.values()), taint
+
+    async def turn(self, run: LiveRun) -> None:
+        """Wait while the Ground Stop is engaged, or any call of the run is held."""
+        while self._context.stopped or run.id in self._batches:
+            await self._batches.get(run.id, self._context.released).wait()
+
+    async def _judge(self, run: LiveRun, call: Call) -> Verdict:
+        if call.tool == BOOKKEEPING:
+            # A call to Tower's door waits its turn there, where it may get a prompt of its own.
+            await self._context.released.wait()
+            return _OVER if run.is_over else Verdict(True)
+        while True:
+            await self._context.released.wait()
+            seen = await self._inspector.before(run, call)
+            if run.is_over:
+                return _OVER
+            if why := seen.forbidden(run):
+                self._deny(run, call.tool, None, by="protection", why=why, call=self._excerpt(call))
+                return Verdict(False, f"[blocked] {why}.")
+            decision, taint = self.decide(run, seen)
+            if isinstance(decision, Held):
+                if verdict := await self._hold(run, call, decision, taint):
+                    return verdict
+                continue
+            if not self._context.stopped and run.id not in self._batches:
+                passed = (
+                    (use.tool, use.destination, clearance, by) for use, clearance, by in decision.outbound
+                )
+                return self._admit(run, call, seen, taint.label, list(dict.fromkeys(passed)))
+            await self.turn(run)
+
+    async def _hold(self, run: LiveRun, call: Call, held: Held, taint: Taint) -> Verdict | None:
+        """`None` if what was allowed is no longer what the call would do, so that it must be judged anew."""
+        facts = {"taint": taint.label, "clearance": held.clearance, "call": self._excerpt(call)}
+        ruling = Ruling(allowed=False, by="no operator")
+        if self._store.itineraries[run.record.itinerary].attended:
+            self._record("gate.held", run, held.tool, held.destination, **facts, trail=taint.trail)
+            with self._batched(run):
+                ruling = await self._prompts.ask(run, call, held, taint)
+        if ruling is WITHDRAWN:
+            return _OVER
+        if not ruling.allowed:
+            self._deny(run, held.tool, held.destination, **facts, by=ruling.by)
+        await self.turn(run)
+        if not ruling.allowed:
+            return Verdict(False, self._context.secrets.blank(blocked(held, taint.label, ruling.by)))
+        # Files may have changed during the wait, and the run must rise by what they hold now.
+        seen = await self._inspector.before(run, call)
+        if run.is_over:
+            return _OVER
+        if seen.forbidden(run) or highest(seen.reads).label > taint.label:
+            return None
+        return self._admit(
+            run,
+            call,
+            seen,
+            taint.label,
+            [(held.tool, held.destination, held.clearance, ruling.by)],
+            ruling.answer,
+        )
+
+    def _admit(
+        self,
+        run: LiveRun,
+        call: Call,
+        seen: Inspection,
+        label: Label,
+        outbound: list[tuple[str, str | None, Label, str]],
+        answer: Answer | None = None,
+    ) -> Verdict:
+        verdict = self._scents.edit(run, seen.writes) if call.tool == EDIT else Verdict(True)
+        if not verdict.allowed:
+            self._flag(run, f"edit {', '.join(map(run.places.name, seen.writes))}")
+            return verdict
+        taint = highest([run.record.taint, *seen.reads, seen.result])
+        changes = self._shell_windows(run, seen, taint.label) if call.tool == SHELL else {}
+        if outbound or changes or seen.writes or taint.label > run.record.taint.label:
+            # What only a live run needs can do without a sync, since a power cut ends the run too.
+            with self._store.transaction(durable=bool(seen.writes) and taint.label > Label.INTERNAL):
+                for tool, destination, clearance, by in outbound:
+                    facts = {"taint": label, "clearance": clearance, "by": by, "answer": answer}
+                    self._record("gate.allowed", run, tool, destination, **facts, call=self._excerpt(call))
+                self._labels.rise(run, [taint])
+                if changes:
+                    self._air.update(run, **changes)
+                self._writers.wrote(run, taint, seen.writes)
+                self._writers.carry(run, seen.carried)
+        if call.tool == WEB and run.record.sandboxed:
+            run.passes.update((use.destination, label) for use in seen.uses if use.destination)
+        if call.tool == EDIT:
+            for path in seen.writes:
+                self._writers.note_edit(path)
+        return verdict
+
+    def _shell_windows(self, run: LiveRun, seen: Inspection, label: Label) -> dict[str, float]:
+        """From these times on, any change to a file may be the doing of the run's shell."""
+        opens = {"shell_since": True, "raised_shell_since": label > self._context.factory.taint.workspace}
+        unopened = (name for name, due in opens.items() if due and getattr(run.record, name) is None)
+        return dict.fromkeys(unopened, time.time()) if seen.changes_files else {}
+
+    @contextmanager
+    def _batched(self, run: LiveRun) -> Iterator[None]:
+        self._batches.setdefault(run.id, asyncio.Event())
+        try:
+            with self._air.holding(run, "gate"):
+                yield
+        finally:
+            if not run.holds["gate"]:
+                self._batches.pop(run.id).set()
+
+    def _deny(self, run: LiveRun, tool: str, destination: str | None, **facts: object) -> None:
+        self._context.attempt(lambda: self._record("gate.denied", run, tool, destination, **facts))
+        self._context.friction(Signal.GATE_DENIED, run.record)
+        self._flag(run, f"{tool} to {destination}" if destination else tool)
+
+    def _flag(self, run: LiveRun, call: str) -> None:
+        denied = (*run.record.denied, one_line(self._context.secrets.blank(call), 200))
+        self._context.attempt(
+            lambda: self._air.update(run, denied=tuple(dict.fromkeys(denied))[-_KEPT_DENIALS:])
+        )
+
+    def _record(self, kind: str, run: LiveRun, tool: str, destination: str | None, **facts: object) -> None:
+        where = destination and self._context.secrets.blank(destination)[:500]
+        self._store.events.add(
+            kind, run=run.id, agent=run.agent.name, tool=tool[:200], destination=where, **facts
+        )
+
+    def _excerpt(self, call: Call) -> str:
+        """The start of what a call asks for. It is blanked before it is cut, so that no secret is cut in two."""
+        if call.tool == SEND:
+            return ""  # A body may be megabytes, and is kept with its flight.
+        blank, given = self._context.secrets.blank, call.input
+        if call.command or (call.destination and len(given) == 1):
+            return one_line(blank(call.command or call.destination or ""), _EXCERPT)
+        return one_line(blank(json.dumps(given, ensure_ascii=False)), _EXCERPT)
+
+    def _explain(self, error: Exception) -> str:
+        if isinstance(error, StoreError):
+            self._context.report_trouble(str(error))
+        else:
+            log.error("the gate failed", exc_info=error)
+        return one_line(self._context.secrets.blank(str(error) or type(error).__name__), 300)

@@ -1,0 +1,1 @@
+"""Runs from the queue to their end: starting, supervising, completing and recovering them."""

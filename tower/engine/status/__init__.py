@@ -1,0 +1,1 @@
+"""What clients read: live state, history and the stream of changes."""

@@ -1,0 +1,268 @@
+"""The engine's live state, as the rows that clients are shown."""
+
+import os
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from tower.durations import brief
+from tower.engine.status import rows
+from tower.factory.model import Agent, Flag, ScentKind, Trigger
+from tower.factory.problems import Problem
+from tower.protocol import views as shapes
+from tower.rules.records import FlightState, Itinerary, Run
+from tower.runners.registry import preset_for
+from tower.store.table import RECENT, Table
+
+if TYPE_CHECKING:
+    from tower.engine.engine import Engine
+
+
+@dataclass(frozen=True)
+class Topic:
+    keys: Callable[[], Iterable[str]]
+    row: Callable[[str], object]
+    """`None` for a row that has gone."""
+
+
+class Board:
+    def __init__(self, engine: "Engine") -> None:
+        self._engine = engine
+        self._context = context = engine.context
+        store = context.store
+        self.singles: Mapping[str, Callable[[], object]] = {"summary": self.summary, "factory": self.factory}
+        self.tables = {
+            "itineraries": _ended_and_live(store.itineraries, self.itinerary),
+            "runs": _ended_and_live(store.runs, self.run),
+            "refusals": _ended_and_live(store.refusals, rows.refusal),
+            "flights": _of(store.flights.live, engine.history.flight),
+            "services": _of(store.services.live, rows.service),
+            "prompts": Topic(engine.prompts.all.keys, self.prompt),
+            "questions": Topic(engine.questions.all.keys, self.question),
+            "grants": Topic(engine.grants.all.keys, self.grant),
+            "scents": Topic(
+                lambda: dict.fromkeys(rows.scent_id(each.place) for each in engine.scents.field), self._scent
+            ),
+        }
+        for table in (store.itineraries, store.runs, store.refusals, store.flights, store.services):
+            table.listeners.append(partial(context.signals.changed, table.name))
+        for journal in (store.events, store.friction):
+            journal.listeners.append(lambda: context.signals.changed("summary", ""))
+        engine.scents.changed.connect(lambda place: context.signals.changed("scents", rows.scent_id(place)))
+
+    def status(self, recent: int = RECENT, itineraries: list[str] | None = None) -> shapes.Status:
+        engine = self._engine
+        stopped = engine.ground_stop.is_engaged()
+        status = engine.history.status(
+            stopped=stopped, itinerary=self.itinerary, run=self.run, recent=recent, of=itineraries
+        )
+        runs = {run["id"] for run in status["runs"]}
+        status["pid"], status["claims_rejected"], status["notices"] = (
+            os.getpid(),
+            engine.scents.rejected,
+            self._notices(),
+        )
+        status["prompts"] = [
+            dict(row) for row in map(self.prompt, engine.prompts.all) if row and row["run"] in runs
+        ]
+        status["questions"] = [
+            dict(row) for row in map(self.question, engine.questions.all) if row and row["run"] in runs
+        ]
+        return status
+
+    def summary(self) -> shapes.Summary:
+        engine, context, store = self._engine, self._context, self._context.store
+        flights = Counter(flight.state for flight in store.flights.live.values())
+        since = context.clock.now() - context.factory.reserve.window
+        return {
+            "pid": os.getpid(),
+            "ground_stop": context.stopped,
+            "frozen": engine.ground_stop.frozen,
+            "draining": context.draining,
+            "detached": engine.lifetime.detached,
+            "flying": len(engine.air.runs),
+            "queued": flights[FlightState.QUEUED],
+            "spent_usd": round(engine.fuel.window_spent(), 9),
+            "unmetered": sum(run.cost_usd is None and run.started_at >= since for run in store.runs.recent()),
+            "reserve_usd": context.factory.reserve.fuel_usd,
+            "window": context.factory.reserve.window,
+            "claims_rejected": engine.scents.rejected,
+            "paused_runners": dict(engine.runners.paused_until),
+            "next_firings": engine.schedules.next_firings(),
+            "deferred": flights[FlightState.DEFERRED],
+            "trouble": context.trouble,
+            "last_event": store.events.last,
+            "last_friction": store.friction.last,
+        }
+
+    def factory(self) -> shapes.Factory:
+        factory, reloads = self._context.factory, self._engine.reloads
+        return {
+            "name": factory.name,
+            "path": str(factory.path),
+            "loaded": reloads.applied is not None,
+            "problems": [self._problem(problem) for problem in reloads.on_disk.problems],
+            "waiting_change": reloads.waiting,
+            "agents": [self._agent(agent) for agent in factory.agents.values()],
+            "pipelines": [
+                {
+                    "name": each.name,
+                    "entry": each.entry,
+                    "description": each.description,
+                    "has_message": bool(each.message),
+                    "trigger": _trigger(each.trigger),
+                    "flags": _flags(each.flags),
+                }
+                for each in factory.pipelines.values()
+            ],
+            "edges": [
+                {
+                    "sender": edge.sender,
+                    "to": edge.to,
+                    "spawn": edge.spawn,
+                    "join": edge.join.mode if edge.join else None,
+                    "pipelines": None if edge.pipelines is None else sorted(edge.pipelines),
+                }
+                for edge in factory.routes.edges
+            ],
+            "flags": _flags(factory.flags),
+            "templates": list(factory.templates),
+        }
+
+    def itinerary(self, record: Itinerary) -> shapes.Itinerary:
+        return rows.itinerary(
+            record, self._engine.writers.left_by(record.id), self._engine.fuel.needs(record.id)
+        )
+
+    def run(self, record: Run) -> shapes.Run:
+        view = rows.run(record)
+        if (live := self._engine.air.runs.get(record.id)) and record.ended_at is None:
+            view["state"] = "frozen" if self._context.stopped else "held" if live.held_for else "running"
+            view["held_for"], view["doing"], view["silent"] = live.held_for, live.doing, live.silent
+            view["pid"] = live.tree.pid if live.tree else None
+        return view
+
+    def prompt(self, key: str) -> shapes.Prompt | None:
+        context, prompt = self._context, self._engine.prompts.all.get(key)
+        if prompt is None:
+            return None
+        held, blank = prompt.held, context.secrets.blank
+        return {
+            "id": key,
+            "run": next(iter(prompt.calls.values())),
+            "agent": prompt.agent,
+            "tool": held.tool,
+            "destination": held.destination and blank(held.destination),
+            "taint": prompt.taint.label.value,
+            "clearance": held.clearance.value,
+            "trail": [blank(step) for step in prompt.taint.trail],
+            "input": prompt.input,
+            "why": blank("; ".join(dict.fromkeys(use.why for use in held.uses if use.why))),
+            "grant": blank("; ".join(grant.describe() for grant in prompt.grants())),
+            "can_widen": prompt.grants(anywhere=True) != prompt.grants(),
+            "files": [path for path in prompt.taint.files if path in context.store.files.live],
+            "count": len(prompt.calls),
+            "asked_at": prompt.asked_at,
+            "expires_at": None if context.stopped else context.clock.now() + prompt.deadline.left,
+        }
+
+    def question(self, key: str) -> shapes.Question | None:
+        asked = self._engine.questions.all.get(key)
+        if asked is None:
+            return None
+        return {
+            "id": key,
+            "run": asked.run,
+            "agent": asked.agent,
+            "question": asked.question,
+            "asked_at": asked.asked_at,
+        }
+
+    def grant(self, key: str) -> shapes.Grant | None:
+        grant, blank = self._engine.grants.all.get(key), self._context.secrets.blank
+        if grant is None:
+            return None
+        return {
+            "id": key,
+            "agent": grant.agent,
+            "tool": grant.tool,
+            "program": grant.program and blank(grant.program),
+            "destination": "*" if grant.anywhere else grant.destination and blank(grant.destination),
+            "up_to": grant.up_to.value,
+            "covers": blank(grant.describe()),
+        }
+
+    def _scent(self, key: str) -> shapes.FadingScent | None:
+        field, now = self._engine.scents.field, self._context.clock.now()
+        project, kind, target = key.split("\0")
+        reading = field.read((project, ScentKind(kind), target), now)
+        return rows.fading_scent(field, reading, now) if reading else None
+
+    def _notices(self) -> list[str]:
+        engine, context = self._engine, self._context
+        notices = [context.trouble] if context.trouble else []
+        if engine.reloads.on_disk.factory is None:
+            notices.append(engine.reloads.broken().message.replace("the factory", "The factory", 1))
+        if engine.reloads.waiting is not None:
+            notices.append(
+                "\n  ".join(
+                    ("A change to the factory waits; `tower reload` applies it:", *engine.reloads.waiting)
+                )
+            )
+        for runner, until in engine.runners.paused_until.items():
+            left = brief(max(0, round(until - context.clock.now())))
+            notices.append(f"The runner {runner} is paused by its model service, and resumes in {left}.")
+        if context.draining:
+            notices.append(
+                "The engine is draining: it takes no new work, and ends when what flies has ended."
+            )
+        return notices
+
+    def _agent(self, agent: Agent) -> shapes.Agent:
+        factory = self._context.factory
+        runner = factory.runners.get(agent.runner or "")
+        return {
+            "name": agent.name,
+            "description": agent.description,
+            "entry": agent.entry,
+            "runner": agent.runner,
+            "gate": preset_for(runner).gate if runner and factory.taint.enabled else "off",
+            "sandbox": agent.sandbox,
+            "proxied": list(agent.mcp),
+        }
+
+    def _problem(self, problem: Problem) -> shapes.Problem:
+        blank, path = self._context.secrets.blank, os.path.join(self._context.factory.folder, problem.file)
+        lines = self._engine.reloads.on_disk.sources.get(path, "").split("\n")
+        # The line of a credential that was written out is the credential.
+        is_shown = 0 < problem.line <= len(lines) and "credential" not in problem.message
+        return {
+            "severity": problem.severity,
+            "text": blank(str(problem)),
+            "line": problem.line or None,
+            "source": blank(lines[problem.line - 1])[:500] if is_shown else None,
+        }
+
+
+def _of(records: Mapping[str, Any], view: Callable[[Any], object]) -> Topic:
+    return Topic(records.keys, lambda key: view(records[key]) if key in records else None)
+
+
+def _ended_and_live(table: Table[Any], view: Callable[[Any], object]) -> Topic:
+    def keys() -> list[str]:
+        records = (*table.recent(), *table.live.values())
+        return [each.id for each in sorted(records, key=lambda each: getattr(each, "started_at", 0))]
+
+    return Topic(keys, lambda key: view(record) if (record := table.in_view(key)) else None)
+
+
+def _flags(flags: Mapping[str, Flag]) -> dict[str, shapes.Flag]:
+    return {name: {"default": flag.default, "description": flag.description} for name, flag in flags.items()}
+
+
+def _trigger(trigger: Trigger) -> str:
+    return {"every": f"every {brief(trigger.every)}", "cron": f"cron {trigger.cron}"}.get(
+        trigger.kind, trigger.kind
+    )

@@ -1,0 +1,1 @@
+"""The pre-flight report: what a factory could spend and leak at worst."""

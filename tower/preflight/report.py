@@ -1,0 +1,251 @@
+"""The pre-flight report: what a factory can cost, where work can loop, and where private data can get out."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import Literal
+
+from tower import durations
+from tower.factory.cycles import Chain, cycles
+from tower.factory.model import Agent, Cli, Factory, Trigger
+from tower.factory.reach import WayIn, ways_in
+from tower.preflight.bounds import Bound, Bounds, bounds
+from tower.preflight.leaks import READS_A_FILE, Exit, Fate, Leak, Leaks
+
+MOST_CYCLES = 20
+MOST_LEAKS = 1000
+MARGIN = 16
+"""The column at which the text beside each label starts."""
+_SHOWN = 8
+
+Hooks = Literal["fails closed", "best effort", "asks"]
+_HOOKS: Mapping[Cli | None, Hooks] = {
+    "claude": "fails closed",
+    "codex": "fails closed",
+    "gemini": "best effort",
+    "copilot": "best effort",
+    None: "asks",
+}
+_HOOKS_SAID: Mapping[Hooks, str] = {
+    "fails closed": "gated by hooks that fail closed",
+    "best effort": "gated by hooks at best effort: one that times out can let a call by",
+    "asks": "not gated: the command runs as written, and may ask with `gate`",
+}
+_FATES_SAID: Mapping[Fate, str] = {
+    "disabled": "passes unasked, as taint is disabled",
+    "ungated": "passes unseen, unless the script calls `gate`",
+    "clearance": "passes unasked, by clearance",
+    "rule": "passes unasked, by rule",
+    "held": "held at the gate",
+}
+
+
+@dataclass(frozen=True)
+class Start:
+    """A way in, and what can follow from it."""
+
+    kind: Literal["pipeline", "agent"]
+    name: str
+    trigger: Trigger
+    bounds: Bounds
+
+
+@dataclass(frozen=True)
+class Section:
+    """One pipeline, or all the entry agents together, since they share their routes."""
+
+    starts: tuple[Start, ...]
+    cycles: tuple[Chain, ...]
+    more_cycles: bool
+    leaks: tuple[Leak, ...]
+    """Those that pass unasked come first."""
+    more_leaks: bool
+
+
+@dataclass(frozen=True)
+class Gating:
+    agent: str
+    hooks: Hooks
+    proxied: tuple[str, ...]
+    sandbox: bool
+
+
+@dataclass(frozen=True)
+class Report:
+    sections: tuple[Section, ...]
+    agents: tuple[Gating, ...]
+    taint_enabled: bool
+
+
+def preflight(factory: Factory) -> Report:
+    by_scope: dict[str | None, list[WayIn]] = {}
+    for way in ways_in(factory):
+        by_scope.setdefault(way.scope, []).append(way)
+    leaks = Leaks(factory)
+    return Report(
+        tuple(_section(factory, scope, ways, leaks) for scope, ways in by_scope.items()),
+        tuple(_gating(factory, agent) for agent in factory.agents.values()),
+        factory.taint.enabled,
+    )
+
+
+def _section(factory: Factory, scope: str | None, ways: Sequence[WayIn], leaks: Leaks) -> Section:
+    reached = factory.routes.reachable((way.entry for way in ways), scope)
+    receivers = {name: [*factory.routes.leaving(name, scope)] for name in factory.agents if name in reached}
+    loops = tuple(islice(cycles(receivers), MOST_CYCLES + 1))
+    paths = leaks.worst_among(receivers, MOST_LEAKS + 1)
+    starts = (
+        Start("pipeline", way.pipeline.name, way.pipeline.trigger, bounds(factory, way))
+        if way.pipeline
+        else Start("agent", way.entry, Trigger(), bounds(factory, way))
+        for way in ways
+    )
+    return Section(
+        tuple(starts),
+        loops[:MOST_CYCLES],
+        len(loops) > MOST_CYCLES,
+        paths[:MOST_LEAKS],
+        len(paths) > MOST_LEAKS,
+    )
+
+
+def _gating(factory: Factory, agent: Agent) -> Gating:
+    return Gating(
+        agent.name, _HOOKS[factory.runners[agent.runner or ""].cli], tuple(agent.mcp), agent.sandbox
+    )
+
+
+def render(report: Report) -> list[str]:
+    """Headings start at the margin, and everything under one is indented."""
+    lines: list[str] = []
+    for index, section in enumerate(report.sections):
+        twin = next((each for each in report.sections[:index] if each.leaks == section.leaks), None)
+        lines += [*_render_section(section, twin), ""]
+    lines += ["Deferred work comes on top: a trigger may defer `max_runs` jobs, each with fresh limits", ""]
+    if not report.taint_enabled:
+        return [*lines, "The gate holds nothing, as taint is disabled"]
+    alike: dict[tuple[str, ...], list[str]] = {}
+    for gating in report.agents:
+        alike.setdefault(tuple(_gating_said(gating)), []).append(gating.agent)
+    for said, agents in alike.items():
+        lines += [f"The gate, for {_names(agents)}", *said, ""]
+    return lines[:-1]
+
+
+def _render_section(section: Section, twin: Section | None) -> Iterator[str]:
+    """`twin` is an earlier section whose private data takes the same paths."""
+    for start in section.starts[:_SHOWN]:
+        yield (
+            f"Pipeline {start.name} ({_when(start.trigger)})"
+            if start.kind == "pipeline"
+            else f"Entry agent {start.name}"
+        )
+        yield from _labelled("one trigger", list(_one_trigger(start.bounds)))
+        yield from _labelled("a day", [_a_day(start.bounds)])
+    if len(section.starts) > _SHOWN:
+        yield f"… and {len(section.starts) - _SHOWN:,} more entry agents"
+    if len(section.starts) > 1:
+        yield "From any entry agent"
+    loops = [_chain((*cycle, cycle[0])) for cycle in section.cycles]
+    yield from _labelled("cycles", _first([[loop] for loop in loops], section.more_cycles) or ["none"])
+    leaks = _first(_leaks_said(section.leaks), section.more_leaks)
+    if leaks and twin:
+        leaks = [f"as in pipeline {twin.starts[0].name}"]
+    yield from _labelled("private data", leaks or ["can reach no outbound tool"])
+
+
+def _labelled(label: str, lines: Sequence[str]) -> Iterator[str]:
+    return (f"  {'' if index else label:<{MARGIN - 2}}{line}" for index, line in enumerate(lines))
+
+
+def _first(items: Sequence[Sequence[str]], more: bool) -> list[str]:
+    lines = [line for item in items[:_SHOWN] for line in item]
+    return (
+        [*lines, "… and more; `tower check --json` lists further"] if more or len(items) > _SHOWN else lines
+    )
+
+
+def _names(names: Sequence[str]) -> str:
+    return ", ".join(names[:_SHOWN]) + (f" and {len(names) - _SHOWN:,} more" if len(names) > _SHOWN else "")
+
+
+def _chain(agents: Chain) -> str:
+    return " → ".join(agents if len(agents) <= _SHOWN else (*agents[: _SHOWN - 2], "…", *agents[-2:]))
+
+
+def _when(trigger: Trigger) -> str:
+    said = {
+        "start": "at start",
+        "every": f"every {durations.brief(trigger.every)}",
+        "cron": f"cron {trigger.cron}",
+    }
+    return said.get(trigger.kind, trigger.kind)
+
+
+def _runs(count: int) -> str:
+    return f"{count:,} run{'s' * (count > 1)}"
+
+
+def _at_most(bound: Bound, dollars_are: str = "") -> str:
+    runs = bound.runs and _runs(bound.runs)
+    usd = bound.usd and f"${bound.usd:,.2f}{dollars_are}"
+    if runs and usd:
+        return f"at most {runs} and {usd}"
+    if runs or usd:
+        return f"at most {runs or usd}, with no cap on {'dollars' if runs else 'runs'}"
+    return "no cap on runs or dollars"
+
+
+def _one_trigger(found: Bounds) -> Iterator[str]:
+    tokens = f" ({found.rails.max_tokens:,} tokens an itinerary)" if found.rails.max_tokens else ""
+    if found.spawns:
+        yield f"no cap of its own: a run may spawn any number of itineraries{tokens}"
+    else:
+        yield _at_most(found.worst) + tokens
+    once, worst = found.once, found.worst
+    if once.runs and once != worst:
+        usd = f" and up to ${once.usd:,.2f}" if once.usd and once.usd != worst.usd else ""
+        yield f"{_runs(once.runs)}{usd} if each run sends once along each route"
+
+
+def _a_day(found: Bounds) -> str:
+    count = found.triggers_a_day
+    triggers = f"{count:,} trigger{'s' * (count > 1)}: " if count else ""
+    return triggers + _at_most(found.day, " (the reserve)" if found.reserve_binds else "")
+
+
+def _leaks_said(leaks: Sequence[Leak]) -> list[list[str]]:
+    """Agents that hold private data of their own, to the same effect, share an item."""
+    alike: dict[tuple[object, ...], list[Leak]] = {}
+    for leak in leaks:
+        alike.setdefault((leak.origin, leak.exits, leak.path[1:] and leak.path), []).append(leak)
+    items = []
+    for first, *others in alike.values():
+        who = _names([leak.path[0] for leak in (first, *others)])
+        heading = f"{'if ' * (first.origin == READS_A_FILE)}{'any of ' if others else ''}{who} {first.origin}"
+        if len(first.path) > 1:
+            heading += f", then {_chain(first.path)}"
+        fates = (
+            [f"held at the gate: the flight {_chain(first.held_at)}"]
+            if first.held_at
+            else _fates(first.exits)
+        )
+        items.append([heading, *(f"  {fate}" for fate in fates)])
+    return items
+
+
+def _fates(exits: Sequence[Exit]) -> list[str]:
+    tools: dict[Fate, list[str]] = {fate: [] for fate in _FATES_SAID}
+    for each in exits:
+        tools[each.fate].append(f"{each.tool} ({each.only})" if each.only else each.tool)
+    return [f"{_FATES_SAID[fate]}: {', '.join(names)}" for fate, names in tools.items() if names]
+
+
+def _gating_said(gating: Gating) -> Iterator[str]:
+    yield from _labelled("own tools", [_HOOKS_SAID[gating.hooks]])
+    if gating.proxied:
+        yield from _labelled("MCP servers", [f"gated by the proxy: {', '.join(gating.proxied)}"])
+    confined = "every connection is gated, whichever program makes it"
+    yield from _labelled(
+        "sandbox", [confined if gating.sandbox else "none: its code can do whatever you can"]
+    )

@@ -1,0 +1,1 @@
+"""What the engine and its clients agree on: requests, events, rows, errors and where state is kept."""

@@ -1,0 +1,159 @@
+"""The operator's door: a private Unix socket, which turns away any process that belongs to a run."""
+
+import asyncio
+import inspect
+import json
+import os
+import socket
+import struct
+import sys
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import aclosing, suppress
+from pathlib import Path
+from typing import Any
+
+from tower.client.control import MAX_REQUEST, at_address
+from tower.engine.core.context import log
+from tower.engine.engine import Engine
+from tower.rules.refusal import Refusal, quoted
+from tower.server import arguments
+from tower.server.control_handlers import OperatorOps
+from tower.server.http import TOO_LARGE
+from tower.store.opening import StoreError
+
+_FAREWELL = 1.0
+"""Seconds that clients have to take their last update."""
+_NOT_OPERATOR = Refusal("not_operator", "only the operator may do this, and this process belongs to a run")
+
+
+class OperatorDoor:
+    def __init__(self, engine: Engine) -> None:
+        self._context = engine.context
+        self._ops = OperatorOps(engine).all
+        self._server: asyncio.Server | None = None
+        self._clients: set[asyncio.Task[Any]] = set()
+
+    async def open(self) -> None:
+        path = self._context.home.socket
+        Path(path).unlink(missing_ok=True)
+        listener = socket.socket(socket.AF_UNIX)
+        at_address(path, listener.bind)
+        os.chmod(path, 0o600)
+        self._server = await asyncio.start_unix_server(
+            self._serve, sock=listener, limit=MAX_REQUEST + 1, backlog=1024
+        )
+
+    async def close(self) -> None:
+        if self._server is not None:
+            self._server.close()
+            Path(self._context.home.socket).unlink(missing_ok=True)
+        if self._clients:
+            _, stalled = await asyncio.wait(self._clients, timeout=_FAREWELL)
+            for client in stalled:
+                client.cancel()
+            await asyncio.gather(*stalled, return_exceptions=True)
+
+    async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        task = asyncio.current_task()
+        assert task is not None
+        self._clients.add(task)
+        try:
+            with suppress(ConnectionError, asyncio.CancelledError):
+                async with aclosing(self._replies(reader, _peer(writer.get_extra_info("socket")))) as replies:
+                    async for reply in replies:
+                        answer = reply.as_json() if isinstance(reply, Refusal) else {"result": reply}
+                        writer.write(json.dumps(answer).encode() + b"\n")
+                        await writer.drain()
+        finally:
+            self._clients.discard(task)
+            writer.close()
+
+    async def _replies(self, reader: asyncio.StreamReader, peer: int) -> AsyncGenerator[object, None]:
+        try:
+            line = await reader.readline()
+        except ValueError:
+            yield TOO_LARGE
+            return
+        if not line:
+            return
+        try:
+            result = self._begin(line, peer)
+            if inspect.isasyncgen(result):
+                async with aclosing(result), aclosing(_until_hung_up(reader, result)) as updates:
+                    async for update in updates:
+                        yield update
+            else:
+                yield await result if inspect.isawaitable(result) else result
+        except StoreError as error:
+            self._context.report_trouble(str(error))
+            yield Refusal("failed", str(error))
+        except Exception as error:
+            log.exception("a request failed")
+            yield Refusal(
+                "failed", f"the engine failed to do this ({error!r:.200}); see {self._context.home.log}"
+            )
+
+    def _begin(self, line: bytes, peer: int) -> object:
+        try:
+            request = json.loads(line)
+            name, given = str(request["op"]), arguments.whole_characters(request.get("arguments", {}))
+        except (ValueError, LookupError, TypeError, RecursionError):
+            name, given = "", None
+        if intruder := self._intruder(peer):
+            context = self._context
+            context.attempt(
+                lambda: context.store.events.add("operator.refused", run=intruder, op=name[:80], pid=peer)
+            )
+            return _NOT_OPERATOR
+        op = self._ops.get(name)
+        if op is None:
+            return Refusal(
+                "bad_request", f"this engine knows no request {quoted(name)}; restart it after an upgrade"
+            )
+        checked = arguments.check(op, given) if given or inspect.signature(op).parameters else {}
+        return checked if isinstance(checked, Refusal) else op(**checked)
+
+    def _intruder(self, pid: int) -> str | None:
+        """The launch that the process belongs to. One that has gone may have handed its socket to any."""
+        if not self._context.trees:
+            return None
+        if owner := self._context.trees.owner(pid):
+            return owner.name
+        return None if _is_alive(pid) else "unknown"
+
+
+async def _until_hung_up(
+    reader: asyncio.StreamReader, stream: AsyncIterator[object]
+) -> AsyncGenerator[object, None]:
+    """A client that has gone must be noticed even when there is nothing to tell it."""
+    gone = asyncio.ensure_future(reader.read(1))
+    try:
+        while not gone.done():
+            following = asyncio.ensure_future(anext(stream, None))
+            try:
+                await asyncio.wait([gone, following], return_when=asyncio.FIRST_COMPLETED)
+            finally:
+                following.cancel()
+                await asyncio.wait([following])
+            if following.cancelled() or following.result() is None:
+                return
+            yield following.result()
+    finally:
+        if not gone.cancel() and not gone.cancelled():
+            gone.exception()
+
+
+def _peer(connection: socket.socket) -> int:
+    if sys.platform == "linux":
+        return int(struct.unpack("3i", connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))[0])
+    return connection.getsockopt(0, 2)  # SOL_LOCAL and LOCAL_PEERPID
+
+
+def _is_alive(pid: int) -> bool:
+    try:
+        os.kill(pid, 0)
+    except ProcessLookupError:
+        return False
+    except PermissionError:
+        pass
+    return True
