@@ -1,6 +1,7 @@
 """The tones that spans name, in the colours of the app's theme."""
 
 from functools import lru_cache
+from typing import get_args
 
 from rich.segment import Segment
 from rich.style import Style
@@ -9,28 +10,25 @@ from textual.strip import Strip
 from textual.widget import Widget
 
 from widgets.spans import Line, Span, fit
+from widgets.tones import Tone
 
 _HUES = {"accent": "primary", "info": "secondary", "good": "success", "warn": "warning", "bad": "error"}
-_FADES = {"": 0.0, "-fading": 0.3, "-faded": 0.55}
 _TERMINAL_HUES = {"accent": "cyan", "info": "magenta", "good": "green", "warn": "yellow", "bad": "red"}
-_TERMINAL = {
-    **{
-        f"{tone}{fade}": f"{'dim ' * bool(fade)}{hue}"
-        for tone, hue in _TERMINAL_HUES.items()
-        for fade in _FADES
-    },
-    **{f"{tone}-strong": f"bold {hue}" for tone, hue in _TERMINAL_HUES.items()},
-    **{f"{tone}-pill": f"bold reverse {hue}" for tone, hue in _TERMINAL_HUES.items()},
-    **dict.fromkeys(("muted", "faint", "track"), "dim"),
+_TERMINAL_VARIANTS = {"": "", "fading": "dim", "faded": "dim", "strong": "bold", "pill": "bold reverse"}
+_TERMINAL_PLAIN: dict[Tone, str] = {
     "": "none",
     "strong": "bold",
+    "muted": "dim",
+    "faint": "dim",
+    "track": "dim",
     "cursor": "reverse",
     "resting-cursor": "underline",
 }
-_ONLY_INK = {tone for tone in _TERMINAL if not tone.endswith(("pill", "cursor"))}
+_TONES: tuple[Tone, ...] = get_args(Tone)
+_ONLY_INK = {tone for tone in _TONES if not tone.endswith(("pill", "cursor"))}
 
 
-def inks(widget: Widget) -> dict[str, Style]:
+def inks(widget: Widget) -> dict[Tone, Style]:
     if widget.app.native_ansi_color:
         return _terminal_inks()
     variables = widget.app.theme_variables
@@ -38,7 +36,7 @@ def inks(widget: Widget) -> dict[str, Style]:
     return _theme_inks(variables["foreground"], variables["background"], *hues)
 
 
-def paint(widget: Widget, line: Line, width: int, under: str = "") -> Strip:
+def paint(widget: Widget, line: Line, width: int, under: Tone = "") -> Strip:
     """One row of a widget, on its own background or on the tone `under`."""
     tones = inks(widget)
     base = widget.rich_style + tones[under]
@@ -62,24 +60,37 @@ def _merged(line: Line) -> list[Span]:
 
 
 @lru_cache(1)
-def _terminal_inks() -> dict[str, Style]:
-    return {tone: Style.parse(style) for tone, style in _TERMINAL.items()}
+def _terminal_inks() -> dict[Tone, Style]:
+    def colored(tone: Tone) -> str:
+        hue, _, variant = tone.partition("-")
+        return f"{_TERMINAL_VARIANTS[variant]} {_TERMINAL_HUES[hue]}"
+
+    return {tone: Style.parse(_TERMINAL_PLAIN.get(tone) or colored(tone)) for tone in _TONES}
 
 
 @lru_cache(4)
-def _theme_inks(foreground: str, background: str, *hues: str) -> dict[str, Style]:
+def _theme_inks(foreground: str, background: str, *hues: str) -> dict[Tone, Style]:
     ink, paper = Color.parse(foreground), Color.parse(background)
-    tones = {
+    colors = dict(zip(_HUES, map(Color.parse, hues), strict=True))
+    plain: dict[Tone, Style] = {
         "": Style(),
         "strong": Style(bold=True),
         "muted": Style(color=ink.blend(paper, 0.33).rich_color),
         "faint": Style(color=ink.blend(paper, 0.52).rich_color),
         "track": Style(color=ink.blend(paper, 0.74).rich_color),
-        "cursor": Style(bgcolor=paper.blend(Color.parse(hues[0]), 0.2).rich_color),
+        "cursor": Style(bgcolor=paper.blend(colors["accent"], 0.2).rich_color),
         "resting-cursor": Style(bgcolor=paper.blend(ink, 0.07).rich_color),
     }
-    for tone, hue in zip(_HUES, map(Color.parse, hues), strict=True):
-        tones |= {tone + fade: Style(color=hue.blend(paper, by).rich_color) for fade, by in _FADES.items()}
-        tones[f"{tone}-strong"] = Style(color=hue.rich_color, bold=True)
-        tones[f"{tone}-pill"] = Style(color=paper.rich_color, bgcolor=hue.rich_color, bold=True)
-    return tones
+
+    def colored(tone: Tone) -> Style:
+        hue, _, variant = tone.partition("-")
+        color = colors[hue]
+        return {
+            "": Style(color=color.rich_color),
+            "fading": Style(color=color.blend(paper, 0.3).rich_color),
+            "faded": Style(color=color.blend(paper, 0.55).rich_color),
+            "strong": Style(color=color.rich_color, bold=True),
+            "pill": Style(color=paper.rich_color, bgcolor=color.rich_color, bold=True),
+        }[variant]
+
+    return {tone: plain[tone] if tone in plain else colored(tone) for tone in _TONES}

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Mapping
-from typing import ClassVar, NamedTuple
+from typing import ClassVar, Literal, NamedTuple
 
 from rich.cells import cell_len
 from textual import events
@@ -15,6 +15,9 @@ from widgets.inks import paint
 from widgets.lines import Lines
 from widgets.route_layout import BADGE, Drawing, Graph, Piece, diagrams, listing
 from widgets.spans import Span, both_ends, fit
+from widgets.tones import Tone
+
+LinkTone = Literal["accent", "accent-faded", "bad"]
 
 _HEAVY = str.maketrans("─│┄┆", "━┃┅┇")
 _CUT = str.maketrans("►◄▲▼", "✗✗✗✗")
@@ -22,7 +25,7 @@ _CUT = str.maketrans("►◄▲▼", "✗✗✗✗")
 
 class Badge(NamedTuple):
     mark: str = "○"
-    tone: str = "faint"
+    tone: Tone = "faint"
     busy: bool = False
 
 
@@ -50,7 +53,7 @@ class RouteMap(Lines):
         self._drawing = Drawing([], 0)
         self._cursor = 0
         self._badges: Mapping[str, Badge] = {}
-        self._links: Mapping[tuple[str, str], str] = {}
+        self._links: Mapping[tuple[str, str], LinkTone] = {}
         self._chosen: str | None = None
 
     @property
@@ -64,7 +67,7 @@ class RouteMap(Lines):
             self.run_worker(self._lay_out(), exclusive=True)
 
     def light(
-        self, badges: Mapping[str, Badge], links: Mapping[tuple[str, str], str], chosen: str | None
+        self, badges: Mapping[str, Badge], links: Mapping[tuple[str, str], LinkTone], chosen: str | None
     ) -> None:
         """Recolour. A link with a tone is drawn heavy, and one whose tone is `bad` loses its arrow."""
         if (badges, links, chosen) != (self._badges, self._links, self._chosen):
@@ -150,7 +153,20 @@ class RouteMap(Lines):
         source, target, _ = self.graph.links[piece.of]
         tone = self._links.get((source, target))
         if piece.part == "link-name":
-            return piece.text, f"{tone}-strong" if tone else "muted"
+            return piece.text, _name_tone(tone)
         if tone is None:
             return piece.text, "faint"
         return piece.text.translate(_CUT if tone == "bad" else _HEAVY), tone
+
+
+def _name_tone(link: LinkTone | None) -> Tone:
+    """The tone of a link's target in the list form, which has no line to colour."""
+    match link:
+        case None:
+            return "muted"
+        case "accent":
+            return "accent-strong"
+        case "accent-faded":
+            return "accent-fading"
+        case "bad":
+            return "bad-strong"

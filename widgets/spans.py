@@ -6,9 +6,10 @@ from typing import NamedTuple
 from rich.cells import cell_len, set_cell_size
 from rich.style import Style
 
-Tone = str | Style
-"""The name of one of the tones in `widgets.inks`, or a style that a program's output chose for itself."""
-Span = tuple[str, Tone]
+from widgets.tones import Tone
+
+Span = tuple[str, Tone | Style]
+"""Text with a tone, or with the style that a program's own output set."""
 Line = Sequence[Span]
 
 
@@ -82,7 +83,7 @@ def wrap(paragraph: Paragraph, width: int) -> list[Line]:
     rows: list[Line] = []
     text, spans = text_of(body), iter(body)
     start = span_end = 0
-    tone: Tone = ""
+    tone: Tone | Style = ""
     for end in _breaks(text, room):
         row: list[Span] = [(" " * indent, "")] if rows else list(gutter)
         while start < end:

@@ -8,6 +8,7 @@ from textual.widget import Widget
 
 from widgets.inks import paint
 from widgets.spans import Span
+from widgets.tones import Tone
 
 _EIGHTHS = " ▁▂▃▄▅▆▇█"
 _LOWEST_PEAK = 4
@@ -32,6 +33,6 @@ class Sparkline(Widget):
         line: list[Span] = []
         for count in counts:
             eighths = min(max(ceil(count / peak * height * 8) - below, 0), 8)
-            tone = "warn" if count * 2 > peak else "warn-fading"
+            tone: Tone = "warn" if count * 2 > peak else "warn-fading"
             line.append((_EIGHTHS[eighths], tone) if count or below else ("_", "track"))
         return paint(self, line, width)

@@ -10,6 +10,7 @@ from textual.strip import Strip
 from widgets.inks import paint
 from widgets.lines import Lines
 from widgets.spans import Line, Span, fit, spread
+from widgets.tones import Tone
 
 _GAP = 2
 
@@ -53,7 +54,7 @@ class Table(Lines):
         self._row = row
         self._cursor = 0
         self._pinned = False
-        self._painted: dict[int, tuple[Line, str] | None] = {}
+        self._painted: dict[int, tuple[Line, Tone] | None] = {}
 
     @property
     def selected(self) -> str | None:
@@ -114,7 +115,7 @@ class Table(Lines):
         line = self._painted[y] = self._line(y)
         return self.render_empty(y) if line is None else paint(self, line[0], self.room, line[1])
 
-    def _line(self, y: int) -> tuple[Line, str] | None:
+    def _line(self, y: int) -> tuple[Line, Tone] | None:
         """What stands in one row of the widget, and on what."""
         index, width = y - 1 + self.scroll_offset.y, self.room - 1
         if not self.keys:
@@ -127,7 +128,7 @@ class Table(Lines):
         line = self._lay_out(self._row(self.keys[index]), width)
         if index == self._cursor and self.has_focus:
             return [("▌", "accent"), *line], "cursor"
-        return [(" ", ""), *line], "resting-cursor" * (index == self._cursor and self._pinned)
+        return [(" ", ""), *line], "resting-cursor" if index == self._cursor and self._pinned else ""
 
     def _lay_out(self, row: Row, width: int) -> Line:
         if isinstance(row, Across):

@@ -7,6 +7,7 @@ from textual.message import Message
 
 from widgets.document import Document
 from widgets.spans import Line, Paragraph, Span, text_of
+from widgets.tones import Tone
 
 
 class Transcript(Document):
@@ -89,7 +90,7 @@ class Transcript(Document):
     def row(self, index: int) -> Line:
         if self._sought is None:
             return self.rows[index]
-        mark = "warn-pill" if index == self._found else "accent-pill"
+        mark: Tone = "warn-pill" if index == self._found else "accent-pill"
         marked: list[Span] = []
         for text, tone in self.rows[index]:
             marked += [(part, mark if n % 2 else tone) for n, part in enumerate(self._sought.split(text))]

@@ -109,3 +109,14 @@ async def test_a_prompt_wraps_its_lines_without_losing_a_character(screen, tmp_p
         await operator.prompt()
         await operator.pilot.pause()
         assert (operator.text.count("¤"), operator.text.count("§")) == (200, 200)
+
+
+@pytest.mark.anyio
+async def test_a_route_with_a_waiting_flight_is_shown_in_the_list_form(screen, tmp_path):
+    scene = scenes.overloaded(tmp_path)
+    edge = scene.board.factory["edges"][0]
+    flight = {"id": "flt-1", "itinerary": "itn-0", "state": "queued", "due_at": None, "title": "Next"}
+    scene.board.flights["flt-1"] = {**flight, "sender": edge["sender"], "to": edge["to"]}
+    async with screen(scene) as operator:
+        await operator.sees(f"→ {edge['to']}")
+        assert operator.app.is_running

@@ -10,7 +10,8 @@ from tower.ui import words
 from tower.ui.desk import Desk
 from tower.ui.keys import KEYS
 from widgets.bar import Bar, Item
-from widgets.spans import both_ends
+from widgets.spans import Line, both_ends
+from widgets.tones import Tone
 
 VIEWS = tuple(id.removeprefix("view.") for id in KEYS if id.startswith("view."))
 _HINT_RANKS = {
@@ -70,7 +71,7 @@ def _spending(desk: Desk) -> list[Item]:
     summary = desk.board.summary
     assert summary is not None
     spent, reserve, unmetered = summary["spent_usd"], summary["reserve_usd"], summary["unmetered"]
-    tone = "warn-strong" if reserve and spent >= 0.8 * reserve else "strong"
+    tone: Tone = "warn-strong" if reserve and spent >= 0.8 * reserve else "strong"
     amount = "cost unknown" if unmetered and not spent else dollars(spent)
     of = f" of {words.cap(reserve)}" if reserve and (spent or not unmetered) else ""
     window = "24h" if summary["window"] == 86400 else brief(summary["window"])
@@ -94,7 +95,7 @@ def tabs(desk: Desk, current: str) -> list[Item]:
     ]
     summary = desk.board.summary
     if desk.agent:
-        only = [words.span(f"only {desk.agent}", "info-strong"), (f" {desk.key('pane.back')}", "faint")]
+        only: Line = [words.span(f"only {desk.agent}", "info-strong"), (f" {desk.key('pane.back')}", "faint")]
         items.append(Item(only, 3, "screen.back", right=True))
     if summary and summary["deferred"]:
         items.append(Item([(f"{summary['deferred']} deferred ", "faint")], right=True))
@@ -125,6 +126,6 @@ class Hints(Bar):
         binding = active.binding
         id = binding.id or ""
         rank = _HINT_RANKS.get(id, 2)
-        line = [(self._desk.key(id), "accent-strong"), (f" {binding.description}", "muted")]
+        line: Line = [(self._desk.key(id), "accent-strong"), (f" {binding.description}", "muted")]
         is_general = id in ("app.help", "app.palette", "app.quit")
         return Item(line, rank, f"app.simulate_key({binding.key!r})", right=is_general)

@@ -8,11 +8,12 @@ from rich.text import Text
 from tower.protocol.transcript import decode
 from tower.text import coloured
 from widgets.spans import Line, Paragraph, Span
+from widgets.tones import Tone
 
 _AT_ONCE = 256 * 1024
 _MOST_LINES = 2000
 _LONGEST_LINE = 4000
-_KINDS: dict[str, tuple[Span, str]] = {
+_KINDS: dict[str, tuple[Span, Tone]] = {
     "output": (("", ""), ""),
     "message": (("", ""), ""),
     "stderr": (("", ""), "warn-fading"),
@@ -60,7 +61,7 @@ def _paragraph(kind: str, text: str) -> Paragraph:
     return Paragraph(_colours(text, tone) if "\x1b" in text else [(text, tone)], [gutter])
 
 
-def _colours(line: str, tone: str) -> Line:
+def _colours(line: str, tone: Tone) -> Line:
     text = Text.from_ansi(line)
     spans: list[Span] = []
     at = 0

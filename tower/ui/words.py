@@ -7,8 +7,9 @@ from tower.amounts import dollars
 from tower.protocol import views
 from tower.text import one_line, plain, visible
 from widgets.spans import Line, Paragraph, Span
+from widgets.tones import Tone
 
-STATES = {
+STATES: dict[str, tuple[str, Tone]] = {
     "flying": ("●", "accent"),
     "running": ("●", "accent"),
     "live": ("●", "good"),
@@ -24,17 +25,17 @@ STATES = {
     "retired": ("■", "faint"),
 }
 """A mark and a tone for each state, so that colour is never the only sign."""
-LABELS = {"public": "faint", "internal": "muted", "private": "info-strong"}
+LABELS: dict[str, Tone] = {"public": "faint", "internal": "muted", "private": "info-strong"}
 WINDOWS = {"15 minutes": 900, "an hour": 3600, "a day": 86400, "a week": 7 * 86400}
 _FIELD = 12
 
 
-def span(text: object, tone: str = "") -> Span:
+def span(text: object, tone: Tone = "") -> Span:
     """Foreign text, on one line."""
     return one_line(str(text), 400), tone
 
 
-def cell(text: object, tone: str = "") -> Line:
+def cell(text: object, tone: Tone = "") -> Line:
     return [span(text, tone)]
 
 
@@ -83,11 +84,11 @@ def heading(text: str) -> list[Paragraph]:
     return [Paragraph(), Paragraph([(text, "accent-strong")])]
 
 
-def prose(text: str, tone: str = "") -> list[Paragraph]:
+def prose(text: str, tone: Tone = "") -> list[Paragraph]:
     return [Paragraph([(line, tone)]) for line in plain(text).expandtabs(4).splitlines()]
 
 
-def verbatim(text: str, tone: str = "") -> Span:
+def verbatim(text: str, tone: Tone = "") -> Span:
     """Text that an answer rests on: nothing in it is hidden, and it cannot start a line of its own."""
     spelt = visible(text).replace("\n", "\\n").replace("\t", "\\t")
     return spelt if spelt.isprintable() else "".join(

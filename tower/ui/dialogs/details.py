@@ -11,6 +11,7 @@ from tower.ui import words
 from tower.ui.desk import Desk
 from tower.ui.dialogs.base import Choice, Choices
 from widgets.spans import Line, Paragraph
+from widgets.tones import Tone
 
 IDS = ("run", "itinerary", "flight", "service", "grant", "help")
 
@@ -110,5 +111,5 @@ def clear_labels(desk: Desk, paths: Sequence[str]) -> None:
     desk.do("labels.clear", tell, paths=list(paths))
 
 
-def _maybe(text: object, tone: str = "") -> list[Line]:
+def _maybe(text: object, tone: Tone = "") -> list[Line]:
     return [words.cell(text, tone)] if text else []

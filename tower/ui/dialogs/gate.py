@@ -24,7 +24,7 @@ from tower.ui.dialogs.help import help_on
 from tower.ui.keys import bind
 from widgets.bar import Bar, Item
 from widgets.document import Document
-from widgets.spans import Paragraph
+from widgets.spans import Line, Paragraph
 
 DEAF_FOR = 0.5
 """Seconds for which answers are ignored, after a prompt appears and after any key that looks like typing."""
@@ -112,7 +112,7 @@ class GatePrompt(Frame):
         if below := self.document.rows_below + self.facts.rows_below:
             yield Item([(f"↓ {count(below, 'more line')}", "warn-strong")], 2, right=True)
         if prompt["files"]:
-            clear = [(self.desk.key("gate.clear"), "strong"), (" Clear the files' labels", "muted")]
+            clear: Line = [(self.desk.key("gate.clear"), "strong"), (" Clear the files' labels", "muted")]
             yield Item(clear, 1, "screen.clear", right=True)
 
     def _go_deaf(self) -> None:
@@ -179,7 +179,7 @@ def _arguments(given: dict[str, Any]) -> Iterator[Paragraph]:
         text = value if isinstance(value, str) else json.dumps(value, indent=1, ensure_ascii=False)
         lines = text.split("\n") if names[name] == name else [f"{name}:", *text.split("\n")]
         for index, line in enumerate(lines):
-            gutter = [(("" if index else names[name]).ljust(widest), "faint"), (" │ ", "warn-faded")]
+            gutter: Line = [(("" if index else names[name]).ljust(widest), "faint"), (" │ ", "warn-faded")]
             yield Paragraph([words.verbatim(line, "strong")], gutter)
     if not given:
         yield Paragraph([("It has no arguments.", "muted")])
@@ -189,16 +189,16 @@ def _facts(prompt: views.Prompt, *, anywhere: bool) -> Iterator[Paragraph]:
     yield from words.field(
         "To", [words.verbatim(prompt["destination"] or "no host that Tower can see", "strong")]
     )
-    above = [(", above the clearance of ", "muted"), (prompt["clearance"], "strong")]
+    above: Line = [(", above the clearance of ", "muted"), (prompt["clearance"], "strong")]
     yield from words.field("Label", [*words.label(prompt["taint"]), *above])
     if prompt["count"] > 1:
         yield from words.field("Calls", [(f"{prompt['count']} identical; one answer settles all", "warn")])
     if prompt["why"]:
         yield from words.field("Outbound", [words.verbatim(prompt["why"], "muted")])
-    grant = [("would mean: ", "faint"), words.verbatim(prompt["grant"], "muted")]
-    wider = [[("and to any other destination", "warn-strong")]] if anywhere else []
+    grant: Line = [("would mean: ", "faint"), words.verbatim(prompt["grant"], "muted")]
+    wider: list[Line] = [[("and to any other destination", "warn-strong")]] if anywhere else []
     yield from words.field("Session", grant, *wider)
-    steps = (
+    steps: Iterator[Line] = (
         [(f"{number}. ", "faint"), words.verbatim(step)] for number, step in enumerate(prompt["trail"], 1)
     )
     yield from words.field("Trail", *steps)

@@ -12,10 +12,10 @@ from tower.ui.dialogs.details import clear_labels
 from tower.ui.keys import bind
 from tower.ui.panes.base import TablePane
 from tower.ui.panes.events import Events
-from widgets.spans import end_of
+from widgets.spans import Span, end_of
 from widgets.table import Column, Row
 
-_OUTCOMES = {
+_OUTCOMES: dict[str, Span] = {
     "gate.allowed": ("✓ allowed", "good"),
     "gate.denied": ("✗ denied", "bad"),
     "gate.held": ("◆ held", "warn"),

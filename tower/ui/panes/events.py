@@ -38,7 +38,11 @@ class Events(TablePane):
         event = self.events[key]
         facts: list[Span] = []
         for name, value in sorted(details.facts(event).items(), key=lambda fact: fact[0] in details.IDS):
-            facts += [(f"{name} ", "faint"), words.span(value, "muted" * (name in details.IDS)), ("  ", "")]
+            facts += [
+                (f"{name} ", "faint"),
+                words.span(value, "muted" if name in details.IDS else ""),
+                ("  ", ""),
+            ]
         return [
             [(words.clock(event["at"], self.desk.now()), "faint")],
             [(event["kind"], "warn" if event["kind"].endswith(_TROUBLE) else "accent")],

@@ -78,7 +78,7 @@ def _notes(itinerary: views.Itinerary) -> Iterator[Entry]:
         yield Entry(f"{id} branch", itinerary, note=[(f"  ↳ on the branch {itinerary['branch']}", "muted")])
     if files := itinerary["private_files"]:
         names = words.span(", ".join(file.rpartition("/")[2] for file in files[:20]), "muted")
-        left = (f"  ↳ left {count(len(files), 'labelled file')}: ", "info")
+        left: Span = (f"  ↳ left {count(len(files), 'labelled file')}: ", "info")
         yield Entry(f"{id} files", itinerary, note=[left, names])
 
 
@@ -87,7 +87,7 @@ def render(entry: Entry, now: float, *, folded: bool) -> Row:
         return _run(entry.run, now)
     if flight := entry.flight:
         if flight["due_at"] and flight["state"] == "deferred":
-            until = (f"  deferred until {words.clock(flight['due_at'], now)}  ", "info")
+            until: Span = (f"  deferred until {words.clock(flight['due_at'], now)}  ", "info")
             to, title = words.span(flight["to"], "muted"), words.span(flight["title"], "faint")
             return Across([("  ○ ", "faint"), to, until, title])
         waits = _PENDING[flight["state"]].format(flight["sender"])
@@ -101,7 +101,7 @@ def render(entry: Entry, now: float, *, folded: bool) -> Row:
         ]
     if refusal := entry.refusal:
         route = words.span(f"{refusal['from']} → {refusal['to']}", "bad")
-        why = (
+        why: Line = (
             (f"  {refusal['code'].replace('_', ' ')}: ", "bad-fading"),
             words.span(refusal["message"], "muted"),
         )
@@ -112,7 +112,7 @@ def render(entry: Entry, now: float, *, folded: bool) -> Row:
 
 def _heading(itinerary: views.Itinerary, folded: bool) -> Across:
     flies = itinerary["ended_at"] is None
-    left = [
+    left: Line = [
         ("▸ " if folded else "▾ ", "faint"),
         words.span(itinerary["pipeline"] or itinerary["entry"], "strong" if flies else ""),
         ("  spawned  " if itinerary["parent"] else "  ", "faint"),
@@ -151,7 +151,7 @@ def _run(run: views.Run, now: float) -> Row:
     if run["denied"] and run["state"] == "succeeded":
         mark, tone = "!", "warn"
     live = run["ended_at"] is None
-    name = [(f"  {mark} ", tone), words.span(run["agent"], "" if live else "muted")]
+    name: Line = [(f"  {mark} ", tone), words.span(run["agent"], "" if live else "muted")]
     return [
         [*name, (" ▣" * run["sandboxed"], "faint")],
         [(words.stopwatch((run["ended_at"] or now) - run["started_at"]), "muted")],

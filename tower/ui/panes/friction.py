@@ -15,6 +15,7 @@ from tower.ui.panes.base import Pane
 from widgets.document import Document
 from widgets.spans import Paragraph, Span, spread
 from widgets.sparkline import Sparkline
+from widgets.tones import Tone
 
 _GAP = 3
 
@@ -77,7 +78,7 @@ class Friction(Pane):
         self.redraw()
 
 
-def _tally(counts: Mapping[str, int], width: int, tone: str) -> list[list[Span]]:
+def _tally(counts: Mapping[str, int], width: int, tone: Tone) -> list[list[Span]]:
     return [
         spread(words.cell(name, tone), [(str(number), tone or "warn")], width)
         for name, number in counts.items()

@@ -10,8 +10,9 @@ from tower.ui import words
 from tower.ui.desk import Desk
 from tower.ui.panes.base import Pane, TablePane
 from widgets.document import Document
-from widgets.spans import Paragraph
+from widgets.spans import Paragraph, Span
 from widgets.table import Column, Row
+from widgets.tones import Tone
 
 
 class Agents(TablePane):
@@ -29,7 +30,7 @@ class Agents(TablePane):
 
     def row(self, key: str) -> Row:
         agent = self._agents[key]
-        tone = "muted" if agent["gate"] == "fails closed" or agent["sandbox"] else "warn-fading"
+        tone: Tone = "muted" if agent["gate"] == "fails closed" or agent["sandbox"] else "warn-fading"
         return [
             words.cell(key),
             words.cell(agent["runner"] or "", "muted"),
@@ -109,9 +110,9 @@ class Problems(Pane):
 
 def _problems(problems: Sequence[views.Problem]) -> Iterator[Paragraph]:
     for problem in problems:
-        mark, tone = ("✗ ", "bad") if problem["severity"] == "error" else ("! ", "warn")
+        mark: Span = ("✗ ", "bad") if problem["severity"] == "error" else ("! ", "warn")
         first, *rest = plain(problem["text"]).splitlines()
-        yield Paragraph([(first, tone)], [(mark, tone)])
+        yield Paragraph([(first, mark[1])], [mark])
         yield from (Paragraph([(line.strip(), "")], [("  ", "")]) for line in rest)
         if problem["source"] is not None:
             yield Paragraph(

@@ -12,7 +12,7 @@ from tower.ui.desk import AGENT, TIME, Desk
 from tower.ui.keys import bind
 from tower.ui.panes.base import Pane
 from widgets.route_layout import Graph, Link
-from widgets.route_map import Badge, RouteMap
+from widgets.route_map import Badge, LinkTone, RouteMap
 
 GLOW = 6.0
 """Seconds for which an edge stays lit after a flight, and an agent marked after a refusal."""
@@ -86,9 +86,11 @@ class Routes(Pane):
             )
         return badges | {each["from"]: Badge("✗", "bad", True) for each in refused}
 
-    def _links(self, since: float, refused: list[views.Refusal]) -> dict[tuple[str, str], str]:
+    def _links(self, since: float, refused: list[views.Refusal]) -> dict[tuple[str, str], LinkTone]:
         board = self.desk.board
-        links = {(flight["sender"], flight["to"]): "accent-faded" for flight in board.flights.values()}
+        links: dict[tuple[str, str], LinkTone] = {
+            (flight["sender"], flight["to"]): "accent-faded" for flight in board.flights.values()
+        }
         for run in board.runs.values():
             if run["started_at"] > since:
                 links |= {(sender, run["agent"]): "accent" for sender in run["senders"]}

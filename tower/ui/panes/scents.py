@@ -15,8 +15,14 @@ from tower.ui.keys import bind
 from tower.ui.panes.base import TablePane
 from widgets.spans import end_of, meter
 from widgets.table import Column, Row
+from widgets.tones import Tone
 
-_TONES = {"claimed": "accent", "stuck": "warn", "done": "good", "avoid": "bad"}
+_TONES: dict[str, tuple[Tone, Tone, Tone]] = {
+    "claimed": ("accent", "accent-fading", "accent-faded"),
+    "stuck": ("warn", "warn-fading", "warn-faded"),
+    "done": ("good", "good-fading", "good-faded"),
+    "avoid": ("bad", "bad-fading", "bad-faded"),
+}
 _STRONGEST, _GONE_BELOW = 3.0, 0.05
 _BAR = 6
 _SORT_EVERY = 14.0
@@ -62,7 +68,8 @@ class Scents(TablePane):
     def row(self, key: str) -> Row:
         scent = self._scents[key]
         now, agents = strength(scent, self.desk.now()), scent["agents"]
-        tone = _TONES[scent["kind"]] + ("" if now >= 0.8 else "-fading" if now >= 0.3 else "-faded")
+        fresh, fading, faded = _TONES[scent["kind"]]
+        tone = fresh if now >= 0.8 else fading if now >= 0.3 else faded
         return [
             [(scent["kind"].upper(), tone)],
             words.cell(scent["target"], "" if now >= 0.3 else "muted"),

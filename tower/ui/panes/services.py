@@ -13,7 +13,7 @@ from tower.ui.dialogs.forms import Register
 from tower.ui.keys import bind
 from tower.ui.panes.base import Pane, TablePane
 from widgets.document import Document
-from widgets.spans import Paragraph
+from widgets.spans import Paragraph, Span
 from widgets.table import Column, Row
 
 
@@ -125,7 +125,7 @@ class History(Pane):
 
     def _move(self, move: views.Transition) -> Paragraph:
         what = "registered" if move["from"] is None else f"{move['from']} → {move['to']}"
-        line = [(what, ""), (" ", ""), words.span(f"by {move['by']}", "muted")]
+        line: list[Span] = [(what, ""), (" ", ""), words.span(f"by {move['by']}", "muted")]
         if "note" in move:
             line += [(": ", "muted"), words.span(move["note"], "warn")]
         return Paragraph(line, [(words.clock(move["at"], self.desk.now()) + "  ", "faint")])
