@@ -11,7 +11,7 @@ BADGE = 3
 """Cells before each name, for the mark of its state."""
 
 
-class Link(NamedTuple):
+class Arrow(NamedTuple):
     source: str
     target: str
     dotted: bool = False
@@ -19,7 +19,7 @@ class Link(NamedTuple):
 
 class Graph(NamedTuple):
     nodes: tuple[str, ...] = ()
-    links: tuple[Link, ...] = ()
+    links: tuple[Arrow, ...] = ()
 
 
 class Piece(NamedTuple):

@@ -40,7 +40,7 @@ class RouteMap(Lines):
     class Clicked(Message):
         """A click put the cursor on a node."""
 
-    class Moved(Message):
+    class CursorMoved(Message):
         """The keys put the cursor on a node."""
 
     class LaidOut(Message):
@@ -104,7 +104,7 @@ class RouteMap(Lines):
         for y, row in enumerate(self._drawing.rows):
             if any(piece.part == "name" and piece.of == self._cursor for piece in row):
                 self.scroll_to(y=y - self.size.height // 2, animate=False)
-        self.post_message(self.Moved())
+        self.post_message(self.CursorMoved())
         self.refresh()
 
     def action_edge(self, direction: int) -> None:

@@ -1,4 +1,4 @@
-from widgets.route_layout import Graph, Link, diagrams, listing
+from widgets.route_layout import Arrow, Graph, diagrams, listing
 
 
 def parts(drawing, part):
@@ -7,13 +7,13 @@ def parts(drawing, part):
 
 def test_every_node_and_link_can_be_told_apart_whatever_the_names():
     names = ("end", "a-->b", "設計")
-    graph = Graph(names, (Link("end", "a-->b"), Link("a-->b", "設計", dotted=True), Link("設計", "end")))
+    graph = Graph(names, (Arrow("end", "a-->b"), Arrow("a-->b", "設計", dotted=True), Arrow("設計", "end")))
     drawings = diagrams(graph)
     assert [(parts(each, "name"), parts(each, "link")) for each in drawings] == [({0, 1, 2}, {0, 1, 2})] * 3
 
 
 def test_a_graph_too_dense_to_draw_is_listed():
     names = tuple(map(str, range(40)))
-    graph = Graph(names, tuple(Link(a, b) for a in names for b in names[:3]))
+    graph = Graph(names, tuple(Arrow(a, b) for a in names for b in names[:3]))
     assert diagrams(graph) == []
     assert parts(listing(graph, 80), "link-name") == set(range(120))

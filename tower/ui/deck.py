@@ -7,32 +7,32 @@ from textual.widget import Widget
 
 from tower.ui import layout
 from tower.ui.desk import TIME, Desk
-from tower.ui.panes.audit import Decisions, Grants, LabelledFiles
+from tower.ui.panes.audit import DecisionsPane, GrantsPane, LabelledFilesPane
 from tower.ui.panes.base import Pane
-from tower.ui.panes.events import Events
-from tower.ui.panes.flights import Flights
-from tower.ui.panes.friction import Friction
-from tower.ui.panes.preflight import Agents, Pipelines, Problems, Report
-from tower.ui.panes.routes import Routes
-from tower.ui.panes.scents import Scents
-from tower.ui.panes.services import History, Services
-from tower.ui.panes.spend import Spend
-from tower.ui.panes.transcript import ServiceOutput, Transcript
+from tower.ui.panes.events import EventsPane
+from tower.ui.panes.flights import FlightsPane
+from tower.ui.panes.friction import FrictionPane
+from tower.ui.panes.preflight import AgentsPane, PipelinesPane, ProblemsPane, ReportPane
+from tower.ui.panes.routes import RoutesPane
+from tower.ui.panes.scents import ScentsPane
+from tower.ui.panes.services import HistoryPane, ServicesPane
+from tower.ui.panes.spend import SpendPane
+from tower.ui.panes.transcript import ServiceOutputPane, TranscriptPane
 
 VIEWS: dict[str, dict[str, type[Pane]]] = {
     "tower": {
-        "flights": Flights,
-        "scents": Scents,
-        "transcript": Transcript,
-        "routes": Routes,
-        "friction": Friction,
+        "flights": FlightsPane,
+        "scents": ScentsPane,
+        "transcript": TranscriptPane,
+        "routes": RoutesPane,
+        "friction": FrictionPane,
     },
-    "services": {"services": Services, "history": History, "output": ServiceOutput},
-    "audit": {"grants": Grants, "files": LabelledFiles, "decisions": Decisions},
-    "spend": {"spend": Spend},
-    "events": {"events": Events},
-    "preflight": {"agents": Agents, "pipelines": Pipelines, "report": Report},
-    "problems": {"problems": Problems},
+    "services": {"services": ServicesPane, "history": HistoryPane, "output": ServiceOutputPane},
+    "audit": {"grants": GrantsPane, "files": LabelledFilesPane, "decisions": DecisionsPane},
+    "spend": {"spend": SpendPane},
+    "events": {"events": EventsPane},
+    "preflight": {"agents": AgentsPane, "pipelines": PipelinesPane, "report": ReportPane},
+    "problems": {"problems": ProblemsPane},
 }
 """Each view's panes, in the order in which the focus visits them."""
 _SHARE_A_PLACE = ("flights", "routes", "transcript")
@@ -109,7 +109,7 @@ class Deck(Widget):
         if self.view != "tower":
             return layout.pair_and_one(room, names, pair_on_top=self.view != "services")
         front = self._current["tower"] if self._current["tower"] in _SHARE_A_PLACE else "flights"
-        return layout.tower(self.screen.size, room, self.query_one(Routes).map.size_within, front)
+        return layout.tower(self.screen.size, room, self.query_one(RoutesPane).map.size_within, front)
 
     def on_resize(self) -> None:
         self.arrange_panes()

@@ -18,9 +18,9 @@ from tower.ui import words
 from tower.ui.chrome import StopButton
 from tower.ui.desk import Desk
 from tower.ui.keys import bind
-from widgets.document import Document
 from widgets.lines import MOVES
 from widgets.spans import Paragraph
+from widgets.text_view import TextView
 
 READING = [replace(move, action="read('{}', {}".format(*move.action.split("("))) for move in MOVES]
 """The keys that move in a pane, for scrolling a dialog's text while a button has the focus."""
@@ -103,7 +103,7 @@ class Choices(Dialog):
         classes: str = "",
     ) -> None:
         super().__init__(desk, title, classes=classes)
-        self.document = Document(text)
+        self.document = TextView(text)
         self.document.can_focus = False
         self._choices = choices
         self._nothing = nothing

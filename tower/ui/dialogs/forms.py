@@ -14,7 +14,7 @@ from tower.ui import words
 from tower.ui.desk import Desk
 from tower.ui.dialogs.base import Form, confirm
 from tower.ui.dialogs.fields import Picker, line_field, text_field
-from widgets.document import Document
+from widgets.text_view import TextView
 
 _KINDS = {
     "avoid": "runs may not edit or claim it while the mark is strong",
@@ -46,7 +46,7 @@ class Refuel(Form):
             facts.append("The factory's reserve is spent; what you add lets this itinerary go past it.")
         if itinerary["needs"]:
             facts.append("Its runs are frozen, and end if an hour passes with no answer.")
-        yield Document([*words.prose(itinerary["title"], "muted"), *words.prose(" ".join(facts))])
+        yield TextView([*words.prose(itinerary["title"], "muted"), *words.prose(" ".join(facts))])
         yield Label("Tokens to add" if self._in_tokens else "Dollars to add")
         yield self._amount
 
@@ -95,7 +95,7 @@ class Answer(Form):
             self.close()
 
     def fields(self) -> ComposeResult:
-        yield Document(words.prose(self._question["question"]))
+        yield TextView(words.prose(self._question["question"]))
         yield self._answer
 
     async def submit(self) -> None:

@@ -23,8 +23,8 @@ from tower.ui.dialogs.fields import Tick
 from tower.ui.dialogs.help import help_on
 from tower.ui.keys import bind
 from widgets.bar import Bar, Item
-from widgets.document import Document
 from widgets.spans import Line, Paragraph
+from widgets.text_view import TextView
 
 DEAF_FOR = 0.5
 """Seconds for which answers are ignored, after a prompt appears and after any key that looks like typing."""
@@ -51,7 +51,7 @@ class GatePrompt(Frame):
     def __init__(self, desk: Desk) -> None:
         super().__init__(desk, "Held at the gate", classes="wide urgent deaf")
         self.prompt: views.Prompt | None = None
-        self.document, self.facts = Document(classes="arguments"), Document(classes="facts")
+        self.document, self.facts = TextView(classes="arguments"), TextView(classes="facts")
         self.document.can_focus = self.facts.can_focus = False
         self.widen = Tick("Grant any destination", desk.key("gate.widen"))
         self._status = Bar()

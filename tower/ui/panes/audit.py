@@ -11,9 +11,9 @@ from tower.ui.dialogs.base import confirm
 from tower.ui.dialogs.details import clear_labels
 from tower.ui.keys import bind
 from tower.ui.panes.base import TablePane
-from tower.ui.panes.events import Events
+from tower.ui.panes.events import EventsPane
 from widgets.spans import Span, end_of
-from widgets.table import Column, Row
+from widgets.table_view import Column, Row
 
 _OUTCOMES: dict[str, Span] = {
     "gate.allowed": ("✓ allowed", "good"),
@@ -24,7 +24,7 @@ _OUTCOMES: dict[str, Span] = {
 _DECIDERS = {"operator": "you", "once": "you, once", "session": "you, session"}
 
 
-class Grants(TablePane):
+class GrantsPane(TablePane):
     TITLE = "Session grants"
     HELP = "What you have allowed for this session. A grant ends with the engine, unless it is written as a rule."
     TOPICS = frozenset({"grants"})
@@ -40,8 +40,8 @@ class Grants(TablePane):
 
     def redraw(self) -> None:
         self._grants = dict(self.desk.board.grants)
-        mend = "“Allow for this session” at the gate makes one."
-        self.show(self.filtered(self._grants), [("No grants.", "")], [(mend, "muted")])
+        advice = "“Allow for this session” at the gate makes one."
+        self.show(self.filtered(self._grants), [("No grants.", "")], [(advice, "muted")])
         self.caption()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
@@ -64,7 +64,7 @@ class Grants(TablePane):
         )
 
 
-class LabelledFiles(TablePane):
+class LabelledFilesPane(TablePane):
     TITLE = "Labelled files"
     HELP = "Files that carry their writer's label. A run that reads one takes that label."
     TOPICS = frozenset({"summary"})
@@ -85,8 +85,8 @@ class LabelledFiles(TablePane):
 
     def redraw(self) -> None:
         self.fetch(self.last_event, self._take, "labels.list")
-        mend = "What a private run writes shows here."
-        self.show(self.filtered(self._files), [("No file carries a label.", "")], [(mend, "muted")])
+        advice = "What a private run writes shows here."
+        self.show(self.filtered(self._files), [("No file carries a label.", "")], [(advice, "muted")])
         self.caption()
 
     def _take(self, files: list[views.LabelledFile]) -> None:
@@ -99,7 +99,7 @@ class LabelledFiles(TablePane):
         clear_labels(self.desk, [self.table.selected or ""])
 
 
-class Decisions(Events):
+class DecisionsPane(EventsPane):
     TITLE = "The gate's decisions"
     HELP = "Every outbound call, with the label that it carried and who decided."
     KINDS = ("gate.",)

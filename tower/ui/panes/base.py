@@ -13,7 +13,7 @@ from tower.text import one_line
 from tower.ui.desk import Desk
 from widgets.lines import Lines
 from widgets.spans import Line, text_of
-from widgets.table import Column, Row, Table
+from widgets.table_view import Column, Row, TableView
 
 
 class Pane(Widget):
@@ -87,7 +87,7 @@ class TablePane(Pane):
 
     def __init__(self, desk: Desk) -> None:
         super().__init__(desk)
-        self.table = Table(self.COLUMNS, self.row)
+        self.table = TableView(self.COLUMNS, self.row)
 
     def compose(self) -> ComposeResult:
         yield self.table
@@ -113,8 +113,8 @@ class TablePane(Pane):
         self.table.when_empty(*when_empty)
         self.table.show(keys)
 
-    def on_table_moved(self) -> None:
+    def on_table_view_moved(self) -> None:
         self.refresh_bindings()
 
-    async def on_table_chosen(self) -> None:
+    async def on_table_view_chosen(self) -> None:
         await self.run_action("open")

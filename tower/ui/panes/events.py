@@ -11,13 +11,13 @@ from tower.ui.dialogs import details
 from tower.ui.keys import bind
 from tower.ui.panes.base import TablePane
 from widgets.spans import Span
-from widgets.table import Column, Row
+from widgets.table_view import Column, Row
 
 _KEPT = 2000
 _TROUBLE = ("refused", "denied", "given_up", "broken", "aborted", "dry", "silent", "paused")
 
 
-class Events(TablePane):
+class EventsPane(TablePane):
     TITLE = "Events"
     HELP = f"The newest {_KEPT:,} events. `tower events` prints them all."
     TOPICS = frozenset({"summary", AGENT})

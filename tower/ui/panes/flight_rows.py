@@ -9,7 +9,7 @@ from tower.client.board import Board
 from tower.protocol import views
 from tower.ui import words
 from widgets.spans import Line, Span, both_ends, meter
-from widgets.table import Across, Column, Row
+from widgets.table_view import Across, Column, Row
 
 COLUMNS = (
     Column("", 16, grow=1, shorten=both_ends),

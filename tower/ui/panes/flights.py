@@ -16,10 +16,10 @@ from tower.ui.panes import flight_rows
 from tower.ui.panes.base import TablePane
 from tower.ui.panes.flight_rows import Entry
 from widgets.spans import Line
-from widgets.table import Row
+from widgets.table_view import Row
 
 
-class Flights(TablePane):
+class FlightsPane(TablePane):
     TITLE = "Flights"
     HELP = (
         "Each itinerary with its fuel, and under it its runs, waiting flights and refusals. ● flies, ◆ is held, "
@@ -61,7 +61,7 @@ class Flights(TablePane):
         self.show([key for group in groups for key in self._shown(group)], *self._when_empty())
         flying = sum(each["ended_at"] is None for each in self.desk.board.itineraries.values())
         self.caption(f"{count(flying, 'itinerary', 'itineraries')} flying" if flying else "")
-        self.on_table_moved()
+        self.on_table_view_moved()
 
     def _shown(self, group: list[Entry]) -> list[str]:
         head, *rest = group
@@ -80,7 +80,7 @@ class Flights(TablePane):
         nothing = f"{self.desk.agent} has not flown yet." if self.desk.agent else "Nothing has flown yet."
         return [[(nothing, "")], self.hint("Press ", "app.new_flight", " to send a flight.")]
 
-    def on_table_moved(self) -> None:
+    def on_table_view_moved(self) -> None:
         self.desk.choose(run=self._run_in_view())
         if (possible := self._actions()) != self._possible:
             self._possible = possible

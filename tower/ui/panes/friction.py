@@ -12,15 +12,15 @@ from tower.ui import words
 from tower.ui.desk import TIME, Desk
 from tower.ui.keys import bind
 from tower.ui.panes.base import Pane
-from widgets.document import Document
 from widgets.spans import Paragraph, Span, spread
 from widgets.sparkline import Sparkline
+from widgets.text_view import TextView
 from widgets.tones import Tone
 
 _GAP = 3
 
 
-class Friction(Pane):
+class FrictionPane(Pane):
     TITLE = "Friction"
     HELP = "Refusals, collisions, failures and waits that came to nothing. The newest are at the right."
     TOPICS = frozenset({"summary", TIME})
@@ -29,7 +29,7 @@ class Friction(Pane):
     def __init__(self, desk: Desk) -> None:
         super().__init__(desk)
         self.window = next(iter(words.WINDOWS))
-        self.sparkline, self.breakdown = Sparkline(), Document()
+        self.sparkline, self.breakdown = Sparkline(), TextView()
         self._counts: FrictionSummary = {"buckets": [], "by_signal": {}, "by_agent": {}}
 
     def compose(self) -> ComposeResult:

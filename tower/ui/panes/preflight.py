@@ -9,13 +9,13 @@ from tower.text import plain
 from tower.ui import words
 from tower.ui.desk import Desk
 from tower.ui.panes.base import Pane, TablePane
-from widgets.document import Document
 from widgets.spans import Paragraph, Span
-from widgets.table import Column, Row
+from widgets.table_view import Column, Row
+from widgets.text_view import TextView
 from widgets.tones import Tone
 
 
-class Agents(TablePane):
+class AgentsPane(TablePane):
     TITLE = "Agents"
     HELP = (
         "What gates each agent. Hooks that fail closed block a call when Tower cannot be reached; "
@@ -44,7 +44,7 @@ class Agents(TablePane):
         self.caption()
 
 
-class Pipelines(TablePane):
+class PipelinesPane(TablePane):
     TITLE = "Pipelines"
     HELP = "The ways in, and when each fires next."
     TOPICS = frozenset({"factory", "summary"})
@@ -63,19 +63,19 @@ class Pipelines(TablePane):
     def redraw(self) -> None:
         factory = self.desk.board.factory
         self._pipelines = {each["name"]: each for each in factory["pipelines"]} if factory else {}
-        mend = "A [pipelines.NAME] gives a way in its own trigger and rails."
-        self.show(self.filtered(self._pipelines), [("No pipelines.", "")], [(mend, "muted")])
+        advice = "A [pipelines.NAME] gives a way in its own trigger and rails."
+        self.show(self.filtered(self._pipelines), [("No pipelines.", "")], [(advice, "muted")])
         self.caption()
 
 
-class Report(Pane):
+class ReportPane(Pane):
     TITLE = "Pre-flight report"
     HELP = "What `tower check` says: problems, the worst case, cycles, and each way out for private data."
     TOPICS = frozenset({"factory"})
 
     def __init__(self, desk: Desk) -> None:
         super().__init__(desk)
-        self.document = Document()
+        self.document = TextView()
         self._report = ""
 
     def compose(self) -> ComposeResult:
@@ -90,22 +90,22 @@ class Report(Pane):
         self._report = plain(report["text"])
 
 
-class Problems(Pane):
+class ProblemsPane(Pane):
     TITLE = "The factory does not load"
-    HELP = "Each problem, with its line and how to mend it."
+    HELP = "Each problem, with its line and how to fix it."
     TOPICS = frozenset({"factory"})
 
     def __init__(self, desk: Desk) -> None:
         super().__init__(desk)
-        self.document = Document()
+        self.document = TextView()
 
     def compose(self) -> ComposeResult:
         yield self.document
 
     def redraw(self) -> None:
         if factory := self.desk.board.factory:
-            mend = words.prose(f"Mend {factory['path']} and save it; Tower then opens by itself.", "muted")
-            self.document.show([Paragraph(), *_problems(factory["problems"]), *mend])
+            advice = words.prose(f"Fix {factory['path']} and save it; Tower then opens by itself.", "muted")
+            self.document.show([Paragraph(), *_problems(factory["problems"]), *advice])
 
 
 def _problems(problems: Sequence[views.Problem]) -> Iterator[Paragraph]:

@@ -11,14 +11,14 @@ from tower.ui import words
 from tower.ui.desk import AGENT, TIME, Desk
 from tower.ui.keys import bind
 from tower.ui.panes.base import Pane
-from widgets.route_layout import Graph, Link
+from widgets.route_layout import Arrow, Graph
 from widgets.route_map import Badge, LinkTone, RouteMap
 
 GLOW = 6.0
 """Seconds for which an edge stays lit after a flight, and an agent marked after a refusal."""
 
 
-class Routes(Pane):
+class RoutesPane(Pane):
     TITLE = "Routes"
     HELP = (
         "Who may send to whom. ● flies, ◆ is held, ✗ last failed or was just refused. A heavy line has just "
@@ -66,7 +66,9 @@ class Routes(Pane):
             names = [entry]
             for name in names:
                 names += [edge["to"] for edge in edges if edge["sender"] == name and edge["to"] not in names]
-        links = (Link(edge["sender"], edge["to"], edge["spawn"]) for edge in edges if edge["sender"] in names)
+        links = (
+            Arrow(edge["sender"], edge["to"], edge["spawn"]) for edge in edges if edge["sender"] in names
+        )
         return Graph(tuple(dict.fromkeys(names)), tuple(dict.fromkeys(links)))
 
     def _badges(self, refused: list[views.Refusal]) -> dict[str, Badge]:
@@ -108,7 +110,7 @@ class Routes(Pane):
     def on_route_map_clicked(self) -> None:
         self.action_choose()
 
-    def on_route_map_moved(self) -> None:
+    def on_route_map_cursor_moved(self) -> None:
         self.redraw()
 
     def on_descendant_focus(self) -> None:

@@ -14,7 +14,7 @@ from tower.ui.dialogs.forms import Mark
 from tower.ui.keys import bind
 from tower.ui.panes.base import TablePane
 from widgets.spans import end_of, meter
-from widgets.table import Column, Row
+from widgets.table_view import Column, Row
 from widgets.tones import Tone
 
 _TONES: dict[str, tuple[Tone, Tone, Tone]] = {
@@ -38,7 +38,7 @@ def strength(scent: FadingScent, now: float) -> float:
     return float(scent["intensity"] * 0.5**half_lives)
 
 
-class Scents(TablePane):
+class ScentsPane(TablePane):
     TITLE = "Scent field"
     HELP = (
         "Fading marks by which runs keep out of each other's way. An edit claims its file, and another run's "

@@ -12,12 +12,12 @@ from tower.ui.dialogs.base import confirm
 from tower.ui.dialogs.forms import Register
 from tower.ui.keys import bind
 from tower.ui.panes.base import Pane, TablePane
-from widgets.document import Document
 from widgets.spans import Paragraph, Span
-from widgets.table import Column, Row
+from widgets.table_view import Column, Row
+from widgets.text_view import TextView
 
 
-class Services(TablePane):
+class ServicesPane(TablePane):
     TITLE = "Services"
     HELP = "Long-lived processes that runs share. Each is made from one of the factory's templates."
     TOPICS = frozenset({"services", "factory", "summary"})
@@ -63,14 +63,14 @@ class Services(TablePane):
         if (services := self.desk.board.services) != self._services:
             self._services = dict(services)
             self.refresh_bindings()
-        mend = self.hint("Press ", "services.register", " to make one from a template.")
+        advice = self.hint("Press ", "services.register", " to make one from a template.")
         if not self._templates:
-            mend = [("Declare a [templates.NAME] in the factory to have one.", "muted")]
+            advice = [("Declare a [templates.NAME] in the factory to have one.", "muted")]
         keys = sorted(self.filtered(services), key=lambda key: services[key]["state"] == "retired")
-        self.show(keys, [("No services yet.", "")], mend)
+        self.show(keys, [("No services yet.", "")], advice)
         self.caption(f"{sum(each['state'] == 'live' for each in services.values())} live" if services else "")
 
-    def on_table_moved(self) -> None:
+    def on_table_view_moved(self) -> None:
         self.desk.choose(service=self.table.selected)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
@@ -106,14 +106,14 @@ class Services(TablePane):
         )
 
 
-class History(Pane):
+class HistoryPane(Pane):
     TITLE = "History"
     HELP = "Each move of the selected service, the newest first."
     TOPICS = frozenset({"services", SERVICE})
 
     def __init__(self, desk: Desk) -> None:
         super().__init__(desk)
-        self.document = Document()
+        self.document = TextView()
 
     def compose(self) -> ComposeResult:
         yield self.document

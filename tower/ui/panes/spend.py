@@ -11,13 +11,13 @@ from tower.ui.desk import Desk
 from tower.ui.keys import bind
 from tower.ui.panes.base import TablePane
 from widgets.spans import meter
-from widgets.table import Column, Row
+from widgets.table_view import Column, Row
 
 _WINDOWS = {"a day": 86400, "a week": 7 * 86400, "30 days": 30 * 86400, "all history": None, "an hour": 3600}
 _BAR = 20
 
 
-class Spend(TablePane):
+class SpendPane(TablePane):
     TITLE = "Spend"
     HELP = "A cost with ~ is estimated from tokens. An unmetered run gave no figure, and is in no total."
     TOPICS = frozenset({"summary"})

@@ -10,7 +10,7 @@ from tower.ui.desk import RUN, SERVICE, TIME, Desk
 from tower.ui.keys import bind
 from tower.ui.panes.base import Pane
 from tower.ui.transcript_file import TranscriptFile
-from widgets import transcript
+from widgets.log_view import LogView
 
 
 class _Output(Pane):
@@ -24,7 +24,7 @@ class _Output(Pane):
 
     def __init__(self, desk: Desk) -> None:
         super().__init__(desk)
-        self.lines = transcript.Transcript()
+        self.lines = LogView()
         self._id: str | None = None
         self._file: TranscriptFile | None = None
         self._found = True
@@ -63,11 +63,11 @@ class _Output(Pane):
         self._found = self.lines.find(direction)
         self.redraw()
 
-    def on_transcript_changed(self) -> None:
+    def on_log_view_changed(self) -> None:
         self.redraw()
 
 
-class Transcript(_Output):
+class TranscriptPane(_Output):
     TITLE = "Transcript"
     HELP = "What the selected run says and does: › is a tool call, ✗ an error, and · a note from Tower."
     WHEN_NONE = "Select a run in Flights to read along."
@@ -78,7 +78,7 @@ class Transcript(_Output):
         return (run["id"], run["agent"]) if run else None
 
 
-class ServiceOutput(_Output):
+class ServiceOutputPane(_Output):
     TITLE = "Output"
     HELP = "What the selected service has printed, over all its starts."
     WHEN_NONE = "Select a service to see what it prints."

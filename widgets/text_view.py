@@ -10,7 +10,7 @@ from widgets.lines import Lines
 from widgets.spans import Line, Paragraph, wrap
 
 
-class Document(Lines):
+class TextView(Lines):
     def __init__(self, paragraphs: Sequence[Paragraph] = (), *, classes: str = "") -> None:
         super().__init__(classes=classes)
         self.paragraphs = list(paragraphs)

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 
 from textual.message import Message
 
-from widgets.document import Document
 from widgets.spans import Line, Paragraph, Span, text_of
+from widgets.text_view import TextView
 from widgets.tones import Tone
 
 
-class Transcript(Document):
+class LogView(TextView):
     KEEPS = 5000
     """Paragraphs. Up to twice as many gather before the oldest go, so that forgetting is seldom paid for."""
 

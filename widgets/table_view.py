@@ -38,7 +38,7 @@ class Across(NamedTuple):
 Row = list[Line] | Across
 
 
-class Table(Lines):
+class TableView(Lines):
     """The cursor rests on the first row until it is moved. From then on it stays with its row's key."""
 
     class Moved(Message):
