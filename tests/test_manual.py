@@ -7,7 +7,7 @@ import pytest
 
 from tower.factory import schema
 from tower.factory.loader import load
-from tower.rules.friction import Signal
+from tower.rules.friction import FrictionSignal
 from tower.server.toolbox import NAMES
 from tower.ui.keys import KEYS
 
@@ -33,7 +33,9 @@ def test_every_factory_in_the_manual_loads(tmp_path, text):
 
 def test_the_reference_names_every_key_of_the_factory():
     tables = [
-        each for each in vars(schema).values() if isinstance(each, type) and issubclass(each, schema.Table)
+        each
+        for each in vars(schema).values()
+        if isinstance(each, type) and issubclass(each, schema.TomlTable)
     ]
     named = {part for name in named_in("factory.md") for part in name.split(".")}
     assert {key for table in tables for key in table.by_key()} - named == set()
@@ -48,7 +50,7 @@ def test_every_event_is_listed_and_every_listed_event_exists():
 
 
 @pytest.mark.parametrize(
-    ("page", "names"), [("tools.md", NAMES), ("coordination.md", Signal), ("screen.md", KEYS)]
+    ("page", "names"), [("tools.md", NAMES), ("coordination.md", FrictionSignal), ("screen.md", KEYS)]
 )
 def test_every_tool_signal_and_key_is_listed(page, names):
     assert set(names) - named_in(page) == set()

@@ -119,7 +119,7 @@ def claims(rig):
     yield within(f"a claim over MCP, at {many:,} scents", full, "at 100", light, 1.5)
 
     shop = fill(rig.factory("[agents.a]\nentry = true").start(), many)
-    run = shop.engine.air.runs[shop.fly("a").id]
+    run = shop.engine.live_runs.runs[shop.fly("a").id]
     scent = {"kind": "done", "run": "r", "intensity": 1.0, "at": time.time()}
     file = shop.put("scents.json", json.dumps([{**scent, "target": f"t{number}"} for number in range(many)]))
 

@@ -50,13 +50,13 @@ def shop(tower):
 def label_after(shop, command, **arguments):
     """A script stands in for the CLI, whose results the gate sees."""
     puppet, engine = shop.fly("a"), shop.engine
-    run, call = engine.air.runs[puppet.id], tools.runs("command")({"command": command, **arguments})
+    run, call = engine.live_runs.runs[puppet.id], tools.runs("command")({"command": command, **arguments})
     loop = shop.inside(asyncio.get_running_loop)
-    shop.inside(lambda: engine.air.update(run, cli="claude"))
+    shop.inside(lambda: engine.live_runs.update(run, cli="claude"))
     assert asyncio.run_coroutine_threadsafe(engine.gate.judge(run, call), loop).result(30).allowed
     result = "It runs in the background." if arguments or "pytest" in command else puppet.sh(command)[1]
     asyncio.run_coroutine_threadsafe(engine.gate.review(run, call, result), loop).result(30)
-    shop.inside(lambda: engine.air.update(run, cli=None))
+    shop.inside(lambda: engine.live_runs.update(run, cli=None))
     return puppet.label
 
 

@@ -3,7 +3,7 @@
 import pytest
 
 from tower.preflight.bounds import Bound
-from tower.preflight.leaks import Exit
+from tower.preflight.leaks import Outlet
 from tower.preflight.report import preflight, render
 
 GATED = "[defaults]\nrunner = 'r'\n[runners.r]\ncli = 'claude'\n[pipelines.p]\nentry = 'a'\n"
@@ -81,22 +81,22 @@ def test_every_route_that_lies_on_a_cycle_is_shown_and_no_other(report):
 
 def test_by_default_the_gate_holds_every_way_out(report):
     (leak,) = leaks_in(report()).values()
-    assert leak.exits == tuple(Exit(tool, "held") for tool in ("shell", "shell.build", "web"))
+    assert leak.exits == tuple(Outlet(tool, "held") for tool in ("shell", "shell.build", "web"))
     assert not leak.unasked
 
 
 @pytest.mark.parametrize(
     ("text", "way_out"),
     [
-        ("[taint]\nenabled = false", Exit("web", "disabled")),
-        ("[taint.tools.web]\nclearance = 'private'", Exit("web", "clearance")),
-        ("[[taint.allow]]\ntool = 'w*'\nup_to = 'private'", Exit("web", "rule")),
-        ("[[taint.allow]]\ntool = 'web'\nto = '*.org'\nup_to = 'private'", Exit("web", "rule", "to *.org")),
+        ("[taint]\nenabled = false", Outlet("web", "disabled")),
+        ("[taint.tools.web]\nclearance = 'private'", Outlet("web", "clearance")),
+        ("[[taint.allow]]\ntool = 'w*'\nup_to = 'private'", Outlet("web", "rule")),
+        ("[[taint.allow]]\ntool = 'web'\nto = '*.org'\nup_to = 'private'", Outlet("web", "rule", "to *.org")),
         (
             "[[taint.allow]]\ntool = 'shell'\nprograms = 'gh *'\nup_to = 'private'",
-            Exit("shell", "rule", "gh *"),
+            Outlet("shell", "rule", "gh *"),
         ),
-        ("[taint.tools.'s.post']\nclearance = 'private'", Exit("s.post", "clearance")),
+        ("[taint.tools.'s.post']\nclearance = 'private'", Outlet("s.post", "clearance")),
     ],
 )
 def test_whatever_lets_private_data_pass_unasked_is_named(report, text, way_out):
@@ -127,12 +127,12 @@ def test_a_receivers_clearance_holds_a_path_unless_another_goes_round_it(report)
 def test_a_sandboxed_agent_comes_by_private_data_only_in_a_flight(report):
     leaks = leaks_in(report("a>b", b="sandbox = true"))
     assert set(leaks) == {"a", "ab"}
-    assert Exit("net", "held") in leaks["ab"].exits
+    assert Outlet("net", "held") in leaks["ab"].exits
 
 
 def test_a_script_is_said_to_be_ungated_but_for_its_proxied_servers(report):
     found = report(text="[runners.s]\ncommand = ['sh']", a="runner = 's'\nmcp.s.url = 'http://s'")
-    assert {Exit("shell", "ungated"), Exit("s.*", "held")} <= set(leaks_in(found)["a"].exits)
+    assert {Outlet("shell", "ungated"), Outlet("s.*", "held")} <= set(leaks_in(found)["a"].exits)
     assert any("not gated" in line for line in render(found))
 
 

@@ -22,7 +22,7 @@ def start(tmp_path, door, deadline=None):
     """Start the hook as Copilot does, in a folder whose name needs quoting."""
     root = tmp_path / "it's here"
     root.mkdir()
-    run = Run(root, "copilot", plan={"door": f"http://127.0.0.1:{door.getsockname()[1]}"})
+    run = Run(root, "copilot", plan={"api_url": f"http://127.0.0.1:{door.getsockname()[1]}"})
     if deadline:
         address = run.folder / "door"
         address.write_text(f"{address.read_text().rpartition(' ')[0]} {deadline}")

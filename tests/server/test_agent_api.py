@@ -93,7 +93,7 @@ def test_each_limit_on_a_request_has_its_refusal(shop):
 def test_a_run_that_calls_too_fast_is_told_to_slow_down_and_no_other_is(shop, monkeypatch):
     monkeypatch.setattr("tower.server.toolbox.monotonic", lambda: 1.0)
     coder = shop.fly("coder")
-    allowance = shop.engine.air.runs[coder.id].allowance
+    allowance = shop.engine.live_runs.runs[coder.id].allowance
     assert [allowance.spend(1.0) for _ in range(1999)] == [None] * 1999
     assert ["refused" in coder.call("status") for _ in range(2)] == [False, True]
     assert "refused" not in shop.fly("spy").call("status")

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.waiting import until
-from tower.rules.friction import Signal
+from tower.rules.friction import FrictionSignal
 from tower.store.database import Database
 from tower.store.logs import FrictionLog
 from tower.store.opening import StoreError, open_for_reading, open_for_writing
@@ -140,6 +140,6 @@ def test_the_friction_log_keeps_its_newest_half_and_its_windows_are_half_open(tm
     with closing(open_for_writing(path := str(tmp_path / "tower.db"))) as connection:
         log = FrictionLog(Database(connection, path), lambda: next(ticks), bound=10)
         for _ in range(11):
-            log.add(Signal.RUN_FAILED, None, None)
+            log.add(FrictionSignal.RUN_FAILED, None, None)
         assert [event["at"] for event in log.read(0, 99)] == [6, 7, 8, 9, 10]
         assert log.read(7, 8) == [{"at": 7, "signal": "run_failed"}]

@@ -27,7 +27,7 @@ class Run:
             "folder": self.folder,
             "instructions": root / "instructions.md",
             "env": {"HOME": str(self.home), **(env or {})},
-            "door": DOOR,
+            "api_url": DOOR,
             "token": TOKEN,
             "servers": servers,
         }

@@ -3,30 +3,18 @@
 from __future__ import annotations
 
 import json
-import os
 import socket
 
 from tower.protocol.errors import BadUsage, NoAnswer, NoEngine, from_reply
 from tower.protocol.home import Home
+from tower.protocol.sockets import at_address
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterator
+    from collections.abc import Iterator
     from typing import Any
 
 MAX_REQUEST = 16 * 1024 * 1024
-_LONGEST_ADDRESS = 100
-
-
-def at_address(path: str, use: Callable[[str], None]) -> None:
-    """Bind or connect to a socket file, through a short link when its path is too long for an address."""
-    if len(os.fsencode(path)) <= _LONGEST_ADDRESS:
-        return use(path)
-    import tempfile
-
-    with tempfile.TemporaryDirectory(dir="/tmp") as short:
-        os.symlink(os.path.dirname(path), f"{short}/d")
-        return use(f"{short}/d/{os.path.basename(path)}")
 
 
 def connect(home: Home, timeout: float | None) -> socket.socket:

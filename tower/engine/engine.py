@@ -15,8 +15,8 @@ from tower.engine.core.child_env import install_command
 from tower.engine.core.clock import Clock
 from tower.engine.core.context import Context
 from tower.engine.core.ground_stop import GroundStop
-from tower.engine.core.live_runs import Air
-from tower.engine.core.processes import Trees
+from tower.engine.core.live_runs import LiveRuns
+from tower.engine.core.processes import Processes
 from tower.engine.core.secrets import Secrets, Tokens
 from tower.engine.flights.dispatcher import Dispatcher
 from tower.engine.flights.fuel import Fuel
@@ -24,23 +24,23 @@ from tower.engine.flights.itineraries import Itineraries
 from tower.engine.flights.joins import Joins
 from tower.engine.flights.schedules import Schedules
 from tower.engine.flights.worktrees import Worktrees
-from tower.engine.gate.approvals import Prompts
-from tower.engine.gate.file_labels import Writers
+from tower.engine.gate.approvals import Approvals
+from tower.engine.gate.file_labels import FileLabels
 from tower.engine.gate.gate import Gate
 from tower.engine.gate.grants import Grants
-from tower.engine.gate.run_labels import Labels
+from tower.engine.gate.run_labels import RunLabels
 from tower.engine.lifetime import Lifetime
 from tower.engine.notifier import Notifier
 from tower.engine.reloads import Reloads
 from tower.engine.runs import recovery
-from tower.engine.runs.completion import Landings
+from tower.engine.runs.completion import Completion
 from tower.engine.runs.launcher import Launcher
-from tower.engine.runs.queue import Departures
-from tower.engine.runs.runner_health import Runners
+from tower.engine.runs.queue import FlightQueue
+from tower.engine.runs.runner_health import RunnerHealth
 from tower.engine.runs.sandboxes import Sandboxes
 from tower.engine.runs.supervisor import Supervisor
 from tower.engine.status.history import History
-from tower.engine.status.live_state import Board
+from tower.engine.status.live_state import LiveState
 from tower.engine.upkeep import Upkeep
 from tower.factory.model import Factory
 from tower.process.interface import Host
@@ -59,62 +59,69 @@ class Engine:
         path = Path(home.factory)
         empty = Factory(path, path.parent.name, path.parent)
         self.context = context = Context(
-            home, store, clock, Trees(host), Tokens(key), Secrets(environment, strangers), environment, empty
+            home,
+            store,
+            clock,
+            Processes(host),
+            Tokens(key),
+            Secrets(environment, strangers),
+            environment,
+            empty,
         )
         self.ground_stop = GroundStop(context)
         self.history = History(home, store, clock.now)
         self.reloads = Reloads(context)
-        self.air = air = Air(context)
+        self.live_runs = live_runs = LiveRuns(context)
         self.services = Services(context)
-        self.questions = Questions(context, air)
+        self.questions = Questions(context, live_runs)
 
-        self.scents = Scents(context, air)
-        self.writers = Writers(context, air)
-        self.labels = Labels(context, air, self.writers)
+        self.scents = Scents(context, live_runs)
+        self.file_labels = FileLabels(context, live_runs)
+        self.run_labels = RunLabels(context, live_runs, self.file_labels)
         self.grants = Grants(context)
-        self.prompts = Prompts(context, self.grants)
+        self.approvals = Approvals(context, self.grants)
         self.gate = Gate(
             context,
-            air,
-            labels=self.labels,
-            writers=self.writers,
+            live_runs,
+            run_labels=self.run_labels,
+            file_labels=self.file_labels,
             scents=self.scents,
-            prompts=self.prompts,
+            approvals=self.approvals,
             grants=self.grants,
         )
 
         joins, worktrees = Joins(context), Worktrees(context)
-        self.runners = Runners(context)
-        self.itineraries = itineraries = Itineraries(context, air, joins, worktrees)
-        self.fuel = Fuel(context, air, itineraries)
+        self.runner_health = RunnerHealth(context)
+        self.itineraries = itineraries = Itineraries(context, live_runs, joins, worktrees)
+        self.fuel = Fuel(context, live_runs, itineraries)
         self.dispatcher = dispatcher = Dispatcher(context, itineraries, joins, self.fuel)
-        landings = Landings(
+        completion = Completion(
             context,
-            air,
+            live_runs,
             itineraries=itineraries,
             dispatcher=dispatcher,
             joins=joins,
-            runners=self.runners,
-            writers=self.writers,
+            runner_health=self.runner_health,
+            file_labels=self.file_labels,
         )
-        self.supervisor = Supervisor(context, air, self.fuel, self.scents, landings)
+        self.supervisor = Supervisor(context, live_runs, self.fuel, self.scents, completion)
         sandboxes = Sandboxes(context, self.gate, self.services)
         self._launcher = Launcher(
             context,
-            air,
+            live_runs,
             sandboxes=sandboxes,
             supervisor=self.supervisor,
             worktrees=worktrees,
-            labels=self.labels,
+            run_labels=self.run_labels,
             scents=self.scents,
         )
-        self._departures = Departures(
+        self._queue = FlightQueue(
             context,
-            air,
+            live_runs,
             dispatcher=dispatcher,
             itineraries=itineraries,
             fuel=self.fuel,
-            runners=self.runners,
+            runner_health=self.runner_health,
             sandboxes=sandboxes,
             worktrees=worktrees,
             launcher=self._launcher,
@@ -124,13 +131,13 @@ class Engine:
         self.schedules = Schedules(context, dispatcher)
         self.lifetime = Lifetime(
             context,
-            air,
+            live_runs,
             itineraries=itineraries,
-            departures=self._departures,
+            queue=self._queue,
             schedules=self.schedules,
             services=self.services,
         )
-        self.board = Board(self)
+        self.live_state = LiveState(self)
         self._upkeep = Upkeep(context)
         Conflicts(context)
         Notifier(context)
@@ -139,14 +146,14 @@ class Engine:
     def begin(self, port: int, *, fly: bool = True) -> None:
         """Adopt what the last engine left. With `fly` false, that is never thawed."""
         context, store = self.context, self.context.store
-        context.door = f"http://127.0.0.1:{port}"
+        context.api_url = f"http://127.0.0.1:{port}"
         context.attempt(lambda: install_command(context.home))
         last = store.events.read(limit=1, newest=True)
         self.scents.recover(since=last[0]["at"] if last else context.clock.now())
         stopped, reachable = self.ground_stop.is_engaged(), store.setting("port") == port
         recovery.clear_leftovers(context)
         recovery.adopt_runs(
-            context, self.air, self._launcher, self.supervisor, reachable=reachable, start=fly
+            context, self.live_runs, self._launcher, self.supervisor, reachable=reachable, start=fly
         )
         self.services.adopt()
         context.insist(lambda: store.set("port", port))
@@ -158,10 +165,10 @@ class Engine:
         if stopped:
             self.ground_stop.engage()
         else:
-            context.trees.thaw_all()
+            context.processes.thaw_all()
         for key in tuple(store.itineraries.live):
             context.insist(partial(self.itineraries.settle, key))
-        self._departures.open()
+        self._queue.open()
         self.reloads.watch()
         self._upkeep.begin()
 
@@ -177,11 +184,11 @@ class Engine:
     async def close(self) -> None:
         """Let go of everything. A run that is still alive freezes, for the next engine to adopt."""
         context = self.context
-        self._departures.close()
+        self._queue.close()
         self.schedules.fire(False)
         self.supervisor.close()
         self.services.close()
-        context.trees.close()
+        context.processes.close()
         for task in context.tasks - context.finishing:
             task.cancel()
         await asyncio.gather(*context.tasks, return_exceptions=True)

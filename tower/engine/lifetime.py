@@ -8,10 +8,10 @@ from typing import Literal
 
 from tower.engine.coordination.services import Services
 from tower.engine.core.context import Context
-from tower.engine.core.live_runs import Air
+from tower.engine.core.live_runs import LiveRuns
 from tower.engine.flights.itineraries import Itineraries
 from tower.engine.flights.schedules import Schedules
-from tower.engine.runs.queue import Departures
+from tower.engine.runs.queue import FlightQueue
 from tower.rules.records import FlightState
 
 Keeper = Literal["operator", "command"]
@@ -22,10 +22,10 @@ class Lifetime:
     def __init__(
         self,
         context: Context,
-        air: Air,
+        live_runs: LiveRuns,
         *,
         itineraries: Itineraries,
-        departures: Departures,
+        queue: FlightQueue,
         schedules: Schedules,
         services: Services,
     ) -> None:
@@ -33,9 +33,9 @@ class Lifetime:
         self.ending = False
         self.over = asyncio.Event()
         self._context = context
-        self._air = air
+        self._live_runs = live_runs
         self._itineraries = itineraries
-        self._departures = departures
+        self._queue = queue
         self._schedules = schedules
         self._services = services
         self._keepers: Counter[Keeper] = Counter()
@@ -46,7 +46,7 @@ class Lifetime:
         context.signals.run_ended.connect(lambda _run: self.review_soon())
         context.signals.ground_stop.connect(lambda _engaged: self.review_soon())
         context.signals.trouble.connect(self.review_soon)
-        context.trees.on_empty = self.review_soon
+        context.processes.on_empty = self.review_soon
 
     @contextmanager
     def kept(self, keeper: Keeper) -> Iterator[None]:
@@ -75,7 +75,7 @@ class Lifetime:
     def stop_now(self, *, at_once: bool = False) -> None:
         """`at_once` gives no process time to end by itself."""
         self._context.draining = True
-        self._departures.close()
+        self._queue.close()
         self._context.attempt(lambda: self._itineraries.abort_all("the engine was stopped", at_once=at_once))
         self._end(at_once=at_once)
         self.review_soon()
@@ -92,12 +92,14 @@ class Lifetime:
         self._schedules.fire(wanted and (self.detached or self._keepers["operator"] > 0))
         if wanted and (self.detached or self._keepers.total()):
             return
-        is_idle = not self._air.runs and self._left_to_the_next().issuperset(context.store.itineraries.live)
+        is_idle = not self._live_runs.runs and self._left_to_the_next().issuperset(
+            context.store.itineraries.live
+        )
         if is_idle and not self.ending:
             self._end()
         settled = is_idle and not self._services.any_running()
         # With a store that cannot be written, the next engine records how it all ended.
-        if self.ending and not context.trees and (settled or context.trouble):
+        if self.ending and not context.processes and (settled or context.trouble):
             self.over.set()
 
     def _left_to_the_next(self) -> set[str]:
@@ -105,12 +107,12 @@ class Lifetime:
         queued = [
             each for each in self._context.store.flights.live.values() if each.state is FlightState.QUEUED
         ]
-        moving = {each.itinerary for each in queued if not self._departures.is_for_the_next_engine(each)}
+        moving = {each.itinerary for each in queued if not self._queue.is_for_the_next_engine(each)}
         return {each.itinerary for each in queued} - moving
 
     def _end(self, *, at_once: bool = False) -> None:
         self.ending = self._context.draining = True
-        self._departures.close()
+        self._queue.close()
         self._schedules.fire(False)
         self._services.hold_all("the engine ended", at_once=at_once)
         self._context.signals.changed("summary", "")

@@ -8,11 +8,11 @@ from tower.factory import model, schema
 from tower.factory.graph import Edge, Join, RouteGraph
 from tower.factory.model import Label
 from tower.factory.presets import as_preset
-from tower.factory.prompts import Prompt
+from tower.factory.prompts import PromptText
 from tower.factory.sources import absolute
 
 
-def build(document: schema.Document, path: Path, prompts: Mapping[str, Prompt]) -> model.Factory:
+def build(document: schema.DocumentTable, path: Path, prompts: Mapping[str, PromptText]) -> model.Factory:
     folder, defaults = path.parent, document.defaults
     work_dir = absolute(document.tower.work_dir, folder)
     return model.Factory(
@@ -69,18 +69,18 @@ def _union(*lists: Sequence[str]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(item for items in lists for item in items))
 
 
-def _flags(flags: Mapping[str, schema.Flag]) -> dict[str, model.Flag]:
+def _flags(flags: Mapping[str, schema.FlagTable]) -> dict[str, model.Flag]:
     return {name: model.Flag(flag.default, flag.description) for name, flag in flags.items()}
 
 
-def _tuning(written: schema.Tuning, agent: schema.Agent | None = None) -> model.Tuning:
+def _tuning(written: schema.TuningTable, agent: schema.AgentTable | None = None) -> model.Tuning:
     """A pipeline's arguments follow the agent's, so that it cannot drop a restriction by adding one."""
     inherited = agent.args if agent and agent.args else ()
     args = None if written.args is None else (*inherited, *written.args)
     return model.Tuning(written.model or None, written.effort or None, written.context or None, args)
 
 
-def _runner(name: str, runner: schema.Runner, folder: Path) -> model.Runner:
+def _runner(name: str, runner: schema.RunnerTable, folder: Path) -> model.Runner:
     cli = None if runner.cli == "none" else runner.cli
     program = runner.program and _program(runner.program, folder)
     command, args = _command(runner.command, folder), tuple(runner.args)
@@ -91,13 +91,18 @@ def _runner(name: str, runner: schema.Runner, folder: Path) -> model.Runner:
     return model.Runner(name, cli, program, command, args, runner.env, _union(runner.env_from), mcp)
 
 
-def _server(name: str, server: schema.Server, folder: Path) -> model.McpServer:
+def _server(name: str, server: schema.ServerTable, folder: Path) -> model.McpServer:
     command = _command(server.command, folder)
     return model.McpServer(name, command, server.url, server.env, _union(server.env_from), server.headers)
 
 
 def _agent(
-    name: str, agent: schema.Agent, defaults: schema.Defaults, prompt: Prompt, folder: Path, work_dir: Path
+    name: str,
+    agent: schema.AgentTable,
+    defaults: schema.DefaultsTable,
+    prompt: PromptText,
+    folder: Path,
+    work_dir: Path,
 ) -> model.Agent:
     return model.Agent(
         name=name,
@@ -127,7 +132,7 @@ def _agent(
     )
 
 
-def _pipeline(name: str, pipeline: schema.Pipeline, document: schema.Document) -> model.Pipeline:
+def _pipeline(name: str, pipeline: schema.PipelineTable, document: schema.DocumentTable) -> model.Pipeline:
     defaults, entry = document.defaults, document.agents.get(pipeline.entry)
     return model.Pipeline(
         name=name,
@@ -154,7 +159,7 @@ def _pipeline(name: str, pipeline: schema.Pipeline, document: schema.Document) -
     )
 
 
-def edges(route: schema.Route) -> Iterator[Edge]:
+def edges(route: schema.RouteTable) -> Iterator[Edge]:
     senders = _union(route.senders)
     pipelines = None if route.pipelines is None else frozenset(route.pipelines)
     for to in _union(route.to):
@@ -163,7 +168,7 @@ def edges(route: schema.Route) -> Iterator[Edge]:
             yield Edge(sender, to, route.mode == "spawn", route.depart == "now", join, pipelines)
 
 
-def _taint(taint: schema.Taint) -> model.TaintPolicy:
+def _taint(taint: schema.TaintTable) -> model.TaintPolicy:
     return model.TaintPolicy(
         enabled=taint.enabled,
         workspace=Label(taint.workspace),
@@ -187,7 +192,7 @@ def _label(name: str | None) -> Label | None:
     return Label(name) if name else None
 
 
-def _template(name: str, template: schema.Template, folder: Path, work_dir: Path) -> model.Template:
+def _template(name: str, template: schema.TemplateTable, folder: Path, work_dir: Path) -> model.Template:
     return model.Template(
         name=name,
         command=_command(template.command, folder),

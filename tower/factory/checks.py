@@ -13,7 +13,7 @@ _SERVER_NAME = re.compile(r"[A-Za-z0-9]+([_-][A-Za-z0-9]+)*")
 _RESERVED_SERVERS = {"tower": "Tower's own tools", "shell": "the gate's `shell.build`"}
 
 
-def check(document: schema.Document) -> Iterator[Finding]:
+def check(document: schema.DocumentTable) -> Iterator[Finding]:
     yield from _names(document)
     yield from _references(document)
     for name, runner in document.runners.items():
@@ -38,8 +38,10 @@ def check(document: schema.Document) -> Iterator[Finding]:
 
 
 def environments(
-    document: schema.Document,
-) -> Iterator[tuple[Where, schema.Runner | schema.Agent | schema.Server | schema.Template]]:
+    document: schema.DocumentTable,
+) -> Iterator[
+    tuple[Where, schema.RunnerTable | schema.AgentTable | schema.ServerTable | schema.TemplateTable]
+]:
     """Each table that has `env` and `env_from`."""
     yield from ((("runners", name), runner) for name, runner in document.runners.items())
     for name, agent in document.agents.items():
@@ -48,7 +50,7 @@ def environments(
     yield from ((("templates", name), template) for name, template in document.templates.items())
 
 
-def _names(document: schema.Document) -> Iterator[Finding]:
+def _names(document: schema.DocumentTable) -> Iterator[Finding]:
     for section in ("runners", "agents", "pipelines", "templates"):
         for name in getattr(document, section):
             if not name or not name.isprintable() or name != name.strip():
@@ -65,7 +67,7 @@ def _names(document: schema.Document) -> Iterator[Finding]:
             )
 
 
-def _references(document: schema.Document) -> Iterator[Finding]:
+def _references(document: schema.DocumentTable) -> Iterator[Finding]:
     def undeclared(section: str, where: Where, names: Iterable[str | None]) -> Iterator[Finding]:
         for index, name in enumerate(names):
             if name is not None and name not in (declared := getattr(document, section)):
@@ -96,7 +98,7 @@ def _undeclared(section: str, where: Where, name: str, declared: Collection[str]
     return Finding(where, message, suggest(name, declared, mend), at_value=True)
 
 
-def _runner(where: Where, runner: schema.Runner) -> Iterator[Finding]:
+def _runner(where: Where, runner: schema.RunnerTable) -> Iterator[Finding]:
     name, preset = quoted(where[-1]), runner.cli not in (None, "none")
     if not preset and not runner.command:
         mend = 'give it `cli = "claude"` (or codex, gemini, copilot), or a `command`'
@@ -113,7 +115,7 @@ def _runner(where: Where, runner: schema.Runner) -> Iterator[Finding]:
         yield warning((*where, "command"), message, mend, ("cli",))
 
 
-def _agent(where: Where, agent: schema.Agent) -> Iterator[Finding]:
+def _agent(where: Where, agent: schema.AgentTable) -> Iterator[Finding]:
     if agent.prompt is not None and agent.prompt_file is not None:
         message = f"agent {quoted(where[-1])} has both `prompt` and `prompt_file`"
         yield Finding((*where, "prompt_file"), message, "keep one; `@include` can bring in a file")
@@ -121,7 +123,7 @@ def _agent(where: Where, agent: schema.Agent) -> Iterator[Finding]:
         yield from _server((*where, "mcp", name), name, server)
 
 
-def _server(where: Where, name: str, server: schema.Server) -> Iterator[Finding]:
+def _server(where: Where, name: str, server: schema.ServerTable) -> Iterator[Finding]:
     if owner := _RESERVED_SERVERS.get(name.lower()):
         yield Finding(where, f"the server name {quoted(name)} is reserved for {owner}", "choose another")
     elif not _SERVER_NAME.fullmatch(name):
@@ -148,7 +150,7 @@ def _server(where: Where, name: str, server: schema.Server) -> Iterator[Finding]
                 yield Finding(at, message, mend, rests_on=("env_from",))
 
 
-def _route(where: Where, route: schema.Route) -> Iterator[Finding]:
+def _route(where: Where, route: schema.RouteTable) -> Iterator[Finding]:
     if route.join and route.mode == "spawn":
         message = "a route cannot both spawn and join: each spawned flight is in an itinerary of its own"
         yield Finding((*where, "join"), message, "remove `join` or `mode`")

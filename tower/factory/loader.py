@@ -112,7 +112,7 @@ def _until_too_many(findings: Iterator[Finding]) -> Iterator[Finding]:
             return
 
 
-def _without_runner(document: schema.Document) -> Iterator[Finding]:
+def _without_runner(document: schema.DocumentTable) -> Iterator[Finding]:
     choices = (
         f" to {listed(document.runners, 'or')}" if document.runners else ", and declare it under [runners]"
     )

@@ -10,7 +10,7 @@ from tower.factory.model import Factory
 from tower.factory.problems import Finding, Where, quoted, warning
 
 
-def check(factory: Factory, document: schema.Document) -> Iterator[Finding]:
+def check(factory: Factory, document: schema.DocumentTable) -> Iterator[Finding]:
     idle = {("runners", name) for name in factory.runners}
     idle -= {("runners", agent.runner) for agent in factory.agents.values()}
     forwarded = [(("defaults",), document.defaults), *environments(document)]
@@ -31,7 +31,7 @@ def check(factory: Factory, document: schema.Document) -> Iterator[Finding]:
 
 
 def _commands(
-    factory: Factory, document: schema.Document
+    factory: Factory, document: schema.DocumentTable
 ) -> Iterator[tuple[Where, Sequence[str], Mapping[str, str]]]:
     yield ("tower", "notify"), factory.notify, {}
     for name, runner in factory.runners.items():

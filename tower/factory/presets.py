@@ -49,14 +49,14 @@ _AS_THE_PRESET = ("", "workspace-write")
 
 
 @dataclass(frozen=True)
-class Reading:
+class PresetMatch:
     cli: Cli
     args: tuple[str, ...]
     lost: tuple[str, ...]
     """Options whose values the preset overrules."""
 
 
-def as_preset(runner: schema.Runner) -> Reading | None:
+def as_preset(runner: schema.RunnerTable) -> PresetMatch | None:
     """`None` for a runner that has no command, or whose command runs as written."""
     if not runner.command or runner.cli:
         return None
@@ -66,7 +66,7 @@ def as_preset(runner: schema.Runner) -> Reading | None:
         return None
     if cli == "codex" and "exec" in arguments:
         arguments.remove("exec")
-    return Reading(cli, *_sift(arguments, _PRESETS[cli]))
+    return PresetMatch(cli, *_sift(arguments, _PRESETS[cli]))
 
 
 def _sift(arguments: Sequence[str], own: _Own) -> tuple[tuple[str, ...], tuple[str, ...]]:

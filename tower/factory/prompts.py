@@ -27,15 +27,15 @@ Conditions = tuple[tuple[str, bool], ...]
 
 
 @dataclass
-class Prompt:
+class PromptText:
     passages: list[Passage] = field(default_factory=list)
     flags: dict[str, Blame] = field(default_factory=dict)
     """The flags that its includes test, each with the first line that does."""
     reports: list[Finding | Problem] = field(default_factory=list)
 
 
-def read_prompt(name: str, agent: schema.Agent, folder: Path, sources: Sources) -> Prompt:
-    reader = _Reader(folder, sources)
+def read_prompt(name: str, agent: schema.AgentTable, folder: Path, sources: Sources) -> PromptText:
+    reader = _PromptReader(folder, sources)
     try:
         if agent.prompt_file is not None:
             blame = partial(_at_key, ("agents", name, "prompt_file"))
@@ -61,9 +61,9 @@ def _at_offset(file: str, text: str, offset: int) -> Blame:
     return lambda severity, message, mend: Problem(file, *position(text, offset), severity, message, mend)
 
 
-class _Reader:
+class _PromptReader:
     def __init__(self, folder: Path, sources: Sources) -> None:
-        self.prompt = Prompt()
+        self.prompt = PromptText()
         self._folder = folder
         self._sources = sources
         self._characters = self._includes = 0

@@ -8,11 +8,11 @@ from tower.factory import schema
 from tower.factory.cycles import Chain, shortest_chains
 from tower.factory.model import Agent, Factory, Pipeline
 from tower.factory.problems import Finding, Problem, listed, quoted, suggest, warning
-from tower.factory.prompts import Prompt
+from tower.factory.prompts import PromptText
 
 
 @dataclass(frozen=True)
-class WayIn:
+class EntryPoint:
     """A pipeline, or an agent that the operator may send straight to."""
 
     entry: str
@@ -26,12 +26,12 @@ class WayIn:
         return f"pipeline {quoted(self.scope)}" if self.pipeline else f"entry agent {quoted(self.entry)}"
 
 
-def ways_in(factory: Factory) -> list[WayIn]:
-    pipelines = [WayIn(each.entry, each) for each in factory.pipelines.values()]
-    return pipelines + [WayIn(name) for name, agent in factory.agents.items() if agent.entry]
+def ways_in(factory: Factory) -> list[EntryPoint]:
+    pipelines = [EntryPoint(each.entry, each) for each in factory.pipelines.values()]
+    return pipelines + [EntryPoint(name) for name, agent in factory.agents.items() if agent.entry]
 
 
-def _within_itinerary(factory: Factory, way: WayIn) -> dict[str, Chain]:
+def _within_itinerary(factory: Factory, way: EntryPoint) -> dict[str, Chain]:
     def receivers(sender: str) -> Iterator[str]:
         return (to for to, edge in factory.routes.leaving(sender, way.scope).items() if not edge.spawn)
 
@@ -46,7 +46,7 @@ def _reached(factory: Factory) -> dict[str | None, set[str]]:
     return {scope: factory.routes.reachable(entries, scope) for scope, entries in starts.items()}
 
 
-def check_flags(factory: Factory, prompts: Mapping[str, Prompt]) -> Iterator[Finding | Problem]:
+def check_flags(factory: Factory, prompts: Mapping[str, PromptText]) -> Iterator[Finding | Problem]:
     uses = [(agent, flag, blame) for agent, each in prompts.items() for flag, blame in each.flags.items()]
     if not uses:
         return
@@ -65,7 +65,7 @@ def check_flags(factory: Factory, prompts: Mapping[str, Prompt]) -> Iterator[Fin
             yield blame("error", message, mend)
 
 
-def check_routes(factory: Factory, document: schema.Document) -> Iterator[Finding]:
+def check_routes(factory: Factory, document: schema.DocumentTable) -> Iterator[Finding]:
     if not (reached := _reached(factory)):
         mend = "set `entry = true` on an agent, or declare a pipeline"
         yield Finding(("agents",), "the factory has no way in", mend)
@@ -86,7 +86,7 @@ def check_routes(factory: Factory, document: schema.Document) -> Iterator[Findin
         yield from _writers(factory, index, route)
 
 
-def _joins(factory: Factory, document: schema.Document) -> Iterator[Finding]:
+def _joins(factory: Factory, document: schema.DocumentTable) -> Iterator[Finding]:
     joins = {index: route for index, route in enumerate(document.routes) if route.join}
     for way in ways_in(factory):
         if not joins:
@@ -104,7 +104,7 @@ def _joins(factory: Factory, document: schema.Document) -> Iterator[Finding]:
                 yield warning(("routes", index, "join"), message, f"raise `max_hops` to {needed} or more")
 
 
-def _writers(factory: Factory, index: int, route: schema.Route) -> Iterator[Finding]:
+def _writers(factory: Factory, index: int, route: schema.RouteTable) -> Iterator[Finding]:
     if route.mode == "spawn" or factory.max_concurrent_runs == 1:
         return
     receivers = (factory.agents[name] for name in dict.fromkeys(route.to))

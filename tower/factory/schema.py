@@ -24,8 +24,14 @@ def key(description: str, default: Any = None, *, alias: str | None = None) -> A
     return Field(default, description=description, alias=alias, validate_default=True)
 
 
-class Table(BaseModel):
-    model_config = ConfigDict(extra="forbid", strict=True, frozen=True, defer_build=True)
+class TomlTable(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid",
+        strict=True,
+        frozen=True,
+        defer_build=True,
+        model_title_generator=lambda table: table.__name__.removesuffix("Table"),
+    )
 
     @classmethod
     def by_key(cls) -> dict[str, Any]:
@@ -49,7 +55,7 @@ class Table(BaseModel):
         return validate(stand_ins | {name: value for name, value in written.items() if name not in spoilt})
 
 
-class _Forwarding(Table):
+class _Forwarding(TomlTable):
     env_from: list[v.EnvName] = key("Names of variables to pass on from the engine's environment.", [])
 
 
@@ -57,30 +63,30 @@ class _Environment(_Forwarding):
     env: dict[v.EnvName, v.Text] = key("Variables with literal values; never credentials.", {})
 
 
-class _Model(Table):
+class _Model(TomlTable):
     model: v.Text | None = key("The model, passed to the CLI as written.")
     effort: v.Text | None = key("The reasoning effort, passed to the CLI as written.")
     context: v.Text | None = key("Copilot's context tier, passed as written.")
 
 
-class Tuning(_Model):
+class TuningTable(_Model):
     args: list[v.Text] | None = key("Arguments that follow the runner's; a pipeline's follow the agent's.")
 
 
-class _Confinement(Table):
+class _Confinement(TomlTable):
     sandbox: bool | None = key("Whether runs are confined by bubblewrap. Off unless set.")
     writable: list[v.Word] = key("More folders that a sandboxed run may write.", [])
     loopback_ports: list[v.Port] = key("Local ports that a sandboxed run may reach.", [])
 
 
-class Tower(Table):
+class TowerTable(TomlTable):
     name: v.Word | None = key("The factory's name; that of its folder unless set.")
     work_dir: v.Word = key("Where runs work; made if missing.", ".")
     prompt_dir: v.Word = key("The folder that holds prompt files.", "prompts")
     notify: v.Command | None = key("Run, with one line as its last argument, when the operator is needed.")
 
 
-class Defaults(_Model, _Forwarding, _Confinement):
+class DefaultsTable(_Model, _Forwarding, _Confinement):
     runner: v.Word | None = key("The runner of each agent that names none.")
     max_hops: v.Limit = key("The depth of an itinerary, in runs.", 24)
     fuel_usd: v.Fuel = key("The dollars that the runs of one itinerary share.", 20.0)
@@ -93,43 +99,43 @@ class Defaults(_Model, _Forwarding, _Confinement):
     max_recovery_attempts: v.Count = key("How often an interrupted flight may fly again.", 2)
 
 
-class Reserve(Table):
+class ReserveTable(TomlTable):
     fuel_usd: v.ReserveFuel = key("The dollars that the whole factory may spend; 0 is no cap.", 100.0)
     window: v.Duration = key("The rolling time over which spending counts.", "24h")
 
 
-class Rate(Table):
+class RateTable(TomlTable):
     input_usd: v.Price = key("Dollars for a million input tokens.", 0)
     output_usd: v.Price = key("Dollars for a million output tokens.", 0)
     cache_read_usd: v.Price | None = key("Dollars for a million read from the cache; else `input_usd`.")
     cache_write_usd: v.Price | None = key("Dollars for a million written to the cache; else `input_usd`.")
 
 
-class Copilot(Table):
+class CopilotTable(TomlTable):
     usd_per_credit: v.Price = key("What one of Copilot's credits costs.", 0.01)
 
 
-class McpFlag(Table):
+class McpFlagTable(TomlTable):
     flag: v.Word = key("The option that takes the path of the MCP configuration.", ...)
     format: Literal["claude_json", "codex_toml"] = key("The dialect of that file.", "claude_json")
     prefix: v.Text = key("Put before the path, such as `@`.", "")
 
 
-class Runner(_Environment):
+class RunnerTable(_Environment):
     cli: Literal[Cli, "none"] | None = key("The agent CLI to drive; `none` runs `command` as written.")
     program: v.Word | None = key("Where the CLI is, when it is not on PATH.")
     command: v.Command | None = key("A program and its arguments, in place of `cli`.")
     args: list[v.Text] = key("Arguments that follow those of the preset or command.", [])
-    mcp: McpFlag | None = key("How `command` is told where its MCP configuration is.")
+    mcp: McpFlagTable | None = key("How `command` is told where its MCP configuration is.")
 
 
-class Server(_Environment):
+class ServerTable(_Environment):
     command: v.Command | None = key("Starts a server that speaks over standard input and output.")
     url: v.Url | None = key("The address of a server that speaks HTTP.")
     headers: dict[v.Word, v.Text] = key("Sent to `url`. `${NAME}` is a variable from `env_from`.", {})
 
 
-class Agent(Tuning, _Environment, _Confinement):
+class AgentTable(TuningTable, _Environment, _Confinement):
     description: v.Text = key("One line, shown to its peers.", "")
     purpose: v.Text = key("At more length, what it is for.", "")
     prompt: v.Text | None = key("Its instructions.")
@@ -147,15 +153,15 @@ class Agent(Tuning, _Environment, _Confinement):
     clearance: v.LabelName = key("The highest label that may be sent to it unasked.", "private")
     deploy: v.Matches = key("Templates whose services it may register, start, stop and retire.", [])
     call: v.Matches = key("Templates whose services it may see and use.", [])
-    mcp: dict[str, Server] = key("The MCP servers that Tower proxies for it, by name.", {})
+    mcp: dict[str, ServerTable] = key("The MCP servers that Tower proxies for it, by name.", {})
 
 
-class Flag(Table):
+class FlagTable(TomlTable):
     default: bool = key("Its value when the sender does not set it.", False)
     description: v.Text = key("What turning it on does.", "")
 
 
-class Pipeline(Table):
+class PipelineTable(TomlTable):
     entry: v.Word = key("The agent that gets the first flight.", ...)
     description: v.Text = key("One line that says what it is for.", "")
     trigger: v.When = key("What starts it.", "manual")
@@ -169,11 +175,11 @@ class Pipeline(Table):
     max_runs: v.Limit | None = key("The most runs in each of its itineraries.")
     max_tokens: v.Tokens | None = key("The tokens for each of its itineraries.")
     timeout: v.Duration | None = key("The longest run of an agent that sets no `timeout`.")
-    flags: dict[str, Flag] = key("Switches for the includes in prompts, by name.", {})
-    agents: dict[str, Tuning] = key("Settings of agents that hold in this pipeline alone.", {})
+    flags: dict[str, FlagTable] = key("Switches for the includes in prompts, by name.", {})
+    agents: dict[str, TuningTable] = key("Settings of agents that hold in this pipeline alone.", {})
 
 
-class Route(Table):
+class RouteTable(TomlTable):
     senders: v.Names = key("The agent or agents that may send.", ..., alias="from")
     to: v.Names = key("The agent or agents that they may send to.", ...)
     mode: Literal["async", "spawn"] = key("`spawn` opens a new itinerary for each flight.", "async")
@@ -183,25 +189,25 @@ class Route(Table):
     pipelines: v.Names | None = key("The pipelines that may use it; every itinerary unless set.")
 
 
-class HalfLives(Table):
+class HalfLivesTable(TomlTable):
     claimed: v.Duration = key("The half-life of a claim.", "10m")
     stuck: v.Duration = key("The half-life of a `stuck` scent.", "30m")
     done: v.Duration = key("The half-life of a `done` scent.", "1h")
     avoid: v.Duration = key("The half-life of an `avoid` scent.", "1h")
 
 
-class Scent(Table):
+class ScentTable(TomlTable):
     on_conflict: Literal["refuse", "warn"] = key("What meets an edit of another's claim.", "refuse")
-    half_life: HalfLives = key("How fast each kind of scent fades.", {})
+    half_life: HalfLivesTable = key("How fast each kind of scent fades.", {})
 
 
-class ToolPolicy(Table):
+class ToolPolicyTable(TomlTable):
     outbound: bool | None = key("Whether the tool can carry data out.")
     result: v.LabelName | None = key("The label of what it returns.")
     clearance: v.LabelName | None = key("The highest label that may use it unasked.")
 
 
-class Allow(Table):
+class AllowTable(TomlTable):
     tool: v.Word = key("A tool's name, or a glob.", ...)
     to: v.Matches = key("Destinations, as globs; any unless set.", [])
     agents: v.Matches = key("The agents that it covers; all unless set.", [])
@@ -209,17 +215,19 @@ class Allow(Table):
     up_to: v.LabelName = key("The highest label that it lets through.", "internal")
 
 
-class Taint(Table):
+class TaintTable(TomlTable):
     enabled: bool = key("Whether the gate holds calls at all.", True)
     workspace: v.LabelName = key("The label of ordinary files in the workspace.", "internal")
     private: list[v.Glob] = key("Globs of private files, beside the built-in ones.", [])
     public: list[v.Glob] = key("Globs of public files.", [])
     timeout: v.Duration = key("A prompt unanswered for this long is denied.", "1h")
-    tools: dict[v.Word, ToolPolicy] = key("Terms for a tool's name or a glob; the most specific wins.", {})
-    allow: list[Allow] = key("Calls that pass without a prompt.", [])
+    tools: dict[v.Word, ToolPolicyTable] = key(
+        "Terms for a tool's name or a glob; the most specific wins.", {}
+    )
+    allow: list[AllowTable] = key("Calls that pass without a prompt.", [])
 
 
-class Template(_Environment):
+class TemplateTable(_Environment):
     command: v.Command = key("Starts the service; `{port}` is a free loopback port.", ...)
     subject: v.Word | None = key("What its services serve; the template's name unless set.")
     ready: Literal["register", "port"] = key("Live on calling `ready`, or when its port opens.", "register")
@@ -228,21 +236,21 @@ class Template(_Environment):
     work_dir: v.Word | None = key("Where it runs, in place of the factory's `work_dir`.")
 
 
-class Document(Table):
+class DocumentTable(TomlTable):
     """A Tower factory: its agents, the routes between them, and the rails on their work."""
 
     model_config = ConfigDict(title="Tower factory")
 
-    tower: Tower = key("The factory as a whole.", {})
-    defaults: Defaults = key("What holds wherever an agent or pipeline says nothing.", {})
-    reserve: Reserve = key("The cap on the whole factory's spending.", {})
-    rates: dict[str, Rate] = key("Prices by model, in place of the built-in ones.", {})
-    copilot: Copilot = key("The price of Copilot's credits.", {})
-    runners: dict[str, Runner] = key("How runs are started, by name.", {})
-    agents: dict[str, Agent] = key("The agents, by name.", {})
-    pipelines: dict[str, Pipeline] = key("The ways in, by name.", {})
-    flags: dict[str, Flag] = key("Switches for the includes in prompts, for every itinerary.", {})
-    routes: list[Route] = key("Who may send to whom.", [])
-    scent: Scent = key("How agents keep out of each other's way.", {})
-    taint: Taint = key("The labels on data, and the gate.", {})
-    templates: dict[str, Template] = key("The services that may be started, by name.", {})
+    tower: TowerTable = key("The factory as a whole.", {})
+    defaults: DefaultsTable = key("What holds wherever an agent or pipeline says nothing.", {})
+    reserve: ReserveTable = key("The cap on the whole factory's spending.", {})
+    rates: dict[str, RateTable] = key("Prices by model, in place of the built-in ones.", {})
+    copilot: CopilotTable = key("The price of Copilot's credits.", {})
+    runners: dict[str, RunnerTable] = key("How runs are started, by name.", {})
+    agents: dict[str, AgentTable] = key("The agents, by name.", {})
+    pipelines: dict[str, PipelineTable] = key("The ways in, by name.", {})
+    flags: dict[str, FlagTable] = key("Switches for the includes in prompts, for every itinerary.", {})
+    routes: list[RouteTable] = key("Who may send to whom.", [])
+    scent: ScentTable = key("How agents keep out of each other's way.", {})
+    taint: TaintTable = key("The labels on data, and the gate.", {})
+    templates: dict[str, TemplateTable] = key("The services that may be started, by name.", {})

@@ -9,7 +9,7 @@ from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import ErrorDetails, core_schema
 
 from tower.factory.problems import Finding, Where, dotted, listed, nearest, quoted, suggest
-from tower.factory.schema import SALVAGE, Document, Table
+from tower.factory.schema import SALVAGE, DocumentTable, TomlTable
 from tower.factory.values import Mistake
 
 MOST_ERRORS = 500
@@ -23,10 +23,10 @@ _KINDS = {
 }
 
 
-def validate(data: dict[str, Any]) -> tuple[Document, list[Finding], set[Where]]:
+def validate(data: dict[str, Any]) -> tuple[DocumentTable, list[Finding], set[Where]]:
     """What is sound in the file, what is not, and the keys whose values were lost with that."""
     try:
-        return Document.model_validate(data), [], set()
+        return DocumentTable.model_validate(data), [], set()
     except ValidationError as error:
         faults = error.errors(include_url=False)
     findings, spoilt = [], set()
@@ -41,7 +41,7 @@ def validate(data: dict[str, Any]) -> tuple[Document, list[Finding], set[Where]]
         if meant and meant not in _written_at(data, holder):
             spoilt.add((*holder, meant))
             findings[:] = [finding for finding in findings if not _lacks(finding, (*holder, meant))]
-    return Document.model_validate(data, context=SALVAGE), findings, spoilt
+    return DocumentTable.model_validate(data, context=SALVAGE), findings, spoilt
 
 
 def _written_at(data: Any, where: Where) -> Any:
@@ -83,7 +83,7 @@ def _worded(fault: ErrorDetails, where: Where) -> tuple[str, str]:
     return f"{name} is not valid ({fault['msg'].lower()})", "`tower check --schema` says what it takes"
 
 
-def _mend_for_unknown(name: str, table: type[Table]) -> str:
+def _mend_for_unknown(name: str, table: type[TomlTable]) -> str:
     homes = [f"[{'.'.join(where)}]" for where, other in tables().items() if where and name in other.by_key()]
     if homes:
         otherwise = f"it belongs under {listed(homes, 'or')}"
@@ -93,12 +93,14 @@ def _mend_for_unknown(name: str, table: type[Table]) -> str:
 
 
 @cache
-def tables() -> dict[tuple[str, ...], type[Table]]:
+def tables() -> dict[tuple[str, ...], type[TomlTable]]:
     """Every table of the schema by its header, with `NAME` where the file chooses the name."""
-    return dict(_walk((), Document))
+    return dict(_walk((), DocumentTable))
 
 
-def _walk(where: tuple[str, ...], table: type[Table]) -> Iterator[tuple[tuple[str, ...], type[Table]]]:
+def _walk(
+    where: tuple[str, ...], table: type[TomlTable]
+) -> Iterator[tuple[tuple[str, ...], type[TomlTable]]]:
     yield where, table
     for name, field in table.by_key().items():
         if inner := _table_in(field.annotation):
@@ -106,14 +108,14 @@ def _walk(where: tuple[str, ...], table: type[Table]) -> Iterator[tuple[tuple[st
             yield from _walk((*where, name, *named), inner)
 
 
-def _table_in(annotation: Any) -> type[Table] | None:
+def _table_in(annotation: Any) -> type[TomlTable] | None:
     kinds = (annotation, *get_args(annotation))
-    return next((kind for kind in kinds if isinstance(kind, type) and issubclass(kind, Table)), None)
+    return next((kind for kind in kinds if isinstance(kind, type) and issubclass(kind, TomlTable)), None)
 
 
-def table_around(where: Where) -> tuple[Where, type[Table]]:
+def table_around(where: Where) -> tuple[Where, type[TomlTable]]:
     """The innermost table that holds a key, and its place."""
-    table: type[Table] = Document
+    table: type[TomlTable] = DocumentTable
     depth = 0
     while (field := table.by_key().get(str(where[depth]))) and (inner := _table_in(field.annotation)):
         step = 2 if get_origin(field.annotation) in (dict, list) else 1
@@ -136,6 +138,9 @@ class _ForToml(GenerateJsonSchema):
     def field_title_should_be_set(self, schema: object) -> bool:
         return False
 
+    def normalize_name(self, name: str) -> str:
+        return super().normalize_name(name).removesuffix("Table")
+
 
 def json_schema() -> dict[str, Any]:
-    return {"$schema": _ForToml.schema_dialect} | Document.model_json_schema(schema_generator=_ForToml)
+    return {"$schema": _ForToml.schema_dialect} | DocumentTable.model_json_schema(schema_generator=_ForToml)

@@ -9,7 +9,7 @@ from cronsim import CronSim
 
 from tower.factory.graph import Join
 from tower.factory.model import DAY, Factory, Rails, Trigger
-from tower.factory.reach import WayIn
+from tower.factory.reach import EntryPoint
 from tower.rules.dispatch import fresh_rails
 
 # Only a cycle goes this deep, and a cycle goes on until the run cap ends it.
@@ -38,7 +38,7 @@ class Bounds:
     """Whether it is the reserve that holds a day's dollars."""
 
 
-def bounds(factory: Factory, way: WayIn) -> Bounds:
+def bounds(factory: Factory, way: EntryPoint) -> Bounds:
     rails = fresh_rails(factory, way.scope, way.entry)
     runs, spawned = _itinerary(factory, way.entry, way.scope)
     spawns = bool(spawned and factory.max_spawn_generations)
@@ -64,7 +64,7 @@ def _triggers_a_day(trigger: Trigger) -> int | None:
     return math.ceil(DAY / trigger.every) if trigger.kind == "every" else None
 
 
-def _once(factory: Factory, way: WayIn) -> Bound:
+def _once(factory: Factory, way: EntryPoint) -> Bound:
     runs, usd = 0, 0.0
     generation = Counter([way.entry])
     known: dict[str, tuple[int, Counter[str]]] = {}

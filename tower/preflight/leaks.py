@@ -21,7 +21,7 @@ _WILDCARD = re.compile(r"\[!?\]?[^]]*\]|[*?]")
 
 
 @dataclass(frozen=True)
-class Exit:
+class Outlet:
     tool: str
     fate: Fate
     only: str = ""
@@ -35,7 +35,7 @@ class Leak:
     path: Chain
     held_at: tuple[str, str] | None
     """The flight at which the gate holds it on the way, where no path is free of one."""
-    exits: tuple[Exit, ...]
+    exits: tuple[Outlet, ...]
     """What becomes of it at each outbound tool of the last agent."""
 
     @property
@@ -112,7 +112,7 @@ class Leaks:
         others = [tool for tool in named if "." not in tool and tool not in (SEND, NET, SHELL, "*")]
         return list(dict.fromkeys((*tools, *others)))
 
-    def _exits_of(self, name: str) -> tuple[Exit, ...]:
+    def _exits_of(self, name: str) -> tuple[Outlet, ...]:
         agent, policy = self._factory.agents[name], self._factory.taint
         runner = self._factory.runners[agent.runner or ""]
         exits = []
@@ -123,10 +123,10 @@ class Leaks:
             proxied = tool.partition(".")[0] in agent.mcp
             if fate == "held" and not (runner.cli or agent.sandbox or proxied):
                 fate = "ungated"
-            exits.append(Exit(tool, fate))
+            exits.append(Outlet(tool, fate))
             if fate == "held":
                 covering = (rule for rule in policy.allow if self._lets_through(rule, name, tool))
-                exits += (Exit(tool, "rule", _narrowing(rule)) for rule in covering)
+                exits += (Outlet(tool, "rule", _narrowing(rule)) for rule in covering)
         return tuple(dict.fromkeys(exits))
 
     def _fate(self, agent: str, use: Use) -> Fate:

@@ -8,9 +8,9 @@ from typing import Literal
 from tower import durations
 from tower.factory.cycles import Chain, cycles
 from tower.factory.model import Agent, Cli, Factory, Trigger
-from tower.factory.reach import WayIn, ways_in
+from tower.factory.reach import EntryPoint, ways_in
 from tower.preflight.bounds import Bound, Bounds, bounds
-from tower.preflight.leaks import READS_A_FILE, Exit, Fate, Leak, Leaks
+from tower.preflight.leaks import READS_A_FILE, Fate, Leak, Leaks, Outlet
 
 MOST_CYCLES = 20
 MOST_LEAKS = 1000
@@ -71,25 +71,25 @@ class Gating:
 
 
 @dataclass(frozen=True)
-class Report:
+class PreflightReport:
     sections: tuple[Section, ...]
     agents: tuple[Gating, ...]
     taint_enabled: bool
 
 
-def preflight(factory: Factory) -> Report:
-    by_scope: dict[str | None, list[WayIn]] = {}
+def preflight(factory: Factory) -> PreflightReport:
+    by_scope: dict[str | None, list[EntryPoint]] = {}
     for way in ways_in(factory):
         by_scope.setdefault(way.scope, []).append(way)
     leaks = Leaks(factory)
-    return Report(
+    return PreflightReport(
         tuple(_section(factory, scope, ways, leaks) for scope, ways in by_scope.items()),
         tuple(_gating(factory, agent) for agent in factory.agents.values()),
         factory.taint.enabled,
     )
 
 
-def _section(factory: Factory, scope: str | None, ways: Sequence[WayIn], leaks: Leaks) -> Section:
+def _section(factory: Factory, scope: str | None, ways: Sequence[EntryPoint], leaks: Leaks) -> Section:
     reached = factory.routes.reachable((way.entry for way in ways), scope)
     receivers = {name: [*factory.routes.leaving(name, scope)] for name in factory.agents if name in reached}
     loops = tuple(islice(cycles(receivers), MOST_CYCLES + 1))
@@ -115,7 +115,7 @@ def _gating(factory: Factory, agent: Agent) -> Gating:
     )
 
 
-def render(report: Report) -> list[str]:
+def render(report: PreflightReport) -> list[str]:
     """Headings start at the margin, and everything under one is indented."""
     lines: list[str] = []
     for index, section in enumerate(report.sections):
@@ -234,7 +234,7 @@ def _leaks_said(leaks: Sequence[Leak]) -> list[list[str]]:
     return items
 
 
-def _fates(exits: Sequence[Exit]) -> list[str]:
+def _fates(exits: Sequence[Outlet]) -> list[str]:
     tools: dict[Fate, list[str]] = {fate: [] for fate in _FATES_SAID}
     for each in exits:
         tools[each.fate].append(f"{each.tool} ({each.only})" if each.only else each.tool)

@@ -13,7 +13,7 @@ from typing import Literal
 from tower.process.interface import Exit, Launch, Tree
 from tower.process.record import CANNOT_START, SHIM, Record, line
 from tower.process.spawn import Spawner, open_orders
-from tower.process.table import ProcTable, Table, open_table
+from tower.process.table import ProcessTable, ProcTable, open_table
 from tower.process.trees import freeze, has_shim, kill, owner, send, signal_all, walk
 
 _RESWEEP = 0.01
@@ -87,7 +87,7 @@ class LocalHost:
 
 
 class LocalTree:
-    def __init__(self, table: Table, record: Record, forget: Callable[[str], object]) -> None:
+    def __init__(self, table: ProcessTable, record: Record, forget: Callable[[str], object]) -> None:
         self.record = record
         self.held = True
         self.killed = False

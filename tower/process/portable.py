@@ -9,7 +9,7 @@ from typing import TypeVar
 import psutil
 
 from tower.process.record import MARKER
-from tower.process.table import GONE, RUNNING, STOPPED, Table
+from tower.process.table import GONE, RUNNING, STOPPED, ProcessTable
 
 T = TypeVar("T")
 
@@ -21,7 +21,7 @@ _STATES: dict[str, int] = {
 }
 
 
-class PsutilTable(Table):
+class PsutilTable(ProcessTable):
     def pids(self) -> list[int]:
         return psutil.pids()
 

@@ -21,7 +21,7 @@ import time
 
 from tower.process import program, trees
 from tower.process.record import CANNOT_START, LOCK_FD, MARKER, ORDERS, ORDERS_FD, Record, line
-from tower.process.table import ProcTable, Table
+from tower.process.table import ProcessTable, ProcTable
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -33,7 +33,7 @@ _RECHECK = 0.02
 
 
 class Shim:
-    def __init__(self, table: Table, folder: str, given: "program.Program") -> None:
+    def __init__(self, table: ProcessTable, folder: str, given: "program.Program") -> None:
         self._given = given
         self._table = table
         self._gathers_orphans = isinstance(self._table, ProcTable)

@@ -27,7 +27,7 @@ from tower.process.record import (
     Record,
     line,
 )
-from tower.process.table import ProcTable, Table
+from tower.process.table import ProcessTable, ProcTable
 
 if TYPE_CHECKING:
     from tower.process.program import Program
@@ -61,7 +61,7 @@ def open_orders(folder: str) -> int:
 
 
 class Spawner:
-    def __init__(self, table: Table, umask: int) -> None:
+    def __init__(self, table: ProcessTable, umask: int) -> None:
         self._table = table
         self._umask = umask
         self._open_files = raise_open_file_limit()

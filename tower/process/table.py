@@ -11,7 +11,7 @@ GONE, STOPPED, RUNNING = range(3)
 _IN_VFORK = (b"kernel_clone", b"wait_for_vfork_done", b"_do_fork")
 
 
-class Table(ABC):
+class ProcessTable(ABC):
     """Any process may vanish at any moment, so no question about one raises."""
 
     @abstractmethod
@@ -33,7 +33,7 @@ class Table(ABC):
         """RUNNING while any thread can run. A zombie is GONE."""
 
 
-class ProcTable(Table):
+class ProcTable(ProcessTable):
     def __init__(self) -> None:
         self._boot = read("/proc/sys/kernel/random/boot_id").decode().strip()
 
@@ -84,7 +84,7 @@ def _thread_state(task: int | str, stat: list[bytes]) -> int:
     return RUNNING
 
 
-def open_table(*, portable: bool = False) -> Table:
+def open_table(*, portable: bool = False) -> ProcessTable:
     """/proc where it lists each process's children, and psutil elsewhere."""
     if not portable and posix.access("/proc/thread-self/children", posix.R_OK):
         return ProcTable()

@@ -8,7 +8,7 @@ import posix
 import time
 
 from tower.process.record import Record
-from tower.process.table import GONE, RUNNING, ProcTable, Table
+from tower.process.table import GONE, RUNNING, ProcessTable, ProcTable
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -18,11 +18,11 @@ PATIENCE = 1.0
 """Seconds to wait for processes to stop. One that is stuck in the kernel will stop as it comes out."""
 
 
-def has_shim(table: Table, record: Record) -> bool:
+def has_shim(table: ProcessTable, record: Record) -> bool:
     return table.birth(record.shim) == record.shim_birth
 
 
-def walk(table: Table, records: list[Record]) -> "Iterator[int]":
+def walk(table: ProcessTable, records: list[Record]) -> "Iterator[int]":
     """The trees' processes with their shims, each given before its children are looked for."""
     shims, swept = [], []
     for record in records:
@@ -44,7 +44,7 @@ def walk(table: Table, records: list[Record]) -> "Iterator[int]":
                 yield child
 
 
-def _sweep(table: Table, records: list[Record]) -> tuple[list[int], dict[int, list[int]]]:
+def _sweep(table: ProcessTable, records: list[Record]) -> tuple[list[int], dict[int, list[int]]]:
     """Without a shim to gather orphans: who belongs by marker or by session, and everyone's children."""
     markers = {record.marker for record in records}
     programs = {record.program or record.load().program for record in records}
@@ -82,7 +82,7 @@ def send(pid: int, signal: int) -> bool:
     return True
 
 
-def freeze(table: Table, records: list[Record]) -> list[int]:
+def freeze(table: ProcessTable, records: list[Record]) -> list[int]:
     """Stop the trees and their shims, and return the stopped processes, shims apart and parents first.
 
     A fork that was under way when the signal came still yields a child. So the trees are whole only
@@ -117,20 +117,20 @@ def _stop(pid: int) -> bool:
     return send(pid, _signal.SIGSTOP)
 
 
-def _settle(table: Table, pid: int, deadline: float) -> int:
+def _settle(table: ProcessTable, pid: int, deadline: float) -> int:
     while (state := table.state(pid)) == RUNNING and time.monotonic() < deadline:
         send(pid, _signal.SIGSTOP)  # again, in case a relative has continued it
         time.sleep(0.0002)
     return state
 
 
-def kill(table: Table, record: Record) -> int:
+def kill(table: ProcessTable, record: Record) -> int:
     """Freeze a tree, kill all of it but the shim, and count the killed."""
     # Children first: the kernel continues a stopped group when the parent that anchors it dies.
     return sum(send(pid, _signal.SIGKILL) for pid in reversed(freeze(table, [record])))
 
 
-def signal_all(table: Table, record: Record, *signals: int) -> None:
+def signal_all(table: ProcessTable, record: Record, *signals: int) -> None:
     """Children first, so that a waking shell does not find its job stopped."""
     members = [pid for pid in walk(table, [record]) if pid != posix.getpid()]
     for signal in signals:
@@ -138,7 +138,7 @@ def signal_all(table: Table, record: Record, *signals: int) -> None:
             send(pid, signal)
 
 
-def owner(table: Table, records: list[Record], pid: int) -> Record | None:
+def owner(table: ProcessTable, records: list[Record], pid: int) -> Record | None:
     """The launch whose shim is the nearest ancestor, or else whose marker it or an ancestor bears."""
     by_shim = {record.shim: record for record in records}
     ancestors = []

@@ -5,7 +5,7 @@ from enum import StrEnum, auto
 MAX_EVENTS = 100_000
 
 
-class Signal(StrEnum):
+class FrictionSignal(StrEnum):
     CLAIM_CONFLICT = auto()
     CLAIM_EXPIRED = auto()
     CLAIM_REFUSED_PERMIT = auto()

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from tower.durations import brief
 from tower.factory.model import Agent, ScentKind
-from tower.rules.friction import Signal
+from tower.rules.friction import FrictionSignal
 from tower.rules.records import OPERATOR, Run
 from tower.rules.refusal import Refusal, listing
 from tower.rules.scent import Field
@@ -24,7 +24,7 @@ class Target:
 @dataclass(frozen=True)
 class Objection:
     refusal: Refusal
-    signal: Signal
+    signal: FrictionSignal
 
 
 def objection(
@@ -33,15 +33,15 @@ def objection(
     """Why the run may not claim the target. `origin` is the checkout that its worktree was made from."""
     if agent.read_only:
         refusal = Refusal("role", f"{agent.name} is read-only; report what should change instead")
-        return Objection(refusal, Signal.CLAIM_REFUSED_ROLE)
+        return Objection(refusal, FrictionSignal.CLAIM_REFUSED_ROLE)
     if target.path is not None and not _in_paths(agent, run.work_dir, target.path):
         refusal = Refusal("permit", f"{agent.name} may not change {target.name}, only {listing(agent.paths)}")
-        return Objection(refusal, Signal.CLAIM_REFUSED_PERMIT)
+        return Objection(refusal, FrictionSignal.CLAIM_REFUSED_PERMIT)
     for project in filter(None, (run.project, origin)):
         avoided = field.binding((project, ScentKind.AVOID, target.name), now, besides=run.id)
         if any(scent.run == OPERATOR for scent in avoided):
             refusal = Refusal("permit", f"the operator has marked {target.name} `avoid`; leave it as it is")
-            return Objection(refusal, Signal.CLAIM_REFUSED_PERMIT)
+            return Objection(refusal, FrictionSignal.CLAIM_REFUSED_PERMIT)
     if holder := field.holder(run.project, target.name, now, besides=run.id):
         age = max(0.0, now - holder.at)
         refusal = Refusal(
@@ -50,7 +50,7 @@ def objection(
             "work on something else, or `wait` for it",
             {"holder": holder.agent, "run": holder.run, "age": round(age, 1)},
         )
-        return Objection(refusal, Signal.CLAIM_CONFLICT)
+        return Objection(refusal, FrictionSignal.CLAIM_CONFLICT)
     return None
 
 

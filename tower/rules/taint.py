@@ -71,7 +71,7 @@ def globs(patterns: tuple[str, ...]) -> GitIgnoreSpec:
 
 
 @dataclass(frozen=True)
-class FileLabels:
+class PathLabels:
     """The label that a file has by its place alone. Every path is absolute, with its links resolved."""
 
     policy: TaintPolicy

@@ -134,7 +134,7 @@ def _past_the_proxy(plan: Plan) -> dict[str, str]:
     if not any(name.lower() in ("http_proxy", "https_proxy", "all_proxy") for name in plan.env):
         return {}
     direct = plan.env.get("no_proxy") or plan.env.get("NO_PROXY")
-    hosts = direct if direct == "*" else ",".join(filter(None, [direct, urlsplit(plan.door).hostname]))
+    hosts = direct if direct == "*" else ",".join(filter(None, [direct, urlsplit(plan.api_url).hostname]))
     return {"NO_PROXY": hosts, "no_proxy": hosts}
 
 

@@ -119,7 +119,7 @@ class Claude(AgentCli):
 def _settings(plan: Plan) -> Json:
     hook = {
         "type": "http",
-        "url": f"{plan.door}/hook",
+        "url": f"{plan.api_url}/hook",
         "headers": wiring.authorisation(plan),
         "timeout": wiring.PATIENCE,
         "onFailure": "block",

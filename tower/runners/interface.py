@@ -31,7 +31,7 @@ class Plan:
     instructions: Path
     """A file that holds the agent's instructions."""
     env: Mapping[str, str]
-    door: str
+    api_url: str
     """`http://127.0.0.1:PORT`. Hooks post to `/hook`; tools are at `/mcp`, a server's at `/mcp/NAME`."""
     token: str
     servers: tuple[str, ...] = ()

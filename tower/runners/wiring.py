@@ -36,7 +36,7 @@ def hook_command(plan: Plan) -> str:
 
     The run gets a copy, so that upgrading Tower under a live run does not take its gate away.
     """
-    door = urlsplit(plan.door)
+    door = urlsplit(plan.api_url)
     client = Path(__file__).with_name("hook_client.py").read_text(encoding="utf-8")
     address = f"{door.hostname} {door.port} {plan.token} {hook_deadline(plan.gate_timeout)}"
     files = write(plan.folder / "hook.py", client), write(plan.folder / "door", address)
@@ -44,7 +44,7 @@ def hook_command(plan: Plan) -> str:
 
 
 def server_urls(plan: Plan) -> dict[str, str]:
-    return {TOWER: f"{plan.door}/mcp"} | {name: f"{plan.door}/mcp/{name}" for name in plan.servers}
+    return {TOWER: f"{plan.api_url}/mcp"} | {name: f"{plan.api_url}/mcp/{name}" for name in plan.servers}
 
 
 def authorisation(plan: Plan) -> dict[str, str]:

@@ -11,7 +11,7 @@ from tower.engine.core.idempotency import Result
 from tower.engine.core.live_runs import LiveRun
 from tower.engine.engine import Engine
 from tower.factory.model import DAY
-from tower.rules.friction import Signal
+from tower.rules.friction import FrictionSignal
 from tower.rules.refusal import Refusal
 from tower.server import hooks, http
 from tower.server.http import Message, Receive, Rejected, Send
@@ -39,7 +39,7 @@ def listen(port: int) -> socket.socket:
     return listener
 
 
-class AgentsDoor:
+class AgentApi:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
         self._context = engine.context
@@ -127,10 +127,10 @@ class AgentsDoor:
         scheme, _, token = authorization.decode("latin-1").partition(" ")
         key = self._context.tokens.holder(token.strip()) if scheme.lower() == "bearer" else None
         if key is not None:
-            if holder := self._engine.air.runs.get(key) or self._engine.services.of_launch(key):
+            if holder := self._engine.live_runs.runs.get(key) or self._engine.services.of_launch(key):
                 return holder
             if _is_a_claim(path, body) and (ended := self._context.store.runs.get(key)):
-                self._context.friction(Signal.CLAIM_REFUSED_PRESENCE, ended)
+                self._context.friction(FrictionSignal.CLAIM_REFUSED_PRESENCE, ended)
         raise Rejected(401, _NO_TOKEN)
 
     def _mcp_servers(self) -> "asyncio.Future[McpServers]":

@@ -52,17 +52,17 @@ class OperatorOps:
                 keeping.enter_context(engine.lifetime.kept("operator" if screen else "command"))
             wanted = (*SINGLES, *TABLES) if topics is None else topics
             async with aclosing(
-                feed.updates(self._context, engine.board, wanted, engine.lifetime.over)
+                feed.updates(self._context, engine.live_state, wanted, engine.lifetime.over)
             ) as updates:
                 async for update in updates:
                     yield update
 
     def status(self, recent: Count = RECENT, itineraries: list[str] | None = None) -> shapes.Status:
         self._engine.reloads.check()
-        return self._engine.board.status(recent, itineraries)
+        return self._engine.live_state.status(recent, itineraries)
 
     def run(self, id: str) -> shapes.RunDetails | Refusal:
-        return self._engine.history.run(id, self._engine.board.run, self._context.secrets.blank)
+        return self._engine.history.run(id, self._engine.live_state.run, self._context.secrets.blank)
 
     def send(
         self, target: str, message: str = "", flags: dict[str, bool] | None = None, attended: bool = True
@@ -103,7 +103,9 @@ class OperatorOps:
         self._engine.abort()
         disconnect = context.signals.changed.connect(lambda *_: news.set())
         try:
-            while not context.trouble and (self._engine.air.runs or self._engine.services.any_running()):
+            while not context.trouble and (
+                self._engine.live_runs.runs or self._engine.services.any_running()
+            ):
                 news.clear()
                 await news.wait()
         finally:
@@ -111,13 +113,13 @@ class OperatorOps:
         return self._ground_stop()
 
     def gate_list(self) -> list[shapes.Prompt | None]:
-        return [self._engine.board.prompt(key) for key in self._engine.prompts.all]
+        return [self._engine.live_state.prompt(key) for key in self._engine.approvals.all]
 
     def gate_answer(self, id: str, answer: shapes.Answer, anywhere: bool = False) -> Refusal | None:
-        return self._engine.prompts.answer(id, answer, anywhere=anywhere)
+        return self._engine.approvals.answer(id, answer, anywhere=anywhere)
 
     def grants_list(self) -> list[shapes.Grant | None]:
-        return [self._engine.board.grant(key) for key in self._engine.grants.all]
+        return [self._engine.live_state.grant(key) for key in self._engine.grants.all]
 
     def grants_revoke(self, id: str) -> Refusal | None:
         if isinstance(grant := self._engine.grants.find(id), Refusal):
@@ -144,11 +146,11 @@ class OperatorOps:
         return None
 
     def labels_list(self) -> list[shapes.LabelledFile]:
-        self._engine.writers.review()
+        self._engine.file_labels.review()
         return self._engine.history.labels()
 
     def labels_clear(self, paths: list[str]) -> dict[str, list[str]]:
-        return {"cleared": self._engine.writers.clear([os.path.normpath(path) for path in paths if path])}
+        return {"cleared": self._engine.file_labels.clear([os.path.normpath(path) for path in paths if path])}
 
     def scents_list(self) -> list[shapes.Scent]:
         return [

@@ -12,9 +12,10 @@ from contextlib import aclosing, suppress
 from pathlib import Path
 from typing import Any
 
-from tower.client.control import MAX_REQUEST, at_address
+from tower.client.control import MAX_REQUEST
 from tower.engine.core.context import log
 from tower.engine.engine import Engine
+from tower.protocol.sockets import at_address
 from tower.rules.refusal import Refusal, quoted
 from tower.server import arguments
 from tower.server.control_handlers import OperatorOps
@@ -26,7 +27,7 @@ _FAREWELL = 1.0
 _NOT_OPERATOR = Refusal("not_operator", "only the operator may do this, and this process belongs to a run")
 
 
-class OperatorDoor:
+class ControlSocket:
     def __init__(self, engine: Engine) -> None:
         self._context = engine.context
         self._ops = OperatorOps(engine).all
@@ -115,9 +116,9 @@ class OperatorDoor:
 
     def _intruder(self, pid: int) -> str | None:
         """The launch that the process belongs to. One that has gone may have handed its socket to any."""
-        if not self._context.trees:
+        if not self._context.processes:
             return None
-        if owner := self._context.trees.owner(pid):
+        if owner := self._context.processes.owner(pid):
             return owner.name
         return None if _is_alive(pid) else "unknown"
 

@@ -18,7 +18,7 @@ from tower.process.local import LocalHost
 from tower.protocol.errors import Refused, TowerError, from_reply
 from tower.protocol.home import Home
 from tower.server import agent_api
-from tower.server.control_socket import OperatorDoor
+from tower.server.control_socket import ControlSocket
 from tower.store.opening import StoreError
 
 _LOCK_PATIENCE = 30.0
@@ -78,7 +78,7 @@ async def running(
         store = engine.context.store
         is_awaited = store.runs.live or engine.services.any_running()
         listener = sockets.enter_context(agent_api.listen(store.setting("port", 0) if is_awaited else 0))
-        door = OperatorDoor(engine)
+        door = ControlSocket(engine)
         closing.push_async_callback(door.close)
         # Nothing has given it a reason to stay yet, and an engine without one ends.
         with engine.lifetime.kept("command"):
@@ -86,7 +86,7 @@ async def running(
             if purpose == "clear":
                 engine.lifetime.stop_now(at_once=True)
             await door.open()
-        engine.context.spawn(agent_api.AgentsDoor(engine).serve(listener))
+        engine.context.spawn(agent_api.AgentApi(engine).serve(listener))
         yield engine
 
 

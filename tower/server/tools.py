@@ -22,7 +22,7 @@ from tower.rules.calls import (
     unknown,
 )
 from tower.rules.dispatch import runs_remaining
-from tower.rules.friction import Signal
+from tower.rules.friction import FrictionSignal
 from tower.rules.fuel import remaining_usd
 from tower.rules.lifecycle import Move
 from tower.rules.records import Flight, Notes, Service, ServiceState
@@ -85,7 +85,7 @@ class Tools:
 
     async def report(self, caller: Caller, /, summary: str) -> Result:
         """Tell the operator, briefly, what you did."""
-        self._engine.air.update(caller.run, report=summary[:_LONGEST_REPORT])
+        self._engine.live_runs.update(caller.run, report=summary[:_LONGEST_REPORT])
         return {"kept": True}
 
     async def help(
@@ -108,7 +108,7 @@ class Tools:
         run = caller.run
         notes = self._store.notes.get(run.agent.name)
         if notes is not None:
-            self._engine.labels.rise(run, [notes.taint.then(f"{run.agent.name} read its notes")])
+            self._engine.run_labels.rise(run, [notes.taint.then(f"{run.agent.name} read its notes")])
         return {"text": notes.text if notes else ""}
 
     async def memory_write(
@@ -165,14 +165,14 @@ class Tools:
         waiting = asyncio.ensure_future(self._wait_for(run, target, service))
         deadline = self._context.timers.after(min(seconds, _LONGEST_WAIT), waiting.cancel)
         try:
-            with engine.air.waiting(run, f"waiting for {one_line(target, 120)}"):
+            with engine.live_runs.waiting(run, f"waiting for {one_line(target, 120)}"):
                 await asyncio.wait([waiting])
         finally:
             waiting.cancel()
             deadline.cancel()
         ready = not waiting.cancelled() and waiting.result()
         if not ready:
-            self._context.friction(Signal.WAIT_TIMEOUT, run.record)
+            self._context.friction(FrictionSignal.WAIT_TIMEOUT, run.record)
         return {"ready": ready}
 
     async def gate(

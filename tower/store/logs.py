@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from tower.rules.friction import MAX_EVENTS, Signal
+from tower.rules.friction import MAX_EVENTS, FrictionSignal
 from tower.store.database import Database
 
 
@@ -72,7 +72,7 @@ class FrictionLog(_Log):
         super().__init__(database, "friction", now)
         self._bound = bound
 
-    def add(self, signal: Signal, agent: str | None, root: str | None) -> None:
+    def add(self, signal: FrictionSignal, agent: str | None, root: str | None) -> None:
         with self._database.transaction(durable=False):
             sql = "INSERT INTO friction (at, signal, agent, root) VALUES (?, ?, ?, ?)"
             number = self._append(sql, (self._now(), signal.value, agent, root))

@@ -22,7 +22,7 @@ from tower.rules.scent import Scent
 from tower.store.database import Database
 from tower.store.logs import EventLog, FrictionLog, Spending
 from tower.store.rows import Codec, to_column
-from tower.store.table import Table
+from tower.store.table import RecordTable
 
 _YET_TO_FLY = (*PENDING, FlightState.DEFERRED)
 
@@ -35,22 +35,26 @@ class Store:
         self.close = database.close
 
         unended = "ended_at IS NULL"
-        self.itineraries = Table(
+        self.itineraries = RecordTable(
             database, "itineraries", Itinerary, live_where=unended, is_live=lambda it: it.ended_at is None
         )
-        self.runs = Table(database, "runs", Run, live_where=unended, is_live=lambda run: run.ended_at is None)
-        self.flights = Table(
+        self.runs = RecordTable(
+            database, "runs", Run, live_where=unended, is_live=lambda run: run.ended_at is None
+        )
+        self.flights = RecordTable(
             database,
             "flights",
             Flight,
             live_where=f"state IN {tuple(state.value for state in _YET_TO_FLY)}",
             is_live=lambda flight: flight.state in _YET_TO_FLY,
         )
-        self.refusals = Table(database, "refusals", RefusedFlight)
-        self.files = Table(database, "files", LabelledFile, live_where="1", is_live=lambda file: True)
-        self.services = Table(database, "services", Service, live_where="1", is_live=lambda service: True)
-        self.notes = Table(database, "notes", Notes)
-        self.operations = Table(database, "operations", Operation)
+        self.refusals = RecordTable(database, "refusals", RefusedFlight)
+        self.files = RecordTable(database, "files", LabelledFile, live_where="1", is_live=lambda file: True)
+        self.services = RecordTable(
+            database, "services", Service, live_where="1", is_live=lambda service: True
+        )
+        self.notes = RecordTable(database, "notes", Notes)
+        self.operations = RecordTable(database, "operations", Operation)
         self.events = EventLog(database, now)
         self.friction = FrictionLog(database, now)
         self.spending = Spending(database)

@@ -18,7 +18,7 @@ class Keyed(Protocol):
 R = TypeVar("R", bound=Keyed)
 
 
-class Table(Generic[R]):
+class RecordTable(Generic[R]):
     def __init__(
         self,
         database: Database,

@@ -9,7 +9,7 @@ from tower.engine.core.context import Context
 from tower.node import files
 from tower.node.git import GitFailed, git, git_dir
 from tower.rules.briefing import scrubbed
-from tower.rules.friction import Signal
+from tower.rules.friction import FrictionSignal
 from tower.rules.records import Run
 
 
@@ -52,7 +52,7 @@ class Conflicts:
                     lambda: context.store.set("conflicted", sorted(self._conflicted), durable=False)
                 )
                 if unmerged:
-                    context.friction(Signal.MERGE_CONFLICT, run)
+                    context.friction(FrictionSignal.MERGE_CONFLICT, run)
 
 
 def _index(run: Run) -> Path:

@@ -5,9 +5,9 @@ import secrets
 from dataclasses import dataclass, field
 
 from tower.engine.core.context import Context
-from tower.engine.core.live_runs import Air, LiveRun
+from tower.engine.core.live_runs import LiveRun, LiveRuns
 from tower.factory.model import HOUR
-from tower.rules.friction import Signal
+from tower.rules.friction import FrictionSignal
 from tower.rules.records import Run
 from tower.rules.refusal import Refusal, quoted
 from tower.text import one_line
@@ -27,10 +27,10 @@ class Question:
 
 
 class Questions:
-    def __init__(self, context: Context, air: Air) -> None:
+    def __init__(self, context: Context, live_runs: LiveRuns) -> None:
         self.all: dict[str, Question] = {}
         self._context = context
-        self._air = air
+        self._live_runs = live_runs
         context.signals.run_ended.connect(self._run_ended)
 
     async def ask(self, run: LiveRun, text: str) -> str | None:
@@ -42,12 +42,12 @@ class Questions:
             context.signals.changed("questions", question.id)
             context.signals.operator_needed(f"{question.agent} asks: {one_line(text, 200)}")
             try:
-                with self._air.holding(run, "help"):
+                with self._live_runs.holding(run, "help"):
                     await context.timers.wait(question.over, PATIENCE)
             finally:
                 self._close(question)
         if question.answer is None:
-            context.friction(Signal.WAIT_TIMEOUT, run.record)
+            context.friction(FrictionSignal.WAIT_TIMEOUT, run.record)
         return question.answer
 
     def answer(self, key: str, text: str) -> Refusal | None:

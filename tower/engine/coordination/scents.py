@@ -9,13 +9,13 @@ from functools import partial
 
 from tower.engine.core.clock import Cancel
 from tower.engine.core.context import Context, Signal
-from tower.engine.core.live_runs import Air, LiveRun
+from tower.engine.core.live_runs import LiveRun, LiveRuns
 from tower.factory.model import ScentKind
 from tower.node import files
 from tower.node.git import project_of
 from tower.rules import permits
 from tower.rules.calls import Verdict
-from tower.rules.friction import Signal as Friction
+from tower.rules.friction import FrictionSignal
 from tower.rules.permits import Objection, Target
 from tower.rules.records import OPERATOR, Run, RunState
 from tower.rules.refusal import Refusal, listing
@@ -30,12 +30,12 @@ _FULL = Refusal("field_full", f"the field holds {MAX_SCENTS:,} scents; let some 
 
 
 class Scents:
-    def __init__(self, context: Context, air: Air) -> None:
+    def __init__(self, context: Context, live_runs: LiveRuns) -> None:
         self.field = Field(context.factory.half_lives, context.store.scents())
         self.rejected: int = context.store.setting("claims_rejected", 0)
         self.changed: Signal[Place] = Signal()
         self._context = context
-        self._air = air
+        self._live_runs = live_runs
         self._alarms: dict[str, Cancel] = {}
         self._sweep_at = _SWEEP_FROM
         self._swept_at = 0.0
@@ -66,7 +66,10 @@ class Scents:
         targets = [Target(_name(path, run.record.project), path) for path in paths]
         warnings = [permits.caution(self.field, run.record, target, self._now()) for target in targets]
         for objection in filter(None, (self._objection(run, target) for target in targets)):
-            if objection.signal is not Friction.CLAIM_CONFLICT or not self._context.factory.warn_on_conflict:
+            if (
+                objection.signal is not FrictionSignal.CLAIM_CONFLICT
+                or not self._context.factory.warn_on_conflict
+            ):
                 return Verdict(False, f"[blocked] {self._object(run, objection).message}.")
             self._context.friction(objection.signal, run.record)
             warnings.append(f"Take care: {objection.refusal.message.partition(';')[0]}.")
@@ -75,7 +78,7 @@ class Scents:
         return Verdict(True, " ".join(filter(None, warnings)))
 
     def edit_failed(self, run: LiveRun, path: str) -> None:
-        self._context.friction(Friction.EDIT_FAILED, run.record)
+        self._context.friction(FrictionSignal.EDIT_FAILED, run.record)
         self._deposit(run.record, ScentKind.STUCK, self.target(run, path, is_path=True).name, 1.0)
 
     def release(self, run: LiveRun, written: str) -> bool:
@@ -136,7 +139,7 @@ class Scents:
         return self._target(written, run.record.work_dir, run.record.project, is_path=is_path)
 
     def pause_or_resume_all(self) -> None:
-        for run in self._air:
+        for run in self._live_runs:
             self._pause_or_resume(run.id)
 
     def _target(self, written: str, work_dir: str, project: str, *, is_path: bool = False) -> Target:
@@ -152,13 +155,13 @@ class Scents:
 
     def _objection(self, run: LiveRun, target: Target) -> Objection | None:
         return permits.objection(
-            self.field, run.agent, run.record, target, self._now(), origin=run.places.origin
+            self.field, run.agent, run.record, target, self._now(), origin=run.paths.origin
         )
 
     def _object(self, run: LiveRun, objection: Objection) -> Refusal:
         context = self._context
         context.friction(objection.signal, run.record)
-        if objection.signal is Friction.CLAIM_CONFLICT:
+        if objection.signal is FrictionSignal.CLAIM_CONFLICT:
             self.rejected += 1
             context.attempt(lambda: context.store.set("claims_rejected", self.rejected, durable=False))
             context.signals.changed("summary", "")
@@ -199,7 +202,7 @@ class Scents:
         self._sweep_at = min(MAX_SCENTS, max(_SWEEP_FROM, 2 * len(self.field)))
 
     def _pause_or_resume(self, key: str) -> None:
-        run = self._air.runs.get(key)
+        run = self._live_runs.runs.get(key)
         if run is not None and (self._context.stopped or run.held_for):
             self.field.pause(key, self._now())
             self._cancel_alarm(key)
@@ -227,7 +230,7 @@ class Scents:
         claims, strength = self.field.claims_of(key), self.field.strength
         for claim in claims:
             if strength(claim, self._now()) < BINDS_FROM <= strength(claim, since):
-                self._context.friction(Friction.CLAIM_EXPIRED, self._context.store.runs[key])
+                self._context.friction(FrictionSignal.CLAIM_EXPIRED, self._context.store.runs[key])
         self._set_alarm(key, claims)
 
     def _run_ended(self, run: Run) -> None:
@@ -238,7 +241,7 @@ class Scents:
         if run.state in _CUT_OFF and any(
             self.field.strength(each, self._now()) >= BINDS_FROM for each in claims
         ):
-            self._context.friction(Friction.CLAIM_EXPIRED, run)
+            self._context.friction(FrictionSignal.CLAIM_EXPIRED, run)
         self._remove(claims)
         kind = ScentKind.DONE if run.state is RunState.SUCCEEDED else ScentKind.STUCK
         left = (

@@ -122,7 +122,7 @@ class Services:
 
     def adopt(self) -> None:
         for service in [each for each in self._store.services.live.values() if each.running]:
-            tree = self._context.trees.adopt(self._folder(service))
+            tree = self._context.processes.adopt(self._folder(service))
             if tree is not None:
                 self._attach(service, tree)
                 if service.state in _STOPPED:
@@ -178,7 +178,7 @@ class Services:
             "TOWER_SERVICE": service.id,
             "TOWER_SUBJECT": service.subject,
             "PORT": str(service.port),
-            "TOWER_MCP_URL": f"{context.door}/mcp",
+            "TOWER_MCP_URL": f"{context.api_url}/mcp",
             "TOWER_TOKEN": context.tokens.of(service.launch),
         }
         try:
@@ -189,7 +189,7 @@ class Services:
             context.insist(partial(self._exited, service.id, f"it could not be started: {error}"))
         else:
             launch = Launch(folder, expand(template.command, values), environment, template.work_dir)
-            self._attach(service, context.trees.start(launch))
+            self._attach(service, context.processes.start(launch))
 
     def _attach(self, service: Service, tree: Tree) -> None:
         context, template = self._context, self._template(service)

@@ -7,12 +7,12 @@ from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVarTuple
 
 from tower.engine.core.clock import Clock, Timers
-from tower.engine.core.processes import Trees
+from tower.engine.core.processes import Processes
 from tower.engine.core.secrets import Secrets, Tokens
 from tower.factory.model import Factory
 from tower.process.output import Watcher
 from tower.protocol.home import Home
-from tower.rules.friction import Signal as FrictionSignal
+from tower.rules.friction import FrictionSignal
 from tower.rules.records import Run
 from tower.store.opening import StoreError
 from tower.store.store import Store
@@ -60,7 +60,7 @@ class Context:
     home: Home
     store: Store
     clock: Clock
-    trees: Trees
+    processes: Processes
     tokens: Tokens
     secrets: Secrets
     environment: Mapping[str, str]
@@ -68,7 +68,7 @@ class Context:
     """The one that was last applied. It is empty until the file has loaded."""
     factory_files: set[str] = field(default_factory=set)
     """The real paths of the factory file and its prompts."""
-    door: str = ""
+    api_url: str = ""
     """The address of the agents' door."""
     draining: bool = False
     trouble: str | None = None

@@ -24,7 +24,7 @@ class GroundStop:
 
     def engage(self) -> Refusal | None:
         context = self._context
-        self.frozen = context.trees.freeze_all()
+        self.frozen = context.processes.freeze_all()
         written = context.attempt(self._flag.set)
         if not context.stopped:
             context.released.clear()
@@ -43,7 +43,7 @@ class GroundStop:
             self.frozen = 0
             context.released.set()
             context.timers.resume()
-            context.trees.thaw_all()
+            context.processes.thaw_all()
             self._tell(engaged=False)
             context.signals.wake()
 

@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from tower.engine.core.clock import Countdown
 from tower.engine.core.context import Context
-from tower.engine.core.run_paths import Places
+from tower.engine.core.run_paths import RunPaths
 from tower.engine.core.transcripts import Transcript
 from tower.factory.model import Agent, Label
 from tower.process.interface import Tree
@@ -28,7 +28,7 @@ class LiveRun:
     record: Run
     agent: Agent
     """As it was declared when the run began; a change to the factory disturbs no live run."""
-    places: Places
+    paths: RunPaths
     folder: Path
     session: Session
     transcript: Transcript
@@ -70,7 +70,7 @@ class LiveRun:
         return [*self.helpers, *([self.tree] if self.tree else [])]
 
 
-class Air:
+class LiveRuns:
     def __init__(self, context: Context) -> None:
         self.runs: dict[str, LiveRun] = {}
         self._context = context
@@ -151,7 +151,7 @@ class Air:
     def _replace_places(self) -> None:
         """A file that the operator has just called private is so for live runs too."""
         for run in self:
-            run.places = Places.of(self._context, run.record)
+            run.paths = RunPaths.of(self._context, run.record)
 
     def _refresh(self, key: str) -> None:
         if (run := self.runs.get(key)) and (record := self._context.store.runs.get(key)):

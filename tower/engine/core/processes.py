@@ -6,7 +6,7 @@ from pathlib import Path
 from tower.process.interface import Host, Launch, Tree
 
 
-class Trees:
+class Processes:
     def __init__(self, host: Host) -> None:
         self.owner = host.owner
         self.close = host.close

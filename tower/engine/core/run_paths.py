@@ -8,12 +8,12 @@ from tower.engine.core.context import Context
 from tower.factory.model import Label
 from tower.protocol.home import root
 from tower.rules.records import Run
-from tower.rules.taint import FileLabels, private_places, relative, within
+from tower.rules.taint import PathLabels, private_places, relative, within
 
 
 @dataclass(frozen=True)
-class Places:
-    labels: FileLabels
+class RunPaths:
+    labels: PathLabels
     workspace: str
     """The run's worktree, or else its working folder."""
     origin: str | None
@@ -24,7 +24,7 @@ class Places:
     factory_files: Collection[str]
 
     @classmethod
-    def of(cls, context: Context, run: Run) -> "Places":
+    def of(cls, context: Context, run: Run) -> "RunPaths":
         factory, home = context.factory, context.home
         user_home = os.path.realpath(context.environment.get("HOME") or os.path.expanduser("~"))
         worktree = f"{home.worktrees}/{run.itinerary}"
@@ -38,7 +38,7 @@ class Places:
         private = (*map(os.path.realpath, private_places(user_home, context.environment)), *state)
         launch = f"{home.live}/{run.id}"
         return cls(
-            FileLabels(factory.taint, tuple(workspaces), str(factory.folder), user_home, private),
+            PathLabels(factory.taint, tuple(workspaces), str(factory.folder), user_home, private),
             worktree if origin else run.work_dir,
             origin,
             state,

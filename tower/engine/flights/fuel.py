@@ -8,7 +8,7 @@ from math import inf
 from tower.amounts import count, dollars
 from tower.engine.core.clock import Cancel, Countdown
 from tower.engine.core.context import Context
-from tower.engine.core.live_runs import Air, LiveRun
+from tower.engine.core.live_runs import LiveRun, LiveRuns
 from tower.engine.flights.itineraries import Itineraries
 from tower.factory.model import HOUR
 from tower.rules.fuel import Shortage, charge, refuelled, shortage
@@ -27,10 +27,10 @@ class _Dry:
 
 
 class Fuel:
-    def __init__(self, context: Context, air: Air, itineraries: Itineraries) -> None:
+    def __init__(self, context: Context, live_runs: LiveRuns, itineraries: Itineraries) -> None:
         self._context = context
         self._store = context.store
-        self._air = air
+        self._live_runs = live_runs
         self._itineraries = itineraries
         self._dry: dict[str, _Dry] = {}
         self._window_spent = 0.0
@@ -78,13 +78,13 @@ class Fuel:
 
     def freeze_spenders(self, also: LiveRun | None = None) -> None:
         """No cap can hold while spending cannot be stored, so whatever is known to spend stands still."""
-        for run in self._air:
+        for run in self._live_runs:
             spends = run is also or run.record.cli is not None or run.record.cost_usd is not None
             if spends and not (run.finished or run.is_over):
-                self._context.trees.keep_frozen(run.trees)
+                self._context.processes.keep_frozen(run.trees)
                 if run not in self._unmetered:
                     self._unmetered[run] = frozen = ExitStack()
-                    frozen.enter_context(self._air.waiting(run, "frozen until its cost can be stored"))
+                    frozen.enter_context(self._live_runs.waiting(run, "frozen until its cost can be stored"))
 
     def thaw_spenders(self) -> None:
         self.review_all()
@@ -92,7 +92,7 @@ class Fuel:
             run, frozen = self._unmetered.popitem()
             frozen.close()
             if not run.holds["fuel"]:
-                self._context.trees.let_go(run.trees)
+                self._context.processes.let_go(run.trees)
 
     def review_after_charge(self, itinerary: str) -> None:
         """One run's spending can use up the reserve of them all."""
@@ -103,7 +103,7 @@ class Fuel:
             self.review(itinerary)
 
     def review_all(self) -> None:
-        for key in {*self._dry, *(run.record.itinerary for run in self._air)}:
+        for key in {*self._dry, *(run.record.itinerary for run in self._live_runs)}:
             self.review(key)
 
     def review(self, key: str) -> None:
@@ -115,11 +115,11 @@ class Fuel:
         if needs is None:
             self._thaw(key)
             return
-        spending = [run for run in self._air.of(key) if not run.finished and not run.is_over]
+        spending = [run for run in self._live_runs.of(key) if not run.finished and not run.is_over]
         fresh = [run for run in spending if not run.holds["fuel"]]
-        self._context.trees.keep_frozen([tree for run in fresh for tree in run.trees])
+        self._context.processes.keep_frozen([tree for run in fresh for tree in run.trees])
         for run in fresh:
-            self._air.hold(run, "fuel")
+            self._live_runs.hold(run, "fuel")
         if key in self._dry:
             self._dry[key].needs = needs
         elif spending or self._store.pending(key):
@@ -167,10 +167,10 @@ class Fuel:
     def _thaw(self, key: str) -> None:
         if dry := self._dry.pop(key, None):
             dry.deadline.cancel()
-            held = [run for run in self._air.of(key) if run.holds["fuel"]]
+            held = [run for run in self._live_runs.of(key) if run.holds["fuel"]]
             for run in held:
-                self._air.unhold(run, "fuel")
-            self._context.trees.let_go([tree for run in held for tree in run.trees])
+                self._live_runs.unhold(run, "fuel")
+            self._context.processes.let_go([tree for run in held for tree in run.trees])
             self._context.signals.changed("itineraries", key)
             self._context.signals.wake()
 

@@ -5,12 +5,12 @@ from dataclasses import replace
 from typing import Any
 
 from tower.engine.core.context import Context
-from tower.engine.core.live_runs import Air
+from tower.engine.core.live_runs import LiveRuns
 from tower.engine.flights.joins import Joins
 from tower.engine.flights.worktrees import Worktrees
 from tower.factory.model import Rails
 from tower.rules.dispatch import RAILS
-from tower.rules.friction import Signal
+from tower.rules.friction import FrictionSignal
 from tower.rules.itinerary import concluded, refusal_key, with_fault
 from tower.rules.records import Flight, FlightState, Itinerary, RefusedFlight, RunState
 from tower.rules.refusal import Refusal, quoted
@@ -18,10 +18,10 @@ from tower.text import one_line
 
 
 class Itineraries:
-    def __init__(self, context: Context, air: Air, joins: Joins, worktrees: Worktrees) -> None:
+    def __init__(self, context: Context, live_runs: LiveRuns, joins: Joins, worktrees: Worktrees) -> None:
         self._context = context
         self._store = context.store
-        self._air = air
+        self._live_runs = live_runs
         self._joins = joins
         self._worktrees = worktrees
         joins.gave_up.connect(self.settle)
@@ -55,7 +55,7 @@ class Itineraries:
                 self.fault(
                     itinerary, refusal_key(sender, to, refusal.code), f"{sender} → {to}: {refusal.message}"
                 )
-            self._context.friction(Signal.FLIGHT_REFUSED, agent=sender, root=itinerary)
+            self._context.friction(FrictionSignal.FLIGHT_REFUSED, agent=sender, root=itinerary)
         return refusal
 
     def fault(self, itinerary: str, key: str, why: str) -> None:
@@ -92,8 +92,8 @@ class Itineraries:
 
     def cut_short(self, key: str, state: RunState, why: str) -> None:
         """End everything of an itinerary's: as aborted, or else as a failure."""
-        for run in self._air.of(key):
-            self._air.end(run, state, why)
+        for run in self._live_runs.of(key):
+            self._live_runs.end(run, state, why)
         with self._store.transaction():
             if state is RunState.ABORTED:
                 self.mark_aborted(key)
@@ -104,8 +104,8 @@ class Itineraries:
             self.settle(key)
 
     def abort_all(self, why: str, *, at_once: bool = False) -> None:
-        for run in self._air:
-            self._air.end(run, RunState.ABORTED, why, at_once=at_once)
+        for run in self._live_runs:
+            self._live_runs.end(run, RunState.ABORTED, why, at_once=at_once)
         with self._store.transaction():
             for key in tuple(self._store.itineraries.live):
                 self.cut_short(key, RunState.ABORTED, why)
@@ -124,8 +124,8 @@ class Itineraries:
         store, why = self._store, "cancelled by the operator"
         family = {each.id for each in store.family([key])}
         flying = [each for each in store.itineraries.live if each in family]
-        if run := self._air.runs.get(key):
-            self._air.end(run, RunState.ABORTED, why)
+        if run := self._live_runs.runs.get(key):
+            self._live_runs.end(run, RunState.ABORTED, why)
         elif flight := store.flights.live.get(key):
             with store.transaction():
                 self._store.drop_flight(flight, why)

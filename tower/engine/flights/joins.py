@@ -10,7 +10,7 @@ from tower.engine.core.clock import Countdown
 from tower.engine.core.context import Context, Signal
 from tower.factory.graph import Join
 from tower.rules import join as rules
-from tower.rules.friction import Signal as Friction
+from tower.rules.friction import FrictionSignal
 from tower.rules.itinerary import with_fault
 from tower.rules.records import Flight, FlightState
 from tower.rules.taint import highest
@@ -118,7 +118,7 @@ class Joins:
             fault = f"the join {join.name} was given up: {why}"
             store.itineraries.put(with_fault(store.itineraries[key], join.name, fault))
         store.events.add("join.given_up", itinerary=key, join=join.name, why=why)
-        self._context.friction(Friction.WAIT_TIMEOUT, agent=join.to, root=key)
+        self._context.friction(FrictionSignal.WAIT_TIMEOUT, agent=join.to, root=key)
         self._stop_timeout(key, join.name)
 
     def _drop(self, flights: Sequence[Flight], why: str) -> None:

@@ -147,7 +147,7 @@ class Worktrees:
         environment = child_environment(context, (), {})
         cwd = Path(self.work_dir(self._store.itineraries[key], agent))
         cwd.mkdir(parents=True, exist_ok=True)
-        tree = context.trees.start(Launch(folder, argv, environment, cwd))
+        tree = context.processes.start(Launch(folder, argv, environment, cwd))
         unwanted.add_done_callback(lambda _: tree.end())
         exited: asyncio.Future[Exit] = asyncio.get_running_loop().create_future()
         tree.on_exit(exited.set_result)

@@ -47,7 +47,7 @@ class Prompt:
         return list(dict.fromkeys(each))
 
 
-class Prompts:
+class Approvals:
     def __init__(self, context: Context, grants: Grants) -> None:
         self.all: dict[str, Prompt] = {}
         self._context = context

@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from tower.engine.core.context import Context
-from tower.engine.core.live_runs import Air, LiveRun
+from tower.engine.core.live_runs import LiveRun, LiveRuns
 from tower.node import files
 from tower.rules.records import LabelledFile
 from tower.rules.taint import Taint, highest, within
@@ -19,11 +19,11 @@ _EDIT_TAKES = 3.0
 _REMEMBERED_EDITS = 10_000
 
 
-class Writers:
-    def __init__(self, context: Context, air: Air) -> None:
+class FileLabels:
+    def __init__(self, context: Context, live_runs: LiveRuns) -> None:
         self._context = context
         self._store = context.store
-        self._air = air
+        self._live_runs = live_runs
         self._edited_at: dict[str, float] = {}
         self._by_itinerary: dict[str, list[str]] | None = None
         context.store.files.listeners.append(self._files_changed)
@@ -39,14 +39,14 @@ class Writers:
         """What the file has from its writers, which is public if they have given it nothing."""
         file = self._store.files.live.get(path)
         written = [file.taint] if file and self._still_holds(file) else []
-        suspects = (run for run in self._air if self._shell_may_have_changed(run, path))
+        suspects = (run for run in self._live_runs if self._shell_may_have_changed(run, path))
         return highest([*written, *(_written(run, run.record.taint, path) for run in suspects)])
 
     def wrote(self, run: LiveRun, taint: Taint, paths: Iterable[str]) -> None:
         """Label what the run is about to change. Part of its caller's transaction."""
         for path in paths:
             earlier = self._store.files.live.get(path)
-            if taint.label > run.places.label(path) and not files.is_device(path):
+            if taint.label > run.paths.label(path) and not files.is_device(path):
                 labelled = self._labelled(run, taint, path, digest=None)
                 # A file that had a label keeps it, even if this edit comes to nothing.
                 self._put(
@@ -58,7 +58,7 @@ class Writers:
     def carry(self, run: LiveRun, taints: Mapping[str, Taint]) -> None:
         """Label files that are about to be renamed with their folder, which leaves no mark on them."""
         for path, taint in taints.items():
-            if taint.label > run.places.label(path):
+            if taint.label > run.paths.label(path):
                 labelled = replace(self._labelled(run, taint, path, digest=None), at=0.0)
                 self._put(labelled, self._store.files.live.get(path))
 
@@ -68,12 +68,12 @@ class Writers:
         is_raised = record.taint.label > self._context.factory.taint.workspace
         if is_raised and record.sandboxed and record.cli is None and record.raised_shell_since is None:
             now = time.time()
-            self._air.update(run, shell_since=record.shell_since or now, raised_shell_since=now)
+            self._live_runs.update(run, shell_since=record.shell_since or now, raised_shell_since=now)
 
     def might_be_labelled(self) -> Callable[[str], bool]:
         """A quick test of a path, which another thread may use."""
         labelled = self._store.files.live
-        raised = [since for run in tuple(self._air) if (since := run.record.raised_shell_since)]
+        raised = [since for run in tuple(self._live_runs) if (since := run.record.raised_shell_since)]
         return lambda path: path in labelled or (bool(raised) and files.changed_since(path, min(raised)))
 
     def note_edit(self, path: str) -> None:
@@ -150,8 +150,8 @@ class Writers:
         named = (
             file.id for file in self._store.files.live.values() if file.run == run.id and not file.digest
         )
-        outside = (path for path in named if not within(path, run.places.workspace))
-        return [run.places.workspace, *filter(os.path.isdir, outside)]
+        outside = (path for path in named if not within(path, run.paths.workspace))
+        return [run.paths.workspace, *filter(os.path.isdir, outside)]
 
     def _shell_may_have_changed(self, run: LiveRun, path: str) -> bool:
         return self._changed_by_shell(run, path) and any(within(path, root) for root in self._roots(run))
@@ -163,12 +163,12 @@ class Writers:
         edited_at = self._edited_at.get(path)
         by_an_edit = edited_at is not None and not files.changed_since(path, edited_at + _EDIT_TAKES)
         unsurveyed = any(f"/{name}/" in path for name in _UNSURVEYED)
-        return not by_an_edit and not unsurveyed and run.record.taint.label > run.places.label(path)
+        return not by_an_edit and not unsurveyed and run.record.taint.label > run.paths.label(path)
 
     def _still_holds(self, file: LabelledFile) -> bool:
         if file.digest is None or files.digest(file.id) == file.digest:
             return True
-        shells = (run.record.shell_since for run in self._air)
+        shells = (run.record.shell_since for run in self._live_runs)
         if any(since is not None and files.changed_since(file.id, since) for since in shells):
             return True
         # A worktree that has gone leaves its files on a branch, from which later work may start.
@@ -202,4 +202,4 @@ class Writers:
 
 
 def _written(run: LiveRun, taint: Taint, path: str) -> Taint:
-    return taint.then(f"{run.agent.name} wrote {run.places.name(path)}", file=path)
+    return taint.then(f"{run.agent.name} wrote {run.paths.name(path)}", file=path)

@@ -8,16 +8,16 @@ from contextlib import contextmanager
 
 from tower.engine.coordination.scents import Scents
 from tower.engine.core.context import Context, log
-from tower.engine.core.live_runs import Air, LiveRun
-from tower.engine.gate.approvals import WITHDRAWN, Prompts, Ruling
-from tower.engine.gate.file_labels import Writers
+from tower.engine.core.live_runs import LiveRun, LiveRuns
+from tower.engine.gate.approvals import WITHDRAWN, Approvals, Ruling
+from tower.engine.gate.file_labels import FileLabels
 from tower.engine.gate.grants import Grants
 from tower.engine.gate.inspection import Inspection, Inspector
-from tower.engine.gate.run_labels import Labels
+from tower.engine.gate.run_labels import RunLabels
 from tower.factory.model import Label
 from tower.protocol.views import Answer
 from tower.rules.calls import BOOKKEEPING, EDIT, SEND, SHELL, WEB, Call, Verdict
-from tower.rules.friction import Signal
+from tower.rules.friction import FrictionSignal
 from tower.rules.gate import Held, Passed, blocked, judge
 from tower.rules.records import RunState
 from tower.rules.taint import Taint, highest
@@ -33,22 +33,22 @@ class Gate:
     def __init__(
         self,
         context: Context,
-        air: Air,
+        live_runs: LiveRuns,
         *,
-        labels: Labels,
-        writers: Writers,
+        run_labels: RunLabels,
+        file_labels: FileLabels,
         scents: Scents,
-        prompts: Prompts,
+        approvals: Approvals,
         grants: Grants,
     ) -> None:
         self._context = context
         self._store = context.store
-        self._air = air
-        self._inspector = Inspector(context, labels)
-        self._labels = labels
-        self._writers = writers
+        self._live_runs = live_runs
+        self._inspector = Inspector(context, run_labels)
+        self._run_labels = run_labels
+        self._file_labels = file_labels
         self._scents = scents
-        self._prompts = prompts
+        self._approvals = approvals
         self._grants = grants
         self._batches: dict[str, asyncio.Event] = {}
         """For each run that has a call held, what is set once the last of them is answered."""
@@ -63,9 +63,11 @@ class Gate:
     async def review(self, run: LiveRun, call: Call, result: str) -> None:
         """Raise the run's label by what a call gave it, before the model is shown that."""
         try:
-            self._labels.rise(run, await self._inspector.after(run, call, result))
+            self._run_labels.rise(run, await self._inspector.after(run, call, result))
         except Exception as error:
-            self._air.end(run, RunState.FAILED, f"its label could not be raised: {self._explain(error)}")
+            self._live_runs.end(
+                run, RunState.FAILED, f"its label could not be raised: {self._explain(error)}"
+            )
 
     def decide(self, run: LiveRun, seen: Inspection) -> tuple[Passed | Held, Taint]:
         """What the rule says now, with the label that it went by. Records nothing."""
@@ -110,7 +112,7 @@ class Gate:
         if self._store.itineraries[run.record.itinerary].attended:
             self._record("gate.held", run, held.tool, held.destination, **facts, trail=taint.trail)
             with self._batched(run):
-                ruling = await self._prompts.ask(run, call, held, taint)
+                ruling = await self._approvals.ask(run, call, held, taint)
         if ruling is WITHDRAWN:
             return _OVER
         if not ruling.allowed:
@@ -144,7 +146,7 @@ class Gate:
     ) -> Verdict:
         verdict = self._scents.edit(run, seen.writes) if call.tool == EDIT else Verdict(True)
         if not verdict.allowed:
-            self._flag(run, f"edit {', '.join(map(run.places.name, seen.writes))}")
+            self._flag(run, f"edit {', '.join(map(run.paths.name, seen.writes))}")
             return verdict
         taint = highest([run.record.taint, *seen.reads, seen.result])
         changes = self._shell_windows(run, seen, taint.label) if call.tool == SHELL else {}
@@ -154,16 +156,16 @@ class Gate:
                 for tool, destination, clearance, by in outbound:
                     facts = {"taint": label, "clearance": clearance, "by": by, "answer": answer}
                     self._record("gate.allowed", run, tool, destination, **facts, call=self._excerpt(call))
-                self._labels.rise(run, [taint])
+                self._run_labels.rise(run, [taint])
                 if changes:
-                    self._air.update(run, **changes)
-                self._writers.wrote(run, taint, seen.writes)
-                self._writers.carry(run, seen.carried)
+                    self._live_runs.update(run, **changes)
+                self._file_labels.wrote(run, taint, seen.writes)
+                self._file_labels.carry(run, seen.carried)
         if call.tool == WEB and run.record.sandboxed:
             run.passes.update((use.destination, label) for use in seen.uses if use.destination)
         if call.tool == EDIT:
             for path in seen.writes:
-                self._writers.note_edit(path)
+                self._file_labels.note_edit(path)
         return verdict
 
     def _shell_windows(self, run: LiveRun, seen: Inspection, label: Label) -> dict[str, float]:
@@ -176,7 +178,7 @@ class Gate:
     def _batched(self, run: LiveRun) -> Iterator[None]:
         self._batches.setdefault(run.id, asyncio.Event())
         try:
-            with self._air.holding(run, "gate"):
+            with self._live_runs.holding(run, "gate"):
                 yield
         finally:
             if not run.holds["gate"]:
@@ -184,13 +186,13 @@ class Gate:
 
     def _deny(self, run: LiveRun, tool: str, destination: str | None, **facts: object) -> None:
         self._context.attempt(lambda: self._record("gate.denied", run, tool, destination, **facts))
-        self._context.friction(Signal.GATE_DENIED, run.record)
+        self._context.friction(FrictionSignal.GATE_DENIED, run.record)
         self._flag(run, f"{tool} to {destination}" if destination else tool)
 
     def _flag(self, run: LiveRun, call: str) -> None:
         denied = (*run.record.denied, one_line(self._context.secrets.blank(call), 200))
         self._context.attempt(
-            lambda: self._air.update(run, denied=tuple(dict.fromkeys(denied))[-_KEPT_DENIALS:])
+            lambda: self._live_runs.update(run, denied=tuple(dict.fromkeys(denied))[-_KEPT_DENIALS:])
         )
 
     def _record(self, kind: str, run: LiveRun, tool: str, destination: str | None, **facts: object) -> None:

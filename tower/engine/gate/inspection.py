@@ -9,7 +9,7 @@ from itertools import islice, product, repeat
 
 from tower.engine.core.context import Context
 from tower.engine.core.live_runs import LiveRun
-from tower.engine.gate.run_labels import Labels, foreseen, in_result
+from tower.engine.gate.run_labels import RunLabels, foreseen, in_result
 from tower.factory.model import Label
 from tower.node import files
 from tower.node.git import checkout_of
@@ -42,7 +42,7 @@ class Inspection:
 
     def forbidden(self, run: LiveRun) -> str | None:
         """Why no answer of the operator's could let it run."""
-        places = run.places
+        places = run.paths
         if towers := next(filter(places.is_towers, self.named), None):
             return f"{towers} is Tower's own state, which no run may touch"
         if fixed := next(filter(places.is_read_only, self.writes), None):
@@ -56,9 +56,9 @@ class Inspection:
 
 
 class Inspector:
-    def __init__(self, context: Context, labels: Labels) -> None:
+    def __init__(self, context: Context, run_labels: RunLabels) -> None:
         self._context = context
-        self._labels = labels
+        self._run_labels = run_labels
 
     async def before(self, run: LiveRun, call: Call) -> Inspection:
         policy = self._context.factory.taint
@@ -93,7 +93,7 @@ class Inspector:
             return [_too_many(run)]
         shown = in_result(result, self._cwd(run, call), tracked_only=tracked_only)
         return [
-            await self._labels.of_search(run, folder, shown, result, names)
+            await self._run_labels.of_search(run, folder, shown, result, names)
             for folder, names in dict.fromkeys(searched)
         ]
 
@@ -105,7 +105,7 @@ class Inspector:
         if call.tool == EDIT:
             paths = self._paths(run, call, call.paths, globs=False)
             # An edit can tell the model what a file holds, but ordinary writing is no reason to rise.
-            held = (self._labels.of_file(run, path, "edited") for path in paths if os.path.isfile(path))
+            held = (self._run_labels.of_file(run, path, "edited") for path in paths if os.path.isfile(path))
             usual = self._context.factory.taint.workspace
             return Inspection(
                 (Use(EDIT),), [t for t in held if t.label > usual or t.files], named=paths, writes=paths
@@ -121,13 +121,13 @@ class Inspector:
         seen = Inspection((Use(READ),), named=paths)
         for path in paths:
             if not os.path.isdir(path):
-                seen.reads.append(self._labels.of_file(run, path))
+                seen.reads.append(self._run_labels.of_file(run, path))
             elif run.record.cli is None:
-                seen.reads.append(await self._labels.of_search(run, path, foreseen(call.pattern)))
+                seen.reads.append(await self._run_labels.of_search(run, path, foreseen(call.pattern)))
         return seen
 
     async def _shell(self, run: LiveRun, call: Call) -> Inspection:
-        analysis, places = analyse(call.command), run.places
+        analysis, places = analyse(call.command), run.paths
         cwd, home = self._cwd(run, call), places.labels.user_home
         scripts = self._paths(run, call, analysis.scripts, follow_last=False)
         foreign = tuple(
@@ -149,7 +149,7 @@ class Inspector:
             read = self._paths(run, call, analysis.reads)
             seen.named += read
             seen.reads += (
-                self._labels.of_file(run, path) for path in read if _may_hold_data(run, path, analysis)
+                self._run_labels.of_file(run, path) for path in read if _may_hold_data(run, path, analysis)
             )
             seen.reads += await self._foresee(run, call, analysis)
         except files.TooMany:
@@ -168,7 +168,7 @@ class Inspector:
         taints = []
         for folder, search in self._searched(run, call, analysis):
             shown = foreseen(search.pattern, tracked_only=tracked_only, dotfiles=search.dotfiles)
-            taints.append(await self._labels.of_search(run, folder, shown, names=search.names))
+            taints.append(await self._run_labels.of_search(run, folder, shown, names=search.names))
         return taints
 
     def _searched(self, run: LiveRun, call: Call, analysis: Analysis) -> Iterator[tuple[str, Search]]:
@@ -191,7 +191,7 @@ class Inspector:
                         f"{place}/{relative(path, source)}": taint for path, taint in moved_twice.items()
                     }
                     if os.path.isdir(source):
-                        carried |= await self._labels.carried(run, source, place)
+                        carried |= await self._run_labels.carried(run, source, place)
         return carried
 
     def _changed(self, run: LiveRun, call: Call, words: Iterable[str]) -> list[str]:
@@ -202,7 +202,7 @@ class Inspector:
                 paths += self._paths(run, call, [word])
             except files.TooMany:
                 [glob] = self._paths(run, call, [word], globs=False)
-                paths += (glob, *fnmatch.filter(run.places.factory_files, glob))
+                paths += (glob, *fnmatch.filter(run.paths.factory_files, glob))
         return list(dict.fromkeys(paths))
 
     def _foreign(self, run: LiveRun, call: Call) -> Inspection:
@@ -219,7 +219,7 @@ class Inspector:
         fresh = self._paths(run, call, like_paths, globs=False)
         return Inspection(
             (tool_use(call),),
-            [self._labels.of_file(run, path, f"gave {call.tool}", by_a_server=True) for path in present],
+            [self._run_labels.of_file(run, path, f"gave {call.tool}", by_a_server=True) for path in present],
             named=paths,
             writes=[*present, *(path for path in fresh if not os.path.lexists(path))],
         )
@@ -227,12 +227,12 @@ class Inspector:
     def _cwd(self, run: LiveRun, call: Call) -> str:
         if not call.cwd:
             return run.record.work_dir
-        return files.resolve(call.cwd, run.record.work_dir, run.places.labels.user_home)
+        return files.resolve(call.cwd, run.record.work_dir, run.paths.labels.user_home)
 
     def _paths(
         self, run: LiveRun, call: Call, words: Iterable[str], *, globs: bool = True, follow_last: bool = True
     ) -> list[str]:
-        cwd, home = self._cwd(run, call), run.places.labels.user_home
+        cwd, home = self._cwd(run, call), run.paths.labels.user_home
         paths: list[str] = []
         for word in words:
             if "\0" in word:
@@ -260,7 +260,7 @@ def _may_hold_data(run: LiveRun, path: str, analysis: Analysis) -> bool:
     is_a_word = (
         path.endswith(".key") and analysis.reach is Reach.BUILD and os.path.isdir(os.path.dirname(path))
     )
-    return not is_a_word and run.places.label(path) is Label.PRIVATE
+    return not is_a_word and run.paths.label(path) is Label.PRIVATE
 
 
 def _short_strings(value: object, key: str = "") -> Iterator[tuple[str, str]]:

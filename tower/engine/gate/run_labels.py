@@ -8,8 +8,8 @@ from fnmatch import fnmatchcase
 from functools import cache, partial
 
 from tower.engine.core.context import Context
-from tower.engine.core.live_runs import Air, LiveRun
-from tower.engine.gate.file_labels import Writers
+from tower.engine.core.live_runs import LiveRun, LiveRuns
+from tower.engine.gate.file_labels import FileLabels
 from tower.factory.model import Label
 from tower.node import files
 from tower.rules.taint import Taint, highest, mentions, relative, shows_in, within
@@ -23,30 +23,30 @@ DEPENDENCIES = frozenset({".git", ".venv", "venv", "node_modules", "__pycache__"
 _PLAIN_TEXT = re.compile(r"[\w =:/@,'\"-]+")
 
 
-class Labels:
-    def __init__(self, context: Context, air: Air, writers: Writers) -> None:
+class RunLabels:
+    def __init__(self, context: Context, live_runs: LiveRuns, file_labels: FileLabels) -> None:
         self._context = context
-        self._air = air
-        self._writers = writers
+        self._live_runs = live_runs
+        self._file_labels = file_labels
 
     def of_file(self, run: LiveRun, path: str, verb: str = "read", *, by_a_server: bool = False) -> Taint:
         """A proxied server is outside the sandbox, so nothing is hidden from it."""
         if not by_a_server and _is_hidden(run, path):
             return Taint()
-        own, written = Taint(run.places.label(path)), self._writers.taint_of(path)
-        return highest([own, written]).then(one_line(f"{run.agent.name} {verb} {run.places.name(path)}", 300))
+        own, written = Taint(run.paths.label(path)), self._file_labels.taint_of(path)
+        return highest([own, written]).then(one_line(f"{run.agent.name} {verb} {run.paths.name(path)}", 300))
 
     def rise(self, run: LiveRun, taints: Iterable[Taint]) -> None:
         store = self._context.store
         taint = highest([store.runs[run.id].taint, *taints])
         if taint.label > store.runs[run.id].taint.label:
             with store.transaction():
-                self._air.update(run, taint=taint)
+                self._live_runs.update(run, taint=taint)
                 store.events.add(
                     "label.rose", run=run.id, agent=run.agent.name, taint=taint.label, trail=taint.trail
                 )
                 store.after_commit(lambda: self._context.signals.label_rose(run.record))
-        self._writers.suspect_a_script(run)
+        self._file_labels.suspect_a_script(run)
 
     def read_instructions(self, run: LiveRun, paths: Iterable[str]) -> None:
         """A project's instructions are written for the model, so only a private file among them counts."""
@@ -55,7 +55,7 @@ class Labels:
 
     def read_mentions(self, run: LiveRun, prompt: str) -> None:
         """Some CLIs read an `@path` in their prompt without asking, and a folder's files with it."""
-        home = run.places.labels.user_home
+        home = run.paths.labels.user_home
         paths = {
             files.resolve(word, run.record.work_dir, home) for word in mentions(prompt) if "\0" not in word
         }
@@ -78,21 +78,21 @@ class Labels:
         """The labels that files would leave behind if their folder were renamed, by their new paths."""
 
         def each() -> Iterator[tuple[str, str]]:
-            was_written = self._writers.might_be_labelled()
+            was_written = self._file_labels.might_be_labelled()
             for entry in files.walk(source, _is_dependency):
                 new = f"{target}/{relative(entry.path, source)}"
-                if was_written(entry.path) or run.places.label(entry.path) > run.places.label(new):
+                if was_written(entry.path) or run.paths.label(entry.path) > run.paths.label(new):
                     yield entry.path, new
 
         renamed = await asyncio.to_thread(list, each())
         return {new: self.of_file(run, old, "moved") for old, new in renamed}
 
     def _found(self, run: LiveRun, folder: str, suspects: dict[str, str] | None, shown: Shown) -> Taint:
-        searched = f"{run.agent.name} searched {run.places.name(folder)}"
+        searched = f"{run.agent.name} searched {run.paths.name(folder)}"
         if suspects is None:
             return Taint(Label.PRIVATE).then(f"{searched}, which holds too many files to check")
         is_hidden = _is_hidden(run, folder)
-        found = Taint() if is_hidden else Taint(run.places.label(f"{folder.rstrip('/')}/_")).then(searched)
+        found = Taint() if is_hidden else Taint(run.paths.label(f"{folder.rstrip('/')}/_")).then(searched)
         for path, name in suspects.items():
             taint = self.of_file(run, path, "searched")
             if taint.label > max(found.label, run.record.taint.label) and shown(path, name):
@@ -101,14 +101,14 @@ class Labels:
 
     def _suspects(self, run: LiveRun, folder: str, result: str, names: str = "*") -> dict[str, str] | None:
         """The files that may be above the folder's own label, by real path. `None` if there are too many."""
-        usual = run.places.label(f"{folder.rstrip('/')}/_")
+        usual = run.paths.label(f"{folder.rstrip('/')}/_")
         labelled = self._context.store.files.live
-        was_written = self._writers.might_be_labelled()
+        was_written = self._file_labels.might_be_labelled()
 
         def each() -> Iterator[tuple[str, str]]:
             for entry in files.walk(folder, lambda inner: _is_dependency(inner, result)):
                 path = os.path.realpath(entry.path) if entry.is_symlink() else entry.path
-                if fnmatchcase(entry.name, names) and (was_written(path) or run.places.label(path) > usual):
+                if fnmatchcase(entry.name, names) and (was_written(path) or run.paths.label(path) > usual):
                     yield path, relative(entry.path, folder)
 
         try:

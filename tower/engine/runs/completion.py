@@ -3,52 +3,52 @@
 from dataclasses import replace
 
 from tower.engine.core.context import Context
-from tower.engine.core.live_runs import Air, LiveRun
+from tower.engine.core.live_runs import LiveRun, LiveRuns
 from tower.engine.core.transcripts import put_away
 from tower.engine.flights.dispatcher import Dispatcher
 from tower.engine.flights.itineraries import Itineraries
 from tower.engine.flights.joins import Joins
-from tower.engine.gate.file_labels import Writers
-from tower.engine.runs.runner_health import Runners
+from tower.engine.gate.file_labels import FileLabels
+from tower.engine.runs.runner_health import RunnerHealth
 from tower.rules.dispatch import runs_remaining
-from tower.rules.friction import Signal
+from tower.rules.friction import FrictionSignal
 from tower.rules.itinerary import Evidence, ended, flies_again
 from tower.rules.records import FlightState, Run, RunState
 from tower.runners.interface import Outage
 
 
-class Landings:
+class Completion:
     def __init__(
         self,
         context: Context,
-        air: Air,
+        live_runs: LiveRuns,
         *,
         itineraries: Itineraries,
         dispatcher: Dispatcher,
         joins: Joins,
-        runners: Runners,
-        writers: Writers,
+        runner_health: RunnerHealth,
+        file_labels: FileLabels,
     ) -> None:
         self._context = context
         self._store = context.store
-        self._air = air
+        self._live_runs = live_runs
         self._itineraries = itineraries
         self._dispatcher = dispatcher
         self._joins = joins
-        self._runners = runners
-        self._writers = writers
+        self._runner_health = runner_health
+        self._file_labels = file_labels
 
     def land(self, live: LiveRun, seen: Evidence, outage: Outage | None) -> None:
         for helper in live.helpers:
             helper.end()
-        if self._writers.needs_survey(live):
+        if self._file_labels.needs_survey(live):
             self._context.spawn(self._survey_then_land(live, seen, outage))
         else:
             self._land(live, seen, outage)
 
     async def _survey_then_land(self, live: LiveRun, seen: Evidence, outage: Outage | None) -> None:
         """What the run left in files is labelled before any flight of its can depart to read them."""
-        record_labels = await self._writers.survey(live)
+        record_labels = await self._file_labels.survey(live)
 
         def land() -> None:
             record_labels()
@@ -75,11 +75,11 @@ class Landings:
                 itinerary = store.itineraries[run.itinerary]
                 store.itineraries.put(replace(itinerary, unmetered=itinerary.unmetered + 1))
             if run.outage and outage is not None:
-                self._runners.pause(run, outage)
+                self._runner_health.pause(run, outage)
             self._consequences(run)
             for key in dict.fromkeys((*self._let_flights_go(run), run.itinerary)):
                 self._itineraries.settle(key)
-        del self._air.runs[run.id]
+        del self._live_runs.runs[run.id]
         live.transcript.close()
         context.signals.run_ended(run)
         context.spawn(put_away(context, live.folder), finish=True)
@@ -88,7 +88,7 @@ class Landings:
         if run.state is RunState.ABORTED:
             self._itineraries.mark_aborted(run.itinerary)
         elif run.state is not RunState.SUCCEEDED:
-            self._context.friction(Signal.RUN_FAILED, run)
+            self._context.friction(FrictionSignal.RUN_FAILED, run)
             # A second attempt must not take the last of `max_runs` from a flight that has been accepted.
             has_room = runs_remaining(
                 self._store.itineraries[run.itinerary], self._store.pending(run.itinerary)

@@ -10,11 +10,11 @@ from pathlib import Path
 from tower.engine.coordination.scents import Scents
 from tower.engine.core.child_env import child_environment
 from tower.engine.core.context import Context
-from tower.engine.core.live_runs import Air, LiveRun
-from tower.engine.core.run_paths import Places
+from tower.engine.core.live_runs import LiveRun, LiveRuns
+from tower.engine.core.run_paths import RunPaths
 from tower.engine.core.transcripts import Transcript
 from tower.engine.flights.worktrees import Worktrees
-from tower.engine.gate.run_labels import Labels
+from tower.engine.gate.run_labels import RunLabels
 from tower.engine.runs.sandboxes import Sandboxes
 from tower.engine.runs.supervisor import Supervisor
 from tower.factory.model import Agent, Runner
@@ -34,21 +34,21 @@ class Launcher:
     def __init__(
         self,
         context: Context,
-        air: Air,
+        live_runs: LiveRuns,
         *,
         sandboxes: Sandboxes,
         supervisor: Supervisor,
         worktrees: Worktrees,
-        labels: Labels,
+        run_labels: RunLabels,
         scents: Scents,
     ) -> None:
         self._context = context
         self._store = context.store
-        self._air = air
+        self._live_runs = live_runs
         self._sandboxes = sandboxes
         self._supervisor = supervisor
         self._worktrees = worktrees
-        self._labels = labels
+        self._run_labels = run_labels
         self._scents = scents
 
     def environment(self, agent: Agent, runner: Runner) -> dict[str, str]:
@@ -105,8 +105,8 @@ class Launcher:
         folder = Path(self._context.home.live, run.id)
         agent = factory.agents.get(run.agent) or Agent(run.agent, Path(run.work_dir))
         session = self._session(run, folder)
-        live = self._air.runs[run.id] = LiveRun(
-            run, agent, Places.of(self._context, run), folder, session, Transcript(self._context, run.id)
+        live = self._live_runs.runs[run.id] = LiveRun(
+            run, agent, RunPaths.of(self._context, run), folder, session, Transcript(self._context, run.id)
         )
         return live
 
@@ -121,7 +121,7 @@ class Launcher:
             self._fail(live, error)
             return
         if needs is None:
-            self._supervisor.attach(live, self._context.trees.start(launch))
+            self._supervisor.attach(live, self._context.processes.start(launch))
         else:
             self._context.spawn(self._start_confined(live, launch, needs))
 
@@ -140,9 +140,9 @@ class Launcher:
         if live.is_over:
             self._supervisor.stillborn(live, Exit(None))
             return
-        self._supervisor.attach(live, self._context.trees.start(launch))
+        self._supervisor.attach(live, self._context.processes.start(launch))
         if live.holds["fuel"]:
-            self._context.trees.keep_frozen(live.trees)
+            self._context.processes.keep_frozen(live.trees)
 
     def _fail(self, live: LiveRun, error: Exception) -> None:
         self._supervisor.stillborn(live, Exit(None, f"it could not be started: {error}"))
@@ -167,7 +167,7 @@ class Launcher:
 
         token = context.tokens.of(run.id)
         environment = self.environment(agent, runner) | {
-            "TOWER_MCP_URL": f"{context.door}/mcp",
+            "TOWER_MCP_URL": f"{context.api_url}/mcp",
             "TOWER_TOKEN": token,
             "TOWER_RUN": run.id,
             "TOWER_AGENT": agent.name,
@@ -183,7 +183,7 @@ class Launcher:
             folder / "cli",
             folder / "instructions.md",
             environment,
-            context.door,
+            context.api_url,
             token,
             servers=tuple(agent.mcp),
             gate_timeout=factory.taint.timeout,
@@ -193,9 +193,9 @@ class Launcher:
         # Afresh, since a session begins by reading what its preset has written.
         live.session = self._session(run, folder)
         briefing = self._briefing(live, flight, bodies, invocation.preamble)
-        self._labels.read_instructions(live, invocation.instructed_by)
+        self._run_labels.read_instructions(live, invocation.instructed_by)
         if preset.reads_mentions:
-            self._labels.read_mentions(live, briefing)
+            self._run_labels.read_mentions(live, briefing)
         _write(folder / "stdin", briefing)
         environment |= invocation.env
         launch = Launch(folder, invocation.argv, environment, Path(run.work_dir), folder / "stdin")

@@ -27,7 +27,7 @@ class Mounts:
     def __init__(self, factory: Factory, run: LiveRun, launch: Launch, needs: Needs) -> None:
         self.access: dict[str, Access] = {}
         self._run = run
-        self._places = places = run.places
+        self._places = places = run.paths
         project = run.record.project
         repository = [git_dir(project), common_dir(project)]
 

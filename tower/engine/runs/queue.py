@@ -6,13 +6,13 @@ from dataclasses import replace
 
 from tower.engine.core.context import Context
 from tower.engine.core.ground_stop import GroundStop
-from tower.engine.core.live_runs import Air
+from tower.engine.core.live_runs import LiveRuns
 from tower.engine.flights.dispatcher import Dispatcher
 from tower.engine.flights.fuel import Fuel
 from tower.engine.flights.itineraries import Itineraries
 from tower.engine.flights.worktrees import Worktrees
 from tower.engine.runs.launcher import Launcher
-from tower.engine.runs.runner_health import Runners
+from tower.engine.runs.runner_health import RunnerHealth
 from tower.engine.runs.sandboxes import Sandboxes
 from tower.rules.dispatch import PASSING, Authorised, has_slot
 from tower.rules.records import Flight, FlightState
@@ -24,27 +24,27 @@ _OF_THIS_ENGINE = frozenset({"missing_env", "runner_unfit", "sandbox_unavailable
 """These come of how the engine was started, which must not cost the flights that an earlier one accepted."""
 
 
-class Departures:
+class FlightQueue:
     def __init__(
         self,
         context: Context,
-        air: Air,
+        live_runs: LiveRuns,
         *,
         dispatcher: Dispatcher,
         itineraries: Itineraries,
         fuel: Fuel,
-        runners: Runners,
+        runner_health: RunnerHealth,
         sandboxes: Sandboxes,
         worktrees: Worktrees,
         launcher: Launcher,
         ground_stop: GroundStop,
     ) -> None:
         self._context = context
-        self._air = air
+        self._live_runs = live_runs
         self._dispatcher = dispatcher
         self._itineraries = itineraries
         self._fuel = fuel
-        self._runners = runners
+        self._runner_health = runner_health
         self._sandboxes = sandboxes
         self._worktrees = worktrees
         self._launcher = launcher
@@ -72,7 +72,7 @@ class Departures:
         """Whether a queued flight keeps its place without keeping this engine alive."""
         context = self._context
         agent = context.factory.agents.get(flight.to)
-        is_paused = agent is not None and agent.runner in self._runners.paused_until
+        is_paused = agent is not None and agent.runner in self._runner_health.paused_until
         return context.stopped or flight.id in self._stranded or (context.draining and is_paused)
 
     def _wake(self) -> None:
@@ -85,11 +85,11 @@ class Departures:
         if not self._open or self._ground_stop.is_engaged():
             return
         started = 0
-        flying = Counter(run.agent.name for run in self._air)
-        held = sum(run.held_for is not None for run in self._air)
+        flying = Counter(run.agent.name for run in self._live_runs)
+        held = sum(run.held_for is not None for run in self._live_runs)
         for flight in tuple(self._context.store.flights.live.values()):
             if not has_slot(
-                self._context.factory, alive=len(self._air.runs) + self._worktrees.preparing, held=held
+                self._context.factory, alive=len(self._live_runs.runs) + self._worktrees.preparing, held=held
             ):
                 return
             if started == _AT_A_TIME:
@@ -111,7 +111,7 @@ class Departures:
         if agent is None:
             return True
         at_its_cap = agent.max_concurrent is not None and flying >= agent.max_concurrent
-        return not at_its_cap and agent.runner not in self._runners.paused_until
+        return not at_its_cap and agent.runner not in self._runner_health.paused_until
 
     def _depart(self, flight: Flight) -> bool:
         store = self._context.store
@@ -140,7 +140,7 @@ class Departures:
         # First, so that nothing of the runner's is run on a machine that cannot confine it.
         if decision.agent.sandbox and (confinable := self._sandboxes.fitness()) is not True:
             return confinable
-        fit = self._runners.fitness(
+        fit = self._runner_health.fitness(
             decision.runner, self._launcher.environment(decision.agent, decision.runner)
         )
         return self._worktrees.readiness(flight.itinerary, decision.agent) if fit is True else fit

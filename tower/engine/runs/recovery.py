@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from tower.engine.core.context import Context
-from tower.engine.core.live_runs import Air
+from tower.engine.core.live_runs import LiveRuns
 from tower.engine.core.transcripts import put_away
 from tower.engine.runs.launcher import Launcher
 from tower.engine.runs.supervisor import Supervisor
@@ -14,17 +14,23 @@ from tower.rules.records import RunState
 
 
 def adopt_runs(
-    context: Context, air: Air, launcher: Launcher, supervisor: Supervisor, *, reachable: bool, start: bool
+    context: Context,
+    live_runs: LiveRuns,
+    launcher: Launcher,
+    supervisor: Supervisor,
+    *,
+    reachable: bool,
+    start: bool,
 ) -> None:
     """They stay frozen for now. `reachable` is whether the door is still where they were told that it is."""
     for record in tuple(context.store.runs.live.values()):
         run = launcher.enter(record)
-        tree = context.trees.adopt(run.folder)
+        tree = context.processes.adopt(run.folder)
         if tree is not None:
             launcher.adopt(run, tree)
             context.attempt(partial(context.store.events.add, "run.adopted", run=run.id, agent=record.agent))
             if not reachable and not tree.has_exited:
-                air.end(
+                live_runs.end(
                     run,
                     RunState.INTERRUPTED,
                     "another program took the engine's port while it was down",
@@ -51,7 +57,7 @@ def clear_leftovers(context: Context) -> None:
         def tidy(_exit: object = None, folder: Path = folder, keep: bool = keep) -> None:
             context.spawn(put_away(context, folder, keep=keep), finish=True)
 
-        if tree := context.trees.adopt(folder):
+        if tree := context.processes.adopt(folder):
             tree.on_exit(tidy)
             tree.end()
         else:

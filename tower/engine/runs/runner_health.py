@@ -8,7 +8,7 @@ from collections.abc import Mapping
 
 from tower.engine.core.context import Context
 from tower.factory.model import Runner
-from tower.rules.friction import Signal
+from tower.rules.friction import FrictionSignal
 from tower.rules.itinerary import BACK_OFF
 from tower.rules.records import Run, RunState
 from tower.rules.refusal import Refusal
@@ -20,7 +20,7 @@ _LONGEST_PAUSE = 8 * 86400.0
 _PAST_THE_RESET = 1.0
 
 
-class Runners:
+class RunnerHealth:
     def __init__(self, context: Context) -> None:
         self.paused_until: dict[str, float] = context.store.setting("paused_runners", {})
         self._context = context
@@ -48,7 +48,7 @@ class Runners:
     def pause(self, run: Run, outage: Outage) -> None:
         """Part of the transaction that lands the run."""
         context, now = self._context, self._context.clock.now()
-        context.friction(Signal.RATE_LIMITED, run)
+        context.friction(FrictionSignal.RATE_LIMITED, run)
         if outage.resets_at is not None:
             until = min(max(outage.resets_at, now) + _PAST_THE_RESET, now + _LONGEST_PAUSE)
         elif run.runner in self.paused_until:

@@ -10,7 +10,6 @@ from functools import partial
 from itertools import count
 from urllib.parse import urlsplit
 
-from tower.client.control import at_address
 from tower.engine.coordination.services import Services
 from tower.engine.core.context import Context
 from tower.engine.core.live_runs import LiveRun
@@ -22,6 +21,7 @@ from tower.node import files
 from tower.node.git import GitFailed, git
 from tower.process import sandbox
 from tower.process.interface import Launch
+from tower.protocol.sockets import at_address
 from tower.rules.briefing import scrubbed
 from tower.rules.records import Run
 from tower.rules.refusal import Refusal
@@ -105,8 +105,8 @@ class Sandboxes:
 
     async def _spare_git(self, run: LiveRun, hidden: Sequence[str]) -> None:
         """Git would fail on a tracked file that is hidden. Only in Tower's own worktree can it be told not to look."""
-        worktree = run.places.workspace
-        if run.places.origin and (paths := [path for path in hidden if within(path, worktree)]):
+        worktree = run.paths.workspace
+        if run.paths.origin and (paths := [path for path in hidden if within(path, worktree)]):
             there = partial(
                 git, worktree, "--literal-pathspecs", environment=scrubbed(self._context.environment)
             )
@@ -196,7 +196,7 @@ def _endpoint(url: str) -> tuple[str, int] | None:
 
 def _fixed_ports(context: Context, run: LiveRun, models: Sequence[tuple[str, int]]) -> set[int]:
     local_models = (port for host, port in models if is_loopback(host))
-    return {int(context.door.rpartition(":")[2]), *run.agent.loopback_ports, *local_models}
+    return {int(context.api_url.rpartition(":")[2]), *run.agent.loopback_ports, *local_models}
 
 
 def _environment(proxy: int) -> dict[str, str]:

@@ -28,7 +28,7 @@ class StdioServer:
         argv = expand(server.command, {"factory_dir": str(context.factory.folder), "name": run.agent.name})
         environment = child_environment(context, server.env_from, server.env)
         launch = Launch(self._folder, argv, environment, Path(run.record.work_dir), self._folder / "input")
-        self._tree = context.trees.start(launch)
+        self._tree = context.processes.start(launch)
         run.helpers.add(self._tree)
         follower = Follower(context, self._folder, self._read)
         self._tree.on_exit(lambda exit: follower.finish(lambda: self._exited(exit)))

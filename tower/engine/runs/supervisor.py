@@ -10,12 +10,12 @@ from tower.durations import brief
 from tower.engine.coordination.scents import Scents
 from tower.engine.core.clock import Countdown
 from tower.engine.core.context import Context
-from tower.engine.core.live_runs import GRACE, Air, LiveRun
+from tower.engine.core.live_runs import GRACE, LiveRun, LiveRuns
 from tower.engine.core.transcripts import Follower
 from tower.engine.flights.fuel import Fuel
-from tower.engine.runs.completion import Landings
+from tower.engine.runs.completion import Completion
 from tower.process.interface import Exit, Tree
-from tower.rules.friction import Signal
+from tower.rules.friction import FrictionSignal
 from tower.rules.itinerary import Evidence
 from tower.rules.records import RunState
 from tower.runners.interface import EditFailed, Fault, Finished, Line, Observation, Outage, Spent, UnderWay
@@ -28,7 +28,7 @@ _UNPROVED = "its hook never reached Tower, so its tool calls were not gated; see
 
 
 @dataclass
-class _Watch:
+class _RunWatch:
     run: LiveRun
     follower: Follower
     timeout: float
@@ -47,13 +47,15 @@ class _Watch:
 
 
 class Supervisor:
-    def __init__(self, context: Context, air: Air, fuel: Fuel, scents: Scents, landings: Landings) -> None:
+    def __init__(
+        self, context: Context, live_runs: LiveRuns, fuel: Fuel, scents: Scents, completion: Completion
+    ) -> None:
         self._context = context
-        self._air = air
+        self._live_runs = live_runs
         self._fuel = fuel
         self._scents = scents
-        self._landings = landings
-        self._watches: dict[str, _Watch] = {}
+        self._completion = completion
+        self._watches: dict[str, _RunWatch] = {}
         context.signals.trouble_over.connect(self._charge_all)
 
     def attach(self, run: LiveRun, tree: Tree) -> None:
@@ -61,12 +63,14 @@ class Supervisor:
         run.tree = tree
         timeout = context.factory.run_timeout(run.agent, run.record.pipeline)
         time_out = partial(
-            self._air.end, run, RunState.TIMED_OUT, f"it ran past its timeout of {brief(timeout)}"
+            self._live_runs.end, run, RunState.TIMED_OUT, f"it ran past its timeout of {brief(timeout)}"
         )
         deadline = self._countdown(run, max(0.0, timeout - run.record.airtime), time_out)
         follower = Follower(context, run.folder, partial(self._read, run.id), run.transcript)
         follower.also(run.session.side_files())
-        watch = self._watches[run.id] = _Watch(run, follower, timeout, deadline, airtime_noted_at=monotonic())
+        watch = self._watches[run.id] = _RunWatch(
+            run, follower, timeout, deadline, airtime_noted_at=monotonic()
+        )
         self.heard(run)
         tree.on_exit(lambda exit: self._exited(watch, exit))
         if run.record.ending is not None:
@@ -75,7 +79,7 @@ class Supervisor:
 
     def stillborn(self, run: LiveRun, exit: Exit) -> None:
         run.transcript.write("error", exit.error or "Its process was never started.")
-        land = partial(self._landings.land, run, Evidence(exit.code, exit.error), None)
+        land = partial(self._completion.land, run, Evidence(exit.code, exit.error), None)
         asyncio.get_running_loop().call_soon(self._context.insist, land)
 
     def heard(self, run: LiveRun) -> None:
@@ -88,15 +92,15 @@ class Supervisor:
             self._listen(watch, self._context.factory.silent_after)
         if run.silent:
             run.silent = False
-            self._air.touch(run)
-            self._context.friction(Signal.REGISTRATION_RENEWED, run.record)
+            self._live_runs.touch(run)
+            self._context.friction(FrictionSignal.REGISTRATION_RENEWED, run.record)
         if monotonic() - watch.airtime_noted_at > _NOTE_AIRTIME_EVERY:
             self._note_airtime(watch)
 
     def hooked(self, run: LiveRun, observations: Iterable[Observation]) -> None:
         """A hook has called. What the run has spent so far is counted before its call is judged."""
         if not run.record.hook_heard:
-            self._air.update(run, hook_heard=True)
+            self._live_runs.update(run, hook_heard=True)
         if watch := self._watches.get(run.id):
             watch.follower.also(run.session.side_files())
             watch.follower.catch_up()
@@ -118,7 +122,7 @@ class Supervisor:
         self.heard(watch.run)
         self._observe(watch, observations)
 
-    def _observe(self, watch: _Watch, observations: Iterable[Observation]) -> None:
+    def _observe(self, watch: _RunWatch, observations: Iterable[Observation]) -> None:
         """A block of output costs one write, one transaction and one word to the clients, however much it holds."""
         run = watch.run
         lines: list[Line] = []
@@ -149,14 +153,14 @@ class Supervisor:
         if lines:
             self._transcribe(watch, lines)
         if fault:
-            self._air.end(run, RunState.FAILED, fault)
+            self._live_runs.end(run, RunState.FAILED, fault)
         # Judged after the whole block, so that a run whose result came with its last figure is not frozen.
         if watch.spent is not None:
             if not self._context.attempt(partial(self._charge, watch)):
                 self._fuel.freeze_spenders(also=run)
             self._fuel.review_after_charge(run.record.itinerary)
 
-    def _charge(self, watch: _Watch) -> None:
+    def _charge(self, watch: _RunWatch) -> None:
         if watch.spent is not None:
             self._fuel.charge(watch.run, watch.spent)
             watch.spent = None
@@ -165,7 +169,7 @@ class Supervisor:
         if all(self._context.attempt(partial(self._charge, watch)) for watch in self._watches.values()):
             self._fuel.thaw_spenders()
 
-    def _transcribe(self, watch: _Watch, lines: list[Line]) -> None:
+    def _transcribe(self, watch: _RunWatch, lines: list[Line]) -> None:
         def latest(kinds: tuple[str, ...]) -> str:
             return next(
                 filter(None, (self._gist(line) for line in reversed(lines) if line.kind in kinds)), ""
@@ -176,7 +180,7 @@ class Supervisor:
         watch.last_error = latest(("stderr", "error")) or watch.last_error
         if doing := latest(("output", "stderr", "message", "call", "error", "note")):
             run.doing = doing
-            self._air.touch(run)
+            self._live_runs.touch(run)
 
     def _gist(self, line: Line) -> str:
         """The last line of a program's output, or the first of anything that was written to be read."""
@@ -185,20 +189,20 @@ class Supervisor:
             return one_line(coloured(blank(line.text[-4096:]).rstrip().rpartition("\n")[2]), 160)
         return one_line(blank(line.text[:4096]).lstrip().partition("\n")[0], 160)
 
-    def _finished(self, watch: _Watch, result: Finished) -> None:
+    def _finished(self, watch: _RunWatch, result: Finished) -> None:
         watch.result, watch.run.finished = result, True
         if watch.reaper is None:
             watch.reaper = self._countdown(watch.run, REAP_AFTER, partial(self._reap, watch))
 
-    def _reap(self, watch: _Watch) -> None:
+    def _reap(self, watch: _RunWatch) -> None:
         watch.reaped = True
         for tree in watch.run.trees:
             tree.end(GRACE)
 
-    def _listen(self, watch: _Watch, seconds: float) -> None:
+    def _listen(self, watch: _RunWatch, seconds: float) -> None:
         watch.silence = self._countdown(watch.run, seconds, partial(self._check_silence, watch))
 
-    def _check_silence(self, watch: _Watch) -> None:
+    def _check_silence(self, watch: _RunWatch) -> None:
         assert watch.silence is not None
         self._drop(watch.run, watch.silence)
         watch.silence = None
@@ -210,13 +214,13 @@ class Supervisor:
         self._listen(watch, self._context.factory.silent_after)  # so that its airtime is still noted
         if not watch.run.silent:
             watch.run.silent = True
-            self._air.touch(watch.run)
+            self._live_runs.touch(watch.run)
             self._context.attempt(lambda: self._context.store.events.add("run.silent", run=watch.run.id))
 
-    def _note_airtime(self, watch: _Watch) -> None:
+    def _note_airtime(self, watch: _RunWatch) -> None:
         watch.airtime_noted_at = monotonic()
         self._context.attempt(
-            lambda: self._air.update(watch.run, airtime=watch.timeout - watch.deadline.left)
+            lambda: self._live_runs.update(watch.run, airtime=watch.timeout - watch.deadline.left)
         )
 
     def _countdown(self, run: LiveRun, seconds: float, callback: partial[None]) -> Countdown:
@@ -231,13 +235,13 @@ class Supervisor:
         countdown.cancel()
         run.countdowns.remove(countdown)
 
-    def _exited(self, watch: _Watch, exit: Exit) -> None:
+    def _exited(self, watch: _RunWatch, exit: Exit) -> None:
         watch.run.finished = True
         for countdown in watch.run.countdowns:
             countdown.cancel()
         watch.follower.finish(partial(self._drained, watch, exit))
 
-    def _drained(self, watch: _Watch, exit: Exit) -> None:
+    def _drained(self, watch: _RunWatch, exit: Exit) -> None:
         run = watch.run
         self._observe(watch, run.session.exited(exit.code))
         del self._watches[run.id]
@@ -259,6 +263,6 @@ class Supervisor:
 
         def land() -> None:
             self._charge(watch)
-            self._landings.land(run, seen, watch.outage)
+            self._completion.land(run, seen, watch.outage)
 
         self._context.insist(land)

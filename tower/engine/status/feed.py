@@ -5,7 +5,7 @@ from collections.abc import AsyncGenerator, Collection
 from typing import Any
 
 from tower.engine.core.context import Context
-from tower.engine.status.live_state import Board
+from tower.engine.status.live_state import LiveState
 
 _BETWEEN_UPDATES = 0.05
 _FOR_EACH_RUN = 0.002
@@ -13,7 +13,7 @@ _FOR_EACH_RUN = 0.002
 
 
 async def updates(
-    context: Context, board: Board, topics: Collection[str], over: asyncio.Event
+    context: Context, board: LiveState, topics: Collection[str], over: asyncio.Event
 ) -> AsyncGenerator[dict[str, Any], None]:
     singles = {name: view for name, view in board.singles.items() if name in topics}
     tables = {name: table for name, table in board.tables.items() if name in topics}

@@ -5,19 +5,49 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from tower.durations import brief
+from tower.engine.coordination.questions import Questions
+from tower.engine.coordination.scents import Scents
+from tower.engine.core.context import Context
+from tower.engine.core.ground_stop import GroundStop
+from tower.engine.core.live_runs import LiveRuns
+from tower.engine.flights.fuel import Fuel
+from tower.engine.flights.schedules import Schedules
+from tower.engine.gate.approvals import Approvals
+from tower.engine.gate.file_labels import FileLabels
+from tower.engine.gate.grants import Grants
+from tower.engine.lifetime import Lifetime
+from tower.engine.reloads import Reloads
+from tower.engine.runs.runner_health import RunnerHealth
 from tower.engine.status import rows
+from tower.engine.status.history import History
 from tower.factory.model import Agent, Flag, ScentKind, Trigger
 from tower.factory.problems import Problem
 from tower.protocol import views as shapes
 from tower.rules.records import FlightState, Itinerary, Run
 from tower.runners.registry import preset_for
-from tower.store.table import RECENT, Table
+from tower.store.table import RECENT, RecordTable
 
-if TYPE_CHECKING:
-    from tower.engine.engine import Engine
+
+class EngineParts(Protocol):
+    """The parts of the engine that hold state which clients are shown."""
+
+    context: Context
+    history: History
+    live_runs: LiveRuns
+    ground_stop: GroundStop
+    lifetime: Lifetime
+    reloads: Reloads
+    scents: Scents
+    questions: Questions
+    fuel: Fuel
+    schedules: Schedules
+    approvals: Approvals
+    grants: Grants
+    file_labels: FileLabels
+    runner_health: RunnerHealth
 
 
 @dataclass(frozen=True)
@@ -27,8 +57,8 @@ class Topic:
     """`None` for a row that has gone."""
 
 
-class Board:
-    def __init__(self, engine: "Engine") -> None:
+class LiveState:
+    def __init__(self, engine: EngineParts) -> None:
         self._engine = engine
         self._context = context = engine.context
         store = context.store
@@ -39,7 +69,7 @@ class Board:
             "refusals": _ended_and_live(store.refusals, rows.refusal),
             "flights": _of(store.flights.live, engine.history.flight),
             "services": _of(store.services.live, rows.service),
-            "prompts": Topic(engine.prompts.all.keys, self.prompt),
+            "prompts": Topic(engine.approvals.all.keys, self.prompt),
             "questions": Topic(engine.questions.all.keys, self.question),
             "grants": Topic(engine.grants.all.keys, self.grant),
             "scents": Topic(
@@ -65,7 +95,7 @@ class Board:
             self._notices(),
         )
         status["prompts"] = [
-            dict(row) for row in map(self.prompt, engine.prompts.all) if row and row["run"] in runs
+            dict(row) for row in map(self.prompt, engine.approvals.all) if row and row["run"] in runs
         ]
         status["questions"] = [
             dict(row) for row in map(self.question, engine.questions.all) if row and row["run"] in runs
@@ -82,14 +112,14 @@ class Board:
             "frozen": engine.ground_stop.frozen,
             "draining": context.draining,
             "detached": engine.lifetime.detached,
-            "flying": len(engine.air.runs),
+            "flying": len(engine.live_runs.runs),
             "queued": flights[FlightState.QUEUED],
             "spent_usd": round(engine.fuel.window_spent(), 9),
             "unmetered": sum(run.cost_usd is None and run.started_at >= since for run in store.runs.recent()),
             "reserve_usd": context.factory.reserve.fuel_usd,
             "window": context.factory.reserve.window,
             "claims_rejected": engine.scents.rejected,
-            "paused_runners": dict(engine.runners.paused_until),
+            "paused_runners": dict(engine.runner_health.paused_until),
             "next_firings": engine.schedules.next_firings(),
             "deferred": flights[FlightState.DEFERRED],
             "trouble": context.trouble,
@@ -133,19 +163,19 @@ class Board:
 
     def itinerary(self, record: Itinerary) -> shapes.Itinerary:
         return rows.itinerary(
-            record, self._engine.writers.left_by(record.id), self._engine.fuel.needs(record.id)
+            record, self._engine.file_labels.left_by(record.id), self._engine.fuel.needs(record.id)
         )
 
     def run(self, record: Run) -> shapes.Run:
         view = rows.run(record)
-        if (live := self._engine.air.runs.get(record.id)) and record.ended_at is None:
+        if (live := self._engine.live_runs.runs.get(record.id)) and record.ended_at is None:
             view["state"] = "frozen" if self._context.stopped else "held" if live.held_for else "running"
             view["held_for"], view["doing"], view["silent"] = live.held_for, live.doing, live.silent
             view["pid"] = live.tree.pid if live.tree else None
         return view
 
     def prompt(self, key: str) -> shapes.Prompt | None:
-        context, prompt = self._context, self._engine.prompts.all.get(key)
+        context, prompt = self._context, self._engine.approvals.all.get(key)
         if prompt is None:
             return None
         held, blank = prompt.held, context.secrets.blank
@@ -211,7 +241,7 @@ class Board:
                     ("A change to the factory waits; `tower reload` applies it:", *engine.reloads.waiting)
                 )
             )
-        for runner, until in engine.runners.paused_until.items():
+        for runner, until in engine.runner_health.paused_until.items():
             left = brief(max(0, round(until - context.clock.now())))
             notices.append(f"The runner {runner} is paused by its model service, and resumes in {left}.")
         if context.draining:
@@ -250,7 +280,7 @@ def _of(records: Mapping[str, Any], view: Callable[[Any], object]) -> Topic:
     return Topic(records.keys, lambda key: view(records[key]) if key in records else None)
 
 
-def _ended_and_live(table: Table[Any], view: Callable[[Any], object]) -> Topic:
+def _ended_and_live(table: RecordTable[Any], view: Callable[[Any], object]) -> Topic:
     def keys() -> list[str]:
         records = (*table.recent(), *table.live.values())
         return [each.id for each in sorted(records, key=lambda each: getattr(each, "started_at", 0))]

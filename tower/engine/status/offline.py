@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 def answer(home: Home, op: str, arguments: Mapping[str, Any]) -> Any:
     try:
         with closing(Store(open_for_reading(home.store), home.store, time.time)) as store:
-            result = _Reader(home, store).operations[op](**arguments)
+            result = _OfflineReader(home, store).operations[op](**arguments)
     except StoreError as error:
         raise TowerError(str(error)) from None
     if isinstance(result, Refusal):
@@ -35,7 +35,7 @@ def answer(home: Home, op: str, arguments: Mapping[str, Any]) -> Any:
     return result
 
 
-class _Reader:
+class _OfflineReader:
     def __init__(self, home: Home, store: Store) -> None:
         self._home = home
         self._store = store

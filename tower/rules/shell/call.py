@@ -9,11 +9,11 @@ from tower.rules.shell.findings import Findings
 from tower.rules.shell.scope import Scope
 from tower.rules.shell.words import LISTED, UNKNOWN, computed, embedded, paths
 
-Handler = Callable[["Call"], None]
+Handler = Callable[["ProgramCall"], None]
 
 
 @dataclass(frozen=True)
-class Call:
+class ProgramCall:
     name: str
     args: list[str]
     stdin: str | None
@@ -25,10 +25,10 @@ class Call:
     in_project: bool = False
     """Under `uv run` and its kin, a name that is in no list is one of the project's own programs."""
 
-    def named(self, name: str, args: list[str] | None = None) -> "Call":
+    def named(self, name: str, args: list[str] | None = None) -> "ProgramCall":
         return replace(self, name=name, args=self.args if args is None else args)
 
-    def within(self, folders: Iterable[str]) -> "Call":
+    def within(self, folders: Iterable[str]) -> "ProgramCall":
         """The same call after an option such as `-C` has moved it."""
         scope = self.scope.copy()
         for folder in folders:

@@ -3,7 +3,7 @@
 import re
 
 from tower.rules.shell.analysis import UNNAMED
-from tower.rules.shell.call import Call
+from tower.rules.shell.call import ProgramCall
 from tower.rules.shell.hosts import host
 from tower.rules.shell.tables import variables
 from tower.rules.shell.words import UNKNOWN, computed
@@ -11,7 +11,7 @@ from tower.rules.shell.words import UNKNOWN, computed
 _SUBSCRIPT = re.compile(r"\w\[[^][]*(\$\(|`)")
 
 
-def check(call: Call, name: str, value: str) -> None:
+def check(call: ProgramCall, name: str, value: str) -> None:
     """Judge `name=value`, set for this call or for the rest of the command."""
     setting = call.named(f"{name}=", [value])
     call.mention([value])
@@ -37,12 +37,12 @@ def matters(name: str) -> bool:
     return name in variables.COMMANDS or any(pattern.fullmatch(name) for pattern in patterns)
 
 
-def check_arithmetic(call: Call) -> None:
+def check_arithmetic(call: ProgramCall) -> None:
     for name in re.findall(r"\b(\w++)\s*=(?!=)", " ".join(call.args)):
         check(call, name, UNKNOWN)
 
 
-def check_subscripts(call: Call) -> None:
+def check_subscripts(call: ProgramCall) -> None:
     """Bash runs a substitution in an array's subscript, even a quoted one, when it evaluates the name."""
     if any(_SUBSCRIPT.search(word) for word in call.args):
         call.findings.unknown("a subscript that can run a program")

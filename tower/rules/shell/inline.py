@@ -4,7 +4,7 @@ import re
 import unicodedata
 
 from tower.rules.shell.analysis import UNNAMED
-from tower.rules.shell.call import Call
+from tower.rules.shell.call import ProgramCall
 from tower.rules.shell.hosts import hosts_in
 from tower.rules.shell.tables.code import PYTHON, Language
 from tower.rules.shell.words import computed
@@ -21,7 +21,7 @@ _WRITTEN = re.compile(
 _HARMLESS = re.compile(r"\bplatform\.system\b|\burllib\.parse\b|\bfrom http import HTTPStatus\b|\.eval\(\)")
 
 
-def judge(call: Call, language: Language, text: str) -> None:
+def judge(call: ProgramCall, language: Language, text: str) -> None:
     call.findings.spend(len(text) // 64)
     text = unicodedata.normalize("NFKC", text)
     call.read(dict.fromkeys(_LITERAL.findall(text)))

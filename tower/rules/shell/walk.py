@@ -9,7 +9,7 @@ from tree_sitter import Node
 
 from tower.rules.shell import environment, programs
 from tower.rules.shell.analysis import Analysis
-from tower.rules.shell.call import Call
+from tower.rules.shell.call import ProgramCall
 from tower.rules.shell.expansion import Expander
 from tower.rules.shell.findings import Findings, NotUnderstood
 from tower.rules.shell.hosts import host
@@ -269,8 +269,8 @@ class _Walker:
         self.findings.listed = []
         _follow(text, self.scope.copy(), self.findings, UNKNOWN)
 
-    def _call(self, name: str, args: list[str], stdin: str | None) -> Call:
-        return Call(name, args, stdin, self.scope, self.findings, programs.run, _follow)
+    def _call(self, name: str, args: list[str], stdin: str | None) -> ProgramCall:
+        return ProgramCall(name, args, stdin, self.scope, self.findings, programs.run, _follow)
 
 
 def _chains(node: Node, redirects: Sequence[Node]) -> list[list[tuple[Node, Sequence[Node]]]]:

@@ -3,7 +3,7 @@
 import posixpath
 import re
 
-from tower.rules.shell.call import Call, Handler
+from tower.rules.shell.call import Handler, ProgramCall
 from tower.rules.shell.hosts import named_hosts
 from tower.rules.shell.programs import (
     build,
@@ -27,7 +27,7 @@ _HANDLERS: dict[str, Handler] = {
 _VERSIONED = re.compile(r"(python|pypy|pip|gcc|g\+\+|clang|clang\+\+|ruby|perl|php|lua)-?[\d.]+")
 
 
-def run(call: Call) -> None:
+def run(call: ProgramCall) -> None:
     with call.findings.nested():
         call.findings.spend(len(call.args))
         call.mention(call.args)
@@ -43,7 +43,7 @@ def run(call: Call) -> None:
             _HANDLERS.get(name, build.project_code if call.in_project else _unknown)(call.named(name))
 
 
-def run_function(call: Call) -> None:
+def run_function(call: ProgramCall) -> None:
     """Its body was judged where it was defined. A function never hides a program that is known."""
     call.scope.doubt(call.scope.variables)
     call.read_any(call.args)
@@ -51,7 +51,7 @@ def run_function(call: Call) -> None:
         run(call)
 
 
-def _by_path(call: Call, name: str) -> None:
+def _by_path(call: ProgramCall, name: str) -> None:
     """It may be the project's own script, or the program that its name says, so it is judged as both."""
     call.script(call.name)
     if name in _HANDLERS:
@@ -60,6 +60,6 @@ def _by_path(call: Call, name: str) -> None:
         call.read_any(call.args)
 
 
-def _unknown(call: Call) -> None:
+def _unknown(call: ProgramCall) -> None:
     call.outbound("an unknown program", named_hosts(call.args))
     call.read_any(call.args)

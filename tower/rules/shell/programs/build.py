@@ -2,7 +2,7 @@
 
 from tower.rules.shell import environment
 from tower.rules.shell.analysis import UNNAMED
-from tower.rules.shell.call import Call, Handler
+from tower.rules.shell.call import Handler, ProgramCall
 from tower.rules.shell.hosts import hosts_in
 from tower.rules.shell.options import Options
 from tower.rules.shell.tables import build, names, network
@@ -10,13 +10,13 @@ from tower.rules.shell.tables import build, names, network
 _NETWORK_PROGRAMS = frozenset(network.CLIENTS) - names("http https host links")
 
 
-def project_code(call: Call) -> None:
+def project_code(call: ProgramCall) -> None:
     """It is trusted as the project is, and may read any file that it is given."""
     call.build()
     call.read_any(word for word in call.args if word != ".")
 
 
-def _tool(call: Call) -> None:
+def _tool(call: ProgramCall) -> None:
     project_code(call)
     words = {word.partition("=")[0] for word in call.args}
     if leaves := words & names(build.LEAVES.get(call.name, "")):
@@ -32,7 +32,7 @@ def _tool(call: Call) -> None:
         call.write(word for word in operands if word not in ("format", "check", "."))
 
 
-def _make(call: Call) -> None:
+def _make(call: ProgramCall) -> None:
     options = Options.parse(call.args, names("-C -f -E --directory --file --makefile"))
     inside = call.within(options.values("-C", "--directory"))
     if options.any_of(["-E", "--eval"]):
@@ -48,7 +48,7 @@ def _make(call: Call) -> None:
             environment.check(call, name.rstrip(":+?"), value)
 
 
-def _tower(call: Call) -> None:
+def _tower(call: ProgramCall) -> None:
     """The engine's door judges what it asks for."""
     call.local()
     call.read(word[1:] for word in call.args if word.startswith("@"))

@@ -1,13 +1,13 @@
 """The shell's own commands that change its state or run text."""
 
 from tower.rules.shell import environment
-from tower.rules.shell.call import Call, Handler
+from tower.rules.shell.call import Handler, ProgramCall
 from tower.rules.shell.options import Options
 from tower.rules.shell.tables import names
 from tower.rules.shell.words import LISTED, UNKNOWN
 
 
-def _cd(call: Call) -> None:
+def _cd(call: ProgramCall) -> None:
     call.local()
     operands = Options.parse(call.args).operands
     if call.name == "popd" or operands == ["-"]:
@@ -16,34 +16,34 @@ def _cd(call: Call) -> None:
         call.scope.enter(operands[0] if operands else "~")
 
 
-def _eval(call: Call) -> None:
+def _eval(call: ProgramCall) -> None:
     """Its text is followed too, so that a grant for `eval` does not cover what it runs."""
     call.outbound("it runs text as a command")
     call.shell(" ".join(call.args))
 
 
-def _trap(call: Call) -> None:
+def _trap(call: ProgramCall) -> None:
     operands = Options.parse(call.args).operands
     call.local()
     if len(operands) > 1 and operands[0] != "-":
         call.shell(operands[0])
 
 
-def _rebinds(call: Call) -> None:
+def _rebinds(call: ProgramCall) -> None:
     if any("=" in word or UNKNOWN in word for word in call.args) or Options.parse(call.args).has("-p", "-f"):
         call.runs_another(call.name)
     else:
         call.local()
 
 
-def _source(call: Call) -> None:
+def _source(call: ProgramCall) -> None:
     for path in call.args[:1]:
         call.script(path)
     call.read_any(call.args)
     call.scope.doubt(call.scope.variables)
 
 
-def _declare(call: Call) -> None:
+def _declare(call: ProgramCall) -> None:
     """The walker has dealt with plain assignments; quoted and computed ones arrive as words."""
     call.local()
     environment.check_subscripts(call)
@@ -58,7 +58,7 @@ def _declare(call: Call) -> None:
         call.scope.doubt(call.scope.variables)
 
 
-def _unset(call: Call) -> None:
+def _unset(call: ProgramCall) -> None:
     call.local()
     environment.check_subscripts(call)
     call.scope.doubt(call.args)
@@ -67,7 +67,7 @@ def _unset(call: Call) -> None:
         environment.check(call, "PATH", "")
 
 
-def _read(call: Call) -> None:
+def _read(call: ProgramCall) -> None:
     valued = "-a -d -i -n -N -p -t -u" if call.name == "read" else "-C -c -d -n -O -s -u"
     options = Options.parse(call.args, names(valued))
     environment.check_subscripts(call)
@@ -79,7 +79,7 @@ def _read(call: Call) -> None:
         _assign(call, name, LISTED if call.findings.listed else UNKNOWN)
 
 
-def _printf(call: Call) -> None:
+def _printf(call: ProgramCall) -> None:
     options = Options.parse(call.args, ["-v"], in_front=True)
     call.local()
     call.lists(options.operands[1:] or options.operands)
@@ -88,17 +88,17 @@ def _printf(call: Call) -> None:
         _assign(call, name, UNKNOWN)
 
 
-def _test(call: Call) -> None:
+def _test(call: ProgramCall) -> None:
     call.local()
     environment.check_subscripts(call)
 
 
-def _let(call: Call) -> None:
+def _let(call: ProgramCall) -> None:
     _test(call)
     environment.check_arithmetic(call)
 
 
-def _assign(call: Call, name: str, value: str) -> None:
+def _assign(call: ProgramCall, name: str, value: str) -> None:
     name = name.partition("[")[0]
     environment.check(call, name, value)
     call.scope.variables[name] = (value,)

@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection
 from itertools import takewhile
 
-from tower.rules.shell.call import Call, Handler
+from tower.rules.shell.call import Handler, ProgramCall
 from tower.rules.shell.hosts import remote_host
 from tower.rules.shell.options import Options
 from tower.rules.shell.tables import local, names
@@ -20,7 +20,7 @@ _CHOOSES_FILES = re.compile(r"-[gt]|--(?:inc|ig|gl|ty|exclude(?!-dir))")
 _SIMPLE_GLOB = re.compile(r"[\w.*-]+")
 
 
-def stays_local(call: Call, options: Options, runs: Collection[str]) -> None:
+def stays_local(call: ProgramCall, options: Options, runs: Collection[str]) -> None:
     """Local, unless one of the options in `runs` is given or may be hiding in a computed word."""
     if option := options.any_of(runs):
         call.runs_another(option)
@@ -30,7 +30,9 @@ def stays_local(call: Call, options: Options, runs: Collection[str]) -> None:
         call.local()
 
 
-def grep(call: Call, valued: Collection[str] = local.GREP_VALUED, *, recursive: bool = False) -> str | None:
+def grep(
+    call: ProgramCall, valued: Collection[str] = local.GREP_VALUED, *, recursive: bool = False
+) -> str | None:
     """Returns the text that each line shown must hold, if that is known."""
     options = Options.parse(call.args, valued)
     stays_local(call, options, local.SEARCH_RUNS if recursive else ())
@@ -70,15 +72,15 @@ def _included(options: Options) -> str:
     return "*"
 
 
-def _grep(call: Call) -> None:
+def _grep(call: ProgramCall) -> None:
     grep(call)
 
 
-def _ripgrep(call: Call) -> None:
+def _ripgrep(call: ProgramCall) -> None:
     grep(call, local.RIPGREP_VALUED, recursive=True)
 
 
-def _tool(call: Call) -> None:
+def _tool(call: ProgramCall) -> None:
     tool = local.TOOLS[call.name]
     options = Options.parse(call.args, names(f"{tool.valued} {tool.reads} {tool.writes}"))
     stays_local(call, options, names(tool.runs))
@@ -98,7 +100,7 @@ def _tool(call: Call) -> None:
             call.write(options.operands[1:])
 
 
-def _find(call: Call) -> None:
+def _find(call: ProgramCall) -> None:
     args = [word for word in call.args if word not in ("-H", "-L", "-P")]
     roots = list(takewhile(lambda word: not word.startswith(("-", "(", "!")), args)) or ["."]
     stays_local(call, Options([], roots), _FIND_RUNS)
@@ -125,7 +127,7 @@ def _only_names(expression: list[str]) -> str:
     return "*"
 
 
-def _fd(call: Call) -> None:
+def _fd(call: ProgramCall) -> None:
     runs = ("-x", "-X", "--exec", "--exec-batch")
     own = list(takewhile(lambda word: word not in runs, call.args))
     options = Options.parse(own, names("-e -t -d -E --extension --type --max-depth --exclude"))
@@ -135,7 +137,7 @@ def _fd(call: Call) -> None:
         call.run([*(re.sub(r"\{[/.]*\}", LISTED, word) for word in command), LISTED])
 
 
-def _copy(call: Call) -> None:
+def _copy(call: ProgramCall) -> None:
     """`mv` and `ln` show nothing, but they give a file's contents a new name, which is as good."""
     valued = names("-t -S --target-directory" + " -m -o -g" * (call.name == "install"))
     options = Options.parse(call.args, valued)
@@ -154,7 +156,7 @@ def _copy(call: Call) -> None:
             call.write(posixpath.join(target, posixpath.basename(source)) for source in sources)
 
 
-def _diff(call: Call) -> None:
+def _diff(call: ProgramCall) -> None:
     options = Options.parse(call.args, names("-x -I -U -C -W --exclude --label"))
     call.local()
     call.read(options.operands + options.values("--from-file", "--to-file"))
@@ -162,20 +164,20 @@ def _diff(call: Call) -> None:
         call.search(options.operands)
 
 
-def _apply_patch(call: Call) -> None:
+def _apply_patch(call: ProgramCall) -> None:
     """Codex's editor, which its models also call from the shell."""
     call.local()
     patch = "\n".join([*call.args, call.stdin or ""])
     call.write(re.findall(r"^\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+)", patch, re.MULTILINE))
 
 
-def _dd(call: Call) -> None:
+def _dd(call: ProgramCall) -> None:
     call.local()
     call.read(word[3:] for word in call.args if word.startswith("if="))
     call.write(word[3:] for word in call.args if word.startswith("of="))
 
 
-def _tar(call: Call) -> None:
+def _tar(call: ProgramCall) -> None:
     args = call.args
     if args and not args[0].startswith("-"):  # The old style: letters first, then their values in order.
         values = iter(args[1:])
@@ -195,7 +197,7 @@ def _tar(call: Call) -> None:
         call.read(archives)
 
 
-def _zip(call: Call) -> None:
+def _zip(call: ProgramCall) -> None:
     options = Options.parse(list(takewhile(lambda word: word != "-x", call.args)))
     stays_local(call, Options.parse(call.args), ("-T", "--unzip-command"))
     call.write(options.operands[:1])

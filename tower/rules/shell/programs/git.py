@@ -1,7 +1,7 @@
 """git, which is local until it talks to a remote or is told to run a program."""
 
 from tower.rules.shell.analysis import UNNAMED
-from tower.rules.shell.call import Call, Handler
+from tower.rules.shell.call import Handler, ProgramCall
 from tower.rules.shell.hosts import named_hosts, remote_host
 from tower.rules.shell.options import Options
 from tower.rules.shell.programs import files
@@ -14,7 +14,7 @@ _SOME_REMOTE = "remote:default"
 _WRITERS = ("git rm", "git restore")
 
 
-def _git(call: Call) -> None:
+def _git(call: ProgramCall) -> None:
     options = Options.parse(call.args, table.GLOBAL_VALUED, in_front=True)
     call = call.within(options.values("-C", "--work-tree"))
     for setting in options.values("-c"):
@@ -39,7 +39,7 @@ def _git(call: Call) -> None:
     _SUBCOMMANDS.get(name, _unknown)(call)
 
 
-def _setting(call: Call, key: str, value: str) -> None:
+def _setting(call: ProgramCall, key: str, value: str) -> None:
     switched_off = table.COMMAND_SETTINGS.fullmatch(key) and value in HARMLESS_COMMANDS
     if key.lower() == "core.hookspath":
         call.build("it chooses the hooks to run")
@@ -47,7 +47,7 @@ def _setting(call: Call, key: str, value: str) -> None:
         call.runs_another("the setting")
 
 
-def _parse(call: Call) -> Options:
+def _parse(call: ProgramCall) -> Options:
     options = Options.parse(call.args, table.VALUED - {"-n"})
     call.local()
     call.read(options.values("-F", "--file", "--contents", "--pathspec-from-file"))
@@ -55,7 +55,7 @@ def _parse(call: Call) -> Options:
     return options
 
 
-def _quiet(call: Call) -> None:
+def _quiet(call: ProgramCall) -> None:
     options = _parse(call)
     call.lists(["."])
     if call.name in _WRITERS and not options.has("--cached", "--staged"):
@@ -67,18 +67,18 @@ def _quiet(call: Call) -> None:
         call.search_checkout()
 
 
-def _move(call: Call) -> None:
+def _move(call: ProgramCall) -> None:
     operands = _parse(call).operands
     call.search(operands[:-1])
     call.write(operands)
     call.move(operands[:-1], operands[-1:])
 
 
-def _reading(call: Call) -> None:
+def _reading(call: ProgramCall) -> None:
     call.read_any(_parse(call).operands)
 
 
-def _showing(call: Call) -> None:
+def _showing(call: ProgramCall) -> None:
     options = _parse(call)
     call.lists(["."])
     blobs = [word for word in options.operands if ":" in word]
@@ -95,13 +95,13 @@ def _showing(call: Call) -> None:
         call.search_checkout()
 
 
-def _grep(call: Call) -> None:
+def _grep(call: ProgramCall) -> None:
     pattern = files.grep(call, recursive=True)
     if "--" not in call.args:  # What looks like a folder may be a revision.
         call.search([], pattern)
 
 
-def _config(call: Call) -> None:
+def _config(call: ProgramCall) -> None:
     options = Options.parse(call.args, names("-f --file --type --default --blob"))
     operands = options.operands[1:] if options.operands[:1] == ["set"] else options.operands
     call.local()
@@ -113,7 +113,7 @@ def _config(call: Call) -> None:
         _setting(call, operands[0], operands[1])
 
 
-def _transfer(call: Call) -> None:
+def _transfer(call: ProgramCall) -> None:
     options = Options.parse(call.args, table.REMOTE_VALUED)
     remotes = options.operands if options.has("--multiple") else options.operands[:1]
     hosts = [_remote(word) for word in options.values("--repo") + remotes]
@@ -129,7 +129,7 @@ def _remote(word: str) -> str:
     return remote_host(word) or (UNNAMED if computed(word) else f"remote:{word}")
 
 
-def _remotes(call: Call) -> None:
+def _remotes(call: ProgramCall) -> None:
     """Pointing a name elsewhere is outbound, since a grant for that name would follow it."""
     options = Options.parse(call.args, ["-t", "-m"])
     action, *rest = options.operands or ["get-url"]
@@ -141,7 +141,7 @@ def _remotes(call: Call) -> None:
         call.outbound("it talks to a remote", [_remote(word) for word in rest] or [UNNAMED])
 
 
-def _bisect(call: Call) -> None:
+def _bisect(call: ProgramCall) -> None:
     if call.args[:1] == ["run"]:
         call.run(call.args[1:])
     elif call.args[:1] in (["visualize"], ["view"]):
@@ -150,14 +150,14 @@ def _bisect(call: Call) -> None:
         call.local()
 
 
-def _submodule(call: Call) -> None:
+def _submodule(call: ProgramCall) -> None:
     if Options.parse(call.args).operands[:1] in ([], ["status"], ["summary"]):
         call.local()
     else:
         call.outbound("it can fetch submodules or run a program", [*named_hosts(call.args), UNNAMED])
 
 
-def _unknown(call: Call) -> None:
+def _unknown(call: ProgramCall) -> None:
     call.outbound("a git command that may be an alias or use the network", named_hosts(call.args))
     call.read_any(call.args)
 

@@ -4,7 +4,7 @@ import re
 
 from tower.rules.shell import inline
 from tower.rules.shell.analysis import UNNAMED
-from tower.rules.shell.call import Call, Handler
+from tower.rules.shell.call import Handler, ProgramCall
 from tower.rules.shell.hosts import named_hosts
 from tower.rules.shell.options import Options
 from tower.rules.shell.programs.build import project_code
@@ -16,7 +16,7 @@ _ASKS = ("--version", "-V", "-v", "--help", "-h")
 _PRELOADS = ("-r", "-M", "-m", "--require", "--import", "--loader", "--experimental-loader")
 
 
-def _python(call: Call) -> None:
+def _python(call: ProgramCall) -> None:
     # Whatever follows the value of -c or -m belongs to the code, even if it looks like an option.
     end = next((i for i, word in enumerate(call.args) if re.match(r"-[bBdEiIOPqsSuvx]*[cm]", word)), None)
     args = call.args
@@ -32,7 +32,7 @@ def _python(call: Call) -> None:
         _interpret(call, options)
 
 
-def _module(call: Call, module: str, args: list[str]) -> None:
+def _module(call: ProgramCall, module: str, args: list[str]) -> None:
     package = module.partition(".")[0]
     named = call.named(f"python -m {module}", args)
     if computed(module):
@@ -56,7 +56,7 @@ def _module(call: Call, module: str, args: list[str]) -> None:
         project_code(named)
 
 
-def _other(call: Call) -> None:
+def _other(call: ProgramCall) -> None:
     language = code.LANGUAGES[call.name]
     args = call.args
     if language is code.JAVASCRIPT:
@@ -78,7 +78,7 @@ def _other(call: Call) -> None:
         _interpret(call, options)
 
 
-def _interpret(call: Call, options: Options) -> None:
+def _interpret(call: ProgramCall, options: Options) -> None:
     language = code.LANGUAGES[call.name]
     switches = language.inline.split()
     call.read_any(options.operands)
@@ -97,7 +97,7 @@ def _interpret(call: Call, options: Options) -> None:
         inline.judge(call.named(f"{call.name} -"), language, UNKNOWN if call.stdin is None else call.stdin)
 
 
-def _sqlite(call: Call) -> None:
+def _sqlite(call: ProgramCall) -> None:
     call.read_any(call.args)
     inline.judge(call, code.SQLITE, "\n".join([*call.args, call.stdin or ""]))
 

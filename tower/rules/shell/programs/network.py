@@ -3,7 +3,7 @@
 import re
 
 from tower.rules.shell.analysis import UNNAMED
-from tower.rules.shell.call import Call, Handler
+from tower.rules.shell.call import Handler, ProgramCall
 from tower.rules.shell.hosts import host, named_hosts, remote_host
 from tower.rules.shell.options import Options
 from tower.rules.shell.tables import names, network
@@ -16,7 +16,7 @@ _SSH_SETTING = re.compile(r"(StrictHostKeyChecking|BatchMode|ConnectTimeout|LogL
 _ADDRESS = re.compile(r"\[[^]]*\]|[^:,]+")
 
 
-def _parse(call: Call, client: Client) -> tuple[list[str], list[str]]:
+def _parse(call: ProgramCall, client: Client) -> tuple[list[str], list[str]]:
     """Returns the operands, and the hosts that the options add."""
     valued = f"{client.valued} {client.via} {client.writes}"
     options = Options.parse(call.args, names(valued + " -o" * ("-o" in client.hiding)))
@@ -38,7 +38,7 @@ def _parse(call: Call, client: Client) -> tuple[list[str], list[str]]:
     return options.operands, hosts
 
 
-def _client(call: Call) -> None:
+def _client(call: ProgramCall) -> None:
     client = network.CLIENTS[call.name]
     operands, hosts = _parse(call, client)
     if call.name in ("http", "https", "xh") and operands[:1] and operands[0] in _HTTP_METHODS:
@@ -47,7 +47,7 @@ def _client(call: Call) -> None:
     call.outbound(_WHY, [*map(host, targets), *hosts])
 
 
-def _copier(call: Call) -> None:
+def _copier(call: ProgramCall) -> None:
     operands, hosts = _parse(call, network.COPIERS[call.name])
     sources = [word for word in operands[:-1] if remote_host(word) in (None, UNNAMED)]
     if sources:
@@ -56,7 +56,7 @@ def _copier(call: Call) -> None:
     call.outbound(_WHY, [*filter(None, map(remote_host, operands)), *hosts])
 
 
-def _other(call: Call) -> None:
+def _other(call: ProgramCall) -> None:
     """Its hosts cannot all be seen, so those that can are never the whole list."""
     call.read_any(call.args)
     hosts = named_hosts(call.args)

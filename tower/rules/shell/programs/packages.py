@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 
 from tower.rules.shell.analysis import UNNAMED
-from tower.rules.shell.call import Call, Handler
+from tower.rules.shell.call import Handler, ProgramCall
 from tower.rules.shell.hosts import host, named_hosts, remote_host
 from tower.rules.shell.options import Options
 from tower.rules.shell.programs.build import project_code
@@ -22,7 +22,7 @@ _SAME_AS = {"i": "install", "ci": "install", "": "install"}
 _FOLDERS = ("-C", "--directory", "--prefix", "--cwd", "--dir")
 
 
-def _manager(call: Call) -> None:
+def _manager(call: ProgramCall) -> None:
     manager = MANAGERS[call.name]
     args = call.args[1:] if call.name == "cargo" and call.args[:1] and call.args[0][:1] == "+" else call.args
     options = Options.parse(args, names(manager.valued) | build.SOURCES, in_front=True)
@@ -61,7 +61,7 @@ def _leaves(options: Options, valued: str) -> bool:
     return strange or options.has(*build.LEAVING_OPTIONS, *build.SOURCES)
 
 
-def _reaches_out(call: Call) -> bool:
+def _reaches_out(call: ProgramCall) -> bool:
     """Whether the arguments take a subcommand that is at home elsewhere out to the network."""
     own = call.args[: call.args.index("--")] if "--" in call.args else call.args
     given = {word.partition("=")[0] for word in own}
@@ -80,7 +80,7 @@ def _reaches_out(call: Call) -> bool:
     return bool(given & (leaving if call.name.startswith("cargo") else leaving - {"--config"}))
 
 
-def _project_script(call: Call, script: str) -> None:
+def _project_script(call: ProgramCall, script: str) -> None:
     """With no script of that name, the manager runs the program of that name."""
     if script.endswith(SCRIPT_SUFFIXES):
         call.script(script)
@@ -89,7 +89,7 @@ def _project_script(call: Call, script: str) -> None:
     project_code(call)
 
 
-def _run(call: Call, manager: build.Manager) -> None:
+def _run(call: ProgramCall, manager: build.Manager) -> None:
     options = Options.parse(call.args, names(manager.valued) | build.SOURCES, in_front=True)
     call.build()
     call.read(options.values("--env-file"))
@@ -104,7 +104,7 @@ def _run(call: Call, manager: build.Manager) -> None:
         replace(call, in_project=True).within(options.values(*_FOLDERS)).run(command)
 
 
-def _fetch_and_run(call: Call) -> None:
+def _fetch_and_run(call: ProgramCall) -> None:
     """A known tool with no version asked for is taken to be the project's own copy."""
     options = Options.parse(call.args, names("-p -c -w --package --call") | build.SOURCES, in_front=True)
     command = options.operands
@@ -116,7 +116,7 @@ def _fetch_and_run(call: Call) -> None:
             call.run(command)
 
 
-def _registry(call: Call) -> None:
+def _registry(call: ProgramCall) -> None:
     # To npm and its kin, -f and -i are switches.
     sources = build.SOURCES if call.name.startswith(("pip", "uv")) else build.SOURCES - {"-f", "-i"}
     options = Options.parse(call.args, sources)

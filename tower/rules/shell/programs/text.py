@@ -2,7 +2,7 @@
 
 import re
 
-from tower.rules.shell.call import Call, Handler
+from tower.rules.shell.call import Handler, ProgramCall
 from tower.rules.shell.options import Options
 from tower.rules.shell.programs.files import stays_local
 from tower.rules.shell.tables import names
@@ -45,7 +45,7 @@ def _sed_commands(script: str, grammar: re.Pattern[str]) -> list[re.Match[str]] 
     return commands
 
 
-def _sed(call: Call) -> None:
+def _sed(call: ProgramCall) -> None:
     # The suffix of `-i` is part of its word, or on macOS an empty word after it.
     args = [re.sub(r"^(-[nErsz]*i).*", r"\1", word) for word in call.args if word]
     options = Options.parse(args, names("-e -f -l --expression --file --line-length"))
@@ -74,7 +74,7 @@ def _sed(call: Call) -> None:
         stays_local(call, Options([], files), ["--expression"])
 
 
-def _awk(call: Call) -> None:
+def _awk(call: ProgramCall) -> None:
     options = Options.parse(call.args, names("-F -v -f -e -i -l -E --file --source --assign"), in_front=True)
     programs, files = options.values("-e", "--source"), options.operands
     for path in options.values("-f", "--file", "-E"):
@@ -99,7 +99,7 @@ def _awk(call: Call) -> None:
     call.write(re.findall(r'>\s*"([^"]+)"\s*[;}]', program))
 
 
-def _jq(call: Call) -> None:
+def _jq(call: ProgramCall) -> None:
     args, rest = [], iter(call.args)
     for word in rest:
         if word in ("--arg", "--argjson", "--slurpfile", "--rawfile"):

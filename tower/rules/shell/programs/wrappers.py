@@ -3,14 +3,14 @@
 from dataclasses import replace
 
 from tower.rules.shell import environment
-from tower.rules.shell.call import Call, Handler
+from tower.rules.shell.call import Handler, ProgramCall
 from tower.rules.shell.options import Options
 from tower.rules.shell.tables import names
 from tower.rules.shell.tables.wrappers import SHELLS, WRAPPERS
 from tower.rules.shell.words import LISTED, LOOSE, UNKNOWN, splits
 
 
-def _wrapper(call: Call) -> None:
+def _wrapper(call: ProgramCall) -> None:
     wrapper = WRAPPERS[call.name]
     options = Options.parse(call.args, names(wrapper.valued), in_front=True)
     known = names(f"{wrapper.flags} {wrapper.valued} --help --version")
@@ -32,7 +32,7 @@ def _wrapper(call: Call) -> None:
             call.run(command)
 
 
-def _with_environment(call: Call, options: Options) -> None:
+def _with_environment(call: ProgramCall, options: Options) -> None:
     command = options.operands
     call = call.within(options.values("-C", "--chdir"))
     if call.name == "env" and (texts := options.values("-S", "--split-string")):
@@ -47,7 +47,7 @@ def _with_environment(call: Call, options: Options) -> None:
     call.run(command[count:])
 
 
-def _xargs(call: Call, options: Options) -> None:
+def _xargs(call: ProgramCall, options: Options) -> None:
     command = options.operands or ["echo"]
     call.read(options.values("-a", "--arg-file"))
     if call.stdin and call.stdin != UNKNOWN:
@@ -60,7 +60,7 @@ def _xargs(call: Call, options: Options) -> None:
         inner.run([*command, LISTED + LOOSE])
 
 
-def _shell(call: Call) -> None:
+def _shell(call: ProgramCall) -> None:
     args = ["-" + word[1:] if word.startswith("+") else word for word in call.args]
     options = Options.parse(args, names("-o -O --rcfile --init-file"), in_front=True)
     operands = options.operands
