@@ -16,7 +16,6 @@ from tower.engine.core.clock import Clock
 from tower.engine.core.context import Context
 from tower.engine.core.ground_stop import GroundStop
 from tower.engine.core.live_runs import LiveRuns
-from tower.engine.core.processes import Processes
 from tower.engine.core.secrets import Secrets, Tokens
 from tower.engine.flights.dispatcher import Dispatcher
 from tower.engine.flights.fuel import Fuel
@@ -43,10 +42,12 @@ from tower.engine.status.history import History
 from tower.engine.status.live_state import LiveState
 from tower.engine.upkeep import Upkeep
 from tower.factory.model import Factory
+from tower.node.local import LocalNode
 from tower.process.interface import Host
 from tower.protocol.home import Home
 from tower.store.opening import open_for_writing
 from tower.store.store import Store
+from tower.timers import Timers
 
 
 class Engine:
@@ -58,11 +59,15 @@ class Engine:
         strangers = store.setting("fingerprints", []) if home.live_folders() else []
         path = Path(home.factory)
         empty = Factory(path, path.parent.name, path.parent)
+        timers = Timers()
+        node = LocalNode(home, host, timers, environment)
         self.context = context = Context(
             home,
             store,
             clock,
-            Processes(host),
+            timers,
+            node,
+            node.trees,
             Tokens(key),
             Secrets(environment, strangers),
             environment,
@@ -188,7 +193,7 @@ class Engine:
         self.schedules.fire(False)
         self.supervisor.close()
         self.services.close()
-        context.processes.close()
+        await context.node.close()
         for task in context.tasks - context.finishing:
             task.cancel()
         await asyncio.gather(*context.tasks, return_exceptions=True)

@@ -11,7 +11,6 @@ from pathlib import Path
 
 from tower.durations import brief
 from tower.engine.core.child_env import child_environment
-from tower.engine.core.clock import Countdown
 from tower.engine.core.context import Context
 from tower.engine.core.transcripts import Follower, Transcript, last_words, put_away
 from tower.factory.model import Agent, Template
@@ -21,6 +20,7 @@ from tower.rules.lifecycle import Move
 from tower.rules.records import OPERATOR, Service, ServiceState
 from tower.rules.refusal import GROUND_STOP, Refusal, listing, quoted
 from tower.runners.placeholders import expand
+from tower.timers import Countdown
 
 TOWER = "tower"
 _KNOCK_EVERY = 0.05

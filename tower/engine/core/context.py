@@ -6,16 +6,18 @@ from collections.abc import Callable, Coroutine, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVarTuple
 
-from tower.engine.core.clock import Clock, Timers
-from tower.engine.core.processes import Processes
+from tower.engine.core.clock import Clock
 from tower.engine.core.secrets import Secrets, Tokens
 from tower.factory.model import Factory
+from tower.node.interface import Node
+from tower.node.trees import ProcessTrees
 from tower.process.output import Watcher
 from tower.protocol.home import Home
 from tower.rules.friction import FrictionSignal
 from tower.rules.records import Run
 from tower.store.opening import StoreError
 from tower.store.store import Store
+from tower.timers import Timers
 
 log = logging.getLogger("tower")
 
@@ -60,7 +62,9 @@ class Context:
     home: Home
     store: Store
     clock: Clock
-    processes: Processes
+    timers: Timers
+    node: Node
+    processes: ProcessTrees
     tokens: Tokens
     secrets: Secrets
     environment: Mapping[str, str]
@@ -72,7 +76,6 @@ class Context:
     """The address of the agents' door."""
     draining: bool = False
     trouble: str | None = None
-    timers: Timers = field(default_factory=Timers)
     watcher: Watcher = field(default_factory=Watcher)
     signals: Signals = field(default_factory=Signals)
     released: asyncio.Event = field(default_factory=asyncio.Event)

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
-from tower.engine.core.clock import Countdown
 from tower.engine.core.context import Context
 from tower.engine.core.run_paths import RunPaths
 from tower.engine.core.transcripts import Transcript
@@ -16,6 +15,7 @@ from tower.process.interface import Tree
 from tower.rules.allowance import Allowance
 from tower.rules.records import Run, RunState
 from tower.runners.interface import Session
+from tower.timers import Countdown
 
 Hold = Literal["gate", "help", "fuel"]
 

@@ -6,7 +6,7 @@ from functools import partial
 from math import inf
 
 from tower.amounts import count, dollars
-from tower.engine.core.clock import Cancel, Countdown
+from tower.engine.core.clock import Cancel
 from tower.engine.core.context import Context
 from tower.engine.core.live_runs import LiveRun, LiveRuns
 from tower.engine.flights.itineraries import Itineraries
@@ -15,6 +15,7 @@ from tower.rules.fuel import Shortage, charge, refuelled, shortage
 from tower.rules.records import Itinerary, RunState
 from tower.rules.refusal import Refusal, quoted
 from tower.runners.interface import Spent
+from tower.timers import Countdown
 
 PATIENCE = HOUR
 """How long a dry itinerary waits for the operator."""

@@ -6,7 +6,6 @@ from functools import partial
 from itertools import chain
 
 from tower.durations import brief
-from tower.engine.core.clock import Countdown
 from tower.engine.core.context import Context, Signal
 from tower.factory.graph import Join
 from tower.rules import join as rules
@@ -14,6 +13,7 @@ from tower.rules.friction import FrictionSignal
 from tower.rules.itinerary import with_fault
 from tower.rules.records import Flight, FlightState
 from tower.rules.taint import highest
+from tower.timers import Countdown
 
 
 class Joins:

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from tower.engine.core.clock import Countdown
 from tower.engine.core.context import Context
 from tower.engine.core.live_runs import LiveRun
 from tower.engine.gate.grants import Grants
@@ -17,6 +16,7 @@ from tower.rules.gate import Grant, Held, Passed, judge
 from tower.rules.records import Run
 from tower.rules.refusal import Refusal, quoted
 from tower.rules.taint import Taint
+from tower.timers import Countdown
 
 
 @dataclass(frozen=True)

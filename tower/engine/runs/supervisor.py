@@ -8,7 +8,6 @@ from time import monotonic
 
 from tower.durations import brief
 from tower.engine.coordination.scents import Scents
-from tower.engine.core.clock import Countdown
 from tower.engine.core.context import Context
 from tower.engine.core.live_runs import GRACE, LiveRun, LiveRuns
 from tower.engine.core.transcripts import Follower
@@ -20,6 +19,7 @@ from tower.rules.itinerary import Evidence
 from tower.rules.records import RunState
 from tower.runners.interface import EditFailed, Fault, Finished, Line, Observation, Outage, Spent, UnderWay
 from tower.text import coloured, one_line
+from tower.timers import Countdown
 
 REAP_AFTER = 5.0
 """Seconds that a run may stay on after its final result."""

@@ -6,7 +6,7 @@ from pathlib import Path
 from tower.process.interface import Host, Launch, Tree
 
 
-class Processes:
+class ProcessTrees:
     def __init__(self, host: Host) -> None:
         self.owner = host.owner
         self.close = host.close

@@ -1,0 +1,18 @@
+"""The node: the one interface through which the engine touches workspaces and does slow work.
+
+The engine's event loop only decides. Whatever reads a run's files, starts a process or may take long
+is a request to a node. Every part of the interface keeps these rules, so that a node can be served
+from another host:
+
+- Each method is a coroutine, or an asynchronous iterator that resumes from a cursor.
+- Arguments, results and errors are plain data: no callbacks, open files or engine objects.
+- Requests are coarse: one decision of the engine's needs one round trip.
+- One run's slow request never queues another run's.
+"""
+
+from typing import Protocol
+
+
+class Node(Protocol):
+    async def close(self) -> None:
+        """Release the node. Its live processes freeze, for the next engine to adopt."""
