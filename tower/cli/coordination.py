@@ -9,7 +9,7 @@ from tower.cli import output, reach
 from tower.cli.options import Listing, examples, ids_from, json_option, since_option, with_home
 from tower.cli.progress import Progress
 from tower.client.control import ask
-from tower.node.git import project_of
+from tower.node.checkouts import project_of
 from tower.protocol import views
 from tower.protocol.errors import TowerError
 from tower.protocol.home import Home

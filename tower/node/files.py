@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from itertools import islice
 
-from tower.node.git import checkout_of, git_dir
+from tower.node.checkouts import checkout_of, git_dir
 from tower.rules.taint import relative
 
 _MOST_MATCHES = 5000

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from tower.engine.core.context import Context
 from tower.node import files
-from tower.node.git import GitFailed, git, git_dir
+from tower.node.checkouts import git_dir
+from tower.node.workspaces.git import GitFailed, git
 from tower.rules.briefing import scrubbed
 from tower.rules.friction import FrictionSignal
 from tower.rules.records import Run

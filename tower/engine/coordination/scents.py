@@ -12,7 +12,7 @@ from tower.engine.core.context import Context, Signal
 from tower.engine.core.live_runs import LiveRun, LiveRuns
 from tower.factory.model import ScentKind
 from tower.node import files
-from tower.node.git import project_of
+from tower.node.checkouts import project_of
 from tower.rules import permits
 from tower.rules.calls import Verdict
 from tower.rules.friction import FrictionSignal

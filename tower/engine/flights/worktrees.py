@@ -13,8 +13,9 @@ from tower.engine.core.child_env import child_environment
 from tower.engine.core.context import Context, Signal
 from tower.engine.core.transcripts import last_words, put_away
 from tower.factory.model import Agent, Pipeline
-from tower.node.git import GitFailed, checkout_of, git
-from tower.node.snapshots import Snapshots
+from tower.node.checkouts import checkout_of
+from tower.node.workspaces.git import GitFailed, git
+from tower.node.workspaces.snapshots import Snapshots
 from tower.process.interface import Exit, Launch
 from tower.rules.briefing import scrubbed
 from tower.rules.itinerary import with_fault

@@ -12,7 +12,7 @@ from tower.engine.core.live_runs import LiveRun
 from tower.engine.gate.run_labels import RunLabels, foreseen, in_result
 from tower.factory.model import Label
 from tower.node import files
-from tower.node.git import checkout_of
+from tower.node.checkouts import checkout_of
 from tower.rules import effects
 from tower.rules.calls import EDIT, NET, READ, SEND, SHELL, WEB, Call
 from tower.rules.gate import Use, tool_terms

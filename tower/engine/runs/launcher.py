@@ -18,7 +18,7 @@ from tower.engine.gate.run_labels import RunLabels
 from tower.engine.runs.sandboxes import Sandboxes
 from tower.engine.runs.supervisor import Supervisor
 from tower.factory.model import Agent, Runner
-from tower.node.git import project_of
+from tower.node.checkouts import project_of
 from tower.process.interface import Exit, Launch, Tree
 from tower.rules.briefing import Briefing
 from tower.rules.dispatch import Authorised, runs_remaining

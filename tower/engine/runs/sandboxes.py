@@ -18,7 +18,7 @@ from tower.engine.gate.connections import Connection, Stream, is_loopback, splic
 from tower.engine.gate.gate import Gate
 from tower.engine.runs.mounts import Mounts
 from tower.node import files
-from tower.node.git import GitFailed, git
+from tower.node.workspaces.git import GitFailed, git
 from tower.process import sandbox
 from tower.process.interface import Launch
 from tower.protocol.sockets import at_address

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 
-from tower.node.git import GitFailed, git
+from tower.node.workspaces.git import GitFailed, git
 
 _GITLINK = "160000"
 _NAMES_AT_A_TIME = 200
