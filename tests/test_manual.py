@@ -2,11 +2,13 @@
 
 import re
 from pathlib import Path
+from typing import get_type_hints
 
 import pytest
 
 from tower.factory import schema
 from tower.factory.loader import load
+from tower.protocol import events
 from tower.rules.friction import FrictionSignal
 from tower.server.toolbox import NAMES
 from tower.ui.keys import KEYS
@@ -41,12 +43,19 @@ def test_the_reference_names_every_key_of_the_factory():
     assert {key for table in tables for key in table.by_key()} - named == set()
 
 
-def test_every_event_is_listed_and_every_listed_event_exists():
-    source = "".join(path.read_text() for path in (ROOT / "tower").rglob("*.py"))
-    listed = {name for name in named_in("events.md") if "." in name}
-    recorded = set(re.findall(r'(?:events\.add|_record)[(,]\s*"(\w+\.\w+)"', source))
-    assert (recorded - listed, {kind for kind in listed if f'"{kind}"' not in source}) == (set(), set())
-    assert len(recorded) > 30
+def test_the_manual_lists_exactly_the_declared_events_and_their_fields():
+    declared = [
+        (each.kind, {name.rstrip("_") for name in get_type_hints(each)} - {"kind"})
+        for each in vars(events).values()
+        if isinstance(each, type) and issubclass(each, events.AuditEvent) and getattr(each, "kind", "")
+    ]
+    listed = [
+        (kind, set(re.findall(r"`(\w+)`", fields)))
+        for kinds, fields in re.findall(r"(?m)^\| (`.*?)\|(.*?)\|", (ROOT / "docs/events.md").read_text())
+        for kind in re.findall(r"`(.*?)`", kinds)
+    ]
+    assert dict(listed) == dict(declared)
+    assert len(listed) == len(declared)
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ from tests.bench.doors import quietly
 from tests.bench.processes import relay, towers_hand_off
 from tests.bench.rig import TOWER, interleaved, timed, within
 from tower.factory.model import Rails
+from tower.protocol import events
 from tower.rules.records import Flight, FlightState, Itinerary, ItineraryState, Run, RunState
 from tower.store.opening import open_for_writing
 from tower.store.store import Store
@@ -37,8 +38,8 @@ def with_history(rig, runs):
                 Run(f"run-{number}", "a", key, f"flt-{number}", 8, at, "/shop", "/shop", "it", **how)
             )
             store.spending.add(at, 0.01)
-            for kind in ("flight.sent", "run.started", "run.ended"):
-                store.events.add(kind, run=f"run-{number}", itinerary=key)
+            for kind in (events.FlightSent, events.RunStarted, events.RunEnded):
+                store.events.add(kind(run=f"run-{number}", itinerary=key))
     return shop
 
 

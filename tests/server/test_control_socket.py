@@ -20,7 +20,10 @@ def test_no_run_can_act_as_the_operator_by_command_or_by_socket_however_detached
     for command in (f"gate {prompt} once", "send spy", "reload", "ground-stop --release"):
         code, said = spy.sh(f"{there} -m tower {command}")
         assert (code, "not_operator" in said) == (3, True)
-    asks = "from tower.client import control; from tower.protocol import home; control.ask(home.Home('factory.toml'), 'ground_stop.release')"
+    asks = (
+        "from tower.client import control; from tower.protocol import home; "
+        "control.ask(home.Home('factory.toml'), 'ground_stop.release')"
+    )
     spy.sh(f"(setsid {there} -c {shlex.quote(asks)} &)")
     until(lambda: len(shop.events("operator.refused")) == 5)
     assert {event["run"] for event in shop.events("operator.refused")} == {spy.id}

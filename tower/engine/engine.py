@@ -44,6 +44,7 @@ from tower.engine.upkeep import Upkeep
 from tower.factory.model import Factory
 from tower.node.local import LocalNode
 from tower.process.interface import Host
+from tower.protocol import events
 from tower.protocol.home import Home
 from tower.store.opening import open_for_writing
 from tower.store.store import Store
@@ -162,7 +163,7 @@ class Engine:
         )
         self.services.adopt()
         context.insist(lambda: store.set("port", port))
-        context.attempt(lambda: store.events.add("engine.started", pid=os.getpid()))
+        context.attempt(lambda: store.events.add(events.EngineStarted(pid=os.getpid())))
         if not fly:
             return
         self.scents.pause_or_resume_all()
@@ -184,7 +185,7 @@ class Engine:
         self.itineraries.abort_all("aborted by the operator")
         self.itineraries.drop_deferred("aborted by the operator")
         self.ground_stop.frozen = 0
-        self.context.store.events.add("ground_stop.aborted")
+        self.context.store.events.add(events.GroundStopAborted())
 
     async def close(self) -> None:
         """Let go of everything. A run that is still alive freezes, for the next engine to adopt."""
@@ -199,6 +200,6 @@ class Engine:
         await asyncio.gather(*context.tasks, return_exceptions=True)
         if not context.home.live_folders():
             context.attempt(lambda: context.store.set("fingerprints", []))
-        context.attempt(lambda: context.store.events.add("engine.ended"))
+        context.attempt(lambda: context.store.events.add(events.EngineEnded()))
         context.watcher.close()
         context.store.close()

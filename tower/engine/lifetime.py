@@ -12,6 +12,7 @@ from tower.engine.core.live_runs import LiveRuns
 from tower.engine.flights.itineraries import Itineraries
 from tower.engine.flights.schedules import Schedules
 from tower.engine.runs.queue import FlightQueue
+from tower.protocol import events
 from tower.rules.records import FlightState
 
 Keeper = Literal["operator", "command"]
@@ -68,7 +69,7 @@ class Lifetime:
         context = self._context
         if not context.draining:
             context.draining = True
-            context.attempt(lambda: context.store.events.add("engine.draining"))
+            context.attempt(lambda: context.store.events.add(events.EngineDraining()))
             context.signals.changed("summary", "")
             self._review()
 

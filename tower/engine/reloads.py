@@ -7,6 +7,7 @@ from pathlib import Path
 
 from tower.engine.core.context import Context, log
 from tower.factory.loader import Loaded, load
+from tower.protocol import events
 from tower.rules.refusal import Refusal
 
 _Stamp = list[tuple[str, int, int, int] | None]
@@ -110,7 +111,7 @@ class Reloads:
         context.signals.changed("factory", "")
         if self.on_disk.factory is None:
             errors = [problem.place for problem in self.on_disk.problems if problem.severity == "error"]
-            context.attempt(lambda: self._store.events.add("factory.broken", errors=errors))
+            context.attempt(lambda: self._store.events.add(events.FactoryBroken(errors=errors)))
         elif self.applied is not None and self.on_disk.sources == self.applied.sources:
             self._expose(bool(self._store.runs.live))
         elif self.applied is None or not self._exposed or self.on_disk.factory == self.applied.factory:
@@ -118,7 +119,7 @@ class Reloads:
         else:
             self.waiting = self._changes() or ["a setting that this list cannot show"]
             if self.waiting != was_waiting:
-                context.attempt(lambda: self._store.events.add("factory.waiting", changes=self.waiting))
+                context.attempt(lambda: self._store.events.add(events.FactoryWaiting(changes=self.waiting)))
                 context.signals.operator_needed("a change to the factory waits for you")
 
     def _changes(self) -> list[str]:
@@ -131,7 +132,7 @@ class Reloads:
         def record() -> None:
             with self._store.transaction():
                 self._store.set("sources", dict(self.on_disk.sources))
-                self._store.events.add("factory.applied", changes=changes, by=by)
+                self._store.events.add(events.FactoryApplied(changes=changes, by=by))
 
         self._context.attempt(record)
         self.waiting = None

@@ -13,6 +13,7 @@ from tower.client.board import SINGLES, TABLES
 from tower.engine.engine import Engine
 from tower.engine.status import feed, rows
 from tower.factory.model import ScentKind
+from tower.protocol import events
 from tower.protocol import views as shapes
 from tower.rules.lifecycle import Move
 from tower.rules.records import Service, ServiceState
@@ -124,7 +125,7 @@ class OperatorOps:
     def grants_revoke(self, id: str) -> Refusal | None:
         if isinstance(grant := self._engine.grants.find(id), Refusal):
             return grant
-        self._engine.grants.remove(id, "grant.revoked")
+        self._engine.grants.remove(id, events.GrantRevoked)
         return None
 
     def grants_save(self, id: str) -> Refusal | None:
@@ -142,7 +143,7 @@ class OperatorOps:
             return refusal
         # While the rule waits behind another change to the file, the grant is still needed.
         if rule in self._context.factory.taint.allow:
-            engine.grants.remove(id, "grant.saved")
+            engine.grants.remove(id, events.GrantSaved)
         return None
 
     def labels_list(self) -> list[shapes.LabelledFile]:

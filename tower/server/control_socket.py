@@ -15,6 +15,7 @@ from typing import Any
 from tower.client.control import MAX_REQUEST
 from tower.engine.core.context import log
 from tower.engine.engine import Engine
+from tower.protocol import events
 from tower.protocol.sockets import at_address
 from tower.rules.refusal import Refusal, quoted
 from tower.server import arguments
@@ -103,7 +104,7 @@ class ControlSocket:
         if intruder := self._intruder(peer):
             context = self._context
             context.attempt(
-                lambda: context.store.events.add("operator.refused", run=intruder, op=name[:80], pid=peer)
+                lambda: context.store.events.add(events.OperatorRefused(run=intruder, op=name[:80], pid=peer))
             )
             return _NOT_OPERATOR
         op = self._ops.get(name)

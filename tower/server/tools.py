@@ -12,6 +12,7 @@ from tower.engine.core.live_runs import LiveRun
 from tower.engine.engine import Engine
 from tower.engine.status import rows
 from tower.factory.model import MINUTE, ScentKind
+from tower.protocol import events
 from tower.rules.calls import (
     EDIT,
     READ,
@@ -119,7 +120,7 @@ class Tools:
         notes = Notes(run.agent, text, run.taint.then(f"{run.agent} wrote its notes"))
         with self._store.transaction():
             self._store.notes.put(notes)
-            self._store.events.add("notes.written", run=run.id, agent=run.agent, taint=run.taint.label)
+            self._store.events.add(events.NotesWritten(run=run.id, agent=run.agent, taint=run.taint.label))
         return {"text": text}
 
     async def claim(self, caller: Caller, /, target: Name) -> Result:

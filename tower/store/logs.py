@@ -4,6 +4,7 @@ import json
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from tower.protocol.events import AuditEvent
 from tower.rules.friction import MAX_EVENTS, FrictionSignal
 from tower.store.database import Database
 
@@ -32,12 +33,11 @@ class EventLog(_Log):
     def __init__(self, database: Database, now: Callable[[], float]) -> None:
         super().__init__(database, "events", now)
 
-    def add(self, kind: str, /, **facts: object) -> None:
+    def add(self, event: AuditEvent) -> None:
         """Part of the open transaction, or else one of its own."""
         with self._database.transaction(durable=False):
-            known = {name.rstrip("_"): fact for name, fact in facts.items()}
             sql = "INSERT INTO events (at, kind, facts) VALUES (?, ?, ?)"
-            self._append(sql, (self._now(), kind, json.dumps(known)))
+            self._append(sql, (self._now(), event.kind, json.dumps(event.facts())))
 
     def read(
         self,

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any
 
+from tower.protocol import events
 from tower.rules.records import (
     PENDING,
     Flight,
@@ -79,7 +80,9 @@ class Store:
 
     def drop_flight(self, flight: Flight, why: str) -> None:
         self.flights.put(replace(flight, state=FlightState.DROPPED))
-        self.events.add("flight.dropped", flight=flight.id, itinerary=flight.itinerary, to=flight.to, why=why)
+        self.events.add(
+            events.FlightDropped(flight=flight.id, itinerary=flight.itinerary, to=flight.to, why=why)
+        )
 
     def pending(self, itinerary: str) -> list[Flight]:
         """An itinerary's flights that have yet to fly, oldest first."""

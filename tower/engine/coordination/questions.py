@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from tower.engine.core.context import Context
 from tower.engine.core.live_runs import LiveRun, LiveRuns
 from tower.factory.model import HOUR
+from tower.protocol import events
 from tower.rules.friction import FrictionSignal
 from tower.rules.records import Run
 from tower.rules.refusal import Refusal, quoted
@@ -36,7 +37,7 @@ class Questions:
     async def ask(self, run: LiveRun, text: str) -> str | None:
         context = self._context
         question = Question(f"hlp-{secrets.token_hex(3)}", run.id, run.agent.name, text, context.clock.now())
-        context.store.events.add("help.asked", help=question.id, run=run.id, agent=question.agent)
+        context.store.events.add(events.HelpAsked(help=question.id, run=run.id, agent=question.agent))
         if context.store.itineraries[run.record.itinerary].attended:
             self.all[question.id] = question
             context.signals.changed("questions", question.id)
@@ -56,7 +57,7 @@ class Questions:
             return Refusal("not_found", f"no question {quoted(key)} is waiting; see `tower status`")
         if not text.strip():
             return Refusal("bad_request", "the answer is empty, so the question still waits")
-        self._context.store.events.add("help.answered", help=key, run=question.run, agent=question.agent)
+        self._context.store.events.add(events.HelpAnswered(help=key, run=question.run, agent=question.agent))
         question.answer = text
         self._close(question)
         return None

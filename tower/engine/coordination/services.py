@@ -15,6 +15,7 @@ from tower.engine.core.context import Context
 from tower.engine.core.transcripts import Follower, Transcript, last_words, put_away
 from tower.factory.model import Agent, Template
 from tower.process.interface import Exit, Launch, Tree
+from tower.protocol import events
 from tower.rules import lifecycle
 from tower.rules.lifecycle import Move
 from tower.rules.records import OPERATOR, Service, ServiceState
@@ -82,7 +83,7 @@ class Services:
         )
         with self._store.transaction():
             self._store.events.add(
-                "service.registered", service=service.id, template=template, name=name, by=by
+                events.ServiceRegistered(service=service.id, template=template, name=name, by=by)
             )
             return services.put(service)
 
@@ -164,7 +165,7 @@ class Services:
                 replace(moved, port=_free_port()) if move is Move.START else moved
             )
             self._store.events.add(
-                "service.moved", service=moved.id, move=move, state=moved.state, by=by, note=note
+                events.ServiceMoved(service=moved.id, move=move, state=moved.state, by=by, note=note)
             )
             if move in effects:
                 self._store.after_commit(partial(effects[move], moved))

@@ -1,6 +1,7 @@
 """The Ground Stop: freezing comes first, and the flag is written before anyone is told that it holds."""
 
 from tower.engine.core.context import Context
+from tower.protocol import events
 from tower.protocol.home import StopFlag
 from tower.rules.refusal import Refusal
 
@@ -50,8 +51,8 @@ class GroundStop:
     def _tell(self, *, engaged: bool) -> None:
         context = self._context
         context.signals.ground_stop(engaged)
-        kind = "ground_stop.engaged" if engaged else "ground_stop.released"
-        context.attempt(lambda: context.store.events.add(kind))
+        event = events.GroundStopEngaged() if engaged else events.GroundStopReleased()
+        context.attempt(lambda: context.store.events.add(event))
         for run in context.store.runs.live:
             context.signals.changed("runs", run)
         context.signals.changed("summary", "")

@@ -8,6 +8,7 @@ from tower.engine.flights.fuel import Fuel
 from tower.engine.flights.itineraries import Itineraries
 from tower.engine.flights.joins import Joins
 from tower.factory.graph import Edge
+from tower.protocol import events
 from tower.rules import dispatch as rules
 from tower.rules.itinerary import (
     leads_to_an_end,
@@ -114,7 +115,7 @@ class Dispatcher:
             store.itineraries.put(replace(origin, deferrals=origin.deferrals + 1))
             store.itineraries.put(replace(store.itineraries[itinerary.id], handed_on=True))
             store.events.add(
-                "flight.deferred", flight=flight.id, run=run.id, to=run.agent, due_at=flight.due_at
+                events.FlightDeferred(flight=flight.id, run=run.id, to=run.agent, due_at=flight.due_at)
             )
         return flight
 
@@ -177,7 +178,7 @@ class Dispatcher:
     def repeat(self, flight: Flight, *, by: str) -> None:
         self._store.flights.put(flight)
         self._store.events.add(
-            "flight.repeated", flight=flight.id, run=flight.repeats, attempt=flight.attempt, by=by
+            events.FlightRepeated(flight=flight.id, run=flight.repeats, attempt=flight.attempt, by=by)
         )
 
     def _flight(self, itinerary: Itinerary, sender: str, to: str, hops: int) -> Flight:
@@ -203,14 +204,15 @@ class Dispatcher:
     def _accept(self, flight: Flight, body: str) -> None:
         self._store.add_flight(flight, body)
         self._store.events.add(
-            "flight.sent",
-            flight=flight.id,
-            itinerary=flight.itinerary,
-            from_=flight.sender,
-            to=flight.to,
-            run=flight.sender_run,
-            hops=flight.hops,
-            taint=flight.taint.label,
+            events.FlightSent(
+                flight=flight.id,
+                itinerary=flight.itinerary,
+                from_=flight.sender,
+                to=flight.to,
+                run=flight.sender_run,
+                hops=flight.hops,
+                taint=flight.taint.label,
+            )
         )
         self._store.after_commit(self._context.signals.wake)
 

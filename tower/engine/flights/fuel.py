@@ -11,6 +11,7 @@ from tower.engine.core.context import Context
 from tower.engine.core.live_runs import LiveRun, LiveRuns
 from tower.engine.flights.itineraries import Itineraries
 from tower.factory.model import HOUR
+from tower.protocol import events
 from tower.rules.fuel import Shortage, charge, refuelled, shortage
 from tower.rules.records import Itinerary, RunState
 from tower.rules.refusal import Refusal, quoted
@@ -147,7 +148,7 @@ class Fuel:
             return Refusal("bad_request", f"{key} is {over} past its cap; add more than that")
         with self._store.transaction():
             self._store.itineraries.put(filled)
-            self._store.events.add("itinerary.refuelled", itinerary=key, usd=usd, tokens=tokens)
+            self._store.events.add(events.ItineraryRefuelled(itinerary=key, usd=usd, tokens=tokens))
         self.review(key)
         return None
 
@@ -155,7 +156,7 @@ class Fuel:
         context, key = self._context, itinerary.id
         give_up = partial(context.insist, partial(self._give_up, key))
         self._dry[key] = _Dry(needs, context.timers.after(PATIENCE if itinerary.attended else 0.0, give_up))
-        context.attempt(lambda: self._store.events.add("itinerary.dry", itinerary=key, needs=needs))
+        context.attempt(lambda: self._store.events.add(events.ItineraryDry(itinerary=key, needs=needs)))
         context.signals.changed("itineraries", key)
         if itinerary.attended:
             context.signals.operator_needed(f"{key} has spent its {needs}: refuel or cancel it")

@@ -9,6 +9,7 @@ from tower.engine.core.live_runs import LiveRuns
 from tower.engine.flights.joins import Joins
 from tower.engine.flights.worktrees import Worktrees
 from tower.factory.model import Rails
+from tower.protocol import events
 from tower.rules.dispatch import RAILS
 from tower.rules.friction import FrictionSignal
 from tower.rules.itinerary import concluded, refusal_key, with_fault
@@ -35,11 +36,12 @@ class Itineraries:
     def open(self, itinerary: Itinerary, by: str) -> None:
         self._store.itineraries.put(itinerary)
         self._store.events.add(
-            "itinerary.opened",
-            itinerary=itinerary.id,
-            pipeline=itinerary.pipeline,
-            entry=itinerary.entry,
-            by=by,
+            events.ItineraryOpened(
+                itinerary=itinerary.id,
+                pipeline=itinerary.pipeline,
+                entry=itinerary.entry,
+                by=by,
+            )
         )
 
     def refuse(
@@ -50,7 +52,9 @@ class Itineraries:
         with store.transaction():
             key, at = store.refusals.new_id("ref"), self._context.clock.now()
             store.refusals.put(RefusedFlight(key, at, refusal.code, sender, to, refusal.message, itinerary))
-            store.events.add("flight.refused", code=refusal.code, from_=sender, to=to, itinerary=itinerary)
+            store.events.add(
+                events.FlightRefused(code=refusal.code, from_=sender, to=to, itinerary=itinerary)
+            )
             if itinerary and (fatal or refusal.code in RAILS):
                 self.fault(
                     itinerary, refusal_key(sender, to, refusal.code), f"{sender} → {to}: {refusal.message}"
@@ -81,13 +85,14 @@ class Itineraries:
                 concluded(self._context.factory, itinerary, self._context.clock.now())
             )
             store.events.add(
-                "itinerary.ended",
-                itinerary=key,
-                state=itinerary.state,
-                fault=next(iter(itinerary.faults.values()), None),
-                spent_usd=round(itinerary.spent_usd, 6) if itinerary.metered else None,
-                branch=itinerary.branch,
-                labelled_files=[file.id for file in store.files.live.values() if file.itinerary == key],
+                events.ItineraryEnded(
+                    itinerary=key,
+                    state=itinerary.state,
+                    fault=next(iter(itinerary.faults.values()), None),
+                    spent_usd=round(itinerary.spent_usd, 6) if itinerary.metered else None,
+                    branch=itinerary.branch,
+                    labelled_files=[file.id for file in store.files.live.values() if file.itinerary == key],
+                )
             )
 
     def cut_short(self, key: str, state: RunState, why: str) -> None:

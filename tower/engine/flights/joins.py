@@ -8,6 +8,7 @@ from itertools import chain
 from tower.durations import brief
 from tower.engine.core.context import Context, Signal
 from tower.factory.graph import Join
+from tower.protocol import events
 from tower.rules import join as rules
 from tower.rules.friction import FrictionSignal
 from tower.rules.itinerary import with_fault
@@ -39,7 +40,7 @@ class Joins:
                 self._drop(self._parked(itinerary.id).get(join.name, ()), rules.Arrival.STALE.value)
                 self._stop_timeout(itinerary.id, join.name)
             store.flights.put(replace(flight, state=FlightState.PARKED))
-            store.events.add("join.parked", flight=flight.id, itinerary=itinerary.id, join=join.name)
+            store.events.add(events.JoinParked(flight=flight.id, itinerary=itinerary.id, join=join.name))
         else:
             self._drop([flight], arrival.value)
 
@@ -106,7 +107,9 @@ class Joins:
         store.flights.put(joined)
         itinerary = store.itineraries[key]
         store.itineraries.put(replace(itinerary, fired={**itinerary.fired, join.name: parked[0].wave}))
-        store.events.add("join.fired", itinerary=key, join=join.name, flight=joined.id, flights=joined.parts)
+        store.events.add(
+            events.JoinFired(itinerary=key, join=join.name, flight=joined.id, flights=joined.parts)
+        )
         self._stop_timeout(key, join.name)
 
     def _give_up(self, key: str, join: Join, parked: list[Flight], why: str) -> None:
@@ -117,7 +120,7 @@ class Joins:
         if join.name not in store.itineraries[key].faults:
             fault = f"the join {join.name} was given up: {why}"
             store.itineraries.put(with_fault(store.itineraries[key], join.name, fault))
-        store.events.add("join.given_up", itinerary=key, join=join.name, why=why)
+        store.events.add(events.JoinGivenUp(itinerary=key, join=join.name, why=why))
         self._context.friction(FrictionSignal.WAIT_TIMEOUT, agent=join.to, root=key)
         self._stop_timeout(key, join.name)
 

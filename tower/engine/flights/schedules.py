@@ -7,6 +7,7 @@ from tower.engine.core.clock import Cancel
 from tower.engine.core.context import Context
 from tower.engine.flights.dispatcher import Dispatcher
 from tower.factory.model import Pipeline, Trigger
+from tower.protocol import events
 from tower.rules.records import TRIGGER, Flight, FlightState, Itinerary
 
 
@@ -83,7 +84,7 @@ class Schedules:
                         self._dispatcher.resume(flight)
             elif any(each.ended_at is None for each in store.family([store.setting(last, "")])):
                 store.events.add(
-                    "trigger.skipped", pipeline=pipeline.name, why="its last itinerary still flies"
+                    events.TriggerSkipped(pipeline=pipeline.name, why="its last itinerary still flies")
                 )
             elif isinstance(begun := self._dispatcher.begin(pipeline.name, "", {}, by=TRIGGER), Itinerary):
                 store.set(last, begun.id)

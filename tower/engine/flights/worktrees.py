@@ -17,6 +17,7 @@ from tower.node.checkouts import checkout_of
 from tower.node.workspaces.git import GitFailed, git
 from tower.node.workspaces.snapshots import Snapshots
 from tower.process.interface import Exit, Launch
+from tower.protocol import events
 from tower.rules.briefing import scrubbed
 from tower.rules.itinerary import with_fault
 from tower.rules.records import Itinerary
@@ -124,7 +125,7 @@ class Worktrees:
         with self._store.transaction():
             self._change(itinerary.id, branch=branch)
             self._inherit_labels(itinerary)
-            self._store.events.add("worktree.added", itinerary=itinerary.id, branch=branch, path=folder)
+            self._store.events.add(events.WorktreeAdded(itinerary=itinerary.id, branch=branch, path=folder))
 
     async def _starting_point(self, itinerary: Itinerary, repository: str) -> str:
         source = self._store.itineraries.get(itinerary.source or "")
@@ -175,7 +176,7 @@ class Worktrees:
                 closed = self._change(key, repository=None, set_up=False, branch=kept)
                 if fault:
                     self._store.itineraries.put(with_fault(closed, "worktree", fault))
-                self._store.events.add("worktree.closed", itinerary=key, branch=kept, fault=fault)
+                self._store.events.add(events.WorktreeClosed(itinerary=key, branch=kept, fault=fault))
             self._done(key)
 
         self._context.insist(record)

@@ -10,6 +10,7 @@ from typing import Any
 from tower.engine.core.context import Context
 from tower.engine.core.live_runs import LiveRun
 from tower.engine.gate.grants import Grants
+from tower.protocol import events
 from tower.protocol.views import Answer
 from tower.rules.calls import Call
 from tower.rules.gate import Grant, Held, Passed, judge
@@ -113,7 +114,7 @@ class Approvals:
         context.signals.changed("prompts", prompt.id)
         context.attempt(
             lambda: context.store.events.add(
-                "gate.withdrawn", run=run, agent=prompt.agent, tool=prompt.held.tool
+                events.GateWithdrawn(run=run, agent=prompt.agent, tool=prompt.held.tool)
             )
         )
 

@@ -5,6 +5,7 @@ import json
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import TypedDict
 
 from tower.engine.coordination.scents import Scents
 from tower.engine.core.context import Context, log
@@ -15,6 +16,7 @@ from tower.engine.gate.grants import Grants
 from tower.engine.gate.inspection import Inspection, Inspector
 from tower.engine.gate.run_labels import RunLabels
 from tower.factory.model import Label
+from tower.protocol import events
 from tower.protocol.views import Answer
 from tower.rules.calls import BOOKKEEPING, EDIT, SEND, SHELL, WEB, Call, Verdict
 from tower.rules.friction import FrictionSignal
@@ -27,6 +29,16 @@ from tower.text import one_line
 _KEPT_DENIALS = 20
 _EXCERPT = 500
 _OVER = Verdict(False, "[blocked] This run is ending, so nothing more is done in its name.")
+
+
+class _CallFacts(TypedDict):
+    """The fields of `events.GateEvent`."""
+
+    run: str
+    agent: str
+    tool: str
+    destination: str | None
+    call: str
 
 
 class Gate:
@@ -91,7 +103,8 @@ class Gate:
             if run.is_over:
                 return _OVER
             if why := seen.forbidden(run):
-                self._deny(run, call.tool, None, by="protection", why=why, call=self._excerpt(call))
+                about = self._about(run, call, call.tool, None)
+                self._deny(run, events.GateDenied(**about, by="protection", why=why), call.tool, None)
                 return Verdict(False, f"[blocked] {why}.")
             decision, taint = self.decide(run, seen)
             if isinstance(decision, Held):
@@ -107,16 +120,19 @@ class Gate:
 
     async def _hold(self, run: LiveRun, call: Call, held: Held, taint: Taint) -> Verdict | None:
         """`None` if what was allowed is no longer what the call would do, so that it must be judged anew."""
-        facts = {"taint": taint.label, "clearance": held.clearance, "call": self._excerpt(call)}
+        about = self._about(run, call, held.tool, held.destination)
         ruling = Ruling(allowed=False, by="no operator")
         if self._store.itineraries[run.record.itinerary].attended:
-            self._record("gate.held", run, held.tool, held.destination, **facts, trail=taint.trail)
+            self._store.events.add(
+                events.GateHeld(**about, taint=taint.label, clearance=held.clearance, trail=taint.trail)
+            )
             with self._batched(run):
                 ruling = await self._approvals.ask(run, call, held, taint)
         if ruling is WITHDRAWN:
             return _OVER
         if not ruling.allowed:
-            self._deny(run, held.tool, held.destination, **facts, by=ruling.by)
+            denial = events.GateDenied(**about, taint=taint.label, clearance=held.clearance, by=ruling.by)
+            self._deny(run, denial, held.tool, held.destination)
         await self.turn(run)
         if not ruling.allowed:
             return Verdict(False, self._context.secrets.blank(blocked(held, taint.label, ruling.by)))
@@ -154,8 +170,10 @@ class Gate:
             # What only a live run needs can do without a sync, since a power cut ends the run too.
             with self._store.transaction(durable=bool(seen.writes) and taint.label > Label.INTERNAL):
                 for tool, destination, clearance, by in outbound:
-                    facts = {"taint": label, "clearance": clearance, "by": by, "answer": answer}
-                    self._record("gate.allowed", run, tool, destination, **facts, call=self._excerpt(call))
+                    about = self._about(run, call, tool, destination)
+                    self._store.events.add(
+                        events.GateAllowed(**about, taint=label, clearance=clearance, by=by, answer=answer)
+                    )
                 self._run_labels.rise(run, [taint])
                 if changes:
                     self._live_runs.update(run, **changes)
@@ -184,8 +202,8 @@ class Gate:
             if not run.holds["gate"]:
                 self._batches.pop(run.id).set()
 
-    def _deny(self, run: LiveRun, tool: str, destination: str | None, **facts: object) -> None:
-        self._context.attempt(lambda: self._record("gate.denied", run, tool, destination, **facts))
+    def _deny(self, run: LiveRun, event: events.GateDenied, tool: str, destination: str | None) -> None:
+        self._context.attempt(lambda: self._store.events.add(event))
         self._context.friction(FrictionSignal.GATE_DENIED, run.record)
         self._flag(run, f"{tool} to {destination}" if destination else tool)
 
@@ -195,10 +213,10 @@ class Gate:
             lambda: self._live_runs.update(run, denied=tuple(dict.fromkeys(denied))[-_KEPT_DENIALS:])
         )
 
-    def _record(self, kind: str, run: LiveRun, tool: str, destination: str | None, **facts: object) -> None:
+    def _about(self, run: LiveRun, call: Call, tool: str, destination: str | None) -> _CallFacts:
         where = destination and self._context.secrets.blank(destination)[:500]
-        self._store.events.add(
-            kind, run=run.id, agent=run.agent.name, tool=tool[:200], destination=where, **facts
+        return _CallFacts(
+            run=run.id, agent=run.agent.name, tool=tool[:200], destination=where, call=self._excerpt(call)
         )
 
     def _excerpt(self, call: Call) -> str:

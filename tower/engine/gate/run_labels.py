@@ -12,6 +12,7 @@ from tower.engine.core.live_runs import LiveRun, LiveRuns
 from tower.engine.gate.file_labels import FileLabels
 from tower.factory.model import Label
 from tower.node import files
+from tower.protocol import events
 from tower.rules.taint import Taint, highest, mentions, relative, shows_in, within
 from tower.text import one_line
 
@@ -43,7 +44,7 @@ class RunLabels:
             with store.transaction():
                 self._live_runs.update(run, taint=taint)
                 store.events.add(
-                    "label.rose", run=run.id, agent=run.agent.name, taint=taint.label, trail=taint.trail
+                    events.LabelRose(run=run.id, agent=run.agent.name, taint=taint.label, trail=taint.trail)
                 )
                 store.after_commit(lambda: self._context.signals.label_rose(run.record))
         self._file_labels.suspect_a_script(run)

@@ -10,6 +10,7 @@ from tower.engine.flights.itineraries import Itineraries
 from tower.engine.flights.joins import Joins
 from tower.engine.gate.file_labels import FileLabels
 from tower.engine.runs.runner_health import RunnerHealth
+from tower.protocol import events
 from tower.rules.dispatch import runs_remaining
 from tower.rules.friction import FrictionSignal
 from tower.rules.itinerary import Evidence, ended, flies_again
@@ -62,14 +63,15 @@ class Completion:
         with store.transaction():
             store.runs.put(run)
             store.events.add(
-                "run.ended",
-                run=run.id,
-                agent=run.agent,
-                itinerary=run.itinerary,
-                state=run.state,
-                exit_code=run.exit_code,
-                cost_usd=run.cost_usd,
-                why=run.outcome,
+                events.RunEnded(
+                    run=run.id,
+                    agent=run.agent,
+                    itinerary=run.itinerary,
+                    state=run.state,
+                    exit_code=run.exit_code,
+                    cost_usd=run.cost_usd,
+                    why=run.outcome,
+                )
             )
             if run.cost_usd is None:
                 itinerary = store.itineraries[run.itinerary]

@@ -20,6 +20,7 @@ from tower.engine.runs.supervisor import Supervisor
 from tower.factory.model import Agent, Runner
 from tower.node.checkouts import project_of
 from tower.process.interface import Exit, Launch, Tree
+from tower.protocol import events
 from tower.rules.briefing import Briefing
 from tower.rules.dispatch import Authorised, runs_remaining
 from tower.rules.records import Flight, FlightState, Run
@@ -90,12 +91,13 @@ class Launcher:
             store.itineraries.put(replace(itinerary, runs=itinerary.runs + 1, visited=visited))
             store.runs.put(run)
             store.events.add(
-                "run.started",
-                run=run.id,
-                agent=run.agent,
-                itinerary=run.itinerary,
-                flight=flight.id,
-                taint=run.taint.label,
+                events.RunStarted(
+                    run=run.id,
+                    agent=run.agent,
+                    itinerary=run.itinerary,
+                    flight=flight.id,
+                    taint=run.taint.label,
+                )
             )
         self.start(self.enter(run))
 

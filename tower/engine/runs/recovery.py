@@ -10,6 +10,7 @@ from tower.engine.core.transcripts import put_away
 from tower.engine.runs.launcher import Launcher
 from tower.engine.runs.supervisor import Supervisor
 from tower.process.interface import Exit
+from tower.protocol import events
 from tower.rules.records import RunState
 
 
@@ -28,7 +29,9 @@ def adopt_runs(
         tree = context.processes.adopt(run.folder)
         if tree is not None:
             launcher.adopt(run, tree)
-            context.attempt(partial(context.store.events.add, "run.adopted", run=run.id, agent=record.agent))
+            context.attempt(
+                partial(context.store.events.add, events.RunAdopted(run=run.id, agent=record.agent))
+            )
             if not reachable and not tree.has_exited:
                 live_runs.end(
                     run,

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 
 from tower.engine.core.context import Context
 from tower.factory.model import Runner
+from tower.protocol import events
 from tower.rules.friction import FrictionSignal
 from tower.rules.itinerary import BACK_OFF
 from tower.rules.records import Run, RunState
@@ -58,7 +59,7 @@ class RunnerHealth:
         self._outages[run.runner] += 1
         self.paused_until[run.runner] = until = max(until, self.paused_until.get(run.runner, 0.0))
         context.store.set("paused_runners", self.paused_until)
-        context.store.events.add("runner.paused", runner=run.runner, until=until, why=run.outcome)
+        context.store.events.add(events.RunnerPaused(runner=run.runner, until=until, why=run.outcome))
         self._resume_later(run.runner)
 
     async def _vet(self, identity: object, runner: Runner, environment: Mapping[str, str]) -> None:
@@ -84,7 +85,7 @@ class RunnerHealth:
         def record() -> None:
             with context.store.transaction():
                 context.store.set("paused_runners", self.paused_until)
-                context.store.events.add("runner.resumed", runner=runner)
+                context.store.events.add(events.RunnerResumed(runner=runner))
 
         context.clock.at(until, resume)
 

@@ -14,6 +14,7 @@ from tower.engine.core.transcripts import Follower
 from tower.engine.flights.fuel import Fuel
 from tower.engine.runs.completion import Completion
 from tower.process.interface import Exit, Tree
+from tower.protocol import events
 from tower.rules.friction import FrictionSignal
 from tower.rules.itinerary import Evidence
 from tower.rules.records import RunState
@@ -215,7 +216,7 @@ class Supervisor:
         if not watch.run.silent:
             watch.run.silent = True
             self._live_runs.touch(watch.run)
-            self._context.attempt(lambda: self._context.store.events.add("run.silent", run=watch.run.id))
+            self._context.attempt(lambda: self._context.store.events.add(events.RunSilent(run=watch.run.id)))
 
     def _note_airtime(self, watch: _RunWatch) -> None:
         watch.airtime_noted_at = monotonic()
