@@ -181,5 +181,5 @@ def test_a_cli_that_is_too_old_is_refused_with_the_version_needed(field, cli):
     field.open(cli)
     assert field.landed(field.send(field.script())) == []
     [refusal] = field.ask("status")["refusals"]
-    assert f"needs {PRESETS[cli.name].oldest} or later" in refusal["message"]
+    assert f"needs {PRESETS[cli.name].spec.oldest} or later" in refusal["message"]
     assert not field.model.billed

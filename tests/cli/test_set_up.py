@@ -4,13 +4,15 @@ import os
 
 import pytest
 
-from tower.cli.init import KEYS
+from tower.factory.clis import CLIS
 from tower.factory.loader import load
 from tower.factory.model import Label
 from tower.rules.gate import Passed, judge
 from tower.rules.shell import analyse
 from tower.rules.uses import shell_uses
 from tower.runners.registry import PRESETS
+
+KEYS = {name: spec.key for name, spec in CLIS.items()}
 
 
 @pytest.fixture
@@ -20,14 +22,14 @@ def install(nowhere, monkeypatch):
 
     def stand_in(cli, version=None):
         program = nowhere.parent / "bin" / cli
-        program.write_text(f"#!/bin/sh\necho {version or PRESETS[cli].oldest}\n")
+        program.write_text(f"#!/bin/sh\necho {version or PRESETS[cli].spec.oldest}\n")
         program.chmod(0o755)
 
     return stand_in
 
 
-def test_init_knows_every_preset():
-    assert set(KEYS) == set(PRESETS)
+def test_every_cli_in_the_table_has_a_preset():
+    assert set(CLIS) == set(PRESETS)
 
 
 @pytest.mark.parametrize("name", KEYS)
@@ -102,14 +104,14 @@ def test_with_no_factory_doctor_looks_for_every_cli(cli, install):
     install("gemini")
     runners = cli("doctor", "--json").json["runners"]
     assert {runner["cli"]: runner["version"] for runner in runners if not runner["fault"]} == {
-        "gemini": PRESETS["gemini"].oldest
+        "gemini": PRESETS["gemini"].spec.oldest
     }
 
 
 def test_doctor_gives_the_version_that_an_old_cli_needs(cli, install):
     install("claude", "1.0.0")
     cli("init")
-    assert f"needs {PRESETS['claude'].oldest} or later" in cli("doctor", code=1).out
+    assert f"needs {PRESETS['claude'].spec.oldest} or later" in cli("doctor", code=1).out
 
 
 def test_doctor_says_where_the_gate_holds_for_each_agent(cli, nowhere, install):

@@ -26,13 +26,13 @@ def vet(tmp_path, cli, script):
 
 @pytest.mark.parametrize("cli", CLIS)
 def test_a_missing_cli_is_refused_with_its_install_command(tmp_path, cli):
-    with pytest.raises(Unfit, match=f"not found.*npm install -g {PRESETS[cli].package}.*runners.mine"):
+    with pytest.raises(Unfit, match=f"not found.*npm install -g {PRESETS[cli].spec.package}.*runners.mine"):
         PRESETS[cli].vet(Runner("mine", cli), {"PATH": str(tmp_path)})
 
 
 @pytest.mark.parametrize("cli", CLIS)
 def test_an_old_cli_is_refused_with_the_version_needed(tmp_path, cli):
-    with pytest.raises(Unfit, match=f"0.9.9 is too old.*{PRESETS[cli].oldest}.*npm install"):
+    with pytest.raises(Unfit, match=f"0.9.9 is too old.*{PRESETS[cli].spec.oldest}.*npm install"):
         vet(tmp_path, cli, "echo 0.9.9")
 
 

@@ -102,12 +102,12 @@ def _vet(runner: Runner, folder: Path) -> RunnerHealth:
     for program in expand(runner.command[:1], {"factory_dir": str(folder)}):
         if "{" not in program and not shutil.which(program, path=env.get("PATH")):
             fault = f"`{program}` was not found, or cannot be run. Install it, or mend `command`."
-    return RunnerHealth(runner.name, runner.cli, version, preset.gate, fault)
+    return RunnerHealth(runner.name, runner.cli, version, preset.capabilities.gate, fault)
 
 
 def _cover(factory: Factory, agent: Agent, unconfinable: str | None) -> Cover:
     runner = factory.runners[agent.runner or ""]
-    gate = preset_for(runner).gate
+    gate = preset_for(runner).capabilities.gate
     gated = factory.taint.enabled
     unset = [name for name in factory.env_names(agent) if name not in os.environ]
     fault = (

@@ -9,17 +9,10 @@ import click
 
 from tower.cli import output
 from tower.cli.options import examples, factory_option, given_file
+from tower.factory.clis import CLIS, Cli
 from tower.process import sandbox
 from tower.protocol.errors import BadUsage
 from tower.protocol.home import factory_file
-
-KEYS = {
-    "claude": "ANTHROPIC_API_KEY",
-    "codex": "CODEX_API_KEY",
-    "gemini": "GEMINI_API_KEY",
-    "copilot": "COPILOT_GITHUB_TOKEN",
-}
-"""Each agent CLI, in the order in which they are given work, and where it looks for a key."""
 
 _STARTER = '''\
 # A Tower factory: agents, the routes between them, and the limits that they work under.
@@ -37,12 +30,12 @@ timeout = "1h"  # for one run
 [agents.builder]
 description = "Writes the code and its tests"
 prompt = """
-Make the change that is asked for, or mend what the review found. Follow the conventions of the code around
+Make the change that is asked for, or fix what the review found. Follow the conventions of the code around
 you, add tests, and run them. Do not commit. Then send the reviewer the original request, and what you did.
 """
 
 [agents.reviewer]
-description = "Reads the change as a stranger would"
+description = "Reviews the change independently"
 runner = "{reviewer}"
 access = "read-only"
 prompt = """
@@ -111,8 +104,9 @@ def init(folder: str | None) -> None:
     file = Path(given_file() or folder or ".")
     if not given_file() or file.is_dir():
         file /= "factory.toml"
-    found = [cli for cli in KEYS if shutil.which(cli)]
-    written = starter(found or ["claude"], sandbox=sandbox.fault(os.environ) is None)
+    found = [cli for cli in CLIS if shutil.which(cli)]
+    default = next(iter(CLIS))
+    written = starter(found or [default], sandbox=sandbox.fault(os.environ) is None)
     file.parent.mkdir(parents=True, exist_ok=True)
     try:
         with file.open("x", encoding="utf-8") as new:
@@ -123,10 +117,10 @@ def init(folder: str | None) -> None:
         ) from None
     output.say(f"Wrote {file}.", "green")
     for cli in found:
-        output.say(f"  {cli}: " + (f"uses {KEYS[cli]}" if _has_key(cli) else "uses its own log-in"))
+        output.say(f"  {cli}: " + (f"uses {CLIS[cli].key}" if _has_key(cli) else "uses its own log-in"))
     if not found:
         output.say(
-            f"None of {', '.join(KEYS)} is on PATH, so it is written for Claude Code. "
+            f"None of {', '.join(CLIS)} is on PATH, so it is written for {CLIS[default].title}. "
             "`tower doctor` says how to install that, and `tower demo` needs none.",
             "yellow",
         )
@@ -134,7 +128,7 @@ def init(folder: str | None) -> None:
     output.say(f"Read it, then open it with `tower{named}`.")
 
 
-def starter(clis: list[str], *, sandbox: bool) -> str:
+def starter(clis: list[Cli], *, sandbox: bool) -> str:
     """With two CLIs, the second reviews what the first builds."""
     builder, reviewer = (clis * 2)[:2]
     keyed = [_has_key(builder), _has_key(reviewer)]
@@ -147,8 +141,8 @@ def starter(clis: list[str], *, sandbox: bool) -> str:
     )
 
 
-def _runner(cli: str) -> str:
-    key = f'env_from = ["{KEYS[cli]}"]'
+def _runner(cli: Cli) -> str:
+    key = f'env_from = ["{CLIS[cli].key}"]'
     if _has_key(cli):
         key += "  # remove this line to use the CLI's own log-in"
     else:
@@ -156,5 +150,5 @@ def _runner(cli: str) -> str:
     return f'[runners.{cli}]\ncli = "{cli}"\n{key}\n'
 
 
-def _has_key(cli: str) -> bool:
-    return bool(os.environ.get(KEYS[cli]))
+def _has_key(cli: Cli) -> bool:
+    return bool(os.environ.get(CLIS[cli].key))

@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Iterable, Iterator
 
 from tower.factory import schema
+from tower.factory.clis import CLIS
 from tower.factory.credentials import looks_like_credential
 from tower.factory.presets import as_preset
 from tower.factory.problems import Finding, Where, dotted, listed, quoted, suggest, warning
@@ -101,7 +102,8 @@ def _undeclared(section: str, where: Where, name: str, declared: Collection[str]
 def _runner(where: Where, runner: schema.RunnerTable) -> Iterator[Finding]:
     name, preset = quoted(where[-1]), runner.cli not in (None, "none")
     if not preset and not runner.command:
-        mend = 'give it `cli = "claude"` (or codex, gemini, copilot), or a `command`'
+        first, *others = CLIS
+        mend = f'give it `cli = "{first}"` (or {", ".join(others)}), or a `command`'
         yield Finding((*where, "command"), f"runner {name} has nothing to run", mend, rests_on=("cli",))
     elif preset and runner.command:
         mend = "keep one; `program` says where a CLI is, and `args` adds to its arguments"

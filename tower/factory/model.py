@@ -9,13 +9,12 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Literal
 
+from tower.factory.clis import Cli
 from tower.factory.graph import RouteGraph
 
 MINUTE = 60.0
 HOUR = 60 * MINUTE
 DAY = 24 * HOUR
-
-Cli = Literal["claude", "codex", "gemini", "copilot"]
 
 
 class Label(StrEnum):

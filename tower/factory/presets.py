@@ -6,44 +6,8 @@ from dataclasses import dataclass
 from pathlib import PurePath
 
 from tower.factory import schema
-from tower.factory.model import Cli
+from tower.factory.clis import CLIS, Cli, PresetArguments
 
-
-@dataclass(frozen=True)
-class _Own:
-    """The arguments that a preset sets itself, or must be without."""
-
-    switches: str
-    options: str
-    """These take a value, and whatever it is, the preset's serves as well."""
-    overruled: str
-    """These take a value that said something of its own, so the operator is told that it is lost."""
-
-
-_PRESETS: dict[Cli, _Own] = {
-    "claude": _Own(
-        switches="-p --print --verbose --include-partial-messages --forward-subagent-text "
-        "--strict-mcp-config --dangerously-skip-permissions --allow-dangerously-skip-permissions",
-        options="--output-format --input-format --permission-mode",
-        overruled="--settings --setting-sources --mcp-config",
-    ),
-    "codex": _Own(
-        switches="- --json --skip-git-repo-check --ignore-user-config --full-auto "
-        "--yolo --dangerously-bypass-approvals-and-sandbox",
-        options="-a --ask-for-approval",
-        overruled="-s --sandbox",
-    ),
-    "gemini": _Own(
-        switches="-y --yolo --skip-trust",
-        options="-o --output-format --approval-mode",
-        overruled="-p --prompt --allowed-mcp-server-names",
-    ),
-    "copilot": _Own(
-        switches="--no-ask-user --disable-builtin-mcps --allow-all-tools --allow-all --yolo -s --silent",
-        options="--output-format",
-        overruled="-p --prompt --additional-mcp-config --usage-output-file",
-    ),
-}
 _SUPPLIED = re.compile(r"\{(model|effort|context|prompt|mcp)\}")
 _AS_THE_PRESET = ("", "workspace-write")
 
@@ -61,15 +25,16 @@ def as_preset(runner: schema.RunnerTable) -> PresetMatch | None:
     if not runner.command or runner.cli:
         return None
     program, *arguments = runner.command
-    cli = next((cli for cli in _PRESETS if cli == PurePath(program).name), None)
+    cli = next((cli for cli in CLIS if cli == PurePath(program).name), None)
     if cli is None:
         return None
-    if cli == "codex" and "exec" in arguments:
-        arguments.remove("exec")
-    return PresetMatch(cli, *_sift(arguments, _PRESETS[cli]))
+    own = CLIS[cli].arguments
+    if own.subcommand in arguments:
+        arguments.remove(own.subcommand)
+    return PresetMatch(cli, *_sift(arguments, own))
 
 
-def _sift(arguments: Sequence[str], own: _Own) -> tuple[tuple[str, ...], tuple[str, ...]]:
+def _sift(arguments: Sequence[str], own: PresetArguments) -> tuple[tuple[str, ...], tuple[str, ...]]:
     kept: list[str] = []
     lost: list[str] = []
     waiting = [argument for argument in arguments if argument != "{args}"]

@@ -13,7 +13,7 @@ from pydantic import (
 )
 
 from tower.factory import values as v
-from tower.factory.model import Cli
+from tower.factory.clis import Cli
 
 SALVAGE = "salvage"
 """As the context of a validation: keep what is sound in each table, and leave the rest at its default."""

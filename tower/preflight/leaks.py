@@ -8,6 +8,7 @@ from functools import cache
 from itertools import pairwise, product
 from typing import Literal
 
+from tower.factory.clis import capabilities
 from tower.factory.cycles import Chain, shortest_chains
 from tower.factory.model import Agent, AllowRule, Factory, Label
 from tower.rules.calls import BUILD, EDIT, LOCAL_SHELL, NET, READ, SEND, SHELL, WEB
@@ -121,7 +122,7 @@ class Leaks:
                 continue
             fate = self._fate(name, Use(tool))
             proxied = tool.partition(".")[0] in agent.mcp
-            if fate == "held" and not (runner.cli or agent.sandbox or proxied):
+            if fate == "held" and not (capabilities(runner.cli).has_hooks or agent.sandbox or proxied):
                 fate = "ungated"
             exits.append(Outlet(tool, fate))
             if fate == "held":

@@ -6,8 +6,9 @@ from itertools import islice
 from typing import Literal
 
 from tower import durations
+from tower.factory.clis import GateStrength, capabilities
 from tower.factory.cycles import Chain, cycles
-from tower.factory.model import Agent, Cli, Factory, Trigger
+from tower.factory.model import Agent, Factory, Trigger
 from tower.factory.reach import EntryPoint, ways_in
 from tower.preflight.bounds import Bound, Bounds, bounds
 from tower.preflight.leaks import READS_A_FILE, Fate, Leak, Leaks, Outlet
@@ -18,15 +19,7 @@ MARGIN = 16
 """The column at which the text beside each label starts."""
 _SHOWN = 8
 
-Hooks = Literal["fails closed", "best effort", "asks"]
-_HOOKS: Mapping[Cli | None, Hooks] = {
-    "claude": "fails closed",
-    "codex": "fails closed",
-    "gemini": "best effort",
-    "copilot": "best effort",
-    None: "asks",
-}
-_HOOKS_SAID: Mapping[Hooks, str] = {
+_HOOKS_SAID: Mapping[GateStrength, str] = {
     "fails closed": "gated by hooks that fail closed",
     "best effort": "gated by hooks at best effort: one that times out can let a call by",
     "asks": "not gated: the command runs as written, and may ask with `gate`",
@@ -65,7 +58,7 @@ class Section:
 @dataclass(frozen=True)
 class Gating:
     agent: str
-    hooks: Hooks
+    hooks: GateStrength
     proxied: tuple[str, ...]
     sandbox: bool
 
@@ -111,7 +104,10 @@ def _section(factory: Factory, scope: str | None, ways: Sequence[EntryPoint], le
 
 def _gating(factory: Factory, agent: Agent) -> Gating:
     return Gating(
-        agent.name, _HOOKS[factory.runners[agent.runner or ""].cli], tuple(agent.mcp), agent.sandbox
+        agent.name,
+        capabilities(factory.runners[agent.runner or ""].cli).gate,
+        tuple(agent.mcp),
+        agent.sandbox,
     )
 
 

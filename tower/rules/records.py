@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
-from tower.factory.model import Cli, Rails
+from tower.factory.clis import Cli
+from tower.factory.model import Rails
 from tower.rules.taint import Taint
 
 OPERATOR = "operator"

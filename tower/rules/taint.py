@@ -8,6 +8,7 @@ from itertools import islice
 
 from pathspec import GitIgnoreSpec
 
+from tower.factory.clis import all_log_in_places
 from tower.factory.model import Label, TaintPolicy
 
 _LONGEST_TRAIL = 40
@@ -22,11 +23,8 @@ PRIVATE_FILES = (
 )
 PRIVATE_IN_HOME = (
     *(".ssh", ".aws", ".gnupg", ".kube", ".azure", ".config/gcloud", ".config/gh", ".docker/config.json"),
-    *(".npmrc", ".claude/.credentials.json", ".claude.json", ".codex/auth.json", ".copilot/config.json"),
-    *(".gemini/oauth_creds.json", ".gemini/google_accounts.json", ".config/github-copilot"),
+    ".npmrc",
 )
-LOG_INS = {"CLAUDE_CONFIG_DIR": ".credentials.json", "CODEX_HOME": "auth.json", "COPILOT_HOME": "config.json"}
-"""Where a CLI's log-in is when the environment has moved it."""
 _AFTER_A_NAME = re.compile(r":\d+:|-\d+-|[:-]")
 _NUMBERED = re.compile(r"^\s*\d+[\s:]")
 _ENVIRONMENT_OF_A_PROCESS = re.compile(r"/proc/[^/]+(/task/[^/]+)?/environ")
@@ -111,8 +109,10 @@ class PathLabels:
 
 
 def private_places(user_home: str, environment: Mapping[str, str]) -> tuple[str, ...]:
-    moved = (f"{environment[name]}/{file}" for name, file in LOG_INS.items() if environment.get(name))
-    return (*(f"{user_home}/{place}" for place in PRIVATE_IN_HOME), *moved)
+    return (
+        *(f"{user_home}/{place}" for place in PRIVATE_IN_HOME),
+        *all_log_in_places(user_home, environment),
+    )
 
 
 def mentions(prompt: str) -> list[str]:

@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import ClassVar
 from urllib.parse import urlsplit
 
-from tower.factory.model import Cli, Runner
+from tower.factory.clis import CLIS, Capabilities, Cli, CliSpec
+from tower.factory.model import Runner
 from tower.runners import fields, wiring
 from tower.runners.interface import Invocation, Json, Plan, Preset, Unfit
 from tower.runners.journal import Journal
@@ -24,35 +25,48 @@ _STRING_OR_COMMENT = re.compile(r'("(?:[^"\\]|\\.)*")|//[^\n]*|/\*.*?\*/', re.DO
 
 class AgentCli(Preset):
     cli: ClassVar[Cli]
-    title: ClassVar[str]
-    package: ClassVar[str]
-    oldest: ClassVar[str]
-    """The first version whose hooks are known to hold a call as Tower needs."""
-    ungating: ClassVar[tuple[str, ...]]
-    """Options that would take away the gate or the meter."""
+
+    @property
+    def spec(self) -> CliSpec:
+        return CLIS[self.cli]
+
+    @property
+    def capabilities(self) -> Capabilities:
+        return self.spec.capabilities
+
+    @property
+    def home_names(self) -> tuple[str, ...]:
+        return (self.spec.folder_variable,)
+
+    def own_folder(self, plan: Plan) -> Path:
+        """The folder of the user's own settings and log-in."""
+        return Path(self.spec.own_folder(str(user_home(plan)), plan.env))
+
+    def log_in(self, plan: Plan) -> tuple[Path, ...]:
+        return tuple(self.own_folder(plan) / name for name in self.spec.log_in)
 
     @abstractmethod
     def configure(self, plan: Plan) -> Invocation:
         """Write the CLI's files. The result's `argv` holds only the preset's own arguments."""
 
     def vet(self, runner: Runner, env: Mapping[str, str]) -> str:
-        install = f"`npm install -g {self.package}@latest`"
+        install = f"`npm install -g {self.spec.package}@latest`"
         name = runner.program or self.cli
         program = shutil.which(name, path=env.get("PATH", os.defpath))
         if program is None:
             raise Unfit(
-                f"{self.title} was not found as `{name}`. Install version {self.oldest} or later with "
+                f"{self.spec.title} was not found as `{name}`. Install version {self.spec.oldest} or later with "
                 f"{install}, or set `program` in [runners.{runner.name}]."
             )
-        version = self._version(program, env, mend=f"Install it again with {install}.")
-        if _numbers(version) < _numbers(self.oldest):
+        version = self._version(program, env, fix=f"Install it again with {install}.")
+        if _numbers(version) < _numbers(self.spec.oldest):
             raise Unfit(
-                f"{self.title} {version} is too old for Tower's gate, which needs {self.oldest} or later. "
+                f"{self.spec.title} {version} is too old for Tower's gate, which needs {self.spec.oldest} or later. "
                 f"Update it with {install}."
             )
         return version
 
-    def _version(self, program: str, env: Mapping[str, str], mend: str) -> str:
+    def _version(self, program: str, env: Mapping[str, str], fix: str) -> str:
         try:
             asked = subprocess.run(
                 [program, "--version"],
@@ -65,17 +79,19 @@ class AgentCli(Preset):
                 check=False,
             )
         except (OSError, subprocess.TimeoutExpired) as error:
-            raise Unfit(f"{self.title} could not be started: {error}. {mend}") from error
+            raise Unfit(f"{self.spec.title} could not be started: {error}. {fix}") from error
         if asked.returncode == 0 and (version := re.search(r"\d+\.\d+\.\d+", asked.stdout)):
             return version[0]
         said = one_line(asked.stderr or asked.stdout, 200) or "nothing"
-        raise Unfit(f"`{program} --version` gave no version; it said: {said}. {mend}")
+        raise Unfit(f"`{program} --version` gave no version; it said: {said}. {fix}")
 
     def prepare(self, plan: Plan) -> Invocation:
         args = expand(wiring.with_placeholder(plan.runner.args, "{args}"), wiring.placeholder_values(plan))
         for option in (argument.partition("=")[0] for argument in args):
-            if option in self.ungating:
-                raise Unfit(f"`{option}` would hide {self.title}'s work from Tower. Remove it from `args`.")
+            if option in self.spec.ungating:
+                raise Unfit(
+                    f"`{option}` would hide {self.spec.title}'s work from Tower. Remove it from `args`."
+                )
         journal, servers = Journal(plan.folder), wiring.server_urls(plan)
         journal.add("server", *servers)
         journal.add("url", *servers.values())
@@ -93,11 +109,6 @@ def tuned(plan: Plan, *options: str) -> tuple[str, ...]:
 def unless_set(plan: Plan, **defaults: str) -> dict[str, str]:
     """Settings in the environment that the factory may overrule."""
     return {name: value for name, value in defaults.items() if name not in plan.env}
-
-
-def home(plan: Plan, name: str, default: str = "") -> Path:
-    """The CLI's own folder: the one that the variable names, else `default` in the user's home."""
-    return Path(plan.env.get(name) or user_home(plan) / default)
 
 
 def base_urls(settings: Json, pattern: str) -> tuple[str, ...]:
@@ -130,7 +141,7 @@ def users_settings(path: Path) -> Json:
 
 
 def _past_the_proxy(plan: Plan) -> dict[str, str]:
-    """A web proxy cannot reach Tower's door, and must not see the run's token."""
+    """A web proxy cannot reach Tower's API, and must not see the run's token."""
     if not any(name.lower() in ("http_proxy", "https_proxy", "all_proxy") for name in plan.env):
         return {}
     direct = plan.env.get("no_proxy") or plan.env.get("NO_PROXY")

@@ -10,7 +10,6 @@ from tower.runners import fields, instructions, tools, wiring
 from tower.runners.agent_cli import (
     AgentCli,
     base_urls,
-    home,
     settings_in,
     tuned,
     unless_set,
@@ -57,23 +56,11 @@ _PROVIDER_AND_PRIVACY = re.compile(
     r"(ANTHROPIC|AWS|VERTEX_REGION|CLAUDE_CODE_USE)_\w+|CLOUD_ML_REGION|CLAUDE_CODE_OAUTH_TOKEN"
     r"|DISABLE_TELEMETRY|DISABLE_ERROR_REPORTING|CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC"
 )
-_HOSTS = ("api.anthropic.com", "console.anthropic.com", "platform.claude.com", "claude.ai")
-_CLOUDS = {
-    "CLAUDE_CODE_USE_BEDROCK": ("bedrock-runtime.[a-z][a-z]-*-[0-9].amazonaws.com",),
-    "CLAUDE_CODE_USE_VERTEX": ("*aiplatform.googleapis.com", "oauth2.googleapis.com"),
-}
 _SETTINGS = "settings.local.json .claude.json CLAUDE.md agents commands hooks local plugins rules skills"
 
 
 class Claude(AgentCli):
     cli = "claude"
-    title = "Claude Code"
-    package = "@anthropic-ai/claude-code"
-    oldest = "2.1.295"
-    gate = "fails closed"
-    ungating = ("--bare", "--safe-mode", "--settings", "--output-format")
-    home_names = ("CLAUDE_CONFIG_DIR",)
-    reads_mentions = True
 
     def configure(self, plan: Plan) -> Invocation:
         servers = wiring.json_servers(plan, timeout=wiring.PATIENCE * 1000, alwaysLoad=True)
@@ -83,7 +70,10 @@ class Claude(AgentCli):
             "--include-partial-messages",
             # No other settings are read: they could switch hooks off, or run a repository's own unasked.
             *("--permission-mode", "dontAsk", "--setting-sources", ""),
-            *("--settings", wiring.write(plan.folder / "settings.json", _settings(plan))),
+            *(
+                "--settings",
+                wiring.write(plan.folder / "settings.json", _settings(plan, self.own_folder(plan))),
+            ),
             *("--mcp-config", wiring.write(plan.folder / "mcp.json", servers), "--strict-mcp-config"),
             *tuned(plan, "--model", "{model}", "--effort", "{effort}"),
         )
@@ -95,19 +85,19 @@ class Claude(AgentCli):
             # Each of its reports and checks for updates would be a prompt at the gate.
             env |= unless_set(plan, CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC="1")
         found = instructions.gather(
-            instructions.of_claude(plan.work_dir, _home(plan)), imports_from=user_home(plan)
+            instructions.of_claude(plan.work_dir, self.own_folder(plan)), imports_from=user_home(plan)
         )
         # Any other import is left as an `@path`, which the CLI reads from its prompt.
         markdown = {path: text for path, text in found.items() if path.endswith(".md")}
         return Invocation(argv, env, instructions.as_preamble(markdown), tuple(markdown))
 
     def needs(self, plan: Plan) -> Needs:
-        own = _home(plan)
+        own = self.own_folder(plan)
         env = {**fields.table(users_settings(own / "settings.json"), "env"), **plan.env}
-        clouds = (host for name, hosts in _CLOUDS.items() if env.get(name) for host in hosts)
+        clouds = (host for name, hosts in self.spec.cloud_hosts.items() if env.get(name) for host in hosts)
         return Needs(
-            (*_HOSTS, *clouds, *base_urls(env, r"ANTHROPIC_(\w+_)?BASE_URL")),
-            log_in=(own / ".credentials.json", user_home(plan) / ".claude.json"),
+            (*self.spec.hosts, *clouds, *base_urls(env, r"ANTHROPIC_(\w+_)?BASE_URL")),
+            log_in=(*self.log_in(plan), *(user_home(plan) / name for name in self.spec.log_in_at_home)),
             writable=(own,),
             settings=settings_in(own, {"settings.json": "{}"}, _SETTINGS),
         )
@@ -116,7 +106,7 @@ class Claude(AgentCli):
         return ClaudeSession(folder, prices)
 
 
-def _settings(plan: Plan) -> Json:
+def _settings(plan: Plan, own: Path) -> Json:
     hook = {
         "type": "http",
         "url": f"{plan.api_url}/hook",
@@ -132,7 +122,7 @@ def _settings(plan: Plan) -> Json:
         "PostToolUse": after,
         "PostToolUseFailure": after,
     }
-    theirs = users_settings(_home(plan) / "settings.json")
+    theirs = users_settings(own / "settings.json")
     # One value of the wrong type would make it drop the whole file, hooks and all.
     carried = {key: theirs[key] for key in _LOG_IN_AND_MODEL if fields.text(theirs, key)}
     env = {
@@ -141,10 +131,6 @@ def _settings(plan: Plan) -> Json:
         if _PROVIDER_AND_PRIVACY.fullmatch(name) and isinstance(value, str) and name not in plan.env
     }
     return {**carried, "env": env, "disableAllHooks": False, "hooks": hooks}
-
-
-def _home(plan: Plan) -> Path:
-    return home(plan, "CLAUDE_CONFIG_DIR", ".claude")
 
 
 class ClaudeSession(CliSession):

@@ -7,7 +7,7 @@ from pathlib import Path
 from tower.factory.model import Runner
 from tower.rules.calls import BOOKKEEPING, Call, Verdict, unknown
 from tower.runners import codex_config, fields, instructions, tools, wiring
-from tower.runners.agent_cli import AgentCli, base_urls, home, settings_in, tuned
+from tower.runners.agent_cli import AgentCli, base_urls, settings_in, tuned
 from tower.runners.failures import failure
 from tower.runners.interface import (
     EditFailed,
@@ -47,19 +47,13 @@ _CHATTER = re.compile(
 
 class Codex(AgentCli):
     cli = "codex"
-    title = "Codex"
-    package = "@openai/codex"
-    oldest = "0.177.3"
-    gate = "fails closed"
-    ungating = ("--ephemeral", "--cloud", "--remote")
-    home_names = ("CODEX_HOME",)
 
     def vet(self, runner: Runner, env: Mapping[str, str]) -> str:
         version = super().vet(runner, env)
         if not codex_config.trusts_our_hooks(runner.program or self.cli, env):
             raise Unfit(
                 f"Codex {version} does not accept Tower's hooks, so its tools would run ungated. "
-                f"Update Tower, or go back with `npm install -g {self.package}@{self.oldest}`."
+                f"Update Tower, or go back with `npm install -g {self.spec.package}@{self.spec.oldest}`."
             )
         return version
 
@@ -68,7 +62,7 @@ class Codex(AgentCli):
             plan, tool_timeout_sec=wiring.PATIENCE, default_tools_approval_mode="approve"
         )
         settings = {
-            **codex_config.carried_over(home(plan, "CODEX_HOME", ".codex")),
+            **codex_config.carried_over(self.own_folder(plan)),
             **codex_config.hooks(wiring.hook_command(plan)),
             "mcp_servers": servers,
             f"mcp_servers.{wiring.TOWER}.required": True,
@@ -98,13 +92,13 @@ class Codex(AgentCli):
         return Invocation(argv, instructed_by=tuple(found))
 
     def needs(self, plan: Plan) -> Needs:
-        own = home(plan, "CODEX_HOME", ".codex")
+        own = self.own_folder(plan)
         theirs = codex_config.carried_over(own)
         provider = fields.table(theirs, "model_providers", fields.text(theirs, "model_provider"))
         custom = base_urls({**plan.env, **theirs, **provider}, "OPENAI_BASE_URL|(chatgpt_|openai_)?base_url")
         return Needs(
-            ("api.openai.com", "auth.openai.com", "chatgpt.com", *custom),
-            log_in=(own / "auth.json",),
+            (*self.spec.hosts, *custom),
+            log_in=self.log_in(plan),
             writable=(own,),
             settings=settings_in(own, {"config.toml": ""}, "hooks.json AGENTS.md .env plugins prompts rules"),
         )

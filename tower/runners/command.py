@@ -16,8 +16,6 @@ _ONLY_A_REPORT = re.compile(rb'^\{(?: ?"total_(?:cost_usd|tokens)": ?[0-9.]+,?)+
 
 
 class Command(Preset):
-    gate = "asks"
-
     def prepare(self, plan: Plan) -> Invocation:
         command = wiring.with_placeholder((*plan.runner.command, *plan.runner.args), "{args}")
         values = dict(wiring.placeholder_values(plan))

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tower.rules.calls import BOOKKEEPING, EDIT, Call, Verdict, unknown
 from tower.runners import fields, instructions, tools, wiring
-from tower.runners.agent_cli import AgentCli, base_urls, home, settings_in, tuned, user_home, users_settings
+from tower.runners.agent_cli import AgentCli, base_urls, settings_in, tuned, user_home, users_settings
 from tower.runners.failures import failure
 from tower.runners.interface import (
     EditFailed,
@@ -45,17 +45,10 @@ _TOOLS: Mapping[str, tools.Reader] = {
         "read_bash stop_bash list_bash fetch_copilot_cli_documentation"
     ),
 }
-_HOSTS = ("*.githubcopilot.com", "*.*.githubcopilot.com", "api.github.com")
 
 
 class Copilot(AgentCli):
     cli = "copilot"
-    title = "Copilot CLI"
-    package = "@github/copilot"
-    oldest = "1.0.102"
-    gate = "best effort"
-    ungating = ("--output-format",)
-    home_names = ("COPILOT_HOME",)
 
     def configure(self, plan: Plan) -> Invocation:
         # A plugin's hooks outlast `disableAllHooks`. They are commands because it drops an `http://` hook.
@@ -65,7 +58,7 @@ class Copilot(AgentCli):
         wiring.write(plugin / "plugin.json", {"name": "tower", "version": "1.0.0", "hooks": "hooks.json"})
         wiring.write(plugin / "hooks.json", {"version": 1, "hooks": hooks})
         servers = wiring.json_servers(plan, tools=["*"], timeout=wiring.PATIENCE * 1000)
-        theirs = users_settings(home(plan, "COPILOT_HOME", ".copilot") / "mcp-config.json")
+        theirs = users_settings(self.own_folder(plan) / "mcp-config.json")
         unwanted = (name for name in fields.table(theirs, "mcpServers") if name not in servers["mcpServers"])
         argv = (
             # No tool is approved in advance, so that one which changes things needs the hook's word.
@@ -88,13 +81,13 @@ class Copilot(AgentCli):
         return Invocation(argv, env, instructed_by=tuple(found))
 
     def needs(self, plan: Plan) -> Needs:
-        own = home(plan, "COPILOT_HOME", ".copilot")
+        own = self.own_folder(plan)
         # With a provider of the operator's own it needs nothing of GitHub's, whose API would be a way out.
-        models = base_urls(plan.env, "COPILOT_PROVIDER_BASE_URL") or _HOSTS
+        models = base_urls(plan.env, "COPILOT_PROVIDER_BASE_URL") or self.spec.hosts
         blank = {"settings.json": "{}", "mcp-config.json": '{"mcpServers": {}}'}
         return Needs(
             models,
-            log_in=(own / "config.json",),
+            log_in=self.log_in(plan),
             writable=(own,),
             settings=settings_in(own, blank, "config.json agents hooks installed-plugins skills pkg"),
         )

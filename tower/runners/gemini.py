@@ -6,9 +6,10 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from tower.factory.clis import CLIS
 from tower.rules.calls import BOOKKEEPING, EDIT, READ, WEB, Call, Verdict, unknown
 from tower.runners import fields, instructions, tools, wiring
-from tower.runners.agent_cli import AgentCli, base_urls, home, tuned, user_home, users_settings
+from tower.runners.agent_cli import AgentCli, base_urls, tuned, user_home, users_settings
 from tower.runners.failures import failure
 from tower.runners.interface import (
     EditFailed,
@@ -30,7 +31,6 @@ from tower.runners.stream import CliSession, placed
 _HOME = "home"
 # The stream does not give the model service's HTTP status, but the exit code is that status modulo 256.
 _STATUSES = {status % 256: status for status in (401, 403, 429, 500, 502, 503, 504)}
-_LINKED = ("oauth_creds.json", "google_accounts.json", "gemini-credentials.json", "GEMINI.md")
 _CHATTER = re.compile(
     r"^(?:YOLO mode is|Warning: (?:256|True).color|Ripgrep is not|Error executing tool|\s+at ).*\n?",
     re.MULTILINE,
@@ -72,20 +72,14 @@ _TOOLS: Mapping[str, tools.Reader] = {
 
 class Gemini(AgentCli):
     cli = "gemini"
-    title = "Gemini CLI"
-    package = "@google/gemini-cli"
-    oldest = "0.72.0"
-    gate = "best effort"
-    ungating = ("--sandbox", "-s", "--output-format", "-o")
-    home_names = ("GEMINI_CLI_HOME",)
-    reads_mentions = True
 
     def configure(self, plan: Plan) -> Invocation:
-        theirs, ours = home(plan, "GEMINI_CLI_HOME") / ".gemini", plan.folder / _HOME
+        theirs, ours = self.own_folder(plan), plan.folder / _HOME
         settings = _settings(plan, users_settings(theirs / "settings.json"))
         wiring.write(ours / ".gemini/settings.json", settings)
         # Links, so that a refreshed log-in is the user's too. In an untrusted folder only ~/.env is read.
-        for name, link in ({name: f".gemini/{name}" for name in _LINKED} | {".env": ".env"}).items():
+        linked = (*self.spec.log_in, "GEMINI.md")
+        for name, link in ({name: f".gemini/{name}" for name in linked} | {".env": ".env"}).items():
             if (theirs / name).exists():
                 (ours / link).symlink_to(theirs / name)
         argv = (
@@ -103,14 +97,10 @@ class Gemini(AgentCli):
         return Invocation(argv, env, instructed_by=tuple(found))
 
     def needs(self, plan: Plan) -> Needs:
-        theirs = home(plan, "GEMINI_CLI_HOME") / ".gemini"
-        log_in = tuple(theirs / name for name in _LINKED if name.endswith(".json"))
-        hosts = (
-            f"{name}.googleapis.com"
-            for name in ("generativelanguage", "cloudcode-pa", "*aiplatform", "oauth2")
-        )
+        theirs = self.own_folder(plan)
+        log_in = self.log_in(plan)
         custom = base_urls(plan.env, "GOOGLE_(GEMINI|VERTEX)_BASE_URL|CODE_ASSIST_ENDPOINT")
-        return Needs((*hosts, *custom), log_in=(*log_in, theirs / ".env"), writable=log_in)
+        return Needs((*self.spec.hosts, *custom), log_in=(*log_in, theirs / ".env"), writable=log_in)
 
     def session(self, folder: Path, prices: Prices) -> Session:
         return GeminiSession(folder, prices)
@@ -121,7 +111,7 @@ def _settings(plan: Plan, theirs: Json) -> Json:
     command = f"{wiring.hook_command(plan)} || {{ echo '[blocked] The gate gave no answer.' >&2; exit 2; }}"
     hook = {"type": "command", "command": command, "timeout": wiring.PATIENCE * 1000}
     auth = fields.table(theirs, "security", "auth")
-    if plan.env.get("GEMINI_API_KEY"):
+    if plan.env.get(CLIS["gemini"].key):
         auth = {"selectedType": "gemini-api-key"}
     return {
         **{key: theirs[key] for key in ("model", "context", "privacy") if fields.table(theirs, key)},

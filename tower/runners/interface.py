@@ -4,9 +4,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, ClassVar, Literal
+from typing import Any, Literal
 
-from tower.factory.model import Rate, Runner, Tuning
+from tower.factory.clis import Capabilities, capabilities
+from tower.factory.model import Factory, Rate, Runner, TaintPolicy, Tuning
 from tower.rules.calls import Call, Verdict
 
 Json = Mapping[str, Any]
@@ -14,7 +15,7 @@ LineKind = Literal["output", "stderr", "message", "call", "result", "error", "no
 
 
 class Unfit(Exception):
-    """The runner cannot be flown safely. The message names the cause and the mend."""
+    """The runner cannot be used safely. The message names the cause and the fix."""
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,7 @@ class Plan:
     """`http://127.0.0.1:PORT`. Hooks post to `/hook`; tools are at `/mcp`, a server's at `/mcp/NAME`."""
     token: str
     servers: tuple[str, ...] = ()
-    gate_timeout: float = 3600.0
+    gate_timeout: float = TaintPolicy.timeout
     sandboxed: bool = False
 
 
@@ -66,7 +67,7 @@ class Needs:
 @dataclass(frozen=True)
 class Prices:
     rates: Mapping[str, Rate] = field(default_factory=dict)
-    usd_per_credit: float = 0.01
+    usd_per_credit: float = Factory.usd_per_credit
     model: str | None = None
     """The model that was asked for, to price a stream that does not name one."""
 
@@ -161,12 +162,14 @@ class Session(ABC):
 
 
 class Preset(ABC):
-    gate: ClassVar[Literal["fails closed", "best effort", "asks"]]
-    """How far its tool calls are gated. A script is gated only where it asks."""
-    home_names: ClassVar[tuple[str, ...]] = ()
-    """Names in the engine's environment that say where the CLI keeps its log-in."""
-    reads_mentions: ClassVar[bool] = False
-    """Whether it reads an `@path` in its prompt without calling a hook."""
+    @property
+    def capabilities(self) -> Capabilities:
+        return capabilities(None)
+
+    @property
+    def home_names(self) -> tuple[str, ...]:
+        """Names in the engine's environment that say where the CLI keeps its log-in."""
+        return ()
 
     def vet(self, runner: Runner, env: Mapping[str, str]) -> str | None:
         """Return the CLI's version, or raise `Unfit`. May block; the engine asks once for each program."""

@@ -1,8 +1,10 @@
-"""Finds the preset that flies a runner."""
+"""Finds the preset for a runner."""
 
 from collections.abc import Mapping
 
-from tower.factory.model import Cli, Runner
+from tower.factory.clis import Cli
+from tower.factory.model import Runner
+from tower.runners.agent_cli import AgentCli
 from tower.runners.claude import Claude
 from tower.runners.codex import Codex
 from tower.runners.command import Command
@@ -10,7 +12,7 @@ from tower.runners.copilot import Copilot
 from tower.runners.gemini import Gemini
 from tower.runners.interface import Preset
 
-PRESETS: Mapping[Cli, Preset] = {preset.cli: preset for preset in (Claude(), Codex(), Gemini(), Copilot())}
+PRESETS: Mapping[Cli, AgentCli] = {preset.cli: preset for preset in (Claude(), Codex(), Gemini(), Copilot())}
 _WRITTEN_OUT = Command()
 
 

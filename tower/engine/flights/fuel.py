@@ -10,6 +10,7 @@ from tower.engine.core.clock import Cancel
 from tower.engine.core.context import Context
 from tower.engine.core.live_runs import LiveRun, LiveRuns
 from tower.engine.flights.itineraries import Itineraries
+from tower.factory.clis import capabilities
 from tower.factory.model import HOUR
 from tower.protocol import events
 from tower.rules.fuel import Shortage, charge, refuelled, shortage
@@ -81,7 +82,9 @@ class Fuel:
     def freeze_spenders(self, also: LiveRun | None = None) -> None:
         """No cap can hold while spending cannot be stored, so whatever is known to spend stands still."""
         for run in self._live_runs:
-            spends = run is also or run.record.cli is not None or run.record.cost_usd is not None
+            spends = (
+                run is also or capabilities(run.record.cli).calls_a_model or run.record.cost_usd is not None
+            )
             if spends and not (run.finished or run.is_over):
                 self._context.processes.keep_frozen(run.trees)
                 if run not in self._unmetered:

@@ -196,7 +196,7 @@ class Launcher:
         live.session = self._session(run, folder)
         briefing = self._briefing(live, flight, bodies, invocation.preamble)
         self._run_labels.read_instructions(live, invocation.instructed_by)
-        if preset.reads_mentions:
+        if preset.capabilities.reads_mentions:
             self._run_labels.read_mentions(live, briefing)
         _write(folder / "stdin", briefing)
         environment |= invocation.env

@@ -23,11 +23,11 @@ from tower.engine.reloads import Reloads
 from tower.engine.runs.runner_health import RunnerHealth
 from tower.engine.status import rows
 from tower.engine.status.history import History
+from tower.factory.clis import capabilities
 from tower.factory.model import Agent, Flag, ScentKind, Trigger
 from tower.factory.problems import Problem
 from tower.protocol import views as shapes
 from tower.rules.records import FlightState, Itinerary, Run
-from tower.runners.registry import preset_for
 from tower.store.table import RECENT, RecordTable
 
 
@@ -258,7 +258,7 @@ class LiveState:
             "description": agent.description,
             "entry": agent.entry,
             "runner": agent.runner,
-            "gate": preset_for(runner).gate if runner and factory.taint.enabled else "off",
+            "gate": capabilities(runner.cli).gate if runner and factory.taint.enabled else "off",
             "sandbox": agent.sandbox,
             "proxied": list(agent.mcp),
         }

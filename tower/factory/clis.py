@@ -1,0 +1,190 @@
+"""The table of agent CLIs: what each can do, where it keeps its log-in, and which hosts it needs.
+
+To add a CLI, add its name and row here, and its module to `tower/runners`. This module imports no
+other part of Tower, so every layer can use it.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+Cli = Literal["claude", "codex", "gemini", "copilot"]
+GateStrength = Literal["fails closed", "best effort", "asks"]
+
+
+@dataclass(frozen=True)
+class Capabilities:
+    """What Tower can rely on in a runner. The defaults describe a written-out command."""
+
+    gate: GateStrength = "asks"
+    """How far its tool calls are gated. A written-out command is gated only where it asks."""
+    sees_results: bool = False
+    """A hook shows Tower what each tool call returned, before the model reads it."""
+    reads_mentions: bool = False
+    """It reads an `@path` in its prompt without calling a hook."""
+    calls_a_model: bool = False
+    """It is known to spend, even before it has reported a cost."""
+
+    @property
+    def has_hooks(self) -> bool:
+        """It tells Tower of each tool call beforehand."""
+        return self.gate != "asks"
+
+
+@dataclass(frozen=True)
+class PresetArguments:
+    """The arguments that Tower removes when it reads a written-out command as the CLI's preset."""
+
+    switches: str
+    options: str
+    """These take a value, and the preset's value serves as well as any."""
+    overruled: str
+    """These take a value that matters, so the operator is told that it is lost."""
+    subcommand: str | None = None
+
+
+@dataclass(frozen=True)
+class CliSpec:
+    title: str
+    package: str
+    """Its name on npm."""
+    oldest: str
+    """The first version whose hooks are known to hold a call as Tower needs."""
+    capabilities: Capabilities
+    key: str
+    """The variable in which it looks for an API key."""
+    folder: str
+    """Its own folder, relative to the user's home."""
+    folder_variable: str
+    """The variable that moves that folder."""
+    log_in: tuple[str, ...]
+    """The files in that folder that hold its log-in."""
+    hosts: tuple[str, ...]
+    """Globs of the hosts of its model and its log-in."""
+    arguments: PresetArguments
+    ungating: tuple[str, ...]
+    """Options that would turn off the gate or the meter."""
+    variable_replaces_home: bool = False
+    """`folder_variable` names the parent of `folder`, rather than the folder itself."""
+    log_in_at_home: tuple[str, ...] = ()
+    """More places that hold its log-in, relative to the user's home."""
+    cloud_hosts: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """More hosts, by the variable that selects that provider."""
+
+    def own_folder(self, user_home: str, environment: Mapping[str, str]) -> str:
+        moved = environment.get(self.folder_variable)
+        return moved if moved and not self.variable_replaces_home else f"{moved or user_home}/{self.folder}"
+
+    def log_in_places(self, user_home: str, environment: Mapping[str, str]) -> tuple[str, ...]:
+        folder = self.own_folder(user_home, environment)
+        return (
+            *(f"{folder}/{name}" for name in self.log_in),
+            *(f"{user_home}/{name}" for name in self.log_in_at_home),
+        )
+
+
+CLIS: Mapping[Cli, CliSpec] = {
+    "claude": CliSpec(
+        title="Claude Code",
+        package="@anthropic-ai/claude-code",
+        oldest="2.1.295",
+        capabilities=Capabilities("fails closed", sees_results=True, reads_mentions=True, calls_a_model=True),
+        key="ANTHROPIC_API_KEY",
+        folder=".claude",
+        folder_variable="CLAUDE_CONFIG_DIR",
+        log_in=(".credentials.json",),
+        log_in_at_home=(".claude.json",),
+        hosts=("api.anthropic.com", "console.anthropic.com", "platform.claude.com", "claude.ai"),
+        cloud_hosts={
+            "CLAUDE_CODE_USE_BEDROCK": ("bedrock-runtime.[a-z][a-z]-*-[0-9].amazonaws.com",),
+            "CLAUDE_CODE_USE_VERTEX": ("*aiplatform.googleapis.com", "oauth2.googleapis.com"),
+        },
+        arguments=PresetArguments(
+            switches="-p --print --verbose --include-partial-messages --forward-subagent-text "
+            "--strict-mcp-config --dangerously-skip-permissions --allow-dangerously-skip-permissions",
+            options="--output-format --input-format --permission-mode",
+            overruled="--settings --setting-sources --mcp-config",
+        ),
+        ungating=("--bare", "--safe-mode", "--settings", "--output-format"),
+    ),
+    "codex": CliSpec(
+        title="Codex",
+        package="@openai/codex",
+        oldest="0.177.3",
+        capabilities=Capabilities("fails closed", sees_results=True, calls_a_model=True),
+        key="CODEX_API_KEY",
+        folder=".codex",
+        folder_variable="CODEX_HOME",
+        log_in=("auth.json",),
+        hosts=("api.openai.com", "auth.openai.com", "chatgpt.com"),
+        arguments=PresetArguments(
+            switches="- --json --skip-git-repo-check --ignore-user-config --full-auto "
+            "--yolo --dangerously-bypass-approvals-and-sandbox",
+            options="-a --ask-for-approval",
+            overruled="-s --sandbox",
+            subcommand="exec",
+        ),
+        ungating=("--ephemeral", "--cloud", "--remote"),
+    ),
+    "gemini": CliSpec(
+        title="Gemini CLI",
+        package="@google/gemini-cli",
+        oldest="0.72.0",
+        capabilities=Capabilities("best effort", sees_results=True, reads_mentions=True, calls_a_model=True),
+        key="GEMINI_API_KEY",
+        folder=".gemini",
+        folder_variable="GEMINI_CLI_HOME",
+        variable_replaces_home=True,
+        log_in=("oauth_creds.json", "google_accounts.json", "gemini-credentials.json"),
+        hosts=(
+            "generativelanguage.googleapis.com",
+            "cloudcode-pa.googleapis.com",
+            "*aiplatform.googleapis.com",
+            "oauth2.googleapis.com",
+        ),
+        arguments=PresetArguments(
+            switches="-y --yolo --skip-trust",
+            options="-o --output-format --approval-mode",
+            overruled="-p --prompt --allowed-mcp-server-names",
+        ),
+        ungating=("--sandbox", "-s", "--output-format", "-o"),
+    ),
+    "copilot": CliSpec(
+        title="Copilot CLI",
+        package="@github/copilot",
+        oldest="1.0.102",
+        capabilities=Capabilities("best effort", sees_results=True, calls_a_model=True),
+        key="COPILOT_GITHUB_TOKEN",
+        folder=".copilot",
+        folder_variable="COPILOT_HOME",
+        log_in=("config.json",),
+        log_in_at_home=(".config/github-copilot",),
+        hosts=("*.githubcopilot.com", "*.*.githubcopilot.com", "api.github.com"),
+        arguments=PresetArguments(
+            switches="--no-ask-user --disable-builtin-mcps --allow-all-tools --allow-all --yolo -s --silent",
+            options="--output-format",
+            overruled="-p --prompt --additional-mcp-config --usage-output-file",
+        ),
+        ungating=("--output-format",),
+    ),
+}
+"""In the order in which `tower init` gives them work."""
+
+_OF_A_COMMAND = Capabilities()
+
+
+def capabilities(cli: Cli | None) -> Capabilities:
+    """What a runner can do. `None` is a written-out command."""
+    return CLIS[cli].capabilities if cli else _OF_A_COMMAND
+
+
+def all_log_in_places(user_home: str, environment: Mapping[str, str]) -> tuple[str, ...]:
+    """Every CLI's log-in files, both in their usual place and where the environment has moved them."""
+    return tuple(
+        dict.fromkeys(
+            place
+            for spec in CLIS.values()
+            for variables in ({}, environment)
+            for place in spec.log_in_places(user_home, variables)
+        )
+    )
