@@ -34,7 +34,7 @@ async def test_a_client_inside_a_tree_does_not_freeze_itself_half_way(host, benc
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="psutil is needed elsewhere")
-@pytest.mark.parametrize("module", ["rescue", "nursery"])
+@pytest.mark.parametrize("module", ["rescue", "fork_server"])
 def test_the_quick_modules_import_nothing_slow(module, pytestconfig):
     code = f"import sys; sys.path += sys.argv[1:]; import tower.process.{module}; print(*sys.modules)"
     argv = [sys.executable, "-I", "-S", "-c", code, pytestconfig.rootpath]

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tower.process.interface import Launch
-from tower.process.nursery import WORD
+from tower.process.fork_server import WORD
 from tower.process.record import (
     LOCK_FD,
     MARKER,
@@ -33,7 +33,7 @@ if TYPE_CHECKING:
     from tower.process.program import Program
 
 # Imported, not run as a script, so that its bytecode is cached.
-_BOOT = "import sys; sys.path += sys.argv[1:]; from tower.process.nursery import main; main()"
+_BOOT = "import sys; sys.path += sys.argv[1:]; from tower.process.fork_server import main; main()"
 _LOADER_VARIABLES = (b"LD_LIBRARY_PATH", b"DYLD_LIBRARY_PATH")
 _SIGNALS = signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}
 _PATIENCE = 10.0
