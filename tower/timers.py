@@ -7,13 +7,13 @@ from collections.abc import Callable
 class Countdown:
     """A timeout that can be paused. Pauses nest."""
 
-    def __init__(self, seconds: float, callback: Callable[[], object], among: set["Countdown"]) -> None:
+    def __init__(self, seconds: float, callback: Callable[[], object], timers: "Timers") -> None:
         self._left = seconds
         self._callback = callback
-        self._among = among
+        self._timers = timers
         self._pauses = 1
         self._handle: asyncio.TimerHandle | None = None
-        among.add(self)
+        timers._countdowns.add(self)
 
     @property
     def left(self) -> float:
@@ -21,39 +21,47 @@ class Countdown:
             return self._left
         return max(0.0, self._handle.when() - asyncio.get_running_loop().time())
 
-    def pause(self) -> None:
+    def pause(self, since: float | None = None) -> None:
+        """Pause now, or as of the earlier loop time `since`."""
         self._pauses += 1
-        self._halt()
+        self._halt(since)
 
     def resume(self) -> None:
         self._pauses -= 1
-        if self._pauses == 0 and self in self._among:
+        if self._pauses == 0 and self in self._timers._countdowns:
             self._handle = asyncio.get_running_loop().call_later(self._left, self._fire)
 
     def cancel(self) -> None:
         self._halt()
-        self._among.discard(self)
+        self._timers._countdowns.discard(self)
 
-    def _halt(self) -> None:
+    def _halt(self, since: float | None = None) -> None:
         if self._handle is not None:
-            self._left = self.left
+            if since is None:
+                self._left = self.left
+            else:
+                self._left = max(0.0, min(self._left, self._handle.when() - since))
             self._handle.cancel()
             self._handle = None
 
     def _fire(self) -> None:
-        self.cancel()
-        self._callback()
+        self._timers.check_stop()
+        if not self._pauses and self in self._timers._countdowns:
+            self.cancel()
+            self._callback()
 
 
 class Timers:
     """Every timeout of Tower's, so that a Ground Stop can pause them all."""
 
     def __init__(self) -> None:
+        self.check_stop: Callable[[], object] = lambda: None
+        """Called before a timeout fires. Calls `pause` if a client has engaged the Ground Stop by itself."""
         self._countdowns: set[Countdown] = set()
         self._paused = False
 
     def after(self, seconds: float, callback: Callable[[], object]) -> Countdown:
-        countdown = Countdown(seconds, callback, self._countdowns)
+        countdown = Countdown(seconds, callback, self)
         if not self._paused:
             countdown.resume()
         return countdown
@@ -66,10 +74,11 @@ class Timers:
         finally:
             countdown.cancel()
 
-    def pause(self) -> None:
+    def pause(self, since: float | None = None) -> None:
+        """Pause every timeout. The time after the loop time `since` is given back to each."""
         self._paused = True
         for countdown in self._countdowns:
-            countdown.pause()
+            countdown.pause(since)
 
     def resume(self) -> None:
         self._paused = False

@@ -192,7 +192,7 @@ os.umask(0o077)
 print(resource.getrlimit(resource.RLIMIT_NOFILE))
 asyncio.run(fly(host, "umask; ulimit -n"))
 """
-    assert play(scene, tmp_path)[0] == "(1000, 1000)"
+    assert play(scene, tmp_path)[0] == "(984, 1000)"
     assert (tmp_path / "stdout").read_text().split() == ["0027", "200"]
 
 

@@ -49,7 +49,7 @@ async def test_stragglers_are_dead_before_the_exit_is_reported(host, bench):
 async def test_hearts_stop_at_a_freeze_and_carry_on_after_a_thaw(host, bench):
     tree, folder, hearts = await fly(host, bench)
     _, neighbour, _ = await fly(host, bench)
-    count = host.freeze([tree])
+    count = host.freeze([tree]).count
     assert count == len(working_in(folder)) >= len(hearts)
     assert stands_still(folder)
     before = beats(folder)
@@ -194,7 +194,7 @@ async def test_a_reused_pid_is_never_signalled(host, bench):
             assert freeze_folders([str(launch.folder)]) == 0
             assert owner_among([str(launch.folder)], heir.pid) is None
             tree = host.adopt(launch.folder)
-            assert host.freeze([tree]) == 0
+            assert host.freeze([tree]).count == 0
             tree.end()
             assert await exit_of(tree) == Exit(None)
             assert await eventually(lambda: {state(heir.pid)} - {"running", "disk-sleep"}) == {"sleeping"}

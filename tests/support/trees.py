@@ -10,8 +10,7 @@ from tests.support.processes import is_frozen, kill_tree, state, working_in
 from tests.support.waiting import eventually
 from tower.process.interface import Launch
 from tower.process.record import Record
-from tower.process.table import open_table
-from tower.process.trees import has_shim
+from tower.process.trees import has_shim, open_table
 
 ENV = {"PATH": os.defpath}
 

@@ -1,9 +1,9 @@
-"""Every process tree that the engine has, whether of a run, a service, a server or a worktree's set-up."""
+"""Tracks every process tree of the engine's (runs, services, servers and jobs), so that all can be frozen."""
 
 from collections.abc import Callable, Collection
 from pathlib import Path
 
-from tower.process.interface import Host, Launch, Tree
+from tower.process.interface import Frozen, Host, Launch, Tree
 
 
 class ProcessTrees:
@@ -11,6 +11,11 @@ class ProcessTrees:
         self.owner = host.owner
         self.close = host.close
         self.on_empty: Callable[[], None] = lambda: None
+        self.check_stop: Callable[[], object] = lambda: None
+        """Calls `freeze_all` if a client has engaged the Ground Stop without the engine.
+
+        The engine can be suspended at any instruction, so this is called after each start and thaw too.
+        """
         self._host = host
         self._all: set[Tree] = set()
         self._kept_frozen: set[Tree] = set()
@@ -20,23 +25,24 @@ class ProcessTrees:
         return len(self._all)
 
     def start(self, launch: Launch) -> Tree:
-        tree = self._track(self._host.start(launch))
-        if self._all_frozen:
-            self._host.freeze([tree])
+        """Start a tree. Under a Ground Stop its program is not executed until the release."""
+        self.check_stop()
+        tree = self._track(self._host.start(launch, frozen=self._all_frozen))
+        self.check_stop()
         return tree
 
     def adopt(self, folder: Path) -> Tree | None:
-        """`None` if nothing was ever started there. An adopted tree stays frozen until `thaw_all`."""
+        """Take over an earlier engine's tree, frozen until `thaw_all`. `None` if it never started."""
         tree = self._host.adopt(folder)
         return None if isinstance(tree, str) else self._track(tree)
 
-    def freeze_all(self) -> int:
+    def freeze_all(self) -> Frozen:
         self._all_frozen = True
         return self._host.freeze(self._all)
 
     def thaw_all(self) -> None:
         self._all_frozen = False
-        self._host.thaw(self._all - self._kept_frozen)
+        self._thaw(self._all - self._kept_frozen)
 
     def keep_frozen(self, trees: Collection[Tree]) -> None:
         """Freeze some trees until `let_go`, whatever the Ground Stop does meanwhile."""
@@ -45,8 +51,13 @@ class ProcessTrees:
 
     def let_go(self, trees: Collection[Tree]) -> None:
         self._kept_frozen.difference_update(trees)
+        self._thaw(trees)
+
+    def _thaw(self, trees: Collection[Tree]) -> None:
+        self.check_stop()
         if not self._all_frozen:
             self._host.thaw(trees)
+            self.check_stop()
 
     def _track(self, tree: Tree) -> Tree:
         self._all.add(tree)

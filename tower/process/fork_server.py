@@ -12,7 +12,7 @@ import posix
 
 from tower.process.record import LOCK_FD, ORDERS_FD
 from tower.process.shim import Shim
-from tower.process.table import open_table
+from tower.process.trees import open_table
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

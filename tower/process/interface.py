@@ -1,4 +1,4 @@
-"""The one narrow interface through which the engine starts and signals processes."""
+"""The interface through which processes are started and signalled."""
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from typing import Literal, Protocol
 @dataclass(frozen=True)
 class Launch:
     folder: Path
-    """Exists, is private, and serves one launch. Output goes to `stdout` and `stderr` in it."""
+    """An existing private folder, used for one launch. Output goes to `stdout` and `stderr` in it."""
     argv: tuple[str, ...]
     env: Mapping[str, str]
     cwd: Path
@@ -19,13 +19,23 @@ class Launch:
 @dataclass(frozen=True)
 class Exit:
     code: int | None
-    """Negative for a signal. `None` when the process was lost, with its shim or its machine."""
+    """Negative for a signal. `None` when the status was lost with the shim or the machine."""
     error: str | None = None
     """Why the program could not be started."""
 
 
+@dataclass(frozen=True)
+class Frozen:
+    """The result of freezing some trees."""
+
+    count: int
+    """How many processes were sent SIGSTOP."""
+    missed: tuple[int, ...] = ()
+    """The pids that were not seen to stop: another user's, or busy in the kernel."""
+
+
 class Tree(Protocol):
-    """A program and everything that it started, however detached."""
+    """A program and all its descendants, including those that have detached."""
 
     @property
     def pid(self) -> int | None:
@@ -42,19 +52,26 @@ class Tree(Protocol):
 
 
 class Host(Protocol):
-    def start(self, launch: Launch) -> Tree:
-        """Start a tree without waiting for it. It freezes itself if this process dies."""
+    def start(self, launch: Launch, *, frozen: bool = False) -> Tree:
+        """Start a tree without waiting for it. It freezes itself if this process dies.
+
+        With `frozen`, the program is not executed until the tree is thawed.
+
+        Raises:
+            OSError: descriptors, memory or processes are short (EMFILE, ENFILE, ENOMEM, EAGAIN). Nothing
+                has started, and the folder can be used again. Any other failure is the tree's `Exit`.
+        """
 
     def adopt(self, folder: Path) -> Tree | Literal["never started"]:
         """Take over what an earlier engine started, without thawing it. A tree that is gone exits at once."""
 
-    def freeze(self, trees: Collection[Tree]) -> int:
-        """Stop every process of the trees before returning, and count them."""
+    def freeze(self, trees: Collection[Tree]) -> Frozen:
+        """Stop every process of the trees before returning."""
 
     def thaw(self, trees: Collection[Tree]) -> None: ...
 
     def owner(self, pid: int) -> Path | None:
-        """The folder of the tree that the process belongs to, if any."""
+        """Return the folder of the tree that the process belongs to, if any."""
 
     def close(self) -> None:
-        """Let go of every tree, which then freezes as if this process had died."""
+        """Release every tree, which then freezes as if this process had died."""

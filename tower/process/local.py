@@ -10,11 +10,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
-from tower.process.interface import Exit, Launch, Tree
+from tower.process.descriptors import SHORTAGES, with_reserve
+from tower.process.interface import Exit, Frozen, Launch, Tree
 from tower.process.record import CANNOT_START, SHIM, Record, line
 from tower.process.spawn import Spawner, open_orders
-from tower.process.table import ProcessTable, ProcTable, open_table
-from tower.process.trees import freeze, has_shim, kill, owner, send, signal_all, walk
+from tower.process.table import ProcessTable, ProcTable
+from tower.process.trees import freeze, has_shim, kill, open_table, owner, send, signal_all, walk
 
 _RESWEEP = 0.01
 
@@ -33,7 +34,7 @@ class LocalHost:
         self._spawner = Spawner(self._table, umask)
         self._live: dict[str, LocalTree] = {}
 
-    def start(self, launch: Launch) -> Tree:
+    def start(self, launch: Launch, *, frozen: bool = False) -> Tree:
         record = Record(str(launch.folder.absolute()))
         if record.is_launched():
             raise FileExistsError(f"{launch.folder} has served a launch already; adopt it instead")
@@ -41,10 +42,14 @@ class LocalHost:
         try:
             orders = self._spawner.spawn(launch, record)
         except (OSError, ValueError) as error:
+            if isinstance(error, OSError) and error.errno in SHORTAGES:
+                tree.release()
+                raise
             tree.conclude(Exit(CANNOT_START, _explain(error)))
         else:
             tree.attach(orders)
-            tree.order("thaw")
+            if not frozen:
+                tree.order("thaw")
         return tree
 
     def adopt(self, folder: Path) -> Tree | Literal["never started"]:
@@ -63,9 +68,10 @@ class LocalHost:
             tree.order("adopt")
         return tree
 
-    def freeze(self, trees: Collection[Tree]) -> int:
+    def freeze(self, trees: Collection[Tree]) -> Frozen:
         # A killed tree cannot run, and its shim must stay free to report.
-        return len(freeze(self._table, [tree.record for tree in _held(trees) if not tree.killed]))
+        stopped, missed = freeze(self._table, [tree.record for tree in _held(trees) if not tree.killed])
+        return Frozen(len(stopped), tuple(missed))
 
     def thaw(self, trees: Collection[Tree]) -> None:
         for tree in _held(trees):
@@ -213,7 +219,7 @@ def _held(trees: Collection[Tree]) -> list[LocalTree]:
 def _await_lock(folder: str, flags: int = 0) -> bool:
     """Whether the shim's lock is, or without LOCK_NB has become, free."""
     try:
-        with open(f"{folder}/{SHIM}", "rb") as lock:
+        with with_reserve(lambda: open(f"{folder}/{SHIM}", "rb")) as lock:
             fcntl.flock(lock, fcntl.LOCK_SH | flags)
     except BlockingIOError:
         return False

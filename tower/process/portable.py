@@ -8,6 +8,7 @@ from typing import TypeVar
 
 import psutil
 
+from tower.process.descriptors import SHORTAGES, with_reserve
 from tower.process.record import MARKER
 from tower.process.table import GONE, RUNNING, STOPPED, ProcessTable
 
@@ -23,7 +24,7 @@ _STATES: dict[str, int] = {
 
 class PsutilTable(ProcessTable):
     def pids(self) -> list[int]:
-        return psutil.pids()
+        return with_reserve(psutil.pids)
 
     def birth(self, pid: int) -> str | None:
         # A process hashes by its pid and a start time that, unlike `create_time`, ignores clock changes.
@@ -41,6 +42,10 @@ class PsutilTable(ProcessTable):
 
 def _ask(pid: int, question: Callable[[psutil.Process], T], otherwise: T) -> T:
     try:
-        return question(psutil.Process(pid))
-    except (psutil.Error, OSError):
+        return with_reserve(lambda: question(psutil.Process(pid)))
+    except psutil.Error:
+        return otherwise
+    except OSError as error:
+        if error.errno in SHORTAGES:
+            raise
         return otherwise

@@ -10,6 +10,8 @@ All three carry lines of a word and its values. Every shim imports this, hence `
 
 import posix
 
+from tower.process.descriptors import read
+
 SHIM = "shim"
 ORDERS = "orders"
 EXIT = "exit"
@@ -25,21 +27,6 @@ CANNOT_START = 127
 # The shim's descriptors, besides the program's own three.
 LOCK_FD = 3
 ORDERS_FD = 4
-
-
-def read(path: str) -> bytes:
-    """A whole file, or nothing if it cannot be read."""
-    try:
-        fd = posix.open(path, posix.O_RDONLY)
-        try:
-            content = b""
-            while block := posix.read(fd, 65536):
-                content += block
-            return content
-        finally:
-            posix.close(fd)
-    except OSError:
-        return b""
 
 
 def line(*words: object) -> bytes:

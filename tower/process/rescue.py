@@ -2,7 +2,7 @@
 
 from tower.process import trees
 from tower.process.record import Record
-from tower.process.table import open_table
+from tower.process.trees import open_table
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 def freeze_folders(folders: "Iterable[str]") -> int:
     """Freeze the live trees of these launch folders and count their processes. Writes nothing."""
-    return len(trees.freeze(open_table(), _unfinished(folders)))
+    return len(trees.freeze(open_table(), _unfinished(folders))[0])
 
 
 def owner_among(folders: "Iterable[str]", pid: int) -> str | None:

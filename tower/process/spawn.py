@@ -13,8 +13,9 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tower.process.interface import Launch
+from tower.process.descriptors import RESERVE
 from tower.process.fork_server import WORD
+from tower.process.interface import Launch
 from tower.process.record import (
     LOCK_FD,
     MARKER,
@@ -44,12 +45,12 @@ _ENOUGH_FILES = (65536, 10240)
 
 @functools.cache
 def raise_open_file_limit() -> int:
-    """Make room for a few descriptors a run, and return the soft limit that this process began with."""
+    """Set the soft limit high, but a reserve below the hard one. Returns the original soft limit."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     for enough in _ENOUGH_FILES:
-        wanted = enough if hard == resource.RLIM_INFINITY else min(enough, hard)
+        wanted = enough if hard == resource.RLIM_INFINITY else min(max(enough, soft), hard - RESERVE)
         with suppress(ValueError, OSError):
-            if 0 <= soft < wanted:
+            if 0 <= soft < wanted or hard != resource.RLIM_INFINITY:
                 resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
             break
     return soft

@@ -1,9 +1,9 @@
 """The system's table of processes, and how Linux shows it in /proc."""
 
-import posix
 from abc import ABC, abstractmethod
 
-from tower.process.record import MARKER, read
+from tower.process.descriptors import names_in, read
+from tower.process.record import MARKER
 
 GONE, STOPPED, RUNNING = range(3)
 
@@ -12,7 +12,7 @@ _IN_VFORK = (b"kernel_clone", b"wait_for_vfork_done", b"_do_fork")
 
 
 class ProcessTable(ABC):
-    """Any process may vanish at any moment, so no question about one raises."""
+    """Queries about processes. One that has gone is no error; a shortage of descriptors or memory raises."""
 
     @abstractmethod
     def pids(self) -> list[int]: ...
@@ -38,7 +38,7 @@ class ProcTable(ProcessTable):
         self._boot = read("/proc/sys/kernel/random/boot_id").decode().strip()
 
     def pids(self) -> list[int]:
-        return [int(name) for name in posix.listdir("/proc") if name.isdecimal()]
+        return [int(name) for name in names_in("/proc") if name.isdecimal()]
 
     def birth(self, pid: int) -> str | None:
         stat = _stat(pid)
@@ -70,10 +70,7 @@ def _stat(task: int | str) -> list[bytes]:
 
 
 def _threads(pid: int) -> list[str]:
-    try:
-        return posix.listdir(f"/proc/{pid}/task")
-    except OSError:
-        return []
+    return names_in(f"/proc/{pid}/task")
 
 
 def _thread_state(task: int | str, stat: list[bytes]) -> int:
@@ -82,12 +79,3 @@ def _thread_state(task: int | str, stat: list[bytes]) -> int:
     if stat[0] in b"Tt" or (stat[0] == b"D" and read(f"/proc/{task}/wchan").startswith(_IN_VFORK)):
         return STOPPED
     return RUNNING
-
-
-def open_table(*, portable: bool = False) -> ProcessTable:
-    """/proc where it lists each process's children, and psutil elsewhere."""
-    if not portable and posix.access("/proc/thread-self/children", posix.R_OK):
-        return ProcTable()
-    from tower.process.portable import PsutilTable
-
-    return PsutilTable()

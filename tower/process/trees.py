@@ -18,6 +18,15 @@ PATIENCE = 1.0
 """Seconds to wait for processes to stop. One that is stuck in the kernel will stop as it comes out."""
 
 
+def open_table(*, portable: bool = False) -> ProcessTable:
+    """Return the /proc table where it lists each process's children, and the psutil one elsewhere."""
+    if not portable and posix.access("/proc/thread-self/children", posix.R_OK):
+        return ProcTable()
+    from tower.process.portable import PsutilTable
+
+    return PsutilTable()
+
+
 def has_shim(table: ProcessTable, record: Record) -> bool:
     return table.birth(record.shim) == record.shim_birth
 
@@ -82,16 +91,20 @@ def send(pid: int, signal: int) -> bool:
     return True
 
 
-def freeze(table: ProcessTable, records: list[Record]) -> list[int]:
-    """Stop the trees and their shims, and return the stopped processes, shims apart and parents first.
+def freeze(table: ProcessTable, records: list[Record]) -> tuple[list[int], list[int]]:
+    """Stop the trees and their shims.
 
-    A fork that was under way when the signal came still yields a child. So the trees are whole only
-    when a walk that began after every known process had come to rest finds nobody new.
+    Returns the signalled processes (parents first, without the shims), and those not seen to stop.
+
+    A fork that was under way when the signal came still yields a child. So the trees are complete only
+    when a walk that began after every known process had stopped finds nothing new.
     """
-    deadline = time.monotonic() + PATIENCE
     shims = {record.shim for record in records}
     seen = {posix.getpid()}
     stopped: list[int] = []
+    forbidden: list[int] = []
+    slow: list[int] = []
+    deadline = None
     while True:
         before = len(seen)
         last = []
@@ -101,14 +114,18 @@ def freeze(table: ProcessTable, records: list[Record]) -> list[int]:
             seen.add(pid)
             if pid in shims:
                 last.append(pid)
-            elif _stop(pid):
-                stopped.append(pid)
-        # Shims are stopped last, so that they can finish the work should this process die part-way;
-        # and are waited for first, because one that is thawing undoes it.
+            else:
+                (stopped if _stop(pid) else forbidden).append(pid)
+        # Shims are stopped last, so that they can finish the work if this process dies part-way.
+        # They are waited for first, because one that is thawing its tree undoes the freeze.
         stopped[:0] = filter(_stop, last)
         if len(seen) == before:
-            return [pid for pid in stopped if pid not in shims]
-        stopped = [pid for pid in stopped if _settle(table, pid, deadline) != GONE]
+            missed = [pid for pid in forbidden + slow if table.state(pid) == RUNNING]
+            return [pid for pid in stopped if pid not in shims], missed
+        deadline = deadline or time.monotonic() + PATIENCE
+        states = {pid: _settle(table, pid, deadline) for pid in stopped}
+        stopped = [pid for pid in stopped if states[pid] != GONE]
+        slow = [pid for pid in stopped if states[pid] == RUNNING]
 
 
 def _stop(pid: int) -> bool:
@@ -127,7 +144,7 @@ def _settle(table: ProcessTable, pid: int, deadline: float) -> int:
 def kill(table: ProcessTable, record: Record) -> int:
     """Freeze a tree, kill all of it but the shim, and count the killed."""
     # Children first: the kernel continues a stopped group when the parent that anchors it dies.
-    return sum(send(pid, _signal.SIGKILL) for pid in reversed(freeze(table, [record])))
+    return sum(send(pid, _signal.SIGKILL) for pid in reversed(freeze(table, [record])[0]))
 
 
 def signal_all(table: ProcessTable, record: Record, *signals: int) -> None:

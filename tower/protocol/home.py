@@ -102,5 +102,41 @@ class StopFlag:
             os.close(folder)
 
 
+class Anchors:
+    """Notices when one of some files or folders is moved, deleted or replaced."""
+
+    def __init__(self) -> None:
+        self._inodes: dict[str, tuple[int, int]] = {}
+        self._held: list[int] = []
+
+    def add(self, path: str) -> None:
+        """Watch a path, if it exists.
+
+        An inode's number can be reused unless it is open. This keeps a folder open; the caller must keep a file open.
+        """
+        if os.path.isdir(path) and os.access(path, os.R_OK):
+            self._held.append(os.open(path, os.O_RDONLY))
+        if os.path.exists(path):
+            found = os.stat(path)
+            self._inodes[path] = found.st_dev, found.st_ino
+
+    def first_lost(self) -> str | None:
+        for path, inode in self._inodes.items():
+            try:
+                found = os.stat(path)
+            except (FileNotFoundError, NotADirectoryError):
+                return path
+            except OSError:
+                continue
+            if (found.st_dev, found.st_ino) != inode:
+                return path
+        return None
+
+    def close(self) -> None:
+        self._inodes.clear()
+        while self._held:
+            os.close(self._held.pop())
+
+
 def _touch(path: str) -> None:
     os.close(os.open(path, os.O_WRONLY | os.O_CREAT, 0o600))

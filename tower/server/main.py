@@ -16,7 +16,7 @@ from tower.engine.core.clock import Clock
 from tower.engine.engine import Engine
 from tower.process.local import LocalHost
 from tower.protocol.errors import Refused, TowerError, from_reply
-from tower.protocol.home import Home
+from tower.protocol.home import Anchors, Home
 from tower.server import agent_api
 from tower.server.control_socket import ControlSocket
 from tower.store.opening import StoreError
@@ -86,6 +86,17 @@ async def running(
             if purpose == "clear":
                 engine.lifetime.stop_now(at_once=True)
             await door.open()
+        closing.callback((anchors := Anchors()).close)
+        for path in (
+            home.folder,
+            home.live,
+            home.lock,
+            home.store,
+            home.socket,
+            os.path.dirname(home.factory),
+        ):
+            anchors.add(path)
+        engine.context.spawn(engine.ground_stop.watch(anchors, engine.lifetime.over.set))
         engine.context.spawn(agent_api.AgentApi(engine).serve(listener))
         yield engine
 
@@ -105,6 +116,11 @@ async def _live(home: Home, purpose: Purpose, opened: Callable[[Engine], None]) 
             loop.add_signal_handler(signal.SIGHUP, lifetime.drain)
         opened(engine)
         await lifetime.over.wait()
+    if lost := engine.ground_stop.lost:
+        raise TowerError(
+            f"{lost} was moved, deleted or replaced, so the engine has frozen its runs and ended; "
+            "put it back and start Tower again, or end the runs with `tower stop --now`"
+        )
 
 
 def keep_while_open(engine: Engine, pipe: int, purpose: Purpose) -> None:

@@ -1,54 +1,107 @@
-"""The Ground Stop: freezing comes first, and the flag is written before anyone is told that it holds."""
+"""The engine's side of the Ground Stop: freezes every tree, pauses every timeout and keeps the flag file.
 
-from tower.engine.core.context import Context
+A client sets the flag and freezes the trees by itself when the engine does not answer. So the engine
+checks the flag around every start and thaw, before every timeout, and a few times a second.
+"""
+
+import asyncio
+from collections.abc import Callable
+
+from tower.engine.core.context import Context, log
+from tower.process.descriptors import with_reserve
 from tower.protocol import events
-from tower.protocol.home import StopFlag
+from tower.protocol.home import Anchors, StopFlag
 from tower.rules.refusal import Refusal
+
+_CHECK_EVERY = 0.25
 
 
 class GroundStop:
     def __init__(self, context: Context) -> None:
         self.frozen = 0
+        self.lost: str | None = None
+        """The path whose removal or replacement has made the engine freeze everything and exit."""
         self._context = context
         self._flag = StopFlag(context.home)
+        self._anchors = Anchors()
+        self._exit: Callable[[], None] = lambda: None
+        self._now = asyncio.get_running_loop().time
+        self._last_clear = self._now()
+        """When the flag was last seen to be clear. The trees may have been frozen ever since."""
         context.released.set()
         context.attempt(self._flag.prepare)
+        context.timers.check_stop = context.processes.check_stop = self.is_engaged
+
+    async def watch(self, anchors: Anchors, exit_engine: Callable[[], None]) -> None:
+        """Poll the flag, and the paths by which clients find this engine."""
+        self._anchors, self._exit = anchors, exit_engine
+        while True:
+            self._context.attempt(self.is_engaged)
+            await asyncio.sleep(_CHECK_EVERY)
 
     def is_engaged(self) -> bool:
-        """Also takes up a flag that a client set while the engine was not answering.
+        """Return whether the stop is engaged, first engaging it if a client has set the flag.
 
-        A flag that has merely gone releases nothing: only the operator's door does.
+        Deleting the flag releases nothing: only a request on the control socket does.
         """
-        if not self._context.stopped and self._flag.is_set():
-            self.engage()
+        now = self._now()
+        if self.lost is None and (lost := self._anchors.first_lost()):
+            self.lost = lost
+            log.warning("%s was moved, deleted or replaced; freezing every run and exiting", lost)
+            self._exit()
+            self._freeze()
+        elif not self._context.stopped:
+            if self._flag.is_set():
+                self.engage()
+            else:
+                self._last_clear = now
         return self._context.stopped
 
     def engage(self) -> Refusal | None:
+        """Freeze first, then write the flag. A refusal says which of the two is not certain."""
         context = self._context
-        self.frozen = context.processes.freeze_all()
-        written = context.attempt(self._flag.set)
-        if not context.stopped:
-            context.released.clear()
-            context.timers.pause()
-            self._tell(engaged=True)
-        if written:
-            return None
-        return Refusal(
-            "failed", f"every run is frozen, but the stop will not outlast a restart: {context.trouble}"
-        )
+        if not context.stopped and not self._flag.is_set():
+            self._last_clear = self._now()
+        was_stopped = context.stopped
+        failure = self._freeze()
+        # A state folder that has been replaced may be another engine's.
+        written = self.lost is None and context.attempt(lambda: with_reserve(self._flag.set))
+        if not was_stopped:
+            self._announce(engaged=True)
+        if failure is None and not written:
+            cause = f"{self.lost} has gone" if self.lost else context.trouble
+            failure = f"every run is frozen, but the stop will not outlast a restart: {cause}"
+        return None if failure is None else Refusal("failed", failure)
 
     def release(self) -> None:
         context = self._context
-        if self.is_engaged():
-            self._flag.clear()
+        if self.is_engaged() and self.lost is None:
+            with_reserve(self._flag.clear)
             self.frozen = 0
+            self._last_clear = self._now()
             context.released.set()
             context.timers.resume()
             context.processes.thaw_all()
-            self._tell(engaged=False)
-            context.signals.wake()
+            if not context.stopped:  # a client may have engaged it again meanwhile
+                self._announce(engaged=False)
+                context.signals.wake()
 
-    def _tell(self, *, engaged: bool) -> None:
+    def _freeze(self) -> str | None:
+        """Pause the timeouts and freeze the trees. Returns what failed, if anything did."""
+        context = self._context
+        if not context.stopped:
+            context.released.clear()
+            context.timers.pause(since=self._last_clear)
+        try:
+            frozen = context.processes.freeze_all()
+        except OSError as error:
+            return f"the engine could not freeze the runs: {error}"
+        self.frozen = frozen.count
+        if frozen.missed:
+            return f"these processes have not stopped: {', '.join(map(str, frozen.missed[:20]))}"
+        return None
+
+    def _announce(self, *, engaged: bool) -> None:
         context = self._context
         context.signals.ground_stop(engaged)
         event = events.GroundStopEngaged() if engaged else events.GroundStopReleased()
