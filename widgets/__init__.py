@@ -1,1 +1,1 @@
-"""Textual widgets that are fed with plain data."""
+"""Textual widgets that take plain data and do not depend on Tower."""

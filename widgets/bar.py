@@ -1,4 +1,4 @@
-"""One row of short items, which sheds the least important when it is narrow."""
+"""A one-line bar of items that drops the least important ones when it is too narrow."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -16,12 +16,12 @@ _SHORTEST = 56
 class Item(NamedTuple):
     line: Line
     rank: int = 0
-    """The lowest goes first, and of equals the last."""
+    """Items with the lowest rank are dropped first; among equals, the last one."""
     action: str | None = None
-    """What a click runs."""
+    """The action that a click runs."""
     right: bool = False
     elastic: bool = False
-    """It is cut short before anything else is shed. Only the last item on the left can be."""
+    """Truncate this item before dropping any. Only valid for the last item on the left."""
 
 
 class Bar(Widget):

@@ -1,4 +1,4 @@
-"""The tones that spans name, in the colours of the app's theme."""
+"""Converts tones to styles in the app's theme, and paints lines with them."""
 
 from functools import lru_cache
 from typing import get_args
@@ -37,7 +37,7 @@ def inks(widget: Widget) -> dict[Tone, Style]:
 
 
 def paint(widget: Widget, line: Line, width: int, under: Tone = "") -> Strip:
-    """One row of a widget, on its own background or on the tone `under`."""
+    """Render one row of a widget, on the widget's background or on the tone `under`."""
     tones = inks(widget)
     base = widget.rich_style + tones[under]
     segments = [
@@ -48,7 +48,7 @@ def paint(widget: Widget, line: Line, width: int, under: Tone = "") -> Strip:
 
 
 def _merged(line: Line) -> list[Span]:
-    """Textual's cost is by the segment, so a gap joins the text before it wherever it would look the same."""
+    """Merge neighbouring spans that look the same, because Textual's rendering cost is per segment."""
     spans: list[Span] = []
     for text, tone in line:
         before = spans[-1][1] if spans else None

@@ -1,4 +1,4 @@
-"""The base of the scrolling widgets, which paint only the rows in view."""
+"""The base class of the scrolling widgets, which paint only the visible rows."""
 
 from typing import ClassVar
 
@@ -35,11 +35,15 @@ class Lines(ScrollView, can_focus=True, inherit_bindings=False):
 
     @property
     def room(self) -> int:
-        """The width that a row has."""
+        """The width available to a row."""
         return self.scrollable_content_region.width
 
     def set_height(self, rows: int) -> None:
-        """Textual lays the whole screen out again at each change, which only a scroll bar's coming or going needs."""
+        """Set the scrollable height.
+
+        Assigning `virtual_size` lays out the whole screen again, so that is skipped unless the scroll bar
+        appears or disappears.
+        """
         size, in_view = Size(0, rows), self.size.height
         if (
             in_view
@@ -52,7 +56,7 @@ class Lines(ScrollView, can_focus=True, inherit_bindings=False):
             self.virtual_size = size
 
     def when_empty(self, *lines: Line) -> None:
-        """Set what stands in the middle while there is nothing else to show."""
+        """Set the centred placeholder that is shown while the widget is empty."""
         if lines != self._when_empty:
             self._when_empty = lines
             self.refresh()

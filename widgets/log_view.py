@@ -1,4 +1,4 @@
-"""A document that grows at its end, forgets its start, and can be searched."""
+"""A searchable text view that appends at the end and discards its oldest lines."""
 
 import re
 from collections.abc import Sequence
@@ -12,10 +12,10 @@ from widgets.tones import Tone
 
 class LogView(TextView):
     KEEPS = 5000
-    """Paragraphs. Up to twice as many gather before the oldest go, so that forgetting is seldom paid for."""
+    """The number of paragraphs to keep. Trimming waits for twice as many, so that it is rare."""
 
     class Changed(Message):
-        """It began or ceased to follow."""
+        """Posted when the view starts or stops following the end."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -67,14 +67,14 @@ class LogView(TextView):
             self._set_following(new_value >= self.max_scroll_y)
 
     def search(self, text: str) -> bool:
-        """Mark the text wherever it stands, and go to the last place. False when there is none."""
+        """Highlight every match and scroll to the last. Returns False if there is none."""
         self._sought = re.compile(f"({re.escape(text)})", re.IGNORECASE) if text else None
         self._found = len(self.rows)
         self.refresh()
         return self.find(-1)
 
     def find(self, direction: int) -> bool:
-        """Go to the next place, up or down, and round the ends."""
+        """Scroll to the next match in `direction`, wrapping around at the ends."""
         if self._sought is None:
             return False
         for step in range(1, len(self.rows) + 1):

@@ -1,14 +1,14 @@
-"""Where the boxes and lines of a graph go. This is the only module that knows termaid."""
+"""Graph layout for the route map. This is the only module that imports termaid."""
 
 from typing import Literal, NamedTuple
 
 from rich.cells import cell_len
 
 _MOST_NODES, _MOST_LINKS = 24, 40
-"""Past these, routing takes seconds and gives a tangle that nobody can read."""
+"""Larger graphs take seconds to lay out and are unreadable."""
 _LONGEST_NAME = 18
 BADGE = 3
-"""Cells before each name, for the mark of its state."""
+"""The cells reserved before each name for its state symbol."""
 
 
 class Arrow(NamedTuple):
@@ -26,7 +26,7 @@ class Piece(NamedTuple):
     text: str
     part: Literal["space", "box", "name", "link", "link-name"]
     of: int = 0
-    """The place in the graph of its node or link."""
+    """The index of its node or link in the graph."""
 
 
 class Drawing(NamedTuple):
@@ -35,14 +35,17 @@ class Drawing(NamedTuple):
 
 
 def diagrams(graph: Graph) -> list[Drawing]:
-    """The graph from left to right, roomy and tight, and then from the top down. Slow: keep it off the loop."""
+    """Lay out the graph three ways: left to right, the same but compact, and top down.
+
+    This is slow, so call it off the event loop.
+    """
     if not 0 < len(graph.nodes) <= _MOST_NODES or len(graph.links) > _MOST_LINKS:
         return []
     return [_diagram(graph, direction, gap) for direction, gap in (("LR", 4), ("LR", 2), ("TD", 2))]
 
 
 def listing(graph: Graph, width: int) -> Drawing:
-    """A row for each node with where it leads, in as many columns as the width holds."""
+    """List each node with its targets, in as many columns as fit in `width`."""
     names = max(map(_name_width, graph.nodes), default=0)
     rows = {node: [Piece(" " * names, "name", index)] for index, node in enumerate(graph.nodes)}
     for index, link in enumerate(graph.links):
@@ -68,7 +71,7 @@ def _width(row: list[Piece]) -> int:
 def _diagram(graph: Graph, direction: str, gap: int) -> Drawing:
     import termaid
 
-    # Stand-ins take the place of names, so that no name is ever read as Mermaid.
+    # Names are replaced by placeholders, so that no name is parsed as Mermaid.
     number = {node: index for index, node in enumerate(graph.nodes)}
     source = [f"flowchart {direction}"]
     for node, index in number.items():

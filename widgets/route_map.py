@@ -1,4 +1,4 @@
-"""A graph that is laid out once and recoloured as often as its state changes."""
+"""A graph widget that is laid out once and recoloured when its state changes."""
 
 import asyncio
 from collections.abc import Mapping
@@ -30,7 +30,7 @@ class Badge(NamedTuple):
 
 
 class RouteMap(Lines):
-    """It shows the first drawing that fits, and a list when none does."""
+    """Shows the first drawing that fits, or a list if none does."""
 
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("left", "move(-1)", show=False),
@@ -38,13 +38,13 @@ class RouteMap(Lines):
     ]
 
     class Clicked(Message):
-        """A click put the cursor on a node."""
+        """Posted when a node is clicked."""
 
     class CursorMoved(Message):
-        """The keys put the cursor on a node."""
+        """Posted when a key moves the cursor."""
 
     class LaidOut(Message):
-        """There are new drawings, so `size_within` may answer differently."""
+        """Posted when layout finishes, which may change the result of `size_within`."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -69,7 +69,7 @@ class RouteMap(Lines):
     def light(
         self, badges: Mapping[str, Badge], links: Mapping[tuple[str, str], LinkTone], chosen: str | None
     ) -> None:
-        """Recolour. A link with a tone is drawn heavy, and one whose tone is `bad` loses its arrow."""
+        """Recolour the graph. Links with a tone are drawn heavy, and `bad` ones end in a cross."""
         if (badges, links, chosen) != (self._badges, self._links, self._chosen):
             self._badges, self._links, self._chosen = badges, links, chosen
             self.refresh()

@@ -1,4 +1,4 @@
-"""Counts over time, as columns of any height."""
+"""A bar chart of counts over time."""
 
 from collections.abc import Sequence
 from math import ceil
@@ -12,11 +12,11 @@ from widgets.tones import Tone
 
 _EIGHTHS = " ▁▂▃▄▅▆▇█"
 _LOWEST_PEAK = 4
-"""Keeps one stray event from filling the whole height."""
+"""The minimum of the scale, so that a single event does not fill the whole height."""
 
 
 class Sparkline(Widget):
-    """One column for each count, the newest at the right. Textual's own draws a zero like a small count."""
+    """Draws one column per count, newest on the right. Textual's own sparkline draws zero like a small count."""
 
     counts: Sequence[int] = ()
 

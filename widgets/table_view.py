@@ -1,4 +1,4 @@
-"""A table that asks for a row only when it paints it, so ten thousand cost no more than ten."""
+"""A virtual table that builds only the visible rows, so that painting does not depend on the row count."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -18,18 +18,18 @@ _GAP = 2
 class Column(NamedTuple):
     title: str
     width: int
-    """The least that it takes."""
+    """The minimum width."""
     grow: int = 0
-    """Its share of the width left over."""
+    """Its share of any spare width."""
     right: bool = False
     needs: int = 0
-    """It is left out of a table narrower than this."""
+    """The column is hidden when the table is narrower than this."""
     shorten: Callable[[Line, int], Line] | None = None
-    """How a cell that is too long is cut, if not at its end."""
+    """Truncates a cell that is too long. By default the end is cut."""
 
 
 class Across(NamedTuple):
-    """A row that ignores the columns."""
+    """A row that spans all columns."""
 
     left: Line
     right: Line = ()
@@ -39,13 +39,13 @@ Row = list[Line] | Across
 
 
 class TableView(Lines):
-    """The cursor rests on the first row until it is moved. From then on it stays with its row's key."""
+    """A table with a row cursor, which stays on the first row until it is moved and then follows its row's key."""
 
     class Moved(Message):
-        """The cursor is on another row."""
+        """Posted when the selected row changes."""
 
     class Chosen(Message):
-        """A row was clicked twice."""
+        """Posted when a row is double-clicked."""
 
     def __init__(self, columns: Sequence[Column], row: Callable[[str], Row]) -> None:
         super().__init__()
@@ -77,7 +77,7 @@ class TableView(Lines):
         self.repaint()
 
     def repaint(self) -> None:
-        """Paint again those rows in view that now read otherwise."""
+        """Repaint the visible rows whose content has changed."""
         for y in range(self.size.height):
             if self._painted.get(y) != self._line(y):
                 self.refresh_line(y + self.scroll_offset.y)
@@ -86,7 +86,7 @@ class TableView(Lines):
         self.action_move(self.keys.index(key) - self._cursor)
 
     def rewind(self) -> None:
-        """Go back to the top, and rest there."""
+        """Move the cursor to the first row, and stop following a key."""
         self.action_edge(-1)
         self._pinned = False
 
@@ -116,7 +116,7 @@ class TableView(Lines):
         return self.render_empty(y) if line is None else paint(self, line[0], self.room, line[1])
 
     def _line(self, y: int) -> tuple[Line, Tone] | None:
-        """What stands in one row of the widget, and on what."""
+        """Return the content and background tone of one row, or None if the table is empty."""
         index, width = y - 1 + self.scroll_offset.y, self.room - 1
         if not self.keys:
             return None

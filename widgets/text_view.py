@@ -1,4 +1,4 @@
-"""Paragraphs, wrapped to fit and scrolled."""
+"""A scrolling view of wrapped paragraphs."""
 
 from collections.abc import Sequence
 
@@ -19,7 +19,7 @@ class TextView(Lines):
 
     @property
     def rows_below(self) -> int:
-        """How many rows are out of sight at the bottom."""
+        """The number of rows below the visible area."""
         return max(len(self.rows) - self.scroll_offset.y - self.size.height, 0)
 
     def show(self, paragraphs: Sequence[Paragraph]) -> None:
@@ -32,7 +32,7 @@ class TextView(Lines):
             self._rewrap(self.room)
 
     def get_content_height(self, container: Size, viewport: Size, width: int) -> int:
-        room = width - self.styles.scrollbar_size_vertical  # its gutter is always kept
+        room = width - self.styles.scrollbar_size_vertical  # The scroll bar's gutter is always reserved.
         if room > 0 and room != self._wrapped_to:
             self._rewrap(room)
         return len(self.rows)

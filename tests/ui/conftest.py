@@ -23,7 +23,7 @@ def _plain_terminal(monkeypatch):
 
 @pytest.fixture(autouse=True)
 def _short_guards(monkeypatch):
-    """A test of the guards themselves makes them last for ever instead."""
+    """Shortens the typing guards. Tests of the guards set their own long delays."""
     monkeypatch.setattr(gate, "DEAF_FOR", 0.01)
     monkeypatch.setattr(alerts, "QUIET_FOR", 0.01)
 

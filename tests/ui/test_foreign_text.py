@@ -1,4 +1,4 @@
-"""Text from agents is only text, in every pane and dialog."""
+"""Text from agents is never interpreted as markup or escape sequences, in any pane or dialog."""
 
 import json
 import shlex

@@ -15,7 +15,7 @@ pytestmark = pytest.mark.anyio
 FACTORY = "[agents.coder]\nentry = true\n"
 
 
-async def test_a_broken_factory_shows_its_line_opens_once_mended_and_its_engine_ends_with_it(screen, factory):
+async def test_a_broken_factory_shows_its_line_opens_once_fixed_and_its_engine_ends_with_it(screen, factory):
     shop = factory("[agents.coder]\nentry = true\nentri = 1\n")
     async with screen(shop) as operator:
         await operator.sees("does not load", "factory.toml:3:1", "3 │ entri = 1", "GROUND STOP")
@@ -25,7 +25,7 @@ async def test_a_broken_factory_shows_its_line_opens_once_mended_and_its_engine_
     until(lambda: not is_running(shop.home), "the engine to end")
 
 
-async def test_work_left_flying_is_there_for_the_next_screens_and_a_crash_is_mended(screen, factory):
+async def test_work_left_flying_is_there_for_the_next_screens_and_a_crashed_engine_restarts(screen, factory):
     shop = factory(FACTORY)
     async with screen(shop) as operator:
         coder = shop.fly("coder")

@@ -1,4 +1,4 @@
-"""What the screen looks like. `pytest tests/ui --snapshot-update` takes new pictures."""
+"""Snapshot and layout tests. `pytest tests/ui --snapshot-update` updates the snapshots."""
 
 import pytest
 

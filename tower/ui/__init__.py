@@ -1,1 +1,1 @@
-"""The screen: it maps the engine's views to widgets, and keys to requests."""
+"""The terminal UI, which maps the engine's views to widgets and keys to requests."""

@@ -1,4 +1,4 @@
-"""Getting the operator's attention: the bell, the terminal's title, and a prompt that opens when it safely can."""
+"""Alerts the operator: rings the bell, sets the terminal's title and opens the gate's prompt when idle."""
 
 from typing import Any
 
@@ -23,7 +23,7 @@ class Alerts:
         self._main = main
         self._rung: set[str] = set()
         self._offered: set[str] = set()
-        """A prompt opens by itself once, so that Later means later."""
+        """Prompts that were already shown. Each opens automatically only once, so that Later is respected."""
         self._restarts = 0
         self._quiet: Timer | None = None
 
@@ -72,6 +72,6 @@ class Alerts:
             self.title = title
 
     def _write(self, sequence: str) -> None:
-        # Textual has no way to set the title; this is how it rings the bell.
+        # Textual has no API for the title, so write to the driver, as its own `bell` does.
         if (driver := self._app._driver) is not None:
             driver.write(sequence)

@@ -1,4 +1,4 @@
-"""The app: it follows the engine, paces the repainting, and owns the keys that work everywhere."""
+"""The Textual app, which follows the engine, throttles redraws and handles the global keys."""
 
 import asyncio
 import os
@@ -36,7 +36,7 @@ _BUSY_TICK, _CALM_TICK = 1.0, 15.0
 
 
 class TowerApp(App[str | TowerError], inherit_bindings=False):
-    """It ends with what to tell the operator, or with the error that kept it from any engine."""
+    """The app. Its result is a message for the operator, or the error that prevented it from connecting."""
 
     CSS_PATH = "tower.tcss"
     TITLE = "Tower"
@@ -49,7 +49,7 @@ class TowerApp(App[str | TowerError], inherit_bindings=False):
     ]
 
     def __init__(self, link: Link, settings: Settings, now: Callable[[], float] = time.time) -> None:
-        # Colours are taken away by a filter that Textual chooses as it starts, by whether they are the terminal's.
+        # Textual picks its NO_COLOR filter at start-up, based on `ansi_color`.
         super().__init__(ansi_color=True if "NO_COLOR" in os.environ else None)
         for theme in THEMES.values():
             self.register_theme(theme)
@@ -88,7 +88,7 @@ class TowerApp(App[str | TowerError], inherit_bindings=False):
             self.exit("The engine has stopped.")
 
     def _changed(self, topics: frozenset[str]) -> None:
-        """However fast the board changes, it is drawn a few times a second, which leaves time for keys."""
+        """Schedule a redraw of the topics. Redraws are throttled so that keys stay responsive."""
         self._stale |= topics
         is_crowded = self.desk.board.summary and self.desk.board.summary["flying"] > _CROWD
         wait = (
@@ -119,7 +119,7 @@ class TowerApp(App[str | TowerError], inherit_bindings=False):
         self._wind_clock(topics)
 
     def _wind_clock(self, topics: frozenset[str]) -> None:
-        """Tick each second while something moves, and else only often enough for scents to fade."""
+        """Set the tick interval: one second while anything is active, otherwise just enough to show scents fading."""
         board = self.desk.board
         is_live = board.summary and board.summary["flying"] and not self.desk.stopped
         is_serving = self.main.deck.view == "services" and any(
@@ -180,7 +180,7 @@ class TowerApp(App[str | TowerError], inherit_bindings=False):
         return commands(self.desk, screen, self.search_themes)
 
     def _fatal_error(self) -> None:
-        """Textual's own prints every local variable, and those may hold what an agent was not allowed to send."""
+        """Print the traceback without local variables, which Textual's default shows and which may hold secrets."""
         from rich.traceback import Traceback
 
         self.panic(Traceback(show_locals=False))

@@ -1,4 +1,4 @@
-"""What needs the operator, most urgent first, and what is wrong."""
+"""Builds the banners: what waits for the operator, most urgent first, and current problems."""
 
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
@@ -62,7 +62,7 @@ def wait_banner(desk: Desk, waiting: list[Wait]) -> list[Item]:
 
 
 def notice(desk: Desk) -> list[Item]:
-    """The worst thing that is amiss but asks for no answer."""
+    """Return the banner for the most serious problem that needs no answer."""
     board = desk.board
     if trouble := desk.link.outage or (board.summary and board.summary["trouble"]):
         return [Item([("✗ ", "bad"), words.span(trouble, "bad-strong")])]

@@ -1,4 +1,4 @@
-"""The rows around the panes: the status line, the Ground Stop button, the tabs and the hints."""
+"""The status line, the Ground Stop button, the tabs and the key hints."""
 
 from textual.binding import ActiveBinding
 from textual.content import Content
@@ -28,7 +28,7 @@ _HINT_RANKS = {
 
 
 class StopButton(Static):
-    """Never takes the focus, so that a stray Enter cannot press it."""
+    """The Ground Stop button. It cannot be focused, so a stray Enter cannot press it."""
 
     ALLOW_SELECT = False
 
@@ -107,7 +107,7 @@ def tabs(desk: Desk, current: str) -> list[Item]:
 
 
 class Hints(Bar):
-    """The keys that work now, taken from the live bindings. A click presses the key."""
+    """Shows the active key bindings. Clicking a hint presses its key."""
 
     def __init__(self, desk: Desk) -> None:
         super().__init__()

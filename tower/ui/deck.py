@@ -1,4 +1,4 @@
-"""The panes of the current view: which are shown, where, and which has the focus."""
+"""Shows, positions and focuses the panes of the current view."""
 
 from textual import events
 from textual.app import ComposeResult
@@ -34,12 +34,12 @@ VIEWS: dict[str, dict[str, type[Pane]]] = {
     "preflight": {"agents": AgentsPane, "pipelines": PipelinesPane, "report": ReportPane},
     "problems": {"problems": ProblemsPane},
 }
-"""Each view's panes, in the order in which the focus visits them."""
+"""Each view's panes, in focus order."""
 _SHARE_A_PLACE = ("flights", "routes", "transcript")
 
 
 class Deck(Widget):
-    """A view's panes are made when it is first shown, so the first frame pays for one view."""
+    """The container of the panes. It creates a view's panes on first use, to keep start-up fast."""
 
     def __init__(self, desk: Desk) -> None:
         super().__init__()
@@ -75,7 +75,7 @@ class Deck(Widget):
         self.go_to(names[(names.index(self._current[self.view]) + by) % len(names)], zoomed=self.zoomed)
 
     def zoom(self, name: str | None = None) -> None:
-        """Give one pane the whole room, or go back to how things were."""
+        """Maximise a pane, or restore the previous layout."""
         current = self._current[self.view]
         if self.zoomed and name is None:
             self.go_to(self._zoomed_from)
@@ -85,7 +85,7 @@ class Deck(Widget):
 
     def redraw(self, topics: frozenset[str]) -> None:
         for name, pane in self.panes.items():
-            # The flights choose the run that the transcript shows, even while they are out of sight.
+            # The flights pane selects the transcript's run, so it is redrawn even while hidden.
             if pane.TOPICS & topics and (
                 name in self._places or (name == "flights" and self.view == "tower")
             ):

@@ -1,4 +1,4 @@
-"""What every part of the screen shares: the board, the time, the keys, and a way to ask the engine."""
+"""State shared by the whole screen: the board, the clock, the key map and requests to the engine."""
 
 from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
@@ -14,7 +14,7 @@ from tower.ui.link import Link
 
 TIME = "time"
 AGENT, RUN, SERVICE = CHOICES = ("agent", "run", "service")
-"""Topics of the screen's own, beside the board's: the clock has moved, or the operator has chosen one of these."""
+"""Redraw topics in addition to the board's: a clock tick, or a change of selection."""
 
 
 class Desk:
@@ -29,10 +29,10 @@ class Desk:
         self.link = link
         self.now = now
         self.agent: str | None = None
-        """The agent that was chosen on the route map, to which the other panes keep."""
+        """The agent selected on the route map. The other panes are filtered to it."""
         self.run: str | None = None
         self.service: str | None = None
-        """These two are the ones whose output is shown."""
+        """`run` and `service` select whose output is shown."""
         self._app = app
         self._keymap = keymap
         self._changed = changed
@@ -63,7 +63,7 @@ class Desk:
         )
 
     def do(self, op: str, /, then: str | Callable[[Any], object] | None = None, **arguments: Any) -> None:
-        """Ask the engine in the background. `then` is what to say, or to do with the result, if it agrees."""
+        """Send a request in the background. On success, show `then`, or call it with the result."""
         self.attempt(partial(self.link.ask, op, **arguments), then)
 
     def attempt(

@@ -1,4 +1,4 @@
-"""Every key of the screen. Bindings, hints, buttons, the palette and the help are all made from this table."""
+"""The table of keys, from which bindings, hints, buttons, the palette and the help are generated."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -88,7 +88,7 @@ def bind(id: str, action: str, hint: str | None = None, **options: Any) -> Bindi
 
 
 def is_rival(id: str, other: str) -> bool:
-    """Whether two bindings can be live at once, so that one key must not serve both."""
+    """Return whether two bindings can be active at once, and so cannot share a key."""
     if id == other:
         return False
     sections = {each.partition(".")[0] for each in (id, other)}
@@ -100,7 +100,7 @@ def is_rival(id: str, other: str) -> bool:
 
 
 def written(keys: str) -> list[str]:
-    """Each key of a binding, as a hint writes it."""
+    """Format each key of a binding for display."""
     chords = (key.strip().rpartition("+") for key in keys.split(","))
     names = {"enter": "enter", "tab": "tab"}
     return [

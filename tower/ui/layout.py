@@ -1,4 +1,4 @@
-"""Where the panes of each view go, for a screen of any size."""
+"""Computes the region of each pane for a given screen size."""
 
 from collections.abc import Callable, Sequence
 
@@ -6,14 +6,15 @@ from textual.geometry import Region, Size
 
 _ROOMY = Size(100, 30)
 _FRAME = Size(5, 2)
-"""What a pane's border, padding and scroll bar take."""
+"""The space taken by a pane's border, padding and scroll bar."""
 _NARROWEST_FRICTION = 34
 
 
 def tower(screen: Size, room: Region, routes_within: Callable[[Size], Size], front: str) -> dict[str, Region]:
-    """On a small screen, the routes, the flights and the transcript share one place, and `front` has it.
+    """Lay out the main view.
 
-    It is the screen that decides, since the room changes with every banner.
+    On a small screen, routes, flights and transcript share one region, and `front` names the one shown.
+    The choice depends on `screen` rather than `room`, so that a banner does not switch layouts.
     """
     if screen.width < _ROOMY.width or screen.height < _ROOMY.height:
         top, bottom = room.split_horizontal(room.height - max(room.height * 2 // 5, 5))
@@ -36,7 +37,7 @@ def tower(screen: Size, room: Region, routes_within: Callable[[Size], Size], fro
 
 
 def pair_and_one(room: Region, names: Sequence[str], *, pair_on_top: bool) -> dict[str, Region]:
-    """Two panes side by side, and a third above or below them. `names` are in reading order."""
+    """Lay out two panes side by side and a third above or below. `names` are in reading order."""
     top, bottom = room.split_horizontal(room.height * 2 // 5)
     if not pair_on_top:
         return dict(zip(names, (top, *bottom.split_vertical(room.width * 2 // 5)), strict=True))

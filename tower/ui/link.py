@@ -1,4 +1,4 @@
-"""The screen's line to the engine: it keeps a board up to date, and starts an engine when none answers."""
+"""The screen's connection to the engine. It keeps the board current, and starts an engine if none is running."""
 
 import asyncio
 from collections.abc import Callable
@@ -21,7 +21,7 @@ class Link:
         self.home = home
         self.board = Board()
         self.outage: str | None = None
-        """Why the board is out of date, while it is."""
+        """Why the board is stale, or None while connected."""
         self.restarts = 0
         self._starter: Starter | None = None
 
@@ -33,14 +33,17 @@ class Link:
         return await aio.ask(self.home, op, **arguments)
 
     async def engage(self) -> None:
-        """The Ground Stop, which needs no engine."""
+        """Engage the Ground Stop. This works without an engine."""
         self._note_stop(await asyncio.to_thread(ground_stop.engage, self.home))
 
     async def release(self) -> None:
         self._note_stop(await asyncio.to_thread(ground_stop.release, self.home))
 
     async def follow(self, changed: Callable[[frozenset[str]], None]) -> None:
-        """Returns when the engine has said goodbye. Raises only if no engine could be reached at all."""
+        """Apply updates until the engine shuts down, reconnecting after a crash.
+
+        Raises only if the first connection fails.
+        """
         loop, pause = asyncio.get_running_loop(), 0.0
         while True:
             began = loop.time()
@@ -54,7 +57,7 @@ class Link:
                     raise
                 self.outage = f"The engine is down, and its runs are frozen: {error.message}"
             changed(EVERYTHING)
-            # An engine that keeps dying is started less and less often.
+            # Back off exponentially if the engine keeps crashing.
             pause = 0.0 if loop.time() - began > _LONGEST_PAUSE else pause
             await asyncio.sleep(pause)
             pause = min(pause * 2 or 0.25, _LONGEST_PAUSE)

@@ -1,4 +1,4 @@
-"""The one screen: the status line, the banners, the panes of a view, and the keys that work in all of them."""
+"""The main screen: the status line, the banners, the current view and the keys common to all views."""
 
 from typing import ClassVar
 
@@ -68,7 +68,7 @@ class MainScreen(Screen[None], inherit_bindings=False):
         self.deck.go_to("flights")
 
     def on_screen_suspend(self) -> None:
-        """Its keys do not work under a dialog."""
+        """Hide the hints, because their keys do not work while a dialog is open."""
         self.query_one(chrome.Hints).visible = False
 
     def on_screen_resume(self) -> None:
@@ -170,7 +170,7 @@ class MainScreen(Screen[None], inherit_bindings=False):
 
     def action_attend(self) -> None:
         waits = attention.waits(self.desk.board)
-        # The gate's prompt goes through the held calls by itself.
+        # The gate's prompt steps through all held calls, so list only the first.
         waits = waits[:1] + [wait for wait in waits[1:] if wait.kind != "prompt"]
         if waits[1:]:
             self.app.push_screen(Waiting(self.desk, waits, self._open))

@@ -1,4 +1,4 @@
-"""The operator's own settings for the screen: a theme, and keys."""
+"""Reads and validates the screen's settings: the theme and the key map."""
 
 import os
 from collections.abc import Mapping
@@ -58,7 +58,7 @@ def _checked(written: dict[str, object]) -> Settings:
 
 
 def _each(keys: str) -> set[str]:
-    """As Textual names them."""
+    """Return Textual's name for each key in a comma-separated list."""
     return {binding.key for binding in Binding.make_bindings([Binding(keys, "")])}
 
 
@@ -70,7 +70,7 @@ def _is_key(written: str) -> bool:
 
 
 def _keymap(table: dict[str, object], prefix: str = "") -> dict[str, str]:
-    """TOML reads an id with a dot, unless it is quoted, as a table in a table."""
+    """Flatten and validate the key map. TOML parses an unquoted dotted id as nested tables."""
     from difflib import get_close_matches
 
     keymap: dict[str, str] = {}

@@ -1,4 +1,4 @@
-"""Tower's two themes. Both are nearly grey, so that any colour on the screen means something."""
+"""The dark and light themes. Both are mostly grey, so that colour is reserved for state."""
 
 from textual.theme import Theme
 

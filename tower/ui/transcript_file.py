@@ -1,4 +1,4 @@
-"""Reading the end of a transcript as it grows, at a bounded cost however much is printed."""
+"""Tails a transcript file, with a bound on the work done per read."""
 
 import os
 
@@ -32,7 +32,7 @@ class TranscriptFile:
         self._kind = ""
 
     def read(self) -> list[Paragraph]:
-        """The whole lines that are new since the last call."""
+        """Return the complete lines added since the last call."""
         try:
             with open(self._path, "rb") as file:
                 size = file.seek(0, os.SEEK_END)

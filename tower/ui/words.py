@@ -1,4 +1,4 @@
-"""How the screen writes states, times and amounts. All text from elsewhere is cleaned on its way through here."""
+"""Formats states, times and amounts, and sanitises untrusted text for display."""
 
 import time
 from collections.abc import Iterable
@@ -24,14 +24,14 @@ STATES: dict[str, tuple[str, Tone]] = {
     "asleep": ("○", "muted"),
     "retired": ("■", "faint"),
 }
-"""A mark and a tone for each state, so that colour is never the only sign."""
+"""A symbol and a tone for each state, so that no state is shown by colour alone."""
 LABELS: dict[str, Tone] = {"public": "faint", "internal": "muted", "private": "info-strong"}
 WINDOWS = {"15 minutes": 900, "an hour": 3600, "a day": 86400, "a week": 7 * 86400}
 _FIELD = 12
 
 
 def span(text: object, tone: Tone = "") -> Span:
-    """Foreign text, on one line."""
+    """Sanitise untrusted text into a single-line span."""
     return one_line(str(text), 400), tone
 
 
@@ -67,13 +67,13 @@ def stopwatch(seconds: float) -> str:
 
 
 def clock(at: float, now: float) -> str:
-    """The time of day, with the date when that is not today's."""
+    """Format a time of day, with the date if it is not today."""
     is_today = time.localtime(at)[:3] == time.localtime(now)[:3]
     return time.strftime("%H:%M:%S" if is_today else "%d %b %H:%M", time.localtime(at))
 
 
 def guards(agent: views.Agent) -> str:
-    """What stands between an agent and the outside."""
+    """Summarise an agent's protections: gate, sandbox and proxied servers."""
     gate = {"asks": "gated only when it asks", "off": "not gated"}.get(agent["gate"])
     proxied = f"proxied: {', '.join(agent['proxied'])}" if agent["proxied"] else ""
     sandbox = "sandboxed" if agent["sandbox"] else "no sandbox"
@@ -89,7 +89,7 @@ def prose(text: str, tone: Tone = "") -> list[Paragraph]:
 
 
 def verbatim(text: str, tone: Tone = "") -> Span:
-    """Text that an answer rests on: nothing in it is hidden, and it cannot start a line of its own."""
+    """Escape control characters and newlines, so that text shown for approval cannot hide or fake anything."""
     spelt = visible(text).replace("\n", "\\n").replace("\t", "\\t")
     return spelt if spelt.isprintable() else "".join(
         c if c.isprintable() else ascii(c)[1:-1] for c in spelt
@@ -97,7 +97,7 @@ def verbatim(text: str, tone: Tone = "") -> Span:
 
 
 def field(name: str, *lines: Line) -> list[Paragraph]:
-    """Lines that hang from a name. A field with none is left out."""
+    """Format a named field with its lines indented. Returns nothing if there are no lines."""
     names: Iterable[str] = (name, *[""] * len(lines))
     return [
         Paragraph(line, [(each.ljust(_FIELD), "faint")]) for each, line in zip(names, lines, strict=False)

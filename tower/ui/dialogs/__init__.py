@@ -1,1 +1,1 @@
-"""The dialogs. Each repeats the Ground Stop button, and opens with the focus on its safe choice."""
+"""The dialogs. Each shows the Ground Stop button, and opens with its safe choice focused."""

@@ -1,4 +1,4 @@
-"""The frame of every dialog, and the two plain kinds: one that offers choices, and a form."""
+"""Base classes for dialogs: the frame, a list of choices and a form."""
 
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
@@ -23,7 +23,7 @@ from widgets.spans import Paragraph
 from widgets.text_view import TextView
 
 READING = [replace(move, action="read('{}', {}".format(*move.action.split("("))) for move in MOVES]
-"""The keys that move in a pane, for scrolling a dialog's text while a button has the focus."""
+"""Bindings that scroll a dialog's text while a button has the focus."""
 
 
 class Frame(ModalScreen[None]):
@@ -48,17 +48,17 @@ class Frame(ModalScreen[None]):
 
     @property
     def room(self) -> int:
-        """The rows that are left for text by the frame, its buttons, and the row of the Ground Stop."""
+        """The rows available for text, after the frame, the buttons and the Ground Stop button."""
         return max(self.app.size.height - 7, 6)
 
     def redraw(self) -> None:
-        """The board has changed."""
+        """Called when the board changes."""
 
     def before_text(self) -> None:
-        """A character or a paste is about to be handed to whatever has the focus."""
+        """Called before a character or a paste is sent to the focused widget."""
 
     def close(self) -> None:
-        """Go, at once or as soon as whatever has opened over this has closed."""
+        """Close the dialog now or, if another screen covers it, when that one closes."""
         self.add_class("closed")
         if self.is_active:
             self.dismiss()
@@ -88,7 +88,7 @@ class Choice(NamedTuple):
 
 
 class Choices(Dialog):
-    """Something to read, and what can be done about it. Doing nothing has the focus."""
+    """A dialog with text and action buttons. The button that does nothing has the focus."""
 
     AUTO_FOCUS = "Button.safe"
     BINDINGS: ClassVar[list[BindingType]] = [*READING]
@@ -134,7 +134,7 @@ def confirm(
 
 
 class Form(Dialog):
-    """It stays open until the engine has agreed, so that a refusal loses nothing that was typed."""
+    """A form that stays open until the engine accepts it, so that a refusal loses no input."""
 
     VERB: ClassVar[str]
     BINDINGS: ClassVar[list[BindingType]] = [bind("dialog.submit", "submit")]
@@ -149,7 +149,7 @@ class Form(Dialog):
 
     @abstractmethod
     async def submit(self) -> None:
-        """Raises `TowerError` to keep the form open."""
+        """Send the form. Raise `TowerError` to keep it open."""
 
     def extra_buttons(self) -> ComposeResult:
         yield from ()

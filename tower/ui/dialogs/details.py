@@ -1,4 +1,4 @@
-"""All that is known of one run, itinerary, refusal or event."""
+"""Detail dialogs for a run, an itinerary, a refusal or an event."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -96,7 +96,7 @@ def event(desk: Desk, row: Mapping[str, Any]) -> Choices:
 
 
 def facts(event: Mapping[str, Any]) -> dict[str, str]:
-    """What an event says, beyond its kind and its time."""
+    """Return an event's non-empty fields as text, except its id, kind and time."""
     return {
         name: "; ".join(map(str, value)) if isinstance(value, list) else str(value)
         for name, value in event.items()

@@ -1,4 +1,4 @@
-"""The questions about the engine as a whole: lifting a Ground Stop, applying a change, and leaving."""
+"""Dialogs about the whole engine: releasing a Ground Stop, applying a factory change and quitting."""
 
 from collections.abc import Callable
 
@@ -11,7 +11,7 @@ from widgets.spans import Paragraph
 
 
 class Stopped(Choices):
-    """What can be done about a Ground Stop. It goes by itself if the stop is lifted from elsewhere."""
+    """Offers to release or abort a Ground Stop. Closes if another client releases it."""
 
     def __init__(self, desk: Desk, *, release: bool = True, abort: bool = True) -> None:
         text, choices = [], []
@@ -30,7 +30,7 @@ class Stopped(Choices):
 
 
 class Change(Choices):
-    """It goes if the file changes again, so that what is applied is what was read."""
+    """Offers to apply a factory change. Closes if the file changes again, so that only what was shown is applied."""
 
     def __init__(self, desk: Desk, changes: list[str]) -> None:
         self._changes = changes
@@ -49,7 +49,7 @@ class Change(Choices):
 
 
 def unfinished(board: Board) -> list[str]:
-    """What would be affected by leaving."""
+    """Describe the work that quitting would affect."""
     if board.summary is None:
         return []
     amounts = (
@@ -68,7 +68,7 @@ class Leaving(Choices):
         text = [*words.prose(f"There is work ahead: {', '.join(unfinished(desk.board))}."), Paragraph()]
         text += words.field("Leave", [(stays, "muted")])
         choices = [Choice("Leave it flying", lambda: desk.do("detach", lambda _: leave()))]
-        # Frozen runs never land, so under a Ground Stop a drain would never end.
+        # Frozen runs cannot finish, so a drain would never end during a Ground Stop.
         if not desk.stopped:
             text += words.field("Drain", [("Take no new work, and end when what flies has landed.", "muted")])
             choices.append(Choice("Drain", lambda: desk.do("stop")))

@@ -1,4 +1,4 @@
-"""The fields of forms."""
+"""Input widgets for forms."""
 
 from collections.abc import Sequence
 
@@ -9,7 +9,7 @@ from tower.text import one_line
 
 
 def line_field(value: str = "", placeholder: str = "") -> Input:
-    # Text that was selected would make the Ground Stop's key cut it.
+    # Do not select on focus: with text selected, the Ground Stop's key cuts instead.
     return Input(value, placeholder, select_on_focus=False, compact=True)
 
 
@@ -18,7 +18,7 @@ def text_field(text: str = "", placeholder: str = "") -> TextArea:
 
 
 class Picker(OptionList):
-    """Names with a few words on each. The highlighted one is the choice."""
+    """A list of names with descriptions. The highlighted one is the value."""
 
     def __init__(self, options: Sequence[tuple[str, str]], first: int = 0) -> None:
         widest = max((len(name) for name, _ in options), default=0)
@@ -37,7 +37,7 @@ class Picker(OptionList):
 
 
 class Tick(Checkbox):
-    """Textual's own tells on from off by colour alone."""
+    """A checkbox drawn as [x] or [ ], because Textual's own shows its state by colour alone."""
 
     def __init__(self, name: str, about: str = "", value: bool = False) -> None:
         super().__init__(

@@ -1,4 +1,4 @@
-"""The short forms: fuel, an answer, a mark, a new service."""
+"""Short forms: refuel, answer a question, mark a target and register a service."""
 
 import math
 from collections.abc import Sequence
@@ -77,7 +77,7 @@ class Answer(Form):
     AUTO_FOCUS = "TextArea"
 
     def __init__(self, desk: Desk, question: views.Question, drafts: dict[str, str]) -> None:
-        """`drafts` outlives the dialog, so that closing it loses nothing."""
+        """`drafts` keeps the unsent answer after the dialog closes."""
         super().__init__(desk, f"{question['agent']} asks")
         self._question = question
         self._answer = text_field(drafts.get(question["id"], ""), "Your answer")

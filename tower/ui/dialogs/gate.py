@@ -1,4 +1,4 @@
-"""The gate's prompt. It shows all that an answer should rest on, and typing cannot answer it."""
+"""The approval dialog for a held call. It shows the whole call, and ignores accidental typing."""
 
 import json
 from collections.abc import Iterator
@@ -27,9 +27,9 @@ from widgets.spans import Line, Paragraph
 from widgets.text_view import TextView
 
 DEAF_FOR = 0.5
-"""Seconds for which answers are ignored, after a prompt appears and after any key that looks like typing."""
+"""Seconds to ignore answers after a prompt appears, and after any key that looks like typing."""
 _CONTROLS = 3
-"""Rows for the switch, and the gaps around the facts."""
+"""The rows taken by the checkbox and the gaps around the facts."""
 _HELP = (
     "This call could send out data that its tool is not cleared for. The trail shows how the run came by it."
 )
@@ -172,7 +172,7 @@ class GatePrompt(Frame):
 
 
 def _arguments(given: dict[str, Any]) -> Iterator[Paragraph]:
-    """Each line of a value is behind a rule, so that none can pass for a name or for Tower's own words."""
+    """Format a call's arguments. Each value line has a prefix, so it cannot imitate a name or Tower's own text."""
     names = {name: one_line(words.verbatim(name)[0], 24) for name in given}
     widest = max([9, *map(len, names.values())])
     for name, value in given.items():

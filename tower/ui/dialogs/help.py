@@ -1,4 +1,4 @@
-"""The help and the palette, both made from the table of keys."""
+"""The help dialog and the command palette, both generated from the table of keys."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -27,7 +27,7 @@ def help_on(desk: Desk, title: str, about: str) -> Choices:
 
 
 def commands(desk: Desk, screen: Screen[Any], choose_theme: Callable[[], None]) -> Iterator[SystemCommand]:
-    """Whatever a key would do now."""
+    """Yield a palette command for each active binding."""
     live = {each.binding.id: each for each in screen.active_bindings.values() if each.enabled}
     for id in KEYS:
         if id in live and id not in ("app.palette", "app.ground_stop_always") and not id.startswith("move."):

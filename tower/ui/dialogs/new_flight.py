@@ -1,4 +1,4 @@
-"""Sending a flight."""
+"""The form that sends a new flight."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ from tower.ui.dialogs.fields import Picker, Tick, text_field
 
 @dataclass
 class Draft:
-    """Outlives the dialog, so that closing it loses nothing."""
+    """The unsent contents of the form, kept after it closes."""
 
     target: str = ""
     message: str = ""
@@ -31,7 +31,7 @@ class Way(NamedTuple):
 
 
 def ways_in(factory: views.Factory) -> list[Way]:
-    """An entry agent gives way to a pipeline of the same name, as it does for `tower send`."""
+    """List the pipelines and entry agents. A pipeline hides an agent of the same name, as in `tower send`."""
     ways = {
         each["name"]: Way(
             each["name"],
@@ -86,7 +86,7 @@ class NewFlight(Form):
             box.display = owner == way.name
 
     def before_text(self) -> None:
-        """Whoever types while the list has the focus has taken its choice."""
+        """Move the focus to the message when the operator starts typing in the list."""
         if self.focused is self._target:
             self.set_focus(self._message)
 

@@ -1,4 +1,4 @@
-"""Choosing among the things that wait for the operator."""
+"""The dialog that lists everything waiting for the operator."""
 
 from collections.abc import Callable, Sequence
 

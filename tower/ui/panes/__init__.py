@@ -1,1 +1,1 @@
-"""The panes. Each maps part of the board to one widget, and has keys of its own."""
+"""The panes. Each shows part of the board and has its own key bindings."""

@@ -1,4 +1,4 @@
-"""What the gate has let through, and what stands open: grants, and files that carry a label."""
+"""The audit view: session grants, labelled files and the gate's decisions."""
 
 from typing import ClassVar
 

@@ -1,4 +1,4 @@
-"""What all panes have in common: a frame, a filter, and being redrawn only when something of theirs changed."""
+"""Base classes for panes, which have a border and a filter, and redraw only when their topics change."""
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Sequence
@@ -35,7 +35,7 @@ class Pane(Widget):
     def redraw(self) -> None: ...
 
     def tick(self) -> None:
-        """Only the clock has moved."""
+        """Called instead of `redraw` when only the time has changed."""
         self.redraw()
 
     def take_focus(self) -> None:
@@ -46,7 +46,7 @@ class Pane(Widget):
         self.redraw()
 
     def caption(self, *facts: str, subject: str = "") -> None:
-        """Write in the frame: what the pane is about now, and a few facts."""
+        """Set the border's title to `subject` and its subtitle to `facts`."""
         title = f"{self.TITLE}: {subject}" if subject else self.TITLE
         note = " · ".join(filter(None, (f"/{self.filter}" if self.filter else "", *facts)))
         if (title, note) != self._caption:
@@ -57,7 +57,7 @@ class Pane(Widget):
         return [(before, "muted"), (self.desk.key(key), "accent-strong"), (after, "muted")]
 
     def fetch(self, version: object, take: Callable[[Any], None], op: str, /, **arguments: Any) -> None:
-        """Ask the engine for what the board lacks, unless this version of it is here or on its way."""
+        """Request data that is not on the board, unless this version is cached or a request is in progress."""
         wanted = (self.desk.link.restarts, version, arguments)
         if wanted == self._fetched or self._fetching or self.desk.board.summary is None:
             return
@@ -66,7 +66,7 @@ class Pane(Widget):
             try:
                 take(await self.desk.link.ask(op, **arguments))
             except TowerError:
-                return  # The banner says that the engine is down, and its return redraws everything.
+                return  # A banner reports the outage, and reconnecting redraws everything.
             finally:
                 self._fetching = False
             self._fetched = wanted
@@ -94,10 +94,10 @@ class TablePane(Pane):
 
     @abstractmethod
     def row(self, key: str) -> Row:
-        """Called as the row is painted, by when the board may have moved on: use what `redraw` kept."""
+        """Build a row at paint time. The board may have changed by then, so use the data that `redraw` saved."""
 
     def text(self, key: str) -> str:
-        """What the filter looks in."""
+        """Return the text that the filter searches."""
         return " ".join(map(text_of, self.row(key)))
 
     def matches(self, text: str) -> bool:

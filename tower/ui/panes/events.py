@@ -1,4 +1,4 @@
-"""The audit trail, the newest first."""
+"""The pane that lists events, newest first."""
 
 from collections.abc import Sequence
 from typing import Any, ClassVar

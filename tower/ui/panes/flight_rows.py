@@ -1,4 +1,4 @@
-"""The rows of the Flights pane: each itinerary, with its runs, flights and refusals under it."""
+"""Builds the rows of the Flights pane: each itinerary, followed by its runs, flights and refusals."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -24,7 +24,7 @@ _PENDING = {"waiting": "departs when {} ends", "queued": "queued, from {}", "par
 
 
 class Entry(NamedTuple):
-    """One row. With only an itinerary, it is that itinerary's heading."""
+    """One row. If only `itinerary` is set, it is that itinerary's heading."""
 
     key: str
     itinerary: views.Itinerary | None
@@ -42,7 +42,7 @@ class Entry(NamedTuple):
 
 
 def groups(board: Board) -> list[list[Entry]]:
-    """What waits for the operator, then what flies, then what has ended; the newest first in each."""
+    """Group rows by itinerary: those waiting for the operator, then live, then ended; newest first in each."""
     under: defaultdict[str | None, list[tuple[float, Entry]]] = defaultdict(list)
     find = board.itineraries.get
     held = set()
@@ -55,7 +55,7 @@ def groups(board: Board) -> list[list[Entry]]:
         under[refusal["itinerary"]].append((refusal["at"], entry))
     for id, flight in board.flights.items():
         entry = Entry(id, find(flight["itinerary"]), flight=flight)
-        # Deferred work may outlast its itinerary's place on the board.
+        # A deferred flight's itinerary may no longer be on the board.
         under[entry.itinerary and flight["itinerary"]].append((float("inf"), entry))
 
     ranked = [((0, at), [entry]) for at, entry in under[None]]
@@ -133,7 +133,7 @@ def _spent(itinerary: views.Itinerary) -> str:
 
 
 def _fuel(itinerary: views.Itinerary) -> list[Span]:
-    """The gauge of whichever cap is nearer."""
+    """Draw the gauge for the cap, dollars or tokens, that is closer to being reached."""
     gauges = []
     if (usd := itinerary["fuel_usd"]) and itinerary["spent_usd"] is not None:
         gauges.append((itinerary["spent_usd"] / usd, f"{_spent(itinerary)} of {words.cap(usd)}"))

@@ -1,4 +1,4 @@
-"""Itineraries and their runs, and what the operator can do to them."""
+"""The pane that lists itineraries and runs, with the operator's actions on them."""
 
 from operator import itemgetter
 from typing import ClassVar
@@ -87,7 +87,7 @@ class FlightsPane(TablePane):
             self.refresh_bindings()
 
     def _run_in_view(self) -> str | None:
-        """The selected run, or else the one of its itinerary that matters most."""
+        """Return the selected run, or else its itinerary's most relevant one: live, then held, then newest."""
         entry = self.selected
         if entry.run or not entry.itinerary:
             return entry.run and entry.run["id"]
@@ -96,7 +96,7 @@ class FlightsPane(TablePane):
         return runs[-1]["id"] if runs else None
 
     def _to_retry(self) -> views.Run | None:
-        """The selected run if it has ended, or else the last to go wrong in an itinerary that has."""
+        """Return the selected run if it has ended, or else the last unsuccessful run of an unsuccessful itinerary."""
         _, itinerary, run, flight, refusal, _ = self.selected
         if run or flight or refusal or not itinerary or itinerary["state"] not in ("failed", "aborted"):
             return run if run and run["ended_at"] is not None else None

@@ -1,4 +1,4 @@
-"""Friction over time, by signal and by agent."""
+"""The pane that shows friction over time, by signal and by agent."""
 
 from collections.abc import Mapping
 from itertools import zip_longest
@@ -56,7 +56,7 @@ class FrictionPane(Pane):
         self._counts = counts
 
     def _rows(self, width: int) -> list[Paragraph]:
-        """Signals beside agents where both fit, and else above them."""
+        """Lay out the signals beside the agents if both fit, otherwise above them."""
         signals, agents = (
             self._counts["by_signal"],
             {f"by {agent}": n for agent, n in self._counts["by_agent"].items()},

@@ -1,4 +1,4 @@
-"""The factory as it stands: its agents and pipelines, its problems, and the pre-flight report."""
+"""The pre-flight view: the factory's agents, pipelines, problems and report."""
 
 from collections.abc import Iterator, Sequence
 

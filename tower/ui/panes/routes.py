@@ -1,4 +1,4 @@
-"""The route graph, lit by what flies."""
+"""The pane that shows the route graph and highlights current activity."""
 
 from collections import Counter
 from typing import ClassVar
@@ -15,7 +15,7 @@ from widgets.route_layout import Arrow, Graph
 from widgets.route_map import Badge, LinkTone, RouteMap
 
 GLOW = 6.0
-"""Seconds for which an edge stays lit after a flight, and an agent marked after a refusal."""
+"""Seconds to highlight an edge after a flight, and an agent after a refusal."""
 
 
 class RoutesPane(Pane):

@@ -1,4 +1,4 @@
-"""The scent field, which fades on the screen as it does in the engine."""
+"""The pane that lists scents. It computes their decay with the engine's formula."""
 
 from collections.abc import Callable
 from typing import Any, ClassVar
@@ -82,7 +82,7 @@ class ScentsPane(TablePane):
         return " ".join((scent["kind"], scent["target"], *scent["agents"]))
 
     def tick(self) -> None:
-        # Fading seldom changes the order, and sorting a large field would be felt at the keys.
+        # Decay rarely changes the order, and sorting many scents on every tick would delay keys.
         self.table.repaint() if abs(self.desk.now() - self._sorted_at) < _SORT_EVERY else self.redraw()
 
     def redraw(self) -> None:

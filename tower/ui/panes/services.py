@@ -1,4 +1,4 @@
-"""Services, with the same verbs that agents have."""
+"""The panes that list services and their history, with the same actions that agents have."""
 
 from typing import ClassVar
 

@@ -1,4 +1,4 @@
-"""What has been spent, by pipeline and agent."""
+"""The pane that shows cost by pipeline and agent."""
 
 from typing import ClassVar
 

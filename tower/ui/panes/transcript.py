@@ -1,4 +1,4 @@
-"""The output of the selected run or service."""
+"""The panes that show the output of the selected run or service."""
 
 from abc import abstractmethod
 from typing import ClassVar
@@ -34,7 +34,7 @@ class _Output(Pane):
 
     @abstractmethod
     def source(self) -> tuple[str, str] | None:
-        """The id of what is selected, and its name."""
+        """Return the id and name of the selected run or service."""
 
     def redraw(self) -> None:
         id, name = self.source() or (None, "")
