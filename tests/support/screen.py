@@ -1,8 +1,9 @@
-"""Working the screen as an operator does: by keys and clicks, and by what is painted."""
+"""Drives the screen in tests with keys and clicks, and reads what it paints."""
 
 from rich.cells import cell_len
 from textual import events
-from textual.keys import _character_to_key
+from textual.geometry import Size
+from textual.keys import _character_to_key, key_to_character
 
 from tests.support.waiting import eventually
 from tower.ui.dialogs.gate import GatePrompt
@@ -14,7 +15,7 @@ class Operator:
 
     @property
     def rows(self):
-        """What the topmost screen paints; under a dialog, the main screen shows through."""
+        """The painted rows of the top screen, including what is visible behind a dialog."""
         screen = self.app.screen
         update = screen._compositor.render_update(full=True, screen_stack=self.app._background_screens)
         return ["".join(strip.text for strip in line) for line in update.strips] if update else []
@@ -41,12 +42,39 @@ class Operator:
         await self.until(lambda: words not in self.text)
 
     async def press(self, *keys):
-        """Unlike the pilot's own, this does not wait for the process to fall idle, which an engine's never does."""
+        """Presses keys in turn. `Pilot.press` waits for an idle process, which never happens with an engine in it."""
         for key in keys:
-            character = " " if key == "space" else key if len(key) == 1 else None
-            self.app.post_message(events.Key(_character_to_key(key) if len(key) == 1 else key, character))
-            await self.pilot.pause(0)
-            await self.pilot.pause(0)
+            await self.burst(key)
+
+    async def burst(self, *keys):
+        """Sends the keys all at once, as a slow connection delivers them."""
+        for key in keys:
+            name = _character_to_key(key) if len(key) == 1 else key
+            character = key if len(key) == 1 else key_to_character(key)
+            self.app.post_message(
+                events.Key(name, character if character and character.isprintable() else None)
+            )
+        await self._drain()
+
+    async def click_at(self, x, y, times=1):
+        """Sends what a terminal sends for a click, so that the app itself finds the widget."""
+        for kind in (events.MouseDown, events.MouseUp) * times:
+            self.app.post_message(kind(None, x, y, 0, 0, 1, False, False, False, x, y))
+        await self._drain()
+
+    async def resize(self, width, height):
+        size = self.app._driver._size = Size(width, height)
+        self.app.post_message(events.Resize(size, size))
+        await self.until(lambda: self.app._exception or self.app.screen.size == size)
+        await self._drain()
+
+    def paints(self):
+        """Paints the whole screen, and returns whether the app is still alive."""
+        return self.app._exception is None and self.rows is not None
+
+    async def _drain(self):
+        await self.pilot.pause(0)
+        await self.pilot.pause(0)
 
     async def type(self, text):
         await self.press(*({" ": "space", "\n": "enter"}.get(character, character) for character in text))

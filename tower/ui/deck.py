@@ -66,7 +66,9 @@ class Deck(Widget):
         self.go_to(self._current[view])
 
     def go_to(self, name: str, *, zoomed: bool = False) -> None:
-        self._current[self.view], self.zoomed = name, zoomed
+        """Focus a pane. If the view has since changed to one without that pane, focus that view's current one."""
+        if name in VIEWS[self.view]:
+            self._current[self.view], self.zoomed = name, zoomed
         self.arrange_panes()
         self.pane.take_focus()
 

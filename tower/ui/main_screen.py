@@ -166,7 +166,10 @@ class MainScreen(Screen[None], inherit_bindings=False):
 
     def action_new_flight(self) -> None:
         assert self.desk.board.factory is not None
-        self.app.push_screen(NewFlight(self.desk, ways_in(self.desk.board.factory), self._draft))
+        if ways := ways_in(self.desk.board.factory):
+            self.app.push_screen(NewFlight(self.desk, ways, self._draft))
+        else:
+            self.desk.say("The factory has no pipeline or entry agent to send a flight to.", trouble=True)
 
     def action_attend(self) -> None:
         waits = attention.waits(self.desk.board)

@@ -9,7 +9,7 @@ from tower.text import one_line, plain, visible
 from widgets.spans import Line, Paragraph, Span
 from widgets.tones import Tone
 
-STATES: dict[str, tuple[str, Tone]] = {
+_STATES: dict[str, tuple[str, Tone]] = {
     "flying": ("●", "accent"),
     "running": ("●", "accent"),
     "live": ("●", "good"),
@@ -25,7 +25,7 @@ STATES: dict[str, tuple[str, Tone]] = {
     "retired": ("■", "faint"),
 }
 """A symbol and a tone for each state, so that no state is shown by colour alone."""
-LABELS: dict[str, Tone] = {"public": "faint", "internal": "muted", "private": "info-strong"}
+_LABELS: dict[str, Tone] = {"public": "faint", "internal": "muted", "private": "info-strong"}
 WINDOWS = {"15 minutes": 900, "an hour": 3600, "a day": 86400, "a week": 7 * 86400}
 _FIELD = 12
 
@@ -39,13 +39,18 @@ def cell(text: object, tone: Tone = "") -> Line:
     return [span(text, tone)]
 
 
+def symbol(state: str) -> tuple[str, Tone]:
+    """Return a state's symbol and tone, or neutral ones for a state that the screen does not know."""
+    return _STATES.get(state, ("○", "muted"))
+
+
 def state(name: str) -> Line:
-    mark, tone = STATES[name]
+    mark, tone = symbol(name)
     return [(f"{mark} {name.replace('_', ' ')}", tone)]
 
 
 def label(name: str) -> Line:
-    return [(name, LABELS[name])]
+    return [(name, _LABELS.get(name, ""))]
 
 
 def cost(usd: float | None, estimated: bool = False) -> Line:

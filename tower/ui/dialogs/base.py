@@ -69,9 +69,14 @@ class Frame(ModalScreen[None]):
 
     def button(self, label: str, action: str, *, key: str = "", classes: str = "") -> Button:
         shown = Content.assemble((f"{'/'.join(self.desk.keys(key))} ", "bold") if key else "", label)
-        button = Button(shown, action=f"screen.{action}", compact=True, classes=classes)
+        button = Button(shown, name=action, compact=True, classes=classes)
         button.active_effect_duration = 0
         return button
+
+    async def on_button_pressed(self, event: Button.Pressed) -> None:
+        """Run the button's action on this dialog. A `screen.` action would reach whichever dialog is on top by then."""
+        if self.is_active and event.button.name:
+            await self.run_action(event.button.name)
 
 
 class Dialog(Frame):

@@ -1,7 +1,10 @@
 """Input widgets for forms."""
 
 from collections.abc import Sequence
+from contextlib import suppress
+from typing import Literal
 
+from textual import events
 from textual.content import Content
 from textual.widgets import Checkbox, Input, OptionList, TextArea
 
@@ -17,7 +20,21 @@ def text_field(text: str = "", placeholder: str = "") -> TextArea:
     return TextArea(text, placeholder=placeholder, compact=True, highlight_cursor_line=False)
 
 
-class Picker(OptionList):
+class GuardedOptionList(OptionList):
+    """An option list that ignores two inputs on which Textual's own raises."""
+
+    def on_click(self, event: events.Click) -> None:
+        """Ignore a click on an option that was removed while the click was queued."""
+        if event.style.meta.get("option", -1) >= self.option_count:
+            event.prevent_default()
+
+    def _move_page(self, direction: Literal[-1, 1]) -> None:
+        """Ignore paging while the list is too small to have been laid out."""
+        with suppress(KeyError):
+            super()._move_page(direction)
+
+
+class Picker(GuardedOptionList):
     """A list of names with descriptions. The highlighted one is the value."""
 
     def __init__(self, options: Sequence[tuple[str, str]], first: int = 0) -> None:

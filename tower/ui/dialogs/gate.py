@@ -55,6 +55,7 @@ class GatePrompt(Frame):
         self.document.can_focus = self.facts.can_focus = False
         self.widen = Tick("Grant any destination", desk.key("gate.widen"))
         self._status = Bar()
+        self._deny = self.button("Deny", "answer('deny')", key="gate.deny", classes="safe")
         self._answered: set[str] = set()
         self._hearing: Timer | None = None
 
@@ -67,7 +68,7 @@ class GatePrompt(Frame):
         with Horizontal(classes="buttons"):
             yield self.button("Allow once", "answer('once')", key="gate.once")
             yield self.button("Allow for this session", "answer('session')", key="gate.session")
-            yield self.button("Deny", "answer('deny')", key="gate.deny", classes="safe")
+            yield self._deny
             yield self.button("Later", "later", key="gate.later")
 
     def on_resize(self) -> None:
@@ -105,7 +106,7 @@ class GatePrompt(Frame):
         self.frame.border_title = Content(one_line(f"◆ {prompt['agent']} wants to use {prompt['tool']}", 200))
         self.document.show(list(_arguments(prompt["input"])))
         self.document.scroll_home(animate=False)
-        self.set_focus(self.query_one("Button.safe"))
+        self.set_focus(self._deny)
         self.call_after_refresh(self.redraw)
 
     def _notes(self, prompt: views.Prompt) -> Iterator[Item]:

@@ -5,13 +5,17 @@ from functools import partial
 from typing import Any
 
 from textual.app import ComposeResult, SystemCommand
-from textual.command import CommandPalette
+from textual.await_complete import AwaitComplete
+from textual.command import CommandInput, CommandList, CommandPalette, SearchIcon
+from textual.containers import Horizontal, Vertical
 from textual.screen import Screen
+from textual.widgets import LoadingIndicator
 
 from tower.ui import words
 from tower.ui.chrome import StopButton
 from tower.ui.desk import Desk
 from tower.ui.dialogs.base import Choices
+from tower.ui.dialogs.fields import GuardedOptionList
 from tower.ui.keys import KEYS, SECTIONS
 from widgets.spans import Paragraph
 
@@ -37,11 +41,27 @@ def commands(desk: Desk, screen: Screen[Any], choose_theme: Callable[[], None]) 
     yield SystemCommand("Theme", "Change the colours", choose_theme)
 
 
+class _PaletteList(CommandList, GuardedOptionList):
+    pass
+
+
 class Palette(CommandPalette):
+    """Textual's command palette, with the Ground Stop button and a guarded list."""
+
     def __init__(self, desk: Desk, **options: Any) -> None:
         super().__init__(**options)
         self._desk = desk
 
     def compose(self) -> ComposeResult:
         yield StopButton(self._desk)
-        yield from super().compose()
+        with Vertical(id="--container"):
+            with Horizontal(id="--input"):
+                yield SearchIcon()
+                yield CommandInput(placeholder=self._placeholder, select_on_focus=False)
+            with Vertical(id="--results"):
+                yield _PaletteList()
+                yield LoadingIndicator()
+
+    def dismiss(self, result: None = None) -> AwaitComplete:
+        """Close the palette if it is on top. Textual pops whichever screen is, once for each queued click or key."""
+        return super().dismiss(result) if self.is_active else AwaitComplete()

@@ -120,9 +120,13 @@ class DecisionsPane(EventsPane):
         where = f" → {event['destination']}" if event.get("destination") else ""
         return [
             [(words.clock(event["at"], self.desk.now()), "faint")],
-            [_OUTCOMES[event["kind"]]],
-            words.cell(event["agent"]),
-            [words.span(event["tool"] + where), ("  ", ""), words.span(event.get("call", ""), "muted")],
+            [_OUTCOMES.get(event["kind"]) or words.span(event["kind"])],
+            words.cell(event.get("agent", "")),
+            [
+                words.span(event.get("tool", "") + where),
+                ("  ", ""),
+                words.span(event.get("call", ""), "muted"),
+            ],
             words.label(event["taint"]) if "taint" in event else (),
             words.cell(event.get("clearance", ""), "faint"),
             words.cell(_DECIDERS.get(by, by), "muted"),

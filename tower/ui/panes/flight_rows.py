@@ -90,7 +90,7 @@ def render(entry: Entry, now: float, *, folded: bool) -> Row:
             until: Span = (f"  deferred until {words.clock(flight['due_at'], now)}  ", "info")
             to, title = words.span(flight["to"], "muted"), words.span(flight["title"], "faint")
             return Across([("  ○ ", "faint"), to, until, title])
-        waits = _PENDING[flight["state"]].format(flight["sender"])
+        waits = _PENDING.get(flight["state"], "from {}").format(flight["sender"])
         return [
             [("  ○ ", "faint"), words.span(flight["to"], "muted")],
             (),
@@ -147,7 +147,7 @@ def _fuel(itinerary: views.Itinerary) -> list[Span]:
 
 
 def _run(run: views.Run, now: float) -> Row:
-    mark, tone = words.STATES[run["state"]]
+    mark, tone = words.symbol(run["state"])
     if run["denied"] and run["state"] == "succeeded":
         mark, tone = "!", "warn"
     live = run["ended_at"] is None
@@ -164,9 +164,9 @@ def _run(run: views.Run, now: float) -> Row:
 
 def _flags(run: views.Run) -> Iterator[Span]:
     if run["held_for"]:
-        yield f"{_HELD[run['held_for']]}  ", "warn-strong"
+        yield f"{_HELD.get(run['held_for'], 'held')}  ", "warn-strong"
     elif run["state"] not in ("running", "succeeded"):
-        yield f"{run['state'].replace('_', ' ')}  ", words.STATES[run["state"]][1]
+        yield f"{run['state'].replace('_', ' ')}  ", words.symbol(run["state"])[1]
     elif run["silent"]:
         yield "silent  ", "warn"
     if run["denied"]:

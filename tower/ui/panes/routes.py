@@ -75,14 +75,14 @@ class RoutesPane(Pane):
         runs = self.desk.board.runs.values()
         last = {run["agent"]: run["state"] for run in runs}
         badges = {
-            agent: Badge("✗", "bad") for agent, state in last.items() if words.STATES[state][1] == "bad"
+            agent: Badge("✗", "bad") for agent, state in last.items() if words.symbol(state)[1] == "bad"
         }
         live = [run for run in runs if run["ended_at"] is None]
         held = {run["agent"] for run in live if run["held_for"]}
         for agent, number in Counter(run["agent"] for run in live).items():
-            mark, tone = words.STATES[
+            mark, tone = words.symbol(
                 "frozen" if self.desk.stopped else "held" if agent in held else "running"
-            ]
+            )
             badges[agent] = Badge(
                 mark + ("" if number == 1 else str(number) if number < 10 else "+"), tone, True
             )

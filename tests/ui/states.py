@@ -1,0 +1,179 @@
+"""A fixed board for each state that the screen can be in."""
+
+from tests.support import scenes
+from tests.support.scenes import NOW
+from tower.protocol.errors import NoEngine, Refused
+
+PROBLEM = {
+    "severity": "error",
+    "text": "factory.toml:3:1: error: no key `entri`",
+    "line": 3,
+    "source": "entri = 1",
+}
+QUERIES = {
+    "events": [
+        {
+            "id": 1,
+            "at": NOW - 9,
+            "kind": "gate.denied",
+            "agent": "publisher",
+            "tool": "shell",
+            "taint": "private",
+        },
+        {"id": 2, "at": NOW - 5, "kind": "gate.held", "agent": "設計", "tool": "web", "trail": ["a", "b"]},
+    ],
+    "labels.list": [{"path": "/srv/shop/計算.md", "taint": "private", "agent": "analyst"}],
+    "preflight": {"text": "Worst case\n  4 runs for each itinerary\n"},
+    "spend": [
+        {
+            "pipeline": "build",
+            "agent": "analyst",
+            "runs": 2,
+            "unmetered": 1,
+            "usd": 0.4,
+            "estimated": True,
+            "tokens": 9,
+        }
+    ],
+}
+
+
+def empty(folder):
+    return scenes.Scene(folder)
+
+
+def flying(folder):
+    """Has a row of every kind in every view."""
+    scene = scenes.busy(folder)
+    board = scene.board
+    flags = {"slow": {"default": False, "description": "Run the slow tests"}}
+    pipeline = {
+        "name": "build",
+        "entry": "analyst",
+        "description": "",
+        "has_message": False,
+        "trigger": "by hand",
+    }
+    board.factory |= {"pipelines": [{**pipeline, "flags": flags}], "templates": ["web"], "flags": flags}
+    scene.itinerary(
+        "itn-2", "Publish", 50, state="failed", ended_at=NOW - 9, fault="a run failed", private_files=["a.md"]
+    )
+    scene.run(
+        "run-4", "publisher", "itn-2", 50, "exit code 1", state="failed", ended_at=NOW - 9, denied=["web"]
+    )
+    scene.run("run-5", "reviewer", "itn-1", 2, "Read src/cart.py", senders=["developer"])
+    for state in ("waiting", "queued", "parked", "deferred"):
+        flight = {"id": state, "itinerary": "itn-1", "sender": "analyst", "to": "publisher", "title": "Later"}
+        board.flights[state] = {**flight, "state": state, "due_at": NOW + 60 if state == "deferred" else None}
+    board.refusals["ref-2"] = {
+        **board.refusals["ref-1"],
+        "id": "ref-2",
+        "at": NOW,
+        "from": "reviewer",
+        "to": "developer",
+    }
+    board.grants["grt-1"] = {"id": "grt-1", "covers": "publisher may run curl to example.com"}
+    history = [{"from": None, "to": "asleep", "by": "operator", "at": NOW - 30, "note": "registered"}]
+    for id, state in (("svc-1", "live"), ("svc-2", "asleep")):
+        service = {"id": id, "state": state, "subjects": [f"web.{id}"], "address": None, "history": history}
+        board.services[id] = {**service, "running": state == "live"}
+    (folder / "svc-1").write_text("\x1b[31mlistening\x1b[0m 日本語 e\u0301 👩\u200d💻 ❤\ufe0f\n" * 80)
+    return scene
+
+
+def gate_prompt(folder):
+    return flying(folder).prompt(files=["a.md"], input={"command": "curl 設計\n" * 30, "options": {"a": 1}})
+
+
+def question(folder):
+    """A question, an itinerary without fuel and a change to the factory all wait for the operator."""
+    scene = flying(folder)
+    scene.board.questions["hlp-1"] = {"id": "hlp-1", "agent": "developer", "question": "Which one? " * 40}
+    scene.board.itineraries["itn-1"]["needs"] = "fuel"
+    scene.board.factory["waiting_change"] = ["add the route developer → publisher"]
+    return scene
+
+
+def ground_stop(folder):
+    return flying(folder).stop()
+
+
+def broken_factory(folder):
+    scene = empty(folder)
+    scene.board.factory |= {"loaded": False, "problems": [PROBLEM]}
+    return scene
+
+
+def engine_gone(folder):
+    scene = gate_prompt(folder)
+    scene.outage = "The engine is down, and its runs are frozen"
+    return scene
+
+
+def starting(folder):
+    scene = empty(folder)
+    scene.board.summary = scene.board.factory = None
+    return scene
+
+
+def unknown_values(folder):
+    """The engine reports states and labels that the screen has no symbol for."""
+    scene = flying(folder)
+    scene.board.runs["run-2"] |= {"state": "new", "held_for": "new", "taint": "new"}
+    for row in (
+        scene.board.itineraries["itn-2"],
+        scene.board.flights["queued"],
+        scene.board.services["svc-2"],
+    ):
+        row["state"] = "new"
+    scene.answers["events"] = [{"id": 1, "at": NOW, "kind": "gate.new"}]
+    return scene
+
+
+def crowded(folder):
+    return scenes.overloaded(folder)
+
+
+STATES = (
+    starting,
+    empty,
+    flying,
+    gate_prompt,
+    question,
+    ground_stop,
+    broken_factory,
+    engine_gone,
+    unknown_values,
+    crowded,
+)
+
+
+def responsive(scene, random):
+    """Makes a scene answer every request. It refuses half of those that would change something."""
+
+    async def ask(op, /, **arguments):
+        if scene.outage or scene.board.summary is None:
+            raise NoEngine("shop")
+        if op == "run" and (run := scene.board.runs.get(arguments["id"])):
+            return {
+                "run": run,
+                "briefing": "Fix it\n" * 50,
+                "trail": [],
+                "outcome": None,
+                "work_dir": "/srv/shop",
+            }
+        if op in (answers := QUERIES | scene.answers):
+            return answers[op]
+        if op == "run" or random.random() < 0.5:
+            raise Refused("that is not possible now")
+        return {"cleared": []}
+
+    def set_stop(engaged):
+        async def change():
+            if scene.board.summary:
+                scene.board.summary["ground_stop"] = engaged
+
+        return change
+
+    scene.ask, scene.engage, scene.release = ask, set_stop(True), set_stop(False)
+    return scene
