@@ -23,6 +23,7 @@ class Scene(Link):
             "reserve_usd": 100.0,
             "window": 86400,
             "trouble": None,
+            "shortage": None,
             "paused_runners": {},
             "next_firings": {},
             "last_event": 0,

@@ -69,6 +69,8 @@ class Commentary:
                 yield f"Ground Stop: all is frozen until {self._command('ground-stop --release')}.", "red"
             if board.summary["trouble"]:
                 yield board.summary["trouble"], "red"
+            if board.summary["shortage"]:
+                yield board.summary["shortage"], "yellow"
             for runner in board.summary["paused_runners"]:
                 yield f"The runner {runner} is paused by its model service, and resumes by itself.", "yellow"
         for id, itinerary in self._ours.items():

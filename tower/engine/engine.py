@@ -33,6 +33,7 @@ from tower.engine.notifier import Notifier
 from tower.engine.reloads import Reloads
 from tower.engine.runs import recovery
 from tower.engine.runs.completion import Completion
+from tower.engine.runs.headroom import Headroom
 from tower.engine.runs.launcher import Launcher
 from tower.engine.runs.queue import FlightQueue
 from tower.engine.runs.runner_health import RunnerHealth
@@ -121,6 +122,7 @@ class Engine:
             run_labels=self.run_labels,
             scents=self.scents,
         )
+        self.headroom = Headroom(context)
         self._queue = FlightQueue(
             context,
             live_runs,
@@ -132,6 +134,7 @@ class Engine:
             worktrees=worktrees,
             launcher=self._launcher,
             ground_stop=self.ground_stop,
+            headroom=self.headroom,
         )
 
         self.schedules = Schedules(context, dispatcher)

@@ -93,9 +93,9 @@ class Lifetime:
         self._schedules.fire(wanted and (self.detached or self._keepers["operator"] > 0))
         if wanted and (self.detached or self._keepers.total()):
             return
-        is_idle = not self._live_runs.runs and self._left_to_the_next().issuperset(
-            context.store.itineraries.live
-        )
+        # Newest first, so that a send finds its own itinerary at once however many are left to the next engine.
+        itineraries = reversed(context.store.itineraries.live)
+        is_idle = not self._live_runs.runs and all(map(self._is_left_to_the_next, itineraries))
         if is_idle and not self.ending:
             self._end()
         settled = is_idle and not self._services.any_running()
@@ -103,13 +103,10 @@ class Lifetime:
         if self.ending and not context.processes and (settled or context.trouble):
             self.over.set()
 
-    def _left_to_the_next(self) -> set[str]:
-        """The itineraries that this engine can take no further."""
-        queued = [
-            each for each in self._context.store.flights.live.values() if each.state is FlightState.QUEUED
-        ]
-        moving = {each.itinerary for each in queued if not self._queue.is_for_the_next_engine(each)}
-        return {each.itinerary for each in queued} - moving
+    def _is_left_to_the_next(self, itinerary: str) -> bool:
+        """Whether this engine can take an itinerary no further."""
+        queued = [each for each in self._context.store.pending(itinerary) if each.state is FlightState.QUEUED]
+        return bool(queued) and all(map(self._queue.is_for_the_next_engine, queued))
 
     def _end(self, *, at_once: bool = False) -> None:
         self.ending = self._context.draining = True

@@ -42,6 +42,8 @@ class Summary(TypedDict):
     next_firings: dict[str, float]
     deferred: int
     trouble: str | None
+    shortage: str | None
+    """Why queued flights wait, when descriptors or memory are short."""
     """A fault of the engine's own, such as a full disk."""
     last_event: int
     last_friction: int

@@ -1,4 +1,4 @@
-"""Transactions. What is held in memory changes with them, and is put back if they fail."""
+"""Transactions. State held in memory changes with them, and is restored if they fail."""
 
 import sqlite3
 from collections.abc import Callable, Iterator, Sequence
@@ -15,6 +15,7 @@ class Database:
         self._durable: bool | None = None
         self._open = False
         self._undo: list[Callable[[], object]] = []
+        self._repairs: set[Callable[[], object]] = set()
         self._effects: list[Callable[[], object]] = []
 
     def execute(self, sql: str, parameters: Sequence[object] = ()) -> list[Any]:
@@ -43,6 +44,8 @@ class Database:
         except BaseException:
             for undo in reversed(self._undo):
                 undo()
+            while self._repairs:
+                self._repairs.pop()()
             self._connection.rollback()
             raise
         finally:
@@ -54,6 +57,10 @@ class Database:
     def on_rollback(self, undo: Callable[[], object]) -> None:
         assert self._open, "a write needs a transaction"
         self._undo.append(undo)
+
+    def after_undoing(self, repair: Callable[[], object]) -> None:
+        """During a rollback: do something once, after every write has been undone."""
+        self._repairs.add(repair)
 
     def after_commit(self, effect: Callable[[], object]) -> None:
         """Do something once the open transaction has committed, or now if there is none."""

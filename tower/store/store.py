@@ -1,4 +1,4 @@
-"""All that a factory keeps, behind one object."""
+"""The store: every table of one factory's state."""
 
 import json
 import sqlite3
@@ -25,7 +25,7 @@ from tower.store.logs import EventLog, FrictionLog, Spending
 from tower.store.rows import Codec, to_column
 from tower.store.table import RecordTable
 
-_YET_TO_FLY = (*PENDING, FlightState.DEFERRED)
+_LIVE_STATES = (*PENDING, FlightState.DEFERRED)
 
 
 class Store:
@@ -46,8 +46,12 @@ class Store:
             database,
             "flights",
             Flight,
-            live_where=f"state IN {tuple(state.value for state in _YET_TO_FLY)}",
-            is_live=lambda flight: flight.state in _YET_TO_FLY,
+            live_where=f"state IN {tuple(state.value for state in _LIVE_STATES)}",
+            is_live=lambda flight: flight.state in _LIVE_STATES,
+        )
+        self._by_state = self.flights.index(lambda flight: flight.state)
+        self._pending = self.flights.index(
+            lambda flight: flight.itinerary if flight.state in PENDING else None
         )
         self.refusals = RecordTable(database, "refusals", RefusedFlight)
         self.files = RecordTable(database, "files", LabelledFile, live_where="1", is_live=lambda file: True)
@@ -85,10 +89,15 @@ class Store:
         )
 
     def pending(self, itinerary: str) -> list[Flight]:
-        """An itinerary's flights that have yet to fly, oldest first."""
-        sql = "SELECT id FROM flights WHERE itinerary = ? AND +state IN (?, ?, ?) ORDER BY rowid"
-        rows = self._database.execute(sql, (itinerary, *map(str, PENDING)))
-        return [self.flights.live[flight] for (flight,) in rows]
+        """An itinerary's flights that are waiting, parked or queued, oldest first."""
+        return self._pending.members(itinerary)
+
+    def deferred(self) -> list[Flight]:
+        return self._by_state.members(FlightState.DEFERRED)
+
+    def count_flights(self, state: FlightState) -> int:
+        """How many flights are in a state that is held in memory."""
+        return self._by_state.count(state)
 
     def attempts(self, run: Run) -> list[Run]:
         """Every run of the same flight, oldest first."""
@@ -140,7 +149,7 @@ class Store:
         """Delete a batch of what ended before a time. Returns its runs' ids; `None` when none was left."""
         execute = self._database.execute
         with self.transaction(durable=False):
-            # Deferred work still needs the itinerary that it was set down in.
+            # Deferred work still needs the itinerary that it was deferred in.
             old = self.itineraries.select(
                 "ended_at < ? AND id NOT IN (SELECT itinerary FROM flights WHERE state = 'deferred')",
                 before,

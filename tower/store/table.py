@@ -1,10 +1,12 @@
 """A table of records, of which the live ones are also held in memory."""
 
 import secrets
-from collections.abc import Callable, Sequence
-from typing import Generic, Protocol, TypeVar
+from collections.abc import Callable, Hashable, Sequence
+from itertools import count
+from typing import Any, Generic, Protocol, TypeVar
 
 from tower.store.database import Database
+from tower.store.index import GroupIndex
 from tower.store.rows import Codec, to_column
 
 RECENT = 1000
@@ -16,6 +18,7 @@ class Keyed(Protocol):
 
 
 R = TypeVar("R", bound=Keyed)
+G = TypeVar("G", bound=Hashable)
 
 
 class RecordTable(Generic[R]):
@@ -42,6 +45,22 @@ class RecordTable(Generic[R]):
         self._upsert = f"{insert} ON CONFLICT (id) DO UPDATE SET {updates}"
         self.live: dict[str, R] = {record.id: record for record in self.select(live_where)}
         """Oldest first."""
+        self._arrivals = count()
+        self._positions = {key: next(self._arrivals) for key in self.live}
+        self._indexes: list[GroupIndex[Any, R]] = []
+
+    def index(self, group_of: Callable[[R], G | None]) -> GroupIndex[G, R]:
+        """Make an index of the live records, which follows every write and rollback."""
+        index = GroupIndex(group_of)
+        for key, record in self.live.items():
+            index.update(self._positions[key], record)
+        self._indexes.append(index)
+        return index
+
+    def regroup(self, key: str) -> None:
+        """Index a record again, when its group depends on something outside it that has changed."""
+        if key in self.live:
+            self._set(key, self.live[key], self._positions[key])
 
     def new_id(self, prefix: str) -> str:
         """Short enough to type."""
@@ -63,9 +82,9 @@ class RecordTable(Generic[R]):
         rows = self._database.execute(sql, [to_column(parameter) for parameter in parameters])
         return [self._codec.record(row) for row in rows]
 
-    def recent(self, count: int = RECENT) -> Sequence[R]:
+    def recent(self, most: int = RECENT) -> Sequence[R]:
         """The newest that have ended, oldest first. Only for records that have an `ended_at`."""
-        return list(self._ended().values())[-count:] if count else []
+        return list(self._ended().values())[-most:] if most else []
 
     def in_view(self, key: str) -> R | None:
         """The record, if it is live or among the newest that have ended."""
@@ -90,14 +109,30 @@ class RecordTable(Generic[R]):
 
     def _hold(self, key: str, record: R | None) -> None:
         before = self.live.get(key)
-        self._set(key, record)
-        self._database.on_rollback(lambda: self._set(key, before))
+        position = next(self._arrivals) if before is None else self._positions[key]
 
-    def _set(self, key: str, record: R | None) -> None:
+        def undo() -> None:
+            if before is not None and key not in self.live:
+                self._database.after_undoing(self._restore_order)
+            self._set(key, before, position)
+
+        self._database.on_rollback(undo)
+        self._set(key, record, position)
+
+    def _set(self, key: str, record: R | None, position: int) -> None:
         if record is None:
             self.live.pop(key, None)
+            self._positions.pop(key, None)
         else:
-            self.live[key] = record
+            self.live[key], self._positions[key] = record, position
+        for index in self._indexes:
+            index.update(position, record)
+
+    def _restore_order(self) -> None:
+        """Sorts in place, since others hold `live` itself."""
+        ordered = sorted(self.live.items(), key=lambda item: self._positions[item[0]])
+        self.live.clear()
+        self.live.update(ordered)
 
     def _committed(self, key: str, record: R | None) -> None:
         changed = [key]

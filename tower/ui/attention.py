@@ -74,6 +74,8 @@ def notice(desk: Desk) -> list[Item]:
             Item([("✗ ", "bad"), words.span(error["text"], "bad")], 2, action, elastic=True),
             Item([("The last good factory flies on.", "muted")], 1, action, right=True),
         ]
+    if shortage := board.summary["shortage"]:
+        return [Item([words.span(f"‖ {shortage}", "warn")])]
     if board.summary["draining"]:
         return [
             Item([("Draining: no new work is taken, and Tower ends when what flies has landed.", "warn")])

@@ -7,7 +7,7 @@ from math import inf
 
 from tower.amounts import count, dollars
 from tower.engine.core.clock import Cancel
-from tower.engine.core.context import Context
+from tower.engine.core.context import Context, Signal
 from tower.engine.core.live_runs import LiveRun, LiveRuns
 from tower.engine.flights.itineraries import Itineraries
 from tower.factory.clis import capabilities
@@ -31,6 +31,8 @@ class _Dry:
 
 class Fuel:
     def __init__(self, context: Context, live_runs: LiveRuns, itineraries: Itineraries) -> None:
+        self.needs_changed: Signal[str] = Signal()
+        """An itinerary has run out, or no longer has."""
         self._context = context
         self._store = context.store
         self._live_runs = live_runs
@@ -159,6 +161,7 @@ class Fuel:
         context, key = self._context, itinerary.id
         give_up = partial(context.insist, partial(self._give_up, key))
         self._dry[key] = _Dry(needs, context.timers.after(PATIENCE if itinerary.attended else 0.0, give_up))
+        self.needs_changed(key)
         context.attempt(lambda: self._store.events.add(events.ItineraryDry(itinerary=key, needs=needs)))
         context.signals.changed("itineraries", key)
         if itinerary.attended:
@@ -172,6 +175,7 @@ class Fuel:
     def _thaw(self, key: str) -> None:
         if dry := self._dry.pop(key, None):
             dry.deadline.cancel()
+            self.needs_changed(key)
             held = [run for run in self._live_runs.of(key) if run.holds["fuel"]]
             for run in held:
                 self._live_runs.unhold(run, "fuel")

@@ -121,7 +121,7 @@ class Itineraries:
                 self._store.drop_flight(flight, why)
 
     def _deferred(self, of: Container[str] | None) -> list[Flight]:
-        flights = self._store.flights.select("state = ?", FlightState.DEFERRED)
+        flights = self._store.deferred()
         return [flight for flight in flights if of is None or flight.itinerary in of]
 
     def cancel(self, key: str) -> Refusal | None:

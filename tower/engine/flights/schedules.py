@@ -91,7 +91,7 @@ class Schedules:
 
     def _deferred(self) -> list[Flight]:
         """Work is not picked up while the run that set it down still flies."""
-        flights = self._store.flights.select("state = ?", FlightState.DEFERRED)
+        flights = self._store.deferred()
         return [flight for flight in flights if flight.sender_run not in self._store.runs.live]
 
     def _plan_deferred(self) -> None:

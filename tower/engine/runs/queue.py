@@ -1,27 +1,48 @@
-"""The queue: flights depart oldest first, each as soon as nothing stands in its way."""
+"""The queue: starts queued flights, oldest first, each as soon as nothing blocks it.
+
+Queued flights are indexed by agent, and those that wait for fuel or for the next engine are left out
+of the index. So a pass costs time for each agent and for each flight that it acts on, and none for
+the flights that wait.
+"""
 
 import asyncio
+import heapq
+import time
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import replace
+from enum import Enum, auto
 
-from tower.engine.core.context import Context
+from tower.engine.core.context import Context, log
 from tower.engine.core.ground_stop import GroundStop
 from tower.engine.core.live_runs import LiveRuns
 from tower.engine.flights.dispatcher import Dispatcher
 from tower.engine.flights.fuel import Fuel
 from tower.engine.flights.itineraries import Itineraries
 from tower.engine.flights.worktrees import Worktrees
+from tower.engine.runs.headroom import Headroom
 from tower.engine.runs.launcher import Launcher
 from tower.engine.runs.runner_health import RunnerHealth
 from tower.engine.runs.sandboxes import Sandboxes
 from tower.rules.dispatch import PASSING, Authorised, has_slot
 from tower.rules.records import Flight, FlightState
 from tower.rules.refusal import Refusal
+from tower.store.opening import StoreError
 
-_AT_A_TIME = 8
-"""How many runs start before the loop gets a turn, so that a long queue never delays a Ground Stop."""
+_TIME_SLICE = 0.01
+"""Seconds of work before the event loop gets a turn, so that a long queue never delays a Ground Stop."""
 _OF_THIS_ENGINE = frozenset({"missing_env", "runner_unfit", "sandbox_unavailable"})
-"""These come of how the engine was started, which must not cost the flights that an earlier one accepted."""
+"""These depend on this engine's environment, so inherited flights stay queued."""
+
+
+class _Step(Enum):
+    """What came of trying to start a flight."""
+
+    STARTED = auto()
+    REFUSED = auto()
+    FLIGHT_WAITS = auto()
+    AGENT_WAITS = auto()
+    ALL_WAIT = auto()
 
 
 class FlightQueue:
@@ -38,6 +59,7 @@ class FlightQueue:
         worktrees: Worktrees,
         launcher: Launcher,
         ground_stop: GroundStop,
+        headroom: Headroom,
     ) -> None:
         self._context = context
         self._live_runs = live_runs
@@ -49,6 +71,7 @@ class FlightQueue:
         self._worktrees = worktrees
         self._launcher = launcher
         self._ground_stop = ground_stop
+        self._headroom = headroom
         self._due = False
         self._open = False
         store = context.store
@@ -57,9 +80,10 @@ class FlightQueue:
             key for key, each in store.flights.live.items() if store.itineraries[each.itinerary].attended
         }
         self._stranded: set[str] = set()
+        self._by_agent = store.flights.index(lambda flight: flight.to if self._is_candidate(flight) else None)
+        fuel.needs_changed.connect(self._regroup)
         context.signals.wake.connect(self._wake)
-        context.signals.factory_changed.connect(self._stranded.clear)
-        context.signals.factory_changed.connect(self._wake)
+        context.signals.factory_changed.connect(self._retry_stranded)
 
     def open(self) -> None:
         self._open = True
@@ -75,6 +99,19 @@ class FlightQueue:
         is_paused = agent is not None and agent.runner in self._runner_health.paused_until
         return context.stopped or flight.id in self._stranded or (context.draining and is_paused)
 
+    def _is_candidate(self, flight: Flight) -> bool:
+        is_set_aside = flight.id in self._stranded or self._fuel.needs(flight.itinerary)
+        return flight.state is FlightState.QUEUED and not is_set_aside
+
+    def _regroup(self, itinerary: str) -> None:
+        for flight in self._context.store.pending(itinerary):
+            self._context.store.flights.regroup(flight.id)
+
+    def _retry_stranded(self) -> None:
+        while self._stranded:
+            self._context.store.flights.regroup(self._stranded.pop())
+        self._wake()
+
     def _wake(self) -> None:
         if not self._due:
             self._due = True
@@ -83,64 +120,103 @@ class FlightQueue:
     def _depart_some(self) -> None:
         self._due = False
         if not self._open or self._ground_stop.is_engaged():
+            self._headroom.nothing_waits()
             return
-        started = 0
-        flying = Counter(run.agent.name for run in self._live_runs)
+        deadline = time.monotonic() + _TIME_SLICE
+        running = Counter(run.agent.name for run in self._live_runs)
         held = sum(run.held_for is not None for run in self._live_runs)
-        for flight in tuple(self._context.store.flights.live.values()):
-            if not has_slot(
-                self._context.factory, alive=len(self._live_runs.runs) + self._worktrees.preparing, held=held
-            ):
+        blocked: set[str] = set()
+        for flight in self._oldest_first(blocked):
+            if not has_slot(self._context.factory, alive=self._alive(), held=held):
+                break
+            if not self._agent_has_room(flight.to, running[flight.to]):
+                blocked.add(flight.to)
+                continue
+            step = self._try(flight)
+            if step is _Step.ALL_WAIT:
                 return
-            if started == _AT_A_TIME:
+            if step is _Step.AGENT_WAITS:
+                blocked.add(flight.to)
+            running[flight.to] += step is _Step.STARTED
+            # Only after progress, or the next pass could spend its time on the same flights.
+            if step in (_Step.STARTED, _Step.REFUSED) and time.monotonic() > deadline:
                 self._wake()
                 return
-            if self._is_next(flight, flying[flight.to]) and self._depart(flight):
-                started += 1
-                flying[flight.to] += 1
+        self._headroom.nothing_waits()
 
-    def _is_next(self, flight: Flight, flying: int) -> bool:
-        """The cheap reasons to wait, which hold up no other flight."""
-        if (
-            flight.state is not FlightState.QUEUED
-            or flight.id in self._stranded
-            or self._fuel.needs(flight.itinerary)
-        ):
-            return False
-        agent = self._context.factory.agents.get(flight.to)
+    def _oldest_first(self, blocked: set[str]) -> Iterator[Flight]:
+        """Merge the agents' queues. The caller may change flights, and add agents to `blocked`, as it goes."""
+        index = self._by_agent
+        cursors = sorted((-1, agent) for agent in index.groups())
+        while cursors:
+            position, agent = heapq.heappop(cursors)
+            if agent in blocked or (found := index.next_after(agent, position - 1)) is None:
+                continue
+            if found[0] == position:
+                yield found[1]
+            heapq.heappush(cursors, (max(found[0], position + 1), agent))
+
+    def _alive(self) -> int:
+        return len(self._live_runs.runs) + self._worktrees.preparing
+
+    def _agent_has_room(self, name: str, running: int) -> bool:
+        agent = self._context.factory.agents.get(name)
         if agent is None:
-            return True
-        at_its_cap = agent.max_concurrent is not None and flying >= agent.max_concurrent
+            return True  # Its flights are refused.
+        at_its_cap = agent.max_concurrent is not None and running >= agent.max_concurrent
         return not at_its_cap and agent.runner not in self._runner_health.paused_until
 
-    def _depart(self, flight: Flight) -> bool:
-        store = self._context.store
-        itinerary = store.itineraries[flight.itinerary]
-        # Its edge was checked when it was sent, and a route that has gone since does not take back an answer.
-        decision = self._dispatcher.authorise(replace(flight, routed=False), itinerary)
-        ready = self._readiness(flight, decision) if isinstance(decision, Authorised) else decision
-        if ready is True and isinstance(decision, Authorised):
-            self._launcher.launch(flight, decision)
-            return True
-        if isinstance(ready, Refusal) and ready.code in PASSING:
-            self._fuel.review(flight.itinerary)
-        elif isinstance(ready, Refusal) and ready.code in _OF_THIS_ENGINE and flight.id in self._inherited:
-            kept = replace(ready, message=f"{ready.message}. {flight.id} stays in the queue")
-            self._itineraries.refuse(kept, flight.sender, flight.to, flight.itinerary)
-            self._stranded.add(flight.id)
-        elif isinstance(ready, Refusal):
-            with store.transaction():
-                self._itineraries.refuse(ready, flight.sender, flight.to, flight.itinerary, fatal=True)
-                store.drop_flight(flight, ready.code)
-                self._itineraries.settle(flight.itinerary)
-        return False
+    def _try(self, flight: Flight) -> _Step:
+        try:
+            outcome = self._depart(flight)
+        except (StoreError, OSError):
+            raise  # The pass is repeated until the machine lets it through.
+        except Exception as error:
+            # Left at the head of the queue, this flight would block all the others for ever.
+            log.exception("%s could not be started", flight.id)
+            outcome = Refusal("failed", f"its run could not be started: {error!r}")
+        if isinstance(outcome, _Step):
+            return outcome
+        if flight.id in self._context.store.flights.live:
+            self._refuse(flight, outcome)
+        return _Step.REFUSED
 
-    def _readiness(self, flight: Flight, decision: Authorised) -> Refusal | bool:
-        """False while something is being prepared, which wakes the queue when it is done."""
+    def _depart(self, flight: Flight) -> _Step | Refusal:
+        itinerary = self._context.store.itineraries[flight.itinerary]
+        # Its route was checked when it was sent, and removing the route since does not undo that.
+        decision = self._dispatcher.authorise(replace(flight, routed=False), itinerary)
+        if isinstance(decision, Refusal):
+            return decision
+        sandboxed = decision.agent.sandbox + sum(run.agent.sandbox for run in self._live_runs)
+        if not self._headroom.admits(alive=self._alive(), sandboxed=sandboxed):
+            return _Step.ALL_WAIT
+        if (fit := self._fitness(decision)) is not True:
+            return fit or _Step.AGENT_WAITS
+        if (ready := self._worktrees.readiness(flight.itinerary, decision.agent)) is not True:
+            return ready or _Step.FLIGHT_WAITS
+        self._launcher.launch(flight, decision)
+        return _Step.STARTED
+
+    def _fitness(self, decision: Authorised) -> Refusal | bool:
+        """False while the sandbox or the runner is being checked, which wakes the queue when it is done."""
         # First, so that nothing of the runner's is run on a machine that cannot confine it.
         if decision.agent.sandbox and (confinable := self._sandboxes.fitness()) is not True:
             return confinable
-        fit = self._runner_health.fitness(
-            decision.runner, self._launcher.environment(decision.agent, decision.runner)
-        )
-        return self._worktrees.readiness(flight.itinerary, decision.agent) if fit is True else fit
+        environment = self._launcher.environment(decision.agent, decision.runner)
+        return self._runner_health.fitness(decision.runner, environment)
+
+    def _refuse(self, flight: Flight, refusal: Refusal) -> None:
+        """Set the flight aside if the cause can pass, and otherwise drop it."""
+        store = self._context.store
+        if refusal.code in PASSING:
+            self._fuel.review(flight.itinerary)
+        elif refusal.code in _OF_THIS_ENGINE and flight.id in self._inherited:
+            kept = replace(refusal, message=f"{refusal.message}. {flight.id} stays in the queue")
+            self._itineraries.refuse(kept, flight.sender, flight.to, flight.itinerary)
+            self._stranded.add(flight.id)
+            store.flights.regroup(flight.id)
+        else:
+            with store.transaction():
+                self._itineraries.refuse(refusal, flight.sender, flight.to, flight.itinerary, fatal=True)
+                store.drop_flight(flight, refusal.code)
+                self._itineraries.settle(flight.itinerary)

@@ -1,7 +1,6 @@
 """The engine's live state, as the rows that clients are shown."""
 
 import os
-from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -20,6 +19,7 @@ from tower.engine.gate.file_labels import FileLabels
 from tower.engine.gate.grants import Grants
 from tower.engine.lifetime import Lifetime
 from tower.engine.reloads import Reloads
+from tower.engine.runs.headroom import Headroom
 from tower.engine.runs.runner_health import RunnerHealth
 from tower.engine.status import rows
 from tower.engine.status.history import History
@@ -48,6 +48,7 @@ class EngineParts(Protocol):
     grants: Grants
     file_labels: FileLabels
     runner_health: RunnerHealth
+    headroom: Headroom
 
 
 @dataclass(frozen=True)
@@ -104,7 +105,6 @@ class LiveState:
 
     def summary(self) -> shapes.Summary:
         engine, context, store = self._engine, self._context, self._context.store
-        flights = Counter(flight.state for flight in store.flights.live.values())
         since = context.clock.now() - context.factory.reserve.window
         return {
             "pid": os.getpid(),
@@ -113,7 +113,7 @@ class LiveState:
             "draining": context.draining,
             "detached": engine.lifetime.detached,
             "flying": len(engine.live_runs.runs),
-            "queued": flights[FlightState.QUEUED],
+            "queued": store.count_flights(FlightState.QUEUED),
             "spent_usd": round(engine.fuel.window_spent(), 9),
             "unmetered": sum(run.cost_usd is None and run.started_at >= since for run in store.runs.recent()),
             "reserve_usd": context.factory.reserve.fuel_usd,
@@ -121,8 +121,9 @@ class LiveState:
             "claims_rejected": engine.scents.rejected,
             "paused_runners": dict(engine.runner_health.paused_until),
             "next_firings": engine.schedules.next_firings(),
-            "deferred": flights[FlightState.DEFERRED],
+            "deferred": store.count_flights(FlightState.DEFERRED),
             "trouble": context.trouble,
+            "shortage": engine.headroom.shortage,
             "last_event": store.events.last,
             "last_friction": store.friction.last,
         }
@@ -232,7 +233,7 @@ class LiveState:
 
     def _notices(self) -> list[str]:
         engine, context = self._engine, self._context
-        notices = [context.trouble] if context.trouble else []
+        notices = [each for each in (context.trouble, engine.headroom.shortage) if each]
         if engine.reloads.on_disk.factory is None:
             notices.append(engine.reloads.broken().message.replace("the factory", "The factory", 1))
         if engine.reloads.waiting is not None:

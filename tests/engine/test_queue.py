@@ -1,0 +1,126 @@
+"""The order of the queue, and what flights wait for."""
+
+import subprocess
+import sys
+
+import pytest
+
+from tests.support.waiting import until
+from tower.engine.runs import headroom
+from tower.rules.records import FlightState
+
+TWO = """
+[defaults]
+max_concurrent_runs = {slots}
+[agents.a]
+entry = true
+max_concurrent = 1
+[agents.b]
+entry = true
+"""
+
+
+def body(puppet):
+    return puppet.flights[0]["body"]
+
+
+def test_flights_for_different_agents_start_in_the_order_that_they_were_sent(tower):
+    t = tower(TWO.format(slots=1))
+    for number, agent in enumerate("abbab"):
+        t.send(agent, str(number))
+    for number, agent in enumerate("abbab"):
+        puppet = t.puppet(agent)
+        assert body(puppet) == str(number)
+        puppet.exit()
+
+
+def test_a_pass_does_not_look_at_the_flights_behind_an_agents_cap(tower, monkeypatch):
+    t = tower(TWO.format(slots=4))
+    for _ in range(20):
+        t.send("a")
+    looked_at, has_room = [], t.engine._queue._agent_has_room
+    monkeypatch.setattr(t.engine._queue, "_agent_has_room", lambda *a: looked_at.append(a) or has_room(*a))
+
+    assert t.inside(lambda: (looked_at.clear(), t.engine._queue._depart_some(), len(looked_at)))[-1] == 1
+    assert body(t.fly("b", "overtakes")) == "overtakes"
+
+
+def test_a_rollback_keeps_the_order_of_the_queue(tower):
+    t = tower(TWO.format(slots=1))
+    first = t.fly("a")
+    for number in range(3):
+        t.send("a", str(number))
+    store = t.engine.context.store
+    order = t.inside(lambda: list(store.flights.live))
+
+    def fail_part_way():
+        with store.transaction():
+            for key in order[:2]:
+                store.drop_flight(store.flights[key], "never committed")
+            raise ZeroDivisionError
+
+    with pytest.raises(ZeroDivisionError):
+        t.inside(fail_part_way)
+    assert (list(t.board("flights")), t.board("summary")["queued"]) == (order, 3)
+    first.exit()
+    assert body(t.puppet("a")) == "0"
+
+
+def test_a_flight_whose_start_raises_fails_and_blocks_no_other(tower, monkeypatch, caplog):
+    t = tower(TWO.format(slots=1))
+    fitness = t.engine._queue._fitness
+    monkeypatch.setattr(
+        t.engine._queue, "_fitness", lambda it: 1 / 0 if it.agent.name == "a" else fitness(it)
+    )
+
+    assert "ZeroDivisionError" in t.ended(t.send("a"))["fault"]
+    assert t.fly("b").exit()["state"] == "succeeded"
+    caplog.clear()
+
+
+def test_flights_wait_for_descriptors_and_then_all_succeed(factory):
+    t = factory(
+        """
+        [defaults]
+        max_concurrent_runs = 99
+        runner = "waits"
+        [runners.waits]
+        command = ["sh", "-c", "until [ -e go ]; do sleep 0.2; done"]
+        [agents.a]
+        entry = true
+        """
+    )
+    with open(t.puppets / "engine.log", "ab") as log:
+        command = ["sh", "-c", 'ulimit -n 128; exec "$0" -m tower serve', sys.executable]
+        t.process = subprocess.Popen(command, cwd=t.folder, env=t.env, stdin=subprocess.DEVNULL, stderr=log)
+    until(lambda: t.status()["pid"], "the engine to open")
+    sent = [t.send("a") for _ in range(30)]
+
+    assert "limit of 128 open files" in until(lambda: t.status()["notices"], "a notice")[0]
+    assert t.status()["queued"] > 0
+    t.put("go", "")
+    assert {t.ended(each)["state"] for each in sent} == {"succeeded"}
+    assert not t.status()["notices"]
+
+
+def test_flights_wait_for_memory_and_the_operator_is_notified(tower, monkeypatch):
+    monkeypatch.setattr(headroom, "memory", lambda: (2**20, 2**33))
+    t = tower('[tower]\nnotify = ["sh", "-c", "echo $0 >> told"]' + TWO.format(slots=4))
+    t.fly("b", "one run may always start")
+    t.send("b", "second")
+
+    until(lambda: (t.folder / "told").exists() and "memory" in (t.folder / "told").read_text(), "`notify`")
+    assert t.status()["queued"] == 1
+    assert "less than 256 MB of memory" in t.board("summary")["shortage"]
+    monkeypatch.setattr(headroom, "memory", lambda: (2**32, 2**33))
+    assert body(t.puppet("b")) == "second"
+    assert t.board("summary")["shortage"] is None
+
+
+def test_a_containers_memory_limit_counts_and_its_page_cache_is_available(tmp_path):
+    (tmp_path / "memory.current").write_text("900\n")
+    (tmp_path / "memory.stat").write_text("anon 600\ninactive_file 200\nactive_file 50\n")
+    (tmp_path / "memory.max").write_text("1000\n")
+    assert headroom.memory(tmp_path) == (350, 1000)
+    (tmp_path / "memory.max").write_text("max\n")
+    assert headroom.memory(tmp_path)[1] > 2**20
