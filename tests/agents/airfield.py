@@ -18,7 +18,7 @@ from tests.support.runs import put
 from tests.support.waiting import until
 from tower.client.control import ask
 from tower.client.start import is_running
-from tower.protocol import transcript
+from tower.protocol import requests, transcript
 from tower.protocol.home import Home
 
 PATIENCE = 120
@@ -110,7 +110,7 @@ class Airfield:
             print(f"--- {path.name}\n{path.read_text().replace(transcript.MARK, '')[-6000:]}")
 
     def ask(self, op, **arguments):
-        return ask(self.home, op, **arguments)
+        return ask(self.home, requests.BY_NAME[op](**arguments))
 
     def until(self, predicate, what):
         return until(predicate, what, PATIENCE)

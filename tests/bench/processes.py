@@ -15,6 +15,7 @@ from tests.bench.peers import Honcho, Pm2, Supervisor
 from tests.bench.rig import ahead, interleaved, row, soon, sweep, timed, within
 from tests.support.processes import is_frozen, working_in
 from tower.client import control
+from tower.protocol import requests
 
 TREE = ["sh", "-c", "setsid sleep 900 & (trap '' TERM; exec sleep 900) & echo >> ready; exec sleep 900"]
 SENDER = '[agents.sender]\nentry = true\n[[routes]]\nfrom = "sender"\nto = "a"'
@@ -119,7 +120,7 @@ def gap(folder):
 def landed(shop, target):
     """Waits without asking again and again, which would be work for the engine."""
     key = shop.send(target)
-    for update in control.stream(shop.home, "watch", topics=["itineraries"]):
+    for update in control.stream(shop.home, requests.WatchBoard(topics=["itineraries"])):
         if (update["itineraries"].get(key) or {}).get("ended_at"):
             return update["itineraries"][key]
     raise AssertionError("the engine ended")

@@ -32,8 +32,20 @@ class Size:
     ignored: int
 
 
-FULL = Size(rounds=3, runs=100, calls=100, scents=10_000, megabytes=100, history=10_000, idle_seconds=30, tracked=100_000, ignored=400_000)
-TINY = Size(rounds=1, runs=2, calls=3, scents=200, megabytes=1, history=10, idle_seconds=0.2, tracked=200, ignored=800)
+FULL = Size(
+    rounds=3,
+    runs=100,
+    calls=100,
+    scents=10_000,
+    megabytes=100,
+    history=10_000,
+    idle_seconds=30,
+    tracked=100_000,
+    ignored=400_000,
+)
+TINY = Size(
+    rounds=1, runs=2, calls=3, scents=200, megabytes=1, history=10, idle_seconds=0.2, tracked=200, ignored=800
+)
 
 
 class Rig(ExitStack):

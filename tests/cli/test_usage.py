@@ -3,12 +3,12 @@
 import os
 import subprocess
 import sys
-from importlib.metadata import version
 from pathlib import Path
 
 import click
 import pytest
 
+from tower import __version__
 from tower.cli import group, reach
 
 MANUAL = (Path(__file__).parents[2] / "docs/commands.md").read_text(encoding="utf-8")
@@ -49,7 +49,7 @@ def test_the_top_help_lists_every_command_in_full(cli):
 
 
 def test_version(cli):
-    assert cli("--version").out == f"tower {version('factory-tower')}\n"
+    assert cli("--version").out == f"tower {__version__}\n"
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,6 @@ import pytest
 
 from tests.support.waiting import until
 from tower.engine.runs import headroom
-from tower.rules.records import FlightState
 
 TWO = """
 [defaults]

@@ -7,6 +7,7 @@ import pytest
 from tests.support.processes import is_frozen
 from tests.support.waiting import until
 from tower.client import control
+from tower.protocol import requests, wire
 
 FACTORY = '[agents.spy]\nentry = true\ntaint = "private"\n'
 
@@ -21,8 +22,8 @@ def test_no_run_can_act_as_the_operator_by_command_or_by_socket_however_detached
         code, said = spy.sh(f"{there} -m tower {command}")
         assert (code, "not_operator" in said) == (3, True)
     asks = (
-        "from tower.client import control; from tower.protocol import home; "
-        "control.ask(home.Home('factory.toml'), 'ground_stop.release')"
+        "from tower.client import control; from tower.protocol import home, requests; "
+        "control.ask(home.Home('factory.toml'), requests.ReleaseGroundStop())"
     )
     spy.sh(f"(setsid {there} -c {shlex.quote(asks)} &)")
     until(lambda: len(shop.events("operator.refused")) == 5)
@@ -40,7 +41,7 @@ def test_removing_the_flag_file_releases_nothing(tower):
 
 
 @pytest.mark.parametrize(
-    "line", [b"", b"{", b"[]", b'{"op": 1}', b'{"op": "send", "arguments": {"target": 1}}', b"\xff"]
+    "line", [b"", b"{", b"[]", b'{"op": 1}', wire.encode(requests.SendFlight(target=1)).strip(), b"\xff"]
 )
 def test_a_request_that_makes_no_sense_is_refused(tower, line):
     with control.connect(tower(FACTORY).home, 30) as connection:
@@ -52,7 +53,7 @@ def test_a_screen_that_stalls_holds_up_nothing(tower):
     shop = tower(FACTORY)
     spy = shop.fly("spy")
     with control.connect(shop.home, 30) as stalled:
-        stalled.sendall(control.encode("watch", {}))
+        stalled.sendall(wire.encode(requests.WatchBoard()))
         for number in range(600):
             spy.call("mark", kind="done", target=f"{number}" + "x" * 900)
         assert spy.exit()["state"] == "succeeded"

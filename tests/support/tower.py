@@ -18,7 +18,7 @@ from tower.cli import reach
 from tower.client import control
 from tower.client.start import is_running
 from tower.engine.core.clock import Clock
-from tower.protocol import transcript
+from tower.protocol import requests, transcript
 from tower.protocol.errors import NoAnswer, NoEngine, TowerError
 from tower.protocol.home import Home
 from tower.server.main import running
@@ -193,7 +193,7 @@ class Tower:
         return self.start()
 
     def ask(self, op, /, **arguments):
-        return control.ask(self.home, op, **arguments)
+        return control.ask(self.home, requests.BY_NAME[op](**arguments))
 
     def refusal(self, op, /, **arguments):
         try:
@@ -217,16 +217,16 @@ class Tower:
         return done
 
     def status(self):
-        return reach.query(self.home, "status")
+        return reach.query(self.home, requests.GetStatus())
 
     def board(self, topic):
         return self.ask("watch", topics=[topic])[topic]
 
     def events(self, *kinds):
-        return reach.query(self.home, "events", kinds=list(kinds), limit=100_000)
+        return reach.query(self.home, requests.ReadEvents(kinds=list(kinds), limit=100_000))
 
     def friction(self):
-        return reach.query(self.home, "friction.summary")["by_signal"]
+        return reach.query(self.home, requests.SummariseFriction())["by_signal"]
 
     def scents(self):
         """Each scent's strength, to one place, by its kind and target."""
@@ -264,7 +264,7 @@ class Tower:
         return Puppet(self, self.puppets / key)
 
     def itinerary(self, id):
-        return reach.query(self.home, "status", itineraries=[id])["itineraries"][0]
+        return reach.query(self.home, requests.GetStatus(itineraries=[id]))["itineraries"][0]
 
     def ended(self, id):
         return until(lambda: (row := self.itinerary(id))["ended_at"] and row, f"{id} to end", timeout=60)

@@ -9,6 +9,7 @@ from tests.support.processes import is_alive, is_frozen
 from tests.support.waiting import until
 from tower.client import control
 from tower.client.start import is_running
+from tower.protocol import requests
 
 pytestmark = pytest.mark.anyio
 
@@ -61,7 +62,7 @@ async def test_stop_now_ends_the_runs_and_every_screen(screen, tower):
     shop = tower(FACTORY)
     pid = shop.fly("coder").row["pid"]
     async with screen(shop) as operator:
-        next(other := control.stream(shop.home, "watch", screen=True))
+        next(other := control.stream(shop.home, requests.WatchBoard(screen=True)))
         await operator.press("ctrl+c")
         await operator.choose("Stop now")
         await operator.until(lambda: operator.app.return_value)

@@ -13,7 +13,7 @@ from tower.cli import reach
 from tower.factory.loader import load
 from tower.factory.model import DAY, Agent, Factory, Runner
 from tower.process import sandbox
-from tower.protocol import views
+from tower.protocol import requests, views
 from tower.protocol.errors import TowerError
 from tower.protocol.home import Home, factory_file
 from tower.runners.interface import Unfit
@@ -126,8 +126,8 @@ def _cover(factory: Factory, agent: Agent, unconfinable: str | None) -> Cover:
 
 def _history(home: Home) -> Iterator[QuietFault]:
     try:
-        status: views.Status = reach.query(home, "status")
-        labelled: list[views.LabelledFile] = reach.query(home, "labels.list")
+        status: views.Status = reach.query(home, requests.GetStatus())
+        labelled: list[views.LabelledFile] = reach.query(home, requests.ListLabels())
     except TowerError as error:
         yield QuietFault("unreadable", f"The history cannot be read: {error.message}", [])
         return

@@ -1,6 +1,7 @@
 """Commands for the scent field, friction and services."""
 
 import os
+from typing import TYPE_CHECKING
 
 import click
 
@@ -10,9 +11,12 @@ from tower.cli.options import Listing, examples, ids_from, json_option, since_op
 from tower.cli.progress import Progress
 from tower.client.control import ask
 from tower.node.checkouts import project_of
-from tower.protocol import views
+from tower.protocol import requests, views
 from tower.protocol.errors import TowerError
 from tower.protocol.home import Home
+
+if TYPE_CHECKING:
+    from tower.protocol.fields import MarkKind
 
 project_option = click.option(
     "--project",
@@ -30,7 +34,7 @@ service_argument = click.argument("id", shell_complete=ids_from("services"))
 @json_option
 def scents(home: Home, project: str | None, as_json: bool) -> None:
     """List the scent field, strongest first."""
-    field: list[views.Scent] = reach.query(home, "scents.list")
+    field = reach.query(home, requests.ListScents())
     rows = [scent for scent in field if project is None or scent["project"] == project_of(project)]
     if as_json:
         output.data(rows)
@@ -57,12 +61,12 @@ def scents(home: Home, project: str | None, as_json: bool) -> None:
 @click.option("--intensity", type=float, default=1.0, show_default=True, help="How strong, up to 3.")
 @project_option
 @with_home
-def mark(home: Home, kind: str, target: str, intensity: float, project: str | None) -> None:
+def mark(home: Home, kind: "MarkKind", target: str, intensity: float, project: str | None) -> None:
     """Leave a scent. Agents may not edit what you mark `avoid`.
 
     TARGET is a path, from the root of the project, or any other label.
     """
-    ask(home, "scents.mark", kind=kind, target=target, project=project, intensity=intensity)
+    ask(home, requests.MarkScent(kind=kind, target=target, project=project, intensity=intensity))
     output.tell(f"Marked {target} as {kind}.")
 
 
@@ -72,7 +76,7 @@ def mark(home: Home, kind: str, target: str, intensity: float, project: str | No
 @with_home
 def clear(home: Home, target: str, project: str | None) -> None:
     """Remove every scent on a target, claims included."""
-    cleared = ask(home, "scents.clear", target=target, project=project)["cleared"]
+    cleared = ask(home, requests.ClearScents(target=target, project=project))["cleared"]
     output.tell(f"Cleared {amounts.count(cleared, 'scent')}.")
 
 
@@ -86,10 +90,10 @@ def friction(home: Home, since: float | None, jsonl: bool, as_json: bool) -> Non
     if jsonl and as_json:
         raise click.UsageError("Give --json or --jsonl, not both.")
     if jsonl:
-        for event in reach.query(home, "friction.events", since=since):
+        for event in reach.query(home, requests.ReadFriction(since=since)):
             output.data(event)
         return
-    counts = dict(sorted(reach.query(home, "friction.summary", since=since)["by_signal"].items()))
+    counts = dict(sorted(reach.query(home, requests.SummariseFriction(since=since))["by_signal"].items()))
     if as_json:
         output.data(counts)
     elif counts:
@@ -104,7 +108,7 @@ def friction(home: Home, since: float | None, jsonl: bool, as_json: bool) -> Non
 @json_option
 def services(home: Home, as_json: bool) -> None:
     """List the services that runs share."""
-    listed = reach.query(home, "services.list")
+    listed = reach.query(home, requests.ListServices())
     if as_json:
         output.data(listed)
     else:
@@ -118,7 +122,7 @@ def services(home: Home, as_json: bool) -> None:
 @json_option
 def register(home: Home, template: str, name: str, as_json: bool) -> None:
     """Make a service from a template, and print its id."""
-    service = ask(home, "services.register", template=template, name=name)
+    service = ask(home, requests.RegisterService(template=template, name=name))
     if as_json:
         output.data(service)
     else:
@@ -131,7 +135,7 @@ def register(home: Home, template: str, name: str, as_json: bool) -> None:
 @json_option
 def start(home: Home, id: str, as_json: bool) -> None:
     """Start a service, and wait until it is live."""
-    service = _move(home, "start", id, as_json)
+    service = _move(home, "start", requests.StartService(id=id), as_json)
     if service["state"] != "live":
         raise TowerError(f"{id} did not come up: {_last_note(service)}")
 
@@ -142,7 +146,7 @@ def start(home: Home, id: str, as_json: bool) -> None:
 @json_option
 def stop(home: Home, id: str, as_json: bool) -> None:
     """Stop a service; it can be started again."""
-    _move(home, "stop", id, as_json)
+    _move(home, "stop", requests.StopService(id=id), as_json)
 
 
 @services.command(epilog=examples("tower services retire ID"))
@@ -151,13 +155,13 @@ def stop(home: Home, id: str, as_json: bool) -> None:
 @json_option
 def retire(home: Home, id: str, as_json: bool) -> None:
     """Stop a service for good; its history is kept."""
-    _move(home, "retire", id, as_json)
+    _move(home, "retire", requests.RetireService(id=id), as_json)
 
 
-def _move(home: Home, verb: str, id: str, as_json: bool) -> views.Service:
+def _move(home: Home, verb: str, request: requests.MoveService, as_json: bool) -> views.Service:
     with Progress() as progress:
-        progress.now(f"Waiting for {id} to {verb}…")
-        service: views.Service = ask(home, f"services.{verb}", patience=None, id=id)
+        progress.now(f"Waiting for {request.id} to {verb}…")
+        service = ask(home, request, patience=None)
     if as_json:
         output.data(service)
     else:

@@ -12,6 +12,7 @@ from tower.cli import output, reach
 from tower.cli.lifetime import stop_engine
 from tower.cli.options import examples, factory_option
 from tower.client.control import ask
+from tower.protocol import requests
 from tower.protocol.errors import BadUsage, NoAnswer, NoEngine
 from tower.protocol.home import Home
 
@@ -65,7 +66,7 @@ def _tidy(home: Home, folder: Path) -> None:
 
 def _is_left_flying(home: Home) -> bool:
     try:
-        return bool(ask(home, "watch", topics=["summary"])["summary"]["detached"])
+        return bool(ask(home, requests.WatchBoard(topics=["summary"]))["summary"]["detached"])
     except (NoEngine, NoAnswer):
         return False
 

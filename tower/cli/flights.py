@@ -8,6 +8,7 @@ from tower import amounts
 from tower.cli import output
 from tower.cli.options import examples, flag_option, ids_from, json_option, text_or_input, with_home
 from tower.client.control import ask
+from tower.protocol import requests
 from tower.protocol.home import Home
 
 target_argument = click.argument("target", shell_complete=ids_from("targets"))
@@ -27,7 +28,7 @@ def send(home: Home, target: str, message: str, flags: dict[str, bool], as_json:
 
     TARGET is a pipeline or an entry agent. A MESSAGE of `-` is read from standard input.
     """
-    sent = ask(home, "send", target=target, message=message, flags=flags)
+    sent = ask(home, requests.SendFlight(target=target, message=message, flags=flags))
     if as_json:
         output.data(sent)
     else:
@@ -39,7 +40,7 @@ def send(home: Home, target: str, message: str, flags: dict[str, bool], as_json:
 @with_home
 def cancel(home: Home, id: str) -> None:
     """End a run, an itinerary or a flight that has yet to fly."""
-    ask(home, "cancel", id=id)
+    ask(home, requests.CancelWork(id=id))
     output.tell(f"Cancelled {id}.")
 
 
@@ -49,7 +50,7 @@ def cancel(home: Home, id: str) -> None:
 @json_option
 def retry(home: Home, run: str, as_json: bool) -> None:
     """Fly a run's flight again, and print the id of its itinerary."""
-    again = ask(home, "retry", run=run)
+    again = ask(home, requests.RetryRun(run=run))
     if as_json:
         output.data(again)
     else:
@@ -71,12 +72,12 @@ def refuel(home: Home, itinerary: str, amount: str, tokens: bool) -> None:
         wanted = "a whole number of tokens, such as 200000" if tokens else "dollars, such as 5 or 2.50"
         raise click.UsageError(f"AMOUNT is {amount!r}; write {wanted}, above 0.")
     if tokens:
-        ask(home, "refuel", itinerary=itinerary, tokens=number)
+        ask(home, requests.AddFuel(itinerary=itinerary, tokens=int(number)))
     else:
-        ask(home, "refuel", itinerary=itinerary, usd=number)
+        ask(home, requests.AddFuel(itinerary=itinerary, usd=number))
     added = amounts.count(int(number), "token") if tokens else amounts.dollars(number)
     output.tell(f"Added {added} to {itinerary}.")
-    if ask(home, "status", itineraries=[itinerary])["itineraries"][0]["state"] != "flying":
+    if ask(home, requests.GetStatus(itineraries=[itinerary]))["itineraries"][0]["state"] != "flying":
         output.tell("It has ended, so only `tower retry` can use that.")
 
 
@@ -89,5 +90,5 @@ def answer(home: Home, id: str, text: str) -> None:
 
     `tower status` lists the questions that wait.
     """
-    ask(home, "answer", id=id, text=text)
+    ask(home, requests.AnswerQuestion(id=id, text=text))
     output.tell(f"Answered {id}.")

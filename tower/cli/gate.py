@@ -11,7 +11,7 @@ from tower import durations, text
 from tower.cli import output, reach
 from tower.cli.options import Listing, examples, ids_from, json_option, with_home
 from tower.client.control import ask
-from tower.protocol import views
+from tower.protocol import requests, views
 from tower.protocol.errors import BadUsage, Refused
 from tower.protocol.home import Home
 
@@ -22,7 +22,7 @@ from tower.protocol.home import Home
 @click.option("--anywhere", is_flag=True, help="With `session`: grant the tool for any destination.")
 @with_home
 @json_option
-def gate(home: Home, id: str | None, answer: str | None, anywhere: bool, as_json: bool) -> None:
+def gate(home: Home, id: str | None, answer: views.Answer | None, anywhere: bool, as_json: bool) -> None:
     """List the calls that the gate holds, or answer one.
 
     `once` lets this call run. `session` also lets the agent make such calls until the engine ends.
@@ -30,12 +30,12 @@ def gate(home: Home, id: str | None, answer: str | None, anywhere: bool, as_json
     """
     if anywhere and answer != "session":
         raise BadUsage("--anywhere widens a grant, so it goes with `tower gate ID session`")
-    if answer:
-        ask(home, "gate.answer", id=id, answer=answer, anywhere=anywhere)
+    if id is not None and answer:
+        ask(home, requests.AnswerPrompt(id=id, answer=answer, anywhere=anywhere))
         said = {"once": "Allowed once.", "session": "Allowed for this session.", "deny": "Denied."}
         output.tell(said[answer])
         return
-    prompts = [prompt for prompt in ask(home, "gate.list") if id in (None, prompt["id"])]
+    prompts = [prompt for prompt in ask(home, requests.ListPrompts()) if id in (None, prompt["id"])]
     if id and not prompts:
         raise Refused(f"no prompt {id} is waiting; `tower gate` lists those that are", "no_such_prompt")
     if as_json:
@@ -79,7 +79,7 @@ def _spelt_out(words: str) -> str:
 @json_option
 def grants(home: Home, as_json: bool) -> None:
     """List what you have allowed for this session."""
-    rows: list[views.Grant] = ask(home, "grants.list")
+    rows = ask(home, requests.ListGrants())
     if as_json:
         output.data(rows)
     else:
@@ -95,7 +95,7 @@ def grants(home: Home, as_json: bool) -> None:
 @with_home
 def revoke(home: Home, id: str) -> None:
     """Take a grant back, so that such calls ask again."""
-    ask(home, "grants.revoke", id=id)
+    ask(home, requests.RevokeGrant(id=id))
     output.tell(f"Revoked {id}.")
 
 
@@ -104,7 +104,7 @@ def revoke(home: Home, id: str) -> None:
 @with_home
 def save(home: Home, id: str) -> None:
     """Write a grant into the factory file as an allow rule."""
-    ask(home, "grants.save", id=id)
+    ask(home, requests.SaveGrant(id=id))
     output.tell(f"Saved {id} in {home.factory}.")
 
 
@@ -113,7 +113,7 @@ def save(home: Home, id: str) -> None:
 @json_option
 def labels(home: Home, as_json: bool) -> None:
     """List the files that carry their writer's label."""
-    rows: list[views.LabelledFile] = reach.query(home, "labels.list")
+    rows = reach.query(home, requests.ListLabels())
     if as_json:
         output.data(rows)
     else:
@@ -133,7 +133,7 @@ def labels(home: Home, as_json: bool) -> None:
 @json_option
 def clear(home: Home, paths: tuple[str, ...], as_json: bool) -> None:
     """Take the label off files, or off all under a folder."""
-    result = ask(home, "labels.clear", paths=[os.path.realpath(path) for path in paths])
+    result = ask(home, requests.ClearLabels(paths=[os.path.realpath(path) for path in paths]))
     if as_json:
         output.data(result)
     else:

@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from tower import __version__
 from tower.cli import options, output, reach
 from tower.protocol.errors import BadUsage
 from tower.protocol.home import Home
@@ -97,7 +98,7 @@ def _load(name: str) -> click.Command:
     epilog=options.examples("tower demo", "tower init && tower", "tower run build 'Fix the rounding bug'"),
 )
 @options.factory_option
-@click.version_option(package_name="factory-tower", message="tower %(version)s")
+@click.version_option(__version__, message="tower %(version)s")
 @click.pass_context
 def tower(context: click.Context) -> int:
     """A control tower for a factory of AI agents.

@@ -12,7 +12,7 @@ from tower.cli import output, reach
 from tower.cli.options import examples, ids_from, json_option, since_option, with_home
 from tower.client import control
 from tower.client.start import is_running
-from tower.protocol import transcript
+from tower.protocol import requests, transcript
 from tower.protocol.errors import NoEngine, Refused
 from tower.protocol.home import Home
 
@@ -51,8 +51,8 @@ def logs(home: Home, id: str, follow: bool, as_json: bool) -> None:
 def _is_alive(home: Home, id: str) -> bool:
     """Whether the run or the service has a process. Refuses an id that is neither."""
     if not id.startswith("svc-"):
-        return reach.query(home, "run", id=id)["run"]["ended_at"] is None
-    for service in reach.query(home, "services.list")["services"]:
+        return reach.query(home, requests.GetRun(id=id))["run"]["ended_at"] is None
+    for service in reach.query(home, requests.ListServices())["services"]:
         if service["id"] == id:
             return bool(service["running"])
     raise Refused(f"there is no service {id}; `tower services` lists them", "no_such_service")
@@ -88,7 +88,7 @@ def events(home: Home, since: float | None, kinds: tuple[str, ...], follow: bool
     def print_after(last: int, since: float | None) -> int:
         while True:
             page = reach.query(
-                home, "events", after=last, since=since, kinds=list(kinds) or None, limit=_PAGE
+                home, requests.ReadEvents(after=last, since=since, kinds=list(kinds) or None, limit=_PAGE)
             )
             for event in page:
                 output.data(event)
@@ -100,7 +100,7 @@ def events(home: Home, since: float | None, kinds: tuple[str, ...], follow: bool
     began = time.monotonic()
     last = print_after(0, since)
     if follow:
-        for update in control.stream(home, "watch", topics=["summary"]):
+        for update in control.stream(home, requests.WatchBoard(topics=["summary"])):
             # The window keeps its start, or a short one would slide past events as they came.
             last = print_after(last, None if since is None else since + time.monotonic() - began)
             if update.get("ended"):

@@ -11,6 +11,7 @@ from tower.cli.options import examples, json_option, with_home
 from tower.cli.progress import Progress
 from tower.client import control
 from tower.client.board import Board
+from tower.protocol import requests
 from tower.protocol.errors import NoEngine, Refused, TowerError
 from tower.protocol.home import Home
 
@@ -37,7 +38,7 @@ def reload(home: Home, as_json: bool) -> None:
 
     A change made while a run was alive waits, since an agent may have made it. `tower status` lists it.
     """
-    applied = control.ask(home, "reload")
+    applied = control.ask(home, requests.ReloadFactory())
     if as_json:
         output.data(applied)
     else:
@@ -65,7 +66,7 @@ def stop(home: Home, now: bool) -> None:
 
 def stop_engine(home: Home, *, now: bool) -> None:
     board = Board()
-    updates = control.stream(home, "watch", topics=["summary", "prompts"])
+    updates = control.stream(home, requests.WatchBoard(topics=["summary", "prompts"]))
     board.apply(next(updates, {}))
     if board.summary is None:
         raise control.no_answer(home, "it hung up")
@@ -77,7 +78,7 @@ def stop_engine(home: Home, *, now: bool) -> None:
     )
     if not now and board.summary["ground_stop"] and board.summary["flying"]:
         raise Refused(frozen, "ground_stop")
-    control.ask(home, "stop", now=now)
+    control.ask(home, requests.StopEngine(now=now))
     with Progress() as progress:
         said = ""
         while not board.ended:

@@ -9,6 +9,7 @@ import click
 from tower import durations
 from tower.cli import quick, reach
 from tower.client import control
+from tower.protocol import requests
 from tower.protocol.errors import TowerError
 
 Command = Callable[..., Any]
@@ -111,7 +112,9 @@ def ids_from(*topics: str) -> Callable[[click.Context, click.Parameter, str], li
     def complete(context: click.Context, _argument: click.Parameter, begun: str) -> list[str]:
         try:
             home = reach.locate(context.meta.get(_FILE))
-            board = control.ask(home, "watch", patience=1, topics=[*set(topics) - {"targets"}, "factory"])
+            board = control.ask(
+                home, requests.WatchBoard(topics=[*set(topics) - {"targets"}, "factory"]), patience=1
+            )
         except TowerError:
             return []
         factory = board["factory"]

@@ -9,6 +9,7 @@ import sys
 
 from tower import amounts
 from tower.cli import output
+from tower.protocol import requests
 from tower.protocol.errors import BadUsage, NoEngine
 
 
@@ -62,9 +63,9 @@ def status(file: str | None, *, as_json: bool) -> int:
 
     home = reach.locate(file)
     if as_json:
-        output.data(reach.query(home, "status"))
+        output.data(reach.query(home, requests.GetStatus()))
     else:
-        status_report.show(reach.query(home, "status", recent=status_report.RECENT))
+        status_report.show(reach.query(home, requests.GetStatus(recent=status_report.RECENT)))
     return 0
 
 

@@ -5,13 +5,13 @@ from __future__ import annotations
 import os
 
 from tower.client import control
+from tower.protocol import requests
 from tower.protocol.errors import BadUsage, NoEngine
 from tower.protocol.home import Home, factory_file
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any
-
+    from tower.protocol.requests import R, StoreQuery
     from tower.protocol.views import GroundStop
 
 
@@ -21,7 +21,7 @@ def locate(given: str | None) -> Home:
     if os.path.exists(home.factory) or os.path.isdir(home.folder):
         return home
     folder = os.path.dirname(home.factory)
-    # Only one that has been flown counts, so that a stranger's file in a folder above is never taken up.
+    # Only one that has state counts, so that somebody else's file in a parent folder is never used.
     while not (given or os.environ.get("TOWER_FACTORY")) and folder != (folder := os.path.dirname(folder)):
         if os.path.isdir((above := Home(factory_file(folder))).folder):
             return above
@@ -38,14 +38,14 @@ def command_line(home: Home, words: str) -> str:
     return f"tower {words}" if home.factory == factory_file() else f"tower -f {quote(home.factory)} {words}"
 
 
-def query(home: Home, op: str, /, **arguments: Any) -> Any:
+def query(home: Home, request: StoreQuery[R]) -> R:
     """Ask the engine, or read the store when none runs."""
     try:
-        return control.ask(home, op, **arguments)
+        return control.ask(home, request)
     except NoEngine:
         from tower.engine.status import offline
 
-        return offline.answer(home, op, arguments)
+        return offline.answer(home, request)
 
 
 def abort(home: Home) -> GroundStop:
@@ -54,7 +54,7 @@ def abort(home: Home) -> GroundStop:
 
     stop = ground_stop.engage(home)
     try:
-        stop = control.ask(home, "ground_stop.abort", patience=120)
+        stop = control.ask(home, requests.AbortRuns(), patience=120)
     except NoEngine:
         clear_leftovers(home)
         stop["frozen"] = 0

@@ -15,7 +15,7 @@ from tower.cli.progress import Progress
 from tower.client import control
 from tower.client.board import Board
 from tower.client.start import Starter, is_running
-from tower.protocol import views
+from tower.protocol import requests, views
 from tower.protocol.errors import NoAnswer, NoEngine, Refused, TowerError
 from tower.protocol.home import Home
 
@@ -47,9 +47,9 @@ def run(home: Home, target: str, message: str, flags: dict[str, bool], ask: bool
     watch = Watch(home)
     try:
         watch.connect()
-        root = control.ask(home, "send", target=target, message=message, flags=flags, attended=ask)[
-            "itinerary"
-        ]
+        root = control.ask(
+            home, requests.SendFlight(target=target, message=message, flags=flags, attended=ask)
+        )["itinerary"]
         if not as_json:
             print(root, flush=True)
         with Progress() as progress:
@@ -83,7 +83,7 @@ class Watch:
         self._subscribe()
 
     def _subscribe(self) -> None:
-        self._updates = control.stream(self._home, "watch", topics=_TOPICS, stay=True)
+        self._updates = control.stream(self._home, requests.WatchBoard(topics=_TOPICS, stay=True))
         self._board = Board()
         self._advance()
 
@@ -115,7 +115,7 @@ class Watch:
         while flying := _flying(self._status(commentary)):
             for itinerary in flying:
                 with suppress(Refused):  # It has just ended by itself.
-                    control.ask(self._home, "cancel", id=itinerary)
+                    control.ask(self._home, requests.CancelWork(id=itinerary))
             time.sleep(0.1)
         with suppress(NoEngine):
             self._subscribe()
@@ -133,11 +133,10 @@ class Watch:
 
     def _status(self, commentary: Commentary) -> views.Status:
         try:
-            status: views.Status = reach.query(self._home, "status", itineraries=[commentary.root])
+            return reach.query(self._home, requests.GetStatus(itineraries=[commentary.root]))
         except NoAnswer:
             self._recover(commentary)
             return self._status(commentary)
-        return status
 
     def _recover(self, commentary: Commentary) -> None:
         if self._restarts == _RESTARTS:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 
 from tower.client.control import ask
+from tower.protocol import requests
 from tower.protocol.errors import NoAnswer, NoEngine, Refused, TowerError
 from tower.protocol.home import Home, StopFlag
 
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
 
 def engage(home: Home) -> GroundStop:
     try:
-        answer: GroundStop = ask(home, "ground_stop.engage", patience=1.0)
+        answer: GroundStop = ask(home, requests.EngageGroundStop(), patience=1.0)
     except (NoEngine, NoAnswer):
         return _engage_alone(home)
     return answer
@@ -23,7 +24,7 @@ def engage(home: Home) -> GroundStop:
 
 def release(home: Home) -> GroundStop:
     try:
-        answer: GroundStop = ask(home, "ground_stop.release")
+        answer: GroundStop = ask(home, requests.ReleaseGroundStop())
     except NoEngine:
         refuse_agents(home)
         StopFlag(home).clear()

@@ -76,7 +76,7 @@ class Engine:
             empty,
         )
         self.ground_stop = GroundStop(context)
-        self.history = History(home, store, clock.now)
+        self.history = History(home, store)
         self.reloads = Reloads(context)
         self.live_runs = live_runs = LiveRuns(context)
         self.services = Services(context)

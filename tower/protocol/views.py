@@ -1,4 +1,4 @@
-"""What the operator's door returns. Times are seconds since the epoch, and an unknown amount is `None`.
+"""The results of the control socket's requests. Times are seconds since the epoch, and an unknown amount is `None`.
 
 Secrets are blanked, but the text is still the agents': clean it before it is shown.
 """
@@ -85,7 +85,7 @@ class Edge(TypedDict):
 class Problem(TypedDict):
     severity: Literal["error", "warning"]
     text: str
-    """`factory.toml:12:3: error: …`, with its mend."""
+    """`factory.toml:12:3: error: …`, with its fix."""
     line: int | None
     source: str | None
     """The text of that line."""
@@ -270,7 +270,7 @@ class FrictionSummary(TypedDict):
 class RunDetails(TypedDict):
     run: Run
     briefing: str
-    """Its standard input, cut to 200 kB."""
+    """Its standard input. Past 200 kB it is cut, and says so."""
     trail: list[str]
     outcome: str | None
     work_dir: str
@@ -302,3 +302,32 @@ class Status(TypedDict):
     questions: list[dict[str, Any]]
     notices: list[str]
     """Whatever else the operator should know: a broken or waiting change, a paused runner, a full disk."""
+
+
+class SentFlight(TypedDict):
+    itinerary: str
+
+
+class RetriedFlight(SentFlight):
+    flight: str
+
+
+class AppliedChanges(TypedDict):
+    changes: list[str]
+
+
+class PreflightText(TypedDict):
+    text: str
+
+
+class ClearedLabels(TypedDict):
+    cleared: list[str]
+
+
+class ClearedScents(TypedDict):
+    cleared: int
+
+
+class ServiceList(TypedDict):
+    templates: list[str]
+    services: list[Service]

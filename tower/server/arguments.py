@@ -1,18 +1,32 @@
-"""Checking a request's arguments against the signature of the function that serves it."""
+"""Validates arguments against a tool's signature or a request's declaration."""
 
 import inspect
 from collections.abc import Callable
 from functools import cache
-from typing import Any, get_type_hints
+from typing import Any, ClassVar, get_type_hints
 
 from pydantic import BaseModel, ConfigDict, ValidationError, create_model
 
+from tower.protocol import fields, views
+from tower.protocol.requests import BY_NAME, Request
 from tower.rules.refusal import Refusal, listing
 
 
 def check(function: Callable[..., Any], given: object) -> dict[str, Any] | Refusal:
-    """A function's positional-only parameters are the door's to fill, and no request can name them."""
-    model = _model(getattr(function, "__func__", function))
+    """Validate a tool's arguments. The server fills positional-only parameters; no call can name them."""
+    return _validate(_model(getattr(function, "__func__", function)), given)
+
+
+def build(kind: type[Request[Any]], given: object) -> Request[Any] | Refusal:
+    """Validate a request's arguments, and make the request."""
+    # Building a model takes milliseconds, which the Ground Stop should not wait for.
+    if not given and not any(inspect.get_annotations(each) for each in kind.__mro__ if each is not Request):
+        return kind()
+    checked = _validate(_request_model(kind.op), given)
+    return checked if isinstance(checked, Refusal) else kind(**checked)
+
+
+def _validate(model: type[BaseModel], given: object) -> dict[str, Any] | Refusal:
     try:
         return dict(model.model_validate(given))
     except ValidationError as error:
@@ -23,7 +37,7 @@ def check(function: Callable[..., Any], given: object) -> dict[str, Any] | Refus
 
 
 def schema(function: Callable[..., Any]) -> dict[str, Any]:
-    """As short as can be, since a model pays for each word of it in every run."""
+    """A tool's JSON Schema, kept short because a model pays for each word of it in every run."""
     whole = _model(getattr(function, "__func__", function)).model_json_schema()
     del whole["title"]
     for name, written in whole["properties"].items():
@@ -35,7 +49,7 @@ def schema(function: Callable[..., Any]) -> dict[str, Any]:
 
 
 def whole_characters(data: Any) -> Any:
-    """JSON can spell half of a character, which nothing else can hold."""
+    """Replace lone surrogates, which JSON allows but UTF-8 cannot encode."""
     if isinstance(data, str):
         return data if data.isascii() else data.encode(errors="replace").decode()
     if isinstance(data, dict):
@@ -46,10 +60,25 @@ def whole_characters(data: Any) -> Any:
 @cache
 def _model(function: Callable[..., Any]) -> type[BaseModel]:
     hints = get_type_hints(function, include_extras=True)
-    fields: dict[str, Any] = {
+    declared = {
         name: (hints[name], ... if parameter.default is parameter.empty else parameter.default)
         for name, parameter in inspect.signature(function).parameters.items()
         if name != "self" and parameter.kind is not parameter.POSITIONAL_ONLY
     }
+    return _create_model(function.__name__, declared)
+
+
+@cache
+def _request_model(op: str) -> type[BaseModel]:
+    kind = BY_NAME[op]
+    names = {"fields": fields, "views": views, "ClassVar": ClassVar}
+    hints = get_type_hints(kind, localns=names, include_extras=True)
+    del hints["op"]
+    return _create_model(
+        kind.__name__, {name: (hint, getattr(kind, name, ...)) for name, hint in hints.items()}
+    )
+
+
+def _create_model(name: str, declared: dict[str, Any]) -> type[BaseModel]:
     config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
-    return create_model(function.__name__, __config__=config, **fields)
+    return create_model(name, __config__=config, **declared)

@@ -1,4 +1,4 @@
-"""The operator's door: a private Unix socket, which turns away any process that belongs to a run."""
+"""The control socket: a private Unix socket that refuses any process that belongs to a run."""
 
 import asyncio
 import inspect
@@ -12,18 +12,18 @@ from contextlib import aclosing, suppress
 from pathlib import Path
 from typing import Any
 
-from tower.client.control import MAX_REQUEST
+from tower import __version__
 from tower.engine.core.context import log
 from tower.engine.engine import Engine
-from tower.protocol import events
+from tower.engine.status.journals import JournalThread
+from tower.protocol import events, requests, wire
 from tower.protocol.sockets import at_address
 from tower.rules.refusal import Refusal, quoted
-from tower.server import arguments
-from tower.server.control_handlers import OperatorOps
-from tower.server.http import TOO_LARGE
+from tower.server import arguments, json_lines
+from tower.server.control_handlers import ControlHandlers
 from tower.store.opening import StoreError
 
-_FAREWELL = 1.0
+_CLOSING_GRACE = 1.0
 """Seconds that clients have to take their last update."""
 _NOT_OPERATOR = Refusal("not_operator", "only the operator may do this, and this process belongs to a run")
 
@@ -31,7 +31,8 @@ _NOT_OPERATOR = Refusal("not_operator", "only the operator may do this, and this
 class ControlSocket:
     def __init__(self, engine: Engine) -> None:
         self._context = engine.context
-        self._ops = OperatorOps(engine).all
+        self._journals = JournalThread(engine.context.home.store, engine.context.clock.now)
+        self._handlers = ControlHandlers(engine, self._journals).by_request
         self._server: asyncio.Server | None = None
         self._clients: set[asyncio.Task[Any]] = set()
 
@@ -42,7 +43,7 @@ class ControlSocket:
         at_address(path, listener.bind)
         os.chmod(path, 0o600)
         self._server = await asyncio.start_unix_server(
-            self._serve, sock=listener, limit=MAX_REQUEST + 1, backlog=1024
+            self._serve, sock=listener, limit=wire.MAX_REQUEST + 1, backlog=1024
         )
 
     async def close(self) -> None:
@@ -50,10 +51,11 @@ class ControlSocket:
             self._server.close()
             Path(self._context.home.socket).unlink(missing_ok=True)
         if self._clients:
-            _, stalled = await asyncio.wait(self._clients, timeout=_FAREWELL)
+            _, stalled = await asyncio.wait(self._clients, timeout=_CLOSING_GRACE)
             for client in stalled:
                 client.cancel()
             await asyncio.gather(*stalled, return_exceptions=True)
+        await self._journals.close()
 
     async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         task = asyncio.current_task()
@@ -63,8 +65,7 @@ class ControlSocket:
             with suppress(ConnectionError, asyncio.CancelledError):
                 async with aclosing(self._replies(reader, _peer(writer.get_extra_info("socket")))) as replies:
                     async for reply in replies:
-                        answer = reply.as_json() if isinstance(reply, Refusal) else {"result": reply}
-                        writer.write(json.dumps(answer).encode() + b"\n")
+                        writer.write(await _encode(reply))
                         await writer.drain()
         finally:
             self._clients.discard(task)
@@ -74,12 +75,12 @@ class ControlSocket:
         try:
             line = await reader.readline()
         except ValueError:
-            yield TOO_LARGE
+            yield json_lines.TOO_LARGE
             return
         if not line:
             return
         try:
-            result = self._begin(line, peer)
+            result = await self._begin(line, peer)
             if inspect.isasyncgen(result):
                 async with aclosing(result), aclosing(_until_hung_up(reader, result)) as updates:
                     async for update in updates:
@@ -95,25 +96,31 @@ class ControlSocket:
                 "failed", f"the engine failed to do this ({error!r:.200}); see {self._context.home.log}"
             )
 
-    def _begin(self, line: bytes, peer: int) -> object:
-        try:
-            request = json.loads(line)
-            name, given = str(request["op"]), arguments.whole_characters(request.get("arguments", {}))
-        except (ValueError, LookupError, TypeError, RecursionError):
-            name, given = "", None
+    async def _begin(self, line: bytes, peer: int) -> object:
+        """Check a request and call its handler."""
+        parsed = await json_lines.parse(line)
+        envelope = {} if isinstance(parsed, Refusal) else parsed
+        name, given = envelope.get("op"), envelope.get("arguments", {})
         if intruder := self._intruder(peer):
-            context = self._context
-            context.attempt(
-                lambda: context.store.events.add(events.OperatorRefused(run=intruder, op=name[:80], pid=peer))
-            )
+            op = arguments.whole_characters(name[:80]) if isinstance(name, str) else ""
+            event = events.OperatorRefused(run=intruder, op=op, pid=peer)
+            self._context.attempt(lambda: self._context.store.events.add(event))
             return _NOT_OPERATOR
-        op = self._ops.get(name)
-        if op is None:
-            return Refusal(
-                "bad_request", f"this engine knows no request {quoted(name)}; restart it after an upgrade"
-            )
-        checked = arguments.check(op, given) if given or inspect.signature(op).parameters else {}
-        return checked if isinstance(checked, Refusal) else op(**checked)
+        if isinstance(parsed, Refusal):
+            return parsed
+        if not isinstance(name, str) or not isinstance(given, dict):
+            return Refusal("bad_request", "a request needs a name in `op` and an object in `arguments`")
+        kind, version = requests.BY_NAME.get(name), given.pop(wire.VERSION_ARGUMENT, wire.RELEASE_1)
+        if version != __version__ and not (kind and kind.works_across_versions(given)):
+            message = wire.version_mismatch(client=str(version)[:40], engine=__version__)
+            return Refusal("version_mismatch", message)
+        if kind is None:
+            return Refusal("bad_request", f"this engine knows no request {quoted(name)}")
+        try:
+            request = arguments.build(kind, arguments.whole_characters(given))
+        except RecursionError:
+            return Refusal("bad_request", "the arguments are nested too deeply")
+        return request if isinstance(request, Refusal) else self._handlers[kind](request)
 
     def _intruder(self, pid: int) -> str | None:
         """The launch that the process belongs to. One that has gone may have handed its socket to any."""
@@ -124,10 +131,16 @@ class ControlSocket:
         return None if _is_alive(pid) else "unknown"
 
 
+async def _encode(reply: object) -> bytes:
+    if isinstance(reply, Refusal):
+        return json.dumps({**reply.as_json(), "version": __version__}).encode() + b"\n"
+    return await json_lines.result_line(reply)
+
+
 async def _until_hung_up(
     reader: asyncio.StreamReader, stream: AsyncIterator[object]
 ) -> AsyncGenerator[object, None]:
-    """A client that has gone must be noticed even when there is nothing to tell it."""
+    """Yield from a stream until the client disconnects, which is noticed even while the stream is idle."""
     gone = asyncio.ensure_future(reader.read(1))
     try:
         while not gone.done():

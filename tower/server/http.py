@@ -5,7 +5,7 @@ import json
 from collections.abc import Awaitable, Callable, Mapping, MutableMapping
 from typing import Any, TypeVar
 
-from tower.client.control import MAX_REQUEST
+from tower.protocol.wire import MAX_REQUEST
 from tower.rules.refusal import Refusal
 
 Message = MutableMapping[str, Any]

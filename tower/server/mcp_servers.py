@@ -1,12 +1,12 @@
-"""The door's two MCP servers. They keep no sessions, so a run's client carries on across a restart."""
+"""The agent API's two MCP servers. They keep no sessions, so a run's client carries on across a restart."""
 
 from typing import Any
 
 from mcp.server.lowlevel import Server
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 
-from tower.client.control import MAX_REQUEST
 from tower.engine.engine import Engine
+from tower.protocol.wire import MAX_REQUEST
 from tower.server.mcp_proxy import McpProxy
 from tower.server.mcp_tools import tool_server
 from tower.server.toolbox import Toolbox

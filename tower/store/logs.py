@@ -53,7 +53,9 @@ class EventLog(_Log):
             first = self._database.execute(
                 "SELECT id FROM events WHERE at >= ? ORDER BY at LIMIT 1", (since,)
             )
-            after = max(after, first[0][0] - 1 if first else self.last)
+            if not first:
+                return []
+            after = max(after, first[0][0] - 1)
         of_kinds = " OR ".join("instr(kind, ?) = 1" for _ in kinds) or "1"
         rows = self._database.execute(
             f"SELECT id, at, kind, facts FROM events WHERE id > ? AND ({of_kinds}) "
@@ -111,3 +113,12 @@ class Spending:
         sql = "SELECT total(usd), min(minute) FROM spending WHERE minute >= ?"
         usd, oldest = self._database.execute(sql, (int(start // 60),))[0]
         return max(0.0, usd), None if oldest is None else (oldest + 1) * 60.0
+
+    def by_agent(self, since: float) -> list[tuple[str | None, str, int, int, float | None, int, int]]:
+        """By pipeline and agent: runs, those with no cost, dollars, whether any is an estimate, tokens."""
+        return self._database.execute(
+            "SELECT pipeline, agent, count(*), count(*) - count(cost_usd), sum(cost_usd), max(estimated), "
+            "coalesce(sum(tokens), 0) FROM runs WHERE ended_at >= ? OR ended_at IS NULL GROUP BY 1, 2 "
+            "ORDER BY 5 DESC, 1, 2",
+            (since,),
+        )

@@ -136,15 +136,6 @@ class Store:
                     f"REPLACE INTO scents VALUES ({self._scents.slots})", self._scents.row(scent)
                 )
 
-    def spend(self, since: float) -> list[tuple[str | None, str, int, int, float | None, int, int]]:
-        """By pipeline and agent: runs, those with no cost, dollars, whether any is an estimate, tokens."""
-        return self._database.execute(
-            "SELECT pipeline, agent, count(*), count(*) - count(cost_usd), sum(cost_usd), max(estimated), "
-            "coalesce(sum(tokens), 0) FROM runs WHERE ended_at >= ? OR ended_at IS NULL GROUP BY 1, 2 "
-            "ORDER BY 5 DESC, 1, 2",
-            (since,),
-        )
-
     def prune(self, before: float, *, batch: int = 200) -> list[str] | None:
         """Delete a batch of what ended before a time. Returns its runs' ids; `None` when none was left."""
         execute = self._database.execute

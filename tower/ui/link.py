@@ -8,6 +8,7 @@ from typing import Any
 from tower.client import aio, ground_stop
 from tower.client.board import SINGLES, TABLES, Board
 from tower.client.start import Starter, is_running
+from tower.protocol import requests
 from tower.protocol.errors import NoAnswer, NoEngine, TowerError
 from tower.protocol.home import Home
 from tower.protocol.views import GroundStop
@@ -30,7 +31,7 @@ class Link:
             self._starter = Starter(self.home, "screen")
 
     async def ask(self, op: str, /, **arguments: Any) -> Any:
-        return await aio.ask(self.home, op, **arguments)
+        return await aio.ask(self.home, requests.BY_NAME[op](**arguments))
 
     async def engage(self) -> None:
         """Engage the Ground Stop. This works without an engine."""
@@ -69,7 +70,7 @@ class Link:
         try:
             if starter is not None:
                 await asyncio.to_thread(starter.wait_until_open)
-            async with aclosing(aio.stream(self.home, "watch", screen=True)) as updates:
+            async with aclosing(aio.stream(self.home, requests.WatchBoard(screen=True))) as updates:
                 async for update in updates:
                     await self._begin(update)
                     changed(EVERYTHING)

@@ -26,9 +26,9 @@ from tower.engine.status.history import History
 from tower.factory.clis import capabilities
 from tower.factory.model import Agent, Flag, ScentKind, Trigger
 from tower.factory.problems import Problem
-from tower.protocol import views as shapes
+from tower.protocol import requests, views
 from tower.rules.records import FlightState, Itinerary, Run
-from tower.store.table import RECENT, RecordTable
+from tower.store.table import RecordTable
 
 
 class EngineParts(Protocol):
@@ -83,12 +83,10 @@ class LiveState:
             journal.listeners.append(lambda: context.signals.changed("summary", ""))
         engine.scents.changed.connect(lambda place: context.signals.changed("scents", rows.scent_id(place)))
 
-    def status(self, recent: int = RECENT, itineraries: list[str] | None = None) -> shapes.Status:
+    def status(self, request: requests.GetStatus) -> views.Status:
         engine = self._engine
         stopped = engine.ground_stop.is_engaged()
-        status = engine.history.status(
-            stopped=stopped, itinerary=self.itinerary, run=self.run, recent=recent, of=itineraries
-        )
+        status = engine.history.status(request, stopped=stopped, itinerary=self.itinerary, run=self.run)
         runs = {run["id"] for run in status["runs"]}
         status["pid"], status["claims_rejected"], status["notices"] = (
             os.getpid(),
@@ -103,7 +101,7 @@ class LiveState:
         ]
         return status
 
-    def summary(self) -> shapes.Summary:
+    def summary(self) -> views.Summary:
         engine, context, store = self._engine, self._context, self._context.store
         since = context.clock.now() - context.factory.reserve.window
         return {
@@ -128,7 +126,7 @@ class LiveState:
             "last_friction": store.friction.last,
         }
 
-    def factory(self) -> shapes.Factory:
+    def factory(self) -> views.Factory:
         factory, reloads = self._context.factory, self._engine.reloads
         return {
             "name": factory.name,
@@ -162,12 +160,12 @@ class LiveState:
             "templates": list(factory.templates),
         }
 
-    def itinerary(self, record: Itinerary) -> shapes.Itinerary:
+    def itinerary(self, record: Itinerary) -> views.Itinerary:
         return rows.itinerary(
             record, self._engine.file_labels.left_by(record.id), self._engine.fuel.needs(record.id)
         )
 
-    def run(self, record: Run) -> shapes.Run:
+    def run(self, record: Run) -> views.Run:
         view = rows.run(record)
         if (live := self._engine.live_runs.runs.get(record.id)) and record.ended_at is None:
             view["state"] = "frozen" if self._context.stopped else "held" if live.held_for else "running"
@@ -175,7 +173,7 @@ class LiveState:
             view["pid"] = live.tree.pid if live.tree else None
         return view
 
-    def prompt(self, key: str) -> shapes.Prompt | None:
+    def prompt(self, key: str) -> views.Prompt | None:
         context, prompt = self._context, self._engine.approvals.all.get(key)
         if prompt is None:
             return None
@@ -199,7 +197,7 @@ class LiveState:
             "expires_at": None if context.stopped else context.clock.now() + prompt.deadline.left,
         }
 
-    def question(self, key: str) -> shapes.Question | None:
+    def question(self, key: str) -> views.Question | None:
         asked = self._engine.questions.all.get(key)
         if asked is None:
             return None
@@ -211,7 +209,7 @@ class LiveState:
             "asked_at": asked.asked_at,
         }
 
-    def grant(self, key: str) -> shapes.Grant | None:
+    def grant(self, key: str) -> views.Grant | None:
         grant, blank = self._engine.grants.all.get(key), self._context.secrets.blank
         if grant is None:
             return None
@@ -225,7 +223,7 @@ class LiveState:
             "covers": blank(grant.describe()),
         }
 
-    def _scent(self, key: str) -> shapes.FadingScent | None:
+    def _scent(self, key: str) -> views.FadingScent | None:
         field, now = self._engine.scents.field, self._context.clock.now()
         project, kind, target = key.split("\0")
         reading = field.read((project, ScentKind(kind), target), now)
@@ -251,7 +249,7 @@ class LiveState:
             )
         return notices
 
-    def _agent(self, agent: Agent) -> shapes.Agent:
+    def _agent(self, agent: Agent) -> views.Agent:
         factory = self._context.factory
         runner = factory.runners.get(agent.runner or "")
         return {
@@ -264,7 +262,7 @@ class LiveState:
             "proxied": list(agent.mcp),
         }
 
-    def _problem(self, problem: Problem) -> shapes.Problem:
+    def _problem(self, problem: Problem) -> views.Problem:
         blank, path = self._context.secrets.blank, os.path.join(self._context.factory.folder, problem.file)
         lines = self._engine.reloads.on_disk.sources.get(path, "").split("\n")
         # The line of a credential that was written out is the credential.
@@ -289,7 +287,7 @@ def _ended_and_live(table: RecordTable[Any], view: Callable[[Any], object]) -> T
     return Topic(keys, lambda key: view(record) if (record := table.in_view(key)) else None)
 
 
-def _flags(flags: Mapping[str, Flag]) -> dict[str, shapes.Flag]:
+def _flags(flags: Mapping[str, Flag]) -> dict[str, views.Flag]:
     return {name: {"default": flag.default, "description": flag.description} for name, flag in flags.items()}
 
 

@@ -1,33 +1,37 @@
-"""Answers for a command that finds no engine. The store is only read."""
+"""Answers queries from the store, read-only, for a command that finds no engine."""
 
 import time
-from collections.abc import Callable, Mapping
-from contextlib import closing
+from collections import defaultdict
+from collections.abc import Mapping
+from contextlib import ExitStack, closing
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, TypeVar
 
 from tower.engine.status import rows
 from tower.engine.status.history import History
+from tower.engine.status.journals import Journals
 from tower.factory.model import HALF_LIVES
 from tower.process.record import Record
-from tower.protocol import views as shapes
+from tower.protocol import requests, views
 from tower.protocol.errors import TowerError, from_reply
 from tower.protocol.home import Home, StopFlag
-from tower.rules.records import Itinerary, Run
+from tower.rules.records import Run
 from tower.rules.refusal import Refusal
 from tower.rules.scent import Field
 from tower.store.opening import StoreError, open_for_reading
 from tower.store.store import Store
-from tower.store.table import RECENT
 
 if TYPE_CHECKING:
     from tower.factory.loader import Loaded
 
 
-def answer(home: Home, op: str, arguments: Mapping[str, Any]) -> Any:
+R = TypeVar("R")
+
+
+def answer(home: Home, request: requests.StoreQuery[R]) -> R:
     try:
-        with closing(Store(open_for_reading(home.store), home.store, time.time)) as store:
-            result = _OfflineReader(home, store).operations[op](**arguments)
+        with ExitStack() as opened:
+            result: R | Refusal = _OfflineReader(home, opened).by_request[type(request)](request)
     except StoreError as error:
         raise TowerError(str(error)) from None
     if isinstance(result, Refusal):
@@ -36,26 +40,37 @@ def answer(home: Home, op: str, arguments: Mapping[str, Any]) -> Any:
 
 
 class _OfflineReader:
-    def __init__(self, home: Home, store: Store) -> None:
+    def __init__(self, home: Home, opened: ExitStack) -> None:
         self._home = home
-        self._store = store
-        self._history = history = History(home, store, time.time)
-        self.operations: dict[str, Callable[..., Any]] = {
-            "status": self._status,
-            "run": lambda id: history.run(id, self._run),
-            "events": history.events,
-            "spend": history.spend,
-            "friction.events": history.friction_events,
-            "friction.summary": history.friction_summary,
-            "labels.list": history.labels,
-            "scents.list": self._scents,
-            "services.list": self._services,
-        }
+        self._store = Store(open_for_reading(home.store), home.store, time.time)
+        opened.callback(self._store.close)
+        self._history = history = History(home, self._store)
 
-    def _status(self, recent: int = RECENT, itineraries: list[str] | None = None) -> shapes.Status:
-        stopped = StopFlag(self._home).is_set()
+        def journals() -> Journals:
+            return opened.enter_context(closing(Journals(home.store, time.time)))
+
+        routes = [
+            requests.GetStatus.served_by(self._status),
+            requests.GetRun.served_by(lambda it: history.run(it.id, self._run)),
+            requests.ReadEvents.served_by(lambda it: journals().events(it)),
+            requests.GetSpend.served_by(lambda it: journals().spend(it)),
+            requests.ReadFriction.served_by(lambda it: journals().friction(it)),
+            requests.SummariseFriction.served_by(lambda it: journals().friction_summary(it)),
+            requests.ListLabels.served_by(lambda _: history.labels()),
+            requests.ListScents.served_by(lambda _: self._scents()),
+            requests.ListServices.served_by(lambda _: self._services()),
+        ]
+        self.by_request = dict(routes)
+
+    def _status(self, request: requests.GetStatus) -> views.Status:
+        labelled = defaultdict(list)
+        for file in self._store.files.live.values():
+            labelled[file.itinerary].append(file.id)
         status = self._history.status(
-            stopped=stopped, itinerary=self._itinerary, run=self._run, recent=recent, of=itineraries
+            request,
+            stopped=StopFlag(self._home).is_set(),
+            itinerary=lambda record: rows.itinerary(record, labelled[record.id]),
+            run=self._run,
         )
         if self._store.runs.live:
             status["notices"].append(
@@ -67,23 +82,18 @@ class _OfflineReader:
             )
         return status
 
-    def _itinerary(self, record: Itinerary) -> shapes.Itinerary:
-        return rows.itinerary(
-            record, [file.id for file in self._store.files.live.values() if file.itinerary == record.id]
-        )
-
-    def _run(self, record: Run) -> shapes.Run:
+    def _run(self, record: Run) -> views.Run:
         view = rows.run(record)
         if record.ended_at is None:
             view["pid"] = Record(f"{self._home.live}/{record.id}").load().program or None
         return view
 
-    def _scents(self) -> list[shapes.Scent]:
+    def _scents(self) -> list[views.Scent]:
         factory = self._load(self._store.setting("sources")).factory
         field = Field(factory.half_lives if factory else HALF_LIVES, self._store.scents())
         return [rows.scent(reading) for reading in field.readings(time.time())]
 
-    def _services(self) -> dict[str, Any]:
+    def _services(self) -> views.ServiceList:
         factory = self._load().factory
         services = [rows.service(each) for each in self._store.services.live.values()]
         return {"templates": list(factory.templates) if factory else [], "services": services}

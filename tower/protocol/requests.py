@@ -1,0 +1,256 @@
+"""The requests of the control socket, each declared once with its name, its arguments and its result.
+
+The quick commands import this module, so `typing` and the annotations are for the type checker only. The
+server resolves the annotations to validate what it receives. Every `since` is a number of seconds ago.
+"""
+
+from __future__ import annotations
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
+    from typing import Any, ClassVar, Generic, Self, TypeVar, dataclass_transform
+
+    from tower.protocol import fields, views
+    from tower.rules.refusal import Refusal
+
+    R = TypeVar("R")
+    Route = tuple[type["Request[Any]"], Callable[[Any], Any]]
+    """A request class and its handler."""
+
+    @dataclass_transform(kw_only_default=True)
+    class _Typed(Generic[R]): ...
+else:
+    _Typed = type("_Typed", (), {"__class_getitem__": classmethod(lambda cls, _result: cls)})
+
+BY_NAME: dict[str, type[Request[Any]]] = {}
+
+
+class Request(_Typed["R"]):
+    """Base class of requests whose result is `R`. The type checker treats each subclass as a dataclass."""
+
+    op: ClassVar[str]
+
+    def __init_subclass__(cls, op: str = "") -> None:
+        if op:
+            cls.op, BY_NAME[op] = op, cls
+
+    def __init__(self, **arguments: object) -> None:
+        vars(self).update(arguments)
+
+    @classmethod
+    def served_by(
+        cls, handler: Callable[[Self], R | Refusal | Awaitable[R | Refusal] | AsyncGenerator[R, None]]
+    ) -> Route:
+        return cls, handler
+
+    @classmethod
+    def works_across_versions(cls, arguments: Mapping[str, Any]) -> bool:
+        """Whether an engine of any version accepts it. Such a request and its result must never change."""
+        return False
+
+
+class StoreQuery(Request["R"]):
+    """A request that the store can answer when no engine runs."""
+
+
+class StopRequest(Request["R"]):
+    """A request that stops work or lifts a stop, and so works across versions."""
+
+    @classmethod
+    def works_across_versions(cls, arguments: Mapping[str, Any]) -> bool:
+        return True
+
+
+# The engine
+
+
+class WatchBoard(Request["dict[str, Any]"], op="watch"):
+    """Streams updates for `Board.apply`."""
+
+    topics: list[str] | None = None
+    screen: bool = False
+    """Keep the engine running, and let it fire triggers."""
+    stay: bool = False
+    """Only keep it running."""
+
+    @classmethod
+    def works_across_versions(cls, arguments: Mapping[str, Any]) -> bool:
+        """True for the form with which `tower stop` follows a drain."""
+        return arguments == {"topics": ["summary", "prompts"]}
+
+
+class StopEngine(StopRequest[None], op="stop"):
+    now: bool = False
+
+
+class EngageGroundStop(StopRequest["views.GroundStop"], op="ground_stop.engage"):
+    pass
+
+
+class ReleaseGroundStop(StopRequest["views.GroundStop"], op="ground_stop.release"):
+    pass
+
+
+class AbortRuns(StopRequest["views.GroundStop"], op="ground_stop.abort"):
+    """Answered once the last process has gone."""
+
+
+class DetachEngine(Request[None], op="detach"):
+    pass
+
+
+class ReloadFactory(Request["views.AppliedChanges"], op="reload"):
+    expected: list[str] | None = None
+
+
+class AddRoute(Request[None], op="routes.add"):
+    sender: str
+    to: str
+
+
+class GetPreflight(Request["views.PreflightText"], op="preflight"):
+    pass
+
+
+# Status and history
+
+
+class GetStatus(StoreQuery["views.Status"], op="status"):
+    recent: fields.RecentCount = 1000
+    """How many ended rows each list holds."""
+    itineraries: fields.ItineraryIds | None = None
+    """Only these, and what they spawned."""
+
+
+class GetRun(StoreQuery["views.RunDetails"], op="run"):
+    id: str
+
+
+class ReadEvents(StoreQuery["list[dict[str, Any]]"], op="events"):
+    after: fields.Count = 0
+    since: float | None = None
+    kinds: fields.Prefixes | None = None
+    limit: fields.PageSize = 1000
+    newest: bool = False
+
+
+class GetSpend(StoreQuery["list[views.Spend]"], op="spend"):
+    since: float | None = None
+
+
+class ReadFriction(StoreQuery["list[dict[str, Any]]"], op="friction.events"):
+    since: float | None = None
+
+
+class SummariseFriction(StoreQuery["views.FrictionSummary"], op="friction.summary"):
+    since: float | None = None
+    buckets: fields.Buckets = 1
+
+
+# Itineraries
+
+
+class SendFlight(Request["views.SentFlight"], op="send"):
+    target: str
+    message: str = ""
+    flags: dict[str, bool] | None = None
+    attended: bool = True
+
+
+class CancelWork(Request[None], op="cancel"):
+    id: str
+
+
+class RetryRun(Request["views.RetriedFlight"], op="retry"):
+    run: str
+
+
+class AddFuel(Request[None], op="refuel"):
+    itinerary: str
+    usd: fields.Dollars = 0.0
+    tokens: fields.Count = 0
+
+
+class AnswerQuestion(Request[None], op="answer"):
+    id: str
+    text: str
+
+
+# The gate
+
+
+class ListPrompts(Request["list[views.Prompt]"], op="gate.list"):
+    pass
+
+
+class AnswerPrompt(Request[None], op="gate.answer"):
+    id: str
+    answer: views.Answer
+    anywhere: bool = False
+
+
+class ListGrants(Request["list[views.Grant]"], op="grants.list"):
+    pass
+
+
+class RevokeGrant(Request[None], op="grants.revoke"):
+    id: str
+
+
+class SaveGrant(Request[None], op="grants.save"):
+    id: str
+
+
+class ListLabels(StoreQuery["list[views.LabelledFile]"], op="labels.list"):
+    pass
+
+
+class ClearLabels(Request["views.ClearedLabels"], op="labels.clear"):
+    paths: list[str]
+
+
+# Scents and services
+
+
+class ListScents(StoreQuery["list[views.Scent]"], op="scents.list"):
+    pass
+
+
+class MarkScent(Request[None], op="scents.mark"):
+    kind: fields.MarkKind
+    target: str
+    project: str | None = None
+    intensity: fields.Intensity = 1.0
+
+
+class ClearScents(Request["views.ClearedScents"], op="scents.clear"):
+    target: str
+    project: str | None = None
+
+
+class ListServices(StoreQuery["views.ServiceList"], op="services.list"):
+    pass
+
+
+class RegisterService(Request["views.Service"], op="services.register"):
+    template: str
+    name: str
+
+
+class MoveService(Request["views.Service"]):
+    """Answered once the service has settled in its new state."""
+
+    id: str
+
+
+class StartService(MoveService, op="services.start"):
+    pass
+
+
+class StopService(MoveService, op="services.stop"):
+    pass
+
+
+class RetireService(MoveService, op="services.retire"):
+    pass
