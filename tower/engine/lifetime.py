@@ -100,7 +100,7 @@ class Lifetime:
             self._end()
         settled = is_idle and not self._services.any_running()
         # With a store that cannot be written, the next engine records how it all ended.
-        if self.ending and not context.processes and (settled or context.trouble):
+        if self.ending and context.processes.has_only_jobs() and (settled or context.trouble):
             self.over.set()
 
     def _is_left_to_the_next(self, itinerary: str) -> bool:

@@ -12,7 +12,12 @@ from another host:
 
 from typing import Protocol
 
+from tower.node.workspaces.interface import Workspaces
+
 
 class Node(Protocol):
+    @property
+    def workspaces(self) -> Workspaces: ...
+
     async def close(self) -> None:
         """Release the node. Its live processes freeze, for the next engine to adopt."""

@@ -2,8 +2,11 @@
 
 from collections.abc import Mapping
 
+from tower.node.jobs import Jobs
 from tower.node.trees import ProcessTrees
+from tower.node.workspaces.local import LocalWorkspaces
 from tower.process.interface import Host
+from tower.process.output import Watcher
 from tower.protocol.home import Home
 from tower.timers import Timers
 
@@ -12,6 +15,11 @@ class LocalNode:
     def __init__(self, home: Home, host: Host, timers: Timers, environment: Mapping[str, str]) -> None:
         """`timers` are the ones that the Ground Stop pauses."""
         self.trees = ProcessTrees(host)
+        self._jobs = Jobs(home, self.trees, timers)
+        self._watcher = Watcher()
+        self.workspaces = LocalWorkspaces(home, self._jobs, self._watcher, environment)
 
     async def close(self) -> None:
+        await self._jobs.close()
         self.trees.close()
+        self._watcher.close()

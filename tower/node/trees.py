@@ -18,6 +18,7 @@ class ProcessTrees:
         """
         self._host = host
         self._all: set[Tree] = set()
+        self._jobs: set[Tree] = set()
         self._kept_frozen: set[Tree] = set()
         self._all_frozen = False
 
@@ -30,6 +31,16 @@ class ProcessTrees:
         tree = self._track(self._host.start(launch, frozen=self._all_frozen))
         self.check_stop()
         return tree
+
+    def start_job(self, launch: Launch, *, despite_stop: bool) -> Tree:
+        """Start a job's tree. With `despite_stop` it runs until the next `freeze_all`, even under a stop."""
+        tree = self._track(self._host.start(launch)) if despite_stop else self.start(launch)
+        self._jobs.add(tree)
+        return tree
+
+    def has_only_jobs(self) -> bool:
+        """Return whether the engine may exit. It ends its jobs as it does, and the next engine repeats them."""
+        return len(self._all) == len(self._jobs)
 
     def adopt(self, folder: Path) -> Tree | None:
         """Take over an earlier engine's tree, frozen until `thaw_all`. `None` if it never started."""
@@ -66,6 +77,7 @@ class ProcessTrees:
 
     def _forget(self, tree: Tree) -> None:
         self._all.discard(tree)
+        self._jobs.discard(tree)
         self._kept_frozen.discard(tree)
-        if not self._all:
+        if self.has_only_jobs():
             self.on_empty()

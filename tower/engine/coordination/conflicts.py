@@ -1,60 +1,68 @@
-"""Noticing unmerged paths in a checkout while a run works in it."""
+"""Counts it as friction when a checkout gains unmerged paths while a run works in it."""
 
-from collections.abc import Callable
+import asyncio
 from contextlib import suppress
-from functools import partial
-from pathlib import Path
 
 from tower.engine.core.context import Context
-from tower.node import files
-from tower.node.checkouts import git_dir
-from tower.node.workspaces.git import GitFailed, git
-from tower.rules.briefing import scrubbed
+from tower.node.jobs import Limits
+from tower.node.workspaces.interface import IndexState, WorkspaceError
 from tower.rules.friction import FrictionSignal
 from tower.rules.records import Run
+from tower.rules.taint import within
+
+_LIMITS = Limits(timeout=60)
+_RETRY_AFTER = 5.0
 
 
 class Conflicts:
     def __init__(self, context: Context) -> None:
         self._context = context
         self._conflicted: set[str] = set(context.store.setting("conflicted", []))
-        self._unwatch: dict[str, Callable[[], None]] = {}
-        self._looked_at: dict[str, float | None] = {}
-        """For each project, the time of the index that git was last asked about."""
+        self._runs: dict[str, dict[str, Run]] = {}
+        """The live runs of each project, oldest first."""
+        self._watches: dict[str, asyncio.Task[None]] = {}
+        self._cursors: dict[str, str] = {}
         context.signals.run_started.connect(self._run_started)
         context.signals.run_ended.connect(self._run_ended)
 
     def _run_started(self, run: Run) -> None:
-        if _index(run).parent.is_dir():
-            self._unwatch[run.id] = self._context.watcher.watch(_index(run), partial(self._look, run))
-            self._look(run)
+        self._runs.setdefault(run.project, {})[run.id] = run
+        if run.project not in self._watches or self._watches[run.project].done():
+            self._watches[run.project] = self._context.spawn(self._watch(run.project))
 
     def _run_ended(self, run: Run) -> None:
-        if unwatch := self._unwatch.pop(run.id, None):
-            unwatch()
-            self._look(run)
+        runs = self._runs.get(run.project, {})
+        if runs.pop(run.id, None) and not runs:
+            del self._runs[run.project]
+            watch = self._watches.pop(run.project)
+            if watch.cancel():
+                self._context.spawn(self._check_finally(run))
 
-    def _look(self, run: Run) -> None:
-        changed_at = files.changed_at(str(_index(run)))
-        if changed_at != self._looked_at.get(run.project):
-            self._looked_at[run.project] = changed_at
-            self._context.spawn(self._ask_git(run, changed_at))
+    async def _watch(self, project: str) -> None:
+        while True:
+            try:
+                if (state := await self._index_state(project, wait=True)) is None:
+                    return
+                self._record(state, next(iter(self._runs[project].values())))
+            except WorkspaceError:
+                await asyncio.sleep(_RETRY_AFTER)
 
-    async def _ask_git(self, run: Run, changed_at: float | None) -> None:
+    async def _check_finally(self, run: Run) -> None:
+        with suppress(WorkspaceError):
+            if state := await self._index_state(run.project, wait=False):
+                self._record(state, run)
+        if within(run.project, self._context.home.worktrees):
+            self._cursors.pop(run.project, None)
+
+    async def _index_state(self, project: str, *, wait: bool) -> IndexState | None:
+        workspaces = self._context.node.workspaces
+        return await workspaces.index_state(project, self._cursors.get(project), _LIMITS, wait=wait)
+
+    def _record(self, state: IndexState, run: Run) -> None:
         context = self._context
-        with suppress(GitFailed):
-            unmerged = bool(
-                await git(run.project, "ls-files", "--unmerged", environment=scrubbed(context.environment))
-            )
-            is_news = unmerged != (run.project in self._conflicted)
-            if is_news and (unmerged or self._looked_at[run.project] == changed_at):
-                self._conflicted ^= {run.project}
-                context.attempt(
-                    lambda: context.store.set("conflicted", sorted(self._conflicted), durable=False)
-                )
-                if unmerged:
-                    context.friction(FrictionSignal.MERGE_CONFLICT, run)
-
-
-def _index(run: Run) -> Path:
-    return Path(git_dir(run.project), "index")
+        self._cursors[run.project] = state.cursor
+        if state.has_unmerged_paths != (run.project in self._conflicted):
+            self._conflicted ^= {run.project}
+            context.attempt(lambda: context.store.set("conflicted", sorted(self._conflicted), durable=False))
+            if state.has_unmerged_paths:
+                context.friction(FrictionSignal.MERGE_CONFLICT, run)

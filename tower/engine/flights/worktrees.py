@@ -1,24 +1,22 @@
-"""A git worktree for each itinerary that asks for one. Whatever is left in it is committed before it goes."""
+"""Decides when an itinerary's worktree is opened, set up and closed, and records it. The node does the work.
+
+An itinerary has at most one step under way. Every step can be cancelled and repeated.
+
+Under a Ground Stop all steps freeze, with one exception: the worktree of an itinerary that the operator
+has ended (`cancel`, abort or `tower stop --now`) is still closed, so that its work reaches its branch.
+"""
 
 import asyncio
-import os
-import shutil
-from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from tower.engine.core.child_env import child_environment
-from tower.engine.core.context import Context, Signal
-from tower.engine.core.transcripts import last_words, put_away
+from tower.engine.core.context import Context, Signal, log
 from tower.factory.model import Agent, Pipeline
-from tower.node.checkouts import checkout_of
-from tower.node.workspaces.git import GitFailed, git
-from tower.node.workspaces.snapshots import Snapshots
-from tower.process.interface import Exit, Launch
+from tower.node.jobs import Limits
+from tower.node.workspaces.interface import ClosedWorktree, WorkspaceError, Worktree
 from tower.protocol import events
-from tower.rules.briefing import scrubbed
 from tower.rules.itinerary import with_fault
 from tower.rules.records import Itinerary
 from tower.rules.refusal import Refusal
@@ -27,176 +25,173 @@ from tower.runners.placeholders import expand
 from tower.store.opening import StoreError
 from tower.text import one_line
 
+_LEAST_TIME_TO_CLOSE = 300.0
+"""Seconds. A short `timeout` for runs must not stop their work from being committed."""
 
-class _SetUpFailed(Exception):
-    pass
+
+@dataclass(frozen=True)
+class _Step:
+    kind: Literal["open", "close", "close despite the stop"]
+    task: asyncio.Task[None]
 
 
 class Worktrees:
     def __init__(self, context: Context) -> None:
         self.closed: Signal[str] = Signal()
+        """A step has ended, so the itinerary should be looked at again."""
         self._context = context
         self._store = context.store
-        self._git = partial(git, environment=scrubbed(context.environment))
-        self._snapshots = Snapshots(scrubbed(context.environment))
-        self._turn = asyncio.Lock()
-        self._busy: set[str] = set()
-        self._failures: dict[str, Refusal] = {}
-        self._unwanted: dict[str, asyncio.Future[None]] = {}
-        """For each worktree that is being made, what is done once no flight needs it."""
+        self._workspaces = context.node.workspaces
+        self._steps: dict[str, _Step] = {}
+        self._opening: set[str] = set()
+        self._interrupted: set[str] = set()
+        self._outcomes: dict[str, dict[str, Refusal | Literal[True]]] = {}
+        """By itinerary and agent's folder: how opening went. Each answers one flight."""
+        self._work_dirs: dict[str, dict[str, str]] = {}
+        """By itinerary and agent's folder: the same place in the worktree."""
+        context.signals.ground_stop.connect(self._ground_stop_changed)
 
     @property
     def preparing(self) -> int:
-        return len(self._unwanted)
+        return len(self._opening)
 
     def work_dir(self, itinerary: Itinerary, agent: Agent) -> str:
-        """An agent that works inside the repository works at the same place in the worktree."""
-        folder = os.path.realpath(agent.work_dir)
-        if itinerary.repository is None or not within(folder, itinerary.repository):
-            return folder
-        return os.path.normpath(f"{self._folder(itinerary.id)}/{relative(folder, itinerary.repository)}")
+        """Return where an agent works, once `readiness` is true."""
+        return self._work_dirs.get(itinerary.id, {}).get(str(agent.work_dir), str(agent.work_dir))
 
     def readiness(self, key: str, agent: Agent) -> Refusal | bool:
-        """False while the itinerary's worktree is being made."""
+        """Return whether a flight may depart. False while the worktree is being made or checked."""
         itinerary = self._store.itineraries[key]
-        pipeline = self._context.factory.pipelines.get(itinerary.pipeline or "")
-        if key in self._busy:
+        pipeline = self._pipeline(itinerary)
+        if key in self._steps:
             return False
-        if (
-            pipeline is None
-            or not pipeline.per_itinerary
-            or (itinerary.set_up and os.path.isdir(self._folder(key)))
-        ):
+        if itinerary.repository is None and not (pipeline and pipeline.per_itinerary):
             return True
-        if key in self._failures:
-            return self._failures.pop(key)
-        self._busy.add(key)
-        self._unwanted[key] = asyncio.get_running_loop().create_future()
-        self._context.spawn(self._prepare(key, pipeline, agent))
+        if (outcome := self._outcomes.get(key, {}).pop(str(agent.work_dir), None)) is not None:
+            return outcome
+        self._opening.add(key)
+        self._begin(key, _Step("open", self._context.spawn(self._prepare(key, pipeline, agent))))
         return False
 
     def close(self, itinerary: Itinerary) -> bool:
-        """Whether the itinerary's worktree is out of the way. If not, `closed` says when it is."""
-        if (unwanted := self._unwanted.get(itinerary.id)) and not unwanted.done():
-            unwanted.set_result(None)
-        if itinerary.id in self._busy:
+        """Return whether the itinerary has no worktree left. If it has, `closed` says when to ask again."""
+        key = itinerary.id
+        despite_stop = self._context.stopped and itinerary.aborted
+        if step := self._steps.get(key):
+            if step.kind == "open" or despite_stop:
+                self._interrupt(key)
             return False
+        self._outcomes.pop(key, None)
+        self._work_dirs.pop(key, None)
         if itinerary.repository is None:
-            self._failures.pop(itinerary.id, None)
             return True
-        self._busy.add(itinerary.id)
-        self._context.spawn(self._close(itinerary, itinerary.repository))
+        limits = Limits(max(self._timeout(itinerary), _LEAST_TIME_TO_CLOSE), despite_stop)
+        task = self._context.spawn(self._close(_worktree(itinerary), limits))
+        self._begin(key, _Step("close despite the stop" if despite_stop else "close", task))
         return False
 
-    async def _prepare(self, key: str, pipeline: Pipeline, agent: Agent) -> None:
+    def _ground_stop_changed(self, engaged: bool) -> None:
+        """Make the exception end with the stop that it was made for."""
+        for key, step in self._steps.items():
+            if not engaged and step.kind == "close despite the stop":
+                self._interrupt(key)
+
+    def _begin(self, key: str, step: _Step) -> None:
+        self._steps[key] = step
+        step.task.add_done_callback(partial(self._ended, key))
+
+    def _interrupt(self, key: str) -> None:
+        if key not in self._interrupted:
+            self._interrupted.add(key)
+            self._steps[key].task.cancel()
+
+    def _ended(self, key: str, task: asyncio.Task[None]) -> None:
+        if task.cancelled() and key not in self._interrupted:
+            return  # the engine is closing
+        del self._steps[key]
+        self._opening.discard(key)
+        self._interrupted.discard(key)
+        self._context.insist(partial(self.closed, key))
+
+    async def _prepare(self, key: str, pipeline: Pipeline | None, agent: Agent) -> None:
+        outcome: Refusal | Literal[True] = True
         try:
-            async with self._turn:
-                await self._add(self._store.itineraries[key], agent)
-            if pipeline.setup:
-                await self._set_up(key, pipeline, agent)
-            self._change(key, set_up=True)
-        except (GitFailed, _SetUpFailed, StoreError, OSError) as error:
-            self._failures[key] = Refusal("workspace_failed", f"its worktree could not be made: {error}")
-        finally:
-            del self._unwanted[key]
-        self._done(key)
+            limits = Limits(self._timeout(self._store.itineraries[key]))
+            work_dir = await self._open(key, agent, limits)
+            if not self._store.itineraries[key].set_up:
+                if pipeline and pipeline.setup:
+                    await self._set_up(pipeline, work_dir, limits)
+                self._change(key, set_up=True)
+            self._work_dirs.setdefault(key, {})[str(agent.work_dir)] = work_dir
+        except Exception as error:
+            outcome = Refusal("workspace_failed", f"its worktree could not be made: {_explain(error)}")
+        self._outcomes.setdefault(key, {})[str(agent.work_dir)] = outcome
 
-    async def _add(self, itinerary: Itinerary, agent: Agent) -> None:
-        folder, branch = self._folder(itinerary.id), f"tower/{itinerary.id}"
-        repository = itinerary.repository or checkout_of(os.path.realpath(agent.work_dir))
-        if repository is None:
-            raise GitFailed(
-                f'{agent.work_dir} is in no git repository; run `git init`, or use `workspace = "shared"`'
-            )
-        if os.path.lexists(planted := f"{repository}/.git/commondir"):
-            raise GitFailed(f"{planted} would have git take its settings from elsewhere; delete it")
-        base = itinerary.base or await self._starting_point(itinerary, repository)
-        # Stored first, so that a crash part-way leaves nothing that the next engine does not know of.
-        self._change(itinerary.id, repository=repository, base=base)
-        if itinerary.branch is not None and os.path.isdir(folder):
-            return
-        shutil.rmtree(folder, ignore_errors=True)
-        start = (
-            [folder, branch]
-            if await self._snapshots.tip(repository, branch)
-            else ["-b", branch, folder, base]
-        )
-        await self._git(repository, "worktree", "add", "--force", "--force", "--quiet", *start)
-        with self._store.transaction():
-            self._change(itinerary.id, branch=branch)
-            self._inherit_labels(itinerary)
-            self._store.events.add(events.WorktreeAdded(itinerary=itinerary.id, branch=branch, path=folder))
+    async def _open(self, key: str, agent: Agent, limits: Limits) -> str:
+        itinerary = self._store.itineraries[key]
+        if itinerary.repository is None:
+            source, revisions = self._origins(itinerary)
+            start = await self._workspaces.starting_point(str(agent.work_dir), source, revisions, limits)
+            # Stored first, so that a crash leaves nothing on disk that the next engine does not know of.
+            itinerary = self._change(key, repository=start.repository, base=start.commit)
+        worktree = _worktree(itinerary)
+        opened = await self._workspaces.open(worktree, str(agent.work_dir), limits)
+        if opened.is_new:
+            with self._store.transaction():
+                self._change(key, branch=worktree.branch, set_up=False)
+                self._inherit_labels(itinerary)
+                self._store.events.add(
+                    events.WorktreeAdded(itinerary=key, branch=worktree.branch, path=opened.path)
+                )
+        return opened.work_dir
 
-    async def _starting_point(self, itinerary: Itinerary, repository: str) -> str:
-        source = self._store.itineraries.get(itinerary.source or "")
-        if source is not None and source.branch and os.path.isdir(self._folder(source.id)):
-            return await self._snapshots.take(self._folder(source.id))
-        for revision in (*((source.branch, source.base) if source else ()), "HEAD"):
-            if revision and (commit := await self._snapshots.tip(repository, revision)):
-                return commit
-        raise GitFailed(f"{repository} has no commit to start from; make one")
+    def _origins(self, itinerary: Itinerary) -> tuple[str | None, list[str]]:
+        """Return the worktree that an itinerary starts from, and the revisions to try without it."""
+        if itinerary.base:
+            return None, [itinerary.base]
+        if (source := self._store.itineraries.get(itinerary.source or "")) is None:
+            return None, ["HEAD"]
+        return source.id if source.branch else None, [*filter(None, (source.branch, source.base)), "HEAD"]
 
-    async def _set_up(self, key: str, pipeline: Pipeline, agent: Agent) -> None:
-        context, unwanted = self._context, self._unwanted[key]
-        released = context.spawn(context.released.wait())
-        await asyncio.wait((released, unwanted), return_when=asyncio.FIRST_COMPLETED)
-        released.cancel()
-        if unwanted.done():
-            raise _SetUpFailed("it was cancelled")
-        folder = Path(context.home.live, f"{key}.{os.urandom(3).hex()}")
-        folder.mkdir(mode=0o700)
+    async def _set_up(self, pipeline: Pipeline, work_dir: str, limits: Limits) -> None:
+        context = self._context
         argv = expand(pipeline.setup, {"factory_dir": str(context.factory.folder), "name": pipeline.name})
-        environment = child_environment(context, (), {})
-        cwd = Path(self.work_dir(self._store.itineraries[key], agent))
-        cwd.mkdir(parents=True, exist_ok=True)
-        tree = context.processes.start(Launch(folder, argv, environment, cwd))
-        unwanted.add_done_callback(lambda _: tree.end())
-        exited: asyncio.Future[Exit] = asyncio.get_running_loop().create_future()
-        tree.on_exit(exited.set_result)
-        deadline = context.timers.after(pipeline.timeout or context.factory.timeout, tree.end)
-        exit = await asyncio.shield(exited)
-        deadline.cancel()
-        complaint = exit.error or last_words(context, folder)
-        await put_away(context, folder, keep=False)
-        if exit.code != 0:
-            raise _SetUpFailed(f"`setup` ended with code {exit.code}: {one_line(complaint, 300)}")
+        result = await self._workspaces.run(argv, work_dir, child_environment(context, (), {}), limits)
+        if result.code != 0:
+            output = (result.stderr.strip() or result.stdout.strip()).decode(errors="replace")
+            last_lines = "\n".join(context.secrets.blank(output).splitlines()[-3:])[-400:]
+            ending = (
+                f"timed out after {limits.timeout:g} s"
+                if result.timed_out
+                else f"ended with code {result.code}"
+            )
+            raise WorkspaceError(f"`setup` {ending}: {one_line(last_lines, 300)}".removesuffix(": "))
 
-    async def _close(self, itinerary: Itinerary, repository: str) -> None:
-        key = itinerary.id
-        kept: str | None = itinerary.branch
-        fault = None
+    async def _close(self, worktree: Worktree, limits: Limits) -> None:
         try:
-            async with self._turn:
-                kept = await self._remove(itinerary, repository)
-        except (GitFailed, OSError) as error:
-            fault = f"its work could not be committed, so {self._folder(key)} stays: {error}"
+            closed = await self._workspaces.close(worktree, limits)
+        except Exception as error:
+            fault = f"its worktree {self._folder(worktree.id)} could not be closed: {_explain(error)}"
+            closed = ClosedWorktree(worktree.was_opened, fault)
+        recorded = asyncio.Event()
 
         def record() -> None:
-            with self._store.transaction():
-                closed = self._change(key, repository=None, set_up=False, branch=kept)
-                if fault:
-                    self._store.itineraries.put(with_fault(closed, "worktree", fault))
-                self._store.events.add(events.WorktreeClosed(itinerary=key, branch=kept, fault=fault))
-            self._done(key)
+            if not recorded.is_set():
+                self._record_closed(worktree.id, worktree.branch if closed.has_branch else None, closed.fault)
+                recorded.set()
 
         self._context.insist(record)
+        try:
+            await recorded.wait()
+        finally:
+            recorded.set()
 
-    async def _remove(self, itinerary: Itinerary, repository: str) -> str | None:
-        """Returns the branch, if there is any work on it."""
-        folder, branch = self._folder(itinerary.id), f"tower/{itinerary.id}"
-        if os.path.isdir(folder):
-            # From here on the folder may be half deleted, and must never be taken for the itinerary's work.
-            if itinerary.branch is not None:
-                await self._snapshots.keep(folder, branch, str(itinerary.base))
-            os.replace(folder, doomed := f"{folder}.{os.urandom(3).hex()}.gone")
-            await asyncio.to_thread(shutil.rmtree, doomed, ignore_errors=True)
-        with suppress(GitFailed):
-            await self._git(repository, "worktree", "remove", "--force", "--force", folder)
-        tip = await self._snapshots.tip(repository, branch)
-        if tip is not None and tip == itinerary.base:
-            await self._git(repository, "branch", "--delete", "--force", branch)
-            return None
-        return branch if tip else None
+    def _record_closed(self, key: str, branch: str | None, fault: str | None) -> None:
+        with self._store.transaction():
+            itinerary = self._change(key, repository=None, set_up=False, branch=branch)
+            if fault:
+                self._store.itineraries.put(with_fault(itinerary, "worktree", fault))
+            self._store.events.add(events.WorktreeClosed(itinerary=key, branch=branch, fault=fault))
 
     def _inherit_labels(self, itinerary: Itinerary) -> None:
         """A file is no less private for having come by way of a branch."""
@@ -212,9 +207,24 @@ class Worktrees:
         with self._store.transaction():
             return self._store.itineraries.put(replace(self._store.itineraries[key], **changes))
 
-    def _done(self, key: str) -> None:
-        self._busy.discard(key)
-        self._context.insist(partial(self.closed, key))
+    def _pipeline(self, itinerary: Itinerary) -> Pipeline | None:
+        return self._context.factory.pipelines.get(itinerary.pipeline or "")
+
+    def _timeout(self, itinerary: Itinerary) -> float:
+        pipeline = self._pipeline(itinerary)
+        return (pipeline and pipeline.timeout) or self._context.factory.timeout
 
     def _folder(self, key: str) -> str:
         return f"{self._context.home.worktrees}/{key}"
+
+
+def _worktree(itinerary: Itinerary) -> Worktree:
+    key, repository, base = itinerary.id, str(itinerary.repository), str(itinerary.base)
+    return Worktree(key, repository, f"tower/{key}", base, was_opened=itinerary.branch is not None)
+
+
+def _explain(error: Exception) -> str:
+    if isinstance(error, WorkspaceError | StoreError):
+        return str(error)
+    log.error("a worktree step failed unexpectedly", exc_info=error)
+    return f"{type(error).__name__}: {error}"

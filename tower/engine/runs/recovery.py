@@ -1,6 +1,5 @@
 """Taking over what the last engine left: its runs, its services and its leftovers."""
 
-import shutil
 from functools import partial
 from pathlib import Path
 
@@ -9,6 +8,7 @@ from tower.engine.core.live_runs import LiveRuns
 from tower.engine.core.transcripts import put_away
 from tower.engine.runs.launcher import Launcher
 from tower.engine.runs.supervisor import Supervisor
+from tower.node.jobs import is_job_folder
 from tower.process.interface import Exit
 from tower.protocol import events
 from tower.rules.records import RunState
@@ -53,7 +53,7 @@ def clear_leftovers(context: Context) -> None:
         *(service.launch for service in store.services.live.values() if service.running),
     }
     for folder in map(Path, context.home.live_folders()):
-        if folder.name in owned:
+        if folder.name in owned or is_job_folder(folder):
             continue
         keep = store.runs.get(folder.name) is not None
 
@@ -65,5 +65,4 @@ def clear_leftovers(context: Context) -> None:
             tree.end()
         else:
             tidy()
-    for half_deleted in Path(context.home.worktrees).glob("*.gone"):
-        shutil.rmtree(half_deleted, ignore_errors=True)
+    context.spawn(context.node.workspaces.delete_leftovers())

@@ -6,7 +6,6 @@ import socket
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from itertools import count
 from urllib.parse import urlsplit
 
@@ -18,11 +17,11 @@ from tower.engine.gate.connections import Connection, Stream, is_loopback, splic
 from tower.engine.gate.gate import Gate
 from tower.engine.runs.mounts import Mounts
 from tower.node import files
-from tower.node.workspaces.git import GitFailed, git
+from tower.node.jobs import Limits
+from tower.node.workspaces.interface import WorkspaceError
 from tower.process import sandbox
 from tower.process.interface import Launch
 from tower.protocol.sockets import at_address
-from tower.rules.briefing import scrubbed
 from tower.rules.records import Run
 from tower.rules.refusal import Refusal
 from tower.rules.taint import within
@@ -107,12 +106,9 @@ class Sandboxes:
         """Git would fail on a tracked file that is hidden. Only in Tower's own worktree can it be told not to look."""
         worktree = run.paths.workspace
         if run.paths.origin and (paths := [path for path in hidden if within(path, worktree)]):
-            there = partial(
-                git, worktree, "--literal-pathspecs", environment=scrubbed(self._context.environment)
-            )
-            with suppress(GitFailed):
-                tracked = await there("ls-files", "-z", "--", *paths)
-                await there("update-index", "--assume-unchanged", "--", *filter(None, tracked.split("\0")))
+            with suppress(WorkspaceError):
+                limits = Limits(self._context.factory.timeout)
+                await self._context.node.workspaces.assume_unchanged(worktree, paths, limits)
 
     def _run_ended(self, run: Run) -> None:
         if exit := self._exits.pop(run.id, None):

@@ -1,39 +1,97 @@
-"""Git, as the engine runs it in checkouts that agents can write to."""
+"""Runs git as a job, in checkouts that agents can write to."""
 
-import asyncio
 import os
 from collections.abc import Mapping
-from pathlib import Path
+from dataclasses import dataclass, replace
 
-# No hook, monitor or signing program of the repository's runs in the engine's name.
-_SAFELY = (
-    *("-c", f"core.hooksPath={os.devnull}", "-c", "core.fsmonitor=false"),
-    *("-c", "commit.gpgSign=false", "-c", "gc.auto=0", "-c", "maintenance.auto=false"),
+from tower.node.jobs import Job, Jobs, Limits
+from tower.node.workspaces.interface import WorkspaceError
+from tower.process.record import CANNOT_START
+from tower.text import one_line
+
+_SETTINGS = (
+    # None of the repository's hooks, monitors or signing programs runs.
+    f"core.hooksPath={os.devnull}",
+    "core.fsmonitor=false",
+    "commit.gpgSign=false",
+    "gc.auto=0",
+    "maintenance.auto=false",
+    # The index records, and git compares, all that shows a file to have changed.
+    "core.ignoreStat=false",
+    "core.trustctime=true",
+    "core.checkStat=default",
+    "core.untrackedCache=false",
 )
-_IDENTITY = {
-    f"GIT_{role}_{what}": value
-    for role in ("AUTHOR", "COMMITTER")
-    for what, value in (("NAME", "Tower"), ("EMAIL", "tower@localhost"))
+_ENVIRONMENT = {
+    "GIT_OPTIONAL_LOCKS": "0",
+    "GIT_TERMINAL_PROMPT": "0",
+    "GIT_LITERAL_PATHSPECS": "1",
+    **{
+        f"GIT_{role}_{what}": value
+        for role in ("AUTHOR", "COMMITTER")
+        for what, value in (("NAME", "Tower"), ("EMAIL", "tower@localhost"))
+    },
 }
 
 
-class GitFailed(Exception):
-    pass
+class GitFailed(WorkspaceError):
+    """Git ran, and exited with an error."""
+
+    def __init__(self, message: str, code: int) -> None:
+        super().__init__(message)
+        self.code = code
 
 
-async def git(folder: str | Path, *arguments: str, environment: Mapping[str, str]) -> str:
-    try:
-        process = await asyncio.create_subprocess_exec(
-            *("git", *_SAFELY, "-C", folder, *arguments),
-            env={**environment, **_IDENTITY, "GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0"},
-            stdin=asyncio.subprocess.DEVNULL,
-            stdout=asyncio.subprocess.PIPE,
-            stderr=asyncio.subprocess.PIPE,
-            start_new_session=True,
-        )
-    except OSError as error:
-        raise GitFailed(f"git cannot be run: {error.strerror}") from None
-    output, complaint = await process.communicate()
-    if process.returncode:
-        raise GitFailed(f"git {arguments[0]}: {' '.join(complaint.decode(errors='replace').split())}")
-    return os.fsdecode(output).rstrip("\n")
+@dataclass(frozen=True)
+class Git:
+    jobs: Jobs
+    environment: Mapping[str, str]
+    limits: Limits
+    folder: str
+    settings: tuple[str, ...] = ()
+
+    def at(self, folder: str) -> "Git":
+        return replace(self, folder=folder)
+
+    def with_index(self, path: str) -> "Git":
+        """Return a git that uses another index file, and writes no shared index beside the real one."""
+        environment = {**self.environment, "GIT_INDEX_FILE": path}
+        return replace(self, environment=environment, settings=("core.splitIndex=false",))
+
+    async def __call__(self, *arguments: str, stdin: bytes = b"", graceful: bool = False) -> str:
+        return os.fsdecode(await self.raw(*arguments, stdin=stdin, graceful=graceful)).rstrip("\n")
+
+    async def raw(self, *arguments: str, stdin: bytes = b"", graceful: bool = False) -> bytes:
+        """Return what git prints. `graceful` is for a command that locks a file which others use."""
+        settings = (word for setting in (*_SETTINGS, *self.settings) for word in ("-c", setting))
+        argv = ("git", *settings, "-C", self.folder, *arguments)
+        environment = {**self.environment, **_ENVIRONMENT}
+        # If an agent has deleted `.git`, git must not settle on a repository further up.
+        environment["GIT_CEILING_DIRECTORIES"] = os.path.dirname(self.folder)
+        job = Job(argv, environment, self.limits, stdin=stdin, whole_stdout=True, graceful=graceful)
+        result, name = await self.jobs.run(job), f"git {arguments[0]}"
+        if result.timed_out:
+            raise WorkspaceError(
+                f"{name} timed out after {self.limits.timeout:g} s; "
+                "check the repository's filters, or raise `timeout`"
+            )
+        if result.code == 0:
+            return result.stdout
+        complaint = one_line(result.stderr[-1000:].decode(errors="replace"))
+        if result.code == CANNOT_START:
+            raise WorkspaceError(f"git cannot be run: {complaint}")
+        if result.code is None or result.code < 0:
+            raise WorkspaceError(f"{name} was killed")
+        raise GitFailed(f"{name}: {complaint}", result.code)
+
+    async def lookup(self, *arguments: str) -> str | None:
+        """Run a command that exits 1 to say that there is no such thing."""
+        try:
+            return await self(*arguments)
+        except GitFailed as error:
+            if error.code == 1:
+                return None
+            raise
+
+    async def tip(self, revision: str) -> str | None:
+        return await self.lookup("rev-parse", "--verify", "--quiet", f"{revision}^{{commit}}")

@@ -1,0 +1,99 @@
+"""What the engine asks of a node about worktrees and checkouts.
+
+A worktree is named by its itinerary's id. Every request can be cancelled, which ends its commands,
+and can be repeated after a cancellation or a crash. Requests for different worktrees run side by side.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from tower.node.jobs import JobResult, Limits
+
+
+class WorkspaceError(Exception):
+    """A request failed. The message is for the operator."""
+
+
+@dataclass(frozen=True)
+class Worktree:
+    id: str
+    repository: str
+    branch: str
+    base: str
+    """The commit that the branch starts from."""
+    was_opened: bool
+    """Whether the engine has ever seen it opened. If not, its folder holds nobody's work."""
+
+
+@dataclass(frozen=True)
+class StartingPoint:
+    repository: str
+    commit: str
+
+
+@dataclass(frozen=True)
+class OpenedWorktree:
+    path: str
+    work_dir: str
+    """The real path at which the agent works."""
+    is_new: bool
+    """Whether this request checked it out."""
+
+
+@dataclass(frozen=True)
+class ClosedWorktree:
+    has_branch: bool
+    """False if there was no work, so the branch was deleted."""
+    fault: str | None = None
+
+
+@dataclass(frozen=True)
+class IndexState:
+    cursor: str
+    has_unmerged_paths: bool
+
+
+class Workspaces(Protocol):
+    async def starting_point(
+        self, work_dir: str, source: str | None, revisions: Sequence[str], limits: Limits
+    ) -> StartingPoint:
+        """Find the repository that holds a folder, and the commit that a new worktree starts from.
+
+        Args:
+            source: a worktree whose present contents are the start, if it is still open.
+            revisions: otherwise, the first of these that exists.
+        """
+
+    async def open(self, worktree: Worktree, work_dir: str, limits: Limits) -> OpenedWorktree:
+        """Check out a worktree, unless it is already there.
+
+        Args:
+            work_dir: an agent's folder. If it is in the repository, the result has the same place in the
+                worktree.
+        """
+
+    async def run(
+        self, argv: Sequence[str], folder: str, environment: Mapping[str, str], limits: Limits
+    ) -> JobResult:
+        """Run a command in a folder, which is made if it is missing."""
+
+    async def close(self, worktree: Worktree, limits: Limits) -> ClosedWorktree:
+        """Commit a worktree's contents to its branch and delete the folder.
+
+        If any work would be lost, the folder stays and the result has a fault.
+        """
+
+    async def assume_unchanged(self, checkout: str, paths: Sequence[str], limits: Limits) -> None:
+        """Tell git not to look at those of the paths that it tracks."""
+
+    async def index_state(
+        self, checkout: str, cursor: str | None, limits: Limits, *, wait: bool
+    ) -> IndexState | None:
+        """Say whether a checkout has unmerged paths, if its index has changed since the cursor.
+
+        Returns `None` if the folder is no checkout, or if nothing has changed and `wait` is false.
+        """
+
+    async def delete_leftovers(self) -> None:
+        """End the jobs of an earlier engine, and finish deleting the worktrees that it had closed."""

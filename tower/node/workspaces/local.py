@@ -1,0 +1,114 @@
+"""Workspaces on this machine's disk. The methods are documented in `interface.Workspaces`."""
+
+import asyncio
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from tower.node.checkouts import git_dir
+from tower.node.jobs import Job, JobResult, Jobs, Limits, in_thread
+from tower.node.workspaces.git import Git
+from tower.node.workspaces.interface import (
+    ClosedWorktree,
+    IndexState,
+    OpenedWorktree,
+    StartingPoint,
+    WorkspaceError,
+    Worktree,
+)
+from tower.node.workspaces.worktrees import WorktreeFolders
+from tower.process.output import Watcher
+from tower.protocol.home import Home
+from tower.rules.briefing import scrubbed
+
+_NAMES_AT_A_TIME = 200
+_LEFTOVER_LIMITS = Limits(timeout=3600)
+
+
+class LocalWorkspaces:
+    def __init__(self, home: Home, jobs: Jobs, watcher: Watcher, environment: Mapping[str, str]) -> None:
+        self._jobs = jobs
+        self._watcher = watcher
+        self._environment = scrubbed(environment)
+        self._worktrees = WorktreeFolders(home.worktrees)
+
+    async def starting_point(
+        self, work_dir: str, source: str | None, revisions: Sequence[str], limits: Limits
+    ) -> StartingPoint:
+        with _plain_errors():
+            return await self._worktrees.starting_point(self._git(limits), work_dir, source, revisions)
+
+    async def open(self, worktree: Worktree, work_dir: str, limits: Limits) -> OpenedWorktree:
+        with _plain_errors():
+            return await self._worktrees.open(self._git(limits), worktree, work_dir)
+
+    async def run(
+        self, argv: Sequence[str], folder: str, environment: Mapping[str, str], limits: Limits
+    ) -> JobResult:
+        with _plain_errors():
+            await in_thread(lambda: os.makedirs(folder, exist_ok=True))
+            return await self._jobs.run(Job(tuple(argv), environment, limits, folder))
+
+    async def close(self, worktree: Worktree, limits: Limits) -> ClosedWorktree:
+        with _plain_errors():
+            return await self._worktrees.close(self._git(limits), worktree)
+
+    async def assume_unchanged(self, checkout: str, paths: Sequence[str], limits: Limits) -> None:
+        git, tracked = self._git(limits).at(checkout), b""
+        with _plain_errors():
+            for start in range(0, len(paths), _NAMES_AT_A_TIME):
+                tracked += await git.raw("ls-files", "-z", "--", *paths[start : start + _NAMES_AT_A_TIME])
+            if tracked:
+                await git("update-index", "--assume-unchanged", "-z", "--stdin", stdin=tracked, graceful=True)
+
+    async def index_state(
+        self, checkout: str, cursor: str | None, limits: Limits, *, wait: bool
+    ) -> IndexState | None:
+        if (index := await in_thread(_index_of, checkout)) is None:
+            return None
+        changed = asyncio.Event()
+        unwatch = self._watcher.watch(index, changed.set)
+        try:
+            while True:
+                changed.clear()
+                if (version := await in_thread(_version, index)) != cursor:
+                    with _plain_errors():
+                        unmerged = await self._git(limits).at(checkout).raw("ls-files", "--unmerged")
+                    # A clean answer about an index that has since changed could hide a newer conflict.
+                    if unmerged or version == await in_thread(_version, index):
+                        return IndexState(version, bool(unmerged))
+                elif wait:
+                    await changed.wait()
+                else:
+                    return None
+        finally:
+            unwatch()
+
+    async def delete_leftovers(self) -> None:
+        await self._jobs.recover()
+        await self._worktrees.delete_leftovers(self._git(_LEFTOVER_LIMITS))
+
+    def _git(self, limits: Limits) -> Git:
+        return Git(self._jobs, self._environment, limits, "/")
+
+
+@contextmanager
+def _plain_errors() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise WorkspaceError(str(error)) from error
+
+
+def _index_of(checkout: str) -> Path | None:
+    folder = Path(git_dir(checkout))
+    return folder / "index" if os.path.isdir(folder) else None
+
+
+def _version(index: Path) -> str:
+    try:
+        status = index.lstat()
+    except OSError:
+        return "missing"
+    return f"{status.st_ino}:{status.st_size}:{status.st_ctime_ns}"

@@ -1,0 +1,168 @@
+"""Opens and closes git worktrees, in steps that can each be interrupted and repeated.
+
+Beside a worktree's folder `ID` in `home.worktrees` there may be:
+
+    ID.partial     a marker, while the checkout is incomplete and must not be taken for an agent's work
+    ID.index       the index of a snapshot that is being taken
+    ID.HEX.gone    the folder itself, once its work is committed and it is being deleted
+"""
+
+import asyncio
+import os
+import shutil
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from weakref import WeakValueDictionary
+
+from tower.node.checkouts import checkout_of, common_dir
+from tower.node.jobs import Job, in_thread
+from tower.node.workspaces import snapshots
+from tower.node.workspaces.git import Git, GitFailed
+from tower.node.workspaces.interface import (
+    ClosedWorktree,
+    OpenedWorktree,
+    StartingPoint,
+    WorkspaceError,
+    Worktree,
+)
+from tower.rules.taint import relative, within
+
+# Some tools, such as Go's module cache, make their folders read-only.
+_DELETE = 'rm -rf -- "$@" || { find "$@" -type d ! -perm -700 -exec chmod u+rwx {} \\; ; rm -rf -- "$@"; }'
+
+
+class WorktreeFolders:
+    """Each method takes the git to use, which carries the request's limits."""
+
+    def __init__(self, root: str) -> None:
+        self._root = root
+        self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+
+    async def starting_point(
+        self, git: Git, work_dir: str, source: str | None, revisions: Sequence[str]
+    ) -> StartingPoint:
+        repository = await in_thread(_repository_of, work_dir)
+        if source is not None:
+            async with self._lock(folder := self._folder(source)):
+                if await in_thread(_is_complete, folder):
+                    return StartingPoint(repository, (await snapshots.take(git.at(folder))).commit)
+        for revision in revisions:
+            if commit := await git.at(repository).tip(revision):
+                return StartingPoint(repository, commit)
+        raise WorkspaceError(f"{repository} has no commit to start from; make one")
+
+    async def open(self, git: Git, worktree: Worktree, work_dir: str) -> OpenedWorktree:
+        async with self._lock(folder := self._folder(worktree.id)):
+            is_new = not (worktree.was_opened and await in_thread(_is_complete, folder))
+            if is_new:
+                await self._check_out(git.at(worktree.repository), worktree, folder)
+        place = await in_thread(_same_place, work_dir, worktree.repository, folder)
+        return OpenedWorktree(folder, place, is_new)
+
+    async def close(self, git: Git, worktree: Worktree) -> ClosedWorktree:
+        git, tip = git.at(worktree.repository), None
+        async with self._lock(folder := self._folder(worktree.id)):
+            try:
+                await in_thread(_unlock_branch, worktree)
+                if worktree.was_opened and await in_thread(_is_complete, folder):
+                    tip = await snapshots.keep(git.at(folder), worktree.branch, worktree.base)
+            except (WorkspaceError, OSError) as error:
+                fault = f"its work could not be committed, so {folder} stays: {error}"
+                return ClosedWorktree(worktree.was_opened, fault)
+            await self._discard(git, folder)
+            async with await self._repository_lock(worktree.repository):
+                with suppress(GitFailed):  # it is not registered
+                    await git("worktree", "remove", "--force", "--force", folder)
+                tip = tip or await git.tip(f"refs/heads/{worktree.branch}")
+                if tip == worktree.base:
+                    await git("branch", "--delete", "--force", worktree.branch, graceful=True)
+        return ClosedWorktree(has_branch=tip not in (None, worktree.base))
+
+    async def delete_leftovers(self, git: Git, worktree: str = "*") -> None:
+        for folder in await in_thread(lambda: list(Path(self._root).glob(f"{worktree}.*.gone"))):
+            await _delete(git, str(folder))
+
+    async def _check_out(self, git: Git, worktree: Worktree, folder: str) -> None:
+        await in_thread(_refuse_redirection, worktree.repository)
+        await self._discard(git, folder)
+        await in_thread(_unlock_branch, worktree)
+        await in_thread(_marker(folder).touch)
+        if await git.tip(f"refs/heads/{worktree.branch}"):
+            start = [folder, worktree.branch]
+        else:
+            start = ["-b", worktree.branch, folder, worktree.base]
+        # Only the registration is serialised. The checkout, which runs the repository's filters, is not.
+        async with await self._repository_lock(worktree.repository):
+            await git("worktree", "add", "--no-checkout", "--force", "--force", "--quiet", *start)
+        await git.at(folder)("reset", "--hard", "--no-recurse-submodules", "--quiet")
+        await in_thread(_marker(folder).unlink)
+
+    async def _discard(self, git: Git, folder: str) -> None:
+        """Delete a worktree's folder. It is renamed first, so that a half-deleted one is never committed."""
+        await in_thread(_rename_for_deletion, folder)
+        if await in_thread(_marker(folder).exists):
+            async with await self._repository_lock(git.folder):
+                await in_thread(_unregister_partial, git.folder, folder)
+        await self.delete_leftovers(git, os.path.basename(folder))
+
+    async def _repository_lock(self, repository: str) -> asyncio.Lock:
+        """Git fails if it lists a repository's worktrees while one is being added or removed."""
+        return self._lock(await in_thread(lambda: os.path.realpath(common_dir(repository))))
+
+    def _lock(self, path: str) -> asyncio.Lock:
+        return self._locks.setdefault(path, asyncio.Lock())
+
+    def _folder(self, worktree: str) -> str:
+        return f"{self._root}/{worktree}"
+
+
+async def _delete(git: Git, folder: str) -> None:
+    """Delete a tree in another process. What is left after a failure is tried again by the next engine."""
+    path = os.pathsep.join(filter(None, (os.defpath, git.environment.get("PATH"))))
+    with suppress(OSError):
+        await git.jobs.run(Job(("sh", "-c", _DELETE, "sh", folder), {"PATH": path}, git.limits))
+
+
+def _marker(folder: str) -> Path:
+    return Path(f"{folder}.partial")
+
+
+def _is_complete(folder: str) -> bool:
+    return os.path.isdir(folder) and not _marker(folder).exists()
+
+
+def _rename_for_deletion(folder: str) -> None:
+    with suppress(FileNotFoundError):
+        os.replace(folder, f"{folder}.{os.urandom(3).hex()}.gone")
+
+
+def _repository_of(work_dir: str) -> str:
+    if (repository := checkout_of(os.path.realpath(work_dir))) is None:
+        raise WorkspaceError(
+            f'{work_dir} is in no git repository; run `git init`, or use `workspace = "shared"`'
+        )
+    _refuse_redirection(repository)
+    return repository
+
+
+def _refuse_redirection(repository: str) -> None:
+    if os.path.lexists(planted := f"{repository}/.git/commondir"):
+        raise WorkspaceError(f"{planted} would have git take its settings from elsewhere; delete it")
+
+
+def _same_place(work_dir: str, repository: str, folder: str) -> str:
+    real = os.path.realpath(work_dir)
+    return os.path.realpath(f"{folder}/{relative(real, repository)}") if within(real, repository) else real
+
+
+def _unlock_branch(worktree: Worktree) -> None:
+    """Delete the lock that a killed git left on the worktree's branch. No run is alive to hold it."""
+    with suppress(FileNotFoundError, NotADirectoryError):
+        os.unlink(f"{common_dir(worktree.repository)}/refs/heads/{worktree.branch}.lock")
+
+
+def _unregister_partial(repository: str, folder: str) -> None:
+    """Delete git's record of an interrupted checkout. Git cannot, if the record is half written."""
+    shutil.rmtree(f"{common_dir(repository)}/worktrees/{os.path.basename(folder)}", ignore_errors=True)
+    _marker(folder).unlink()
