@@ -7,7 +7,7 @@ from tests.support.processes import working_in
 from tests.support.trees import FAMILY, beating, exit_of, stands_still
 from tests.support.waiting import eventually
 from tower.process.interface import Exit
-from tower.process.rescue import freeze_folders
+from tower.process.rescue import Survey
 
 pytestmark = pytest.mark.anyio
 
@@ -18,14 +18,16 @@ async def test_a_client_freezes_live_trees_and_the_engine_can_thaw_them(host, be
     await exit_of(host.start(finished))
     await beating(live.folder)
     folders = [live.folder, finished.folder, bench.folder(), bench.root / "absent"]
-    assert freeze_folders(map(str, folders)) == len(working_in(live.folder))
+    assert Survey(lambda: map(str, folders)).freeze() == (len(working_in(live.folder)), [])
     assert stands_still(live.folder)
     host.thaw([tree])
     await beating(live.folder)
 
 
 async def test_a_client_inside_a_tree_does_not_freeze_itself_half_way(host, bench):
-    code = "import os; from tower.process.rescue import *; print(freeze_folders([os.getcwd()]))"
+    code = (
+        "import os; from tower.process.rescue import Survey; print(Survey(lambda: [os.getcwd()]).freeze()[0])"
+    )
     launch = bench.launch(f"{sys.executable} -c '{code}'; true")
     tree = host.start(launch)
     assert await eventually((launch.folder / "stdout").read_text) == "1\n"

@@ -55,20 +55,20 @@ async def test_a_finished_launch_leaves_no_zombie_and_no_descriptor(host, bench)
 
 
 @pytest.mark.parametrize("fate", [signal.SIGKILL, signal.SIGSTOP])
-async def test_neither_a_live_tree_nor_the_next_depends_on_the_nursery(host, bench, fate):
+async def test_neither_a_live_tree_nor_the_next_depends_on_the_fork_server(host, bench, fate):
     launch = bench.launch(FAMILY)
     tree = host.start(launch)
     await beating(launch.folder)
-    nursery = psutil.Process(shim_of(launch.folder)).parent()
-    assert nursery.ppid() == os.getpid()
-    nursery.send_signal(fate)
+    fork_server = psutil.Process(shim_of(launch.folder)).parent()
+    assert fork_server.ppid() == os.getpid()
+    fork_server.send_signal(fate)
     assert await output_of(host, bench.launch("echo once")) == "once\n"
     await beating(launch.folder)
     (launch.folder / "stop").touch()
     assert await exit_of(tree) == Exit(0)
 
 
-async def test_a_nursery_that_cannot_work_is_named_as_the_cause(host, bench, monkeypatch):
+async def test_a_fork_server_that_cannot_work_is_named_as_the_cause(host, bench, monkeypatch):
     monkeypatch.setattr(sys, "executable", shutil.which("false"))
     result = await exit_of(host.start(bench.launch("true")))
     assert (result.code, "no process could be forked" in result.error) == (127, True)

@@ -10,7 +10,7 @@ from tests.support.processes import is_frozen, state, working_in
 from tests.support.trees import FAMILY, beating, beats, exit_of, shim_of, stands_still
 from tests.support.waiting import eventually
 from tower.process.interface import Exit
-from tower.process.rescue import freeze_folders, owner_among
+from tower.process.rescue import Survey
 
 pytestmark = [pytest.mark.anyio, pytest.mark.parametrize("portable", [False, True], ids=["proc", "psutil"])]
 
@@ -174,11 +174,12 @@ async def test_an_orphan_with_no_session_or_environment_is_held_by_the_shim(host
 async def test_every_process_is_traced_to_its_own_launch(host, bench):
     flown = [await fly(host, bench) for _ in range(2)]
     folders = [str(folder) for _, folder, _ in flown]
+    survey = Survey(lambda: folders)
     for _, folder, hearts in flown:
         assert {host.owner(pid) for pid in hearts} == {folder}
-        assert {owner_among(folders, pid) for pid in hearts} == {str(folder)}
+        assert {survey.owner(pid).folder for pid in hearts} == {str(folder)}
     for stranger in (os.getpid(), 1, 0, 2**22 + 1):
-        assert host.owner(stranger) is owner_among(folders, stranger) is None
+        assert host.owner(stranger) is survey.owner(stranger) is None
 
 
 async def test_a_reused_pid_is_never_signalled(host, bench):
@@ -191,8 +192,9 @@ async def test_a_reused_pid_is_never_signalled(host, bench):
             entries = [line.split(" ") for line in record.read_text().splitlines()]
             record.write_text("".join(f"{word} {heir.pid} {' '.join(rest)}\n" for word, _, *rest in entries))
             (launch.folder / "exit").unlink()
-            assert freeze_folders([str(launch.folder)]) == 0
-            assert owner_among([str(launch.folder)], heir.pid) is None
+            survey = Survey([str(launch.folder)].copy)
+            assert survey.freeze() == (0, [])
+            assert survey.owner(heir.pid) is None
             tree = host.adopt(launch.folder)
             assert host.freeze([tree]).count == 0
             tree.end()

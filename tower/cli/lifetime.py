@@ -9,10 +9,11 @@ from tower import amounts
 from tower.cli import output, reach
 from tower.cli.options import examples, json_option, with_home
 from tower.cli.progress import Progress
-from tower.client import control
+from tower.client import control, ground_stop, leftovers
 from tower.client.board import Board
 from tower.protocol import requests
-from tower.protocol.errors import NoEngine, Refused, TowerError
+from tower.client.start import is_running
+from tower.protocol.errors import NoAnswer, NoEngine, Refused, TowerError
 from tower.protocol.home import Home
 
 _LONGEST_EXIT = 30.0
@@ -54,13 +55,28 @@ def stop(home: Home, now: bool) -> None:
     Returns once the engine has gone.
     """
     try:
+        ground_stop.require_answer(home)
         stop_engine(home, now=now)
     except NoEngine:
         if not now:
+            leftovers.refuse_if_unrecorded(home)
             raise
         reach.clear_leftovers(home)
         output.tell("No engine was running, and nothing is left of the last one.")
+    except NoAnswer:
+        if not now:
+            raise
+        leftovers.kill_engine(home)
+        if is_running(home):
+            raise
+        reach.clear_leftovers(home)
+        output.tell("The engine did not answer, so it was killed. Nothing is left of its runs.")
     else:
+        # An engine that has lost its folders exits too, but leaves its runs frozen.
+        if not is_running(home):
+            if now and leftovers.survey(home).survivors():
+                reach.clear_leftovers(home)
+            leftovers.require_none(home)
         output.tell("The engine has stopped.")
 
 
@@ -104,11 +120,13 @@ def _awaited(board: Board, frozen: str) -> str:
 
 
 def wait_for_exit(pid: int) -> None:
-    """An engine says goodbye a moment before it lets go of its lock."""
+    """Wait for the engine's process, which sends its last update a moment before it releases its lock."""
     import psutil
 
     deadline = time.monotonic() + _LONGEST_EXIT
     with suppress(psutil.NoSuchProcess):
         engine = psutil.Process(pid)
-        while engine.status() != psutil.STATUS_ZOMBIE and time.monotonic() < deadline:
+        while engine.status() != psutil.STATUS_ZOMBIE:
+            if time.monotonic() > deadline:
+                raise TowerError(f"the engine has finished its work, but its process ({pid}) has not exited")
             time.sleep(0.01)

@@ -23,12 +23,19 @@ def locate(given: str | None) -> Home:
     folder = os.path.dirname(home.factory)
     # Only one that has state counts, so that somebody else's file in a parent folder is never used.
     while not (given or os.environ.get("TOWER_FACTORY")) and folder != (folder := os.path.dirname(folder)):
-        if os.path.isdir((above := Home(factory_file(folder))).folder):
+        above = Home(factory_file(folder))
+        if os.path.isdir(above.folder) or (os.path.exists(above.factory) and _has_processes(above)):
             return above
     raise BadUsage(
         f"there is no factory at {home.factory}; "
         "name one with -f FILE, write one with `tower init`, or try `tower demo`"
     )
+
+
+def _has_processes(home: Home) -> bool:
+    from tower.client import leftovers
+
+    return bool(leftovers.survey(home).all)
 
 
 def command_line(home: Home, words: str) -> str:
@@ -54,6 +61,7 @@ def abort(home: Home) -> GroundStop:
 
     stop = ground_stop.engage(home)
     try:
+        ground_stop.require_answer(home)
         stop = control.ask(home, requests.AbortRuns(), patience=120)
     except NoEngine:
         clear_leftovers(home)
@@ -63,13 +71,14 @@ def abort(home: Home) -> GroundStop:
 
 def clear_leftovers(home: Home) -> None:
     """Abort what a dead engine left, with an engine that does nothing else."""
-    from tower.client import ground_stop
+    from tower.client import leftovers
     from tower.client.start import Starter
     from tower.protocol.errors import TowerError
 
-    ground_stop.refuse_agents(home)
+    leftovers.kill_unrecorded(home)
     starter = Starter(home, "clear")
     starter.wait_until_open()
     starter.let_go()
     if starter.process.wait():
         raise TowerError(f"what the last engine left could not be cleared; its log is {home.log}")
+    leftovers.require_none(home)

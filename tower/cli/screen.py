@@ -5,7 +5,7 @@ import signal
 from collections.abc import Callable
 
 from tower.cli import output, reach
-from tower.client import ground_stop
+from tower.client import leftovers
 from tower.protocol.home import Home
 
 
@@ -32,7 +32,7 @@ def open_screen(home: Home, tidy: Callable[[], None] = lambda: None) -> int:
 def _show(home: Home) -> int:
     from tower.ui.link import Link
 
-    ground_stop.refuse_agents(home)
+    leftovers.refuse_agents(home)
     link = Link(home)
     # Before Textual is imported, so that the engine and the screen start side by side.
     link.start_engine()

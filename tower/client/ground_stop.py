@@ -1,54 +1,54 @@
-"""The Ground Stop as a client works it, whether the engine is well, wedged or dead."""
+"""The client's side of the Ground Stop, which works whether the engine is healthy, stalled or dead."""
 
 from __future__ import annotations
 
-import os
-
 from tower.client.control import ask
 from tower.protocol import requests
-from tower.protocol.errors import NoAnswer, NoEngine, Refused, TowerError
+from tower.protocol.errors import NoAnswer, NoEngine, TowerError
 from tower.protocol.home import Home, StopFlag
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from tower.protocol.views import GroundStop
 
+_STALLED_AFTER = 5.0
+
 
 def engage(home: Home) -> GroundStop:
+    """Freeze everything. Returns only if the engine, or else this process, has seen every process stop."""
     try:
         answer: GroundStop = ask(home, requests.EngageGroundStop(), patience=1.0)
-    except (NoEngine, NoAnswer):
-        return _engage_alone(home)
+    except (TowerError, OSError, ValueError) as error:
+        if isinstance(error, TowerError) and error.code == "not_operator":
+            raise
+        from tower.client import leftovers
+
+        return {"engaged": True, "frozen": leftovers.freeze(home), "engine": False}
     return answer
 
 
 def release(home: Home) -> GroundStop:
     try:
+        require_answer(home)
         answer: GroundStop = ask(home, requests.ReleaseGroundStop())
     except NoEngine:
-        refuse_agents(home)
+        from tower.client import leftovers
+
+        leftovers.refuse_agents(home)
+        leftovers.refuse_if_unrecorded(home)
         StopFlag(home).clear()
         return {"engaged": False, "frozen": 0, "engine": False}
+    if answer["engaged"]:
+        raise TowerError("the Ground Stop is still engaged; see `tower status`")
     return answer
 
 
-def refuse_agents(home: Home) -> None:
-    """Keep runs out of what a client does without an engine."""
-    from tower.process.rescue import owner_among
+def require_answer(home: Home) -> None:
+    """Raise `NoAnswer` if the engine is stalled.
 
-    if owner_among(home.live_folders(), os.getpid()):
-        raise Refused("only the operator may do this, and this process belongs to a run", "not_operator")
-
-
-def _engage_alone(home: Home) -> GroundStop:
-    from tower.process.rescue import freeze_folders
-
-    refuse_agents(home)
-    freeze_folders(home.live_folders())
+    A request sent to a stalled engine would take effect whenever it resumed, perhaps after a later stop.
+    """
     try:
-        home.create()
-        StopFlag(home).set()
-    except OSError as error:
-        raise TowerError(f"the runs are frozen, but the stop could not be recorded: {error}") from None
-    # A slow engine may have started a run before it could see the flag.
-    return {"engaged": True, "frozen": freeze_folders(home.live_folders()), "engine": False}
+        ask(home, requests.Watch(topics=["summary"]), patience=_STALLED_AFTER)
+    except NoAnswer as error:
+        raise NoAnswer(f"{error.message}; `tower stop --now` ends it and its runs", error.code) from None

@@ -1,10 +1,10 @@
-"""Runs inside a sandbox, and carries connections from its loopback to the engine.
+"""Runs inside a sandbox, and forwards connections from its loopback to the engine.
 
     python -I -S bridge.py SOCKET PORT...
 
 It returns once it listens, and leaves a child to do the work. Each connection begins with a line that names its
 port. On one that begins with `0`, the engine names more ports as services start. The engine decides where each
-may lead, so nothing depends on this program's honesty.
+may lead, so this program need not be trusted.
 """
 
 import os
@@ -22,8 +22,8 @@ def listen(port: int) -> socket.socket:
     return socket.create_server(("127.0.0.1", port), backlog=128)
 
 
-def call(engine: str, port: int) -> socket.socket:
-    """Waits for an engine. While there is none, the sandbox is frozen and this with it."""
+def connect(engine: str, port: int) -> socket.socket:
+    """Connect to the engine, waiting for one. While there is none, the sandbox is frozen, this process included."""
     while True:
         line = socket.socket(socket.AF_UNIX)
         with suppress(OSError):
@@ -34,7 +34,7 @@ def call(engine: str, port: int) -> socket.socket:
         time.sleep(_RETRY_AFTER)
 
 
-def beside(work: Callable[..., None], *arguments: object) -> threading.Thread:
+def in_thread(work: Callable[..., None], *arguments: object) -> threading.Thread:
     thread = threading.Thread(target=work, args=arguments, daemon=True)
     thread.start()
     return thread
@@ -48,39 +48,39 @@ def copy(source: socket.socket, sink: socket.socket) -> None:
         sink.shutdown(socket.SHUT_WR)
 
 
-def carry(inside: socket.socket, engine: str, port: int) -> None:
+def forward(inside: socket.socket, engine: str, port: int) -> None:
     inside.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    with inside, call(engine, port) as outside:
-        back = beside(copy, outside, inside)
+    with inside, connect(engine, port) as outside:
+        back = in_thread(copy, outside, inside)
         copy(inside, outside)
         back.join()
 
 
 def serve(listener: socket.socket, engine: str) -> None:
     while True:
-        beside(carry, listener.accept()[0], engine, listener.getsockname()[1])
+        in_thread(forward, listener.accept()[0], engine, listener.getsockname()[1])
 
 
 def main(engine: str, *ports: str) -> None:
     listeners = [listen(int(port)) for port in ports]
-    news = call(engine, 0).makefile("rb")
+    announcements = connect(engine, 0).makefile("rb")
     # The first line holds the ports of the services that are live already.
-    listeners += opened(news.readline())
+    listeners += listen_on_all(announcements.readline())
     if os.fork():
         return
     while True:
         for listener in listeners:
-            beside(serve, listener, engine)
+            in_thread(serve, listener, engine)
         line = b""
         with suppress(OSError):
-            line = news.readline()
+            line = announcements.readline()
         if not line:
             time.sleep(_RETRY_AFTER)
-            news = call(engine, 0).makefile("rb")
-        listeners = opened(line)
+            announcements = connect(engine, 0).makefile("rb")
+        listeners = listen_on_all(line)
 
 
-def opened(ports: bytes) -> list[socket.socket]:
+def listen_on_all(ports: bytes) -> list[socket.socket]:
     listeners = []
     for port in ports.split():
         with suppress(OSError):  # It listens there already.

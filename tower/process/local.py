@@ -5,6 +5,7 @@ import fcntl
 import os
 import signal
 import threading
+import time
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from pathlib import Path
@@ -15,29 +16,32 @@ from tower.process.interface import Exit, Frozen, Launch, Tree
 from tower.process.record import CANNOT_START, SHIM, Record, line
 from tower.process.spawn import Spawner, open_orders
 from tower.process.table import ProcessTable, ProcTable
+from tower.process.tag import Tag
 from tower.process.trees import freeze, has_shim, kill, open_table, owner, send, signal_all, walk
 
 _RESWEEP = 0.01
+_RETRY_AFTER = 0.5
 
 
 class LocalHost:
     """Raises this process's limit on open files; programs get the original, and `umask`.
 
-    `umask` defaults to the one in force now. `portable` takes the way of macOS on any system.
+    `umask` defaults to the one in force now. `portable` uses psutil, as on macOS, on any system.
+    `tag` names the factory that the trees belong to.
     """
 
-    def __init__(self, *, umask: int | None = None, portable: bool = False) -> None:
+    def __init__(self, *, umask: int | None = None, portable: bool = False, tag: Tag | None = None) -> None:
         if umask is None:
             umask = os.umask(0o077)
             os.umask(umask)
         self._table = open_table(portable=portable)
-        self._spawner = Spawner(self._table, umask)
+        self._spawner = Spawner(self._table, umask, tag or Tag())
         self._live: dict[str, LocalTree] = {}
 
     def start(self, launch: Launch, *, frozen: bool = False) -> Tree:
         record = Record(str(launch.folder.absolute()))
         if record.is_launched():
-            raise FileExistsError(f"{launch.folder} has served a launch already; adopt it instead")
+            raise FileExistsError(f"{launch.folder} has been used for a launch already; adopt it instead")
         tree = self._track(record)
         try:
             orders = self._spawner.spawn(launch, record)
@@ -125,6 +129,12 @@ class LocalTree:
         if not self.held:
             return
         self.order("end", max(grace, 0))
+        try:
+            self._end(grace)
+        except OSError:  # the machine is short of descriptors or memory
+            self._loop.call_later(_RETRY_AFTER, self.end, grace)
+
+    def _end(self, grace: float) -> None:
         if grace <= 0:
             self.killed = True
             # Not left to the shim, which may have been stopped half-way through a thaw or a start.
@@ -146,7 +156,7 @@ class LocalTree:
             os.write(self._orders, line(*words))
 
     def wake_shim(self) -> None:
-        """Let the shim get to its orders."""
+        """Continue the shim, so that it reads its orders."""
         if self.pid:
             self._signal_shim(signal.SIGCONT)
         else:
@@ -158,19 +168,29 @@ class LocalTree:
             send(self.record.shim, number)
 
     def attach(self, orders: int) -> None:
-        """Hold the shim's orders open, and wait for its end: on a pidfd, or else on its lock."""
+        """Keep the shim's FIFO open, and watch for its exit: on a pidfd, or else on its lock."""
         self._orders = orders
         if isinstance(self._table, ProcTable):
             with suppress(OSError, AttributeError):
                 self._pidfd = os.pidfd_open(self.record.shim)
         # Compared after the opening, so that the descriptor is known to be the shim's.
-        if self._pidfd is not None and has_shim(self._table, self.record):
+        if self._pidfd is not None and self._surely_has_shim():
             self._loop.add_reader(self._pidfd, self._shim_ended)
         else:
             threading.Thread(target=self._watch_lock, daemon=True).start()
 
+    def _surely_has_shim(self) -> bool:
+        try:
+            return has_shim(self._table, self.record)
+        except OSError:
+            return False
+
     def _watch_lock(self) -> None:
-        _await_lock(self.record.folder)
+        while self.held:
+            with suppress(OSError):  # descriptors are short
+                _await_lock(self.record.folder)
+                break
+            time.sleep(_RETRY_AFTER)
         with suppress(RuntimeError):  # the loop has closed
             self._loop.call_soon_threadsafe(self._shim_ended)
 
@@ -183,11 +203,16 @@ class LocalTree:
         self.collect()
 
     def collect(self) -> None:
-        """Report on a tree whose shim has gone, once whatever a killed shim left behind is dead."""
+        """Report the exit of a tree whose shim has gone, after killing whatever a killed shim left."""
         if not self.held:
             return
-        record = self.record.load()
-        if record.code is None and record.shim and kill(self._table, record):
+        try:
+            record = self.record.load()
+            killed = record.code is None and record.shim and kill(self._table, record)
+        except OSError:  # the machine is short of descriptors or memory
+            self._loop.call_later(_RETRY_AFTER, self.collect)
+            return
+        if killed:
             self._loop.call_later(_RESWEEP, self.collect)
         else:
             self.conclude(Exit(record.code, record.error))

@@ -3,6 +3,7 @@
 Here a process that both leaves its session and clears its environment is lost once its parent exits.
 """
 
+import os
 from collections.abc import Callable
 from typing import TypeVar
 
@@ -35,6 +36,11 @@ class PsutilTable(ProcessTable):
 
     def marker(self, pid: int) -> str | None:
         return _ask(pid, lambda process: process.environ().get(MARKER.decode()), None)
+
+    def command(self, pid: int) -> list[str]:
+        return _ask(
+            pid, lambda process: process.cmdline() if process.uids().effective == os.geteuid() else [], []
+        )
 
     def state(self, pid: int) -> int:
         return _ask(pid, lambda process: _STATES.get(process.status(), RUNNING), GONE)

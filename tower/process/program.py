@@ -1,9 +1,10 @@
-"""The shim's last step: starting the program as if the operator had, or saying why that cannot be done."""
+"""Executes a launch's program with the operator's umask and limits, or says why it cannot be executed."""
 
 import _signal  # type: ignore[import-not-found]
 import errno
 import posix
 import resource
+import time
 
 from tower.process.record import CANNOT_START
 
@@ -20,6 +21,8 @@ if TYPE_CHECKING:
         open_files: int
 
 
+_FORK_RETRIES = 20
+_FORK_RETRY_AFTER = 0.25
 _DEFAULT_PATH = b"/usr/local/bin:/usr/bin:/bin"
 
 
@@ -72,28 +75,38 @@ def _fork_and_exec(path: bytes, argv: list[bytes], env: dict[bytes, bytes]) -> i
     """`posix_spawn` cannot make a session in a Python that was built for an old libc, as conda's are."""
     if b"\0" in b"".join((*argv, *env, *env.values())):
         raise ValueError("it holds a null byte")
-    news, teller = posix.pipe()
-    if not (pid := posix.fork()):
+    errors, error_writer = posix.pipe()
+    if not (pid := _fork()):
         try:
             posix.setsid()
             for ignored in (_signal.SIGPIPE, _signal.SIGXFSZ):
                 _signal.signal(ignored, _signal.SIG_DFL)
             posix.execve(path, argv, env)
         except (OSError, ValueError) as error:
-            posix.write(teller, b"%d" % getattr(error, "errno", errno.EINVAL))
+            posix.write(error_writer, b"%d" % getattr(error, "errno", errno.EINVAL))
         finally:
             posix._exit(CANNOT_START)
-    posix.close(teller)
-    failure = posix.read(news, 16)  # nothing, if the exec has closed the pipe
-    posix.close(news)
+    posix.close(error_writer)
+    failure = posix.read(errors, 16)  # nothing, if the exec has closed the pipe
+    posix.close(errors)
     if failure:
         posix.waitpid(pid, 0)
         raise OSError(int(failure), posix.strerror(int(failure)))
     return pid
 
 
+def _fork() -> int:
+    """Fork, waiting out a brief shortage of memory or processes."""
+    for _ in range(_FORK_RETRIES):
+        try:
+            return posix.fork()
+        except OSError:
+            time.sleep(_FORK_RETRY_AFTER)
+    return posix.fork()
+
+
 def _explain(error: OSError) -> str | None:
-    """The system's words mislead for a file that is known to exist."""
+    """Explain an exec error. The system's own text misleads for a file that is known to exist."""
     match error.errno:
         case errno.ENOENT:
             return "the interpreter that it names does not exist"

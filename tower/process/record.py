@@ -1,8 +1,8 @@
-"""What a launch leaves in its folder, so that any process can find its tree and learn how it ended.
+"""The files in a launch's folder, from which any process can find its tree and learn how it ended.
 
     shim     locked for as long as the shim lives. The engine writes who the shim is, and only
              then lets it start the program; the shim adds who the program is
-    orders   a FIFO from the engine to the shim, whose end of file is the engine's death
+    orders   a FIFO from the engine to the shim, on which end of file means that the engine has gone
     exit     how the program ended, put in place by rename once nothing of the tree is left
 
 All three carry lines of a word and its values. Every shim imports this, hence `posix` for `os`.
@@ -19,10 +19,12 @@ STDOUT = "stdout"
 STDERR = "stderr"
 
 MARKER = b"TOWER_TREE"
-"""The environment variable by which a process is known when no shim is its ancestor."""
+"""The environment variable that identifies a process of the tree when no shim is its ancestor."""
 
 PRIVATE = 0o600
 CANNOT_START = 127
+_NO_FOLDER = "/dev/null"
+_NO_MARKER = "\0"
 
 # The shim's descriptors, besides the program's own three.
 LOCK_FD = 3
@@ -34,7 +36,7 @@ def line(*words: object) -> bytes:
 
 
 class Record:
-    """A process is named by its pid and its birth, which no later holder of that pid shares."""
+    """A process is identified by its pid and its birth (start time and boot), since pids are reused."""
 
     def __init__(self, folder: str) -> None:
         self.folder = folder
@@ -42,6 +44,13 @@ class Record:
         self.shim_birth = self.program_birth = self.marker = ""
         self.code: int | None = None
         self.error: str | None = None
+
+    @staticmethod
+    def rooted_at(pid: int, birth: str) -> "Record":
+        """Make a record, with no folder, of the descendants of a process."""
+        record = Record(_NO_FOLDER)
+        record.shim, record.shim_birth, record.marker = pid, birth, _NO_MARKER
+        return record
 
     def is_launched(self) -> bool:
         """Whether the program may ever have run. Raises rather than guess."""
@@ -56,7 +65,7 @@ class Record:
         return self
 
     def absorb(self, content: bytes) -> None:
-        """Take in whole lines, and pass over what a power cut or a full disk has torn."""
+        """Parse complete lines, skipping any that a power cut or a full disk has truncated."""
         for text in content.decode(errors="replace").split("\n")[:-1]:
             match text.split(" "):
                 case ["shim", pid, birth, marker] if pid.isdecimal():
@@ -67,7 +76,7 @@ class Record:
                     self.code, self.error = int(code), " ".join(error) or None
 
     def save_exit(self, code: int, error: str = "") -> bool:
-        """Say how the tree ended; false if the disk would not take it."""
+        """Write the exit status. Returns false if that failed."""
         content = line("exit", code, error)
         draft = f"{self.folder}/{EXIT}.new"
         try:

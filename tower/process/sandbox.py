@@ -1,4 +1,4 @@
-"""bubblewrap: the command line that confines a program, and whether that works on this machine."""
+"""Builds the bubblewrap command line that confines a program, and checks that bubblewrap works here."""
 
 import os
 import shutil
@@ -16,7 +16,7 @@ EXIT = "/run/tower"
 SOCKET = "exit.sock"
 REPLACED = ("/tmp", "/var/tmp", "/run")
 """These are full of other programs' sockets, so a sandbox gets empty ones."""
-_APART = ("--unshare-all", "--unshare-user", "--cap-drop", "ALL", "--ro-bind", "/", "/")
+_ISOLATED = ("--unshare-all", "--unshare-user", "--cap-drop", "ALL", "--ro-bind", "/", "/")
 _OWN_DEVICES = ("--dev", "/dev", "--proc", "/proc")
 _PROBE_TIMEOUT = 30
 
@@ -64,7 +64,7 @@ def confine(argv: Sequence[str], confinement: Confinement, bwrap: str) -> tuple[
         f'"$0" -I -S {EXIT}/bridge.py {EXIT}/{SOCKET} {" ".join(map(str, confinement.ports))} && exec "$@"'
     )
     inside = ("/bin/sh", "-c", bridge, sys.executable, *argv)
-    return (bwrap, *_APART, *_OWN_DEVICES, *mounts, *emptied, "--chdir", confinement.cwd, "--", *inside)
+    return (bwrap, *_ISOLATED, *_OWN_DEVICES, *mounts, *emptied, "--chdir", confinement.cwd, "--", *inside)
 
 
 def install_bridge(exit: Path) -> None:
@@ -84,14 +84,14 @@ def find(environment: Mapping[str, str]) -> str | None:
 
 
 def fault(environment: Mapping[str, str]) -> str | None:
-    """Why no sandbox can start here, with the mend; `None` if one can. Blocks."""
+    """Why no sandbox can start here, with the fix; `None` if one can. Blocks."""
     if sys.platform != "linux":
         return "the sandbox is not available on this system, since bubblewrap needs Linux"
     if (bwrap := find(environment)) is None:
         return "the sandbox needs `bwrap`, which is not on PATH; install the package bubblewrap"
     try:
         probe = subprocess.run(
-            [bwrap, *_APART, *_OWN_DEVICES, "/bin/sh", "-c", ":"],
+            [bwrap, *_ISOLATED, *_OWN_DEVICES, "/bin/sh", "-c", ":"],
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,

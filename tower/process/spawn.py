@@ -1,4 +1,4 @@
-"""The engine's half of starting a launch: the folder's files, and a shim that awaits its first order."""
+"""The engine's half of starting a launch: creates the folder's files, and has the fork server fork a shim."""
 
 import fcntl
 import functools
@@ -9,11 +9,12 @@ import resource
 import signal
 import socket
 import sys
+import threading
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tower.process.descriptors import RESERVE
+from tower.process.descriptors import RESERVE, SHORTAGES
 from tower.process.fork_server import WORD
 from tower.process.interface import Launch
 from tower.process.record import (
@@ -29,16 +30,17 @@ from tower.process.record import (
     line,
 )
 from tower.process.table import ProcessTable, ProcTable
+from tower.process.tag import LENGTH, Tag
 
 if TYPE_CHECKING:
     from tower.process.program import Program
 
 # Imported, not run as a script, so that its bytecode is cached.
-_BOOT = "import sys; sys.path += sys.argv[1:]; from tower.process.fork_server import main; main()"
+_BOOT = f"import sys; sys.path += sys.argv[1:-{LENGTH}]; from tower.process.fork_server import main; main()"
 _LOADER_VARIABLES = (b"LD_LIBRARY_PATH", b"DYLD_LIBRARY_PATH")
 _SIGNALS = signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}
 _PATIENCE = 10.0
-"""Seconds that the nursery has to answer, before it is replaced."""
+"""Seconds that the fork server has to answer, before it is replaced."""
 _ENOUGH_FILES = (65536, 10240)
 """macOS refuses more than the second, even under an unlimited hard limit."""
 
@@ -57,30 +59,31 @@ def raise_open_file_limit() -> int:
 
 
 def open_orders(folder: str) -> int:
-    """Open for reading too, so that a write never fails for want of a shim and its last words are kept."""
+    """Open for reading too, so that a write succeeds with no shim, and an exit status written here is kept."""
     return os.open(f"{folder}/{ORDERS}", os.O_RDWR | os.O_NONBLOCK)
 
 
 class Spawner:
-    def __init__(self, table: ProcessTable, umask: int) -> None:
+    def __init__(self, table: ProcessTable, umask: int, tag: Tag) -> None:
+        self._tag = tag
         self._table = table
         self._umask = umask
         self._open_files = raise_open_file_limit()
-        self._nursery: _Nursery | None = None
+        self._server: _ForkServer | None = None
 
     def spawn(self, launch: Launch, record: Record) -> int:
-        """Start a shim, enter it in the record, and return the descriptor that takes its orders."""
-        with suppress(_NurseryLost):
+        """Start a shim, write it to the record, and return the descriptor that takes its orders."""
+        with suppress(_ForkServerLost):
             return self._spawn(launch, record)
         return self._spawn(launch, record)
 
     def close(self) -> None:
-        if self._nursery is not None:
-            self._nursery.close()
-            self._nursery = None
+        if self._server is not None:
+            self._server.close()
+            self._server = None
 
     def _spawn(self, launch: Launch, record: Record) -> int:
-        """A shim that is forked but not entered in the record leaves by itself, as its orders close."""
+        """A shim that is forked but not recorded exits by itself, once its FIFO closes."""
         marker = os.urandom(12).hex()
         request = marshal.dumps((record.folder, dict(self._program(launch, marker))))
         with ExitStack() as lent, ExitStack() as undo:
@@ -95,11 +98,17 @@ class Spawner:
         return orders
 
     def _fork(self, request: bytes, fds: list[int]) -> int:
-        self._nursery = self._nursery or _Nursery(portable=not isinstance(self._table, ProcTable))
-        if pid := self._nursery.fork(request, fds):
+        self._server = self._server or _ForkServer(self._tag, portable=not isinstance(self._table, ProcTable))
+        pid = self._server.fork(request, fds)
+        if pid > 0:
             return pid
-        self.close()
-        raise _NurseryLost(0, "no process could be forked; look at this machine's memory and process limits")
+        if pid < 0:
+            raise OSError(-pid, os.strerror(-pid))
+        self._server.kill()
+        self._server = None
+        raise _ForkServerLost(
+            0, "no process could be forked; look at this machine's memory and process limits"
+        )
 
     def _program(self, launch: Launch, marker: str) -> "Program":
         if not launch.argv or not launch.argv[0]:
@@ -115,19 +124,19 @@ class Spawner:
         }
 
 
-class _NurseryLost(OSError):
+class _ForkServerLost(OSError):
     pass
 
 
-class _Nursery:
-    def __init__(self, *, portable: bool) -> None:
+class _ForkServer:
+    def __init__(self, tag: Tag, *, portable: bool) -> None:
         env = {name: os.environb[name] for name in _LOADER_VARIABLES if name in os.environb}
         imports = [str(Path(__file__).parents[2])]
         if portable:
             env[b"PORTABLE"] = b"1"
             if (psutil := importlib.util.find_spec("psutil")) and psutil.origin:
                 imports.append(str(Path(psutil.origin).parents[1]))
-        argv = [sys.executable, "-I", "-S", "-c", _BOOT, *imports]
+        argv = [sys.executable, "-I", "-S", "-c", _BOOT, *imports, *tag.words()]
         ours, theirs = socket.socketpair()
         with ours, theirs:
             actions = [
@@ -141,23 +150,32 @@ class _Nursery:
         self._socket.settimeout(_PATIENCE)
 
     def fork(self, request: bytes, fds: list[int]) -> int:
-        """The new shim's pid, or zero if the nursery has died or does not answer."""
+        """Return the new shim's pid, a negated errno, or zero if the fork server has died or does not answer."""
         os.kill(self._pid, signal.SIGCONT)  # the engine waits here, so nobody may leave it stopped
         try:
             socket.send_fds(self._socket, [len(request).to_bytes(WORD)], fds)
             self._socket.sendall(request)
-            return int.from_bytes(self._socket.recv(WORD))
-        except OSError:
+            return int.from_bytes(self._socket.recv(WORD), signed=True)
+        except OSError as error:
+            if error.errno in SHORTAGES:
+                self._socket.shutdown(socket.SHUT_RDWR)  # part of the request may have been sent
+                raise
             return 0
 
     def close(self) -> None:
+        """Let it exit by itself, which it does after its last shim."""
+        self._socket.close()
+        os.kill(self._pid, signal.SIGCONT)
+        threading.Thread(target=os.waitpid, args=(self._pid, 0), daemon=True).start()
+
+    def kill(self) -> None:
         self._socket.close()
         os.kill(self._pid, signal.SIGKILL)
         os.waitpid(self._pid, 0)
 
 
 def _create_files(folder: str, lent: ExitStack) -> dict[int, int]:
-    """The shim's descriptors, in the order of the numbers that it knows them by."""
+    """Open the shim's descriptors, keyed by the numbers that they will have in it."""
 
     def lend(name: str, flags: int) -> int:
         fd = os.open(f"{folder}/{name}", flags, PRIVATE)

@@ -1,5 +1,7 @@
-"""The system's table of processes, and how Linux shows it in /proc."""
+"""The process table: its interface, and the implementation that reads Linux's /proc."""
 
+import posix
+import sys
 from abc import ABC, abstractmethod
 
 from tower.process.descriptors import names_in, read
@@ -29,6 +31,10 @@ class ProcessTable(ABC):
     def marker(self, pid: int) -> str | None: ...
 
     @abstractmethod
+    def command(self, pid: int) -> list[str]:
+        """The command line of a process of this user's. Empty for any other."""
+
+    @abstractmethod
     def state(self, pid: int) -> int:
         """RUNNING while any thread can run. A zombie is GONE."""
 
@@ -51,6 +57,18 @@ class ProcTable(ProcessTable):
     def marker(self, pid: int) -> str | None:
         _, found, rest = (b"\0" + read(f"/proc/{pid}/environ")).partition(b"\0" + MARKER + b"=")
         return rest.partition(b"\0")[0].decode(errors="replace") if found else None
+
+    def command(self, pid: int) -> list[str]:
+        try:
+            if posix.stat(f"/proc/{pid}").st_uid != posix.geteuid():
+                return []
+        except (FileNotFoundError, ProcessLookupError, PermissionError):
+            return []
+        return (
+            read(f"/proc/{pid}/cmdline")
+            .decode(sys.getfilesystemencoding(), "surrogateescape")
+            .split("\0")[:-1]
+        )
 
     def state(self, pid: int) -> int:
         stat = _stat(pid)

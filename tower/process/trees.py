@@ -32,7 +32,7 @@ def has_shim(table: ProcessTable, record: Record) -> bool:
 
 
 def walk(table: ProcessTable, records: list[Record]) -> "Iterator[int]":
-    """The trees' processes with their shims, each given before its children are looked for."""
+    """Yield the trees' processes and shims, each before its children are listed."""
     shims, swept = [], []
     for record in records:
         if alive := has_shim(table, record):
@@ -40,11 +40,11 @@ def walk(table: ProcessTable, records: list[Record]) -> "Iterator[int]":
         if not (alive and isinstance(table, ProcTable)):
             swept.append(record)
     yield from shims
-    strays, families = _sweep(table, swept) if swept else ([], {})
+    orphans, families = _sweep(table, swept) if swept else ([], {})
     seen = set(shims)
-    queue = shims + [pid for pid in strays if pid not in seen]
+    queue = shims + [pid for pid in orphans if pid not in seen]
     yield from queue[len(shims) :]
-    seen.update(strays)
+    seen.update(orphans)
     for parent in queue:
         for child in table.children(parent) if isinstance(table, ProcTable) else families.get(parent, []):
             if child not in seen:
@@ -54,29 +54,29 @@ def walk(table: ProcessTable, records: list[Record]) -> "Iterator[int]":
 
 
 def _sweep(table: ProcessTable, records: list[Record]) -> tuple[list[int], dict[int, list[int]]]:
-    """Without a shim to gather orphans: who belongs by marker or by session, and everyone's children."""
+    """Find the members of trees that have no subreaper, by marker or session. Also lists every process's children."""
     markers = {record.marker for record in records}
     programs = {record.program or record.load().program for record in records}
     known = {record.program for record in records if table.birth(record.program) == record.program_birth}
     families: dict[int, list[int]] = {}
     sessions: dict[int, int] = {}
     deadline = time.monotonic() + PATIENCE
-    # A process can fork and exit between being listed and being read, so list until nobody is new.
-    # Pids 0 and 1 are nobody's, and as arguments to `kill` would mean far more than one process.
+    # A process can fork and exit between being listed and being read, so list until nothing is new.
+    # Pids 0 and 1 are in no tree, and as arguments to `kill` would mean far more than one process.
     while new := [pid for pid in table.pids() if pid > 1 and pid not in sessions]:
         for pid in new:
-            sessions[pid] = _session(pid)
+            sessions[pid] = session_of(pid)
             families.setdefault(table.parent(pid), []).append(pid)
             if table.marker(pid) in markers:
                 known.add(pid)
         if time.monotonic() > deadline:
             break
-    # A session keeps its number from being reused only while it has members, so one must vouch for it.
+    # A session keeps its number from being reused only while it has members, so one must be known to be ours.
     ours = {sessions.get(pid) for pid in known} & (programs - {0})
     return [pid for pid, session in sessions.items() if pid in known or session in ours], families
 
 
-def _session(pid: int) -> int:
+def session_of(pid: int) -> int:
     try:
         return posix.getsid(pid)
     except OSError:
@@ -130,7 +130,7 @@ def freeze(table: ProcessTable, records: list[Record]) -> tuple[list[int], list[
 
 def _stop(pid: int) -> bool:
     if pid != posix.getpgrp():
-        send(-pid, _signal.SIGSTOP)  # if it leads a group, the rest of that leaves the processors at once
+        send(-pid, _signal.SIGSTOP)  # if it leads a group, this stops the whole group at once
     return send(pid, _signal.SIGSTOP)
 
 
@@ -148,7 +148,7 @@ def kill(table: ProcessTable, record: Record) -> int:
 
 
 def signal_all(table: ProcessTable, record: Record, *signals: int) -> None:
-    """Children first, so that a waking shell does not find its job stopped."""
+    """Signal a tree, children first, so that a waking shell does not find its job stopped."""
     members = [pid for pid in walk(table, [record]) if pid != posix.getpid()]
     for signal in signals:
         for pid in reversed(members):
@@ -156,7 +156,7 @@ def signal_all(table: ProcessTable, record: Record, *signals: int) -> None:
 
 
 def owner(table: ProcessTable, records: list[Record], pid: int) -> Record | None:
-    """The launch whose shim is the nearest ancestor, or else whose marker it or an ancestor bears."""
+    """Return the launch whose shim is the nearest ancestor, or else whose marker the process or an ancestor has."""
     by_shim = {record.shim: record for record in records}
     ancestors = []
     while pid > 0 and pid not in ancestors and records:

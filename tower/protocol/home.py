@@ -19,7 +19,7 @@ def root() -> str:
 
 
 def factory_file(given: str | None = None) -> str:
-    """The real path of the factory that a command means. A folder stands for its `factory.toml`."""
+    """Return the real path of the factory that a command names. A folder means its `factory.toml`."""
     path = given or os.environ.get("TOWER_FACTORY") or "factory.toml"
     return os.path.realpath(os.path.join(path, "factory.toml") if os.path.isdir(path) else path)
 
@@ -62,19 +62,20 @@ class Home:
     def live_folders(self) -> list[str]:
         try:
             return [f"{self.live}/{name}" for name in os.listdir(self.live)]
-        except FileNotFoundError:
+        except (FileNotFoundError, NotADirectoryError):
             return []
 
 
 class StopFlag:
     """The Ground Stop's flag file. It is set by renaming a spare, which needs no room on the disk."""
 
-    def __init__(self, home: Home) -> None:
-        self._flag = f"{home.folder}/ground-stop"
-        self._spare = f"{home.folder}/ground-stop.off"
+    def __init__(self, home: Home | str) -> None:
+        """Takes a factory's `Home`, or the path of a state folder."""
+        self.path = f"{home if isinstance(home, str) else home.folder}/ground-stop"
+        self._spare = f"{self.path}.off"
 
     def is_set(self) -> bool:
-        return os.path.exists(self._flag)
+        return os.path.exists(self.path)
 
     def prepare(self) -> None:
         if not self.is_set():
@@ -82,20 +83,20 @@ class StopFlag:
 
     def set(self) -> None:
         try:
-            os.replace(self._spare, self._flag)
+            os.replace(self._spare, self.path)
         except FileNotFoundError:
-            _touch(self._flag)
+            _touch(self.path)
         self._sync()
 
     def clear(self) -> None:
         try:
-            os.replace(self._flag, self._spare)
+            os.replace(self.path, self._spare)
         except FileNotFoundError:
             return
         self._sync()
 
     def _sync(self) -> None:
-        folder = os.open(os.path.dirname(self._flag), os.O_RDONLY)
+        folder = os.open(os.path.dirname(self.path), os.O_RDONLY)
         try:
             os.fsync(folder)
         finally:

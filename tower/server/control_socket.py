@@ -17,6 +17,7 @@ from tower.engine.core.context import log
 from tower.engine.engine import Engine
 from tower.engine.status.journals import JournalThread
 from tower.protocol import events, requests, wire
+from tower.process.tag import inode
 from tower.protocol.sockets import at_address
 from tower.rules.refusal import Refusal, quoted
 from tower.server import arguments, json_lines
@@ -34,6 +35,7 @@ class ControlSocket:
         self._journals = JournalThread(engine.context.home.store, engine.context.clock.now)
         self._handlers = ControlHandlers(engine, self._journals).by_request
         self._server: asyncio.Server | None = None
+        self._inode = ""
         self._clients: set[asyncio.Task[Any]] = set()
 
     async def open(self) -> None:
@@ -42,14 +44,17 @@ class ControlSocket:
         listener = socket.socket(socket.AF_UNIX)
         at_address(path, listener.bind)
         os.chmod(path, 0o600)
+        self._inode = inode(path)
         self._server = await asyncio.start_unix_server(
             self._serve, sock=listener, limit=wire.MAX_REQUEST + 1, backlog=1024
         )
 
     async def close(self) -> None:
         if self._server is not None:
+            # If the state folder has been replaced, the socket there is another engine's.
+            if inode(self._context.home.socket) == self._inode:
+                Path(self._context.home.socket).unlink(missing_ok=True)
             self._server.close()
-            Path(self._context.home.socket).unlink(missing_ok=True)
         if self._clients:
             _, stalled = await asyncio.wait(self._clients, timeout=_CLOSING_GRACE)
             for client in stalled:

@@ -1,4 +1,4 @@
-"""An engine's life as a process: its lock, its doors, its signals and its end."""
+"""The engine as a process: takes the factory's lock, opens the sockets and handles signals."""
 
 import asyncio
 import fcntl
@@ -10,11 +10,12 @@ import time
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, suppress
 
-from tower.client.ground_stop import refuse_agents
+from tower.client import leftovers
 from tower.client.start import Purpose, is_running
 from tower.engine.core.clock import Clock
 from tower.engine.engine import Engine
 from tower.process.local import LocalHost
+from tower.process.rescue import own_name
 from tower.protocol.errors import Refused, TowerError, from_reply
 from tower.protocol.home import Anchors, Home
 from tower.server import agent_api
@@ -42,10 +43,10 @@ def serve(home: Home) -> None:
 
 
 def run(home: Home, purpose: Purpose, opened: Callable[[Engine], None]) -> bool:
-    """False if another engine serves the factory. `opened` must give this one a reason to stay."""
+    """Run an engine until it ends, or return false if another serves the factory. `opened` must keep it alive."""
     logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(name)s: %(message)s")
     logging.getLogger("uvicorn.error").setLevel(logging.CRITICAL)
-    refuse_agents(home)
+    leftovers.refuse_agents(home)
     # Were it inherited as ignored, children would lose their exit codes, and their pids could be reused.
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     try:
@@ -56,7 +57,10 @@ def run(home: Home, purpose: Purpose, opened: Callable[[Engine], None]) -> bool:
     if lock is None:
         return False
     try:
-        asyncio.run(_live(home, purpose, opened))
+        with suppress(OSError):  # the disk is full
+            os.write(lock, f"{own_name():<100}".encode())  # for `tower stop --now`, should this process stall
+        leftovers.refuse_if_unrecorded(home)
+        asyncio.run(_run_until_stopped(home, purpose, opened))
     except StoreError as error:
         raise TowerError(str(error)) from None
     finally:
@@ -66,26 +70,29 @@ def run(home: Home, purpose: Purpose, opened: Callable[[Engine], None]) -> bool:
 
 @asynccontextmanager
 async def running(
-    home: Home, purpose: Purpose, clock: Clock, environment: Mapping[str, str]
+    home: Home, purpose: Purpose, clock: Clock, environment: Mapping[str, str], process: str = ""
 ) -> AsyncIterator[Engine]:
-    """An engine with both its doors open."""
+    """Run an engine with its control socket and the agents' API open.
+
+    `process` is this process's `own_name`, if a client may kill it to end the engine.
+    """
     async with AsyncExitStack() as closing:
         sockets = closing.enter_context(ExitStack())
-        engine = Engine(home, LocalHost(), clock, environment)
+        engine = Engine(home, LocalHost(tag=leftovers.tag_of(home, process)), clock, environment)
         closing.push_async_callback(engine.close)
         if engine.reloads.applied is None and purpose in ("serve", "run"):
             raise from_reply(engine.reloads.broken().as_json())
         store = engine.context.store
         is_awaited = store.runs.live or engine.services.any_running()
         listener = sockets.enter_context(agent_api.listen(store.setting("port", 0) if is_awaited else 0))
-        door = ControlSocket(engine)
-        closing.push_async_callback(door.close)
+        control = ControlSocket(engine)
+        closing.push_async_callback(control.close)
         # Nothing has given it a reason to stay yet, and an engine without one ends.
         with engine.lifetime.kept("command"):
             engine.begin(listener.getsockname()[1], fly=purpose != "clear")
             if purpose == "clear":
                 engine.lifetime.stop_now(at_once=True)
-            await door.open()
+            await control.open()
         closing.callback((anchors := Anchors()).close)
         for path in (
             home.folder,
@@ -101,8 +108,8 @@ async def running(
         yield engine
 
 
-async def _live(home: Home, purpose: Purpose, opened: Callable[[Engine], None]) -> None:
-    async with running(home, purpose, Clock(), dict(os.environ)) as engine:
+async def _run_until_stopped(home: Home, purpose: Purpose, opened: Callable[[Engine], None]) -> None:
+    async with running(home, purpose, Clock(), dict(os.environ), own_name()) as engine:
         lifetime = engine.lifetime
 
         def signalled() -> None:
@@ -137,7 +144,7 @@ def keep_while_open(engine: Engine, pipe: int, purpose: Purpose) -> None:
 
 
 def _take_lock(home: Home) -> int | None:
-    """An engine that holds the lock but does not answer is starting or ending, so that is waited out."""
+    """Lock the state folder. Waits for a holder that does not answer, since it is starting or ending."""
     lock = os.open(home.lock, os.O_RDWR | os.O_CREAT, 0o600)
     deadline = time.monotonic() + _LOCK_PATIENCE
     while time.monotonic() < deadline:

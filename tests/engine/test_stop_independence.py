@@ -1,0 +1,181 @@
+"""The stop commands with an engine that is stalled, out of descriptors or without its folders."""
+
+import inspect
+import json
+import os
+import resource
+import shutil
+import signal
+import socket
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+
+import psutil
+import pytest
+
+from tests.support.processes import is_alive, is_frozen, kill_tree
+from tests.support.waiting import until
+from tower.cli import lifetime
+from tower.client import ground_stop
+from tower.process.interface import Launch
+from tower.protocol.errors import NoAnswer
+from tower.protocol.home import Home, StopFlag
+from tower.protocol.sockets import at_address
+
+FACTORY = "[agents.coder]\nentry = true"
+
+
+def test_an_engine_that_resumes_notices_the_stop_without_being_asked(factory):
+    shop = factory(FACTORY).serve()
+    coder = shop.fly("coder")
+    pid = coder.row["pid"]
+    shop.process.send_signal(signal.SIGSTOP)
+    try:
+        shop.cli("ground-stop")
+    finally:
+        shop.process.send_signal(signal.SIGCONT)
+    until(lambda: shop.events("ground_stop.engaged"))
+    assert is_frozen(pid)
+    shop.cli("ground-stop", "--release")
+    assert coder.exit()["state"] == "succeeded"
+
+
+def test_a_timeout_that_falls_due_in_a_stall_under_the_stop_neither_fires_nor_loses_time(tower):
+    shop, fired = tower(FACTORY), []
+
+    def stall():
+        shop.engine.ground_stop.is_engaged()
+        countdown = shop.engine.context.timers.after(0.05, lambda: fired.append(True))
+        StopFlag(shop.home).set()
+        until(lambda: countdown.left == 0, "the timeout to fall due")
+        return countdown
+
+    countdown = shop.inside(stall)
+    until(lambda: shop.engine.context.stopped, "the engine to notice")
+    assert (fired, shop.inside(lambda: countdown.left)) == ([], pytest.approx(0.05))
+    shop.ask("ground_stop.release")
+    until(lambda: fired)
+
+
+def test_a_start_that_was_prepared_before_the_stop_waits_for_the_release(tower):
+    shop = tower(FACTORY)
+    (folder := Path(shop.home.live, "job")).mkdir()
+
+    def start():
+        StopFlag(shop.home).set()
+        trees = shop.engine.context.processes
+        tree = trees.start(Launch(folder, ("touch", "started"), {"PATH": os.defpath}, shop.folder))
+        return tree, shop.engine.context.stopped
+
+    tree, stopped = shop.inside(start)
+    assert (stopped, shop.ask("ground_stop.engage")["frozen"], tree.pid) == (True, 0, None)
+    shop.ask("ground_stop.release")
+    until((shop.folder / "started").exists)
+
+
+def test_a_stalled_engine_is_sent_no_release_and_stop_now_ends_it(factory, monkeypatch):
+    monkeypatch.setattr(ground_stop, "_STALLED_AFTER", 0.05)
+    shop = factory(FACTORY).serve()
+    pid = shop.fly("coder").row["pid"]
+    shop.process.send_signal(signal.SIGSTOP)
+    try:
+        with pytest.raises(NoAnswer, match="stop --now"):
+            ground_stop.release(shop.home)
+        inspect.unwrap(lifetime.stop.callback)(shop.home, now=True)
+    finally:
+        shop.process.send_signal(signal.SIGCONT)
+    assert (shop.process.wait(30), is_alive(pid), shop.runs()[0]["state"]) == (
+        -signal.SIGKILL,
+        False,
+        "aborted",
+    )
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs prlimit")
+def test_the_stop_holds_with_the_engine_out_of_descriptors(factory):
+    shop = factory(FACTORY).serve()
+    coder = shop.fly("coder")
+    pid, engine = coder.row["pid"], psutil.Process(shop.process.pid)
+    limit = engine.num_fds() + 8
+    engine.rlimit(resource.RLIMIT_NOFILE, (limit, limit + 16))
+    with ExitStack() as connections:
+        for _ in range(32):
+            at_address(shop.home.socket, connections.enter_context(socket.socket(socket.AF_UNIX)).connect)
+        until(lambda: engine.num_fds() >= limit, "the engine to run out")
+        assert json.loads(shop.cli("ground-stop", "--json").stdout)["frozen"] >= 1
+        assert is_frozen(pid)
+    assert shop.status()["ground_stop"]
+    shop.cli("ground-stop", "--release")
+    assert coder.exit()["state"] == "succeeded"
+
+
+def delete_state(shop):
+    os.rename(shop.home.folder, gone := shop.home.folder + ".gone")
+    until(lambda: shutil.rmtree(gone, ignore_errors=True) or not os.path.exists(gone))
+
+
+def move_state(shop):
+    os.rename(shop.home.folder, shop.home.folder + ".moved")
+
+
+def rename_factory(shop):
+    shop.folder = shop.folder.rename(shop.folder.with_name("renamed"))
+    shop.home = Home(shop.folder / "factory.toml")
+
+
+@pytest.mark.parametrize(
+    ("mishap", "engine"),
+    [
+        (delete_state, "alive"),
+        (delete_state, "stalled"),
+        (move_state, "dead"),
+        (rename_factory, "alive"),
+        (rename_factory, "stalled"),
+    ],
+)
+def test_runs_are_stopped_and_ended_though_a_folder_has_gone(factory, mishap, engine):
+    shop = factory(FACTORY).serve()
+    run = psutil.Process(shop.fly("coder").row["pid"])
+    shim = run.parent()
+    try:
+        if engine == "stalled":
+            shop.process.send_signal(signal.SIGSTOP)
+        elif engine == "dead":
+            shop.kill()
+            until(lambda: is_frozen(run.pid) and shim.status() == "sleeping")
+        mishap(shop)
+        if engine == "alive":
+            assert shop.process.wait(30) == 1
+            assert (is_frozen(run.pid), "was moved, deleted or replaced" in shop.log) == (True, True)
+        assert json.loads(shop.cli("ground-stop", "--json").stdout)["frozen"] >= 1
+        assert is_frozen(run.pid)
+        assert "still alive" in shop.cli("serve", code=3).stderr
+        shop.cli("stop", "--now")
+        assert not any(map(is_alive, (run.pid, shim.pid, shop.process.pid)))
+    finally:
+        shop.kill()
+        if shim.is_running():
+            kill_tree(shim.pid)
+
+
+def test_a_state_folder_that_is_put_back_has_its_runs_and_its_stop(factory):
+    shop = factory(FACTORY).serve()
+    coder = shop.fly("coder")
+    move_state(shop)
+    shop.process.wait(30)
+    assert "still alive" in shop.cli("stop", code=3).stderr
+    shop.cli("ground-stop")
+    assert "still alive" in shop.cli("ground-stop", "--release", code=3).stderr
+    shutil.rmtree(shop.home.folder)
+    os.rename(shop.home.folder + ".moved", shop.home.folder)
+    assert shop.serve().status()["ground_stop"]
+    shop.ask("ground_stop.release")
+    assert coder.exit()["state"] == "succeeded"
+
+
+def test_a_stop_without_an_engine_leaves_other_factories_alone(tower, factory):
+    pid = tower(FACTORY).fly("coder").row["pid"]
+    other = factory(FACTORY, folder="other")
+    assert json.loads(other.cli("ground-stop", "--abort", "--json").stdout)["frozen"] == 0
+    assert (is_alive(pid), is_frozen(pid)) == (True, False)
