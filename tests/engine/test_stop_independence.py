@@ -1,5 +1,6 @@
 """The stop commands with an engine that is stalled, out of descriptors or without its folders."""
 
+import errno
 import inspect
 import json
 import os
@@ -10,6 +11,7 @@ import socket
 import sys
 from contextlib import ExitStack
 from pathlib import Path
+from unittest.mock import Mock
 
 import psutil
 import pytest
@@ -22,6 +24,7 @@ from tower.process.interface import Launch
 from tower.protocol.errors import NoAnswer
 from tower.protocol.home import Home, StopFlag
 from tower.protocol.sockets import at_address
+from tower.server.listener import Listener
 
 FACTORY = "[agents.coder]\nentry = true"
 
@@ -97,17 +100,31 @@ def test_the_stop_holds_with_the_engine_out_of_descriptors(factory):
     shop = factory(FACTORY).serve()
     coder = shop.fly("coder")
     pid, engine = coder.row["pid"], psutil.Process(shop.process.pid)
-    limit = engine.num_fds() + 8
-    engine.rlimit(resource.RLIMIT_NOFILE, (limit, limit + 16))
+    used = {int(name) for name in os.listdir(f"/proc/{engine.pid}/fd")}
+    limit, (soft, hard) = max(used) + 1, engine.rlimit(resource.RLIMIT_NOFILE)
+    engine.rlimit(resource.RLIMIT_NOFILE, (limit, hard))
     with ExitStack() as connections:
-        for _ in range(32):
+        for _ in range(limit - len(used) + 2):
             at_address(shop.home.socket, connections.enter_context(socket.socket(socket.AF_UNIX)).connect)
         until(lambda: engine.num_fds() >= limit, "the engine to run out")
-        assert json.loads(shop.cli("ground-stop", "--json").stdout)["frozen"] >= 1
-        assert is_frozen(pid)
-    assert shop.status()["ground_stop"]
-    shop.cli("ground-stop", "--release")
+        stop = shop.ask("ground_stop.engage")
+        assert (stop["frozen"] >= 1, is_frozen(pid)) == (True, True)
+        shop.ask("ground_stop.release")
+        until(lambda: not is_frozen(pid))
+    engine.rlimit(resource.RLIMIT_NOFILE, (soft, hard))
     assert coder.exit()["state"] == "succeeded"
+
+
+def test_a_listener_that_is_out_of_descriptors_ends_asyncios_round_of_accepts(monkeypatch):
+    monkeypatch.setattr(
+        socket.socket, "accept", Mock(side_effect=OSError(errno.EMFILE, "Too many open files"))
+    )
+    with Listener(socket.socket()) as listener:
+        for _ in range(2):
+            with pytest.raises(OSError, match="Too many"):
+                listener.accept()
+            with pytest.raises(BlockingIOError):
+                listener.accept()
 
 
 def delete_state(shop):

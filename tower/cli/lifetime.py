@@ -11,8 +11,8 @@ from tower.cli.options import examples, json_option, with_home
 from tower.cli.progress import Progress
 from tower.client import control, ground_stop, leftovers
 from tower.client.board import Board
-from tower.protocol import requests
 from tower.client.start import is_running
+from tower.protocol import requests
 from tower.protocol.errors import NoAnswer, NoEngine, Refused, TowerError
 from tower.protocol.home import Home
 

@@ -49,6 +49,6 @@ def require_answer(home: Home) -> None:
     A request sent to a stalled engine would take effect whenever it resumed, perhaps after a later stop.
     """
     try:
-        ask(home, requests.Watch(topics=["summary"]), patience=_STALLED_AFTER)
+        ask(home, requests.WatchBoard(topics=["summary", "prompts"]), patience=_STALLED_AFTER)
     except NoAnswer as error:
         raise NoAnswer(f"{error.message}; `tower stop --now` ends it and its runs", error.code) from None

@@ -19,15 +19,15 @@ SHORTAGES = (errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.EAGAIN)
 """Errors that describe this process or the machine, and say nothing about the file that was asked for."""
 
 
-def with_reserve(step: "Callable[[], T]") -> "T":
-    """Call `step`. If it runs out of descriptors, call it again with the reserve available."""
+def with_reserve(step: "Callable[[], T]", count: int = RESERVE) -> "T":
+    """Call `step`. If it runs out of descriptors, call it again with `count` of the reserve available."""
     try:
         return step()
     except OSError as error:
         soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-        if error.errno != errno.EMFILE or soft == hard:
+        if error.errno != errno.EMFILE or soft == hard or not count:
             raise
-    raised = soft + RESERVE if hard == resource.RLIM_INFINITY else hard
+    raised = soft + count if hard == resource.RLIM_INFINITY else min(soft + count, hard)
     resource.setrlimit(resource.RLIMIT_NOFILE, (raised, hard))
     try:
         return step()

@@ -15,6 +15,7 @@ from tower.rules.friction import FrictionSignal
 from tower.rules.refusal import Refusal
 from tower.server import hooks, http
 from tower.server.http import Message, Receive, Rejected, Send
+from tower.server.listener import Listener
 from tower.server.toolbox import Holder, Toolbox
 
 if TYPE_CHECKING:
@@ -36,7 +37,7 @@ def listen(port: int) -> socket.socket:
         listener = socket.create_server(("127.0.0.1", 0), backlog=1024)
     # Connections inherit this. Without it a reply's body waits 40 ms behind its head.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    return listener
+    return Listener(listener)
 
 
 class AgentApi:

@@ -16,12 +16,14 @@ from tower import __version__
 from tower.engine.core.context import log
 from tower.engine.engine import Engine
 from tower.engine.status.journals import JournalThread
-from tower.protocol import events, requests, wire
+from tower.process.descriptors import RESERVE
 from tower.process.tag import inode
+from tower.protocol import events, requests, wire
 from tower.protocol.sockets import at_address
 from tower.rules.refusal import Refusal, quoted
 from tower.server import arguments, json_lines
 from tower.server.control_handlers import ControlHandlers
+from tower.server.listener import Listener
 from tower.store.opening import StoreError
 
 _CLOSING_GRACE = 1.0
@@ -41,7 +43,8 @@ class ControlSocket:
     async def open(self) -> None:
         path = self._context.home.socket
         Path(path).unlink(missing_ok=True)
-        listener = socket.socket(socket.AF_UNIX)
+        # The operator can still connect when descriptors run out, and the rest of the reserve is for freezing.
+        listener = Listener(socket.socket(socket.AF_UNIX), reserve=RESERVE // 2)
         at_address(path, listener.bind)
         os.chmod(path, 0o600)
         self._inode = inode(path)
