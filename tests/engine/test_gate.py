@@ -138,7 +138,7 @@ def test_no_answer_is_deny_and_time_held_is_not_the_runs(tower):
 
 def test_an_error_in_the_gate_is_deny(tower, monkeypatch, caplog):
     coder = tower(FACTORY).fly("coder")
-    monkeypatch.setattr("tower.engine.gate.inspection.analyse", lambda _: 1 / 0)
+    monkeypatch.setattr("tower.node.files.inspection.analyse", lambda _: 1 / 0)
     assert coder.gate("shell", command="ls")["message"].startswith("[blocked] The gate could not judge")
     caplog.clear()
 

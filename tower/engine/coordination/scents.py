@@ -11,7 +11,7 @@ from tower.engine.core.clock import Cancel
 from tower.engine.core.context import Context, Signal
 from tower.engine.core.live_runs import LiveRun, LiveRuns
 from tower.factory.model import ScentKind
-from tower.node import files
+from tower.node.files import disk as files
 from tower.node.checkouts import project_of
 from tower.rules import permits
 from tower.rules.calls import Verdict

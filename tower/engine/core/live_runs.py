@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from tower.engine.core.context import Context
-from tower.engine.core.run_paths import RunPaths
+from tower.node.files.run_paths import RunPaths
 from tower.engine.core.transcripts import Transcript
 from tower.factory.model import Agent, Label
 from tower.process.interface import Tree

@@ -9,8 +9,7 @@ from dataclasses import replace
 
 from tower.engine.core.context import Context
 from tower.engine.core.live_runs import LiveRun, LiveRuns
-from tower.node import files
-from tower.protocol import events
+from tower.node.files import disk as files
 from tower.rules.records import LabelledFile
 from tower.rules.taint import Taint, highest, within
 
@@ -187,7 +186,7 @@ class FileLabels:
         if earlier is not None and earlier.taint.label >= file.taint.label:
             file = replace(file, taint=earlier.taint, at=min(file.at, earlier.at))
         else:
-            self._store.events.add(events.LabelSet(path=file.id, taint=file.taint.label, run=file.run))
+            self._store.events.add("label.set", path=file.id, taint=file.taint.label, run=file.run)
         self._store.files.put(file)
         self._store.after_commit(lambda: self._context.signals.changed("itineraries", file.itinerary))
 
@@ -195,7 +194,7 @@ class FileLabels:
         with self._store.transaction():
             itinerary = self._store.files.live[path].itinerary
             self._store.files.delete(path)
-            self._store.events.add(events.LabelCleared(path=path, by=by or "unchanged"))
+            self._store.events.add("label.cleared", path=path, by=by or "unchanged")
             self._store.after_commit(lambda: self._context.signals.changed("itineraries", itinerary))
 
     def _files_changed(self, _path: str) -> None:

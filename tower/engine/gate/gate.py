@@ -13,7 +13,7 @@ from tower.engine.core.live_runs import LiveRun, LiveRuns
 from tower.engine.gate.approvals import WITHDRAWN, Approvals, Ruling
 from tower.engine.gate.file_labels import FileLabels
 from tower.engine.gate.grants import Grants
-from tower.engine.gate.inspection import Inspection, Inspector
+from tower.node.files.inspection import Inspection, Inspector
 from tower.engine.gate.run_labels import RunLabels
 from tower.factory.model import Label
 from tower.protocol import events

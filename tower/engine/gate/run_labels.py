@@ -11,8 +11,7 @@ from tower.engine.core.context import Context
 from tower.engine.core.live_runs import LiveRun, LiveRuns
 from tower.engine.gate.file_labels import FileLabels
 from tower.factory.model import Label
-from tower.node import files
-from tower.protocol import events
+from tower.node.files import disk as files
 from tower.rules.taint import Taint, highest, mentions, relative, shows_in, within
 from tower.text import one_line
 
@@ -44,7 +43,7 @@ class RunLabels:
             with store.transaction():
                 self._live_runs.update(run, taint=taint)
                 store.events.add(
-                    events.LabelRose(run=run.id, agent=run.agent.name, taint=taint.label, trail=taint.trail)
+                    "label.rose", run=run.id, agent=run.agent.name, taint=taint.label, trail=taint.trail
                 )
                 store.after_commit(lambda: self._context.signals.label_rose(run.record))
         self._file_labels.suspect_a_script(run)

@@ -11,7 +11,7 @@ from tower.engine.coordination.scents import Scents
 from tower.engine.core.child_env import child_environment
 from tower.engine.core.context import Context
 from tower.engine.core.live_runs import LiveRun, LiveRuns
-from tower.engine.core.run_paths import RunPaths
+from tower.node.files.run_paths import RunPaths
 from tower.engine.core.transcripts import Transcript
 from tower.engine.flights.worktrees import Worktrees
 from tower.engine.gate.run_labels import RunLabels

@@ -15,8 +15,8 @@ from tower.engine.core.live_runs import LiveRun
 from tower.engine.gate import net_proxy
 from tower.engine.gate.connections import Connection, Stream, is_loopback, splice
 from tower.engine.gate.gate import Gate
-from tower.engine.runs.mounts import Mounts
-from tower.node import files
+from tower.node.files.mounts import Mounts
+from tower.node.files import disk as files
 from tower.node.jobs import Limits
 from tower.node.workspaces.interface import WorkspaceError
 from tower.process import sandbox

@@ -12,7 +12,7 @@ import tower
 from tower.engine.core.live_runs import LiveRun
 from tower.engine.gate.run_labels import DEPENDENCIES
 from tower.factory.model import Factory, Label
-from tower.node import files
+from tower.node.files import disk as files
 from tower.node.checkouts import common_dir, git_dir
 from tower.process.interface import Launch
 from tower.process.sandbox import REPLACED, Access, bound_sockets

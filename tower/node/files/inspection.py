@@ -11,7 +11,7 @@ from tower.engine.core.context import Context
 from tower.engine.core.live_runs import LiveRun
 from tower.engine.gate.run_labels import RunLabels, foreseen, in_result
 from tower.factory.model import Label
-from tower.node import files
+from tower.node.files import disk as files
 from tower.node.checkouts import checkout_of
 from tower.rules import effects
 from tower.rules.calls import EDIT, NET, READ, SEND, SHELL, WEB, Call

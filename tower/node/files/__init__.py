@@ -1,0 +1,1 @@
+"""Questions about the files that runs read and write. `interface` is the part that the engine uses."""
