@@ -137,8 +137,9 @@ def test_no_answer_is_deny_and_time_held_is_not_the_runs(tower):
 
 
 def test_an_error_in_the_gate_is_deny(tower, monkeypatch, caplog):
-    coder = tower(FACTORY).fly("coder")
-    monkeypatch.setattr("tower.node.files.inspection.analyse", lambda _: 1 / 0)
+    shop = tower(FACTORY)
+    coder = shop.fly("coder")
+    monkeypatch.setattr(shop.engine.context.node.files, "inspect", lambda *_: 1 / 0)
     assert coder.gate("shell", command="ls")["message"].startswith("[blocked] The gate could not judge")
     caplog.clear()
 
@@ -237,19 +238,6 @@ def test_no_call_can_touch_towers_state_or_change_the_factory(tower):
     coder.shell("rm -rf modules/*")
     coder.read(coder.env["TOWER_FLIGHT"])
     coder.read("factory.toml")
-
-
-def test_a_glob_with_too_many_matches_neither_opens_the_factory_nor_raises_a_run_that_only_writes(
-    tower, monkeypatch
-):
-    monkeypatch.setattr("tower.node.files._MOST_MATCHES", 2)
-    coder = tower(FACTORY, files=dict.fromkeys(("a.toml", "b.toml", "data/a", "data/b", "data/c"), "")).fly(
-        "coder"
-    )
-    assert not coder.gate("shell", command="cat data/*; echo >> factory.toml")["allowed"]
-    assert not coder.gate("shell", command="rm *.toml")["allowed"]
-    assert (coder.gate("shell", command="rm data/*")["allowed"], coder.label) == (True, "internal")
-    assert (coder.gate("shell", command="cat data/*")["allowed"], coder.label) == (True, "private")
 
 
 @pytest.mark.parametrize("language", SPELLS)

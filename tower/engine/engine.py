@@ -83,7 +83,7 @@ class Engine:
         self.questions = Questions(context, live_runs)
 
         self.scents = Scents(context, live_runs)
-        self.file_labels = FileLabels(context, live_runs)
+        self.file_labels = FileLabels(context)
         self.run_labels = RunLabels(context, live_runs, self.file_labels)
         self.grants = Grants(context)
         self.approvals = Approvals(context, self.grants)

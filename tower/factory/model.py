@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NoReturn
 
 from tower.factory.clis import Cli
 from tower.factory.graph import RouteGraph
@@ -18,26 +18,27 @@ DAY = 24 * HOUR
 
 
 class Label(StrEnum):
-    """How sensitive data is. Labels compare by rank, not by spelling."""
+    """How sensitive data is. Compare labels with `exceeds`, and combine them with `join`."""
 
     PUBLIC = "public"
     INTERNAL = "internal"
     PRIVATE = "private"
 
-    def __lt__(self, other: str) -> bool:
-        return _RANK[self] < _RANK[other]
+    def exceeds(self, clearance: "Label") -> bool:
+        """Whether data with this label must not go where the clearance applies."""
+        return _RANK[self] > _RANK[clearance]
 
-    def __le__(self, other: str) -> bool:
-        return _RANK[self] <= _RANK[other]
+    def join(self, other: "Label") -> "Label":  # type: ignore[override]
+        """The label of data that is made from both."""
+        return other if other.exceeds(self) else self
 
-    def __gt__(self, other: str) -> bool:
-        return _RANK[self] > _RANK[other]
+    def __lt__(self, other: object) -> NoReturn:
+        raise TypeError("labels do not compare as strings; use `exceeds` or `join`")
 
-    def __ge__(self, other: str) -> bool:
-        return _RANK[self] >= _RANK[other]
+    __le__ = __gt__ = __ge__ = __lt__
 
 
-_RANK: dict[str, int] = {label: rank for rank, label in enumerate(Label)}
+_RANK = {label: rank for rank, label in enumerate(Label)}
 
 
 class ScentKind(StrEnum):

@@ -12,12 +12,18 @@ from another host:
 
 from typing import Protocol
 
+from tower.node.files.interface import Files
 from tower.node.workspaces.interface import Workspaces
 
 
 class Node(Protocol):
     @property
-    def workspaces(self) -> Workspaces: ...
+    def workspaces(self) -> Workspaces:
+        """Worktrees, and the commands that Tower runs in them."""
+
+    @property
+    def files(self) -> Files:
+        """What runs read and write."""
 
     async def close(self) -> None:
         """Release the node. Its live processes freeze, for the next engine to adopt."""

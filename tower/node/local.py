@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from tower.node.files.local import LocalFiles
 from tower.node.jobs import Jobs
 from tower.node.trees import ProcessTrees
 from tower.node.workspaces.local import LocalWorkspaces
@@ -18,8 +19,10 @@ class LocalNode:
         self._jobs = Jobs(home, self.trees, timers)
         self._watcher = Watcher()
         self.workspaces = LocalWorkspaces(home, self._jobs, self._watcher, environment)
+        self.files = LocalFiles(home, environment)
 
     async def close(self) -> None:
         await self._jobs.close()
         self.trees.close()
         self._watcher.close()
+        self.files.close()

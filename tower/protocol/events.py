@@ -97,6 +97,7 @@ class ItineraryEnded(AuditEvent, kind="itinerary.ended"):
     spent_usd: float | None
     branch: str | None
     labelled_files: Sequence[str]
+    labelled_count: int
 
 
 class FlightSent(AuditEvent, kind="flight.sent"):

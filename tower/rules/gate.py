@@ -91,7 +91,7 @@ class Grant:
             (agent, use.tool, use.program) == (self.agent, self.tool, self.program)
             and (self.anywhere or use.destination == self.destination)
             and self.text in (None, use.text)
-            and label <= self.up_to
+            and not label.exceeds(self.up_to)
         )
 
     def describe(self) -> str:
@@ -147,7 +147,7 @@ def judge(
         terms = tool_terms(policy, use.tool, receiver_clearance=use.receiver_clearance)
         if not terms.outbound:
             continue
-        if label <= terms.clearance:
+        if not label.exceeds(terms.clearance):
             passed.append((use, terms.clearance, "clearance"))
         elif any(_rule_covers(rule, agent, use, label) for rule in policy.allow):
             passed.append((use, terms.clearance, "rule"))
@@ -157,7 +157,7 @@ def judge(
             held.append((terms.clearance, use))
     if not held:
         return Passed(tuple(passed))
-    held.sort(key=lambda pair: pair[0])
+    held.sort(key=lambda pair: list(Label).index(pair[0]))
     return Held(tuple(use for _, use in held), held[0][0])
 
 
@@ -179,7 +179,7 @@ def blocked(held: Held, label: Label, by: str) -> str:
 
 def _rule_covers(rule: AllowRule, agent: str, use: Use, label: Label) -> bool:
     return (
-        label <= rule.up_to
+        not label.exceeds(rule.up_to)
         and fnmatchcase(use.tool, rule.tool)
         and (not rule.agents or agent in rule.agents)
         and _named(use.program or UNKNOWN, rule.programs)

@@ -11,6 +11,8 @@ from tower.rules.taint import Taint
 
 OPERATOR = "operator"
 TRIGGER = "trigger"
+MOST_FILES_LISTED = 1000
+"""Of an itinerary's labelled files, in its row and its last event. `tower labels` lists all."""
 
 
 class ItineraryState(StrEnum):

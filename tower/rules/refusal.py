@@ -21,6 +21,7 @@ class Refusal:
         return cls(data["refused"], data["message"], facts)
 
 
+RUN_ENDING = Refusal("not_now", "this run is ending, so nothing more is done in its name")
 GROUND_STOP = Refusal("ground_stop", "the Ground Stop is engaged; nothing starts until it is released")
 
 

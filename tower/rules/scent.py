@@ -164,13 +164,22 @@ def sync_block(readings: list[Reading], reader: Label, is_path: Callable[[str], 
     lines = []
     for reading in readings[:SYNC_LINES]:
         _, kind, target = reading.place
-        if all(scent.label > reader for scent in reading.scents) and not is_path(target):
+        if _is_above(reading, reader) and not is_path(target):
             target = PLACEHOLDER
         who = reading.scents[0].agent if len(reading.scents) == 1 else f"{len(reading.scents)} agents"
         lines.append(f"{kind.upper()} {target} ({reading.strength:.1f}) by {who}")
     if len(readings) > SYNC_LINES:
         lines.append(f"and {len(readings) - SYNC_LINES} weaker")
     return "\n".join(lines)
+
+
+def withheld_unless_paths(readings: list[Reading], reader: Label) -> list[str]:
+    """The targets about which `sync_block` will ask whether they are paths."""
+    return [reading.place[2] for reading in readings[:SYNC_LINES] if _is_above(reading, reader)]
+
+
+def _is_above(reading: Reading, reader: Label) -> bool:
+    return all(scent.label.exceeds(reader) for scent in reading.scents)
 
 
 def _folders_above(target: str) -> Iterator[str]:

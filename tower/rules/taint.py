@@ -1,15 +1,16 @@
 """Labels: what a run carries, why, and what each file is worth."""
 
+import fnmatch
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, reduce
 from itertools import islice
 
 from pathspec import GitIgnoreSpec
 
 from tower.factory.clis import all_log_in_places
-from tower.factory.model import Label, TaintPolicy
+from tower.factory.model import Label
 
 _LONGEST_TRAIL = 40
 
@@ -48,10 +49,16 @@ class Taint:
             trail = (*trail[:4], "…", *trail[5 - _LONGEST_TRAIL :])
         return Taint(self.label, trail, (*self.files, file)[-_LONGEST_TRAIL:] if file else self.files)
 
+    def written(self, agent: str, shown: str, path: str) -> "Taint":
+        """The label of a file that a run with this label has written."""
+        return self.then(f"{agent} wrote {shown}", file=path)
 
-def highest(taints: Iterable[Taint]) -> Taint:
-    """The first with the highest label, so that a label only rises and keeps the reason that it rose."""
-    return max(taints, key=lambda taint: taint.label, default=Taint())
+    def exceeds(self, other: "Taint") -> bool:
+        return self.label.exceeds(other.label)
+
+    def join(self, *others: "Taint") -> "Taint":
+        """The label of data that is made from all. It keeps the trail of the first that has it."""
+        return reduce(lambda joined, other: other if other.exceeds(joined) else joined, others, self)
 
 
 def within(path: str, folder: str) -> bool:
@@ -63,16 +70,60 @@ def relative(path: str, folder: str) -> str:
     return (path[len(folder) :].lstrip("/") or ".") if within(path, folder) else path
 
 
+def ancestors(path: str) -> Iterator[str]:
+    """An absolute path, then each folder above it."""
+    while path:
+        yield path
+        path = path.rpartition("/")[0]
+    yield "/"
+
+
+def condensed(paths: Iterable[str], most: int) -> dict[str, list[str]]:
+    """Group absolute paths so that no folder holds more than `most` groups.
+
+    A group is either one path under its own name, or all the paths beneath a folder. The deepest
+    folders are grouped first, so as few other files as possible come under one.
+    """
+    groups: dict[str, list[str]] = {}
+    by_depth: dict[int, dict[str, list[str]]] = {}
+
+    def pass_up(path: str, keys: list[str]) -> None:
+        folder = path.rpartition("/")[0]
+        by_depth.setdefault(folder.count("/"), {}).setdefault(folder, []).extend(keys)
+
+    for path in dict.fromkeys(paths):
+        groups[path] = [path]
+        pass_up(path, [path])
+    for depth in range(max(by_depth, default=0), -1, -1):
+        for folder, keys in by_depth.get(depth, {}).items():
+            name = folder or "/"
+            if len(keys) > most:
+                groups[name] = [path for key in {*keys, name} for path in groups.pop(key, ())]
+                keys = [name]
+            if folder:
+                pass_up(folder, keys)
+    return groups
+
+
 @lru_cache(maxsize=256)
 def globs(patterns: tuple[str, ...]) -> GitIgnoreSpec:
     return GitIgnoreSpec.from_lines(patterns)
 
 
 @dataclass(frozen=True)
+class PathPolicy:
+    """The keys of `[taint]` that label files."""
+
+    private: tuple[str, ...]
+    public: tuple[str, ...]
+    workspace: Label
+
+
+@dataclass(frozen=True)
 class PathLabels:
     """The label that a file has by its place alone. Every path is absolute, with its links resolved."""
 
-    policy: TaintPolicy
+    policy: PathPolicy
     workspaces: tuple[str, ...]
     """The folders that count as the workspace, and that the factory's globs start from."""
     factory_dir: str
@@ -85,6 +136,15 @@ class PathLabels:
         if self._matches(self.policy.public, path):
             return Label.PUBLIC
         return self.policy.workspace if self.in_workspace(path) else Label.INTERNAL
+
+    def unusual_in(self, folder: str, names: Iterable[str]) -> Iterable[str]:
+        """Those names that may have a higher label than a file in the folder that no pattern names.
+
+        It is a quick filter, so that `of` need not be asked about every file of a large tree.
+        """
+        if self._matches(self.policy.public, f"{folder}/_"):
+            return names
+        return filter(_last_parts(self.policy.private, self.private_places).match, names)
 
     def in_workspace(self, path: str) -> bool:
         return any(within(path, folder) for folder in self.workspaces)
@@ -108,6 +168,20 @@ class PathLabels:
         return globs(tuple(p for p in rooted if p.startswith("/"))).match_file(path)
 
 
+@lru_cache(maxsize=256)
+def _last_parts(patterns: tuple[str, ...], places: tuple[str, ...]) -> re.Pattern[str]:
+    """Matches at least the name of each file that is private while its folder as a whole is not."""
+    parts = {
+        pattern.strip().rpartition("/")[2] for pattern in (*PRIVATE_FILES, *patterns) if pattern[:1] != "!"
+    }
+    if not any(pattern.startswith("!") for pattern in patterns):
+        parts -= {"*", "**"}
+    # Git reads brackets and backslashes otherwise than `fnmatch` does.
+    globbed = ("." if {"[", "\\"} & set(part) else fnmatch.translate(part) for part in parts)
+    literal = (re.escape(place.rpartition("/")[2]) + "$" for place in (*places, "environ"))
+    return re.compile("|".join((*globbed, *literal)), re.DOTALL)
+
+
 def private_places(user_home: str, environment: Mapping[str, str]) -> tuple[str, ...]:
     return (
         *(f"{user_home}/{place}" for place in PRIVATE_IN_HOME),
@@ -121,7 +195,8 @@ def mentions(prompt: str) -> list[str]:
     for quoted, bare in re.findall(r'(?<![\w@])@(?:"([^"\n]{1,4096})"|((?:\\ |\S){1,4096}))', prompt):
         word = quoted or bare.replace("\\ ", " ")
         cuts = [word[: stop.start()] for stop in re.finditer(r"[^\w/-]", word[:256])][:16]
-        found.update(dict.fromkeys([word, *filter(None, cuts)]))
+        # Slashes alone are an alias for imports, such as "@/*", and no CLI reads the whole disk for them.
+        found.update(dict.fromkeys(path for path in (word, *cuts) if path.strip("/")))
     return list(found)
 
 
@@ -131,14 +206,14 @@ def shows_in(result: str, name: str, contents: str, another_holds: Callable[[str
     `another_holds` says whether a name is some other file's, and that file holds a text.
     """
     escaped = re.escape(name)
-    if re.search(
+    if name in result and re.search(
         rf"(?:^|[\s/\"]|\\n){escaped}(?::\d+:|-\d+-|:(?!\d+(?:$|\\n|\")|\s*$))", result, re.MULTILINE
     ):
         return True
     shared = {line for line in map(str.strip, contents.splitlines()) if len(line) >= 6 and line in result}
-    for number, line in enumerate(result.splitlines()):
+    for line in dict.fromkeys(result.splitlines()):
         # `grep -oh` gives parts of lines with no name before them, to which `uniq -c` may add a number.
-        piece = _NUMBERED.sub("", line).strip() if number < 2000 else ""
+        piece = _NUMBERED.sub("", line).strip()
         if any(each in line for each in shared) or (len(piece) >= 8 and piece in contents):
             ways = (
                 (line[: cut.start()], line[cut.end() :]) for cut in islice(_AFTER_A_NAME.finditer(line), 12)

@@ -181,24 +181,24 @@ class ControlHandlers:
             engine.grants.remove(request.id, events.GrantSaved)
         return None
 
-    def _list_labels(self, _: requests.ListLabels) -> list[views.LabelledFile]:
-        self._engine.file_labels.review()
+    async def _list_labels(self, _: requests.ListLabels) -> list[views.LabelledFile]:
+        await self._engine.file_labels.review()
         return self._engine.history.labels()
 
-    def _clear_labels(self, request: requests.ClearLabels) -> views.ClearedLabels:
+    async def _clear_labels(self, request: requests.ClearLabels) -> views.ClearedLabels:
         paths = [os.path.normpath(path) for path in request.paths if path]
-        return {"cleared": self._engine.file_labels.clear(paths)}
+        return {"cleared": await self._engine.file_labels.clear(paths)}
 
     def _list_scents(self, _: requests.ListScents) -> list[views.Scent]:
         return list(map(rows.scent, self._engine.scents.field.readings(self._context.clock.now())))
 
-    def _mark_scent(self, request: requests.MarkScent) -> Refusal | None:
-        return self._engine.scents.mark_for_operator(
+    async def _mark_scent(self, request: requests.MarkScent) -> Refusal | None:
+        return await self._engine.scents.mark_for_operator(
             ScentKind(request.kind), request.target, request.project, request.intensity
         )
 
-    def _clear_scents(self, request: requests.ClearScents) -> views.ClearedScents:
-        return {"cleared": self._engine.scents.clear(request.target, request.project)}
+    async def _clear_scents(self, request: requests.ClearScents) -> views.ClearedScents:
+        return {"cleared": await self._engine.scents.clear(request.target, request.project)}
 
     def _list_services(self, _: requests.ListServices) -> views.ServiceList:
         services = [rows.service(each) for each in self._engine.services.visible(None)]

@@ -8,7 +8,7 @@ from tower.engine.core.idempotency import Result
 from tower.engine.core.live_runs import LiveRun
 from tower.engine.engine import Engine
 from tower.rules.records import Service
-from tower.rules.refusal import Refusal, listing, nearest, quoted
+from tower.rules.refusal import RUN_ENDING, Refusal, listing, nearest, quoted
 from tower.server import arguments
 from tower.server.tools import Caller, Tools
 from tower.store.opening import StoreError
@@ -19,7 +19,6 @@ Tool = Callable[..., Awaitable[Result]]
 NAMES = tuple(name for name in vars(Tools) if not name.startswith("_"))
 _JUDGED = ("send", "gate")
 """These may need a prompt of their own, so it is the gate that makes them wait their turn."""
-_ENDING = Refusal("not_now", "this run is ending, so nothing more is done in its name")
 
 
 class Toolbox:
@@ -82,4 +81,4 @@ class Toolbox:
             # What it has spent so far counts against the flight.
             self._engine.supervisor.catch_up(run)
         await (self._context.released.wait() if name in _JUDGED else self._engine.gate.turn(run))
-        return _ENDING if run.is_over else None
+        return RUN_ENDING if run.is_over else None

@@ -26,8 +26,9 @@ from tower.rules.dispatch import runs_remaining
 from tower.rules.friction import FrictionSignal
 from tower.rules.fuel import remaining_usd
 from tower.rules.lifecycle import Move
+from tower.rules.permits import Target
 from tower.rules.records import Flight, Notes, Service, ServiceState
-from tower.rules.refusal import Refusal
+from tower.rules.refusal import RUN_ENDING, Refusal
 from tower.text import one_line
 
 Name = Annotated[str, Field(max_length=1000)]
@@ -127,12 +128,14 @@ class Tools:
         """Keep others off a path or task. An edit claims its file by itself."""
         if not one_line(target):
             return {"claimed": False, "target": ""}
-        claim = self._engine.scents.claim(caller.run, target)
+        resolved = await self._engine.scents.target(caller.run, target)
+        claim = RUN_ENDING if caller.run.is_over else self._engine.scents.claim(caller.run, resolved)
         return claim if isinstance(claim, Refusal) else {"claimed": True, "target": claim.target}
 
     async def release(self, caller: Caller, /, target: Name) -> Result:
         """Drop your claim."""
-        return {"released": self._engine.scents.release(caller.run, target)}
+        resolved = await self._engine.scents.target(caller.run, target)
+        return {"released": self._engine.scents.release(caller.run, resolved)}
 
     async def mark(
         self,
@@ -143,19 +146,21 @@ class Tools:
         intensity: Annotated[float, Field(gt=0)] = 1.0,
     ) -> Result:
         """Leave a fading mark on a path or task, for other agents."""
-        refusal = self._engine.scents.mark(caller.run, ScentKind(kind), target, intensity)
+        resolved = await self._engine.scents.target(caller.run, target)
+        refusal = self._engine.scents.mark(caller.run, ScentKind(kind), resolved, intensity)
         return refusal or {"marked": bool(one_line(target))}
 
     async def sync(self, caller: Caller, /) -> Result:
         """What others have claimed and marked."""
-        return {"text": self._engine.scents.sync(caller.run.record)}
+        return {"text": await self._engine.scents.sync(caller.run.record)}
 
     async def wait(self, caller: Caller, /, target: Name, timeout: Duration = "10m") -> Result:
         """Wait until a claim is free or a service is live; at most 30m."""
         run, engine = caller.run, self._engine
         if isinstance(seconds := _seconds(timeout), Refusal):
             return seconds
-        services = [] if engine.scents.is_taken(run, target) else engine.services.named(target, run.agent)
+        resolved = await engine.scents.target(run, target)
+        services = [] if engine.scents.is_taken(run, resolved) else engine.services.named(target, run.agent)
         if services[1:]:
             return Refusal("bad_request", "more than one service has that name; wait for its id")
         service = next(iter(services), None)
@@ -163,7 +168,7 @@ class Tools:
             return Refusal(
                 "no_such_service", "you can see no such service; `services` lists those that you can"
             )
-        waiting = asyncio.ensure_future(self._wait_for(run, target, service))
+        waiting = asyncio.ensure_future(self._wait_for(run, resolved, service))
         deadline = self._context.timers.after(min(seconds, _LONGEST_WAIT), waiting.cancel)
         try:
             with engine.live_runs.waiting(run, f"waiting for {one_line(target, 120)}"):
@@ -251,7 +256,7 @@ class Tools:
             once.amend(result)
         return result
 
-    async def _wait_for(self, run: LiveRun, target: str, service: Service | None) -> bool:
+    async def _wait_for(self, run: LiveRun, target: Target, service: Service | None) -> bool:
         if service is None:
             await self._engine.scents.wait_until_free(run, target)
             return True

@@ -55,6 +55,7 @@ class Store:
         )
         self.refusals = RecordTable(database, "refusals", RefusedFlight)
         self.files = RecordTable(database, "files", LabelledFile, live_where="1", is_live=lambda file: True)
+        self._files_by_itinerary = self.files.index(lambda file: file.itinerary)
         self.services = RecordTable(
             database, "services", Service, live_where="1", is_live=lambda service: True
         )
@@ -135,6 +136,10 @@ class Store:
                 self._database.execute(
                     f"REPLACE INTO scents VALUES ({self._scents.slots})", self._scents.row(scent)
                 )
+
+    def labelled_by(self, itinerary: str) -> list[str]:
+        """The paths of the files that carry a label from an itinerary's runs."""
+        return [file.id for file in self._files_by_itinerary.members(itinerary)]
 
     def prune(self, before: float, *, batch: int = 200) -> list[str] | None:
         """Delete a batch of what ended before a time. Returns its runs' ids; `None` when none was left."""

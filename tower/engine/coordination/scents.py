@@ -1,8 +1,6 @@
 """The live scent field: claims by tool and by edit, marks, and what a run's end leaves behind."""
 
 import asyncio
-import os
-import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -11,19 +9,26 @@ from tower.engine.core.clock import Cancel
 from tower.engine.core.context import Context, Signal
 from tower.engine.core.live_runs import LiveRun, LiveRuns
 from tower.factory.model import ScentKind
-from tower.node.files import disk as files
-from tower.node.checkouts import project_of
+from tower.node.files.interface import Location
 from tower.rules import permits
 from tower.rules.calls import Verdict
 from tower.rules.friction import FrictionSignal
 from tower.rules.permits import Objection, Target
 from tower.rules.records import OPERATOR, Run, RunState
 from tower.rules.refusal import Refusal, listing
-from tower.rules.scent import BINDS_FROM, CLAIM, GONE_BELOW, MAX_SCENTS, Field, Place, Scent, sync_block
-from tower.rules.taint import relative
-from tower.text import one_line
+from tower.rules.scent import (
+    BINDS_FROM,
+    CLAIM,
+    GONE_BELOW,
+    MAX_SCENTS,
+    Field,
+    Place,
+    Scent,
+    sync_block,
+    withheld_unless_paths,
+)
+from tower.rules.taint import within
 
-_LIKE_A_PATH = re.compile(r"(/|\.\.?/|~/).*|(?!\w+://)\S*[./]\S*")
 _CUT_OFF = (RunState.TIMED_OUT, RunState.OUT_OF_FUEL, RunState.ABORTED, RunState.INTERRUPTED)
 _SWEEP_FROM = 1000
 _FULL = Refusal("field_full", f"the field holds {MAX_SCENTS:,} scents; let some fade, or clear them")
@@ -35,6 +40,7 @@ class Scents:
         self.rejected: int = context.store.setting("claims_rejected", 0)
         self.changed: Signal[Place] = Signal()
         self._context = context
+        self._files = context.node.files
         self._live_runs = live_runs
         self._alarms: dict[str, Cancel] = {}
         self._sweep_at = _SWEEP_FROM
@@ -55,15 +61,13 @@ class Scents:
                 self.field.pause(key, since)
         self._sweep()
 
-    def claim(self, run: LiveRun, written: str) -> Scent | Refusal:
-        target = self.target(run, written)
+    def claim(self, run: LiveRun, target: Target) -> Scent | Refusal:
         if objection := self._objection(run, target):
             return self._object(run, objection)
         return self._deposit(run.record, ScentKind.CLAIMED, target.name, CLAIM) or _FULL
 
-    def edit(self, run: LiveRun, paths: Sequence[str]) -> Verdict:
+    def edit(self, run: LiveRun, targets: Sequence[Target]) -> Verdict:
         """Claim the files that a run is about to edit: all of them, or none."""
-        targets = [Target(_name(path, run.record.project), path) for path in paths]
         warnings = [permits.caution(self.field, run.record, target, self._now()) for target in targets]
         for objection in filter(None, (self._objection(run, target) for target in targets)):
             if (
@@ -77,33 +81,30 @@ class Scents:
             self._deposit(run.record, ScentKind.CLAIMED, target.name, CLAIM)
         return Verdict(True, " ".join(filter(None, warnings)))
 
-    def edit_failed(self, run: LiveRun, path: str) -> None:
+    async def edit_failed(self, run: LiveRun, path: str) -> None:
         self._context.friction(FrictionSignal.EDIT_FAILED, run.record)
-        self._deposit(run.record, ScentKind.STUCK, self.target(run, path, is_path=True).name, 1.0)
+        self._deposit(run.record, ScentKind.STUCK, (await self.target(run, path, is_path=True)).name, 1.0)
 
-    def release(self, run: LiveRun, written: str) -> bool:
-        claim = self.field.find(
-            (run.record.project, ScentKind.CLAIMED, self.target(run, written).name), run.id
-        )
+    def release(self, run: LiveRun, target: Target) -> bool:
+        claim = self.field.find((run.record.project, ScentKind.CLAIMED, target.name), run.id)
         self._remove([claim] if claim else [])
         return claim is not None
 
-    def mark(self, run: LiveRun, kind: ScentKind, written: str, intensity: float) -> Refusal | None:
-        name = self.target(run, written).name
-        return _FULL if name and not self._deposit(run.record, kind, name, intensity) else None
+    def mark(self, run: LiveRun, kind: ScentKind, target: Target, intensity: float) -> Refusal | None:
+        return _FULL if target.name and not self._deposit(run.record, kind, target.name, intensity) else None
 
-    def sync(self, run: Run) -> str:
-        def is_path(target: str) -> bool:
-            return os.path.lexists(os.path.join(run.project, target))
+    async def sync(self, run: Run) -> str:
+        """The field as a run is told of it."""
+        readings, label = self.field.readings(self._now(), run.project), run.taint.label
+        doubtful = withheld_unless_paths(readings, label)
+        paths = await self._files.existing(run.project, doubtful) if doubtful else ()
+        return sync_block(readings, label, paths.__contains__)
 
-        return sync_block(self.field.readings(self._now(), run.project), run.taint.label, is_path)
+    def is_taken(self, run: LiveRun, target: Target) -> bool:
+        return self.field.holder(run.record.project, target.name, self._now(), besides=run.id) is not None
 
-    def is_taken(self, run: LiveRun, written: str) -> bool:
-        name = self.target(run, written).name
-        return self.field.holder(run.record.project, name, self._now(), besides=run.id) is not None
-
-    async def wait_until_free(self, run: LiveRun, written: str) -> None:
-        name = self.target(run, written).name
+    async def wait_until_free(self, run: LiveRun, target: Target) -> None:
+        name = target.name
         while holder := self.field.holder(run.record.project, name, self._now(), besides=run.id):
             news = asyncio.Event()
             disconnect = self.changed.connect(partial(_tell, news, holder.place))
@@ -115,48 +116,45 @@ class Scents:
                 disconnect()
                 cancel()
 
-    def mark_for_operator(
+    async def mark_for_operator(
         self, kind: ScentKind, written: str, project: str | None, intensity: float
     ) -> Refusal | None:
-        projects = [project_of(os.path.realpath(project))] if project else self._declared_projects()
+        declared = {str(agent.work_dir) for agent in self._context.factory.agents.values()}
+        projects = await self._projects([project] if project else declared)
         if len(projects) != 1:
             return Refusal("bad_request", f"say which project is meant, with --project: {listing(projects)}")
-        name = self._target(written, projects[0], projects[0]).name
+        name = await self._name_in(projects[0], written)
         scent = Scent(projects[0], OPERATOR, kind, name, intensity, self._now(), OPERATOR)
         return _FULL if name and not self._put(scent) else None
 
-    def clear(self, written: str, project: str | None) -> int:
+    async def clear(self, written: str, project: str | None) -> int:
         """Remove every scent on a target, in one project or in all."""
-        projects = (
-            {project_of(os.path.realpath(project))} if project else {scent.project for scent in self.field}
-        )
-        names = {each: (written, self._target(written, each, each).name) for each in projects}
+        projects = await self._projects([project]) if project else {scent.project for scent in self.field}
+        names = {each: (written, await self._name_in(each, written)) for each in projects}
         doomed = [scent for scent in self.field if scent.target in names.get(scent.project, ())]
         self._remove(doomed)
         return len(doomed)
 
-    def target(self, run: LiveRun, written: str, *, is_path: bool = False) -> Target:
-        return self._target(written, run.record.work_dir, run.record.project, is_path=is_path)
+    async def target(self, run: LiveRun, written: str, *, is_path: bool = False) -> Target:
+        return await self._files.target(
+            written, Location(run.record.work_dir, run.record.project), is_path=is_path
+        )
 
     def pause_or_resume_all(self) -> None:
         for run in self._live_runs:
             self._pause_or_resume(run.id)
 
-    def _target(self, written: str, work_dir: str, project: str, *, is_path: bool = False) -> Target:
-        name = one_line(written, 1000)
-        if name and (is_path or _LIKE_A_PATH.fullmatch(name) or os.path.lexists(f"{work_dir}/{name}")):
-            path = files.resolve(name, work_dir, os.path.expanduser("~"))
-            return Target(_name(path, project), path)
-        return Target(name)
+    async def _name_in(self, project: str, written: str) -> str:
+        return (await self._files.target(written, Location(project, project))).name
 
-    def _declared_projects(self) -> list[str]:
-        folders = {agent.work_dir for agent in self._context.factory.agents.values()}
-        return sorted({project_of(os.path.realpath(folder)) for folder in folders})
+    async def _projects(self, folders: Iterable[str]) -> list[str]:
+        return sorted({(await self._files.locate(folder)).project for folder in folders})
 
     def _objection(self, run: LiveRun, target: Target) -> Objection | None:
-        return permits.objection(
-            self.field, run.agent, run.record, target, self._now(), origin=run.paths.origin
-        )
+        record = run.record
+        in_worktree = within(record.work_dir, self._context.home.worktrees)
+        origin = self._context.store.itineraries[record.itinerary].repository if in_worktree else None
+        return permits.objection(self.field, run.agent, record, target, self._now(), origin=origin)
 
     def _object(self, run: LiveRun, objection: Objection) -> Refusal:
         context = self._context
@@ -257,10 +255,6 @@ class Scents:
 
     def _now(self) -> float:
         return self._context.clock.now()
-
-
-def _name(path: str, project: str) -> str:
-    return one_line(relative(path, project), 1000)
 
 
 def _tell(news: asyncio.Event, awaited: Place, place: Place) -> None:

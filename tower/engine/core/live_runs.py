@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any, Literal
 
 from tower.engine.core.context import Context
-from tower.node.files.run_paths import RunPaths
 from tower.engine.core.transcripts import Transcript
 from tower.factory.model import Agent, Label
 from tower.process.interface import Tree
@@ -28,7 +27,6 @@ class LiveRun:
     record: Run
     agent: Agent
     """As it was declared when the run began; a change to the factory disturbs no live run."""
-    paths: RunPaths
     folder: Path
     session: Session
     transcript: Transcript
@@ -39,11 +37,6 @@ class LiveRun:
     countdowns: list[Countdown] = field(default_factory=list)
     """These pause while it is held or waits."""
     allowance: Allowance = field(default_factory=Allowance)
-    hidden: dict[str, int | None] = field(default_factory=dict)
-    """What its sandbox hides, with the inode that each had, since one that is replaced from outside shows again.
-
-    `None` is for a place inside one of those that is not hidden.
-    """
     passes: dict[str, Label] = field(default_factory=dict)
     """Hosts that its sandbox may connect to once, for a `web` call that was allowed at that label."""
     pauses: int = 0
@@ -75,7 +68,6 @@ class LiveRuns:
         self.runs: dict[str, LiveRun] = {}
         self._context = context
         context.store.runs.listeners.append(self._refresh)
-        context.signals.factory_changed.connect(self._replace_places)
 
     def __iter__(self) -> Iterator[LiveRun]:
         return iter(tuple(self.runs.values()))
@@ -147,11 +139,6 @@ class LiveRuns:
         self.touch(run)
         self._context.signals.run_paused(run.id, run.held_for is not None)
         self._context.signals.wake()
-
-    def _replace_places(self) -> None:
-        """A file that the operator has just called private is so for live runs too."""
-        for run in self:
-            run.paths = RunPaths.of(self._context, run.record)
 
     def _refresh(self, key: str) -> None:
         if (run := self.runs.get(key)) and (record := self._context.store.runs.get(key)):

@@ -13,7 +13,7 @@ from tower.protocol import events
 from tower.rules.dispatch import RAILS
 from tower.rules.friction import FrictionSignal
 from tower.rules.itinerary import concluded, refusal_key, with_fault
-from tower.rules.records import Flight, FlightState, Itinerary, RefusedFlight, RunState
+from tower.rules.records import MOST_FILES_LISTED, Flight, FlightState, Itinerary, RefusedFlight, RunState
 from tower.rules.refusal import Refusal, quoted
 from tower.text import one_line
 
@@ -91,7 +91,8 @@ class Itineraries:
                     fault=next(iter(itinerary.faults.values()), None),
                     spent_usd=round(itinerary.spent_usd, 6) if itinerary.metered else None,
                     branch=itinerary.branch,
-                    labelled_files=[file.id for file in store.files.live.values() if file.itinerary == key],
+                    labelled_files=store.labelled_by(key)[:MOST_FILES_LISTED],
+                    labelled_count=len(store.labelled_by(key)),
                 )
             )
 

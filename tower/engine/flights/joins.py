@@ -13,7 +13,7 @@ from tower.rules import join as rules
 from tower.rules.friction import FrictionSignal
 from tower.rules.itinerary import with_fault
 from tower.rules.records import Flight, FlightState
-from tower.rules.taint import highest
+from tower.rules.taint import Taint
 from tower.timers import Countdown
 
 
@@ -100,7 +100,7 @@ class Joins:
             to=join.to,
             hops=min(flight.hops for flight in parked),
             sent_at=self._context.clock.now(),
-            taint=highest(flight.taint for flight in parked),
+            taint=Taint().join(*(flight.taint for flight in parked)),
             ancestry=rules.merged_ancestry(parked),
             parts=tuple(flight.id for flight in parked),
         )

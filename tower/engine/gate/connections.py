@@ -61,12 +61,12 @@ class Connection:
 
     async def cleared(self) -> None:
         """Wait until data may go out."""
-        if self._judged_at is not None and self._judged_at < self._run.record.taint.label:
+        if self._judged_at is not None and self._run.record.taint.label.exceeds(self._judged_at):
             self._cleared.clear()
         await self._cleared.wait()
 
     async def _judge(self, call: Call) -> Verdict:
-        while self._judged_at is None or self._judged_at < self._run.record.taint.label:
+        while self._judged_at is None or self._run.record.taint.label.exceeds(self._judged_at):
             label = self._run.record.taint.label
             if not (verdict := await self._gate.judge(self._run, call)).allowed:
                 return verdict

@@ -1,87 +1,92 @@
-"""Files that carry their writer's label, so that data cannot be laundered through the disk."""
+"""Gives files the label of the run that wrote them, so that data cannot lose its label through the disk."""
 
 import asyncio
-import os
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
+from typing import Literal, TypeVar
 
-from tower.engine.core.context import Context
-from tower.engine.core.live_runs import LiveRun, LiveRuns
-from tower.node.files import disk as files
-from tower.rules.records import LabelledFile
-from tower.rules.taint import Taint, highest, within
+from tower.engine.core.context import Context, log
+from tower.engine.core.live_runs import LiveRun
+from tower.engine.core.run_scope import scope_of
+from tower.engine.gate.label_feed import LabelFeed, written_label
+from tower.factory.model import Label
+from tower.node.files.interface import CLOCK_SLACK, FOLDER, FileName, Outdated, Surveyed, Write
+from tower.protocol import events
+from tower.rules.records import LabelledFile, Run
+from tower.rules.taint import Taint, within
 
-_UNSURVEYED = (".git", "__pycache__")
-_EDIT_TAKES = 3.0
-"""Seconds after an edit is allowed in which a change to the file is put down to it."""
-_REMEMBERED_EDITS = 10_000
+_AT_A_TIME = 50
+"""How many labels are stored before the event loop gets a turn."""
+
+_T = TypeVar("_T")
 
 
 class FileLabels:
-    def __init__(self, context: Context, live_runs: LiveRuns) -> None:
+    def __init__(self, context: Context) -> None:
+        self.feed = LabelFeed(context)
         self._context = context
         self._store = context.store
-        self._live_runs = live_runs
-        self._edited_at: dict[str, float] = {}
-        self._by_itinerary: dict[str, list[str]] | None = None
-        context.store.files.listeners.append(self._files_changed)
+        self._worktrees = context.home.worktrees
+        context.store.itineraries.listeners.append(self._itinerary_changed)
 
-    def left_by(self, itinerary: str) -> list[str]:
-        if self._by_itinerary is None:
-            self._by_itinerary = {}
-            for file in self._store.files.live.values():
-                self._by_itinerary.setdefault(file.itinerary, []).append(file.id)
-        return self._by_itinerary.get(itinerary, [])
+    def wrote(self, run: Run, taint: Taint, writes: Iterable[Write], *, is_surveyed: bool) -> None:
+        """Label what the run is about to change, as part of the caller's transaction.
 
-    def taint_of(self, path: str) -> Taint:
-        """What the file has from its writers, which is public if they have given it nothing."""
-        file = self._store.files.live.get(path)
-        written = [file.taint] if file and self._still_holds(file) else []
-        suspects = (run for run in self._live_runs if self._shell_may_have_changed(run, path))
-        return highest([*written, *(_written(run, run.record.taint, path) for run in suspects)])
-
-    def wrote(self, run: LiveRun, taint: Taint, paths: Iterable[str]) -> None:
-        """Label what the run is about to change. Part of its caller's transaction."""
-        for path in paths:
-            earlier = self._store.files.live.get(path)
-            if taint.label > run.paths.label(path) and not files.is_device(path):
-                labelled = self._labelled(run, taint, path, digest=None)
-                # A file that had a label keeps it, even if this edit comes to nothing.
-                self._put(
-                    replace(labelled, at=0.0) if earlier and earlier.run != run.id else labelled, earlier
+        Args:
+            is_surveyed: The survey at the run's end will look through each folder among the writes.
+        """
+        for write in writes:
+            earlier = self._store.files.live.get(write.file.under(self._worktrees))
+            if taint.label.exceeds(write.label):
+                label = self._label(
+                    run, taint, write, FOLDER if write.is_folder and not is_surveyed else None
                 )
-            elif earlier is not None:
+                # A file that had a label keeps it, even if this edit comes to nothing.
+                is_anothers = earlier is not None and earlier.run != run.id and earlier.digest != FOLDER
+                self._put(replace(label, at=0.0) if is_anothers else label)
+            elif earlier is not None and earlier.digest != FOLDER:
                 self._store.files.put(replace(earlier, run=run.id, at=0.0, digest=None))
 
-    def carry(self, run: LiveRun, taints: Mapping[str, Taint]) -> None:
-        """Label files that are about to be renamed with their folder, which leaves no mark on them."""
-        for path, taint in taints.items():
-            if taint.label > run.paths.label(path):
-                labelled = replace(self._labelled(run, taint, path, digest=None), at=0.0)
-                self._put(labelled, self._store.files.live.get(path))
+    def carry(self, run: Run, carried: Iterable[tuple[Write, Taint]]) -> None:
+        """Label files that are about to be renamed with their folder, which does not change their times."""
+        for write, taint in carried:
+            if write.is_folder or taint.label.exceeds(write.label):
+                self._put(
+                    replace(self._label(run, taint, write, FOLDER if write.is_folder else None), at=0.0)
+                )
 
-    def suspect_a_script(self, run: LiveRun) -> None:
-        """A sandboxed script need not ask before it writes, so it is watched from when its label is raised."""
-        record = run.record
-        is_raised = record.taint.label > self._context.factory.taint.workspace
-        if is_raised and record.sandboxed and record.cli is None and record.raised_shell_since is None:
-            now = time.time()
-            self._live_runs.update(run, shell_since=record.shell_since or now, raised_shell_since=now)
+    async def expire(self, outdated: Sequence[Outdated]) -> list[Taint]:
+        """Remove labels whose files were changed outside Tower. Returns those that turn out to hold."""
+        holding: list[Taint] = []
+        async for batch in _in_batches(outdated):
+            expired = []
+            for each in batch:
+                file = self._store.files.live.get(each.file.under(self._worktrees))
+                if file and self._still_holds(file, each):
+                    holding.append(file.taint)
+                elif file:
+                    expired.append(file.id)
+            self._context.attempt(partial(self._remove, expired, by="outside"))
+        return holding
 
-    def might_be_labelled(self) -> Callable[[str], bool]:
-        """A quick test of a path, which another thread may use."""
-        labelled = self._store.files.live
-        raised = [since for run in tuple(self._live_runs) if (since := run.record.raised_shell_since)]
-        return lambda path: path in labelled or (bool(raised) and files.changed_since(path, min(raised)))
+    async def review(self, paths: Iterable[str] | None = None) -> None:
+        """Check some labelled files, or all, and remove the labels that no longer hold."""
+        async for batch in _in_batches(list(self._store.files.live if paths is None else paths)):
+            await self.feed.flush()
+            names = [FileName.of(path, self._worktrees) for path in batch]
+            await self.expire(await self._context.node.files.outdated_labels(names))
 
-    def note_edit(self, path: str) -> None:
-        """So that the change is not blamed on the shell of a private run that flies at the same time."""
-        self._edited_at.pop(path, None)
-        self._edited_at[path] = time.time()
-        if len(self._edited_at) > _REMEMBERED_EDITS:
-            del self._edited_at[next(iter(self._edited_at))]
+    async def clear(self, paths: Sequence[str]) -> list[str]:
+        """Remove the labels of files, or of all under a folder, for the operator."""
+        cleared: list[str] = []
+        async for batch in _in_batches(list(self._store.files.live)):
+            present = (file for file in batch if file in self._store.files.live)
+            named = [file for file in present if any(within(file, path) for path in paths)]
+            self._remove(named, by="operator")
+            cleared += named
+        return cleared
 
     def needs_survey(self, run: LiveRun) -> bool:
         record, labelled = run.record, self._store.files.live.values()
@@ -89,117 +94,105 @@ class FileLabels:
             record.shell_since is not None or file.run == run.id for file in labelled
         )
 
-    async def survey(self, run: LiveRun) -> Callable[[], None]:
-        """Find what a run that has ended left behind. Returns the step that records it."""
-        known = dict(self._store.files.live)
-        digests = await asyncio.to_thread(self._look, run, known, self._roots(run))
+    async def survey(self, run: LiveRun) -> None:
+        """Label what a run that has ended left on disk. Waits for as long as the store cannot be written."""
+        record, known = run.record, dict(self._store.files.live)
 
-        def record() -> None:
-            with self._store.transaction():
-                for path, digest in digests.items():
-                    self._settle(run, path, digest, known.get(path))
+        def record_batch(batch: Sequence[Surveyed], stored: asyncio.Event) -> None:
+            self._settle_all(record, batch, known)
+            stored.set()
 
-        return record
+        async for batch in _in_batches(await self._survey(record)):
+            self._context.insist(partial(record_batch, batch, stored := asyncio.Event()))
+            await stored.wait()
 
-    def clear(self, paths: Sequence[str]) -> list[str]:
-        """Take the label off files, or off all under a folder, for the operator."""
-        cleared = [file for file in self._store.files.live if any(within(file, path) for path in paths)]
-        with self._store.transaction():
-            for path in cleared:
-                self._remove(path, by="operator")
-        return cleared
-
-    def review(self) -> None:
-        """Drop the labels of files that have been changed or deleted outside Tower."""
-        for file in tuple(self._store.files.live.values()):
-            self._still_holds(file)
-
-    def _look(self, run: LiveRun, known: dict[str, LabelledFile], roots: list[str]) -> dict[str, str | None]:
-        """Each file that the run may have changed, with its digest; `None` for one that needs no label."""
-        found: dict[str, str | None] = {}
-        for path, file in known.items():
-            if file.run == run.id and file.digest is None:
-                found[path] = files.digest(path) if files.changed_since(path, file.at) else None
-            elif file.digest and (since := run.record.shell_since) and files.changed_since(path, since):
-                found[path] = files.digest(path)
-        for folder in roots:
-            with suppress(files.TooMany):
-                for entry in files.walk(folder, lambda inner: inner.name in _UNSURVEYED):
-                    if not entry.is_symlink() and self._changed_by_shell(run, entry.path):
-                        found[entry.path] = files.digest(entry.path)
-        return found
-
-    def _settle(self, run: LiveRun, path: str, digest: str | None, known: LabelledFile | None) -> None:
-        current = self._store.files.live.get(path)
-        if current != known:
-            return  # The operator has cleared it, or another run is writing it.
-        if digest is None:
-            if current is not None:
-                self._remove(path, by=None)
-        elif self._changed_by_shell(run, path) and (
-            not current or current.taint.label < run.record.taint.label
-        ):
-            self._put(self._labelled(run, run.record.taint, path, digest=digest), current)
-        elif current is not None and (current.digest is not None or current.run == run.id):
-            self._store.files.put(replace(current, digest=digest, at=time.time()))
-
-    def _roots(self, run: LiveRun) -> list[str]:
-        """Where its shell is taken to write: its workspace, and other folders that its commands named."""
-        if run.record.raised_shell_since is None:
+    async def _survey(self, run: Run) -> Sequence[Surveyed]:
+        scope = scope_of(self._context, run)
+        try:
+            await self.feed.flush()
+            return await self._context.node.files.survey(scope)
+        except Exception as error:
+            log.warning("the files of %s could not be checked: %s", run.id, error)
+        if run.raised_shell_since is None:
             return []
-        named = (
-            file.id for file in self._store.files.live.values() if file.run == run.id and not file.digest
+        # Nothing is known of what it wrote, so all that has changed in its workspace takes its label.
+        is_own = scope.in_worktree(self._worktrees)
+        workspace = FileName(run.itinerary, "") if is_own else FileName.of(run.work_dir, self._worktrees)
+        return [Surveyed(Write(workspace, ".", Label.PUBLIC, is_folder=True), FOLDER, by_shell=True)]
+
+    def _settle_all(self, run: Run, found: Iterable[Surveyed], known: Mapping[str, LabelledFile]) -> None:
+        with self._store.transaction():
+            for each in found:
+                path = each.write.file.under(self._worktrees)
+                if each.digest == FOLDER:
+                    label = self._label(run, run.taint, each.write, FOLDER)
+                    self._put(replace(label, at=run.raised_shell_since or 0.0))
+                # If the label has changed, the operator has cleared it, or another run is writing the file.
+                elif self._store.files.live.get(path) == known.get(path):
+                    self._settle(run, each, known.get(path))
+
+    def _settle(self, run: Run, found: Surveyed, current: LabelledFile | None) -> None:
+        if found.digest is None:
+            if current is not None:
+                self._remove([current.id], by="unchanged")
+        elif found.by_shell and (current is None or run.taint.exceeds(current.taint)):
+            self._put(self._label(run, run.taint, found.write, found.digest))
+        elif current is not None and (current.digest is not None or current.run == run.id):
+            self._store.files.put(replace(current, digest=found.digest, at=time.time()))
+
+    def _still_holds(self, file: LabelledFile, outdated: Outdated) -> bool:
+        """The node judged by an earlier copy of the record, and knows nothing of branches."""
+        live = self._store.runs.live
+        if written_label(file) != outdated.label or (file.digest == FOLDER and file.run in live):
+            return True
+        if outdated.changed_at is None:
+            return self._may_come_back(outdated.file)
+        shells = (run.shell_since for run in live.values() if run.shell_since is not None)
+        return any(outdated.changed_at >= since - CLOCK_SLACK for since in shells)
+
+    def _may_come_back(self, file: FileName) -> bool:
+        """A worktree that has gone may leave its files in commits, from which later work can start."""
+        itinerary = self._store.itineraries.get(file.workspace)
+        return itinerary is not None and (itinerary.branch is not None or itinerary.source is not None)
+
+    def _itinerary_changed(self, key: str) -> None:
+        """Review the labels of a worktree when its itinerary ends, and again when that is pruned."""
+        if key not in self._store.itineraries.live:
+            worktree = f"{self._worktrees}/{key}"
+            if inside := [path for path in self._store.labelled_by(key) if within(path, worktree)]:
+                self._context.spawn(self.review(inside))
+
+    def _label(self, run: Run, taint: Taint, write: Write, digest: str | None) -> LabelledFile:
+        path = write.file.under(self._worktrees)
+        taint = taint.written(
+            run.agent, f"many files in {write.shown}" if write.is_folder else write.shown, path
         )
-        outside = (path for path in named if not within(path, run.paths.workspace))
-        return [run.paths.workspace, *filter(os.path.isdir, outside)]
+        return LabelledFile(path, taint, run.agent, run.id, run.itinerary, time.time(), digest)
 
-    def _shell_may_have_changed(self, run: LiveRun, path: str) -> bool:
-        return self._changed_by_shell(run, path) and any(within(path, root) for root in self._roots(run))
-
-    def _changed_by_shell(self, run: LiveRun, path: str) -> bool:
-        since = run.record.raised_shell_since
-        if since is None or not files.changed_since(path, since) or not os.path.isfile(path):
-            return False
-        edited_at = self._edited_at.get(path)
-        by_an_edit = edited_at is not None and not files.changed_since(path, edited_at + _EDIT_TAKES)
-        unsurveyed = any(f"/{name}/" in path for name in _UNSURVEYED)
-        return not by_an_edit and not unsurveyed and run.record.taint.label > run.paths.label(path)
-
-    def _still_holds(self, file: LabelledFile) -> bool:
-        if file.digest is None or files.digest(file.id) == file.digest:
-            return True
-        shells = (run.record.shell_since for run in self._live_runs)
-        if any(since is not None and files.changed_since(file.id, since) for since in shells):
-            return True
-        # A worktree that has gone leaves its files on a branch, from which later work may start.
-        if within(file.id, self._context.home.worktrees) and not os.path.lexists(file.id):
-            return True
-        self._context.attempt(lambda: self._remove(file.id, by="outside"))
-        return False
-
-    def _labelled(self, run: LiveRun, taint: Taint, path: str, *, digest: str | None) -> LabelledFile:
-        record = run.record
-        taint = _written(run, taint, path)
-        return LabelledFile(path, taint, record.agent, record.id, record.itinerary, time.time(), digest)
-
-    def _put(self, file: LabelledFile, earlier: LabelledFile | None) -> None:
-        if earlier is not None and earlier.taint.label >= file.taint.label:
+    def _put(self, file: LabelledFile) -> None:
+        earlier = self._store.files.live.get(file.id)
+        if earlier is not None and earlier.digest == FOLDER:
+            file = replace(file, digest=FOLDER, at=min(file.at, earlier.at))
+        if earlier is not None and not file.taint.exceeds(earlier.taint):
             file = replace(file, taint=earlier.taint, at=min(file.at, earlier.at))
         else:
-            self._store.events.add("label.set", path=file.id, taint=file.taint.label, run=file.run)
+            self._store.events.add(events.LabelSet(path=file.id, taint=file.taint.label, run=file.run))
         self._store.files.put(file)
         self._store.after_commit(lambda: self._context.signals.changed("itineraries", file.itinerary))
 
-    def _remove(self, path: str, *, by: str | None) -> None:
-        with self._store.transaction():
-            itinerary = self._store.files.live[path].itinerary
-            self._store.files.delete(path)
-            self._store.events.add("label.cleared", path=path, by=by or "unchanged")
-            self._store.after_commit(lambda: self._context.signals.changed("itineraries", itinerary))
+    def _remove(self, paths: Sequence[str], *, by: Literal["operator", "outside", "unchanged"]) -> None:
+        with self._store.transaction(durable=False):
+            for path in paths:
+                changed = partial(
+                    self._context.signals.changed, "itineraries", self._store.files[path].itinerary
+                )
+                self._store.files.delete(path)
+                self._store.events.add(events.LabelCleared(path=path, by=by))
+                self._store.after_commit(changed)
 
-    def _files_changed(self, _path: str) -> None:
-        self._by_itinerary = None
 
-
-def _written(run: LiveRun, taint: Taint, path: str) -> Taint:
-    return taint.then(f"{run.agent.name} wrote {run.paths.name(path)}", file=path)
+async def _in_batches(items: Sequence[_T]) -> AsyncIterator[Sequence[_T]]:
+    """Slices of the items, with a turn of the event loop between them."""
+    for start in range(0, len(items), _AT_A_TIME):
+        yield items[start : start + _AT_A_TIME]
+        await asyncio.sleep(0)

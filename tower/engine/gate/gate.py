@@ -13,16 +13,16 @@ from tower.engine.core.live_runs import LiveRun, LiveRuns
 from tower.engine.gate.approvals import WITHDRAWN, Approvals, Ruling
 from tower.engine.gate.file_labels import FileLabels
 from tower.engine.gate.grants import Grants
-from tower.node.files.inspection import Inspection, Inspector
 from tower.engine.gate.run_labels import RunLabels
 from tower.factory.model import Label
+from tower.node.files.interface import Facts
 from tower.protocol import events
 from tower.protocol.views import Answer
 from tower.rules.calls import BOOKKEEPING, EDIT, SEND, SHELL, WEB, Call, Verdict
 from tower.rules.friction import FrictionSignal
-from tower.rules.gate import Held, Passed, blocked, judge
+from tower.rules.gate import Held, Passed, blocked, judge, tool_terms
 from tower.rules.records import RunState
-from tower.rules.taint import Taint, highest
+from tower.rules.taint import Taint
 from tower.store.opening import StoreError
 from tower.text import one_line
 
@@ -56,7 +56,6 @@ class Gate:
         self._context = context
         self._store = context.store
         self._live_runs = live_runs
-        self._inspector = Inspector(context, run_labels)
         self._run_labels = run_labels
         self._file_labels = file_labels
         self._scents = scents
@@ -75,15 +74,15 @@ class Gate:
     async def review(self, run: LiveRun, call: Call, result: str) -> None:
         """Raise the run's label by what a call gave it, before the model is shown that."""
         try:
-            self._run_labels.rise(run, await self._inspector.after(run, call, result))
+            await self._run_labels.read_result(run, call, result)
         except Exception as error:
             self._live_runs.end(
                 run, RunState.FAILED, f"its label could not be raised: {self._explain(error)}"
             )
 
-    def decide(self, run: LiveRun, seen: Inspection) -> tuple[Passed | Held, Taint]:
+    def decide(self, run: LiveRun, seen: Facts) -> tuple[Passed | Held, Taint]:
         """What the rule says now, with the label that it went by. Records nothing."""
-        taint = highest([run.record.taint, *seen.reads])
+        taint = run.record.taint.join(seen.reads)
         policy = self._context.factory.taint
         return judge(policy, run.agent.name, taint.label, seen.uses, self._grants.all.values()), taint
 
@@ -99,10 +98,10 @@ class Gate:
             return _OVER if run.is_over else Verdict(True)
         while True:
             await self._context.released.wait()
-            seen = await self._inspector.before(run, call)
+            seen = await self._run_labels.inspect(run, call)
             if run.is_over:
                 return _OVER
-            if why := seen.forbidden(run):
+            if why := seen.forbidden:
                 about = self._about(run, call, call.tool, None)
                 self._deny(run, events.GateDenied(**about, by="protection", why=why), call.tool, None)
                 return Verdict(False, f"[blocked] {why}.")
@@ -137,10 +136,10 @@ class Gate:
         if not ruling.allowed:
             return Verdict(False, self._context.secrets.blank(blocked(held, taint.label, ruling.by)))
         # Files may have changed during the wait, and the run must rise by what they hold now.
-        seen = await self._inspector.before(run, call)
+        seen = await self._run_labels.inspect(run, call)
         if run.is_over:
             return _OVER
-        if seen.forbidden(run) or highest(seen.reads).label > taint.label:
+        if seen.forbidden or seen.reads.exceeds(taint):
             return None
         return self._admit(
             run,
@@ -155,20 +154,20 @@ class Gate:
         self,
         run: LiveRun,
         call: Call,
-        seen: Inspection,
+        seen: Facts,
         label: Label,
         outbound: list[tuple[str, str | None, Label, str]],
         answer: Answer | None = None,
     ) -> Verdict:
-        verdict = self._scents.edit(run, seen.writes) if call.tool == EDIT else Verdict(True)
+        verdict = self._scents.edit(run, seen.edited) if call.tool == EDIT else Verdict(True)
         if not verdict.allowed:
-            self._flag(run, f"edit {', '.join(map(run.paths.name, seen.writes))}")
+            self._flag(run, f"edit {', '.join(write.shown for write in seen.writes)}")
             return verdict
-        taint = highest([run.record.taint, *seen.reads, seen.result])
+        taint = run.record.taint.join(seen.reads, *self._results(run, seen))
         changes = self._shell_windows(run, seen, taint.label) if call.tool == SHELL else {}
-        if outbound or changes or seen.writes or taint.label > run.record.taint.label:
+        if outbound or changes or seen.writes or seen.carried or taint.exceeds(run.record.taint):
             # What only a live run needs can do without a sync, since a power cut ends the run too.
-            with self._store.transaction(durable=bool(seen.writes) and taint.label > Label.INTERNAL):
+            with self._store.transaction(durable=bool(seen.writes) and taint.label.exceeds(Label.INTERNAL)):
                 for tool, destination, clearance, by in outbound:
                     about = self._about(run, call, tool, destination)
                     self._store.events.add(
@@ -177,18 +176,28 @@ class Gate:
                 self._run_labels.rise(run, [taint])
                 if changes:
                     self._live_runs.update(run, **changes)
-                self._file_labels.wrote(run, taint, seen.writes)
-                self._file_labels.carry(run, seen.carried)
+                is_surveyed = self._store.runs[run.id].raised_shell_since is not None
+                self._file_labels.wrote(run.record, taint, seen.writes, is_surveyed=is_surveyed)
+                self._file_labels.carry(run.record, seen.carried)
         if call.tool == WEB and run.record.sandboxed:
             run.passes.update((use.destination, label) for use in seen.uses if use.destination)
         if call.tool == EDIT:
-            for path in seen.writes:
-                self._file_labels.note_edit(path)
+            for write in seen.writes:
+                self._file_labels.feed.note_edit(write.file)
         return verdict
 
-    def _shell_windows(self, run: LiveRun, seen: Inspection, label: Label) -> dict[str, float]:
+    def _results(self, run: LiveRun, seen: Facts) -> Iterator[Taint]:
+        """The label that each tool of a call gives its result."""
+        for tool in dict.fromkeys(use.tool for use in seen.uses):
+            label = tool_terms(self._context.factory.taint, tool).result
+            yield Taint(label).then(f"{run.agent.name} used {tool}")
+
+    def _shell_windows(self, run: LiveRun, seen: Facts, label: Label) -> dict[str, float]:
         """From these times on, any change to a file may be the doing of the run's shell."""
-        opens = {"shell_since": True, "raised_shell_since": label > self._context.factory.taint.workspace}
+        opens = {
+            "shell_since": True,
+            "raised_shell_since": label.exceeds(self._context.factory.taint.workspace),
+        }
         unopened = (name for name, due in opens.items() if due and getattr(run.record, name) is None)
         return dict.fromkeys(unopened, time.time()) if seen.changes_files else {}
 

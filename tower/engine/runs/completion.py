@@ -49,13 +49,8 @@ class Completion:
 
     async def _survey_then_land(self, live: LiveRun, seen: Evidence, outage: Outage | None) -> None:
         """What the run left in files is labelled before any flight of its can depart to read them."""
-        record_labels = await self._file_labels.survey(live)
-
-        def land() -> None:
-            record_labels()
-            self._land(live, seen, outage)
-
-        self._context.insist(land)
+        await self._file_labels.survey(live)
+        self._context.insist(lambda: self._land(live, seen, outage))
 
     def _land(self, live: LiveRun, seen: Evidence, outage: Outage | None) -> None:
         context, store = self._context, self._store

@@ -11,7 +11,6 @@ from tower.engine.coordination.scents import Scents
 from tower.engine.core.child_env import child_environment
 from tower.engine.core.context import Context
 from tower.engine.core.live_runs import LiveRun, LiveRuns
-from tower.node.files.run_paths import RunPaths
 from tower.engine.core.transcripts import Transcript
 from tower.engine.flights.worktrees import Worktrees
 from tower.engine.gate.run_labels import RunLabels
@@ -24,10 +23,9 @@ from tower.protocol import events
 from tower.rules.briefing import Briefing
 from tower.rules.dispatch import Authorised, runs_remaining
 from tower.rules.records import Flight, FlightState, Run
-from tower.rules.taint import Taint, highest
+from tower.rules.taint import Taint
 from tower.runners.interface import Needs, Plan, Prices, Session, Unfit
 from tower.runners.registry import preset_for
-from tower.store.opening import StoreError
 from tower.text import one_line
 
 
@@ -65,7 +63,7 @@ class Launcher:
         if agent.sandbox and decision.runner.cli is None:
             # No hook says what a script reads, and its connections are judged whether it asks or not.
             unseen = Taint(self._context.factory.taint.workspace).then(f"{agent.name} can read the workspace")
-            own = highest([own, unseen])
+            own = own.join(unseen)
         run = Run(
             store.runs.new_id("run"),
             agent.name,
@@ -83,7 +81,7 @@ class Launcher:
             senders=tuple(dict.fromkeys(store.flights[part].sender for part in flight.bodies)),
             attempt=flight.attempt,
             ancestry={**flight.ancestry, agent.name: (flight.repeats and flight.wave) or itinerary.runs + 1},
-            taint=highest([flight.taint, own]),
+            taint=flight.taint.join(own),
         )
         visited = tuple(dict.fromkeys((*itinerary.visited, agent.name)))
         with store.transaction():
@@ -108,7 +106,7 @@ class Launcher:
         agent = factory.agents.get(run.agent) or Agent(run.agent, Path(run.work_dir))
         session = self._session(run, folder)
         live = self._live_runs.runs[run.id] = LiveRun(
-            run, agent, RunPaths.of(self._context, run), folder, session, Transcript(self._context, run.id)
+            run, agent, folder, session, Transcript(self._context, run.id)
         )
         return live
 
@@ -117,25 +115,19 @@ class Launcher:
         return preset_for(Runner(run.runner, run.cli)).session(folder / "cli", prices)
 
     def start(self, live: LiveRun) -> None:
-        try:
-            launch, needs = self._prepare(live)
-        except (Unfit, OSError, StoreError) as error:
-            self._fail(live, error)
-            return
-        if needs is None:
-            self._supervisor.attach(live, self._context.processes.start(launch))
-        else:
-            self._context.spawn(self._start_confined(live, launch, needs))
+        self._context.spawn(self._start(live))
 
     def adopt(self, live: LiveRun, tree: Tree) -> None:
         self._supervisor.attach(live, tree)
         if live.record.sandboxed and not tree.has_exited:
             self._context.attempt(lambda: self._sandboxes.open_exit(live))
 
-    async def _start_confined(self, live: LiveRun, launch: Launch, needs: Needs) -> None:
+    async def _start(self, live: LiveRun) -> None:
         try:
-            launch = await self._sandboxes.confine(live, launch, needs)
-        except (Unfit, OSError) as error:
+            launch, needs = await self._prepare(live)
+            if needs is not None:
+                launch = await self._sandboxes.confine(live, launch, needs)
+        except Exception as error:
             self._fail(live, error)
             return
         # Meanwhile the run may have been cancelled, or its itinerary have run dry.
@@ -149,7 +141,7 @@ class Launcher:
     def _fail(self, live: LiveRun, error: Exception) -> None:
         self._supervisor.stillborn(live, Exit(None, f"it could not be started: {error}"))
 
-    def _prepare(self, live: LiveRun) -> tuple[Launch, Needs | None]:
+    async def _prepare(self, live: LiveRun) -> tuple[Launch, Needs | None]:
         """The launch, and what it needs if it is to be in a sandbox."""
         context, run, agent, folder = self._context, live.record, live.agent, live.folder
         factory, itinerary = context.factory, self._store.itineraries[run.itinerary]
@@ -194,16 +186,18 @@ class Launcher:
         invocation = preset.prepare(plan)
         # Afresh, since a session begins by reading what its preset has written.
         live.session = self._session(run, folder)
-        briefing = self._briefing(live, flight, bodies, invocation.preamble)
-        self._run_labels.read_instructions(live, invocation.instructed_by)
-        if preset.capabilities.reads_mentions:
-            self._run_labels.read_mentions(live, briefing)
+        briefing = await self._briefing(live, flight, bodies, invocation.preamble)
+        await self._run_labels.read_prompt(
+            live, invocation.instructed_by, briefing if preset.capabilities.reads_mentions else None
+        )
         _write(folder / "stdin", briefing)
         environment |= invocation.env
         launch = Launch(folder, invocation.argv, environment, Path(run.work_dir), folder / "stdin")
         return launch, preset.needs(plan) if run.sandboxed else None
 
-    def _briefing(self, live: LiveRun, flight: Flight, bodies: list[tuple[str, str]], preamble: str) -> str:
+    async def _briefing(
+        self, live: LiveRun, flight: Flight, bodies: list[tuple[str, str]], preamble: str
+    ) -> str:
         store, factory, run = self._store, self._context.factory, live.record
         itinerary = store.itineraries[run.itinerary]
         sent = store.sent_by(store.attempts(run)) if flight.repeats else []
@@ -215,7 +209,7 @@ class Launcher:
             runs_remaining=runs_remaining(itinerary, store.pending(itinerary.id)),
             bodies=bodies,
             seal=secrets.token_hex(4),
-            sync=self._scents.sync(run),
+            sync=await self._scents.sync(run),
             project_instructions=preamble,
             earlier=store.runs.get(flight.repeats) if flight.repeats else None,
             sent_earlier=[

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 import socket
 from collections.abc import Sequence
 from contextlib import suppress
@@ -12,11 +13,12 @@ from urllib.parse import urlsplit
 from tower.engine.coordination.services import Services
 from tower.engine.core.context import Context
 from tower.engine.core.live_runs import LiveRun
+from tower.engine.core.run_scope import scope_of
 from tower.engine.gate import net_proxy
 from tower.engine.gate.connections import Connection, Stream, is_loopback, splice
 from tower.engine.gate.gate import Gate
-from tower.node.files.mounts import Mounts
-from tower.node.files import disk as files
+from tower.factory.model import Label
+from tower.node.files.interface import MountRequest
 from tower.node.jobs import Limits
 from tower.node.workspaces.interface import WorkspaceError
 from tower.process import sandbox
@@ -59,35 +61,45 @@ class Sandboxes:
         ports = _fixed_ports(self._context, run, models)
         proxy = next(port for port in count(_FIRST_PROXY_PORT) if port not in ports)
         launch = replace(launch, env={**launch.env, **_environment(proxy)})
-        try:
-            mounts = await asyncio.to_thread(Mounts, self._context.factory, run, launch, needs)
-        except files.TooMany:
-            raise Unfit("its workspace holds too many files to search for private ones") from None
-        await self._spare_git(run, mounts.hidden)
+        mounts = await self._context.node.files.plan_mounts(self._mount_request(run, launch, needs))
+        await self._spare_git(run, mounts.private)
         scratch, exit = run.folder / "tmp", run.folder / "exit"
         for folder in (scratch, exit):
             folder.mkdir(mode=0o700)
         sandbox.install_bridge(exit)
-        hidden = {
-            path: files.inode(path) if access is sandbox.Access.NONE else None
-            for path, access in mounts.access.items()
-            if any(within(path, place) for place in mounts.hidden)
-        }
         (exit / "terms").write_text(
-            json.dumps({"models": models, "proxy": proxy, "ports": sorted(ports), "hidden": hidden})
+            json.dumps({"models": models, "proxy": proxy, "ports": sorted(ports), "hidden": mounts.hidden})
         )
         self.open_exit(run)
-        stand_ins = mounts.exclusions(exit / "exclude")
+        for contents in mounts.excludes.values():
+            (exit / "exclude").write_bytes(contents)
+        stand_ins = dict.fromkeys(mounts.excludes, str(exit / "exclude"))
         confinement = sandbox.Confinement(
             mounts.access, stand_ins, str(scratch), str(exit), [proxy, *sorted(ports)], str(launch.cwd)
         )
         return replace(launch, argv=sandbox.confine(launch.argv, confinement, bwrap))
 
+    def _mount_request(self, run: LiveRun, launch: Launch, needs: Needs) -> MountRequest:
+        env = launch.env
+        named = (*env.get("PATH", "").split(os.pathsep), *launch.argv, *env.values())
+        return MountRequest(
+            scope_of(self._context, run.record),
+            run.record.project,
+            read_only=run.agent.read_only,
+            hides_private_files=run.agent.taint is not Label.PRIVATE,
+            prompt_dir=str(self._context.factory.prompt_dir),
+            named=tuple(word for word in named if word != env.get("XDG_RUNTIME_DIR")),
+            created=tuple(map(str, run.agent.writable)),
+            writable=tuple(map(str, needs.writable)),
+            settings=tuple(map(str, needs.settings)),
+            log_in=tuple(map(str, needs.log_in)),
+        )
+
     def open_exit(self, run: LiveRun) -> None:
         """Also for a run that is adopted, which keeps the terms that it started with."""
         folder = run.folder / "exit"
         terms = json.loads((folder / "terms").read_bytes())
-        run.hidden = terms.pop("hidden")
+        del terms["hidden"]  # `RunPaths` reads it from this file
         (folder / sandbox.SOCKET).unlink(missing_ok=True)
         listener = socket.socket(socket.AF_UNIX)
         at_address(str(folder / sandbox.SOCKET), listener.bind)
@@ -104,8 +116,8 @@ class Sandboxes:
 
     async def _spare_git(self, run: LiveRun, hidden: Sequence[str]) -> None:
         """Git would fail on a tracked file that is hidden. Only in Tower's own worktree can it be told not to look."""
-        worktree = run.paths.workspace
-        if run.paths.origin and (paths := [path for path in hidden if within(path, worktree)]):
+        worktree = f"{self._context.home.worktrees}/{run.record.itinerary}"
+        if paths := [path for path in hidden if within(path, worktree)]:
             with suppress(WorkspaceError):
                 limits = Limits(self._context.factory.timeout)
                 await self._context.node.workspaces.assume_unchanged(worktree, paths, limits)

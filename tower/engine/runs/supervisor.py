@@ -139,7 +139,7 @@ class Supervisor:
                 case Spent():
                     watch.spent = observation
                 case EditFailed(path):
-                    self._scents.edit_failed(run, path)
+                    self._context.spawn(self._scents.edit_failed(run, path))
                 case Outage():
                     watch.outage = observation
                 case Finished():

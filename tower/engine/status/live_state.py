@@ -15,7 +15,6 @@ from tower.engine.core.live_runs import LiveRuns
 from tower.engine.flights.fuel import Fuel
 from tower.engine.flights.schedules import Schedules
 from tower.engine.gate.approvals import Approvals
-from tower.engine.gate.file_labels import FileLabels
 from tower.engine.gate.grants import Grants
 from tower.engine.lifetime import Lifetime
 from tower.engine.reloads import Reloads
@@ -46,7 +45,6 @@ class EngineParts(Protocol):
     schedules: Schedules
     approvals: Approvals
     grants: Grants
-    file_labels: FileLabels
     runner_health: RunnerHealth
     headroom: Headroom
 
@@ -162,7 +160,7 @@ class LiveState:
 
     def itinerary(self, record: Itinerary) -> views.Itinerary:
         return rows.itinerary(
-            record, self._engine.file_labels.left_by(record.id), self._engine.fuel.needs(record.id)
+            record, self._context.store.labelled_by(record.id), self._engine.fuel.needs(record.id)
         )
 
     def run(self, record: Run) -> views.Run:

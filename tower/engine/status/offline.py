@@ -1,7 +1,6 @@
 """Answers queries from the store, read-only, for a command that finds no engine."""
 
 import time
-from collections import defaultdict
 from collections.abc import Mapping
 from contextlib import ExitStack, closing
 from pathlib import Path
@@ -63,13 +62,10 @@ class _OfflineReader:
         self.by_request = dict(routes)
 
     def _status(self, request: requests.GetStatus) -> views.Status:
-        labelled = defaultdict(list)
-        for file in self._store.files.live.values():
-            labelled[file.itinerary].append(file.id)
         status = self._history.status(
             request,
             stopped=StopFlag(self._home).is_set(),
-            itinerary=lambda record: rows.itinerary(record, labelled[record.id]),
+            itinerary=lambda record: rows.itinerary(record, self._store.labelled_by(record.id)),
             run=self._run,
         )
         if self._store.runs.live:

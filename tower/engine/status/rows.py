@@ -7,6 +7,7 @@ from typing import Literal, cast
 from tower.protocol import views
 from tower.rules.fuel import Shortage
 from tower.rules.records import (
+    MOST_FILES_LISTED,
     Flight,
     Itinerary,
     LabelledFile,
@@ -38,7 +39,7 @@ def itinerary(
         "unmetered": record.unmetered,
         "fault": next(iter(record.faults.values()), None),
         "branch": record.branch,
-        "private_files": list(private_files),
+        "private_files": list(private_files[:MOST_FILES_LISTED]),
         "needs": needs,
     }
 

@@ -1,5 +1,6 @@
-"""Questions about files, for the gate. Each is bounded, since the paths come from agents."""
+"""Blocking questions about files. An error other than a missing or forbidden file is raised, never skipped."""
 
+import errno
 import glob
 import hashlib
 import os
@@ -8,26 +9,34 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from itertools import islice
 
-from tower.node.checkouts import checkout_of, git_dir
-from tower.rules.taint import relative
+from tower.node.files.interface import CLOCK_SLACK, TooLarge
 
-_MOST_MATCHES = 5000
-_MOST_ENTRIES = 300_000
-_MOST_READ = 2 * 1024 * 1024
-_CLOCK_SLACK = 0.02
-"""A file's times come from a coarser clock than ours."""
+MOST_MATCHES = 100_000
+LONGEST_PATH = 4096
+_DIGESTED = 2 * 1024 * 1024
+"""A change past this many bytes that keeps the file's size keeps its label too."""
+_SHORTAGES = (errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.EIO)
 
 
-class TooMany(Exception):
-    """There are more files than can be looked at."""
+class IfReadable(suppress):
+    """Skips a file that has gone or that no run could read either. A shortage of resources still raises."""
+
+    def __init__(self) -> None:
+        super().__init__(OSError)
+
+    def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, _: object) -> bool:
+        return isinstance(error, OSError) and error.errno not in _SHORTAGES
 
 
 def resolve(path: str, cwd: str, home: str) -> str:
+    """The real path, as a run in `cwd` would find it."""
+    if len(path) > LONGEST_PATH:
+        raise TooLarge(f"it names a path of over {LONGEST_PATH:,} characters; use a shorter one")
     if path == "~" or path.startswith("~/"):
         path = home + path[1:]
     if is_device(os.path.normpath(path)):
         return os.path.normpath(path)
-    # Resolved here, these would be the engine's own.
+    # Resolved here, these would be this process's own.
     for link in ("/proc/self/cwd", "/proc/thread-self/cwd"):
         if path == link or path.startswith(f"{link}/"):
             path = cwd + path[len(link) :]
@@ -36,94 +45,82 @@ def resolve(path: str, cwd: str, home: str) -> str:
 
 def expand(word: str, cwd: str, home: str) -> list[str]:
     """The real paths that a word of a command may stand for."""
-    paths = [resolve(word, cwd, home)]
-    if glob.has_magic(word):
-        pattern = glob.escape(home) + word[1:] if word.startswith("~/") else word
-        matches = list(islice(glob.iglob(pattern, root_dir=cwd), _MOST_MATCHES + 1))
-        if len(matches) > _MOST_MATCHES:
-            raise TooMany
-        paths += (resolve(match, cwd, home) for match in matches)
-    return paths
+    return [resolve(path, cwd, home) for path in _matches(word, cwd, home)]
 
 
 def folders(word: str, cwd: str, home: str) -> list[str]:
-    """The real paths of the folders that a word names themselves, and not by a link."""
-    written = home + word[1:] if word == "~" or word.startswith("~/") else word
-    if "\0" in written:
-        return []
-    named = (
-        os.path.join(cwd, each)
-        for each in (written, *islice(glob.iglob(written, root_dir=cwd), _MOST_ENTRIES))
-    )
+    """The real paths of the folders that a word names directly, and not through a link."""
+    named = (os.path.join(cwd, match) for match in _matches(word, cwd, home))
     return [os.path.realpath(path) for path in named if os.path.isdir(path) and not os.path.islink(path)]
 
 
+def _matches(word: str, cwd: str, home: str) -> list[str]:
+    """The word itself, and its matches as a glob."""
+    in_home = word == "~" or word.startswith("~/")
+    literal, pattern = (home + word[1:], glob.escape(home) + word[1:]) if in_home else (word, word)
+    if not glob.has_magic(word):
+        return [literal]
+    matches = list(islice(glob.iglob(pattern, root_dir=cwd), MOST_MATCHES + 1))
+    if len(matches) > MOST_MATCHES:
+        raise TooLarge(f"a glob in it matches over {MOST_MATCHES:,} files; name fewer in one call")
+    return [literal, *matches]
+
+
 def is_device(path: str) -> bool:
-    """These are never resolved: `/dev/stdout` would lead to the engine's own."""
+    """Such paths are never resolved, because `/dev/stdout` would lead to this process's own."""
     return os.path.dirname(path) in ("/dev", "/dev/fd")
 
 
+def entries(folder: str) -> list[os.DirEntry[str]]:
+    with IfReadable(), os.scandir(folder) as listing:
+        return list(listing)
+    return []
+
+
 def walk(folder: str, skip: Callable[[os.DirEntry[str]], bool]) -> Iterator[os.DirEntry[str]]:
-    """Every file and link under a folder, but for those in folders that are skipped."""
-    folders, seen = [folder], 0
-    while folders:
-        with suppress(OSError), os.scandir(folders.pop()) as entries:
-            for entry in entries:
-                if (seen := seen + 1) > _MOST_ENTRIES:
-                    raise TooMany
-                if not entry.is_dir(follow_symlinks=False):
-                    yield entry
-                elif not skip(entry):
-                    folders.append(entry.path)
+    """Every file and link under a folder, except those in skipped folders."""
+    waiting = [folder]
+    while waiting:
+        for entry in entries(waiting.pop()):
+            if not entry.is_dir(follow_symlinks=False):
+                yield entry
+            elif not skip(entry):
+                waiting.append(entry.path)
+
+
+def status(path: str) -> os.stat_result | None:
+    """Of the path itself, even if it is a link."""
+    with IfReadable():
+        return os.lstat(path)
+    return None
 
 
 def changed_at(path: str) -> float | None:
     """When a file was last written, renamed or linked: the one time that a program cannot set."""
-    try:
-        return os.lstat(path).st_ctime
-    except OSError:
-        return None
-
-
-def inode(path: str) -> int:
-    try:
-        return os.lstat(path).st_ino
-    except OSError:
-        return 0
+    found = status(path)
+    return found.st_ctime if found else None
 
 
 def changed_since(path: str, since: float) -> bool:
-    return (at := changed_at(path)) is not None and at >= since - _CLOCK_SLACK
+    return (at := changed_at(path)) is not None and at >= since - CLOCK_SLACK
 
 
-def start_of(path: str) -> bytes | None:
-    """The first part of an ordinary file. A pipe or a device is never opened."""
-    try:
-        if not stat.S_ISREG(os.stat(path).st_mode):
-            return None
-        with open(path, "rb") as file:
-            return file.read(_MOST_READ)
-    except OSError:
-        return None
+def inode(path: str) -> int:
+    found = status(path)
+    return found.st_ino if found else 0
+
+
+def start_of(path: str, size: int) -> bytes | None:
+    """The first bytes of an ordinary file. A pipe or a device is never opened."""
+    with IfReadable():
+        if stat.S_ISREG(os.stat(path).st_mode):
+            with open(path, "rb") as file:
+                return file.read(size)
+    return None
 
 
 def digest(path: str) -> str | None:
-    try:
-        start, size = start_of(path), os.path.getsize(path)
-    except OSError:
-        return None
-    return None if start is None else f"{size}:{hashlib.sha256(start).hexdigest()}"
-
-
-def may_be_tracked(path: str) -> bool:
-    """False only when git's index plainly lacks the file."""
-    checkout = checkout_of(os.path.dirname(path))
-    if checkout is None:
-        return True
-    try:
-        with open(f"{git_dir(checkout)}/index", "rb") as file:
-            index = file.read()
-    except OSError:
-        return False
-    # From version 4 on, the index shortens its names.
-    return index[7:8] not in (b"\2", b"\3") or os.fsencode(relative(path, checkout)) + b"\0" in index
+    with IfReadable():
+        if (start := start_of(path, _DIGESTED)) is not None:
+            return f"{os.path.getsize(path)}:{hashlib.sha256(start).hexdigest()}"
+    return None

@@ -1,273 +1,266 @@
-"""What a call would read, write and reach, worked out before the gate judges it."""
+"""Works out what a call would read, write and reach, for the gate to judge."""
 
-import fnmatch
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import islice, product, repeat
+from itertools import product, repeat
 
-from tower.engine.core.context import Context
-from tower.engine.core.live_runs import LiveRun
-from tower.engine.gate.run_labels import RunLabels, foreseen, in_result
 from tower.factory.model import Label
-from tower.node.files import disk as files
-from tower.node.checkouts import checkout_of
+from tower.node.checkouts import checkout_of, project_of
+from tower.node.files import disk, targets
+from tower.node.files.interface import Facts, TooLarge, Write
+from tower.node.files.reading import Reader, foreseen, in_result
 from tower.rules import effects
-from tower.rules.calls import EDIT, NET, READ, SEND, SHELL, WEB, Call
-from tower.rules.gate import Use, tool_terms
-from tower.rules.shell import Analysis, Reach, Search, analyse
-from tower.rules.taint import Taint, highest, relative, within
+from tower.rules.calls import EDIT, READ, SHELL, Call
+from tower.rules.gate import Use
+from tower.rules.shell import LONGEST_COMMAND, Analysis, Reach, Search, analyse
+from tower.rules.taint import Taint, condensed, mentions, relative, within
 from tower.rules.uses import shell_uses, tool_use
 
-_MOST_NAMED = 500
+MOST_USES = 200
+MOST_EDITED = 200
+_MOST_LABELS = 100
+"""A call that writes or moves more files than this in one folder labels the folder."""
 _FOR_A_PATH = re.compile(r"path|file|dest|output", re.IGNORECASE)
 _SYSTEM_PROGRAMS = ("/bin/", "/usr/")
 
 
 @dataclass
-class Inspection:
+class _Effects:
+    """By real path."""
+
     uses: tuple[Use, ...]
     reads: list[Taint] = field(default_factory=list)
-    """What the call takes in, and so might send out."""
-    result: Taint = field(default_factory=Taint)
     named: list[str] = field(default_factory=list)
     writes: list[str] = field(default_factory=list)
     removes: list[str] = field(default_factory=list)
     carried: dict[str, Taint] = field(default_factory=dict)
-    """The labels of files that it moves with their folder, by their new paths."""
-    loses_labels: bool = False
     changes_files: bool = False
-    """It is a command that may change files that it does not name."""
 
-    def forbidden(self, run: LiveRun) -> str | None:
-        """Why no answer of the operator's could let it run."""
-        places = run.paths
-        if towers := next(filter(places.is_towers, self.named), None):
+
+class CallInspector:
+    def __init__(self, reader: Reader, call: Call) -> None:
+        self._reader = reader
+        self._paths = paths = reader.paths
+        self._scope = scope = paths.scope
+        self._call = call
+        self._cwd = disk.resolve(call.cwd, scope.work_dir, paths.user_home) if call.cwd else scope.work_dir
+
+    def before(self) -> Facts:
+        by_tool = {READ: self._read, EDIT: self._edit, SHELL: self._shell}
+        found = by_tool.get(self._call.tool, self._foreign)()
+        written = dict.fromkeys((path for path in found.writes if not disk.is_device(path)), Taint())
+        project = project_of(self._scope.work_dir) if self._call.tool == EDIT else None
+        return Facts(
+            found.uses,
+            Taint().join(*found.reads),
+            self._forbidden(found),
+            writes=tuple(write for write, _ in self._condensed(written)),
+            carried=self._condensed(found.carried),
+            edited=tuple(targets.of_path(path, project) for path in found.writes) if project else (),
+            changes_files=found.changes_files,
+            outdated=tuple(self._reader.writers.outdated.values()),
+        )
+
+    def after(self, result: str) -> Facts:
+        call, tracked_only = self._call, False
+        if call.tool == SHELL:
+            analysis = analyse(call.command)
+            # What git tracks now need not be what it tracked as it searched.
+            is_stable = not effects.may_change_the_index(analysis)
+            tracked_only = is_stable and effects.searches_only_tracked_files(analysis)
+            searched = [(folder, search.names) for folder, search in self._searched(analysis)]
+        else:
+            paths = self._resolved(call.paths, globs=call.pattern is not None)
+            searched = [(folder, "*") for folder in filter(os.path.isdir, paths)]
+        shown = in_result(result, self._cwd, tracked_only=tracked_only)
+        reads = [
+            self._reader.of_search(folder, shown, result, names) for folder, names in dict.fromkeys(searched)
+        ]
+        return Facts(reads=Taint().join(*reads), outdated=tuple(self._reader.writers.outdated.values()))
+
+    def _forbidden(self, found: _Effects) -> str | None:
+        paths = self._paths
+        if towers := next(filter(paths.is_towers, found.named), None):
             return f"{towers} is Tower's own state, which no run may touch"
-        if fixed := next(filter(places.is_read_only, self.writes), None):
-            return f"{places.name(fixed)} is part of the factory, which only the operator may change"
-        if self.loses_labels:
-            return "it moves more files than Tower can follow; move fewer, and each once, in one command"
-        for folder in self.removes:
-            if held := places.protected_within(folder):
-                return f"{places.name(folder)} holds {places.name(held)}, which only the operator may change"
+        if fixed := next(filter(paths.is_read_only, found.writes), None):
+            return f"{paths.name(fixed)} is part of the factory, which only the operator may change"
+        for folder in found.removes:
+            if held := paths.protected_within(folder):
+                return f"{paths.name(folder)} holds {paths.name(held)}, which only the operator may change"
         return None
 
-
-class Inspector:
-    def __init__(self, context: Context, run_labels: RunLabels) -> None:
-        self._context = context
-        self._run_labels = run_labels
-
-    async def before(self, run: LiveRun, call: Call) -> Inspection:
-        policy = self._context.factory.taint
-        try:
-            seen = await self._inspect(run, call)
-        except files.TooMany:
-            seen = Inspection((tool_use(call),), [_too_many(run)])
-        results = (
-            Taint(tool_terms(policy, use.tool).result).then(f"{run.agent.name} used {use.tool}")
-            for use in seen.uses
-        )
-        seen.result = highest(results)
-        return seen
-
-    async def after(self, run: LiveRun, call: Call, result: str) -> list[Taint]:
-        """What a call turns out to have read, now that its result is known."""
-        tracked_only = False
-        try:
-            if call.tool == READ:
-                paths = self._paths(run, call, call.paths, globs=call.pattern is not None)
-                searched = [(folder, "*") for folder in filter(os.path.isdir, paths)]
-            elif call.tool == SHELL:
-                analysis = analyse(call.command)
-                # What git tracks now need not be what it tracked as it searched.
-                tracked_only = effects.searches_only_tracked_files(
-                    analysis
-                ) and not effects.may_change_the_index(analysis)
-                searched = [(folder, search.names) for folder, search in self._searched(run, call, analysis)]
-            else:
-                return []
-        except files.TooMany:
-            return [_too_many(run)]
-        shown = in_result(result, self._cwd(run, call), tracked_only=tracked_only)
-        return [
-            await self._run_labels.of_search(run, folder, shown, result, names)
-            for folder, names in dict.fromkeys(searched)
-        ]
-
-    async def _inspect(self, run: LiveRun, call: Call) -> Inspection:
-        if call.tool == READ:
-            return await self._read(run, call)
-        if call.tool == SHELL:
-            return await self._shell(run, call)
-        if call.tool == EDIT:
-            paths = self._paths(run, call, call.paths, globs=False)
-            # An edit can tell the model what a file holds, but ordinary writing is no reason to rise.
-            held = (self._run_labels.of_file(run, path, "edited") for path in paths if os.path.isfile(path))
-            usual = self._context.factory.taint.workspace
-            return Inspection(
-                (Use(EDIT),), [t for t in held if t.label > usual or t.files], named=paths, writes=paths
-            )
-        if call.tool == SEND and (receiver := self._context.factory.agents.get(call.destination or "")):
-            return Inspection((Use(SEND, receiver.name, receiver_clearance=receiver.clearance),))
-        if call.tool in (WEB, NET) and not (call.destination or "").lower().startswith("file:"):
-            return Inspection((tool_use(call),))
-        return self._foreign(run, call)
-
-    async def _read(self, run: LiveRun, call: Call) -> Inspection:
-        paths = self._paths(run, call, call.paths, globs=call.pattern is not None)
-        seen = Inspection((Use(READ),), named=paths)
+    def _read(self) -> _Effects:
+        call = self._call
+        paths = self._resolved(call.paths, globs=call.pattern is not None)
+        found = _Effects((Use(READ),), named=paths)
         for path in paths:
             if not os.path.isdir(path):
-                seen.reads.append(self._run_labels.of_file(run, path))
-            elif run.record.cli is None:
-                seen.reads.append(await self._run_labels.of_search(run, path, foreseen(call.pattern)))
-        return seen
+                found.reads.append(self._reader.of_file(path))
+            elif not self._scope.sees_results:
+                found.reads.append(self._reader.of_search(path, foreseen(call.pattern)))
+        return found
 
-    async def _shell(self, run: LiveRun, call: Call) -> Inspection:
-        analysis, places = analyse(call.command), run.paths
-        cwd, home = self._cwd(run, call), places.labels.user_home
-        scripts = self._paths(run, call, analysis.scripts, follow_last=False)
-        foreign = tuple(
-            path
-            for path in scripts
-            if not places.in_workspace(path) and not path.startswith(_SYSTEM_PROGRAMS)
-        )
-        seen = Inspection(
-            # In the sandbox it is each connection that is judged, whatever the text says.
-            () if run.record.sandboxed else shell_uses(call.command, analysis, foreign),
-            [Taint(self._context.factory.taint.workspace).then(f"{run.agent.name} ran a command")],
-            named=[cwd, *self._paths(run, call, analysis.mentions, globs=False)],
-            writes=self._changed(run, call, analysis.writes),
-            removes=[folder for word in analysis.removes for folder in files.folders(word, cwd, home)],
+    def _edit(self) -> _Effects:
+        paths = self._resolved(self._call.paths, globs=False)
+        if len(paths) > MOST_EDITED:
+            raise TooLarge(f"it edits over {MOST_EDITED} files; edit fewer in one call")
+        # An edit can tell the model what a file holds, but ordinary writing is no reason to rise.
+        held = (self._reader.of_file(path, "edited") for path in paths if os.path.isfile(path))
+        unusual = [
+            taint for taint in held if taint.label.exceeds(self._scope.policy.workspace) or taint.files
+        ]
+        return _Effects((Use(EDIT),), unusual, named=paths, writes=paths)
+
+    def _shell(self) -> _Effects:
+        command, scope = self._call.command, self._scope
+        if len(command) > LONGEST_COMMAND:
+            raise TooLarge(f"the command is over {LONGEST_COMMAND:,} characters; put long text in a file")
+        analysis = analyse(command)
+        # In the sandbox each connection is judged, whatever the text says.
+        uses = () if scope.sandboxed else shell_uses(command, analysis, self._foreign_scripts(analysis))
+        if len(uses) > MOST_USES:
+            raise TooLarge(f"it has over {MOST_USES} different programs and destinations; split the command")
+        read, written = self._resolved(analysis.reads), self._resolved(analysis.writes)
+        return _Effects(
+            uses,
+            [
+                Taint(scope.policy.workspace).then(f"{scope.agent} ran a command"),
+                *(self._reader.of_file(path) for path in read if self._may_hold_data(path, analysis)),
+                *self._foresee(analysis),
+            ],
+            named=[self._cwd, *self._resolved(analysis.mentions, globs=False), *written, *read],
+            writes=written,
+            removes=[
+                folder
+                for word in analysis.removes
+                for folder in disk.folders(word, self._cwd, self._paths.user_home)
+            ],
+            carried=self._carried(analysis),
             changes_files=not effects.only_looks(analysis),
         )
-        seen.named += seen.writes
-        try:
-            read = self._paths(run, call, analysis.reads)
-            seen.named += read
-            seen.reads += (
-                self._run_labels.of_file(run, path) for path in read if _may_hold_data(run, path, analysis)
-            )
-            seen.reads += await self._foresee(run, call, analysis)
-        except files.TooMany:
-            seen.reads.append(_too_many(run))
-        try:
-            seen.carried = await self._carried(run, call, analysis)
-        except files.TooMany:
-            seen.loses_labels = True
-        return seen
 
-    async def _foresee(self, run: LiveRun, call: Call, analysis: Analysis) -> list[Taint]:
-        """What a command's searches could find, unless Tower will see what they do find."""
-        if run.record.cli is not None and not call.in_background and effects.shows_what_it_finds(analysis):
-            return []
-        tracked_only = effects.searches_only_tracked_files(analysis)
-        taints = []
-        for folder, search in self._searched(run, call, analysis):
-            shown = foreseen(search.pattern, tracked_only=tracked_only, dotfiles=search.dotfiles)
-            taints.append(await self._run_labels.of_search(run, folder, shown, names=search.names))
-        return taints
-
-    def _searched(self, run: LiveRun, call: Call, analysis: Analysis) -> Iterator[tuple[str, Search]]:
-        for search in analysis.searches:
-            for folder in filter(os.path.isdir, self._paths(run, call, [search.folder])):
-                yield (search.whole_checkout and checkout_of(folder)) or folder, search
-
-    async def _carried(self, run: LiveRun, call: Call, analysis: Analysis) -> dict[str, Taint]:
-        carried: dict[str, Taint] = {}
-        for old, new in analysis.moves:
-            for source, target in product(self._changed(run, call, [old]), self._paths(run, call, [new])):
-                inside = f"{target}/{os.path.basename(source)}"
-                # Another part of the command may make the target a folder first.
-                places = [inside] if os.path.isdir(target) else [target, inside][: len(analysis.parts)]
-                moved_twice = {path: taint for path, taint in carried.items() if within(path, source)}
-                if len(moved_twice) > _MOST_NAMED:
-                    raise files.TooMany
-                for place in places:
-                    carried |= {
-                        f"{place}/{relative(path, source)}": taint for path, taint in moved_twice.items()
-                    }
-                    if os.path.isdir(source):
-                        carried |= await self._run_labels.carried(run, source, place)
-        return carried
-
-    def _changed(self, run: LiveRun, call: Call, words: Iterable[str]) -> list[str]:
-        """Of a glob with too many matches, only those in the factory; the survey will find the rest."""
-        paths: list[str] = []
-        for word in words:
-            try:
-                paths += self._paths(run, call, [word])
-            except files.TooMany:
-                [glob] = self._paths(run, call, [word], globs=False)
-                paths += (glob, *fnmatch.filter(run.paths.factory_files, glob))
-        return list(dict.fromkeys(paths))
-
-    def _foreign(self, run: LiveRun, call: Call) -> Inspection:
+    def _foreign(self) -> _Effects:
         """Of a tool that Tower does not know, any argument may name a file that it reads or writes."""
-        given = [
-            (key, word.removeprefix("file://"))
-            for key, word in islice(_short_strings(call.input), _MOST_NAMED)
-        ]
-        paths = self._paths(run, call, (word for _, word in given), globs=False)
+        call = self._call
+        given = [(key, word.removeprefix("file://")) for key, word in _short_strings(call.input)]
+        paths = self._resolved((word for _, word in given), globs=False)
         present = [path for path in paths if os.path.isfile(path)]
         like_paths = (
             word for key, word in given if word.startswith(("/", "./", "~/")) or _FOR_A_PATH.search(key)
         )
-        fresh = self._paths(run, call, like_paths, globs=False)
-        return Inspection(
+        new = (path for path in self._resolved(like_paths, globs=False) if not os.path.lexists(path))
+        return _Effects(
             (tool_use(call),),
-            [self._run_labels.of_file(run, path, f"gave {call.tool}", by_a_server=True) for path in present],
+            [self._reader.of_file(path, f"gave {call.tool}", by_a_server=True) for path in present],
             named=paths,
-            writes=[*present, *(path for path in fresh if not os.path.lexists(path))],
+            writes=[*present, *new],
         )
 
-    def _cwd(self, run: LiveRun, call: Call) -> str:
-        if not call.cwd:
-            return run.record.work_dir
-        return files.resolve(call.cwd, run.record.work_dir, run.paths.labels.user_home)
+    def _foreign_scripts(self, analysis: Analysis) -> tuple[str, ...]:
+        # The last part is not resolved, because a virtual environment's programs are links to the system's.
+        scripts = dict.fromkeys(
+            os.path.join(*self._resolved([folder], globs=False), name)
+            for folder, name in map(os.path.split, analysis.scripts)
+        )
+        is_known = self._paths.in_workspace
+        return tuple(path for path in scripts if not is_known(path) and not path.startswith(_SYSTEM_PROGRAMS))
 
-    def _paths(
-        self, run: LiveRun, call: Call, words: Iterable[str], *, globs: bool = True, follow_last: bool = True
-    ) -> list[str]:
-        cwd, home = self._cwd(run, call), run.paths.labels.user_home
+    def _foresee(self, analysis: Analysis) -> Iterator[Taint]:
+        """What a command's searches could find, unless Tower will see what they do find."""
+        if (
+            self._scope.sees_results
+            and not self._call.in_background
+            and effects.shows_what_it_finds(analysis)
+        ):
+            return
+        tracked_only = effects.searches_only_tracked_files(analysis)
+        for folder, search in self._searched(analysis):
+            shown = foreseen(search.pattern, tracked_only=tracked_only, dotfiles=search.dotfiles)
+            yield self._reader.of_search(folder, shown, names=search.names)
+
+    def _searched(self, analysis: Analysis) -> Iterator[tuple[str, Search]]:
+        for search in analysis.searches:
+            for folder in filter(os.path.isdir, self._resolved([search.folder])):
+                yield (search.whole_checkout and checkout_of(folder)) or folder, search
+
+    def _carried(self, analysis: Analysis) -> dict[str, Taint]:
+        """The labels that files would leave behind when their folder is renamed, by their new paths."""
+        carried: dict[str, Taint] = {}
+        for old, new in analysis.moves:
+            for source, target in product(self._resolved([old]), self._resolved([new])):
+                inside = f"{target}/{os.path.basename(source)}"
+                # Another part of the command may make the target a folder first.
+                places = [inside] if os.path.isdir(target) else [target, inside][: len(analysis.parts)]
+                moved = {
+                    relative(path, source): taint for path, taint in carried.items() if within(path, source)
+                }
+                if os.path.isdir(source):
+                    moved |= self._labelled_in(source, places[0])
+                carried |= {f"{place}/{name}": taint for place in places for name, taint in moved.items()}
+                if len(carried) > disk.MOST_MATCHES:
+                    raise TooLarge(
+                        "it moves more files than Tower can follow; move fewer, and each once, in one command"
+                    )
+        return carried
+
+    def _labelled_in(self, source: str, target: str) -> Iterator[tuple[str, Taint]]:
+        for path, name in self._reader.suspects(source):
+            # A link takes the label of its target wherever it is.
+            if path == f"{source}/{name}":
+                taint = self._reader.of_file(path, "moved")
+                if taint.label.exceeds(self._paths.label(f"{target}/{name}")):
+                    yield name, taint
+
+    def _condensed(self, taints: dict[str, Taint]) -> tuple[tuple[Write, Taint], ...]:
+        return tuple(
+            (
+                self._paths.write(path, is_folder=members != [path]),
+                Taint().join(*map(taints.__getitem__, members)),
+            )
+            for path, members in condensed(taints, _MOST_LABELS).items()
+        )
+
+    def _may_hold_data(self, path: str, analysis: Analysis) -> bool:
+        """A private name counts even if nothing has it yet, since the same command may put a file there."""
+        if disk.is_device(path) or os.path.isdir(path):
+            return False
+        if os.path.isfile(path):
+            return True
+        # Such as `event.key`, among a test's arguments or in inline code.
+        is_a_word = (
+            path.endswith(".key") and analysis.reach is Reach.BUILD and os.path.isdir(os.path.dirname(path))
+        )
+        return not is_a_word and self._paths.label(path) is Label.PRIVATE
+
+    def _resolved(self, words: Iterable[str], *, globs: bool = True) -> list[str]:
+        cwd, home = self._cwd, self._paths.user_home
         paths: list[str] = []
-        for word in words:
-            if "\0" in word:
-                word = word.partition("\0")[0]
-            if not follow_last:
-                # A virtual environment's programs are links to the system's.
-                folder, name = os.path.split(word)
-                paths.append(os.path.join(files.resolve(folder, cwd, home), name))
-            else:
-                paths += files.expand(word, cwd, home) if globs else [files.resolve(word, cwd, home)]
+        for word in dict.fromkeys(word.partition("\0")[0] for word in words):
+            paths += disk.expand(word, cwd, home) if globs else [disk.resolve(word, cwd, home)]
         return list(dict.fromkeys(paths))
 
 
-def _too_many(run: LiveRun) -> Taint:
-    return Taint(Label.PRIVATE).then(f"{run.agent.name} named more files than can be checked")
-
-
-def _may_hold_data(run: LiveRun, path: str, analysis: Analysis) -> bool:
-    """A private name counts even if nothing has it yet, since the same command may put a file there."""
-    if files.is_device(path) or os.path.isdir(path):
-        return False
-    if os.path.isfile(path):
-        return True
-    # Such as `event.key`, among a test's arguments or in inline code.
-    is_a_word = (
-        path.endswith(".key") and analysis.reach is Reach.BUILD and os.path.isdir(os.path.dirname(path))
+def inspect_prompt(reader: Reader, instructed_by: Sequence[str], prompt: str) -> Facts:
+    scope, home = reader.paths.scope, reader.paths.user_home
+    # A project's instructions are written for the model, so only a private file among them counts.
+    instructions = (reader.of_file(path, "was instructed by") for path in instructed_by)
+    reads = [taint for taint in instructions if taint.label is Label.PRIVATE]
+    paths = sorted(
+        {disk.resolve(word, scope.work_dir, home) for word in mentions(prompt) if "\0" not in word}
     )
-    return not is_a_word and run.paths.label(path) is Label.PRIVATE
+    reads += (reader.of_file(path, "was given") for path in paths if os.path.isfile(path))
+    reads += (reader.of_search(path, foreseen(None)) for path in paths if os.path.isdir(path))
+    return Facts(reads=Taint().join(*reads), outdated=tuple(reader.writers.outdated.values()))
 
 
 def _short_strings(value: object, key: str = "") -> Iterator[tuple[str, str]]:
-    """Each with the name of the argument that holds it."""
+    """The strings that could be paths, each with the name of the argument that holds it."""
     if isinstance(value, str):
-        if 0 < len(value) < 4096 and "\n" not in value:
-            yield key, value
+        word = os.path.normpath(value) if len(value) > disk.LONGEST_PATH else value
+        if 0 < len(word) <= disk.LONGEST_PATH and "\n" not in word:
+            yield key, word
     elif isinstance(value, dict | list):
         for name, item in value.items() if isinstance(value, dict) else zip(repeat(key), value):
             yield from _short_strings(item, name)

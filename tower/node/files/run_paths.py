@@ -1,77 +1,125 @@
-"""What a path is to a run: how sensitive by its place, and whether the run may touch it at all."""
+"""What a path means to a run: its label by place, and whether the run may touch it at all."""
 
+import json
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
 
-from tower.engine.core.context import Context
 from tower.factory.model import Label
-from tower.protocol.home import root
-from tower.rules.records import Run
+from tower.node.files import disk
+from tower.node.files.interface import FileName, RunScope, Write
+from tower.protocol.home import Home
 from tower.rules.taint import PathLabels, private_places, relative, within
 
 
 @dataclass(frozen=True)
-class RunPaths:
-    labels: PathLabels
-    workspace: str
-    """The run's worktree, or else its working folder."""
-    origin: str | None
-    """The checkout that its worktree was made from."""
-    state: tuple[str, ...]
-    own: tuple[str, ...]
-    """What of Tower's state is the run's to use."""
-    factory_files: Collection[str]
+class Machine:
+    """What is the same for every run on a node."""
 
-    @classmethod
-    def of(cls, context: Context, run: Run) -> "RunPaths":
-        factory, home = context.factory, context.home
-        user_home = os.path.realpath(context.environment.get("HOME") or os.path.expanduser("~"))
-        worktree = f"{home.worktrees}/{run.itinerary}"
-        origin = context.store.itineraries[run.itinerary].repository
-        origin = origin if within(run.work_dir, worktree) else None
-        declared = {agent.work_dir for agent in factory.agents.values()}
-        workspaces = dict.fromkeys((origin or run.work_dir, *sorted(map(os.path.realpath, declared))))
+    home: Home
+    state_root: str
+    """The folder that holds the state of all the user's factories."""
+    environment: Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class TreeLabels:
+    """Labels by place, where a file in a worktree has the label of the same file in the checkout."""
+
+    labels: PathLabels
+    worktree: str | None
+    origin: str | None
+
+    def of(self, path: str) -> Label:
+        return self.labels.of(self._in_checkout(path))
+
+    def usual_in(self, folder: str) -> Label:
+        """The label of a file in the folder that no pattern names."""
+        return self.of(f"{folder.rstrip('/')}/_")
+
+    def unusual_in(self, folder: str, names: Iterable[str]) -> Iterable[str]:
+        return self.labels.unusual_in(self._in_checkout(folder), names)
+
+    def _in_checkout(self, path: str) -> str:
+        if self.worktree and within(path, self.worktree):
+            return f"{self.origin}{path[len(self.worktree) :]}"
+        return path
+
+
+class RunPaths:
+    def __init__(self, machine: Machine, scope: RunScope) -> None:
+        home = machine.home
+        user_home = os.path.realpath(machine.environment.get("HOME") or os.path.expanduser("~"))
+        worktree = f"{home.worktrees}/{scope.itinerary}"
+        self.scope = scope
+        self.user_home = user_home
+        self.origin = scope.repository if scope.in_worktree(home.worktrees) else None
+        """The checkout that the run's worktree was made from."""
+        self.workspace = worktree if self.origin else scope.work_dir
+        """The run's worktree, or else its working folder."""
+        self.launch = f"{home.live}/{scope.run}"
+        self.given = (f"{self.launch}/flight.json", f"{self.launch}/instructions.md", f"{home.bin}/tower")
+        """The files of Tower's that the run may read."""
+        self._own = (worktree, *self.given)
+        self._worktrees = home.worktrees
+
+        declared = sorted(map(os.path.realpath, scope.declared_work_dirs))
+        self.workspaces = tuple(dict.fromkeys((self.origin or scope.work_dir, *declared)))
         # A workspace inside the folder of all factories' state leaves only this factory's to protect.
-        nested = any(within(folder, root()) for folder in workspaces)
-        state = (home.folder if nested else root(),)
-        private = (*map(os.path.realpath, private_places(user_home, context.environment)), *state)
-        launch = f"{home.live}/{run.id}"
-        return cls(
-            PathLabels(factory.taint, tuple(workspaces), str(factory.folder), user_home, private),
-            worktree if origin else run.work_dir,
-            origin,
-            state,
-            (worktree, f"{launch}/flight.json", f"{launch}/instructions.md", f"{home.bin}/tower"),
-            context.factory_files,
-        )
+        is_nested = any(within(folder, machine.state_root) for folder in self.workspaces)
+        self.state = home.folder if is_nested else machine.state_root
+        private = (*map(os.path.realpath, private_places(user_home, machine.environment)), self.state)
+        labels = PathLabels(scope.policy, self.workspaces, scope.factory_dir, user_home, private)
+        self.tree = TreeLabels(labels, worktree if self.origin else None, self.origin)
 
     def label(self, path: str) -> Label:
-        """A file in a worktree has the label of the same file in the checkout."""
-        if self.origin and within(path, self.workspace):
-            return self.labels.of(os.path.normpath(f"{self.origin}/{relative(path, self.workspace)}"))
-        return Label.PUBLIC if path in self.own else self.labels.of(path)
+        return Label.PUBLIC if path in self.given else self.tree.of(path)
 
     def in_workspace(self, path: str) -> bool:
-        return within(path, self.workspace) or self.labels.in_workspace(path)
+        return within(path, self.workspace) or self.tree.labels.in_workspace(path)
+
+    def roots(self) -> Collection[str]:
+        """The folders that the run is expected to work in, which are worth indexing."""
+        return {self.workspace, self.scope.factory_dir, *self.workspaces}
 
     def is_towers(self, path: str) -> bool:
-        return any(within(path, folder) for folder in self.state) and not any(
-            within(path, own) for own in self.own
-        )
+        return within(path, self.state) and not any(within(path, own) for own in self._own)
 
     def is_read_only(self, path: str) -> bool:
-        return path in self.factory_files or path in self.own[1:]
+        return path in self.scope.factory_files or path in self.given
 
     def protected_within(self, folder: str) -> str | None:
-        """Something of Tower's or of the factory that would go with a folder."""
-        return next(
-            (path for path in (*self.state, *sorted(self.factory_files)) if within(path, folder)), None
-        )
+        """Something of Tower's or of the factory's that removing a folder would remove."""
+        protected = (self.state, *sorted(self.scope.factory_files))
+        return next((path for path in protected if within(path, folder)), None)
+
+    def is_hidden(self, path: str) -> bool:
+        """Whether the run's sandbox hides all of a file or folder. The nearest mount decides."""
+        if not self.scope.sandboxed:
+            return False
+        try:
+            hidden = self._hidden
+        except FileNotFoundError:  # the sandbox has yet to be made
+            return False
+        nearest = max((place for place in hidden if within(path, place)), key=len, default=None)
+        shows_in_part = any(inode is None and within(place, path) for place, inode in hidden.items())
+        return nearest is not None and not shows_in_part and disk.inode(nearest) == hidden[nearest]
 
     def name(self, path: str) -> str:
         """The path as the operator would write it."""
         if within(path, self.workspace):
             return relative(path, self.workspace)
-        home = self.labels.user_home
+        home = self.user_home
         return f"~/{relative(path, home)}" if home != "/" and within(path, home) else path
+
+    def write(self, path: str, *, is_folder: bool = False) -> Write:
+        label = self.tree.usual_in(path) if is_folder else self.label(path)
+        return Write(FileName.of(path, self._worktrees), self.name(path), label, is_folder)
+
+    @cached_property
+    def _hidden(self) -> Mapping[str, int | None]:
+        """`MountPlan.hidden`, as it was saved when the sandbox was made."""
+        hidden: Mapping[str, int | None] = json.loads(Path(self.launch, "exit/terms").read_bytes())["hidden"]
+        return hidden

@@ -1,38 +1,15 @@
 """Hearing that files have grown: through one inotify descriptor where possible, else by a timer."""
 
 import asyncio
-import ctypes
 import os
-import struct
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-_MODIFY, _MOVED_TO, _CREATE, _OVERFLOW, _IGNORED = 0x2, 0x80, 0x100, 0x4000, 0x8000
-_EVENT = struct.Struct("iIII")
+from tower.process.inotify import CREATE, IGNORED, MODIFY, MOVED_TO, OVERFLOW, Inotify
 
-
-class _Inotify:
-    """Watches folders, not files, because a file may not exist yet."""
-
-    def __init__(self) -> None:
-        self._libc = ctypes.CDLL(None)
-        self.fd: int = self._libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC)
-
-    def add(self, folder: Path) -> int | None:
-        handle: int = self._libc.inotify_add_watch(self.fd, bytes(folder), _MODIFY | _MOVED_TO | _CREATE)
-        return handle if handle >= 0 else None
-
-    def remove(self, handle: int) -> None:
-        self._libc.inotify_rm_watch(self.fd, handle)
-
-    def events(self) -> Iterator[tuple[int, int, bytes]]:
-        data, offset = os.read(self.fd, 256 * 1024), 0
-        while offset < len(data):
-            handle, mask, _, length = _EVENT.unpack_from(data, offset)
-            offset += _EVENT.size + length
-            yield handle, mask, data[offset - length : offset].rstrip(b"\0")
+_GROWTH = MODIFY | MOVED_TO | CREATE
 
 
 @dataclass(eq=False)
@@ -52,7 +29,7 @@ class Watcher:
     def __init__(self, *, interval: float = 0.05, portable: bool = False) -> None:
         self._interval = interval
         self._portable = portable or sys.platform != "linux"
-        self._inotify: _Inotify | None = None
+        self._inotify: Inotify | None = None
         self._watches: dict[int | None, list[_Watch]] = {}
         self._timer: asyncio.TimerHandle | None = None
         self._loop: asyncio.AbstractEventLoop
@@ -62,7 +39,7 @@ class Watcher:
         self._loop = asyncio.get_running_loop()
         watch = _Watch(path, os.fsencode(path.name), callback)
         inotify = self._open_inotify()
-        self._file(watch, inotify.add(path.parent) if inotify else None)
+        self._file(watch, inotify.add(path.parent, _GROWTH) if inotify else None)
         watch.seen = _look(path)
         if watch.seen and watch.seen[0]:
             self._notify(watch)
@@ -73,11 +50,11 @@ class Watcher:
             self._unwatch(watch)
         if self._inotify:
             self._loop.remove_reader(self._inotify.fd)
-            os.close(self._inotify.fd)
+            self._inotify.close()
             self._inotify = None
 
-    def _open_inotify(self) -> _Inotify | None:
-        if not self._inotify and not self._portable and (inotify := _Inotify()).fd >= 0:
+    def _open_inotify(self) -> Inotify | None:
+        if not self._inotify and not self._portable and (inotify := Inotify.open()):
             self._inotify = inotify
             self._loop.add_reader(inotify.fd, self._hear, inotify)
         return self._inotify
@@ -105,12 +82,12 @@ class Watcher:
             self._timer.cancel()
             self._timer = None
 
-    def _hear(self, inotify: _Inotify) -> None:
+    def _hear(self, inotify: Inotify) -> None:
         changed: list[_Watch] = []
-        for handle, mask, name in dict.fromkeys(inotify.events()):
-            if mask & _OVERFLOW:
+        for handle, mask, name in dict.fromkeys(inotify.pending()):
+            if mask & OVERFLOW:
                 changed += self._all()
-            elif mask & _IGNORED:  # the folder has gone, and may come back
+            elif mask & IGNORED:  # the folder has gone, and may come back
                 for watch in self._watches.pop(handle, []):
                     self._file(watch, None)
             else:

@@ -5,6 +5,6 @@ holds the lists that they go by. Whatever is not understood is outbound.
 """
 
 from tower.rules.shell.analysis import Analysis, Part, Reach, Search
-from tower.rules.shell.walk import analyse
+from tower.rules.shell.walk import LONGEST_COMMAND, analyse
 
-__all__ = ["Analysis", "Part", "Reach", "Search", "analyse"]
+__all__ = ["LONGEST_COMMAND", "Analysis", "Part", "Reach", "Search", "analyse"]

@@ -17,8 +17,7 @@ from tower.rules.shell.scope import Scope
 from tower.rules.shell.syntax import UNPARSED, Source
 from tower.rules.shell.words import HERE_DOCUMENT, HERE_STRING, RESERVED, UNKNOWN, embedded, paths
 
-_MAX_LENGTH = 500_000
-_MAX_GUESSES = 5_000
+LONGEST_COMMAND = 500_000
 _REDIRECTS = frozenset({"file_redirect", "heredoc_redirect", "herestring_redirect"})
 _SEQUENCES = frozenset({"program", "compound_statement", "do_group"})
 _BRANCHES = frozenset({"if_statement", "elif_clause", "else_clause", "case_statement", "case_item"})
@@ -33,15 +32,17 @@ def analyse(command: str) -> Analysis:
     """Judge a command without running it. Never raises: what cannot be followed is outbound."""
     findings = Findings()
     try:
-        if len(command) > _MAX_LENGTH:
+        if len(command) > LONGEST_COMMAND:
             raise NotUnderstood("too long to follow")
         if RESERVED.search(command):
             raise NotUnderstood("it holds control characters")
         _follow(command, Scope(), findings, None)
     except Exception as error:  # The gate fails closed, whatever the fault.
         findings.unknown(str(error) if isinstance(error, NotUnderstood) else UNPARSED)
-        words = dict.fromkeys(re.findall(r"[^\s'\"`;|&<>()]+", command[:_MAX_LENGTH].replace("$HOME", "~")))
-        guesses = (path for word in itertools.islice(words, _MAX_GUESSES) for path in embedded(word))
+        words = dict.fromkeys(
+            re.findall(r"[^\s'\"`;|&<>()]+", command[:LONGEST_COMMAND].replace("$HOME", "~"))
+        )
+        guesses = (path for word in words for path in embedded(word))
         findings.reads += paths(guesses, (".",))
     return findings.analysis()
 

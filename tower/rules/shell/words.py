@@ -21,7 +21,7 @@ HERE_STRING = "\5"
 
 RESERVED = re.compile("[\0-\5]")
 MARKS = re.compile("[\0-\2]+")
-_LONGEST_PATH = 1024
+_LONGEST_PATH = 4096
 
 
 def computed(word: str) -> bool:
@@ -40,10 +40,11 @@ def paths(words: Iterable[str], folders: tuple[str, ...]) -> list[str]:
     """Each word that could be a path, as seen from each of the folders that the shell may be in."""
     found = []
     for word in words:
-        if word and word != "-" and len(word) <= _LONGEST_PATH and "\n" not in word:
-            path = MARKS.sub("*", word)
-            found += [join(folder, path) for folder in folders]
-    return found
+        if word and word != "-" and "\n" not in word:
+            found += [join(folder, MARKS.sub("*", word)) for folder in folders]
+    # The system opens no longer path, but a program may shorten one before it asks.
+    shortened = (path if len(path) <= _LONGEST_PATH else posixpath.normpath(path) for path in found)
+    return [path for path in shortened if len(path) <= _LONGEST_PATH]
 
 
 def join(folder: str, path: str) -> str:

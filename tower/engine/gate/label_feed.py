@@ -1,0 +1,91 @@
+"""Keeps the node's copy of the record of writes up to date: file labels, recent edits and live shells."""
+
+import asyncio
+import time
+from collections.abc import Iterable
+from itertools import islice
+from typing import TypeVar
+
+from tower.engine.core.context import Context
+from tower.engine.core.run_scope import scope_of
+from tower.node.files.interface import FileName, LabelChanges, ShellUse, WrittenLabel
+from tower.rules.records import LabelledFile
+
+_AT_A_TIME = 500
+_REMEMBERED_EDITS = 10_000
+"""An edit that is forgotten may be put down to a private run's shell, which labels too much and never too little."""
+
+_K = TypeVar("_K")
+
+
+class LabelFeed:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._store = store = context.store
+        self._edited_at: dict[FileName, float] = {}
+        self._shells: dict[str, ShellUse] = {}
+        self._changed_files = dict.fromkeys(store.files.live)
+        self._changed_runs = dict.fromkeys(store.runs.live)
+        self._changed_edits: dict[FileName, None] = {}
+        self._sending = asyncio.Lock()
+        store.files.listeners.append(self._changed_files.setdefault)
+        store.runs.listeners.append(self._run_changed)
+        context.signals.factory_changed.connect(
+            lambda: self._changed_runs.update(dict.fromkeys(self._shells))
+        )
+
+    def note_edit(self, file: FileName) -> None:
+        """Record an edit, so that it is not put down to the shell of a private run that works at the same time."""
+        self._edited_at.pop(file, None)
+        self._edited_at[file] = time.time()
+        self._changed_edits[file] = None
+        if len(self._edited_at) > _REMEMBERED_EDITS:
+            self._changed_edits.update(dict.fromkeys(_take(self._edited_at, 1)))
+
+    async def flush(self) -> None:
+        """Send all changes. Call this before any request that depends on them."""
+        async with self._sending:
+            while self._changed_files or self._changed_edits or self._changed_runs:
+                changes = self._next_changes()
+                await self._context.node.files.update_labels(changes)
+                if self._changed_files:
+                    await asyncio.sleep(0)
+
+    def _next_changes(self) -> LabelChanges:
+        worktrees, files = self._context.home.worktrees, self._store.files.live
+        labels = {
+            FileName.of(path, worktrees): written_label(files[path]) if path in files else None
+            for path in _take(self._changed_files, _AT_A_TIME)
+        }
+        edits = {file: self._edited_at.get(file) for file in _take(self._changed_edits)}
+        # A shell that has ended stays until the node has the labels that replace it.
+        runs = () if self._changed_files else _take(self._changed_runs)
+        return LabelChanges(labels, edits, self._changed_shells(runs))
+
+    def _changed_shells(self, runs: Iterable[str]) -> dict[str, ShellUse | None]:
+        changed: dict[str, ShellUse | None] = {}
+        for key in runs:
+            run, earlier = self._store.runs.live.get(key), self._shells.pop(key, None)
+            if run is not None and run.shell_since is not None:
+                scope = scope_of(self._context, run)
+                self._shells[key] = ShellUse(scope, run.taint, run.shell_since, run.raised_shell_since)
+            if self._shells.get(key) != earlier:
+                changed[key] = self._shells.get(key)
+        return changed
+
+    def _run_changed(self, key: str) -> None:
+        run = self._store.runs.live.get(key)
+        if key in self._shells or (run is not None and run.shell_since is not None):
+            self._changed_runs[key] = None
+
+
+def written_label(file: LabelledFile) -> WrittenLabel:
+    return WrittenLabel(file.taint, file.run, file.at, file.digest)
+
+
+def _take(source: dict[_K, float] | dict[_K, None], most: int | None = None) -> list[_K]:
+    """Remove the oldest keys, and return them."""
+    keys = list(islice(source, most))
+    for key in keys:
+        del source[key]
+    return keys

@@ -1,0 +1,67 @@
+"""The entry points of the node's helper processes: the workers, and the indexer that they share."""
+
+import socket
+from collections.abc import Sequence
+from functools import lru_cache, partial
+
+from tower.node.files import inspection, survey
+from tower.node.files.indexer import IndexClient, Indexer
+from tower.node.files.interface import Facts, FileName, MountPlan, MountRequest, Outdated, RunScope, Surveyed
+from tower.node.files.mounts import Mounts
+from tower.node.files.reading import Reader
+from tower.node.files.run_paths import Machine, RunPaths
+from tower.node.files.written import WriteRecord, Writers
+from tower.node.workers import serving
+from tower.node.workers.wire import Channel
+from tower.rules.calls import Call
+from tower.rules.shell import analyse
+from tower.rules.taint import PRIVATE_FILES, Taint, globs
+
+# Done once before forking, so that a new worker's first request is as quick as any other.
+analyse("cat a | grep -r b . > c")
+globs(PRIVATE_FILES)
+
+
+def run_worker(requests: socket.socket, index: socket.socket) -> None:
+    serving.serve(Channel(requests), partial(FileService, index=IndexClient(Channel(index))))
+
+
+def run_indexer(control: socket.socket) -> None:
+    Indexer().serve(control)
+
+
+class FileService:
+    """The blocking side of `Files`, which documents each method."""
+
+    def __init__(self, machine: Machine, index: IndexClient) -> None:
+        self._paths = lru_cache(maxsize=1024)(partial(RunPaths, machine))
+        self._record = WriteRecord(machine.home.worktrees, self._paths)
+        self._index = index
+        self.update = self._record.update
+
+    def inspect(self, scope: RunScope, label: Taint, call: Call) -> Facts:
+        return inspection.CallInspector(self._reader(scope, label), call).before()
+
+    def inspect_result(self, scope: RunScope, label: Taint, call: Call, result: str) -> Facts:
+        return inspection.CallInspector(self._reader(scope, label), call).after(result)
+
+    def inspect_prompt(
+        self, scope: RunScope, label: Taint, instructed_by: Sequence[str], prompt: str
+    ) -> Facts:
+        return inspection.inspect_prompt(self._reader(scope, label), instructed_by, prompt)
+
+    def survey(self, scope: RunScope) -> list[Surveyed]:
+        return survey.survey(self._paths(scope), Writers(self._record))
+
+    def outdated_labels(self, files: Sequence[FileName]) -> list[Outdated]:
+        writers = Writers(self._record)
+        for path in (file.under(self._record.worktrees) for file in files):
+            if label := self._record.labels.get(path):
+                writers.still_holds(path, label)
+        return list(writers.outdated.values())
+
+    def plan_mounts(self, request: MountRequest) -> MountPlan:
+        return Mounts(request, self._paths(request.scope), self._index).plan()
+
+    def _reader(self, scope: RunScope, label: Taint) -> Reader:
+        return Reader(self._paths(scope), label, Writers(self._record), self._index)

@@ -1,0 +1,42 @@
+"""A worker's side of the pool: it answers one request at a time."""
+
+import os
+import signal
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from tower.node.workers.wire import Channel
+
+_CHECK_EVERY = 0.2
+
+
+def serve(channel: Channel, make_service: Callable[[Any], object]) -> None:
+    """Build a service from the first message, then call the method that each later one names."""
+    service = make_service(channel.receive())
+    signal.signal(signal.SIGALRM, lambda *_: os._exit(0) if channel.is_closed() else None)
+    signal.signal(signal.SIGPROF, signal.SIG_DFL)
+    channel.send((None, None))
+    while True:
+        method, arguments, timeout = channel.receive()
+        reply: tuple[object, Exception | None]
+        try:
+            with _abandonable(timeout):
+                reply = getattr(service, method)(*arguments), None
+        except Exception as error:
+            error.add_note("In a worker process:\n" + "".join(traceback.format_tb(error.__traceback__)))
+            reply = None, error
+        channel.send(reply)
+
+
+@contextmanager
+def _abandonable(timeout: float) -> Iterator[None]:
+    """Exit if the pool hangs up. A long call into C runs no handler, so there is a limit on CPU time too."""
+    signal.setitimer(signal.ITIMER_REAL, _CHECK_EVERY, _CHECK_EVERY)
+    signal.setitimer(signal.ITIMER_PROF, timeout + 1)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.setitimer(signal.ITIMER_PROF, 0)
