@@ -198,9 +198,10 @@ class Engine:
         self.supervisor.close()
         self.services.close()
         await context.node.close()
-        for task in context.tasks - context.finishing:
-            task.cancel()
-        await asyncio.gather(*context.tasks, return_exceptions=True)
+        while context.tasks:  # A task may start another as it ends.
+            for task in context.tasks - context.finishing:
+                task.cancel()
+            await asyncio.wait(context.tasks)
         if not context.home.live_folders():
             context.attempt(lambda: context.store.set("fingerprints", []))
         context.attempt(lambda: context.store.events.add(events.EngineEnded()))

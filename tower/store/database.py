@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+from tower.callbacks import call_each
 from tower.store.opening import explain
 
 
@@ -42,17 +43,16 @@ class Database:
             yield
             self.execute("COMMIT")
         except BaseException:
-            for undo in reversed(self._undo):
-                undo()
-            while self._repairs:
-                self._repairs.pop()()
-            self._connection.rollback()
+            call_each(reversed(self._undo))
+            call_each(self._repairs)
+            self._repairs.clear()
+            if self._connection.in_transaction:
+                self.execute("ROLLBACK")
             raise
         finally:
             self._open = False
             effects, self._effects, self._undo = self._effects, [], []
-        for effect in effects:
-            effect()
+        call_each(effects)
 
     def on_rollback(self, undo: Callable[[], object]) -> None:
         assert self._open, "a write needs a transaction"
@@ -63,11 +63,14 @@ class Database:
         self._repairs.add(repair)
 
     def after_commit(self, effect: Callable[[], object]) -> None:
-        """Do something once the open transaction has committed, or now if there is none."""
+        """Do something once the open transaction has committed, or now if there is none.
+
+        Its failure is logged and not raised, since the caller would take it for a failure to commit.
+        """
         if self._open:
             self._effects.append(effect)
         else:
-            effect()
+            call_each([effect])
 
     def close(self) -> None:
         self._connection.close()

@@ -4,6 +4,7 @@ import json
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from tower.callbacks import call_each
 from tower.protocol.events import AuditEvent
 from tower.rules.friction import MAX_EVENTS, FrictionSignal
 from tower.store.database import Database
@@ -25,8 +26,7 @@ class _Log:
 
     def _appended(self, number: int) -> None:
         self.last = number
-        for listener in self.listeners:
-            listener()
+        call_each(self.listeners)
 
 
 class EventLog(_Log):

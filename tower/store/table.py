@@ -5,6 +5,7 @@ from collections.abc import Callable, Hashable, Sequence
 from itertools import count
 from typing import Any, Generic, Protocol, TypeVar
 
+from tower.callbacks import call_each
 from tower.store.database import Database
 from tower.store.index import GroupIndex
 from tower.store.rows import Codec, to_column
@@ -144,6 +145,5 @@ class RecordTable(Generic[R]):
             if len(self._recent) > RECENT:
                 changed.append(next(iter(self._recent)))
                 del self._recent[changed[-1]]
-        for listener in self.listeners:
-            for each in changed:
-                listener(each)
+        for each in changed:
+            call_each(self.listeners, each)

@@ -1,4 +1,4 @@
-"""What every part of the engine shares, and the signals by which the parts hear of each other."""
+"""The state that all parts of the engine share, and the signals between them."""
 
 import asyncio
 import logging
@@ -6,6 +6,7 @@ from collections.abc import Callable, Coroutine, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVarTuple
 
+from tower.callbacks import call_each
 from tower.engine.core.clock import Clock
 from tower.engine.core.secrets import Secrets, Tokens
 from tower.factory.model import Factory
@@ -26,6 +27,8 @@ _RETRY_AFTER = 1.0
 
 
 class Signal(Generic[*_Ts]):
+    """A list of listeners. One that fails is logged, and affects neither the others nor the sender."""
+
     def __init__(self) -> None:
         self._listeners: list[Callable[[*_Ts], object]] = []
 
@@ -34,8 +37,7 @@ class Signal(Generic[*_Ts]):
         return lambda: self._listeners.remove(listener)
 
     def __call__(self, *arguments: *_Ts) -> None:
-        for listener in tuple(self._listeners):
-            listener(*arguments)
+        call_each(self._listeners, *arguments)
 
 
 @dataclass
@@ -43,7 +45,7 @@ class Signals:
     changed: Signal[str, str] = field(default_factory=Signal)
     """A topic of the board, and the id of the row that clients should be told of."""
     wake: Signal[()] = field(default_factory=Signal[()])
-    """A queued flight may now be able to depart."""
+    """A queued flight may now be able to start."""
     run_started: Signal[Run] = field(default_factory=Signal)
     run_paused: Signal[str, bool] = field(default_factory=Signal)
     """A run's id, and whether it is now held."""
@@ -73,9 +75,11 @@ class Context:
     factory_files: set[str] = field(default_factory=set)
     """The real paths of the factory file and its prompts."""
     api_url: str = ""
-    """The address of the agents' door."""
+    """The address of the agent API."""
     draining: bool = False
     trouble: str | None = None
+    background_failures: int = 0
+    """Unexpected exceptions that had no caller to go to. `tower status` reports them."""
     watcher: Watcher = field(default_factory=Watcher)
     signals: Signals = field(default_factory=Signals)
     released: asyncio.Event = field(default_factory=asyncio.Event)
@@ -88,7 +92,7 @@ class Context:
         return not self.released.is_set()
 
     def spawn(self, work: Coroutine[Any, Any, object], *, finish: bool = False) -> asyncio.Task[Any]:
-        """Do something in the background. When the engine closes it is cancelled, or else let `finish`."""
+        """Start a background task. Closing the engine cancels it or, with `finish`, waits for it."""
         task = asyncio.create_task(work)
         self.tasks.add(task)
         if finish:
@@ -97,12 +101,20 @@ class Context:
         return task
 
     def insist(self, step: Callable[[], object]) -> None:
-        """Take a step that nobody waits on and that must not be lost, until the store lets it through."""
-        if not self.attempt(step):
+        """Run a step that nobody waits for, and retry it for as long as the store cannot be written.
+
+        Never raises. Any other exception would only recur, so it is reported and the step is dropped.
+        """
+        try:
+            done = self.attempt(step)
+        except Exception as error:
+            self._report_bug(error)
+            return
+        if not done:
             asyncio.get_running_loop().call_later(_RETRY_AFTER, self.insist, step)
 
     def attempt(self, step: Callable[[], object]) -> bool:
-        """Take a step whose failure to be stored must not fail the work around it."""
+        """Run a step, and return False instead of raising if the store or the disk fails."""
         try:
             step()
         except (StoreError, OSError) as error:
@@ -135,4 +147,8 @@ class Context:
         self.tasks.discard(task)
         self.finishing.discard(task)
         if not task.cancelled() and (error := task.exception()):
-            log.error("a background task failed", exc_info=error)
+            self._report_bug(error)
+
+    def _report_bug(self, error: BaseException) -> None:
+        self.background_failures += 1
+        log.error("a background task failed", exc_info=error)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, Protocol
 
+from tower.amounts import count
 from tower.durations import brief
 from tower.engine.coordination.questions import Questions
 from tower.engine.coordination.scents import Scents
@@ -241,6 +242,11 @@ class LiveState:
         for runner, until in engine.runner_health.paused_until.items():
             left = brief(max(0, round(until - context.clock.now())))
             notices.append(f"The runner {runner} is paused by its model service, and resumes in {left}.")
+        if context.background_failures:
+            notices.append(
+                f"The engine has had {count(context.background_failures, 'internal error')}; see {context.home.log}. "
+                "If work is stuck, `tower cancel` it."
+            )
         if context.draining:
             notices.append(
                 "The engine is draining: it takes no new work, and ends when what flies has ended."
