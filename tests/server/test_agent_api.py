@@ -1,4 +1,5 @@
 import json
+from contextlib import closing
 
 import pytest
 
@@ -21,6 +22,15 @@ FACTORY = """
     to = "reader"
 """
 ACCEPT = {"Accept": "application/json, text/event-stream", "Content-Type": "application/json"}
+FAIL_ONE_IMPORT = """
+import sys
+class FailOnce:
+    def find_spec(self, name, *_):
+        if name == "mcp.server.transport_security":
+            sys.meta_path.remove(self)
+            raise OSError(24, "Too many open files")
+sys.meta_path.insert(0, FailOnce())
+"""
 
 
 @pytest.fixture
@@ -97,3 +107,13 @@ def test_a_run_that_calls_too_fast_is_told_to_slow_down_and_no_other_is(shop, mo
     assert [allowance.spend(1.0) for _ in range(1999)] == [None] * 1999
     assert ["refused" in coder.call("status") for _ in range(2)] == [False, True]
     assert "refused" not in shop.fly("spy").call("status")
+
+
+def test_a_failed_import_of_the_mcp_server_is_an_error_and_the_next_request_works(factory, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(FAIL_ONE_IMPORT)
+    run = factory(FACTORY, env={"PYTHONPATH": str(tmp_path)}).serve().fly("coder")
+    request = {"jsonrpc": "2.0", "id": 1, "method": "tools/list"}
+    status, refusal = run.post("/mcp", request, ACCEPT)
+    assert (status, "Too many open files" in refusal["message"]) == (503, True)
+    with closing(run.request("/mcp", request, ACCEPT)) as connection:
+        assert b'"report"' in connection.getresponse().read()

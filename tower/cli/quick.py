@@ -1,7 +1,7 @@
 """`call`, `status` and `ground-stop`, which run often or in a hurry, and so start without click.
 
 Only their plain forms are parsed here. Anything else goes to click, which explains the mistake or calls the
-same functions. Nothing on this road may import click, typing, pathlib or dataclasses.
+same functions. Nothing on this path may import click, typing, pathlib or dataclasses.
 """
 
 import os
@@ -10,7 +10,7 @@ import sys
 from tower import amounts
 from tower.cli import output
 from tower.protocol import requests
-from tower.protocol.errors import BadUsage, NoEngine
+from tower.protocol.errors import BadUsage, NoEngine, Refused
 
 
 def dispatch(arguments: list[str]) -> int | None:
@@ -95,8 +95,14 @@ def ground_stop(file: str | None, move: str, *, as_json: bool) -> int:
 
 
 def read_input() -> str:
+    """Read standard input as text, but no more of it than a request can hold."""
+    from tower.protocol import wire
+
+    data = sys.stdin.buffer.read(wire.MAX_REQUEST + 1)
+    if len(data) > wire.MAX_REQUEST:
+        raise Refused(wire.TOO_LARGE, "too_large")
     try:
-        return sys.stdin.buffer.read().decode("utf-8-sig")
+        return data.decode("utf-8-sig")
     except UnicodeDecodeError as error:
         raise BadUsage(
             f"standard input is not UTF-8 text (byte {error.start}); convert it, or send the path of a file"

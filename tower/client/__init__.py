@@ -1,1 +1,1 @@
-"""What talks to the engine's doors, and the views that they return. Quick to import."""
+"""Clients of the control socket and the agent API. Quick to import."""

@@ -54,7 +54,7 @@ class Starter:
 
 
 def is_running(home: Home) -> bool:
-    """A wedged engine counts. A dead one does not, though a child that it was starting holds its socket a moment."""
+    """A stalled engine counts. A dead one does not, though a child that it was starting holds its socket a moment."""
     try:
         with connect(home, timeout=0.5) as connection:
             connection.shutdown(socket.SHUT_WR)

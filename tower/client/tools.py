@@ -1,4 +1,4 @@
-"""The agents' door for `tower call`. It speaks HTTP on a bare socket, as `http.client` is slow to import."""
+"""The agent API's client, for `tower call`. It speaks HTTP on a bare socket, as `http.client` is slow to import."""
 
 from __future__ import annotations
 

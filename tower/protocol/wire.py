@@ -12,7 +12,7 @@ from __future__ import annotations
 import json
 
 from tower import __version__
-from tower.protocol.errors import BadUsage, Refused, from_reply
+from tower.protocol.errors import Refused, from_reply
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -33,7 +33,7 @@ def encode(request: Request[Any]) -> bytes:
         arguments = {**arguments, VERSION_ARGUMENT: __version__}
     line = json.dumps({"op": request.op, "arguments": arguments}, ensure_ascii=False).encode(errors="replace")
     if len(line) > MAX_REQUEST:
-        raise BadUsage(TOO_LARGE, "too_large")
+        raise Refused(TOO_LARGE, "too_large")
     return line + b"\n"
 
 

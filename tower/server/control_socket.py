@@ -21,7 +21,7 @@ from tower.process.tag import inode
 from tower.protocol import events, requests, wire
 from tower.protocol.sockets import at_address
 from tower.rules.refusal import Refusal, quoted
-from tower.server import arguments, json_lines
+from tower.server import arguments, json_codec
 from tower.server.control_handlers import ControlHandlers
 from tower.server.listener import Listener
 from tower.store.opening import StoreError
@@ -83,7 +83,7 @@ class ControlSocket:
         try:
             line = await reader.readline()
         except ValueError:
-            yield json_lines.TOO_LARGE
+            yield json_codec.TOO_LARGE
             return
         if not line:
             return
@@ -106,7 +106,7 @@ class ControlSocket:
 
     async def _begin(self, line: bytes, peer: int) -> object:
         """Check a request and call its handler."""
-        parsed = await json_lines.parse(line)
+        parsed = await json_codec.parse(line)
         envelope = {} if isinstance(parsed, Refusal) else parsed
         name, given = envelope.get("op"), envelope.get("arguments", {})
         if intruder := self._intruder(peer):
@@ -142,7 +142,7 @@ class ControlSocket:
 async def _encode(reply: object) -> bytes:
     if isinstance(reply, Refusal):
         return json.dumps({**reply.as_json(), "version": __version__}).encode() + b"\n"
-    return await json_lines.result_line(reply)
+    return await json_codec.result_line(reply)
 
 
 async def _until_hung_up(

@@ -1,23 +1,24 @@
-"""The little of HTTP that the agents' door needs, on bare ASGI so that a hook costs no framework."""
+"""Request and response helpers for the agent API, on top of Starlette."""
 
 import asyncio
 import json
-from collections.abc import Awaitable, Callable, Mapping, MutableMapping
+from collections.abc import Awaitable, Mapping
 from typing import Any, TypeVar
+
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from tower.protocol.wire import MAX_REQUEST
 from tower.rules.refusal import Refusal
+from tower.server import json_codec
 
-Message = MutableMapping[str, Any]
-Receive = Callable[[], Awaitable[Message]]
-Send = Callable[[Message], Awaitable[None]]
 T = TypeVar("T")
 
 HOLDER = "tower.holder"
-"""The key in a request's scope under which the door names the holder of its token."""
+"""The key in a request's scope for the holder of its token."""
 SERVER = "tower.server"
-"""And the one for the name of the declared server that the request is for."""
-TOO_LARGE = Refusal("too_large", "a request is at most 16 MB; write the text to a file and pass its path")
+"""The key for the name of the proxied MCP server."""
 
 
 class Rejected(Exception):
@@ -25,51 +26,43 @@ class Rejected(Exception):
         self.status, self.refusal = status, refusal
 
 
-class HungUp(Exception):
-    pass
-
-
-async def read_body(receive: Receive) -> bytes:
-    """What is over the limit is read and dropped, so that its sender is still there to be told."""
-    parts: list[bytes] = []
-    size, more = 0, True
-    while more:
-        message = await receive()
-        if message["type"] == "http.disconnect":
-            raise HungUp
-        part, more = message.get("body", b""), message.get("more_body", False)
+async def read_body(request: Request) -> bytes:
+    """Read a request body. One over the limit is read and dropped, so that its sender gets the refusal."""
+    parts, size = [], 0
+    async for part in request.stream():
         size += len(part)
         if size <= MAX_REQUEST:
             parts.append(part)
         elif size > 4 * MAX_REQUEST:
             break
     if size > MAX_REQUEST:
-        raise Rejected(413, TOO_LARGE)
+        raise Rejected(413, json_codec.TOO_LARGE)
     return b"".join(parts)
 
 
-def parse(body: bytes) -> dict[str, Any]:
-    try:
-        data = json.loads(body.decode(errors="replace") or "{}")
-    except (ValueError, RecursionError):
-        data = None
-    if not isinstance(data, dict):
-        raise Rejected(400, Refusal("bad_request", "the request must be a JSON object"))
+async def parse(body: bytes) -> dict[str, Any]:
+    data = await json_codec.parse(body)
+    if isinstance(data, Refusal):
+        raise Rejected(413 if data.code == "too_large" else 400, data)
     return data
 
 
-def replay(body: bytes, receive: Receive) -> Receive:
-    """A `receive` that gives a body which has been read already."""
-    unread: list[Message] = [{"type": "http.request", "body": body, "more_body": False}]
+def with_body(body: bytes, app: ASGIApp) -> ASGIApp:
+    """Wrap an application so that it receives a body which has been read already."""
 
-    async def again() -> Message:
-        return unread.pop() if unread else await receive()
+    async def wrapped(scope: Scope, receive: Receive, send: Send) -> None:
+        unread: list[Message] = [{"type": "http.request", "body": body, "more_body": False}]
 
-    return again
+        async def replay() -> Message:
+            return unread.pop() if unread else await receive()
+
+        await app(scope, replay, send)
+
+    return wrapped
 
 
 async def while_connected(receive: Receive, work: Awaitable[T]) -> T:
-    """Do something for a client whose request has been read, and give it up if the client goes."""
+    """Await work for a client whose request has been read, and cancel it if the client disconnects."""
     async with asyncio.timeout(None) as patience:
         loop = asyncio.get_running_loop()
         listening: list[asyncio.Future[Message]] = []
@@ -92,8 +85,6 @@ async def while_connected(receive: Receive, work: Awaitable[T]) -> T:
                 listening.pop().cancel()
 
 
-async def reply(send: Send, status: int, data: Mapping[str, Any]) -> None:
-    body = json.dumps(data).encode()
-    headers = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(body))]
-    await send({"type": "http.response.start", "status": status, "headers": headers})
-    await send({"type": "http.response.body", "body": body})
+def json_response(data: Mapping[str, Any], status: int = 200) -> Response:
+    # Not JSONResponse, which fails on a lone surrogate.
+    return Response(json.dumps(data), status, media_type="application/json")

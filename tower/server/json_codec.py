@@ -20,8 +20,8 @@ _TURN = 0.005
 
 async def parse(data: bytes) -> dict[str, Any] | Refusal:
     """Parse a request, which must be an object."""
-    if len(data) > MAX_VALUES and await _has_too_many_values(data):
-        return _TOO_MANY
+    if refusal := await check_size(data):
+        return refusal
     text = data.decode(errors="replace")
     if len(data) > _CHUNK:
         await asyncio.sleep(0)
@@ -32,6 +32,10 @@ async def parse(data: bytes) -> dict[str, Any] | Refusal:
     if len(data) > _CHUNK:
         await asyncio.sleep(0)
     return parsed if isinstance(parsed, dict) else _NOT_AN_OBJECT
+
+
+async def check_size(data: bytes) -> Refusal | None:
+    return _TOO_MANY if len(data) > MAX_VALUES and await _has_too_many_values(data) else None
 
 
 async def result_line(result: object) -> bytes:

@@ -18,7 +18,7 @@ from tower.process.local import LocalHost
 from tower.process.rescue import own_name
 from tower.protocol.errors import Refused, TowerError, from_reply
 from tower.protocol.home import Anchors, Home
-from tower.server import agent_api
+from tower.server import agent_server
 from tower.server.control_socket import ControlSocket
 from tower.store.opening import StoreError
 
@@ -84,7 +84,7 @@ async def running(
             raise from_reply(engine.reloads.broken().as_json())
         store = engine.context.store
         is_awaited = store.runs.live or engine.services.any_running()
-        listener = sockets.enter_context(agent_api.listen(store.setting("port", 0) if is_awaited else 0))
+        listener = sockets.enter_context(agent_server.listen(store.setting("port", 0) if is_awaited else 0))
         control = ControlSocket(engine)
         closing.push_async_callback(control.close)
         # Nothing has given it a reason to stay yet, and an engine without one ends.
@@ -104,7 +104,7 @@ async def running(
         ):
             anchors.add(path)
         engine.context.spawn(engine.ground_stop.watch(anchors, engine.lifetime.over.set))
-        engine.context.spawn(agent_api.AgentApi(engine).serve(listener))
+        engine.context.spawn(agent_server.serve(engine, listener))
         yield engine
 
 

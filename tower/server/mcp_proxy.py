@@ -1,4 +1,4 @@
-"""The MCP servers that agents declare, as runs see them: behind the gate, and with no credential showing."""
+"""Proxies the MCP servers that agents declare: each call goes through the gate, and secrets are blanked."""
 
 from collections.abc import Awaitable, Callable, Mapping
 from time import monotonic
@@ -98,7 +98,7 @@ class McpProxy:
         return await _or_protocol_error(got)
 
     def _lister(self, kind: type[M], capability: str, what: str) -> Callable[[Request, Any], Awaitable[M]]:
-        """A list is not judged, so nothing of the run's goes with it: not even a cursor, and it comes whole."""
+        """Make a list handler. Listing is not judged, so it forwards nothing from the run, not even a cursor."""
 
         async def every_page(client: Client) -> M:
             items, cursor = [], None
@@ -107,6 +107,10 @@ class McpProxy:
                 items += getattr(page, what)
                 if not (cursor := page.next_cursor):
                     break
+            if cursor:
+                raise Down(
+                    f"The MCP server lists its {what} in over {_MOST_PAGES} pages, which is the limit."
+                )
             return kind(**{what: items})
 
         return lambda request, _params: _or_protocol_error(self._ask(*_caller(request), every_page))

@@ -1,4 +1,4 @@
-"""Which tools a caller has, and the one road that each call to them takes."""
+"""Which tools a caller has, and the checks that every call goes through."""
 
 from collections.abc import Awaitable, Callable, Mapping
 from time import monotonic
@@ -54,7 +54,7 @@ class Toolbox:
             )
         try:
             given = arguments.whole_characters(given)
-            # The gate judges the very words that will run, and blanks them only to show them.
+            # The gate judges the exact text that will run, and blanks them only to show them.
             checked = arguments.check(
                 tool, given if name == "gate" else self._context.secrets.blank_all(given)
             )

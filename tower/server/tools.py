@@ -87,7 +87,11 @@ class Tools:
 
     async def report(self, caller: Caller, /, summary: str) -> Result:
         """Tell the operator, briefly, what you did."""
-        self._engine.live_runs.update(caller.run, report=summary[:_LONGEST_REPORT])
+        if len(summary) > _LONGEST_REPORT:
+            return Refusal(
+                "too_large", f"a report is at most {_LONGEST_REPORT:,} characters; send a shorter one"
+            )
+        self._engine.live_runs.update(caller.run, report=summary)
         return {"kept": True}
 
     async def help(
@@ -263,8 +267,8 @@ class Tools:
 
         def is_settled(now: Service) -> bool:
             """A start that fails, or has failed, is not waited out."""
-            has_fallen = now.state is ServiceState.ASLEEP and now.starts > 0
-            has_failed = not now.running and (has_fallen or service.running or now.starts > service.starts)
+            has_exited = now.state is ServiceState.ASLEEP and now.starts > 0
+            has_failed = not now.running and (has_exited or service.running or now.starts > service.starts)
             return now.state in (ServiceState.LIVE, ServiceState.RETIRED) or has_failed
 
         return (await self._engine.services.until(service.id, is_settled)).state is ServiceState.LIVE
