@@ -76,6 +76,17 @@ async def test_under_the_flag_a_tree_is_killed_and_not_given_time_to_run(flagged
     assert await exit_of(tree) == Exit(-signal.SIGKILL)
 
 
+async def test_an_exempt_tree_starts_and_gets_its_grace_under_the_flag(flagged_host, bench, flag):
+    flag.touch()
+    launch = bench.launch("trap 'exit 5' TERM; touch ready; sleep 60 & wait")
+    tree = flagged_host.start(launch, frozen=True)
+    tree.exempt()
+    flagged_host.thaw([tree])
+    await eventually((launch.folder / "ready").exists)
+    tree.end(1)
+    assert await exit_of(tree) == Exit(5)
+
+
 @pytest.mark.parametrize("engine_dead", [False, True])
 async def test_a_detached_child_with_no_environment_ends_with_its_killed_shim(host, bench, engine_dead):
     folder, neighbour = bench.folder(), bench.launch(FAMILY)

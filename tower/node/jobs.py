@@ -178,7 +178,9 @@ def _exit_of(tree: Tree) -> asyncio.Future[Exit]:
 
 async def _end(tree: Tree, exited: asyncio.Future[Exit], folder: Path) -> None:
     if not tree.has_exited:
-        tree.end(_GRACE if folder.name.startswith(_GRACEFUL_PREFIX) else 0)
+        if graceful := folder.name.startswith(_GRACEFUL_PREFIX):
+            tree.exempt()  # it must remove its locks even under a Ground Stop
+        tree.end(_GRACE if graceful else 0)
     await _outlast(exited, _UNKILLABLE_AFTER)
 
 

@@ -34,7 +34,12 @@ class ProcessTrees:
 
     def start_job(self, launch: Launch, *, despite_stop: bool) -> Tree:
         """Start a job's tree. With `despite_stop` it runs until the next `freeze_all`, even under a stop."""
-        tree = self._track(self._host.start(launch)) if despite_stop else self.start(launch)
+        if despite_stop:
+            tree = self._track(self._host.start(launch, frozen=True))
+            tree.exempt()
+            self._host.thaw([tree])
+        else:
+            tree = self.start(launch)
         self._jobs.add(tree)
         return tree
 

@@ -50,6 +50,9 @@ class Tree(Protocol):
     def end(self, grace: float = 0.0) -> None:
         """Begin to end the tree, frozen or not: SIGTERM and `grace` seconds if any, then SIGKILL."""
 
+    def exempt(self) -> None:
+        """Let the tree start, or use the grace of `end`, while the Ground Stop's flag is set. A freeze still holds."""
+
 
 class Host(Protocol):
     def start(self, launch: Launch, *, frozen: bool = False) -> Tree:

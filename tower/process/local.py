@@ -144,6 +144,9 @@ class LocalTree:
                 self._signal_shim(signal.SIGKILL)
         self.wake_shim()
 
+    def exempt(self) -> None:
+        self.order("exempt")
+
     def _is_unstarted(self) -> bool:
         """Whether a stopped shim has no program behind it, not even one that it has yet to collect."""
         record = self.record.load()

@@ -5,6 +5,7 @@ It does nothing until the engine's first `thaw`, and reads these orders, one a l
     thaw          continue the tree, or start the program if that has not been done
     end SECONDS   SIGTERM, then SIGKILL after so long
     adopt         a new engine holds the other end
+    exempt        ignore the Ground Stop's flag from now on
 
 Only the shim thaws its tree, so a thaw cannot overtake its own freeze. Others freeze the tree directly,
 and stop the shim with it. An order may be older than a Ground Stop, so the shim checks the stop's flag
@@ -41,6 +42,7 @@ class Shim:
         self._given = given
         self._table = table
         self._tag = tag
+        self._exempt = False
         self._is_subreaper = isinstance(self._table, ProcTable)
         self._record = Record(folder)
         self._record.shim = posix.getpid()
@@ -61,7 +63,7 @@ class Shim:
     def run(self) -> "NoReturn":
         while True:
             self._take_orders()
-            if not self._record.program and not self._frozen and not self._tag.is_stopped():
+            if not self._record.program and not self._frozen and not self._is_stopped():
                 self._start()
                 self._freeze_if_stopped()
             if not self._reap() and self._is_subreaper and self._code is not None:
@@ -107,6 +109,8 @@ class Shim:
                     self._end(float(grace))
                 case [b"adopt"]:
                     self._adopt()
+                case [b"exempt"]:
+                    self._exempt = True
         if orphaned:
             self._orphan()
 
@@ -125,12 +129,15 @@ class Shim:
         self._frozen = True
         trees.freeze(self._table, [self._record])
 
+    def _is_stopped(self) -> bool:
+        return not self._exempt and self._tag.is_stopped()
+
     def _freeze_if_stopped(self) -> None:
-        if self._tag.is_stopped():
+        if self._is_stopped():
             self._freeze()
 
     def _thaw(self) -> None:
-        if self._tag.is_stopped():
+        if self._is_stopped():
             return
         self._frozen = False
         if self._record.program:
@@ -140,7 +147,7 @@ class Shim:
     def _end(self, grace: float) -> None:
         if not self._record.program:
             self._finish(-_signal.SIGTERM if grace else -_signal.SIGKILL)
-        if self._tag.is_stopped():
+        if self._is_stopped():
             grace = 0.0  # handling SIGTERM would mean running
         deadline = time.monotonic() + grace
         if grace and self._kill_at is None:
