@@ -1,4 +1,4 @@
-"""Every table and key of the factory file, as it is written."""
+"""Every table and key of the factory file, as it is written. Defaults come from `model.py`."""
 
 from typing import Any, Literal, Self
 
@@ -12,8 +12,23 @@ from pydantic import (
     model_validator,
 )
 
+from tower.durations import brief
 from tower.factory import values as v
 from tower.factory.clis import Cli
+from tower.factory.model import (
+    HALF_LIVES,
+    Agent,
+    AllowRule,
+    Factory,
+    McpFlag,
+    Rails,
+    Rate,
+    Reserve,
+    ScentKind,
+    TaintPolicy,
+    Template,
+    Trigger,
+)
 
 SALVAGE = "salvage"
 """As the context of a validation: keep what is sound in each table, and leave the rest at its default."""
@@ -88,36 +103,50 @@ class TowerTable(TomlTable):
 
 class DefaultsTable(_Model, _Forwarding, _Confinement):
     runner: v.Word | None = key("The runner of each agent that names none.")
-    max_hops: v.Limit = key("The depth of an itinerary, in runs.", 24)
-    fuel_usd: v.Fuel = key("The dollars that the runs of one itinerary share.", 20.0)
-    max_runs: v.Limit = key("The most runs in one itinerary; holds when a runner reports no cost.", 64)
+    max_hops: v.Limit = key("The depth of an itinerary, in runs.", Rails.max_hops)
+    fuel_usd: v.Fuel = key("The dollars that the runs of one itinerary share.", Rails.fuel_usd)
+    max_runs: v.Limit = key(
+        "The most runs in one itinerary; holds when a runner reports no cost.", Rails.max_runs
+    )
     max_tokens: v.Tokens = key("The tokens that the runs of one itinerary share.", "none")
-    timeout: v.Duration = key("The longest run, not counting time frozen, held or waiting.", "1h")
-    silent_after: v.Duration = key("A run with no output or tool call for this long is flagged.", "2m")
-    max_concurrent_runs: v.Limit = key("The most runs alive at once; further flights queue.", 4)
-    max_spawn_generations: v.Count = key("How many spawns may lie between a trigger and a run.", 1)
-    max_recovery_attempts: v.Count = key("How often an interrupted flight may fly again.", 2)
+    timeout: v.Duration = key(
+        "The longest run, not counting time frozen, held or waiting.", brief(Factory.timeout)
+    )
+    silent_after: v.Duration = key(
+        "A run with no output or tool call for this long is flagged.", brief(Factory.silent_after)
+    )
+    max_concurrent_runs: v.Limit = key(
+        "The most runs alive at once; further flights queue.", Factory.max_concurrent_runs
+    )
+    max_spawn_generations: v.Count = key(
+        "How many spawns may lie between a trigger and a run.", Factory.max_spawn_generations
+    )
+    max_recovery_attempts: v.Count = key(
+        "How often an interrupted flight may fly again.", Factory.max_recovery_attempts
+    )
 
 
 class ReserveTable(TomlTable):
-    fuel_usd: v.ReserveFuel = key("The dollars that the whole factory may spend; 0 is no cap.", 100.0)
-    window: v.Duration = key("The rolling time over which spending counts.", "24h")
+    fuel_usd: v.ReserveFuel = key(
+        "The dollars that the whole factory may spend; 0 is no cap.", Reserve.fuel_usd
+    )
+    window: v.Duration = key("The rolling time over which spending counts.", brief(Reserve.window))
 
 
 class RateTable(TomlTable):
-    input_usd: v.Price = key("Dollars for a million input tokens.", 0)
-    output_usd: v.Price = key("Dollars for a million output tokens.", 0)
+    input_usd: v.Price = key("Dollars for a million input tokens.", Rate.input_usd)
+    output_usd: v.Price = key("Dollars for a million output tokens.", Rate.output_usd)
     cache_read_usd: v.Price | None = key("Dollars for a million read from the cache; else `input_usd`.")
     cache_write_usd: v.Price | None = key("Dollars for a million written to the cache; else `input_usd`.")
 
 
 class CopilotTable(TomlTable):
-    usd_per_credit: v.Price = key("What one of Copilot's credits costs.", 0.01)
+    usd_per_credit: v.Price = key("What one of Copilot's credits costs.", Factory.usd_per_credit)
 
 
 class McpFlagTable(TomlTable):
     flag: v.Word = key("The option that takes the path of the MCP configuration.", ...)
-    format: Literal["claude_json", "codex_toml"] = key("The dialect of that file.", "claude_json")
+    format: Literal["claude_json", "codex_toml"] = key("The dialect of that file.", McpFlag.format)
     prefix: v.Text = key("Put before the path, such as `@`.", "")
 
 
@@ -147,10 +176,10 @@ class AgentTable(TuningTable, _Environment, _Confinement):
     timeout: v.Duration | None = key("Its longest run.")
     max_concurrent: v.Limit | None = key("The most of its runs alive at once.")
     access: Literal["read-write", "read-only"] = key("Whether it may edit and claim.", "read-write")
-    paths: list[v.Glob] = key("Globs of what it may edit and claim.", ["**"])
-    recovery: Literal["automatic", "manual", "never"] = key("How a cut-off run flies again.", "automatic")
-    taint: v.LabelName = key("The lowest label that its runs start with.", "public")
-    clearance: v.LabelName = key("The highest label that may be sent to it unasked.", "private")
+    paths: list[v.Glob] = key("Globs of what it may edit and claim.", list(Agent.paths))
+    recovery: Literal["automatic", "manual", "never"] = key("How a cut-off run flies again.", Agent.recovery)
+    taint: v.LabelName = key("The lowest label that its runs start with.", Agent.taint.value)
+    clearance: v.LabelName = key("The highest label that may be sent to it unasked.", Agent.clearance.value)
     deploy: v.Matches = key("Templates whose services it may register, start, stop and retire.", [])
     call: v.Matches = key("Templates whose services it may see and use.", [])
     mcp: dict[str, ServerTable] = key("The MCP servers that Tower proxies for it, by name.", {})
@@ -164,7 +193,7 @@ class FlagTable(TomlTable):
 class PipelineTable(TomlTable):
     entry: v.Word = key("The agent that gets the first flight.", ...)
     description: v.Text = key("One line that says what it is for.", "")
-    trigger: v.When = key("What starts it.", "manual")
+    trigger: v.When = key("What starts it.", Trigger.kind)
     message: v.Text = key("The body of a flight that its trigger makes.", "")
     workspace: Literal["shared", "per-itinerary"] = key("`per-itinerary` is a git worktree each.", "shared")
     resumes: bool = key("Whether it fires only to pick up deferred work that is due.", False)
@@ -189,11 +218,15 @@ class RouteTable(TomlTable):
     pipelines: v.Names | None = key("The pipelines that may use it; every itinerary unless set.")
 
 
+def _half_life(kind: ScentKind) -> str:
+    return brief(HALF_LIVES[kind])
+
+
 class HalfLivesTable(TomlTable):
-    claimed: v.Duration = key("The half-life of a claim.", "10m")
-    stuck: v.Duration = key("The half-life of a `stuck` scent.", "30m")
-    done: v.Duration = key("The half-life of a `done` scent.", "1h")
-    avoid: v.Duration = key("The half-life of an `avoid` scent.", "1h")
+    claimed: v.Duration = key("The half-life of a claim.", _half_life(ScentKind.CLAIMED))
+    stuck: v.Duration = key("The half-life of a `stuck` scent.", _half_life(ScentKind.STUCK))
+    done: v.Duration = key("The half-life of a `done` scent.", _half_life(ScentKind.DONE))
+    avoid: v.Duration = key("The half-life of an `avoid` scent.", _half_life(ScentKind.AVOID))
 
 
 class ScentTable(TomlTable):
@@ -212,15 +245,15 @@ class AllowTable(TomlTable):
     to: v.Matches = key("Destinations, as globs; any unless set.", [])
     agents: v.Matches = key("The agents that it covers; all unless set.", [])
     programs: v.Matches = key("For the shell, the programs that it covers; any unless set.", [])
-    up_to: v.LabelName = key("The highest label that it lets through.", "internal")
+    up_to: v.LabelName = key("The highest label that it lets through.", AllowRule.up_to.value)
 
 
 class TaintTable(TomlTable):
-    enabled: bool = key("Whether the gate holds calls at all.", True)
-    workspace: v.LabelName = key("The label of ordinary files in the workspace.", "internal")
+    enabled: bool = key("Whether the gate holds calls at all.", TaintPolicy.enabled)
+    workspace: v.LabelName = key("The label of ordinary files in the workspace.", TaintPolicy.workspace.value)
     private: list[v.Glob] = key("Globs of private files, beside the built-in ones.", [])
     public: list[v.Glob] = key("Globs of public files.", [])
-    timeout: v.Duration = key("A prompt unanswered for this long is denied.", "1h")
+    timeout: v.Duration = key("A prompt unanswered for this long is denied.", brief(TaintPolicy.timeout))
     tools: dict[v.Word, ToolPolicyTable] = key(
         "Terms for a tool's name or a glob; the most specific wins.", {}
     )
@@ -230,9 +263,11 @@ class TaintTable(TomlTable):
 class TemplateTable(_Environment):
     command: v.Command = key("Starts the service; `{port}` is a free loopback port.", ...)
     subject: v.Word | None = key("What its services serve; the template's name unless set.")
-    ready: Literal["register", "port"] = key("Live on calling `ready`, or when its port opens.", "register")
-    ready_timeout: v.Duration = key("How long it may take to be ready.", "30s")
-    stop_timeout: v.Duration = key("The time between SIGTERM and SIGKILL.", "5s")
+    ready: Literal["register", "port"] = key(
+        "Live on calling `ready`, or when its port opens.", Template.ready
+    )
+    ready_timeout: v.Duration = key("How long it may take to be ready.", brief(Template.ready_timeout))
+    stop_timeout: v.Duration = key("The time between SIGTERM and SIGKILL.", brief(Template.stop_timeout))
     work_dir: v.Word | None = key("Where it runs, in place of the factory's `work_dir`.")
 
 
