@@ -14,7 +14,7 @@ from pathlib import Path
 import psutil
 
 from tower.runners import fields, wiring
-from tower.runners.interface import Json
+from tower.runners.interface import Json, Unfit
 
 FEATURES = (
     *("--enable", "hooks"),
@@ -50,10 +50,14 @@ def as_options(settings: Json) -> list[str]:
 
 def carried_over(codex_home: Path) -> Json:
     """What the user's config.toml says of log-in, model and privacy. Its servers and hooks stay behind."""
+    path = codex_home / "config.toml"
     try:
-        config = tomllib.loads((codex_home / "config.toml").read_text(encoding="utf-8"))
-    except (OSError, ValueError):
-        return {}
+        config = tomllib.loads(path.read_text(encoding="utf-8-sig")) if path.is_file() else {}
+    except (OSError, ValueError, RecursionError) as error:
+        # Without it, the prompt could go to another provider than the one that it names.
+        raise Unfit(
+            f"{path} cannot be read ({error}). Fix it, or set CODEX_HOME to another folder."
+        ) from error
     settings: dict[str, object] = {key: config[key] for key in _LOG_IN_AND_MODEL if fields.text(config, key)}
     if fields.at(config, "analytics", "enabled") is False:
         settings["analytics.enabled"] = False

@@ -7,9 +7,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from tower.rules.taint import mentions
+from tower.runners.interface import Unfit
 
-_LONGEST = 200_000
-_MOST_FILES = 200
+MOST_CHARACTERS = 4_000_000
+MOST_FILES = 2000
 
 
 def above(work_dir: Path, *names: str) -> Iterator[Path]:
@@ -21,17 +22,24 @@ def gather(paths: Iterable[Path], *, imports_from: Path | None = None) -> dict[s
     """The text of each file that exists, by its real path, each followed by what it imports with `@path`.
 
     `imports_from` is the user's home, for `@~/path`. Without it nothing is imported.
+    Raises `Unfit` past a limit, since a file that was left out would reach the model without its label.
     """
     texts: dict[str, str] = {}
     waiting = list(paths)[::-1]
-    while waiting and len(texts) < _MOST_FILES:
+    room = MOST_CHARACTERS
+    while waiting:
         path = waiting.pop()
         with suppress(OSError, ValueError):
             real = os.path.realpath(path)
             if real in texts or not os.path.isfile(real):
                 continue
             with open(real, encoding="utf-8-sig", errors="replace") as file:
-                texts[real] = file.read(_LONGEST).strip()
+                texts[real] = (text := file.read(room + 1)).strip()
+            if (room := room - len(text)) < 0 or len(texts) > MOST_FILES:
+                raise Unfit(
+                    f"With {path}, the project's instructions and their imports pass the limit of {MOST_FILES:,} "
+                    f"files or {MOST_CHARACTERS:,} characters. Shorten them, or remove an `@` import."
+                )
             if imports_from:
                 waiting += (_beside(path, word, imports_from) for word in reversed(mentions(texts[real])))
     return texts

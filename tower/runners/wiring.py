@@ -1,10 +1,11 @@
-"""What every runner's configuration is made of: Tower's door, the hook command and private files."""
+"""Builds the parts that every runner's configuration shares: URLs, the hook command and private files."""
 
 import json
 import os
 import shlex
 import sys
 from collections.abc import Mapping
+from datetime import date, time
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -36,9 +37,9 @@ def hook_command(plan: Plan) -> str:
 
     The run gets a copy, so that upgrading Tower under a live run does not take its gate away.
     """
-    door = urlsplit(plan.api_url)
+    api = urlsplit(plan.api_url)
     client = Path(__file__).with_name("hook_client.py").read_text(encoding="utf-8")
-    address = f"{door.hostname} {door.port} {plan.token} {hook_deadline(plan.gate_timeout)}"
+    address = f"{api.hostname} {api.port} {plan.token} {hook_deadline(plan.gate_timeout)}"
     files = write(plan.folder / "hook.py", client), write(plan.folder / "door", address)
     return shlex.join([sys.executable, "-I", "-S", *files])
 
@@ -68,7 +69,11 @@ def inline_toml(value: object) -> str:
         return "{" + ",".join(f"{inline_toml(key)}={inline_toml(item)}" for key, item in value.items()) + "}"
     if isinstance(value, list):
         return "[" + ",".join(map(inline_toml, value)) + "]"
-    return json.dumps(value, ensure_ascii=False)
+    if isinstance(value, date | time):
+        return value.isoformat()
+    if isinstance(value, float):
+        return repr(value)  # JSON spells `inf` and `nan` differently.
+    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
 
 
 def placeholder_values(plan: Plan) -> Values:
