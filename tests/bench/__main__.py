@@ -7,7 +7,7 @@ import platform
 import tempfile
 from pathlib import Path
 
-from tests.bench import doors, history, peers, processes, screen
+from tests.bench import doors, history, peers, processes, queue, screen
 from tests.bench.rig import FULL, ROOT, TINY, Rig
 
 GROUPS = {
@@ -19,6 +19,7 @@ GROUPS = {
     "commands": doors.commands,
     "start": screen.start,
     "load": screen.under_load,
+    "queue": queue.sends,
     "history": history.growth,
 }
 

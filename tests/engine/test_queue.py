@@ -6,6 +6,7 @@ import sys
 import pytest
 
 from tests.support.waiting import until
+from tower.engine.flights import backlog
 from tower.engine.runs import headroom
 
 TWO = """
@@ -95,7 +96,7 @@ def test_flights_wait_for_descriptors_and_then_all_succeed(factory):
     until(lambda: t.status()["pid"], "the engine to open")
     sent = [t.send("a") for _ in range(30)]
 
-    assert "limit of 128 open files" in until(lambda: t.status()["notices"], "a notice")[0]
+    assert "raise `ulimit -n`" in until(lambda: t.status()["notices"], "a notice")[0]
     assert t.status()["queued"] > 0
     t.put("go", "")
     assert {t.ended(each)["state"] for each in sent} == {"succeeded"}
@@ -123,3 +124,32 @@ def test_a_containers_memory_limit_counts_and_its_page_cache_is_available(tmp_pa
     assert headroom.memory(tmp_path) == (350, 1000)
     (tmp_path / "memory.max").write_text("max\n")
     assert headroom.memory(tmp_path)[1] > 2**20
+
+
+@pytest.mark.parametrize("how", ["abort", "stop"])
+def test_a_queue_that_takes_many_slices_is_aborted_whole_before_the_answer(tower, monkeypatch, how):
+    monkeypatch.setattr(backlog, "TIME_SLICE", 0)
+    t = tower(TWO.format(slots=1))
+    defers = t.fly("a")
+    defers.call("defer", after="1h", body="later")
+    defers.exit()
+    t.fly("a")
+    t.inside(lambda: [t.engine.dispatcher.begin("a", "work", {}) for _ in range(60)])
+    t.cli("ground-stop")
+    t.cli("ground-stop", "--abort") if how == "abort" else t.stop()
+
+    status = t.status()
+    assert [each["state"] for each in status["itineraries"]] == ["succeeded"] + ["aborted"] * 61
+    assert (len(status["runs"]), len(status["flights"])) == (2, how == "stop")
+
+
+def test_a_step_that_raises_is_undone_and_the_rest_of_a_backlog_is_done(tower, caplog):
+    t = tower(TWO.format(slots=1))
+    store = t.engine.context.store
+    steps = [lambda: store.set("x", 1), lambda: store.set("y", 1) or 1 / 0, lambda: store.set("z", 1)]
+    t.inside(lambda: backlog.Backlog(t.engine.context).add(steps))
+
+    until(
+        lambda: t.inside(lambda: [store.setting(name) for name in "xyz"]) == [1, None, 1], "the other steps"
+    )
+    caplog.clear()

@@ -11,6 +11,7 @@ from tower.engine.coordination.conflicts import Conflicts
 from tower.engine.coordination.questions import Questions
 from tower.engine.coordination.scents import Scents
 from tower.engine.coordination.services import Services
+from tower.engine.core import fingerprints
 from tower.engine.core.child_env import install_command
 from tower.engine.core.clock import Clock
 from tower.engine.core.context import Context
@@ -58,7 +59,7 @@ class Engine:
         store = Store(open_for_writing(home.store), home.store, clock.now)
         if (key := store.setting("token_key")) is None:
             store.set("token_key", key := secrets.token_hex(32))
-        strangers = store.setting("fingerprints", []) if home.live_folders() else []
+        strangers = fingerprints.load(store) if home.live_folders() else []
         path = Path(home.factory)
         empty = Factory(path, path.parent.name, path.parent)
         timers = Timers()
@@ -203,7 +204,7 @@ class Engine:
                 task.cancel()
             await asyncio.wait(context.tasks)
         if not context.home.live_folders():
-            context.attempt(lambda: context.store.set("fingerprints", []))
+            context.attempt(lambda: fingerprints.save(context.store, []))
         context.attempt(lambda: context.store.events.add(events.EngineEnded()))
         context.watcher.close()
         context.store.close()

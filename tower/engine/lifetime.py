@@ -1,4 +1,4 @@
-"""When the engine ends: it stays while anyone keeps it, and otherwise until its work is done."""
+"""Decides when the engine exits: it stays while a client keeps it, and otherwise until its work is done."""
 
 import asyncio
 from collections import Counter
@@ -47,6 +47,7 @@ class Lifetime:
         context.signals.run_ended.connect(lambda _run: self.review_soon())
         context.signals.ground_stop.connect(lambda _engaged: self.review_soon())
         context.signals.trouble.connect(self.review_soon)
+        itineraries.aborted_all.connect(self.review_soon)
         context.processes.on_empty = self.review_soon
 
     @contextmanager
@@ -65,7 +66,7 @@ class Lifetime:
         self.review_soon()
 
     def drain(self) -> None:
-        """Take no new work, and end once what flies has ended."""
+        """Take no new work, and end once the current work has ended."""
         context = self._context
         if not context.draining:
             context.draining = True
@@ -77,7 +78,7 @@ class Lifetime:
         """`at_once` gives no process time to end by itself."""
         self._context.draining = True
         self._queue.close()
-        self._context.attempt(lambda: self._itineraries.abort_all("the engine was stopped", at_once=at_once))
+        self._itineraries.abort_all("the engine was stopped", at_once=at_once)
         self._end(at_once=at_once)
         self.review_soon()
 
@@ -95,7 +96,8 @@ class Lifetime:
             return
         # Newest first, so that a send finds its own itinerary at once however many are left to the next engine.
         itineraries = reversed(context.store.itineraries.live)
-        is_idle = not self._live_runs.runs and all(map(self._is_left_to_the_next, itineraries))
+        is_busy = self._live_runs.runs or self._itineraries.is_aborting
+        is_idle = not is_busy and all(map(self._is_left_to_the_next, itineraries))
         if is_idle and not self.ending:
             self._end()
         settled = is_idle and not self._services.any_running()

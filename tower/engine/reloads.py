@@ -1,18 +1,32 @@
-"""Changes to the factory file. One that a run might have made waits for the operator."""
+"""Applies changes to the factory file. One that a run might have made waits for the operator.
+
+A large factory takes a second to load, so a running engine loads and edits it in a thread.
+"""
 
 import asyncio
+import importlib
 import os
 from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import NamedTuple
 
+from tower.engine.core import fingerprints
 from tower.engine.core.context import Context, log
 from tower.factory.loader import Loaded, load
 from tower.protocol import events
 from tower.rules.refusal import Refusal
 
+_ATTEMPTS = 3
 _Stamp = list[tuple[str, int, int, int] | None]
 _LOOK_ANYWAY_MS = 3000
 """For a change that no notification tells of, as on a network disk."""
+
+
+class _Reading(NamedTuple):
+    loaded: Loaded
+    stamp: _Stamp
+    changes: list[str]
+    """From the applied factory; secrets are not yet blanked."""
 
 
 class Reloads:
@@ -24,12 +38,16 @@ class Reloads:
         self._path = Path(context.home.factory)
         self._exposed: bool = context.store.setting("exposed", False) or bool(context.store.runs.live)
         """Whether any run has been alive since the file was last seen to be what was applied."""
-        self._stamp: _Stamp = []
-        self.on_disk = self._read()
+        self._reading = self._read([str(self._path)])
+        self._lock = asyncio.Lock()
         self._watching: asyncio.Task[None] | None = None
         self._watched: set[str] = set()
         context.signals.run_started.connect(lambda _run: self._expose(True))
         context.signals.run_ended.connect(lambda _run: self._run_ended())
+
+    @property
+    def on_disk(self) -> Loaded:
+        return self._reading.loaded
 
     def begin(self) -> None:
         """Take up the last applied factory if it is still needed, then whatever the file now says."""
@@ -43,6 +61,7 @@ class Reloads:
             last = load(self._path, sources=sources)
             if last.factory is not None:
                 self._use(last)
+                self._reading = self._reading._replace(changes=self._describe(self.on_disk))
         self._consider()
 
     def watch(self) -> None:
@@ -52,41 +71,48 @@ class Reloads:
                 self._watching.cancel()
             self._watched, self._watching = folders, self._context.spawn(self._watch(folders))
 
-    def check(self) -> None:
-        """Look now, so that work which is sent just after a save flies what was saved."""
-        if _stamp(self._files()) != self._stamp:
-            self.on_disk = self._read()
-            self._consider()
-            if self._watching is not None:
-                self.watch()
+    async def check(self) -> None:
+        """Look now, so that work which is sent just after a save uses what was saved."""
+        async with self._lock:
+            await self._check()
 
-    def apply(self, expected: list[str] | None = None) -> list[str] | Refusal:
+    async def apply(self, expected: list[str] | None = None) -> list[str] | Refusal:
         """Apply the file as it is, for the operator; with `expected`, only if those are its changes."""
-        self.check()
-        if self.on_disk.factory is None:
-            return self.broken()
-        changes = self.waiting or []
-        if expected not in (None, changes):
-            return Refusal("not_now", "the file has changed again since you read the list; read the new one")
-        if self.waiting is not None:
-            self._apply(changes, by="operator")
-        return changes
+        async with self._lock:
+            await self._check()
+            if self.on_disk.factory is None:
+                return self.broken()
+            changes = self.waiting or []
+            if expected not in (None, changes):
+                return Refusal(
+                    "not_now", "the file has changed again since you read the list; read the new one"
+                )
+            if self.waiting is not None:
+                self._apply(changes, by="operator")
+            return changes
 
-    def edit(self, write: Callable[[Path], None]) -> Refusal | None:
+    async def edit(self, write: Callable[[Path], None]) -> Refusal | None:
         """Make a change of the operator's. It applies at once, unless another's waits with it."""
         from tower.factory.edits import EditError
 
-        self.check()
-        was_settled = self.waiting is None and self.on_disk.factory is not None
-        try:
+        def write_and_read(files: list[str]) -> _Reading:
             write(self._path)
-        except EditError as error:
-            return Refusal("failed", str(error))
-        self.on_disk = self._read()
-        if was_settled and self.on_disk.factory is not None:
-            self._apply(self._changes(), by="operator")
-        else:
-            self._consider()
+            return self._read(files)
+
+        async with self._lock:
+            await self._check()
+            was_settled = self.waiting is None and self.on_disk.factory is not None
+            try:
+                self._reading = await asyncio.to_thread(write_and_read, self._files())
+            except EditError as error:
+                return Refusal("failed", str(error))
+            if self._is_stale():
+                # Someone else has saved since, and it may have been a run.
+                await self._check()
+            elif was_settled and self.on_disk.factory is not None:
+                self._apply(self._changes(), by="operator")
+            else:
+                self._consider()
         return None
 
     def broken(self) -> Refusal:
@@ -95,16 +121,41 @@ class Reloads:
             "bad_factory", self._context.secrets.blank("\n".join(("the factory does not load:", *errors)))
         )
 
-    def _files(self) -> list[str]:
-        return sorted({str(self._path), *map(str, self.on_disk.watched)})
+    def _files(self, loaded: Loaded | None = None) -> list[str]:
+        return sorted({str(self._path), *map(str, (loaded or self.on_disk).watched)})
 
-    def _read(self) -> Loaded:
-        """Stamped before it is read, so that a save in between is seen by the next look."""
-        before = {path: _stamp([path])[0] for path in (self._files() if self._stamp else [str(self._path)])}
+    def _is_stale(self) -> bool:
+        return _stamp(self._files()) != self._reading.stamp
+
+    async def _check(self) -> None:
+        if not self._is_stale():
+            return
+        # A run may save the file and end while it loads, so only a reading that is still current is used.
+        for _ in range(_ATTEMPTS):
+            reading = await asyncio.to_thread(self._read, self._files())
+            if _stamp(self._files(reading.loaded)) == reading.stamp:
+                break
+        else:
+            return
+        self._reading = reading
+        self._consider()
+        if self._watching is not None:
+            self.watch()
+
+    def _read(self, known: list[str]) -> _Reading:
+        """The known files are stamped before they are read, so that a save in between is seen by the next look."""
+        before = dict(zip(known, _stamp(known), strict=True))
         loaded = load(self._path)
-        paths = sorted({str(self._path), *map(str, loaded.watched)})
-        self._stamp = [before[path] if path in before else _stamp([path])[0] for path in paths]
-        return loaded
+        stamp = [before[path] if path in before else _stamp([path])[0] for path in self._files(loaded)]
+        return _Reading(loaded, stamp, self._describe(loaded))
+
+    def _describe(self, loaded: Loaded) -> list[str]:
+        old, new = self.applied and self.applied.factory, loaded.factory
+        if not (old and new):
+            return []
+        from tower.factory.changes import describe
+
+        return list(describe(old, new))
 
     def _consider(self) -> None:
         context, was_waiting, self.waiting = self._context, self.waiting, None
@@ -123,10 +174,7 @@ class Reloads:
                 context.signals.operator_needed("a change to the factory waits for you")
 
     def _changes(self) -> list[str]:
-        from tower.factory.changes import describe
-
-        old, new = self.applied and self.applied.factory, self.on_disk.factory
-        return [self._context.secrets.blank(change) for change in describe(old, new)] if old and new else []
+        return list(map(self._context.secrets.blank, self._reading.changes))
 
     def _apply(self, changes: list[str], *, by: str) -> None:
         def record() -> None:
@@ -137,7 +185,7 @@ class Reloads:
         self._context.attempt(record)
         self.waiting = None
         self._use(self.on_disk)
-        self._expose(bool(self._store.runs.live))
+        self._expose(bool(self._store.runs.live) or (self._exposed and self._is_stale()))
 
     def _use(self, loaded: Loaded) -> None:
         assert loaded.factory is not None
@@ -145,7 +193,7 @@ class Reloads:
         context.factory = loaded.factory
         context.factory_files.update(os.path.realpath(path) for path in (self._path, *loaded.watched))
         context.secrets.learn(loaded.factory)
-        context.insist(lambda: context.store.set("fingerprints", context.secrets.fingerprints()))
+        context.insist(lambda: fingerprints.save(context.store, context.secrets.fingerprints()))
         context.signals.changed("factory", "")
         context.signals.factory_changed()
 
@@ -155,12 +203,15 @@ class Reloads:
             self._context.insist(lambda: self._store.set("exposed", self._exposed, durable=False))
 
     def _run_ended(self) -> None:
-        if not self._store.runs.live:
-            self.check()
-            if self.applied is not None and self.on_disk.sources == self.applied.sources:
-                self._expose(False)
+        if self._store.runs.live:
+            return
+        if self._is_stale():
+            self._context.spawn(self.check())
+        elif self.applied is not None and self.on_disk.sources == self.applied.sources:
+            self._expose(False)
 
     async def _watch(self, folders: Iterable[str]) -> None:
+        await asyncio.to_thread(importlib.import_module, "watchfiles")
         from watchfiles import awatch
 
         files = set(self._files())
@@ -178,12 +229,12 @@ class Reloads:
                     rust_timeout=_LOOK_ANYWAY_MS,
                     yield_on_timeout=True,
                 ):
-                    self.check()
+                    await self.check()
                     files = set(self._files())
             except (OSError, RuntimeError) as error:
                 log.warning("the factory's folder cannot be watched: %s", error)
             await asyncio.sleep(_LOOK_ANYWAY_MS / 1000)
-            self.check()
+            await self.check()
 
 
 def _stamp(paths: Iterable[str]) -> _Stamp:

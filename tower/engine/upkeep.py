@@ -1,4 +1,4 @@
-"""Looking after the store: pruning old history, and noticing when it can be written again."""
+"""Prunes old history, and detects when a store that failed can be written again."""
 
 import asyncio
 import shutil
@@ -31,7 +31,8 @@ class Upkeep:
     def _delete_output(self, runs: list[str]) -> None:
         for run in runs:
             shutil.rmtree(Path(self._context.home.ended, run), ignore_errors=True)
-            Path(self._context.home.transcript(run)).unlink(missing_ok=True)
+            with suppress(OSError):
+                Path(self._context.home.transcript(run)).unlink()
 
     async def _probe(self) -> None:
         context = self._context

@@ -96,7 +96,9 @@ class ControlHandlers:
         disconnect = context.signals.changed.connect(lambda *_: news.set())
         try:
             while not context.trouble and (
-                self._engine.live_runs.runs or self._engine.services.any_running()
+                self._engine.live_runs.runs
+                or self._engine.services.any_running()
+                or self._engine.itineraries.is_aborting
             ):
                 news.clear()
                 await news.wait()
@@ -107,14 +109,14 @@ class ControlHandlers:
     def _ground_stop(self) -> views.GroundStop:
         return {"engaged": self._context.stopped, "frozen": self._engine.ground_stop.frozen, "engine": True}
 
-    def _reload(self, request: requests.ReloadFactory) -> views.AppliedChanges | Refusal:
-        changes = self._engine.reloads.apply(request.expected)
+    async def _reload(self, request: requests.ReloadFactory) -> views.AppliedChanges | Refusal:
+        changes = await self._engine.reloads.apply(request.expected)
         return changes if isinstance(changes, Refusal) else {"changes": changes}
 
-    def _add_route(self, request: requests.AddRoute) -> Refusal | None:
+    async def _add_route(self, request: requests.AddRoute) -> Refusal | None:
         from tower.factory.edits import add_route
 
-        return self._engine.reloads.edit(partial(add_route, sender=request.sender, to=request.to))
+        return await self._engine.reloads.edit(partial(add_route, sender=request.sender, to=request.to))
 
     async def _preflight(self, _: requests.GetPreflight) -> views.PreflightText:
         factory = self._context.factory
@@ -126,16 +128,16 @@ class ControlHandlers:
 
         return {"text": await asyncio.to_thread(report)}
 
-    def _status(self, request: requests.GetStatus) -> views.Status:
-        self._engine.reloads.check()
+    async def _status(self, request: requests.GetStatus) -> views.Status:
+        await self._engine.reloads.check()
         return self._engine.live_state.status(request)
 
     def _run(self, request: requests.GetRun) -> views.RunDetails | Refusal:
         return self._engine.history.run(request.id, self._engine.live_state.run, self._context.secrets.blank)
 
-    def _send(self, request: requests.SendFlight) -> views.SentFlight | Refusal:
+    async def _send(self, request: requests.SendFlight) -> views.SentFlight | Refusal:
         engine = self._engine
-        engine.reloads.check()
+        await engine.reloads.check()
         if not engine.ground_stop.is_engaged() and engine.reloads.applied is None:
             return engine.reloads.broken()
         begun = engine.dispatcher.begin(
@@ -143,8 +145,8 @@ class ControlHandlers:
         )
         return begun if isinstance(begun, Refusal) else {"itinerary": begun.id}
 
-    def _retry(self, request: requests.RetryRun) -> views.RetriedFlight | Refusal:
-        self._engine.reloads.check()
+    async def _retry(self, request: requests.RetryRun) -> views.RetriedFlight | Refusal:
+        await self._engine.reloads.check()
         flight = self._engine.dispatcher.retry(request.run)
         return flight if isinstance(flight, Refusal) else {"itinerary": flight.itinerary, "flight": flight.id}
 
@@ -163,7 +165,7 @@ class ControlHandlers:
         self._engine.grants.remove(request.id, events.GrantRevoked)
         return None
 
-    def _save_grant(self, request: requests.SaveGrant) -> Refusal | None:
+    async def _save_grant(self, request: requests.SaveGrant) -> Refusal | None:
         from tower.factory.edits import add_allow_rule
 
         engine = self._engine
@@ -174,7 +176,7 @@ class ControlHandlers:
             return Refusal(
                 "not_permitted", "no rule can cover just this call, so it can only be granted for the session"
             )
-        if refusal := engine.reloads.edit(lambda path: add_allow_rule(path, rule)):
+        if refusal := await engine.reloads.edit(lambda path: add_allow_rule(path, rule)):
             return refusal
         # While the rule waits behind another change to the file, the grant is still needed.
         if rule in self._context.factory.taint.allow:
@@ -204,14 +206,14 @@ class ControlHandlers:
         services = [rows.service(each) for each in self._engine.services.visible(None)]
         return {"templates": list(self._context.factory.templates), "services": services}
 
-    def _register_service(self, request: requests.RegisterService) -> views.Service | Refusal:
-        self._engine.reloads.check()
+    async def _register_service(self, request: requests.RegisterService) -> views.Service | Refusal:
+        await self._engine.reloads.check()
         service = self._engine.services.register(request.template, request.name, None)
         return service if isinstance(service, Refusal) else rows.service(service)
 
     async def _move_service(self, request: requests.MoveService, move: Move) -> views.Service | Refusal:
         services = self._engine.services
-        self._engine.reloads.check()
+        await self._engine.reloads.check()
         if isinstance(refusal := services.change(request.id, move, None), Refusal):
             return refusal
         return rows.service(await services.until(request.id, _SETTLED[move]))

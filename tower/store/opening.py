@@ -36,6 +36,8 @@ def open_for_writing(path: str, steps: Sequence[str] = STEPS) -> sqlite3.Connect
                 _migrate(older, steps, version)
         connection = sqlite3.connect(path, isolation_level=None)
         connection.execute("PRAGMA foreign_keys = ON")
+        # What is replaced, such as a secret's fingerprint, is overwritten wherever that costs no extra write.
+        connection.execute("PRAGMA secure_delete = FAST")
     except (sqlite3.Error, OSError) as error:
         raise explain(path, error) from error
     return connection

@@ -141,8 +141,8 @@ class Store:
         """The paths of the files that carry a label from an itinerary's runs."""
         return [file.id for file in self._files_by_itinerary.members(itinerary)]
 
-    def prune(self, before: float, *, batch: int = 200) -> list[str] | None:
-        """Delete a batch of what ended before a time. Returns its runs' ids; `None` when none was left."""
+    def prune(self, before: float, *, batch: int = 20) -> list[str] | None:
+        """Delete a small batch of what ended before a time. Returns its runs' ids; `None` when none was left."""
         execute = self._database.execute
         with self.transaction(durable=False):
             # Deferred work still needs the itinerary that it was deferred in.
@@ -151,18 +151,21 @@ class Store:
                 before,
                 order=f"ended_at LIMIT {batch}",
             )
-            runs = [run.id for itinerary in old for run in self.runs.select("itinerary = ?", itinerary.id)]
-            for run in runs:
-                self.runs.delete(run)
+            runs: list[str] = []
             for itinerary in old:
+                if len(runs) >= batch * 5:
+                    break
+                for (run,) in execute("SELECT id FROM runs WHERE itinerary = ?", (itinerary.id,)):
+                    self.runs.delete(run)
+                    runs.append(run)
                 execute("DELETE FROM flights WHERE itinerary = ?", (itinerary.id,))
                 self.itineraries.delete(itinerary.id)
-            refusals = self.refusals.select("ended_at < ?", before, order=f"ended_at LIMIT {batch}")
+            refusals = self.refusals.select("ended_at < ?", before, order=f"ended_at LIMIT {batch * 5}")
             for refusal in refusals:
                 self.refusals.delete(refusal.id)
             gone = len(old) + len(refusals)
-            for table in ("events", "operations", "friction"):
-                oldest = f"SELECT rowid FROM {table} WHERE at < ? LIMIT {batch * 10}"
-                gone += len(execute(f"DELETE FROM {table} WHERE rowid IN ({oldest}) RETURNING 1", (before,)))
-            execute("DELETE FROM spending WHERE minute < ?", (int(before // 60),))
+            timed = [(table, "at", before) for table in ("events", "operations", "friction")]
+            for table, column, limit in (*timed, ("spending", "minute", before // 60)):
+                oldest = f"SELECT rowid FROM {table} WHERE {column} < ? LIMIT {batch * 20}"
+                gone += len(execute(f"DELETE FROM {table} WHERE rowid IN ({oldest}) RETURNING 1", (limit,)))
         return runs if gone else None

@@ -1,6 +1,5 @@
-"""The tokens that the engine issues, and the blanking of those and of credentials."""
+"""Issues tokens, and blanks them and credentials in text."""
 
-import hashlib
 import hmac
 import json
 import re
@@ -8,6 +7,7 @@ from collections.abc import Iterable, Mapping
 from mmap import mmap
 from typing import Any
 
+from tower.engine.core.fingerprints import Fingerprint, find, fingerprint, new_salt
 from tower.factory.credentials import looks_like_credential
 from tower.factory.model import Factory
 
@@ -17,9 +17,6 @@ _TOKEN = re.compile(rf"{_PREFIX}([a-z0-9.-]{{1,40}})_[0-9a-f]{{40}}")
 _SHORTEST = 4
 _SHORTEST_IN_RAW_OUTPUT = 8
 """A shorter value could be part of the JSON around the text, so it is blanked only after parsing."""
-
-Fingerprint = tuple[str, int, str]
-"""A secret's first bytes, length and digest: enough to know it on sight, without keeping it."""
 
 
 class Tokens:
@@ -40,31 +37,22 @@ def blank_tokens(text: str) -> str:
     return _TOKEN.sub(BLANK, text) if _PREFIX in text else text
 
 
-def _fingerprint(secret: bytes) -> Fingerprint:
-    return secret[: min(2, len(secret) // 4)].hex(), len(secret), hashlib.sha256(secret).hexdigest()
-
-
 class Secrets:
     def __init__(self, environment: Mapping[str, str], earlier: Iterable[Fingerprint] = ()) -> None:
         """`earlier` are of the last engine's secrets, which its runs hold though this one may not."""
         self._environment = environment
         self._values: list[str] = []
         self.raw: list[bytes] = []
-        self._strangers = {(start, size, digest) for start, size, digest in earlier}
+        self._salt = new_salt()
+        self._inherited = tuple(earlier)
+        """Those whose secrets this engine has yet to see."""
 
     def fingerprints(self) -> list[Fingerprint]:
-        return sorted({*self._strangers, *map(_fingerprint, self.raw)})
+        return [*self._inherited, *(fingerprint(value, self._salt) for value in self.raw)]
 
     def strangers_in(self, output: bytes | mmap) -> list[bytes]:
-        """The last engine's secrets that show in some output. Any thread may ask."""
-        found = []
-        for stranger in tuple(self._strangers):
-            start, size, at = bytes.fromhex(stranger[0]), stranger[1], -1
-            while (at := output.find(start, at + 1)) >= 0:
-                if _fingerprint(output[at : at + size]) == stranger:
-                    found.append(output[at : at + size])
-                    break
-        return found
+        """The earlier engines' secrets that appear in some output. Safe to call from any thread."""
+        return list(set(find(self._inherited, output)))
 
     def learn(self, factory: Factory) -> None:
         """Add the credentials that a factory names. None is forgotten: an older run may hold it."""
@@ -79,14 +67,14 @@ class Secrets:
     def _add(self, values: Iterable[str]) -> None:
         self._values = sorted({*self._values, *values}, key=len, reverse=True)
         self.raw = [value.encode(errors="surrogateescape") for value in self._values]
-        self._strangers.difference_update(map(_fingerprint, self.raw))
+        self._inherited = tuple(each for each in self._inherited if not any(map(each.matches, self.raw)))
 
     def _recognise(self, output: bytes) -> None:
         if found := self.strangers_in(output):
             self._add(value.decode(errors="surrogateescape") for value in found)
 
     def blank(self, text: str) -> str:
-        if self._strangers:
+        if self._inherited:
             self._recognise(text.encode(errors="replace"))
         for value in self._values:
             text = text.replace(value, BLANK)

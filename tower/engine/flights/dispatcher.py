@@ -1,4 +1,4 @@
-"""Accepting flights: from the operator, from triggers, from runs, and as second attempts."""
+"""Accepts flights: from the operator, from triggers, from runs, and as second attempts."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -83,7 +83,7 @@ class Dispatcher:
         edge = self._edge(flight, itinerary)
         assert edge is not None
         with self._store.transaction():
-            # A send that was refused for want of fuel has cost nothing, now that it has been made again.
+            # A send that was refused for lack of fuel has cost nothing, now that it has been made again.
             made_good = {refusal_key(sender.agent, to, code) for code in rules.PASSING}
             if not made_good.isdisjoint(itinerary.faults):
                 itinerary = self._store.itineraries.put(without_faults(itinerary, made_good))
@@ -96,7 +96,7 @@ class Dispatcher:
         return flight
 
     def defer(self, run: Run, after: float, body: str) -> Flight | Refusal:
-        """Set work down, to come back to the same agent in a new itinerary."""
+        """Store work that is to return to the same agent later, in a new itinerary."""
         store = self._store
         itinerary = store.itineraries[run.itinerary]
         flight = replace(
@@ -130,7 +130,7 @@ class Dispatcher:
         return itinerary
 
     def retry(self, key: str) -> Flight | Refusal:
-        """Fly a run's flight again for the operator, in the same itinerary and on the same rails."""
+        """Queue a run's flight again for the operator, in the same itinerary and on the same rails."""
         store = self._store
         run = store.runs.get(key)
         if run is None:
@@ -140,7 +140,7 @@ class Dispatcher:
         attempts = store.attempts(run)
         latest = attempts[-1]
         if latest.ended_at is None:
-            return Refusal("not_now", f"another attempt at {key} is in the air, as {latest.id}")
+            return Refusal("not_now", f"another attempt at {key} is running, as {latest.id}")
         if any(flight.repeats == latest.id for flight in store.pending(run.itinerary)):
             return Refusal("not_now", f"another attempt at {key} is queued already")
         aborted = store.runs.select("itinerary = ? AND state = ?", run.itinerary, RunState.ABORTED)

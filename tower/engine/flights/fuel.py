@@ -1,5 +1,6 @@
-"""Metering: the ledger, the reserve's window, and holding an itinerary that has run dry."""
+"""Meters spending, and holds an itinerary that is over its own budget or the factory's."""
 
+import asyncio
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
@@ -9,6 +10,7 @@ from tower.amounts import count, dollars
 from tower.engine.core.clock import Cancel
 from tower.engine.core.context import Context, Signal
 from tower.engine.core.live_runs import LiveRun, LiveRuns
+from tower.engine.flights.backlog import Backlog
 from tower.engine.flights.itineraries import Itineraries
 from tower.factory.clis import capabilities
 from tower.factory.model import HOUR
@@ -38,6 +40,7 @@ class Fuel:
         self._live_runs = live_runs
         self._itineraries = itineraries
         self._dry: dict[str, _Dry] = {}
+        self._reviews = Backlog(context)
         self._window_spent = 0.0
         self._window_moves_at = -inf
         self._cancel_alarm: Cancel = lambda: None
@@ -53,6 +56,9 @@ class Fuel:
     def window_spent(self) -> float:
         now, window = self._context.clock.now(), self._context.factory.reserve.window
         if now >= self._window_moves_at:
+            if self._window_moves_at != -inf:
+                # The alarm that is cancelled below has yet to fire, and flights may be waiting for it.
+                asyncio.get_running_loop().call_soon(self._window_moved)
             self._window_spent, lessens_from = self._store.spending.since(now - window)
             self._window_moves_at = inf if lessens_from is None else lessens_from + window
             self._cancel_alarm()
@@ -82,7 +88,7 @@ class Fuel:
             self._window_moves_at = -inf
 
     def freeze_spenders(self, also: LiveRun | None = None) -> None:
-        """No cap can hold while spending cannot be stored, so whatever is known to spend stands still."""
+        """No cap can hold while spending cannot be stored, so every run that is known to spend is frozen."""
         for run in self._live_runs:
             spends = (
                 run is also or capabilities(run.record.cli).calls_a_model or run.record.cost_usd is not None
@@ -104,13 +110,17 @@ class Fuel:
     def review_after_charge(self, itinerary: str) -> None:
         """One run's spending can use up the reserve of them all."""
         reserve = self._context.factory.reserve.fuel_usd
-        if self._dry or (reserve is not None and self.window_spent() >= reserve - 0.01):
-            self.review_all()
+        if reserve is not None and self.window_spent() >= reserve - 0.01:
+            self._review_running()
         else:
             self.review(itinerary)
 
     def review_all(self) -> None:
-        for key in {*self._dry, *(run.record.itinerary for run in self._live_runs)}:
+        self._review_running()
+        self._reviews.add([partial(self.review, key) for key in self._dry])
+
+    def _review_running(self) -> None:
+        for key in {run.record.itinerary for run in self._live_runs}:
             self.review(key)
 
     def review(self, key: str) -> None:

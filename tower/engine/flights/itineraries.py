@@ -1,11 +1,13 @@
-"""Itineraries from their opening to their end, and the flights that wait within them."""
+"""Opens, ends and cancels itineraries, and records their refusals."""
 
 from collections.abc import Container
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
-from tower.engine.core.context import Context
+from tower.engine.core.context import Context, Signal
 from tower.engine.core.live_runs import LiveRuns
+from tower.engine.flights.backlog import Backlog
 from tower.engine.flights.joins import Joins
 from tower.engine.flights.worktrees import Worktrees
 from tower.factory.model import Rails
@@ -25,6 +27,8 @@ class Itineraries:
         self._live_runs = live_runs
         self._joins = joins
         self._worktrees = worktrees
+        self.aborted_all: Signal[()] = Signal()
+        self._aborts = Backlog(context, on_empty=self._finish_aborting)
         joins.gave_up.connect(self.settle)
         worktrees.closed.connect(self.settle)
 
@@ -47,7 +51,7 @@ class Itineraries:
     def refuse(
         self, refusal: Refusal, sender: str, to: str, itinerary: str | None, *, fatal: bool = False
     ) -> Refusal:
-        """Keep a refusal. A rail fails its itinerary, as does the loss of a flight that had been accepted."""
+        """Store a refusal. Reaching a limit fails its itinerary, as does losing an accepted flight."""
         store, to = self._store, to[:200]
         with store.transaction():
             key, at = store.refusals.new_id("ref"), self._context.clock.now()
@@ -70,7 +74,7 @@ class Itineraries:
             self._store.itineraries.put(replace(flying, aborted=True))
 
     def settle(self, key: str) -> None:
-        """Fire or give up the itinerary's joins, and end it if nothing is left in the air."""
+        """Fire or give up the itinerary's joins, and end it if it has no runs or flights left."""
         store = self._store
         if key not in store.itineraries.live:
             return
@@ -109,21 +113,34 @@ class Itineraries:
                 self._store.drop_flight(flight, why)
             self.settle(key)
 
+    @property
+    def is_aborting(self) -> bool:
+        return bool(self._aborts)
+
     def abort_all(self, why: str, *, at_once: bool = False) -> None:
+        """End every run now, and every itinerary by the time that `is_aborting` is false."""
         for run in self._live_runs:
             self._live_runs.end(run, RunState.ABORTED, why, at_once=at_once)
-        with self._store.transaction():
-            for key in tuple(self._store.itineraries.live):
-                self.cut_short(key, RunState.ABORTED, why)
+        live = self._store.itineraries.live
+        self._aborts.add([partial(self.cut_short, key, RunState.ABORTED, why) for key in live])
 
-    def drop_deferred(self, why: str, of: Container[str] | None = None) -> None:
-        with self._store.transaction():
-            for flight in self._deferred(of):
+    def drop_deferred(self, why: str) -> None:
+        """Drop all deferred work by the time that `is_aborting` is false."""
+
+        def drop(key: str) -> None:
+            if flight := self._store.flights.live.get(key):
                 self._store.drop_flight(flight, why)
+                self.settle(flight.itinerary)
 
-    def _deferred(self, of: Container[str] | None) -> list[Flight]:
-        flights = self._store.deferred()
-        return [flight for flight in flights if of is None or flight.itinerary in of]
+        self._aborts.add([partial(drop, flight.id) for flight in self._store.deferred()])
+
+    def _finish_aborting(self) -> None:
+        self.aborted_all()
+        self._context.signals.wake()
+        self._context.signals.changed("summary", "")
+
+    def _deferred(self, of: Container[str]) -> list[Flight]:
+        return [flight for flight in self._store.deferred() if flight.itinerary in of]
 
     def cancel(self, key: str) -> Refusal | None:
         """End a run, an itinerary with all that it spawned or deferred, or a flight that has yet to fly."""
@@ -141,7 +158,9 @@ class Itineraries:
         elif flying or self._deferred(family):
             for itinerary in flying:
                 self.cut_short(itinerary, RunState.ABORTED, why)
-            self.drop_deferred(why, family)
+            with store.transaction():
+                for flight in self._deferred(family):
+                    store.drop_flight(flight, why)
         elif store.runs.get(key) or store.itineraries.get(key) or store.flights.get(key):
             return Refusal("not_now", f"{key} has already ended")
         else:

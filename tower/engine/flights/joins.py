@@ -1,4 +1,4 @@
-"""Flights that wait at a join."""
+"""Parks flights at joins, and fires or gives up each join."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -68,7 +68,9 @@ class Joins:
             if rules.can_fill(routes, pipeline, absent, active):
                 self._store.after_commit(partial(self._start_timeout, key, join))
             else:
-                self._give_up(key, join, parked, f"nothing in the air can still wake {' and '.join(absent)}")
+                self._give_up(
+                    key, join, parked, f"no run or flight that is left can wake {' and '.join(absent)}"
+                )
 
     def revive(self, key: str) -> None:
         """Park again what was given up, now that a retry may fill the join."""

@@ -1,10 +1,12 @@
-"""Triggers, and deferred work that has come due."""
+"""Fires triggers, and resumes deferred work that has come due."""
 
+import asyncio
 from datetime import datetime
 from functools import partial
 
 from tower.engine.core.clock import Cancel
 from tower.engine.core.context import Context
+from tower.engine.flights.backlog import Backlog
 from tower.engine.flights.dispatcher import Dispatcher
 from tower.factory.model import Pipeline, Trigger
 from tower.protocol import events
@@ -21,6 +23,8 @@ class Schedules:
         self._firing = False
         self._started = False
         self._alarms: dict[str, Cancel] = {}
+        self._newly_due: list[str] = []
+        self._due = Backlog(context)
         context.signals.factory_changed.connect(self._plan)
         context.signals.run_ended.connect(lambda _run: self._plan_deferred())
 
@@ -47,7 +51,7 @@ class Schedules:
             # A clock that has been set back must not put a tick off for longer than its period.
             at = min(at, soonest) if trigger == repr(pipeline.trigger) else soonest
             ticks[pipeline.name] = (repr(pipeline.trigger), at)
-            self._alarms[pipeline.name] = context.clock.at(at, partial(self._ring, pipeline))
+            self._alarms[pipeline.name] = context.clock.at(at, partial(self._tick_due, pipeline))
         if ticks or self._ticks:
             self._ticks = ticks
             context.attempt(lambda: self._store.set("ticks", ticks))
@@ -58,14 +62,14 @@ class Schedules:
                 if pipeline.trigger.kind == "start":
                     context.insist(partial(self._fire, pipeline))
 
-    def _ring(self, pipeline: Pipeline) -> None:
+    def _tick_due(self, pipeline: Pipeline) -> None:
         context = self._context
         trigger, due = self._ticks[pipeline.name]
         at = _after(pipeline.trigger, due)
         if at <= context.clock.now():
             at = _after(pipeline.trigger, context.clock.now())
         self._ticks[pipeline.name] = (trigger, at)
-        self._alarms[pipeline.name] = context.clock.at(at, partial(self._ring, pipeline))
+        self._alarms[pipeline.name] = context.clock.at(at, partial(self._tick_due, pipeline))
 
         def tick() -> None:
             with self._store.transaction():
@@ -79,9 +83,8 @@ class Schedules:
         store, last = self._store, f"last_fired {pipeline.name}"
         with store.transaction():
             if pipeline.resumes:
-                for flight in self._deferred():
-                    if (flight.due_at or 0.0) <= self._context.clock.now():
-                        self._dispatcher.resume(flight)
+                due = [each for each in self._deferred() if (each.due_at or 0.0) <= self._context.clock.now()]
+                self._due.add([partial(self._resume, flight.id) for flight in due])
             elif any(each.ended_at is None for each in store.family([store.setting(last, "")])):
                 store.events.add(
                     events.TriggerSkipped(pipeline=pipeline.name, why="its last itinerary still flies")
@@ -90,7 +93,7 @@ class Schedules:
                 store.set(last, begun.id)
 
     def _deferred(self) -> list[Flight]:
-        """Work is not picked up while the run that set it down still flies."""
+        """Work is not resumed while the run that deferred it is alive."""
         flights = self._store.deferred()
         return [flight for flight in flights if flight.sender_run not in self._store.runs.live]
 
@@ -104,13 +107,24 @@ class Schedules:
             return
         for flight in self._deferred():
             if flight.id not in self._alarms:
-                resume = partial(self._context.insist, partial(self._resume, flight.id))
-                self._alarms[flight.id] = self._context.clock.at(flight.due_at or 0.0, resume)
+                self._alarms[flight.id] = self._context.clock.at(
+                    flight.due_at or 0.0, partial(self._came_due, flight.id)
+                )
+
+    def _came_due(self, key: str) -> None:
+        """Many may come due at one moment, as after a restart, so they are gathered first."""
+        if not self._newly_due:
+            asyncio.get_running_loop().call_soon(self._resume_newly_due)
+        self._newly_due.append(key)
+
+    def _resume_newly_due(self) -> None:
+        keys, self._newly_due = self._newly_due, []
+        self._due.add([partial(self._resume, key) for key in keys])
 
     def _resume(self, key: str) -> None:
         self._alarms.pop(key, None)
         flight = self._store.flights.live.get(key)
-        if flight is not None and flight.state is FlightState.DEFERRED:
+        if self._firing and flight is not None and flight.state is FlightState.DEFERRED:
             self._dispatcher.resume(flight)
 
 

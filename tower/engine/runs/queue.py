@@ -16,6 +16,7 @@ from enum import Enum, auto
 from tower.engine.core.context import Context, log
 from tower.engine.core.ground_stop import GroundStop
 from tower.engine.core.live_runs import LiveRuns
+from tower.engine.flights.backlog import TIME_SLICE
 from tower.engine.flights.dispatcher import Dispatcher
 from tower.engine.flights.fuel import Fuel
 from tower.engine.flights.itineraries import Itineraries
@@ -29,8 +30,6 @@ from tower.rules.records import Flight, FlightState
 from tower.rules.refusal import Refusal
 from tower.store.opening import StoreError
 
-_TIME_SLICE = 0.01
-"""Seconds of work before the event loop gets a turn, so that a long queue never delays a Ground Stop."""
 _OF_THIS_ENGINE = frozenset({"missing_env", "runner_unfit", "sandbox_unavailable"})
 """These depend on this engine's environment, so inherited flights stay queued."""
 
@@ -119,10 +118,10 @@ class FlightQueue:
 
     def _depart_some(self) -> None:
         self._due = False
-        if not self._open or self._ground_stop.is_engaged():
+        if not self._open or self._itineraries.is_aborting or self._ground_stop.is_engaged():
             self._headroom.nothing_waits()
             return
-        deadline = time.monotonic() + _TIME_SLICE
+        deadline = time.monotonic() + TIME_SLICE
         running = Counter(run.agent.name for run in self._live_runs)
         held = sum(run.held_for is not None for run in self._live_runs)
         blocked: set[str] = set()
