@@ -7,7 +7,7 @@ import platform
 import tempfile
 from pathlib import Path
 
-from tests.bench import doors, history, peers, processes, queue, screen
+from tests.bench import doors, history, peers, processes, queue, screen, stalls
 from tests.bench.rig import FULL, ROOT, TINY, Rig
 
 GROUPS = {
@@ -20,6 +20,8 @@ GROUPS = {
     "start": screen.start,
     "load": screen.under_load,
     "queue": queue.sends,
+    "stalls": stalls.stalls,
+    "scaling": stalls.scaling,
     "history": history.growth,
 }
 

@@ -75,7 +75,7 @@ class Rig(ExitStack):
             f'{defaults}\n{runner}\n[agents.a]\nentry = true\nrunner = "it"\n{rest}', **options
         )
 
-    def as_claude(self, script):
+    def as_claude(self, script, rest=""):
         """An engine that takes a shell script for Claude Code. The script's hook has proved itself."""
         hello = (
             """curl -s --noproxy '*' -H "Authorization: Bearer $TOWER_TOKEN" "${TOWER_MCP_URL%mcp}hook" """
@@ -83,7 +83,7 @@ class Rig(ExitStack):
         hello += """-d '{"hook_event_name": "UserPromptSubmit"}' >/dev/null"""
         cli = f'#!/bin/sh\n[ "$1" != --version ] || exec echo 9.9.9\n{hello}\n{script}'
         toml = '[runners.it]\ncli = "claude"\nprogram = "./cli"\n[agents.a]\nentry = true\nrunner = "it"'
-        tower = self.factory(toml, files={"cli": cli})
+        tower = self.factory(f"{toml}\n{rest}", files={"cli": cli})
         (tower.folder / "cli").chmod(0o755)
         return tower
 

@@ -110,11 +110,11 @@ class Tower:
             thread.result()
         return self
 
-    def serve(self):
+    def serve(self, command=COMMAND):
         """Runs the engine as `tower serve`."""
         with open(self.puppets / "engine.log", "ab") as log:
             self.process = subprocess.Popen(
-                [*COMMAND, "serve"], cwd=self.folder, env=self.env, stdin=subprocess.DEVNULL, stderr=log
+                [*command, "serve"], cwd=self.folder, env=self.env, stdin=subprocess.DEVNULL, stderr=log
             )
         until(lambda: is_running(self.home) or self.process.poll() is not None, "the engine to open")
         assert self.process.poll() is None, self.log

@@ -84,14 +84,13 @@ class TreeIndex:
         if identity != self._identity:
             self._identity = identity
             self._forget(self._root)
-        waiting = [path for path in stale if path in self._listings]
-        if self._root not in self._listings:
-            waiting.append(self._root)
-        while waiting:
-            path = waiting.pop()
-            # Listing a folder above may have shown that this one has gone.
-            if path == self._root or os.path.dirname(path) in self._listings:
-                waiting += self._list(path)
+        new = [] if self._root in self._listings else [self._root]
+        # Parents come first, since listing one may show that a folder under it has gone.
+        for path in sorted(stale):
+            if path in self._listings:
+                new += self._list(path)
+        while new:
+            new += self._list(new.pop())
 
     def _apply_changes(self) -> set[str]:
         """Forget what the changes outdate. Returns the folders to list again."""

@@ -1,0 +1,34 @@
+"""A service for the tests of the worker pool."""
+
+import os
+import time
+
+from tower.node.workers import serving
+from tower.node.workers.wire import Channel
+
+
+def run(requests):
+    serving.serve(Channel(requests), Service)
+
+
+class Service:
+    def __init__(self, _greeting):
+        self._shared = {}
+
+    def update(self, changes):
+        self._shared = {key: value for key, value in (self._shared | changes).items() if value is not None}
+
+    def shared(self):
+        return self._shared
+
+    def spin_until(self, path):
+        with open(f"{path}.{os.getpid()}", "w"):
+            while not os.path.exists(path):
+                time.sleep(0.005)
+        return self._shared
+
+    def divide(self, by):
+        return 1 / by
+
+    def crash(self):
+        os._exit(1)
