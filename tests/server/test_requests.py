@@ -93,3 +93,12 @@ def test_only_values_outside_strings_count_wherever_a_chunk_ends(shift):
     assert (
         asyncio.run(json_codec.parse(json.dumps({"a": [text, *[0] * 100_000]}).encode())).code == "too_large"
     )
+
+
+def test_a_status_and_a_feed_built_in_steps_are_whole(tower, monkeypatch):
+    monkeypatch.setattr("tower.engine.status.pacing._STEP", 0)
+    shop = tower(FACTORY)
+    run = shop.fly("a")
+    deferred = [run.call("defer", after="1h", body=str(number))["flight"] for number in range(3)]
+    assert [flight["id"] for flight in shop.ask("status")["flights"]] == deferred
+    assert list(shop.board("flights")) == deferred

@@ -68,7 +68,7 @@ class StopRequest(Request["R"]):
 class WatchBoard(Request["dict[str, Any]"], op="watch"):
     """Streams updates for `Board.apply`."""
 
-    topics: list[str] | None = None
+    topics: fields.Texts | None = None
     screen: bool = False
     """Keep the engine running, and let it fire triggers."""
     stay: bool = False
@@ -101,7 +101,7 @@ class DetachEngine(Request[None], op="detach"):
 
 
 class ReloadFactory(Request["views.AppliedChanges"], op="reload"):
-    expected: list[str] | None = None
+    expected: fields.Texts | None = None
 
 
 class AddRoute(Request[None], op="routes.add"):
@@ -207,7 +207,7 @@ class ListLabels(StoreQuery["list[views.LabelledFile]"], op="labels.list"):
 
 
 class ClearLabels(Request["views.ClearedLabels"], op="labels.clear"):
-    paths: list[str]
+    paths: fields.Texts
 
 
 # Scents and services

@@ -26,7 +26,14 @@ def build(kind: type[Request[Any]], given: object) -> Request[Any] | Refusal:
     return checked if isinstance(checked, Refusal) else kind(**checked)
 
 
+def are_too_many(given: object) -> bool:
+    """Whether there are so many arguments that going through them would be slow. Nothing takes that many."""
+    return isinstance(given, dict) and len(given) > 100
+
+
 def _validate(model: type[BaseModel], given: object) -> dict[str, Any] | Refusal:
+    if are_too_many(given):
+        return Refusal("bad_request", f"too many arguments; the arguments are: {listing(model.model_fields)}")
     try:
         return dict(model.model_validate(given))
     except ValidationError as error:
@@ -51,7 +58,12 @@ def schema(function: Callable[..., Any]) -> dict[str, Any]:
 def whole_characters(data: Any) -> Any:
     """Replace lone surrogates, which JSON allows but UTF-8 cannot encode."""
     if isinstance(data, str):
-        return data if data.isascii() else data.encode(errors="replace").decode()
+        try:
+            if not data.isascii():
+                data.encode()
+        except UnicodeEncodeError:
+            return data.encode(errors="replace").decode()
+        return data
     if isinstance(data, dict):
         return {whole_characters(key): whole_characters(value) for key, value in data.items()}
     return [whole_characters(item) for item in data] if isinstance(data, list) else data

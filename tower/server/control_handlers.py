@@ -130,7 +130,7 @@ class ControlHandlers:
 
     async def _status(self, request: requests.GetStatus) -> views.Status:
         await self._engine.reloads.check()
-        return self._engine.live_state.status(request)
+        return await self._engine.live_state.status(request)
 
     def _run(self, request: requests.GetRun) -> views.RunDetails | Refusal:
         return self._engine.history.run(request.id, self._engine.live_state.run, self._context.secrets.blank)

@@ -2,10 +2,10 @@
 
 import asyncio
 import json
-import time
 from collections.abc import Iterator
 from typing import Any
 
+from tower.engine.status.pacing import Pacer
 from tower.protocol import wire
 from tower.rules.refusal import Refusal
 
@@ -15,7 +15,6 @@ TOO_LARGE = Refusal("too_large", wire.TOO_LARGE)
 _TOO_MANY = Refusal("too_large", f"a request holds at most {MAX_VALUES:,} JSON values; send it in parts")
 _NOT_AN_OBJECT = Refusal("bad_request", "the request must be a JSON object")
 _CHUNK = 1 << 16
-_TURN = 0.005
 
 
 async def parse(data: bytes) -> dict[str, Any] | Refusal:
@@ -40,12 +39,10 @@ async def check_size(data: bytes) -> Refusal | None:
 
 async def result_line(result: object) -> bytes:
     """Encode a reply. The result must not change meanwhile."""
-    parts, began = [b'{"result": '], time.monotonic()
+    parts, pacer = [b'{"result": '], Pacer()
     for piece in _pieces(result, depth=2):
         parts.append(piece.encode())
-        if time.monotonic() - began > _TURN:
-            await asyncio.sleep(0)
-            began = time.monotonic()
+        await pacer.pause_if_due()
     return b"".join((*parts, b"}\n"))
 
 

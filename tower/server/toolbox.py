@@ -52,6 +52,8 @@ class Toolbox:
             return Refusal(
                 code, f"you have no tool {quoted(name)}{nearest(name, shown)}; you have: {listing(shown)}"
             )
+        if arguments.are_too_many(given):
+            return Refusal("bad_request", f"too many arguments for {name}")
         try:
             given = arguments.whole_characters(given)
             # The gate judges the exact text that will run, and blanks them only to show them.

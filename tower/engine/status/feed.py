@@ -6,6 +6,7 @@ from typing import Any
 
 from tower.engine.core.context import Context
 from tower.engine.status.live_state import LiveState
+from tower.engine.status.pacing import Pacer
 
 _BETWEEN_UPDATES = 0.05
 _FOR_EACH_RUN = 0.002
@@ -18,7 +19,6 @@ async def updates(
     singles = {name: view for name, view in board.singles.items() if name in topics}
     tables = {name: table for name, table in board.tables.items() if name in topics}
     changed: dict[str, dict[str, None]] = {name: {} for name in singles}
-    changed |= {name: dict.fromkeys(table.keys()) for name, table in tables.items()}
     sent: dict[str, object] = {}
     news = asyncio.Event()
 
@@ -27,33 +27,38 @@ async def updates(
             changed.setdefault(topic, {})[key] = None
         news.set()
 
-    def take() -> dict[str, Any]:
+    async def take() -> dict[str, Any]:
+        """Build an update. What changes while a large one is built goes into the next."""
         update: dict[str, Any] = {}
+        due, pacer = changed.copy(), Pacer()
+        changed.clear()
         for name, view in singles.items():
             # Nearly anything can move the summary's figures.
-            if (name in changed or name == "summary") and (value := view()) != sent.get(name):
+            if (name in due or name == "summary") and (value := view()) != sent.get(name):
                 update[name] = sent[name] = value
         for name, table in tables.items():
-            if name in changed:
-                rows = {key: table.row(key) for key in changed[name]}
+            if name in due or name not in sent:
+                rows = {}
+                for key in due[name] if name in sent else list(table.keys()):
+                    rows[key] = table.row(key)
+                    await pacer.pause_if_due()
                 update[name] = rows if name in sent else {key: row for key, row in rows.items() if row}
                 sent[name] = True
-        changed.clear()
         return update
 
     disconnect = context.signals.changed.connect(note)
     ending = asyncio.ensure_future(over.wait())
     ending.add_done_callback(lambda _: news.set())
     try:
-        yield take()
+        yield await take()
         while not over.is_set():
             await news.wait()
             news.clear()
-            if update := take():
+            if update := await take():
                 yield update
             pause = min(_BETWEEN_UPDATES + _FOR_EACH_RUN * len(update.get("runs", ())), 0.25)
             await asyncio.wait([ending], timeout=pause)
-        yield take() | {"ended": True}
+        yield await take() | {"ended": True}
     finally:
         disconnect()
         ending.cancel()

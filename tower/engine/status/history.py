@@ -30,7 +30,8 @@ class History:
         stopped: bool,
         itinerary: Callable[[Itinerary], views.Itinerary],
         run: Callable[[Run], views.Run],
-    ) -> views.Status:
+    ) -> tuple[views.Status, list[Flight]]:
+        """Return a status without flights, and the flights to add to it, which may be thousands."""
         store, recent, of = self._store, request.recent, request.itineraries
         if of is None:
             itineraries = [*store.itineraries.recent(recent), *store.itineraries.live.values()]
@@ -43,7 +44,7 @@ class History:
             refusals = [each for it in itineraries for each in store.refusals.select("itinerary = ?", it.id)]
             keys = {it.id for it in itineraries}
             queued = [each for each in store.flights.live.values() if each.itinerary in keys]
-        return {
+        status: views.Status = {
             "pid": None,
             "state_dir": self._home.folder,
             "ground_stop": stopped,
@@ -53,12 +54,13 @@ class History:
                 dict(itinerary(each)) for each in sorted(itineraries, key=lambda it: it.started_at)
             ],
             "runs": [dict(run(each)) for each in sorted(runs, key=lambda each: each.started_at)],
-            "flights": [dict(self.flight(each)) for each in queued],
+            "flights": [],
             "refusals": [dict(rows.refusal(each)) for each in refusals],
             "prompts": [],
             "questions": [],
             "notices": [],
         }
+        return status, queued
 
     def flight(self, record: Flight) -> views.Flight:
         is_deferred = record.state is FlightState.DEFERRED

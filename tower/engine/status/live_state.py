@@ -23,6 +23,7 @@ from tower.engine.runs.headroom import Headroom
 from tower.engine.runs.runner_health import RunnerHealth
 from tower.engine.status import rows
 from tower.engine.status.history import History
+from tower.engine.status.pacing import Pacer
 from tower.factory.clis import capabilities
 from tower.factory.model import Agent, Flag, ScentKind, Trigger
 from tower.factory.problems import Problem
@@ -82,10 +83,16 @@ class LiveState:
             journal.listeners.append(lambda: context.signals.changed("summary", ""))
         engine.scents.changed.connect(lambda place: context.signals.changed("scents", rows.scent_id(place)))
 
-    def status(self, request: requests.GetStatus) -> views.Status:
-        engine = self._engine
+    async def status(self, request: requests.GetStatus) -> views.Status:
+        engine, pacer = self._engine, Pacer()
+        store = self._context.store
+        for table in (store.itineraries, store.runs, store.refusals):
+            table.recent(request.recent if request.itineraries is None else 0)  # Slow the first time.
+            await pacer.pause_if_due()
         stopped = engine.ground_stop.is_engaged()
-        status = engine.history.status(request, stopped=stopped, itinerary=self.itinerary, run=self.run)
+        status, flights = engine.history.status(
+            request, stopped=stopped, itinerary=self.itinerary, run=self.run
+        )
         runs = {run["id"] for run in status["runs"]}
         status["pid"], status["claims_rejected"], status["notices"] = (
             os.getpid(),
@@ -98,6 +105,9 @@ class LiveState:
         status["questions"] = [
             dict(row) for row in map(self.question, engine.questions.all) if row and row["run"] in runs
         ]
+        for flight in flights:
+            await pacer.pause_if_due()
+            status["flights"].append(dict(engine.history.flight(flight)))
         return status
 
     def summary(self) -> views.Summary:

@@ -62,12 +62,13 @@ class _OfflineReader:
         self.by_request = dict(routes)
 
     def _status(self, request: requests.GetStatus) -> views.Status:
-        status = self._history.status(
+        status, flights = self._history.status(
             request,
             stopped=StopFlag(self._home).is_set(),
             itinerary=lambda record: rows.itinerary(record, self._store.labelled_by(record.id)),
             run=self._run,
         )
+        status["flights"] = [dict(self._history.flight(each)) for each in flights]
         if self._store.runs.live:
             status["notices"].append(
                 "Runs are frozen with no engine. Start Tower to resume them; `tower stop --now` ends them."
