@@ -1,4 +1,5 @@
 import json
+import os
 import sys
 import tracemalloc
 from contextlib import closing
@@ -136,3 +137,10 @@ def test_a_reader_that_lags_behind_the_sealing_leaves_the_sealed_file_whole(path
         sealed = path.read_bytes()
         assert first + drain(tail) == content
     assert path.read_bytes() == sealed
+
+
+@pytest.mark.parametrize("make", [os.mkfifo, os.mkdir])
+def test_a_pipe_or_a_folder_in_the_files_place_reads_as_empty(tmp_path, make):
+    make(tmp_path / "side")
+    with closing(Tail(tmp_path / "side", free=False)) as tail:
+        assert tail.read(final=True) == b""

@@ -7,6 +7,7 @@ import asyncio
 import importlib
 import os
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -211,7 +212,10 @@ class Reloads:
             self._expose(False)
 
     async def _watch(self, folders: Iterable[str]) -> None:
-        await asyncio.to_thread(importlib.import_module, "watchfiles")
+        # These take 100 ms to import. anyio would import its backend on first use.
+        for module in ("watchfiles", "anyio._backends._asyncio"):
+            with suppress(ImportError):
+                await asyncio.to_thread(importlib.import_module, module)
         from watchfiles import awatch
 
         files = set(self._files())

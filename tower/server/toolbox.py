@@ -7,6 +7,7 @@ from tower.engine.core.context import log
 from tower.engine.core.idempotency import Result
 from tower.engine.core.live_runs import LiveRun
 from tower.engine.engine import Engine
+from tower.factory.clis import capabilities
 from tower.rules.records import Service
 from tower.rules.refusal import RUN_ENDING, Refusal, listing, nearest, quoted
 from tower.server import arguments
@@ -39,7 +40,7 @@ class Toolbox:
             **dict.fromkeys(("claim", "release"), not agent.read_only),
             **dict.fromkeys(("register", "start", "stop", "retire"), bool(agent.deploy)),
             "services": bool(agent.deploy or agent.call),
-            "gate": run.cli is None,
+            "gate": not capabilities(run.cli).has_hooks,
             "ready": False,
         }
         return {name: tool for name, tool in self._all.items() if useful.get(name, True)}

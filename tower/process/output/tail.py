@@ -1,6 +1,7 @@
-"""Reading a growing file in whole lines, in bounded memory and on bounded disk."""
+"""Reads a growing file in whole lines, in bounded memory and on bounded disk."""
 
 import os
+import stat
 from pathlib import Path
 
 from tower.process.output import gaps
@@ -87,9 +88,14 @@ class Tail:
     def _open(self) -> int | None:
         if self._fd is None:
             try:
-                self._fd = os.open(self._path, os.O_RDONLY)
-            except FileNotFoundError:
+                # A named pipe in the file's place would block the open for ever.
+                fd = os.open(self._path, os.O_RDONLY | os.O_NONBLOCK)
+            except (FileNotFoundError, NotADirectoryError):
                 return None
+            if not stat.S_ISREG(os.fstat(fd).st_mode):
+                os.close(fd)
+                return None
+            self._fd = fd
             # Sealing may have shortened the file since the offset was noted.
             if (size := os.fstat(self._fd).st_size) < self._position:
                 self.offset = self._position = size
