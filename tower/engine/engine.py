@@ -12,7 +12,6 @@ from tower.engine.coordination.questions import Questions
 from tower.engine.coordination.scents import Scents
 from tower.engine.coordination.services import Services
 from tower.engine.core import fingerprints
-from tower.engine.core.child_env import install_command
 from tower.engine.core.clock import Clock
 from tower.engine.core.context import Context
 from tower.engine.core.ground_stop import GroundStop
@@ -44,6 +43,7 @@ from tower.engine.status.history import History
 from tower.engine.status.live_state import LiveState
 from tower.engine.upkeep import Upkeep
 from tower.factory.model import Factory
+from tower.node.child_env import install_command
 from tower.node.local import LocalNode
 from tower.process.interface import Host
 from tower.protocol import events

@@ -10,10 +10,10 @@ from functools import partial
 from pathlib import Path
 
 from tower.durations import brief
-from tower.engine.core.child_env import child_environment
 from tower.engine.core.context import Context
 from tower.engine.core.transcripts import Follower, Transcript, last_words, put_away
 from tower.factory.model import Agent, Template
+from tower.node.child_env import child_environment
 from tower.process.interface import Exit, Launch, Tree
 from tower.protocol import events
 from tower.rules import lifecycle
@@ -175,7 +175,9 @@ class Services:
         context, folder = self._context, self._folder(service)
         template = self._template(service)
         values = {"factory_dir": str(context.factory.folder), "name": service.name, "port": str(service.port)}
-        environment = child_environment(context, template.env_from, template.env) | {
+        environment = child_environment(
+            context.home, context.environment, template.env_from, template.env
+        ) | {
             "TOWER_SERVICE": service.id,
             "TOWER_SUBJECT": service.subject,
             "PORT": str(service.port),

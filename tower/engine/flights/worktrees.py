@@ -11,9 +11,9 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Literal
 
-from tower.engine.core.child_env import child_environment
 from tower.engine.core.context import Context, Signal, log
 from tower.factory.model import Agent, Pipeline
+from tower.node.child_env import child_environment
 from tower.node.jobs import Limits
 from tower.node.workspaces.interface import ClosedWorktree, WorkspaceError, Worktree
 from tower.protocol import events
@@ -156,7 +156,9 @@ class Worktrees:
     async def _set_up(self, pipeline: Pipeline, work_dir: str, limits: Limits) -> None:
         context = self._context
         argv = expand(pipeline.setup, {"factory_dir": str(context.factory.folder), "name": pipeline.name})
-        result = await self._workspaces.run(argv, work_dir, child_environment(context, (), {}), limits)
+        result = await self._workspaces.run(
+            argv, work_dir, child_environment(context.home, context.environment, (), {}), limits
+        )
         if result.code != 0:
             output = (result.stderr.strip() or result.stdout.strip()).decode(errors="replace")
             last_lines = "\n".join(context.secrets.blank(output).splitlines()[-3:])[-400:]

@@ -8,7 +8,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from tower.engine.coordination.scents import Scents
-from tower.engine.core.child_env import child_environment
 from tower.engine.core.context import Context
 from tower.engine.core.live_runs import LiveRun, LiveRuns
 from tower.engine.core.transcripts import Transcript
@@ -18,6 +17,7 @@ from tower.engine.runs.sandboxes import Sandboxes
 from tower.engine.runs.supervisor import Supervisor
 from tower.factory.model import Agent, Runner
 from tower.node.checkouts import project_of
+from tower.node.child_env import child_environment
 from tower.process.interface import Exit, Launch, Tree
 from tower.protocol import events
 from tower.rules.briefing import Briefing
@@ -52,7 +52,9 @@ class Launcher:
 
     def environment(self, agent: Agent, runner: Runner) -> dict[str, str]:
         names = (*self._context.factory.own_env_names(agent), *preset_for(runner).home_names)
-        return child_environment(self._context, names, {**runner.env, **agent.env})
+        return child_environment(
+            self._context.home, self._context.environment, names, {**runner.env, **agent.env}
+        )
 
     def launch(self, flight: Flight, decision: Authorised) -> None:
         """The run is stored before its process exists, so a crash between the two loses nothing."""

@@ -4,11 +4,11 @@ import asyncio
 import os
 from pathlib import Path
 
-from tower.engine.core.child_env import child_environment
 from tower.engine.core.context import Context
 from tower.engine.core.live_runs import LiveRun
 from tower.engine.core.transcripts import Follower, last_words, put_away
 from tower.factory.model import McpServer
+from tower.node.child_env import child_environment
 from tower.process.interface import Exit, Launch
 from tower.runners.placeholders import expand
 
@@ -26,7 +26,7 @@ class StdioServer:
         # Open for reading too, so that neither end waits for the other.
         self._input = os.open(self._folder / "input", os.O_RDWR | os.O_NONBLOCK)
         argv = expand(server.command, {"factory_dir": str(context.factory.folder), "name": run.agent.name})
-        environment = child_environment(context, server.env_from, server.env)
+        environment = child_environment(context.home, context.environment, server.env_from, server.env)
         launch = Launch(self._folder, argv, environment, Path(run.record.work_dir), self._folder / "input")
         self._tree = context.processes.start(launch)
         run.helpers.add(self._tree)

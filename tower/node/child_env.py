@@ -1,4 +1,4 @@
-"""What every child of the engine starts with: a scrubbed environment, with `tower` on its path."""
+"""Builds the environment of every process that a node starts: scrubbed, and with `tower` on its path."""
 
 import os
 import shlex
@@ -7,18 +7,18 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import tower
-from tower.engine.core.context import Context
 from tower.protocol.home import Home
 from tower.rules.briefing import scrubbed
 
 
 def child_environment(
-    context: Context, env_from: Sequence[str], literal: Mapping[str, str]
+    home: Home, own: Mapping[str, str], env_from: Sequence[str], literal: Mapping[str, str]
 ) -> dict[str, str]:
-    environment = scrubbed(context.environment, env_from) | dict(literal)
-    environment["PATH"] = f"{environment.get('PATH', os.defpath)}{os.pathsep}{context.home.bin}"
+    """`own` is the node's environment, and `env_from` names what may be passed on besides the harmless."""
+    environment = scrubbed(own, env_from) | dict(literal)
+    environment["PATH"] = f"{environment.get('PATH', os.defpath)}{os.pathsep}{home.bin}"
     if any(name.lower() in ("http_proxy", "all_proxy") for name in environment):
-        # The door is on loopback, and a run's token must not go by way of a proxy.
+        # The agents' API is on loopback, and a run's token must not go by way of a proxy.
         for name in ("no_proxy", "NO_PROXY"):
             listed = environment.get(name) or environment.get(name.swapcase())
             environment[name] = (
