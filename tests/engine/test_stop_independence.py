@@ -67,7 +67,7 @@ def test_a_start_that_was_prepared_before_the_stop_waits_for_the_release(tower):
 
     def start():
         StopFlag(shop.home).set()
-        trees = shop.engine.context.processes
+        trees = shop.engine.context.node.trees
         tree = trees.start(Launch(folder, ("touch", "started"), {"PATH": os.defpath}, shop.folder))
         return tree, shop.engine.context.stopped
 

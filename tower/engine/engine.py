@@ -1,4 +1,4 @@
-"""The engine's parts, wired together. Each has one concern, and this knows only how they fit."""
+"""Builds the engine's parts and wires them together, and starts and closes them in order."""
 
 import asyncio
 import os
@@ -31,11 +31,11 @@ from tower.engine.gate.run_labels import RunLabels
 from tower.engine.lifetime import Lifetime
 from tower.engine.notifier import Notifier
 from tower.engine.reloads import Reloads
-from tower.engine.runs import recovery
 from tower.engine.runs.completion import Completion
 from tower.engine.runs.headroom import Headroom
 from tower.engine.runs.launcher import Launcher
 from tower.engine.runs.queue import FlightQueue
+from tower.engine.runs.recovery import Recovery
 from tower.engine.runs.runner_health import RunnerHealth
 from tower.engine.runs.sandboxes import Sandboxes
 from tower.engine.runs.supervisor import Supervisor
@@ -59,24 +59,25 @@ class Engine:
         store = Store(open_for_writing(home.store), home.store, clock.now)
         if (key := store.setting("token_key")) is None:
             store.set("token_key", key := secrets.token_hex(32))
-        strangers = fingerprints.load(store) if home.live_folders() else []
+        earlier = fingerprints.load(store) if home.live_folders() else []
         path = Path(home.factory)
         empty = Factory(path, path.parent.name, path.parent)
         timers = Timers()
-        node = LocalNode(home, host, timers, environment)
+        redactor = Secrets(environment, earlier)
+        node = LocalNode(home, host, timers, environment, redactor)
         self.context = context = Context(
             home,
             store,
             clock,
             timers,
             node,
-            node.trees,
             Tokens(key),
-            Secrets(environment, strangers),
+            redactor,
             environment,
             empty,
         )
         self.ground_stop = GroundStop(context)
+        node.trees.check_stop = self.ground_stop.is_engaged
         self.history = History(home, store)
         self.reloads = Reloads(context)
         self.live_runs = live_runs = LiveRuns(context)
@@ -103,7 +104,7 @@ class Engine:
         self.itineraries = itineraries = Itineraries(context, live_runs, joins, worktrees)
         self.fuel = Fuel(context, live_runs, itineraries)
         self.dispatcher = dispatcher = Dispatcher(context, itineraries, joins, self.fuel)
-        completion = Completion(
+        self._completion = completion = Completion(
             context,
             live_runs,
             itineraries=itineraries,
@@ -113,16 +114,18 @@ class Engine:
             file_labels=self.file_labels,
         )
         self.supervisor = Supervisor(context, live_runs, self.fuel, self.scents, completion)
-        sandboxes = Sandboxes(context, self.gate, self.services)
+        sandboxes = Sandboxes(context, live_runs, self.gate, self.services)
         self._launcher = Launcher(
             context,
             live_runs,
+            runner_health=self.runner_health,
             sandboxes=sandboxes,
             supervisor=self.supervisor,
             worktrees=worktrees,
             run_labels=self.run_labels,
             scents=self.scents,
         )
+        self._recovery = Recovery(context, live_runs, self._launcher, completion)
         self.headroom = Headroom(context)
         self._queue = FlightQueue(
             context,
@@ -153,19 +156,21 @@ class Engine:
         Notifier(context)
         self.reloads.begin()
 
-    def begin(self, port: int, *, fly: bool = True) -> None:
+    async def begin(self, port: int, *, fly: bool = True) -> None:
         """Adopt what the last engine left. With `fly` false, that is never thawed."""
         context, store = self.context, self.context.store
         context.api_url = f"http://127.0.0.1:{port}"
         context.attempt(lambda: install_command(context.home))
+        await self._recovery.clear_leftovers()
+        runs, services = await self._recovery.find_runs(), await self.services.find()
+        # Nothing below suspends, so no run moves until all are known.
         last = store.events.read(limit=1, newest=True)
         self.scents.recover(since=last[0]["at"] if last else context.clock.now())
         stopped, reachable = self.ground_stop.is_engaged(), store.setting("port") == port
-        recovery.clear_leftovers(context)
-        recovery.adopt_runs(
-            context, self.live_runs, self._launcher, self.supervisor, reachable=reachable, start=fly
-        )
-        self.services.adopt()
+        self._launcher.note_workspaces([key for key, found in runs.items() if found is not None])
+        context.signals.factory_changed.connect(self._launcher.note_workspaces)
+        self._recovery.resume_runs(runs, reachable=reachable, start=fly)
+        self.services.resume(services)
         context.insist(lambda: store.set("port", port))
         context.attempt(lambda: store.events.add(events.EngineStarted(pid=os.getpid())))
         if not fly:
@@ -175,9 +180,9 @@ class Engine:
         if stopped:
             self.ground_stop.engage()
         else:
-            context.processes.thaw_all()
+            context.at_once(context.node.launches.thaw_all())
         for key in tuple(store.itineraries.live):
-            context.insist(partial(self.itineraries.settle, key))
+            context.insist(partial(self._completion.settle, key))
         self._queue.open()
         self.reloads.watch()
         self._upkeep.begin()
@@ -192,7 +197,7 @@ class Engine:
         self.context.store.events.add(events.GroundStopAborted())
 
     async def close(self) -> None:
-        """Let go of everything. A run that is still alive freezes, for the next engine to adopt."""
+        """Release everything. A run that is still alive freezes, for the next engine to adopt."""
         context = self.context
         self._queue.close()
         self.schedules.fire(False)
@@ -206,5 +211,4 @@ class Engine:
         if not context.home.live_folders():
             context.attempt(lambda: fingerprints.save(context.store, []))
         context.attempt(lambda: context.store.events.add(events.EngineEnded()))
-        context.watcher.close()
         context.store.close()

@@ -48,7 +48,6 @@ class Lifetime:
         context.signals.ground_stop.connect(lambda _engaged: self.review_soon())
         context.signals.trouble.connect(self.review_soon)
         itineraries.aborted_all.connect(self.review_soon)
-        context.processes.on_empty = self.review_soon
 
     @contextmanager
     def kept(self, keeper: Keeper) -> Iterator[None]:
@@ -94,16 +93,25 @@ class Lifetime:
         self._schedules.fire(wanted and (self.detached or self._keepers["operator"] > 0))
         if wanted and (self.detached or self._keepers.total()):
             return
-        # Newest first, so that a send finds its own itinerary at once however many are left to the next engine.
-        itineraries = reversed(context.store.itineraries.live)
-        is_busy = self._live_runs.runs or self._itineraries.is_aborting
-        is_idle = not is_busy and all(map(self._is_left_to_the_next, itineraries))
-        if is_idle and not self.ending:
+        if not self.ending and self._is_idle():
             self._end()
-        settled = is_idle and not self._services.any_running()
-        # With a store that cannot be written, the next engine records how it all ended.
-        if self.ending and context.processes.has_only_jobs() and (settled or context.trouble):
+        if self.ending and self._is_settled():
+            context.at_once(self._finish())
+
+    async def _finish(self) -> None:
+        await self._context.node.launches.wait_until_idle()
+        if self._is_settled():
             self.over.set()
+
+    def _is_settled(self) -> bool:
+        # With a store that cannot be written, the next engine records how it all ended.
+        return bool(self._context.trouble) or (self._is_idle() and not self._services.any_running())
+
+    def _is_idle(self) -> bool:
+        # Newest first, so that a send finds its own itinerary at once however many are left to the next engine.
+        itineraries = reversed(self._context.store.itineraries.live)
+        is_busy = self._live_runs.runs or self._itineraries.is_aborting
+        return not is_busy and all(map(self._is_left_to_the_next, itineraries))
 
     def _is_left_to_the_next(self, itinerary: str) -> bool:
         """Whether this engine can take an itinerary no further."""

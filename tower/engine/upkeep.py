@@ -1,7 +1,6 @@
 """Prunes old history, and detects when a store that failed can be written again."""
 
 import asyncio
-import shutil
 from contextlib import suppress
 from pathlib import Path
 
@@ -26,11 +25,12 @@ class Upkeep:
         context = self._context
         with suppress(StoreError):
             while (runs := context.store.prune(context.clock.now() - KEPT_FOR)) is not None:
-                await asyncio.to_thread(self._delete_output, runs)
+                for run in runs:
+                    await context.node.launches.discard(run)
+                await asyncio.to_thread(self._delete_transcripts, runs)
 
-    def _delete_output(self, runs: list[str]) -> None:
+    def _delete_transcripts(self, runs: list[str]) -> None:
         for run in runs:
-            shutil.rmtree(Path(self._context.home.ended, run), ignore_errors=True)
             with suppress(OSError):
                 Path(self._context.home.transcript(run)).unlink()
 

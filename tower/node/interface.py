@@ -13,6 +13,7 @@ from another host:
 from typing import Protocol
 
 from tower.node.files.interface import Files
+from tower.node.launches.interface import Launches
 from tower.node.workspaces.interface import Workspaces
 
 
@@ -24,6 +25,10 @@ class Node(Protocol):
     @property
     def files(self) -> Files:
         """What runs read and write."""
+
+    @property
+    def launches(self) -> Launches:
+        """The processes of runs, services and stdio MCP servers."""
 
     async def close(self) -> None:
         """Release the node. Its live processes freeze, for the next engine to adopt."""

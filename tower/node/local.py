@@ -4,6 +4,8 @@ from collections.abc import Mapping
 
 from tower.node.files.local import LocalFiles
 from tower.node.jobs import Jobs
+from tower.node.launches.folders import Redactor
+from tower.node.launches.local import LocalLaunches
 from tower.node.trees import ProcessTrees
 from tower.node.workspaces.local import LocalWorkspaces
 from tower.process.interface import Host
@@ -13,15 +15,19 @@ from tower.timers import Timers
 
 
 class LocalNode:
-    def __init__(self, home: Home, host: Host, timers: Timers, environment: Mapping[str, str]) -> None:
+    def __init__(
+        self, home: Home, host: Host, timers: Timers, environment: Mapping[str, str], redactor: Redactor
+    ) -> None:
         """`timers` are the ones that the Ground Stop pauses."""
         self.trees = ProcessTrees(host)
         self._jobs = Jobs(home, self.trees, timers)
         self._watcher = Watcher()
         self.workspaces = LocalWorkspaces(home, self._jobs, self._watcher, environment)
         self.files = LocalFiles(home, environment)
+        self.launches = LocalLaunches(home, self.trees, self._watcher, environment, redactor)
 
     async def close(self) -> None:
+        self.launches.close()
         await self._jobs.close()
         self.trees.close()
         self._watcher.close()

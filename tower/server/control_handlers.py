@@ -10,6 +10,7 @@ from typing import Any
 from tower.client.board import SINGLES, TABLES
 from tower.engine.engine import Engine
 from tower.engine.status import feed, rows
+from tower.engine.status.history import BRIEFING_BYTES
 from tower.engine.status.journals import Journals, JournalThread
 from tower.factory.model import ScentKind
 from tower.protocol import events, requests, views
@@ -132,8 +133,12 @@ class ControlHandlers:
         await self._engine.reloads.check()
         return await self._engine.live_state.status(request)
 
-    def _run(self, request: requests.GetRun) -> views.RunDetails | Refusal:
-        return self._engine.history.run(request.id, self._engine.live_state.run, self._context.secrets.blank)
+    async def _run(self, request: requests.GetRun) -> views.RunDetails | Refusal:
+        context, key = self._context, request.id
+        stdin = (
+            await context.node.launches.briefing(key, BRIEFING_BYTES) if context.store.runs.get(key) else b""
+        )
+        return self._engine.history.run(key, stdin, self._engine.live_state.run, context.secrets.blank)
 
     async def _send(self, request: requests.SendFlight) -> views.SentFlight | Refusal:
         engine = self._engine

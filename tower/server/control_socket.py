@@ -109,7 +109,8 @@ class ControlSocket:
         parsed = await json_codec.parse(line)
         envelope = {} if isinstance(parsed, Refusal) else parsed
         name, given = envelope.get("op"), envelope.get("arguments", {})
-        if intruder := self._intruder(peer):
+        # A process that has gone may have handed its socket to any run.
+        if intruder := await self._context.node.launches.owner(peer):
             op = arguments.whole_characters(name[:80]) if isinstance(name, str) else ""
             event = events.OperatorRefused(run=intruder, op=op, pid=peer)
             self._context.attempt(lambda: self._context.store.events.add(event))
@@ -129,14 +130,6 @@ class ControlSocket:
         except RecursionError:
             return Refusal("bad_request", "the arguments are nested too deeply")
         return request if isinstance(request, Refusal) else self._handlers[kind](request)
-
-    def _intruder(self, pid: int) -> str | None:
-        """The launch that the process belongs to. One that has gone may have handed its socket to any."""
-        if not self._context.processes:
-            return None
-        if owner := self._context.processes.owner(pid):
-            return owner.name
-        return None if _is_alive(pid) else "unknown"
 
 
 async def _encode(reply: object) -> bytes:
@@ -170,13 +163,3 @@ def _peer(connection: socket.socket) -> int:
     if sys.platform == "linux":
         return int(struct.unpack("3i", connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))[0])
     return connection.getsockopt(0, 2)  # SOL_LOCAL and LOCAL_PEERPID
-
-
-def _is_alive(pid: int) -> bool:
-    try:
-        os.kill(pid, 0)
-    except ProcessLookupError:
-        return False
-    except PermissionError:
-        pass
-    return True

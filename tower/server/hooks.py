@@ -1,26 +1,35 @@
-"""A CLI's hook: its request is translated, judged and answered in its own dialect."""
+"""Answers a CLI's hook: the node translates the request, the gate judges it, and the node words the reply."""
 
 from time import monotonic
 
+from tower.engine.core.executions import cause_of
 from tower.engine.core.live_runs import LiveRun
 from tower.engine.engine import Engine
+from tower.node.launches.interface import LaunchError
 from tower.rules.calls import Verdict
-from tower.runners.interface import Json, Unfit
+from tower.rules.refusal import Refusal
+from tower.runners.interface import Json
 from tower.server.arguments import whole_characters
-from tower.store.opening import StoreError
+from tower.server.http import Rejected
 
 
 async def answer(engine: Engine, run: LiveRun, payload: Json) -> Json:
-    return run.session.answer(payload, await _verdict(engine, run, payload))
+    verdict = await _verdict(engine, run, payload)
+    try:
+        return await engine.context.node.launches.answer(run.id, payload, verdict)
+    except LaunchError as error:
+        # The hook client denies the call on any status but 200.
+        raise Rejected(409, Refusal("not_now", f"Tower could not answer this call: {error}")) from None
 
 
 async def _verdict(engine: Engine, run: LiveRun, payload: Json) -> Verdict:
     try:
-        hook = run.session.hook(whole_characters(payload))
-        engine.supervisor.heard(run)
-        engine.supervisor.hooked(run, hook.observations)
-    except (Unfit, StoreError, OSError, LookupError, RecursionError) as error:
+        hook, position = await engine.context.node.launches.hook(run.id, whole_characters(payload))
+        await engine.supervisor.hooked(run, hook, position)
+    except (LookupError, RecursionError) as error:
         return Verdict(False, f"[blocked] Tower could not take this call: {error}")
+    except Exception as error:
+        return Verdict(False, f"[blocked] Tower could not take this call: {cause_of(error, run.id)}")
     if hook.after is not None:
         await engine.gate.review(run, hook.after, hook.result)
     if hook.before is None:

@@ -89,7 +89,7 @@ async def running(
         closing.push_async_callback(control.close)
         # Nothing has given it a reason to stay yet, and an engine without one ends.
         with engine.lifetime.kept("command"):
-            engine.begin(listener.getsockname()[1], fly=purpose != "clear")
+            await engine.begin(listener.getsockname()[1], fly=purpose != "clear")
             if purpose == "clear":
                 engine.lifetime.stop_now(at_once=True)
             await control.open()

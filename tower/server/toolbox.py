@@ -82,6 +82,6 @@ class Toolbox:
         self._engine.supervisor.heard(run)
         if name in ("send", "defer"):
             # What it has spent so far counts against the flight.
-            self._engine.supervisor.catch_up(run)
+            await self._engine.supervisor.catch_up(run)
         await (self._context.released.wait() if name in _JUDGED else self._engine.gate.turn(run))
         return RUN_ENDING if run.is_over else None

@@ -75,7 +75,7 @@ class Tools:
 
     async def status(self, caller: Caller, /) -> Result:
         """What is left of your hops, fuel and runs, and your taint label."""
-        self._engine.supervisor.catch_up(caller.run)
+        await self._engine.supervisor.catch_up(caller.run)
         run = caller.run.record
         itinerary = self._store.itineraries[run.itinerary]
         return {

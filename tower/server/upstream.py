@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager, suppress
+from contextlib import aclosing, asynccontextmanager, suppress
 from string import Template
 from typing import Any, TypeVar
 
@@ -106,10 +106,13 @@ class Upstream:
         sent, from_client = anyio.create_memory_object_stream[SessionMessage]()
 
         async def read() -> None:
-            while (line := await process.lines.get()) is not None:
-                # A server may print a banner, or log, among its messages.
-                with suppress(ValueError):
-                    await to_client.send(SessionMessage(types.jsonrpc_message_adapter.validate_json(line)))
+            async with aclosing(process.lines()) as lines:
+                async for line in lines:
+                    # A server may print a banner, or log, among its messages.
+                    with suppress(ValueError):
+                        await to_client.send(
+                            SessionMessage(types.jsonrpc_message_adapter.validate_json(line))
+                        )
             raise Down
 
         async def write() -> None:
@@ -120,6 +123,7 @@ class Upstream:
 
         try:
             with to_client, received, sent, from_client:
+                await process.start()
                 async with anyio.create_task_group() as pumps:
                     pumps.start_soon(read)
                     pumps.start_soon(write)

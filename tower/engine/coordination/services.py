@@ -1,40 +1,24 @@
-"""Services: the verbs, each a move in the lifecycle's table, and the processes that follow from them."""
+"""Registers services and moves them through `rules/lifecycle.py`, which starts and ends their processes."""
 
 import asyncio
-import os
-import shutil
 import socket
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
-from tower.durations import brief
+from tower.engine.coordination.service_process import ServiceProcess
 from tower.engine.core.context import Context
-from tower.engine.core.transcripts import Follower, Transcript, last_words, put_away
+from tower.engine.core.executions import cause_of
 from tower.factory.model import Agent, Template
-from tower.node.child_env import child_environment
-from tower.process.interface import Exit, Launch, Tree
+from tower.node.launches.interface import Adopted
 from tower.protocol import events
 from tower.rules import lifecycle
 from tower.rules.lifecycle import Move
 from tower.rules.records import OPERATOR, Service, ServiceState
 from tower.rules.refusal import GROUND_STOP, Refusal, listing, quoted
-from tower.runners.placeholders import expand
-from tower.timers import Countdown
 
 TOWER = "tower"
-_KNOCK_EVERY = 0.05
 _STOPPED = (ServiceState.HELD, ServiceState.RETIRED)
-
-
-@dataclass
-class _Process:
-    tree: Tree
-    template: Template
-    follower: Follower
-    deadline: Countdown | None = None
-    fault: str | None = None
 
 
 class Services:
@@ -43,7 +27,7 @@ class Services:
     def __init__(self, context: Context) -> None:
         self._context = context
         self._store = context.store
-        self._processes: dict[str, _Process] = {}
+        self._processes: dict[str, ServiceProcess] = {}
 
     def visible(self, agent: Agent | None) -> list[Service]:
         return [
@@ -119,23 +103,31 @@ class Services:
     def hold_all(self, why: str, *, at_once: bool = False) -> None:
         for key, process in tuple(self._processes.items()):
             self._context.attempt(partial(self._move, self._store.services[key], Move.STOP, TOWER, why))
-            process.tree.end(0.0 if at_once or self._context.stopped else process.template.stop_timeout)
+            process.end(at_once=at_once)
 
-    def adopt(self) -> None:
+    async def find(self) -> Mapping[str, Adopted | str | None]:
+        """Adopt the last engine's processes. Text says why one could not be, and `None` that it never started."""
+        found: dict[str, Adopted | str | None] = {}
         for service in [each for each in self._store.services.live.values() if each.running]:
-            tree = self._context.processes.adopt(self._folder(service))
-            if tree is not None:
-                self._attach(service, tree)
+            try:
+                found[service.id] = await self._context.node.launches.adopt(service.launch)
+            except Exception as error:
+                found[service.id] = f"Tower could not adopt it: {cause_of(error, service.id)}"
+        return found
+
+    def resume(self, found: Mapping[str, Adopted | str | None]) -> None:
+        for key, adopted in found.items():
+            service = self._store.services[key]
+            if isinstance(adopted, Adopted) or (adopted is None and service.state is ServiceState.ASLEEP):
+                self._launch(service, adopted)
                 if service.state in _STOPPED:
                     self._end(service)
-            elif service.state is ServiceState.ASLEEP:
-                self._launch(service)
             else:
-                self._exited(service.id, "its process was lost")
+                self._exited(key, adopted or "its process was lost")
 
     def close(self) -> None:
         for process in self._processes.values():
-            process.follower.close()
+            process.close()
 
     def _may_start(self, service: Service) -> Refusal | None:
         context = self._context
@@ -171,96 +163,44 @@ class Services:
                 self._store.after_commit(partial(effects[move], moved))
         return moved
 
-    def _launch(self, service: Service) -> None:
-        context, folder = self._context, self._folder(service)
-        template = self._template(service)
-        values = {"factory_dir": str(context.factory.folder), "name": service.name, "port": str(service.port)}
-        environment = child_environment(
-            context.home, context.environment, template.env_from, template.env
-        ) | {
-            "TOWER_SERVICE": service.id,
-            "TOWER_SUBJECT": service.subject,
-            "PORT": str(service.port),
-            "TOWER_MCP_URL": f"{context.api_url}/mcp",
-            "TOWER_TOKEN": context.tokens.of(service.launch),
-        }
-        try:
-            shutil.rmtree(folder, ignore_errors=True)
-            folder.mkdir(mode=0o700)
-            os.makedirs(template.work_dir, exist_ok=True)
-        except OSError as error:
-            context.insist(partial(self._exited, service.id, f"it could not be started: {error}"))
-        else:
-            launch = Launch(folder, expand(template.command, values), environment, template.work_dir)
-            self._attach(service, context.processes.start(launch))
+    def _launch(self, service: Service, adopted: Adopted | None = None) -> None:
+        def listening() -> None:
+            self._context.attempt(lambda: self._move(self._store.services[service.id], Move.READY, TOWER))
 
-    def _attach(self, service: Service, tree: Tree) -> None:
-        context, template = self._context, self._template(service)
-        transcript = Transcript(context, service.id)
-
-        def read(source: str, lines: bytes, replayed: bool) -> None:
-            if not replayed:
-                transcript.write("stderr" if source == "stderr" else "output", lines.decode(errors="replace"))
-
-        def drained(exit: Exit) -> None:
-            transcript.close()
-            how = "its process was lost" if exit.code is None else f"it exited with code {exit.code}"
-            said = last_words(context, self._folder(service))
-            why = (process.fault or exit.error or how) + (f": {said}" if said else "")
-            context.insist(partial(self._exited, service.id, why))
-
-        follower = Follower(context, self._folder(service), read, transcript)
-        process = self._processes[service.id] = _Process(tree, template, follower)
-        tree.on_exit(lambda exit: follower.finish(partial(drained, exit)))
-        if service.state is ServiceState.ASLEEP:
-            process.deadline = context.timers.after(template.ready_timeout, partial(self._give_up, process))
-            if template.ready == "port":
-                context.spawn(self._knock(service, process))
-
-    async def _knock(self, service: Service, process: _Process) -> None:
-        def is_starting() -> bool:
-            return self._processes.get(service.id) is process and process.deadline is not None
-
-        while is_starting():
-            await self._context.released.wait()
-            with socket.socket() as probe:
-                probe.settimeout(_KNOCK_EVERY)
-                accepts = probe.connect_ex(("127.0.0.1", service.port or 0)) == 0
-            if accepts and is_starting():
-                self._context.attempt(lambda: self._move(self._store.services[service.id], Move.READY, TOWER))
-            await asyncio.sleep(_KNOCK_EVERY)
+        self._processes[service.id] = ServiceProcess(
+            self._context,
+            service,
+            self._template(service),
+            adopted,
+            on_listening=listening,
+            on_exit=partial(self._exited, service.id),
+        )
 
     def _stop_waiting(self, service: Service) -> None:
-        if (process := self._processes.get(service.id)) and process.deadline:
-            process.deadline.cancel()
-            process.deadline = None
-
-    def _give_up(self, process: _Process) -> None:
-        process.deadline = None
-        process.fault = f"it was not ready within {brief(process.template.ready_timeout)}"
-        process.tree.end()
+        if process := self._processes.get(service.id):
+            process.stop_waiting()
 
     def _end(self, service: Service) -> None:
-        self._stop_waiting(service)
         if process := self._processes.get(service.id):
-            process.tree.end(0.0 if self._context.stopped else process.template.stop_timeout)
+            process.end()
 
     def _exited(self, key: str, why: str) -> None:
-        service = self._store.services[key]
-        self._stop_waiting(service)
-        self._move(service, Move.EXIT, TOWER, None if service.state in _STOPPED else why)
-        self._processes.pop(key, None)
-        self._context.spawn(put_away(self._context, self._folder(service), keep=False), finish=True)
+        context = self._context
+
+        def record() -> None:
+            service = self._store.services[key]
+            self._move(service, Move.EXIT, TOWER, None if service.state in _STOPPED else why)
+            self._processes.pop(key, None)
+            context.spawn(context.node.launches.discard(service.launch), finish=True)
+
+        context.insist(record)
 
     def _template(self, service: Service) -> Template:
-        """One that has left the factory still has a process to end."""
+        """Return a stand-in for a template that has left the factory, since its process must still be ended."""
         factory = self._context.factory
         return factory.templates.get(service.template) or Template(
             service.template, ("false",), "", factory.folder
         )
-
-    def _folder(self, service: Service) -> Path:
-        return Path(self._context.home.live, service.launch)
 
 
 def _free_port() -> int:

@@ -7,12 +7,11 @@ from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVarTuple
 
 from tower.callbacks import call_each
+from tower.engine.core import eager
 from tower.engine.core.clock import Clock
 from tower.engine.core.secrets import Secrets, Tokens
 from tower.factory.model import Factory
 from tower.node.interface import Node
-from tower.node.trees import ProcessTrees
-from tower.process.output import Watcher
 from tower.protocol.home import Home
 from tower.rules.friction import FrictionSignal
 from tower.rules.records import Run
@@ -66,7 +65,6 @@ class Context:
     clock: Clock
     timers: Timers
     node: Node
-    processes: ProcessTrees
     tokens: Tokens
     secrets: Secrets
     environment: Mapping[str, str]
@@ -80,7 +78,6 @@ class Context:
     trouble: str | None = None
     background_failures: int = 0
     """Unexpected exceptions that had no caller to go to. `tower status` reports them."""
-    watcher: Watcher = field(default_factory=Watcher)
     signals: Signals = field(default_factory=Signals)
     released: asyncio.Event = field(default_factory=asyncio.Event)
     """Set while the Ground Stop is not engaged."""
@@ -99,6 +96,11 @@ class Context:
             self.finishing.add(task)
         task.add_done_callback(self._reap)
         return task
+
+    def at_once(self, request: Coroutine[Any, Any, object], *, finish: bool = False) -> None:
+        """Make a request of the node from synchronous code. It runs now, and in the background if it suspends."""
+        if rest := eager.begin(request):
+            self.spawn(rest, finish=finish)
 
     def insist(self, step: Callable[[], object]) -> None:
         """Run a step that nobody waits for, and retry it for as long as the store cannot be written.

@@ -24,13 +24,14 @@ class GroundStop:
         self._context = context
         self._flag = StopFlag(context.home)
         self._anchors = Anchors()
+        self._failure: str | None = None
         self._exit: Callable[[], None] = lambda: None
         self._now = asyncio.get_running_loop().time
         self._last_clear = self._now()
         """When the flag was last seen to be clear. The trees may have been frozen ever since."""
         context.released.set()
         context.attempt(self._flag.prepare)
-        context.timers.check_stop = context.processes.check_stop = self.is_engaged
+        context.timers.check_stop = self.is_engaged
 
     async def watch(self, anchors: Anchors, exit_engine: Callable[[], None]) -> None:
         """Poll the flag, and the paths by which clients find this engine."""
@@ -81,7 +82,7 @@ class GroundStop:
             self._last_clear = self._now()
             context.released.set()
             context.timers.resume()
-            context.processes.thaw_all()
+            context.at_once(context.node.launches.thaw_all())
             if not context.stopped:  # a client may have engaged it again meanwhile
                 self._announce(engaged=False)
                 context.signals.wake()
@@ -92,14 +93,18 @@ class GroundStop:
         if not context.stopped:
             context.released.clear()
             context.timers.pause(since=self._last_clear)
+        self._failure = "the node has not confirmed that the runs are frozen"
+        context.at_once(self._freeze_node())
+        return self._failure
+
+    async def _freeze_node(self) -> None:
         try:
-            frozen = context.processes.freeze_all()
+            frozen = await self._context.node.launches.freeze_all()
         except OSError as error:
-            return f"the engine could not freeze the runs: {error}"
-        self.frozen = frozen.count
-        if frozen.missed:
-            return f"these processes have not stopped: {', '.join(map(str, frozen.missed[:20]))}"
-        return None
+            self._failure = f"the engine could not freeze the runs: {error}"
+            return
+        self.frozen, missed = frozen.count, ", ".join(map(str, frozen.missed[:20]))
+        self._failure = f"these processes have not stopped: {missed}" if missed else None
 
     def _announce(self, *, engaged: bool) -> None:
         context = self._context

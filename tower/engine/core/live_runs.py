@@ -1,19 +1,18 @@
-"""The runs that are in the air, with what only a live engine knows of them."""
+"""The runs that have not ended, with what only a live engine knows of them."""
 
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Any, Literal
 
 from tower.engine.core.context import Context
+from tower.engine.core.executions import Execution, cause_of
 from tower.engine.core.transcripts import Transcript
 from tower.factory.model import Agent, Label
-from tower.process.interface import Tree
 from tower.rules.allowance import Allowance
 from tower.rules.records import Run, RunState
-from tower.runners.interface import Session
+from tower.rules.run_phases import OVER, SPENDING, Phase, Step, after
 from tower.timers import Countdown
 
 Hold = Literal["gate", "help", "fuel"]
@@ -27,12 +26,12 @@ class LiveRun:
     record: Run
     agent: Agent
     """As it was declared when the run began; a change to the factory disturbs no live run."""
-    folder: Path
-    session: Session
     transcript: Transcript
-    tree: Tree | None = None
-    helpers: set[Tree] = field(default_factory=set)
-    """Other trees that serve this run alone, and are frozen and ended with it."""
+    execution: Execution
+    phase: Phase = Phase.STARTING
+    """Changed only by `take`."""
+    reason: tuple[RunState, str | None] | None = None
+    """The state that Tower is ending it in, and why. Its record lacks these if the store refused them."""
     holds: Counter[Hold] = field(default_factory=Counter)
     countdowns: list[Countdown] = field(default_factory=list)
     """These pause while it is held or waits."""
@@ -42,8 +41,6 @@ class LiveRun:
     pauses: int = 0
     doing: str = ""
     silent: bool = False
-    finished: bool = False
-    """It has given its final result, or has exited, and so spends no more."""
 
     @property
     def id(self) -> str:
@@ -56,11 +53,14 @@ class LiveRun:
     @property
     def is_over(self) -> bool:
         """It has ended or is being ended, so nothing more may be done in its name."""
-        return self.record.state is not RunState.RUNNING or self.record.ending is not None
+        return self.phase in OVER
 
     @property
-    def trees(self) -> list[Tree]:
-        return [*self.helpers, *([self.tree] if self.tree else [])]
+    def may_spend(self) -> bool:
+        return self.phase in SPENDING
+
+    def take(self, step: Step) -> None:
+        self.phase = after(self.phase, step)
 
 
 class LiveRuns:
@@ -114,16 +114,27 @@ class LiveRuns:
             self._resume(run)
 
     def end(self, run: LiveRun, state: RunState, why: str, *, at_once: bool = False) -> None:
-        """Begin to end a run. It lands once its last process has gone."""
+        """Begin to end a run. It completes once its last process has gone."""
         if run.is_over:
             return
-        if not self._context.attempt(lambda: self.update(run, ending=state, outcome=why)):
-            # Ending a run must not wait for room on the disk; its landing stores the reason.
-            run.record = replace(run.record, ending=state, outcome=why)
-        frozen = at_once or self._context.stopped or run.held_for == "fuel"
-        for tree in run.trees:
-            tree.end(0.0 if frozen else GRACE)
+        run.take(Step.END)
+        run.reason = state, why
+        try:
+            # Ending a run must not wait for room on the disk; its completion stores the reason too.
+            self._context.attempt(lambda: self.update(run, ending=state, outcome=why))
+        finally:
+            frozen = at_once or self._context.stopped or run.held_for == "fuel"
+            run.execution.end(0.0 if frozen else GRACE)
         run.transcript.write("note", f"Tower is ending this run: {why}")
+
+    @contextmanager
+    def failing(self, run: LiveRun, step: str) -> Iterator[None]:
+        """End the run as failed if the block raises. `step` completes "Tower could not ..."."""
+        try:
+            yield
+        except Exception as error:
+            why = self._context.secrets.blank(f"Tower could not {step}: {cause_of(error, run.id)}")
+            self.end(run, RunState.FAILED, why, at_once=True)
 
     def _pause(self, run: LiveRun) -> None:
         run.pauses += 1

@@ -93,8 +93,8 @@ class Fuel:
             spends = (
                 run is also or capabilities(run.record.cli).calls_a_model or run.record.cost_usd is not None
             )
-            if spends and not (run.finished or run.is_over):
-                self._context.processes.keep_frozen(run.trees)
+            if spends and run.may_spend:
+                self._context.at_once(self._context.node.launches.freeze([run.id]))
                 if run not in self._unmetered:
                     self._unmetered[run] = frozen = ExitStack()
                     frozen.enter_context(self._live_runs.waiting(run, "frozen until its cost can be stored"))
@@ -105,7 +105,7 @@ class Fuel:
             run, frozen = self._unmetered.popitem()
             frozen.close()
             if not run.holds["fuel"]:
-                self._context.processes.let_go(run.trees)
+                self._context.at_once(self._context.node.launches.thaw([run.id]))
 
     def review_after_charge(self, itinerary: str) -> None:
         """One run's spending can use up the reserve of them all."""
@@ -132,9 +132,9 @@ class Fuel:
         if needs is None:
             self._thaw(key)
             return
-        spending = [run for run in self._live_runs.of(key) if not run.finished and not run.is_over]
+        spending = [run for run in self._live_runs.of(key) if run.may_spend]
         fresh = [run for run in spending if not run.holds["fuel"]]
-        self._context.processes.keep_frozen([tree for run in fresh for tree in run.trees])
+        self._context.at_once(self._context.node.launches.freeze([run.id for run in fresh]))
         for run in fresh:
             self._live_runs.hold(run, "fuel")
         if key in self._dry:
@@ -189,7 +189,7 @@ class Fuel:
             held = [run for run in self._live_runs.of(key) if run.holds["fuel"]]
             for run in held:
                 self._live_runs.unhold(run, "fuel")
-            self._context.processes.let_go([tree for run in held for tree in run.trees])
+            self._context.at_once(self._context.node.launches.thaw([run.id for run in held]))
             self._context.signals.changed("itineraries", key)
             self._context.signals.wake()
 

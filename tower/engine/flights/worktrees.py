@@ -156,9 +156,8 @@ class Worktrees:
     async def _set_up(self, pipeline: Pipeline, work_dir: str, limits: Limits) -> None:
         context = self._context
         argv = expand(pipeline.setup, {"factory_dir": str(context.factory.folder), "name": pipeline.name})
-        result = await self._workspaces.run(
-            argv, work_dir, child_environment(context.home, context.environment, (), {}), limits
-        )
+        environment = child_environment(context.home, context.environment, (), {})
+        result = await self._workspaces.run(argv, work_dir, environment, limits)
         if result.code != 0:
             output = (result.stderr.strip() or result.stdout.strip()).decode(errors="replace")
             last_lines = "\n".join(context.secrets.blank(output).splitlines()[-3:])[-400:]

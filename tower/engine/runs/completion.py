@@ -1,21 +1,31 @@
-"""What follows from a run's end, in one transaction: its flights, a second attempt, its itinerary."""
+"""Completes a run whose processes have gone: its outcome, its flights, another attempt and its itinerary."""
 
+import asyncio
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 from tower.engine.core.context import Context
+from tower.engine.core.executions import cause_of
 from tower.engine.core.live_runs import LiveRun, LiveRuns
-from tower.engine.core.transcripts import put_away
 from tower.engine.flights.dispatcher import Dispatcher
 from tower.engine.flights.itineraries import Itineraries
 from tower.engine.flights.joins import Joins
 from tower.engine.gate.file_labels import FileLabels
+from tower.engine.runs.observer import RunObserver
 from tower.engine.runs.runner_health import RunnerHealth
+from tower.node.launches.shortage import is_shortage, patiently
+from tower.process.interface import Exit
 from tower.protocol import events
 from tower.rules.dispatch import runs_remaining
 from tower.rules.friction import FrictionSignal
-from tower.rules.itinerary import Evidence, ended, flies_again
+from tower.rules.itinerary import concluded, ended, flies_again
 from tower.rules.records import FlightState, Run, RunState
-from tower.runners.interface import Outage
+from tower.rules.run_phases import Step
+from tower.store.opening import StoreError
+
+_RETRY_AFTER = 1.0
+_UNSENT = "sender_run = ? AND +state IN ('waiting', 'deferred')"
 
 
 class Completion:
@@ -39,47 +49,113 @@ class Completion:
         self._runner_health = runner_health
         self._file_labels = file_labels
 
-    def land(self, live: LiveRun, seen: Evidence, outage: Outage | None) -> None:
-        for helper in live.helpers:
-            helper.end()
-        if self._file_labels.needs_survey(live):
-            self._context.spawn(self._survey_then_land(live, seen, outage))
-        else:
-            self._land(live, seen, outage)
+    async def complete(self, live: LiveRun, exit: Exit, observer: RunObserver) -> None:
+        """If any step raises, the run fails and its flights are dropped, since its files may lack labels."""
+        try:
+            if self._file_labels.needs_survey(live):
+                # What it left in files is labelled before any flight of its can start and read them.
+                await patiently(partial(self._file_labels.survey, live))
+            await self._store_step(observer.charge)
+            await self._store_step(partial(self._conclude, live, exit, observer))
+        except Exception as error:
+            why = f"Tower could not complete it: {cause_of(error, live.id)}"
+            record = replace(_as_known(live), exit_code=exit.code)
+            await self._store_step(partial(self._fail, record, why, partial(self._forget, live)))
 
-    async def _survey_then_land(self, live: LiveRun, seen: Evidence, outage: Outage | None) -> None:
-        """What the run left in files is labelled before any flight of its can depart to read them."""
-        await self._file_labels.survey(live)
-        self._context.insist(lambda: self._land(live, seen, outage))
+    async def abandon(self, run: Run, why: str) -> None:
+        """Fail a stored run that cannot be supervised, and kill whatever is left of it."""
+        await self._context.node.launches.end(run.id)
+        await self._store_step(partial(self._fail, run, why, partial(self._announce, run.id)))
 
-    def _land(self, live: LiveRun, seen: Evidence, outage: Outage | None) -> None:
-        context, store = self._context, self._store
-        run = ended(replace(live.record, pid=live.tree.pid if live.tree else None), seen, context.clock.now())
-        with store.transaction():
-            store.runs.put(run)
-            store.events.add(
-                events.RunEnded(
-                    run=run.id,
-                    agent=run.agent,
-                    itinerary=run.itinerary,
-                    state=run.state,
-                    exit_code=run.exit_code,
-                    cost_usd=run.cost_usd,
-                    why=run.outcome,
-                )
+    async def _store_step(self, step: Callable[[], object]) -> None:
+        """Repeat a step for as long as the store or the machine cannot take it."""
+        while True:
+            try:
+                step()
+            except (StoreError, OSError) as error:
+                if not (isinstance(error, StoreError) or is_shortage(error)):
+                    raise
+                self._context.report_trouble(str(error))
+                await asyncio.sleep(_RETRY_AFTER)
+            else:
+                return
+
+    def _conclude(self, live: LiveRun, exit: Exit, observer: RunObserver) -> None:
+        run = ended(_as_known(live), observer.evidence(exit), self._context.clock.now())
+        if run.id in self._store.runs.live:
+            with self._store.transaction():
+                self._put(run)
+                if run.outage and observer.outage is not None:
+                    self._runner_health.pause(run, observer.outage)
+                self._consequences(run)
+                for key in dict.fromkeys((*self._release_flights(run), run.itinerary)):
+                    self._itineraries.settle(key)
+        self._forget(live)
+
+    def _fail(self, run: Run, why: str, forget: Callable[[], None]) -> None:
+        """The shortest way to end a run. One that the operator cancelled stays aborted."""
+        store, why = self._store, self._context.secrets.blank(why)
+        affected = [run.itinerary]
+        if run.id in store.runs.live:
+            state = RunState.ABORTED if run.ending is RunState.ABORTED else RunState.FAILED
+            with store.transaction():
+                self._put(replace(run, state=state, outcome=why, ended_at=self._context.clock.now()))
+                self._itineraries.fault(run.itinerary, run.id, f"{run.agent} {state}: {why}")
+                if state is RunState.ABORTED:
+                    self._itineraries.mark_aborted(run.itinerary)
+                for flight in store.flights.select(_UNSENT, run.id):
+                    store.drop_flight(flight, "its sender could not be completed")
+                    self._itineraries.fault(flight.itinerary, run.id, f"{run.agent} {state}: {why}")
+                    affected.append(flight.itinerary)
+        forget()
+        for key in dict.fromkeys(affected):
+            self._context.insist(partial(self.settle, key))
+
+    def settle(self, key: str) -> None:
+        """Settle an itinerary. If that raises, it fails, and ends unless it still has runs or flights."""
+        store = self._store
+        try:
+            self._itineraries.settle(key)
+        except StoreError:
+            raise
+        except Exception as error:
+            with store.transaction():
+                self._itineraries.fault(key, "settling", f"Tower could not end it: {cause_of(error, key)}")
+                is_busy = store.pending(key) or any(run.itinerary == key for run in store.runs.live.values())
+                if key in store.itineraries.live and not is_busy:
+                    context = self._context
+                    store.itineraries.put(
+                        concluded(context.factory, store.itineraries[key], context.clock.now())
+                    )
+
+    def _put(self, run: Run) -> None:
+        store = self._store
+        store.runs.put(run)
+        store.events.add(
+            events.RunEnded(
+                run=run.id,
+                agent=run.agent,
+                itinerary=run.itinerary,
+                state=run.state,
+                exit_code=run.exit_code,
+                cost_usd=run.cost_usd,
+                why=run.outcome,
             )
-            if run.cost_usd is None:
-                itinerary = store.itineraries[run.itinerary]
-                store.itineraries.put(replace(itinerary, unmetered=itinerary.unmetered + 1))
-            if run.outage and outage is not None:
-                self._runner_health.pause(run, outage)
-            self._consequences(run)
-            for key in dict.fromkeys((*self._let_flights_go(run), run.itinerary)):
-                self._itineraries.settle(key)
-        del self._live_runs.runs[run.id]
-        live.transcript.close()
-        context.signals.run_ended(run)
-        context.spawn(put_away(context, live.folder), finish=True)
+        )
+        if run.cost_usd is None:
+            itinerary = store.itineraries[run.itinerary]
+            store.itineraries.put(replace(itinerary, unmetered=itinerary.unmetered + 1))
+
+    def _forget(self, live: LiveRun) -> None:
+        if self._live_runs.runs.pop(live.id, None):
+            live.take(Step.COMPLETE)
+            live.transcript.close()
+            self._announce(live.id)
+
+    def _announce(self, key: str) -> None:
+        context = self._context
+        context.spawn(context.node.launches.archive(key, context.tokens.of(key)), finish=True)
+        context.signals.run_ended(self._store.runs[key])
 
     def _consequences(self, run: Run) -> None:
         if run.state is RunState.ABORTED:
@@ -95,9 +171,9 @@ class Completion:
             else:
                 self._itineraries.fault(run.itinerary, run.id, f"{run.agent} {run.state}: {run.outcome}")
 
-    def _let_flights_go(self, run: Run) -> list[str]:
-        """Returns the itineraries that they are in, which differ from the run's for a spawn."""
-        sent = self._store.flights.select("sender_run = ? AND +state IN ('waiting', 'deferred')", run.id)
+    def _release_flights(self, run: Run) -> list[str]:
+        """Return the itineraries that its flights are in, which differ from the run's for a spawn."""
+        sent = self._store.flights.select(_UNSENT, run.id)
         for flight in sent:
             if run.state is RunState.ABORTED:
                 self._store.drop_flight(flight, "its sender was cancelled")
@@ -105,3 +181,8 @@ class Completion:
             elif flight.state is FlightState.WAITING:
                 self._joins.arrive(flight)
         return [flight.itinerary for flight in sent]
+
+
+def _as_known(live: LiveRun) -> Run:
+    ending, outcome = live.reason or (None, live.record.outcome)
+    return replace(live.record, pid=live.execution.pid, ending=ending, outcome=outcome)

@@ -1,21 +1,19 @@
-"""Whether each runner can fly now: its CLI has been vetted, and its model service is not limiting it."""
+"""Tracks whether each runner can be used: its CLI has been vetted, and its model service is not limiting it."""
 
-import asyncio
-import os
-import shutil
 from collections import Counter
-from collections.abc import Mapping
+from functools import partial
 
 from tower.engine.core.context import Context
+from tower.engine.core.executions import cause_of
 from tower.factory.model import Runner
+from tower.node.launches.interface import Variables
+from tower.node.launches.shortage import patiently
 from tower.protocol import events
 from tower.rules.friction import FrictionSignal
 from tower.rules.itinerary import BACK_OFF
 from tower.rules.records import Run, RunState
 from tower.rules.refusal import Refusal
-from tower.runners import prices
-from tower.runners.interface import Outage, Unfit
-from tower.runners.registry import preset_for
+from tower.runners.interface import Outage
 
 _LONGEST_PAUSE = 8 * 86400.0
 _PAST_THE_RESET = 1.0
@@ -31,23 +29,27 @@ class RunnerHealth:
         for runner in self.paused_until:
             self._resume_later(runner)
 
-    def fitness(self, runner: Runner, environment: Mapping[str, str]) -> Refusal | bool:
-        """False while the CLI is being vetted. One that is installed or upgraded is vetted afresh."""
+    def fitness(self, runner: Runner, variables: Variables) -> Refusal | bool:
+        """Return False while the CLI is being vetted. The node vets it again if it is replaced."""
         if runner.cli is None:
             return True
-        found = shutil.which(runner.program or runner.cli, path=environment.get("PATH"))
-        identity = (runner.cli, runner.program, found, found and os.stat(found).st_ctime_ns)
+        identity = _identity(runner, variables)
         if identity not in self._vetted:
             self._vetted[identity] = False
-            self._context.spawn(self._vet(identity, runner, environment))
+            self._context.spawn(self._vet(identity, runner, variables))
         verdict = self._vetted[identity]
         if isinstance(verdict, Refusal):
             # It may have failed for a passing reason, so the next flight asks again.
             del self._vetted[identity]
         return verdict
 
+    def doubt(self, runner: Runner, variables: Variables) -> None:
+        """A run could not be prepared, so the next flight waits for its CLI to be vetted again."""
+        if self._vetted.get(identity := _identity(runner, variables)) is True:
+            del self._vetted[identity]
+
     def pause(self, run: Run, outage: Outage) -> None:
-        """Part of the transaction that lands the run."""
+        """Pause a runner after an outage, in the transaction that completes the run."""
         context, now = self._context, self._context.clock.now()
         context.friction(FrictionSignal.RATE_LIMITED, run)
         if outage.resets_at is not None:
@@ -62,13 +64,11 @@ class RunnerHealth:
         context.store.events.add(events.RunnerPaused(runner=run.runner, until=until, why=run.outcome))
         self._resume_later(run.runner)
 
-    async def _vet(self, identity: object, runner: Runner, environment: Mapping[str, str]) -> None:
+    async def _vet(self, identity: object, runner: Runner, variables: Variables) -> None:
         try:
-            await asyncio.gather(
-                asyncio.to_thread(preset_for(runner).vet, runner, environment), asyncio.to_thread(prices.warm)
-            )
-        except Unfit as unfit:
-            self._vetted[identity] = Refusal("runner_unfit", str(unfit))
+            await patiently(partial(self._context.node.launches.vet, runner, variables))
+        except Exception as error:
+            self._vetted[identity] = Refusal("runner_unfit", cause_of(error, f"the runner {runner.name}"))
         else:
             self._vetted[identity] = True
         self._context.signals.wake()
@@ -92,3 +92,7 @@ class RunnerHealth:
     def _note_success(self, run: Run) -> None:
         if run.state is RunState.SUCCEEDED:
             del self._outages[run.runner]
+
+
+def _identity(runner: Runner, variables: Variables) -> object:
+    return runner.cli, runner.program, variables.literal.get("PATH")

@@ -1,8 +1,6 @@
 """Status and run details built from the store, with or without an engine."""
 
 from collections.abc import Callable
-from contextlib import suppress
-from pathlib import Path
 
 from tower.engine.core.secrets import blank_tokens
 from tower.engine.status import rows
@@ -15,6 +13,8 @@ from tower.store.store import Store
 from tower.text import one_line
 
 _LONGEST_BRIEFING = 200_000
+BRIEFING_BYTES = _LONGEST_BRIEFING + 65_536
+"""More is blanked than is shown, so that the cut does not split a secret."""
 _CUT = "\n[Cut here: only the first 200 kB are shown.]"
 
 
@@ -67,18 +67,19 @@ class History:
         return rows.flight(record, one_line(self._store.body(record.id), 120) if is_deferred else "")
 
     def run(
-        self, key: str, view: Callable[[Run], views.Run], blank: Callable[[str], str] = blank_tokens
+        self,
+        key: str,
+        stdin: bytes,
+        view: Callable[[Run], views.Run],
+        blank: Callable[[str], str] = blank_tokens,
     ) -> views.RunDetails | Refusal:
+        """`stdin` is the first `BRIEFING_BYTES` of the run's standard input."""
         record = self._store.runs.get(key)
         if record is None:
             return no_such_run(key, self._store.runs.select("itinerary = ?", key))
-        briefing = ""
-        for folder in (self._home.live, self._home.ended):
-            with suppress(OSError), Path(folder, record.id, "stdin").open("rb") as file:
-                # More is blanked than is shown, so that the cut does not split a secret.
-                text = blank(file.read(_LONGEST_BRIEFING + 65_536).decode(errors="replace"))
-                is_cut = len(text) > _LONGEST_BRIEFING or file.read(1)
-                briefing = text[:_LONGEST_BRIEFING] + _CUT if is_cut else text
+        text = blank(stdin.decode(errors="replace"))
+        is_cut = len(text) > _LONGEST_BRIEFING or len(stdin) == BRIEFING_BYTES
+        briefing = text[:_LONGEST_BRIEFING] + _CUT if is_cut else text
         return {
             "run": view(record),
             "briefing": briefing,

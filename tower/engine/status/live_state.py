@@ -179,7 +179,7 @@ class LiveState:
         if (live := self._engine.live_runs.runs.get(record.id)) and record.ended_at is None:
             view["state"] = "frozen" if self._context.stopped else "held" if live.held_for else "running"
             view["held_for"], view["doing"], view["silent"] = live.held_for, live.doing, live.silent
-            view["pid"] = live.tree.pid if live.tree else None
+            view["pid"] = live.execution.pid
         return view
 
     def prompt(self, key: str) -> views.Prompt | None:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 from tower.engine.status import rows
-from tower.engine.status.history import History
+from tower.engine.status.history import BRIEFING_BYTES, History
 from tower.engine.status.journals import Journals
 from tower.factory.model import HALF_LIVES
 from tower.process.record import Record
@@ -48,9 +48,14 @@ class _OfflineReader:
         def journals() -> Journals:
             return opened.enter_context(closing(Journals(home.store, time.time)))
 
+        def briefing(key: str) -> bytes:
+            from tower.node.launches.folders import read_briefing  # slow to import, and seldom needed
+
+            return read_briefing(home, key, BRIEFING_BYTES) if self._store.runs.get(key) else b""
+
         routes = [
             requests.GetStatus.served_by(self._status),
-            requests.GetRun.served_by(lambda it: history.run(it.id, self._run)),
+            requests.GetRun.served_by(lambda it: history.run(it.id, briefing(it.id), self._run)),
             requests.ReadEvents.served_by(lambda it: journals().events(it)),
             requests.GetSpend.served_by(lambda it: journals().spend(it)),
             requests.ReadFriction.served_by(lambda it: journals().friction(it)),

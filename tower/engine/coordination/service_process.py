@@ -1,0 +1,135 @@
+"""Supervises one process of a service: starts it, waits until it is ready, and reports why it ended."""
+
+import asyncio
+import socket
+from collections.abc import Callable
+from contextlib import suppress
+
+from tower.durations import brief
+from tower.engine.core.context import Context
+from tower.engine.core.executions import Execution, cause_of
+from tower.engine.core.transcripts import Transcript
+from tower.factory.model import Template
+from tower.node.launches.interface import Adopted, CommandSpec, Output, Variables
+from tower.rules.records import Service, ServiceState
+from tower.runners.placeholders import expand
+from tower.timers import Countdown
+
+_PROBE_EVERY = 0.05
+
+
+class ServiceProcess:
+    def __init__(
+        self,
+        context: Context,
+        service: Service,
+        template: Template,
+        adopted: Adopted | None,
+        *,
+        on_listening: Callable[[], None],
+        on_exit: Callable[[str], None],
+    ) -> None:
+        """Start the process, unless it was `adopted`. `on_exit` is called once, whatever fails."""
+        self._context = context
+        self._service = service
+        self._template = template
+        self._on_listening = on_listening
+        self._on_exit = on_exit
+        self._transcript = Transcript(context, service.id)
+        self._execution = Execution(context, service.launch, self._transcript)
+        self._wanted = True
+        self._fault: str | None = None
+        self._postponed_for: str | None = None
+        self._deadline: Countdown | None = None
+        if service.state is ServiceState.ASLEEP:
+            self._deadline = context.timers.after(template.ready_timeout, self._give_up)
+        if adopted is not None:
+            self._execution.resume(adopted)
+            self._watch_port()
+        self._task = context.spawn(self._supervise())
+
+    def is_wanted(self) -> bool:
+        return self._wanted
+
+    async def start(self) -> None:
+        context, service, template = self._context, self._service, self._template
+        values = {"factory_dir": str(context.factory.folder), "name": service.name, "port": str(service.port)}
+        literal = {
+            **template.env,
+            "TOWER_SERVICE": service.id,
+            "TOWER_SUBJECT": service.subject,
+            "PORT": str(service.port),
+            "TOWER_MCP_URL": f"{context.api_url}/mcp",
+            "TOWER_TOKEN": context.tokens.of(service.launch),
+        }
+        variables = Variables(tuple(template.env_from), literal)
+        argv = expand(template.command, values)
+        await context.node.launches.launch(
+            CommandSpec(service.launch, argv, variables, str(template.work_dir))
+        )
+        self._postponed_for = None
+        self._watch_port()
+
+    def postpone(self, why: str) -> None:
+        self._postponed_for = why
+
+    def take(self, output: Output) -> None:
+        if output.lines:
+            self._transcript.write_all(
+                ("stderr" if source == "stderr" else "output", lines.decode(errors="replace"))
+                for source, lines in output.lines
+            )
+
+    def stop_waiting(self) -> None:
+        """Cancel the wait for it to become ready."""
+        if self._deadline is not None:
+            self._deadline.cancel()
+            self._deadline = None
+
+    def end(self, *, at_once: bool = False) -> None:
+        self._wanted = False
+        self.stop_waiting()
+        self._execution.end(0.0 if at_once or self._context.stopped else self._template.stop_timeout)
+
+    def close(self) -> None:
+        self._execution.cancel_start()
+        self._task.cancel()
+        self._transcript.close()
+
+    async def _supervise(self) -> None:
+        try:
+            exit = await self._execution.run(self)
+            how = "its process was lost" if exit.code is None else f"it exited with code {exit.code}"
+            said = await self._context.node.launches.last_lines(self._service.launch) or self._postponed_for
+            why = (self._fault or exit.error or how) + (f": {said}" if said else "")
+        except Exception as error:
+            why = f"Tower could not follow its output: {cause_of(error, self._service.id)}"
+            await self._execution.kill()
+        self.stop_waiting()
+        self._transcript.close()
+        self._on_exit(self._context.secrets.blank(why))
+
+    def _watch_port(self) -> None:
+        if self._template.ready == "port":
+            self._context.spawn(self._probe_port())
+
+    async def _probe_port(self) -> None:
+        """A probe that fails is repeated, until the deadline ends the process."""
+        while self._deadline is not None:
+            await self._context.released.wait()
+            if await _accepts(self._service.port or 0) and self._deadline is not None:
+                self._on_listening()
+            await asyncio.sleep(_PROBE_EVERY)
+
+    def _give_up(self) -> None:
+        self._fault = f"it was not ready within {brief(self._template.ready_timeout)}"
+        self.end(at_once=True)
+
+
+async def _accepts(port: int) -> bool:
+    with suppress(OSError), socket.socket() as probe:
+        probe.setblocking(False)
+        async with asyncio.timeout(1.0):
+            await asyncio.get_running_loop().sock_connect(probe, ("127.0.0.1", port))
+        return True
+    return False

@@ -1,0 +1,1 @@
+"""The processes of runs, services and stdio MCP servers. See `interface.Launches`."""
