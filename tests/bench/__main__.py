@@ -7,7 +7,7 @@ import platform
 import tempfile
 from pathlib import Path
 
-from tests.bench import doors, history, peers, processes, queue, screen, stalls
+from tests.bench import doors, history, peers, processes, queue, screen, stalls, worktrees
 from tests.bench.rig import FULL, ROOT, TINY, Rig
 
 GROUPS = {
@@ -23,6 +23,7 @@ GROUPS = {
     "stalls": stalls.stalls,
     "scaling": stalls.scaling,
     "history": history.growth,
+    "worktrees": worktrees.open_and_close,
 }
 
 
