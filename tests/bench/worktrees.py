@@ -1,6 +1,7 @@
 """Opening and closing a worktree of the large repository, beside git alone."""
 
 import json
+import os
 import subprocess
 import time
 from statistics import median
@@ -22,6 +23,7 @@ def with_git(repository, folder):
         git(folder, "commit", "--message=Change")
         git(repository, "worktree", "remove", "--force", folder)
 
+    os.sync()
     opened = timed(git, repository, "worktree", "add", "--quiet", "-b", "bench", folder)
     (folder / CHANGED).write_text("changed\n")
     closed = timed(close)
@@ -31,6 +33,7 @@ def with_git(repository, folder):
 
 def with_tower(repository, shop):
     """Timed by the engine's events: up to the start of the run, and from its end."""
+    os.sync()  # a backlog would have the new files written out early, and those take far longer to delete
     key = shop.send("build")
     deadline = time.monotonic() + 600
     while not shop.itinerary(key)["ended_at"]:

@@ -28,8 +28,12 @@ from tower.node.workspaces.interface import (
 )
 from tower.rules.taint import relative, within
 
+# Files go eight at a time, because on some disks each unlink waits for the device.
 # Some tools, such as Go's module cache, make their folders read-only.
-_DELETE = 'rm -rf -- "$@" || { find "$@" -type d ! -perm -700 -exec chmod u+rwx {} \\; ; rm -rf -- "$@"; }'
+_DELETE = """
+find "$1" -type f -print0 | xargs -0 -P 8 -n 500 rm -f --
+rm -rf -- "$1" || { find "$1" -type d ! -perm -700 -exec chmod u+rwx {} ';'; rm -rf -- "$1"; }
+"""
 
 
 class WorktreeFolders:
