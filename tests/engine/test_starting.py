@@ -2,6 +2,7 @@
 
 import errno
 import os
+import signal
 import threading
 from pathlib import Path
 
@@ -9,7 +10,6 @@ import pytest
 
 from tests.support.processes import working_in
 from tests.support.waiting import until
-from tower.process.interface import Exit
 from tower.process.local import LocalHost
 from tower.rules.run_phases import Phase
 from tower.runners.command import Command
@@ -177,7 +177,8 @@ def test_a_run_whose_shim_cannot_fork_is_started_again(tower, monkeypatch):
         attempts.append(launch.folder.name)
         tree = start(host, launch, frozen=len(attempts) == 1)
         if len(attempts) == 1:
-            tree.conclude(Exit(127, f"cannot run sh: {os.strerror(errno.EAGAIN)}"))
+            tree.record.save_exit(127, f"cannot run sh: {os.strerror(errno.EAGAIN)}")
+            os.kill(tree.record.shim, signal.SIGKILL)
         return tree
 
     monkeypatch.setattr(LocalHost, "start", fail_once)

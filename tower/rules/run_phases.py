@@ -4,13 +4,13 @@ A run is stored when its flight leaves the queue, and its record says "running" 
 ended. In between, the engine moves it through these phases:
 
     STARTING ──start──► RUNNING ──result──► FINISHED
-        ▲ ◄──retry───     ▲ ◄───work───────
+             ◄──retry──         ◄───work───
 
-    any of those three ──exit──► EXITED ─────────────► complete ──► ENDED
-           │                        │                      ▲
-          end                      end                     │
-           ▼                        ▼                      │
-        ENDING ────────exit───► TERMINATED ────────────────┘
+    any of those three ──exit──► EXITED ───────complete──► ENDED
+            │                       │                        ▲
+           end                     end                       │
+            ▼                       ▼                        │
+         ENDING ────────exit──► TERMINATED ────complete──────┘
 
 STARTING     It holds its slot and its timeout runs, but it has no process. Its folder is being
              written, or it waits for descriptors, memory, fuel or the release of a Ground Stop.

@@ -16,6 +16,8 @@ from tower.runners.interface import EditFailed, Line, Observation, Session
 
 _STEP = 0.003
 """Seconds of parsing after which a step ends."""
+_LONG_LINE = 1024 * 1024
+"""How much of a line is read in one step."""
 _PIECE = 64 * 1024
 """How much plain text is parsed between two looks at the clock. A CLI's JSON is parsed by the line."""
 
@@ -141,10 +143,10 @@ class OutputReader:
         """Read a block from each file. Returns whether any may hold more."""
         found = False
         for source, tail in self._tails.items():
-            if data := tail.read(final=self._exit is not None):
+            if data := tail.read(final=self._exit is not None, most=_LONG_LINE):
                 self._blocks.append(_Block(source, data, tail.offset))
                 self._read += len(data)
-                found = True
+            found = found or bool(data) or tail.behind
         return found
 
     def _step(self) -> Output:

@@ -2,6 +2,7 @@
 
 import os
 import stat
+from math import inf
 from pathlib import Path
 
 from tower.process.output import gaps
@@ -55,6 +56,8 @@ class Tail:
     ) -> None:
         self.offset = offset
         """The bytes consumed so far. It is at a line's start, so a new Tail can resume there."""
+        self.behind = False
+        """The last `read` gave up inside a long line, and the next will go on."""
         self._path = path
         self._free = free
         self._keep = keep
@@ -64,8 +67,14 @@ class Tail:
         self._freed = keep
         self._fd: int | None = None
 
-    def read(self, *, final: bool = False) -> bytes:
-        """The next block of whole lines, if any. `final` also gives an unfinished last line, ended."""
+    def read(self, *, final: bool = False, most: float = inf) -> bytes:
+        """Return the next block of whole lines, if any.
+
+        Args:
+            final: also return an unfinished last line, ended.
+            most: how many bytes to search for a line's end before giving up for now.
+        """
+        self.behind = False
         if (fd := self._open()) is None:
             return b""
         while block := self._next_block(fd):
@@ -76,6 +85,9 @@ class Tail:
                 return self._deliver(self._line.take(), end)
             self._line.add(block)
             self._advance(len(block))
+            if (most := most - len(block)) <= 0:
+                self.behind = True
+                return b""
         if final and self._position > self.offset:
             return self._deliver(self._line.take(), 0)
         return b""
