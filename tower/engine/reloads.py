@@ -218,6 +218,7 @@ class Reloads:
                 await asyncio.to_thread(importlib.import_module, module)
         from watchfiles import awatch
 
+        await self.check()
         files = set(self._files())
 
         def concerns_us(_change: object, path: str) -> bool:
