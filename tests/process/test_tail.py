@@ -105,7 +105,7 @@ def test_consumed_output_is_freed_but_for_its_ends_and_a_replay_notes_the_gap(pa
     content = numbered(200_000)
     path.write_bytes(content)
     assert replay(path, keep=KEEP, free=False) == content == path.read_bytes()
-    assert replay(path, keep=KEEP) == content
+    assert replay(path, keep=KEEP, free=True) == content
     assert path.stat().st_blocks * 512 < 3 * KEEP
     again = replay(path, keep=KEEP)
     assert again.count(b"Tower cut") == 1
@@ -117,7 +117,7 @@ def test_consumed_output_is_freed_but_for_its_ends_and_a_replay_notes_the_gap(pa
 @needs_holes
 def test_a_flood_without_a_newline_is_freed_too(path):
     path.write_bytes(b"x" * 3_000_000)
-    with closing(Tail(path, keep=KEEP)) as tail:
+    with closing(Tail(path, keep=KEEP, free=True)) as tail:
         assert tail.read() == b""
         assert path.stat().st_blocks * 512 < 3 * KEEP
         assert tail.read(final=True) == b"x" * 3_000_000 + b"\n"
@@ -131,7 +131,7 @@ def test_a_flood_of_nul_bytes_is_not_taken_for_a_hole(path):
 def test_a_reader_that_lags_behind_the_sealing_leaves_the_sealed_file_whole(path):
     content = numbered(200_000)
     path.write_bytes(content)
-    with closing(Tail(path, keep=KEEP)) as tail:
+    with closing(Tail(path, keep=KEEP, free=True)) as tail:
         first = tail.read()
         seal(path, [], limit=2 * KEEP + 50_000)
         sealed = path.read_bytes()
@@ -144,3 +144,17 @@ def test_a_pipe_or_a_folder_in_the_files_place_reads_as_empty(tmp_path, make):
     make(tmp_path / "side")
     with closing(Tail(tmp_path / "side", free=False)) as tail:
         assert tail.read(final=True) == b""
+
+
+def test_a_file_that_is_not_towers_own_is_left_whole(tmp_path):
+    (path := tmp_path / "session.jsonl").write_bytes(data := b"a line\n" * KEEP)
+    with closing(Tail(path, keep=KEEP)) as tail:
+        assert b"".join(iter(tail.read, b"")) == data
+    assert path.read_bytes() == data
+
+
+def test_a_line_that_never_ends_is_read_in_several_calls(tmp_path):
+    (path := tmp_path / "stdout").write_bytes(b"x" * 5 * 2**20)
+    with closing(Tail(path)) as tail:
+        assert (tail.read(final=True, most=2**20), tail.behind) == (b"", True)
+        assert (len(tail.read(final=True)), tail.behind) == (5 * 2**20 + 1, False)

@@ -24,6 +24,8 @@ class Capabilities:
     """It reads an `@path` in its prompt without calling a hook."""
     calls_a_model: bool = False
     """It is known to spend, even before it has reported a cost."""
+    streams_json: bool = False
+    """Each line of its output is a JSON event, and is parsed alone."""
 
     @property
     def has_hooks(self) -> bool:
@@ -88,7 +90,9 @@ CLIS: Mapping[Cli, CliSpec] = {
         title="Claude Code",
         package="@anthropic-ai/claude-code",
         oldest="2.1.295",
-        capabilities=Capabilities("fails closed", sees_results=True, reads_mentions=True, calls_a_model=True),
+        capabilities=Capabilities(
+            "fails closed", sees_results=True, reads_mentions=True, calls_a_model=True, streams_json=True
+        ),
         key="ANTHROPIC_API_KEY",
         folder=".claude",
         folder_variable="CLAUDE_CONFIG_DIR",
@@ -111,7 +115,7 @@ CLIS: Mapping[Cli, CliSpec] = {
         title="Codex",
         package="@openai/codex",
         oldest="0.177.3",
-        capabilities=Capabilities("fails closed", sees_results=True, calls_a_model=True),
+        capabilities=Capabilities("fails closed", sees_results=True, calls_a_model=True, streams_json=True),
         key="CODEX_API_KEY",
         folder=".codex",
         folder_variable="CODEX_HOME",
@@ -130,7 +134,9 @@ CLIS: Mapping[Cli, CliSpec] = {
         title="Gemini CLI",
         package="@google/gemini-cli",
         oldest="0.72.0",
-        capabilities=Capabilities("best effort", sees_results=True, reads_mentions=True, calls_a_model=True),
+        capabilities=Capabilities(
+            "best effort", sees_results=True, reads_mentions=True, calls_a_model=True, streams_json=True
+        ),
         key="GEMINI_API_KEY",
         folder=".gemini",
         folder_variable="GEMINI_CLI_HOME",
@@ -153,7 +159,7 @@ CLIS: Mapping[Cli, CliSpec] = {
         title="Copilot CLI",
         package="@github/copilot",
         oldest="1.0.102",
-        capabilities=Capabilities("best effort", sees_results=True, calls_a_model=True),
+        capabilities=Capabilities("best effort", sees_results=True, calls_a_model=True, streams_json=True),
         key="COPILOT_GITHUB_TOKEN",
         folder=".copilot",
         folder_variable="COPILOT_HOME",

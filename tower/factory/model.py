@@ -301,6 +301,6 @@ class Factory:
         return tuple(dict.fromkeys((*agent.env_from, *(runner.env_from if runner else ()))))
 
     def env_names(self, agent: Agent) -> tuple[str, ...]:
-        """Every name that must be set for the agent to fly, those of its servers included."""
+        """Every name that must be set for the agent to run, those of its servers included."""
         of_servers = (name for server in agent.mcp.values() for name in server.env_from)
         return tuple(dict.fromkeys((*self.own_env_names(agent), *of_servers)))

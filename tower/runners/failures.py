@@ -26,8 +26,8 @@ def failure(message: str, status: int = 0, resets_at: float | None = None) -> li
     if not status and (stated := _STATUS.search(message)):
         status = int(stated[1])
     if status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN) and not _LIMIT.search(message):
-        mend = "Log in to the CLI, or name its key in `env_from`."
-        detail = f"The model service refused the log-in ({status}). {mend} It said: {detail}"
+        fix = "Log in to the CLI, or name its key in `env_from`."
+        detail = f"The model service refused the log-in ({status}). {fix} It said: {detail}"
     elif status == HTTPStatus.TOO_MANY_REQUESTS or status >= 500 or _LIMIT.search(message):
         return [Outage(detail, resets_at or _stated_reset(message)), Finished(False, detail)]
     return [Finished(False, detail)]

@@ -1,8 +1,8 @@
-"""The command hook of the agent CLIs: posts its input to Tower's door and prints the answer.
+"""The command hook of the agent CLIs: posts its input to Tower's API and prints the answer.
 
     python -I -S hook_client.py DOOR_FILE [EVENT]
 
-The door file holds a host, a port, the run's token and a deadline in seconds. Whatever goes wrong, it exits
+The address file holds a host, a port, the run's token and a deadline in seconds. Whatever goes wrong, it exits
 with 2 and says why, which every CLI takes as a denial. It starts for every tool call, so it imports only
 what is built into the interpreter.
 """
@@ -18,11 +18,11 @@ PAUSE = 0.1
 
 def connect(host: str, port: int) -> _socket.socket:
     for _ in range(ATTEMPTS):
-        door = _socket.socket()
+        connection = _socket.socket()
         # A host given as text would load the IDNA codec.
-        if door.connect_ex((host.encode(), port)) == 0:
-            return door
-        door.close()
+        if connection.connect_ex((host.encode(), port)) == 0:
+            return connection
+        connection.close()
         time.sleep(PAUSE)
     raise OSError("its engine is not running")
 
@@ -37,10 +37,10 @@ def ask(door_file: str, event: str = "") -> bytes:
         f"POST /hook HTTP/1.0\r\nHost: {host}:{port}\r\nAuthorization: Bearer {token}\r\n"
         f"Content-Type: application/json\r\nContent-Length: {len(body)}\r\n\r\n"
     )
-    door = connect(host, int(port))
-    door.settimeout(float(deadline))
-    door.sendall(request.encode() + body)
-    head, _, answer = b"".join(iter(lambda: door.recv(65536), b"")).partition(b"\r\n\r\n")
+    connection = connect(host, int(port))
+    connection.settimeout(float(deadline))
+    connection.sendall(request.encode() + body)
+    head, _, answer = b"".join(iter(lambda: connection.recv(65536), b"")).partition(b"\r\n\r\n")
     if head.split()[1:2] != [b"200"]:
         raise OSError(head.partition(b"\r\n")[0].decode() or "the connection closed")
     # The CLIs run the tool when a hook prints something that they cannot read.

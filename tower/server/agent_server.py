@@ -5,6 +5,7 @@ import socket
 
 from tower.engine.core.context import log
 from tower.engine.engine import Engine
+from tower.factory.clis import capabilities
 from tower.factory.model import DAY
 from tower.server.imports import import_in_background
 from tower.server.listener import Listener
@@ -59,7 +60,10 @@ async def _serve(engine: Engine, listener: socket.socket) -> None:
     server.lifespan = config.lifespan_class(config)
     # Not `serve`, which takes over the signals and wakes ten times a second.
     await server.startup([listener])
-    if any(runner.cli or runner.mcp for runner in engine.context.factory.runners.values()):
+    if any(
+        capabilities(runner.cli).calls_a_model or runner.mcp
+        for runner in engine.context.factory.runners.values()
+    ):
         api.start_mcp()
     try:
         await asyncio.Future()

@@ -10,7 +10,7 @@ from tower.store.schema import STEPS
 
 
 class StoreError(Exception):
-    """The store cannot be read or written. The message names the cause and the mend."""
+    """The store cannot be read or written. The message names the cause and the fix."""
 
 
 def explain(path: str, error: sqlite3.Error | OSError) -> StoreError:

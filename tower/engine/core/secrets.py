@@ -50,7 +50,7 @@ class Secrets:
     def fingerprints(self) -> list[Fingerprint]:
         return [*self._inherited, *(fingerprint(value, self._salt) for value in self.raw)]
 
-    def strangers_in(self, output: bytes | mmap) -> list[bytes]:
+    def inherited_in(self, output: bytes | mmap) -> list[bytes]:
         """The earlier engines' secrets that appear in some output. Safe to call from any thread."""
         return list(set(find(self._inherited, output)))
 
@@ -70,7 +70,7 @@ class Secrets:
         self._inherited = tuple(each for each in self._inherited if not any(map(each.matches, self.raw)))
 
     def _recognise(self, output: bytes) -> None:
-        if found := self.strangers_in(output):
+        if found := self.inherited_in(output):
             self._add(value.decode(errors="surrogateescape") for value in found)
 
     def blank(self, text: str) -> str:

@@ -16,6 +16,7 @@ from tower.engine.gate.run_labels import RunLabels
 from tower.engine.runs.runner_health import RunnerHealth
 from tower.engine.runs.sandboxes import Sandboxes
 from tower.engine.runs.supervisor import Supervisor
+from tower.factory.clis import capabilities
 from tower.factory.model import Agent, Runner
 from tower.node.launches.interface import (
     Adopted,
@@ -71,7 +72,7 @@ class Launcher:
         itinerary = store.itineraries[flight.itinerary]
         work_dir = self._worktrees.work_dir(itinerary, agent)
         own = Taint(agent.taint).then(f"{agent.name} starts as {agent.taint}")
-        if agent.sandbox and decision.runner.cli is None:
+        if agent.sandbox and not capabilities(decision.runner.cli).has_hooks:
             # No hook says what a script reads, and its connections are judged whether it asks or not.
             unseen = Taint(self._context.factory.taint.workspace).then(f"{agent.name} can read the workspace")
             own = own.join(unseen)

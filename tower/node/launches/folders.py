@@ -24,7 +24,7 @@ class Redactor(Protocol):
 
     def blank_raw(self, output: bytes) -> bytes: ...
 
-    def strangers_in(self, output: bytes | mmap) -> list[bytes]: ...
+    def inherited_in(self, output: bytes | mmap) -> list[bytes]: ...
 
 
 class WorkingFolders:
@@ -116,4 +116,4 @@ def _earlier_secrets_in(path: Path, redactor: Redactor) -> list[bytes]:
     if not path.stat().st_size:
         return []
     with path.open("rb") as file, mmap(file.fileno(), 0, access=ACCESS_READ) as output:
-        return redactor.strangers_in(output)
+        return redactor.inherited_in(output)

@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
+from tower.factory.clis import capabilities
 from tower.factory.model import Runner
 from tower.node.jobs import is_job_folder
 from tower.node.launches import confinement, folders
@@ -154,7 +155,7 @@ class LocalLaunches:
 
     async def output(self, name: str, cursor: Cursor) -> AsyncGenerator[Output, None]:
         entry = self._entries[name]
-        if entry.session is not None and entry.session.runner.cli is not None:
+        if entry.session is not None and capabilities(entry.session.runner.cli).calls_a_model:
             await patiently(self._load_prices)
         if entry.reader is not None and entry.reader.started:
             entry.reader.close()

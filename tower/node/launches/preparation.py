@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
+from tower.factory.clis import capabilities
 from tower.factory.model import Runner
 from tower.node.child_env import child_environment
 from tower.node.launches.folders import WorkingFolders, make_empty, write_private
@@ -102,7 +103,7 @@ class Preparer:
 
 def parser_for(folder: Path, spec: SessionSpec) -> Parser:
     session = preset_for(spec.runner).session(folder / "cli", spec.prices)
-    return Parser(session, by_line=spec.runner.cli is not None)
+    return Parser(session, by_line=capabilities(spec.runner.cli).streams_json)
 
 
 def _named_paths(launch: Launch) -> tuple[str, ...]:

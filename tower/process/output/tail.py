@@ -41,8 +41,8 @@ class _OpenLine:
 class Tail:
     """Follows a file, which need not exist yet, from `offset`.
 
-    It frees the disk under what it has read, all but the first and the last `keep` bytes. Any reader
-    besides the one that must see everything passes `free=False`.
+    With `free`, it frees the disk under what it has read, all but the first and the last `keep` bytes.
+    That destroys data, so it is only for Tower's own output files, and for the one reader that must see it all.
     """
 
     def __init__(
@@ -50,7 +50,7 @@ class Tail:
         path: Path,
         offset: int = 0,
         *,
-        free: bool = True,
+        free: bool = False,
         line_limit: int = 16 * MB,
         keep: int = KEPT_AT_EACH_END,
     ) -> None:
