@@ -101,7 +101,7 @@ def _vet(runner: Runner, folder: Path) -> RunnerHealth:
         version, fault = None, str(unfit)
     for program in expand(runner.command[:1], {"factory_dir": str(folder)}):
         if "{" not in program and not shutil.which(program, path=env.get("PATH")):
-            fault = f"`{program}` was not found, or cannot be run. Install it, or mend `command`."
+            fault = f"`{program}` was not found, or cannot be run. Install it, or fix `command`."
     return RunnerHealth(runner.name, runner.cli, version, preset.capabilities.gate, fault)
 
 

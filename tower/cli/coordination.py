@@ -1,7 +1,6 @@
 """Commands for the scent field, friction and services."""
 
 import os
-from typing import TYPE_CHECKING
 
 import click
 
@@ -14,9 +13,6 @@ from tower.node.checkouts import project_of
 from tower.protocol import requests, views
 from tower.protocol.errors import TowerError
 from tower.protocol.home import Home
-
-if TYPE_CHECKING:
-    from tower.protocol.fields import MarkKind
 
 project_option = click.option(
     "--project",
@@ -61,7 +57,7 @@ def scents(home: Home, project: str | None, as_json: bool) -> None:
 @click.option("--intensity", type=float, default=1.0, show_default=True, help="How strong, up to 3.")
 @project_option
 @with_home
-def mark(home: Home, kind: "MarkKind", target: str, intensity: float, project: str | None) -> None:
+def mark(home: Home, kind: views.MarkKind, target: str, intensity: float, project: str | None) -> None:
     """Leave a scent. Agents may not edit what you mark `avoid`.
 
     TARGET is a path, from the root of the project, or any other label.

@@ -66,8 +66,8 @@ class Commands(click.Group):
         from difflib import get_close_matches
 
         near = get_close_matches(word, MODULES, n=1)
-        mend = f"did you mean `tower {near[0]}`?" if near else "`tower --help` lists them"
-        raise BadUsage(f"there is no command {word!r}; {mend}")
+        fix = f"did you mean `tower {near[0]}`?" if near else "`tower --help` lists them"
+        raise BadUsage(f"there is no command {word!r}; {fix}")
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         widest = max(map(len, MODULES))

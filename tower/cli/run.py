@@ -96,7 +96,7 @@ class Watch:
         return False
 
     def follow(self, commentary: Commentary) -> views.Status:
-        """Tell what happens until nothing of ours flies, and return how it all ended."""
+        """Report progress until the itinerary and all that it spawned have ended, and return their status."""
         while True:
             commentary.tell(self._board)
             if self._board.ended or commentary.is_over():

@@ -41,12 +41,12 @@ def _show(home: Home) -> int:
     from tower.ui.settings import read_settings
 
     app = TowerApp(link, read_settings())
-    farewell = app.run()
-    if isinstance(farewell, Exception):
-        raise farewell
-    if farewell == LEFT_FLYING:
+    outcome = app.run()
+    if isinstance(outcome, Exception):
+        raise outcome
+    if outcome == LEFT_FLYING:
         back, end = (reach.command_line(home, words).strip() for words in ("", "stop"))
-        output.tell(f"{farewell} Go back with `{back}`; end it with `{end}`.")
-    elif farewell:
-        output.tell(farewell)
+        output.tell(f"{outcome} Go back with `{back}`; end it with `{end}`.")
+    elif outcome:
+        output.tell(outcome)
     return app.return_code or 0

@@ -1,4 +1,4 @@
-"""`tower status` for a person: what needs them first, then what flies."""
+"""`tower status` for a person: what needs them first, then the work in progress."""
 
 from __future__ import annotations
 

@@ -16,7 +16,7 @@ Purpose = Literal["screen", "serve", "run", "clear"]
 
 
 class Starter:
-    """An engine that this process started. Unless detached, it finishes its work and ends once we let go."""
+    """An engine that this process started. Unless detached, it finishes its work and ends after `let_go`."""
 
     def __init__(self, home: Home, purpose: Purpose) -> None:
         self._home = home

@@ -1,6 +1,6 @@
 """The constrained types of request arguments. Only the type checker and the server import this module."""
 
-from typing import Annotated, Literal
+from typing import Annotated
 
 from pydantic import Field
 
@@ -13,4 +13,3 @@ Intensity = Annotated[float, Field(gt=0)]
 Prefixes = Annotated[list[str], Field(max_length=500)]
 ItineraryIds = Annotated[list[str], Field(max_length=100)]
 Texts = Annotated[list[str], Field(fail_fast=True)]
-MarkKind = Literal["done", "stuck", "avoid"]

@@ -218,7 +218,7 @@ class ListScents(StoreQuery["list[views.Scent]"], op="scents.list"):
 
 
 class MarkScent(Request[None], op="scents.mark"):
-    kind: fields.MarkKind
+    kind: views.MarkKind
     target: str
     project: str | None = None
     intensity: fields.Intensity = 1.0

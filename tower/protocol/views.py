@@ -9,6 +9,7 @@ Label = Literal["public", "internal", "private"]
 RunState = Literal[
     "running", "held", "frozen", "succeeded", "failed", "timed_out", "out_of_fuel", "aborted", "interrupted"
 ]
+MarkKind = Literal["done", "stuck", "avoid"]
 Answer = Literal["once", "session", "deny"]
 
 
@@ -95,7 +96,7 @@ class Factory(TypedDict):
     name: str
     path: str
     loaded: bool
-    """False until the file has loaded once. After that, errors in `problems` mean that the old one flies."""
+    """False until the file has loaded once. After that, errors in `problems` mean that the old one is in use."""
     problems: list[Problem]
     waiting_change: list[str] | None
     """What `reload` would apply."""

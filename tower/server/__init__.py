@@ -1,1 +1,1 @@
-"""The engine's two doors, the agents' and the operator's, and the process that opens them."""
+"""The agent API, the control socket, and the engine process that serves them."""

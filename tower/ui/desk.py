@@ -2,12 +2,13 @@
 
 from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 from textual.app import App
 
 from tower.client.board import Board
 from tower.protocol.errors import TowerError
+from tower.protocol.requests import Request
 from tower.text import plain
 from tower.ui import keys
 from tower.ui.link import Link
@@ -15,6 +16,7 @@ from tower.ui.link import Link
 TIME = "time"
 AGENT, RUN, SERVICE = CHOICES = ("agent", "run", "service")
 """Redraw topics in addition to the board's: a clock tick, or a change of selection."""
+R = TypeVar("R")
 
 
 class Desk:
@@ -62,12 +64,12 @@ class Desk:
             text[:1].upper() + text[1:], severity="error" if trouble else "information", markup=False
         )
 
-    def do(self, op: str, /, then: str | Callable[[Any], object] | None = None, **arguments: Any) -> None:
+    def do(self, request: Request[R], then: str | Callable[[R], object] | None = None) -> None:
         """Send a request in the background. On success, show `then`, or call it with the result."""
-        self.attempt(partial(self.link.ask, op, **arguments), then)
+        self.attempt(partial(self.link.ask, request), then)
 
     def attempt(
-        self, work: Callable[[], Awaitable[Any]], then: str | Callable[[Any], object] | None = None
+        self, work: Callable[[], Awaitable[R]], then: str | Callable[[R], object] | None = None
     ) -> None:
         async def attempt() -> None:
             try:

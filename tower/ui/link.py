@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from contextlib import aclosing, suppress
-from typing import Any
+from typing import Any, TypeVar
 
 from tower.client import aio, ground_stop
 from tower.client.board import SINGLES, TABLES, Board
@@ -15,6 +15,7 @@ from tower.protocol.views import GroundStop
 
 EVERYTHING = frozenset((*SINGLES, *TABLES))
 _LONGEST_PAUSE = 30.0
+R = TypeVar("R")
 
 
 class Link:
@@ -30,8 +31,8 @@ class Link:
         if not is_running(self.home):
             self._starter = Starter(self.home, "screen")
 
-    async def ask(self, op: str, /, **arguments: Any) -> Any:
-        return await aio.ask(self.home, requests.BY_NAME[op](**arguments))
+    async def ask(self, request: requests.Request[R]) -> R:
+        return await aio.ask(self.home, request)
 
     async def engage(self) -> None:
         """Engage the Ground Stop. This works without an engine."""
@@ -89,7 +90,7 @@ class Link:
             self.restarts += 1
             if before["detached"]:
                 with suppress(TowerError):
-                    await self.ask("detach")
+                    await self.ask(requests.DetachEngine())
 
     def _note_stop(self, stop: GroundStop) -> None:
         if not stop["engine"] and (summary := self.board.summary):

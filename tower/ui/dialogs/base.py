@@ -13,6 +13,7 @@ from textual.screen import ModalScreen
 from textual.widgets import Button, Label
 
 from tower.protocol.errors import TowerError
+from tower.protocol.requests import Request
 from tower.text import one_line
 from tower.ui import words
 from tower.ui.chrome import StopButton
@@ -167,8 +168,8 @@ class Form(Dialog):
             yield from self.extra_buttons()
             yield self.button("Close", "close", key="dialog.close")
 
-    async def ask(self, op: str, /, **arguments: Any) -> Any:
-        return await self.desk.link.ask(op, **arguments)
+    async def ask(self, request: Request[Any]) -> None:
+        await self.desk.link.ask(request)
 
     def on_input_submitted(self) -> None:
         self.action_submit()

@@ -6,7 +6,7 @@ from typing import Any
 from textual.app import App
 
 from tower.amounts import count
-from tower.protocol import views
+from tower.protocol import requests, views
 from tower.ui import words
 from tower.ui.desk import Desk
 from tower.ui.dialogs.base import Choice, Choices
@@ -17,7 +17,7 @@ IDS = ("run", "itinerary", "flight", "service", "grant", "help")
 
 
 def open_run(app: App[Any], desk: Desk, id: str) -> None:
-    desk.do("run", lambda found: app.push_screen(run(desk, found)), id=id)
+    desk.do(requests.GetRun(id=id), lambda found: app.push_screen(run(desk, found)))
 
 
 def run(desk: Desk, details: views.RunDetails) -> Choices:
@@ -82,7 +82,9 @@ def refusal(desk: Desk, row: views.Refusal) -> Choices:
     ]
     add = Choice(
         "Add this route to the factory",
-        lambda: desk.do("routes.add", f"The factory file now has {route}.", sender=row["from"], to=row["to"]),
+        lambda: desk.do(
+            requests.AddRoute(sender=row["from"], to=row["to"]), f"The factory file now has {route}."
+        ),
     )
     return Choices(desk, f"✗ {route}", text, *[add] * (row["code"] == "no_route"))
 
@@ -105,10 +107,10 @@ def facts(event: Mapping[str, Any]) -> dict[str, str]:
 
 
 def clear_labels(desk: Desk, paths: Sequence[str]) -> None:
-    def tell(result: dict[str, list[str]]) -> None:
+    def tell(result: views.ClearedLabels) -> None:
         desk.say(f"Cleared the label of {count(len(result['cleared']), 'file')}. Live runs keep theirs.")
 
-    desk.do("labels.clear", tell, paths=list(paths))
+    desk.do(requests.ClearLabels(paths=list(paths)), tell)
 
 
 def _maybe(text: object, tone: Tone = "") -> list[Line]:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from tower.amounts import count
 from tower.client.board import Board
+from tower.protocol import requests
 from tower.ui import words
 from tower.ui.desk import Desk
 from tower.ui.dialogs.base import Choice, Choices
@@ -21,7 +22,7 @@ class Stopped(Choices):
         if abort:
             cost = "Runs are killed, queued and deferred flights cancelled, and services held. The stop stays engaged."
             text += words.field("Abort", [(cost, "")])
-            choices.append(Choice("Abort", lambda: desk.do("ground_stop.abort"), harmful=True))
+            choices.append(Choice("Abort", lambda: desk.do(requests.AbortRuns()), harmful=True))
         super().__init__(desk, "The Ground Stop is engaged", text, *choices, nothing="Stay stopped")
 
     def redraw(self) -> None:
@@ -38,7 +39,8 @@ class Change(Choices):
         text = [*words.prose(why, "muted"), Paragraph()]
         text += [Paragraph([words.verbatim(change)], [("• ", "warn")]) for change in changes]
         apply = Choice(
-            "Apply", lambda: desk.do("reload", "The change applies to new runs.", expected=changes)
+            "Apply",
+            lambda: desk.do(requests.ReloadFactory(expected=changes), "The change applies to new runs."),
         )
         super().__init__(desk, "The factory has changed", text, apply, nothing="Later", classes="wide urgent")
 
@@ -67,14 +69,14 @@ class Leaving(Choices):
         stays = "The engine carries on without a screen; open Tower again to come back."
         text = [*words.prose(f"There is work ahead: {', '.join(unfinished(desk.board))}."), Paragraph()]
         text += words.field("Leave", [(stays, "muted")])
-        choices = [Choice("Leave it flying", lambda: desk.do("detach", lambda _: leave()))]
+        choices = [Choice("Leave it flying", lambda: desk.do(requests.DetachEngine(), lambda _: leave()))]
         # Frozen runs cannot finish, so a drain would never end during a Ground Stop.
         if not desk.stopped:
             text += words.field("Drain", [("Take no new work, and end when what flies has landed.", "muted")])
-            choices.append(Choice("Drain", lambda: desk.do("stop")))
+            choices.append(Choice("Drain", lambda: desk.do(requests.StopEngine())))
         later = " Deferred work is kept." if desk.board.summary and desk.board.summary["deferred"] else ""
         text += words.field(
             "Stop now", [(f"End the runs and services, and cancel the queue.{later}", "muted")]
         )
-        choices.append(Choice("Stop now", lambda: desk.do("stop", now=True), harmful=True))
+        choices.append(Choice("Stop now", lambda: desk.do(requests.StopEngine(now=True)), harmful=True))
         super().__init__(desk, "Quit", text, *choices, nothing="Stay")

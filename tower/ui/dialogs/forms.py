@@ -7,7 +7,7 @@ from textual.app import ComposeResult
 from textual.widgets import Label
 
 from tower.amounts import dollars
-from tower.protocol import views
+from tower.protocol import requests, views
 from tower.protocol.errors import BadUsage
 from tower.text import one_line
 from tower.ui import words
@@ -16,7 +16,7 @@ from tower.ui.dialogs.base import Form, confirm
 from tower.ui.dialogs.fields import Picker, line_field, text_field
 from widgets.text_view import TextView
 
-_KINDS = {
+_KINDS: dict[views.MarkKind, str] = {
     "avoid": "runs may not edit or claim it while the mark is strong",
     "stuck": "tells runs that there is trouble here",
     "done": "tells runs that it needs no more work",
@@ -60,12 +60,12 @@ class Refuel(Form):
             amount = 0.0
         if not 0 < amount < math.inf or (self._in_tokens and amount < 1):
             raise BadUsage(f"write a number above zero, such as {self._amount.placeholder}")
-        added = {"tokens": round(amount)} if self._in_tokens else {"usd": amount}
-        await self.ask("refuel", itinerary=self._itinerary["id"], **added)
+        usd, tokens = (0.0, round(amount)) if self._in_tokens else (amount, 0)
+        await self.ask(requests.AddFuel(itinerary=self._itinerary["id"], usd=usd, tokens=tokens))
 
     def action_cancel(self) -> None:
         def cancel() -> None:
-            self.desk.do("cancel", id=self._itinerary["id"])
+            self.desk.do(requests.CancelWork(id=self._itinerary["id"]))
             self.close()
 
         cost = "All its runs end, with all that it spawned."
@@ -101,7 +101,7 @@ class Answer(Form):
     async def submit(self) -> None:
         if not self._answer.text.strip():
             raise BadUsage("write an answer, or close this to leave the question waiting")
-        await self.ask("answer", id=self._question["id"], text=self._answer.text)
+        await self.ask(requests.AnswerQuestion(id=self._question["id"], text=self._answer.text))
 
 
 class Mark(Form):
@@ -124,7 +124,7 @@ class Mark(Form):
         if not self._target.value.strip():
             raise BadUsage("name a target, such as src/cart.py")
         kind = list(_KINDS)[self._kind.index]
-        await self.ask("scents.mark", kind=kind, target=self._target.value, project=self._project)
+        await self.ask(requests.MarkScent(kind=kind, target=self._target.value, project=self._project))
 
 
 class Register(Form):
@@ -145,4 +145,4 @@ class Register(Form):
 
     async def submit(self) -> None:
         template = self._templates[self._template.index]
-        await self.ask("services.register", template=template, name=self._service.value.strip())
+        await self.ask(requests.RegisterService(template=template, name=self._service.value.strip()))

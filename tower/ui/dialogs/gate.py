@@ -12,7 +12,7 @@ from textual.content import Content
 from textual.timer import Timer
 
 from tower.amounts import count
-from tower.protocol import views
+from tower.protocol import requests, views
 from tower.protocol.errors import TowerError
 from tower.text import one_line
 from tower.ui import words
@@ -149,7 +149,7 @@ class GatePrompt(Frame):
 
         async def send() -> None:
             try:
-                await self.desk.link.ask("gate.answer", id=id, answer=answer, anywhere=anywhere)
+                await self.desk.link.ask(requests.AnswerPrompt(id=id, answer=answer, anywhere=anywhere))
             except TowerError:
                 self._answered.discard(id)
                 raise

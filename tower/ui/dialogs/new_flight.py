@@ -8,7 +8,7 @@ from textual.app import ComposeResult
 from textual.containers import VerticalScroll
 from textual.widgets import Label
 
-from tower.protocol import views
+from tower.protocol import requests, views
 from tower.protocol.errors import BadUsage
 from tower.ui.desk import Desk
 from tower.ui.dialogs.base import Form
@@ -99,5 +99,5 @@ class NewFlight(Form):
             self._warned = True
             raise BadUsage(f"the message is empty; write one, or send again to fly {target} with none")
         flags = {name: box.value for (owner, name), box in self._flags.items() if owner == target}
-        await self.ask("send", target=target, message=self._message.text, flags=flags)
+        await self.ask(requests.SendFlight(target=target, message=self._message.text, flags=flags))
         self._draft.message = ""

@@ -4,7 +4,7 @@ from typing import ClassVar
 
 from textual.binding import BindingType
 
-from tower.protocol import views
+from tower.protocol import requests, views
 from tower.ui import words
 from tower.ui.desk import Desk
 from tower.ui.dialogs.base import confirm
@@ -48,7 +48,8 @@ class GrantsPane(TablePane):
         return self.table.selected is not None
 
     def action_revoke(self) -> None:
-        self.desk.do("grants.revoke", "Revoked. Such calls will ask again.", id=self.table.selected)
+        if id := self.table.selected:
+            self.desk.do(requests.RevokeGrant(id=id), "Revoked. Such calls will ask again.")
 
     def action_save(self) -> None:
         grant = self._grants[self.table.selected or ""]
@@ -58,7 +59,7 @@ class GrantsPane(TablePane):
                 "Write this grant into the factory?",
                 f"{grant['covers']}\nAs a rule, it holds in every later session.",
                 "Write rule",
-                lambda: self.desk.do("grants.save", "The rule is in the factory file.", id=grant["id"]),
+                lambda: self.desk.do(requests.SaveGrant(id=grant["id"]), "The rule is in the factory file."),
                 harmful=False,
             )
         )
@@ -84,7 +85,7 @@ class LabelledFilesPane(TablePane):
         return [words.cell(key), words.label(file["taint"]), words.cell(file["agent"], "muted")]
 
     def redraw(self) -> None:
-        self.fetch(self.last_event, self._take, "labels.list")
+        self.fetch(self.last_event, self._take, requests.ListLabels())
         advice = "What a private run writes shows here."
         self.show(self.filtered(self._files), [("No file carries a label.", "")], [(advice, "muted")])
         self.caption()

@@ -2,18 +2,21 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, ClassVar
+from typing import ClassVar, TypeVar
 
 from textual.app import ComposeResult
 from textual.content import Content
 from textual.widget import Widget
 
 from tower.protocol.errors import TowerError
+from tower.protocol.requests import Request
 from tower.text import one_line
 from tower.ui.desk import Desk
 from widgets.lines import Lines
 from widgets.spans import Line, text_of
 from widgets.table_view import Column, Row, TableView
+
+R = TypeVar("R")
 
 
 class Pane(Widget):
@@ -56,15 +59,15 @@ class Pane(Widget):
     def hint(self, before: str, key: str, after: str) -> Line:
         return [(before, "muted"), (self.desk.key(key), "accent-strong"), (after, "muted")]
 
-    def fetch(self, version: object, take: Callable[[Any], None], op: str, /, **arguments: Any) -> None:
+    def fetch(self, version: object, take: Callable[[R], None], request: Request[R]) -> None:
         """Request data that is not on the board, unless this version is cached or a request is in progress."""
-        wanted = (self.desk.link.restarts, version, arguments)
+        wanted = (self.desk.link.restarts, version, vars(request))
         if wanted == self._fetched or self._fetching or self.desk.board.summary is None:
             return
 
         async def fetch() -> None:
             try:
-                take(await self.desk.link.ask(op, **arguments))
+                take(await self.desk.link.ask(request))
             except TowerError:
                 return  # A banner reports the outage, and reconnecting redraws everything.
             finally:

@@ -5,6 +5,7 @@ from typing import Any, ClassVar
 
 from textual.binding import BindingType
 
+from tower.protocol import requests
 from tower.ui import words
 from tower.ui.desk import AGENT, Desk
 from tower.ui.dialogs import details
@@ -54,11 +55,7 @@ class EventsPane(TablePane):
         self.fetch(
             self.last_event,
             self._take,
-            "events",
-            after=after,
-            kinds=list(self.KINDS),
-            limit=_KEPT,
-            newest=True,
+            requests.ReadEvents(after=after, kinds=list(self.KINDS), limit=_KEPT, newest=True),
         )
         agent = self.desk.agent
         keys = (

@@ -6,7 +6,7 @@ from typing import ClassVar
 from textual.binding import BindingType
 
 from tower.amounts import count
-from tower.protocol import views
+from tower.protocol import requests, views
 from tower.ui.desk import AGENT, TIME, Desk
 from tower.ui.dialogs import details
 from tower.ui.dialogs.base import confirm
@@ -155,7 +155,7 @@ class FlightsPane(TablePane):
         about = (flight and flight["title"]) or (itinerary and itinerary["title"])
         cost = f"{id}: {about}\n\n{cost}" if about else f"{id}\n\n{cost}"
         dialog = confirm(
-            self.desk, f"Cancel {what}?", cost, "Cancel it", lambda: self.desk.do("cancel", id=id)
+            self.desk, f"Cancel {what}?", cost, "Cancel it", lambda: self.desk.do(requests.CancelWork(id=id))
         )
         self.app.push_screen(dialog)
 
@@ -168,7 +168,7 @@ class FlightsPane(TablePane):
                 f"Fly {run['agent']} again?",
                 "It gets the same flight, on what is left of the itinerary's fuel.",
                 "Retry",
-                lambda: self.desk.do("retry", run=run["id"]),
+                lambda: self.desk.do(requests.RetryRun(run=run["id"])),
                 harmful=False,
             )
         )

@@ -7,6 +7,7 @@ from typing import ClassVar
 from textual.app import ComposeResult
 from textual.binding import BindingType
 
+from tower.protocol import requests
 from tower.protocol.views import FrictionSummary
 from tower.ui import words
 from tower.ui.desk import TIME, Desk
@@ -46,7 +47,7 @@ class FrictionPane(Pane):
         if summary and width > 0:
             column = int(self.desk.now() * width / seconds) if total else 0
             version = (summary["last_friction"], column)
-            self.fetch(version, self._take, "friction.summary", since=seconds, buckets=width)
+            self.fetch(version, self._take, requests.SummariseFriction(since=seconds, buckets=width))
         self.sparkline.show(counts["buckets"])
         self.breakdown.when_empty([("All is smooth.", "")], [("Refusals would show here.", "muted")])
         self.breakdown.show(self._rows(width))

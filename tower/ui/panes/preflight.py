@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from textual.app import ComposeResult
 
-from tower.protocol import views
+from tower.protocol import requests, views
 from tower.text import plain
 from tower.ui import words
 from tower.ui.desk import Desk
@@ -83,10 +83,10 @@ class ReportPane(Pane):
 
     def redraw(self) -> None:
         if factory := self.desk.board.factory:
-            self.fetch(factory, self._take, "preflight")
+            self.fetch(factory, self._take, requests.GetPreflight())
             self.document.show([*_problems(factory["problems"]), *map(_hanging, self._report.splitlines())])
 
-    def _take(self, report: dict[str, str]) -> None:
+    def _take(self, report: views.PreflightText) -> None:
         self._report = plain(report["text"])
 
 

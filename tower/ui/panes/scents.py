@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 from textual.binding import BindingType
 
 from tower.amounts import count
+from tower.protocol import requests
 from tower.protocol.views import FadingScent
 from tower.ui import words
 from tower.ui.desk import AGENT, TIME, Desk
@@ -135,6 +136,6 @@ class ScentsPane(TablePane):
                 f"Clear {scent['target']}?",
                 "Every scent on it goes, so a claim on it no longer keeps other runs off.",
                 "Clear",
-                lambda: self.desk.do("scents.clear", target=scent["target"], project=scent["project"]),
+                lambda: self.desk.do(requests.ClearScents(target=scent["target"], project=scent["project"])),
             )
         )

@@ -5,7 +5,7 @@ from typing import ClassVar
 from textual.app import ComposeResult
 from textual.binding import BindingType
 
-from tower.protocol import views
+from tower.protocol import requests, views
 from tower.ui import words
 from tower.ui.desk import SERVICE, Desk
 from tower.ui.dialogs.base import confirm
@@ -85,15 +85,18 @@ class ServicesPane(TablePane):
         self.app.push_screen(Register(self.desk, self._templates))
 
     def action_start(self) -> None:
-        self.desk.do("services.start", id=self.table.selected)
+        if id := self.table.selected:
+            self.desk.do(requests.StartService(id=id))
 
     def action_stop(self) -> None:
-        self._confirm("Stop", "Runs that use it lose it. It can be started again.")
+        self._confirm(requests.StopService, "Stop", "Runs that use it lose it. It can be started again.")
 
     def action_retire(self) -> None:
-        self._confirm("Retire", "It stops for good, and its name cannot be used again.")
+        self._confirm(
+            requests.RetireService, "Retire", "It stops for good, and its name cannot be used again."
+        )
 
-    def _confirm(self, verb: str, cost: str) -> None:
+    def _confirm(self, move: type[requests.MoveService], verb: str, cost: str) -> None:
         service = self._services[self.table.selected or ""]
         self.app.push_screen(
             confirm(
@@ -101,7 +104,7 @@ class ServicesPane(TablePane):
                 f"{verb} {service['subjects'][0]}?",
                 cost,
                 verb,
-                lambda: self.desk.do(f"services.{verb.lower()}", id=service["id"]),
+                lambda: self.desk.do(move(id=service["id"])),
             )
         )
 

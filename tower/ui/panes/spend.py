@@ -5,7 +5,7 @@ from typing import ClassVar
 from textual.binding import BindingType
 
 from tower.amounts import dollars
-from tower.protocol import views
+from tower.protocol import requests, views
 from tower.ui import words
 from tower.ui.desk import Desk
 from tower.ui.keys import bind
@@ -56,7 +56,7 @@ class SpendPane(TablePane):
     def redraw(self) -> None:
         summary = self.desk.board.summary
         version = (self.last_event, summary and summary["spent_usd"])
-        self.fetch(version, self._take, "spend", since=_WINDOWS[self.window])
+        self.fetch(version, self._take, requests.GetSpend(since=_WINDOWS[self.window]))
         self.show(self.filtered(self._rows), [(f"Nothing has flown in {self.window}.", "muted")])
         total = f"{dollars(self._total['usd'], self._total['estimated'])} in " if self._rows else ""
         self.caption(total + self.window)
