@@ -24,7 +24,7 @@ _RECENT = 7 * DAY
 
 
 @dataclass(frozen=True)
-class RunnerHealth:
+class RunnerCheck:
     name: str
     cli: str | None
     version: str | None
@@ -58,7 +58,7 @@ class Checkup:
     factory: str | None
     loads: bool
     problems: list[str]
-    runners: list[RunnerHealth]
+    runners: list[RunnerCheck]
     agents: list[Cover]
     history: list[QuietFault]
     sandbox_fault: str | None
@@ -87,12 +87,12 @@ def examine(given: str | None) -> Checkup:
     return Checkup(ok, home.factory, True, problems, runners, agents, history, unconfinable)
 
 
-def _vet_all(runners: list[Runner], folder: Path) -> list[RunnerHealth]:
+def _vet_all(runners: list[Runner], folder: Path) -> list[RunnerCheck]:
     with ThreadPoolExecutor(max_workers=4) as pool:
         return list(pool.map(lambda runner: _vet(runner, folder), runners))
 
 
-def _vet(runner: Runner, folder: Path) -> RunnerHealth:
+def _vet(runner: Runner, folder: Path) -> RunnerCheck:
     preset = preset_for(runner)
     env = {**os.environ, **runner.env}
     try:
@@ -102,7 +102,7 @@ def _vet(runner: Runner, folder: Path) -> RunnerHealth:
     for program in expand(runner.command[:1], {"factory_dir": str(folder)}):
         if "{" not in program and not shutil.which(program, path=env.get("PATH")):
             fault = f"`{program}` was not found, or cannot be run. Install it, or fix `command`."
-    return RunnerHealth(runner.name, runner.cli, version, preset.capabilities.gate, fault)
+    return RunnerCheck(runner.name, runner.cli, version, preset.capabilities.gate, fault)
 
 
 def _cover(factory: Factory, agent: Agent, unconfinable: str | None) -> Cover:
@@ -127,7 +127,7 @@ def _cover(factory: Factory, agent: Agent, unconfinable: str | None) -> Cover:
 def _history(home: Home) -> Iterator[QuietFault]:
     try:
         status: views.Status = reach.query(home, requests.GetStatus())
-        labelled: list[views.LabelledFile] = reach.query(home, requests.ListLabels())
+        labelled: list[views.LabelledFileRow] = reach.query(home, requests.ListLabels())
     except TowerError as error:
         yield QuietFault("unreadable", f"The history cannot be read: {error.message}", [])
         return

@@ -20,7 +20,7 @@ class Commentary:
         self.progress = progress
         self._home = home
         self._attended = attended
-        self._ours: dict[str, views.Itinerary] = {}
+        self._ours: dict[str, views.ItineraryRow] = {}
         self._said: set[object] = set()
         self._conditions: set[News] = set()
 
@@ -78,7 +78,7 @@ class Commentary:
                 refuel = self._command(f"refuel {id} AMOUNT{' --tokens' if needs == 'tokens' else ''}")
                 yield f"◆ {id} has spent its {needs}. Add more with {refuel}, or press Ctrl-C.", "yellow"
 
-    def _happened(self, board: Board, runs: dict[str, views.Run]) -> Iterator[News]:
+    def _happened(self, board: Board, runs: dict[str, views.RunRow]) -> Iterator[News]:
         for id, run in runs.items():
             if self._is_new("started", id):
                 yield f"● {run['agent']} started ({id})", None
@@ -108,7 +108,7 @@ class Commentary:
                         )
 
 
-def _run_ended(run: views.Run, ended_at: float) -> Iterator[News]:
+def _run_ended(run: views.RunRow, ended_at: float) -> Iterator[News]:
     well = run["state"] == "succeeded"
     took = durations.brief(max(0, ended_at - run["started_at"]))
     cost = "" if run["cost_usd"] is None else f", {amounts.dollars(run['cost_usd'], run['estimated'])}"
@@ -119,7 +119,7 @@ def _run_ended(run: views.Run, ended_at: float) -> Iterator[News]:
         yield f"  it was denied: {text.one_line(call, 200)}", "yellow"
 
 
-def _itinerary_ended(itinerary: views.Itinerary) -> Iterator[News]:
+def _itinerary_ended(itinerary: views.ItineraryRow) -> Iterator[News]:
     words = f"{itinerary['id']} {itinerary['state']}"
     if itinerary["fault"]:
         words += f": {text.one_line(itinerary['fault']).rstrip('.')}"

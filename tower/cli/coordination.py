@@ -154,7 +154,7 @@ def retire(home: Home, id: str, as_json: bool) -> None:
     _move(home, "retire", requests.RetireService(id=id), as_json)
 
 
-def _move(home: Home, verb: str, request: requests.MoveService, as_json: bool) -> views.Service:
+def _move(home: Home, verb: str, request: requests.MoveService, as_json: bool) -> views.ServiceRow:
     with Progress() as progress:
         progress.now(f"Waiting for {request.id} to {verb}…")
         service = ask(home, request, patience=None)
@@ -165,7 +165,7 @@ def _move(home: Home, verb: str, request: requests.MoveService, as_json: bool) -
     return service
 
 
-def _tabulate(rows: list[views.Service], empty: str = "") -> None:
+def _tabulate(rows: list[views.ServiceRow], empty: str = "") -> None:
     output.table(
         ("id", "template", "name", "state", "address", "note"),
         [
@@ -176,5 +176,5 @@ def _tabulate(rows: list[views.Service], empty: str = "") -> None:
     )
 
 
-def _last_note(service: views.Service) -> str:
+def _last_note(service: views.ServiceRow) -> str:
     return service["history"][-1].get("note", "") if service["history"] else ""

@@ -46,7 +46,7 @@ def gate(home: Home, id: str | None, answer: views.Answer | None, anywhere: bool
         output.tell("Nothing waits at the gate.")
 
 
-def describe_prompt(home: Home, prompt: views.Prompt) -> str:
+def describe_prompt(home: Home, prompt: views.PromptRow) -> str:
     """All that an answer should rest on. Nothing is hidden, and no text can pass for a heading."""
     call = prompt["tool"] + (f" → {prompt['destination']}" if prompt["destination"] else "")
     if prompt["count"] > 1:

@@ -12,7 +12,7 @@ from tower.protocol.home import Home, factory_file
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from tower.protocol.requests import R, StoreQuery
-    from tower.protocol.views import GroundStop
+    from tower.protocol.views import GroundStopState
 
 
 def locate(given: str | None) -> Home:
@@ -55,7 +55,7 @@ def query(home: Home, request: StoreQuery[R]) -> R:
         return offline.answer(home, request)
 
 
-def abort(home: Home) -> GroundStop:
+def abort(home: Home) -> GroundStopState:
     """Engage the Ground Stop and end every run under it."""
     from tower.client import ground_stop
 

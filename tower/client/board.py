@@ -24,16 +24,16 @@ class Board:
     """Each table maps ids to rows, oldest first: all that is live, and the newest 1,000 that have ended."""
 
     summary: views.Summary | None = None
-    factory: views.Factory | None = None
-    itineraries: dict[str, views.Itinerary] = field(default_factory=dict)
-    runs: dict[str, views.Run] = field(default_factory=dict)
-    flights: dict[str, views.Flight] = field(default_factory=dict)
-    refusals: dict[str, views.Refusal] = field(default_factory=dict)
-    prompts: dict[str, views.Prompt] = field(default_factory=dict)
-    questions: dict[str, views.Question] = field(default_factory=dict)
-    grants: dict[str, views.Grant] = field(default_factory=dict)
-    scents: dict[str, views.FadingScent] = field(default_factory=dict)
-    services: dict[str, views.Service] = field(default_factory=dict)
+    factory: views.FactoryView | None = None
+    itineraries: dict[str, views.ItineraryRow] = field(default_factory=dict)
+    runs: dict[str, views.RunRow] = field(default_factory=dict)
+    flights: dict[str, views.FlightRow] = field(default_factory=dict)
+    refusals: dict[str, views.RefusalRow] = field(default_factory=dict)
+    prompts: dict[str, views.PromptRow] = field(default_factory=dict)
+    questions: dict[str, views.QuestionRow] = field(default_factory=dict)
+    grants: dict[str, views.GrantRow] = field(default_factory=dict)
+    scents: dict[str, views.FadingScentRow] = field(default_factory=dict)
+    services: dict[str, views.ServiceRow] = field(default_factory=dict)
     ended: bool = False
     """The engine has said goodbye. A stream that stops without this is a crash."""
 

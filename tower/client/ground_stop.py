@@ -9,15 +9,15 @@ from tower.protocol.home import Home, StopFlag
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from tower.protocol.views import GroundStop
+    from tower.protocol.views import GroundStopState
 
 _STALLED_AFTER = 5.0
 
 
-def engage(home: Home) -> GroundStop:
+def engage(home: Home) -> GroundStopState:
     """Freeze everything. Returns only if the engine, or else this process, has seen every process stop."""
     try:
-        answer: GroundStop = ask(home, requests.EngageGroundStop(), patience=1.0)
+        answer: GroundStopState = ask(home, requests.EngageGroundStop(), patience=1.0)
     except (TowerError, OSError, ValueError) as error:
         if isinstance(error, TowerError) and error.code == "not_operator":
             raise
@@ -27,10 +27,10 @@ def engage(home: Home) -> GroundStop:
     return answer
 
 
-def release(home: Home) -> GroundStop:
+def release(home: Home) -> GroundStopState:
     try:
         require_answer(home)
-        answer: GroundStop = ask(home, requests.ReleaseGroundStop())
+        answer: GroundStopState = ask(home, requests.ReleaseGroundStop())
     except NoEngine:
         from tower.client import leftovers
 

@@ -84,15 +84,15 @@ class StopEngine(StopRequest[None], op="stop"):
     now: bool = False
 
 
-class EngageGroundStop(StopRequest["views.GroundStop"], op="ground_stop.engage"):
+class EngageGroundStop(StopRequest["views.GroundStopState"], op="ground_stop.engage"):
     pass
 
 
-class ReleaseGroundStop(StopRequest["views.GroundStop"], op="ground_stop.release"):
+class ReleaseGroundStop(StopRequest["views.GroundStopState"], op="ground_stop.release"):
     pass
 
 
-class AbortRuns(StopRequest["views.GroundStop"], op="ground_stop.abort"):
+class AbortRuns(StopRequest["views.GroundStopState"], op="ground_stop.abort"):
     """Answered once the last process has gone."""
 
 
@@ -135,7 +135,7 @@ class ReadEvents(StoreQuery["list[dict[str, Any]]"], op="events"):
     newest: bool = False
 
 
-class GetSpend(StoreQuery["list[views.Spend]"], op="spend"):
+class GetSpend(StoreQuery["list[views.SpendRow]"], op="spend"):
     since: float | None = None
 
 
@@ -180,7 +180,7 @@ class AnswerQuestion(Request[None], op="answer"):
 # The gate
 
 
-class ListPrompts(Request["list[views.Prompt]"], op="gate.list"):
+class ListPrompts(Request["list[views.PromptRow]"], op="gate.list"):
     pass
 
 
@@ -190,7 +190,7 @@ class AnswerPrompt(Request[None], op="gate.answer"):
     anywhere: bool = False
 
 
-class ListGrants(Request["list[views.Grant]"], op="grants.list"):
+class ListGrants(Request["list[views.GrantRow]"], op="grants.list"):
     pass
 
 
@@ -202,7 +202,7 @@ class SaveGrant(Request[None], op="grants.save"):
     id: str
 
 
-class ListLabels(StoreQuery["list[views.LabelledFile]"], op="labels.list"):
+class ListLabels(StoreQuery["list[views.LabelledFileRow]"], op="labels.list"):
     pass
 
 
@@ -213,7 +213,7 @@ class ClearLabels(Request["views.ClearedLabels"], op="labels.clear"):
 # Scents and services
 
 
-class ListScents(StoreQuery["list[views.Scent]"], op="scents.list"):
+class ListScents(StoreQuery["list[views.ScentRow]"], op="scents.list"):
     pass
 
 
@@ -233,12 +233,12 @@ class ListServices(StoreQuery["views.ServiceList"], op="services.list"):
     pass
 
 
-class RegisterService(Request["views.Service"], op="services.register"):
+class RegisterService(Request["views.ServiceRow"], op="services.register"):
     template: str
     name: str
 
 
-class MoveService(Request["views.Service"]):
+class MoveService(Request["views.ServiceRow"]):
     """Answered once the service has settled in its new state."""
 
     id: str

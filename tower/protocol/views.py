@@ -13,7 +13,7 @@ MarkKind = Literal["done", "stuck", "avoid"]
 Answer = Literal["once", "session", "deny"]
 
 
-class GroundStop(TypedDict):
+class GroundStopState(TypedDict):
     engaged: bool
     frozen: int
     """How many processes."""
@@ -51,7 +51,7 @@ class Summary(TypedDict):
     """These two only grow: ask for `events` or `friction.summary` again when they do."""
 
 
-class Agent(TypedDict):
+class AgentRow(TypedDict):
     name: str
     description: str
     entry: bool
@@ -61,21 +61,21 @@ class Agent(TypedDict):
     proxied: list[str]
 
 
-class Flag(TypedDict):
+class FlagRow(TypedDict):
     default: bool
     description: str
 
 
-class Pipeline(TypedDict):
+class PipelineRow(TypedDict):
     name: str
     entry: str
     description: str
     has_message: bool
     trigger: str
-    flags: dict[str, Flag]
+    flags: dict[str, FlagRow]
 
 
-class Edge(TypedDict):
+class EdgeRow(TypedDict):
     sender: str
     to: str
     spawn: bool
@@ -83,7 +83,7 @@ class Edge(TypedDict):
     pipelines: list[str] | None
 
 
-class Problem(TypedDict):
+class ProblemRow(TypedDict):
     severity: Literal["error", "warning"]
     text: str
     """`factory.toml:12:3: error: …`, with its fix."""
@@ -92,22 +92,22 @@ class Problem(TypedDict):
     """The text of that line."""
 
 
-class Factory(TypedDict):
+class FactoryView(TypedDict):
     name: str
     path: str
     loaded: bool
     """False until the file has loaded once. After that, errors in `problems` mean that the old one is in use."""
-    problems: list[Problem]
+    problems: list[ProblemRow]
     waiting_change: list[str] | None
     """What `reload` would apply."""
-    agents: list[Agent]
-    pipelines: list[Pipeline]
-    edges: list[Edge]
-    flags: dict[str, Flag]
+    agents: list[AgentRow]
+    pipelines: list[PipelineRow]
+    edges: list[EdgeRow]
+    flags: dict[str, FlagRow]
     templates: list[str]
 
 
-class Itinerary(TypedDict):
+class ItineraryRow(TypedDict):
     id: str
     pipeline: str | None
     entry: str
@@ -131,7 +131,7 @@ class Itinerary(TypedDict):
     """Set while it waits for the operator to refuel or cancel it."""
 
 
-class Run(TypedDict):
+class RunRow(TypedDict):
     id: str
     agent: str
     itinerary: str
@@ -156,7 +156,7 @@ class Run(TypedDict):
     ended_at: float | None
 
 
-class Flight(TypedDict):
+class FlightRow(TypedDict):
     """One that has yet to fly."""
 
     id: str
@@ -171,13 +171,13 @@ class Flight(TypedDict):
     """The start of its body, if it is deferred."""
 
 
-Refusal = TypedDict(
-    "Refusal",
+RefusalRow = TypedDict(
+    "RefusalRow",
     {"id": str, "at": float, "itinerary": str | None, "code": str, "from": str, "to": str, "message": str},
 )
 
 
-class Prompt(TypedDict):
+class PromptRow(TypedDict):
     """Identical waiting calls are one prompt, and one answer settles them all."""
 
     id: str
@@ -202,7 +202,7 @@ class Prompt(TypedDict):
     """`None` while the Ground Stop holds the clock."""
 
 
-class Question(TypedDict):
+class QuestionRow(TypedDict):
     id: str
     run: str
     agent: str
@@ -210,7 +210,7 @@ class Question(TypedDict):
     asked_at: float
 
 
-class Grant(TypedDict):
+class GrantRow(TypedDict):
     id: str
     agent: str
     tool: str
@@ -220,7 +220,7 @@ class Grant(TypedDict):
     covers: str
 
 
-class LabelledFile(TypedDict):
+class LabelledFileRow(TypedDict):
     path: str
     taint: Label
     agent: str
@@ -228,7 +228,7 @@ class LabelledFile(TypedDict):
     at: float
 
 
-class Scent(TypedDict):
+class ScentRow(TypedDict):
     kind: Literal["claimed", "stuck", "done", "avoid"]
     target: str
     intensity: float
@@ -236,7 +236,7 @@ class Scent(TypedDict):
     project: str
 
 
-class FadingScent(Scent):
+class FadingScentRow(ScentRow):
     """Its strength at time t is `intensity * 2 ** (-(t - at) / half_life)`, and below 0.05 it is gone."""
 
     id: str
@@ -250,7 +250,7 @@ Transition = TypedDict(
 )
 
 
-class Service(TypedDict):
+class ServiceRow(TypedDict):
     id: str
     template: str
     name: str
@@ -269,7 +269,7 @@ class FrictionSummary(TypedDict):
 
 
 class RunDetails(TypedDict):
-    run: Run
+    run: RunRow
     briefing: str
     """Its standard input. Past 200 kB it is cut, and says so."""
     trail: list[str]
@@ -277,7 +277,7 @@ class RunDetails(TypedDict):
     work_dir: str
 
 
-class Spend(TypedDict):
+class SpendRow(TypedDict):
     pipeline: str | None
     agent: str
     runs: int
@@ -331,4 +331,4 @@ class ClearedScents(TypedDict):
 
 class ServiceList(TypedDict):
     templates: list[str]
-    services: list[Service]
+    services: list[ServiceRow]

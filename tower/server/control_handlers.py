@@ -84,14 +84,14 @@ class ControlHandlers:
     def _stop(self, request: requests.StopEngine) -> None:
         self._engine.lifetime.stop_now() if request.now else self._engine.lifetime.drain()
 
-    def _engage(self, _: requests.EngageGroundStop) -> views.GroundStop | Refusal:
+    def _engage(self, _: requests.EngageGroundStop) -> views.GroundStopState | Refusal:
         return self._engine.ground_stop.engage() or self._ground_stop()
 
-    def _release(self, _: requests.ReleaseGroundStop) -> views.GroundStop:
+    def _release(self, _: requests.ReleaseGroundStop) -> views.GroundStopState:
         self._engine.ground_stop.release()
         return self._ground_stop()
 
-    async def _abort(self, _: requests.AbortRuns) -> views.GroundStop:
+    async def _abort(self, _: requests.AbortRuns) -> views.GroundStopState:
         context, news = self._context, asyncio.Event()
         self._engine.abort()
         disconnect = context.signals.changed.connect(lambda *_: news.set())
@@ -107,7 +107,7 @@ class ControlHandlers:
             disconnect()
         return self._ground_stop()
 
-    def _ground_stop(self) -> views.GroundStop:
+    def _ground_stop(self) -> views.GroundStopState:
         return {"engaged": self._context.stopped, "frozen": self._engine.ground_stop.frozen, "engine": True}
 
     async def _reload(self, request: requests.ReloadFactory) -> views.AppliedChanges | Refusal:
@@ -155,13 +155,13 @@ class ControlHandlers:
         flight = self._engine.dispatcher.retry(request.run)
         return flight if isinstance(flight, Refusal) else {"itinerary": flight.itinerary, "flight": flight.id}
 
-    def _list_prompts(self, _: requests.ListPrompts) -> list[views.Prompt]:
+    def _list_prompts(self, _: requests.ListPrompts) -> list[views.PromptRow]:
         return [row for row in map(self._engine.live_state.prompt, self._engine.approvals.all) if row]
 
     def _answer_prompt(self, request: requests.AnswerPrompt) -> Refusal | None:
         return self._engine.approvals.answer(request.id, request.answer, anywhere=request.anywhere)
 
-    def _list_grants(self, _: requests.ListGrants) -> list[views.Grant]:
+    def _list_grants(self, _: requests.ListGrants) -> list[views.GrantRow]:
         return [row for row in map(self._engine.live_state.grant, self._engine.grants.all) if row]
 
     def _revoke_grant(self, request: requests.RevokeGrant) -> Refusal | None:
@@ -188,7 +188,7 @@ class ControlHandlers:
             engine.grants.remove(request.id, events.GrantSaved)
         return None
 
-    async def _list_labels(self, _: requests.ListLabels) -> list[views.LabelledFile]:
+    async def _list_labels(self, _: requests.ListLabels) -> list[views.LabelledFileRow]:
         await self._engine.file_labels.review()
         return self._engine.history.labels()
 
@@ -196,7 +196,7 @@ class ControlHandlers:
         paths = [os.path.normpath(path) for path in request.paths if path]
         return {"cleared": await self._engine.file_labels.clear(paths)}
 
-    def _list_scents(self, _: requests.ListScents) -> list[views.Scent]:
+    def _list_scents(self, _: requests.ListScents) -> list[views.ScentRow]:
         return list(map(rows.scent, self._engine.scents.field.readings(self._context.clock.now())))
 
     async def _mark_scent(self, request: requests.MarkScent) -> Refusal | None:
@@ -211,12 +211,12 @@ class ControlHandlers:
         services = [rows.service(each) for each in self._engine.services.visible(None)]
         return {"templates": list(self._context.factory.templates), "services": services}
 
-    async def _register_service(self, request: requests.RegisterService) -> views.Service | Refusal:
+    async def _register_service(self, request: requests.RegisterService) -> views.ServiceRow | Refusal:
         await self._engine.reloads.check()
         service = self._engine.services.register(request.template, request.name, None)
         return service if isinstance(service, Refusal) else rows.service(service)
 
-    async def _move_service(self, request: requests.MoveService, move: Move) -> views.Service | Refusal:
+    async def _move_service(self, request: requests.MoveService, move: Move) -> views.ServiceRow | Refusal:
         services = self._engine.services
         await self._engine.reloads.check()
         if isinstance(refusal := services.change(request.id, move, None), Refusal):

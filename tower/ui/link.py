@@ -11,7 +11,7 @@ from tower.client.start import Starter, is_running
 from tower.protocol import requests
 from tower.protocol.errors import NoAnswer, NoEngine, TowerError
 from tower.protocol.home import Home
-from tower.protocol.views import GroundStop
+from tower.protocol.views import GroundStopState
 
 EVERYTHING = frozenset((*SINGLES, *TABLES))
 _LONGEST_PAUSE = 30.0
@@ -92,6 +92,6 @@ class Link:
                 with suppress(TowerError):
                     await self.ask(requests.DetachEngine())
 
-    def _note_stop(self, stop: GroundStop) -> None:
+    def _note_stop(self, stop: GroundStopState) -> None:
         if not stop["engine"] and (summary := self.board.summary):
             summary["ground_stop"], summary["frozen"] = stop["engaged"], stop["frozen"]

@@ -12,7 +12,7 @@ from tower.ui import attention, chrome
 from tower.ui.attention import Wait
 from tower.ui.deck import Deck
 from tower.ui.desk import Desk
-from tower.ui.dialogs.engine import Change, Stopped
+from tower.ui.dialogs.engine import ChangeOffer, Stopped
 from tower.ui.dialogs.fields import line_field
 from tower.ui.dialogs.forms import Answer, Refuel
 from tower.ui.dialogs.gate import GatePrompt
@@ -190,7 +190,7 @@ class MainScreen(Screen[None], inherit_bindings=False):
             case Wait("fuel", id) if id in board.itineraries:
                 self.app.push_screen(Refuel(desk, board.itineraries[id]))
             case Wait("change") if board.factory:
-                self.app.push_screen(Change(desk, board.factory["waiting_change"] or []))
+                self.app.push_screen(ChangeOffer(desk, board.factory["waiting_change"] or []))
 
     def action_release(self) -> None:
         self.app.push_screen(Stopped(self.desk, abort=False))

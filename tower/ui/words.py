@@ -77,7 +77,7 @@ def clock(at: float, now: float) -> str:
     return time.strftime("%H:%M:%S" if is_today else "%d %b %H:%M", time.localtime(at))
 
 
-def guards(agent: views.Agent) -> str:
+def guards(agent: views.AgentRow) -> str:
     """Summarise an agent's protections: gate, sandbox and proxied servers."""
     gate = {"asks": "gated only when it asks", "off": "not gated"}.get(agent["gate"])
     proxied = f"proxied: {', '.join(agent['proxied'])}" if agent["proxied"] else ""

@@ -30,7 +30,7 @@ _LEAST_TIME_TO_CLOSE = 300.0
 
 
 @dataclass(frozen=True)
-class _Step:
+class _WorktreeStep:
     kind: Literal["open", "close", "close despite the stop"]
     task: asyncio.Task[None]
 
@@ -42,7 +42,7 @@ class Worktrees:
         self._context = context
         self._store = context.store
         self._workspaces = context.node.workspaces
-        self._steps: dict[str, _Step] = {}
+        self._steps: dict[str, _WorktreeStep] = {}
         self._opening: set[str] = set()
         self._interrupted: set[str] = set()
         self._outcomes: dict[str, dict[str, Refusal | Literal[True]]] = {}
@@ -70,7 +70,7 @@ class Worktrees:
         if (outcome := self._outcomes.get(key, {}).pop(str(agent.work_dir), None)) is not None:
             return outcome
         self._opening.add(key)
-        self._begin(key, _Step("open", self._context.spawn(self._prepare(key, pipeline, agent))))
+        self._begin(key, _WorktreeStep("open", self._context.spawn(self._prepare(key, pipeline, agent))))
         return False
 
     def close(self, itinerary: Itinerary) -> bool:
@@ -87,7 +87,7 @@ class Worktrees:
             return True
         limits = Limits(max(self._timeout(itinerary), _LEAST_TIME_TO_CLOSE), despite_stop)
         task = self._context.spawn(self._close(_worktree(itinerary), limits))
-        self._begin(key, _Step("close despite the stop" if despite_stop else "close", task))
+        self._begin(key, _WorktreeStep("close despite the stop" if despite_stop else "close", task))
         return False
 
     def _ground_stop_changed(self, engaged: bool) -> None:
@@ -96,7 +96,7 @@ class Worktrees:
             if not engaged and step.kind == "close despite the stop":
                 self._interrupt(key)
 
-    def _begin(self, key: str, step: _Step) -> None:
+    def _begin(self, key: str, step: _WorktreeStep) -> None:
         self._steps[key] = step
         step.task.add_done_callback(partial(self._ended, key))
 

@@ -28,8 +28,8 @@ class History:
         request: requests.GetStatus,
         *,
         stopped: bool,
-        itinerary: Callable[[Itinerary], views.Itinerary],
-        run: Callable[[Run], views.Run],
+        itinerary: Callable[[Itinerary], views.ItineraryRow],
+        run: Callable[[Run], views.RunRow],
     ) -> tuple[views.Status, list[Flight]]:
         """Return a status without flights, and the flights to add to it, which may be thousands."""
         store, recent, of = self._store, request.recent, request.itineraries
@@ -62,7 +62,7 @@ class History:
         }
         return status, queued
 
-    def flight(self, record: Flight) -> views.Flight:
+    def flight(self, record: Flight) -> views.FlightRow:
         is_deferred = record.state is FlightState.DEFERRED
         return rows.flight(record, one_line(self._store.body(record.id), 120) if is_deferred else "")
 
@@ -70,7 +70,7 @@ class History:
         self,
         key: str,
         stdin: bytes,
-        view: Callable[[Run], views.Run],
+        view: Callable[[Run], views.RunRow],
         blank: Callable[[str], str] = blank_tokens,
     ) -> views.RunDetails | Refusal:
         """`stdin` is the first `BRIEFING_BYTES` of the run's standard input."""
@@ -88,5 +88,5 @@ class History:
             "work_dir": record.work_dir,
         }
 
-    def labels(self) -> list[views.LabelledFile]:
+    def labels(self) -> list[views.LabelledFileRow]:
         return [rows.labelled_file(file) for file in self._store.files.live.values()]

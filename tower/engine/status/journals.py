@@ -55,7 +55,7 @@ class Journals:
             "by_agent": dict(by_agent.most_common()),
         }
 
-    def spend(self, request: requests.GetSpend) -> list[views.Spend]:
+    def spend(self, request: requests.GetSpend) -> list[views.SpendRow]:
         totals = self._spending.by_agent(self._window(request.since)[0])
         return [
             {

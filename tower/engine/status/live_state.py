@@ -135,7 +135,7 @@ class LiveState:
             "last_friction": store.friction.last,
         }
 
-    def factory(self) -> views.Factory:
+    def factory(self) -> views.FactoryView:
         factory, reloads = self._context.factory, self._engine.reloads
         return {
             "name": factory.name,
@@ -169,12 +169,12 @@ class LiveState:
             "templates": list(factory.templates),
         }
 
-    def itinerary(self, record: Itinerary) -> views.Itinerary:
+    def itinerary(self, record: Itinerary) -> views.ItineraryRow:
         return rows.itinerary(
             record, self._context.store.labelled_by(record.id), self._engine.fuel.needs(record.id)
         )
 
-    def run(self, record: Run) -> views.Run:
+    def run(self, record: Run) -> views.RunRow:
         view = rows.run(record)
         if (live := self._engine.live_runs.runs.get(record.id)) and record.ended_at is None:
             view["state"] = "frozen" if self._context.stopped else "held" if live.held_for else "running"
@@ -182,7 +182,7 @@ class LiveState:
             view["pid"] = live.execution.pid
         return view
 
-    def prompt(self, key: str) -> views.Prompt | None:
+    def prompt(self, key: str) -> views.PromptRow | None:
         context, prompt = self._context, self._engine.approvals.all.get(key)
         if prompt is None:
             return None
@@ -206,7 +206,7 @@ class LiveState:
             "expires_at": None if context.stopped else context.clock.now() + prompt.deadline.left,
         }
 
-    def question(self, key: str) -> views.Question | None:
+    def question(self, key: str) -> views.QuestionRow | None:
         asked = self._engine.questions.all.get(key)
         if asked is None:
             return None
@@ -218,7 +218,7 @@ class LiveState:
             "asked_at": asked.asked_at,
         }
 
-    def grant(self, key: str) -> views.Grant | None:
+    def grant(self, key: str) -> views.GrantRow | None:
         grant, blank = self._engine.grants.all.get(key), self._context.secrets.blank
         if grant is None:
             return None
@@ -232,7 +232,7 @@ class LiveState:
             "covers": blank(grant.describe()),
         }
 
-    def _scent(self, key: str) -> views.FadingScent | None:
+    def _scent(self, key: str) -> views.FadingScentRow | None:
         field, now = self._engine.scents.field, self._context.clock.now()
         project, kind, target = key.split("\0")
         reading = field.read((project, ScentKind(kind), target), now)
@@ -263,7 +263,7 @@ class LiveState:
             )
         return notices
 
-    def _agent(self, agent: Agent) -> views.Agent:
+    def _agent(self, agent: Agent) -> views.AgentRow:
         factory = self._context.factory
         runner = factory.runners.get(agent.runner or "")
         return {
@@ -276,7 +276,7 @@ class LiveState:
             "proxied": list(agent.mcp),
         }
 
-    def _problem(self, problem: Problem) -> views.Problem:
+    def _problem(self, problem: Problem) -> views.ProblemRow:
         blank, path = self._context.secrets.blank, os.path.join(self._context.factory.folder, problem.file)
         lines = self._engine.reloads.on_disk.sources.get(path, "").split("\n")
         # The line of a credential that was written out is the credential.
@@ -301,7 +301,7 @@ def _ended_and_live(table: RecordTable[Any], view: Callable[[Any], object]) -> T
     return Topic(keys, lambda key: view(record) if (record := table.in_view(key)) else None)
 
 
-def _flags(flags: Mapping[str, Flag]) -> dict[str, views.Flag]:
+def _flags(flags: Mapping[str, Flag]) -> dict[str, views.FlagRow]:
     return {name: {"default": flag.default, "description": flag.description} for name, flag in flags.items()}
 
 

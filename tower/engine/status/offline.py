@@ -84,13 +84,13 @@ class _OfflineReader:
             )
         return status
 
-    def _run(self, record: Run) -> views.Run:
+    def _run(self, record: Run) -> views.RunRow:
         view = rows.run(record)
         if record.ended_at is None:
             view["pid"] = Record(f"{self._home.live}/{record.id}").load().program or None
         return view
 
-    def _scents(self) -> list[views.Scent]:
+    def _scents(self) -> list[views.ScentRow]:
         factory = self._load(self._store.setting("sources")).factory
         field = Field(factory.half_lives if factory else HALF_LIVES, self._store.scents())
         return [rows.scent(reading) for reading in field.readings(time.time())]

@@ -21,7 +21,7 @@ from tower.rules.scent import Field, Place, Reading
 
 def itinerary(
     record: Itinerary, private_files: Sequence[str], needs: Shortage | None = None
-) -> views.Itinerary:
+) -> views.ItineraryRow:
     return {
         "id": record.id,
         "pipeline": record.pipeline,
@@ -44,7 +44,7 @@ def itinerary(
     }
 
 
-def run(record: Run) -> views.Run:
+def run(record: Run) -> views.RunRow:
     """With no engine, a run that has not ended is frozen."""
     well = record.state is RunState.SUCCEEDED
     return {
@@ -72,7 +72,7 @@ def run(record: Run) -> views.Run:
     }
 
 
-def flight(record: Flight, title: str) -> views.Flight:
+def flight(record: Flight, title: str) -> views.FlightRow:
     """Of one that has yet to fly."""
     return {
         "id": record.id,
@@ -86,7 +86,7 @@ def flight(record: Flight, title: str) -> views.Flight:
     }
 
 
-def refusal(record: RefusedFlight) -> views.Refusal:
+def refusal(record: RefusedFlight) -> views.RefusalRow:
     return {
         "id": record.id,
         "at": record.ended_at,
@@ -98,7 +98,7 @@ def refusal(record: RefusedFlight) -> views.Refusal:
     }
 
 
-def labelled_file(record: LabelledFile) -> views.LabelledFile:
+def labelled_file(record: LabelledFile) -> views.LabelledFileRow:
     return {
         "path": record.id,
         "taint": record.taint.label.value,
@@ -108,7 +108,7 @@ def labelled_file(record: LabelledFile) -> views.LabelledFile:
     }
 
 
-def service(record: Service) -> views.Service:
+def service(record: Service) -> views.ServiceRow:
     return {
         "id": record.id,
         "template": record.template,
@@ -121,7 +121,7 @@ def service(record: Service) -> views.Service:
     }
 
 
-def scent(reading: Reading) -> views.Scent:
+def scent(reading: Reading) -> views.ScentRow:
     project, kind, target = reading.place
     return {
         "kind": kind.value,
@@ -136,7 +136,7 @@ def scent_id(place: Place) -> str:
     return "\0".join(place)
 
 
-def fading_scent(field: Field, reading: Reading, now: float) -> views.FadingScent:
+def fading_scent(field: Field, reading: Reading, now: float) -> views.FadingScentRow:
     fades = not all(map(field.is_paused, reading.scents))
     half_life = field.half_lives[reading.place[1]] if fades else None
     return {**scent(reading), "id": scent_id(reading.place), "at": now, "half_life": half_life}

@@ -51,7 +51,7 @@ def run(desk: Desk, details: views.RunDetails) -> Choices:
     return Choices(desk, f"A run of {row['agent']}", text, classes="wide")
 
 
-def itinerary(desk: Desk, row: views.Itinerary) -> Choices:
+def itinerary(desk: Desk, row: views.ItineraryRow) -> Choices:
     now, files = desk.now(), row["private_files"]
     fuel = "no cap" if row["fuel_usd"] is None else words.cap(row["fuel_usd"])
     unmetered = f"; {count(row['unmetered'], 'run')} unmetered" if row["unmetered"] else ""
@@ -74,7 +74,7 @@ def itinerary(desk: Desk, row: views.Itinerary) -> Choices:
     return Choices(desk, f"An itinerary of {row['pipeline'] or row['entry']}", text, *choices, classes="wide")
 
 
-def refusal(desk: Desk, row: views.Refusal) -> Choices:
+def refusal(desk: Desk, row: views.RefusalRow) -> Choices:
     route = f"{row['from']} → {row['to']}"
     text = [
         *words.field("Refused", words.cell(f"{words.clock(row['at'], desk.now())}, as {row['code']}")),

@@ -30,7 +30,7 @@ class Stopped(Choices):
             self.close()
 
 
-class Change(Choices):
+class ChangeOffer(Choices):
     """Offers to apply a factory change. Closes if the file changes again, so that only what was shown is applied."""
 
     def __init__(self, desk: Desk, changes: list[str]) -> None:

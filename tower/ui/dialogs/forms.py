@@ -27,7 +27,7 @@ class Refuel(Form):
     VERB = "Refuel"
     AUTO_FOCUS = "Input"
 
-    def __init__(self, desk: Desk, itinerary: views.Itinerary) -> None:
+    def __init__(self, desk: Desk, itinerary: views.ItineraryRow) -> None:
         super().__init__(desk, f"Refuel {itinerary['pipeline'] or itinerary['entry']}")
         self._itinerary = itinerary
         has_only_tokens = itinerary["fuel_usd"] is None and itinerary["max_tokens"] and not itinerary["needs"]
@@ -76,7 +76,7 @@ class Answer(Form):
     VERB = "Answer"
     AUTO_FOCUS = "TextArea"
 
-    def __init__(self, desk: Desk, question: views.Question, drafts: dict[str, str]) -> None:
+    def __init__(self, desk: Desk, question: views.QuestionRow, drafts: dict[str, str]) -> None:
         """`drafts` keeps the unsent answer after the dialog closes."""
         super().__init__(desk, f"{question['agent']} asks")
         self._question = question

@@ -50,7 +50,7 @@ class GatePrompt(Frame):
 
     def __init__(self, desk: Desk) -> None:
         super().__init__(desk, "Held at the gate", classes="wide urgent deaf")
-        self.prompt: views.Prompt | None = None
+        self.prompt: views.PromptRow | None = None
         self.document, self.facts = TextView(classes="arguments"), TextView(classes="facts")
         self.document.can_focus = self.facts.can_focus = False
         self.widen = Tick("Grant any destination", desk.key("gate.widen"))
@@ -100,7 +100,7 @@ class GatePrompt(Frame):
         more = f" · {len(waiting) - 1} more waiting" if len(waiting) > 1 else ""
         self.frame.border_subtitle = Content((f"denied in {left}" if left else "its clock is stopped") + more)
 
-    def _begin(self, prompt: views.Prompt) -> None:
+    def _begin(self, prompt: views.PromptRow) -> None:
         self._go_deaf()
         self.widen.value, self.widen.display = False, prompt["can_widen"]
         self.frame.border_title = Content(one_line(f"◆ {prompt['agent']} wants to use {prompt['tool']}", 200))
@@ -109,7 +109,7 @@ class GatePrompt(Frame):
         self.set_focus(self._deny)
         self.call_after_refresh(self.redraw)
 
-    def _notes(self, prompt: views.Prompt) -> Iterator[Item]:
+    def _notes(self, prompt: views.PromptRow) -> Iterator[Item]:
         if below := self.document.rows_below + self.facts.rows_below:
             yield Item([(f"↓ {count(below, 'more line')}", "warn-strong")], 2, right=True)
         if prompt["files"]:
@@ -186,7 +186,7 @@ def _arguments(given: dict[str, Any]) -> Iterator[Paragraph]:
         yield Paragraph([("It has no arguments.", "muted")])
 
 
-def _facts(prompt: views.Prompt, *, anywhere: bool) -> Iterator[Paragraph]:
+def _facts(prompt: views.PromptRow, *, anywhere: bool) -> Iterator[Paragraph]:
     yield from words.field(
         "To", [words.verbatim(prompt["destination"] or "no host that Tower can see", "strong")]
     )

@@ -26,11 +26,11 @@ class Draft:
 class Way(NamedTuple):
     name: str
     about: str
-    flags: Mapping[str, views.Flag]
+    flags: Mapping[str, views.FlagRow]
     has_message: bool = False
 
 
-def ways_in(factory: views.Factory) -> list[Way]:
+def ways_in(factory: views.FactoryView) -> list[Way]:
     """List the pipelines and entry agents. A pipeline hides an agent of the same name, as in `tower send`."""
     ways = {
         each["name"]: Way(

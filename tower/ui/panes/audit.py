@@ -33,7 +33,7 @@ class GrantsPane(TablePane):
 
     def __init__(self, desk: Desk) -> None:
         super().__init__(desk)
-        self._grants: dict[str, views.Grant] = {}
+        self._grants: dict[str, views.GrantRow] = {}
 
     def row(self, key: str) -> Row:
         return [words.cell(self._grants[key]["covers"]), words.cell(key, "faint")]
@@ -78,7 +78,7 @@ class LabelledFilesPane(TablePane):
 
     def __init__(self, desk: Desk) -> None:
         super().__init__(desk)
-        self._files: dict[str, views.LabelledFile] = {}
+        self._files: dict[str, views.LabelledFileRow] = {}
 
     def row(self, key: str) -> Row:
         file = self._files[key]
@@ -90,7 +90,7 @@ class LabelledFilesPane(TablePane):
         self.show(self.filtered(self._files), [("No file carries a label.", "")], [(advice, "muted")])
         self.caption()
 
-    def _take(self, files: list[views.LabelledFile]) -> None:
+    def _take(self, files: list[views.LabelledFileRow]) -> None:
         self._files = {file["path"]: file for file in files}
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:

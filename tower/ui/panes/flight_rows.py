@@ -27,10 +27,10 @@ class Entry(NamedTuple):
     """One row. If only `itinerary` is set, it is that itinerary's heading."""
 
     key: str
-    itinerary: views.Itinerary | None
-    run: views.Run | None = None
-    flight: views.Flight | None = None
-    refusal: views.Refusal | None = None
+    itinerary: views.ItineraryRow | None
+    run: views.RunRow | None = None
+    flight: views.FlightRow | None = None
+    refusal: views.RefusalRow | None = None
     note: Line = ()
 
     def involves(self, agent: str) -> bool:
@@ -68,7 +68,7 @@ def groups(board: Board) -> list[list[Entry]]:
     return [group for _, group in sorted(ranked, key=lambda pair: pair[0], reverse=True)]
 
 
-def _notes(itinerary: views.Itinerary) -> Iterator[Entry]:
+def _notes(itinerary: views.ItineraryRow) -> Iterator[Entry]:
     id = itinerary["id"]
     if itinerary["fault"]:
         yield Entry(f"{id} fault", itinerary, note=[("  ↳ ", "bad"), words.span(itinerary["fault"], "bad")])
@@ -110,7 +110,7 @@ def render(entry: Entry, now: float, *, folded: bool) -> Row:
     return Across(entry.note) if entry.note else _heading(entry.itinerary, folded)
 
 
-def _heading(itinerary: views.Itinerary, folded: bool) -> Across:
+def _heading(itinerary: views.ItineraryRow, folded: bool) -> Across:
     flies = itinerary["ended_at"] is None
     left: Line = [
         ("▸ " if folded else "▾ ", "faint"),
@@ -125,14 +125,14 @@ def _heading(itinerary: views.Itinerary, folded: bool) -> Across:
     return Across(left, [(_spent(itinerary) + "  ", "muted"), *words.state(itinerary["state"])])
 
 
-def _spent(itinerary: views.Itinerary) -> str:
+def _spent(itinerary: views.ItineraryRow) -> str:
     if itinerary["spent_usd"] is None:
         return "cost unknown"
     unmetered = f" +{itinerary['unmetered']} unmetered" if itinerary["unmetered"] else ""
     return dollars(itinerary["spent_usd"], itinerary["estimated"]) + unmetered
 
 
-def _fuel(itinerary: views.Itinerary) -> list[Span]:
+def _fuel(itinerary: views.ItineraryRow) -> list[Span]:
     """Draw the gauge for the cap, dollars or tokens, that is closer to being reached."""
     gauges = []
     if (usd := itinerary["fuel_usd"]) and itinerary["spent_usd"] is not None:
@@ -146,7 +146,7 @@ def _fuel(itinerary: views.Itinerary) -> list[Span]:
     return [(text + " ", "muted"), *meter(share, 8, "warn" if share >= 0.8 else "accent")]
 
 
-def _run(run: views.Run, now: float) -> Row:
+def _run(run: views.RunRow, now: float) -> Row:
     mark, tone = words.symbol(run["state"])
     if run["denied"] and run["state"] == "succeeded":
         mark, tone = "!", "warn"
@@ -162,7 +162,7 @@ def _run(run: views.Run, now: float) -> Row:
     ]
 
 
-def _flags(run: views.Run) -> Iterator[Span]:
+def _flags(run: views.RunRow) -> Iterator[Span]:
     if run["held_for"]:
         yield f"{_HELD.get(run['held_for'], 'held')}  ", "warn-strong"
     elif run["state"] not in ("running", "succeeded"):

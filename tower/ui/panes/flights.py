@@ -95,7 +95,7 @@ class FlightsPane(TablePane):
         runs.sort(key=lambda run: (run["ended_at"] is None, bool(run["held_for"]), run["started_at"]))
         return runs[-1]["id"] if runs else None
 
-    def _to_retry(self) -> views.Run | None:
+    def _to_retry(self) -> views.RunRow | None:
         """Return the selected run if it has ended, or else the last unsuccessful run of an unsuccessful itinerary."""
         _, itinerary, run, flight, refusal, _ = self.selected
         if run or flight or refusal or not itinerary or itinerary["state"] not in ("failed", "aborted"):

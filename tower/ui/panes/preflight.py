@@ -26,7 +26,7 @@ class AgentsPane(TablePane):
 
     def __init__(self, desk: Desk) -> None:
         super().__init__(desk)
-        self._agents: dict[str, views.Agent] = {}
+        self._agents: dict[str, views.AgentRow] = {}
 
     def row(self, key: str) -> Row:
         agent = self._agents[key]
@@ -52,7 +52,7 @@ class PipelinesPane(TablePane):
 
     def __init__(self, desk: Desk) -> None:
         super().__init__(desk)
-        self._pipelines: dict[str, views.Pipeline] = {}
+        self._pipelines: dict[str, views.PipelineRow] = {}
 
     def row(self, key: str) -> Row:
         summary = self.desk.board.summary
@@ -108,7 +108,7 @@ class ProblemsPane(Pane):
             self.document.show([Paragraph(), *_problems(factory["problems"]), *advice])
 
 
-def _problems(problems: Sequence[views.Problem]) -> Iterator[Paragraph]:
+def _problems(problems: Sequence[views.ProblemRow]) -> Iterator[Paragraph]:
     for problem in problems:
         mark: Span = ("✗ ", "bad") if problem["severity"] == "error" else ("! ", "warn")
         first, *rest = plain(problem["text"]).splitlines()

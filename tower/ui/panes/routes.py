@@ -54,7 +54,7 @@ class RoutesPane(Pane):
             )
         self.caption(note, subject=self.pipeline or "")
 
-    def _graph(self, factory: views.Factory) -> Graph:
+    def _graph(self, factory: views.FactoryView) -> Graph:
         names, edges = [agent["name"] for agent in factory["agents"]], factory["edges"]
         entry = next((each["entry"] for each in factory["pipelines"] if each["name"] == self.pipeline), None)
         if entry is None:
@@ -71,7 +71,7 @@ class RoutesPane(Pane):
         )
         return Graph(tuple(dict.fromkeys(names)), tuple(dict.fromkeys(links)))
 
-    def _badges(self, refused: list[views.Refusal]) -> dict[str, Badge]:
+    def _badges(self, refused: list[views.RefusalRow]) -> dict[str, Badge]:
         runs = self.desk.board.runs.values()
         last = {run["agent"]: run["state"] for run in runs}
         badges = {
@@ -88,7 +88,7 @@ class RoutesPane(Pane):
             )
         return badges | {each["from"]: Badge("✗", "bad", True) for each in refused}
 
-    def _links(self, since: float, refused: list[views.Refusal]) -> dict[tuple[str, str], LinkTone]:
+    def _links(self, since: float, refused: list[views.RefusalRow]) -> dict[tuple[str, str], LinkTone]:
         board = self.desk.board
         links: dict[tuple[str, str], LinkTone] = {
             (flight["sender"], flight["to"]): "accent-faded" for flight in board.flights.values()

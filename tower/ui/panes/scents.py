@@ -7,7 +7,7 @@ from textual.binding import BindingType
 
 from tower.amounts import count
 from tower.protocol import requests
-from tower.protocol.views import FadingScent
+from tower.protocol.views import FadingScentRow
 from tower.ui import words
 from tower.ui.desk import AGENT, TIME, Desk
 from tower.ui.dialogs.base import confirm
@@ -27,14 +27,14 @@ _TONES: dict[str, tuple[Tone, Tone, Tone]] = {
 _STRONGEST, _GONE_BELOW = 3.0, 0.05
 _BAR = 6
 _SORT_EVERY = 14.0
-_ORDERS: dict[str, Callable[[FadingScent], Any] | None] = {
+_ORDERS: dict[str, Callable[[FadingScentRow], Any] | None] = {
     "strength": None,
     "target": lambda scent: scent["target"],
     "kind": lambda scent: scent["kind"],
 }
 
 
-def strength(scent: FadingScent, now: float) -> float:
+def strength(scent: FadingScentRow, now: float) -> float:
     half_lives = max(now - scent["at"], 0.0) / scent["half_life"] if scent["half_life"] else 0.0
     return float(scent["intensity"] * 0.5**half_lives)
 
@@ -63,7 +63,7 @@ class ScentsPane(TablePane):
         super().__init__(desk)
         self.order = "strength"
         self.project: str | None = None
-        self._scents: dict[str, FadingScent] = {}
+        self._scents: dict[str, FadingScentRow] = {}
         self._sorted_at = 0.0
 
     def row(self, key: str) -> Row:

@@ -37,7 +37,7 @@ class ServicesPane(TablePane):
 
     def __init__(self, desk: Desk) -> None:
         super().__init__(desk)
-        self._services: dict[str, views.Service] = {}
+        self._services: dict[str, views.ServiceRow] = {}
 
     @property
     def _templates(self) -> list[str]:

@@ -34,7 +34,7 @@ class SpendPane(TablePane):
     def __init__(self, desk: Desk) -> None:
         super().__init__(desk)
         self.window = next(iter(_WINDOWS))
-        self._rows: dict[str, views.Spend] = {}
+        self._rows: dict[str, views.SpendRow] = {}
         self._total = _sum([])
 
     def row(self, key: str) -> Row:
@@ -61,7 +61,7 @@ class SpendPane(TablePane):
         total = f"{dollars(self._total['usd'], self._total['estimated'])} in " if self._rows else ""
         self.caption(total + self.window)
 
-    def _take(self, rows: list[views.Spend]) -> None:
+    def _take(self, rows: list[views.SpendRow]) -> None:
         rows.sort(key=lambda row: row["usd"] or 0.0, reverse=True)
         pipelines = {
             row["pipeline"]: [each for each in rows if each["pipeline"] == row["pipeline"]] for row in rows
@@ -78,7 +78,7 @@ class SpendPane(TablePane):
         self.redraw()
 
 
-def _sum(rows: list[views.Spend]) -> views.Spend:
+def _sum(rows: list[views.SpendRow]) -> views.SpendRow:
     known = [row["usd"] for row in rows if row["usd"] is not None]
     return {
         "pipeline": rows[0]["pipeline"] if rows else None,
