@@ -46,8 +46,8 @@ class Scene(Link):
         changed(EVERYTHING)
         await asyncio.Future()
 
-    async def ask(self, op, /, **arguments):
-        return self.answers[op]
+    async def ask(self, request):
+        return self.answers[request.op]
 
     def routes(self, *pairs):
         factory = self.board.factory

@@ -151,10 +151,11 @@ STATES = (
 def responsive(scene, random):
     """Makes a scene answer every request. It refuses half of those that would change something."""
 
-    async def ask(op, /, **arguments):
+    async def ask(request):
+        op = request.op
         if scene.outage or scene.board.summary is None:
             raise NoEngine("shop")
-        if op == "run" and (run := scene.board.runs.get(arguments["id"])):
+        if op == "run" and (run := scene.board.runs.get(request.id)):
             return {
                 "run": run,
                 "briefing": "Fix it\n" * 50,
