@@ -291,3 +291,15 @@ def test_a_workspace_that_never_existed_is_made_and_one_that_was_moved_is_refuse
     assert not work.exists()
     (shop.folder / "moved").rename(work)
     assert shop.fly("coder").exit()["state"] == "succeeded"
+
+
+def test_each_run_works_where_its_workspaces_link_leads_at_that_time(tower):
+    shop = tower(FACTORY + '[tower]\nwork_dir = "current"', files={"one/a": "", "two/a": ""})
+    for name in ("one", "two"):
+        (shop.folder / "current").unlink(missing_ok=True)
+        (shop.folder / "current").symlink_to(name)
+        coder = shop.fly("coder")
+        assert (coder.cwd, details(shop, coder.id)["work_dir"]) == (
+            shop.folder / name,
+            str(shop.folder / name),
+        )

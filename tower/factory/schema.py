@@ -96,7 +96,10 @@ class _Confinement(TomlTable):
 
 class TowerTable(TomlTable):
     name: v.Word | None = key("The factory's name; that of its folder unless set.")
-    work_dir: v.Word = key("Where runs work; made if missing.", ".")
+    work_dir: v.Word = key(
+        "Where runs work. It is made if missing, unless Tower has seen it exist: then the run fails and names it.",
+        ".",
+    )
     prompt_dir: v.Word = key("The folder that holds prompt files.", "prompts")
     notify: v.Command | None = key("Run, with one line as its last argument, when the operator is needed.")
 

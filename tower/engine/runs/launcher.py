@@ -18,9 +18,11 @@ from tower.engine.runs.sandboxes import Sandboxes
 from tower.engine.runs.supervisor import Supervisor
 from tower.factory.clis import capabilities
 from tower.factory.model import Agent, Runner
+from tower.node.files.interface import Location
 from tower.node.launches.interface import (
     Adopted,
     LaunchError,
+    Prepared,
     ResourcesShort,
     RunSpec,
     SessionSpec,
@@ -36,6 +38,8 @@ from tower.rules.taint import Taint, within
 from tower.runners.interface import Prices
 from tower.runners.registry import preset_for
 from tower.text import one_line
+
+_MOST_LOCATIONS = 1000
 
 
 class Launcher:
@@ -61,6 +65,8 @@ class Launcher:
         self._worktrees = worktrees
         self._run_labels = run_labels
         self._scents = scents
+        self._locations: dict[str, Location] = {}
+        """Where each declared working folder was last found."""
 
     def environment(self, agent: Agent, runner: Runner) -> Variables:
         names = (*self._context.factory.own_env_names(agent), *preset_for(runner).home_names)
@@ -71,6 +77,7 @@ class Launcher:
         store, agent = self._store, decision.agent
         itinerary = store.itineraries[flight.itinerary]
         work_dir = self._worktrees.work_dir(itinerary, agent)
+        guess = self._locations.get(work_dir) or Location(work_dir, work_dir)
         own = Taint(agent.taint).then(f"{agent.name} starts as {agent.taint}")
         if agent.sandbox and not capabilities(decision.runner.cli).has_hooks:
             # No hook says what a script reads, and its connections are judged whether it asks or not.
@@ -83,8 +90,8 @@ class Launcher:
             flight.id,
             decision.hops_remaining,
             self._context.clock.now(),
-            work_dir,
-            work_dir,  # `_locate` corrects both
+            guess.work_dir,
+            guess.project,
             decision.runner.name,
             pipeline=itinerary.pipeline,
             cli=decision.runner.cli,
@@ -110,7 +117,7 @@ class Launcher:
                     taint=run.taint.label,
                 )
             )
-            store.after_commit(lambda: self._supervisor.supervise(live, self._start))
+            store.after_commit(lambda: self._supervisor.supervise(live, partial(self._start, work_dir)))
 
     def resume(self, run: Run, adopted: Adopted | None) -> LiveRun:
         """Supervise a run that an earlier engine stored."""
@@ -120,7 +127,7 @@ class Launcher:
             live.reason = run.ending, run.outcome
         if adopted is not None and adopted.sandbox is not None:
             self._sandboxes.serve(live, adopted.sandbox)
-        self._supervisor.supervise(live, self._start, adopted)
+        self._supervisor.supervise(live, partial(self._start, run.work_dir), adopted)
         return live
 
     def session(self, run: Run) -> SessionSpec:
@@ -146,33 +153,34 @@ class Launcher:
         execution = Execution(context, run.id, transcript)
         return LiveRun(run, agent, transcript, execution)
 
-    async def _start(self, live: LiveRun) -> None:
-        await self._locate(live)
-        spec = await self._spec(live)
-        try:
-            prepared = await self._launches.prepare(spec)
-        except LaunchError as error:
-            if not isinstance(error, ResourcesShort):
-                self._runner_health.doubt(spec.session.runner, spec.variables)
-            raise
+    async def _start(self, work_dir: str, live: LiveRun) -> None:
+        while isinstance(prepared := await self._prepare(await self._spec(live, work_dir)), Location):
+            if len(self._locations) >= _MOST_LOCATIONS:
+                self._locations.clear()
+            self._locations[work_dir] = prepared
+            self._live_runs.update(live, work_dir=prepared.work_dir, project=prepared.project)
         await self._run_labels.read_prompt(live, prepared.instructed_by, prepared.prompt)
         if live.record.sandboxed:
             await self._sandboxes.confine(live, prepared)
         await self._context.released.wait()
         await self._launches.start(live.id)
 
-    async def _locate(self, live: LiveRun) -> None:
-        found = await self._context.node.files.locate(live.record.work_dir)
-        if (found.work_dir, found.project) != (live.record.work_dir, live.record.project):
-            self._live_runs.update(live, work_dir=found.work_dir, project=found.project)
+    async def _prepare(self, spec: RunSpec) -> Prepared | Location:
+        try:
+            return await self._launches.prepare(spec)
+        except LaunchError as error:
+            if not isinstance(error, ResourcesShort):
+                self._runner_health.doubt(spec.session.runner, spec.variables)
+            raise
 
-    async def _spec(self, live: LiveRun) -> RunSpec:
+    async def _spec(self, live: LiveRun, work_dir: str) -> RunSpec:
         context, factory, run, agent = self._context, self._context.factory, live.record, live.agent
         runner = factory.runners.get(run.runner)
         if runner is None or runner.cli != run.cli or agent.name not in factory.agents:
             raise LaunchError("its agent or runner is no longer in the factory")
         return RunSpec(
             run.id,
+            work_dir,
             replace(self.session(run), runner=runner),
             await self._briefing(live),
             self.environment(agent, runner),

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Protocol
 
 from tower.factory.model import Runner, Tuning
+from tower.node.files.interface import Location
 from tower.process.interface import Exit, Frozen
 from tower.process.sandbox import Access
 from tower.rules.briefing import Briefing
@@ -64,6 +65,8 @@ class SessionSpec:
 @dataclass(frozen=True)
 class RunSpec:
     name: str
+    work_dir: str
+    """As declared. The run in `briefing` holds the engine's guess at its `Location`."""
     session: SessionSpec
     briefing: Briefing
     """Its standard input. The node adds the project instructions that the CLI will not read by itself."""
@@ -161,8 +164,12 @@ class Launches(Protocol):
     async def launch(self, spec: CommandSpec) -> None:
         """Start a command, replacing any failed attempt of the same name."""
 
-    async def prepare(self, spec: RunSpec) -> Prepared:
-        """Write a run's folder, replacing any failed attempt. A CLI that has changed is vetted again."""
+    async def prepare(self, spec: RunSpec) -> Prepared | Location:
+        """Write a run's folder, replacing any failed attempt. A CLI that has changed is vetted again.
+
+        If the run's location was guessed wrongly, write nothing and return the right one. A right guess
+        saves a round trip between one run and the next.
+        """
 
     async def confine(self, name: str, spec: SandboxSpec) -> None:
         """Make a prepared run start inside a sandbox, whose connections arrive through `accept`."""

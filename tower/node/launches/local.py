@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 
 from tower.factory.clis import capabilities
 from tower.factory.model import Runner
+from tower.node.files.interface import Location
 from tower.node.jobs import is_job_folder
 from tower.node.launches import confinement, folders
 from tower.node.launches.interface import (
@@ -118,9 +119,12 @@ class LocalLaunches:
                 entry.input = os.open(entry.folder / INPUT, os.O_RDWR | os.O_NONBLOCK)
         await self.start(spec.name)
 
-    async def prepare(self, spec: RunSpec) -> Prepared:
+    async def prepare(self, spec: RunSpec) -> Prepared | Location:
         entry = self._enter(spec.name, spec.session)
-        entry.launch, entry.parser, prepared = await self._write(entry, partial(self._preparer.run, spec))
+        written = await self._write(entry, partial(self._preparer.run, spec))
+        if isinstance(written, Location):
+            return written
+        entry.launch, entry.parser, prepared = written
         return prepared
 
     async def confine(self, name: str, spec: SandboxSpec) -> None:

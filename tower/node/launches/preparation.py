@@ -10,6 +10,8 @@ from pathlib import Path
 from tower.factory.clis import capabilities
 from tower.factory.model import Runner
 from tower.node.child_env import child_environment
+from tower.node.files.interface import Location
+from tower.node.files.targets import locate
 from tower.node.launches.folders import WorkingFolders, make_empty, write_private
 from tower.node.launches.interface import CommandSpec, Prepared, RunSpec, SessionSpec, Variables
 from tower.node.launches.output import Parser
@@ -49,9 +51,11 @@ class Preparer:
         stdin = folder / INPUT if spec.takes_input else None
         return Launch(folder, spec.argv, self._resolve(spec.variables), Path(spec.work_dir), stdin)
 
-    def run(self, spec: RunSpec) -> tuple[Launch, Parser, Prepared]:
+    def run(self, spec: RunSpec) -> tuple[Launch, Parser, Prepared] | Location:
         folder, runner, briefing = Path(self._home.live, spec.name), spec.session.runner, spec.briefing
         agent, run, flags = briefing.agent, briefing.run, briefing.itinerary.flags
+        if (location := locate(spec.work_dir)) != Location(run.work_dir, run.project):
+            return location
         self.vet(runner, spec.variables)
         if spec.in_worktree:
             os.makedirs(run.work_dir, exist_ok=True)
