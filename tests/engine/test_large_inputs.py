@@ -180,3 +180,9 @@ def test_only_the_deepest_folders_that_hold_too_many_paths_are_grouped():
         "/w/src/a.py": ["/w/src/a.py"],
         "/w/notes": ["/w/notes"],
     }
+
+
+def test_a_result_too_large_to_check_makes_its_run_private(shop):
+    run = shop.fly("a")
+    assert run.post("/hook", {"tool_response": [0] * 100_001})[0] == 413
+    assert run.label == "private"

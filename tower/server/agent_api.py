@@ -40,9 +40,12 @@ class AgentApi:
         self._mcp: asyncio.Future[McpServers | Refusal] | None = None
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        request = Request(scope, receive)
         try:
-            app = await self._route(Request(scope, receive))
+            app = await self._route(request)
         except Rejected as rejected:
+            if rejected.status == 413:
+                self._hook_unread(request)
             app = http.json_response(rejected.refusal.as_json(), rejected.status)
         except (ClientDisconnect, TimeoutError):
             return
@@ -53,7 +56,7 @@ class AgentApi:
         body = await http.read_body(request)
         if not all(map(_LOOPBACK.fullmatch, (headers.get("host", ""), headers.get("origin", "localhost")))):
             raise Rejected(403, _FOREIGN)
-        holder = await self._authenticate(headers.get("authorization", ""), path, body)
+        holder = await self._authenticate(request, path, body)
         server = path.removeprefix("/mcp/")
         if path == "/mcp" or _declares(holder, server):
             if refusal := await json_codec.check_size(body):
@@ -81,10 +84,17 @@ class AgentApi:
             return await (await self._mcp_servers()).proxy.call(holder, server, tool, given)
         return await self._toolbox.call(holder, name, given, operation)
 
-    async def _authenticate(self, authorization: str, path: str, body: bytes) -> Holder:
-        scheme, _, token = authorization.partition(" ")
-        key = self._context.tokens.holder(token.strip()) if scheme.lower() == "bearer" else None
-        if key is not None:
+    def _hook_unread(self, request: Request) -> None:
+        run = self._engine.live_runs.runs.get(self._holder_id(request) or "")
+        if run is not None and request.scope["path"].rstrip("/") == "/hook":
+            self._engine.gate.assume_private(run, "its hook's request was too large to check")
+
+    def _holder_id(self, request: Request) -> str | None:
+        scheme, _, token = request.headers.get("authorization", "").partition(" ")
+        return self._context.tokens.holder(token.strip()) if scheme.lower() == "bearer" else None
+
+    async def _authenticate(self, request: Request, path: str, body: bytes) -> Holder:
+        if (key := self._holder_id(request)) is not None:
             if holder := self._engine.live_runs.runs.get(key) or self._engine.services.of_launch(key):
                 return holder
             if await _is_a_claim(path, body) and (ended := self._context.store.runs.get(key)):

@@ -87,12 +87,8 @@ class Tools:
 
     async def report(self, caller: Caller, /, summary: str) -> Result:
         """Tell the operator, briefly, what you did."""
-        if len(summary) > _LONGEST_REPORT:
-            return Refusal(
-                "too_large", f"a report is at most {_LONGEST_REPORT:,} characters; send a shorter one"
-            )
-        self._engine.live_runs.update(caller.run, report=summary)
-        return {"kept": True}
+        self._engine.live_runs.update(caller.run, report=summary[:_LONGEST_REPORT])
+        return {"kept": True, "cut_at": _LONGEST_REPORT} if len(summary) > _LONGEST_REPORT else {"kept": True}
 
     async def help(
         self, caller: Caller, /, question: Annotated[str, Field(min_length=1, max_length=_LONGEST_REPORT)]

@@ -15,7 +15,7 @@ from tower.engine.gate.file_labels import FileLabels
 from tower.engine.gate.grants import Grants
 from tower.engine.gate.run_labels import RunLabels
 from tower.factory.model import Label
-from tower.node.files.interface import Facts
+from tower.node.files.interface import Facts, TooLarge
 from tower.protocol import events
 from tower.protocol.views import Answer
 from tower.rules.calls import BOOKKEEPING, EDIT, SEND, SHELL, WEB, Call, Verdict
@@ -73,12 +73,17 @@ class Gate:
 
     async def review(self, run: LiveRun, call: Call, result: str) -> None:
         """Raise the run's label by what a call gave it, before the model is shown that."""
-        try:
-            await self._run_labels.read_result(run, call, result)
-        except Exception as error:
-            self._live_runs.end(
-                run, RunState.FAILED, f"its label could not be raised: {self._explain(error)}"
-            )
+        with self._or_fail(run):
+            try:
+                await self._run_labels.read_result(run, call, result)
+            except TooLarge as limit:
+                self.assume_private(run, str(limit))
+
+    def assume_private(self, run: LiveRun, why: str) -> None:
+        """For a result that cannot be checked. The call has run, so it is too late to refuse it."""
+        with self._or_fail(run):
+            step = f"{run.agent.name} may have read anything: {why}"
+            self._run_labels.rise(run, [Taint(Label.PRIVATE).then(step)])
 
     def decide(self, run: LiveRun, seen: Facts) -> tuple[Passed | Held, Taint]:
         """What the rule says now, with the label that it went by. Records nothing."""
@@ -93,7 +98,7 @@ class Gate:
 
     async def _judge(self, run: LiveRun, call: Call) -> Verdict:
         if call.tool == BOOKKEEPING:
-            # A call to Tower's door waits its turn there, where it may get a prompt of its own.
+            # A call to Tower's own API waits its turn there, where it may get a prompt of its own.
             await self._context.released.wait()
             return _OVER if run.is_over else Verdict(True)
         while True:
@@ -200,6 +205,15 @@ class Gate:
         }
         unopened = (name for name, due in opens.items() if due and getattr(run.record, name) is None)
         return dict.fromkeys(unopened, time.time()) if seen.changes_files else {}
+
+    @contextmanager
+    def _or_fail(self, run: LiveRun) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            self._live_runs.end(
+                run, RunState.FAILED, f"its label could not be raised: {self._explain(error)}"
+            )
 
     @contextmanager
     def _batched(self, run: LiveRun) -> Iterator[None]:

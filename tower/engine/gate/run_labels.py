@@ -26,7 +26,7 @@ class RunLabels:
         self._file_labels = file_labels
 
     async def inspect(self, run: LiveRun, call: Call) -> Facts:
-        """What a call would do. Raises nothing in the run's label."""
+        """Return what a call would do, without changing the run's label."""
         if call.tool == SEND and (receiver := self._context.factory.agents.get(call.destination or "")):
             return Facts((Use(SEND, receiver.name, receiver_clearance=receiver.clearance),))
         if call.tool in (WEB, NET) and not (call.destination or "").lower().startswith("file:"):
@@ -40,15 +40,9 @@ class RunLabels:
         """Raise the label by what a search has shown."""
         if call.tool not in (READ, SHELL) or run.record.taint.label is Label.PRIVATE:
             return
-        try:
-            facts = await self._ask(
-                run, lambda scope, label: self._files.inspect_result(scope, label, call, result)
-            )
-        except TooLarge as limit:
-            # The call has run, so it is too late to refuse it.
-            facts = Facts(
-                reads=Taint(Label.PRIVATE).then(f"{run.agent.name} made an unchecked call: {limit}")
-            )
+        facts = await self._ask(
+            run, lambda scope, label: self._files.inspect_result(scope, label, call, result)
+        )
         self.rise(run, [facts.reads])
 
     async def read_prompt(self, run: LiveRun, instructed_by: Sequence[str], prompt: str | None) -> None:
