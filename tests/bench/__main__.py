@@ -7,16 +7,16 @@ import platform
 import tempfile
 from pathlib import Path
 
-from tests.bench import doors, history, peers, processes, queue, screen, stalls, worktrees
+from tests.bench import apis, history, peers, processes, queue, screen, stalls, worktrees
 from tests.bench.rig import FULL, ROOT, TINY, Rig
 
 GROUPS = {
     "fleet": processes.fleet,
     "hand-off": processes.hand_off,
     "ingest": processes.ingest,
-    "gate": doors.gate,
-    "claims": doors.claims,
-    "commands": doors.commands,
+    "gate": apis.gate,
+    "claims": apis.claims,
+    "commands": apis.commands,
     "start": screen.start,
     "load": screen.under_load,
     "queue": queue.sends,

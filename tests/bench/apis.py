@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 from tests.bench import floors
 from tests.bench.rig import ROOT, TOWER, ahead, interleaved, soon, timed, within
 
-SAY_WHERE = 'echo "$TOWER_MCP_URL $TOWER_TOKEN" > door.new; mv door.new door; exec sleep 900'
+SAY_WHERE = 'echo "$TOWER_MCP_URL $TOWER_TOKEN" > api.new; mv api.new api; exec sleep 900'
 
 
 class Line:
@@ -37,8 +37,8 @@ class Line:
 
 def line_to(shop):
     shop.send("a")
-    soon((shop.folder / "door").exists)
-    url, token = (shop.folder / "door").read_text().split()
+    soon((shop.folder / "api").exists)
+    url, token = (shop.folder / "api").read_text().split()
     return Line(urlsplit(url).port, token)
 
 
@@ -81,12 +81,12 @@ def gate(rig):
     for name, took in zip(calls, ours, strict=True):
         yield within(f"the gate by HTTP hook: {name}", took, "a bare request", floor, 4)
 
-    door = shop.put("address", f"127.0.0.1 {tower.port} {tower.token} 60")
+    api = shop.put("address", f"127.0.0.1 {tower.port} {tower.token} 60")
     payload = json.dumps(hook("Read", file_path="src/cart.py")).encode()
     lean = (sys.executable, "-I", "-S")
     ours, floor = interleaved(
         rig.size.calls,
-        partial(quietly, *lean, ROOT / "tower/runners/hook_client.py", door, input=payload),
+        partial(quietly, *lean, ROOT / "tower/runners/hook_client.py", api, input=payload),
         partial(quietly, *lean, "-c", floors.SOCKET, str(bare.port), input=payload),
     )
     yield within("the gate by command hook", ours, "`python -I -S` with a socket", floor, 1.5)

@@ -22,10 +22,10 @@ uvicorn.run(app, port=int(sys.argv[1]), lifespan="off", log_config=None, access_
 """
 SOCKET = """
 import _socket, sys
-door = _socket.socket()
-door.connect((b"127.0.0.1", int(sys.argv[1])))
-door.sendall(b"POST / HTTP/1.0\\r\\n\\r\\n")
-door.recv(999)
+api = _socket.socket()
+api.connect((b"127.0.0.1", int(sys.argv[1])))
+api.sendall(b"POST / HTTP/1.0\\r\\n\\r\\n")
+api.recv(999)
 """
 APP = """
 from textual.app import App

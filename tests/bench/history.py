@@ -6,7 +6,7 @@ from functools import partial
 
 import psutil
 
-from tests.bench.doors import quietly
+from tests.bench.apis import quietly
 from tests.bench.processes import relay, towers_hand_off
 from tests.bench.rig import TOWER, interleaved, timed, within
 from tower.factory.model import Rails

@@ -117,7 +117,7 @@ def gap(folder):
     return median(begin - end for end, begin in zip(stamps[1::2], stamps[2::2], strict=False))
 
 
-def landed(shop, target):
+def ended(shop, target):
     """Waits without asking again and again, which would be work for the engine."""
     key = shop.send(target)
     for update in control.stream(shop.home, requests.WatchBoard(topics=["itineraries"])):
@@ -127,7 +127,7 @@ def landed(shop, target):
 
 
 def towers_hand_off(shop):
-    landed(shop, "p")
+    ended(shop, "p")
     return gap(shop.folder)
 
 
@@ -171,7 +171,7 @@ def ingest(rig):
 
     def ours(shop):
         def fly():
-            itinerary = landed(shop, "a")
+            itinerary = ended(shop, "a")
             assert (itinerary["state"], itinerary["spent_usd"] > 0) == ("succeeded", True)
 
         return timed(fly)

@@ -9,7 +9,7 @@ from statistics import quantiles
 import psutil
 
 from tests.bench import floors
-from tests.bench.doors import fill
+from tests.bench.apis import fill
 from tests.bench.rig import TOWER, interleaved, row, soon, timed, within
 from tests.support.terminal import Terminal
 from tower.client.start import is_running
@@ -34,7 +34,7 @@ def start(rig):
         with opened(shop) as terminal:
             soon(lambda: "GROUND STOP" in terminal.raw)
             first = time.perf_counter() - began
-            soon(lambda: "Nothing has flown yet." in terminal.raw)
+            soon(lambda: "Nothing has run yet." in terminal.raw)
             live.append(time.perf_counter() - began)
         soon(lambda: not is_running(shop.home))
         time.sleep(0.3)  # The engine's process outlasts its socket by a moment.

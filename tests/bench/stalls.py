@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 import psutil
 
 from tests.bench import large_repository
-from tests.bench.doors import Line
+from tests.bench.apis import Line
 from tests.bench.rig import ROOT, interleaved, row, soon, spelt, timed, within
 
 REPORT = 'echo "$TOWER_MCP_URL $TOWER_TOKEN" > {0}/new; mv {0}/new {0}/$TOWER_RUN; exec sleep 3000'

@@ -53,7 +53,7 @@ def test_version(cli):
 
 
 @pytest.mark.parametrize(
-    ("line", "mend"),
+    ("line", "fix"),
     [
         ("stauts", "did you mean `tower status`?"),
         ("groundstop", "did you mean `tower ground-stop`?"),
@@ -74,9 +74,9 @@ def test_version(cli):
         ("demo", "needs a terminal"),
     ],
 )
-def test_a_mistake_exits_2_and_names_the_mend(cli, nowhere, line, mend):
+def test_a_mistake_exits_2_and_names_the_fix(cli, nowhere, line, fix):
     said = cli(*line.split(), code=2)
-    assert mend in said.err
+    assert fix in said.err
     assert not said.out
     assert not (nowhere.parent / "state").exists()
 

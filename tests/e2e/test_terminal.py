@@ -19,7 +19,7 @@ FACTORY = '[agents.coder]\nentry = true\ntaint = "private"\n'
 def test_an_operator_sends_a_flight_answers_the_gate_stops_everything_and_leaves(factory):
     shop = factory(FACTORY)
     with Terminal([TOWER, "factory.toml"], env=shop.env, cwd=shop.folder) as terminal:
-        terminal.expect("Nothing has flown yet.")
+        terminal.expect("Nothing has run yet.")
         terminal.press("n")
         terminal.expect("Message")
         terminal.press("Fix it\x13")
@@ -53,7 +53,7 @@ def test_an_operator_sends_a_flight_answers_the_gate_stops_everything_and_leaves
 def test_when_the_screen_vanishes_the_engine_finishes_what_flies_and_ends(factory, fate):
     shop = factory(FACTORY)
     with Terminal([TOWER], env=shop.env, cwd=shop.folder) as terminal:
-        terminal.expect("Nothing has flown yet.")
+        terminal.expect("Nothing has run yet.")
         coder = shop.fly("coder")
         terminal.hang_up() if fate == "hung up" else terminal.process.send_signal(fate)
         terminal.process.wait(30)

@@ -155,7 +155,7 @@ def test_a_prompt_goes_with_its_run_and_a_late_answer_does_nothing(tower):
     assert shop.ask("grants.list") == []
 
 
-def test_a_held_run_lends_its_slot_until_twice_the_limit_are_alive(tower):
+def test_held_runs_do_not_count_toward_the_limit_up_to_twice_the_limit(tower):
     shop = tower(FACTORY + "[defaults]\nmax_concurrent_runs = 1")
     for count in (1, 2):
         shop.fly("spy").ask_gate("web", url=f"{URL}/{count}")

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from tests.support.waiting import until
-from tower.engine.flights import backlog
+from tower.engine.flights import time_slices
 from tower.engine.runs import headroom
 
 TWO = """
@@ -128,7 +128,7 @@ def test_a_containers_memory_limit_counts_and_its_page_cache_is_available(tmp_pa
 
 @pytest.mark.parametrize("how", ["abort", "stop"])
 def test_a_queue_that_takes_many_slices_is_aborted_whole_before_the_answer(tower, monkeypatch, how):
-    monkeypatch.setattr(backlog, "TIME_SLICE", 0)
+    monkeypatch.setattr(time_slices, "TIME_SLICE", 0)
     t = tower(TWO.format(slots=1))
     defers = t.fly("a")
     defers.call("defer", after="1h", body="later")
@@ -143,11 +143,11 @@ def test_a_queue_that_takes_many_slices_is_aborted_whole_before_the_answer(tower
     assert (len(status["runs"]), len(status["flights"])) == (2, how == "stop")
 
 
-def test_a_step_that_raises_is_undone_and_the_rest_of_a_backlog_is_done(tower, caplog):
+def test_a_step_that_raises_is_undone_and_the_later_steps_still_run(tower, caplog):
     t = tower(TWO.format(slots=1))
     store = t.engine.context.store
     steps = [lambda: store.set("x", 1), lambda: store.set("y", 1) or 1 / 0, lambda: store.set("z", 1)]
-    t.inside(lambda: backlog.Backlog(t.engine.context).add(steps))
+    t.inside(lambda: time_slices.TimeSlicer(t.engine.context).add(steps))
 
     until(
         lambda: t.inside(lambda: [store.setting(name) for name in "xyz"]) == [1, None, 1], "the other steps"

@@ -43,7 +43,7 @@ def test_a_run_that_failed_its_own_work_says_why_and_is_not_repeated(tower):
     assert shop.friction() == {"run_failed": 1}
 
 
-def test_a_program_that_is_missing_fails_its_run_with_the_mend(tower):
+def test_a_program_that_is_missing_fails_its_run_with_the_fix(tower):
     shop = tower(FACTORY + 'runner = "gone"\n[runners.gone]\ncommand = ["no-such-program"]')
     assert "no-such-program was not found; install it" in shop.ended(shop.send("coder"))["fault"]
 

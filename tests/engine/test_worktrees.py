@@ -103,7 +103,7 @@ def test_setup_runs_once_before_the_first_run_and_its_failure_says_why(tower):
     until(lambda: len(os.listdir(shop.home.worktrees)) == 1)
 
 
-def test_outside_a_repository_the_flight_is_refused_with_the_mend(tower):
+def test_outside_a_repository_the_flight_is_refused_with_the_fix(tower):
     shop = tower(FACTORY)
     assert "git init" in shop.ended(shop.send("build"))["fault"]
 

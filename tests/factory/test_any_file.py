@@ -51,7 +51,7 @@ def test_tables_may_come_in_any_order(sample):
 def test_an_encoding_that_cannot_be_told_is_named_and_not_guessed(sample, codec, place, cause):
     sample.write_bytes(sample.read_text("utf-8").encode(codec))
     (problem,) = load(sample).problems
-    assert (problem.place, problem.mend) == (f"factory.toml:{place}", "save it as UTF-8")
+    assert (problem.place, problem.fix) == (f"factory.toml:{place}", "save it as UTF-8")
     assert cause in problem.message
 
 
@@ -92,7 +92,7 @@ def test_mutated_text_gives_problems_or_a_factory_and_never_a_traceback(sample):
         result = load(sample, sources=sources)
         assert (result.factory is None) == any(each.severity == "error" for each in result.problems), seed
         for problem in result.problems:
-            assert problem.mend, seed
+            assert problem.fix, seed
             assert problem.line <= sources[str(sample.parent / problem.file)].count("\n") + 1, seed
         if result.factory:
             sound += 1

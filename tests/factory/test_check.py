@@ -27,7 +27,7 @@ def check(tmp_path, monkeypatch):
     return run
 
 
-def test_an_error_is_shown_under_its_line_with_its_mend(check):
+def test_an_error_is_shown_under_its_line_with_its_fix(check):
     assert check('[reserve]\nwindow = "7w"', code=2).splitlines() == [
         "factory.toml:2:10: error: `reserve.window` is `7w`, which is not a duration",
         '     2 | window = "7w"',

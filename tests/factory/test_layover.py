@@ -66,7 +66,7 @@ def test_a_mistake_under_one_of_its_spellings_is_placed_where_it_is_written(load
 def test_its_tools_in_a_prompt_are_given_towers_names(loaded):
     prompt = "Use layover_send.\nThen `layover_wait`, and layover_send again."
     result = loaded("[agents.b]\nentry = true\nprompt_file = 'b.md'", {"b.md": prompt})
-    assert [(problem.place, problem.mend) for problem in result.problems] == [
+    assert [(problem.place, problem.fix) for problem in result.problems] == [
         ("prompts/b.md:1:5", "Tower calls it `send`"),
         ("prompts/b.md:2:7", "Tower calls it `defer`"),
     ]

@@ -1,4 +1,4 @@
-"""Each error and warning, with its place and its mend. In every case `¦` marks where it must point."""
+"""Each error and warning, with its place and its fix. In every case `¦` marks where it must point."""
 
 import pytest
 
@@ -115,7 +115,7 @@ WARNINGS = [
     (agent("env_from = [¦'NOT_SET_ANYWHERE']"), "is not set here", "export it"),
     ("[tower]\nnotify = [¦'no-such-program']", "not on PATH", "install it"),
     ("[tower]\nnotify = [¦'say hello']", "not on PATH", "each argument as an item"),
-    ("[tower]\nnotify = [¦'./absent']", "does not exist", "mend the path"),
+    ("[tower]\nnotify = [¦'./absent']", "does not exist", "fix the path"),
     ("[tower]\nnotify = [¦'./factory.toml']", "not executable", "chmod +x"),
     (agent("") + pipeline("¦ends_at = ['b']"), "always stalls", "add a route"),
     (pipeline("¦setup = ['./x']"), "makes none", "per-itinerary"),
@@ -134,21 +134,21 @@ def only_problem(loaded, marked):
     return result.factory, problem
 
 
-@pytest.mark.parametrize(("marked", "message", "mend"), [*SYNTAX, *KEYS, *AMOUNTS, *NAMES, *CONTRADICTIONS])
-def test_one_mistake_gives_one_error_with_its_place_and_mend(loaded, marked, message, mend):
+@pytest.mark.parametrize(("marked", "message", "fix"), [*SYNTAX, *KEYS, *AMOUNTS, *NAMES, *CONTRADICTIONS])
+def test_one_mistake_gives_one_error_with_its_place_and_fix(loaded, marked, message, fix):
     factory, problem = only_problem(loaded, marked)
     assert (factory, problem.severity) == (None, "error")
     assert message in problem.message
-    assert mend in problem.mend
+    assert fix in problem.fix
 
 
-@pytest.mark.parametrize(("marked", "message", "mend"), WARNINGS)
-def test_a_warning_has_its_place_and_mend_and_the_factory_loads(loaded, marked, message, mend):
+@pytest.mark.parametrize(("marked", "message", "fix"), WARNINGS)
+def test_a_warning_has_its_place_and_fix_and_the_factory_loads(loaded, marked, message, fix):
     factory, problem = only_problem(loaded, marked)
     assert factory
     assert problem.severity == "warning"
     assert message in problem.message
-    assert mend in problem.mend
+    assert fix in problem.fix
 
 
 @pytest.mark.parametrize("apart", ["access = 'read-only'", "work_dir = 'elsewhere'", "paths = ['docs/**']"])
@@ -168,13 +168,14 @@ def test_an_agent_needs_a_runner_and_a_factory_a_way_in(loaded):
     problems = loaded("[runners.r]\ncommand = ['sh']\n[agents.a]\n", whole=True).problems
     assert [str(problem) for problem in problems] == [
         "factory.toml:3:1: error: agent `a` has no runner; set `runner`, here or under [defaults] to `r`",
-        "factory.toml:3:1: error: the factory has no way in; set `entry = true` on an agent, or declare a pipeline",
+        "factory.toml:3:1: error: the factory has no entry point; "
+        "set `entry = true` on an agent, or declare a pipeline",
     ]
 
 
 def test_a_sandbox_without_bubblewrap_is_a_warning(loaded, monkeypatch, tmp_path):
     monkeypatch.setenv("PATH", str(tmp_path))
-    assert "bubblewrap" in only_problem(loaded, agent("¦sandbox = true"))[1].mend
+    assert "bubblewrap" in only_problem(loaded, agent("¦sandbox = true"))[1].fix
 
 
 def test_every_problem_is_reported_at_once_in_the_order_of_the_file(loaded):

@@ -49,7 +49,7 @@ def test_with_every_fault_at_once_each_is_reported_in_its_turn():
             factory, flight, itinerary, Conditions(world["stopped"], 0, world["window"], world["environment"])
         )
 
-    for code, mend in (
+    for code, fix in (
         ("ground_stop", {"stopped": False}),
         ("no_such_agent", {"to": "b"}),
         ("no_route", {"edges": [("a", "b")]}),
@@ -62,7 +62,7 @@ def test_with_every_fault_at_once_each_is_reported_in_its_turn():
         ("missing_env", {"environment": ("KEY",)}),
     ):
         assert decide().code == code
-        world |= mend
+        world |= fix
     assert decide().hops_remaining == 2
 
 

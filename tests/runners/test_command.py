@@ -3,7 +3,7 @@ import tomllib
 
 import pytest
 
-from tests.support.runs import DOOR, TOKEN, Run, only
+from tests.support.runs import API_URL, TOKEN, Run, only
 from tower.factory.model import McpFlag, Tuning
 from tower.runners.interface import Line, Spent
 
@@ -38,7 +38,7 @@ def test_the_configuration_is_private_and_lists_proxied_servers(tmp_path):
     run = Run(tmp_path, command=("x",), mcp=McpFlag("--mcp"), servers=("tracker",))
     assert run.written("mcp.json")["mcpServers"]["tracker"] == {
         "type": "http",
-        "url": f"{DOOR}/mcp/tracker",
+        "url": f"{API_URL}/mcp/tracker",
         "headers": {"Authorization": f"Bearer {TOKEN}"},
     }
     assert stat.S_IMODE((run.folder / "mcp.json").stat().st_mode) == 0o600
@@ -47,7 +47,7 @@ def test_the_configuration_is_private_and_lists_proxied_servers(tmp_path):
 def test_the_configuration_can_be_codex_toml(tmp_path):
     run = Run(tmp_path, command=("x",), mcp=McpFlag("--config", "codex_toml"))
     servers = tomllib.loads((run.folder / "mcp.toml").read_text())["mcp_servers"]
-    assert servers == {"tower": {"url": f"{DOOR}/mcp", "bearer_token_env_var": "TOWER_TOKEN"}}
+    assert servers == {"tower": {"url": f"{API_URL}/mcp", "bearer_token_env_var": "TOWER_TOKEN"}}
 
 
 def test_a_block_of_output_is_one_line_of_the_transcript(tmp_path):

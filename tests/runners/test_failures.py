@@ -27,7 +27,7 @@ def test_only_the_services_own_failure_is_an_outage(message, status, outage):
     assert [each.ok for each in only(Finished, seen)] == [False]
 
 
-def test_a_refused_log_in_names_its_mend():
+def test_a_refused_log_in_names_its_fix():
     assert "`env_from`" in failure("bad key", 401)[0].detail
 
 

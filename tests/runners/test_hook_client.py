@@ -11,18 +11,18 @@ OK = b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n"
 
 
 @pytest.fixture
-def door():
+def api():
     with socket.socket() as listener:
         listener.bind(("127.0.0.1", 0))
         listener.settimeout(30)
         yield listener
 
 
-def start(tmp_path, door, deadline=None):
+def start(tmp_path, api, deadline=None):
     """Start the hook as Copilot does, in a folder whose name needs quoting."""
     root = tmp_path / "it's here"
     root.mkdir()
-    run = Run(root, "copilot", plan={"api_url": f"http://127.0.0.1:{door.getsockname()[1]}"})
+    run = Run(root, "copilot", plan={"api_url": f"http://127.0.0.1:{api.getsockname()[1]}"})
     if deadline:
         address = run.folder / "door"
         address.write_text(f"{address.read_text().rpartition(' ')[0]} {deadline}")
@@ -32,8 +32,8 @@ def start(tmp_path, door, deadline=None):
         return subprocess.Popen(command, shell=True, stdin=payload, stdout=-1, stderr=-1)
 
 
-def answer(door, reply):
-    with door.accept()[0] as connection:
+def answer(api, reply):
+    with api.accept()[0] as connection:
         request = connection.recv(65536)
         connection.sendall(reply)
     return request
@@ -45,10 +45,10 @@ def assert_denies(client):
     assert said.startswith(b"[blocked]")
 
 
-def test_the_payload_goes_to_the_door_and_its_answer_to_the_cli(tmp_path, door):
-    door.listen()
-    client = start(tmp_path, door)
-    head, _, body = answer(door, OK % len(ANSWER) + ANSWER).partition(b"\r\n\r\n")
+def test_the_payload_goes_to_the_api_and_its_answer_to_the_cli(tmp_path, api):
+    api.listen()
+    client = start(tmp_path, api)
+    head, _, body = answer(api, OK % len(ANSWER) + ANSWER).partition(b"\r\n\r\n")
     assert f"Authorization: Bearer {TOKEN}".encode() in head
     assert json.loads(body) == {"hook_event_name": "preToolUse", "toolName": "bash"}
     assert (client.communicate(timeout=30)[0], client.returncode) == (ANSWER, 0)
@@ -65,17 +65,17 @@ def test_the_payload_goes_to_the_door_and_its_answer_to_the_cli(tmp_path, door):
         b"\xff",
     ],
 )
-def test_anything_but_a_whole_answer_denies(tmp_path, door, reply):
-    door.listen()
-    client = start(tmp_path, door)
-    answer(door, reply)
+def test_anything_but_a_whole_answer_denies(tmp_path, api, reply):
+    api.listen()
+    client = start(tmp_path, api)
+    answer(api, reply)
     assert_denies(client)
 
 
-def test_a_closed_door_denies(tmp_path, door):
-    assert_denies(start(tmp_path, door))
+def test_a_closed_api_denies(tmp_path, api):
+    assert_denies(start(tmp_path, api))
 
 
-def test_a_silent_door_denies_at_the_clients_own_deadline(tmp_path, door):
-    door.listen()
-    assert_denies(start(tmp_path, door, deadline=0.1))
+def test_a_silent_api_denies_at_the_clients_own_deadline(tmp_path, api):
+    api.listen()
+    assert_denies(start(tmp_path, api, deadline=0.1))

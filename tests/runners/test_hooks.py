@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from tests.support.runs import CLIS, DOOR, Run, only
+from tests.support.runs import API_URL, CLIS, Run, only
 from tower.rules.calls import BOOKKEEPING, EDIT, READ, SHELL, WEB, Call, Verdict
 from tower.runners.interface import Fault, Unfit
 
@@ -76,7 +76,7 @@ def test_a_tool_is_put_in_towers_terms(tmp_path, cli, tool, arguments, expected)
         (
             "gemini",
             "mcp_tower_send",
-            {"mcp_context": {"server_name": "tower", "url": f"{DOOR}/mcp"}},
+            {"mcp_context": {"server_name": "tower", "url": f"{API_URL}/mcp"}},
             BOOKKEEPING,
         ),
         (

@@ -85,7 +85,7 @@ def test_the_gate_gives_up_before_the_hook_and_the_hook_before_the_cli(tmp_path,
     assert HOUR + DAY < hook_deadline(HOUR) <= hook_deadline(365 * DAY) < seconds < 2**31 / 1000
 
 
-def test_the_door_is_not_reached_through_a_web_proxy(tmp_path):
+def test_the_api_is_not_reached_through_a_web_proxy(tmp_path):
     run = Run(tmp_path, "claude", env={"HTTP_PROXY": "http://proxy.test", "NO_PROXY": "intranet"})
     assert run.invocation.env["NO_PROXY"] == "intranet,127.0.0.1"
 

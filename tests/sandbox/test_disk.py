@@ -112,7 +112,7 @@ def test_git_works_beside_hidden_files_and_commits_none_of_them(confined, worksp
     assert shop.git("show", "--format=%s", "--name-only", branch).split() == ["Work", "cart.py"]
 
 
-def test_a_sandbox_that_cannot_start_refuses_the_run_with_the_mend(confined, tmp_path):
+def test_a_sandbox_that_cannot_start_refuses_the_run_with_the_fix(confined, tmp_path):
     broken = tmp_path / "bin/bwrap"
     broken.parent.mkdir()
     broken.write_text("#!/bin/sh\necho 'bwrap: No permissions to create new namespace' >&2; exit 1")

@@ -29,7 +29,7 @@ def in_background(work, *arguments, **named):
 
 
 class Holder:
-    """Whoever has a token for the agents' door."""
+    """Whoever has a token for the agent API."""
 
     def __init__(self, url, token):
         self.url, self.token = url, token

@@ -7,7 +7,7 @@ from tower.runners.interface import Plan, Prices
 from tower.runners.registry import preset_for
 
 CLIS = ("claude", "codex", "gemini", "copilot")
-DOOR = "http://127.0.0.1:4100"
+API_URL = "http://127.0.0.1:4100"
 TOKEN = "the-run-token"
 
 
@@ -27,7 +27,7 @@ class Run:
             "folder": self.folder,
             "instructions": root / "instructions.md",
             "env": {"HOME": str(self.home), **(env or {})},
-            "api_url": DOOR,
+            "api_url": API_URL,
             "token": TOKEN,
             "servers": servers,
         }

@@ -21,7 +21,7 @@ async def test_a_broken_factory_shows_its_line_opens_once_fixed_and_its_engine_e
     async with screen(shop) as operator:
         await operator.sees("does not load", "factory.toml:3:1", "3 │ entri = 1", "GROUND STOP")
         shop.rewrite(FACTORY)
-        await operator.sees("Nothing has flown yet.")
+        await operator.sees("Nothing has run yet.")
         await operator.press("q")
     until(lambda: not is_running(shop.home), "the engine to end")
 

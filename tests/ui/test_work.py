@@ -200,7 +200,7 @@ async def test_a_change_made_in_flight_is_listed_and_applied(screen, shop):
     shop.fly("coder")
     async with screen(shop) as operator:
         shop.rewrite(FACTORY + "oops")
-        await operator.sees("factory.toml:", "The last good factory flies on.")
+        await operator.sees("factory.toml:", "The last good factory stays in use.")
         shop.rewrite(FACTORY + "[agents.stowaway]\n")
         await operator.sees("The factory has changed")
         await operator.press("g")

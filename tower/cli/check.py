@@ -57,7 +57,7 @@ def check(file: str | None, strict: bool, as_json: bool, schema: bool) -> None:
     ]
     if as_json:
         output.data(
-            {"ok": sound, "problems": [*map(asdict, problems)], "preflight": report and asdict(report)}
+            {"ok": sound, "problems": [*map(_as_json, problems)], "preflight": report and asdict(report)}
         )
     else:
         lines = {name: source.split("\n") for name, source in loaded.sources.items()}
@@ -76,6 +76,13 @@ def _from_here(path: Path) -> str:
     return str(path.relative_to(here) if path.is_relative_to(here := Path.cwd()) else path)
 
 
+def _as_json(problem: Problem) -> dict[str, object]:
+    """Return the problem's fields, with `fix` under its released key, `mend`."""
+    fields = asdict(problem)
+    fields["mend"] = fields.pop("fix")
+    return fields
+
+
 def _show(problem: Problem, lines: list[str]) -> None:
     colour = "red" if problem.severity == "error" else "yellow"
     place, message = text.one_line(problem.place), text.one_line(problem.message)
@@ -86,7 +93,7 @@ def _show(problem: Problem, lines: list[str]) -> None:
         print(output.paint(f"{problem.line:>6} |", "dim", sys.stdout), before + fault + after)
         marks = _under(before, " ") + output.paint(_under(fault, "^") or "^", colour, sys.stdout)
         print(output.paint("       |", "dim", sys.stdout), marks)
-    _say_wrapped(f"       = {text.one_line(problem.mend)}", 9, "cyan")
+    _say_wrapped(f"       = {text.one_line(problem.fix)}", 9, "cyan")
     output.say()
 
 

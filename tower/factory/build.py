@@ -57,7 +57,10 @@ def _rails(max_hops: int, fuel_usd: float, max_runs: int, max_tokens: float) -> 
 
 
 def _program(written: str, folder: Path) -> str:
-    """A bare name is for PATH to find, and a placeholder for the run to fill; a path starts at the file."""
+    """Resolve a program's path from the factory's folder.
+
+    Bare names and placeholders are left as they are.
+    """
     return str(absolute(written, folder)) if "/" in written and not written.startswith("{") else written
 
 
@@ -74,7 +77,10 @@ def _flags(flags: Mapping[str, schema.FlagTable]) -> dict[str, model.Flag]:
 
 
 def _tuning(written: schema.TuningTable, agent: schema.AgentTable | None = None) -> model.Tuning:
-    """A pipeline's arguments follow the agent's, so that it cannot drop a restriction by adding one."""
+    """Merge an agent's CLI settings with a pipeline's.
+
+    The pipeline's arguments are appended, so that adding one cannot drop a restriction.
+    """
     inherited = agent.args if agent and agent.args else ()
     args = None if written.args is None else (*inherited, *written.args)
     return model.Tuning(written.model or None, written.effort or None, written.context or None, args)

@@ -1,4 +1,4 @@
-"""Says what a change to a factory does, for the operator who must approve it.
+"""Describes the differences between two factories, for the operator who must approve the change.
 
 It walks the model's fields, so a field that is added there is covered here.
 """
@@ -51,7 +51,7 @@ _WITHHELD = ("env", "headers")
 
 
 def describe(old: Factory, new: Factory) -> list[str]:
-    """A line for each difference, under the file's own keys. Empty only when the two are equal."""
+    """Return a line for each difference, under the file's own keys. Empty only when the two are equal."""
     return [visible(line).replace("\n", r"\n") for line in _differences((), "", old, new)]
 
 
@@ -102,7 +102,7 @@ def _entries(key: Key, field: str, old: Mapping[str, Any], new: Mapping[str, Any
 
 
 def _settings(key: Key, table: Any) -> Iterator[str]:
-    """What a new table sets, since that is what approving it grants."""
+    """List what a new table sets, since that is what approving it grants."""
     for each in fields(table):
         inner, value, default = _key_of(key, each.name), getattr(table, each.name), _default(each)
         if value == default or each.name == "name":
@@ -160,7 +160,7 @@ def _prompt_change(old: Sequence[Passage], new: Sequence[Passage]) -> str:
 
 
 def _duration(seconds: float) -> str:
-    """Never rounded, or a small change would read as none."""
+    """Format a duration without rounding, which could hide a small change."""
     brief = durations.brief(seconds)
     return brief if durations.parse(brief) == seconds else f"{seconds:.12g}s"
 

@@ -1,4 +1,4 @@
-"""Faults that no single key shows: names that nothing declares, and keys that contradict each other."""
+"""Cross-key validation: undeclared names, and keys that contradict each other."""
 
 import re
 from collections.abc import Collection, Iterable, Iterator
@@ -43,7 +43,7 @@ def environments(
 ) -> Iterator[
     tuple[Where, schema.RunnerTable | schema.AgentTable | schema.ServerTable | schema.TemplateTable]
 ]:
-    """Each table that has `env` and `env_from`."""
+    """Yield each table that has `env` and `env_from`."""
     yield from ((("runners", name), runner) for name, runner in document.runners.items())
     for name, agent in document.agents.items():
         yield ("agents", name), agent
@@ -93,28 +93,28 @@ def _references(document: schema.DocumentTable) -> Iterator[Finding]:
 
 
 def _undeclared(section: str, where: Where, name: str, declared: Collection[str]) -> Finding:
-    mend = f"declare it under {quoted(f'[{dotted((section, name))}]')}"
-    mend += f", or name {listed(declared, 'or')}" if declared else ""
+    fix = f"declare it under {quoted(f'[{dotted((section, name))}]')}"
+    fix += f", or name {listed(declared, 'or')}" if declared else ""
     message = f"no {section.removesuffix('s')} is named {quoted(name)}"
-    return Finding(where, message, suggest(name, declared, mend), at_value=True)
+    return Finding(where, message, suggest(name, declared, fix), at_value=True)
 
 
 def _runner(where: Where, runner: schema.RunnerTable) -> Iterator[Finding]:
     name, preset = quoted(where[-1]), runner.cli not in (None, "none")
     if not preset and not runner.command:
         first, *others = CLIS
-        mend = f'give it `cli = "{first}"` (or {", ".join(others)}), or a `command`'
-        yield Finding((*where, "command"), f"runner {name} has nothing to run", mend, rests_on=("cli",))
+        fix = f'give it `cli = "{first}"` (or {", ".join(others)}), or a `command`'
+        yield Finding((*where, "command"), f"runner {name} has nothing to run", fix, rests_on=("cli",))
     elif preset and runner.command:
-        mend = "keep one; `program` says where a CLI is, and `args` adds to its arguments"
-        yield Finding((*where, "command"), f"runner {name} has both `cli` and `command`", mend)
+        fix = "keep one; `program` says where a CLI is, and `args` adds to its arguments"
+        yield Finding((*where, "command"), f"runner {name} has both `cli` and `command`", fix)
     elif runner.command and runner.program:
-        mend = "put the program first in `command`, and remove `program`"
-        yield Finding((*where, "program"), "`program` goes with `cli`, not with `command`", mend)
+        fix = "put the program first in `command`, and remove `program`"
+        yield Finding((*where, "program"), "`program` goes with `cli`, not with `command`", fix)
     if (reading := as_preset(runner)) and reading.lost:
         message = f"this is read as the {reading.cli} preset, which overrules {listed(reading.lost)}"
-        mend = 'remove that, or set `cli = "none"` to run the command as written, without the gate\'s hooks'
-        yield warning((*where, "command"), message, mend, ("cli",))
+        fix = 'remove that, or set `cli = "none"` to run the command as written, without the gate\'s hooks'
+        yield warning((*where, "command"), message, fix, ("cli",))
 
 
 def _agent(where: Where, agent: schema.AgentTable) -> Iterator[Finding]:
@@ -129,16 +129,16 @@ def _server(where: Where, name: str, server: schema.ServerTable) -> Iterator[Fin
     if owner := _RESERVED_SERVERS.get(name.lower()):
         yield Finding(where, f"the server name {quoted(name)} is reserved for {owner}", "choose another")
     elif not _SERVER_NAME.fullmatch(name):
-        mend = "use letters and digits, with a single `-` or `_` between words"
-        yield Finding(where, f"{quoted(name)} cannot be part of a tool's name or an address", mend)
+        fix = "use letters and digits, with a single `-` or `_` between words"
+        yield Finding(where, f"{quoted(name)} cannot be part of a tool's name or an address", fix)
     if bool(server.command) == bool(server.url):
         has = "both `command` and `url`" if server.url else "neither `command` nor `url`"
         yield Finding(
             (*where, "url"), f"server {quoted(name)} has {has}", "give exactly one", rests_on=("command",)
         )
     elif server.headers and server.command:
-        mend = "pass what a `command` needs in `env` or `env_from`"
-        yield warning((*where, "headers"), "`headers` are sent only to a `url`", mend)
+        fix = "pass what a `command` needs in `env` or `env_from`"
+        yield warning((*where, "headers"), "`headers` are sent only to a `url`", fix)
     for header, value in server.headers.items():
         at = (*where, "headers", header)
         if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", header, re.ASCII) or not re.fullmatch(r"[ -~\t]*", value):
@@ -148,8 +148,8 @@ def _server(where: Where, name: str, server: schema.ServerTable) -> Iterator[Fin
                 message = (
                     f"header {quoted(header)} uses {quoted(variable)}, which `env_from` does not declare"
                 )
-                mend = f'add "{variable}" to this server\'s `env_from`'
-                yield Finding(at, message, mend, rests_on=("env_from",))
+                fix = f'add "{variable}" to this server\'s `env_from`'
+                yield Finding(at, message, fix, rests_on=("env_from",))
 
 
 def _route(where: Where, route: schema.RouteTable) -> Iterator[Finding]:
@@ -157,10 +157,8 @@ def _route(where: Where, route: schema.RouteTable) -> Iterator[Finding]:
         message = "a route cannot both spawn and join: each spawned flight is in an itinerary of its own"
         yield Finding((*where, "join"), message, "remove `join` or `mode`")
     if route.timeout and not route.join:
-        mend = "add `join`, or set `timeout` on the agent"
-        yield warning(
-            (*where, "timeout"), "`timeout` is for a join, and this route has none", mend, ("join",)
-        )
+        fix = "add `join`, or set `timeout` on the agent"
+        yield warning((*where, "timeout"), "`timeout` is for a join, and this route has none", fix, ("join",))
     if route.join:
         seen = set()
         for index, sender in enumerate(route.senders):

@@ -39,9 +39,9 @@ class PresetArguments:
 
     switches: str
     options: str
-    """These take a value, and the preset's value serves as well as any."""
+    """Options with a value, for which the preset's value is an adequate replacement."""
     overruled: str
-    """These take a value that matters, so the operator is told that it is lost."""
+    """Options with a value that matters, so the operator is warned that it is dropped."""
     subcommand: str | None = None
 
 
@@ -60,7 +60,7 @@ class CliSpec:
     folder_variable: str
     """The variable that moves that folder."""
     log_in: tuple[str, ...]
-    """The files in that folder that hold its log-in."""
+    """The files in that folder that hold its credentials."""
     hosts: tuple[str, ...]
     """Globs of the hosts of its model and its log-in."""
     arguments: PresetArguments
@@ -174,18 +174,18 @@ CLIS: Mapping[Cli, CliSpec] = {
         ungating=("--output-format",),
     ),
 }
-"""In the order in which `tower init` gives them work."""
+"""Ordered as `tower init` assigns them to agents."""
 
 _OF_A_COMMAND = Capabilities()
 
 
 def capabilities(cli: Cli | None) -> Capabilities:
-    """What a runner can do. `None` is a written-out command."""
+    """Return a runner's capabilities. `None` means a custom command."""
     return CLIS[cli].capabilities if cli else _OF_A_COMMAND
 
 
 def all_log_in_places(user_home: str, environment: Mapping[str, str]) -> tuple[str, ...]:
-    """Every CLI's log-in files, both in their usual place and where the environment has moved them."""
+    """Return every CLI's credential files, at their default paths and wherever the environment moves them."""
     return tuple(
         dict.fromkeys(
             place

@@ -1,4 +1,4 @@
-"""Tells, from a name alone, whether the value that goes with it is likely to be a secret."""
+"""Guesses from a name whether its value is a secret."""
 
 import re
 
@@ -22,7 +22,7 @@ def looks_like_credential(name: str) -> bool:
 
 
 def without_secrets(text: str) -> str:
-    """The text with each value that is named like a credential starred out. Every column stays in place."""
+    """Mask each value that is named like a credential with stars, preserving columns."""
     text = _PASSWORD_IN_URL.sub(lambda match: "*" * len(match[0]), text)
     shown, done = [], 0
     for name in _NAME.finditer(text):

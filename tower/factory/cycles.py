@@ -1,4 +1,7 @@
-"""The cycles among routes. A dense graph has more than anyone could list, so each route gets its shortest."""
+"""Finds cycles among routes.
+
+A dense graph has too many to list, so only the shortest cycle through each route is reported.
+"""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 
@@ -6,7 +9,7 @@ Chain = tuple[str, ...]
 
 
 def shortest_chains(start: str, receivers: Callable[[str], Iterable[str]]) -> dict[str, Chain]:
-    """The shortest chain of agents from `start` to each that it can reach, with both ends."""
+    """Return the shortest chain of agents from `start` to each that it can reach, with both ends."""
     chains: dict[str, Chain] = {start: (start,)}
     frontier = [start]
     for sender in frontier:
@@ -18,7 +21,7 @@ def shortest_chains(start: str, receivers: Callable[[str], Iterable[str]]) -> di
 
 
 def cycles(receivers: Mapping[str, Iterable[str]]) -> Iterator[Chain]:
-    """Enough cycles to show every route that lies on one. Each is given without its return to the start."""
+    """Return enough cycles to cover every route that lies on one. A cycle does not repeat its first agent."""
     unshown: dict[str, dict[str, None]] = {agent: {} for agent in receivers}
     for sender, reached in receivers.items():
         for to in reached:

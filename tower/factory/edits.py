@@ -1,4 +1,4 @@
-"""What Tower writes into a factory file. Text is only ever inserted, so every other byte stays as it was."""
+"""Edits a factory file. Text is only ever inserted, so every other byte is preserved."""
 
 import os
 import re
@@ -21,18 +21,18 @@ Insertions = list[tuple[int, str]]
 
 
 class EditError(Exception):
-    """The file is untouched. The message says why, and what to do."""
+    """An edit failed and the file is unchanged. The message names the cause and the fix."""
 
 
 def add_allow_rule(path: Path, rule: AllowRule) -> None:
-    """Does nothing when the file has that rule already."""
+    """Add an allow rule, unless the file already has it."""
     lists = {"to": rule.to, "agents": rule.agents, "programs": rule.programs}
     entry = {"tool": rule.tool, **{key: [*items] for key, items in lists.items() if items}}
     _add(path, ("taint", "allow"), entry | {"up_to": str(rule.up_to)}, rule.agents)
 
 
 def add_route(path: Path, sender: str, to: str) -> None:
-    """Does nothing when the file has that route already."""
+    """Add a route, unless the file already has it."""
     _add(path, ("routes",), {"from": sender, "to": to}, (sender, to))
 
 
@@ -86,7 +86,7 @@ def _spliced(data: bytes, key: tuple[str, ...], entry: Entry, block: str) -> byt
     mark, codec = encoding_of(data)
     text = data[len(mark) :].decode(codec)
     newline = match[0] if (match := re.search(r"\r\n|\r|\n", text)) else "\n"
-    # The parser takes no lone carriage return, and this stands in for it at the same offsets.
+    # The parser rejects a lone carriage return, so it is replaced without changing offsets.
     parsed = re.sub(r"\r(?!\n)", "\n", text)
     found = locate(parsed)
     inline = tomlkit.inline_table()
@@ -103,7 +103,7 @@ def _spliced(data: bytes, key: tuple[str, ...], entry: Entry, block: str) -> byt
 
 
 def _inside(text: str, found: Positions, key: tuple[str, ...], item: str) -> Insertions:
-    """Puts an item last in a list or table that is written inline."""
+    """Append an item to an inline list or table."""
     start, end = found.values[key]
     spans = [span for span in found.values.values() if start < span[0] < end]
     if not spans:
@@ -121,7 +121,7 @@ def _inside(text: str, found: Positions, key: tuple[str, ...], item: str) -> Ins
 
 def _replace(path: Path, before: bytes, after: bytes) -> None:
     status = path.stat()
-    # Renaming over a file needs no leave to write it, so that is asked for here.
+    # A rename would replace even a read-only file, so check write permission first.
     if not (status.st_mode & 0o222 and os.access(path, os.W_OK)):
         raise EditError("it is read-only")
     descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")

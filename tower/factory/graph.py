@@ -26,7 +26,7 @@ class Edge:
     departs_now: bool = False
     join: Join | None = None
     pipelines: frozenset[str] | None = None
-    """`None` serves every itinerary, those with no pipeline too."""
+    """`None` means every itinerary, including those with no pipeline."""
 
     def serves(self, pipeline: str | None) -> bool:
         return self.pipelines is None or pipeline in self.pipelines
@@ -44,7 +44,10 @@ class RouteGraph:
         return index
 
     def leaving(self, sender: str, pipeline: str | None) -> dict[str, Edge]:
-        """Edges by receiver. Of two for one pair, the scoped one wins, then the join, then the first."""
+        """Return outgoing edges by receiver.
+
+        Among duplicates, prefer the scoped one, then the join, then the first.
+        """
         serving = [edge for edge in self._by_sender.get(sender, ()) if edge.serves(pipeline)]
         chosen: dict[str, Edge] = {}
         for edge in serving:
@@ -61,7 +64,7 @@ class RouteGraph:
         spawns: bool = True,
         avoiding: Container[str] = (),
     ) -> set[str]:
-        """The starts, and every agent that a chain of flights from them can wake."""
+        """Return the starting agents and every agent that is reachable from them."""
         seen = {start for start in starts if start not in avoiding}
         frontier = list(seen)
         while frontier:

@@ -1,4 +1,7 @@
-"""Translates a file written for Layover, a supervisor with the same core format. Nothing else knows of it."""
+"""Translates a file written for Layover, a supervisor with the same core format.
+
+All Layover support is in this module.
+"""
 
 import re
 from collections.abc import Iterator
@@ -13,7 +16,7 @@ _IGNORED = {
     "logbook": "each agent has notes of its own, through `memory_read` and `memory_write`",
     "http_addr": "Tower has a screen and commands in place of a dashboard",
     "routes_from": "list the pipeline in the `pipelines` of each route that it should use",
-    "overlap": "a schedule always skips a tick while its last itinerary flies",
+    "overlap": "a schedule always skips a tick while its last itinerary is running",
     "resident": "every run is a process of its own",
     "provider_errors": "Tower reads a failing model service from the CLI's own output",
     "learnings": "agents keep what they learn with `memory_write`",
@@ -39,7 +42,7 @@ class Translation:
                     table[new] = _in_seconds(table[new], unit)
 
     def as_written(self, where: Where) -> Where:
-        """Where a translated key is in the file."""
+        """Map a translated key back to its place in the file."""
         for length in range(len(where), 0, -1):
             if original := self._spelt.get(where[:length]):
                 return (*original, *where[length:])
@@ -66,14 +69,17 @@ class Translation:
 
 
 def _in_seconds(value: Any, unit: int) -> Any:
-    """The old name gave the unit, and under the new one a bare number is seconds."""
+    """Convert a duration whose unit was in the old key's name.
+
+    Under the new key, a bare number is seconds.
+    """
     if isinstance(value, str) and re.fullmatch(r"[0-9]+(\.[0-9]+)?", value.strip()):
         return float(value) * unit
     return value * unit if type(value) in (int, float) else value
 
 
 def _tables(data: dict[str, Any]) -> Iterator[tuple[Where, dict[str, Any]]]:
-    """The tables in which Layover has keys of its own."""
+    """Find the tables in which Layover has keys of its own."""
     found: list[tuple[Where, object]] = [
         ((name,), data.get(name)) for name in ("tower", "defaults", "reserve")
     ]
@@ -86,7 +92,7 @@ def _tables(data: dict[str, Any]) -> Iterator[tuple[Where, dict[str, Any]]]:
 
 
 def foreign_tools(prompt: str) -> Iterator[tuple[int, str, str]]:
-    """The offset, message and mend for the first mention of each of Layover's tools in a prompt."""
+    """Yield the offset, message and fix for the first mention of each Layover tool in a prompt."""
     if "layover_" not in prompt:
         return
     seen = set()
@@ -94,7 +100,7 @@ def foreign_tools(prompt: str) -> Iterator[tuple[int, str, str]]:
         if match[0] not in seen:
             seen.add(match[0])
             if match.re is _TOOL:
-                mend = f"Tower calls it {quoted(_RENAMED_TOOLS.get(match[1], match[1]))}"
+                fix = f"Tower calls it {quoted(_RENAMED_TOOLS.get(match[1], match[1]))}"
             else:
-                mend = "the nearest in Tower is `memory_write`"
-            yield match.start(), f"the prompt names Layover's tool {quoted(match[0])}", mend
+                fix = "the nearest in Tower is `memory_write`"
+            yield match.start(), f"the prompt names Layover's tool {quoted(match[0])}", fix

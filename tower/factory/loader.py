@@ -30,11 +30,14 @@ class Loaded:
     sources: Mapping[str, str]
     """The text of each file that was read, by its absolute path."""
     watched: tuple[Path, ...] = ()
-    """The files whose change would change the result: those read, and those looked for in vain."""
+    """The files that affect the result: those that were read, and those that were missing."""
 
 
 def load(path: Path, *, sources: Mapping[str, str] | None = None) -> Loaded:
-    """Never raises. Given the `sources` of an earlier load, it reads those and not the disk."""
+    """Load a factory.
+
+    Never raises. Given the `sources` of an earlier load, it reads those instead of the disk.
+    """
     files = Sources(path, sources)
     name = files.name(files.factory)
     factory: Factory | None = None
@@ -53,7 +56,7 @@ def load(path: Path, *, sources: Mapping[str, str] | None = None) -> Loaded:
 
 
 def _parse(text: str) -> dict[str, Any]:
-    # Parsing many thousands of agents takes seconds, and the first that is too many settles it.
+    # Parsing many thousands of agents takes seconds, so stop at the first one over the limit.
     if header := next(islice(_AGENT_HEADER.finditer(text), MOST_AGENTS, None), None):
         _refuse_too_many(text[: header.end()])
     data = syntax.parse(text)
@@ -72,7 +75,7 @@ def _refuse_too_many(text: str) -> None:
 
 
 def _examine(data: dict[str, Any], files: Sources) -> tuple[Factory, list[Finding | Problem]]:
-    """Builds a factory from whatever is sound, so that one mistake neither hides another nor invents one."""
+    """Build a factory from the valid parts, so that one mistake neither hides nor causes another."""
     document, mistakes, spoilt = validate(data)
 
     def sound(where: Where) -> bool:
@@ -88,7 +91,7 @@ def _examine(data: dict[str, Any], files: Sources) -> tuple[Factory, list[Findin
     prompts = {name: read_prompt(name, agent, prompts_are, files) for name, agent in document.agents.items()}
     factory = build(document, files.factory, prompts)
     reports: list[Finding | Problem] = []
-    # With a whole section lost, every name in it would seem undeclared.
+    # If a whole section is invalid, every name in it would seem undeclared.
     if all(sound((section,)) for section in ("agents", "runners", "pipelines", "templates")):
         reports += _until_too_many(checks.check(document))
     if sound(("defaults", "runner")):
@@ -118,8 +121,8 @@ def _without_runner(document: schema.DocumentTable) -> Iterator[Finding]:
     )
     for name, agent in document.agents.items():
         if not (agent.runner or document.defaults.runner):
-            mend = f"set `runner`, here or under [defaults]{choices}"
-            yield Finding(("agents", name, "runner"), f"agent {quoted(name)} has no runner", mend)
+            fix = f"set `runner`, here or under [defaults]{choices}"
+            yield Finding(("agents", name, "runner"), f"agent {quoted(name)} has no runner", fix)
 
 
 def _shapes_the_graph(where: Where) -> bool:
@@ -136,7 +139,7 @@ def _shapes_the_graph(where: Where) -> bool:
 def _placed(
     reports: list[Finding | Problem], name: str, text: str, translation: Translation
 ) -> list[Problem]:
-    """In the order of the file, with those in prompts after it."""
+    """Add positions to the problems, and sort them in file order with those in prompts last."""
     problems = [report for report in reports if isinstance(report, Problem)]
     if findings := [report for report in reports if isinstance(report, Finding)]:
         positions = locate(text)
@@ -145,7 +148,7 @@ def _placed(
             offset = positions.of(translation.as_written(finding.where), value=finding.at_value)
             line = bisect_right(line_starts, offset)
             column = offset - line_starts[line - 1] + 1
-            problems.append(Problem(name, line, column, finding.severity, finding.message, finding.mend))
+            problems.append(Problem(name, line, column, finding.severity, finding.message, finding.fix))
     return sorted(
         dict.fromkeys(problems), key=lambda each: (each.file != name, each.file, each.line, each.column)
     )

@@ -54,13 +54,13 @@ def _missing(where: Where, program: str, search: str | None) -> Iterator[Finding
         return
     if "/" not in program:
         fault = "is not on PATH"
-        mend = (
+        fix = (
             'give each argument as an item: ["make", "test"]'
             if " " in program
             else "install it, or give its path"
         )
     elif os.path.isfile(program):
-        fault, mend = "is not executable", "run `chmod +x` on it"
+        fault, fix = "is not executable", "run `chmod +x` on it"
     else:
-        fault, mend = "does not exist", "mend the path, which starts from the factory's folder"
-    yield Finding((*where, 0), f"the program {quoted(program)} {fault}", mend, "warning", at_value=True)
+        fault, fix = "does not exist", "fix the path, which starts from the factory's folder"
+    yield Finding((*where, 0), f"the program {quoted(program)} {fault}", fix, "warning", at_value=True)

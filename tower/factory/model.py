@@ -58,7 +58,7 @@ HALF_LIVES: Mapping[ScentKind, float] = {
 
 @dataclass(frozen=True)
 class Tuning:
-    """What is passed through to an agent CLI as written."""
+    """Settings that are passed to an agent CLI unchanged."""
 
     model: str | None = None
     effort: str | None = None
@@ -111,7 +111,7 @@ class McpServer:
 
 @dataclass(frozen=True)
 class Passage:
-    """A stretch of a prompt, with the flag values that the includes around it ask for."""
+    """A section of a prompt, with the flag values that its enclosing includes require."""
 
     text: str
     when: tuple[tuple[str, bool], ...] = ()
@@ -189,7 +189,7 @@ class Pipeline:
     setup: tuple[str, ...] = ()
     ends_at: tuple[str, ...] = ()
     rails: Rails = Rails()
-    """Its own limits, over its entry agent's fuel, over the defaults."""
+    """Its limits: its own settings override its entry agent's fuel, which overrides the defaults."""
     timeout: float | None = None
     flags: Mapping[str, Flag] = field(default_factory=dict)
     """The factory's flags and its own."""
@@ -296,11 +296,11 @@ class Factory:
         return agent.timeout or (declared.timeout if declared else None) or self.timeout
 
     def own_env_names(self, agent: Agent) -> tuple[str, ...]:
-        """The names from the engine's environment that the agent's own process is given."""
+        """Return the names from the engine's environment that the agent's own process is given."""
         runner = self.runners.get(agent.runner or "")
         return tuple(dict.fromkeys((*agent.env_from, *(runner.env_from if runner else ()))))
 
     def env_names(self, agent: Agent) -> tuple[str, ...]:
-        """Every name that must be set for the agent to run, those of its servers included."""
+        """Return every name that must be set for the agent to run, those of its servers included."""
         of_servers = (name for server in agent.mcp.values() for name in server.env_from)
         return tuple(dict.fromkeys((*self.own_env_names(agent), *of_servers)))

@@ -1,4 +1,7 @@
-"""Where each key and list item of a TOML text is. tomlkit keeps no positions, so its parser is overheard."""
+"""Finds the position of each key and list item in a TOML text.
+
+tomlkit keeps no positions, so we subclass its parser to record offsets.
+"""
 
 from collections import Counter
 from contextlib import suppress
@@ -16,17 +19,17 @@ class Positions:
     """Offsets into the text."""
 
     starts: dict[Where, int] = field(default_factory=dict)
-    """Of each header, key and list item."""
+    """The offset of each header, key and list item."""
     values: dict[Where, tuple[int, int]] = field(default_factory=dict)
     """The span of each value that is written after an `=` or in a list."""
     repeats: list[tuple[Where, int]] = field(default_factory=list)
     """Each key or table that is defined a second time."""
     unfinished: int | None = None
-    """The start of the value that was being read when the text stopped making sense."""
+    """The start of the value that was being read when parsing failed."""
     stopped: int = 0
 
     def of(self, where: Where, *, value: bool = False) -> int:
-        """The place of the key or its value, else that of the nearest thing around it that is written."""
+        """Return the position of the key or its value, else that of its nearest ancestor in the text."""
         while where and where not in self.starts:
             where = where[:-1]
         if value and where in self.values:
@@ -35,15 +38,15 @@ class Positions:
 
 
 def locate(text: str) -> Positions:
-    """The positions in a text, as far as it parses."""
-    parser = _Overheard(text)
+    """Return the positions in a text, as far as it parses."""
+    parser = _RecordingParser(text)
     with suppress(TOMLKitError, ValueError):
         parser.parse()
     parser.found.stopped = parser._idx
     return parser.found
 
 
-class _Overheard(Parser):
+class _RecordingParser(Parser):
     def __init__(self, text: str) -> None:
         super().__init__(text)
         self.found = Positions()

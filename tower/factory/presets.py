@@ -21,7 +21,10 @@ class PresetMatch:
 
 
 def as_preset(runner: schema.RunnerTable) -> PresetMatch | None:
-    """`None` for a runner that has no command, or whose command runs as written."""
+    """Convert a runner's command to a preset.
+
+    Returns `None` if it has no command, or one that runs as written.
+    """
     if not runner.command or runner.cli:
         return None
     program, *arguments = runner.command

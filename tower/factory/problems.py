@@ -1,4 +1,7 @@
-"""What is wrong with a factory, where, and how to mend it. Imports no parser, so any client can show one."""
+"""Factory errors and warnings, each with a position and a fix.
+
+Imports no parser, so any client can use it.
+"""
 
 import json
 import re
@@ -12,7 +15,7 @@ from tower.text import one_line, visible
 
 Severity = Literal["error", "warning"]
 Where = tuple[str | int, ...]
-"""The way down to a value in the factory file, as in `("routes", 2, "to")`."""
+"""The path to a value in the factory file, as in `("routes", 2, "to")`."""
 
 _MOST_LISTED = 12
 
@@ -26,47 +29,47 @@ class Problem:
     column: int
     severity: Severity
     message: str
-    mend: str
+    fix: str
 
     @property
     def place(self) -> str:
         return f"{self.file}:{self.line}:{self.column}" if self.line else self.file
 
     def __str__(self) -> str:
-        return visible(f"{self.place}: {self.severity}: {self.message}; {self.mend}").replace("\n", r"\n")
+        return visible(f"{self.place}: {self.severity}: {self.message}; {self.fix}").replace("\n", r"\n")
 
 
 class Unreadable(Exception):
-    """A file that cannot be read as text, or as TOML, so that nothing more can be said of it."""
+    """A file cannot be read as text or as TOML, so it cannot be checked further."""
 
-    def __init__(self, message: str, mend: str, line: int = 0, column: int = 0) -> None:
-        super().__init__(f"{message}; {mend}")
-        self.message, self.mend, self.line, self.column = message, mend, line, column
+    def __init__(self, message: str, fix: str, line: int = 0, column: int = 0) -> None:
+        super().__init__(f"{message}; {fix}")
+        self.message, self.fix, self.line, self.column = message, fix, line, column
 
     def problem(self, file: str) -> Problem:
-        return Problem(file, self.line, self.column, "error", self.message, self.mend)
+        return Problem(file, self.line, self.column, "error", self.message, self.fix)
 
 
 @dataclass(frozen=True)
 class Finding:
-    """A problem that knows its key but not yet its line: finding lines costs a second parse."""
+    """A problem with a key path but no line number yet, since finding lines needs a second parse."""
 
     where: Where
     message: str
-    mend: str
+    fix: str
     severity: Severity = "error"
     rests_on: tuple[str, ...] = ()
-    """Keys beside it. If one of those has a mistake of its own, this may be only an echo of that."""
+    """Sibling keys that it depends on. If one of them is invalid, this finding may be only a consequence."""
     at_value: bool = False
     """Whether the fault is in the key's value, so that the column is that of the value."""
 
 
-def warning(where: Where, message: str, mend: str, rests_on: tuple[str, ...] = ()) -> Finding:
-    return Finding(where, message, mend, "warning", rests_on)
+def warning(where: Where, message: str, fix: str, rests_on: tuple[str, ...] = ()) -> Finding:
+    return Finding(where, message, fix, "warning", rests_on)
 
 
 def position(text: str, offset: int) -> tuple[int, int]:
-    """The line and column of a character."""
+    """Return the line and column of a character."""
     return text.count("\n", 0, offset) + 1, offset - text.rfind("\n", 0, offset)
 
 
@@ -75,7 +78,7 @@ def quoted(name: object) -> str:
 
 
 def dotted(where: Where) -> str:
-    """A key as TOML spells it, without the numbers of list items."""
+    """Format a key path as a dotted TOML key, without list indexes."""
     keys = (key for key in where if isinstance(key, str))
     return ".".join(
         key if re.fullmatch(r"[\w-]+", key) else json.dumps(key, ensure_ascii=False) for key in keys

@@ -22,7 +22,7 @@ _PARTS = re.compile(
 )
 
 Blame = Callable[[Severity, str, str], Finding | Problem]
-"""Makes a report, from a severity, message and mend, at the line that asked for something."""
+"""Makes a report, from a severity, message and fix, at the line that asked for something."""
 Conditions = tuple[tuple[str, bool], ...]
 
 
@@ -53,12 +53,12 @@ class _TooLarge(Exception):
     pass
 
 
-def _at_key(where: Where, severity: Severity, message: str, mend: str) -> Finding:
-    return Finding(where, message, mend, severity, at_value=True)
+def _at_key(where: Where, severity: Severity, message: str, fix: str) -> Finding:
+    return Finding(where, message, fix, severity, at_value=True)
 
 
 def _at_offset(file: str, text: str, offset: int) -> Blame:
-    return lambda severity, message, mend: Problem(file, *position(text, offset), severity, message, mend)
+    return lambda severity, message, fix: Problem(file, *position(text, offset), severity, message, fix)
 
 
 class _PromptReader:
@@ -79,10 +79,10 @@ class _PromptReader:
         try:
             text = self._sources.read(path)
         except Missing:
-            mend = f"write it, or mend the path, which starts from {quoted(self._sources.name(base))}"
-            self.prompt.reports.append(blame("error", f"there is no prompt file {quoted(name)}", mend))
+            fix = f"write it, or fix the path, which starts from {quoted(self._sources.name(base))}"
+            self.prompt.reports.append(blame("error", f"there is no prompt file {quoted(name)}", fix))
         except Unreadable as fault:
-            whole = partial(blame, "error", f"{quoted(name)}: {fault.message}", fault.mend)
+            whole = partial(blame, "error", f"{quoted(name)}: {fault.message}", fault.fix)
             self.prompt.reports.append(fault.problem(name) if fault.line else whole())
         else:
             if not chain and not text.strip():
@@ -106,8 +106,8 @@ class _PromptReader:
     def expand(
         self, text: str, base: Path, when: Conditions, chain: tuple[Path, ...], at: Callable[[int], Blame]
     ) -> None:
-        for offset, message, mend in layover.foreign_tools(text):
-            self.prompt.reports.append(at(offset)("warning", message, mend))
+        for offset, message, fix in layover.foreign_tools(text):
+            self.prompt.reports.append(at(offset)("warning", message, fix))
         done = 0
         for line in _DIRECTIVE.finditer(text):
             self._includes += 1
@@ -117,8 +117,8 @@ class _PromptReader:
             done, blame = line.end(), at(line.start(1))
             parts = _PARTS.fullmatch(line[1].rstrip())
             if not parts or not (path := _unquoted(parts["path"].strip())) or "\0" in path:
-                mend = "write `@include path`, `@include(flag) path` or `@include(!flag) path`"
-                self.prompt.reports.append(blame("error", "this `@include` cannot be read", mend))
+                fix = "write `@include path`, `@include(flag) path` or `@include(!flag) path`"
+                self.prompt.reports.append(blame("error", "this `@include` cannot be read", fix))
                 continue
             if path[0] in "“‘":
                 self.prompt.reports.append(
@@ -131,7 +131,7 @@ class _PromptReader:
                 inner = (*when, (flag, not parts["negated"]))
             before = len(self.prompt.passages)
             self.include(path, base, inner, chain, blame)
-            # The file stands for a line, so what follows must start on a new one.
+            # The file replaces a line, so what follows must start on a new one.
             if any(not passage.text.endswith("\n") for passage in self.prompt.passages[before:][-1:]):
                 self._add("\n", inner)
         self._add(text[done:], when)

@@ -1,4 +1,4 @@
-"""Checks on how work can travel: from each way in, along the routes, to each agent."""
+"""Reachability checks: from each entry point, along the routes, to each agent."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -39,7 +39,7 @@ def _within_itinerary(factory: Factory, way: EntryPoint) -> dict[str, Chain]:
 
 
 def _reached(factory: Factory) -> dict[str | None, set[str]]:
-    """The agents that each pipeline can wake, and under `None` those that entry agents can."""
+    """Return the agents that each pipeline can reach, and under `None` those that entry agents can."""
     starts: dict[str | None, list[str]] = {}
     for way in ways_in(factory):
         starts.setdefault(way.scope, []).append(way.entry)
@@ -55,26 +55,26 @@ def check_flags(factory: Factory, prompts: Mapping[str, PromptText]) -> Iterator
     for agent, flag, blame in uses:
         pipelines = factory.pipelines.values()
         lacking = [each.name for each in pipelines if agent in reached[each.name] and flag not in each.flags]
-        mend = "declare it under [flags], or in the `flags` of each pipeline that reaches this prompt"
+        fix = "declare it under [flags], or in the `flags` of each pipeline that reaches this prompt"
         if flag not in declared:
-            yield blame("error", f"no flag is named {quoted(flag)}", suggest(flag, declared, mend))
+            yield blame("error", f"no flag is named {quoted(flag)}", suggest(flag, declared, fix))
         elif lacking:
             message = (
                 f"flag {quoted(flag)} is not declared by {listed(lacking)}, which can reach {quoted(agent)}"
             )
-            yield blame("error", message, mend)
+            yield blame("error", message, fix)
 
 
 def check_routes(factory: Factory, document: schema.DocumentTable) -> Iterator[Finding]:
     if not (reached := _reached(factory)):
-        mend = "set `entry = true` on an agent, or declare a pipeline"
-        yield Finding(("agents",), "the factory has no way in", mend)
+        fix = "set `entry = true` on an agent, or declare a pipeline"
+        yield Finding(("agents",), "the factory has no entry point", fix)
         return
     woken = set().union(*reached.values())
     for name in factory.agents:
         if name not in woken:
-            mend = "add a route to it, or set `entry = true`"
-            yield warning(("agents", name), f"no flight can reach agent {quoted(name)}", mend)
+            fix = "add a route to it, or set `entry = true`"
+            yield warning(("agents", name), f"no flight can reach agent {quoted(name)}", fix)
     for name, pipeline in factory.pipelines.items():
         if pipeline.ends_at and reached[name].isdisjoint(pipeline.ends_at):
             message = (
@@ -111,12 +111,15 @@ def _writers(factory: Factory, index: int, route: schema.RouteTable) -> Iterator
     writers = [agent for agent in receivers if not agent.read_only]
     if pair := next((pair for pair in combinations(writers, 2) if _may_collide(*pair)), None):
         message = f"{listed(agent.name for agent in pair)} are fanned out to write in one workspace"
-        mend = 'set `access = "read-only"` on one, or give each its own `paths` or `work_dir`'
-        yield warning(("routes", index, "to"), message, mend)
+        fix = 'set `access = "read-only"` on one, or give each its own `paths` or `work_dir`'
+        yield warning(("routes", index, "to"), message, fix)
 
 
 def _may_collide(one: Agent, other: Agent) -> bool:
-    """Writers whose `paths` differ have been given their own ground, unless either may write anywhere."""
+    """Whether two writers may conflict.
+
+    Different `paths` count as separate, unless either may write anywhere.
+    """
     if one.work_dir != other.work_dir or not (one.paths and other.paths):
         return False
     return "**" in (*one.paths, *other.paths) or not set(one.paths).isdisjoint(other.paths)

@@ -31,11 +31,11 @@ from tower.factory.model import (
 )
 
 SALVAGE = "salvage"
-"""As the context of a validation: keep what is sound in each table, and leave the rest at its default."""
+"""A validation context: keep the valid keys of each table, and leave the rest at their defaults."""
 
 
 def key(description: str, default: Any = None, *, alias: str | None = None) -> Any:
-    """A key whose default is spelt as the file would spell it. `...` means that it must be given."""
+    """Declare a key, with its default written as in the file. `...` means that it is required."""
     return Field(default, description=description, alias=alias, validate_default=True)
 
 
@@ -125,7 +125,7 @@ class DefaultsTable(_Model, _Forwarding, _Confinement):
         "How many spawns may lie between a trigger and a run.", Factory.max_spawn_generations
     )
     max_recovery_attempts: v.Count = key(
-        "How often an interrupted flight may fly again.", Factory.max_recovery_attempts
+        "How often an interrupted flight may be retried.", Factory.max_recovery_attempts
     )
 
 
@@ -173,14 +173,14 @@ class AgentTable(TuningTable, _Environment, _Confinement):
     prompt: v.Text | None = key("Its instructions.")
     prompt_file: v.Word | None = key("A file in `prompt_dir` that holds its instructions.")
     entry: bool = key("Whether the operator may send straight to it.", False)
-    runner: v.Word | None = key("The runner that flies it.")
+    runner: v.Word | None = key("The runner that runs it.")
     work_dir: v.Word | None = key("Where it works, in place of the factory's `work_dir`.")
     fuel_usd: v.Fuel | None = key("The fuel of an itinerary that starts here.")
     timeout: v.Duration | None = key("Its longest run.")
     max_concurrent: v.Limit | None = key("The most of its runs alive at once.")
     access: Literal["read-write", "read-only"] = key("Whether it may edit and claim.", "read-write")
     paths: list[v.Glob] = key("Globs of what it may edit and claim.", list(Agent.paths))
-    recovery: Literal["automatic", "manual", "never"] = key("How a cut-off run flies again.", Agent.recovery)
+    recovery: Literal["automatic", "manual", "never"] = key("How a cut-off run is retried.", Agent.recovery)
     taint: v.LabelName = key("The lowest label that its runs start with.", Agent.taint.value)
     clearance: v.LabelName = key("The highest label that may be sent to it unasked.", Agent.clearance.value)
     deploy: v.Matches = key("Templates whose services it may register, start, stop and retire.", [])

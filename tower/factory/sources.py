@@ -1,4 +1,4 @@
-"""The text of a factory's files, however an editor saved them."""
+"""Reads and decodes a factory's files, in any common encoding."""
 
 import codecs
 import os
@@ -26,13 +26,13 @@ class Missing(Unreadable):
 
 
 def absolute(written: str, base: Path) -> Path:
-    """A path from the factory, with `~` expanded. Links stay, so that the answer needs no disk."""
+    """Make a path from the factory absolute, expanding `~`. Symlinks are not resolved, so it needs no I/O."""
     return Path(os.path.normpath(base / os.path.expanduser(written)))
 
 
 def read_bytes(path: Path) -> bytes:
     try:
-        # Opening a named pipe would wait for ever.
+        # Opening a named pipe would block forever.
         if not stat.S_ISREG(mode := path.stat().st_mode):
             kind = "a folder" if stat.S_ISDIR(mode) else "a pipe or a device"
             raise Unreadable(f"this is {kind}, not a file", "name the file itself")
@@ -48,12 +48,12 @@ def read_bytes(path: Path) -> bytes:
 
 
 def encoding_of(data: bytes) -> tuple[bytes, str]:
-    """The byte-order mark, if any, and the codec of what follows it."""
+    """Return the byte-order mark, if any, and the codec of what follows it."""
     return next(((mark, codec) for mark, codec in _MARKS.items() if data.startswith(mark)), (b"", "utf-8"))
 
 
 def decode(data: bytes) -> str:
-    """The text, with no mark and with each line ending in a line feed."""
+    """Decode text, removing any byte-order mark and normalising line endings to line feeds."""
     mark, codec = encoding_of(data)
     body = data[len(mark) :]
     if codec == "utf-8" and b"\0" in body:
@@ -104,10 +104,10 @@ class Sources:
         return self.texts[key]
 
     def real(self, path: Path) -> Path:
-        """Where the path's links lead. Stored texts had theirs judged when they were first read."""
+        """Resolve a path's symlinks. Those of stored texts were checked when they were first read."""
         return Path(os.path.realpath(path)) if self._stored is None else path
 
     def name(self, path: Path) -> str:
-        """The path as a problem names it."""
+        """Return the path as it is shown in a problem."""
         folder = self.factory.parent
         return str(path.relative_to(folder) if path.is_relative_to(folder) else path)

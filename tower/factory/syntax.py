@@ -1,4 +1,4 @@
-"""Reads TOML into plain values, and says in a person's terms why a text is not TOML."""
+"""Parses TOML into plain values, and explains syntax errors."""
 
 import re
 import unicodedata
@@ -16,15 +16,15 @@ _CURLY = "“”‘’„«»"
 
 
 def parse(text: str) -> dict[str, Any]:
-    """Raises `Unreadable`. Past the first fault in its syntax, nothing in a text can be trusted."""
+    """Parse TOML. Raises `Unreadable` at the first syntax error, since nothing after it is reliable."""
     try:
         return tomlkit.parse(text).unwrap()
     except RecursionError:
         # tomlkit limits the depth of keys and of values, but not of the one inside the other.
         raise Unreadable(*_TOO_DEEP) from None
     except (TOMLKitError, ValueError) as error:
-        offset, message, mend = _explain(text, error)
-        raise Unreadable(message, mend, *position(text, offset)) from None
+        offset, message, fix = _explain(text, error)
+        raise Unreadable(message, fix, *position(text, offset)) from None
 
 
 def _explain(text: str, error: Exception) -> tuple[int, str, str]:
@@ -32,8 +32,8 @@ def _explain(text: str, error: Exception) -> tuple[int, str, str]:
     if found.repeats:
         where, offset = found.repeats[0]
         first, _ = position(text, found.of(where))
-        mend = "write [[routes]], with two brackets" if where == ("routes",) else "keep one of the two"
-        return offset, f"{quoted(dotted(where))} is already defined on line {first}", mend
+        fix = "write [[routes]], with two brackets" if where == ("routes",) else "keep one of the two"
+        return offset, f"{quoted(dotted(where))} is already defined on line {first}", fix
 
     stopped = min(found.stopped, len(text))
     reason = re.sub(r"( at line \d+ col \d+)+$", "", str(error)).rstrip(".")
@@ -58,8 +58,8 @@ def _explain(text: str, error: Exception) -> tuple[int, str, str]:
         return start, "this is not a TOML comment", "start a comment with #"
     if value is None and re.match(r"\s*[\w.-]+\s*:", line):
         return start + line.index(":"), "a colon does not set a key in TOML", "write `key = value`"
-    mend = "write each line as `key = value`, `[table]` or `# comment`"
-    return stopped, f"this is not TOML ({reason[:1].lower()}{reason[1:120]})", mend
+    fix = "write each line as `key = value`, `[table]` or `# comment`"
+    return stopped, f"this is not TOML ({reason[:1].lower()}{reason[1:120]})", fix
 
 
 def _fault_in_value(text: str, value: int, stopped: int, error: Exception) -> tuple[int, str, str] | None:
@@ -71,8 +71,8 @@ def _fault_in_value(text: str, value: int, stopped: int, error: Exception) -> tu
         if isinstance(error, UnexpectedEofError | InvalidControlChar):
             return value, "this text is never closed", 'end it with its quote; several lines go between """'
         if opener == '"' and (escape := _UP_TO_A_BAD_ESCAPE.match(text, value)):
-            mend = "write \\\\ for a backslash, or put the text in 'single quotes'"
-            return escape.end(), "a backslash here starts no escape that TOML knows", mend
+            fix = "write \\\\ for a backslash, or put the text in 'single quotes'"
+            return escape.end(), "a backslash here starts no escape that TOML knows", fix
         return None
     if opener in "[{":
         kind, closer = ("list", "]") if opener == "[" else ("table", "}")

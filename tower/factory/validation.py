@@ -1,4 +1,4 @@
-"""Holds a parsed file against the schema, and words what pydantic finds for a person."""
+"""Validates a parsed file against the schema, and turns pydantic's errors into readable messages."""
 
 from collections.abc import Iterator
 from functools import cache
@@ -13,7 +13,7 @@ from tower.factory.schema import SALVAGE, DocumentTable, TomlTable
 from tower.factory.values import Mistake
 
 MOST_ERRORS = 500
-"""Of one kind. Seeking the nearest name for each of many thousands would take minutes, and help nobody."""
+"""The limit on errors of one kind. Suggesting names for many thousands would take minutes."""
 
 _KINDS = {
     "string_type": ("text", "put it in quotes"),
@@ -24,7 +24,7 @@ _KINDS = {
 
 
 def validate(data: dict[str, Any]) -> tuple[DocumentTable, list[Finding], set[Where]]:
-    """What is sound in the file, what is not, and the keys whose values were lost with that."""
+    """Return the valid part of the file, the errors, and the keys whose values were dropped."""
     try:
         return DocumentTable.model_validate(data), [], set()
     except ValidationError as error:
@@ -35,7 +35,7 @@ def validate(data: dict[str, Any]) -> tuple[DocumentTable, list[Finding], set[Wh
         of_key = fault["type"] in ("extra_forbidden", "missing") or "[key]" in fault["loc"]
         findings.append(Finding(where, *_worded(fault, where), at_value=not of_key))
         holder, table = table_around(where)
-        # A bad item of a plain list or mapping loses the whole of it; a bad table loses only itself.
+        # A bad item invalidates a whole plain list or mapping; a bad table invalidates only itself.
         spoilt.add(where if table_around((*where, ""))[0] == where else where[: len(holder) + 1])
         meant = nearest(str(where[-1]), table.by_key()) if fault["type"] == "extra_forbidden" else None
         if meant and meant not in _written_at(data, holder):
@@ -49,7 +49,10 @@ def _written_at(data: Any, where: Where) -> Any:
 
 
 def _lacks(finding: Finding, where: Where) -> bool:
-    """A key that is only misspelt is not also missing."""
+    """Whether a key is missing.
+
+    A key that is only misspelt is not also missing.
+    """
     return finding.where == where and finding.message.endswith(f"needs {quoted(where[-1])}")
 
 
@@ -59,23 +62,23 @@ def _worded(fault: ErrorDetails, where: Where) -> tuple[str, str]:
     if isinstance(where[-1], int):
         name = f"item {where[-1] + 1} of {name}"
     if isinstance(mistake := context.get("error"), Mistake):
-        return f"{quoted(dotted(where))} {mistake.complaint}", mistake.mend
+        return f"{quoted(dotted(where))} {mistake.complaint}", mistake.fix
     if kind == "extra_forbidden":
-        return f"unknown key {name}", _mend_for_unknown(str(where[-1]), table)
+        return f"unknown key {name}", _fix_for_unknown(str(where[-1]), table)
     if kind == "missing":
         about = table.by_key()[str(where[-1])].description.rstrip(".")
         return f"{quoted(dotted(holder))} needs {quoted(where[-1])}", f"add it: {about[0].lower()}{about[1:]}"
     if kind == "literal_error":
         choices = context["expected"].replace(" or ", ", ").replace("'", "").split(", ")
-        mend = suggest(str(fault["input"]), choices, f"write {listed(choices, 'or')}")
-        return f"{name} cannot be {quoted(fault['input'])}", mend
+        fix = suggest(str(fault["input"]), choices, f"write {listed(choices, 'or')}")
+        return f"{name} cannot be {quoted(fault['input'])}", fix
     if kind == "list_type" and isinstance(fault["input"], dict) and where in tables():
         return f"{name} must be a list of tables", f"write [[{dotted(where)}]], with two brackets"
     if kind in ("dict_type", "model_type"):
         return f"{name} must be a table", "write it as { key = value }, or under a [header] of its own"
     if kind in _KINDS:
-        expected, mend = _KINDS[kind]
-        return f"{name} must be {expected}", mend
+        expected, fix = _KINDS[kind]
+        return f"{name} must be {expected}", fix
     if kind == "greater_than_equal":
         return f"{name} is too small", f"make it {context['ge']} or more"
     if kind == "less_than_equal":
@@ -83,7 +86,7 @@ def _worded(fault: ErrorDetails, where: Where) -> tuple[str, str]:
     return f"{name} is not valid ({fault['msg'].lower()})", "`tower check --schema` says what it takes"
 
 
-def _mend_for_unknown(name: str, table: type[TomlTable]) -> str:
+def _fix_for_unknown(name: str, table: type[TomlTable]) -> str:
     homes = [f"[{'.'.join(where)}]" for where, other in tables().items() if where and name in other.by_key()]
     if homes:
         otherwise = f"it belongs under {listed(homes, 'or')}"
@@ -94,7 +97,7 @@ def _mend_for_unknown(name: str, table: type[TomlTable]) -> str:
 
 @cache
 def tables() -> dict[tuple[str, ...], type[TomlTable]]:
-    """Every table of the schema by its header, with `NAME` where the file chooses the name."""
+    """Return every table of the schema by its header, with `NAME` where the file chooses the name."""
     return dict(_walk((), DocumentTable))
 
 
@@ -114,7 +117,7 @@ def _table_in(annotation: Any) -> type[TomlTable] | None:
 
 
 def table_around(where: Where) -> tuple[Where, type[TomlTable]]:
-    """The innermost table that holds a key, and its place."""
+    """Return the innermost table that holds a key, and its place."""
     table: type[TomlTable] = DocumentTable
     depth = 0
     while (field := table.by_key().get(str(where[depth]))) and (inner := _table_in(field.annotation)):
@@ -126,7 +129,7 @@ def table_around(where: Where) -> tuple[Where, type[TomlTable]]:
 
 
 class _ForToml(GenerateJsonSchema):
-    """TOML has no null, and a title that repeats a key's name tells an editor nothing."""
+    """Generates a JSON schema for TOML: no nulls, and no titles that only repeat a key's name."""
 
     def nullable_schema(self, schema: core_schema.NullableSchema) -> JsonSchemaValue:
         return self.generate_inner(schema["schema"])

@@ -1,6 +1,6 @@
-"""The kinds of value that keys of the factory file take.
+"""The value types of the factory file's keys.
 
-A kind with several spellings is one validator and not a union, so that a mistake gets one message.
+A type with several spellings is one validator and not a union, so that a mistake gets one message.
 """
 
 import math
@@ -22,11 +22,11 @@ _LARGEST = 2**63 - 1
 
 
 class Mistake(ValueError):
-    """What is wrong with a value, worded to follow its key's name, and how to mend it."""
+    """An invalid value: a complaint, worded to follow the key's name, and a fix."""
 
-    def __init__(self, complaint: str, mend: str) -> None:
+    def __init__(self, complaint: str, fix: str) -> None:
         super().__init__(complaint)
-        self.complaint, self.mend = complaint, mend
+        self.complaint, self.fix = complaint, fix
 
 
 def _text(value: str) -> str:
@@ -86,18 +86,18 @@ def _url(value: str) -> str:
     return value
 
 
-def _amount(value: object, mend: str = "write a number, as in 2.50") -> float:
+def _amount(value: object, fix: str = "write a number, as in 2.50") -> float:
     if isinstance(value, str) and re.fullmatch(r"\$?[0-9.]+", value):
         raise Mistake("must be a number", "write the digits alone, with no quotes")
     if isinstance(value, bool) or not isinstance(value, int | float):
-        raise Mistake("must be a number", mend)
+        raise Mistake("must be a number", fix)
     if not 0 <= value <= _LARGEST:
-        raise Mistake("must be a finite amount, and not negative", mend)
+        raise Mistake("must be a finite amount, and not negative", fix)
     return float(value)
 
 
 def _cap(value: object) -> float:
-    """No cap is infinity, which leaves `None` to mean that the key is not set."""
+    """Parse a cap. Unlimited is infinity, so that `None` can mean that the key is not set."""
     return math.inf if value == "none" else _amount(value, 'write a number, or "none" for no cap')
 
 
@@ -123,8 +123,8 @@ def _duration(value: object) -> float:
     try:
         seconds = durations.parse(value)
     except ValueError:
-        mend = 'write seconds, or one number and unit: "30s", "30m", "1.5h" or "7d"'
-        raise Mistake(f"is {quoted(value)}, which is not a duration", mend) from None
+        fix = 'write seconds, or one number and unit: "30s", "30m", "1.5h" or "7d"'
+        raise Mistake(f"is {quoted(value)}, which is not a duration", fix) from None
     if not seconds:
         raise Mistake("is no time at all", 'make it longer than 0, as in "30s"')
     return seconds
@@ -145,8 +145,8 @@ def _trigger(value: object) -> Trigger:
             try:
                 schedule = CronSim(cron, datetime(2000, 1, 1))
             except (CronSimError, ValueError) as error:
-                mend = 'write minute, hour, day, month and weekday, as in "0 9 * * 1-5"'
-                raise Mistake(f"has a cron line that is wrong ({str(error).lower()})", mend) from None
+                fix = 'write minute, hour, day, month and weekday, as in "0 9 * * 1-5"'
+                raise Mistake(f"has a cron line that is wrong ({str(error).lower()})", fix) from None
             if len(schedule.seconds) > 1:
                 raise too_fast
             return Trigger("cron", cron=cron)

@@ -1,4 +1,4 @@
-"""The runs and dollars that one trigger, and a day of them, can come to. `None` is no bound."""
+"""Upper bounds on the runs and dollars of one trigger, and of one day. `None` is unbounded."""
 
 import math
 from collections import Counter
@@ -27,15 +27,15 @@ class Bound:
 class Bounds:
     rails: Rails
     worst: Bound
-    """For one trigger. A run may send along a route again and again, so only the rails hold it."""
+    """For one trigger. A run may send along a route repeatedly, so only the limits bound it."""
     once: Bound
     """For one trigger, if each run sends once along each of its routes."""
     spawns: bool
     triggers_a_day: int | None
-    """The most that a schedule fires; `None` where it is not a schedule that sets the pace."""
+    """The most times that a schedule fires in a day; `None` if no schedule sets the rate."""
     day: Bound
     reserve_binds: bool
-    """Whether it is the reserve that holds a day's dollars."""
+    """Whether the reserve is what limits a day's spending."""
 
 
 def bounds(factory: Factory, way: EntryPoint) -> Bounds:
@@ -86,7 +86,7 @@ def _once(factory: Factory, way: EntryPoint) -> Bound:
 
 
 def _itinerary(factory: Factory, start: str, scope: str | None) -> tuple[int, Counter[str]]:
-    """The runs of one itinerary and the spawns that they make, with one flight a route from each run."""
+    """Count the runs and spawns of one itinerary, if each run sends once along each route."""
     rails = fresh_rails(factory, scope, start)
     runs, wave = 0, Counter([start])
     spawned: Counter[str] = Counter()

@@ -1,4 +1,4 @@
-"""The paths by which private data can reach an outbound tool, judged by the gate's own rule."""
+"""Finds the paths by which private data can reach an outbound tool, using the gate's own rule."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -15,7 +15,7 @@ from tower.rules.calls import BUILD, EDIT, LOCAL_SHELL, NET, READ, SEND, SHELL, 
 from tower.rules.gate import Held, Use, judge, tool_terms
 
 Fate = Literal["disabled", "ungated", "clearance", "rule", "held"]
-"""What lets a call pass unasked, or `held`. `ungated` is a script's own call, seen only if it asks."""
+"""Why a call passes without a prompt, or `held`. `ungated` is a script's own call, seen only if it asks."""
 
 READS_A_FILE = "reads a private file"
 _WILDCARD = re.compile(r"\[!?\]?[^]]*\]|[*?]")
@@ -32,12 +32,12 @@ class Outlet:
 @dataclass(frozen=True)
 class Leak:
     origin: str
-    """How the first agent of the path comes by private data."""
+    """How the first agent of the path obtains private data."""
     path: Chain
     held_at: tuple[str, str] | None
-    """The flight at which the gate holds it on the way, where no path is free of one."""
+    """The flight at which the gate holds the data, if every path has such a flight."""
     exits: tuple[Outlet, ...]
-    """What becomes of it at each outbound tool of the last agent."""
+    """The outcome at each outbound tool of the last agent."""
 
     @property
     def unasked(self) -> bool:
@@ -51,7 +51,7 @@ class Leaks:
         self._holds = cache(self._holds_flight)
 
     def worst_among(self, receivers: Mapping[str, Sequence[str]], most: int) -> tuple[Leak, ...]:
-        """Those that pass unasked first, so that a cut never hides one behind paths that are held."""
+        """Return the worst leaks, with unprompted ones first so that truncation never hides one behind held paths."""
         unasked: list[Leak] = []
         held: list[Leak] = []
         for leak in self._among(receivers):
@@ -62,10 +62,10 @@ class Leaks:
         return (*unasked, *held)[:most]
 
     def _among(self, receivers: Mapping[str, Sequence[str]]) -> Iterator[Leak]:
-        """From each source to each agent that it can reach, by the shortest path that the gate lets pass."""
+        """Find the shortest path that the gate allows from each source to each agent that it can reach."""
         agents = [self._factory.agents[name] for name in receivers]
         origins = {agent.name: self._declared_origin(agent) for agent in agents}
-        # The sandbox hides private files, so these come by such data only in a flight.
+        # The sandbox hides private files, so these agents get such data only in a flight.
         blind = {agent.name for agent in agents if agent.sandbox and not origins[agent.name]}
         plain = {name for name, origin in origins.items() if not origin}
 
@@ -77,7 +77,7 @@ class Leaks:
                 continue
             if exits := self._exits(source):
                 yield Leak(origin or READS_A_FILE, (source,), None, exits)
-            # A path that ends at an agent with as sure a source of its own would add nothing.
+            # A path adds nothing if its last agent has an equally certain source of its own.
             if not (ends := plain if origin else blind):
                 continue
             free = shortest_chains(source, unheld)
@@ -100,7 +100,7 @@ class Leaks:
         return isinstance(judge(self._factory.taint, sender, Label.PRIVATE, [use]), Held)
 
     def _tools(self, agent: Agent) -> list[str]:
-        """Its built-in tools and its servers', with each of those that the policy singles out."""
+        """List an agent's built-in and MCP tools, including each that the policy names."""
         policy = self._factory.taint
         named = [*policy.tools, *(rule.tool for rule in policy.allow)]
         judged_by_text = (SHELL, BUILD, LOCAL_SHELL)
@@ -139,7 +139,7 @@ class Leaks:
         return "clearance" if verdict.outbound[0][2] == "clearance" else "rule"
 
     def _lets_through(self, rule: AllowRule, agent: str, tool: str) -> bool:
-        """Tries the rule alone, on calls made to fit it."""
+        """Test one rule in isolation, on calls that are built to match it."""
         alone = replace(self._factory.taint, allow=(rule,))
         uses = (
             Use(tool, _example(to), _example(program))
@@ -149,7 +149,7 @@ class Leaks:
 
 
 def _example(glob: str) -> str:
-    """A name that the glob matches."""
+    """Return a name that the glob matches."""
     return _WILDCARD.sub(
         lambda match: next((each for each in f"x0{match[0]}" if fnmatchcase(each, match[0])), "x"), glob
     )

@@ -21,7 +21,7 @@ _SHOWN = 8
 
 _HOOKS_SAID: Mapping[GateStrength, str] = {
     "fails closed": "gated by hooks that fail closed",
-    "best effort": "gated by hooks at best effort: one that times out can let a call by",
+    "best effort": "gated by hooks at best effort: one that times out can let a call through",
     "asks": "not gated: the command runs as written, and may ask with `gate`",
 }
 _FATES_SAID: Mapping[Fate, str] = {
@@ -35,7 +35,7 @@ _FATES_SAID: Mapping[Fate, str] = {
 
 @dataclass(frozen=True)
 class Start:
-    """A way in, and what can follow from it."""
+    """An entry point, and the work that can follow from it."""
 
     kind: Literal["pipeline", "agent"]
     name: str
@@ -112,7 +112,7 @@ def _gating(factory: Factory, agent: Agent) -> Gating:
 
 
 def render(report: PreflightReport) -> list[str]:
-    """Headings start at the margin, and everything under one is indented."""
+    """Format the report as text, with each section indented under its heading."""
     lines: list[str] = []
     for index, section in enumerate(report.sections):
         twin = next((each for each in report.sections[:index] if each.leaks == section.leaks), None)
@@ -129,7 +129,7 @@ def render(report: PreflightReport) -> list[str]:
 
 
 def _render_section(section: Section, twin: Section | None) -> Iterator[str]:
-    """`twin` is an earlier section whose private data takes the same paths."""
+    """Format one section. `twin` is an earlier section whose private data takes the same paths."""
     for start in section.starts[:_SHOWN]:
         yield (
             f"Pipeline {start.name} ({_when(start.trigger)})"
@@ -211,7 +211,7 @@ def _a_day(found: Bounds) -> str:
 
 
 def _leaks_said(leaks: Sequence[Leak]) -> list[list[str]]:
-    """Agents that hold private data of their own, to the same effect, share an item."""
+    """Describe the leaks, grouping agents whose own private data has the same outcome."""
     alike: dict[tuple[object, ...], list[Leak]] = {}
     for leak in leaks:
         alike.setdefault((leak.origin, leak.exits, leak.path[1:] and leak.path), []).append(leak)

@@ -1,4 +1,4 @@
-"""How fast a run may call."""
+"""The rate limit on a run's calls."""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,4 @@
-"""What a run is told: its standard input and its environment."""
+"""Builds a run's standard input and environment."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -16,7 +16,7 @@ _INHERITED = re.compile(
 
 
 def scrubbed(engine: Mapping[str, str], declared: Sequence[str] = ()) -> dict[str, str]:
-    """What of the engine's environment a child may have: the harmless, and what the factory names."""
+    """Filter the engine's environment for a child: keep harmless variables and those that the factory names."""
     return {name: value for name, value in engine.items() if name in declared or _INHERITED.fullmatch(name)}
 
 
@@ -30,7 +30,10 @@ class Briefing:
     bodies: Sequence[tuple[str, str]]
     """Each flight's sender and body."""
     seal: str
-    """Marks the true headings. It is chosen after the bodies were written, so that none can imitate one."""
+    """A marker for authentic headings.
+
+    It is chosen after the bodies were written, so that none can forge one.
+    """
     sync: str = ""
     project_instructions: str = ""
     earlier: Run | None = None

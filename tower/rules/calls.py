@@ -13,7 +13,7 @@ WEB = "web"
 SEND = "send"
 NET = "net"
 BOOKKEEPING = "bookkeeping"
-"""A call that needs no judging: a CLI's to-do list, a listing of names, or a call to Tower's own door."""
+"""A call that needs no check: a CLI's to-do list, a listing of names, or a call to Tower's own API."""
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class Call:
 
 
 def unknown(name: str, arguments: Mapping[str, Any]) -> Call:
-    """A tool that Tower does not know, which must not gain by sharing a name with one that it does."""
+    """Build the call for an unknown tool, which must not be mistaken for a known tool of the same name."""
     taken = name in (BOOKKEEPING, BUILD, EDIT, LOCAL_SHELL, NET, READ, SEND, SHELL, WEB, "")
     return Call(f"unknown.{name}" if taken else name, arguments)
 
@@ -45,4 +45,4 @@ def unknown(name: str, arguments: Mapping[str, Any]) -> Call:
 class Verdict:
     allowed: bool
     message: str = ""
-    """Why not, or a warning that goes with an allowed call."""
+    """The reason for a denial, or a warning that goes with an allowed call."""

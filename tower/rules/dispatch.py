@@ -1,4 +1,4 @@
-"""Whether a flight may fly."""
+"""Decides whether a flight may start."""
 
 from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass, replace
@@ -14,16 +14,16 @@ MAX_BODY = 4 * 1024 * 1024
 MAX_QUEUED = 10_000
 
 PASSING = frozenset({"ground_stop", "fuel_exhausted", "reserve_exhausted"})
-"""A queued flight that meets one of these stays in the queue."""
+"""Temporary refusals. A queued flight that gets one stays queued."""
 RAILS = frozenset(
     {"hops_exhausted", "fuel_exhausted", "run_cap_reached", "reserve_exhausted", "generation_exhausted"}
 )
-"""An itinerary that meets one of these has been cut short, and so has failed."""
+"""Refusals for reaching a limit. An itinerary that gets one has failed."""
 
 
 @dataclass(frozen=True)
 class Conditions:
-    """What is true of the factory as the flight is considered."""
+    """The state of the factory when a flight is checked."""
 
     stopped: bool = False
     others_pending: int = 0
@@ -44,7 +44,10 @@ class Authorised:
 def authorise(
     factory: Factory, flight: Flight, itinerary: Itinerary, now: Conditions
 ) -> Authorised | Refusal:
-    """Lasting faults come before passing ones, so that nobody retries what can never fly."""
+    """Check whether a flight may start.
+
+    Permanent refusals come before temporary ones, so that nobody retries what can never start.
+    """
     if now.stopped:
         return GROUND_STOP
     peers = factory.routes.leaving(flight.sender, itinerary.pipeline) if flight.routed else None
@@ -60,7 +63,7 @@ def authorise(
             "no_route", f"{flight.sender} has no route to {flight.to}; it may reach: {listing(peers)}"
         )
     edge = peers[flight.to] if peers else None
-    # A spawn flies on the fresh rails of the itinerary that it opens.
+    # A spawn runs under the fresh limits of the itinerary that it opens.
     cut = _generation(factory, itinerary) if edge and edge.spawn else _rails(flight, itinerary, now)
     if cut is not None:
         return cut
@@ -114,7 +117,7 @@ def _generation(factory: Factory, itinerary: Itinerary) -> Refusal | None:
 
 
 def planned_runs(pending: Iterable[Flight], *, besides: Flight | None = None) -> int:
-    """How many runs the pending flights will start. All that are bound for one join start one."""
+    """Count the runs that the pending flights will start. All flights to one join start a single run."""
     planned = {flight.join or flight.id for flight in pending}
     return len(planned - {besides.join or besides.id} if besides else planned)
 
@@ -128,13 +131,16 @@ def within_limits(body: str, queued: int) -> Refusal | None:
         return Refusal("too_large", "a flight's body is at most 4 MB; write it to a file and send the path")
     if queued >= MAX_QUEUED:
         return Refusal(
-            "queue_full", f"{MAX_QUEUED:,} flights are waiting already; send it once some have flown"
+            "queue_full", f"{MAX_QUEUED:,} flights are waiting already; send it once some have started"
         )
     return None
 
 
 def may_defer(itinerary: Itinerary) -> Refusal | None:
-    """Each deferral opens an itinerary with fresh rails, so all that come of one trigger count together."""
+    """Check whether more work may be deferred.
+
+    Each deferral opens an itinerary with fresh limits, so all deferrals from one trigger count together.
+    """
     if itinerary.deferrals < itinerary.rails.max_runs:
         return None
     return Refusal(
@@ -152,17 +158,22 @@ class WayIn:
 
 
 def way_in(factory: Factory, target: str, flags: Mapping[str, bool], *, stopped: bool) -> WayIn | Refusal:
-    """Where a flight from the operator or a trigger goes. It needs no edge, but it needs a way in."""
+    """Resolve the target of a flight from the operator or a trigger.
+
+    It needs an entry point, but no route.
+    """
     if stopped:
         return GROUND_STOP
     pipeline = factory.pipelines.get(target)
     if pipeline is None and not (target in factory.agents and factory.agents[target].entry):
         ways = [*factory.pipelines, *(name for name, agent in factory.agents.items() if agent.entry)]
         if target in factory.agents:
-            return Refusal("not_an_entry", f"{target} lacks `entry = true`; the ways in are: {listing(ways)}")
+            return Refusal(
+                "not_an_entry", f"{target} lacks `entry = true`; the entry points are: {listing(ways)}"
+            )
         hint = f"{quoted(target)}{nearest(target, ways)}"
         return Refusal(
-            "no_such_agent", f"there is no pipeline or agent {hint}; the ways in are: {listing(ways)}"
+            "no_such_agent", f"there is no pipeline or agent {hint}; the entry points are: {listing(ways)}"
         )
     declared = pipeline.flags if pipeline else factory.flags
     if unknown := next((name for name in flags if name not in declared), None):
@@ -174,7 +185,10 @@ def way_in(factory: Factory, target: str, flags: Mapping[str, bool], *, stopped:
 
 
 def fresh_rails(factory: Factory, pipeline: str | None, entry: str) -> Rails:
-    """The limits of an itinerary that starts at `entry`, whose own fuel yields only to its own pipeline's."""
+    """Return the limits of an itinerary that starts at `entry`.
+
+    Only the agent's own pipeline overrides the agent's fuel.
+    """
     declared = factory.pipelines.get(pipeline or "")
     rails = declared.rails if declared else factory.rails
     agent = factory.agents.get(entry)
@@ -184,5 +198,8 @@ def fresh_rails(factory: Factory, pipeline: str | None, entry: str) -> Rails:
 
 
 def has_slot(factory: Factory, *, alive: int, held: int) -> bool:
-    """A held run lends out its slot, until twice the limit are alive."""
+    """Whether another run may start.
+
+    A held run does not count toward the limit, up to twice the limit in all.
+    """
     return alive - held < factory.max_concurrent_runs and alive < 2 * factory.max_concurrent_runs

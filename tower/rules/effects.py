@@ -1,4 +1,4 @@
-"""What a shell command does with the data that it touches, as far as labels care."""
+"""Classifies what a shell command does with its data, for labelling."""
 
 from tower.rules.shell import Analysis, Reach
 from tower.rules.shell.tables import names

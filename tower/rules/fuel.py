@@ -1,4 +1,4 @@
-"""Fuel: what an itinerary has spent, and when it must stop."""
+"""Fuel accounting: what an itinerary has spent, and when it must stop."""
 
 from dataclasses import replace
 from math import isfinite
@@ -9,7 +9,7 @@ from tower.rules.records import Itinerary, Run
 
 Shortage = Literal["fuel", "tokens", "reserve"]
 
-# Ten steps of $0.10 add up to a hair under $1.00.
+# Ten steps of $0.10 add up to slightly less than $1.00.
 _ROUNDING = 1e-9
 _MOST = 10**15
 
@@ -30,7 +30,7 @@ def shortage(
 def charge(
     run: Run, itinerary: Itinerary, *, usd: float | None, tokens: int | None, estimated: bool
 ) -> tuple[Run, Itinerary]:
-    """Take a run's new running totals. They fall only as the CLI's own figure settles an estimate."""
+    """Apply a run's new running totals. They fall only when the CLI's own figure replaces an estimate."""
     cost = run.cost_usd
     if usd is None or not isfinite(usd) or not 0 <= usd < _MOST:
         estimated = run.estimated
@@ -48,7 +48,7 @@ def charge(
 
 
 def refuelled(itinerary: Itinerary, *, usd: float, tokens: int) -> Itinerary:
-    """Add to the caps that it has. The operator's word also lets these dollars go past the reserve."""
+    """Raise the itinerary's existing caps. The added dollars may also be spent beyond the reserve."""
     rails = itinerary.rails
     rails = replace(
         rails,

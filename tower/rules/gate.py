@@ -9,7 +9,7 @@ from tower.factory.model import AllowRule, Label, TaintPolicy
 from tower.rules.calls import BOOKKEEPING, BUILD, EDIT, LOCAL_SHELL, NET, READ, SEND, SHELL, WEB
 
 UNKNOWN = "?"
-"""A program or destination that cannot be told from the call, so that no rule may name it."""
+"""A program or destination that cannot be determined from the call, so that no rule may name it."""
 NOWHERE = "none"
 """What an allow rule's `to` calls the absence of a destination."""
 
@@ -39,7 +39,7 @@ _BUILT_IN = {
 
 
 def tool_terms(policy: TaintPolicy, tool: str, *, receiver_clearance: Label | None = None) -> Terms:
-    """The built-in terms under each override that matches, the most specific last."""
+    """Return a tool's built-in terms with each matching override applied, the most specific last."""
     terms = _BUILT_IN.get(tool, _UNKNOWN_TOOL)
     terms = Terms(terms.outbound, receiver_clearance or terms.clearance, terms.result)
     matching = (pattern for pattern in policy.tools if fnmatchcase(tool, pattern))
@@ -55,7 +55,7 @@ def tool_terms(policy: TaintPolicy, tool: str, *, receiver_clearance: Label | No
 
 @dataclass(frozen=True)
 class Use:
-    """One way in which a call reaches out. A shell command has one for each program and destination."""
+    """One outbound action of a call. A shell command has one for each program and destination."""
 
     tool: str
     destination: str | None = None
@@ -103,7 +103,7 @@ class Grant:
         return f"{self.agent} may use {what} with data up to {self.up_to}"
 
     def as_rule(self) -> AllowRule | None:
-        """The rule that covers just what this does, if one can be written."""
+        """Return the allow rule that covers exactly this grant, if one can be written."""
         if self.text is not None:
             return None
         # A web search has no destination, and a rule with no `to` would open every host as well.
@@ -137,7 +137,7 @@ class Held:
 def judge(
     policy: TaintPolicy, agent: str, label: Label, uses: Sequence[Use], grants: Iterable[Grant] = ()
 ) -> Passed | Held:
-    """A call passes only if every one of its uses does."""
+    """Decide a call. It is allowed only if every one of its uses is."""
     if not policy.enabled:
         return Passed()
     passed: list[tuple[Use, Label, Literal["clearance", "rule", "grant"]]] = []
@@ -169,7 +169,7 @@ _DENIED_BY = {
 
 
 def blocked(held: Held, label: Label, by: str) -> str:
-    """What the agent is told of a denied call."""
+    """Return the message that the agent gets for a denied call."""
     where = f" to {held.destination}" if held.destination else ""
     return (
         f"[blocked] {held.tool}{where} did not run: this run's label is {label}, the tool's clearance is "
@@ -194,5 +194,5 @@ def _named(value: str, patterns: Sequence[str]) -> bool:
 
 
 def _literally(name: str) -> str:
-    """The glob that matches only this name, which an agent may have chosen."""
+    """Escape a name, which an agent may have chosen, as a glob that matches only itself."""
     return "".join(f"[{c}]" if c in "*?[" else c for c in name)

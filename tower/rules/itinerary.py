@@ -1,4 +1,4 @@
-"""How runs and itineraries end, and which runs fly again."""
+"""Decides how runs and itineraries end, and which runs are retried."""
 
 from collections.abc import Container, Sequence
 from dataclasses import dataclass, replace
@@ -14,7 +14,7 @@ _REFUSED = " ✗ "
 
 @dataclass(frozen=True)
 class Evidence:
-    """What is known of a run once its last process has gone."""
+    """What is known of a run once its last process has exited."""
 
     exit_code: int | None
     start_error: str | None = None
@@ -26,7 +26,10 @@ class Evidence:
 
 
 def ended(run: Run, seen: Evidence, at: float) -> Run:
-    """What Tower did to a run outranks what the run says, and that outranks its exit code."""
+    """Decide a run's final state.
+
+    Tower's own action takes precedence, then the run's result, then its exit code.
+    """
     state, outcome = _verdict(run, seen)
     outage = state is RunState.FAILED and run.ending is None and seen.outage is not None
     return replace(run, state=state, outcome=outcome, outage=outage, exit_code=seen.exit_code, ended_at=at)
@@ -64,7 +67,7 @@ def flies_again(factory: Factory, run: Run) -> bool:
 
 
 def no_such_run(key: str, runs: Sequence[Run]) -> Refusal:
-    """`runs` are those of the itinerary with this id, if it is one's."""
+    """Build the refusal for an unknown run id. If the id is an itinerary's, `runs` are its runs."""
     named = ", ".join(f"{run.id} ({run.agent}, {run.state})" for run in runs[-10:])
     if named:
         return Refusal("not_found", f"{key} is an itinerary; name one of its runs: {named}")
@@ -72,9 +75,9 @@ def no_such_run(key: str, runs: Sequence[Run]) -> Refusal:
 
 
 def may_retry(factory: Factory, run: Run) -> Refusal | None:
-    """The operator may repeat any run that has ended, unless its agent must never be recovered."""
+    """Check a manual retry. Any ended run may be retried, unless its agent forbids recovery."""
     if run.state is RunState.RUNNING:
-        return Refusal("not_now", f"{run.id} is still in the air; cancel it first")
+        return Refusal("not_now", f"{run.id} is still running; cancel it first")
     agent = factory.agents.get(run.agent)
     if agent is not None and agent.recovery == "never" and blameless(run):
         return Refusal("not_permitted", f'{run.agent} has `recovery = "never"`; send a new flight instead')
@@ -96,7 +99,7 @@ def refusal_key(sender: str, to: str, code: str) -> str:
 def reopened(
     itinerary: Itinerary, flight: Flight, attempts: Sequence[Run], *, others_aborted: bool
 ) -> Itinerary:
-    """A retry takes back the faults of a flight's attempts and what followed from them, but not those of others."""
+    """Reopen an itinerary for a retry, clearing only the faults of that flight's attempts and their consequences."""
 
     def is_anothers(key: str) -> bool:
         if _REFUSED in key:
@@ -115,7 +118,7 @@ def leads_to_an_end(factory: Factory, pipeline: str | None, agent: str) -> bool:
 
 
 def concluded(factory: Factory, itinerary: Itinerary, at: float) -> Itinerary:
-    """The last state of an itinerary that has nothing left in the air."""
+    """Decide the final state of an itinerary that has nothing left running."""
     if itinerary.aborted:
         return replace(itinerary, state=ItineraryState.ABORTED, ended_at=at)
     if not itinerary.faults and (ends := _unreached_ends(factory, itinerary)):

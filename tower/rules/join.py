@@ -1,4 +1,4 @@
-"""Joins: flights are parked until their wave is whole, and the receiver is woken once."""
+"""Joins: flights are parked until their wave is complete, and the receiver is woken once."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from enum import Enum
@@ -49,7 +49,7 @@ def is_half_sent(routes: RouteGraph, itinerary: Itinerary, agent: str, sent_to: 
 
 
 def wave_of(ancestry: Mapping[str, int], fan_outs: Iterable[str]) -> int:
-    """The number of the latest fan-out that a flight descends from; a greater one is newer."""
+    """Return the number of the latest fan-out that a flight descends from; a greater one is newer."""
     return max((ancestry.get(agent, 0) for agent in fan_outs), default=0)
 
 
@@ -62,7 +62,7 @@ def arrival(itinerary: Itinerary, join: Join, flight: Flight) -> Arrival:
 
 
 def missing(join: Join, parked: Sequence[Flight]) -> list[str]:
-    """The senders that the join still waits for; none once it may fire."""
+    """Return the senders that the join still waits for; none once it may fire."""
     arrived = {flight.sender for flight in parked}
     if join.mode == "any" and arrived:
         return []
@@ -72,7 +72,7 @@ def missing(join: Join, parked: Sequence[Flight]) -> list[str]:
 def can_fill(
     routes: RouteGraph, pipeline: str | None, absent: Collection[str], active: Iterable[str]
 ) -> bool:
-    """Whether the agents that fly, or are about to, can still wake every absent sender."""
+    """Whether the agents that are running, or about to run, can still reach every missing sender."""
     return routes.reachable(active, pipeline, spawns=False).issuperset(absent)
 
 

@@ -1,4 +1,4 @@
-"""A service's life, as a table of transitions."""
+"""The state machine of a service."""
 
 import re
 from collections.abc import Mapping
@@ -70,7 +70,7 @@ def entry(
 def may_register(
     templates: Mapping[str, Template], template: str, name: str, agent: Agent | None
 ) -> Refusal | None:
-    """`agent` is `None` for the operator, who may do anything."""
+    """Check whether an agent may register a service. `agent` is `None` for the operator, who always may."""
     if template not in templates:
         known = templates if agent is None else agent.deploy
         hint = f"{quoted(template)}{nearest(template, known)}"

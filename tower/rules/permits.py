@@ -1,4 +1,4 @@
-"""What a run may claim and edit."""
+"""Decides what a run may claim and edit."""
 
 from dataclasses import dataclass
 
@@ -16,7 +16,7 @@ _EVERYTHING = ("**",)
 @dataclass(frozen=True)
 class Target:
     name: str
-    """As the field knows it: a path from the project's root, or any other label."""
+    """Its name in the scent field: a path from the project's root, or any other label."""
     path: str | None = None
     """The real path, unless it is only a label."""
 
@@ -30,7 +30,10 @@ class Objection:
 def objection(
     field: Field, agent: Agent, run: Run, target: Target, now: float, *, origin: str | None = None
 ) -> Objection | None:
-    """Why the run may not claim the target. `origin` is the checkout that its worktree was made from."""
+    """Return why the run may not claim the target.
+
+    `origin` is the checkout that its worktree was made from.
+    """
     if agent.read_only:
         refusal = Refusal("role", f"{agent.name} is read-only; report what should change instead")
         return Objection(refusal, FrictionSignal.CLAIM_REFUSED_ROLE)
@@ -55,7 +58,7 @@ def objection(
 
 
 def caution(field: Field, run: Run, target: Target, now: float) -> str:
-    """What a run should know of a target that it may edit."""
+    """Return any warning about a target that the run may edit."""
     avoided = next(field.binding((run.project, ScentKind.AVOID, target.name), now, besides=run.id), None)
     return f"{avoided.agent} has marked {target.name} `avoid`." if avoided else ""
 

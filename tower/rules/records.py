@@ -1,4 +1,4 @@
-"""What Tower keeps. A record is immutable: a change is a new record, put in a transaction."""
+"""The stored record types. A record is immutable: a change is a new record, put in a transaction."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -12,7 +12,7 @@ from tower.rules.taint import Taint
 OPERATOR = "operator"
 TRIGGER = "trigger"
 MOST_FILES_LISTED = 1000
-"""Of an itinerary's labelled files, in its row and its last event. `tower labels` lists all."""
+"""The most labelled files shown in an itinerary's row and last event. `tower labels` lists all."""
 
 
 class ItineraryState(StrEnum):
@@ -81,10 +81,10 @@ class Itinerary:
     spent_usd: float = 0.0
     tokens: int = 0
     past_reserve_usd: float = 0.0
-    """How far the operator has let its spending go on while the reserve is spent."""
+    """How much the operator has allowed it to spend beyond the reserve."""
     visited: tuple[str, ...] = ()
     handed_on: bool = False
-    """Its work goes on in a spawned or deferred itinerary, so that it has not stalled."""
+    """Its work continues in a spawned or deferred itinerary, so it has not stalled."""
     waves: Mapping[str, int] = field(default_factory=dict)
     """The newest wave that has reached each join."""
     fired: Mapping[str, int] = field(default_factory=dict)
@@ -98,7 +98,7 @@ class Itinerary:
     base: str | None = None
     """The commit that its branch started from."""
     deferrals: int = 0
-    """The jobs deferred by it and by all that came of it. Only an itinerary with no source counts them."""
+    """How many jobs it and its descendants have deferred. Only an itinerary with no source counts them."""
 
 
 @dataclass(frozen=True)
@@ -124,7 +124,7 @@ class Flight:
     """The flights whose bodies it delivers, when it has none of its own."""
     attempt: int = 1
     repeats: str | None = None
-    """The run that it is a further attempt at."""
+    """The run that it retries."""
     due_at: float | None = None
 
     @property
@@ -153,7 +153,7 @@ class Run:
     taint: Taint = field(default_factory=Taint)
     state: RunState = RunState.RUNNING
     ending: RunState | None = None
-    """The state that Tower is ending it in, kept so that a crash meanwhile changes nothing."""
+    """The state that Tower is ending it in, stored so that it survives a crash."""
     outcome: str | None = None
     ended_at: float | None = None
     pid: int | None = None
@@ -170,7 +170,7 @@ class Run:
     raised_shell_since: float | None = None
     """When it first did so with a label above the workspace's."""
     airtime: float = 0.0
-    """Seconds used of its timeout, as last noted."""
+    """Seconds of its timeout that were used, as last recorded."""
 
 
 @dataclass(frozen=True)
@@ -194,7 +194,7 @@ class LabelledFile:
     itinerary: str
     at: float
     digest: str | None = None
-    """Of its contents as Tower last left them; `None` while a run may still be writing."""
+    """A digest of its contents as Tower last saw them; `None` while a run may still be writing."""
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""A no, with a code for programs and a message that says what can be done instead."""
+"""A refused request, with a code for programs and a message that says what to do instead."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -21,7 +21,7 @@ class Refusal:
         return cls(data["refused"], data["message"], facts)
 
 
-RUN_ENDING = Refusal("not_now", "this run is ending, so nothing more is done in its name")
+RUN_ENDING = Refusal("not_now", "this run is ending, so its calls are refused")
 GROUND_STOP = Refusal("ground_stop", "the Ground Stop is engaged; nothing starts until it is released")
 
 
@@ -32,7 +32,7 @@ def listing(names: Iterable[str], *, most: int = 30) -> str:
 
 
 def quoted(name: str) -> str:
-    """A name from a request, which may be of any length."""
+    """Quote and shorten a name from a request, which may be of any length."""
     return repr(name if len(name) <= 80 else name[:79] + "…")
 
 

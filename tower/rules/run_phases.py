@@ -72,7 +72,7 @@ TRANSITIONS: Mapping[Phase, Mapping[Step, Phase]] = {
 }
 
 OVER = frozenset({ENDING, TERMINATED, ENDED})
-"""The phases in which nothing more may be done in a run's name."""
+"""The phases in which the run's calls are refused."""
 SPENDING = frozenset({STARTING, RUNNING})
 """The phases in which a run is frozen when its fuel is spent."""
 

@@ -1,4 +1,4 @@
-"""The scent field: fading marks by which runs keep out of each other's way."""
+"""The scent field: decaying marks that keep runs from working on the same thing."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -76,14 +76,14 @@ class Field:
         return scent.kind is ScentKind.CLAIMED and scent.run in self._paused_at
 
     def lapses_in(self, claim: Scent, now: float) -> float:
-        """Seconds until a claim no longer keeps others out."""
+        """Return seconds until a claim no longer keeps others out."""
         return self.half_lives[claim.kind] * log2(max(self.strength(claim, now) / BINDS_FROM, 1.0))
 
     def find(self, place: Place, run: str) -> Scent | None:
         return self._places.get(place, {}).get(run)
 
     def deposit(self, scent: Scent) -> Scent | None:
-        """Fold a deposit into its run's scent at that place, and return the result."""
+        """Merge a deposit into its run's scent at that place, and return the result."""
         if not scent.target:
             return None
         earlier = self.find(scent.place, scent.run)
@@ -105,7 +105,7 @@ class Field:
                     _discard(self._beneath, (scent.project, scent.kind, folder), scent.place)
 
     def binding(self, place: Place, now: float, *, besides: str) -> Iterator[Scent]:
-        """Others' scents that still bind at a target: on it, on a folder above it, or claims beneath it."""
+        """Return other runs' scents that still apply to a target: on it, on a parent folder, or claims beneath it."""
         project, kind, target = place
         above = ((project, kind, folder) for folder in _folders_above(target))
         for overlapping in (place, *above, *self._beneath.get(place, ())):
@@ -120,11 +120,11 @@ class Field:
         return [self._places[place][run] for place in self._claims.get(run, ())]
 
     def pause(self, run: str, now: float) -> None:
-        """A claim does not fade while its run cannot work."""
+        """Stop a run's claims from decaying while it cannot work."""
         self._paused_at.setdefault(run, now)
 
     def resume(self, run: str, now: float) -> list[Scent]:
-        """Let a run's claims fade again from where they stood, and return them."""
+        """Resume the decay of a run's claims, and return them."""
         if run not in self._paused_at:
             return []
         paused_at = self._paused_at.pop(run)
@@ -141,7 +141,7 @@ class Field:
         return Reading(place, sum(strength for _, strength in present), tuple(scent for scent, _ in present))
 
     def readings(self, now: float, project: str | None = None) -> list[Reading]:
-        """Strongest first, then by target."""
+        """Return the readings, strongest first and then by target."""
         places = (place for place in self._places if project in (None, place[0]))
         found = filter(None, (self.read(place, now) for place in places))
         return sorted(found, key=lambda reading: (-reading.strength, reading.place[2], reading.place[1]))
@@ -160,7 +160,7 @@ class Field:
 
 
 def sync_block(readings: list[Reading], reader: Label, is_path: Callable[[str], bool]) -> str:
-    """The field as a run is told of it. Free text from a run with a higher label is withheld."""
+    """Format the field for a run. Free text from a run with a higher label is withheld."""
     lines = []
     for reading in readings[:SYNC_LINES]:
         _, kind, target = reading.place
@@ -174,7 +174,7 @@ def sync_block(readings: list[Reading], reader: Label, is_path: Callable[[str], 
 
 
 def withheld_unless_paths(readings: list[Reading], reader: Label) -> list[str]:
-    """The targets about which `sync_block` will ask whether they are paths."""
+    """Return the targets that `sync_block` shows only if they are paths."""
     return [reading.place[2] for reading in readings[:SYNC_LINES] if _is_above(reading, reader)]
 
 

@@ -1,4 +1,4 @@
-"""What a call reaches out to, as the gate's rule needs it."""
+"""Extracts a call's outbound uses, for the gate's rule."""
 
 import re
 from collections.abc import Iterator
@@ -13,7 +13,7 @@ _HOST = re.compile(r"[a-z0-9_.:-]+")
 
 
 def host_of(url: str) -> str:
-    """The host of a URL or bare address. One that two parsers might read differently is unknown."""
+    """Return the host of a URL or bare address. One that two parsers might read differently is unknown."""
     try:
         parts = urlsplit(url if "://" in url else f"//{url}")
     except ValueError:
@@ -24,7 +24,10 @@ def host_of(url: str) -> str:
 
 
 def host_matches(host: str, pattern: str) -> bool:
-    """No wildcard takes in a dot, since a cloud's customers choose names under its domain."""
+    """Match a host to a glob.
+
+    Wildcards never match a dot, since a cloud's customers choose names under its domain.
+    """
     return host.count(".") == pattern.count(".") and fnmatchcase(host, pattern)
 
 
@@ -35,7 +38,7 @@ def tool_use(call: Call) -> Use:
 
 
 def shell_uses(command: str, analysis: Analysis, foreign_scripts: tuple[str, ...] = ()) -> tuple[Use, ...]:
-    """`foreign_scripts` are those that the command runs from outside the workspace."""
+    """Return a shell command's uses. `foreign_scripts` are those that it runs from outside the workspace."""
 
     def each() -> Iterator[Use]:
         for part in analysis.parts:

@@ -39,7 +39,7 @@ class AgentCli(Preset):
         return (self.spec.folder_variable,)
 
     def own_folder(self, plan: Plan) -> Path:
-        """The folder of the user's own settings and log-in."""
+        """Return the folder of the user's own settings and credentials."""
         return Path(self.spec.own_folder(str(user_home(plan)), plan.env))
 
     def log_in(self, plan: Plan) -> tuple[Path, ...]:
@@ -102,24 +102,27 @@ class AgentCli(Preset):
 
 
 def tuned(plan: Plan, *options: str) -> tuple[str, ...]:
-    """Those of the options, such as `--model {model}`, that the plan has a value for."""
+    """Return the options, such as `--model {model}`, that the plan has a value for."""
     return expand(options, wiring.placeholder_values(plan))
 
 
 def unless_set(plan: Plan, **defaults: str) -> dict[str, str]:
-    """Settings in the environment that the factory may overrule."""
+    """Return environment defaults, which the factory may override."""
     return {name: value for name, value in defaults.items() if name not in plan.env}
 
 
 def base_urls(settings: Json, pattern: str) -> tuple[str, ...]:
-    """The values of those names that say where a model is."""
+    """Return the values of the variables that give a model's URL."""
     return tuple(
         url for name, url in settings.items() if re.fullmatch(pattern, name) and isinstance(url, str)
     )
 
 
 def settings_in(folder: Path, blank: Mapping[str, str], others: str) -> tuple[Path, ...]:
-    """A CLI's settings. Only what exists can be protected, so those in `blank` are made if they are missing."""
+    """Return a CLI's settings paths.
+
+    Those in `blank` are created if missing, so that they can be protected.
+    """
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     for name, nothing in blank.items():
         if not os.path.lexists(folder / name):
@@ -132,7 +135,10 @@ def user_home(plan: Plan) -> Path:
 
 
 def users_settings(path: Path) -> Json:
-    """One of the user's own settings files, which may have comments. A missing or broken one says nothing."""
+    """Read one of the user's settings files, which may have comments.
+
+    A missing or broken one counts as empty.
+    """
     try:
         text = path.read_text(encoding="utf-8-sig", errors="replace")
     except OSError:
@@ -141,7 +147,7 @@ def users_settings(path: Path) -> Json:
 
 
 def _past_the_proxy(plan: Plan) -> dict[str, str]:
-    """A web proxy cannot reach Tower's API, and must not see the run's token."""
+    """Exempt Tower's API from any web proxy, which cannot reach it and must not see the run's token."""
     if not any(name.lower() in ("http_proxy", "https_proxy", "all_proxy") for name in plan.env):
         return {}
     direct = plan.env.get("no_proxy") or plan.env.get("NO_PROXY")

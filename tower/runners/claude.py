@@ -171,7 +171,7 @@ class ClaudeSession(CliSession):
                 return tools.keeps_books(arguments)
             return self.foreign(server, name.removeprefix(f"mcp__{server}__"), arguments)
         if name in ("Agent", "Task") and arguments.get("isolation") == "remote":
-            # Such a subagent works in the cloud, out of the hooks' sight.
+            # Such a subagent runs in the cloud, where no hook applies.
             return unknown(name, arguments)
         if name == "Monitor" and "command" in arguments:
             return replace(placed(_TOOLS["Bash"](arguments), payload), in_background=True)
@@ -246,7 +246,7 @@ class ClaudeSession(CliSession):
         )
         if not failed and name in _GATED:
             yield from self.unasked(use)
-        # An edit whose old text is absent is turned away before any hook, so only the stream shows it.
+        # An edit whose old text is absent is rejected before any hook, so only the stream shows it.
         elif failed and name in ("Edit", "Write") and result.startswith("<tool_use_error>"):
             yield EditFailed(fields.text(arguments, "file_path"))
 
@@ -261,7 +261,7 @@ class ClaudeSession(CliSession):
         said = (
             fields.text(event, "result") or fields.prose(event.get("errors")) or fields.text(event, "subtype")
         )
-        # A prompt that a failed hook turned away is reported as a success.
+        # A prompt that a failed hook rejected is reported as a success.
         if fields.text(event, "prompt_ending", "kind") == "no_verdict":
             yield Finished(False, "Tower's gate could not be reached, so Claude Code did not start work.")
         elif event.get("is_error") is False:

@@ -181,7 +181,7 @@ class CodexSession(CliSession):
                 yield Line("error", fields.text(item, "message"))
 
     def on_stderr(self, text: str) -> Iterator[Observation]:
-        """Denied calls and failed patches are told nowhere else."""
+        """Parse standard error, the only place where denied calls and failed patches are reported."""
         if news := _CHATTER.sub("", text).strip("\n"):
             yield Line("stderr", news)
         yield from map(EditFailed, _STALE_PATCH.findall(text))
@@ -198,7 +198,7 @@ def _usage(counts: Json) -> Usage:
 
 
 def _unwrapped(command: str) -> str:
-    """The command as the agent wrote it, without the `bash -lc` that Codex puts round it."""
+    """Return the command as the agent wrote it, without Codex's `bash -lc` wrapper."""
     script = re.sub(r"^\S+ -l?c ", "", command)
     quoted = len(script) > 1 and script[0] == script[-1] and script[0] in "'\""
     return script[1:-1] if quoted else script

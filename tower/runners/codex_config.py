@@ -49,7 +49,7 @@ def as_options(settings: Json) -> list[str]:
 
 
 def carried_over(codex_home: Path) -> Json:
-    """What the user's config.toml says of log-in, model and privacy. Its servers and hooks stay behind."""
+    """Return the log-in, model and privacy settings of the user's config.toml, without its servers and hooks."""
     path = codex_home / "config.toml"
     try:
         config = tomllib.loads(path.read_text(encoding="utf-8-sig")) if path.is_file() else {}
@@ -69,7 +69,7 @@ def carried_over(codex_home: Path) -> Json:
 
 
 def git_folders(work_dir: Path) -> list[str]:
-    """Where a commit is written, which Codex's own sandbox keeps read-only unless it is told."""
+    """Return the folders that a commit writes to, which Codex's own sandbox keeps read-only by default."""
     links = (folder / ".git" for folder in (work_dir, *work_dir.parents))
     git = next(filter(os.path.exists, links), None)
     if git is None:
@@ -83,7 +83,10 @@ def git_folders(work_dir: Path) -> list[str]:
 
 
 def hooks(command: str) -> Json:
-    """Tower's hooks, each with the hash by which Codex trusts it. It skips an untrusted hook in silence."""
+    """Return Tower's hooks, each with the hash by which Codex trusts it.
+
+    It silently skips an untrusted hook.
+    """
     hook = {"type": "command", "command": command, "timeout": wiring.PATIENCE}
     group = {"matcher": "*", "hooks": [hook | {"async": False, "onFailure": "block"}]}
     trust = {
@@ -99,7 +102,7 @@ def _hash(identity: Json) -> str:
 
 
 def trusts_our_hooks(program: str, env: Mapping[str, str]) -> bool:
-    """Ask Codex itself, because the hash is an internal format that any release may change."""
+    """Ask Codex whether it trusts the hooks, because the hash is an internal format that any release may change."""
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         argv = [program, "app-server", *FEATURES, *as_options({**hooks("true"), "analytics.enabled": False})]
         answer = _ask(argv, {**env, "CODEX_HOME": scratch}, "hooks/list", {"cwds": [scratch]})
@@ -132,7 +135,7 @@ def _ask(argv: list[str], env: Mapping[str, str], method: str, params: Json) -> 
 
 
 def _kill(pid: int) -> None:
-    """The program on `PATH` is a launcher, whose child does the work."""
+    """Kill Codex and its children: the program on `PATH` is only a launcher."""
     with suppress(psutil.Error):
         launcher = psutil.Process(pid)
         for process in (*launcher.children(), launcher):

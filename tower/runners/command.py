@@ -1,4 +1,4 @@
-"""A command that the factory file wrote out: any program, gated only where it asks."""
+"""The runner for a custom command: any program, gated only where it asks."""
 
 import re
 from collections.abc import Iterator
@@ -55,7 +55,7 @@ class CommandSession(Session):
             yield spent
 
     def _total(self, lines: bytes) -> Spent:
-        """A running total only rises, so no later line can give fuel back."""
+        """Update the running total. It only rises, so no later line can give fuel back."""
         usd, tokens = self._spent.usd, self._spent.tokens
         for report in map(fields.parse, _lines_holding(_REPORT, lines)):
             if (figure := fields.figure(report, "total_cost_usd")) is not None:

@@ -61,7 +61,7 @@ class Copilot(AgentCli):
         theirs = users_settings(self.own_folder(plan) / "mcp-config.json")
         unwanted = (name for name in fields.table(theirs, "mcpServers") if name not in servers["mcpServers"])
         argv = (
-            # No tool is approved in advance, so that one which changes things needs the hook's word.
+            # No tool is approved in advance, so one that changes things needs the hook's approval.
             *("--output-format", "json", "--no-ask-user", "--plugin-dir", str(plugin)),
             *("--additional-mcp-config", "@" + wiring.write(plan.folder / "mcp.json", servers)),
             *("--disable-builtin-mcps", *(f"--disable-mcp-server={name}" for name in unwanted)),
@@ -82,7 +82,7 @@ class Copilot(AgentCli):
 
     def needs(self, plan: Plan) -> Needs:
         own = self.own_folder(plan)
-        # With a provider of the operator's own it needs nothing of GitHub's, whose API would be a way out.
+        # With the operator's own provider it does not need GitHub's API, through which data could leave.
         models = base_urls(plan.env, "COPILOT_PROVIDER_BASE_URL") or self.spec.hosts
         blank = {"settings.json": "{}", "mcp-config.json": '{"mcpServers": {}}'}
         return Needs(
@@ -132,7 +132,10 @@ class CopilotSession(CliSession):
         return tools.keeps_books(arguments) if self._is_ours(name) else unknown(name, arguments)
 
     def _is_ours(self, name: str) -> bool:
-        """A tool is named `SERVER-TOOL`, so `tower-x-y` may come from a server named `tower-x`."""
+        """Whether a tool belongs to one of Tower's servers.
+
+        A tool is named `SERVER-TOOL`, so `tower-x-y` may come from a server named `tower-x`.
+        """
 
         def could_serve(server: str) -> bool:
             return name.startswith(re.sub(r"[^\w-]", "-", server) + "-")
@@ -206,5 +209,5 @@ class CopilotSession(CliSession):
 
 
 def _arguments(given: object) -> Json:
-    """They come as an object, as JSON text, or as the bare text of a patch."""
+    """Parse a tool's arguments: an object, JSON text, or the bare text of a patch."""
     return fields.parse(given) or {"input": given} if isinstance(given, str) else fields.table(given)

@@ -1,4 +1,4 @@
-"""Tells the model service's failure from the run's own."""
+"""Distinguishes failures of the model service from those of the run."""
 
 import re
 import time
@@ -21,7 +21,7 @@ _SECONDS = {"ms": 0.001, "milli": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
 def failure(message: str, status: int = 0, resets_at: float | None = None) -> list[Observation]:
-    """How a run ends on an error from its model service. The message may hold the status and the reset."""
+    """Classify an error from the model service. The message may hold the status and the reset time."""
     detail = one_line(message, _DETAIL_WIDTH)
     if not status and (stated := _STATUS.search(message)):
         status = int(stated[1])
@@ -42,7 +42,7 @@ def _stated_reset(message: str) -> float | None:
 
 
 def _local_time(day: str | None, year: str | None, clock: str) -> float | None:
-    """Such as `3:05 PM` today, or `Dec 26 2026 3:05 PM`. The seconds were cut off, so it is a minute on."""
+    """Parse a time such as `3:05 PM` or `Dec 26 2026 3:05 PM`, adding a minute since the seconds were cut off."""
     date = f"{day} {year}" if day else time.strftime("%b %d %Y")
     try:
         return datetime.strptime(f"{date} {clock}", "%b %d %Y %I:%M %p").timestamp() + 60

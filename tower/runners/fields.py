@@ -11,7 +11,7 @@ _LARGEST_FIGURE = 1e15
 
 
 def parse(line: str | bytes) -> Json | None:
-    """The object that the line holds, if it holds one."""
+    """Return the JSON object on a line, if there is one."""
     try:
         value = json.loads(line if isinstance(line, str) else line.decode(errors="replace"))
     except (ValueError, RecursionError):
@@ -41,7 +41,7 @@ def items(value: Any, *keys: str) -> list[Any]:
 
 
 def figure(value: Any, *keys: str) -> float | None:
-    """An amount, unless it is negative, not finite or not a number."""
+    """Return an amount, unless it is negative, not finite or not a number."""
     found = at(value, *keys)
     usable = type(found) in (int, float) and 0 <= found <= _LARGEST_FIGURE
     return float(found) if usable else None
@@ -52,7 +52,7 @@ def count(value: Any, *keys: str) -> int:
 
 
 def prose(value: Any) -> str:
-    """All the text in a tool's result, whatever its shape, without the tags of its parts."""
+    """Return all the text in a tool's result, whatever its shape, without the tags of its parts."""
     found: list[str] = []
     waiting = [value]
     while waiting:

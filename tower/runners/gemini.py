@@ -38,7 +38,10 @@ _CHATTER = re.compile(
 
 
 def _fetches(arguments: Json) -> Call:
-    """Its addresses are inside a prompt. A rule for one host must not let a second one through."""
+    """Build the call for a fetch, whose URLs are inside a prompt.
+
+    A rule for one host must not allow a second.
+    """
     words = f"{fields.text(arguments, 'url')} {fields.text(arguments, 'prompt')}".split()
     urls = [word for word in words if "://" in word]
     hosts = {urlsplit(url).netloc for url in urls}
@@ -48,7 +51,7 @@ def _fetches(arguments: Json) -> Call:
 
 
 def _reads_many(arguments: Json) -> Call:
-    """It takes globs, so it is judged as a search of the folders that they start in."""
+    """Treat a read of globs as a search of the folders that they start in."""
     globs = (glob for glob in fields.items(arguments, "include") if isinstance(glob, str))
     places = tuple(re.sub(r"[^/]*[*?\[{].*", "", glob) or "." for glob in globs)
     return Call(READ, arguments, paths=places or (".",), pattern="")
@@ -107,7 +110,7 @@ class Gemini(AgentCli):
 
 
 def _settings(plan: Plan, theirs: Json) -> Json:
-    # Only exit code 2 with a reason blocks, so any other death of the client is turned into that.
+    # Only exit code 2 with a reason blocks, so any other failure of the client is turned into that.
     command = f"{wiring.hook_command(plan)} || {{ echo '[blocked] The gate gave no answer.' >&2; exit 2; }}"
     hook = {"type": "command", "command": command, "timeout": wiring.PATIENCE * 1000}
     auth = fields.table(theirs, "security", "auth")
@@ -133,7 +136,7 @@ class GeminiSession(CliSession):
         self._error = ""
 
     def side_files(self) -> tuple[Path, ...]:
-        """The records of the conversation and of each subagent's, which have every reply's tokens."""
+        """Return the records of the conversation and of each subagent's, which have every reply's tokens."""
         return tuple(sorted((self.folder / _HOME).glob(".gemini/tmp/*/chats/**/*.jsonl")))
 
     def hook(self, payload: Json) -> Hook:
@@ -150,7 +153,7 @@ class GeminiSession(CliSession):
     def answer(self, payload: Json, verdict: Verdict) -> Json:
         if not verdict.allowed:
             return {"decision": "deny", "reason": verdict.message}
-        # Only the hook after a tool can speak to the model, so a warning waits for it.
+        # Only the hook after a tool can send text to the model, so a warning waits for it.
         call = json.dumps([payload.get("tool_name"), payload.get("tool_input")], sort_keys=True)
         if verdict.message:
             self._warnings[call] = verdict.message
@@ -186,7 +189,7 @@ class GeminiSession(CliSession):
             case "error":
                 message = fields.text(event, "message")
                 yield Line("error", message)
-                # A prompt that a failed hook turned away is reported as a success.
+                # A prompt that a failed hook rejected is reported as a success.
                 if message.startswith("Agent execution blocked"):
                     self._error = message
             case "result":
@@ -198,7 +201,7 @@ class GeminiSession(CliSession):
                 yield Finished(not self._error, self._error)
 
     def _said(self) -> Iterator[Observation]:
-        """A message arrives in pieces, and is shown once it is whole."""
+        """Buffer the pieces of a message, and show it once it is complete."""
         if words := "".join(self._words).strip():
             yield Line("message", words)
         self._words.clear()
@@ -222,6 +225,9 @@ class GeminiSession(CliSession):
 
 
 def _usage(counts: Json, keys: tuple[str, str, str]) -> Usage:
-    """Thinking is billed as output but counted apart, so output is the total less the prompt."""
+    """Parse token usage.
+
+    Thinking is billed as output but counted apart, so output is the total less the prompt.
+    """
     prompt, cached, total = (fields.count(counts, key) for key in keys)
     return Usage.of_prompt(prompt, cached, 0, max(total - prompt, 0))

@@ -1,6 +1,6 @@
 """The command hook of the agent CLIs: posts its input to Tower's API and prints the answer.
 
-    python -I -S hook_client.py DOOR_FILE [EVENT]
+    python -I -S hook_client.py ADDRESS_FILE [EVENT]
 
 The address file holds a host, a port, the run's token and a deadline in seconds. Whatever goes wrong, it exits
 with 2 and says why, which every CLI takes as a denial. It starts for every tool call, so it imports only
@@ -27,8 +27,8 @@ def connect(host: str, port: int) -> _socket.socket:
     raise OSError("its engine is not running")
 
 
-def ask(door_file: str, event: str = "") -> bytes:
-    with open(door_file, "rb") as file:
+def ask(address_file: str, event: str = "") -> bytes:
+    with open(address_file, "rb") as file:
         host, port, token, deadline = file.read().decode().split()
     body = sys.stdin.buffer.read()
     if event:

@@ -14,7 +14,7 @@ MOST_FILES = 2000
 
 
 def above(work_dir: Path, *names: str) -> Iterator[Path]:
-    """Each name in each folder from the root down to the working one."""
+    """Return each name in each folder from the root down to the working one."""
     return (folder / name for folder in (*reversed(work_dir.parents), work_dir) for name in names)
 
 
@@ -50,7 +50,7 @@ def _beside(importer: Path, word: str, user_home: Path) -> Path:
 
 
 def of_claude(work_dir: Path, claude_home: Path) -> Iterator[Path]:
-    """What Claude Code stops reading when it is told to read no settings: the user's, then the project's."""
+    """Return the instruction files that Claude Code skips when it reads no settings: the user's, then the project's."""
     yield claude_home / "CLAUDE.md"
     yield from sorted(claude_home.glob("rules/**/*.md"))
     for folder in (*reversed(work_dir.parents), work_dir):
@@ -61,6 +61,9 @@ def of_claude(work_dir: Path, claude_home: Path) -> Iterator[Path]:
 
 
 def as_preamble(texts: dict[str, str]) -> str:
-    """The files under their paths. An import of Markdown is among them, so the CLI must not read it again."""
+    """Format the files under their paths.
+
+    Imported Markdown is included, so the CLI must not read it again.
+    """
     whole = "\n\n".join(f"From {path}:\n\n{text}" for path, text in texts.items() if text)
     return re.sub(r"(?<!\S)@(?=\S+\.md\b)", "", whole)

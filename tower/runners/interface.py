@@ -44,7 +44,7 @@ class Plan:
 class Invocation:
     argv: tuple[str, ...]
     env: Mapping[str, str] = field(default_factory=dict)
-    """Laid over the run's environment."""
+    """Overrides for the run's environment."""
     preamble: str = ""
     """Project instructions that the CLI will not read by itself; they go into the briefing."""
     instructed_by: tuple[str, ...] = ()
@@ -61,7 +61,7 @@ class Needs:
     """Private files that are its own, and so are not hidden."""
     writable: tuple[Path, ...] = ()
     settings: tuple[Path, ...] = ()
-    """What, within those, it must not change: the operator's own use of the CLI would obey it."""
+    """The paths within those that it must not change, since the operator's own use of the CLI would load them."""
 
 
 @dataclass(frozen=True)
@@ -96,7 +96,7 @@ class EditFailed:
 
 @dataclass(frozen=True)
 class UnderWay:
-    """The model has been asked. A CLI calls its first hook before that, so one must have been heard."""
+    """The model has been called. A CLI calls its first hook before that, so one must have arrived."""
 
 
 @dataclass(frozen=True)
@@ -149,7 +149,7 @@ class Session(ABC):
         return ()
 
     def exited(self, code: int | None) -> Iterable[Observation]:
-        """Whatever can only be told once the runner has gone."""
+        """Return what can be determined only after the runner has exited."""
         return ()
 
     def hook(self, payload: Json) -> Hook:
@@ -157,7 +157,7 @@ class Session(ABC):
         raise Unfit("this runner has no hooks; ask with the `gate` tool")
 
     def answer(self, payload: Json, verdict: Verdict) -> Json:
-        """The reply to a hook's request, in the CLI's dialect."""
+        """Return the reply to a hook's request, in the CLI's dialect."""
         return {"allowed": verdict.allowed, "message": verdict.message}
 
 
@@ -180,9 +180,9 @@ class Preset(ABC):
         """Write the run's configuration into `plan.folder` and give its command line. Does not block."""
 
     def needs(self, plan: Plan) -> Needs:
-        """Asked only for a sandboxed run. Makes whatever must exist before it can be protected."""
+        """Return what a sandboxed run needs, creating whatever must exist before it can be protected."""
         return Needs()
 
     @abstractmethod
     def session(self, folder: Path, prices: Prices) -> Session:
-        """A reader for the run whose configuration is in `folder`."""
+        """Return a reader for the run whose configuration is in `folder`."""

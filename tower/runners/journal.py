@@ -1,4 +1,4 @@
-"""What a session knows that is in no stream, kept on disk so that the next engine knows it too."""
+"""Persists session state that is in no output stream, so that the next engine can recover it."""
 
 import json
 from collections import defaultdict
@@ -27,6 +27,6 @@ class Journal:
             if name in self._known[kind]:
                 continue
             self._known[kind][name] = None
-            # A full disk must not deny a call. The line break comes first, to close a torn entry.
+            # A full disk must not deny a call. The line break comes first, to end a partly written entry.
             with suppress(OSError), self._path.open("a", encoding="utf-8") as file:
                 file.write("\n" + json.dumps({"kind": kind, "name": name}))

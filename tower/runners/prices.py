@@ -23,7 +23,7 @@ class Usage:
 
     @classmethod
     def of_prompt(cls, prompt: int, cache_read: int, cache_write: int, output: int) -> "Usage":
-        """From a service whose count of the prompt includes what was cached."""
+        """Build usage from a service whose prompt count includes cached tokens."""
         return cls(max(prompt - cache_read - cache_write, 0), cache_read, cache_write, output)
 
     @property
@@ -37,7 +37,7 @@ def warm() -> None:
 
 
 def price(prices: Prices, model: str, usage: Usage) -> float | None:
-    """Dollars for one request, or `None` when nothing says what the model costs."""
+    """Return the dollars for one request, or `None` if the model's price is unknown."""
     model = model or prices.model or ""
     if rate := prices.rates.get(model) or prices.rates.get(_DATE.sub("", model)):
         return _rated_price(rate, usage)
@@ -54,12 +54,12 @@ def _rated_price(rate: Rate, usage: Usage) -> float:
 
 @lru_cache(maxsize=256)
 def _listed_as(model: str) -> str | None:
-    """A CLI's default model is often newer than the library. Its predecessor's price keeps fuel burning."""
+    """Find the model's name in the price library, or else its predecessor's, so that a new model still uses fuel."""
     return next((name for name in _lineage(model) if _listed_price(name, Usage(1, output=1))), None)
 
 
 def _lineage(model: str) -> Iterator[str]:
-    """The model, then its earlier versions: claude-opus-5-6, claude-opus-5-5, ... claude-opus-4."""
+    """List the model, then its earlier versions: claude-opus-5-6, claude-opus-5-5, ... claude-opus-4."""
     yield model
     if version := _VERSIONED.fullmatch(model):
         family, major, minor, variant = version[1], int(version[2]), int(version[3] or 0), version[4]
@@ -112,7 +112,7 @@ class Meter:
         return [self._total()]
 
     def settle(self, by_model: Mapping[str, Usage], usd: float | None = None) -> list[Spent]:
-        """Take the CLI's own account of the run, which stands only if it leaves out nothing that was seen."""
+        """Accept the CLI's own totals for the run, unless they omit usage that was seen."""
         tokens = sum(usage.tokens for usage in by_model.values())
         if not (tokens or usd):
             return []
@@ -120,7 +120,10 @@ class Meter:
         return [self._total()]
 
     def _price(self, model: str, usage: Usage) -> float | None:
-        """Once a run has a figure it is not "unknown", so a model with no price costs what the last one did."""
+        """Price a request.
+
+        A model with no price costs what the last one did, so that a known total stays known.
+        """
         if (usd := price(self._prices, model, usage)) is not None:
             self._last_priced = model
             return usd

@@ -1,4 +1,4 @@
-"""What the sessions of the four agent CLIs share: JSON lines in, observations out, and the hooks' frame."""
+"""The base of the four agent CLIs' sessions: parses JSON lines into observations, and handles hooks."""
 
 import os
 from abc import abstractmethod
@@ -23,10 +23,10 @@ class CliSession(Session):
 
     @abstractmethod
     def on_event(self, event: Json) -> Iterable[Observation]:
-        """One line of the CLI's standard output."""
+        """Handle one line of the CLI's standard output."""
 
     def on_record(self, record: Json) -> Iterable[Observation]:
-        """One line of a side file."""
+        """Handle one line of a side file."""
         return ()
 
     def on_stderr(self, text: str) -> Iterable[Observation]:
@@ -57,7 +57,10 @@ class CliSession(Session):
             self.journal.add("file", path)
 
     def before(self, key: str, call: Call) -> Hook:
-        """`key` is what the CLI will know the call by once it has run: an id, or just the tool's name."""
+        """Record a call before it runs.
+
+        `key` is what the CLI will identify it by afterwards: an id, or the tool's name.
+        """
         self.journal.add("asked", key)
         return Hook(before=call)
 
@@ -65,12 +68,12 @@ class CliSession(Session):
         return Hook(after=call, result=result, observations=self.unasked(key))
 
     def unasked(self, key: str) -> tuple[Observation, ...]:
-        """A fault, if this call, which has run, never passed the hook."""
+        """Return a fault if this call ran without passing the hook."""
         fault = Fault(f"The CLI ran a tool ({key}) without asking Tower's gate.")
         return () if key in self.journal["asked"] else (fault,)
 
     def foreign(self, server: str, tool: str, arguments: Json) -> Call:
-        """A tool of an MCP server that Tower does not stand before, whatever it calls itself."""
+        """Build the call for a tool of an MCP server that Tower does not proxy, whatever its name."""
         borrowed = server in self.journal["server"]
         return unknown(f"{'unknown.' if borrowed else ''}{server}.{tool}", arguments)
 
@@ -81,13 +84,13 @@ class CliSession(Session):
         return [os.path.join(call.cwd or self.work_dir, path) for path in call.paths]
 
     def unconnected(self, server: str, reason: str) -> Observation:
-        """A run can do without a proxied server, but not without Tower's own."""
+        """Report an MCP server that did not connect. That is fatal only for Tower's own server."""
         if server == TOWER:
             return Fault(f"The CLI could not connect to Tower's tools ({reason}).")
         return Line("error", f"The MCP server {server} is not connected ({reason}).")
 
 
 def placed(call: Call, payload: Json) -> Call:
-    """The call, in the folder that its hook says the CLI is in: an agent's `cd` can outlast a command."""
+    """Set the call's folder to the one that its hook reports, since an agent's `cd` can outlast a command."""
     folder = fields.text(payload, "cwd")
     return replace(call, cwd=os.path.join(folder, call.cwd) if call.cwd else folder) if folder else call

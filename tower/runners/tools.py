@@ -20,7 +20,7 @@ _PATCHED_FILE = re.compile(r"^[^\S\n]*\*\*\* (?:(?:Add|Update|Delete) File|Move 
 
 
 def _required(arguments: Json, key: str) -> str:
-    """A call that cannot be understood must not pass as one that touches nothing."""
+    """Return a required argument, so that a malformed call cannot pass as one that touches nothing."""
     if value := fields.text(arguments, key):
         return value
     raise Unfit(f"the call has no `{key}`, so the gate cannot judge it")
@@ -45,7 +45,7 @@ def patches(key: str) -> Reader:
 
 
 def searches(*keys: str) -> Reader:
-    """`keys` may each hold a place to search, or a list of them."""
+    """Build a reader for a search tool. Each of `keys` may hold a path to search, or a list of them."""
 
     def read(arguments: Json) -> Call:
         places = (place for key in keys for place in fields.items(arguments, key) or [arguments.get(key)])
@@ -91,7 +91,7 @@ def served_by(servers: Collection[str], name: str) -> bool:
 
 
 def call_line(name: str, arguments: Json, folder: str = "") -> Line:
-    """Such as `Edit src/cart.py`: the tool, and the argument that says most about the call."""
+    """Format a call as its tool and main argument, such as `Edit src/cart.py`."""
     keys = ("command", "pattern", "file_path", "path", "dir_path", "url", "query", "description")
     subject = next(filter(None, (fields.text(arguments, key) for key in keys)), "")
     if folder:
@@ -108,7 +108,7 @@ def _brief(value: object) -> str:
 
 
 def result_lines(result: str, *, failed: bool = False) -> list[Line]:
-    """The start of what a tool gave, and how much more there was."""
+    """Format the start of a tool's result, and say how much was left out."""
     result = result.strip("\n")
     shown = "\n".join(result[:_RESULT_WIDTH].split("\n")[:_RESULT_LINES])
     if len(shown) < len(result):
@@ -119,7 +119,10 @@ def result_lines(result: str, *, failed: bool = False) -> list[Line]:
 
 
 def short_name(servers: Collection[str], name: str) -> str:
-    """Each CLI's name for `tower.send` as just that. For display only: look-alike names come out the same."""
+    """Shorten each CLI's name for a tool to the form `tower.send`.
+
+    For display only: similar names can collide.
+    """
     for server in sorted(servers, key=len, reverse=True):
         for prefix in (f"mcp__{server}__", f"mcp_{server}_", f"{server}-"):
             if name.startswith(prefix):

@@ -20,7 +20,7 @@ PATIENCE = int(24 * DAY)
 
 
 def hook_deadline(gate_timeout: float) -> float:
-    """When the hook gives up and denies: after the gate and a long Ground Stop, well before the CLI."""
+    """Return the hook's timeout: longer than the gate's plus a long Ground Stop, and well below the CLI's."""
     return min(gate_timeout + 7 * DAY, PATIENCE - 4 * DAY)
 
 
@@ -53,13 +53,13 @@ def authorisation(plan: Plan) -> dict[str, str]:
 
 
 def json_servers(plan: Plan, **settings: object) -> Json:
-    """The run's MCP servers in the format that Claude Code began and others took up."""
+    """Return the run's MCP servers in Claude Code's JSON format, which other CLIs also use."""
     shared = {"type": "http", "headers": authorisation(plan), **settings}
     return {"mcpServers": {name: {"url": url, **shared} for name, url in server_urls(plan).items()}}
 
 
 def toml_servers(plan: Plan, **settings: object) -> Json:
-    """The run's MCP servers as Codex's `mcp_servers` table."""
+    """Return the run's MCP servers as Codex's `mcp_servers` table."""
     shared = {"bearer_token_env_var": "TOWER_TOKEN", **settings}
     return {name: {"url": url, **shared} for name, url in server_urls(plan).items()}
 
@@ -90,5 +90,5 @@ def placeholder_values(plan: Plan) -> Values:
 
 
 def with_placeholder(command: tuple[str, ...], placeholder: str) -> tuple[str, ...]:
-    """The command, with the placeholder at its end unless it has a place already."""
+    """Append the placeholder to the command, unless the command already has it."""
     return command if any(placeholder in argument for argument in command) else (*command, placeholder)

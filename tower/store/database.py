@@ -27,9 +27,9 @@ class Database:
 
     @contextmanager
     def transaction(self, *, durable: bool = True) -> Iterator[None]:
-        """All or nothing; one opened inside another is part of it. Never await inside one.
+        """Open a transaction; a nested one joins the outer one. Never await inside one.
 
-        One that is not `durable` outlives a crash of the engine, but perhaps not a power cut.
+        One that is not `durable` survives a crash of the engine, but perhaps not a power cut.
         """
         if self._open:
             yield
@@ -59,11 +59,11 @@ class Database:
         self._undo.append(undo)
 
     def after_undoing(self, repair: Callable[[], object]) -> None:
-        """During a rollback: do something once, after every write has been undone."""
+        """During a rollback, schedule a callback to run once after every write has been undone."""
         self._repairs.add(repair)
 
     def after_commit(self, effect: Callable[[], object]) -> None:
-        """Do something once the open transaction has committed, or now if there is none.
+        """Run a callback after the open transaction commits, or now if there is none.
 
         Its failure is logged and not raised, since the caller would take it for a failure to commit.
         """

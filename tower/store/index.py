@@ -12,7 +12,7 @@ class GroupIndex(Generic[G, R]):
     """Records in groups, each in order of arrival. A record's position is its number in that order."""
 
     def __init__(self, group_of: Callable[[R], G | None]) -> None:
-        """A record whose group is `None` is left out."""
+        """Create the index. A record whose group is `None` is left out."""
         self._group_of = group_of
         self._positions: dict[G, list[int]] = {}
         self._members: dict[int, tuple[G, R]] = {}
@@ -27,7 +27,10 @@ class GroupIndex(Generic[G, R]):
         return [self._members[position][1] for position in self._positions.get(group, ())]
 
     def next_after(self, group: G, position: int) -> tuple[int, R] | None:
-        """The group's first record after a position, with its own. The index may change between calls."""
+        """Return the group's first record after a position, and its position.
+
+        The index may change between calls.
+        """
         positions = self._positions.get(group, [])
         found = bisect_right(positions, position)
         return (positions[found], self._members[positions[found]][1]) if found < len(positions) else None

@@ -1,4 +1,4 @@
-"""Opening the store's file: making it, checking its version and bringing it up to date."""
+"""Creates, opens, checks and migrates the store's file."""
 
 import os
 import sqlite3
@@ -18,7 +18,7 @@ def explain(path: str, error: sqlite3.Error | OSError) -> StoreError:
     if name.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
         return _damaged(path, str(error))
     return StoreError(
-        f"the store {path} cannot be used ({error}); free some disk space, or mend its permissions"
+        f"the store {path} cannot be used ({error}); free some disk space, or fix its permissions"
     )
 
 
@@ -44,7 +44,10 @@ def open_for_writing(path: str, steps: Sequence[str] = STEPS) -> sqlite3.Connect
 
 
 def open_for_reading(path: str, steps: Sequence[str] = STEPS) -> sqlite3.Connection:
-    """A store that is missing or older is made or migrated in memory: only an engine writes the file."""
+    """Open the store read-only.
+
+    A missing or older one is created or migrated in memory: only an engine writes.
+    """
     try:
         version = _version(path, len(steps)) if os.path.exists(path) else 0
         if version == len(steps):
@@ -60,7 +63,7 @@ def open_for_reading(path: str, steps: Sequence[str] = STEPS) -> sqlite3.Connect
 
 
 def _create(path: str, steps: Sequence[str]) -> None:
-    """Made aside and renamed, so that a file with nothing in it can only be a damaged one."""
+    """Create the store under a temporary name and rename it, so that an empty file always means damage."""
     draft = f"{path}.new"
     for stale in (draft, f"{draft}-journal", f"{path}-wal", f"{path}-shm"):
         Path(stale).unlink(missing_ok=True)

@@ -1,4 +1,4 @@
-"""Records to rows and back, by their type hints. What is not a scalar is kept as JSON."""
+"""Converts records to and from rows, by their type hints. Non-scalar values are stored as JSON."""
 
 import json
 import os

@@ -75,7 +75,7 @@ class Store:
             self._database.execute("REPLACE INTO settings VALUES (?, ?)", (name, json.dumps(value)))
 
     def body(self, flight: str) -> str:
-        """Bodies may be megabytes each, so they are read only when needed."""
+        """Read a flight's body. Bodies may be megabytes each, so they are read only when needed."""
         rows = self._database.execute("SELECT body FROM bodies WHERE id = ?", (flight,))
         return str(rows[0][0]) if rows else ""
 
@@ -90,24 +90,24 @@ class Store:
         )
 
     def pending(self, itinerary: str) -> list[Flight]:
-        """An itinerary's flights that are waiting, parked or queued, oldest first."""
+        """Return an itinerary's flights that are waiting, parked or queued, oldest first."""
         return self._pending.members(itinerary)
 
     def deferred(self) -> list[Flight]:
         return self._by_state.members(FlightState.DEFERRED)
 
     def count_flights(self, state: FlightState) -> int:
-        """How many flights are in a state that is held in memory."""
+        """Count the flights in a state that is held in memory."""
         return self._by_state.count(state)
 
     def attempts(self, run: Run) -> list[Run]:
-        """Every run of the same flight, oldest first."""
+        """Return every run of the same flight, oldest first."""
         bodies = self.flights[run.flight].bodies
         others = self.runs.select("itinerary = ? AND agent = ?", run.itinerary, run.agent)
         return [each for each in others if self.flights[each.flight].bodies == bodies]
 
     def sent_by(self, runs: Iterable[Run]) -> list[Flight]:
-        """What they sent or deferred, but for what has been dropped."""
+        """Return the flights that these runs sent or deferred, except dropped ones."""
         return [
             each
             for run in runs
@@ -115,7 +115,7 @@ class Store:
         ]
 
     def family(self, keys: Iterable[str]) -> list[Itinerary]:
-        """Some itineraries, and all that they spawned."""
+        """Return these itineraries and all that they spawned."""
         found = list(filter(None, map(self.itineraries.get, keys)))
         for itinerary in found:
             found += self.itineraries.select("parent = ?", itinerary.id)
@@ -138,7 +138,7 @@ class Store:
                 )
 
     def labelled_by(self, itinerary: str) -> list[str]:
-        """The paths of the files that carry a label from an itinerary's runs."""
+        """Return the paths of the files that carry a label from an itinerary's runs."""
         return [file.id for file in self._files_by_itinerary.members(itinerary)]
 
     def prune(self, before: float, *, batch: int = 20) -> list[str] | None:

@@ -32,10 +32,10 @@ class RecordTable(Generic[R]):
         live_where: str = "0",
         is_live: Callable[[R], bool] = lambda record: False,
     ) -> None:
-        """`live_where` and `is_live` say the same thing, of a row and of a record."""
+        """Create the table. `live_where` and `is_live` are the same condition, for a row and for a record."""
         self.name = name
         self.listeners: list[Callable[[str], None]] = []
-        """Each is told the id of a record that changed, after the commit."""
+        """Each is called with the id of a changed record, after the commit."""
         self._database = database
         self._codec = codec = Codec(record)
         self._is_live = is_live
@@ -64,7 +64,7 @@ class RecordTable(Generic[R]):
             self._set(key, self.live[key], self._positions[key])
 
     def new_id(self, prefix: str) -> str:
-        """Short enough to type."""
+        """Generate an id that is short enough to type."""
         while self.get(candidate := f"{prefix}-{secrets.token_hex(3)}"):
             pass
         return candidate
@@ -84,11 +84,11 @@ class RecordTable(Generic[R]):
         return [self._codec.record(row) for row in rows]
 
     def recent(self, most: int = RECENT) -> Sequence[R]:
-        """The newest that have ended, oldest first. Only for records that have an `ended_at`."""
+        """Return the most recently ended records, oldest first. Only for records that have an `ended_at`."""
         return list(self._ended().values())[-most:] if most else []
 
     def in_view(self, key: str) -> R | None:
-        """The record, if it is live or among the newest that have ended."""
+        """Return the record, if it is live or among the newest that have ended."""
         return self.live.get(key) or (self._recent or {}).get(key)
 
     def put(self, record: R) -> R:
@@ -130,7 +130,7 @@ class RecordTable(Generic[R]):
             index.update(position, record)
 
     def _restore_order(self) -> None:
-        """Sorts in place, since others hold `live` itself."""
+        """Sort `live` in place, since others hold references to it."""
         ordered = sorted(self.live.items(), key=lambda item: self._positions[item[0]])
         self.live.clear()
         self.live.update(ordered)

@@ -34,7 +34,7 @@ class Alerts:
         self._rung = waiting
         if self._restarts != self._desk.link.restarts:
             self._restarts = self._desk.link.restarts
-            self._desk.say("The engine crashed, and has been started again. It has taken its runs back.")
+            self._desk.say("The engine crashed, and has been started again. It has adopted its runs.")
         self._set_title(len(waiting))
         self._offer()
 

@@ -31,7 +31,7 @@ from tower.ui.themes import THEMES
 
 _BETWEEN_REDRAWS, _BETWEEN_CROWDED_REDRAWS = 0.1, 0.5
 _CROWD = 12
-LEFT_FLYING = "The engine flies on."
+LEFT_FLYING = "The engine keeps running."
 _BUSY_TICK, _CALM_TICK = 1.0, 15.0
 
 

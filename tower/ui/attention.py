@@ -72,13 +72,13 @@ def notice(desk: Desk) -> list[Item]:
         action = "screen.show('preflight')"
         return [
             Item([("✗ ", "bad"), words.span(error["text"], "bad")], 2, action, elastic=True),
-            Item([("The last good factory flies on.", "muted")], 1, action, right=True),
+            Item([("The last good factory stays in use.", "muted")], 1, action, right=True),
         ]
     if shortage := board.summary["shortage"]:
         return [Item([words.span(f"‖ {shortage}", "warn")])]
     if board.summary["draining"]:
         return [
-            Item([("Draining: no new work is taken, and Tower ends when what flies has landed.", "warn")])
+            Item([("Draining: no new work is taken, and Tower ends when what is running has ended.", "warn")])
         ]
     return [
         Item([words.span(f"‖ {runner} is rate-limited until {words.clock(until, desk.now())}", "warn")])

@@ -62,7 +62,7 @@ class Dispatcher:
         return itinerary
 
     def propose(self, sender: Run, to: str, body: str) -> Flight | Refusal:
-        """The flight that a run would send, unless it is refused; a refusal is kept."""
+        """Return the flight that a run would send, or record and return its refusal."""
         itinerary = self._store.itineraries[sender.itinerary]
         flight = replace(
             self._from_run(sender, to), routed=True, taint=sender.taint.then(f"{sender.agent} → {to}")
@@ -120,7 +120,7 @@ class Dispatcher:
         return flight
 
     def resume(self, deferred: Flight) -> Itinerary:
-        """Queue deferred work on fresh rails, with the taint, flags and routes that it had."""
+        """Queue deferred work with fresh limits, and with the taint, flags and routes that it had."""
         source = self._store.itineraries[deferred.itinerary]
         with self._store.transaction():
             itinerary = self._offshoot(source, deferred.to, self._store.body(deferred.id), attended=True)
@@ -130,7 +130,7 @@ class Dispatcher:
         return itinerary
 
     def retry(self, key: str) -> Flight | Refusal:
-        """Queue a run's flight again for the operator, in the same itinerary and on the same rails."""
+        """Retry a run's flight for the operator, in the same itinerary and under the same limits."""
         store = self._store
         run = store.runs.get(key)
         if run is None:
@@ -159,7 +159,10 @@ class Dispatcher:
         return flight
 
     def second_attempt(self, run: Run) -> Flight:
-        """It starts with the label that the first reached, since it is told what the first one sent."""
+        """Build the flight that retries a run.
+
+        It starts with the label that the first attempt reached, since it is told what that attempt sent.
+        """
         store = self._store
         first, itinerary = store.flights[run.flight], store.itineraries[run.itinerary]
         flight = self._flight(itinerary, first.sender, first.to, first.hops)
@@ -238,5 +241,5 @@ class Dispatcher:
 
     @staticmethod
     def _moved(flight: Flight, to: Itinerary) -> Flight:
-        """The flight as the first of a new itinerary."""
+        """Return a copy of the flight as the first of a new itinerary."""
         return replace(flight, itinerary=to.id, hops=to.rails.max_hops, routed=False, ancestry={})

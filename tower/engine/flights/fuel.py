@@ -10,8 +10,8 @@ from tower.amounts import count, dollars
 from tower.engine.core.clock import Cancel
 from tower.engine.core.context import Context, Signal
 from tower.engine.core.live_runs import LiveRun, LiveRuns
-from tower.engine.flights.backlog import Backlog
 from tower.engine.flights.itineraries import Itineraries
+from tower.engine.flights.time_slices import TimeSlicer
 from tower.factory.clis import capabilities
 from tower.factory.model import HOUR
 from tower.protocol import events
@@ -22,7 +22,7 @@ from tower.runners.interface import Spent
 from tower.timers import Countdown
 
 PATIENCE = HOUR
-"""How long a dry itinerary waits for the operator."""
+"""How long an itinerary that is out of fuel waits for the operator."""
 
 
 @dataclass
@@ -34,13 +34,13 @@ class _Dry:
 class Fuel:
     def __init__(self, context: Context, live_runs: LiveRuns, itineraries: Itineraries) -> None:
         self.needs_changed: Signal[str] = Signal()
-        """An itinerary has run out, or no longer has."""
+        """Signals that an itinerary has run out of fuel, or has fuel again."""
         self._context = context
         self._store = context.store
         self._live_runs = live_runs
         self._itineraries = itineraries
         self._dry: dict[str, _Dry] = {}
-        self._reviews = Backlog(context)
+        self._reviews = TimeSlicer(context)
         self._window_spent = 0.0
         self._window_moves_at = -inf
         self._cancel_alarm: Cancel = lambda: None
@@ -88,7 +88,7 @@ class Fuel:
             self._window_moves_at = -inf
 
     def freeze_spenders(self, also: LiveRun | None = None) -> None:
-        """No cap can hold while spending cannot be stored, so every run that is known to spend is frozen."""
+        """Freeze every run that is known to spend, since no cap can be enforced while spending cannot be stored."""
         for run in self._live_runs:
             spends = (
                 run is also or capabilities(run.record.cli).calls_a_model or run.record.cost_usd is not None
@@ -108,7 +108,7 @@ class Fuel:
                 self._context.at_once(self._context.node.launches.thaw([run.id]))
 
     def review_after_charge(self, itinerary: str) -> None:
-        """One run's spending can use up the reserve of them all."""
+        """Recheck budgets after a charge, which may have used up the reserve that all itineraries share."""
         reserve = self._context.factory.reserve.fuel_usd
         if reserve is not None and self.window_spent() >= reserve - 0.01:
             self._review_running()
@@ -124,7 +124,7 @@ class Fuel:
             self.review(key)
 
     def review(self, key: str) -> None:
-        """Freeze the runs of an itinerary that has run dry, or thaw those of one that no longer has."""
+        """Freeze an itinerary's runs if it is out of fuel, or thaw them if it has fuel again."""
         itinerary = self._store.itineraries.live.get(key)
         if itinerary is None:
             return

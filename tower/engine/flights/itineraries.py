@@ -7,8 +7,8 @@ from typing import Any
 
 from tower.engine.core.context import Context, Signal
 from tower.engine.core.live_runs import LiveRuns
-from tower.engine.flights.backlog import Backlog
 from tower.engine.flights.joins import Joins
+from tower.engine.flights.time_slices import TimeSlicer
 from tower.engine.flights.worktrees import Worktrees
 from tower.factory.model import Rails
 from tower.protocol import events
@@ -28,12 +28,12 @@ class Itineraries:
         self._joins = joins
         self._worktrees = worktrees
         self.aborted_all: Signal[()] = Signal()
-        self._aborts = Backlog(context, on_empty=self._finish_aborting)
+        self._aborts = TimeSlicer(context, on_empty=self._finish_aborting)
         joins.gave_up.connect(self.settle)
         worktrees.closed.connect(self.settle)
 
     def draft(self, entry: str, rails: Rails, body: str, **rest: Any) -> Itinerary:
-        """A new itinerary, not yet stored."""
+        """Build a new itinerary without storing it."""
         key = self._store.itineraries.new_id("itn")
         return Itinerary(key, entry, rails, self._context.clock.now(), title=one_line(body, 120), **rest)
 
@@ -101,7 +101,7 @@ class Itineraries:
             )
 
     def cut_short(self, key: str, state: RunState, why: str) -> None:
-        """End everything of an itinerary's: as aborted, or else as a failure."""
+        """End all of an itinerary's work, as aborted or as failed."""
         for run in self._live_runs.of(key):
             self._live_runs.end(run, state, why)
         with self._store.transaction():
@@ -143,7 +143,7 @@ class Itineraries:
         return [flight for flight in self._store.deferred() if flight.itinerary in of]
 
     def cancel(self, key: str) -> Refusal | None:
-        """End a run, an itinerary with all that it spawned or deferred, or a flight that has yet to fly."""
+        """Cancel a run, a pending flight, or an itinerary with all that it spawned or deferred."""
         store, why = self._store, "cancelled by the operator"
         family = {each.id for each in store.family([key])}
         flying = [each for each in store.itineraries.live if each in family]

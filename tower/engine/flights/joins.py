@@ -18,7 +18,7 @@ from tower.timers import Countdown
 
 
 class Joins:
-    """Every public method is part of its caller's transaction."""
+    """Tracks the state of joins. Every public method runs in its caller's transaction."""
 
     def __init__(self, context: Context) -> None:
         self.gave_up: Signal[str] = Signal()
@@ -27,7 +27,7 @@ class Joins:
         self._timeouts: dict[tuple[str, str], Countdown] = {}
 
     def arrive(self, flight: Flight) -> None:
-        """Queue a flight whose sender has let it go, or park it at its join."""
+        """Queue a flight that its sender has released, or park it at its join."""
         store, join = self._store, self._join_of(flight)
         itinerary = store.itineraries[flight.itinerary]
         arrival = rules.arrival(itinerary, join, flight) if join else rules.Arrival.THROUGH
@@ -45,7 +45,7 @@ class Joins:
             self._drop([flight], arrival.value)
 
     def review(self, key: str, flying: Sequence[str]) -> None:
-        """Fire each join that is whole, then give up each that nothing can fill any more."""
+        """Fire each complete join, then give up each that can no longer complete."""
         if not self._store.itineraries[key].waves:
             return
         for flight in chain.from_iterable(self._parked(key).values()):
@@ -73,7 +73,7 @@ class Joins:
                 )
 
     def revive(self, key: str) -> None:
-        """Park again what was given up, now that a retry may fill the join."""
+        """Park given-up flights again, since a retry may complete their join."""
         for flight in self._store.flights.select("itinerary = ? AND +state = ?", key, FlightState.GIVEN_UP):
             self.arrive(flight)
 
@@ -118,7 +118,7 @@ class Joins:
         store = self._store
         for flight in parked:
             store.flights.put(replace(flight, state=FlightState.GIVEN_UP))
-        # The first cause is the true one: a sender that comes too late finds the others gone.
+        # Keep the first cause: a late sender only finds that the other flights were already given up.
         if join.name not in store.itineraries[key].faults:
             fault = f"the join {join.name} was given up: {why}"
             store.itineraries.put(with_fault(store.itineraries[key], join.name, fault))

@@ -6,8 +6,8 @@ from functools import partial
 
 from tower.engine.core.clock import Cancel
 from tower.engine.core.context import Context
-from tower.engine.flights.backlog import Backlog
 from tower.engine.flights.dispatcher import Dispatcher
+from tower.engine.flights.time_slices import TimeSlicer
 from tower.factory.model import Pipeline, Trigger
 from tower.protocol import events
 from tower.rules.records import TRIGGER, Flight, FlightState, Itinerary
@@ -19,12 +19,12 @@ class Schedules:
         self._store = context.store
         self._dispatcher = dispatcher
         self._ticks: dict[str, tuple[str, float]] = context.store.setting("ticks", {})
-        """For each scheduled pipeline, its trigger and its next tick, which outlasts a restart."""
+        """Each scheduled pipeline's trigger and next tick. The tick survives a restart."""
         self._firing = False
         self._started = False
         self._alarms: dict[str, Cancel] = {}
         self._newly_due: list[str] = []
-        self._due = Backlog(context)
+        self._due = TimeSlicer(context)
         context.signals.factory_changed.connect(self._plan)
         context.signals.run_ended.connect(lambda _run: self._plan_deferred())
 
@@ -48,7 +48,7 @@ class Schedules:
         for pipeline in filter(_is_scheduled, context.factory.pipelines.values()):
             trigger, at = self._ticks.get(pipeline.name, ("", 0.0))
             soonest = _after(pipeline.trigger, context.clock.now())
-            # A clock that has been set back must not put a tick off for longer than its period.
+            # A clock that has been set back must not delay a tick by more than its period.
             at = min(at, soonest) if trigger == repr(pipeline.trigger) else soonest
             ticks[pipeline.name] = (repr(pipeline.trigger), at)
             self._alarms[pipeline.name] = context.clock.at(at, partial(self._tick_due, pipeline))
@@ -87,7 +87,7 @@ class Schedules:
                 self._due.add([partial(self._resume, flight.id) for flight in due])
             elif any(each.ended_at is None for each in store.family([store.setting(last, "")])):
                 store.events.add(
-                    events.TriggerSkipped(pipeline=pipeline.name, why="its last itinerary still flies")
+                    events.TriggerSkipped(pipeline=pipeline.name, why="its last itinerary is still running")
                 )
             elif isinstance(begun := self._dispatcher.begin(pipeline.name, "", {}, by=TRIGGER), Itinerary):
                 store.set(last, begun.id)
@@ -137,6 +137,6 @@ def _after(trigger: Trigger, time: float) -> float:
         return time + trigger.every
     from cronsim import CronSim
 
-    # In the hour that autumn repeats, the next time on the wall may already have passed.
+    # In the hour that repeats when daylight saving ends, the next local time may already have passed.
     ticks = (tick.timestamp() for tick in CronSim(trigger.cron, datetime.fromtimestamp(time)))
     return next((tick for tick in ticks if tick > time), time + 100 * 365 * 86400)

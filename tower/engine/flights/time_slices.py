@@ -14,8 +14,11 @@ TIME_SLICE = 0.01
 Step = Callable[[], object]
 
 
-class Backlog:
-    """Each slice is one transaction, and is repeated if the store refuses it. Steps must be safe to repeat."""
+class TimeSlicer:
+    """A queue of steps that run in time slices.
+
+    Each slice is one transaction, and is repeated if the store rejects it. Steps must be safe to repeat.
+    """
 
     def __init__(self, context: Context, on_empty: Step = lambda: None) -> None:
         self._context = context
@@ -26,7 +29,7 @@ class Backlog:
         return bool(self._steps)
 
     def add(self, steps: Iterable[Step]) -> None:
-        """Take the first slice once any open transaction has committed, unless earlier steps still wait."""
+        """Queue steps, to start once any open transaction has committed and earlier steps have run."""
 
         def begin() -> None:
             was_idle = not self._steps

@@ -1,4 +1,7 @@
-"""Held calls, waiting for the operator. Identical ones share a prompt, and no answer is Deny."""
+"""Calls that wait for the operator's approval.
+
+Identical calls share a prompt. If nobody answers, the call is denied.
+"""
 
 import asyncio
 import json
@@ -58,7 +61,7 @@ class Approvals:
         context.signals.ground_stop.connect(self._clocks_changed)
 
     async def ask(self, run: LiveRun, call: Call, held: Held, taint: Taint) -> Ruling:
-        """Wait for a ruling. Cancelling the wait withdraws the call."""
+        """Wait for the operator's decision. Cancelling the wait withdraws the call."""
         prompt = self._prompt_for(run, call, held, taint)
         ruling: asyncio.Future[Ruling] = asyncio.get_running_loop().create_future()
         prompt.calls[ruling] = run.id

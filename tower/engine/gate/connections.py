@@ -37,12 +37,12 @@ class Connection:
         self._judged_at: Label | None = None
 
     async def admit(self, call: Call) -> Verdict:
-        """A `web` call that the gate has just allowed is not asked about again as it connects."""
+        """Decide whether to allow the connection, without asking again about a `web` call that was just allowed."""
         self._judged_at = self._run.passes.pop(host_of(call.destination or ""), None)
         return await self._judge(call)
 
     async def guard(self, call: Call) -> None:
-        """Judge it again whenever the run's label rises. Returns when it must close."""
+        """Recheck the connection whenever the run's label rises. Returns when it must close."""
 
         def rose(run: Run) -> None:
             if run.id == self._run.id:
@@ -103,7 +103,7 @@ async def splice(inside: Stream, outside: Stream) -> None:
 
 
 async def first_of(*works: Coroutine[Any, Any, Any]) -> Any:
-    """The result of whichever ends first. The others are cancelled."""
+    """Return the result of whichever finishes first, and cancel the others."""
     tasks = list(map(asyncio.ensure_future, works))
     try:
         done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)

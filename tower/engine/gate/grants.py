@@ -14,7 +14,7 @@ class Grants:
         self._context = context
 
     def add(self, grant: Grant) -> None:
-        """Part of its caller's transaction."""
+        """Add a grant, in the caller's transaction."""
         if grant not in self.all.values():
             key = f"grt-{secrets.token_hex(3)}"
             self._record(events.GrantAdded, key, grant)
@@ -26,7 +26,7 @@ class Grants:
         )
 
     def remove(self, key: str, kind: type[events.GrantEvent]) -> None:
-        """A grant goes even when that cannot be recorded."""
+        """Revoke a grant, even if the revocation cannot be recorded."""
         grant = self.all.pop(key)
         self._context.signals.changed("grants", key)
         self._context.attempt(lambda: self._record(kind, key, grant))

@@ -52,7 +52,7 @@ class _Request:
         self.call = Call(NET, shown, destination=self.address)
 
     def onward(self, proxy: SplitResult | None) -> h11.Request:
-        """Written afresh, so that no other program can read another host into it."""
+        """The request to forward, serialised again so that no other program can parse a different host from it."""
         host = self.address if self.is_tunnel else self.address.removesuffix(":80")
         headers = [(b"Host", host.encode())]
         if proxy and proxy.username:
@@ -115,7 +115,7 @@ async def _next_event(parser: h11.Connection, stream: Stream) -> object:
 
 
 async def _until_hung_up(parser: h11.Connection, inside: Stream) -> None:
-    """What is sent meanwhile waits in the parser."""
+    """Wait for the client to disconnect. Data sent meanwhile is buffered in the parser."""
     size = 0
     while size < _READ_AHEAD:
         if not (data := await inside.reader.read(BLOCK)):
@@ -126,7 +126,7 @@ async def _until_hung_up(parser: h11.Connection, inside: Stream) -> None:
 
 
 def _upstream(request: _Request, environment: Mapping[str, str]) -> SplitResult | None:
-    """The proxy that the engine's own environment names for this request."""
+    """Return the proxy that the engine's own environment names for this request."""
 
     def setting(name: str) -> str:
         return environment.get(name) or environment.get(name.upper(), "")
@@ -142,7 +142,7 @@ def _upstream(request: _Request, environment: Mapping[str, str]) -> SplitResult 
 
 
 async def _dial(request: _Request, proxy: SplitResult | None, *, anywhere: bool) -> Stream:
-    """A name is looked up only now, since the lookup itself would carry data out."""
+    """Open the outgoing connection. DNS is resolved only now, since a lookup could itself leak data."""
     try:
         async with asyncio.timeout(_DIAL_TIMEOUT):
             if proxy is not None:
@@ -192,7 +192,7 @@ async def _carry(
                 await connection.cleared()
                 await outside.send(writer.send(event) or b"")
                 if isinstance(event, h11.EndOfMessage):
-                    # Anything more would be a request that nobody has judged.
+                    # Any further bytes would be a request that the gate has not checked.
                     while await inside.reader.read(BLOCK):
                         pass
                     return
@@ -205,7 +205,10 @@ async def _carry(
 
 
 async def _open_tunnel(request: _Request, inside: Stream, outside: Stream, proxy: SplitResult | None) -> bool:
-    """After an upstream proxy's refusal, what the run sent next would be taken for another request."""
+    """Open a CONNECT tunnel.
+
+    If an upstream proxy refused it, the run's next bytes would be read as another request.
+    """
     reply = b"HTTP/1.1 200 Connected\r\n\r\n"
     if proxy is not None:
         await outside.send(h11.Connection(h11.CLIENT).send(request.onward(proxy)))

@@ -16,10 +16,10 @@ from enum import Enum, auto
 from tower.engine.core.context import Context, log
 from tower.engine.core.ground_stop import GroundStop
 from tower.engine.core.live_runs import LiveRuns
-from tower.engine.flights.backlog import TIME_SLICE
 from tower.engine.flights.dispatcher import Dispatcher
 from tower.engine.flights.fuel import Fuel
 from tower.engine.flights.itineraries import Itineraries
+from tower.engine.flights.time_slices import TIME_SLICE
 from tower.engine.flights.worktrees import Worktrees
 from tower.engine.runs.headroom import Headroom
 from tower.engine.runs.launcher import Launcher

@@ -1,7 +1,7 @@
-"""What a shell command can reach, read and write, judged from its text alone.
+"""Static analysis of what a shell command can reach, read and write.
 
-`walk` follows the syntax, `programs` knows what each program does with its arguments, and `tables`
-holds the lists that they go by. Whatever is not understood is outbound.
+`walk` follows the syntax, `programs` knows what each program does with its arguments, and `tables` holds the
+lists that they use. Whatever is not understood is outbound.
 """
 
 from tower.rules.shell.analysis import Analysis, Part, Reach, Search

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from enum import IntEnum
 
 UNNAMED = "?"
-"""Stands for a program or a destination that the text does not give away. No grant should cover it."""
+"""A program or destination that cannot be determined from the text. No grant should cover it."""
 
 
 class Reach(IntEnum):
@@ -40,7 +40,10 @@ class Search:
 
 @dataclass(frozen=True)
 class Analysis:
-    """Paths are relative to where the command starts, and may be globs, start with `~` or not exist."""
+    """The effects of a command.
+
+    Paths are relative to where the command starts, and may be globs, start with `~` or not exist.
+    """
 
     parts: tuple[Part, ...] = ()
     reads: tuple[str, ...] = ()
@@ -49,11 +52,11 @@ class Analysis:
     mentions: tuple[str, ...] = ()
     scripts: tuple[str, ...] = ()
     removes: tuple[str, ...] = ()
-    """What goes with all that is in it."""
+    """Paths that are removed recursively."""
     moves: tuple[tuple[str, str], ...] = ()
     """Each source and its target, in order."""
     rewrites_input: bool = False
-    """A stage of a pipeline may change what a search has found beyond recognition."""
+    """A pipeline stage may transform a search's output so that it cannot be recognised."""
     past_the_index: bool = False
     """Git is told to look at files that it does not track."""
 

@@ -1,4 +1,4 @@
-"""One program with its arguments, and the verbs with which its handler says what it does."""
+"""One program with its arguments, and the methods with which its handler records its effects."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -23,13 +23,13 @@ class ProgramCall:
     dispatch: Handler
     follow: Callable[[str, Scope, Findings, str | None], None]
     in_project: bool = False
-    """Under `uv run` and its kin, a name that is in no list is one of the project's own programs."""
+    """Under `uv run` and similar, an unlisted name is one of the project's own programs."""
 
     def named(self, name: str, args: list[str] | None = None) -> "ProgramCall":
         return replace(self, name=name, args=self.args if args is None else args)
 
     def within(self, folders: Iterable[str]) -> "ProgramCall":
-        """The same call after an option such as `-C` has moved it."""
+        """Return the same call in another folder, as after `-C`."""
         scope = self.scope.copy()
         for folder in folders:
             scope.enter(folder)
@@ -53,14 +53,14 @@ class ProgramCall:
         self.outbound(f"{how} can run another program", ["?"])
 
     def run(self, words: Sequence[str]) -> None:
-        """Follow a program that this one starts."""
+        """Analyse a program that this one starts."""
         if words:
             self.dispatch(self.named(words[0], list(words[1:])))
         else:
             self.local()
 
     def shell(self, text: str) -> None:
-        """Follow shell text that this program runs."""
+        """Analyse shell text that this program runs."""
         if computed(text):
             self.findings.unknown("computed shell text")
             self.read_any(text.split())
@@ -85,13 +85,13 @@ class ProgramCall:
                 self.findings.reads += [path for path in self.paths([word]) if not _is_stream(path)]
 
     def read_any(self, words: Iterable[str]) -> None:
-        """For a program whose arguments are not known: any of them may name a file."""
+        """Record every argument as a possible file read, for a program whose arguments are not known."""
         self.read(path for word in words for path in embedded(word))
 
     def search(
         self, folders: Sequence[str], pattern: str | None = None, names: str = "*", *, dotfiles: bool = True
     ) -> None:
-        """Each may turn out to be a file, so it is read as well."""
+        """Record a search of these paths. Each may be a file, so it is also recorded as read."""
         self.read((folder for folder in folders if folder != "."), pattern)
         named = [folder for folder in folders or ["."] if not folder.startswith(LISTED)]
         self.findings.searches += [Search(folder, pattern, names, dotfiles) for folder in self.paths(named)]
@@ -100,7 +100,7 @@ class ProgramCall:
         self.findings.searches += [Search(folder, None, whole_checkout=True) for folder in self.paths(["."])]
 
     def remove(self, words: Iterable[str]) -> None:
-        """A last slash is kept, since with one a link stands for the folder that it leads to."""
+        """Record a removal. A trailing slash is kept, since it makes a symlink mean its target folder."""
         for word in words:
             if not word.startswith(LISTED):
                 self.findings.removes += (path + "/" * word.endswith("/") for path in self.paths([word]))
@@ -116,7 +116,7 @@ class ProgramCall:
         self.findings.writes += [path for path in self.paths(named) if not _is_stream(path)]
 
     def lists(self, words: Iterable[str], names: str = "*") -> None:
-        """It prints these names, or the names within these folders."""
+        """Record that the program prints these names, or the names within these folders."""
         self.findings.listed += [(path, names) for path in self.paths(words)]
 
     def mention(self, words: Iterable[str]) -> None:
@@ -124,7 +124,7 @@ class ProgramCall:
         self.findings.mentions += self.paths(literal)
 
     def script(self, path: str) -> None:
-        """It runs the program in this file."""
+        """Record that the program runs the script in this file."""
         if computed(path) or path == "-" or "://" in path or path.startswith(("/dev/", "/proc/")):
             self.findings.unknown("a script that is not a plain file")
         else:

@@ -1,7 +1,7 @@
-"""Lifting here-documents and here-strings out of a command before it is parsed.
+"""Extracts here-documents and here-strings from a command before it is parsed.
 
-The grammar misreads many of them: it ends one early, overlooks its substitutions, or rejects the rest of
-its line. So each becomes a plain redirection from a marked name, and the tree confirms that it was one.
+The grammar misreads many of them: it ends one early, overlooks its substitutions, or rejects the rest of its
+line. So each becomes a plain redirection from a marked name, and the tree confirms that it was one.
 """
 
 import re
@@ -75,7 +75,7 @@ def lift(data: bytes, findings: Findings, leaving: Collection[int]) -> tuple[byt
 def _document(
     data: bytes, start: int, opening: re.Match[bytes], findings: Findings
 ) -> tuple[str, int] | None:
-    """Its text and where that ends, or None if there is any doubt about the end."""
+    """Return a here-document's text and end offset, or None if the end is uncertain."""
     delimiter = opening[3][1:-1] if opening[3][:1] in b"'\"" else opening[3].lstrip(b"\\")
     if not start or data[start - 2 : start] == b"\\\n":
         return None

@@ -12,7 +12,7 @@ _SUBSCRIPT = re.compile(r"\w\[[^][]*(\$\(|`)")
 
 
 def check(call: ProgramCall, name: str, value: str) -> None:
-    """Judge `name=value`, set for this call or for the rest of the command."""
+    """Check `name=value`, set for this call or for the rest of the command."""
     setting = call.named(f"{name}=", [value])
     call.mention([value])
     check_subscripts(setting)
@@ -43,6 +43,9 @@ def check_arithmetic(call: ProgramCall) -> None:
 
 
 def check_subscripts(call: ProgramCall) -> None:
-    """Bash runs a substitution in an array's subscript, even a quoted one, when it evaluates the name."""
+    """Check array subscripts for substitutions.
+
+    Bash runs a substitution in an array's subscript, even a quoted one, when it evaluates the name.
+    """
     if any(_SUBSCRIPT.search(word) for word in call.args):
         call.findings.unknown("a subscript that can run a program")

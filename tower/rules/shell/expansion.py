@@ -1,4 +1,4 @@
-"""Turning the syntax of a word into the words that a program is given."""
+"""Shell word expansion: from syntax to the arguments that a program gets."""
 
 import codecs
 import re
@@ -45,14 +45,14 @@ class Expander:
     """Follows the text of a substitution, in a shell of its own."""
 
     def fields(self, word: list[Node]) -> list[str]:
-        """The words that one written word becomes, after brace lists and splitting."""
+        """Expand one word into fields, with brace expansion and word splitting."""
         text = self._pieces(word)
         if text.isascii():
             return [text]
         return [field for item in self._braces(text) for field in item.split(_BREAK) if field]
 
     def value(self, node: Node) -> str:
-        """The right side of an assignment, which is not split."""
+        """Expand the right side of an assignment, which is not split."""
         return self._pieces([node]).translate(_INERT).replace(_BREAK, " ")
 
     def interpolate(self, text: str) -> str:
@@ -91,7 +91,7 @@ class Expander:
         return self._parameter(text, match.start()) if sign == "${" else (UNKNOWN, start)
 
     def _parameter(self, text: str, start: int) -> tuple[str, int]:
-        """`${…}` with an operator. What may hold a substitution is left for the caller to scan."""
+        """Expand `${…}` with an operator. The caller scans whatever may hold a substitution."""
         if default := _DEFAULT.match(text, start):
             return self._variable(default[1]) or default[2], default.end()
         if (assigned := _ASSIGNS.match(text, start)) and not matters(assigned[1]):
@@ -129,7 +129,7 @@ class Expander:
     def _pieces(self, nodes: list[Node]) -> str:
         pieces = [self._piece(node) for node in nodes]
         for index, node in enumerate(nodes[:-1]):
-            if node.type == "$":  # The grammar sometimes parts a `$` from what it applies to.
+            if node.type == "$":  # The grammar sometimes separates a `$` from what it applies to.
                 pieces[index] = "" if nodes[index + 1].type == "string" else LOOSE
         return "".join(pieces)
 

@@ -1,4 +1,4 @@
-"""What has been learnt about a command so far, and the limits on learning more."""
+"""The accumulated results of analysing a command, and the limits on that work."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,7 +11,7 @@ _MAX_STEPS = 20_000
 
 
 class NotUnderstood(Exception):
-    """The command cannot be followed. The message is the reason that the operator sees."""
+    """The command cannot be analysed. The message is the reason that the operator sees."""
 
 
 @dataclass
@@ -39,7 +39,7 @@ class Findings:
         self.parts.append(Part(UNNAMED, Reach.OUTBOUND, (UNNAMED,), why))
 
     def spend(self, steps: int = 1) -> None:
-        """Rules read no clock, so work is bounded by counting it."""
+        """Charge work against the budget. Rules read no clock, so work is bounded by counting it."""
         self.steps += steps
         if self.steps > _MAX_STEPS:
             raise NotUnderstood("too long to follow")

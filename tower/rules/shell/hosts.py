@@ -14,7 +14,7 @@ _REMOTE_PATH = re.compile(r"((?:[^/:\[]|\[[^]/]*\])+):")
 
 
 def host(word: str) -> str:
-    """The host of a URL, `user@host` or `host:port`; UNNAMED unless it is beyond doubt."""
+    """Return the host of a URL, `user@host` or `host:port`; UNNAMED if it is ambiguous."""
     scheme = _SCHEME.match(word)
     authority = re.split(r"[/?#]", word[scheme.end() if scheme else 0 :], maxsplit=1)[0]
     match = _AUTHORITY.fullmatch(authority.lower())
@@ -24,7 +24,7 @@ def host(word: str) -> str:
 
 
 def remote_host(word: str) -> str | None:
-    """The host of a URL or of `host:path`, or None for a local path."""
+    """Return the host of a URL or of `host:path`, or None for a local path."""
     if word.startswith("file://"):
         return None
     if _SCHEME.match(word):
@@ -36,10 +36,10 @@ def remote_host(word: str) -> str | None:
 
 
 def hosts_in(texts: Iterable[str]) -> list[str]:
-    """The hosts of the URLs anywhere in these texts."""
+    """Return the hosts of the URLs anywhere in these texts."""
     return [host(url) for text in texts for url in _URL.findall(text) if not url.startswith("file:")]
 
 
 def named_hosts(words: Sequence[str]) -> list[str]:
-    """For a program whose arguments are not known: its URLs, and UNNAMED if another may be hiding."""
+    """Return the URL hosts in an unknown program's arguments, plus UNNAMED if there may be others."""
     return hosts_in(words) + [UNNAMED] * any(map(computed, words))

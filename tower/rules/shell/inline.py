@@ -1,4 +1,7 @@
-"""Code written on the command line. It counts as the project's unless it names a way out."""
+"""Analyses code on the command line.
+
+It counts as the project's unless it uses a name that can send data out.
+"""
 
 import re
 import unicodedata
@@ -29,7 +32,7 @@ def judge(call: ProgramCall, language: Language, text: str) -> None:
     code = _python_code(text) if language is PYTHON else text
     used = set(re.findall(r"\w+", code))
     hosts = hosts_in([text])
-    # Code can build any address, so the hosts in sight are never the whole list.
+    # Code can build any address, so the visible hosts are never the whole list.
     destinations = [*hosts, UNNAMED]
     if hosts or used & language.networking:
         call.outbound("inline code that names networking", destinations)
@@ -42,7 +45,7 @@ def judge(call: ProgramCall, language: Language, text: str) -> None:
 
 
 def _python_code(text: str) -> str:
-    """Without strings and comments: a script that edits source files quotes names that it never runs."""
+    """Strip strings and comments: a script that edits source files quotes names that it never runs."""
     formats = [match[3] for match in _PYTHON_TEXT.finditer(text) if match[1]]
     if any(body.count("{") != body.count("}") for body in formats):  # Quotes nest inside a field.
         return text

@@ -11,7 +11,10 @@ class Options:
 
     @classmethod
     def parse(cls, args: Sequence[str], valued: Collection[str] = (), *, in_front: bool = False) -> "Options":
-        """`valued` options take a value. With `in_front`, the first operand ends the options."""
+        """Parse arguments.
+
+        `valued` options take a value. With `in_front`, the first operand ends the options.
+        """
         given: list[tuple[str, str]] = []
         operands: list[str] = []
         rest = iter(args)
@@ -38,7 +41,7 @@ class Options:
         return any(name in names for name, _ in self.given)
 
     def any_of(self, names: Collection[str]) -> str | None:
-        """The first of these that is given, even cut short, as GNU programs and git allow."""
+        """Return the first of these options that is given, even abbreviated, as GNU programs and git allow."""
         for name, _ in self.given:
             if name in names or (name.startswith("--") and any(whole.startswith(name) for whole in names)):
                 return name

@@ -18,7 +18,7 @@ class Scope:
     """Every value that each assigned variable may hold."""
     functions: frozenset[str] = frozenset()
     left: tuple[str, ...] = (".",)
-    """Where it has been, and `cd -` or `popd` may lead."""
+    """Earlier folders, to which `cd -` or `popd` may lead."""
 
     def copy(self) -> "Scope":
         return Scope(self.folders, dict(self.variables), self.functions, self.left)
@@ -29,7 +29,7 @@ class Scope:
         return self.variables.get(name) or (_INHERITED.get(name, UNKNOWN),)
 
     def doubt(self, names: Iterable[str]) -> None:
-        """These variables may have been changed out of sight."""
+        """Mark these variables as possibly changed."""
         for name in self.variables.keys() & names:
             self.variables[name] = _union(self.variables[name], (UNKNOWN,))
 
@@ -38,13 +38,13 @@ class Scope:
         self.folders = _union(join(start, MARKS.sub("*", folder)) for start in self.folders)
 
     def may_still_be_in(self, folders: tuple[str, ...]) -> None:
-        """A `cd` can fail, and only `&&` keeps the next command from running where it was."""
+        """Keep these as possible folders: a `cd` can fail, and only `&&` then stops the next command."""
         if self.folders != folders:
             self.folders = _union(self.folders[:1], folders)
 
     @contextmanager
     def perhaps(self) -> Iterator[None]:
-        """What is done inside holds there, but afterwards may or may not have happened."""
+        """Enter a conditional block, whose effects hold inside it but are only possible afterwards."""
         before = self.copy()
         yield
         for name, values in self.variables.items():

@@ -67,13 +67,13 @@ class Source:
         return words
 
     def check_comment(self, node: Node) -> None:
-        """To bash, a `#` starts a comment only at the start of a word."""
+        """Check a comment against bash, where `#` starts one only at the start of a word."""
         before = self.between(max(node.start_byte - 80, 0), node.start_byte).replace(_CONTINUATION, "")
         if before and (before[-1] not in " \t\n;&|()" or before[-2:-1] == "\\"):
             raise NotUnderstood(UNPARSED)
 
     def check_test(self, node: Node) -> None:
-        """The grammar reads `[ … ]` as an expression, but bash gives `&&` or `>` there its usual sense."""
+        """Check `[ … ]`, which the grammar reads as an expression although bash gives `&&` or `>` its usual meaning."""
         pending = list(node.children) if node.children[0].type == "[" else []
         if pending and "\n" in self.text(node).replace(_CONTINUATION, ""):
             raise NotUnderstood(UNPARSED)
@@ -86,7 +86,7 @@ class Source:
 
 
 def _tree(data: bytes, findings: Findings) -> Node:
-    # The parser goes back over some inputs again and again. Feeding it in chunks puts that on the budget.
+    # The parser backtracks heavily on some inputs. Feeding it in chunks charges that to the budget.
     def read(offset: int, _: Point) -> bytes:
         try:
             findings.spend()

@@ -1,4 +1,4 @@
-"""Following a command's syntax to every program that it can run and every file that it redirects."""
+"""Walks a command's syntax tree to find every program that it can run and every file that it redirects."""
 
 import itertools
 import re
@@ -29,7 +29,7 @@ _ASSIGNED = re.compile(r"(?<![\w${-])\w+")
 
 
 def analyse(command: str) -> Analysis:
-    """Judge a command without running it. Never raises: what cannot be followed is outbound."""
+    """Analyse a command without running it. Never raises: what cannot be analysed is outbound."""
     findings = Findings()
     try:
         if len(command) > LONGEST_COMMAND:
@@ -55,7 +55,10 @@ def _follow(text: str, scope: Scope, findings: Findings, stdin: str | None) -> N
 
 
 class _Walker:
-    """`stdin` is the text on a statement's standard input, UNKNOWN for a pipe, or None for nothing."""
+    """Visits the syntax tree.
+
+    `stdin` is the text on a statement's standard input, UNKNOWN for a pipe, or None for nothing.
+    """
 
     def __init__(self, source: Source, scope: Scope, findings: Findings) -> None:
         self.source = source
@@ -64,7 +67,10 @@ class _Walker:
         self.expand = Expander(source, scope, findings, self._substitute)
 
     def visit(self, node: Node, stdin: str | None, redirects: Sequence[Node] = ()) -> None:
-        """The grammar hangs redirections on a whole list or pipeline; they belong to its last command."""
+        """Visit a node.
+
+        The grammar attaches redirections to a list or pipeline; they belong to its last command.
+        """
         with self.findings.nested():
             if node.type == "redirected_statement":
                 own = [child for child in node.children if child.type in _REDIRECTS]
@@ -170,7 +176,7 @@ class _Walker:
         _Walker(self.source, inner, self.findings)._sequence(body, UNKNOWN)
 
     def _expression(self, node: Node) -> None:
-        """Tests and arithmetic run nothing but their substitutions."""
+        """Visit a test or arithmetic expression, which runs nothing but its substitutions."""
         if node.type == "test_command":
             self.source.check_test(node)
         elif _arithmetic(node):
@@ -182,7 +188,7 @@ class _Walker:
                 self.visit(child, None)
 
     def _simple(self, nodes: list[Node], redirects: Sequence[Node], stdin: str | None) -> str | None:
-        """Follow one command, for each value that its variables may have. Returns its standard input."""
+        """Analyse one command, for each value that its variables may have. Returns its standard input."""
         given = stdin
         for _ in self._bindings([*nodes, *redirects]):
             given = stdin
@@ -234,8 +240,8 @@ class _Walker:
             self.scope.variables[name] = (value, *self.scope.values(name))
 
     def _redirect(self, node: Node, stdin: str | None, extra: list[str]) -> str | None:
-        """Returns the standard input after it. Words that follow a redirection go to `extra`."""
-        if node.type != "file_redirect":  # A here-document that could not be lifted.
+        """Apply a redirection, and return the standard input after it. Words that follow it go to `extra`."""
+        if node.type != "file_redirect":  # A here-document that could not be extracted.
             raise NotUnderstood(UNPARSED)
         operator = next(child.type for child in node.children if not child.is_named)
         words = self._words([child for child in node.named_children if child.type != "file_descriptor"])
@@ -275,7 +281,7 @@ class _Walker:
 
 
 def _chains(node: Node, redirects: Sequence[Node]) -> list[list[tuple[Node, Sequence[Node]]]]:
-    """A list's statements with their redirections, parted at each `||`.
+    """Split a list's statements, with their redirections, at each `||`.
 
     A list nests to the left, and is unrolled so that its length does not count as depth.
     """

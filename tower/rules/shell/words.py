@@ -37,7 +37,7 @@ def is_glob(word: str) -> bool:
 
 
 def paths(words: Iterable[str], folders: tuple[str, ...]) -> list[str]:
-    """Each word that could be a path, as seen from each of the folders that the shell may be in."""
+    """Return each word that could be a path, relative to each folder that the shell may be in."""
     found = []
     for word in words:
         if word and word != "-" and "\n" not in word:
@@ -48,14 +48,14 @@ def paths(words: Iterable[str], folders: tuple[str, ...]) -> list[str]:
 
 
 def join(folder: str, path: str) -> str:
-    """`..` is kept, since only the disk knows where it leads after a link."""
+    """Join paths. `..` is kept, since after a symlink its meaning depends on the file system."""
     whole = (path if path.startswith("~") else posixpath.join(folder, path)).replace(START, ".")
     steps = [step for step in whole.split("/") if step not in ("", ".")]
     return ("/" if whole.startswith("/") else "") + "/".join(steps) or "."
 
 
 def embedded(word: str) -> list[str]:
-    """The word and the paths that may sit inside it: `--opt=f`, `-d@f`, `-Tf`, `HEAD:f`, `file://f`."""
+    """Return the word and the paths that may sit inside it: `--opt=f`, `-d@f`, `-Tf`, `HEAD:f`, `file://f`."""
     found = [] if word.startswith("-") else [word]
     if word.startswith("-") and not word.startswith("--") and not word[2:].isalnum():
         found.append(word[2:])

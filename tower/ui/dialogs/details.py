@@ -31,7 +31,7 @@ def run(desk: Desk, details: views.RunDetails) -> Choices:
     used = "" if row["tokens"] is None else f", {row['tokens']:,} tokens"
     text = [
         *words.field("State", [*words.state(row["state"]), (exit, "muted")], *_maybe(details["outcome"])),
-        *words.field("Started", [(f"{words.clock(row['started_at'], now)}, and flew for {took}", "")]),
+        *words.field("Started", [(f"{words.clock(row['started_at'], now)}, and ran for {took}", "")]),
         *words.field("From", words.cell(", ".join(row["senders"]))),
         *words.field("Cost", [*words.cost(row["cost_usd"], row["estimated"]), (used, "muted")]),
         *words.field(

@@ -72,7 +72,9 @@ class Leaving(Choices):
         choices = [Choice("Leave it flying", lambda: desk.do(requests.DetachEngine(), lambda _: leave()))]
         # Frozen runs cannot finish, so a drain would never end during a Ground Stop.
         if not desk.stopped:
-            text += words.field("Drain", [("Take no new work, and end when what flies has landed.", "muted")])
+            text += words.field(
+                "Drain", [("Take no new work, and end when what is running has ended.", "muted")]
+            )
             choices.append(Choice("Drain", lambda: desk.do(requests.StopEngine())))
         later = " Deferred work is kept." if desk.board.summary and desk.board.summary["deferred"] else ""
         text += words.field(

@@ -97,7 +97,7 @@ class NewFlight(Form):
         target, _, _, has_message = self._ways[self._target.index]
         if not (self._message.text.strip() or has_message or self._warned):
             self._warned = True
-            raise BadUsage(f"the message is empty; write one, or send again to fly {target} with none")
+            raise BadUsage(f"the message is empty; write one, or send again to start {target} with none")
         flags = {name: box.value for (owner, name), box in self._flags.items() if owner == target}
         await self.ask(requests.SendFlight(target=target, message=self._message.text, flags=flags))
         self._draft.message = ""

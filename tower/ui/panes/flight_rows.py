@@ -111,16 +111,16 @@ def render(entry: Entry, now: float, *, folded: bool) -> Row:
 
 
 def _heading(itinerary: views.ItineraryRow, folded: bool) -> Across:
-    flies = itinerary["ended_at"] is None
+    is_running = itinerary["ended_at"] is None
     left: Line = [
         ("▸ " if folded else "▾ ", "faint"),
-        words.span(itinerary["pipeline"] or itinerary["entry"], "strong" if flies else ""),
+        words.span(itinerary["pipeline"] or itinerary["entry"], "strong" if is_running else ""),
         ("  spawned  " if itinerary["parent"] else "  ", "faint"),
         words.span(itinerary["title"], "muted"),
     ]
     if needs := itinerary["needs"]:
         return Across(left, [(f"◆ out of {needs}  ", "warn-strong"), *_fuel(itinerary)])
-    if flies:
+    if is_running:
         return Across(left, _fuel(itinerary))
     return Across(left, [(_spent(itinerary) + "  ", "muted"), *words.state(itinerary["state"])])
 

@@ -22,7 +22,7 @@ from widgets.table_view import Row
 class FlightsPane(TablePane):
     TITLE = "Flights"
     HELP = (
-        "Each itinerary with its fuel, and under it its runs, waiting flights and refusals. ● flies, ◆ is held, "
+        "Each itinerary with its fuel, and under it its runs, waiting flights and refusals. ● is running, ◆ is held, "
         "‖ is frozen, ✓ succeeded, ! succeeded after denied calls, ✗ failed or refused, ▣ is in the sandbox. "
         "A cost with ~ is estimated from tokens."
     )
@@ -77,7 +77,7 @@ class FlightsPane(TablePane):
     def _when_empty(self) -> list[Line]:
         if self.desk.board.summary is None:
             return []
-        nothing = f"{self.desk.agent} has not flown yet." if self.desk.agent else "Nothing has flown yet."
+        nothing = f"{self.desk.agent} has not run yet." if self.desk.agent else "Nothing has run yet."
         return [[(nothing, "")], self.hint("Press ", "app.new_flight", " to send a flight.")]
 
     def on_table_view_moved(self) -> None:
@@ -109,15 +109,15 @@ class FlightsPane(TablePane):
 
     def _actions(self) -> set[str]:
         key, itinerary, run, flight, *_ = self.selected
-        flies = itinerary is not None and itinerary["ended_at"] is None
+        is_running = itinerary is not None and itinerary["ended_at"] is None
         possible = {
             "open": bool(key),
             "transcript": self.desk.run is not None,
             "cancel": run["ended_at"] is None
             if run
-            else bool(flight) or (flies and not self.selected.refusal),
+            else bool(flight) or (is_running and not self.selected.refusal),
             "retry": self._to_retry() is not None,
-            "refuel": flies,
+            "refuel": is_running,
             "clear": itinerary is not None and bool(itinerary["private_files"]),
             "fold": itinerary is not None,
         }
@@ -147,7 +147,7 @@ class FlightsPane(TablePane):
                 "Its processes end, and its flights are dropped.",
             )
         elif flight:
-            id, what, cost = flight["id"], f"the flight to {flight['to']}", "It will never fly."
+            id, what, cost = flight["id"], f"the flight to {flight['to']}", "It will never start."
         else:
             assert itinerary is not None
             id, what = itinerary["id"], f"this itinerary of {itinerary['pipeline'] or itinerary['entry']}"
@@ -165,7 +165,7 @@ class FlightsPane(TablePane):
         self.app.push_screen(
             confirm(
                 self.desk,
-                f"Fly {run['agent']} again?",
+                f"Run {run['agent']} again?",
                 "It gets the same flight, on what is left of the itinerary's fuel.",
                 "Retry",
                 lambda: self.desk.do(requests.RetryRun(run=run["id"])),

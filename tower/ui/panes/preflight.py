@@ -46,7 +46,7 @@ class AgentsPane(TablePane):
 
 class PipelinesPane(TablePane):
     TITLE = "Pipelines"
-    HELP = "The ways in, and when each fires next."
+    HELP = "The entry points, and when each fires next."
     TOPICS = frozenset({"factory", "summary"})
     COLUMNS = (Column("PIPELINE", 10, grow=1), Column("TRIGGER", 10, grow=2), Column("NEXT", 12))
 
@@ -63,7 +63,7 @@ class PipelinesPane(TablePane):
     def redraw(self) -> None:
         factory = self.desk.board.factory
         self._pipelines = {each["name"]: each for each in factory["pipelines"]} if factory else {}
-        advice = "A [pipelines.NAME] gives a way in its own trigger and rails."
+        advice = "A [pipelines.NAME] gives an entry point its own trigger and limits."
         self.show(self.filtered(self._pipelines), [("No pipelines.", "")], [(advice, "muted")])
         self.caption()
 

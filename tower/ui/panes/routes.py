@@ -21,8 +21,8 @@ GLOW = 6.0
 class RoutesPane(Pane):
     TITLE = "Routes"
     HELP = (
-        "Who may send to whom. ● flies, ◆ is held, ✗ last failed or was just refused. A heavy line has just "
-        "been flown, and a dotted one spawns. Choosing an agent keeps the other panes to it."
+        "Who may send to whom. ● is running, ◆ is held, ✗ last failed or was just refused. A heavy line has just "
+        "been used, and a dotted one spawns. Choosing an agent keeps the other panes to it."
     )
     TOPICS = frozenset({"factory", "runs", "flights", "refusals", TIME, AGENT})
     BINDINGS: ClassVar[list[BindingType]] = [

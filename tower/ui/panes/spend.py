@@ -57,7 +57,7 @@ class SpendPane(TablePane):
         summary = self.desk.board.summary
         version = (self.last_event, summary and summary["spent_usd"])
         self.fetch(version, self._take, requests.GetSpend(since=_WINDOWS[self.window]))
-        self.show(self.filtered(self._rows), [(f"Nothing has flown in {self.window}.", "muted")])
+        self.show(self.filtered(self._rows), [(f"Nothing has run in {self.window}.", "muted")])
         total = f"{dollars(self._total['usd'], self._total['estimated'])} in " if self._rows else ""
         self.caption(total + self.window)
 

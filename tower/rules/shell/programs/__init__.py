@@ -44,7 +44,10 @@ def run(call: ProgramCall) -> None:
 
 
 def run_function(call: ProgramCall) -> None:
-    """Its body was judged where it was defined. A function never hides a program that is known."""
+    """Handle a call of a shell function.
+
+    Its body was analysed where it was defined. A function never hides a known program.
+    """
     call.scope.doubt(call.scope.variables)
     call.read_any(call.args)
     if call.name in _HANDLERS:
@@ -52,7 +55,7 @@ def run_function(call: ProgramCall) -> None:
 
 
 def _by_path(call: ProgramCall, name: str) -> None:
-    """It may be the project's own script, or the program that its name says, so it is judged as both."""
+    """Analyse a program given by path both as a project script and as the program that its name says."""
     call.script(call.name)
     if name in _HANDLERS:
         _HANDLERS[name](call.within([]).named(name))

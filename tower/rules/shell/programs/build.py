@@ -11,7 +11,10 @@ _NETWORK_PROGRAMS = frozenset(network.CLIENTS) - names("http https host links")
 
 
 def project_code(call: ProgramCall) -> None:
-    """It is trusted as the project is, and may read any file that it is given."""
+    """Handle a program that runs project code.
+
+    It is trusted as the project is, and may read any file argument.
+    """
     call.build()
     call.read_any(word for word in call.args if word != ".")
 
@@ -49,7 +52,7 @@ def _make(call: ProgramCall) -> None:
 
 
 def _tower(call: ProgramCall) -> None:
-    """The engine's door judges what it asks for."""
+    """Handle `tower` itself. The engine's API checks its requests."""
     call.local()
     call.read(word[1:] for word in call.args if word.startswith("@"))
 

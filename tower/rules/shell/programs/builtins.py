@@ -17,7 +17,7 @@ def _cd(call: ProgramCall) -> None:
 
 
 def _eval(call: ProgramCall) -> None:
-    """Its text is followed too, so that a grant for `eval` does not cover what it runs."""
+    """Analyse the text of an `eval` too, so that a grant for `eval` does not cover what it runs."""
     call.outbound("it runs text as a command")
     call.shell(" ".join(call.args))
 
@@ -44,7 +44,7 @@ def _source(call: ProgramCall) -> None:
 
 
 def _declare(call: ProgramCall) -> None:
-    """The walker has dealt with plain assignments; quoted and computed ones arrive as words."""
+    """Handle quoted and computed assignments, which arrive as words. The walker handles plain ones."""
     call.local()
     environment.check_subscripts(call)
     options = Options.parse(call.args)

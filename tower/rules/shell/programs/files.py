@@ -15,13 +15,13 @@ from tower.rules.shell.words import LISTED, UNKNOWN, computed
 _FIND_RUNS = ("-exec", "-execdir", "-ok", "-okdir")
 _FIND_WRITES = ("-fprint", "-fprint0", "-fprintf", "-fls")
 _PLAIN_START = re.compile(r"(?:\^|\\b)?([\w /:=,'\"@#%&!~<>-]+)(\\?[*?{+])?")
-"""The second group is a count, which may do away with the last letter of the first."""
+"""The second group is a quantifier, which may make the last letter of the first optional."""
 _CHOOSES_FILES = re.compile(r"-[gt]|--(?:inc|ig|gl|ty|exclude(?!-dir))")
 _SIMPLE_GLOB = re.compile(r"[\w.*-]+")
 
 
 def stays_local(call: ProgramCall, options: Options, runs: Collection[str]) -> None:
-    """Local, unless one of the options in `runs` is given or may be hiding in a computed word."""
+    """Treat the call as local, unless an option in `runs` is given or may be inside a computed word."""
     if option := options.any_of(runs):
         call.runs_another(option)
     elif runs and any(word.startswith(UNKNOWN) and not word.startswith(LISTED) for word in options.operands):
@@ -33,7 +33,7 @@ def stays_local(call: ProgramCall, options: Options, runs: Collection[str]) -> N
 def grep(
     call: ProgramCall, valued: Collection[str] = local.GREP_VALUED, *, recursive: bool = False
 ) -> str | None:
-    """Returns the text that each line shown must hold, if that is known."""
+    """Analyse a grep, and return the text that each matching line must contain, if that is known."""
     options = Options.parse(call.args, valued)
     stays_local(call, options, local.SEARCH_RUNS if recursive else ())
     patterns, files = options.values("-e", "--regexp"), options.operands
@@ -57,7 +57,7 @@ def grep(
 
 
 def _required_text(pattern: str) -> str | None:
-    """Plain text that every match of a regular expression holds, in any dialect: that with which it begins."""
+    """Return the literal prefix that every match of a regular expression contains, in any dialect."""
     start = _PLAIN_START.match(pattern)
     if start is None or computed(pattern) or "|" in pattern or "\n" in pattern:
         return None
@@ -65,7 +65,7 @@ def _required_text(pattern: str) -> str | None:
 
 
 def _included(options: Options) -> str:
-    """The glob that the name of every file searched must match."""
+    """Return the glob that the name of every file searched must match."""
     match [(name, value) for name, value in options.given if _CHOOSES_FILES.match(name)]:
         case [("--include" | "-g" | "--glob", glob)] if _SIMPLE_GLOB.fullmatch(glob):
             return glob
@@ -119,7 +119,7 @@ def _find(call: ProgramCall) -> None:
 
 
 def _only_names(expression: list[str]) -> str:
-    """The glob that every file which `find` acts on must match, when its expression plainly begins with one."""
+    """Return the glob that every file `find` acts on must match, if its expression plainly begins with one."""
     tests = expression[2:] if expression[:1] in (["-type"], ["-maxdepth"]) else expression
     is_one_chain = {"-o", "-or", ","}.isdisjoint(expression) and not any(map(computed, expression))
     if is_one_chain and tests[:1] == ["-name"] and _SIMPLE_GLOB.fullmatch("".join(tests[1:2])):
@@ -138,7 +138,7 @@ def _fd(call: ProgramCall) -> None:
 
 
 def _copy(call: ProgramCall) -> None:
-    """`mv` and `ln` show nothing, but they give a file's contents a new name, which is as good."""
+    """Handle a copy. `mv` and `ln` count too, since they give a file's contents a new name."""
     valued = names("-t -S --target-directory" + " -m -o -g" * (call.name == "install"))
     options = Options.parse(call.args, valued)
     stays_local(call, options, ["--strip-program"] if call.name == "install" else ())
@@ -165,7 +165,7 @@ def _diff(call: ProgramCall) -> None:
 
 
 def _apply_patch(call: ProgramCall) -> None:
-    """Codex's editor, which its models also call from the shell."""
+    """Handle Codex's editor, which its models also call from the shell."""
     call.local()
     patch = "\n".join([*call.args, call.stdin or ""])
     call.write(re.findall(r"^\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+)", patch, re.MULTILINE))

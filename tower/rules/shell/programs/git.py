@@ -130,7 +130,7 @@ def _remote(word: str) -> str:
 
 
 def _remotes(call: ProgramCall) -> None:
-    """Pointing a name elsewhere is outbound, since a grant for that name would follow it."""
+    """Treat changing a remote's URL as outbound, since a grant for its name would cover the new URL."""
     options = Options.parse(call.args, ["-t", "-m"])
     action, *rest = options.operands or ["get-url"]
     if action in ("get-url", "remove", "rm") or (action == "show" and (options.has("-n") or not rest)):

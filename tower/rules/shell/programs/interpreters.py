@@ -1,4 +1,4 @@
-"""Python, Node and their kin, given a script, a module or inline code."""
+"""Python, Node and similar interpreters, given a script, a module or inline code."""
 
 import re
 

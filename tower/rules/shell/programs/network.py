@@ -57,7 +57,7 @@ def _copier(call: ProgramCall) -> None:
 
 
 def _other(call: ProgramCall) -> None:
-    """Its hosts cannot all be seen, so those that can are never the whole list."""
+    """Handle a program whose hosts cannot all be determined, so that the visible ones are never the whole list."""
     call.read_any(call.args)
     hosts = named_hosts(call.args)
     subcommand = call.args[0] if call.args and call.name in network.SERVICES else "-"

@@ -62,7 +62,7 @@ def _leaves(options: Options, valued: str) -> bool:
 
 
 def _reaches_out(call: ProgramCall) -> bool:
-    """Whether the arguments take a subcommand that is at home elsewhere out to the network."""
+    """Whether the arguments make a normally local subcommand use the network."""
     own = call.args[: call.args.index("--")] if "--" in call.args else call.args
     given = {word.partition("=")[0] for word in own}
     match call.name:
@@ -81,7 +81,7 @@ def _reaches_out(call: ProgramCall) -> bool:
 
 
 def _project_script(call: ProgramCall, script: str) -> None:
-    """With no script of that name, the manager runs the program of that name."""
+    """Handle a project script. If none has that name, the manager runs the program of that name."""
     if script.endswith(SCRIPT_SUFFIXES):
         call.script(script)
     if script in _PROGRAMS:
@@ -105,7 +105,7 @@ def _run(call: ProgramCall, manager: build.Manager) -> None:
 
 
 def _fetch_and_run(call: ProgramCall) -> None:
-    """A known tool with no version asked for is taken to be the project's own copy."""
+    """Handle a download-and-run command. A known tool with no version counts as the project's own copy."""
     options = Options.parse(call.args, names("-p -c -w --package --call") | build.SOURCES, in_front=True)
     command = options.operands
     if command and command[0] in _NODE_TOOLS and not _leaves(options, "-w"):
@@ -117,7 +117,7 @@ def _fetch_and_run(call: ProgramCall) -> None:
 
 
 def _registry(call: ProgramCall) -> None:
-    # To npm and its kin, -f and -i are switches.
+    # To npm and similar tools, -f and -i are switches.
     sources = build.SOURCES if call.name.startswith(("pip", "uv")) else build.SOURCES - {"-f", "-i"}
     options = Options.parse(call.args, sources)
     hosts = named_hosts(call.args)

@@ -1,4 +1,4 @@
-"""Programs that run another, which is judged in their place."""
+"""Programs that run another program, which is analysed instead."""
 
 from dataclasses import replace
 

@@ -1,4 +1,4 @@
-"""The lists that commands are judged by. To teach Tower a program, add it to one of them."""
+"""The tables that classify commands. To support another program, add it to one of them."""
 
 
 def names(text: str) -> frozenset[str]:

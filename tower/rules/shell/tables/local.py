@@ -17,7 +17,7 @@ class Operands(Enum):
 
 @dataclass(frozen=True)
 class Tool:
-    """Each string is a list of options, parted by spaces."""
+    """The options of a local tool. Each string is a space-separated list."""
 
     operands: Operands
     valued: str = ""

@@ -7,7 +7,10 @@ from tower.rules.shell.tables import names
 
 @dataclass(frozen=True)
 class Wrapper:
-    """Options are listed in full: with one that is not here, the command's start cannot be found."""
+    """The options of a wrapper.
+
+    They are listed in full: after an unknown one, the command cannot be found.
+    """
 
     flags: str = ""
     valued: str = ""
