@@ -74,6 +74,9 @@ def gate(rig):
         "a read": ask("Read", file_path="src/cart.py"),
         "an edit, with its claim": ask("Edit", file_path="src/cart.py"),
         "`pytest -q src`, with its event": ask("Bash", command="pytest -q src"),
+        "the same, with a command not seen before": lambda: ask(
+            "Bash", command=f"pytest -q src -k t{next(numbers)}"
+        )(),
     }
     floor, *ours = interleaved(
         3 * rig.size.calls, lambda: timed(bare.post, "/", hook("Read"), b"200"), *calls.values()

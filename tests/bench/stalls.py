@@ -158,7 +158,9 @@ def helpers_memory(shop):
 def stalls(rig):
     repository = large_repository.large(rig.size)
     private_files(rig, repository, 10, rig.size.tracked * 20)
-    shop = engine_in(rig, repository, command=(sys.executable, "-P", str(ROOT / "tests/bench/timed_engine.py")))
+    shop = engine_in(
+        rig, repository, command=(sys.executable, "-P", str(ROOT / "tests/bench/timed_engine.py"))
+    )
     bystander, memory, steps = Agent(shop), [], shop.folder / "slow-steps"
     idle = median(times_of_calls_during(bystander, lambda: time.sleep(2)))
     steps.write_text("")

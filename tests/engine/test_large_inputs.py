@@ -186,3 +186,37 @@ def test_a_result_too_large_to_check_makes_its_run_private(shop):
     run = shop.fly("a")
     assert run.post("/hook", {"tool_response": [0] * 100_001})[0] == 413
     assert run.label == "private"
+
+
+def test_ordinary_files_keep_their_label_when_their_folder_moves_to_a_public_place(shop):
+    shop.put("src/cart.py", ""), shop.put("docs/index", "")
+    mover = shop.fly("a")
+    mover.shell("mv src docs/src")
+    mover.exit()
+    assert label_after(shop, "read", path="docs/src/cart.py") == "internal"
+
+
+def test_many_files_that_are_public_by_name_become_internal_when_an_internal_run_rewrites_them(tower):
+    shop = tower(FACTORY.replace("docs/**", "*.txt"), files=FILES)
+    fill(shop, "notes", 150)
+    writer = shop.fly("a")
+    writer.shell("sed -i s/plain/total/ notes/*/*")
+    writer.exit()
+    assert label_after(shop, "read", path="notes/p1/21.txt") == "internal"
+
+
+def test_a_label_on_a_whole_worktree_passes_to_work_that_starts_from_it(tower, monkeypatch):
+    routes = '[agents.b]\n[[routes]]\nfrom = "a"\nto = "b"\nmode = "spawn"'
+    toml = f'{FACTORY}\n{routes}\n[pipelines.p]\nentry = "a"\nworkspace = "per-itinerary"'
+    shop = tower(toml, files=FILES).commit_all()
+    shop.send("p")
+    spy = shop.puppet("a")
+    spy.send("b")
+    spy.shell('cp .env "$(echo unnamed)"')
+    with monkeypatch.context() as patch:
+        patch.setattr(shop.engine.context.node.files, "survey", lambda _: 1 / 0)
+        spy.exit()
+    heir = shop.puppet("b")
+    assert heir.label != "private"
+    heir.read("unnamed")
+    assert heir.label == "private"

@@ -52,7 +52,7 @@ def label_after(shop, command, **arguments):
     puppet, engine = shop.fly("a"), shop.engine
     run, call = engine.live_runs.runs[puppet.id], tools.runs("command")({"command": command, **arguments})
     loop = shop.inside(asyncio.get_running_loop)
-    shop.inside(lambda: engine.live_runs.update(run, cli="claude"))
+    shop.inside(lambda: (engine.live_runs.update(run, cli="claude"), engine.run_labels._scopes.clear()))
     assert asyncio.run_coroutine_threadsafe(engine.gate.judge(run, call), loop).result(30).allowed
     result = "It runs in the background." if arguments or "pytest" in command else puppet.sh(command)[1]
     asyncio.run_coroutine_threadsafe(engine.gate.review(run, call, result), loop).result(30)

@@ -202,3 +202,17 @@ def test_a_set_up_that_times_out_says_so_with_its_last_output(tower):
     until((shop.folder / "begun").exists)
     shop.hurry(7200)
     assert "`setup` timed out after 3600 s: fetching" in shop.ended(key)["fault"]
+
+
+def test_engaging_the_stop_again_halts_a_close_that_a_cancel_let_through(shop):
+    key, coder = begin(shop)
+    coder.sh("echo new > cart.py")
+    started = hang_once(shop, "clean")
+    shop.ask("ground_stop.engage")
+    shop.ask("cancel", id=key)
+    pid = started()
+    shop.ask("ground_stop.engage")
+    until(lambda: not is_alive(pid) and not shop.home.live_folders(), "its git to be ended")
+    assert not shop.itinerary(key)["ended_at"]
+    shop.ask("ground_stop.release")
+    assert changes(shop, key) == ["M\tcart.py"]

@@ -16,6 +16,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
+from tower.node.launches.shortage import patiently
 from tower.node.trees import ProcessTrees
 from tower.process.interface import Exit, Launch, Tree
 from tower.process.record import CANNOT_START, STDERR, STDOUT
@@ -137,7 +138,7 @@ class Jobs:
             finally:
                 await _end(tree, exited, folder)
             exit = exited.result() if exited.done() else Exit(None)
-            return await in_thread(_result, job, folder, exit, timed_out)
+            return await patiently(lambda: in_thread(_result, job, folder, exit, timed_out))
         finally:
             deadline.cancel()
             if exited is None or exited.done():

@@ -4,7 +4,7 @@ import fnmatch
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import lru_cache, reduce
+from functools import cached_property, lru_cache, reduce
 from itertools import islice
 
 from pathspec import GitIgnoreSpec
@@ -84,15 +84,16 @@ def condensed(paths: Iterable[str], most: int) -> dict[str, list[str]]:
     A group is either one path under its own name, or all the paths beneath a folder. The deepest
     folders are grouped first, so as few other files as possible come under one.
     """
-    groups: dict[str, list[str]] = {}
+    groups = {path: [path] for path in paths}
+    if len(groups) <= most:
+        return groups
     by_depth: dict[int, dict[str, list[str]]] = {}
 
     def pass_up(path: str, keys: list[str]) -> None:
         folder = path.rpartition("/")[0]
         by_depth.setdefault(folder.count("/"), {}).setdefault(folder, []).extend(keys)
 
-    for path in dict.fromkeys(paths):
-        groups[path] = [path]
+    for path in groups:
         pass_up(path, [path])
     for depth in range(max(by_depth, default=0), -1, -1):
         for folder, keys in by_depth.get(depth, {}).items():
@@ -149,12 +150,17 @@ class PathLabels:
     def in_workspace(self, path: str) -> bool:
         return any(within(path, folder) for folder in self.workspaces)
 
+    @cached_property
+    def _private_prefixes(self) -> tuple[str, ...]:
+        return tuple(f"{place.rstrip('/')}/" for place in self.private_places)
+
     def _is_built_in_private(self, path: str) -> bool:
         # A folder called `.env` is a virtual environment, so only the file's own name counts.
-        name = path if "/etc/ssl/" in path else path.rpartition("/")[2]
+        name = path.rpartition("/")[2]
+        is_suspect = _last_parts((), ()).match(name) is not None
         return (
-            globs(PRIVATE_FILES).match_file(name)
-            or any(within(path, place) for place in self.private_places)
+            (is_suspect and globs(PRIVATE_FILES).match_file(path if "/etc/ssl/" in path else name))
+            or f"{path}/".startswith(self._private_prefixes)
             or _ENVIRONMENT_OF_A_PROCESS.fullmatch(path) is not None
         )
 

@@ -28,5 +28,5 @@ class Journal:
                 continue
             self._known[kind][name] = None
             # A full disk must not deny a call. The line break comes first, to end a partly written entry.
-            with suppress(OSError), self._path.open("a", encoding="utf-8") as file:
-                file.write("\n" + json.dumps({"kind": kind, "name": name}))
+            with suppress(OSError), open(self._path, "ab", buffering=0) as file:
+                file.write(b"\n" + json.dumps({"kind": kind, "name": name}).encode())

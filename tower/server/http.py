@@ -19,6 +19,7 @@ HOLDER = "tower.holder"
 """The key in a request's scope for the holder of its token."""
 SERVER = "tower.server"
 """The key for the name of the proxied MCP server."""
+_LISTEN_AFTER = 0.02
 
 
 class Rejected(Exception):
@@ -75,8 +76,8 @@ async def while_connected(receive: Receive, work: Awaitable[T]) -> T:
             listening.append(asyncio.ensure_future(receive()))
             listening[0].add_done_callback(give_up)
 
-        # Most work is done before the loop turns, and so never pays for a listener.
-        start = loop.call_soon(listen)
+        # Most work is done sooner, and so never pays for a listener.
+        start = loop.call_later(_LISTEN_AFTER, listen)
         try:
             return await work
         finally:

@@ -12,6 +12,7 @@ from tower.engine.core.clock import Clock
 from tower.engine.core.secrets import Secrets, Tokens
 from tower.factory.model import Factory
 from tower.node.interface import Node
+from tower.node.launches.shortage import is_shortage
 from tower.protocol.home import Home
 from tower.rules.friction import FrictionSignal
 from tower.rules.records import Run
@@ -50,6 +51,8 @@ class Signals:
     """A run's id, and whether it is now held."""
     run_ended: Signal[Run] = field(default_factory=Signal)
     label_rose: Signal[Run] = field(default_factory=Signal)
+    freezing: Signal[()] = field(default_factory=Signal[()])
+    """The Ground Stop is being engaged, perhaps not for the first time."""
     ground_stop: Signal[bool] = field(default_factory=Signal)
     trouble: Signal[()] = field(default_factory=Signal[()])
     """The store could be written, and now cannot."""
@@ -114,6 +117,19 @@ class Context:
             return
         if not done:
             asyncio.get_running_loop().call_later(_RETRY_AFTER, self.insist, step)
+
+    async def persist(self, step: Callable[[], object]) -> None:
+        """Run a step, and retry it for as long as the store or the machine cannot take it. Other errors are raised."""
+        while True:
+            try:
+                step()
+            except (StoreError, OSError) as error:
+                if not (isinstance(error, StoreError) or is_shortage(error)):
+                    raise
+                self.report_trouble(str(error))
+                await asyncio.sleep(_RETRY_AFTER)
+            else:
+                return
 
     def attempt(self, step: Callable[[], object]) -> bool:
         """Run a step, and return False instead of raising if the store or the disk fails."""

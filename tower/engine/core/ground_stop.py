@@ -93,6 +93,7 @@ class GroundStop:
         if not context.stopped:
             context.released.clear()
             context.timers.pause(since=self._last_clear)
+        context.signals.freezing()
         self._failure = "the node has not confirmed that the runs are frozen"
         context.at_once(self._freeze_node())
         return self._failure

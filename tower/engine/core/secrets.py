@@ -4,6 +4,7 @@ import hmac
 import json
 import re
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from mmap import mmap
 from typing import Any
 
@@ -24,8 +25,9 @@ class Tokens:
 
     def __init__(self, key: str) -> None:
         self._key = key.encode()
+        self.of = lru_cache(maxsize=4096)(self._sign)
 
-    def of(self, holder: str) -> str:
+    def _sign(self, holder: str) -> str:
         return f"{_PREFIX}{holder}_{hmac.digest(self._key, holder.encode(), 'sha256').hex()[:40]}"
 
     def holder(self, token: str) -> str | None:

@@ -119,6 +119,7 @@ class Itineraries:
 
     def abort_all(self, why: str, *, at_once: bool = False) -> None:
         """End every run now, and every itinerary by the time that `is_aborting` is false."""
+        self._worktrees.close_despite_stop()
         for run in self._live_runs:
             self._live_runs.end(run, RunState.ABORTED, why, at_once=at_once)
         live = self._store.itineraries.live
@@ -144,6 +145,7 @@ class Itineraries:
 
     def cancel(self, key: str) -> Refusal | None:
         """Cancel a run, a pending flight, or an itinerary with all that it spawned or deferred."""
+        self._worktrees.close_despite_stop()
         store, why = self._store, "cancelled by the operator"
         family = {each.id for each in store.family([key])}
         flying = [each for each in store.itineraries.live if each in family]

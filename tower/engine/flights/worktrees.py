@@ -3,7 +3,7 @@
 An itinerary has at most one step under way. Every step can be cancelled and repeated.
 
 Under a Ground Stop all steps freeze, with one exception: the worktree of an itinerary that the operator
-has ended (`cancel`, abort or `tower stop --now`) is still closed, so that its work reaches its branch.
+has ended during it (`cancel`, abort or `tower stop --now`) is still closed, so that its work reaches its branch.
 """
 
 import asyncio
@@ -20,7 +20,7 @@ from tower.protocol import events
 from tower.rules.itinerary import with_fault
 from tower.rules.records import Itinerary
 from tower.rules.refusal import Refusal
-from tower.rules.taint import relative, within
+from tower.rules.taint import within
 from tower.runners.placeholders import expand
 from tower.store.opening import StoreError
 from tower.text import one_line
@@ -49,7 +49,9 @@ class Worktrees:
         """By itinerary and agent's folder: how opening went. Each answers one flight."""
         self._work_dirs: dict[str, dict[str, str]] = {}
         """By itinerary and agent's folder: the same place in the worktree."""
-        context.signals.ground_stop.connect(self._ground_stop_changed)
+        self._is_exempt = False
+        context.signals.freezing.connect(self._end_exemption)
+        context.signals.ground_stop.connect(lambda _engaged: self._end_exemption())
 
     @property
     def preparing(self) -> int:
@@ -76,7 +78,7 @@ class Worktrees:
     def close(self, itinerary: Itinerary) -> bool:
         """Return whether the itinerary has no worktree left. If it has, `closed` says when to ask again."""
         key = itinerary.id
-        despite_stop = self._context.stopped and itinerary.aborted
+        despite_stop = self._is_exempt and itinerary.aborted
         if step := self._steps.get(key):
             if step.kind == "open" or despite_stop:
                 self._interrupt(key)
@@ -90,10 +92,14 @@ class Worktrees:
         self._begin(key, _WorktreeStep("close despite the stop" if despite_stop else "close", task))
         return False
 
-    def _ground_stop_changed(self, engaged: bool) -> None:
-        """Make the exception end with the stop that it was made for."""
+    def close_despite_stop(self) -> None:
+        """The operator has ended work. Under a Ground Stop, its worktrees close until the stop is next moved."""
+        self._is_exempt = self._context.stopped
+
+    def _end_exemption(self) -> None:
+        self._is_exempt = False
         for key, step in self._steps.items():
-            if not engaged and step.kind == "close despite the stop":
+            if step.kind == "close despite the stop":
                 self._interrupt(key)
 
     def _begin(self, key: str, step: _WorktreeStep) -> None:
@@ -174,18 +180,8 @@ class Worktrees:
         except Exception as error:
             fault = f"its worktree {self._folder(worktree.id)} could not be closed: {_explain(error)}"
             closed = ClosedWorktree(worktree.was_opened, fault)
-        recorded = asyncio.Event()
-
-        def record() -> None:
-            if not recorded.is_set():
-                self._record_closed(worktree.id, worktree.branch if closed.has_branch else None, closed.fault)
-                recorded.set()
-
-        self._context.insist(record)
-        try:
-            await recorded.wait()
-        finally:
-            recorded.set()
+        branch = worktree.branch if closed.has_branch else None
+        await self._context.persist(partial(self._record_closed, worktree.id, branch, closed.fault))
 
     def _record_closed(self, key: str, branch: str | None, fault: str | None) -> None:
         with self._store.transaction():
@@ -201,7 +197,7 @@ class Worktrees:
             for file in tuple(self._store.files.live.values()):
                 if within(file.id, old):
                     self._store.files.put(
-                        replace(file, id=f"{new}/{relative(file.id, old)}", itinerary=itinerary.id)
+                        replace(file, id=new + file.id.removeprefix(old), itinerary=itinerary.id)
                     )
 
     def _change(self, key: str, **changes: Any) -> Itinerary:

@@ -13,6 +13,7 @@ from tower.engine.core.run_scope import scope_of
 from tower.engine.gate.label_feed import LabelFeed, written_label
 from tower.factory.model import Label
 from tower.node.files.interface import CLOCK_SLACK, FOLDER, FileName, Outdated, Surveyed, Write
+from tower.node.launches.shortage import patiently
 from tower.protocol import events
 from tower.rules.records import LabelledFile, Run
 from tower.rules.taint import Taint, within
@@ -97,20 +98,14 @@ class FileLabels:
     async def survey(self, run: LiveRun) -> None:
         """Label what a run that has ended left on disk. Waits for as long as the store cannot be written."""
         record, known = run.record, dict(self._store.files.live)
-
-        def record_batch(batch: Sequence[Surveyed], stored: asyncio.Event) -> None:
-            self._settle_all(record, batch, known)
-            stored.set()
-
         async for batch in _in_batches(await self._survey(record)):
-            self._context.insist(partial(record_batch, batch, stored := asyncio.Event()))
-            await stored.wait()
+            await self._context.persist(partial(self._settle_all, record, batch, known))
 
     async def _survey(self, run: Run) -> Sequence[Surveyed]:
         scope = scope_of(self._context, run)
         try:
             await self.feed.flush()
-            return await self._context.node.files.survey(scope)
+            return await patiently(partial(self._context.node.files.survey, scope))
         except Exception as error:
             log.warning("the files of %s could not be checked: %s", run.id, error)
         if run.raised_shell_since is None:

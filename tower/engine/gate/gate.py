@@ -93,8 +93,11 @@ class Gate:
 
     async def turn(self, run: LiveRun) -> None:
         """Wait while the Ground Stop is engaged, or any call of the run is held."""
-        while self._context.stopped or run.id in self._batches:
+        while self._must_wait(run):
             await self._batches.get(run.id, self._context.released).wait()
+
+    def _must_wait(self, run: LiveRun) -> bool:
+        return self._context.stopped or run.id in self._batches
 
     async def _judge(self, run: LiveRun, call: Call) -> Verdict:
         if call.tool == BOOKKEEPING:
@@ -115,7 +118,7 @@ class Gate:
                 if verdict := await self._hold(run, call, decision, taint):
                     return verdict
                 continue
-            if not self._context.stopped and run.id not in self._batches:
+            if not self._must_wait(run):
                 passed = (
                     (use.tool, use.destination, clearance, by) for use, clearance, by in decision.outbound
                 )
@@ -142,6 +145,9 @@ class Gate:
             return Verdict(False, self._context.secrets.blank(blocked(held, taint.label, ruling.by)))
         # Files may have changed during the wait, and the run must rise by what they hold now.
         seen = await self._run_labels.inspect(run, call)
+        while self._must_wait(run):
+            await self.turn(run)
+            seen = await self._run_labels.inspect(run, call)
         if run.is_over:
             return _OVER
         if seen.forbidden or seen.reads.exceeds(taint):

@@ -3,13 +3,14 @@
 import time
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import replace
+from weakref import WeakKeyDictionary
 
 from tower.engine.core.context import Context
 from tower.engine.core.live_runs import LiveRun, LiveRuns
 from tower.engine.core.run_scope import scope_of
 from tower.engine.gate.file_labels import FileLabels
 from tower.factory.clis import capabilities
-from tower.factory.model import Label
+from tower.factory.model import Factory, Label
 from tower.node.files.interface import Facts, RunScope, TooLarge
 from tower.protocol import events
 from tower.rules.calls import NET, READ, SEND, SHELL, WEB, Call
@@ -24,6 +25,7 @@ class RunLabels:
         self._files = context.node.files
         self._live_runs = live_runs
         self._file_labels = file_labels
+        self._scopes: WeakKeyDictionary[LiveRun, tuple[Factory, RunScope]] = WeakKeyDictionary()
 
     async def inspect(self, run: LiveRun, call: Call) -> Facts:
         """Return what a call would do, without changing the run's label."""
@@ -72,10 +74,16 @@ class RunLabels:
 
     async def _ask(self, run: LiveRun, question: Callable[[RunScope, Taint], Awaitable[Facts]]) -> Facts:
         await self._file_labels.feed.flush()
-        facts = await question(scope_of(self._context, run.record), run.record.taint)
+        facts = await question(self._scope(run), run.record.taint)
         if not facts.outdated:
             return facts
         return replace(facts, reads=facts.reads.join(*await self._file_labels.expire(facts.outdated)))
+
+    def _scope(self, run: LiveRun) -> RunScope:
+        context, (factory, scope) = self._context, self._scopes.get(run, (None, None))
+        if scope is None or factory is not context.factory or scope.factory_files != context.factory_files:
+            self._scopes[run] = context.factory, (scope := scope_of(context, run.record))
+        return scope
 
     def _suspect_a_script(self, run: LiveRun) -> None:
         """A sandboxed script need not ask before it writes, so it is watched from when its label is raised."""

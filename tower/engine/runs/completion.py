@@ -1,6 +1,5 @@
 """Completes a run whose processes have gone: its outcome, its flights, another attempt and its itinerary."""
 
-import asyncio
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -14,7 +13,6 @@ from tower.engine.flights.joins import Joins
 from tower.engine.gate.file_labels import FileLabels
 from tower.engine.runs.observer import RunObserver
 from tower.engine.runs.runner_health import RunnerHealth
-from tower.node.launches.shortage import is_shortage, patiently
 from tower.process.interface import Exit
 from tower.protocol import events
 from tower.rules.dispatch import runs_remaining
@@ -24,7 +22,6 @@ from tower.rules.records import FlightState, Run, RunState
 from tower.rules.run_phases import Step
 from tower.store.opening import StoreError
 
-_RETRY_AFTER = 1.0
 _UNSENT = "sender_run = ? AND +state IN ('waiting', 'deferred')"
 
 
@@ -54,31 +51,18 @@ class Completion:
         try:
             if self._file_labels.needs_survey(live):
                 # What it left in files is labelled before any flight of its can start and read them.
-                await patiently(partial(self._file_labels.survey, live))
-            await self._store_step(observer.charge)
-            await self._store_step(partial(self._conclude, live, exit, observer))
+                await self._file_labels.survey(live)
+            await self._context.persist(observer.charge)
+            await self._context.persist(partial(self._conclude, live, exit, observer))
         except Exception as error:
             why = f"Tower could not complete it: {cause_of(error, live.id)}"
             record = replace(_as_known(live), exit_code=exit.code)
-            await self._store_step(partial(self._fail, record, why, partial(self._forget, live)))
+            await self._context.persist(partial(self._fail, record, why, partial(self._forget, live)))
 
     async def abandon(self, run: Run, why: str) -> None:
         """Fail a stored run that cannot be supervised, and kill whatever is left of it."""
         await self._context.node.launches.end(run.id)
-        await self._store_step(partial(self._fail, run, why, partial(self._announce, run.id)))
-
-    async def _store_step(self, step: Callable[[], object]) -> None:
-        """Repeat a step for as long as the store or the machine cannot take it."""
-        while True:
-            try:
-                step()
-            except (StoreError, OSError) as error:
-                if not (isinstance(error, StoreError) or is_shortage(error)):
-                    raise
-                self._context.report_trouble(str(error))
-                await asyncio.sleep(_RETRY_AFTER)
-            else:
-                return
+        await self._context.persist(partial(self._fail, run, why, partial(self._announce, run.id)))
 
     def _conclude(self, live: LiveRun, exit: Exit, observer: RunObserver) -> None:
         run = ended(_as_known(live), observer.evidence(exit), self._context.clock.now())

@@ -1,13 +1,15 @@
 """Works out what a call would read, write and reach, for the gate to judge."""
 
+import glob
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from itertools import product, repeat
 
 from tower.factory.model import Label
-from tower.node.checkouts import checkout_of, project_of
+from tower.node.checkouts import checkout_of
 from tower.node.files import disk, targets
 from tower.node.files.interface import Facts, TooLarge, Write
 from tower.node.files.reading import Reader, foreseen, in_result
@@ -24,6 +26,8 @@ _MOST_LABELS = 100
 """A call that writes or moves more files than this in one folder labels the folder."""
 _FOR_A_PATH = re.compile(r"path|file|dest|output", re.IGNORECASE)
 _SYSTEM_PROGRAMS = ("/bin/", "/usr/")
+_analysed = lru_cache(maxsize=16)(analyse)
+"""A command is inspected before it runs, after any prompt, and again with its result."""
 
 
 @dataclass
@@ -45,13 +49,14 @@ class CallInspector:
         self._paths = paths = reader.paths
         self._scope = scope = paths.scope
         self._call = call
+        self._known: dict[tuple[str, bool], list[str]] = {}
         self._cwd = disk.resolve(call.cwd, scope.work_dir, paths.user_home) if call.cwd else scope.work_dir
 
     def before(self) -> Facts:
         by_tool = {READ: self._read, EDIT: self._edit, SHELL: self._shell}
         found = by_tool.get(self._call.tool, self._foreign)()
         written = dict.fromkeys((path for path in found.writes if not disk.is_device(path)), Taint())
-        project = project_of(self._scope.work_dir) if self._call.tool == EDIT else None
+        project = self._paths.project if self._call.tool == EDIT else None
         return Facts(
             found.uses,
             Taint().join(*found.reads),
@@ -66,7 +71,7 @@ class CallInspector:
     def after(self, result: str) -> Facts:
         call, tracked_only = self._call, False
         if call.tool == SHELL:
-            analysis = analyse(call.command)
+            analysis = _analysed(call.command)
             # What git tracks now need not be what it tracked as it searched.
             is_stable = not effects.may_change_the_index(analysis)
             tracked_only = is_stable and effects.searches_only_tracked_files(analysis)
@@ -117,7 +122,7 @@ class CallInspector:
         command, scope = self._call.command, self._scope
         if len(command) > LONGEST_COMMAND:
             raise TooLarge(f"the command is over {LONGEST_COMMAND:,} characters; put long text in a file")
-        analysis = analyse(command)
+        analysis = _analysed(command)
         # In the sandbox each connection is judged, whatever the text says.
         uses = () if scope.sandboxed else shell_uses(command, analysis, self._foreign_scripts(analysis))
         if len(uses) > MOST_USES:
@@ -206,19 +211,21 @@ class CallInspector:
         return carried
 
     def _labelled_in(self, source: str, target: str) -> Iterator[tuple[str, Taint]]:
-        for path, name in self._reader.suspects(source):
-            # A link takes the label of its target wherever it is.
-            if path == f"{source}/{name}":
-                taint = self._reader.of_file(path, "moved")
-                if taint.label.exceeds(self._paths.label(f"{target}/{name}")):
-                    yield name, taint
+        # A link takes the label of its target wherever it is.
+        names = {name for path, name in self._reader.suspects(source) if path == f"{source}/{name}"}
+        tree = self._paths.tree
+        if self._scope.policy.public or tree.usual_in(source).exceeds(tree.usual_in(target)):
+            # Ordinary files too may have a lower label by their new place.
+            entries = disk.walk(source, lambda _: False)
+            names.update(relative(entry.path, source) for entry in entries if not entry.is_symlink())
+        for name in names:
+            taint = self._reader.of_file(f"{source}/{name}", "moved")
+            if taint.label.exceeds(self._paths.label(f"{target}/{name}")):
+                yield name, taint
 
     def _condensed(self, taints: dict[str, Taint]) -> tuple[tuple[Write, Taint], ...]:
         return tuple(
-            (
-                self._paths.write(path, is_folder=members != [path]),
-                Taint().join(*map(taints.__getitem__, members)),
-            )
+            (self._paths.write(path, members), Taint().join(*map(taints.__getitem__, members)))
             for path, members in condensed(taints, _MOST_LABELS).items()
         )
 
@@ -237,8 +244,11 @@ class CallInspector:
     def _resolved(self, words: Iterable[str], *, globs: bool = True) -> list[str]:
         cwd, home = self._cwd, self._paths.user_home
         paths: list[str] = []
-        for word in dict.fromkeys(word.partition("\0")[0] for word in words):
-            paths += disk.expand(word, cwd, home) if globs else [disk.resolve(word, cwd, home)]
+        for word in (word.partition("\0")[0] for word in words):
+            key = word, globs and glob.has_magic(word)
+            if key not in self._known:
+                self._known[key] = disk.expand(word, cwd, home) if key[1] else [disk.resolve(word, cwd, home)]
+            paths += self._known[key]
         return list(dict.fromkeys(paths))
 
 

@@ -104,7 +104,7 @@ class Write:
     shown: str
     """The path as the operator would write it."""
     label: Label
-    """What it has by its place alone."""
+    """What it has by its place alone. For a folder, the lowest among the files that it stands for."""
     is_folder: bool = False
 
 

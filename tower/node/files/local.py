@@ -1,10 +1,12 @@
 """`Files` on this machine. Work whose cost depends on a run's input goes to worker processes."""
 
 import asyncio
+import pickle
 import socket
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
@@ -53,17 +55,17 @@ class LocalFiles:
         self._pool.share(shared)
 
     async def inspect(self, scope: RunScope, label: Taint, call: Call) -> Facts:
-        facts: Facts = await self._for_run(scope, "inspect", scope, label, _lean(call))
+        facts: Facts = await self._for_run(scope, "inspect", label, _lean(call))
         return facts
 
     async def inspect_result(self, scope: RunScope, label: Taint, call: Call, result: str) -> Facts:
-        facts: Facts = await self._for_run(scope, "inspect_result", scope, label, _lean(call), result)
+        facts: Facts = await self._for_run(scope, "inspect_result", label, _lean(call), result)
         return facts
 
     async def inspect_prompt(
         self, scope: RunScope, label: Taint, instructed_by: Sequence[str], prompt: str
     ) -> Facts:
-        facts: Facts = await self._for_run(scope, "inspect_prompt", scope, label, instructed_by, prompt)
+        facts: Facts = await self._for_run(scope, "inspect_prompt", label, instructed_by, prompt)
         return facts
 
     async def survey(self, scope: RunScope) -> Sequence[Surveyed]:
@@ -99,7 +101,7 @@ class LocalFiles:
             scope.run, asyncio.Semaphore(_AT_ONCE_FOR_A_RUN)
         )
         async with turn:
-            return await self._call(method, *arguments, timeout=CALL_TIMEOUT)
+            return await self._call(method, _packed(scope), *arguments, timeout=CALL_TIMEOUT)
 
     async def _call(self, method: str, *arguments: object, timeout: float) -> Any:
         try:
@@ -128,6 +130,12 @@ class LocalFiles:
             self._indexer = socket.socket(fileno=ours.detach())
         self._indexer.setblocking(False)
         return self._indexer
+
+
+@lru_cache(maxsize=1024)
+def _packed(scope: RunScope) -> bytes:
+    """A run's scope is the same for call after call, so it is pickled once, and unpickled once in each worker."""
+    return pickle.dumps(scope)
 
 
 def _lean(call: Call) -> Call:

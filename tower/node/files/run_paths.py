@@ -2,12 +2,13 @@
 
 import json
 import os
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 from tower.factory.model import Label
+from tower.node.checkouts import project_of
 from tower.node.files import disk
 from tower.node.files.interface import FileName, RunScope, Write
 from tower.protocol.home import Home
@@ -62,6 +63,7 @@ class RunPaths:
         self.launch = f"{home.live}/{scope.run}"
         self.given = (f"{self.launch}/flight.json", f"{self.launch}/instructions.md", f"{home.bin}/tower")
         """The files of Tower's that the run may read."""
+        self.project = project_of(scope.work_dir)
         self._own = (worktree, *self.given)
         self._worktrees = home.worktrees
 
@@ -114,9 +116,11 @@ class RunPaths:
         home = self.user_home
         return f"~/{relative(path, home)}" if home != "/" and within(path, home) else path
 
-    def write(self, path: str, *, is_folder: bool = False) -> Write:
-        label = self.tree.usual_in(path) if is_folder else self.label(path)
-        return Write(FileName.of(path, self._worktrees), self.name(path), label, is_folder)
+    def write(self, path: str, members: Sequence[str] = ()) -> Write:
+        """A write of one file, or of a folder that stands for its `members`."""
+        files = members or [path]
+        lowest = min(map(self.label, files), key=list(Label).index)
+        return Write(FileName.of(path, self._worktrees), self.name(path), lowest, files != [path])
 
     @cached_property
     def _hidden(self) -> Mapping[str, int | None]:

@@ -1,8 +1,10 @@
 """The entry points of the node's helper processes: the workers, and the indexer that they share."""
 
+import pickle
 import socket
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache, partial
+from typing import Any
 
 from tower.node.files import inspection, survey
 from tower.node.files.indexer import IndexClient, Indexer
@@ -31,23 +33,24 @@ def run_indexer(control: socket.socket) -> None:
 
 
 class FileService:
-    """The blocking side of `Files`, which documents each method."""
+    """The blocking side of `Files`, which documents each method. A scope given as bytes is a pickle."""
 
     def __init__(self, machine: Machine, index: IndexClient) -> None:
         self._paths = lru_cache(maxsize=1024)(partial(RunPaths, machine))
+        self._unpacked = lru_cache(maxsize=1024)(lambda scope: self._paths(pickle.loads(scope)))
         self._record = WriteRecord(machine.home.worktrees, self._paths)
         self._index = index
-        self.update = self._record.update
 
-    def inspect(self, scope: RunScope, label: Taint, call: Call) -> Facts:
+    def update(self, changes: Mapping[Any, Any]) -> None:
+        self._record.update(changes)
+
+    def inspect(self, scope: bytes, label: Taint, call: Call) -> Facts:
         return inspection.CallInspector(self._reader(scope, label), call).before()
 
-    def inspect_result(self, scope: RunScope, label: Taint, call: Call, result: str) -> Facts:
+    def inspect_result(self, scope: bytes, label: Taint, call: Call, result: str) -> Facts:
         return inspection.CallInspector(self._reader(scope, label), call).after(result)
 
-    def inspect_prompt(
-        self, scope: RunScope, label: Taint, instructed_by: Sequence[str], prompt: str
-    ) -> Facts:
+    def inspect_prompt(self, scope: bytes, label: Taint, instructed_by: Sequence[str], prompt: str) -> Facts:
         return inspection.inspect_prompt(self._reader(scope, label), instructed_by, prompt)
 
     def survey(self, scope: RunScope) -> list[Surveyed]:
@@ -63,5 +66,5 @@ class FileService:
     def plan_mounts(self, request: MountRequest) -> MountPlan:
         return Mounts(request, self._paths(request.scope), self._index).plan()
 
-    def _reader(self, scope: RunScope, label: Taint) -> Reader:
-        return Reader(self._paths(scope), label, Writers(self._record), self._index)
+    def _reader(self, scope: bytes, label: Taint) -> Reader:
+        return Reader(self._unpacked(scope), label, Writers(self._record), self._index)

@@ -28,9 +28,8 @@ def survey(paths: RunPaths, writers: Writers) -> list[Surveyed]:
         found[path] = Surveyed(paths.write(path), digest, bool(raised and writers.changed_by(raised, path)))
     if raised:
         for path, members in condensed(_changed_files(raised, writers), MOST_LABELS).items():
-            is_folder = members != [path]
-            digest = FOLDER if is_folder else disk.digest(path)
-            found[path] = Surveyed(paths.write(path, is_folder=is_folder), digest, by_shell=True)
+            write = paths.write(path, members)
+            found[path] = Surveyed(write, FOLDER if write.is_folder else disk.digest(path), by_shell=True)
     return list(found.values())
 
 

@@ -2,10 +2,13 @@
 
 import os
 import sys
+import threading
 from collections.abc import Iterator
 from enum import Enum, auto
 from functools import cached_property
 from pathlib import Path
+from typing import ClassVar
+from weakref import WeakSet
 
 from tower.process import inotify
 
@@ -27,18 +30,21 @@ class Change(Enum):
 
 
 class Watches:
+    _all: ClassVar[WeakSet["Watches"]] = WeakSet()
+    """Those of this process, which share one limit."""
+    _lock = threading.Lock()
+
     def __init__(self, *, enabled: bool = True) -> None:
         self._inotify = inotify.Inotify.open() if enabled and sys.platform == "linux" else None
         self._folders: dict[int, str] = {}
         self._handles: dict[str, int] = {}
-
-    def __len__(self) -> int:
-        return len(self._handles)
+        with self._lock:
+            self._all.add(self)
 
     def add(self, folder: str, device: int) -> bool:
         """Watch a folder, or the one that has replaced it. False if it cannot be watched."""
         handle = None
-        if self._inotify and device not in self._shared_devices and len(self) < self._most:
+        if self._inotify and device not in self._shared_devices and self._has_room():
             handle = self._inotify.add(folder, _NAMES | _CONTENTS)
         if handle is not None and handle == self._handles.get(folder):
             return True
@@ -69,6 +75,11 @@ class Watches:
     def close(self) -> None:
         if self._inotify:
             self._inotify.close()
+        self._handles.clear()
+
+    def _has_room(self) -> bool:
+        with self._lock:
+            return sum(len(each._handles) for each in self._all) < self._most
 
     @cached_property
     def _most(self) -> int:

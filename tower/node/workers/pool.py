@@ -42,11 +42,16 @@ class _Worker:
             raise WorkerFailed("a worker process ended; look at this machine's memory") from None
         return result, error
 
-    async def catch_up(self, timeout: float) -> None:
-        while self.unsent:
-            changes = {key: self.unsent.pop(key) for key in list(islice(self.unsent, _CHANGES_AT_A_TIME))}
-            if error := (await self.exchange(("update", (changes,), timeout)))[1]:
-                raise error
+    async def call(
+        self, method: str, arguments: tuple[object, ...], timeout: float
+    ) -> tuple[Any, Exception | None]:
+        """The last of the unsent changes go with the request, which saves a round trip."""
+        while len(self.unsent) > _CHANGES_AT_A_TIME:
+            await self.exchange((self._next_changes(), "update", ({},), timeout))
+        return await self.exchange((self._next_changes(), method, arguments, timeout))
+
+    def _next_changes(self) -> dict[Hashable, object]:
+        return {key: self.unsent.pop(key) for key in list(islice(self.unsent, _CHANGES_AT_A_TIME))}
 
 
 class WorkerPool:
@@ -80,8 +85,7 @@ class WorkerPool:
         async with asyncio.timeout(timeout):
             worker, began = await self._take(), loop.time()
             try:
-                await worker.catch_up(timeout)
-                result, error = await worker.exchange((method, arguments, timeout))
+                result, error = await worker.call(method, arguments, timeout)
             except BaseException:
                 self._end(worker)
                 raise
@@ -149,6 +153,7 @@ class WorkerPool:
             while self._waiting and not self._workers:
                 with suppress(asyncio.InvalidStateError):
                     failure = WorkerFailed(f"no worker process could be started: {error}")
+                    failure.__cause__ = error
                     self._waiting.popleft().set_exception(failure)
         else:
             self._growth = None

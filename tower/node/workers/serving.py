@@ -3,23 +3,29 @@
 import os
 import signal
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, Protocol
 
 from tower.node.workers.wire import Channel
 
 _CHECK_EVERY = 0.2
 
 
-def serve(channel: Channel, make_service: Callable[[Any], object]) -> None:
+class WorkerService(Protocol):
+    def update(self, changes: Mapping[Any, Any], /) -> None:
+        """Apply changes to this worker's copy of the pool's shared mapping."""
+
+
+def serve(channel: Channel, make_service: Callable[[Any], WorkerService]) -> None:
     """Build a service from the first message, then call the method that each later one names."""
     service = make_service(channel.receive())
     signal.signal(signal.SIGALRM, lambda *_: os._exit(0) if channel.is_closed() else None)
     signal.signal(signal.SIGPROF, signal.SIG_DFL)
     channel.send((None, None))
     while True:
-        method, arguments, timeout = channel.receive()
+        changes, method, arguments, timeout = channel.receive()
+        service.update(changes)  # if this raises, the worker ends rather than answer from an old copy
         reply: tuple[object, Exception | None]
         try:
             with _abandonable(timeout):
