@@ -7,7 +7,7 @@ TOOLS := .venv/.tools
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: help install demo test test-install test-agents lint check bench soak screenshots
+.PHONY: help install demo test test-slow test-install test-agents lint check bench soak screenshots
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-13s %s\n", $$1, $$2 }' Makefile
@@ -18,7 +18,10 @@ demo: $(RUNTIME) ## Open the demo; needs no key, model or network
 	$(BIN)/tower demo
 
 test: $(TOOLS) ## Run the tests
-	$(BIN)/python -m pytest -n 2
+	$(BIN)/python -m pytest -n 2 -m 'not slow'
+
+test-slow: $(TOOLS) ## Run the tests that crash engines, drive whole scenarios or press random keys
+	$(BIN)/python -m pytest -n 2 -m slow
 
 test-install: $(TOOLS) ## Install from a wheel and from a git URL, and fly the demo from each
 	TOWER_INSTALL_TESTS=1 $(BIN)/python -m pytest tests/e2e/test_install.py

@@ -13,6 +13,8 @@ from tests.support.tower import COMMAND
 from tests.support.waiting import until
 from tower.client.start import is_running
 
+pytestmark = pytest.mark.slow
+
 FACTORY = """
     [agents.coder]
     entry = true

@@ -11,6 +11,8 @@ from tests.support.puppets import SCRIPT
 from tests.support.waiting import until
 from tower.cli.demo import copy_demo, factories
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def example(factory):

@@ -12,6 +12,8 @@ from tests.support.terminal import Terminal
 from tests.support.waiting import until
 from tower.client.start import is_running
 
+pytestmark = pytest.mark.slow
+
 TOWER = str(Path(sys.executable).with_name("tower"))
 FACTORY = '[agents.coder]\nentry = true\ntaint = "private"\n'
 

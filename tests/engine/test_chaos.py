@@ -9,9 +9,13 @@ import time
 from collections import Counter
 from contextlib import suppress
 
+import pytest
+
 from tests.support.processes import working_in
 from tests.support.waiting import until
 from tower.protocol.errors import TowerError
+
+pytestmark = pytest.mark.slow
 
 ITINERARIES, LEAST_KILLS = (60, 50) if os.environ.get("TOWER_SOAK") else (5, 6)
 AGENTS = ("planner", "spy", "coder", "lead", "publisher")

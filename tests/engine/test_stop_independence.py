@@ -26,6 +26,8 @@ from tower.protocol.home import Home, StopFlag
 from tower.protocol.sockets import at_address
 from tower.server.listener import Listener
 
+pytestmark = pytest.mark.slow
+
 FACTORY = "[agents.coder]\nentry = true"
 
 

@@ -2,7 +2,11 @@
 
 from pathlib import Path
 
+import pytest
+
 from tests.releases.surface import collect, commands, fields, schema_facts
+
+pytestmark = pytest.mark.slow
 
 HERE = Path(__file__).parent
 

@@ -6,8 +6,10 @@ import socket
 import pytest
 
 from tests.support.puppets import in_background
+from tests.support.waiting import until
 from tower import __version__
 from tower.client import control
+from tower.client.start import is_running
 from tower.protocol import requests, wire
 from tower.protocol.errors import Refused
 from tower.protocol.home import Home
@@ -36,6 +38,7 @@ def test_a_client_of_another_version_is_refused_but_can_stop_everything(tower, v
         assert ask_as(shop, version, f"ground_stop.{op}")["result"]["engaged"] is engaged
     assert ask_as(shop, version, "watch", topics=["summary", "prompts"])["result"]["summary"]["pid"]
     assert ask_as(shop, version, "stop", now=True) == {"result": None}
+    until(lambda: not is_running(shop.home), "the engine to end")
 
 
 def test_a_release_1_engine_is_named_and_does_nothing_but_stop(tmp_path):

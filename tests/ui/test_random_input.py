@@ -19,7 +19,7 @@ from tower.ui.keys import KEYS
 from tower.ui.link import EVERYTHING
 from tower.ui.settings import Settings
 
-pytestmark = pytest.mark.anyio
+pytestmark = [pytest.mark.anyio, pytest.mark.slow]
 
 LONG = int(os.environ.get("TOWER_FUZZ") or 0)
 SEEDS = range(LONG or 1)

@@ -8,12 +8,14 @@ import importlib
 import os
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from tower.engine.core import fingerprints
 from tower.engine.core.context import Context, log
 from tower.factory.loader import Loaded, load
+from tower.node.launches.shortage import patiently
 from tower.protocol import events
 from tower.rules.refusal import Refusal
 
@@ -215,7 +217,7 @@ class Reloads:
         # These take 100 ms to import. anyio would import its backend on first use.
         for module in ("watchfiles", "anyio._backends._asyncio"):
             with suppress(ImportError):
-                await asyncio.to_thread(importlib.import_module, module)
+                await patiently(partial(asyncio.to_thread, importlib.import_module, module))
         from watchfiles import awatch
 
         await self.check()
