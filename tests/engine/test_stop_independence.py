@@ -19,10 +19,12 @@ import pytest
 from tests.support.processes import is_alive, is_frozen, kill_tree
 from tests.support.waiting import until
 from tower.cli import lifetime
-from tower.client import ground_stop
+from tower.client import control, ground_stop
+from tower.engine.runs import headroom
+from tower.process.descriptors import RESERVE
 from tower.process.interface import Launch
 from tower.protocol.errors import NoAnswer
-from tower.protocol.home import Home, StopFlag
+from tower.protocol.home import AbortMark, Home, StopFlag
 from tower.protocol.sockets import at_address
 from tower.server.listener import Listener
 
@@ -170,7 +172,13 @@ def test_runs_are_stopped_and_ended_though_a_folder_has_gone(factory, mishap, en
         assert json.loads(shop.cli("ground-stop", "--json").stdout)["frozen"] >= 1
         assert is_frozen(run.pid)
         assert "still alive" in shop.cli("serve", code=3).stderr
-        shop.cli("stop", "--now")
+        (notice,) = json.loads(shop.cli("status", "--json").stdout)["notices"]
+        assert all(words in notice for words in (str(run.pid), "move it back", "tower stop --now"))
+        said = shop.cli("stop", "--now").stderr
+        assert "1 run or service" in said
+        for text in (notice, said):
+            assert (f"engine (pid {shop.process.pid})" in text) == (engine == "stalled")
+        assert ("The abort is not recorded" in said) == (mishap is delete_state)
         assert not any(map(is_alive, (run.pid, shim.pid, shop.process.pid)))
     finally:
         shop.kill()
@@ -191,6 +199,63 @@ def test_a_state_folder_that_is_put_back_has_its_runs_and_its_stop(factory):
     assert shop.serve().status()["ground_stop"]
     shop.ask("ground_stop.release")
     assert coder.exit()["state"] == "succeeded"
+
+
+@pytest.mark.parametrize(
+    ("mishap", "command"), [(rename_factory, ("stop", "--now")), (move_state, ("ground-stop", "--abort"))]
+)
+def test_work_that_is_ended_while_a_folder_is_away_stays_aborted(factory, mishap, command):
+    shop = factory(FACTORY).serve()
+    folder, home = shop.folder, shop.home
+    for _ in range(2):
+        shop.fly("coder")
+    mishap(shop)
+    shop.process.wait(30)
+    assert "aborts all the work there" in shop.cli(*command).stderr
+    if mishap is move_state:
+        shutil.rmtree(home.folder)
+        os.rename(home.folder + ".moved", home.folder)
+    else:
+        shop.folder, shop.home = shop.folder.rename(folder), home
+    status = json.loads(shop.cli("status", "--json").stdout)
+    assert [run["state"] for run in status["runs"]] == ["aborted"] * 2
+    assert "frozen" not in str(status["notices"])
+    shop.serve().ask("ground_stop.release")
+    until(lambda: [each["state"] for each in shop.status()["itineraries"]] == ["aborted"] * 2)
+    assert [run["state"] for run in shop.runs()] == ["aborted"] * 2
+    assert not AbortMark(home.folder).is_set()
+    assert shop.fly("coder").exit()["state"] == "succeeded"
+
+
+def test_status_without_an_engine_calls_a_run_frozen_only_while_it_has_a_process(factory):
+    shop = factory(FACTORY).serve()
+    run = psutil.Process(shop.fly("coder").row["pid"])
+    shim = run.ppid()
+    shop.kill()
+    assert "Runs are frozen" in shop.cli("status").stdout
+    kill_tree(shim)
+    until(lambda: not is_alive(shim) and not is_alive(run.pid))
+    said = shop.cli("status").stdout
+    assert ("frozen" in said, "0 flying" in said, "no process" in said) == (False, True, True)
+
+
+def test_an_abort_that_finds_no_state_does_not_claim_to_have_aborted_work(factory):
+    done = factory(FACTORY).cli("ground-stop", "--abort")
+    assert ("aborted" in done.stdout, "no stored work" in done.stderr) == (False, True)
+
+
+def test_no_answer_names_the_fixes_and_only_a_log_that_exists(factory):
+    home = factory(FACTORY).home
+    said = control.no_answer(home, "timed out").message
+    assert ("tower ground-stop" in said, "tower stop --now" in said, home.log in said) == (True, True, False)
+    home.create()
+    Path(home.log).touch()
+    assert home.log in control.no_answer(home, "timed out").message
+
+
+def test_a_shortage_of_descriptors_names_the_limit_that_the_user_set(monkeypatch):
+    monkeypatch.setattr(resource, "getrlimit", lambda _: (64 - RESERVE, 64))
+    assert "limit of 64 open files" in headroom._descriptor_shortage(alive=8, sandboxed=0)
 
 
 def test_a_stop_without_an_engine_leaves_other_factories_alone(tower, factory):

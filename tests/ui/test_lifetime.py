@@ -1,6 +1,7 @@
 """The screen and the engine that it starts."""
 
 import os
+import shutil
 import signal
 
 import pytest
@@ -10,6 +11,7 @@ from tests.support.waiting import until
 from tower.client import control
 from tower.client.start import is_running
 from tower.protocol import requests
+from tower.protocol.errors import TowerError
 
 pytestmark = pytest.mark.anyio
 
@@ -56,6 +58,22 @@ async def test_draining_keeps_the_screen_until_the_last_run_has_landed(screen, t
         coder.order("exit 0")
         await operator.until(lambda: operator.app.return_value == "The engine has stopped.")
     assert shop.runs()[0]["state"] == "succeeded"
+
+
+async def test_the_screen_ends_with_the_cause_and_the_fix_when_the_state_folder_is_deleted(screen, factory):
+    shop = factory(FACTORY).serve()
+    shop.fly("coder")
+    try:
+        async with screen(shop) as operator:
+            await operator.sees("1 flying")
+            shutil.rmtree(shop.home.folder, ignore_errors=True)
+            await operator.until(lambda: operator.app.return_value)
+        error = operator.app.return_value
+        assert isinstance(error, TowerError)
+        assert ("was moved, deleted" in error.message, "tower stop --now" in error.message) == (True, True)
+    finally:
+        shop.process.wait(30)
+        shop.cli("stop", "--now")
 
 
 async def test_stop_now_ends_the_runs_and_every_screen(screen, tower):

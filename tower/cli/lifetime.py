@@ -61,21 +61,22 @@ def stop(home: Home, now: bool) -> None:
         if not now:
             leftovers.refuse_if_unrecorded(home)
             raise
-        reach.clear_leftovers(home)
-        output.tell("No engine was running, and nothing is left of the last one.")
+        output.tell(
+            reach.clear_leftovers(home) or "No engine was running, and nothing is left of the last one."
+        )
     except NoAnswer:
         if not now:
             raise
         leftovers.kill_engine(home)
         if is_running(home):
             raise
-        reach.clear_leftovers(home)
-        output.tell("The engine did not answer, so it was killed. Nothing is left of its runs.")
+        report = reach.clear_leftovers(home) or "Nothing is left of its runs."
+        output.tell(f"The engine did not answer, so it was killed. {report}")
     else:
         # An engine that has lost its folders exits too, but leaves its runs frozen.
         if not is_running(home):
-            if now and leftovers.survey(home).survivors():
-                reach.clear_leftovers(home)
+            if now and leftovers.survey(home).survivors() and (report := reach.clear_leftovers(home)):
+                output.tell(report)
             leftovers.require_none(home)
         output.tell("The engine has stopped.")
 
@@ -102,7 +103,7 @@ def stop_engine(home: Home, *, now: bool) -> None:
                 progress.note(said := news)
             progress.now("Stopping…" if now else "Draining… Ctrl-C stops only this waiting.")
             if (update := next(updates, None)) is None:
-                raise TowerError(f"the engine died before it had stopped; its log is {home.log}")
+                raise TowerError(f"the engine died before it had stopped{control.log_hint(home)}")
             board.apply(update)
         wait_for_exit(pid)
 

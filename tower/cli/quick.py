@@ -85,8 +85,10 @@ def ground_stop(file: str | None, move: str, *, as_json: bool) -> int:
         frozen = amounts.count(stop["frozen"], "process", "processes")
         said = f"engaged: {frozen} frozen. Carry on with --release, or end the runs with --abort."
     else:
-        stop = reach.abort(home)
-        said = "engaged, and all work is aborted. Lift it with --release."
+        stop, report = reach.abort(home)
+        said = f"engaged{'' if report else ', and all work is aborted'}. Lift it with --release."
+        if report:
+            output.tell(report)
     if as_json:
         output.data(stop)
     else:

@@ -55,30 +55,39 @@ def query(home: Home, request: StoreQuery[R]) -> R:
         return offline.answer(home, request)
 
 
-def abort(home: Home) -> GroundStopState:
-    """Engage the Ground Stop and end every run under it."""
+def abort(home: Home) -> tuple[GroundStopState, str]:
+    """Engage the Ground Stop and end every run under it. Also returns the report of `clear_leftovers`."""
     from tower.client import ground_stop
 
-    stop = ground_stop.engage(home)
+    stop, report = ground_stop.engage(home), ""
     try:
         ground_stop.require_answer(home)
         stop = control.ask(home, requests.AbortRuns(), patience=120)
     except NoEngine:
-        clear_leftovers(home)
+        report = clear_leftovers(home)
         stop["frozen"] = 0
-    return stop
+    return stop, report
 
 
-def clear_leftovers(home: Home) -> None:
-    """Abort what a dead engine left, with an engine that does nothing else."""
+def clear_leftovers(home: Home) -> str:
+    """Abort what a dead engine left, with an engine that does nothing else.
+
+    Returns a report for the operator if the state folder did not hold all the work, and otherwise "".
+    """
     from tower.client import leftovers
     from tower.client.start import Starter
     from tower.protocol.errors import TowerError
 
-    leftovers.kill_unrecorded(home)
+    report = leftovers.kill_unrecorded(home)
+    if not report and not os.path.exists(home.store):
+        report = (
+            f"Found no run, and no stored work in {home.folder}. If you have moved the factory or its state, "
+            "move it back and repeat this command, or its work may run again."
+        )
     starter = Starter(home, "clear")
     starter.wait_until_open()
     starter.let_go()
     if starter.process.wait():
         raise TowerError(f"what the last engine left could not be cleared; its log is {home.log}")
     leftovers.require_none(home)
+    return report

@@ -106,7 +106,8 @@ class Watch:
                     return status
                 if self._board.ended:
                     raise TowerError(
-                        "the engine was stopped with this work unfinished; the next one resumes it"
+                        self._board.failure
+                        or "the engine was stopped with this work unfinished; the next one resumes it"
                     )
             if not self._advance():
                 self._recover(commentary)

@@ -36,6 +36,8 @@ class Board:
     services: dict[str, views.ServiceRow] = field(default_factory=dict)
     ended: bool = False
     """The engine has said goodbye. A stream that stops without this is a crash."""
+    failure: str | None = None
+    """The cause and the fix, if the engine ended because it could not go on."""
 
     def apply(self, update: dict[str, Any]) -> set[str]:
         """Take one update, in which a table holds the rows that changed and `None` for those that went.

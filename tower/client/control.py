@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import socket
 
 from tower.protocol import wire
@@ -31,7 +32,16 @@ def connect(home: Home, timeout: float | None) -> socket.socket:
 
 
 def no_answer(home: Home, cause: object) -> NoAnswer:
-    return NoAnswer(f"the engine did not answer ({cause}); its log is {home.log}", "no_answer")
+    return NoAnswer(
+        f"the engine did not answer ({cause}){log_hint(home)}; "
+        "`tower ground-stop` freezes its runs, and `tower stop --now` ends it and them",
+        "no_answer",
+    )
+
+
+def log_hint(home: Home) -> str:
+    """A clause that names the engine's log, if there is one. `tower serve` logs to its terminal instead."""
+    return f"; its log is {home.log}" if os.path.exists(home.log) else ""
 
 
 def stream(home: Home, request: Request[R], *, patience: float | None = None) -> Iterator[R]:

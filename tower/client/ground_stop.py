@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from tower.client.control import ask
 from tower.protocol import requests
-from tower.protocol.errors import NoAnswer, NoEngine, TowerError
+from tower.protocol.errors import NoEngine, TowerError
 from tower.protocol.home import Home, StopFlag
 
 TYPE_CHECKING = False
@@ -48,7 +48,4 @@ def require_answer(home: Home) -> None:
 
     A request sent to a stalled engine would take effect whenever it resumed, perhaps after a later stop.
     """
-    try:
-        ask(home, requests.WatchBoard(topics=["summary", "prompts"]), patience=_STALLED_AFTER)
-    except NoAnswer as error:
-        raise NoAnswer(f"{error.message}; `tower stop --now` ends it and its runs", error.code) from None
+    ask(home, requests.WatchBoard(topics=["summary", "prompts"]), patience=_STALLED_AFTER)

@@ -4,10 +4,11 @@ import os
 import time
 from contextlib import suppress
 
+from tower.amounts import count
 from tower.process.rescue import Survey, kill_process
 from tower.process.tag import Tag, inode
 from tower.protocol.errors import Refused, TowerError
-from tower.protocol.home import Home, StopFlag
+from tower.protocol.home import AbortMark, Home, StopFlag
 
 _FREEZE_PATIENCE = 5.0
 
@@ -33,13 +34,20 @@ def refuse_agents(home: Home) -> Survey:
 
 def refuse_if_unrecorded(home: Home) -> None:
     """Raise if the factory has live runs that its state folder does not know, and no engine could adopt."""
-    found = survey(home)
-    if pids := found.members(found.unrecorded):
-        raise Refused(
-            f"runs of this factory are still alive (pids {_listed(pids)}), but its folder or its state folder was "
-            "moved or deleted since they started; move it back, or end them with `tower stop --now`",
-            "already_running",
-        )
+    if problem := describe_unrecorded(survey(home)):
+        raise Refused(f"runs of this factory {problem}", "already_running")
+
+
+def describe_unrecorded(found: Survey) -> str | None:
+    """Name the live runs that the state folder does not know, and the fix, as the predicate of a sentence."""
+    if not (pids := found.members(found.unrecorded)):
+        return None
+    engines = found.other_engines()
+    engine = f", as is their engine (pid {_listed(engines)})" if engines else ""
+    return (
+        f"are still alive (pids {_listed(pids)}){engine}, but the factory's folder or its state folder was "
+        "moved or deleted since they started; move it back, or end them with `tower stop --now`"
+    )
 
 
 def freeze(home: Home) -> int:
@@ -57,10 +65,10 @@ def freeze(home: Home) -> int:
             unwritten = error
         # Again, because a slow engine may have started or thawed a run before it could see the flag.
         deadline = time.monotonic() + _FREEZE_PATIENCE
-        count, missed = survey(home).freeze()
+        frozen, missed = survey(home).freeze()
         while missed and time.monotonic() < deadline:
             time.sleep(0.1)
-            count, missed = survey(home).freeze()
+            frozen, missed = survey(home).freeze()
     except OSError as error:
         raise TowerError(f"the runs could not all be frozen: {error}") from None
     if missed:
@@ -70,7 +78,7 @@ def freeze(home: Home) -> int:
         )
     if unwritten:
         raise TowerError(f"the runs are frozen, but the stop could not be recorded: {unwritten}")
-    return count
+    return frozen
 
 
 def kill_engine(home: Home) -> None:
@@ -80,9 +88,34 @@ def kill_engine(home: Home) -> None:
         _require_ended(kill_process(lock.read().strip()))
 
 
-def kill_unrecorded(home: Home) -> None:
-    """Kill the runs that the factory's state folder does not know, and their engine if it is still there."""
-    _require_ended(refuse_agents(home).kill_unrecorded())
+def kill_unrecorded(home: Home) -> str:
+    """Kill the runs that the factory's state folder does not know, and their engine if it is still there.
+
+    Returns what was and was not done, in words for the operator, or "" if there were no such runs.
+    """
+    found = refuse_agents(home)
+    if not found.unrecorded:
+        return ""
+    killed = count(len(found.unrecorded), "run or service", "runs or services")
+    if engines := found.other_engines():
+        killed = f"an engine (pid {_listed(engines)}) and {killed}"
+    # Before the kill, since only a live shim shows where its state folder is.
+    marks = {_mark_aborted(found.state_folder(record)) for record in found.unrecorded}
+    _require_ended(found.kill_unrecorded())
+    return " ".join([f"Killed {killed}, from before a folder was moved or deleted.", *sorted(marks)])
+
+
+def _mark_aborted(folder: str | None) -> str:
+    fix = "run `tower stop --now` before you start Tower with that state, or the work may run again."
+    if folder is None:
+        return (
+            f"The abort is not recorded, because their state folder was not found. If you restore it, {fix}"
+        )
+    try:
+        AbortMark(folder).set()
+    except OSError as error:
+        return f"The abort could not be recorded in {folder} ({error.strerror}); {fix}"
+    return f"The next engine to use {folder} aborts all the work there."
 
 
 def require_none(home: Home) -> None:

@@ -47,7 +47,7 @@ from tower.node.child_env import install_command
 from tower.node.local import LocalNode
 from tower.process.interface import Host
 from tower.protocol import events
-from tower.protocol.home import Home
+from tower.protocol.home import AbortMark, Home
 from tower.store.opening import open_for_writing
 from tower.store.store import Store
 from tower.timers import Timers
@@ -169,8 +169,16 @@ class Engine:
         stopped, reachable = self.ground_stop.is_engaged(), store.setting("port") == port
         self._launcher.note_workspaces([key for key, found in runs.items() if found is not None])
         context.signals.factory_changed.connect(self._launcher.note_workspaces)
-        self._recovery.resume_runs(runs, reachable=reachable, start=fly)
+        mark = AbortMark(context.home.folder)
+        is_aborted = mark.is_set()
+        self._recovery.resume_runs(runs, reachable=reachable or is_aborted, start=fly and not is_aborted)
         self.services.resume(services)
+        if is_aborted:
+            self.itineraries.aborted_all.connect(lambda: context.attempt(mark.clear))
+            self.services.hold_all("aborted by the operator", at_once=True)
+            self.itineraries.abort_all("aborted by the operator", at_once=True)
+            if not store.itineraries.live:
+                context.attempt(mark.clear)
         context.insist(lambda: store.set("port", port))
         context.attempt(lambda: store.events.add(events.EngineStarted(pid=os.getpid())))
         if not fly:

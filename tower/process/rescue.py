@@ -48,19 +48,30 @@ class Survey:
         found = trees.walk(self._table, records)
         return [pid for pid in found if pid not in shims and self._table.state(pid) != GONE]
 
+    def is_alive(self, record: Record) -> bool:
+        """Whether any process of a tree is left, counting its shim."""
+        return any(self._table.state(pid) != GONE for pid in trees.walk(self._table, [record]))
+
     def other_state_folders(self) -> set[str]:
         """List the state folders, where they are now, of the unrecorded trees."""
-        folders = set()
-        for record in self.unrecorded:
-            try:
-                lock = posix.readlink(f"/proc/{record.shim}/fd/{LOCK_FD}")
-            except OSError:
-                folders.add(self._tags[record.shim].state)
-            else:
-                state, live, _, _ = ("///" + lock).rsplit("/", 3)
-                if live == "live" and inode(lock):
-                    folders.add(state.removeprefix("///"))
-        return {folder for folder in folders if inode(folder)}
+        return {folder for record in self.unrecorded if (folder := self.state_folder(record))}
+
+    def state_folder(self, record: Record) -> str | None:
+        """Return where an unrecorded tree's state folder is now, if that can be found."""
+        try:
+            lock = posix.readlink(f"/proc/{record.shim}/fd/{LOCK_FD}")
+        except OSError:
+            folder = self._tags[record.shim].state
+            return folder if inode(folder) else None
+        state, live, _, _ = ("///" + lock).rsplit("/", 3)
+        return state.removeprefix("///") if live == "live" and inode(lock) else None
+
+    def other_engines(self) -> list[int]:
+        """List the live engines that started the unrecorded trees."""
+        names = {self._tags[record.shim].engine.partition(" ") for record in self.unrecorded}
+        return [
+            int(pid) for pid, _, birth in names if pid.isdecimal() and self._table.birth(int(pid)) == birth
+        ]
 
     def kill_unrecorded(self) -> list[int]:
         """Kill the unrecorded trees with their shims and engine. Returns the pids that survive."""

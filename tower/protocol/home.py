@@ -86,21 +86,33 @@ class StopFlag:
             os.replace(self._spare, self.path)
         except FileNotFoundError:
             _touch(self.path)
-        self._sync()
+        _sync_folder_of(self.path)
 
     def clear(self) -> None:
         try:
             os.replace(self.path, self._spare)
         except FileNotFoundError:
             return
-        self._sync()
+        _sync_folder_of(self.path)
 
-    def _sync(self) -> None:
-        folder = os.open(os.path.dirname(self.path), os.O_RDONLY)
-        try:
-            os.fsync(folder)
-        finally:
-            os.close(folder)
+
+class AbortMark:
+    """A file that makes a state folder's next engine abort the work there, whose runs a client has killed."""
+
+    def __init__(self, folder: str) -> None:
+        self.path = f"{folder}/abort"
+
+    def is_set(self) -> bool:
+        return os.path.exists(self.path)
+
+    def set(self) -> None:
+        _touch(self.path)
+        _sync_folder_of(self.path)
+
+    def clear(self) -> None:
+        if self.is_set():
+            os.unlink(self.path)
+            _sync_folder_of(self.path)
 
 
 class Anchors:
@@ -137,6 +149,14 @@ class Anchors:
         self._inodes.clear()
         while self._held:
             os.close(self._held.pop())
+
+
+def _sync_folder_of(path: str) -> None:
+    folder = os.open(os.path.dirname(path), os.O_RDONLY)
+    try:
+        os.fsync(folder)
+    finally:
+        os.close(folder)
 
 
 def _touch(path: str) -> None:

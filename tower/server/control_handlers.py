@@ -76,7 +76,13 @@ class ControlHandlers:
                 keeping.enter_context(engine.lifetime.kept("operator" if request.screen else "command"))
             wanted = (*SINGLES, *TABLES) if request.topics is None else request.topics
             async with aclosing(
-                feed.updates(self._context, engine.live_state, wanted, engine.lifetime.over)
+                feed.updates(
+                    self._context,
+                    engine.live_state,
+                    wanted,
+                    engine.lifetime.over,
+                    engine.ground_stop.explain_loss,
+                )
             ) as updates:
                 async for update in updates:
                     yield update

@@ -123,11 +123,8 @@ async def _run_until_stopped(home: Home, purpose: Purpose, opened: Callable[[Eng
             loop.add_signal_handler(signal.SIGHUP, lifetime.drain)
         opened(engine)
         await lifetime.over.wait()
-    if lost := engine.ground_stop.lost:
-        raise TowerError(
-            f"{lost} was moved, deleted or replaced, so the engine has frozen its runs and ended; "
-            "put it back and start Tower again, or end the runs with `tower stop --now`"
-        )
+    if loss := engine.ground_stop.explain_loss():
+        raise TowerError(loss)
 
 
 def keep_while_open(engine: Engine, pipe: int, purpose: Purpose) -> None:

@@ -44,7 +44,7 @@ class Link:
     async def follow(self, changed: Callable[[frozenset[str]], None]) -> None:
         """Apply updates until the engine shuts down, reconnecting after a crash.
 
-        Raises only if the first connection fails.
+        Raises only if the first connection fails, or the engine ends because it cannot go on.
         """
         loop, pause = asyncio.get_running_loop(), 0.0
         while True:
@@ -52,7 +52,7 @@ class Link:
             try:
                 await self._watch(changed)
                 if self.board.ended:
-                    return
+                    break
                 self.outage = "The engine has crashed, and its runs are frozen. Starting it again…"
             except TowerError as error:
                 if self.board.summary is None and (pause or not isinstance(error, NoEngine | NoAnswer)):
@@ -63,6 +63,8 @@ class Link:
             pause = 0.0 if loop.time() - began > _LONGEST_PAUSE else pause
             await asyncio.sleep(pause)
             pause = min(pause * 2 or 0.25, _LONGEST_PAUSE)
+        if self.board.failure:
+            raise TowerError(self.board.failure)
 
     async def _watch(self, changed: Callable[[frozenset[str]], None]) -> None:
         if self._starter is None:

@@ -33,6 +33,13 @@ class GroundStop:
         context.attempt(self._flag.prepare)
         context.timers.check_stop = self.is_engaged
 
+    def explain_loss(self) -> str | None:
+        """Return the cause and the fix, if the engine is exiting because a path has gone."""
+        return self.lost and (
+            f"{self.lost} was moved, deleted or replaced, so the engine has frozen its runs and ended; "
+            "put it back and start Tower again, or end the runs with `tower stop --now`"
+        )
+
     async def watch(self, anchors: Anchors, exit_engine: Callable[[], None]) -> None:
         """Poll the flag, and the paths by which clients find this engine."""
         self._anchors, self._exit = anchors, exit_engine

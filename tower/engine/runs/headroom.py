@@ -10,6 +10,7 @@ import psutil
 
 from tower.amounts import count
 from tower.engine.core.context import Context, log
+from tower.process.descriptors import RESERVE
 
 _SPARE_DESCRIPTORS = 128
 """Kept for the control socket, the store, services and the Ground Stop; at most a quarter of the limit."""
@@ -64,7 +65,7 @@ class Headroom:
 
 
 def _descriptor_shortage(alive: int, sandboxed: int) -> str | None:
-    limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+    limit, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     if limit == resource.RLIM_INFINITY:
         return None
     try:
@@ -78,8 +79,10 @@ def _descriptor_shortage(alive: int, sandboxed: int) -> str | None:
     needed = expected + _DESCRIPTORS_A_RUN + sandboxed * _MORE_FOR_A_SANDBOX
     if needed + min(_SPARE_DESCRIPTORS, limit // 4) <= limit:
         return None
+    # The engine has lowered its own limit to keep a reserve; the user knows only the one that they set.
+    shown = hard if hard == limit + RESERVE else limit
     return (
-        f"the engine is near its limit of {count(limit, 'open file')}. "
+        f"the engine is near its limit of {count(shown, 'open file')}. "
         "They start as runs end; to run more at once, raise `ulimit -n` and restart Tower"
     )
 

@@ -1,7 +1,7 @@
 """One client's stream of changes to the board. A client that stalls gets fewer updates, and delays nobody."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Collection
+from collections.abc import AsyncGenerator, Callable, Collection
 from typing import Any
 
 from tower.engine.core.context import Context
@@ -14,7 +14,11 @@ _FOR_EACH_RUN = 0.002
 
 
 async def updates(
-    context: Context, board: LiveState, topics: Collection[str], over: asyncio.Event
+    context: Context,
+    board: LiveState,
+    topics: Collection[str],
+    over: asyncio.Event,
+    failure: Callable[[], str | None],
 ) -> AsyncGenerator[dict[str, Any], None]:
     singles = {name: view for name, view in board.singles.items() if name in topics}
     tables = {name: table for name, table in board.tables.items() if name in topics}
@@ -58,7 +62,7 @@ async def updates(
                 yield update
             pause = min(_BETWEEN_UPDATES + _FOR_EACH_RUN * len(update.get("runs", ())), 0.25)
             await asyncio.wait([ending], timeout=pause)
-        yield await take() | {"ended": True}
+        yield await take() | {"ended": True} | ({"failure": why} if (why := failure()) else {})
     finally:
         disconnect()
         ending.cancel()

@@ -3,17 +3,20 @@
 import time
 from collections.abc import Mapping
 from contextlib import ExitStack, closing
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
+from tower.client import leftovers
 from tower.engine.status import rows
 from tower.engine.status.history import BRIEFING_BYTES, History
 from tower.engine.status.journals import Journals
 from tower.factory.model import HALF_LIVES
 from tower.process.record import Record
+from tower.process.rescue import Survey
 from tower.protocol import requests, views
 from tower.protocol.errors import TowerError, from_reply
-from tower.protocol.home import Home, StopFlag
+from tower.protocol.home import AbortMark, Home, StopFlag
 from tower.rules.records import Run
 from tower.rules.refusal import Refusal
 from tower.rules.scent import Field
@@ -74,7 +77,18 @@ class _OfflineReader:
             run=self._run,
         )
         status["flights"] = [dict(self._history.flight(each)) for each in flights]
-        if self._store.runs.live:
+        if problem := leftovers.describe_unrecorded(self._survey):
+            status["notices"].append(f"Runs that are not listed here {problem}.")
+        states = {self._run(record)["state"] for record in self._store.runs.live.values()}
+        if AbortMark(self._home.folder).is_set():
+            status["notices"].append(
+                "The work here was aborted. The next engine records that, and runs none of it."
+            )
+        elif "interrupted" in states:
+            status["notices"].append(
+                "Some runs have no process. Start Tower to record or recover them; `tower stop --now` aborts them."
+            )
+        if "frozen" in states:
             status["notices"].append(
                 "Runs are frozen with no engine. Start Tower to resume them; `tower stop --now` ends them."
             )
@@ -84,10 +98,17 @@ class _OfflineReader:
             )
         return status
 
+    @cached_property
+    def _survey(self) -> Survey:
+        return leftovers.survey(self._home)
+
     def _run(self, record: Run) -> views.RunRow:
         view = rows.run(record)
         if record.ended_at is None:
-            view["pid"] = Record(f"{self._home.live}/{record.id}").load().program or None
+            launch = Record(f"{self._home.live}/{record.id}").load()
+            view["pid"] = launch.program or None
+            if not (launch.shim and self._survey.is_alive(launch)):
+                view["state"] = "aborted" if AbortMark(self._home.folder).is_set() else "interrupted"
         return view
 
     def _scents(self) -> list[views.ScentRow]:
