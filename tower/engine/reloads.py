@@ -15,7 +15,7 @@ from typing import NamedTuple
 from tower.engine.core import fingerprints
 from tower.engine.core.context import Context, log
 from tower.factory.loader import Loaded, load
-from tower.node.launches.shortage import patiently
+from tower.node.shortage import patiently
 from tower.protocol import events
 from tower.rules.refusal import Refusal
 

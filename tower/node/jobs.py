@@ -7,7 +7,6 @@ so every step that is made of jobs must be safe to repeat.
 """
 
 import asyncio
-import errno
 import os
 import shutil
 from collections.abc import Callable, Coroutine, Mapping
@@ -16,7 +15,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
-from tower.node.launches.shortage import patiently
+from tower.node.shortage import is_shortage, patiently
 from tower.node.trees import ProcessTrees
 from tower.process.interface import Exit, Launch, Tree
 from tower.process.record import CANNOT_START, STDERR, STDOUT
@@ -31,7 +30,6 @@ _PREFIX = "job-"
 _GRACEFUL_PREFIX = "job-graceful-"
 _GRACE = 1.0
 _UNKILLABLE_AFTER = 10.0
-_SHORTAGES = (errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.EAGAIN)
 _RETRY_AFTER = 0.5
 
 
@@ -154,7 +152,7 @@ class Jobs:
                     await in_thread(stdin.write_bytes, job.stdin)
                 return self._trees.start_job(launch, despite_stop=job.limits.despite_stop)
             except OSError as error:
-                if error.errno not in _SHORTAGES or over.is_set():
+                if not is_shortage(error) or over.is_set():
                     raise
             await timers.wait(asyncio.Event(), _RETRY_AFTER)
 

@@ -12,7 +12,7 @@ from tower.engine.core.clock import Clock
 from tower.engine.core.secrets import Secrets, Tokens
 from tower.factory.model import Factory
 from tower.node.interface import Node
-from tower.node.launches.shortage import is_shortage
+from tower.node.shortage import is_shortage
 from tower.protocol.home import Home
 from tower.rules.friction import FrictionSignal
 from tower.rules.records import Run

@@ -11,7 +11,7 @@ from typing import Protocol
 from tower.engine.core.context import Context, log
 from tower.engine.core.transcripts import Transcript
 from tower.node.launches.interface import Adopted, Cursor, LaunchError, Output
-from tower.node.launches.shortage import is_shortage, pauses
+from tower.node.shortage import is_shortage, pauses
 from tower.process.interface import Exit
 from tower.store.opening import StoreError
 from tower.text import one_line

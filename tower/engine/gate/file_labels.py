@@ -13,7 +13,7 @@ from tower.engine.core.run_scope import scope_of
 from tower.engine.gate.label_feed import LabelFeed, written_label
 from tower.factory.model import Label
 from tower.node.files.interface import CLOCK_SLACK, FOLDER, FileName, Outdated, Surveyed, Write
-from tower.node.launches.shortage import patiently
+from tower.node.shortage import patiently
 from tower.protocol import events
 from tower.rules.records import LabelledFile, Run
 from tower.rules.taint import Taint, within

@@ -28,7 +28,7 @@ from tower.node.launches.interface import (
     SessionSpec,
     Variables,
 )
-from tower.node.launches.shortage import patiently
+from tower.node.shortage import patiently
 from tower.protocol import events
 from tower.rules.briefing import Briefing
 from tower.rules.dispatch import Authorised, runs_remaining

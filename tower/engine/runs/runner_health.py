@@ -7,7 +7,7 @@ from tower.engine.core.context import Context
 from tower.engine.core.executions import cause_of
 from tower.factory.model import Runner
 from tower.node.launches.interface import Variables
-from tower.node.launches.shortage import patiently
+from tower.node.shortage import patiently
 from tower.protocol import events
 from tower.rules.friction import FrictionSignal
 from tower.rules.itinerary import BACK_OFF

@@ -18,7 +18,7 @@ from tower.factory.model import Label
 from tower.node.files.interface import MountRequest
 from tower.node.jobs import Limits
 from tower.node.launches.interface import Prepared, SandboxSpec, SandboxTerms
-from tower.node.launches.shortage import patiently
+from tower.node.shortage import patiently
 from tower.node.workspaces.interface import WorkspaceError
 from tower.rules.refusal import Refusal
 from tower.rules.taint import within

@@ -8,7 +8,7 @@ from tower.engine.core.context import Context
 from tower.engine.core.live_runs import LiveRun
 from tower.factory.model import McpServer
 from tower.node.launches.interface import CommandSpec, Variables
-from tower.node.launches.shortage import patiently
+from tower.node.shortage import patiently
 from tower.runners.placeholders import expand
 
 

@@ -10,7 +10,7 @@ from itertools import count
 from pathlib import Path
 
 from tower.node.launches.interface import LaunchError, SandboxSpec, SandboxTerms
-from tower.node.launches.shortage import patiently
+from tower.node.shortage import patiently
 from tower.process import sandbox
 from tower.process.interface import Launch
 from tower.protocol.sockets import at_address

@@ -13,6 +13,7 @@ from typing import Protocol
 
 from tower.factory.model import Runner, Tuning
 from tower.node.files.interface import Location
+from tower.node.shortage import ShortageError
 from tower.process.interface import Exit, Frozen
 from tower.process.sandbox import Access
 from tower.rules.briefing import Briefing
@@ -27,7 +28,7 @@ class LaunchError(Exception):
     """A launch cannot go on. The message names the cause and the fix."""
 
 
-class ResourcesShort(LaunchError):
+class ResourcesShort(LaunchError, ShortageError):
     """Descriptors, memory or processes are short. Nothing has started, and the launch can be tried again."""
 
 

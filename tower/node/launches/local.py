@@ -14,6 +14,7 @@ from tower.factory.model import Runner
 from tower.node.files.interface import Location
 from tower.node.jobs import is_job_folder
 from tower.node.launches import confinement, folders
+from tower.node.launches.errors import plain_errors
 from tower.node.launches.interface import (
     Adopted,
     CommandSpec,
@@ -28,7 +29,7 @@ from tower.node.launches.interface import (
 )
 from tower.node.launches.output import OutputReader, Parser
 from tower.node.launches.preparation import INPUT, Preparer, parser_for
-from tower.node.launches.shortage import patiently, plain_errors
+from tower.node.shortage import patiently
 from tower.node.threads import in_thread
 from tower.node.trees import ProcessTrees
 from tower.process import sandbox

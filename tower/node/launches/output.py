@@ -7,8 +7,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from time import perf_counter
 
+from tower.node.launches.errors import is_retryable
 from tower.node.launches.interface import Cursor, Output
-from tower.node.launches.shortage import is_retryable, is_shortage, pauses
+from tower.node.shortage import is_shortage, pauses
 from tower.process.interface import Exit, Tree
 from tower.process.output import Tail, Watcher
 from tower.process.record import SHIM, STDERR, STDOUT
