@@ -66,6 +66,8 @@ class Codex(AgentCli):
             **codex_config.hooks(wiring.hook_command(plan)),
             "mcp_servers": servers,
             f"mcp_servers.{wiring.TOWER}.required": True,
+            # Without this, Codex silently leaves out any other server that is slow to start.
+            "mcp_optional_startup_grace_ms": 60_000,
             "approval_policy": "never",
             # Its sandbox cannot start inside Tower's. Elsewhere it stays, but the gate judges the network.
             "sandbox_mode": "danger-full-access" if plan.sandboxed else "workspace-write",
