@@ -106,7 +106,7 @@ def heavy_inputs(rig, shop, repository):
     shop.ask("labels.list")
     yield "a private run installs many files, which are then deleted"
 
-    assert agent.label == "internal"
+    assert agent.label == "internal", shop.ask("run", id=agent.id)["trail"]
     agent.shell(
         "cat > notes.txt <<END\n" + "a line of $text in a here-document\n" * 11_500 + "END",
         b"permissionDecision",

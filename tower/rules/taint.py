@@ -217,13 +217,19 @@ def shows_in(result: str, name: str, contents: str, another_holds: Callable[[str
     ):
         return True
     shared = {line for line in map(str.strip, contents.splitlines()) if len(line) >= 6 and line in result}
-    for line in dict.fromkeys(result.splitlines()):
-        # `grep -oh` gives parts of lines with no name before them, to which `uniq -c` may add a number.
-        piece = _NUMBERED.sub("", line).strip()
-        if any(each in line for each in shared) or (len(piece) >= 8 and piece in contents):
+    for line, piece in _lines_of(result):
+        if (piece and piece in contents) or (shared and any(each in line for each in shared)):
             ways = (
                 (line[: cut.start()], line[cut.end() :]) for cut in islice(_AFTER_A_NAME.finditer(line), 12)
             )
             if not any(another_holds(file, text) for file, text in ways):
                 return True
     return False
+
+
+@lru_cache(maxsize=1)
+def _lines_of(result: str) -> list[tuple[str, str]]:
+    """Each line, with its text if that is long enough to tell. One result is compared with many files."""
+    # `grep -oh` gives parts of lines with no name before them, to which `uniq -c` may add a number.
+    pieces = {line: _NUMBERED.sub("", line).strip() for line in result.splitlines()}
+    return [(line, piece if len(piece) >= 8 else "") for line, piece in pieces.items()]

@@ -1,9 +1,11 @@
 """The one process of a node that keeps tree indexes, and the client through which workers query it."""
 
 import os
+import select
 import socket
 import sys
 import threading
+import time
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
 
@@ -14,6 +16,9 @@ from tower.node.workers.wire import Channel
 from tower.rules.taint import within
 
 _MOST_INDEXES = 32
+_BETWEEN_READS = 0.02
+_LOOK_AGAIN_MS = 500
+"""How soon an index that is new, or was busy, is followed."""
 _SWITCH_INTERVAL = 0.0002
 """Short, so that building one index barely delays a query of another."""
 
@@ -41,6 +46,16 @@ class _Slot:
     index: TreeIndex | None = None
     lock: threading.Lock = field(default_factory=threading.Lock)
 
+    def follow(self, changes: "select.poll") -> None:
+        """Read the index's changes, and register to hear of more."""
+        if self.index is not None and (fd := self.index.fileno()) is not None:
+            try:
+                self.index.read_changes()
+            except OSError:
+                self.clear()
+            else:
+                changes.register(fd, select.POLLIN)
+
     def clear(self) -> None:
         if self.index is not None:
             self.index.close()
@@ -58,10 +73,25 @@ class Indexer:
     def serve(self, control: socket.socket) -> None:
         """Take each worker's connection from the control socket, until that closes."""
         sys.setswitchinterval(_SWITCH_INTERVAL)
+        threading.Thread(target=self._follow_changes, daemon=True).start()
         while (message := socket.recv_fds(control, 1, 1))[0]:
             for fd in message[1]:
                 channel = Channel(socket.socket(fileno=fd))
                 threading.Thread(target=self._answer, args=(channel,), daemon=True).start()
+
+    def _follow_changes(self) -> None:
+        while True:
+            with self._lock:
+                slots = list(self._slots.values())
+            changes = select.poll()
+            for slot in slots:
+                if slot.lock.acquire(blocking=False):
+                    try:
+                        slot.follow(changes)
+                    finally:
+                        slot.lock.release()
+            changes.poll(_LOOK_AGAIN_MS)
+            time.sleep(_BETWEEN_READS)
 
     def _answer(self, channel: Channel) -> None:
         with closing(channel), suppress(EOFError, ConnectionError):

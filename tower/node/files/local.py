@@ -31,7 +31,7 @@ from tower.rules.calls import EDIT, READ, SHELL, Call
 from tower.rules.permits import Target
 from tower.rules.taint import Taint
 
-CALL_TIMEOUT = 60.0
+CALL_TIMEOUT = 300.0
 _WALK_TIMEOUT = 600.0
 _AT_ONCE_FOR_A_RUN = 4
 """So that no run can take all the workers."""

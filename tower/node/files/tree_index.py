@@ -8,7 +8,7 @@ change time compared at each query instead.
 
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from tower.factory.model import Label
@@ -47,8 +47,13 @@ class _Listing:
     subfolders: tuple[str, ...]
     version: tuple[int, int] | None
     """`None` if the folder was so new that another change might not show."""
-    newest: float | None = None
-    """The latest change time of its files, if that is known."""
+    quiet_since: float
+    """No file in it has changed after this time."""
+    is_exact: bool = False
+    """`quiet_since` is a file's own change time, and not only when a change was reported."""
+
+    def touch(self) -> None:
+        self.quiet_since, self.is_exact = time.time(), False
 
 
 class TreeIndex:
@@ -60,6 +65,7 @@ class TreeIndex:
         self._listings: dict[str, _Listing] = {}
         self._notable: dict[str, Notable] = {}
         self._unwatched: set[str] = set()
+        self._stale: set[str] = set()
 
     def query(self, folder: str, changed_since: float | None) -> Notable | None:
         """What is notable under a folder. `None` if that folder is not indexed."""
@@ -74,11 +80,30 @@ class TreeIndex:
             found.changed += self._changed(folder, changed_since - CLOCK_SLACK)
         return found
 
+    def read_changes(self) -> None:
+        """Take in the events so far. Doing this between queries keeps the kernel's queue from overflowing."""
+        for change, path in self._watches.changes():
+            if change is Change.UNKNOWN:
+                self._compare(self._listings)
+            elif change is Change.FOLDER:
+                self._forget(path)
+                self._stale.add(os.path.dirname(path))
+            elif change is Change.NAMES:
+                self._stale.add(path)
+            elif listing := self._listings.get(path):
+                listing.touch()
+
+    def fileno(self) -> int | None:
+        """A descriptor that is readable while there are changes to read."""
+        return self._watches.fileno()
+
     def close(self) -> None:
         self._watches.close()
 
     def _refresh(self) -> None:
-        stale = self._apply_changes()
+        self.read_changes()
+        self._compare(self._unwatched)
+        stale, self._stale = self._stale, set()
         root = disk.status(self._root)
         identity = (root.st_dev, root.st_ino) if root else None
         if identity != self._identity:
@@ -92,26 +117,13 @@ class TreeIndex:
         while new:
             new += self._list(new.pop())
 
-    def _apply_changes(self) -> set[str]:
-        """Forget what the changes outdate. Returns the folders to list again."""
-        stale: set[str] = set()
-        to_compare = set(self._unwatched)
-        for change, path in self._watches.changes():
-            if change is Change.UNKNOWN:
-                to_compare.update(self._listings)
-            elif change is Change.FOLDER:
-                self._forget(path)
-                stale.add(os.path.dirname(path))
-            elif change is Change.NAMES:
-                stale.add(path)
-            elif listing := self._listings.get(path):
-                listing.newest = None
-        for path in to_compare & self._listings.keys():
+    def _compare(self, folders: Iterable[str]) -> None:
+        """Find the changes in folders that have no events to go by."""
+        for path in folders:
             listing = self._listings[path]
-            listing.newest = None
+            listing.touch()
             if listing.version is None or listing.version != _version(disk.status(path)):
-                stale.add(path)
-        return stale
+                self._stale.add(path)
 
     def _list(self, folder: str) -> list[str]:
         """Index one folder. Returns its subfolders that have yet to be indexed."""
@@ -126,7 +138,9 @@ class TreeIndex:
             for gone in set(earlier.subfolders).difference(subfolders):
                 self._forget(gone)
         is_new = status is None or status.st_ctime > time.time() - _COARSEST_CLOCK
-        self._listings[folder] = _Listing(tuple(subfolders), None if is_new else _version(status))
+        self._listings[folder] = _Listing(
+            tuple(subfolders), None if is_new else _version(status), time.time()
+        )
         if any(vars(notable).values()):
             self._notable[folder] = notable
         else:
@@ -167,11 +181,12 @@ class TreeIndex:
 
     def _changed(self, folder: str, since: float) -> Iterator[str]:
         for path, listing in self._listings.items():
-            if within(path, folder):
-                if listing.newest is None:
+            if listing.quiet_since >= since and within(path, folder):
+                if not listing.is_exact:
                     files = (entry for entry in disk.entries(path) if not entry.is_dir(follow_symlinks=False))
-                    listing.newest = max((disk.changed_at(entry.path) or 0.0 for entry in files), default=0.0)
-                if listing.newest >= since:
+                    times = (disk.changed_at(entry.path) or 0.0 for entry in files)
+                    listing.quiet_since, listing.is_exact = max(times, default=0.0), True
+                if listing.quiet_since >= since:
                     yield path
 
 

@@ -72,6 +72,9 @@ class Watches:
             else:
                 yield Change.NAMES if mask & _NAMES else Change.CONTENTS, folder
 
+    def fileno(self) -> int | None:
+        return self._inotify.fd if self._inotify else None
+
     def close(self) -> None:
         if self._inotify:
             self._inotify.close()
