@@ -31,7 +31,8 @@ class Line:
         self._socket.sendall(f"{head}Content-Length: {len(body)}\r\n\r\n{body}".encode())
         reply = b""
         while not reply.endswith(end):
-            reply += self._socket.recv(65536)
+            reply += (more := self._socket.recv(65536))
+            assert more, reply
         assert expected in reply, reply
 
 
