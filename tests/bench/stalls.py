@@ -186,7 +186,7 @@ def stalls(rig):
     slow = sorted(
         (float(took), step) for took, step in (line.split(" ", 1) for line in steps.read_text().splitlines())
     )
-    for took, step in slow[-3:]:
+    for took, step in slow[-5:]:
         print(f"  {spelt(took)}: {step}", file=sys.stderr)
     longest = slow[-1][0] if slow else 0.002
     yield row(

@@ -2,7 +2,7 @@
 
 import asyncio.events
 import sys
-from time import perf_counter
+from time import perf_counter, thread_time
 
 from tower.cli.entry import main
 
@@ -11,11 +11,12 @@ _run = asyncio.events.Handle._run
 
 
 def run_timed(handle):
-    began = perf_counter()
+    began, cpu = perf_counter(), thread_time()
     _run(handle)
     if (took := perf_counter() - began) > _WORTH_NOTING:
         with open("slow-steps", "a") as steps:
-            print(took, str(getattr(handle._callback, "__self__", handle))[:300], file=steps)
+            step = str(getattr(handle._callback, "__self__", handle))[:100]
+            print(took, f"({(thread_time() - cpu) * 1000:.0f} ms of CPU) {step}", file=steps)
 
 
 if __name__ == "__main__":

@@ -40,16 +40,23 @@ class LabelFeed:
         self._edited_at[file] = time.time()
         self._changed_edits[file] = None
         if len(self._edited_at) > _REMEMBERED_EDITS:
-            self._changed_edits.update(dict.fromkeys(_take(self._edited_at, 1)))
+            [forgotten] = _take(self._edited_at, 1)
+            self._changed_edits[forgotten] = None
 
     async def flush(self) -> None:
         """Send all changes. Call this before any request that depends on them."""
         async with self._sending:
-            while self._changed_files or self._changed_edits or self._changed_runs:
+            while self._changed_files or self._changed_runs or self._edits_are_due():
                 changes = self._next_changes()
                 await self._context.node.files.update_labels(changes)
-                if self._changed_files:
+                if self._changed_files or self._changed_edits:
                     await asyncio.sleep(0)
+
+    def _edits_are_due(self) -> bool:
+        """Edits matter only while some shell is raised, so they are otherwise sent in batches."""
+        waiting = len(self._changed_edits)
+        is_raised = (shell.raised_since is not None for shell in self._shells.values())
+        return waiting >= _AT_A_TIME or (waiting > 0 and any(is_raised))
 
     def _next_changes(self) -> LabelChanges:
         worktrees, files = self._context.home.worktrees, self._store.files.live
@@ -57,7 +64,7 @@ class LabelFeed:
             FileName.of(path, worktrees): written_label(files[path]) if path in files else None
             for path in _take(self._changed_files, _AT_A_TIME)
         }
-        edits = {file: self._edited_at.get(file) for file in _take(self._changed_edits)}
+        edits = {file: self._edited_at.get(file) for file in _take(self._changed_edits, _AT_A_TIME)}
         # A shell that has ended stays until the node has the labels that replace it.
         runs = () if self._changed_files else _take(self._changed_runs)
         return LabelChanges(labels, edits, self._changed_shells(runs))
