@@ -14,13 +14,12 @@ from itertools import islice
 from typing import Any
 
 from tower.node.workers import wire
+from tower.node.workers.serving import SLOW_AFTER
 
 _GROW_AFTER = 0.002
 """Seconds without an idle worker before another is started. Most requests take less."""
 _MOST_WORKERS = 64
 _MOST_IDLE = 3
-_REPLACE_AFTER = 1.0
-"""A worker that took longer than this over a request is replaced, which returns its memory."""
 _CHANGES_AT_A_TIME = 250
 
 
@@ -89,7 +88,8 @@ class WorkerPool:
             except BaseException:
                 self._end(worker)
                 raise
-        if loop.time() - began > _REPLACE_AFTER:
+        # A slow request leaves its worker with a low priority, and perhaps with much memory.
+        if loop.time() - began >= SLOW_AFTER:
             self._end(worker)
         else:
             self._offer(worker)

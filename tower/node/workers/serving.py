@@ -9,7 +9,9 @@ from typing import Any, Protocol
 
 from tower.node.workers.wire import Channel
 
-_CHECK_EVERY = 0.2
+SLOW_AFTER = 0.2
+"""Seconds after which a request counts as slow. Its worker then yields the processor to others, for good."""
+_NICENESS = 10
 
 
 class WorkerService(Protocol):
@@ -20,7 +22,7 @@ class WorkerService(Protocol):
 def serve(channel: Channel, make_service: Callable[[Any], WorkerService]) -> None:
     """Build a service from the first message, then call the method that each later one names."""
     service = make_service(channel.receive())
-    signal.signal(signal.SIGALRM, lambda *_: os._exit(0) if channel.is_closed() else None)
+    signal.signal(signal.SIGALRM, lambda *_: _still_working(channel))
     signal.signal(signal.SIGPROF, signal.SIG_DFL)
     channel.send((None, None))
     while True:
@@ -36,10 +38,16 @@ def serve(channel: Channel, make_service: Callable[[Any], WorkerService]) -> Non
         channel.send(reply)
 
 
+def _still_working(channel: Channel) -> None:
+    if channel.is_closed():
+        os._exit(0)
+    os.nice(max(0, _NICENESS - os.nice(0)))
+
+
 @contextmanager
 def _abandonable(timeout: float) -> Iterator[None]:
     """Exit if the pool hangs up. A long call into C runs no handler, so there is a limit on CPU time too."""
-    signal.setitimer(signal.ITIMER_REAL, _CHECK_EVERY, _CHECK_EVERY)
+    signal.setitimer(signal.ITIMER_REAL, SLOW_AFTER, SLOW_AFTER)
     signal.setitimer(signal.ITIMER_PROF, timeout + 1)
     try:
         yield
