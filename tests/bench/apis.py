@@ -1,5 +1,6 @@
 """What a request costs: at the gate, at the scent field, and from a command."""
 
+import asyncio
 import json
 import os
 import socket
@@ -127,15 +128,16 @@ def claims(rig):
     scent = {"kind": "done", "run": "r", "intensity": 1.0, "at": time.time()}
     file = shop.put("scents.json", json.dumps([{**scent, "target": f"t{number}"} for number in range(many)]))
 
-    def twenty():
-        return (
-            timed(lambda: [shop.engine.scents.claim(run, f"src/{next(numbers)}.py").at for _ in range(20)])
-            / 20
-        )
+    async def twenty():
+        scents, began = shop.engine.scents, time.perf_counter()
+        for _ in range(20):
+            assert scents.claim(run, await scents.target(run, f"src/{next(numbers)}.py")).at
+        return (time.perf_counter() - began) / 20
 
+    loop = shop.inside(asyncio.get_running_loop)
     ours, locked = interleaved(
         rig.size.calls // 3,
-        lambda: shop.inside(twenty),
+        lambda: asyncio.run_coroutine_threadsafe(twenty(), loop).result(30),
         lambda: timed(floors.claim_in_a_file, file, f"src/{next(numbers)}.py"),
     )
     yield ahead("the same in process, with its write", ours, {"a locked JSON file": locked}, 50)
