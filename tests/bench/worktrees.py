@@ -55,5 +55,5 @@ def open_and_close(rig):
     ]
     opened, closed, git_opened, git_closed = map(median, zip(*rounds, strict=True))
     files = f"{rig.size.tracked:,} files"
-    yield within(f"Open a worktree of {files}", opened, "git alone", git_opened, 1.3)
-    yield within("Close it with one change", closed, "git alone", git_closed, 1.3)
+    yield within(f"opening a worktree of {files}", opened, "git alone", git_opened, 1.3)
+    yield within("closing it with one change", closed, "git alone", git_closed, 1.3)
