@@ -138,7 +138,7 @@ def foreseen(pattern: str | None, *, tracked_only: bool = False, dotfiles: bool 
 class _Tracked:
     """Whether git may track a file. False only when git's index plainly lacks it.
 
-    The index is searched as bytes: at 100,000 files that takes 3 ms, and `git ls-files` takes 20.
+    The index is searched as bytes: at 100,000 files that takes 9 ms, and `git ls-files` takes 24.
     """
 
     def __init__(self) -> None:
