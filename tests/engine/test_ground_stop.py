@@ -132,3 +132,15 @@ def test_the_command_finds_a_flown_factory_from_a_folder_below_it(tower):
     shop = tower("[agents.coder]\nentry = true", files={"src/deep/a.py": ""})
     subprocess.run([*COMMAND, "ground-stop"], cwd=shop.folder / "src/deep", env=shop.env, check=True)
     assert shop.status()["ground_stop"]
+
+
+@pytest.mark.parametrize(("command", "kept"), [(("stop", "--now"), 1), (("ground-stop", "--abort"), 0)])
+def test_with_the_engine_dead_an_abort_cancels_deferred_work_and_a_stop_keeps_it(tower, command, kept):
+    shop = tower("[agents.a]\nentry = true")
+    first = shop.fly("a")
+    first.call("defer", after="1h", body="later")
+    first.exit()
+    shop.fly("a")
+    shop.vanish()
+    shop.cli(*command)
+    assert len(shop.status()["flights"]) == kept

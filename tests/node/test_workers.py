@@ -75,3 +75,9 @@ async def test_a_pool_that_can_start_no_worker_says_so():
 
     with closing(WorkerPool(start, None)) as pool, pytest.raises(WorkerFailed, match="Too many open files"):
         await pool.call("divide", 1, timeout=30)
+
+
+async def test_a_worker_is_not_replaced_for_the_time_that_the_shared_state_took_to_reach_it(pool):
+    pool.share({"delay": 0.25})
+    pids = [await pool.call("pid", timeout=30) for _ in range(6)]
+    assert len(set(pids)) < len(pids)

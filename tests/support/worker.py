@@ -16,6 +16,7 @@ class Service:
         self._shared = {}
 
     def update(self, changes):
+        time.sleep(changes.get("delay", 0))
         self._shared = {key: value for key, value in (self._shared | changes).items() if value is not None}
 
     def shared(self):
@@ -26,6 +27,9 @@ class Service:
             while not os.path.exists(path):
                 time.sleep(0.005)
         return self._shared
+
+    def pid(self):
+        return os.getpid()
 
     def divide(self, by):
         return 1 / by

@@ -7,7 +7,7 @@ import os
 from tower.client import control
 from tower.protocol import requests
 from tower.protocol.errors import BadUsage, NoEngine
-from tower.protocol.home import Home, factory_file
+from tower.protocol.home import AbortMark, Home, factory_file
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -64,26 +64,31 @@ def abort(home: Home) -> tuple[GroundStopState, str]:
         ground_stop.require_answer(home)
         stop = control.ask(home, requests.AbortRuns(), patience=120)
     except NoEngine:
-        report = clear_leftovers(home)
+        report = clear_leftovers(home, deferred_too=True)
         stop["frozen"] = 0
     return stop, report
 
 
-def clear_leftovers(home: Home) -> str:
+def clear_leftovers(home: Home, *, deferred_too: bool = False) -> str:
     """Abort what a dead engine left, with an engine that does nothing else.
 
     Returns a report for the operator if the state folder did not hold all the work, and otherwise "".
     """
+    from contextlib import suppress
+
     from tower.client import leftovers
     from tower.client.start import Starter
     from tower.protocol.errors import TowerError
 
-    report = leftovers.kill_unrecorded(home)
+    report = leftovers.kill_unrecorded(home, deferred_too=deferred_too)
     if not report and not os.path.exists(home.store):
         report = (
             f"Found no run, and no stored work in {home.folder}. If you have moved the factory or its state, "
             "move it back and repeat this command, or its work may run again."
         )
+    if deferred_too and os.path.exists(home.store):
+        with suppress(OSError):  # a full disk must not keep the runs from being killed
+            AbortMark(home.folder).set(deferred_too=True)
     starter = Starter(home, "clear")
     starter.wait_until_open()
     starter.let_go()

@@ -88,7 +88,7 @@ def kill_engine(home: Home) -> None:
         _require_ended(kill_process(lock.read().strip()))
 
 
-def kill_unrecorded(home: Home) -> str:
+def kill_unrecorded(home: Home, *, deferred_too: bool = False) -> str:
     """Kill the runs that the factory's state folder does not know, and their engine if it is still there.
 
     Returns what was and was not done, in words for the operator, or "" if there were no such runs.
@@ -100,19 +100,19 @@ def kill_unrecorded(home: Home) -> str:
     if engines := found.other_engines():
         killed = f"an engine (pid {_listed(engines)}) and {killed}"
     # Before the kill, since only a live shim shows where its state folder is.
-    marks = {_mark_aborted(found.state_folder(record)) for record in found.unrecorded}
+    marks = {_mark_aborted(found.state_folder(record), deferred_too) for record in found.unrecorded}
     _require_ended(found.kill_unrecorded())
     return " ".join([f"Killed {killed}, from before a folder was moved or deleted.", *sorted(marks)])
 
 
-def _mark_aborted(folder: str | None) -> str:
+def _mark_aborted(folder: str | None, deferred_too: bool) -> str:
     fix = "run `tower stop --now` before you start Tower with that state, or the work may run again."
     if folder is None:
         return (
             f"The abort is not recorded, because their state folder was not found. If you restore it, {fix}"
         )
     try:
-        AbortMark(folder).set()
+        AbortMark(folder).set(deferred_too=deferred_too)
     except OSError as error:
         return f"The abort could not be recorded in {folder} ({error.strerror}); {fix}"
     return f"The next engine to use {folder} aborts all the work there."

@@ -173,27 +173,34 @@ class Engine:
         is_aborted = mark.is_set()
         self._recovery.resume_runs(runs, reachable=reachable or is_aborted, start=fly and not is_aborted)
         self.services.resume(services)
+        if stopped and fly:
+            self.ground_stop.engage()
         if is_aborted:
-            self.itineraries.aborted_all.connect(lambda: context.attempt(mark.clear))
-            self.services.hold_all("aborted by the operator", at_once=True)
-            self.itineraries.abort_all("aborted by the operator", at_once=True)
-            if not store.itineraries.live:
-                context.attempt(mark.clear)
+            self._abort_marked_work(mark)
         context.insist(lambda: store.set("port", port))
         context.attempt(lambda: store.events.add(events.EngineStarted(pid=os.getpid())))
         if not fly:
             return
         self.scents.pause_or_resume_all()
         self.fuel.review_all()
-        if stopped:
-            self.ground_stop.engage()
-        else:
+        if not stopped:
             context.at_once(context.node.launches.thaw_all())
         for key in tuple(store.itineraries.live):
             context.insist(partial(self._completion.settle, key))
         self._queue.open()
         self.reloads.watch()
         self._upkeep.begin()
+
+    def _abort_marked_work(self, mark: AbortMark) -> None:
+        why, context = "aborted by the operator", self.context
+        self.services.hold_all(why, at_once=True)
+        self.itineraries.abort_all(why, at_once=True)
+        if mark.covers_deferred_work():
+            self.itineraries.drop_deferred(why)
+        if self.itineraries.is_aborting:
+            self.itineraries.aborted_all.connect(lambda: context.attempt(mark.clear))
+        else:
+            context.attempt(mark.clear)
 
     def abort(self) -> None:
         """Kill the runs, cancel the queue and hold the services, under a Ground Stop that stays engaged."""

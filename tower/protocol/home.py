@@ -101,15 +101,24 @@ class AbortMark:
 
     def __init__(self, folder: str) -> None:
         self.path = f"{folder}/abort"
+        self._deferred = f"{folder}/abort-deferred"
 
     def is_set(self) -> bool:
         return os.path.exists(self.path)
 
-    def set(self) -> None:
+    def covers_deferred_work(self) -> bool:
+        """True after an abort. `tower stop --now` keeps deferred work."""
+        return os.path.exists(self._deferred)
+
+    def set(self, *, deferred_too: bool = False) -> None:
+        if deferred_too:
+            _touch(self._deferred)
         _touch(self.path)
         _sync_folder_of(self.path)
 
     def clear(self) -> None:
+        if self.covers_deferred_work():
+            os.unlink(self._deferred)
         if self.is_set():
             os.unlink(self.path)
             _sync_folder_of(self.path)

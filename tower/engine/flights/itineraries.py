@@ -119,7 +119,7 @@ class Itineraries:
 
     def abort_all(self, why: str, *, at_once: bool = False) -> None:
         """End every run now, and every itinerary by the time that `is_aborting` is false."""
-        self._worktrees.close_despite_stop()
+        self._worktrees.close_despite_stop(self._store.itineraries.live)
         for run in self._live_runs:
             self._live_runs.end(run, RunState.ABORTED, why, at_once=at_once)
         live = self._store.itineraries.live
@@ -145,19 +145,21 @@ class Itineraries:
 
     def cancel(self, key: str) -> Refusal | None:
         """Cancel a run, a pending flight, or an itinerary with all that it spawned or deferred."""
-        self._worktrees.close_despite_stop()
         store, why = self._store, "cancelled by the operator"
         family = {each.id for each in store.family([key])}
         flying = [each for each in store.itineraries.live if each in family]
         if run := self._live_runs.runs.get(key):
+            self._worktrees.close_despite_stop([run.record.itinerary])
             self._live_runs.end(run, RunState.ABORTED, why)
         elif flight := store.flights.live.get(key):
+            self._worktrees.close_despite_stop([flight.itinerary])
             with store.transaction():
                 self._store.drop_flight(flight, why)
                 if flight.state is not FlightState.DEFERRED:
                     self.mark_aborted(flight.itinerary)
                 self.settle(flight.itinerary)
         elif flying or self._deferred(family):
+            self._worktrees.close_despite_stop(flying)
             for itinerary in flying:
                 self.cut_short(itinerary, RunState.ABORTED, why)
             with store.transaction():

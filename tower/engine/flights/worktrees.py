@@ -7,6 +7,7 @@ has ended during it (`cancel`, abort or `tower stop --now`) is still closed, so 
 """
 
 import asyncio
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Literal
@@ -49,7 +50,7 @@ class Worktrees:
         """By itinerary and agent's folder: how opening went. Each answers one flight."""
         self._work_dirs: dict[str, dict[str, str]] = {}
         """By itinerary and agent's folder: the same place in the worktree."""
-        self._is_exempt = False
+        self._exempt: set[str] = set()
         context.signals.freezing.connect(self._end_exemption)
         context.signals.ground_stop.connect(lambda _engaged: self._end_exemption())
 
@@ -78,7 +79,7 @@ class Worktrees:
     def close(self, itinerary: Itinerary) -> bool:
         """Return whether the itinerary has no worktree left. If it has, `closed` says when to ask again."""
         key = itinerary.id
-        despite_stop = self._is_exempt and itinerary.aborted
+        despite_stop = key in self._exempt and itinerary.aborted
         if step := self._steps.get(key):
             if step.kind == "open" or despite_stop:
                 self._interrupt(key)
@@ -92,12 +93,13 @@ class Worktrees:
         self._begin(key, _WorktreeStep("close despite the stop" if despite_stop else "close", task))
         return False
 
-    def close_despite_stop(self) -> None:
-        """The operator has ended work. Under a Ground Stop, its worktrees close until the stop is next moved."""
-        self._is_exempt = self._context.stopped
+    def close_despite_stop(self, itineraries: Iterable[str]) -> None:
+        """The operator has ended these. Under a Ground Stop, their worktrees close until the stop is next moved."""
+        if self._context.stopped:
+            self._exempt.update(itineraries)
 
     def _end_exemption(self) -> None:
-        self._is_exempt = False
+        self._exempt.clear()
         for key, step in self._steps.items():
             if step.kind == "close despite the stop":
                 self._interrupt(key)

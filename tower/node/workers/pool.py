@@ -14,7 +14,6 @@ from itertools import islice
 from typing import Any
 
 from tower.node.workers import wire
-from tower.node.workers.serving import SLOW_AFTER
 
 _GROW_AFTER = 0.002
 """Seconds without an idle worker before another is started. Most requests take less."""
@@ -32,11 +31,13 @@ class _Worker:
     reader: asyncio.StreamReader
     writer: asyncio.StreamWriter
     unsent: dict[Hashable, object]
+    is_spent: bool = False
+    """A slow request has left it with a low priority, and perhaps with much memory."""
 
     async def exchange(self, message: object) -> tuple[Any, Exception | None]:
         self.writer.write(wire.encode(message))
         try:
-            result, error = await wire.read(self.reader)
+            result, error, self.is_spent = await wire.read(self.reader)
         except (EOFError, OSError):
             raise WorkerFailed("a worker process ended; look at this machine's memory") from None
         return result, error
@@ -80,16 +81,14 @@ class WorkerPool:
 
     async def call(self, method: str, *arguments: object, timeout: float) -> Any:
         """Call a method of a worker's service. Cancelling the call, or its timeout, ends the worker."""
-        loop = asyncio.get_running_loop()
         async with asyncio.timeout(timeout):
-            worker, began = await self._take(), loop.time()
+            worker = await self._take()
             try:
                 result, error = await worker.call(method, arguments, timeout)
             except BaseException:
                 self._end(worker)
                 raise
-        # A slow request leaves its worker with a low priority, and perhaps with much memory.
-        if loop.time() - began >= SLOW_AFTER:
+        if worker.is_spent:
             self._end(worker)
         else:
             self._offer(worker)

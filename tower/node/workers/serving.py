@@ -9,7 +9,7 @@ from typing import Any, Protocol
 
 from tower.node.workers.wire import Channel
 
-SLOW_AFTER = 0.2
+_SLOW_AFTER = 0.2
 """Seconds after which a request counts as slow. Its worker then yields the processor to others, for good."""
 _NICENESS = 10
 
@@ -22,9 +22,18 @@ class WorkerService(Protocol):
 def serve(channel: Channel, make_service: Callable[[Any], WorkerService]) -> None:
     """Build a service from the first message, then call the method that each later one names."""
     service = make_service(channel.receive())
-    signal.signal(signal.SIGALRM, lambda *_: _still_working(channel))
+    is_slow = False
+
+    def still_working(*_: object) -> None:
+        nonlocal is_slow
+        if channel.is_closed():
+            os._exit(0)
+        is_slow = True
+        os.nice(max(0, _NICENESS - os.nice(0)))
+
+    signal.signal(signal.SIGALRM, still_working)
     signal.signal(signal.SIGPROF, signal.SIG_DFL)
-    channel.send((None, None))
+    channel.send((None, None, False))
     while True:
         changes, method, arguments, timeout = channel.receive()
         service.update(changes)  # if this raises, the worker ends rather than answer from an old copy
@@ -35,19 +44,13 @@ def serve(channel: Channel, make_service: Callable[[Any], WorkerService]) -> Non
         except Exception as error:
             error.add_note("In a worker process:\n" + "".join(traceback.format_tb(error.__traceback__)))
             reply = None, error
-        channel.send(reply)
-
-
-def _still_working(channel: Channel) -> None:
-    if channel.is_closed():
-        os._exit(0)
-    os.nice(max(0, _NICENESS - os.nice(0)))
+        channel.send((*reply, is_slow))
 
 
 @contextmanager
 def _abandonable(timeout: float) -> Iterator[None]:
     """Exit if the pool hangs up. A long call into C runs no handler, so there is a limit on CPU time too."""
-    signal.setitimer(signal.ITIMER_REAL, SLOW_AFTER, SLOW_AFTER)
+    signal.setitimer(signal.ITIMER_REAL, _SLOW_AFTER, _SLOW_AFTER)
     signal.setitimer(signal.ITIMER_PROF, timeout + 1)
     try:
         yield
