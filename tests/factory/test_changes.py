@@ -63,3 +63,11 @@ def test_a_change_to_an_included_prompt_is_a_change_to_its_agent(changes, sample
 def test_a_change_cannot_hide_behind_control_characters(changes):
     (line,) = changes("Plans the work", "\\u001b[2K\\r\\n\\u202e")
     assert line.isprintable()
+
+
+def test_a_pipelines_variables_are_named_and_their_values_withheld(factory):
+    table = "[pipelines.p]\nentry = 'lead'\nenv = {{ MODE = '{}' }}\nenv_from = {}\n"
+    assert describe(factory(table.format("a", [])), factory(table.format("b", ["NPM_TOKEN"]))) == [
+        "pipelines.p.env.MODE: its value changed",
+        'pipelines.p.env_from: [] → ["NPM_TOKEN"]',
+    ]

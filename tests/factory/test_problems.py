@@ -95,6 +95,11 @@ CONTRADICTIONS = [
     (route("lead", "lead", "mode = 'spawn'\n¦join = 'all'"), "both spawn and join", "remove"),
     ("[[routes]]\nfrom = ['lead', ¦'lead']\nto = 'lead'\njoin = 'all'", "twice", "name it once"),
     (agent("env = { ¦GH_TOKEN = 'x' }"), "looks like a credential", 'env_from = ["GH_TOKEN"]'),
+    (
+        pipeline("env = { ¦GH_TOKEN = 'x' }\nsetup = ['sh']\nworkspace = 'per-itinerary'"),
+        "looks like a credential",
+        "env_from",
+    ),
     ("¦[runners.r]", "nothing to run", "`command`"),
     ("[runners.r]\ncli = 'claude'\n¦command = ['sh']", "both `cli` and `command`", "keep one"),
     ("[runners.r]\ncommand = ['sh']\n¦program = 'sh'", "goes with `cli`", "remove `program`"),
@@ -119,6 +124,7 @@ WARNINGS = [
     ("[tower]\nnotify = [¦'./factory.toml']", "not executable", "chmod +x"),
     (agent("") + pipeline("¦ends_at = ['b']"), "always stalls", "add a route"),
     (pipeline("¦setup = ['./x']"), "makes none", "per-itinerary"),
+    (pipeline("¦env_from = ['PATH']"), "is for its `setup`", "move it"),
     (route("lead", "lead", "¦timeout = '1h'"), "for a join", "add `join`"),
     ("[runners.r]\n¦command = ['claude', '--settings', 'x']", "overrules `--settings`", 'cli = "none"'),
 ]

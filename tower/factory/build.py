@@ -150,6 +150,8 @@ def _pipeline(name: str, pipeline: schema.PipelineTable, document: schema.Docume
         resumes=pipeline.resumes,
         # It runs in the worktree, so a relative program is the worktree's own.
         setup=tuple(pipeline.setup or ()),
+        env=pipeline.env,
+        env_from=_union(pipeline.env_from),
         ends_at=tuple(pipeline.ends_at),
         rails=_rails(
             pipeline.max_hops or defaults.max_hops,

@@ -27,6 +27,12 @@ def check(document: schema.DocumentTable) -> Iterator[Finding]:
             yield warning(
                 ("pipelines", name, "setup"), message, 'set `workspace = "per-itinerary"`', ("workspace",)
             )
+        for key in ("env", "env_from"):
+            if getattr(pipeline, key) and not pipeline.setup:
+                message = f"a pipeline's `{key}` is for its `setup`, and this one has none"
+                yield warning(
+                    ("pipelines", name, key), message, "move it to the agent that needs it", ("setup",)
+                )
     for index, route in enumerate(document.routes):
         yield from _route(("routes", index), route)
     for where, table in environments(document):
@@ -38,17 +44,14 @@ def check(document: schema.DocumentTable) -> Iterator[Finding]:
         yield Finding(("copilot", "usd_per_credit"), message, "give the price that you pay")
 
 
-def environments(
-    document: schema.DocumentTable,
-) -> Iterator[
-    tuple[Where, schema.RunnerTable | schema.AgentTable | schema.ServerTable | schema.TemplateTable]
-]:
+def environments(document: schema.DocumentTable) -> Iterator[tuple[Where, schema.EnvironmentTable]]:
     """Yield each table that has `env` and `env_from`."""
     yield from ((("runners", name), runner) for name, runner in document.runners.items())
     for name, agent in document.agents.items():
         yield ("agents", name), agent
         yield from ((("agents", name, "mcp", key), server) for key, server in agent.mcp.items())
     yield from ((("templates", name), template) for name, template in document.templates.items())
+    yield from ((("pipelines", name), pipeline) for name, pipeline in document.pipelines.items())
 
 
 def _names(document: schema.DocumentTable) -> Iterator[Finding]:

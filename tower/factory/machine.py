@@ -44,7 +44,7 @@ def _commands(
     for name, pipeline in factory.pipelines.items():
         # A program given by its path is in a worktree that does not exist yet.
         if pipeline.setup and "/" not in pipeline.setup[0]:
-            yield ("pipelines", name, "setup"), pipeline.setup, {}
+            yield ("pipelines", name, "setup"), pipeline.setup, pipeline.env
     for name, template in factory.templates.items():
         yield ("templates", name, "command"), template.command, template.env
 

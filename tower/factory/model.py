@@ -187,6 +187,9 @@ class Pipeline:
     per_itinerary: bool = False
     resumes: bool = False
     setup: tuple[str, ...] = ()
+    env: Mapping[str, str] = field(default_factory=dict)
+    env_from: tuple[str, ...] = ()
+    """With `env`, the variables of `setup`. The pipeline's agents get neither."""
     ends_at: tuple[str, ...] = ()
     rails: Rails = Rails()
     """Its limits: its own settings override its entry agent's fuel, which overrides the defaults."""

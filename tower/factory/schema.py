@@ -74,7 +74,7 @@ class _Forwarding(TomlTable):
     env_from: list[v.EnvName] = key("Names of variables to pass on from the engine's environment.", [])
 
 
-class _Environment(_Forwarding):
+class EnvironmentTable(_Forwarding):
     env: dict[v.EnvName, v.Text] = key("Variables with literal values; never credentials.", {})
 
 
@@ -153,7 +153,7 @@ class McpFlagTable(TomlTable):
     prefix: v.Text = key("Put before the path, such as `@`.", "")
 
 
-class RunnerTable(_Environment):
+class RunnerTable(EnvironmentTable):
     cli: Literal[Cli, "none"] | None = key("The agent CLI to drive; `none` runs `command` as written.")
     program: v.Word | None = key("Where the CLI is, when it is not on PATH.")
     command: v.Command | None = key("A program and its arguments, in place of `cli`.")
@@ -161,13 +161,13 @@ class RunnerTable(_Environment):
     mcp: McpFlagTable | None = key("How `command` is told where its MCP configuration is.")
 
 
-class ServerTable(_Environment):
+class ServerTable(EnvironmentTable):
     command: v.Command | None = key("Starts a server that speaks over standard input and output.")
     url: v.Url | None = key("The address of a server that speaks HTTP.")
     headers: dict[v.Word, v.Text] = key("Sent to `url`. `${NAME}` is a variable from `env_from`.", {})
 
 
-class AgentTable(TuningTable, _Environment, _Confinement):
+class AgentTable(TuningTable, EnvironmentTable, _Confinement):
     description: v.Text = key("One line, shown to its peers.", "")
     purpose: v.Text = key("At more length, what it is for.", "")
     prompt: v.Text | None = key("Its instructions.")
@@ -193,7 +193,7 @@ class FlagTable(TomlTable):
     description: v.Text = key("What turning it on does.", "")
 
 
-class PipelineTable(TomlTable):
+class PipelineTable(EnvironmentTable):
     entry: v.Word = key("The agent that gets the first flight.", ...)
     description: v.Text = key("One line that says what it is for.", "")
     trigger: v.When = key("What starts it.", Trigger.kind)
@@ -263,7 +263,7 @@ class TaintTable(TomlTable):
     allow: list[AllowTable] = key("Calls that pass without a prompt.", [])
 
 
-class TemplateTable(_Environment):
+class TemplateTable(EnvironmentTable):
     command: v.Command = key("Starts the service; `{port}` is a free loopback port.", ...)
     subject: v.Word | None = key("What its services serve; the template's name unless set.")
     ready: Literal["register", "port"] = key(

@@ -60,6 +60,7 @@ class Secrets:
         """Add the credentials that a factory names. None is forgotten: an older run may hold it."""
         names = {name for agent in factory.agents.values() for name in factory.env_names(agent)}
         names.update(name for template in factory.templates.values() for name in template.env_from)
+        names.update(name for pipeline in factory.pipelines.values() for name in pipeline.env_from)
         values: set[str] = set()
         for value in (self._environment.get(name, "") for name in filter(looks_like_credential, names)):
             lines = (line for line in value.splitlines() if len(line) >= _SHORTEST_IN_RAW_OUTPUT)

@@ -16,11 +16,11 @@ from tower.engine.core.context import Context, Signal, log
 from tower.factory.model import Agent, Pipeline
 from tower.node.child_env import child_environment
 from tower.node.jobs import Limits
-from tower.node.workspaces.interface import ClosedWorktree, WorkspaceError, Worktree
+from tower.node.workspaces.interface import ClosedWorktree, OpenedWorktree, WorkspaceError, Worktree
 from tower.protocol import events
 from tower.rules.itinerary import with_fault
 from tower.rules.records import Itinerary
-from tower.rules.refusal import Refusal
+from tower.rules.refusal import Refusal, listing
 from tower.rules.taint import within
 from tower.runners.placeholders import expand
 from tower.store.opening import StoreError
@@ -72,6 +72,10 @@ class Worktrees:
             return True
         if (outcome := self._outcomes.get(key, {}).pop(str(agent.work_dir), None)) is not None:
             return outcome
+        needed = pipeline.env_from if pipeline and pipeline.setup and not itinerary.set_up else ()
+        if unset := [name for name in needed if name not in self._context.environment]:
+            needs = f"the `setup` of {itinerary.pipeline} needs {listing(unset)}"
+            return Refusal("missing_env", f"{needs} in the engine's environment; set it and restart")
         self._opening.add(key)
         self._begin(key, _WorktreeStep("open", self._context.spawn(self._prepare(key, pipeline, agent))))
         return False
@@ -89,7 +93,7 @@ class Worktrees:
         if itinerary.repository is None:
             return True
         limits = Limits(max(self._timeout(itinerary), _LEAST_TIME_TO_CLOSE), despite_stop)
-        task = self._context.spawn(self._close(_worktree(itinerary), limits))
+        task = self._context.spawn(self._close(self._worktree(itinerary), limits))
         self._begin(key, _WorktreeStep("close despite the stop" if despite_stop else "close", task))
         return False
 
@@ -125,24 +129,27 @@ class Worktrees:
         outcome: Refusal | Literal[True] = True
         try:
             limits = Limits(self._timeout(self._store.itineraries[key]))
-            work_dir = await self._open(key, agent, limits)
+            opened = await self._open(key, agent, limits)
             if not self._store.itineraries[key].set_up:
+                worktree = self._worktree(self._store.itineraries[key])
                 if pipeline and pipeline.setup:
-                    await self._set_up(pipeline, work_dir, limits)
+                    await self._workspaces.begin_setup(worktree, limits, is_new=opened.is_new)
+                    await self._set_up(pipeline, opened.work_dir, limits)
+                await self._workspaces.end_setup(worktree, limits)
                 self._change(key, set_up=True)
-            self._work_dirs.setdefault(key, {})[str(agent.work_dir)] = work_dir
+            self._work_dirs.setdefault(key, {})[str(agent.work_dir)] = opened.work_dir
         except Exception as error:
             outcome = Refusal("workspace_failed", f"its worktree could not be made: {_explain(error)}")
         self._outcomes.setdefault(key, {})[str(agent.work_dir)] = outcome
 
-    async def _open(self, key: str, agent: Agent, limits: Limits) -> str:
+    async def _open(self, key: str, agent: Agent, limits: Limits) -> OpenedWorktree:
         itinerary = self._store.itineraries[key]
         if itinerary.repository is None:
             source, revisions = self._origins(itinerary)
             start = await self._workspaces.starting_point(str(agent.work_dir), source, revisions, limits)
             # Stored first, so that a crash leaves nothing on disk that the next engine does not know of.
             itinerary = self._change(key, repository=start.repository, base=start.commit)
-        worktree = _worktree(itinerary)
+        worktree = self._worktree(itinerary)
         opened = await self._workspaces.open(worktree, str(agent.work_dir), limits)
         if opened.is_new:
             with self._store.transaction():
@@ -151,20 +158,21 @@ class Worktrees:
                 self._store.events.add(
                     events.WorktreeAdded(itinerary=key, branch=worktree.branch, path=opened.path)
                 )
-        return opened.work_dir
+        return opened
 
-    def _origins(self, itinerary: Itinerary) -> tuple[str | None, list[str]]:
+    def _origins(self, itinerary: Itinerary) -> tuple[Worktree | None, list[str]]:
         """Return the worktree that an itinerary starts from, and the revisions to try without it."""
         if itinerary.base:
             return None, [itinerary.base]
         if (source := self._store.itineraries.get(itinerary.source or "")) is None:
             return None, ["HEAD"]
-        return source.id if source.branch else None, [*filter(None, (source.branch, source.base)), "HEAD"]
+        revisions = [*filter(None, (source.branch, source.base)), "HEAD"]
+        return self._worktree(source) if source.branch else None, revisions
 
     async def _set_up(self, pipeline: Pipeline, work_dir: str, limits: Limits) -> None:
         context = self._context
         argv = expand(pipeline.setup, {"factory_dir": str(context.factory.folder), "name": pipeline.name})
-        environment = child_environment(context.home, context.environment, (), {})
+        environment = child_environment(context.home, context.environment, pipeline.env_from, pipeline.env)
         result = await self._workspaces.run(argv, work_dir, environment, limits)
         if result.code != 0:
             output = (result.stderr.strip() or result.stdout.strip()).decode(errors="replace")
@@ -216,10 +224,10 @@ class Worktrees:
     def _folder(self, key: str) -> str:
         return f"{self._context.home.worktrees}/{key}"
 
-
-def _worktree(itinerary: Itinerary) -> Worktree:
-    key, repository, base = itinerary.id, str(itinerary.repository), str(itinerary.base)
-    return Worktree(key, repository, f"tower/{key}", base, was_opened=itinerary.branch is not None)
+    def _worktree(self, itinerary: Itinerary) -> Worktree:
+        key, repository, base = itinerary.id, str(itinerary.repository), str(itinerary.base)
+        title = self._context.secrets.blank(itinerary.title)
+        return Worktree(key, repository, f"tower/{key}", base, itinerary.branch is not None, title)
 
 
 def _explain(error: Exception) -> str:

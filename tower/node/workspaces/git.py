@@ -1,14 +1,17 @@
 """Runs git as a job, in checkouts that agents can write to."""
 
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from tower.node.jobs import Job, Jobs, Limits
+from tower.node.jobs import Job, Jobs, Limits, in_thread
 from tower.node.workspaces.interface import WorkspaceError
 from tower.process.record import CANNOT_START
 from tower.text import one_line
 
+GITLINK = "160000"
+"""The mode of a submodule's entry."""
 _SETTINGS = (
     # None of the repository's hooks, monitors or signing programs runs.
     f"core.hooksPath={os.devnull}",
@@ -26,12 +29,27 @@ _ENVIRONMENT = {
     "GIT_OPTIONAL_LOCKS": "0",
     "GIT_TERMINAL_PROMPT": "0",
     "GIT_LITERAL_PATHSPECS": "1",
+    "LANGUAGE": "en",  # for `_UNREAD`
     **{
         f"GIT_{role}_{what}": value
         for role in ("AUTHOR", "COMMITTER")
         for what, value in (("NAME", "Tower"), ("EMAIL", "tower@localhost"))
     },
 }
+_UNREAD = re.compile(
+    rb"^(warning: could not open directory .*|(?!warning: ).*: Permission denied)$", re.MULTILINE
+)
+"""What `git add` prints, though it succeeds, when it passes over files that it cannot read."""
+_RAW_CHANGE = re.compile(r":(\d+) (\d+) (\w+) (\w+) (?:[RC]\d*\0[^\0]*|\w+)\0([^\0]*)\0")
+
+
+@dataclass(frozen=True)
+class Change:
+    """A path that differs. Each side is a mode and an object's name, with zeros for no entry."""
+
+    path: str
+    old: str
+    new: str
 
 
 class GitFailed(WorkspaceError):
@@ -76,6 +94,8 @@ class Git:
                 "check the repository's filters, or raise `timeout`"
             )
         if result.code == 0:
+            if arguments[0] == "add" and (unread := _UNREAD.search(result.stderr)):
+                raise WorkspaceError(f"{name}: {one_line(unread[0].decode(errors='replace'))}")
             return result.stdout
         complaint = one_line(result.stderr[-1000:].decode(errors="replace"))
         if result.code == CANNOT_START:
@@ -92,6 +112,16 @@ class Git:
             if error.code == 1:
                 return None
             raise
+
+    async def changes(self, command: str, *arguments: str) -> list[Change]:
+        """Run `diff-tree` or `diff-index`."""
+        listing = await self(command, "-z", "--raw", "--ignore-submodules=none", *arguments)
+        return await in_thread(
+            lambda: [
+                Change(path, f"{old_mode} {old}", f"{new_mode} {new}")
+                for old_mode, new_mode, old, new, path in _RAW_CHANGE.findall(listing)
+            ]
+        )
 
     async def tip(self, revision: str) -> str | None:
         return await self.lookup("rev-parse", "--verify", "--quiet", f"{revision}^{{commit}}")

@@ -24,6 +24,8 @@ class Worktree:
     """The commit that the branch starts from."""
     was_opened: bool
     """Whether the engine has ever seen it opened. If not, its folder holds nobody's work."""
+    title: str
+    """The subject of Tower's commit of what is left uncommitted."""
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,7 @@ class ClosedWorktree:
     has_branch: bool
     """False if there was no work, so the branch was deleted."""
     fault: str | None = None
+    """Why the folder stays, or why the work on the branch is unfinished."""
 
 
 @dataclass(frozen=True)
@@ -56,7 +59,7 @@ class IndexState:
 
 class Workspaces(Protocol):
     async def starting_point(
-        self, work_dir: str, source: str | None, revisions: Sequence[str], limits: Limits
+        self, work_dir: str, source: Worktree | None, revisions: Sequence[str], limits: Limits
     ) -> StartingPoint:
         """Find the repository that holds a folder, and the commit that a new worktree starts from.
 
@@ -73,6 +76,12 @@ class Workspaces(Protocol):
                 worktree.
         """
 
+    async def begin_setup(self, worktree: Worktree, limits: Limits, *, is_new: bool) -> None:
+        """Treat what changes in a worktree from now on as made by `setup`, and so as no part of the work."""
+
+    async def end_setup(self, worktree: Worktree, limits: Limits) -> None:
+        """Record what `setup` changed, if it was begun. Later changes are work."""
+
     async def run(
         self, argv: Sequence[str], folder: str, environment: Mapping[str, str], limits: Limits
     ) -> JobResult:
@@ -81,7 +90,8 @@ class Workspaces(Protocol):
     async def close(self, worktree: Worktree, limits: Limits) -> ClosedWorktree:
         """Commit a worktree's contents to its branch and delete the folder.
 
-        If any work would be lost, the folder stays and the result has a fault.
+        If any work would be lost, the folder stays and the result has a fault. Work that is left in the
+        middle of a git operation, or that adds conflict markers, is committed and has a fault too.
         """
 
     async def assume_unchanged(self, checkout: str, paths: Sequence[str], limits: Limits) -> None:

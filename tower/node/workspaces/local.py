@@ -30,11 +30,13 @@ class LocalWorkspaces:
     def __init__(self, home: Home, jobs: Jobs, watcher: Watcher, environment: Mapping[str, str]) -> None:
         self._jobs = jobs
         self._watcher = watcher
-        self._environment = scrubbed(environment)
+        self._environment = scrubbed(
+            environment, [name for name in environment if name.startswith("GIT_CONFIG_")]
+        )
         self._worktrees = WorktreeFolders(home.worktrees)
 
     async def starting_point(
-        self, work_dir: str, source: str | None, revisions: Sequence[str], limits: Limits
+        self, work_dir: str, source: Worktree | None, revisions: Sequence[str], limits: Limits
     ) -> StartingPoint:
         with _plain_errors():
             return await self._worktrees.starting_point(self._git(limits), work_dir, source, revisions)
@@ -42,6 +44,14 @@ class LocalWorkspaces:
     async def open(self, worktree: Worktree, work_dir: str, limits: Limits) -> OpenedWorktree:
         with _plain_errors():
             return await self._worktrees.open(self._git(limits), worktree, work_dir)
+
+    async def begin_setup(self, worktree: Worktree, limits: Limits, *, is_new: bool) -> None:
+        with _plain_errors():
+            await self._worktrees.begin_setup(self._git(limits), worktree, is_new=is_new)
+
+    async def end_setup(self, worktree: Worktree, limits: Limits) -> None:
+        with _plain_errors():
+            await self._worktrees.end_setup(self._git(limits), worktree)
 
     async def run(
         self, argv: Sequence[str], folder: str, environment: Mapping[str, str], limits: Limits

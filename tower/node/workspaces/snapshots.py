@@ -1,8 +1,9 @@
 """Commits all that is in a worktree, without touching its index or running any of its programs.
 
-The commit holds each file that is in `HEAD`, is not ignored, or is staged. It is built in a copy of the
-worktree's index, whose cached file times spare git from hashing what has not changed. An agent can write
-that index, so the copy is reset to `HEAD`, its flags are cleared, and it is dropped if it is damaged.
+The commit holds each file that is in `HEAD`, is not ignored, or is staged, less what only `setup` changed.
+It is built in a copy of the worktree's index, whose cached file times spare git from hashing what has not
+changed. An agent can write that index, so the copy is reset to `HEAD`, its flags are cleared, and it is
+dropped if it is damaged.
 """
 
 import hashlib
@@ -14,13 +15,22 @@ from pathlib import Path
 
 from tower.node.checkouts import git_dir
 from tower.node.jobs import in_thread
-from tower.node.workspaces.git import Git, GitFailed
-from tower.node.workspaces.interface import WorkspaceError
+from tower.node.workspaces import setup_changes
+from tower.node.workspaces.git import GITLINK, Change, Git, GitFailed
+from tower.node.workspaces.interface import WorkspaceError, Worktree
+from tower.node.workspaces.setup_changes import SetupChanges
 
-_GITLINK = b"160000"
 _UNUSUAL_ENTRY = re.compile(rb"\0(?!H 1[02])(.) ([^\t]*)\t([^\0]*)")
 """In `ls-files -z -v --stage`: the tag, details and name of all but files and links that have no flag."""
-_ADDED_GITLINK = re.compile(rb"^:\d+ 160000 ", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class _WrittenTree:
+    name: str
+    submodules: list[str]
+    """Their folders, at any depth, whether or not they are checked out."""
+    may_lack_staged_files: bool
+    """Git could not read the index, and there are ignored files, any of which may have been staged."""
 
 
 @dataclass(frozen=True)
@@ -28,9 +38,7 @@ class Snapshot:
     commit: str
     """On no branch. It is `head` if nothing is uncommitted."""
     head: str
-    submodules: list[str]
-    may_lack_staged_files: bool
-    """Git could not read the index, and there are ignored files, any of which may have been staged."""
+    tree: _WrittenTree
 
 
 @dataclass(frozen=True)
@@ -38,38 +46,35 @@ class _Entries:
     """The entries of an index that need care. The lists of bytes are input for `update-index --index-info`."""
 
     submodules: list[str]
-    """Those that are checked out."""
+    """Those that have a folder."""
     flagged: list[bytes]
     """Git is told not to look at these: assume-unchanged, or skip-worktree with the file present."""
     skipped: list[bytes]
     """Skip-worktree with no file: left out by a sparse checkout, or else deleted."""
 
 
-async def take(git: Git) -> Snapshot:
+async def take(git: Git, title: str) -> Snapshot:
     """Commit the worktree as it is."""
-    index = f"{git.folder}.index"
-    written = None
-    try:
-        if await in_thread(_copy_index, git.folder, index):
-            with suppress(GitFailed):
-                written = await _write_tree(git, index, is_copy=True)
-        if written is None:
-            await in_thread(_delete_index, index)
-            written = await _write_tree(git, index, is_copy=False)
-    finally:
-        await in_thread(_delete_index, index)
-    tree, submodules, may_lack = written
+    tree = await _tree(git, await in_thread(setup_changes.read, git.folder))
     head, committed = (await git("rev-parse", "HEAD", "HEAD^{tree}")).split()
-    if tree == committed:
-        return Snapshot(head, head, submodules, may_lack)
-    message = f"Keep what {os.path.basename(git.folder)} left uncommitted"
-    commit = await git("commit-tree", "--no-gpg-sign", "-p", head, "-m", message, tree)
-    return Snapshot(commit, head, submodules, may_lack)
+    if tree.name == committed:
+        return Snapshot(head, head, tree)
+    origin = f"Keep what {os.path.basename(git.folder)} left uncommitted"
+    message = "\n\n".join(filter(None, (title.replace("\0", "").strip(), origin))) + "\n"
+    commit = await git(
+        "commit-tree", "--no-gpg-sign", "-p", head, tree.name, stdin=message.encode(errors="replace")
+    )
+    return Snapshot(commit, head, tree)
 
 
-async def keep(git: Git, branch: str, base: str) -> str:
+async def uncommitted(git: Git, setup: SetupChanges) -> list[Change]:
+    """Return how the worktree differs from `HEAD`, apart from the given changes of `setup`."""
+    return await _differences(git, "HEAD", (await _tree(git, setup)).name)
+
+
+async def keep(git: Git, worktree: Worktree) -> str:
     """Put the worktree's work on its branch, and return the tip. Raises if deleting the folder would lose any."""
-    snapshot = await take(git)
+    snapshot, branch, base = await take(git, worktree.title), worktree.branch, worktree.base
     commit, ref = snapshot.commit, f"refs/heads/{branch}"
     tip = await git.tip(ref)
     if tip and tip != snapshot.head and await git("rev-list", "--max-count=1", tip, f"^{commit}"):
@@ -77,25 +82,56 @@ async def keep(git: Git, branch: str, base: str) -> str:
         message = f"Keep both lines of {os.path.basename(git.folder)}'s work"
         parents = ("-p", commit, "-p", tip)
         commit = await git("commit-tree", "--no-gpg-sign", *parents, "-m", message, f"{commit}^{{tree}}")
-    if commit != base:
-        # It would read the worktree's index, which may be large or damaged. This one does not exist.
-        added = await git.with_index(f"{git.folder}.index").raw(
-            "diff-tree", "-r", "--diff-filter=AM", base, commit
-        )
-        if await in_thread(_ADDED_GITLINK.search, added):
-            raise WorkspaceError("it holds another repository, whose files no commit here would keep")
+    # Against `HEAD` too: a submodule that was not updated after a merge would be moved back.
+    starts = {base, snapshot.head} - {commit}
+    for change in [change for start in starts for change in await _differences(git, start, commit)]:
+        if change.new.startswith(GITLINK):
+            raise WorkspaceError(
+                f"it holds another repository, {change.path!r}, whose files no commit here would keep"
+            )
     if commit != tip:
         await git("update-ref", ref, commit, tip or "")
-    if snapshot.may_lack_staged_files:
+    if snapshot.tree.may_lack_staged_files:
         raise WorkspaceError("its index is damaged, so git cannot tell which ignored files were staged")
-    for submodule in snapshot.submodules:
-        if await git.at(submodule)("status", "--porcelain", "--untracked-files=normal"):
-            raise WorkspaceError(f"the submodule {submodule} has changes, which no commit here would keep")
+    for submodule in snapshot.tree.submodules:
+        if unsaved := await _unsaved_in(git.at(submodule)):
+            raise WorkspaceError(f"the submodule {submodule} {unsaved}, which no commit here would keep")
     return commit
 
 
-async def _write_tree(git: Git, index: str, *, is_copy: bool) -> tuple[str, list[str], bool]:
-    """Return the tree of the worktree's files, its submodules, and whether it may lack staged files."""
+async def _unsaved_in(submodule: Git) -> str | None:
+    """Say what work a submodule's folder holds, if any."""
+    if not await in_thread(os.path.lexists, f"{submodule.folder}/.git"):
+        return "is not initialised and has files" if await in_thread(_has_files, submodule.folder) else None
+    if await submodule("status", "--porcelain", "--untracked-files=normal", "--ignore-submodules=none"):
+        return "has changes"
+    own = ("--branches", "--glob=refs/stas[h]", "--not", "--remotes", "--tags", "HEAD", "--")
+    return "has a branch or stash of its own" if await submodule("rev-list", "--max-count=1", *own) else None
+
+
+def _has_files(folder: str) -> bool:
+    with os.scandir(folder) as entries:
+        return any(not entry.is_dir(follow_symlinks=False) or _has_files(entry.path) for entry in entries)
+
+
+async def _differences(git: Git, old: str, new: str) -> list[Change]:
+    # Git would read the worktree's index, which may be large or damaged. This one does not exist.
+    return await git.with_index(f"{git.folder}.index").changes("diff-tree", "-r", old, new)
+
+
+async def _tree(git: Git, setup: SetupChanges) -> _WrittenTree:
+    index = f"{git.folder}.index"
+    try:
+        if await in_thread(_copy_index, git.folder, index):
+            with suppress(GitFailed):
+                return await _write_tree(git, index, setup, is_copy=True)
+        await in_thread(_delete_index, index)
+        return await _write_tree(git, index, setup, is_copy=False)
+    finally:
+        await in_thread(_delete_index, index)
+
+
+async def _write_tree(git: Git, index: str, setup: SetupChanges, *, is_copy: bool) -> _WrittenTree:
     private = git.with_index(index)
     forced, may_lack = b"", False
     staged = ("diff-index", "--cached", "--quiet", "--ignore-submodules=none", "HEAD", "--")
@@ -112,8 +148,7 @@ async def _write_tree(git: Git, index: str, *, is_copy: bool) -> tuple[str, list
         await private("read-tree", "--reset", "HEAD")
     entries = await _entries(private)
     submodules = await _checked_submodules(git, entries.submodules)
-    has_flags = entries.flagged or entries.skipped
-    is_sparse = has_flags and await git.lookup("config", "--type=bool", "core.sparseCheckout") == "true"
+    is_sparse = await git.lookup("config", "--type=bool", "core.sparseCheckout") == "true"
     if unflagged := entries.flagged + ([] if is_sparse else entries.skipped):
         # Entering them again clears their flags and their cached times.
         await private("update-index", "-z", "--index-info", stdin=b"".join(unflagged))
@@ -121,7 +156,8 @@ async def _write_tree(git: Git, index: str, *, is_copy: bool) -> tuple[str, list
     await private(*add, "--all")
     if forced:
         await private(*add, "--force", "--pathspec-from-file=-", "--pathspec-file-nul", stdin=forced)
-    return await private("write-tree"), submodules, may_lack
+    submodules += await _checked_submodules(git, await setup_changes.leave_out(private, setup))
+    return _WrittenTree(await private("write-tree"), submodules, may_lack)
 
 
 async def _staged_though_ignored(git: Git) -> bytes:
@@ -147,7 +183,7 @@ async def _entries(git: Git) -> _Entries:
         for match in _UNUSUAL_ENTRY.finditer(b"\0" + listing):
             tag, details, name = match.groups()
             path, entry = f"{git.folder}/{os.fsdecode(name)}", b"%s\t%s\0" % (details, name)
-            if details.startswith(_GITLINK) and os.path.lexists(f"{path}/.git"):
+            if details.startswith(GITLINK.encode()) and os.path.isdir(path) and not os.path.islink(path):
                 entries.submodules.append(path)
             if tag in b"Ss" and not os.path.lexists(path):
                 entries.skipped.append(entry)
@@ -162,11 +198,14 @@ async def _checked_submodules(git: Git, paths: list[str]) -> list[str]:
     """Return these submodules and theirs. Git looks into each, under settings that an agent can write."""
     found: list[str] = []
     for path in paths:
+        found.append(path)
+        if not await in_thread(os.path.lexists, f"{path}/.git"):
+            continue
         inner = git.at(path)
         settings = await inner("config", "--list", "--show-scope", "--name-only")
         if any(f"\n{scope}\tfilter." in f"\n{settings}" for scope in ("local", "worktree")):
             raise WorkspaceError(f"the submodule {path} names a filter of its own, which git would run")
-        found += (path, *await _checked_submodules(git, (await _entries(inner)).submodules))
+        found += await _checked_submodules(git, (await _entries(inner)).submodules)
     return found
 
 

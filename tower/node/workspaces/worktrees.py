@@ -4,6 +4,7 @@ Beside a worktree's folder `ID` in `home.worktrees` there may be:
 
     ID.partial     a marker, while the checkout is incomplete and must not be taken for an agent's work
     ID.index       the index of a snapshot that is being taken
+    ID.setup       the record of what `setup` changed
     ID.HEX.gone    the folder itself, once its work is committed and it is being deleted
 """
 
@@ -15,9 +16,9 @@ from contextlib import suppress
 from pathlib import Path
 from weakref import WeakValueDictionary
 
-from tower.node.checkouts import checkout_of, common_dir
+from tower.node.checkouts import checkout_of, common_dir, git_dir
 from tower.node.jobs import Job, in_thread
-from tower.node.workspaces import snapshots
+from tower.node.workspaces import local_state, setup_changes, snapshots, unfinished
 from tower.node.workspaces.git import Git, GitFailed
 from tower.node.workspaces.interface import (
     ClosedWorktree,
@@ -26,6 +27,7 @@ from tower.node.workspaces.interface import (
     WorkspaceError,
     Worktree,
 )
+from tower.node.workspaces.setup_changes import SetupChanges
 from tower.rules.taint import relative, within
 
 # Files go eight at a time, because on some disks each unlink waits for the device.
@@ -44,13 +46,15 @@ class WorktreeFolders:
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
     async def starting_point(
-        self, git: Git, work_dir: str, source: str | None, revisions: Sequence[str]
+        self, git: Git, work_dir: str, source: Worktree | None, revisions: Sequence[str]
     ) -> StartingPoint:
         repository = await in_thread(_repository_of, work_dir)
         if source is not None:
-            async with self._lock(folder := self._folder(source)):
+            async with self._lock(folder := self._folder(source.id)):
                 if await in_thread(_is_complete, folder):
-                    return StartingPoint(repository, (await snapshots.take(git.at(folder))).commit)
+                    return StartingPoint(
+                        repository, (await snapshots.take(git.at(folder), source.title)).commit
+                    )
         for revision in revisions:
             if commit := await git.at(repository).tip(revision):
                 return StartingPoint(repository, commit)
@@ -64,13 +68,32 @@ class WorktreeFolders:
         place = await in_thread(_same_place, work_dir, worktree.repository, folder)
         return OpenedWorktree(folder, place, is_new)
 
+    async def begin_setup(self, git: Git, worktree: Worktree, *, is_new: bool) -> None:
+        async with self._lock(folder := self._folder(worktree.id)):
+            record = await in_thread(setup_changes.read, folder)
+            work = [] if is_new else await snapshots.uncommitted(git.at(folder), record)
+            record = SetupChanges(is_running=True, earlier_work=[change.path for change in work])
+            await in_thread(setup_changes.write, folder, record)
+
+    async def end_setup(self, git: Git, worktree: Worktree) -> None:
+        async with self._lock(folder := self._folder(worktree.id)):
+            if (record := await in_thread(setup_changes.read, folder)).is_running:
+                changes = await snapshots.uncommitted(git.at(folder), SetupChanges())
+                await in_thread(setup_changes.write, folder, record.finished(changes))
+
     async def close(self, git: Git, worktree: Worktree) -> ClosedWorktree:
-        git, tip = git.at(worktree.repository), None
+        git, tip, fault = git.at(worktree.repository), None, None
         async with self._lock(folder := self._folder(worktree.id)):
             try:
                 await in_thread(_unlock_branch, worktree)
                 if worktree.was_opened and await in_thread(_is_complete, folder):
-                    tip = await snapshots.keep(git.at(folder), worktree.branch, worktree.base)
+                    tip = await snapshots.keep(git.at(folder), worktree)
+                tip = tip or await git.tip(f"refs/heads/{worktree.branch}")
+                if worktree.was_opened and tip:
+                    own = await in_thread(_own_git_dir, worktree, folder)
+                    fault = await unfinished.fault(git.with_index(f"{folder}.index"), own, worktree.base, tip)
+                    if await in_thread(unfinished.has_autostash, own) and fault:
+                        return ClosedWorktree(True, f"{fault}; {folder} stays, since it has an autostash")
             except (WorkspaceError, OSError) as error:
                 fault = f"its work could not be committed, so {folder} stays: {error}"
                 return ClosedWorktree(worktree.was_opened, fault)
@@ -78,10 +101,9 @@ class WorktreeFolders:
             async with await self._repository_lock(worktree.repository):
                 with suppress(GitFailed):  # it is not registered
                     await git("worktree", "remove", "--force", "--force", folder)
-                tip = tip or await git.tip(f"refs/heads/{worktree.branch}")
                 if tip == worktree.base:
                     await git("branch", "--delete", "--force", worktree.branch, graceful=True)
-        return ClosedWorktree(has_branch=tip not in (None, worktree.base))
+        return ClosedWorktree(tip not in (None, worktree.base), fault)
 
     async def delete_leftovers(self, git: Git, worktree: str = "*") -> None:
         for folder in await in_thread(lambda: list(Path(self._root).glob(f"{worktree}.*.gone"))):
@@ -99,12 +121,15 @@ class WorktreeFolders:
         # Only the registration is serialised. The checkout, which runs the repository's filters, is not.
         async with await self._repository_lock(worktree.repository):
             await git("worktree", "add", "--no-checkout", "--force", "--force", "--quiet", *start)
+        await local_state.link_filter_state(git.at(folder), worktree.repository)
         await git.at(folder)("reset", "--hard", "--no-recurse-submodules", "--quiet")
+        await local_state.copy_submodules(git.at(folder), worktree.repository)
         await in_thread(_marker(folder).unlink)
 
     async def _discard(self, git: Git, folder: str) -> None:
         """Delete a worktree's folder. It is renamed first, so that a half-deleted one is never committed."""
         await in_thread(_rename_for_deletion, folder)
+        await in_thread(setup_changes.delete, folder)
         if await in_thread(_marker(folder).exists):
             async with await self._repository_lock(git.folder):
                 await in_thread(_unregister_partial, git.folder, folder)
@@ -134,6 +159,13 @@ def _marker(folder: str) -> Path:
 
 def _is_complete(folder: str) -> bool:
     return os.path.isdir(folder) and not _marker(folder).exists()
+
+
+def _own_git_dir(worktree: Worktree, folder: str) -> str:
+    """Return a worktree's git folder, which is still there if an engine died while deleting the files."""
+    if os.path.isdir(folder):
+        return git_dir(folder)
+    return f"{common_dir(worktree.repository)}/worktrees/{worktree.id}"
 
 
 def _rename_for_deletion(folder: str) -> None:

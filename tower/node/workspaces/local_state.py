@@ -1,0 +1,78 @@
+"""Gives a new worktree what the checkout has and `git worktree add` leaves out: filters' state and submodules."""
+
+import os
+import re
+from dataclasses import replace
+
+from tower.node.checkouts import common_dir, git_dir
+from tower.node.jobs import in_thread
+from tower.node.workspaces.git import GITLINK, Git, GitFailed
+from tower.node.workspaces.interface import WorkspaceError
+
+_GITS_OWN = re.compile(
+    r"[A-Z_]+|.*\.(lock|pid|log)|(shared)?index(\..*)?|config(\.worktree)?|(fsmonitor|rebase|next-index)-.*"
+    r"|branches|common|commondir|description|gitdir|hooks|info|locked|logs|lost-found|modules|objects"
+    r"|packed-refs|refs|reftable|remotes|rr-cache|sequencer|shallow|svn|worktrees"
+)
+_NO_NETWORK = {"GIT_ALLOW_PROTOCOL": "file"}
+
+
+async def link_filter_state(git: Git, repository: str) -> None:
+    """Link into the worktree's git folder what other programs keep in the checkout's, such as git-crypt's keys."""
+    state = await in_thread(_foreign_entries, repository)
+    if state and await git.lookup("config", "--name-only", "--get-regexp", r"^filter\."):
+        await in_thread(_link, state, git.folder)
+
+
+async def copy_submodules(git: Git, checkout: str) -> None:
+    """Check out each submodule that the checkout has, at any depth, by cloning the checkout's copy."""
+    if not await in_thread(os.path.isfile, f"{git.folder}/.gitmodules"):
+        return
+    git = replace(git, environment={**git.environment, **_NO_NETWORK})
+    listed = await git.lookup("config", "-z", "--file=.gitmodules", "--get-regexp", r"^submodule\..*\.path$")
+    declared = [item.partition("\n")[2] for item in (listed or "").split("\0")]
+    if not (paths := await in_thread(_copyable, declared, checkout, git.folder)):
+        return
+    for line in (await git("ls-tree", "-z", "HEAD", "--", *paths)).split("\0")[:-1]:
+        details, path = line.split("\t", 1)
+        mode, _, commit = details.split()
+        if mode != GITLINK:
+            continue
+        source, inner = f"{checkout}/{path}", git.at(f"{git.folder}/{path}")
+        try:
+            await git("clone", "--quiet", "--no-checkout", "--origin=origin", "--", source, inner.folder)
+            await inner("checkout", "--quiet", "--force", "--no-recurse-submodules", "--detach", commit)
+            if url := await git.at(source).lookup("config", "remote.origin.url"):
+                await inner("config", "--", "remote.origin.url", url)
+        except GitFailed as error:
+            raise WorkspaceError(
+                f"the submodule {source} could not be copied: {error}; run `git submodule update` in {checkout}"
+            ) from error
+        await copy_submodules(inner, source)
+
+
+def _copyable(paths: list[str], checkout: str, folder: str) -> list[str]:
+    """Return the submodules that the checkout has initialised and that no sparse checkout leaves out."""
+    return [
+        path
+        for path in paths
+        if {"", ".."}.isdisjoint(path.split("/"))
+        and os.path.exists(f"{checkout}/{path}/.git")
+        and os.path.isdir(f"{folder}/{path}")
+    ]
+
+
+def _foreign_entries(repository: str) -> dict[str, str]:
+    folders = map(os.path.realpath, (common_dir(repository), git_dir(repository)))
+    return {
+        name: f"{folder}/{name}"
+        for folder in folders
+        for name in os.listdir(folder)
+        if not _GITS_OWN.fullmatch(name)
+    }
+
+
+def _link(entries: dict[str, str], folder: str) -> None:
+    for name, target in entries.items():
+        if not os.path.lexists(link := f"{git_dir(folder)}/{name}"):
+            os.symlink(target, link)

@@ -1,0 +1,65 @@
+"""Finds what shows a worktree's work to be unfinished: a git operation in progress, or new conflict markers."""
+
+import os
+import re
+from contextlib import suppress
+
+from tower.node.jobs import in_thread
+from tower.node.workspaces.git import Git, GitFailed
+
+_OPERATIONS = {
+    "rebase-merge": "rebase",
+    "rebase-apply/applying": "`git am`",
+    "rebase-apply": "rebase",
+    "MERGE_HEAD": "merge",
+    "CHERRY_PICK_HEAD": "cherry-pick",
+    "REVERT_HEAD": "revert",
+    "sequencer": "cherry-pick or revert",
+}
+_AUTOSTASHES = ("rebase-merge/autostash", "rebase-apply/autostash", "MERGE_AUTOSTASH")
+_MARKER = "^(<<<<<<<|>>>>>>>) "
+_MOST_NAMES = 10
+
+
+async def fault(git: Git, own_git_dir: str, base: str, tip: str) -> str | None:
+    """Say why the work up to `tip` is unfinished, if it is. The worktree's folder need not exist any more."""
+    causes = []
+    if state := await in_thread(_first_present, own_git_dir, tuple(_OPERATIONS)):
+        unmerged = ""
+        with suppress(GitFailed):  # the index is damaged
+            unmerged = await git.with_index(f"{own_git_dir}/index")("ls-files", "-z", "--unmerged")
+        paths = [line.split("\t", 1)[1] for line in unmerged.split("\0")[:-1]]
+        conflicts = f", with conflicts in {_names(paths)}" if paths else ""
+        causes.append(f"its worktree was left in an unfinished {_OPERATIONS[state]}{conflicts}")
+    if tip != base and (paths := await _with_new_markers(git, base, tip)):
+        causes.append(f"its work adds conflict markers to {_names(paths)}")
+    return "; ".join(causes) or None
+
+
+def has_autostash(own_git_dir: str) -> bool:
+    """Whether an operation has set changes aside, which only the worktree's own git folder refers to."""
+    return _first_present(own_git_dir, _AUTOSTASHES) is not None
+
+
+async def _with_new_markers(git: Git, base: str, tip: str) -> list[str]:
+    async def count(entry: str) -> int:
+        mode, name = entry.split()
+        content = await git.raw("cat-file", "blob", name) if mode.startswith("100") else b""
+        if b"\0" in content[:8000]:
+            return 0
+        return len(await in_thread(re.compile(_MARKER.encode(), re.MULTILINE).findall, content))
+
+    # `--text`, because lock files often have the attribute `-diff`.
+    search = ("-r", "--find-renames", "--diff-filter=d", "--text", "--no-textconv", f"-G{_MARKER}")
+    changes = await git.changes("diff-tree", *search, base, tip)
+    return [change.path for change in changes if await count(change.new) > await count(change.old)]
+
+
+def _first_present(folder: str, names: tuple[str, ...]) -> str | None:
+    return next((name for name in names if os.path.lexists(f"{folder}/{name}")), None)
+
+
+def _names(paths: list[str]) -> str:
+    names = sorted(set(paths))
+    more = f" and {len(names) - _MOST_NAMES} more" if len(names) > _MOST_NAMES else ""
+    return os.fsencode(", ".join(names[:_MOST_NAMES])).decode(errors="replace") + more
