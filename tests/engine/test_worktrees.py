@@ -1,4 +1,5 @@
 import os
+from pathlib import Path
 
 import pytest
 
@@ -100,7 +101,7 @@ def test_setup_runs_once_before_the_first_run_and_its_failure_says_why(tower):
     shop.git("rm", "cart.py")
     shop.git("commit", "-m", "Break the set-up")
     assert "cart.py: No such file" in shop.ended(shop.send("build"))["fault"]
-    until(lambda: len(os.listdir(shop.home.worktrees)) == 1)
+    until(lambda: len(list(Path(shop.home.worktrees).glob("*/"))) == 1)
 
 
 def test_outside_a_repository_the_flight_is_refused_with_the_fix(tower):
