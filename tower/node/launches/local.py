@@ -152,6 +152,7 @@ class LocalLaunches:
             if (tree := self._trees.adopt(entry.folder)) is None:
                 return None
             self._attach(entry, tree)
+            self._preparer.ports.adopt(entry.folder)
             entry.parser = parser_for(entry.folder, session) if session else None
             terms = confinement.load_terms(entry.folder) if session and not tree.has_exited else None
             if terms is not None:
@@ -319,8 +320,10 @@ class LocalLaunches:
         self._thawed.set()
         if entry := self._entries.pop(name, None):
             self._release(entry)
+        self._preparer.ports.release(name)
         # What cannot be removed now, as on a full disk, is removed by the next engine.
         if entry and entry.work and not entry.work.done():
+            entry.work.add_done_callback(lambda _: self._preparer.ports.release(name))
             entry.work.add_done_callback(lambda _: in_thread(_unless_it_fails, work))
         else:
             with suppress(OSError):

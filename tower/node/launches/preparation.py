@@ -15,6 +15,7 @@ from tower.node.files.targets import locate
 from tower.node.launches.folders import WorkingFolders, make_empty, write_private
 from tower.node.launches.interface import CommandSpec, Prepared, RunSpec, SessionSpec, Variables
 from tower.node.launches.output import Parser
+from tower.node.launches.ports import RunPorts
 from tower.process.interface import Launch
 from tower.protocol.home import Home
 from tower.runners.interface import Plan
@@ -26,6 +27,7 @@ INPUT = "input"
 class Preparer:
     def __init__(self, home: Home, environment: Mapping[str, str]) -> None:
         self.working_folders = WorkingFolders()
+        self.ports = RunPorts()
         self._home = home
         self._environment = environment
         self._vetted: set[object] = set()
@@ -73,6 +75,7 @@ class Preparer:
             "TOWER_RUN": run.id,
             "TOWER_AGENT": agent.name,
             "TOWER_FLIGHT": str(folder / "flight.json"),
+            "TOWER_PORT": str(self.ports.assign(folder)),
         }
         plan = Plan(
             runner,
