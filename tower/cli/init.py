@@ -32,6 +32,7 @@ description = "Writes the code and its tests"
 prompt = """
 Make the change that is asked for, or fix what the review found. Follow the conventions of the code around
 you, add tests, and run them. Do not commit. Then send the reviewer the original request, and what you did.
+If you cannot do the work, send nothing, and `report` why with the outcome `failed` or `blocked`.
 """
 
 [agents.reviewer]
@@ -41,13 +42,15 @@ access = "read-only"
 prompt = """
 Read `git diff` and any new files against the request, and run the tests.
 If something is wrong, send the builder the request and each fault, with its file and line.
-If not, or if `status` shows fewer than two hops left, `report` your verdict and send nothing.
+If not, or if `status` shows fewer than two hops left, send nothing and `report` your verdict, with the
+outcome `done` if you accept the change and `failed` if you reject it.
 """
 
 # A way in. It can also fire by itself: trigger = {{ every = "1h" }}, or {{ cron = "0 9 * * 1-5" }}.
 [pipelines.build]
 description = "Build and review one change"
 entry = "builder"
+ends_at = ["reviewer"]  # a change that never reaches review has stalled, and fails
 # workspace = "per-itinerary"  # each change in a git worktree, on a branch of its own
 
 # Work moves only along routes.

@@ -2,6 +2,7 @@
 
 from collections.abc import Container, Sequence
 from dataclasses import dataclass, replace
+from typing import Literal
 
 from tower.factory.model import MINUTE, Factory
 from tower.rules.records import Flight, Itinerary, ItineraryState, Run, RunState
@@ -10,6 +11,10 @@ from tower.rules.refusal import Refusal, quoted
 BACK_OFF = (MINUTE, 5 * MINUTE, 15 * MINUTE)
 """How long a runner pauses after each outage in a row, when the service states no reset."""
 _REFUSED = " ✗ "
+_REPORTED = " reported"
+
+Outcome = Literal["done", "failed", "blocked"]
+_REPORTED_FAILURES = {"failed": "reported failed", "blocked": "reported blocked"}
 
 
 @dataclass(frozen=True)
@@ -29,9 +34,12 @@ def ended(run: Run, seen: Evidence, at: float) -> Run:
     """Decide a run's final state.
 
     Tower's own action takes precedence, then the run's result, then its exit code.
+    A run that would have succeeded fails if its agent reported `failed` or `blocked`.
     """
     state, outcome = _verdict(run, seen)
     outage = state is RunState.FAILED and run.ending is None and seen.outage is not None
+    if state is RunState.SUCCEEDED and reported_failure(run):
+        state, outcome = RunState.FAILED, run.outcome
     return replace(run, state=state, outcome=outcome, outage=outage, exit_code=seen.exit_code, ended_at=at)
 
 
@@ -53,6 +61,22 @@ def _verdict(run: Run, seen: Evidence) -> tuple[RunState, str | None]:
         return RunState.INTERRUPTED, "its process was lost"
     how = f"killed by signal {-seen.exit_code}" if seen.exit_code < 0 else f"exit code {seen.exit_code}"
     return RunState.FAILED, f"{how}: {seen.detail}" if seen.detail else how
+
+
+def reported(run: Run, itinerary: Itinerary, outcome: Outcome, words: str) -> tuple[Run, Itinerary]:
+    """Apply a report's outcome. A failure becomes the first fault; `done` removes every reported failure."""
+    failure = _REPORTED_FAILURES.get(outcome)
+    if run.ending is None:
+        run = replace(run, outcome=failure)
+    if failure is None:
+        return run, without_faults(itinerary, {key for key in itinerary.faults if key.endswith(_REPORTED)})
+    key, fault = run.id + _REPORTED, f"{run.agent} {failure}" + (f": {words}" if words else "")
+    return run, replace(itinerary, faults={key: fault, **without_faults(itinerary, {key}).faults})
+
+
+def reported_failure(run: Run) -> bool:
+    """Whether its agent's report is the only thing that fails the run."""
+    return run.outcome in _REPORTED_FAILURES.values()
 
 
 def blameless(run: Run) -> bool:
@@ -104,7 +128,7 @@ def reopened(
     def is_anothers(key: str) -> bool:
         if _REFUSED in key:
             return not key.startswith((flight.to + _REFUSED, refusal_key(flight.sender, flight.to, "")))
-        return key.startswith("run-") and key not in {run.id for run in attempts}
+        return key.startswith("run-") and key.removesuffix(_REPORTED) not in {run.id for run in attempts}
 
     kept = {key: why for key, why in itinerary.faults.items() if is_anothers(key)}
     return replace(itinerary, state=ItineraryState.FLYING, ended_at=None, faults=kept, aborted=others_aborted)

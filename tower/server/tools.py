@@ -25,6 +25,7 @@ from tower.rules.calls import (
 from tower.rules.dispatch import runs_remaining
 from tower.rules.friction import FrictionSignal
 from tower.rules.fuel import remaining_usd
+from tower.rules.itinerary import Outcome
 from tower.rules.lifecycle import Move
 from tower.rules.permits import Target
 from tower.rules.records import Flight, Notes, Service, ServiceState
@@ -85,9 +86,15 @@ class Tools:
             "taint": run.taint.label,
         }
 
-    async def report(self, caller: Caller, /, summary: str) -> Result:
-        """Tell the operator, briefly, what you did."""
-        self._engine.live_runs.update(caller.run, report=summary[:_LONGEST_REPORT])
+    async def report(self, caller: Caller, /, summary: str, outcome: Outcome | None = None) -> Result:
+        """Tell the operator, briefly, what you did. Outcome: done if the work is complete, failed if it is
+        wrong or you reject it, blocked if you lack something that you need."""
+        if outcome is None:
+            self._engine.live_runs.update(caller.run, report=summary[:_LONGEST_REPORT])
+        elif caller.run.record.ended_at is not None:
+            return RUN_ENDING
+        else:
+            self._engine.itineraries.report(caller.run.id, summary[:_LONGEST_REPORT], outcome)
         return {"kept": True, "cut_at": _LONGEST_REPORT} if len(summary) > _LONGEST_REPORT else {"kept": True}
 
     async def help(

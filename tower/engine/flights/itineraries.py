@@ -14,10 +14,12 @@ from tower.factory.model import Rails
 from tower.protocol import events
 from tower.rules.dispatch import RAILS
 from tower.rules.friction import FrictionSignal
-from tower.rules.itinerary import concluded, refusal_key, with_fault
+from tower.rules.itinerary import Outcome, concluded, refusal_key, reported, with_fault
 from tower.rules.records import MOST_FILES_LISTED, Flight, FlightState, Itinerary, RefusedFlight, RunState
 from tower.rules.refusal import Refusal, quoted
 from tower.text import one_line
+
+_LONGEST_FAULT = 1000
 
 
 class Itineraries:
@@ -68,6 +70,15 @@ class Itineraries:
 
     def fault(self, itinerary: str, key: str, why: str) -> None:
         self._store.itineraries.put(with_fault(self._store.itineraries[itinerary], key, why))
+
+    def report(self, key: str, summary: str, outcome: Outcome) -> None:
+        """Store a run's report, and what its outcome means for the itinerary, in one durable commit."""
+        store, words = self._store, one_line(self._context.secrets.blank(summary), _LONGEST_FAULT)
+        run = replace(store.runs[key], report=summary)
+        run, itinerary = reported(run, store.itineraries[run.itinerary], outcome, words)
+        with store.transaction():
+            store.runs.put(run)
+            store.itineraries.put(itinerary)
 
     def mark_aborted(self, itinerary: str) -> None:
         if flying := self._store.itineraries.live.get(itinerary):

@@ -17,7 +17,7 @@ from tower.process.interface import Exit
 from tower.protocol import events
 from tower.rules.dispatch import runs_remaining
 from tower.rules.friction import FrictionSignal
-from tower.rules.itinerary import concluded, ended, flies_again
+from tower.rules.itinerary import concluded, ended, flies_again, reported_failure
 from tower.rules.records import FlightState, Run, RunState
 from tower.rules.run_phases import Step
 from tower.store.opening import StoreError
@@ -146,6 +146,8 @@ class Completion:
             self._itineraries.mark_aborted(run.itinerary)
         elif run.state is not RunState.SUCCEEDED:
             self._context.friction(FrictionSignal.RUN_FAILED, run)
+            if reported_failure(run):
+                return  # The report has its own fault, which a later `done` removes.
             # A second attempt must not take the last of `max_runs` from a flight that has been accepted.
             has_room = runs_remaining(
                 self._store.itineraries[run.itinerary], self._store.pending(run.itinerary)
