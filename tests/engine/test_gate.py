@@ -141,6 +141,7 @@ def test_an_error_in_the_gate_is_deny(tower, monkeypatch, caplog):
     coder = shop.fly("coder")
     monkeypatch.setattr(shop.engine.context.node.files, "inspect", lambda *_: 1 / 0)
     assert coder.gate("shell", command="ls")["message"].startswith("[blocked] The gate could not judge")
+    assert "could not judge" in coder.row["denied_calls"][-1]
     caplog.clear()
 
 

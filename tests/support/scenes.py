@@ -98,6 +98,8 @@ class Scene(Link):
             "cost_usd": 0.31,
             "taint": "internal",
             "denied": [],
+            "denied_count": len(facts.get("denied", ())),
+            "denied_calls": facts.get("denied", []),
             "started_at": NOW - ago,
             **facts,
         }

@@ -7,6 +7,7 @@ from tower.cli import reach
 from tower.cli.gate import describe_prompt
 from tower.cli.progress import Progress
 from tower.client.board import Board
+from tower.client.denials import denied_lines
 from tower.protocol import views
 from tower.protocol.home import Home
 
@@ -114,9 +115,10 @@ def _run_ended(run: views.RunRow, ended_at: float) -> Iterator[News]:
     cost = "" if run["cost_usd"] is None else f", {amounts.dollars(run['cost_usd'], run['estimated'])}"
     detail = text.one_line(run["doing"] or "", 300)
     words = f"{'✓' if well else '✗'} {run['agent']} {run['state']} ({took}{cost})"
-    yield f"{words}: {detail}" if detail else words, "green" if well else "red"
-    for call in run["denied"]:
-        yield f"  it was denied: {text.one_line(call, 200)}", "yellow"
+    style = "red" if not well else "yellow" if run["denied"] else "green"
+    yield f"{words}: {detail}" if detail else words, style
+    for call in denied_lines(run):
+        yield f"  it was denied: {text.one_line(call)}", "yellow"
 
 
 def _itinerary_ended(itinerary: views.ItineraryRow) -> Iterator[News]:

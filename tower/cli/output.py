@@ -22,6 +22,8 @@ STATE_STYLES = {
     **dict.fromkeys(("held", "frozen", "private", "stuck", "warning"), "yellow"),
     **dict.fromkeys(("failed", "timed_out", "out_of_fuel", "aborted", "interrupted", "fault"), "red"),
 }
+_FREE_TEXT = ("TITLE", "NOTE", "QUESTION")
+"""Columns that are never coloured, even if a cell happens to be the name of a state."""
 _GAP = "  "
 _NARROWEST = 16
 
@@ -58,19 +60,25 @@ def data(value: object) -> None:
     print(json.dumps(value))
 
 
-def table(headings: Sequence[str], rows: Iterable[Sequence[object]], *, empty: str = "") -> None:
-    """Columns that fit a terminal; for a pipe, whole cells between tabs, and no headings."""
+def table(
+    headings: Sequence[str], rows: Iterable[Sequence[object]], *, empty: str = "", last_below: bool = False
+) -> None:
+    """Columns that fit a terminal; for a pipe, whole cells between tabs, and no headings.
+
+    With `last_below`, each row has a last cell with no heading, which a terminal shows whole under the row.
+    """
     cells = [["-" if cell in (None, "") else text.one_line(str(cell)) for cell in row] for row in rows]
     if not cells:
         if empty:
             tell(empty)
     elif sys.stdout.isatty():
-        _align([heading.upper() for heading in headings], cells)
+        _align([heading.upper() for heading in headings], cells, last_below)
     else:
         print("\n".join("\t".join(row) for row in cells))
 
 
-def _align(headings: list[str], cells: list[list[str]]) -> None:
+def _align(headings: list[str], cells: list[list[str]], last_below: bool) -> None:
+    notes = [row.pop() if last_below else "-" for row in cells]
     widths = [max(map(_width, column)) for column in zip(headings, *cells, strict=True)]
     excess = sum(widths) + len(_GAP) * (len(widths) - 1) - columns(sys.stdout)
     # An id is there to be copied, so it is never cut.
@@ -79,13 +87,25 @@ def _align(headings: list[str], cells: list[list[str]]) -> None:
         step = max(1, min(excess, widths[widest] - _NARROWEST) // 8)
         widths[widest] -= step
         excess -= step
-    for row in (headings, *cells):
+    for row, note in zip((headings, *cells), ("-", *notes), strict=True):
         line = ""
-        for cell, width in zip(row, widths, strict=True):
+        for heading, cell, width in zip(headings, row, widths, strict=True):
             shown = fit(cell, width)
-            style = "dim" if row is headings else STATE_STYLES.get(cell)
+            style = "dim" if row is headings else None if heading in _FREE_TEXT else STATE_STYLES.get(cell)
             line += paint(shown, style, sys.stdout) + " " * (width - _width(shown)) + _GAP
         print(line.rstrip())
+        if note != "-":
+            from textwrap import fill
+
+            print(
+                fill(
+                    note,
+                    columns(sys.stdout),
+                    break_on_hyphens=False,
+                    initial_indent=_GAP,
+                    subsequent_indent=_GAP,
+                )
+            )
 
 
 def columns(stream: TextIO) -> int:

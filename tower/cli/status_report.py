@@ -6,6 +6,7 @@ import time
 
 from tower import amounts
 from tower.cli import output
+from tower.client.denials import denied_lines
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -28,6 +29,7 @@ def show(status: Status) -> None:
         output.say("GROUND STOP is engaged. Lift it with `tower ground-stop --release`.", "red")
     for notice in status["notices"]:
         output.say(notice, "yellow")
+    more = status.get("more", {})
     _section(
         "Waiting at the gate: tower gate ID once|session|deny",
         ("id", "agent", "tool", "destination", "label", "clearance"),
@@ -43,19 +45,20 @@ def show(status: Status) -> None:
     )
     _section(
         "Itineraries",
-        ("id", "pipeline", "state", "spent", "note"),
+        ("id", "pipeline", "state", "spent", "title"),
         [
             (
                 row["id"],
                 row["pipeline"] or row.get("entry"),
                 row["state"],
                 amounts.dollars(row["spent_usd"], row.get("estimated", False)),
-                f"needs {row['needs']}: tower refuel, or tower cancel"
-                if row.get("needs")
-                else row.get("fault") or row.get("branch") or row.get("title"),
+                row.get("title"),
+                _itinerary_note(row),
             )
             for row in status["itineraries"]
         ],
+        more=more.get("itineraries", 0),
+        last_below=True,
     )
     _section(
         "Runs",
@@ -68,10 +71,16 @@ def show(status: Status) -> None:
                 row["state"],
                 amounts.dollars(row["cost_usd"], row.get("estimated", False)),
                 row["taint"],
-                row.get("doing") or row["report"],
+                _run_note(row),
             )
             for row in status["runs"]
         ],
+        more=more.get("runs", 0),
+    )
+    _section(
+        "Denied calls",
+        ("run", "call"),
+        [(row["id"], line) for row in status["runs"] for line in denied_lines(row)],
     )
     _section(
         "Flights that have yet to fly",
@@ -82,7 +91,19 @@ def show(status: Status) -> None:
         "Refusals",
         ("code", "from", "to", "message"),
         [(row["code"], row["from"], row["to"], row["message"]) for row in status["refusals"]],
+        more=more.get("refusals", 0),
     )
+
+
+def _itinerary_note(row: dict[str, Any]) -> str:
+    needs = row.get("needs") and f"needs {row['needs']}: tower refuel, or tower cancel"
+    branch = row.get("branch") and f"branch {row['branch']}"
+    return "; ".join(filter(None, (needs or row.get("fault"), branch)))
+
+
+def _run_note(row: dict[str, Any]) -> str:
+    denied = row.get("denied_count") or len(row.get("denied", ()))
+    return "; ".join(filter(None, (f"{denied} denied" if denied else "", row.get("doing") or row["report"])))
 
 
 def _due(flight: dict[str, Any]) -> str:
@@ -91,8 +112,17 @@ def _due(flight: dict[str, Any]) -> str:
     return f"due {time.strftime('%d %b %H:%M', time.localtime(flight['due_at']))}: {flight['title']}"
 
 
-def _section(title: str, headings: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+def _section(
+    title: str,
+    headings: Sequence[str],
+    rows: Sequence[Sequence[object]],
+    *,
+    more: int = 0,
+    last_below: bool = False,
+) -> None:
     if rows:
         output.say()
         output.say(title, "bold")
-        output.table(headings, rows)
+        output.table(headings, rows, last_below=last_below)
+        if more:
+            output.say(f"{more:,} more; `tower status --json` lists the newest 1,000.", "dim")

@@ -151,6 +151,10 @@ class RunRow(TypedDict):
     report: str | None
     silent: bool
     denied: list[str]
+    """The distinct tools and destinations that were denied."""
+    denied_count: int
+    denied_calls: list[str]
+    """The newest denied calls, with repeats. `denied_count` may be higher."""
     sandboxed: bool
     started_at: float
     ended_at: float | None
@@ -303,6 +307,8 @@ class Status(TypedDict):
     questions: list[dict[str, Any]]
     notices: list[str]
     """Whatever else the operator should know: a broken or waiting change, a paused runner, a full disk."""
+    more: dict[str, int]
+    """How many older rows `itineraries`, `runs` and `refusals` each leave out."""
 
 
 class SentFlight(TypedDict):

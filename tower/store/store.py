@@ -21,6 +21,7 @@ from tower.rules.records import (
 )
 from tower.rules.scent import Scent
 from tower.store.database import Database
+from tower.store.denials import DenialLog
 from tower.store.logs import EventLog, FrictionLog, Spending
 from tower.store.rows import Codec, to_column
 from tower.store.table import RecordTable
@@ -63,6 +64,7 @@ class Store:
         self.operations = RecordTable(database, "operations", Operation)
         self.events = EventLog(database, now)
         self.friction = FrictionLog(database, now)
+        self.denials = DenialLog(database)
         self.spending = Spending(database)
         self._scents = Codec(Scent)
 
@@ -157,6 +159,7 @@ class Store:
                     break
                 for (run,) in execute("SELECT id FROM runs WHERE itinerary = ?", (itinerary.id,)):
                     self.runs.delete(run)
+                    self.denials.delete(run)
                     runs.append(run)
                 execute("DELETE FROM flights WHERE itinerary = ?", (itinerary.id,))
                 self.itineraries.delete(itinerary.id)

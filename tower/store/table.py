@@ -87,6 +87,14 @@ class RecordTable(Generic[R]):
         """Return the most recently ended records, oldest first. Only for records that have an `ended_at`."""
         return list(self._ended().values())[-most:] if most else []
 
+    def count_older(self, most: int) -> int:
+        """Count the ended records that `recent(most)` leaves out."""
+        ended = len(self._ended())
+        if ended >= RECENT:
+            # All rows less the live ones, because SQLite counts a whole table without visiting each row.
+            ended = self._database.execute(f"SELECT count(*) FROM {self.name}")[0][0] - len(self.live)
+        return ended - len(self.recent(most))
+
     def in_view(self, key: str) -> R | None:
         """Return the record, if it is live or among the newest that have ended."""
         return self.live.get(key) or (self._recent or {}).get(key)

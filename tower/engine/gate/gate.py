@@ -69,7 +69,9 @@ class Gate:
         try:
             return await self._judge(run, call)
         except Exception as error:
-            return Verdict(False, f"[blocked] The gate could not judge this call: {self._explain(error)}")
+            why = self._explain(error)
+            self._flag(run, call.tool, f"the gate could not judge it: {why}")
+            return Verdict(False, f"[blocked] The gate could not judge this call: {why}")
 
     async def review(self, run: LiveRun, call: Call, result: str) -> None:
         """Raise the run's label by what a call gave it, before the model is shown that."""
@@ -234,13 +236,19 @@ class Gate:
     def _deny(self, run: LiveRun, event: events.GateDenied, tool: str, destination: str | None) -> None:
         self._context.attempt(lambda: self._store.events.add(event))
         self._context.friction(FrictionSignal.GATE_DENIED, run.record)
-        self._flag(run, f"{tool} to {destination}" if destination else tool)
+        self._flag(run, f"{tool} to {destination}" if destination else tool, event.call)
 
-    def _flag(self, run: LiveRun, call: str) -> None:
-        denied = (*run.record.denied, one_line(self._context.secrets.blank(call), 200))
-        self._context.attempt(
-            lambda: self._live_runs.update(run, denied=tuple(dict.fromkeys(denied))[-_KEPT_DENIALS:])
-        )
+    def _flag(self, run: LiveRun, kind: str, excerpt: str | None = None) -> None:
+        """Record a denied call. `kind` is its tool and target, which many calls may share."""
+        kind = one_line(self._context.secrets.blank(kind), 200)
+        denied = tuple(dict.fromkeys((*run.record.denied, kind)))[-_KEPT_DENIALS:]
+
+        def record() -> None:
+            with self._store.transaction(durable=False):
+                self._store.denials.add(run.record, one_line(f"{kind}: {excerpt}", 300) if excerpt else kind)
+                self._live_runs.update(run, denied=denied)
+
+        self._context.attempt(record)
 
     def _about(self, run: LiveRun, call: Call, tool: str, destination: str | None) -> _CallFacts:
         where = destination and self._context.secrets.blank(destination)[:500]

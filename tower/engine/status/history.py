@@ -59,6 +59,10 @@ class History:
             "prompts": [],
             "questions": [],
             "notices": [],
+            "more": {
+                table.name: table.count_older(recent) if of is None else 0
+                for table in (store.itineraries, store.runs, store.refusals)
+            },
         }
         return status, queued
 

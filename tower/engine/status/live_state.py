@@ -175,7 +175,7 @@ class LiveState:
         )
 
     def run(self, record: Run) -> views.RunRow:
-        view = rows.run(record)
+        view = rows.run(record, self._context.store.denials.of(record))
         if (live := self._engine.live_runs.runs.get(record.id)) and record.ended_at is None:
             view["state"] = "frozen" if self._context.stopped else "held" if live.held_for else "running"
             view["held_for"], view["doing"], view["silent"] = live.held_for, live.doing, live.silent

@@ -103,7 +103,7 @@ class _OfflineReader:
         return leftovers.survey(self._home)
 
     def _run(self, record: Run) -> views.RunRow:
-        view = rows.run(record)
+        view = rows.run(record, self._store.denials.of(record))
         if record.ended_at is None:
             launch = Record(f"{self._home.live}/{record.id}").load()
             view["pid"] = launch.program or None

@@ -17,6 +17,7 @@ from tower.rules.records import (
     Service,
 )
 from tower.rules.scent import Field, Place, Reading
+from tower.store.denials import Denials
 
 
 def itinerary(
@@ -44,7 +45,7 @@ def itinerary(
     }
 
 
-def run(record: Run) -> views.RunRow:
+def run(record: Run, denials: Denials) -> views.RunRow:
     """With no engine, a run that has not ended is frozen."""
     well = record.state is RunState.SUCCEEDED
     return {
@@ -66,6 +67,8 @@ def run(record: Run) -> views.RunRow:
         "report": record.report,
         "silent": False,
         "denied": list(record.denied),
+        "denied_count": denials.count,
+        "denied_calls": denials.calls,
         "sandboxed": record.sandboxed,
         "started_at": record.started_at,
         "ended_at": record.ended_at,

@@ -6,6 +6,7 @@ from typing import Any
 from textual.app import App
 
 from tower.amounts import count
+from tower.client.denials import denied_lines
 from tower.protocol import requests, views
 from tower.ui import words
 from tower.ui.desk import Desk
@@ -40,7 +41,7 @@ def run(desk: Desk, details: views.RunDetails) -> Choices:
         *words.field(
             "Label", words.label(row["taint"]), *(words.cell(step, "muted") for step in details["trail"])
         ),
-        *words.field("Denied", *(words.cell(call, "warn") for call in row["denied"])),
+        *words.field("Denied", *(words.cell(call, "warn") for call in denied_lines(row))),
         *words.field("Guards", *_maybe(agent and words.guards({**agent, "sandbox": row["sandboxed"]}))),
         *words.field("Folder", words.cell(details["work_dir"], "muted")),
         *words.field("Ids", words.cell(f"{row['id']} in {row['itinerary']}, pid {row['pid']}", "muted")),

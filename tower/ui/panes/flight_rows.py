@@ -170,6 +170,6 @@ def _flags(run: views.RunRow) -> Iterator[Span]:
     elif run["silent"]:
         yield "silent  ", "warn"
     if run["denied"]:
-        yield f"{len(run['denied'])} denied  ", "warn"
+        yield f"{run['denied_count']} denied  ", "warn"
     if run["attempt"] > 1:
         yield f"attempt {run['attempt']}  ", "info"

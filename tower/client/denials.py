@@ -1,0 +1,15 @@
+"""Describes a run's denied calls, for the screen and the commands."""
+
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any
+
+from tower.amounts import count
+
+
+def denied_lines(run: Mapping[str, Any]) -> list[str]:
+    """Return a line for each distinct call, after one for those that are counted but no longer listed."""
+    calls = run.get("denied_calls", ())
+    lines = [call if times == 1 else f"{times} times: {call}" for call, times in Counter(calls).items()]
+    unlisted = run.get("denied_count", 0) - len(calls)
+    return [f"{count(unlisted, 'earlier call')}, not listed", *lines] if unlisted else lines
