@@ -61,6 +61,7 @@ def test_status_shows_titles_as_text_and_counts_what_it_leaves_out(tower):
     for title in (*titles, "[b]bold[/b] $(touch x)", "wipe \x1b[2J\x1b]0;x\x07it"):
         branch = shop.ended(shop.send("build", title))["branch"]
     assert shop.status()["more"] == {"itineraries": 0, "runs": 0, "refusals": 0}
+    assert f"\t{branch}\twipe" in shop.cli("status").stdout
     for shown in (shop.cli("status").stdout, on_a_terminal(shop, 80), on_a_terminal(shop, 120)):
         assert all(each in shown for each in (*titles[2:], "[b]bold[/b] $(touch x)", branch))
         assert shown.count("2 more") == 2

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 import time
 
 from tower import amounts
@@ -52,8 +53,7 @@ def show(status: Status) -> None:
                 row["pipeline"] or row.get("entry"),
                 row["state"],
                 amounts.dollars(row["spent_usd"], row.get("estimated", False)),
-                row.get("title"),
-                _itinerary_note(row),
+                *_title_and_note(row),
             )
             for row in status["itineraries"]
         ],
@@ -95,10 +95,13 @@ def show(status: Status) -> None:
     )
 
 
-def _itinerary_note(row: dict[str, Any]) -> str:
-    needs = row.get("needs") and f"needs {row['needs']}: tower refuel, or tower cancel"
-    branch = row.get("branch") and f"branch {row['branch']}"
-    return "; ".join(filter(None, (needs or row.get("fault"), branch)))
+def _title_and_note(row: dict[str, Any]) -> tuple[str | None, str | None]:
+    """In a pipe the note comes first and is never empty, since scripts read that column."""
+    title, branch = row.get("title"), row.get("branch")
+    trouble = f"needs {row['needs']}: tower refuel, or tower cancel" if row.get("needs") else row.get("fault")
+    if not sys.stdout.isatty():
+        return trouble or branch or title, title
+    return title, "; ".join(filter(None, (trouble, branch and f"branch {branch}")))
 
 
 def _run_note(row: dict[str, Any]) -> str:
