@@ -75,6 +75,17 @@ def test_a_folder_that_replaces_a_file_which_setup_deleted_is_kept(tower):
     assert changed(shop, finish(shop, *begin(shop), "mkdir lock; echo x > lock/x")) == ["lock", "lock/x"]
 
 
+def test_an_edit_back_to_what_setup_left_is_kept_after_a_commit(tower):
+    shop = with_setup(tower, "echo fresh > lock")
+    ended = finish(shop, *begin(shop), f"echo bad >> lock; {GIT} commit -qam x; echo fresh > lock")
+    assert shop.git("show", f"{ended['branch']}:lock") == "fresh"
+
+
+def test_what_the_agent_stages_after_setup_is_work_except_links(tower):
+    shop = with_setup(tower, "ln -s {factory_dir} link; echo x | tee client.py lock made; git add made")
+    assert changed(shop, finish(shop, *begin(shop), "git add client.py link")) == ["client.py"]
+
+
 def test_a_failed_setup_leaves_no_branch(tower):
     shop = with_setup(tower, "touch made; false")
     assert shop.ended(shop.send("build"))["branch"] is None
@@ -100,6 +111,16 @@ def test_setup_alone_gets_the_pipelines_variables_and_credentials_are_blanked(to
     assert coder.sh('test -z "$MODE$NPM_TOKEN"')[0] == 0
     shop.git("rm", "lock"), shop.git("commit", "--message=Break")
     assert "ci [secret]" in shop.ended(shop.send("build"))["fault"]
+
+
+@pytest.mark.parametrize(
+    ("user", "shown"),
+    [("me:hunter%402", "me:[secret]"), ("me:hunter@2", "me:[secret]"), ("t" * 20, "[secret]")],
+)
+def test_a_password_in_a_url_is_blanked_in_the_fault_of_setup(tower, monkeypatch, user, shown):
+    monkeypatch.setenv("PIP_INDEX_URL", f"https://{user}@index.invalid/simple")
+    shop = with_setup(tower, 'echo "$PIP_INDEX_URL"; false', 'env_from = ["PIP_INDEX_URL"]')
+    assert f"https://{shown}@index.invalid/simple" in shop.ended(shop.send("build"))["fault"]
 
 
 def test_setup_is_refused_without_its_variable(tower):
@@ -133,13 +154,24 @@ def test_submodules_come_from_the_checkouts_copies_at_any_depth(shop):
     assert shop.git("status", "--short") == ""
 
 
-def test_a_submodule_that_lacks_its_commit_is_reported_in_gits_words(shop):
+def test_a_submodule_whose_copy_lacks_the_commit_is_left_empty_for_setup(tower):
+    shop = with_setup(tower, f'test -z "$(ls -A lib)" && git {" ".join(LOCAL)} submodule update --init')
     add_submodule(shop)
-    shop.git("update-index", "--cacheinfo", f"160000,{'1' * 40},lib")
+    shop.git("update-index", "--cacheinfo", f"160000,{shop.git('rev-parse', 'HEAD')},lib")
     shop.git("commit", "--quiet", "--message=Move")
-    fault = shop.ended(shop.send("build"))["fault"]
-    assert "fatal:" in fault
-    assert "git submodule update" in fault
+    ended = finish(shop, *begin(shop), "test -f lib/.gitmodules && echo new > cart.py")
+    assert (ended["fault"], changed(shop, ended)) == (None, ["cart.py"])
+
+
+@pytest.mark.parametrize("work", ["true", "echo y > lib/x/f", "touch lib/g"])
+def test_files_that_setup_put_in_an_uninitialised_submodule_are_work_only_if_changed(tower, work):
+    shop = with_setup(tower, "mkdir lib/x; echo x > lib/x/f; ln -s x lib/link")
+    add_submodule(shop)
+    shop.git("submodule", "deinit", "--force", "lib")
+    key, coder = begin(shop)
+    ended = finish(shop, key, coder, work)
+    expected = ("succeeded", False) if work == "true" else ("failed", True)
+    assert (ended["state"], coder.cwd.exists()) == expected
 
 
 @pytest.mark.parametrize(
@@ -229,6 +261,22 @@ def test_only_new_conflict_markers_fail_the_itinerary(shop, work, marked):
     ended = finish(shop, *begin(shop), work)
     assert ended["fault"] == (marked and f"its work adds conflict markers to {marked}")
     assert ended["branch"]
+
+
+@pytest.mark.parametrize(("work", "marked"), [("mv guide manual", None), ("cat guide >> src/a", "src/a")])
+def test_the_search_for_markers_fetches_nothing_in_a_partial_clone(shop, tmp_path, work, marked):
+    remote = str(tmp_path / "remote")
+    shop.git("clone", "--quiet", ".", remote)
+    shop.git("-C", remote, "config", "uploadpack.allowFilter", "true")
+    (tmp_path / "remote/far/b").write_text("newer\n")
+    shop.git("-C", remote, *GIT.split()[1:], "commit", "--all", "--message=Change")
+    shop.git("sparse-checkout", "set", "src")
+    shop.git("remote", "add", "origin", f"file://{remote}")
+    shop.git("fetch", "--filter=blob:none", "origin")
+    ended = finish(shop, *begin(shop), f"git merge -q --no-stat origin/main && {work}")
+    assert ended["fault"] == (marked and f"its work adds conflict markers to {marked}")
+    objects = shop.git("rev-list", "--objects", "--missing=print", ended["branch"])
+    assert f"?{shop.git('-C', remote, 'rev-parse', 'HEAD:far/b')}" in objects
 
 
 def test_a_retry_that_removes_the_markers_succeeds(shop):

@@ -1,6 +1,7 @@
-"""Guesses from a name whether its value is a secret."""
+"""Recognises secrets by their names, and by their place in a URL."""
 
 import re
+from urllib.parse import unquote
 
 _SECRET = re.compile(
     r"(^|_)(PAT|KEY|AUTH|AUTHORIZATION|PASS)$|_PWD$"
@@ -14,11 +15,23 @@ _ABOUT = re.compile(
 _NAME = re.compile(r"""(?<![\w-])(?:--([\w-]+)["'],\s*["']|([\w-]+)["']?\s*[=:]\s*["']*)""")
 _VALUE = re.compile(r"""[^"'&\n]*""")
 _PASSWORD_IN_URL = re.compile(r"(?<=://)[^/@\s\"']+(?=@)")
+_USER_AND_PASSWORD = re.compile(r"://([^/:\s\"]*)(?::([^/\s\"]*))?@")
+_SHORTEST_TOKEN_AS_USER = 20
 
 
 def looks_like_credential(name: str) -> bool:
     words = name.upper().replace("-", "_")
     return bool(_SECRET.search(words)) and not _ABOUT.search(words)
+
+
+def passwords_in_urls(text: str) -> set[str]:
+    """Return each URL's password, as written and decoded. A long user name with no password is a token."""
+    found = {
+        password or user
+        for user, password in _USER_AND_PASSWORD.findall(text)
+        if password or len(user) >= _SHORTEST_TOKEN_AS_USER
+    }
+    return found | set(map(unquote, found))
 
 
 def without_secrets(text: str) -> str:

@@ -9,7 +9,7 @@ from mmap import mmap
 from typing import Any
 
 from tower.engine.core.fingerprints import Fingerprint, find, fingerprint, new_salt
-from tower.factory.credentials import looks_like_credential
+from tower.factory.credentials import looks_like_credential, passwords_in_urls
 from tower.factory.model import Factory
 
 BLANK = "[secret]"
@@ -61,8 +61,10 @@ class Secrets:
         names = {name for agent in factory.agents.values() for name in factory.env_names(agent)}
         names.update(name for template in factory.templates.values() for name in template.env_from)
         names.update(name for pipeline in factory.pipelines.values() for name in pipeline.env_from)
+        credentials = {self._environment.get(name, "") for name in filter(looks_like_credential, names)}
+        credentials.update(*(passwords_in_urls(self._environment.get(name, "")) for name in names))
         values: set[str] = set()
-        for value in (self._environment.get(name, "") for name in filter(looks_like_credential, names)):
+        for value in credentials:
             lines = (line for line in value.splitlines() if len(line) >= _SHORTEST_IN_RAW_OUTPUT)
             values.update((value, json.dumps(value)[1:-1], *lines))
         self._add(value for value in values if len(value) >= _SHORTEST)

@@ -2,12 +2,12 @@
 
 import os
 import re
+import shutil
 from dataclasses import replace
 
 from tower.node.checkouts import common_dir, git_dir
 from tower.node.jobs import in_thread
 from tower.node.workspaces.git import GITLINK, Git, GitFailed
-from tower.node.workspaces.interface import WorkspaceError
 
 _GITS_OWN = re.compile(
     r"[A-Z_]+|.*\.(lock|pid|log)|(shared)?index(\..*)?|config(\.worktree)?|(fsmonitor|rebase|next-index)-.*"
@@ -25,7 +25,10 @@ async def link_filter_state(git: Git, repository: str) -> None:
 
 
 async def copy_submodules(git: Git, checkout: str) -> None:
-    """Check out each submodule that the checkout has, at any depth, by cloning the checkout's copy."""
+    """Check out each submodule that the checkout has, at any depth, by cloning the checkout's copy.
+
+    One that its copy cannot supply, as after a pull without `git submodule update`, is left empty for `setup`.
+    """
     if not await in_thread(os.path.isfile, f"{git.folder}/.gitmodules"):
         return
     git = replace(git, environment={**git.environment, **_NO_NETWORK})
@@ -44,11 +47,16 @@ async def copy_submodules(git: Git, checkout: str) -> None:
             await inner("checkout", "--quiet", "--force", "--no-recurse-submodules", "--detach", commit)
             if url := await git.at(source).lookup("config", "remote.origin.url"):
                 await inner("config", "--", "remote.origin.url", url)
-        except GitFailed as error:
-            raise WorkspaceError(
-                f"the submodule {source} could not be copied: {error}; run `git submodule update` in {checkout}"
-            ) from error
-        await copy_submodules(inner, source)
+        except GitFailed:
+            await in_thread(_empty, inner.folder)
+        else:
+            await copy_submodules(inner, source)
+
+
+def _empty(folder: str) -> None:
+    if os.path.lexists(folder):
+        shutil.rmtree(folder)
+    os.mkdir(folder)
 
 
 def _copyable(paths: list[str], checkout: str, folder: str) -> list[str]:

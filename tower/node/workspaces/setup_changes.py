@@ -8,7 +8,7 @@ import os
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from tower.node.workspaces.git import GITLINK, Change, Git
+from tower.node.workspaces.git import GITLINK, Change, Git, GitFailed
 from tower.node.workspaces.interface import WorkspaceError
 
 _ABSENT = "000000"
@@ -23,15 +23,32 @@ class SetupChanges:
     """The paths that an agent had changed before `setup` ran again in a folder that stayed."""
     entries: dict[str, str] = field(default_factory=dict)
     """By path: the mode and object that `setup` left there."""
+    old_entries: dict[str, str] = field(default_factory=dict)
+    """By path: the mode and object that `HEAD` had there."""
     links: list[str] = field(default_factory=list)
     """Those of the paths that are new symbolic links."""
+    staged: dict[str, str] = field(default_factory=dict)
+    """By path: the mode and object that were staged when `setup` ended."""
+    submodule_files: dict[str, str] = field(default_factory=dict)
+    """By path: a digest of each file that `setup` left in a submodule which is not initialised."""
 
-    def finished(self, changes: list[Change]) -> "SetupChanges":
-        """Return the record of a `setup` after which the worktree has these changes."""
+    def finished(self, changes: list[Change], staged: list[Change], files: dict[str, str]) -> "SetupChanges":
+        """Return the record of a `setup` after which the worktree has these changes and submodule files."""
         earlier = set(self.earlier_work)
         own = [change for change in changes if change.path not in earlier]
         links = [each.path for each in own if each.old.startswith(_ABSENT) and each.new.startswith(_LINK)]
-        return SetupChanges(entries={change.path: change.new for change in own}, links=links)
+        return SetupChanges(
+            entries={change.path: change.new for change in own},
+            old_entries={change.path: change.old for change in own},
+            links=links,
+            staged={change.path: change.new for change in staged},
+            submodule_files={path: digest for path, digest in files.items() if path not in earlier},
+        )
+
+    def work_among(self, files: dict[str, str]) -> list[str]:
+        """Return those of the files in uninitialised submodules that are not as `setup` left them."""
+        own = (self.finished([], [], files) if self.is_running else self).submodule_files
+        return [path for path, digest in files.items() if own.get(path) != digest]
 
 
 def read(folder: str) -> SetupChanges:
@@ -59,13 +76,26 @@ def delete(folder: str) -> None:
         path.unlink(missing_ok=True)
 
 
-async def leave_out(git: Git, record: SetupChanges) -> list[str]:
-    """Undo in git's index the changes that are still as `setup` left them. Return the repositories among them."""
+async def staged_changes(git: Git) -> list[Change]:
+    return await git.changes("diff-index", "--cached", "HEAD", "--")
+
+
+async def leave_out(git: Git, index: str, record: SetupChanges) -> list[str]:
+    """Undo in a private index the changes that only `setup` made. Return the repositories among them."""
     if not (record.is_running or record.entries):
         return []
-    changes = await git.changes("diff-index", "--cached", "HEAD", "--")
-    entries = (record.finished(changes) if record.is_running else record).entries
-    work = {change.path for change in changes if entries.get(change.path) != change.new}
+    staged = set() if record.is_running else await _staged_since(git, record)
+    git = git.with_index(index)
+    changes = await staged_changes(git)
+    if record.is_running:
+        record = record.finished(changes, [], {})
+    entries, old_entries = record.entries, record.old_entries
+    work = {
+        change.path
+        for change in changes
+        if change.path in staged
+        or (old_entries.get(change.path), entries.get(change.path)) != (change.old, change.new)
+    }
     folders = {folder for path in work for folder in _folders(path)}
     # To restore a file where the agent has made a folder, or the reverse, would drop the agent's.
     undone = [
@@ -84,6 +114,15 @@ async def leave_out(git: Git, record: SetupChanges) -> list[str]:
     if lines:
         await git("update-index", "-z", "--index-info", stdin=os.fsencode("".join(lines)))
     return [f"{git.folder}/{change.path}" for change in undone if change.new.startswith(GITLINK)]
+
+
+async def _staged_since(git: Git, record: SetupChanges) -> set[str]:
+    """Return the paths that an agent may have staged after `setup`, apart from the links that `setup` made."""
+    try:
+        paths = {each.path for each in await staged_changes(git) if record.staged.get(each.path) != each.new}
+    except GitFailed:  # the index is damaged
+        paths = set(record.entries)
+    return paths.difference(record.links)
 
 
 def _folders(path: str) -> list[str]:

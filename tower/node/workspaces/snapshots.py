@@ -15,7 +15,7 @@ from pathlib import Path
 
 from tower.node.checkouts import git_dir
 from tower.node.jobs import in_thread
-from tower.node.workspaces import setup_changes
+from tower.node.workspaces import setup_changes, submodule_files
 from tower.node.workspaces.git import GITLINK, Change, Git, GitFailed
 from tower.node.workspaces.interface import WorkspaceError, Worktree
 from tower.node.workspaces.setup_changes import SetupChanges
@@ -67,9 +67,11 @@ async def take(git: Git, title: str) -> Snapshot:
     return Snapshot(commit, head, tree)
 
 
-async def uncommitted(git: Git, setup: SetupChanges) -> list[Change]:
-    """Return how the worktree differs from `HEAD`, apart from the given changes of `setup`."""
-    return await _differences(git, "HEAD", (await _tree(git, setup)).name)
+async def uncommitted(git: Git, setup: SetupChanges) -> tuple[list[Change], dict[str, str]]:
+    """Return how the worktree differs from `HEAD`, less `setup`'s changes, and all `submodule_files.digests`."""
+    tree = await _tree(git, setup)
+    files = await in_thread(submodule_files.digests, git.folder, tree.submodules)
+    return await _differences(git, "HEAD", tree.name), files
 
 
 async def keep(git: Git, worktree: Worktree) -> str:
@@ -93,25 +95,22 @@ async def keep(git: Git, worktree: Worktree) -> str:
         await git("update-ref", ref, commit, tip or "")
     if snapshot.tree.may_lack_staged_files:
         raise WorkspaceError("its index is damaged, so git cannot tell which ignored files were staged")
+    setup = await in_thread(setup_changes.read, git.folder)
     for submodule in snapshot.tree.submodules:
-        if unsaved := await _unsaved_in(git.at(submodule)):
+        if unsaved := await _unsaved_in(git.at(submodule), git.folder, setup):
             raise WorkspaceError(f"the submodule {submodule} {unsaved}, which no commit here would keep")
     return commit
 
 
-async def _unsaved_in(submodule: Git) -> str | None:
+async def _unsaved_in(submodule: Git, worktree: str, setup: SetupChanges) -> str | None:
     """Say what work a submodule's folder holds, if any."""
     if not await in_thread(os.path.lexists, f"{submodule.folder}/.git"):
-        return "is not initialised and has files" if await in_thread(_has_files, submodule.folder) else None
+        files = await in_thread(submodule_files.digests, worktree, [submodule.folder])
+        return "is not initialised and has files" if setup.work_among(files) else None
     if await submodule("status", "--porcelain", "--untracked-files=normal", "--ignore-submodules=none"):
         return "has changes"
     own = ("--branches", "--glob=refs/stas[h]", "--not", "--remotes", "--tags", "HEAD", "--")
     return "has a branch or stash of its own" if await submodule("rev-list", "--max-count=1", *own) else None
-
-
-def _has_files(folder: str) -> bool:
-    with os.scandir(folder) as entries:
-        return any(not entry.is_dir(follow_symlinks=False) or _has_files(entry.path) for entry in entries)
 
 
 async def _differences(git: Git, old: str, new: str) -> list[Change]:
@@ -156,7 +155,7 @@ async def _write_tree(git: Git, index: str, setup: SetupChanges, *, is_copy: boo
     await private(*add, "--all")
     if forced:
         await private(*add, "--force", "--pathspec-from-file=-", "--pathspec-file-nul", stdin=forced)
-    submodules += await _checked_submodules(git, await setup_changes.leave_out(private, setup))
+    submodules += await _checked_submodules(git, await setup_changes.leave_out(git, index, setup))
     return _WrittenTree(await private("write-tree"), submodules, may_lack)
 
 

@@ -3,9 +3,11 @@
 import os
 import re
 from contextlib import suppress
+from dataclasses import replace
+from urllib.parse import quote, unquote_to_bytes
 
 from tower.node.jobs import in_thread
-from tower.node.workspaces.git import Git, GitFailed
+from tower.node.workspaces.git import Change, Git, GitFailed
 
 _OPERATIONS = {
     "rebase-merge": "rebase",
@@ -23,6 +25,8 @@ _MOST_NAMES = 10
 
 async def fault(git: Git, own_git_dir: str, base: str, tip: str) -> str | None:
     """Say why the work up to `tip` is unfinished, if it is. The worktree's folder need not exist any more."""
+    # A partial clone would fetch each object that it lacks.
+    git = replace(git, environment={**git.environment, "GIT_ALLOW_PROTOCOL": ""})
     causes = []
     if state := await in_thread(_first_present, own_git_dir, tuple(_OPERATIONS)):
         unmerged = ""
@@ -49,10 +53,38 @@ async def _with_new_markers(git: Git, base: str, tip: str) -> list[str]:
             return 0
         return len(await in_thread(re.compile(_MARKER.encode(), re.MULTILINE).findall, content))
 
+    try:
+        changes = await _search(git, base, tip)
+    except GitFailed:
+        changes = await _search_present(git, base, tip)
+    return [change.path for change in changes if await count(change.new) > await count(change.old)]
+
+
+async def _search(git: Git, old: str, new: str) -> list[Change]:
+    """Return the changes that add or remove a marker. Fails if a blob is missing."""
     # `--text`, because lock files often have the attribute `-diff`.
     search = ("-r", "--find-renames", "--diff-filter=d", "--text", "--no-textconv", f"-G{_MARKER}")
-    changes = await git.changes("diff-tree", *search, base, tip)
-    return [change.path for change in changes if await count(change.new) > await count(change.old)]
+    return await git.changes("diff-tree", *search, old, new)
+
+
+async def _search_present(git: Git, base: str, tip: str) -> list[Change]:
+    """Search two flat trees that hold only the changed files whose blobs are present."""
+    listing = ("--objects", "--no-object-names", "--no-walk", "--missing=print", base, tip, "--")
+    objects = await git("rev-list", *listing)
+    changes = await git.changes("diff-tree", "-r", "--no-renames", base, tip)
+    missing = set(await in_thread(re.compile(r"^\?(\w+)", re.MULTILINE).findall, objects))
+
+    def tree(entries: dict[str, str]) -> bytes:
+        return "".join(
+            f"{entry.replace(' ', ' blob ')}\t{quote(os.fsencode(path), safe='')}\n"
+            for path, entry in entries.items()
+            if entry.startswith("100") and entry.split()[1] not in missing
+        ).encode()
+
+    old = await git("mktree", stdin=await in_thread(tree, {each.path: each.old for each in changes}))
+    new = await git("mktree", stdin=await in_thread(tree, {each.path: each.new for each in changes}))
+    found = await _search(git, old, new)
+    return [replace(change, path=os.fsdecode(unquote_to_bytes(change.path))) for change in found]
 
 
 def _first_present(folder: str, names: tuple[str, ...]) -> str | None:

@@ -71,15 +71,19 @@ class WorktreeFolders:
     async def begin_setup(self, git: Git, worktree: Worktree, *, is_new: bool) -> None:
         async with self._lock(folder := self._folder(worktree.id)):
             record = await in_thread(setup_changes.read, folder)
-            work = [] if is_new else await snapshots.uncommitted(git.at(folder), record)
-            record = SetupChanges(is_running=True, earlier_work=[change.path for change in work])
+            changes, files = ([], {}) if is_new else await snapshots.uncommitted(git.at(folder), record)
+            work = [change.path for change in changes] + record.work_among(files)
+            record = SetupChanges(is_running=True, earlier_work=work)
             await in_thread(setup_changes.write, folder, record)
 
     async def end_setup(self, git: Git, worktree: Worktree) -> None:
         async with self._lock(folder := self._folder(worktree.id)):
             if (record := await in_thread(setup_changes.read, folder)).is_running:
-                changes = await snapshots.uncommitted(git.at(folder), SetupChanges())
-                await in_thread(setup_changes.write, folder, record.finished(changes))
+                changes, files = await snapshots.uncommitted(git.at(folder), SetupChanges())
+                staged = []
+                with suppress(GitFailed):  # the index is damaged
+                    staged = await setup_changes.staged_changes(git.at(folder))
+                await in_thread(setup_changes.write, folder, record.finished(changes, staged, files))
 
     async def close(self, git: Git, worktree: Worktree) -> ClosedWorktree:
         git, tip, fault = git.at(worktree.repository), None, None
