@@ -15,7 +15,7 @@ from tower.factory.model import Label
 from tower.node.files import disk
 from tower.node.files.interface import CLOCK_SLACK
 from tower.node.files.run_paths import TreeLabels
-from tower.node.files.watches import Change, Watches
+from tower.node.files.watches import FolderChange, Watches
 from tower.rules.taint import within
 
 DEPENDENCIES = frozenset({".git", ".venv", "venv", "node_modules", "__pycache__", "target", ".tox"})
@@ -83,12 +83,12 @@ class TreeIndex:
     def read_changes(self) -> None:
         """Take in the events so far. Doing this between queries keeps the kernel's queue from overflowing."""
         for change, path in self._watches.changes():
-            if change is Change.UNKNOWN:
+            if change is FolderChange.UNKNOWN:
                 self._compare(self._listings)
-            elif change is Change.FOLDER:
+            elif change is FolderChange.FOLDER:
                 self._forget(path)
                 self._stale.add(os.path.dirname(path))
-            elif change is Change.NAMES:
+            elif change is FolderChange.NAMES:
                 self._stale.add(path)
             elif listing := self._listings.get(path):
                 listing.touch()

@@ -18,7 +18,7 @@ _SHARED_FILE_SYSTEMS = ("nfs", "cifs", "smb", "9p", "fuse", "virtiofs", "vboxsf"
 """Another machine can change these, and inotify would not say."""
 
 
-class Change(Enum):
+class FolderChange(Enum):
     CONTENTS = auto()
     """A file in the folder was written."""
     NAMES = auto()
@@ -60,17 +60,17 @@ class Watches:
             del self._folders[handle]
             self._inotify.remove(handle)
 
-    def changes(self) -> Iterator[tuple[Change, str]]:
+    def changes(self) -> Iterator[tuple[FolderChange, str]]:
         """Every change so far, each with its folder. The caller may remove watches meanwhile."""
         for handle, mask, name in dict.fromkeys(self._inotify.pending() if self._inotify else ()):
             if mask & inotify.OVERFLOW:
-                yield Change.UNKNOWN, ""
+                yield FolderChange.UNKNOWN, ""
             elif (folder := self._folders.get(handle)) is None:
                 continue
             elif mask & (inotify.IS_FOLDER | inotify.IGNORED):
-                yield Change.FOLDER, os.path.join(folder, os.fsdecode(name)) if name else folder
+                yield FolderChange.FOLDER, os.path.join(folder, os.fsdecode(name)) if name else folder
             else:
-                yield Change.NAMES if mask & _NAMES else Change.CONTENTS, folder
+                yield FolderChange.NAMES if mask & _NAMES else FolderChange.CONTENTS, folder
 
     def fileno(self) -> int | None:
         return self._inotify.fd if self._inotify else None
