@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from tests.support.waiting import until
 from tower.engine.core.fingerprints import find, fingerprint
+from tower.factory.credentials import passwords_in_urls
 
 SECRET = "sk-correct-horse"
 DIGEST = hashlib.sha256(SECRET.encode()).hexdigest()
@@ -49,3 +50,7 @@ def test_a_secret_is_found_across_blocks_and_a_near_miss_is_not():
     assert set(find(known, b"." * (2**20 - 3) + SECRET.encode())) == {SECRET.encode()}
     assert not list(find(known, b"sk-correct-house"))
     assert fingerprint(SECRET.encode(), "pepper").check != known[0].check
+
+
+def test_a_password_that_is_an_ordinary_word_is_blanked_only_in_its_url():
+    assert passwords_in_urls("postgres://postgres:postgres@db/shop") == {":postgres@"}

@@ -17,6 +17,7 @@ _VALUE = re.compile(r"""[^"'&\n]*""")
 _PASSWORD_IN_URL = re.compile(r"(?<=://)[^/@\s\"']+(?=@)")
 _USER_AND_PASSWORD = re.compile(r"://([^/:\s\"]*)(?::([^/\s\"]*))?@")
 _SHORTEST_TOKEN_AS_USER = 20
+_SHORTEST_BARE_PASSWORD = 12
 
 
 def looks_like_credential(name: str) -> bool:
@@ -25,12 +26,16 @@ def looks_like_credential(name: str) -> bool:
 
 
 def passwords_in_urls(text: str) -> set[str]:
-    """Return each URL's password, as written and decoded. A long user name with no password is a token."""
-    found = {
-        password or user
-        for user, password in _USER_AND_PASSWORD.findall(text)
-        if password or len(user) >= _SHORTEST_TOKEN_AS_USER
-    }
+    """Return each URL's password, as written and decoded. A long user name with no password is a token.
+
+    A short password may be an ordinary word, such as `postgres`, so it comes with the signs around it.
+    """
+    found = set()
+    for user, password in _USER_AND_PASSWORD.findall(text):
+        if password:
+            found.add(password if len(password) >= _SHORTEST_BARE_PASSWORD else f":{password}@")
+        elif len(user) >= _SHORTEST_TOKEN_AS_USER:
+            found.add(user)
     return found | set(map(unquote, found))
 
 
