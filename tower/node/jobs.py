@@ -15,6 +15,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
+from tower.node import threads
 from tower.node.shortage import is_shortage, patiently
 from tower.node.trees import ProcessTrees
 from tower.process.interface import Exit, Launch, Tree
@@ -68,8 +69,8 @@ def is_job_folder(folder: str | Path) -> bool:
 
 
 async def in_thread(work: Callable[..., _T], *arguments: object) -> _T:
-    """Like `asyncio.to_thread`, but a cancellation waits for the work, which then cannot race a repeat."""
-    running = asyncio.get_running_loop().run_in_executor(None, work, *arguments)
+    """Like `threads.in_thread`, but a cancellation waits for the work, which then cannot race a repeat."""
+    running = threads.in_thread(work, *arguments)
     try:
         return await asyncio.shield(running)
     except asyncio.CancelledError:

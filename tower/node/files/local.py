@@ -3,11 +3,10 @@
 import asyncio
 import pickle
 import socket
-from collections.abc import Callable, Hashable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
-from typing import Any, TypeVar
+from typing import Any
 from weakref import WeakValueDictionary
 
 from tower.node.files import targets
@@ -24,6 +23,7 @@ from tower.node.files.interface import (
     TooLarge,
 )
 from tower.node.files.run_paths import Machine
+from tower.node.threads import in_thread
 from tower.node.workers import forking
 from tower.node.workers.pool import WorkerPool
 from tower.protocol.home import Home, root
@@ -35,16 +35,12 @@ CALL_TIMEOUT = 300.0
 _WALK_TIMEOUT = 600.0
 _AT_ONCE_FOR_A_RUN = 4
 """So that no run can take all the workers."""
-_THREADS = 16
 _SERVICE = "tower.node.files.service"
-
-_T = TypeVar("_T")
 
 
 class LocalFiles:
     def __init__(self, home: Home, environment: Mapping[str, str]) -> None:
         self._pool = WorkerPool(self._start_worker, Machine(home, root(), dict(environment)))
-        self._threads = ThreadPoolExecutor(_THREADS, "files")
         self._indexer: socket.socket | None = None
         self._turns: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
 
@@ -81,18 +77,17 @@ class LocalFiles:
         return plan
 
     async def locate(self, work_dir: str) -> Location:
-        return await self._in_thread(targets.locate, work_dir)
+        return await in_thread(targets.locate, work_dir)
 
     async def target(self, written: str, where: Location, *, is_path: bool = False) -> Target:
-        return await self._in_thread(targets.of_text, written, where, is_path)
+        return await in_thread(targets.of_text, written, where, is_path)
 
     async def existing(self, project: str, names: Sequence[str]) -> Sequence[str]:
-        return await self._in_thread(targets.existing, project, names)
+        return await in_thread(targets.existing, project, names)
 
     def close(self) -> None:
         """The workers and the indexer end as their sockets close."""
         self._pool.close()
-        self._threads.shutdown(wait=False, cancel_futures=True)
         if self._indexer is not None:
             self._indexer.close()
 
@@ -108,9 +103,6 @@ class LocalFiles:
             return await self._pool.call(method, *arguments, timeout=timeout)
         except TimeoutError:
             raise TooLarge(f"its files took over {timeout:.0f} seconds to check; name fewer") from None
-
-    async def _in_thread(self, function: Callable[..., _T], *arguments: object) -> _T:
-        return await asyncio.get_running_loop().run_in_executor(self._threads, function, *arguments)
 
     def _start_worker(self, requests: socket.socket) -> None:
         workers_end, indexers_end = socket.socketpair()
