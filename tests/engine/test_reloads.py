@@ -47,7 +47,7 @@ def test_a_change_made_while_a_run_lived_waits_across_restarts(shop):
     shop.rewrite(GRAB)
     assert not may_leak(coder)
     coder.exit()
-    assert "allow rule added" in " ".join(shop.board("factory")["waiting_change"])
+    assert "allow rule added" in " ".join(until(lambda: shop.board("factory")["waiting_change"]))
     shop.stop()
     assert "A change to the factory waits" in shop.cli("status").stdout
     later = shop.start().fly("coder", attended=False)
