@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from tower.protocol import views
+from tower.protocol import task_views, views
 
 SINGLES = ("summary", "factory")
 TABLES = (
@@ -16,6 +16,8 @@ TABLES = (
     "grants",
     "scents",
     "services",
+    "tasks",
+    "merge_queues",
 )
 
 
@@ -34,6 +36,8 @@ class Board:
     grants: dict[str, views.GrantRow] = field(default_factory=dict)
     scents: dict[str, views.FadingScentRow] = field(default_factory=dict)
     services: dict[str, views.ServiceRow] = field(default_factory=dict)
+    tasks: dict[str, task_views.TaskRow] = field(default_factory=dict)
+    merge_queues: dict[str, task_views.MergeQueueRow] = field(default_factory=dict)
     ended: bool = False
     """The engine has said goodbye. A stream that stops without this is a crash."""
     failure: str | None = None

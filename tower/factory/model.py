@@ -189,7 +189,16 @@ class Pipeline:
     setup: tuple[str, ...] = ()
     env: Mapping[str, str] = field(default_factory=dict)
     env_from: tuple[str, ...] = ()
-    """With `env`, the variables of `setup`. The pipeline's agents get neither."""
+    """With `env`, the variables of `setup` and `verify`. The pipeline's agents get neither."""
+    copy: tuple[str, ...] = ()
+    verify: tuple[tuple[str, ...], ...] = ()
+    verify_timeout: float = 1800.0
+    merge: Literal["none", "review", "auto"] = "none"
+    into: str | None = None
+    max_attempts: int = 3
+    max_tasks: int | None = None
+    """`None` for the factory's `max_concurrent_runs`."""
+    protected: tuple[str, ...] = ()
     ends_at: tuple[str, ...] = ()
     rails: Rails = Rails()
     """Its limits: its own settings override its entry agent's fuel, which overrides the defaults."""

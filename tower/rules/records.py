@@ -99,6 +99,8 @@ class Itinerary:
     """The commit that its branch started from."""
     deferrals: int = 0
     """How many jobs it and its descendants have deferred. Only an itinerary with no source counts them."""
+    task: str | None = None
+    """The task that it is an attempt at."""
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,7 @@ from tower.rules.records import (
     Service,
 )
 from tower.rules.scent import Scent
+from tower.rules.tasks.records import Check, Task, TaskText
 from tower.store.database import Database
 from tower.store.denials import DenialLog
 from tower.store.logs import EventLog, FrictionLog, Spending
@@ -54,6 +55,11 @@ class Store:
         self._pending = self.flights.index(
             lambda flight: flight.itinerary if flight.state in PENDING else None
         )
+        self.tasks = RecordTable(
+            database, "tasks", Task, live_where=unended, is_live=lambda task: task.ended_at is None
+        )
+        self.task_texts = RecordTable(database, "task_texts", TaskText)
+        self.checks = RecordTable(database, "checks", Check)
         self.refusals = RecordTable(database, "refusals", RefusedFlight)
         self.files = RecordTable(database, "files", LabelledFile, live_where="1", is_live=lambda file: True)
         self._files_by_itinerary = self.files.index(lambda file: file.itinerary)

@@ -1,0 +1,1 @@
+"""The backlog: attempts at tasks, their verification, review and the merge queue."""

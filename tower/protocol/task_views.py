@@ -1,0 +1,123 @@
+"""The results of the requests about tasks. What `views` says of times, amounts and text holds here too."""
+
+from typing import Literal, TypedDict
+
+from tower.protocol.views import Label
+
+TaskStateName = Literal["waiting", "working", "review", "merging", "done", "blocked", "dropped"]
+
+
+class TaskRow(TypedDict):
+    id: str
+    key: str | None
+    title: str
+    pipeline: str
+    state: TaskStateName
+    reason: str | None
+    detail: str | None
+    after: list[str]
+    priority: int
+    attempts: int
+    itineraries: list[str]
+    branch: str | None
+    commit: str | None
+    """Its commit on the target, once it is merged."""
+    files: list[str]
+    added: int
+    removed: int
+    spent_usd: float | None
+    report: str | None
+    taint: Label
+    into: str | None
+    tip: str | None
+    """The commit that its diff shows."""
+    flaky: bool
+    added_at: float
+    changed_at: float
+
+
+class TaskList(TypedDict):
+    tasks: list[TaskRow]
+    more: int
+    """How many ended tasks it leaves out."""
+
+
+class AttemptRow(TypedDict):
+    itinerary: str
+    state: str
+    fault: str | None
+    reports: list[tuple[str, str]]
+    """Each run's agent and report, oldest first."""
+    runs: list[str]
+    spent_usd: float | None
+    started_at: float
+    ended_at: float | None
+
+
+class CheckRow(TypedDict):
+    result: Literal["passed", "failed", "timed_out", "not_started"]
+    command: str
+    output: str
+    in_queue: bool
+    started_at: float
+    ended_at: float
+
+
+class TaskDetails(TypedDict):
+    task: TaskRow
+    body: str
+    feedback: str
+    """What its next attempt will be told."""
+    trail: list[str]
+    attempts: list[AttemptRow]
+    checks: list[CheckRow]
+
+
+class TaskPatch(TypedDict):
+    patch: str
+    """A unified diff, as git prints it."""
+    tip: str | None
+    is_cut: bool
+
+
+class AddedTasks(TypedDict):
+    tasks: list[str]
+    """The ids of the new tasks."""
+    known: list[str]
+    """The ids of those that an earlier import added."""
+
+
+class ChangedTasks(TypedDict):
+    tasks: list[TaskRow]
+
+
+class MergeQueueRow(TypedDict):
+    id: str
+    repository: str
+    into: str
+    tasks: list[str]
+    paused: str | None
+    """Why it cannot move, and what to do."""
+
+
+class Need(TypedDict):
+    """One cause for which the operator is needed."""
+
+    cause: str
+    """`review`, a blocked task's reason, `queue`, `prompt`, `question` or `fuel`."""
+    text: str
+    tasks: list[TaskRow]
+
+
+class WorkSummary(TypedDict):
+    since: float
+    needs_you: list[Need]
+    merged: list[TaskRow]
+    done: list[TaskRow]
+    """Those that passed in a pipeline that does not merge."""
+    failed: list[TaskRow]
+    """Those that were blocked or dropped in that time."""
+    open: list[TaskRow]
+    """Those that are waiting, working or merging."""
+    spent_usd: float | None
+    usd_per_merged: float | None

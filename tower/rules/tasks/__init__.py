@@ -1,0 +1,1 @@
+"""Decisions about tasks: their states, their order, and the merge queue."""

@@ -1,0 +1,118 @@
+"""The stored records of tasks and their checks."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from tower.rules.taint import Taint
+
+MOST_OPEN_TASKS = 10_000
+
+
+class TaskState(StrEnum):
+    WAITING = "waiting"
+    WORKING = "working"
+    REVIEW = "review"
+    MERGING = "merging"
+    DONE = "done"
+    BLOCKED = "blocked"
+    DROPPED = "dropped"
+
+
+class Reason(StrEnum):
+    """Why a task needs the operator."""
+
+    # It is blocked.
+    AGENT = "agent"
+    VERIFY = "verify"
+    CONFLICT = "conflict"
+    NO_CHANGE = "no_change"
+    RUN_FAILED = "run_failed"
+    CANCELLED = "cancelled"
+    DEPENDENCY = "dependency"
+    MERGE = "merge"
+    # It is in review, though its pipeline merges by itself.
+    NO_OUTCOME = "no_outcome"
+    DENIED = "denied"
+    PROTECTED = "protected"
+    PRIVATE = "private"
+    CHANGED = "changed"
+
+
+@dataclass(frozen=True)
+class Task:
+    """A piece of work. Its body, and the words for its next attempt, are stored apart as `TaskText`."""
+
+    id: str
+    title: str
+    pipeline: str
+    added_at: float
+    changed_at: float
+    """When its state last changed. For a task that is merging, this is its place in the queue."""
+    key: str | None = None
+    state: TaskState = TaskState.WAITING
+    reason: Reason | None = None
+    detail: str | None = None
+    after: tuple[str, ...] = ()
+    """The ids of the tasks that must be done first."""
+    priority: int = 0
+    origin: str | None = None
+    """For a task that an agent added, the first itinerary of the trigger that it comes from."""
+    reverts: str | None = None
+    """The merged task whose commit it undoes."""
+    taint: Taint = field(default_factory=Taint)
+    attempts: int = 0
+    attempts_used: int = 0
+    """The attempts that count toward `max_attempts`: those since the operator last sent it back."""
+    itineraries: tuple[str, ...] = ()
+    spent_usd: float | None = None
+    report: str | None = None
+    repository: str | None = None
+    into: str | None = None
+    """The target branch."""
+    branch: str | None = None
+    base: str | None = None
+    """The commit that its change is measured from."""
+    tip: str | None = None
+    """The commit of its branch that was last measured, and so the one that an approval covers."""
+    files: tuple[str, ...] = ()
+    added: int = 0
+    removed: int = 0
+    commit: str | None = None
+    """Its commit on the target."""
+    flaky: bool = False
+    ended_at: float | None = None
+    """Set once it is done or dropped."""
+
+
+@dataclass(frozen=True)
+class TaskText:
+    id: str
+    """The task's id."""
+    body: str = ""
+    feedback: str = ""
+    """What the next attempt is told: the operator's words, a failed check or a conflict."""
+
+
+class CheckResult(StrEnum):
+    PASSED = "passed"
+    FAILED = "failed"
+    TIMED_OUT = "timed_out"
+    NOT_STARTED = "not_started"
+
+
+@dataclass(frozen=True)
+class Check:
+    """One run of a pipeline's `verify`, as it concerns one task."""
+
+    id: str
+    task: str
+    result: CheckResult
+    command: str
+    """The command that failed, or else the last one."""
+    output: str
+    """The end of its output, with secrets blanked."""
+    started_at: float
+    ended_at: float
+    commit: str | None = None
+    in_queue: bool = False
+    """It checked the task together with the target, and perhaps with other tasks."""
