@@ -8,8 +8,8 @@ from pathlib import Path
 
 from tests.support.screen import Operator
 from tests.support.waiting import eventually
-from tower.cli.demo import copy_demo
-from tower.cli.lifetime import stop_engine
+from tower.cli.operating.lifetime import stop_engine
+from tower.cli.starting.demo import copy_demo
 from tower.protocol.home import Home
 from tower.ui.app import TowerApp
 from tower.ui.link import Link

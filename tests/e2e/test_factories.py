@@ -9,7 +9,7 @@ import tomlkit
 
 from tests.support.puppets import SCRIPT
 from tests.support.waiting import until
-from tower.cli.demo import copy_demo, factories
+from tower.cli.starting.demo import copy_demo, factories
 
 pytestmark = pytest.mark.slow
 

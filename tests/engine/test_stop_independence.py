@@ -18,7 +18,7 @@ import pytest
 
 from tests.support.processes import is_alive, is_frozen, kill_tree
 from tests.support.waiting import until
-from tower.cli import lifetime
+from tower.cli.operating import lifetime
 from tower.client import control, ground_stop
 from tower.engine.runs import headroom
 from tower.process.descriptors import RESERVE

@@ -9,7 +9,7 @@ from click.testing import CliRunner
 
 from tests.factory.conftest import BASE
 from tests.factory.test_loading import SHIPPED
-from tower.cli.check import check as command
+from tower.cli.starting.check import check as command
 from tower.factory.validation import json_schema
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from tower import amounts, durations, text
 from tower.cli import reach
-from tower.cli.gate import describe_prompt
+from tower.cli.operating.gate import describe_prompt
 from tower.cli.progress import Progress
 from tower.client.board import Board
 from tower.client.denials import denied_lines

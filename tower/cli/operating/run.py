@@ -8,8 +8,8 @@ from contextlib import suppress
 import click
 
 from tower.cli import output, reach
-from tower.cli.commentary import Commentary
-from tower.cli.flights import message_argument, target_argument
+from tower.cli.operating.commentary import Commentary
+from tower.cli.operating.flights import message_argument, target_argument
 from tower.cli.options import examples, flag_option, json_option, with_home
 from tower.cli.progress import Progress
 from tower.client import control

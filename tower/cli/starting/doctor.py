@@ -13,7 +13,7 @@ from tower.cli.progress import Progress
 from tower.protocol.errors import BadUsage
 
 if TYPE_CHECKING:
-    from tower.cli.checkup import Checkup
+    from tower.cli.starting.checkup import Checkup
 
 
 @click.command(epilog=examples("tower doctor"))
@@ -25,7 +25,7 @@ def doctor(as_json: bool) -> int:
     Exits 1 when an agent could not fly on this machine, and 2 when the factory does not load. With no
     factory, it looks for every agent CLI.
     """
-    from tower.cli.checkup import examine
+    from tower.cli.starting.checkup import examine
 
     with Progress() as progress:
         progress.now("Asking each CLI for its version…")

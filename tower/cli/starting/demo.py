@@ -9,7 +9,7 @@ from pathlib import Path
 import click
 
 from tower.cli import output, reach
-from tower.cli.lifetime import stop_engine
+from tower.cli.operating.lifetime import stop_engine
 from tower.cli.options import examples, factory_option
 from tower.client.control import ask
 from tower.protocol import requests
@@ -19,7 +19,7 @@ from tower.protocol.home import Home
 
 def factories() -> Path:
     """The example factories: inside the package when it came from a wheel, else beside it."""
-    package = Path(__file__).parents[1]
+    package = Path(__file__).parents[2]
     return package / "factories" if (package / "factories").is_dir() else package.parent / "factories"
 
 

@@ -1,0 +1,1 @@
+"""The commands that fly a factory, answer it and look at it."""

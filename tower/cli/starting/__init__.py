@@ -1,0 +1,1 @@
+"""The commands that set a factory up and examine it."""
