@@ -41,6 +41,7 @@ from tower.engine.runs.sandboxes import Sandboxes
 from tower.engine.runs.supervisor import Supervisor
 from tower.engine.status.history import History
 from tower.engine.status.live_state import LiveState
+from tower.engine.tasks.merge_queues import MergeQueues
 from tower.engine.upkeep import Upkeep
 from tower.factory.model import Factory
 from tower.node.child_env import install_command
@@ -141,6 +142,7 @@ class Engine:
             headroom=self.headroom,
         )
 
+        self.merge_queues = MergeQueues(context)
         self.schedules = Schedules(context, dispatcher)
         self.lifetime = Lifetime(
             context,
@@ -188,6 +190,7 @@ class Engine:
         for key in tuple(store.itineraries.live):
             context.insist(partial(self._completion.settle, key))
         self._queue.open()
+        self.merge_queues.begin()
         self.reloads.watch()
         self._upkeep.begin()
 
