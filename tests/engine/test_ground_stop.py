@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from tests.support.processes import is_alive, is_frozen, state, working_in
+from tests.support.processes import is_alive, is_frozen, working_in
 from tests.support.tower import COMMAND
 from tests.support.waiting import until
 
@@ -41,7 +41,7 @@ def beating(shop):
 def all_frozen(shop):
     """A parent that waits for a child which it has just forked cannot stop, but neither can it run."""
     pids = [pid for pid in working_in(shop.folder) if not shop.process or pid != shop.process.pid]
-    return len(pids) >= 3 and all(is_frozen(pid) or state(pid) == "disk-sleep" for pid in pids)
+    return len(pids) >= 3 and all(map(is_frozen, pids))
 
 
 def test_no_heartbeat_advances_until_release_and_then_the_run_finishes_normally(tower):

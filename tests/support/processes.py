@@ -18,7 +18,11 @@ def is_alive(pid):
 
 
 def is_frozen(pid):
-    return state(pid) == psutil.STATUS_STOPPED
+    """Whether it is stopped, or waits in `vfork` for a child that was stopped before its `exec`."""
+    if (status := state(pid)) == psutil.STATUS_DISK_SLEEP:
+        with suppress(psutil.NoSuchProcess):
+            return any(is_frozen(child.pid) for child in psutil.Process(pid).children())
+    return status == psutil.STATUS_STOPPED
 
 
 def working_in(folder):

@@ -6,7 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from tests.support.processes import is_frozen, kill_tree, state, working_in
+from tests.support.processes import is_frozen, kill_tree, working_in
 from tests.support.waiting import eventually
 from tower.process.interface import Launch
 from tower.process.record import Record
@@ -123,6 +123,6 @@ async def beating(folder, hearts=3):
 
 
 def stands_still(folder):
-    """Whether the launch has processes and none can run. A parent waits in "disk-sleep" on a frozen vfork."""
+    """Whether the launch has processes and none can run."""
     pids = working_in(folder)
-    return bool(pids) and all(is_frozen(pid) or state(pid) == "disk-sleep" for pid in pids)
+    return bool(pids) and all(map(is_frozen, pids))
