@@ -2,7 +2,7 @@
 
 import logging
 import os
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import pytest
@@ -58,20 +58,34 @@ def _scratch_home(tmp_path_factory, monkeypatch):
 
 
 @pytest.fixture
-def factory(tmp_path, caplog):
+def _closed_at_end(caplog):
+    """Has a `Tower` closed when the test ends, and fails the test if its engine logged an error."""
+    with ExitStack() as stack:
+        yield lambda tower: stack.enter_context(closing(tower))
+    logged = (record for phase in ("setup", "call", "teardown") for record in caplog.get_records(phase))
+    assert not [record.getMessage() for record in logged if record.levelno >= logging.ERROR]
+
+
+@pytest.fixture
+def factory(tmp_path, _closed_at_end):
     """Writes a factory, and returns a `Tower` whose engine has yet to start."""
     from tests.support.tower import Tower
 
-    with ExitStack() as closing:
+    return lambda toml, **options: _closed_at_end(Tower(tmp_path, toml, **options))
 
-        def write(toml, **options):
-            tower = Tower(tmp_path, toml, **options)
-            closing.callback(tower.close)
-            return tower
 
-        yield write
-    logged = (record for phase in ("setup", "call", "teardown") for record in caplog.get_records(phase))
-    assert not [record.getMessage() for record in logged if record.levelno >= logging.ERROR]
+@pytest.fixture
+def idle_backlog(tmp_path, _closed_at_end):
+    """Writes a repository with a scripted builder, and returns a `Shop` whose engine has yet to start."""
+    from tests.support.backlog import Shop
+
+    return lambda toml="", **options: _closed_at_end(Shop(tmp_path, toml, **options))
+
+
+@pytest.fixture
+def backlog(idle_backlog):
+    """Writes a repository with a scripted builder, and starts its engine."""
+    return lambda toml="", **options: idle_backlog(toml, **options).start()
 
 
 @pytest.fixture
