@@ -21,11 +21,15 @@ class Worktree:
     repository: str
     branch: str
     base: str
-    """The commit that the branch starts from."""
+    """The commit that the work is measured from. The branch starts there, unless it exists already."""
     was_opened: bool
     """Whether the engine has ever seen it opened. If not, its folder holds nobody's work."""
     title: str
     """The subject of Tower's commit of what is left uncommitted."""
+    keeps_branch: bool = False
+    """The branch has earlier work or will have later work, so closing never deletes it."""
+    into: str | None = None
+    """The branch that the work is for. What is merged from there is no part of the work."""
 
 
 @dataclass(frozen=True)
@@ -46,7 +50,7 @@ class OpenedWorktree:
 @dataclass(frozen=True)
 class ClosedWorktree:
     has_branch: bool
-    """False if there was no work, so the branch was deleted."""
+    """False if the branch was deleted, for having no work."""
     fault: str | None = None
     """Why the folder stays, or why the work on the branch is unfinished."""
 

@@ -105,9 +105,9 @@ class WorktreeFolders:
             async with await self._repository_lock(worktree.repository):
                 with suppress(GitFailed):  # it is not registered
                     await git("worktree", "remove", "--force", "--force", folder)
-                if tip == worktree.base:
+                if is_unused := tip == worktree.base and not worktree.keeps_branch:
                     await git("branch", "--delete", "--force", worktree.branch, graceful=True)
-        return ClosedWorktree(tip not in (None, worktree.base), fault)
+        return ClosedWorktree(tip is not None and not is_unused, fault)
 
     async def delete_leftovers(self, git: Git, worktree: str = "*") -> None:
         for folder in await in_thread(lambda: list(Path(self._root).glob(f"{worktree}.*.gone"))):

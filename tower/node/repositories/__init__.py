@@ -1,0 +1,1 @@
+"""Branches, merges and scratch checkouts, with real git."""
