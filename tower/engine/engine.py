@@ -42,6 +42,7 @@ from tower.engine.runs.supervisor import Supervisor
 from tower.engine.status.history import History
 from tower.engine.status.live_state import LiveState
 from tower.engine.tasks.merge_queues import MergeQueues
+from tower.engine.tasks.transitions import Transitions
 from tower.engine.upkeep import Upkeep
 from tower.factory.model import Factory
 from tower.node.child_env import install_command
@@ -82,6 +83,7 @@ class Engine:
         self.history = History(home, store)
         self.reloads = Reloads(context)
         self.live_runs = live_runs = LiveRuns(context)
+        self.transitions = Transitions(context)
         self.services = Services(context)
         self.questions = Questions(context, live_runs)
 

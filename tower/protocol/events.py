@@ -9,6 +9,7 @@ from typing import ClassVar, dataclass_transform
 from tower.factory.model import Label
 from tower.protocol.views import Answer
 from tower.rules.records import ItineraryState, RunState, ServiceState
+from tower.rules.tasks.records import Reason, TaskState
 
 
 @dataclass_transform(kw_only_default=True)
@@ -309,6 +310,22 @@ class WorktreeClosed(AuditEvent, kind="worktree.closed"):
     itinerary: str
     branch: str | None
     fault: str | None
+
+
+class TaskAdded(AuditEvent, kind="task.added"):
+    task: str
+    key: str | None
+    title: str
+    pipeline: str
+    by: str
+
+
+class TaskMoved(AuditEvent, kind="task.moved"):
+    task: str
+    move: str
+    state: TaskState
+    reason: Reason | None
+    detail: str | None
 
 
 class OperatorRefused(AuditEvent, kind="operator.refused"):

@@ -85,7 +85,8 @@ STEPS = (
     CREATE INDEX tasks_by_end ON tasks (ended_at);
     CREATE INDEX tasks_by_key ON tasks (key) WHERE key IS NOT NULL;
     CREATE TABLE task_texts (
-        id TEXT PRIMARY KEY REFERENCES tasks ON DELETE CASCADE, body TEXT NOT NULL, feedback TEXT NOT NULL
+        id TEXT PRIMARY KEY REFERENCES tasks ON DELETE CASCADE, body TEXT NOT NULL, feedback TEXT NOT NULL,
+        told TEXT NOT NULL
     );
     CREATE TABLE checks (
         id TEXT PRIMARY KEY, task TEXT NOT NULL REFERENCES tasks ON DELETE CASCADE, result TEXT NOT NULL,

@@ -91,6 +91,8 @@ class TaskText:
     body: str = ""
     feedback: str = ""
     """What the next attempt is told: the operator's words, a failed check or a conflict."""
+    told: str = ""
+    """The part of `feedback` that comes from the operator."""
 
 
 class CheckResult(StrEnum):

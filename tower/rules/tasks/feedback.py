@@ -1,0 +1,22 @@
+"""What a task's next attempt is told about the earlier ones."""
+
+from dataclasses import replace
+
+from tower.rules.tasks.records import TaskText
+from tower.rules.tasks.states import TaskEvent
+
+_PASSED = (TaskEvent.FINISH, TaskEvent.HOLD, TaskEvent.QUEUE)
+
+
+def with_feedback(text: TaskText, event: TaskEvent, words: str) -> TaskText:
+    """The operator's words hold for every later attempt. Tower's last finding holds until an attempt passes."""
+    if words and event is TaskEvent.SEND_BACK:
+        said = f"The operator sent this task back, saying:\n{words}"
+        return replace(text, told=_paragraphs(text.told, said), feedback=_paragraphs(text.feedback, said))
+    if words or event in _PASSED:
+        return replace(text, feedback=_paragraphs(text.told, words))
+    return text
+
+
+def _paragraphs(*parts: str) -> str:
+    return "\n\n".join(filter(None, parts))
