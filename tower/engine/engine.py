@@ -43,6 +43,7 @@ from tower.engine.status.history import History
 from tower.engine.status.live_state import LiveState
 from tower.engine.tasks.merge_queues import MergeQueues
 from tower.engine.tasks.transitions import Transitions
+from tower.engine.tasks.verifier import Verifier
 from tower.engine.upkeep import Upkeep
 from tower.factory.model import Factory
 from tower.node.child_env import install_command
@@ -102,6 +103,7 @@ class Engine:
             grants=self.grants,
         )
 
+        self.verifier = Verifier(context)
         joins, worktrees = Joins(context), Worktrees(context)
         self.runner_health = RunnerHealth(context)
         self.itineraries = itineraries = Itineraries(context, live_runs, joins, worktrees)

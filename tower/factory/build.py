@@ -134,6 +134,7 @@ def _agent(
         clearance=Label(agent.clearance),
         deploy=tuple(agent.deploy),
         call=tuple(agent.call),
+        adds_tasks=_union(agent.adds_tasks),
         mcp={key: _server(key, server, folder) for key, server in agent.mcp.items()},
     )
 
@@ -148,8 +149,16 @@ def _pipeline(name: str, pipeline: schema.PipelineTable, document: schema.Docume
         message=pipeline.message,
         per_itinerary=pipeline.workspace == "per-itinerary",
         resumes=pipeline.resumes,
-        # It runs in the worktree, so a relative program is the worktree's own.
+        # These run in a worktree, so a relative program is looked for when they run.
         setup=tuple(pipeline.setup or ()),
+        verify=tuple(map(tuple, pipeline.verify or ())),
+        verify_timeout=pipeline.verify_timeout,
+        copy=_union(pipeline.copied),
+        merge=pipeline.merge,
+        into=pipeline.into,
+        max_attempts=pipeline.max_attempts,
+        max_tasks=pipeline.max_tasks,
+        protected=tuple(pipeline.protected),
         env=pipeline.env,
         env_from=_union(pipeline.env_from),
         ends_at=tuple(pipeline.ends_at),
@@ -209,6 +218,7 @@ def _template(name: str, template: schema.TemplateTable, folder: Path, work_dir:
         ready=template.ready,
         ready_timeout=template.ready_timeout,
         stop_timeout=template.stop_timeout,
+        serves_caller=template.workspace == "caller",
         env=template.env,
         env_from=_union(template.env_from),
     )

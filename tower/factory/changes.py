@@ -40,10 +40,12 @@ _KEYS: Mapping[str, Key] = {
     "tunings": ("agents",),
     "read_only": ("access",),
     "per_itinerary": ("workspace",),
+    "serves_caller": ("workspace",),
 }
 _CHOICES = {
     "read_only": ("read-write", "read-only"),
     "per_itinerary": ("shared", "per-itinerary"),
+    "serves_caller": ("shared", "caller"),
     "warn_on_conflict": ("refuse", "warn"),
 }
 _DURATIONS = re.compile(r"(.*_)?timeout|silent_after|window|half_lives")

@@ -22,17 +22,7 @@ def check(document: schema.DocumentTable) -> Iterator[Finding]:
     for name, agent in document.agents.items():
         yield from _agent(("agents", name), agent)
     for name, pipeline in document.pipelines.items():
-        if pipeline.setup and pipeline.workspace == "shared":
-            message = "`setup` runs in each new worktree, and this pipeline makes none"
-            yield warning(
-                ("pipelines", name, "setup"), message, 'set `workspace = "per-itinerary"`', ("workspace",)
-            )
-        for key in ("env", "env_from"):
-            if getattr(pipeline, key) and not pipeline.setup:
-                message = f"a pipeline's `{key}` is for its `setup`, and this one has none"
-                yield warning(
-                    ("pipelines", name, key), message, "move it to the agent that needs it", ("setup",)
-                )
+        yield from _pipeline(("pipelines", name), pipeline)
     for index, route in enumerate(document.routes):
         yield from _route(("routes", index), route)
     for where, table in environments(document):
@@ -82,6 +72,7 @@ def _references(document: schema.DocumentTable) -> Iterator[Finding]:
         yield from undeclared("runners", ("agents", name, "runner"), [agent.runner])
         yield from undeclared("templates", ("agents", name, "deploy"), agent.deploy)
         yield from undeclared("templates", ("agents", name, "call"), agent.call)
+        yield from undeclared("pipelines", ("agents", name, "adds_tasks"), agent.adds_tasks)
     for name, pipeline in document.pipelines.items():
         yield from undeclared("agents", ("pipelines", name, "entry"), [pipeline.entry])
         yield from undeclared("agents", ("pipelines", name, "ends_at"), pipeline.ends_at)
@@ -153,6 +144,41 @@ def _server(where: Where, name: str, server: schema.ServerTable) -> Iterator[Fin
                 )
                 fix = f'add "{variable}" to this server\'s `env_from`'
                 yield Finding(at, message, fix, rests_on=("env_from",))
+
+
+def _pipeline(where: Where, pipeline: schema.PipelineTable) -> Iterator[Finding]:
+    if pipeline.workspace == "shared":
+        yield from _without_worktrees(where, pipeline)
+    if pipeline.merge == "auto" and not pipeline.verify:
+        fix = 'add one, as in `verify = ["make", "test"]`, or set `merge = "review"`'
+        message = '`merge = "auto"` needs a `verify` command, or nothing would check the work'
+        yield Finding((*where, "merge"), message, fix, rests_on=("verify",))
+    if pipeline.protected and pipeline.merge == "none":
+        message = "`protected` holds a merge for review, and this pipeline does not merge"
+        yield warning((*where, "protected"), message, "set `merge`, or remove it", ("merge",))
+    if "verify_timeout" in pipeline.model_fields_set and not pipeline.verify:
+        message = "`verify_timeout` is for `verify`, and this pipeline has none"
+        yield warning((*where, "verify_timeout"), message, "add `verify`, or remove it", ("verify",))
+    for key in ("env", "env_from"):
+        if getattr(pipeline, key) and not (pipeline.setup or pipeline.verify):
+            message = f"a pipeline's `{key}` is for its `setup` and `verify`, and this one has neither"
+            yield warning((*where, key), message, "move it to the agent that needs it", ("setup", "verify"))
+
+
+def _without_worktrees(where: Where, pipeline: schema.PipelineTable) -> Iterator[Finding]:
+    fix, rests_on = 'set `workspace = "per-itinerary"`', ("workspace",)
+    if pipeline.merge != "none":
+        message = "`merge` takes each task's work from its worktree, and this pipeline makes none"
+        yield Finding((*where, "merge"), message, fix, rests_on=rests_on)
+        return
+    for key, is_set, purpose in (
+        ("setup", pipeline.setup, "runs in"),
+        ("copy", pipeline.copied, "copies files into"),
+        ("into", pipeline.into, "is the start of"),
+    ):
+        if is_set:
+            message = f"`{key}` {purpose} each new worktree, and this pipeline makes none"
+            yield warning((*where, key), message, fix, rests_on)
 
 
 def _route(where: Where, route: schema.RouteTable) -> Iterator[Finding]:

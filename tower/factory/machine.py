@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from tower.factory import schema
 from tower.factory.checks import environments
-from tower.factory.model import Factory
+from tower.factory.model import Factory, Pipeline
 from tower.factory.problems import Finding, Where, quoted, warning
 
 
@@ -45,8 +45,16 @@ def _commands(
         # A program given by its path is in a worktree that does not exist yet.
         if pipeline.setup and "/" not in pipeline.setup[0]:
             yield ("pipelines", name, "setup"), pipeline.setup, pipeline.env
+        yield from _checks(name, pipeline)
     for name, template in factory.templates.items():
         yield ("templates", name, "command"), template.command, template.env
+
+
+def _checks(name: str, pipeline: Pipeline) -> Iterator[tuple[Where, Sequence[str], Mapping[str, str]]]:
+    for index, command in enumerate(pipeline.verify):
+        if "/" not in command[0] or command[0].startswith(("/", "{")):
+            where = ("pipelines", name, "verify")
+            yield (*where, index) if len(pipeline.verify) > 1 else where, command, pipeline.env
 
 
 def _missing(where: Where, program: str, search: str | None) -> Iterator[Finding]:

@@ -144,6 +144,8 @@ class Agent:
     clearance: Label = Label.PRIVATE
     deploy: tuple[str, ...] = ()
     call: tuple[str, ...] = ()
+    adds_tasks: tuple[str, ...] = ()
+    """The pipelines to which it may add tasks."""
     mcp: Mapping[str, McpServer] = field(default_factory=dict)
 
     def instructions(self, flags: Mapping[str, bool]) -> str:
@@ -265,6 +267,8 @@ class Template:
     ready: Literal["register", "port"] = "register"
     ready_timeout: float = 30.0
     stop_timeout: float = 5.0
+    serves_caller: bool = False
+    """Whether it runs in the worktree of the run that starts it."""
     env: Mapping[str, str] = field(default_factory=dict)
     env_from: tuple[str, ...] = ()
 
@@ -306,6 +310,9 @@ class Factory:
     def run_timeout(self, agent: Agent, pipeline: str | None) -> float:
         declared = self.pipelines.get(pipeline or "")
         return agent.timeout or (declared.timeout if declared else None) or self.timeout
+
+    def max_tasks(self, pipeline: Pipeline) -> int:
+        return pipeline.max_tasks or self.max_concurrent_runs
 
     def own_env_names(self, agent: Agent) -> tuple[str, ...]:
         """Return the names from the engine's environment that the agent's own process is given."""

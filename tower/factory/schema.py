@@ -21,6 +21,7 @@ from tower.factory.model import (
     AllowRule,
     Factory,
     McpFlag,
+    Pipeline,
     Rails,
     Rate,
     Reserve,
@@ -185,6 +186,7 @@ class AgentTable(TuningTable, EnvironmentTable, _Confinement):
     clearance: v.LabelName = key("The highest label that may be sent to it unasked.", Agent.clearance.value)
     deploy: v.Matches = key("Templates whose services it may register, start, stop and retire.", [])
     call: v.Matches = key("Templates whose services it may see and use.", [])
+    adds_tasks: v.Matches = key("Pipelines to which it may add tasks.", [])
     mcp: dict[str, ServerTable] = key("The MCP servers that Tower proxies for it, by name.", {})
 
 
@@ -201,6 +203,18 @@ class PipelineTable(EnvironmentTable):
     workspace: Literal["shared", "per-itinerary"] = key("`per-itinerary` is a git worktree each.", "shared")
     resumes: bool = key("Whether it fires only to pick up deferred work that is due.", False)
     setup: v.Command | None = key("Run once in a new worktree, before its first run.")
+    copied: list[v.InnerPath] = key(
+        "Ignored files to copy into each worktree, from the repository's root.", [], alias="copy"
+    )
+    verify: v.Commands | None = key("A command, or a list of commands, that must exit 0.")
+    verify_timeout: v.Duration = key("Verification fails after this long.", brief(Pipeline.verify_timeout))
+    merge: Literal["none", "review", "auto"] = key(
+        "Whether work is merged when the operator approves, or by itself.", Pipeline.merge
+    )
+    into: v.Branch | None = key("The target; the branch checked out when a task is added, unless set.")
+    max_attempts: v.Limit = key("The itineraries that Tower starts for one task.", Pipeline.max_attempts)
+    max_tasks: v.Limit | None = key("The most tasks being worked at once; else `max_concurrent_runs`.")
+    protected: list[v.Glob] = key("Globs whose change always needs review, beside the built-in ones.", [])
     ends_at: v.Matches = key("An itinerary that ends with no run of one of these agents has stalled.", [])
     max_hops: v.Limit | None = key("The depth of its itineraries, in runs.")
     fuel_usd: v.Fuel | None = key("The dollars for each of its itineraries.")
@@ -272,6 +286,9 @@ class TemplateTable(EnvironmentTable):
     ready_timeout: v.Duration = key("How long it may take to be ready.", brief(Template.ready_timeout))
     stop_timeout: v.Duration = key("The time between SIGTERM and SIGKILL.", brief(Template.stop_timeout))
     work_dir: v.Word | None = key("Where it runs, in place of the factory's `work_dir`.")
+    workspace: Literal["shared", "caller"] = key(
+        "`caller` serves the worktree of the run that starts it, and stops with that worktree.", "shared"
+    )
 
 
 class DocumentTable(TomlTable):

@@ -6,6 +6,7 @@ A type with several spellings is one validator and not a union, so that a mistak
 import math
 import re
 from datetime import datetime
+from pathlib import PurePosixPath
 from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
 
@@ -19,6 +20,10 @@ from tower.factory.problems import quoted, suggest
 
 ENV_NAME = r"[A-Za-z_][A-Za-z0-9_]*"
 _LARGEST = 2**63 - 1
+_NOT_A_BRANCH = re.compile(
+    r"[\x00-\x20\x7f~^:?*\[\\]|\.\.|@\{|//|(^|/)\.|\.lock(/|$)|^[-/]|[./]$|^(@|HEAD)$|^refs/"
+)
+"""What `git check-ref-format --branch` refuses, and a full ref."""
 
 
 class Mistake(ValueError):
@@ -49,6 +54,11 @@ def _command(value: object) -> object:
     return value
 
 
+def _commands(value: object) -> object:
+    is_several = isinstance(value, list) and any(isinstance(item, list) for item in value)
+    return value if is_several else [_command(value)]
+
+
 def _names(value: object) -> object:
     if value == []:
         raise Mistake("is an empty list", "give at least one name")
@@ -72,6 +82,22 @@ def _glob(value: str) -> str:
         patterns = []
     if not any(pattern.include is not None for pattern in patterns):
         raise Mistake(f"has {quoted(value)}, which is not a glob", 'write it as in .gitignore: "src/**/*.py"')
+    return value
+
+
+def _inner_path(value: str) -> str:
+    path = PurePosixPath(value)
+    if path.is_absolute() or value.startswith("~") or ".." in path.parts:
+        fix = 'give a path from the repository\'s root, as in ".env"; `setup` can bring in other files'
+        raise Mistake(f"has {quoted(value)}, which is outside the repository", fix)
+    if not path.parts or ".git" in path.parts:
+        raise Mistake(f"has {quoted(value)}, which holds git's own files", 'name the files, as in ".env"')
+    return str(path)
+
+
+def _branch(value: str) -> str:
+    if _NOT_A_BRANCH.search(value):
+        raise Mistake(f"is {quoted(value)}, which cannot name a branch", 'give the name alone, as in "main"')
     return value
 
 
@@ -169,15 +195,21 @@ _NONE = {"const": "none"}
 _POSITIVE = {"type": "number", "exclusiveMinimum": 0}
 _NOT_NEGATIVE = {"type": "number", "minimum": 0}
 _DURATION = {"anyOf": [_POSITIVE, {"type": "string", "pattern": r"^[0-9]+(\.[0-9]+)?[smhd]?$"}]}
-_STRINGS = _any_of(_STRING, {"type": "array", "items": _STRING})
+_LIST = {"type": "array", "items": _STRING}
+_STRINGS = _any_of(_STRING, _LIST)
 
 Text = Annotated[str, AfterValidator(_text)]
 Word = Annotated[Text, AfterValidator(_word)]
 Command = Annotated[list[Text], BeforeValidator(_command)]
+Commands = Annotated[
+    list[Command], BeforeValidator(_commands), _any_of(_LIST, {"type": "array", "items": _LIST})
+]
 Names = Annotated[list[Text], BeforeValidator(_names), _STRINGS]
 Matches = Annotated[list[Word], BeforeValidator(_one_or_more), _STRINGS]
 EnvName = Annotated[str, AfterValidator(_env_name)]
 Glob = Annotated[Text, AfterValidator(_glob)]
+InnerPath = Annotated[Word, AfterValidator(_inner_path)]
+Branch = Annotated[Word, AfterValidator(_branch)]
 Url = Annotated[Text, AfterValidator(_url)]
 Port = Annotated[int, Field(ge=1, le=65535)]
 Count = Annotated[int, Field(ge=0, le=_LARGEST)]
