@@ -10,6 +10,7 @@ from pathlib import Path
 
 from tower import amounts
 from tower.cli import reach
+from tower.cli.starting.git_checkup import GitCheck, check_git
 from tower.factory.loader import load
 from tower.factory.model import DAY, Agent, Factory, Runner
 from tower.process import sandbox
@@ -62,6 +63,7 @@ class Checkup:
     agents: list[Cover]
     history: list[QuietFault]
     sandbox_fault: str | None
+    git: GitCheck
 
 
 def examine(given: str | None) -> Checkup:
@@ -70,21 +72,21 @@ def examine(given: str | None) -> Checkup:
     named = given or os.environ.get("TOWER_FACTORY")
     if not named and not os.path.exists(home.factory) and not os.path.isdir(home.folder):
         runners = _vet_all([Runner(cli, cli) for cli in PRESETS], Path.cwd())
-        return Checkup(
-            any(not runner.fault for runner in runners), None, True, [], runners, [], [], unconfinable
-        )
+        ok = any(not runner.fault for runner in runners)
+        return Checkup(ok, None, True, [], runners, [], [], unconfinable, check_git(None))
     loaded = load(Path(reach.locate(given).factory))
     problems = [str(problem) for problem in loaded.problems]
     history = list(_history(home)) if os.path.isdir(home.folder) else []
     if (factory := loaded.factory) is None:
-        return Checkup(False, home.factory, False, problems, [], [], history, unconfinable)
+        return Checkup(False, home.factory, False, problems, [], [], history, unconfinable, check_git(None))
     if not factory.taint.enabled:
         problems.append("[taint] has `enabled = false`, so the gate holds nothing")
     runners = _vet_all(list(factory.runners.values()), factory.folder)
     agents = [_cover(factory, agent, unconfinable) for agent in factory.agents.values()]
     unfit = {runner.name for runner in runners if runner.fault}
-    ok = not any(agent.fault or agent.runner in unfit for agent in agents)
-    return Checkup(ok, home.factory, True, problems, runners, agents, history, unconfinable)
+    git = check_git(factory)
+    ok = not git.faults and not any(agent.fault or agent.runner in unfit for agent in agents)
+    return Checkup(ok, home.factory, True, problems, runners, agents, history, unconfinable, git)
 
 
 def _vet_all(runners: list[Runner], folder: Path) -> list[RunnerCheck]:

@@ -20,9 +20,9 @@ if TYPE_CHECKING:
 @factory_option
 @json_option
 def doctor(as_json: bool) -> int:
-    """Check the agent CLIs, the gate's reach and recent history.
+    """Check the agent CLIs, git, the gate's reach and recent history.
 
-    Exits 1 when an agent could not fly on this machine, and 2 when the factory does not load. With no
+    Exits 1 when an agent or a pipeline could not fly on this machine, and 2 when the factory does not load. With no
     factory, it looks for every agent CLI.
     """
     from tower.cli.starting.checkup import examine
@@ -52,6 +52,15 @@ def _show(checkup: Checkup) -> None:
         _verdict(
             not runner.fault, f"{runner.name}: {runner.fault or f'{what}; its gate {_GATES[runner.gate]}'}"
         )
+
+    output.say("\nGit", "bold")
+    for words in checkup.git.faults:
+        _verdict(False, words)
+    if checkup.git.warning:
+        output.say(f"  ! {checkup.git.warning}", "yellow")
+    elif not checkup.git.faults:
+        author = f"; tasks are merged as {checkup.git.identity}" if checkup.git.identity else ""
+        _verdict(True, f"git {checkup.git.version}{author}")
 
     output.say("\nThe sandbox", "bold")
     if checkup.sandbox_fault:
