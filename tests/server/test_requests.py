@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from tests.support.tower import COMMAND
 from tower.cli import reach
-from tower.protocol import requests
+from tower.protocol import requests, task_requests
 from tower.protocol.errors import Refused
 from tower.rules.refusal import Refusal
 from tower.server import arguments, json_codec
@@ -30,10 +30,12 @@ def test_every_request_is_validated_and_served_and_every_query_also_without_an_e
     assert set(ControlHandlers(shop.engine, None).by_request) == set(requests.BY_NAME.values())
     assert all(isinstance(arguments.build(kind, {"?": 1}), Refusal) for kind in requests.BY_NAME.values())
     shop.stop()
-    for kind in set(requests.StoreQuery.__subclasses__()) - {requests.GetRun}:
+    by_id = {requests.GetRun, task_requests.GetTask, task_requests.GetTaskPatch}
+    for kind in set(requests.StoreQuery.__subclasses__()) - by_id:
         assert reach.query(shop.home, kind()) is not None
-    with pytest.raises(Refused, match="run-0"):
-        reach.query(shop.home, requests.GetRun(id="run-0"))
+    for kind in by_id:
+        with pytest.raises(Refused, match="unknown-0"):
+            reach.query(shop.home, kind(id="unknown-0"))
 
 
 def test_the_requests_are_cheap_to_import():

@@ -12,6 +12,7 @@ from tower.protocol.home import AbortMark, Home, factory_file
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from tower.protocol.requests import R, StoreQuery
+    from tower.protocol.task_requests import TaskChange
     from tower.protocol.views import GroundStopState
 
 
@@ -53,6 +54,21 @@ def query(home: Home, request: StoreQuery[R]) -> R:
         from tower.engine.status import offline
 
         return offline.answer(home, request)
+
+
+def change(home: Home, request: TaskChange[R]) -> R:
+    """Have the engine change the backlog, or store the change when none runs."""
+    while True:
+        try:
+            return control.ask(home, request)
+        except NoEngine:
+            from contextlib import suppress
+
+            from tower.server import offline_changes
+
+        # An engine may start meanwhile, and end again before it is asked.
+        with suppress(NoEngine):
+            return offline_changes.apply(home, request)
 
 
 def abort(home: Home) -> tuple[GroundStopState, str]:

@@ -2,10 +2,8 @@
 
 import asyncio
 import os
-import secrets
 from collections.abc import Mapping
 from functools import partial
-from pathlib import Path
 
 from tower.engine.coordination.conflicts import Conflicts
 from tower.engine.coordination.questions import Questions
@@ -13,10 +11,9 @@ from tower.engine.coordination.scents import Scents
 from tower.engine.coordination.services import Services
 from tower.engine.core import fingerprints
 from tower.engine.core.clock import Clock
-from tower.engine.core.context import Context
 from tower.engine.core.ground_stop import GroundStop
 from tower.engine.core.live_runs import LiveRuns
-from tower.engine.core.secrets import Secrets, Tokens
+from tower.engine.core.opening import open_context
 from tower.engine.flights.dispatcher import Dispatcher
 from tower.engine.flights.fuel import Fuel
 from tower.engine.flights.itineraries import Itineraries
@@ -45,43 +42,20 @@ from tower.engine.tasks.merge_queues import MergeQueues
 from tower.engine.tasks.transitions import Transitions
 from tower.engine.tasks.verifier import Verifier
 from tower.engine.upkeep import Upkeep
-from tower.factory.model import Factory
 from tower.node.child_env import install_command
-from tower.node.local import LocalNode
 from tower.process.interface import Host
 from tower.protocol import events
 from tower.protocol.home import AbortMark, Home
-from tower.store.opening import open_for_writing
-from tower.store.store import Store
-from tower.timers import Timers
 
 
 class Engine:
     def __init__(self, home: Home, host: Host, clock: Clock, environment: Mapping[str, str]) -> None:
         """Opens the store and loads the factory, but touches no process until `begin`."""
-        store = Store(open_for_writing(home.store), home.store, clock.now)
-        if (key := store.setting("token_key")) is None:
-            store.set("token_key", key := secrets.token_hex(32))
-        earlier = fingerprints.load(store) if home.live_folders() else []
-        path = Path(home.factory)
-        empty = Factory(path, path.parent.name, path.parent)
-        timers = Timers()
-        redactor = Secrets(environment, earlier)
-        node = LocalNode(home, host, timers, environment, redactor)
-        self.context = context = Context(
-            home,
-            store,
-            clock,
-            timers,
-            node,
-            Tokens(key),
-            redactor,
-            environment,
-            empty,
-        )
+        context, trees = open_context(home, host, clock, environment)
+        self.context = context
         self.ground_stop = GroundStop(context)
-        node.trees.check_stop = self.ground_stop.is_engaged
-        self.history = History(home, store)
+        trees.check_stop = self.ground_stop.is_engaged
+        self.history = History(home, context.store)
         self.reloads = Reloads(context)
         self.live_runs = live_runs = LiveRuns(context)
         self.transitions = Transitions(context)

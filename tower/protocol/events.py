@@ -320,6 +320,11 @@ class TaskAdded(AuditEvent, kind="task.added"):
     by: str
 
 
+class TaskEdited(AuditEvent, kind="task.edited"):
+    task: str
+    fields: list[str]
+
+
 class TaskMoved(AuditEvent, kind="task.moved"):
     task: str
     move: str

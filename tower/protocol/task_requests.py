@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 
 class TaskChange(Request["R"]):
-    """A request that changes the backlog. When no engine runs, one is started that only serves it."""
+    """A request that changes the backlog. When no engine runs, it is stored for the next."""
 
 
 class ListTasks(StoreQuery["task_views.TaskList"], op="tasks.list"):
@@ -29,6 +29,7 @@ class GetTaskPatch(StoreQuery["task_views.TaskPatch"], op="tasks.patch"):
 
 class SummariseWork(StoreQuery["task_views.WorkSummary"], op="tasks.summary"):
     since: float | None = None
+    """A day unless set."""
 
 
 class AddTask(TaskChange["task_views.AddedTasks"], op="tasks.add"):
@@ -37,7 +38,7 @@ class AddTask(TaskChange["task_views.AddedTasks"], op="tasks.add"):
     pipeline: str | None = None
     key: str | None = None
     after: fields.Texts | None = None
-    priority: int = 0
+    priority: fields.Priority = 0
 
 
 class ImportTasks(TaskChange["task_views.AddedTasks"], op="tasks.import"):
@@ -57,7 +58,7 @@ class EditTask(TaskChange["task_views.ChangedTasks"], op="tasks.edit"):
     title: str | None = None
     body: str | None = None
     after: fields.Texts | None = None
-    priority: int | None = None
+    priority: fields.Priority | None = None
 
 
 class ApproveTasks(TaskChange["task_views.ChangedTasks"], op="tasks.approve"):

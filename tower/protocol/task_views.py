@@ -69,6 +69,9 @@ class TaskDetails(TypedDict):
     feedback: str
     """What its next attempt will be told."""
     trail: list[str]
+    repository: str | None
+    commits: tuple[str, str] | None
+    """The revisions before and after its change."""
     attempts: list[AttemptRow]
     checks: list[CheckRow]
 
@@ -85,6 +88,7 @@ class AddedTasks(TypedDict):
     """The ids of the new tasks."""
     known: list[str]
     """The ids of those that an earlier import added."""
+    warnings: list[str]
 
 
 class ChangedTasks(TypedDict):

@@ -115,6 +115,7 @@ class ItineraryRow(TypedDict):
     state: Literal["flying", "succeeded", "failed", "aborted"]
     parent: str | None
     """The itinerary that spawned it."""
+    task: str | None
     started_at: float
     ended_at: float | None
     spent_usd: float | None
@@ -187,6 +188,8 @@ class PromptRow(TypedDict):
     id: str
     run: str
     agent: str
+    task: str | None
+    task_title: str | None
     tool: str
     destination: str | None
     taint: Label
@@ -210,6 +213,8 @@ class QuestionRow(TypedDict):
     id: str
     run: str
     agent: str
+    task: str | None
+    task_title: str | None
     question: str
     asked_at: float
 
@@ -305,6 +310,8 @@ class Status(TypedDict):
     refusals: list[dict[str, Any]]
     prompts: list[dict[str, Any]]
     questions: list[dict[str, Any]]
+    tasks: dict[str, int]
+    """How many open tasks are in each state."""
     notices: list[str]
     """Whatever else the operator should know: a broken or waiting change, a paused runner, a full disk."""
     more: dict[str, int]

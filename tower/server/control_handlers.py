@@ -11,12 +11,16 @@ from tower.client.board import SINGLES, TABLES
 from tower.engine.engine import Engine
 from tower.engine.status import feed, rows
 from tower.engine.status.history import BRIEFING_BYTES
+from tower.engine.status.holds import holds
 from tower.engine.status.journals import Journals, JournalThread
+from tower.engine.status.task_history import TaskHistory
+from tower.engine.tasks.backlog import READING
 from tower.factory.model import ScentKind
-from tower.protocol import events, requests, views
+from tower.protocol import events, requests, task_requests, task_views, views
 from tower.rules.lifecycle import Move
 from tower.rules.records import Service, ServiceState
 from tower.rules.refusal import Refusal
+from tower.server.task_changes import TaskChangeHandlers
 
 _SETTLED: dict[Move, Callable[[Service], bool]] = {
     Move.START: lambda now: now.state is not ServiceState.ASLEEP or not now.running,
@@ -29,6 +33,10 @@ class ControlHandlers:
     def __init__(self, engine: Engine, journals: JournalThread) -> None:
         self._engine = engine
         self._context = engine.context
+        self._tasks = tasks = TaskHistory(engine.context.store, engine.context.clock.now)
+        changes = TaskChangeHandlers(
+            engine.context, engine.reloads, engine.transitions, engine.merge_queues.resume
+        )
         routes = [
             requests.WatchBoard.served_by(self._watch),
             requests.StopEngine.served_by(self._stop),
@@ -49,6 +57,11 @@ class ControlHandlers:
             requests.CancelWork.served_by(lambda it: engine.itineraries.cancel(it.id)),
             requests.RetryRun.served_by(self._retry),
             requests.AddFuel.served_by(lambda it: engine.fuel.refuel(it.itinerary, it.usd, it.tokens)),
+            task_requests.ListTasks.served_by(tasks.listing),
+            task_requests.GetTask.served_by(tasks.details),
+            task_requests.GetTaskPatch.served_by(self._patch),
+            task_requests.SummariseWork.served_by(lambda it: tasks.summary(it, holds(engine))),
+            *changes.routes,
             requests.AnswerQuestion.served_by(lambda it: engine.questions.answer(it.id, it.text)),
             requests.ListPrompts.served_by(self._list_prompts),
             requests.AnswerPrompt.served_by(self._answer_prompt),
@@ -160,6 +173,13 @@ class ControlHandlers:
         await self._engine.reloads.check()
         flight = self._engine.dispatcher.retry(request.run)
         return flight if isinstance(flight, Refusal) else {"itinerary": flight.itinerary, "flight": flight.id}
+
+    async def _patch(self, request: task_requests.GetTaskPatch) -> task_views.TaskPatch | Refusal:
+        context = self._context
+        found = await self._tasks.patch(request, partial(context.node.repositories.patch, limits=READING))
+        return (
+            found if isinstance(found, Refusal) else {**found, "patch": context.secrets.blank(found["patch"])}
+        )
 
     def _list_prompts(self, _: requests.ListPrompts) -> list[views.PromptRow]:
         return [row for row in map(self._engine.live_state.prompt, self._engine.approvals.all) if row]

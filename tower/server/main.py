@@ -1,17 +1,15 @@
 """The engine as a process: takes the factory's lock, opens the sockets and handles signals."""
 
 import asyncio
-import fcntl
 import logging
 import os
 import signal
 import sys
-import time
 from collections.abc import AsyncIterator, Callable, Mapping
-from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, suppress
+from contextlib import AsyncExitStack, ExitStack, asynccontextmanager
 
 from tower.client import leftovers
-from tower.client.start import Purpose, is_running
+from tower.client.start import Purpose
 from tower.engine.core.clock import Clock
 from tower.engine.engine import Engine
 from tower.process.local import LocalHost
@@ -20,9 +18,7 @@ from tower.protocol.errors import Refused, TowerError, from_reply
 from tower.protocol.home import Anchors, Home
 from tower.server import agent_server
 from tower.server.control_socket import ControlSocket
-from tower.store.opening import StoreError
-
-_LOCK_PATIENCE = 30.0
+from tower.server.engine_lock import engine_lock
 
 
 def serve(home: Home) -> None:
@@ -46,26 +42,10 @@ def run(home: Home, purpose: Purpose, opened: Callable[[Engine], None]) -> bool:
     """Run an engine until it ends, or return false if another serves the factory. `opened` must keep it alive."""
     logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(name)s: %(message)s")
     logging.getLogger("uvicorn.error").setLevel(logging.CRITICAL)
-    leftovers.refuse_agents(home)
-    # Were it inherited as ignored, children would lose their exit codes, and their pids could be reused.
-    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-    try:
-        home.create()
-        lock = _take_lock(home)
-    except OSError as error:
-        raise TowerError(f"cannot write {home.folder}: {error.strerror}; set TOWER_HOME") from None
-    if lock is None:
-        return False
-    try:
-        with suppress(OSError):  # the disk is full
-            os.write(lock, f"{own_name():<100}".encode())  # for `tower stop --now`, should this process stall
-        leftovers.refuse_if_unrecorded(home)
-        asyncio.run(_run_until_stopped(home, purpose, opened))
-    except StoreError as error:
-        raise TowerError(str(error)) from None
-    finally:
-        os.close(lock)
-    return True
+    with engine_lock(home) as is_held:
+        if is_held:
+            asyncio.run(_run_until_stopped(home, purpose, opened))
+    return is_held
 
 
 @asynccontextmanager
@@ -138,19 +118,3 @@ def keep_while_open(engine: Engine, pipe: int, purpose: Purpose) -> None:
             keeping.close()
 
     loop.add_reader(pipe, readable)
-
-
-def _take_lock(home: Home) -> int | None:
-    """Lock the state folder. Waits for a holder that does not answer, since it is starting or ending."""
-    lock = os.open(home.lock, os.O_RDWR | os.O_CREAT, 0o600)
-    deadline = time.monotonic() + _LOCK_PATIENCE
-    while time.monotonic() < deadline:
-        with suppress(BlockingIOError):
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            return lock
-        if is_running(home):
-            os.close(lock)
-            return None
-        time.sleep(0.02)
-    os.close(lock)
-    raise TowerError(f"another engine holds {home.lock}, but does not answer; end that process")

@@ -58,6 +58,7 @@ class Store:
         self.tasks = RecordTable(
             database, "tasks", Task, live_where=unended, is_live=lambda task: task.ended_at is None
         )
+        self._tasks_by_state = self.tasks.index(lambda task: task.state)
         self.task_texts = RecordTable(database, "task_texts", TaskText)
         self.checks = RecordTable(database, "checks", Check)
         self.refusals = RecordTable(database, "refusals", RefusedFlight)
@@ -107,6 +108,10 @@ class Store:
     def count_flights(self, state: FlightState) -> int:
         """Count the flights in a state that is held in memory."""
         return self._by_state.count(state)
+
+    def count_open_tasks(self) -> dict[str, int]:
+        """Count the open tasks by state. A state that has none is left out."""
+        return {state.value: self._tasks_by_state.count(state) for state in self._tasks_by_state.groups()}
 
     def attempts(self, run: Run) -> list[Run]:
         """Return every run of the same flight, oldest first."""

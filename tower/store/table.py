@@ -1,7 +1,8 @@
 """A table of records, of which the live ones are also held in memory."""
 
 import secrets
-from collections.abc import Callable, Hashable, Sequence
+import sys
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from itertools import count
 from typing import Any, Generic, Protocol, TypeVar
 
@@ -79,9 +80,19 @@ class RecordTable(Generic[R]):
         return record
 
     def select(self, where: str, *parameters: object, order: str = "rowid") -> list[R]:
-        sql = f"SELECT {self._codec.columns} FROM {self.name} WHERE {where} ORDER BY {order}"
-        rows = self._database.execute(sql, [to_column(parameter) for parameter in parameters])
-        return [self._codec.record(row) for row in rows]
+        return list(self._read(where, parameters, order))
+
+    def starting_with(self, prefix: str, most: int, *, column: str = "id") -> list[R]:
+        """Return records whose value in an indexed column starts with a prefix. None starts with an empty one."""
+        where, last = f"{column} >= ? AND {column} < ?", prefix + chr(sys.maxunicode)
+        return self.select(where, prefix, last, order=f"{column} LIMIT {most}") if prefix else []
+
+    def ended_since(self, since: float, most: int | None = None) -> Iterator[R]:
+        """Return the newest records that ended since a time. They are read now, and decoded as they are taken."""
+        newest = (
+            f"SELECT rowid FROM {self.name} WHERE ended_at >= ? ORDER BY ended_at DESC, rowid DESC LIMIT ?"
+        )
+        return self._read(f"rowid IN ({newest})", (since, -1 if most is None else most), "rowid")
 
     def recent(self, most: int = RECENT) -> Sequence[R]:
         """Return the most recently ended records, oldest first. Only for records that have an `ended_at`."""
@@ -89,11 +100,12 @@ class RecordTable(Generic[R]):
 
     def count_older(self, most: int) -> int:
         """Count the ended records that `recent(most)` leaves out."""
-        ended = len(self._ended())
-        if ended >= RECENT:
-            # All rows less the live ones, because SQLite counts a whole table without visiting each row.
-            ended = self._database.execute(f"SELECT count(*) FROM {self.name}")[0][0] - len(self.live)
-        return ended - len(self.recent(most))
+        held = len(self._ended())
+        return (held if held < RECENT else self.count_ended()) - len(self.recent(most))
+
+    def count_ended(self) -> int:
+        # All rows less the live ones, because SQLite counts a whole table without visiting each row.
+        return int(self._database.execute(f"SELECT count(*) FROM {self.name}")[0][0]) - len(self.live)
 
     def in_view(self, key: str) -> R | None:
         """Return the record, if it is live or among the newest that have ended."""
@@ -109,6 +121,10 @@ class RecordTable(Generic[R]):
         self._database.execute(f"DELETE FROM {self.name} WHERE id = ?", [to_column(key)])
         self._hold(key, None)
         self._database.after_commit(lambda: self._committed(key, None))
+
+    def _read(self, where: str, parameters: Sequence[object], order: str) -> Iterator[R]:
+        sql = f"SELECT {self._codec.columns} FROM {self.name} WHERE {where} ORDER BY {order}"
+        return map(self._codec.record, self._database.execute(sql, list(map(to_column, parameters))))
 
     def _ended(self) -> dict[str, R]:
         if self._recent is None:

@@ -58,6 +58,7 @@ class History:
             "refusals": [dict(rows.refusal(each)) for each in refusals],
             "prompts": [],
             "questions": [],
+            "tasks": store.count_open_tasks(),
             "notices": [],
             "more": {
                 table.name: table.count_older(recent) if of is None else 0

@@ -21,14 +21,17 @@ from tower.engine.lifetime import Lifetime
 from tower.engine.reloads import Reloads
 from tower.engine.runs.headroom import Headroom
 from tower.engine.runs.runner_health import RunnerHealth
-from tower.engine.status import rows
+from tower.engine.status import rows, task_rows
 from tower.engine.status.history import History
 from tower.engine.status.pacing import Pacer
+from tower.engine.tasks import lookup
+from tower.engine.tasks.merge_queues import MergeQueues
 from tower.factory.clis import capabilities
 from tower.factory.model import Agent, Flag, ScentKind, Trigger
 from tower.factory.problems import Problem
-from tower.protocol import requests, views
+from tower.protocol import requests, task_views, views
 from tower.rules.records import FlightState, Itinerary, Run
+from tower.rules.tasks.records import Task
 from tower.store.table import RecordTable
 
 
@@ -49,6 +52,7 @@ class EngineParts(Protocol):
     grants: Grants
     runner_health: RunnerHealth
     headroom: Headroom
+    merge_queues: MergeQueues
 
 
 @dataclass(frozen=True)
@@ -68,6 +72,10 @@ class LiveState:
             "itineraries": _ended_and_live(store.itineraries, self.itinerary),
             "runs": _ended_and_live(store.runs, self.run),
             "refusals": _ended_and_live(store.refusals, rows.refusal),
+            "tasks": _ended_and_live(store.tasks, task_rows.task, order="added_at"),
+            "merge_queues": Topic(
+                lambda: list(self._merge_queues()), lambda key: self._merge_queues().get(key)
+            ),
             "flights": _of(store.flights.live, engine.history.flight),
             "services": _of(store.services.live, rows.service),
             "prompts": Topic(engine.approvals.all.keys, self.prompt),
@@ -77,10 +85,18 @@ class LiveState:
                 lambda: dict.fromkeys(rows.scent_id(each.place) for each in engine.scents.field), self._scent
             ),
         }
-        for table in (store.itineraries, store.runs, store.refusals, store.flights, store.services):
+        for table in (
+            store.itineraries,
+            store.runs,
+            store.refusals,
+            store.flights,
+            store.services,
+            store.tasks,
+        ):
             table.listeners.append(partial(context.signals.changed, table.name))
         for journal in (store.events, store.friction):
             journal.listeners.append(lambda: context.signals.changed("summary", ""))
+        engine.merge_queues.changed.connect(partial(context.signals.changed, "merge_queues"))
         engine.scents.changed.connect(lambda place: context.signals.changed("scents", rows.scent_id(place)))
 
     async def status(self, request: requests.GetStatus) -> views.Status:
@@ -186,11 +202,14 @@ class LiveState:
         context, prompt = self._context, self._engine.approvals.all.get(key)
         if prompt is None:
             return None
-        held, blank = prompt.held, context.secrets.blank
+        held, blank, run = prompt.held, context.secrets.blank, next(iter(prompt.calls.values()))
+        task = self._task_of(run)
         return {
             "id": key,
-            "run": next(iter(prompt.calls.values())),
+            "run": run,
             "agent": prompt.agent,
+            "task": task.id if task else None,
+            "task_title": task.title if task else None,
             "tool": held.tool,
             "destination": held.destination and blank(held.destination),
             "taint": prompt.taint.label.value,
@@ -210,10 +229,13 @@ class LiveState:
         asked = self._engine.questions.all.get(key)
         if asked is None:
             return None
+        task = self._task_of(asked.run)
         return {
             "id": key,
             "run": asked.run,
             "agent": asked.agent,
+            "task": task.id if task else None,
+            "task_title": task.title if task else None,
             "question": asked.question,
             "asked_at": asked.asked_at,
         }
@@ -232,6 +254,13 @@ class LiveState:
             "covers": blank(grant.describe()),
         }
 
+    def _merge_queues(self) -> dict[str, task_views.MergeQueueRow]:
+        return {row["id"]: row for row in self._engine.merge_queues.rows()}
+
+    def _task_of(self, run: str) -> Task | None:
+        store = self._context.store
+        return lookup.of_itinerary(store, store.runs[run].itinerary)
+
     def _scent(self, key: str) -> views.FadingScentRow | None:
         field, now = self._engine.scents.field, self._context.clock.now()
         project, kind, target = key.split("\0")
@@ -249,6 +278,7 @@ class LiveState:
                     ("A change to the factory waits; `tower reload` applies it:", *engine.reloads.waiting)
                 )
             )
+        notices += [row["paused"] for row in engine.merge_queues.rows() if row["paused"]]
         for runner, until in engine.runner_health.paused_until.items():
             left = brief(max(0, round(until - context.clock.now())))
             notices.append(f"The runner {runner} is paused by its model service, and resumes in {left}.")
@@ -293,10 +323,12 @@ def _of(records: Mapping[str, Any], view: Callable[[Any], object]) -> Topic:
     return Topic(records.keys, lambda key: view(records[key]) if key in records else None)
 
 
-def _ended_and_live(table: RecordTable[Any], view: Callable[[Any], object]) -> Topic:
+def _ended_and_live(
+    table: RecordTable[Any], view: Callable[[Any], object], order: str = "started_at"
+) -> Topic:
     def keys() -> list[str]:
         records = (*table.recent(), *table.live.values())
-        return [each.id for each in sorted(records, key=lambda each: getattr(each, "started_at", 0))]
+        return [each.id for each in sorted(records, key=lambda each: getattr(each, order, 0))]
 
     return Topic(keys, lambda key: view(record) if (record := table.in_view(key)) else None)
 

@@ -1,5 +1,7 @@
 """Answers queries from the store, read-only, for a command that finds no engine."""
 
+import asyncio
+import os
 import time
 from collections.abc import Mapping
 from contextlib import ExitStack, closing
@@ -11,10 +13,11 @@ from tower.client import leftovers
 from tower.engine.status import rows
 from tower.engine.status.history import BRIEFING_BYTES, History
 from tower.engine.status.journals import Journals
+from tower.engine.status.task_history import TaskHistory
 from tower.factory.model import HALF_LIVES
 from tower.process.record import Record
 from tower.process.rescue import Survey
-from tower.protocol import requests, views
+from tower.protocol import requests, task_requests, views
 from tower.protocol.errors import TowerError, from_reply
 from tower.protocol.home import AbortMark, Home, StopFlag
 from tower.rules.records import Run
@@ -25,6 +28,7 @@ from tower.store.store import Store
 
 if TYPE_CHECKING:
     from tower.factory.loader import Loaded
+    from tower.node.repositories.interface import Patch
 
 
 R = TypeVar("R")
@@ -41,12 +45,19 @@ def answer(home: Home, request: requests.StoreQuery[R]) -> R:
     return result
 
 
+async def _read_patch(repository: str, base: str, tip: str) -> "Patch":
+    from tower.node.repositories.patches import read_patch  # slow to import, and seldom needed
+
+    return read_patch(repository, base, tip, os.environ)
+
+
 class _OfflineReader:
     def __init__(self, home: Home, opened: ExitStack) -> None:
         self._home = home
         self._store = Store(open_for_reading(home.store), home.store, time.time)
         opened.callback(self._store.close)
         self._history = history = History(home, self._store)
+        tasks = TaskHistory(self._store, time.time)
 
         def journals() -> Journals:
             return opened.enter_context(closing(Journals(home.store, time.time)))
@@ -66,6 +77,10 @@ class _OfflineReader:
             requests.ListLabels.served_by(lambda _: history.labels()),
             requests.ListScents.served_by(lambda _: self._scents()),
             requests.ListServices.served_by(lambda _: self._services()),
+            task_requests.ListTasks.served_by(lambda it: asyncio.run(tasks.listing(it))),
+            task_requests.GetTask.served_by(tasks.details),
+            task_requests.GetTaskPatch.served_by(lambda it: asyncio.run(tasks.patch(it, _read_patch))),
+            task_requests.SummariseWork.served_by(lambda it: asyncio.run(tasks.summary(it))),
         ]
         self.by_request = dict(routes)
 

@@ -30,6 +30,7 @@ def itinerary(
         "title": record.title,
         "state": record.state.value,
         "parent": record.parent,
+        "task": record.task,
         "started_at": record.started_at,
         "ended_at": record.ended_at,
         "spent_usd": round(record.spent_usd, 9) if record.metered else None,

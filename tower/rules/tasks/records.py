@@ -55,6 +55,8 @@ class Task:
     after: tuple[str, ...] = ()
     """The ids of the tasks that must be done first."""
     priority: int = 0
+    digest: str | None = None
+    """For an imported task with no key, what identifies its item in the file."""
     origin: str | None = None
     """For a task that an agent added, the first itinerary of the trigger that it comes from."""
     reverts: str | None = None

@@ -1,0 +1,101 @@
+"""Answers the queries about tasks from the store, with or without an engine."""
+
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from itertools import chain
+
+from tower.engine.status import task_rows
+from tower.engine.status.pacing import Pacer
+from tower.engine.tasks import lookup
+from tower.factory.model import DAY
+from tower.node.repositories.interface import Patch
+from tower.node.workspaces.interface import WorkspaceError
+from tower.protocol import task_requests, task_views
+from tower.rules.refusal import Refusal
+from tower.rules.tasks.changes import commits_of
+from tower.rules.tasks.records import Task, TaskText
+from tower.rules.tasks.summary import Cause, summarise
+from tower.store.store import Store
+
+
+class TaskHistory:
+    """Its lists may hold many thousands of rows, so it builds them in steps."""
+
+    def __init__(self, store: Store, now: Callable[[], float]) -> None:
+        self._store = store
+        self._now = now
+
+    async def listing(self, request: task_requests.ListTasks) -> task_views.TaskList:
+        """List the tasks in the order in which they were added."""
+        tasks, ended = await self._open_and_ended(since=0.0, most=request.recent)
+        more = 0 if request.recent is None else max(0, self._store.tasks.count_ended() - ended)
+        return {"tasks": await _rows(sorted(tasks, key=lambda task: task.added_at), Pacer()), "more": more}
+
+    def details(self, request: task_requests.GetTask) -> task_views.TaskDetails | Refusal:
+        store = self._store
+        if isinstance(task := lookup.find(store, request.id), Refusal):
+            return task
+        text = store.task_texts.get(task.id) or TaskText(task.id)
+        return {
+            "task": task_rows.task(task),
+            "body": text.body,
+            "feedback": text.feedback,
+            "trail": list(task.taint.trail),
+            "repository": task.repository,
+            "commits": commits_of(task),
+            "attempts": [
+                task_rows.attempt(each, store.runs.select("itinerary = ?", each.id))
+                for each in filter(None, map(store.itineraries.get, task.itineraries))
+            ],
+            "checks": [task_rows.check(each) for each in store.checks.select("task = ?", task.id)],
+        }
+
+    async def patch(
+        self, request: task_requests.GetTaskPatch, read: Callable[[str, str, str], Awaitable[Patch]]
+    ) -> task_views.TaskPatch | Refusal:
+        """`read` takes a repository and two revisions. A task that has not been measured has an empty patch."""
+        if isinstance(task := lookup.find(self._store, request.id), Refusal):
+            return task
+        if task.repository is None or (commits := commits_of(task)) is None:
+            return {"patch": "", "tip": task.tip, "is_cut": False}
+        try:
+            patch = await read(task.repository, *commits)
+        except WorkspaceError as error:
+            return Refusal("workspace_failed", f"the change of {task.id} cannot be read: {error}")
+        return {"patch": patch.text, "tip": task.tip, "is_cut": patch.is_cut}
+
+    async def summary(
+        self, request: task_requests.SummariseWork, holds: Sequence[Cause] = ()
+    ) -> task_views.WorkSummary:
+        since = self._now() - (DAY if request.since is None else request.since)
+        tasks, _ = await self._open_and_ended(since=since)
+        overview, pacer = summarise(tasks, since, holds), Pacer()
+        return {
+            "since": since,
+            "needs_you": [
+                {"cause": cause.name, "text": cause.text, "tasks": await _rows(cause.tasks, pacer)}
+                for cause in overview.needs_you
+            ],
+            "merged": await _rows(overview.merged, pacer),
+            "done": await _rows(overview.done, pacer),
+            "failed": await _rows(overview.failed, pacer),
+            "open": await _rows(overview.open, pacer),
+            "spent_usd": overview.spent_usd,
+            "usd_per_merged": overview.usd_per_merged,
+        }
+
+    async def _open_and_ended(self, *, since: float, most: int | None = None) -> tuple[list[Task], int]:
+        """Return the open tasks and the newest that ended since a time, as of one moment; and count the latter."""
+        table, pacer = self._store.tasks, Pacer()
+        still_open, tasks = list(table.live.values()), []
+        for task in chain(table.ended_since(since, most), still_open):
+            tasks.append(task)
+            await pacer.pause_if_due()
+        return tasks, len(tasks) - len(still_open)
+
+
+async def _rows(tasks: Iterable[Task], pacer: Pacer) -> list[task_views.TaskRow]:
+    rows = []
+    for task in tasks:
+        rows.append(task_rows.task(task))
+        await pacer.pause_if_due()
+    return rows

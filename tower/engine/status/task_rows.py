@@ -1,0 +1,60 @@
+"""Tasks as clients see them."""
+
+from collections.abc import Sequence
+
+from tower.protocol import task_views
+from tower.rules.records import Itinerary, Run
+from tower.rules.tasks.records import Check, Task
+
+
+def task(record: Task) -> task_views.TaskRow:
+    return {
+        "id": record.id,
+        "key": record.key,
+        "title": record.title,
+        "pipeline": record.pipeline,
+        "state": record.state.value,
+        "reason": record.reason and record.reason.value,
+        "detail": record.detail,
+        "after": list(record.after),
+        "priority": record.priority,
+        "attempts": record.attempts,
+        "itineraries": list(record.itineraries),
+        "branch": record.branch,
+        "commit": record.commit,
+        "files": list(record.files),
+        "added": record.added,
+        "removed": record.removed,
+        "spent_usd": record.spent_usd,
+        "report": record.report,
+        "taint": record.taint.label.value,
+        "into": record.into,
+        "tip": record.tip,
+        "flaky": record.flaky,
+        "added_at": record.added_at,
+        "changed_at": record.changed_at,
+    }
+
+
+def attempt(record: Itinerary, runs: Sequence[Run]) -> task_views.AttemptRow:
+    return {
+        "itinerary": record.id,
+        "state": record.state.value,
+        "fault": next(iter(record.faults.values()), None),
+        "reports": [(run.agent, run.report) for run in runs if run.report],
+        "runs": [run.id for run in runs],
+        "spent_usd": round(record.spent_usd, 9) if record.metered else None,
+        "started_at": record.started_at,
+        "ended_at": record.ended_at,
+    }
+
+
+def check(record: Check) -> task_views.CheckRow:
+    return {
+        "result": record.result.value,
+        "command": record.command,
+        "output": record.output,
+        "in_queue": record.in_queue,
+        "started_at": record.started_at,
+        "ended_at": record.ended_at,
+    }

@@ -1,0 +1,143 @@
+"""What the operator does to a task: edit, approve, send back, retry, drop and revert.
+
+A verb that is given several tasks changes all of them or none.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from tower.engine.core.context import Context
+from tower.engine.tasks import lookup
+from tower.engine.tasks.backlog import READING
+from tower.engine.tasks.transitions import Transitions
+from tower.node.workspaces.interface import WorkspaceError
+from tower.protocol import events, task_requests
+from tower.rules.refusal import Refusal
+from tower.rules.tasks import admission, operator
+from tower.rules.tasks.dependencies import refuse_cycle
+from tower.rules.tasks.importing import BacklogItem
+from tower.rules.tasks.records import Reason, Task, TaskState
+from tower.rules.tasks.states import TaskEvent, may_move
+
+Changed = list[Task] | Refusal
+
+
+class TaskVerbs:
+    def __init__(self, context: Context, transitions: Transitions, resume: Callable[[Task], None]) -> None:
+        """`resume` ends the pause of the merge queue that holds a task."""
+        self._context = context
+        self._store = context.store
+        self._transitions = transitions
+        self._resume = resume
+
+    def edit(self, request: task_requests.EditTask) -> Changed:
+        """An attempt that is under way goes on as it was briefed."""
+        store, blank = self._store, self._context.secrets.blank
+        if isinstance(task := lookup.find(store, request.id), Refusal):
+            return task
+        if task.ended_at is not None:
+            return Refusal("not_now", f"{task.id} is {task.state}, so it cannot be edited; add another task")
+        text = store.task_texts[task.id]
+        title = task.title if request.title is None else blank(request.title)
+        item = admission.tidy(BacklogItem(title, text.body if request.body is None else blank(request.body)))
+        if isinstance(item, Refusal):
+            return item
+        after = task.after if request.after is None else self._new_after(task, request.after)
+        if isinstance(after, Refusal):
+            return after
+        priority = task.priority if request.priority is None else request.priority
+        given = [
+            name for name in ("title", "body", "after", "priority") if getattr(request, name) is not None
+        ]
+        with store.transaction():
+            store.task_texts.put(replace(text, body=item.body))
+            self._transitions.update(task.id, title=item.title, after=after, priority=priority)
+            store.events.add(events.TaskEdited(task=task.id, fields=given))
+        return [store.tasks[task.id]]
+
+    async def approve(self, request: task_requests.ApproveTasks) -> Changed:
+        if isinstance(tasks := lookup.find_all(self._store, request.ids), Refusal):
+            return tasks
+        if refusal := _first(tasks, lambda task: operator.may_approve(task, request.tip)):
+            return refusal
+        try:
+            await self._void_moved(tasks)
+        except WorkspaceError as error:
+            return Refusal("workspace_failed", self._context.secrets.blank(str(error)))
+        refusal = _first(tasks, lambda task: operator.may_approve(self._store.tasks[task.id], task.tip))
+        return refusal or self._move_all([(task, TaskEvent.APPROVE) for task in tasks])
+
+    def tell(self, request: task_requests.TellTask) -> Changed:
+        if isinstance(task := lookup.find(self._store, request.id), Refusal):
+            return task
+        told = self._store.task_texts[task.id].told
+        refusal = (
+            operator.may_tell(task, request.text)
+            or admission.refuse_long_text(told + request.text)
+            or admission.refuse_overflow(len(self._store.tasks.live), int(task.ended_at is not None))
+        )
+        return refusal or self._move_all([(task, TaskEvent.SEND_BACK)], feedback=request.text)
+
+    def retry(self, request: task_requests.RetryTasks) -> Changed:
+        if isinstance(tasks := lookup.find_all(self._store, request.ids), Refusal):
+            return tasks
+        if refusal := _first(tasks, operator.may_retry):
+            return refusal
+        self._move_all(
+            [(task, operator.retry_event(task)) for task in tasks if task.state is TaskState.BLOCKED]
+        )
+        for task in tasks:
+            if task.state is TaskState.MERGING:
+                self._resume(task)
+        return [self._store.tasks[task.id] for task in tasks]
+
+    def drop(self, request: task_requests.DropTasks) -> Changed:
+        if isinstance(tasks := lookup.find_all(self._store, request.ids), Refusal):
+            return tasks
+        refusal = _first(tasks, lambda task: may_move(task, TaskEvent.DROP))
+        return refusal or self._move_all([(task, TaskEvent.DROP) for task in tasks])
+
+    def revert(self, request: task_requests.RevertTask) -> Changed:
+        store = self._store
+        if isinstance(task := lookup.find(store, request.id), Refusal):
+            return task
+        draft = self._transitions.draft(task.title, task.pipeline)
+        revert = operator.revert_of(task, draft, store.tasks.select("reverts = ?", task.id))
+        if isinstance(revert, Refusal):
+            return revert
+        refusal = admission.refuse_overflow(len(store.tasks.live), 1)
+        return refusal or [self._transitions.add(revert, revert.report or "")]
+
+    def _move_all(self, moves: Sequence[tuple[Task, TaskEvent]], feedback: str | None = None) -> list[Task]:
+        with self._store.transaction():
+            return [self._transitions.move(task.id, event, feedback=feedback) for task, event in moves]
+
+    def _new_after(self, task: Task, names: Sequence[str]) -> tuple[str, ...] | Refusal:
+        if isinstance(earlier := lookup.find_all(self._store, names), Refusal):
+            return earlier
+        after, live = tuple(each.id for each in earlier), self._store.tasks.live
+        graph = {key: each.after for key, each in live.items()} | {task.id: after}
+        return refuse_cycle(graph, lambda key: live[key].key or key) or after
+
+    async def _void_moved(self, tasks: Sequence[Task]) -> None:
+        """Measure again each task whose branch has moved, so that its diff shows what would be merged."""
+        repositories = self._context.node.repositories
+        for repository in {task.repository for task in tasks if task.repository}:
+            refs = {f"refs/heads/{task.branch}": task for task in tasks if task.repository == repository}
+            for ref, tip in (await repositories.tips(repository, list(refs), READING)).items():
+                task = refs[ref]
+                if tip == task.tip or not (task.branch and task.into):
+                    continue
+                now = await repositories.measure(repository, task.branch, task.into, READING)
+                if now and self._store.tasks[task.id].state is TaskState.REVIEW:
+                    self._transitions.move(
+                        task.id,
+                        TaskEvent.VOID,
+                        reason=Reason.CHANGED,
+                        detail="Its branch has changed since it was verified.",
+                        **{name: getattr(now, name) for name in ("base", "tip", "files", "added", "removed")},
+                    )
+
+
+def _first(tasks: Sequence[Task], check: Callable[[Task], Refusal | None]) -> Refusal | None:
+    return next(filter(None, map(check, tasks)), None)

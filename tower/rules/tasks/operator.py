@@ -1,0 +1,77 @@
+"""What the operator may do to a task, beyond what its state allows."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from tower.rules.refusal import Refusal
+from tower.rules.tasks.changes import commits_of
+from tower.rules.tasks.records import Reason, Task, TaskState
+from tower.rules.tasks.states import TaskEvent, may_move
+
+
+def may_approve(task: Task, seen: str | None) -> Refusal | None:
+    """`seen` is the commit that the approval is for, if it names one."""
+    if refusal := may_move(task, TaskEvent.APPROVE):
+        return refusal
+    if seen in (None, task.tip):
+        return None
+    return Refusal(
+        "not_now",
+        f"the branch of {task.id} has changed, so nothing was approved; read its diff, then approve",
+    )
+
+
+def may_tell(task: Task, words: str) -> Refusal | None:
+    if not words.strip():
+        return Refusal("bad_request", "say what the next attempt should do, or use `tower tasks retry`")
+    if task.state is TaskState.WORKING:
+        return Refusal("not_now", f"{task.id} is being worked; wait for its attempt to end, or cancel that")
+    if task.reverts:
+        return Refusal("not_now", f"{task.id} is a revert, which no agent works on; drop it and add a task")
+    return may_move(task, TaskEvent.SEND_BACK)
+
+
+def may_retry(task: Task) -> Refusal | None:
+    if task.reason is Reason.DEPENDENCY:
+        return Refusal(
+            "not_now",
+            f"{task.id} is blocked by a task in its `after`; retry that one, or use `tower tasks edit`",
+        )
+    if task.state in (TaskState.BLOCKED, TaskState.MERGING):
+        return None
+    return Refusal(
+        "not_now",
+        f"only a blocked or merging task can be retried, and the state of {task.id} is {task.state}",
+    )
+
+
+def retry_event(task: Task) -> TaskEvent:
+    """A blocked task goes back to the merge queue if its change was not at fault, or if no agent made it."""
+    needs_no_attempt = task.reverts or (task.reason is Reason.MERGE and task.tip)
+    return TaskEvent.REQUEUE if needs_no_attempt else TaskEvent.SEND_BACK
+
+
+def revert_of(task: Task, draft: Task, earlier: Iterable[Task]) -> Task | Refusal:
+    """Make a draft into the task that undoes a merged one. `earlier` are the reverts that it already has."""
+    commits = commits_of(task)
+    if task.commit is None or commits is None:
+        return Refusal("not_now", f"{task.id} is not merged, so there is nothing to revert")
+    if other := next((each for each in earlier if each.state is not TaskState.DROPPED), None):
+        return Refusal(
+            "not_now", f"{task.id} already has the revert {other.id}, whose state is {other.state}"
+        )
+    return replace(
+        draft,
+        title=f'Revert "{task.title}"',
+        state=TaskState.MERGING,
+        reverts=task.id,
+        report=f"This reverts commit {task.commit}.",
+        taint=task.taint,
+        repository=task.repository,
+        into=task.into,
+        base=commits[1],
+        tip=commits[0],
+        files=task.files,
+        added=task.removed,
+        removed=task.added,
+    )

@@ -1,0 +1,74 @@
+"""Sums up a period of work: what needs the operator, what ended and how, and what it cost."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from tower.rules.tasks.records import Reason, Task, TaskState
+
+_ADVICE = {
+    Reason.AGENT: "The agent could not finish; answer it with `tower tell`",
+    Reason.VERIFY: "The checks still fail; see `tower tasks show`, then `tower tell` or `tower tasks retry`",
+    Reason.CONFLICT: "A conflict is unresolved; use `tower tell` or `tower tasks retry`",
+    Reason.NO_CHANGE: "Nothing was changed; use `tower tell` or `tower tasks drop`",
+    Reason.RUN_FAILED: "A run failed; see `tower tasks show`, then `tower tasks retry`",
+    Reason.CANCELLED: "The work was cancelled; use `tower tasks retry` or `tower tasks drop`",
+    Reason.DEPENDENCY: "An earlier task will not be done; change `after` with `tower tasks edit`",
+    Reason.MERGE: "The change could not be merged; fix the cause, then `tower tasks retry`",
+}
+_REVIEW = "Ready for review; see `tower tasks diff`, then `tower tasks approve` or `tower tell`"
+MOVING = (TaskState.WAITING, TaskState.WORKING, TaskState.MERGING)
+
+
+@dataclass(frozen=True)
+class Cause:
+    """One reason for which the operator is needed, and the tasks that it holds up."""
+
+    name: str
+    text: str
+    tasks: Sequence[Task]
+
+
+@dataclass(frozen=True)
+class Overview:
+    needs_you: list[Cause]
+    merged: list[Task]
+    done: list[Task]
+    failed: list[Task]
+    open: list[Task]
+    spent_usd: float | None
+    usd_per_merged: float | None
+
+
+def summarise(tasks: Iterable[Task], since: float, holds: Sequence[Cause] = ()) -> Overview:
+    """Sum up the work since a time. What needs the operator is listed however old it is.
+
+    `holds` are the causes that a task's record does not show, such as a prompt or a paused queue. The cost is
+    all that the period's tasks have spent, so the cost of a merged task includes its share of those that failed.
+    """
+    tasks = sorted(tasks, key=lambda task: task.changed_at)
+    recent = [task for task in tasks if task.changed_at >= since or task.state is TaskState.WORKING]
+    passed = _in(recent, TaskState.DONE)
+    merged = [task for task in passed if task.commit]
+    costs = [task.spent_usd for task in recent if task.spent_usd is not None]
+    spent = round(sum(costs), 9) if costs else None
+    return Overview(
+        needs_you=[*holds, *_causes(tasks)],
+        merged=merged,
+        done=[task for task in passed if not task.commit],
+        failed=_in(recent, TaskState.BLOCKED, TaskState.DROPPED),
+        open=_in(tasks, *MOVING),
+        spent_usd=spent,
+        usd_per_merged=round(spent / len(merged), 9) if merged and spent is not None else None,
+    )
+
+
+def _causes(tasks: Sequence[Task]) -> list[Cause]:
+    blocked = _in(tasks, TaskState.BLOCKED)
+    causes = [Cause("review", _REVIEW, _in(tasks, TaskState.REVIEW))]
+    for reason, advice in _ADVICE.items():
+        causes.append(Cause(reason.value, advice, [task for task in blocked if task.reason is reason]))
+    return [cause for cause in causes if cause.tasks]
+
+
+def _in(tasks: Iterable[Task], *states: TaskState) -> list[Task]:
+    return [task for task in tasks if task.state in states]

@@ -1,0 +1,52 @@
+"""Changes the backlog for a command that finds no engine.
+
+The command takes the engine's lock, so the store still has one writer. It builds only the parts that store
+the change, and opens no socket: nothing flies, merges or fires until an engine starts and finds the change.
+"""
+
+import asyncio
+import inspect
+import os
+from contextlib import closing
+from typing import Any, TypeVar
+
+from tower.client import control, leftovers
+from tower.engine.core.clock import Clock
+from tower.engine.core.opening import open_context
+from tower.engine.reloads import Reloads
+from tower.engine.tasks.transitions import Transitions
+from tower.process.local import LocalHost
+from tower.protocol.errors import from_reply
+from tower.protocol.home import Home
+from tower.protocol.task_requests import TaskChange
+from tower.rules.refusal import Refusal
+from tower.server import arguments
+from tower.server.engine_lock import engine_lock
+from tower.server.task_changes import TaskChangeHandlers
+
+R = TypeVar("R")
+
+
+def apply(home: Home, request: TaskChange[R]) -> R:
+    with engine_lock(home) as is_held:
+        result: R | Refusal = asyncio.run(_serve(home, request)) if is_held else control.ask(home, request)
+    if isinstance(result, Refusal):
+        raise from_reply(result.as_json())
+    return result
+
+
+async def _serve(home: Home, given: TaskChange[Any]) -> Any:
+    request = arguments.build(type(given), arguments.whole_characters(vars(given)))
+    if isinstance(request, Refusal):
+        return request
+    context, _ = open_context(home, LocalHost(tag=leftovers.tag_of(home, "")), Clock(), dict(os.environ))
+    with closing(context.store):
+        try:
+            reloads = Reloads(context)
+            reloads.begin()
+            # An engine that starts tries every merge queue, so there is no pause to end.
+            handlers = TaskChangeHandlers(context, reloads, Transitions(context), resume=lambda _task: None)
+            result = dict(handlers.routes)[type(request)](request)
+            return await result if inspect.isawaitable(result) else result
+        finally:
+            await context.node.close()

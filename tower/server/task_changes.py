@@ -1,0 +1,66 @@
+"""The handlers of the requests that change the backlog. They are the same with and without an engine."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from tower.engine.core.context import Context
+from tower.engine.reloads import Reloads
+from tower.engine.status import task_rows
+from tower.engine.tasks.backlog import Backlog, Destination
+from tower.engine.tasks.transitions import Transitions
+from tower.engine.tasks.verbs import Changed, TaskVerbs
+from tower.protocol import task_requests
+from tower.protocol.task_views import AddedTasks, ChangedTasks
+from tower.rules.refusal import Refusal
+from tower.rules.tasks.importing import BacklogItem
+from tower.rules.tasks.records import Task
+
+if TYPE_CHECKING:
+    from tower.protocol.requests import Route
+
+
+class TaskChangeHandlers:
+    def __init__(
+        self, context: Context, reloads: Reloads, transitions: Transitions, resume: Callable[[Task], None]
+    ) -> None:
+        self._reloads = reloads
+        self._backlog = Backlog(context, transitions)
+        self._verbs = verbs = TaskVerbs(context, transitions, resume)
+        self.routes: list[Route] = [
+            task_requests.AddTask.served_by(self._add),
+            task_requests.ImportTasks.served_by(self._import),
+            task_requests.ApproveTasks.served_by(self._approve),
+            task_requests.EditTask.served_by(lambda it: _rows(verbs.edit(it))),
+            task_requests.TellTask.served_by(lambda it: _rows(verbs.tell(it))),
+            task_requests.RetryTasks.served_by(lambda it: _rows(verbs.retry(it))),
+            task_requests.DropTasks.served_by(lambda it: _rows(verbs.drop(it))),
+            task_requests.RevertTask.served_by(lambda it: _rows(verbs.revert(it))),
+        ]
+
+    async def _add(self, request: task_requests.AddTask) -> AddedTasks | Refusal:
+        to = await self._destination(request.pipeline)
+        item = BacklogItem(
+            request.title, request.body, request.key, tuple(request.after or ()), request.priority
+        )
+        return to if isinstance(to, Refusal) else self._backlog.add(item, to)
+
+    async def _import(self, request: task_requests.ImportTasks) -> AddedTasks | Refusal:
+        to = await self._destination(request.pipeline)
+        return (
+            to
+            if isinstance(to, Refusal)
+            else await self._backlog.import_file(request.text, request.source, to)
+        )
+
+    async def _approve(self, request: task_requests.ApproveTasks) -> ChangedTasks | Refusal:
+        return _rows(await self._verbs.approve(request))
+
+    async def _destination(self, pipeline: str | None) -> Destination | Refusal:
+        await self._reloads.check()
+        if self._reloads.applied is None:
+            return self._reloads.broken()
+        return await self._backlog.destination(pipeline)
+
+
+def _rows(changed: Changed) -> ChangedTasks | Refusal:
+    return changed if isinstance(changed, Refusal) else {"tasks": list(map(task_rows.task, changed))}
