@@ -14,6 +14,7 @@ from typing import Protocol
 
 from tower.node.files.interface import Files
 from tower.node.launches.interface import Launches
+from tower.node.repositories.interface import Repositories
 from tower.node.workspaces.interface import Workspaces
 
 
@@ -21,6 +22,10 @@ class Node(Protocol):
     @property
     def workspaces(self) -> Workspaces:
         """Worktrees, and the commands that Tower runs in them."""
+
+    @property
+    def repositories(self) -> Repositories:
+        """Branches, merges and scratch checkouts."""
 
     @property
     def files(self) -> Files:

@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from tower.node import threads
+from tower.node.detached import DetachedCommands
 from tower.node.shortage import is_shortage, patiently
 from tower.node.trees import ProcessTrees
 from tower.process.interface import Exit, Launch, Tree
@@ -52,6 +53,8 @@ class Job:
     whole_stdout: bool = False
     graceful: bool = False
     """End it with SIGTERM first, because it holds locks that others need and only it can remove."""
+    detached: bool = False
+    """Once it has started, let it run to its end whatever happens; see `detached`. It ignores `cwd`."""
 
 
 @dataclass(frozen=True)
@@ -85,12 +88,13 @@ class Jobs:
         self._trees = trees
         self._timers = timers
         self._unpaused = Timers()
+        self._detached = DetachedCommands(home.detached)
         self._running: set[asyncio.Task[Any]] = set()
         self._recovery: asyncio.Task[None] | None = None
         self._closed = False
 
     async def run(self, job: Job) -> JobResult:
-        """Run a command to its end. Returns or raises only when none of its processes is left.
+        """Run a command to its end. Returns or raises only when none of its processes is left, unless it is detached.
 
         Raises:
             OSError: the job's folder could not be written or read.
@@ -101,6 +105,14 @@ class Jobs:
         """End the jobs of an earlier engine. Only the first call does anything."""
         self._recovery = self._recovery or asyncio.create_task(self._end_inherited())
         await asyncio.shield(self._recovery)
+
+    async def wait_for_detached(self, limits: Limits) -> bool:
+        """Wait for the detached jobs of this engine and earlier ones. Returns false if that times out."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(limits.timeout):
+                await self._detached.wait()
+            return True
+        return False
 
     async def close(self) -> None:
         """End every job. Whoever awaits one, now or later, is cancelled."""
@@ -121,6 +133,8 @@ class Jobs:
         await self.recover()
         timers = self._unpaused if job.limits.despite_stop else self._timers
         await timers.wait(asyncio.Event(), 0)  # paused timers make this last until the release
+        if job.detached:
+            return await self._run_detached(job)
         prefix = _GRACEFUL_PREFIX if job.graceful else _PREFIX
         folder = Path(self._home.live, prefix + os.urandom(6).hex())
         over = asyncio.Event()
@@ -142,6 +156,13 @@ class Jobs:
             deadline.cancel()
             if exited is None or exited.done():
                 await in_thread(shutil.rmtree, folder, True)
+
+    async def _run_detached(self, job: Job) -> JobResult:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(job.limits.timeout):
+                ended = await self._detached.run(job.argv, job.environment, job.stdin)
+            return JobResult(ended.returncode, ended.stdout, ended.stderr)
+        return JobResult(None, timed_out=True)
 
     async def _start(self, job: Job, folder: Path, timers: Timers, over: asyncio.Event) -> Tree:
         """Start the tree, waiting until the deadline while descriptors, memory or processes are short."""

@@ -6,6 +6,7 @@ from tower.node.files.local import LocalFiles
 from tower.node.jobs import Jobs
 from tower.node.launches.folders import Redactor
 from tower.node.launches.local import LocalLaunches
+from tower.node.repositories.local import LocalRepositories
 from tower.node.trees import ProcessTrees
 from tower.node.workspaces.local import LocalWorkspaces
 from tower.process.interface import Host
@@ -23,6 +24,7 @@ class LocalNode:
         self._jobs = Jobs(home, self.trees, timers)
         self._watcher = Watcher()
         self.workspaces = LocalWorkspaces(home, self._jobs, self._watcher, environment)
+        self.repositories = LocalRepositories(home, self.workspaces)
         self.files = LocalFiles(home, environment)
         self.launches = LocalLaunches(home, self.trees, self._watcher, environment, redactor)
 

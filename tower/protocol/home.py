@@ -40,6 +40,7 @@ class Home:
         self.live = f"{self.folder}/live"
         """A folder for each run or service process that may be alive; it moves to `ended` afterwards."""
         self.ended = f"{self.folder}/ended"
+        self.detached = f"{self.folder}/detached"
         self.transcripts = f"{self.folder}/transcripts"
         self.worktrees = f"{self.folder}/worktrees"
         self.bin = f"{self.folder}/bin"

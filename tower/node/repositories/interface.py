@@ -14,7 +14,7 @@ from tower.node.workspaces.interface import Worktree
 
 
 @dataclass(frozen=True)
-class Location:
+class CurrentBranch:
     repository: str
     branch: str | None
     """The branch that is checked out, or is being rebased or bisected. `None` for any other detached HEAD."""
@@ -93,7 +93,7 @@ class ScratchCheckout:
 class Repositories(Protocol):
     """`branch` and `into` are short names, such as `main`. A `ref` is a full name, such as `refs/heads/main`."""
 
-    async def locate(self, folder: str, limits: Limits) -> Location:
+    async def locate(self, folder: str, limits: Limits) -> CurrentBranch:
         """Find the repository that holds a folder."""
 
     async def tips(self, repository: str, refs: Sequence[str], limits: Limits) -> dict[str, str]:

@@ -2,25 +2,22 @@
 
 import asyncio
 import os
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from tower.node.checkouts import git_dir
 from tower.node.jobs import Job, JobResult, Jobs, Limits, in_thread
-from tower.node.workspaces.git import Git
+from tower.node.workspaces.git import Git, git_environment, plain_errors
 from tower.node.workspaces.interface import (
     ClosedWorktree,
     IndexState,
     OpenedWorktree,
     StartingPoint,
-    WorkspaceError,
     Worktree,
 )
 from tower.node.workspaces.worktrees import WorktreeFolders
 from tower.process.output import Watcher
 from tower.protocol.home import Home
-from tower.rules.briefing import scrubbed
 
 _NAMES_AT_A_TIME = 200
 _LEFTOVER_LIMITS = Limits(timeout=3600)
@@ -30,43 +27,41 @@ class LocalWorkspaces:
     def __init__(self, home: Home, jobs: Jobs, watcher: Watcher, environment: Mapping[str, str]) -> None:
         self._jobs = jobs
         self._watcher = watcher
-        self._environment = scrubbed(
-            environment, [name for name in environment if name.startswith("GIT_CONFIG_")]
-        )
-        self._worktrees = WorktreeFolders(home.worktrees)
+        self._environment = git_environment(environment)
+        self.worktrees = WorktreeFolders(home.worktrees)
 
     async def starting_point(
         self, work_dir: str, source: Worktree | None, revisions: Sequence[str], limits: Limits
     ) -> StartingPoint:
-        with _plain_errors():
-            return await self._worktrees.starting_point(self._git(limits), work_dir, source, revisions)
+        with plain_errors():
+            return await self.worktrees.starting_point(self.git(limits), work_dir, source, revisions)
 
     async def open(self, worktree: Worktree, work_dir: str, limits: Limits) -> OpenedWorktree:
-        with _plain_errors():
-            return await self._worktrees.open(self._git(limits), worktree, work_dir)
+        with plain_errors():
+            return await self.worktrees.open(self.git(limits), worktree, work_dir)
 
     async def begin_setup(self, worktree: Worktree, limits: Limits, *, is_new: bool) -> None:
-        with _plain_errors():
-            await self._worktrees.begin_setup(self._git(limits), worktree, is_new=is_new)
+        with plain_errors():
+            await self.worktrees.begin_setup(self.git(limits), worktree, is_new=is_new)
 
     async def end_setup(self, worktree: Worktree, limits: Limits) -> None:
-        with _plain_errors():
-            await self._worktrees.end_setup(self._git(limits), worktree)
+        with plain_errors():
+            await self.worktrees.end_setup(self.git(limits), worktree)
 
     async def run(
         self, argv: Sequence[str], folder: str, environment: Mapping[str, str], limits: Limits
     ) -> JobResult:
-        with _plain_errors():
+        with plain_errors():
             await in_thread(lambda: os.makedirs(folder, exist_ok=True))
             return await self._jobs.run(Job(tuple(argv), environment, limits, folder))
 
     async def close(self, worktree: Worktree, limits: Limits) -> ClosedWorktree:
-        with _plain_errors():
-            return await self._worktrees.close(self._git(limits), worktree)
+        with plain_errors():
+            return await self.worktrees.close(self.git(limits), worktree)
 
     async def assume_unchanged(self, checkout: str, paths: Sequence[str], limits: Limits) -> None:
-        git, tracked = self._git(limits).at(checkout), b""
-        with _plain_errors():
+        git, tracked = self.git(limits).at(checkout), b""
+        with plain_errors():
             for start in range(0, len(paths), _NAMES_AT_A_TIME):
                 tracked += await git.raw("ls-files", "-z", "--", *paths[start : start + _NAMES_AT_A_TIME])
             if tracked:
@@ -83,8 +78,8 @@ class LocalWorkspaces:
             while True:
                 changed.clear()
                 if (version := await in_thread(_version, index)) != cursor:
-                    with _plain_errors():
-                        unmerged = await self._git(limits).at(checkout).raw("ls-files", "--unmerged")
+                    with plain_errors():
+                        unmerged = await self.git(limits).at(checkout).raw("ls-files", "--unmerged")
                     # A clean answer about an index that has since changed could hide a newer conflict.
                     if unmerged or version == await in_thread(_version, index):
                         return IndexState(version, bool(unmerged))
@@ -97,18 +92,10 @@ class LocalWorkspaces:
 
     async def delete_leftovers(self) -> None:
         await self._jobs.recover()
-        await self._worktrees.delete_leftovers(self._git(_LEFTOVER_LIMITS))
+        await self.worktrees.delete_leftovers(self.git(_LEFTOVER_LIMITS))
 
-    def _git(self, limits: Limits) -> Git:
+    def git(self, limits: Limits) -> Git:
         return Git(self._jobs, self._environment, limits, "/")
-
-
-@contextmanager
-def _plain_errors() -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise WorkspaceError(str(error)) from error
 
 
 def _index_of(checkout: str) -> Path | None:

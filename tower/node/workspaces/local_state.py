@@ -14,6 +14,7 @@ _GITS_OWN = re.compile(
     r"|branches|common|commondir|description|gitdir|hooks|info|locked|logs|lost-found|modules|objects"
     r"|packed-refs|refs|reftable|remotes|rr-cache|sequencer|shallow|svn|worktrees"
 )
+_SUBMODULE = re.compile(rf"\x00{GITLINK} [^\t]*\t([^\0]*)")
 _NO_NETWORK = {"GIT_ALLOW_PROTOCOL": "file"}
 
 
@@ -36,10 +37,10 @@ async def copy_submodules(git: Git, checkout: str) -> None:
     declared = [item.partition("\n")[2] for item in (listed or "").split("\0")]
     if not (paths := await in_thread(_copyable, declared, checkout, git.folder)):
         return
-    for line in (await git("ls-tree", "-z", "HEAD", "--", *paths)).split("\0")[:-1]:
+    for line in (await git("ls-files", "-z", "--stage", "--", *paths)).split("\0")[:-1]:
         details, path = line.split("\t", 1)
-        mode, _, commit = details.split()
-        if mode != GITLINK:
+        mode, commit, stage = details.split()
+        if mode != GITLINK or stage != "0":
             continue
         source, inner = f"{checkout}/{path}", git.at(f"{git.folder}/{path}")
         try:
@@ -51,6 +52,15 @@ async def copy_submodules(git: Git, checkout: str) -> None:
             await in_thread(_empty, inner.folder)
         else:
             await copy_submodules(inner, source)
+
+
+async def renew_submodules(git: Git, checkout: str) -> None:
+    """Replace a worktree's submodules, after it has moved to another commit."""
+    if await in_thread(os.path.isfile, f"{git.folder}/.gitmodules"):
+        for path in await in_thread(_SUBMODULE.findall, "\0" + await git("ls-files", "-z", "--stage")):
+            if await in_thread(os.path.isdir, f"{git.folder}/{path}"):
+                await in_thread(_empty, f"{git.folder}/{path}")
+        await copy_submodules(git, checkout)
 
 
 def _empty(folder: str) -> None:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from urllib.parse import quote, unquote_to_bytes
 
 from tower.node.jobs import in_thread
-from tower.node.workspaces.git import Change, Git, GitFailed
+from tower.node.workspaces.git import Change, Git, GitFailed, listed
 
 _OPERATIONS = {
     "rebase-merge": "rebase",
@@ -20,7 +20,6 @@ _OPERATIONS = {
 }
 _AUTOSTASHES = ("rebase-merge/autostash", "rebase-apply/autostash", "MERGE_AUTOSTASH")
 _MARKER = "^(<<<<<<<|>>>>>>>) "
-_MOST_NAMES = 10
 
 
 async def fault(git: Git, own_git_dir: str, base: str, tip: str) -> str | None:
@@ -28,16 +27,21 @@ async def fault(git: Git, own_git_dir: str, base: str, tip: str) -> str | None:
     # A partial clone would fetch each object that it lacks.
     git = replace(git, environment={**git.environment, "GIT_ALLOW_PROTOCOL": ""})
     causes = []
-    if state := await in_thread(_first_present, own_git_dir, tuple(_OPERATIONS)):
-        unmerged = ""
+    if begun := await in_thread(operation, own_git_dir):
+        paths = []
         with suppress(GitFailed):  # the index is damaged
-            unmerged = await git.with_index(f"{own_git_dir}/index")("ls-files", "-z", "--unmerged")
-        paths = [line.split("\t", 1)[1] for line in unmerged.split("\0")[:-1]]
-        conflicts = f", with conflicts in {_names(paths)}" if paths else ""
-        causes.append(f"its worktree was left in an unfinished {_OPERATIONS[state]}{conflicts}")
-    if tip != base and (paths := await _with_new_markers(git, base, tip)):
-        causes.append(f"its work adds conflict markers to {_names(paths)}")
+            paths = await git.with_index(f"{own_git_dir}/index").unmerged()
+        conflicts = f", with conflicts in {listed(paths)}" if paths else ""
+        causes.append(f"its worktree was left in an unfinished {begun}{conflicts}")
+    if tip != base and (paths := await with_new_markers(git, base, tip)):
+        causes.append(f"its work adds conflict markers to {listed(paths)}")
     return "; ".join(causes) or None
+
+
+def operation(own_git_dir: str) -> str | None:
+    """Name the git operation that a checkout is in the middle of."""
+    state = _first_present(own_git_dir, tuple(_OPERATIONS))
+    return state and _OPERATIONS[state]
 
 
 def has_autostash(own_git_dir: str) -> bool:
@@ -45,7 +49,7 @@ def has_autostash(own_git_dir: str) -> bool:
     return _first_present(own_git_dir, _AUTOSTASHES) is not None
 
 
-async def _with_new_markers(git: Git, base: str, tip: str) -> list[str]:
+async def with_new_markers(git: Git, base: str, tip: str) -> list[str]:
     async def count(entry: str) -> int:
         mode, name = entry.split()
         content = await git.raw("cat-file", "blob", name) if mode.startswith("100") else b""
@@ -89,9 +93,3 @@ async def _search_present(git: Git, base: str, tip: str) -> list[Change]:
 
 def _first_present(folder: str, names: tuple[str, ...]) -> str | None:
     return next((name for name in names if os.path.lexists(f"{folder}/{name}")), None)
-
-
-def _names(paths: list[str]) -> str:
-    names = sorted(set(paths))
-    more = f" and {len(names) - _MOST_NAMES} more" if len(names) > _MOST_NAMES else ""
-    return os.fsencode(", ".join(names[:_MOST_NAMES])).decode(errors="replace") + more

@@ -5,6 +5,7 @@ Beside a worktree's folder `ID` in `home.worktrees` there may be:
     ID.partial     a marker, while the checkout is incomplete and must not be taken for an agent's work
     ID.index       the index of a snapshot that is being taken
     ID.setup       the record of what `setup` changed
+    ID.merge       the record of a merge that Tower left with conflicts
     ID.HEX.gone    the folder itself, once its work is committed and it is being deleted
 """
 
@@ -13,13 +14,14 @@ import os
 import shutil
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from weakref import WeakValueDictionary
 
 from tower.node.checkouts import checkout_of, common_dir, git_dir
 from tower.node.jobs import Job, in_thread
-from tower.node.workspaces import local_state, setup_changes, snapshots, unfinished
-from tower.node.workspaces.git import Git, GitFailed
+from tower.node.workspaces import local_state, merges, setup_changes, snapshots, unfinished
+from tower.node.workspaces.git import Git, GitFailed, readable
 from tower.node.workspaces.interface import (
     ClosedWorktree,
     OpenedWorktree,
@@ -48,10 +50,10 @@ class WorktreeFolders:
     async def starting_point(
         self, git: Git, work_dir: str, source: Worktree | None, revisions: Sequence[str]
     ) -> StartingPoint:
-        repository = await in_thread(_repository_of, work_dir)
+        repository = await in_thread(repository_of, work_dir)
         if source is not None:
-            async with self._lock(folder := self._folder(source.id)):
-                if await in_thread(_is_complete, folder):
+            async with self._lock(folder := self.folder(source.id)):
+                if await in_thread(is_complete, folder):
                     return StartingPoint(
                         repository, (await snapshots.take(git.at(folder), source.title)).commit
                     )
@@ -61,15 +63,20 @@ class WorktreeFolders:
         raise WorkspaceError(f"{repository} has no commit to start from; make one")
 
     async def open(self, git: Git, worktree: Worktree, work_dir: str) -> OpenedWorktree:
-        async with self._lock(folder := self._folder(worktree.id)):
-            is_new = not (worktree.was_opened and await in_thread(_is_complete, folder))
+        async with self._lock(folder := self.folder(worktree.id)):
+            is_new = not (worktree.was_opened and await in_thread(is_complete, folder))
             if is_new:
-                await self._check_out(git.at(worktree.repository), worktree, folder)
-        place = await in_thread(_same_place, work_dir, worktree.repository, folder)
+                git = git.at(worktree.repository)
+                await in_thread(_unlock_branch, worktree)
+                if await git.tip(f"refs/heads/{worktree.branch}"):
+                    await self.check_out(git, folder, worktree.branch)
+                else:
+                    await self.check_out(git, folder, worktree.base, "-b", worktree.branch)
+        place = await in_thread(same_place, work_dir, worktree.repository, folder)
         return OpenedWorktree(folder, place, is_new)
 
     async def begin_setup(self, git: Git, worktree: Worktree, *, is_new: bool) -> None:
-        async with self._lock(folder := self._folder(worktree.id)):
+        async with self._lock(folder := self.folder(worktree.id)):
             record = await in_thread(setup_changes.read, folder)
             changes, files = ([], {}) if is_new else await snapshots.uncommitted(git.at(folder), record)
             work = [change.path for change in changes] + record.work_among(files)
@@ -77,7 +84,7 @@ class WorktreeFolders:
             await in_thread(setup_changes.write, folder, record)
 
     async def end_setup(self, git: Git, worktree: Worktree) -> None:
-        async with self._lock(folder := self._folder(worktree.id)):
+        async with self._lock(folder := self.folder(worktree.id)):
             if (record := await in_thread(setup_changes.read, folder)).is_running:
                 changes, files = await snapshots.uncommitted(git.at(folder), SetupChanges())
                 staged = []
@@ -85,27 +92,45 @@ class WorktreeFolders:
                     staged = await setup_changes.staged_changes(git.at(folder))
                 await in_thread(setup_changes.write, folder, record.finished(changes, staged, files))
 
+    async def merge(self, git: Git, worktree: Worktree, into: str, commit: str) -> tuple[str, ...]:
+        async with self._lock(folder := self.folder(worktree.id)):
+            if record := await in_thread(merges.in_progress, folder):
+                return readable(record.conflicts)
+            git = git.at(folder)
+            if not await in_thread(is_complete, folder):
+                await self.check_out(git.at(worktree.repository), folder, worktree.branch)
+            elif await git("status", "--porcelain", "--untracked-files=normal", "--ignore-submodules=all"):
+                return ()  # work has begun in it
+            # A merge that is cut short must not be taken for an agent's work.
+            await in_thread(_marker(folder).touch)
+            conflicts = await merges.begin(git, worktree.repository, into, commit)
+            await in_thread(_marker(folder).unlink)
+            if not conflicts:  # an earlier attempt may have left some
+                conflicts = await unfinished.with_new_markers(git, commit, "HEAD")
+            return readable(conflicts)
+
     async def close(self, git: Git, worktree: Worktree) -> ClosedWorktree:
         git, tip, fault = git.at(worktree.repository), None, None
-        async with self._lock(folder := self._folder(worktree.id)):
+        async with self._lock(folder := self.folder(worktree.id)):
             try:
                 await in_thread(_unlock_branch, worktree)
-                if worktree.was_opened and await in_thread(_is_complete, folder):
+                if worktree.was_opened and await in_thread(is_complete, folder):
+                    fault = await merges.conclude(git.at(folder))
+                    worktree = await _rebased(git.at(folder), worktree)
                     tip = await snapshots.keep(git.at(folder), worktree)
                 tip = tip or await git.tip(f"refs/heads/{worktree.branch}")
                 if worktree.was_opened and tip:
                     own = await in_thread(_own_git_dir, worktree, folder)
-                    fault = await unfinished.fault(git.with_index(f"{folder}.index"), own, worktree.base, tip)
+                    private = git.with_index(f"{folder}.index")
+                    fault = fault or await unfinished.fault(private, own, worktree.base, tip)
                     if await in_thread(unfinished.has_autostash, own) and fault:
                         return ClosedWorktree(True, f"{fault}; {folder} stays, since it has an autostash")
             except (WorkspaceError, OSError) as error:
                 fault = f"its work could not be committed, so {folder} stays: {error}"
                 return ClosedWorktree(worktree.was_opened, fault)
-            await self._discard(git, folder)
-            async with await self._repository_lock(worktree.repository):
-                with suppress(GitFailed):  # it is not registered
-                    await git("worktree", "remove", "--force", "--force", folder)
-                if is_unused := tip == worktree.base and not worktree.keeps_branch:
+            await self.remove(git, folder)
+            if is_unused := tip == worktree.base and not worktree.keeps_branch:
+                async with await self.repository_lock(worktree.repository):
                     await git("branch", "--delete", "--force", worktree.branch, graceful=True)
         return ClosedWorktree(tip is not None and not is_unused, fault)
 
@@ -113,41 +138,57 @@ class WorktreeFolders:
         for folder in await in_thread(lambda: list(Path(self._root).glob(f"{worktree}.*.gone"))):
             await _delete(git, str(folder))
 
-    async def _check_out(self, git: Git, worktree: Worktree, folder: str) -> None:
-        await in_thread(_refuse_redirection, worktree.repository)
+    async def check_out(self, git: Git, folder: str, revision: str, *options: str) -> None:
+        """Make a worktree of the repository that `git` is at, in place of whatever is in the folder."""
+        await in_thread(_refuse_redirection, git.folder)
         await self._discard(git, folder)
-        await in_thread(_unlock_branch, worktree)
         await in_thread(_marker(folder).touch)
-        if await git.tip(f"refs/heads/{worktree.branch}"):
-            start = [folder, worktree.branch]
-        else:
-            start = ["-b", worktree.branch, folder, worktree.base]
+        start = (*options, folder, revision)
         # Only the registration is serialised. The checkout, which runs the repository's filters, is not.
-        async with await self._repository_lock(worktree.repository):
+        async with await self.repository_lock(git.folder):
             await git("worktree", "add", "--no-checkout", "--force", "--force", "--quiet", *start)
-        await local_state.link_filter_state(git.at(folder), worktree.repository)
+        await local_state.link_filter_state(git.at(folder), git.folder)
         await git.at(folder)("reset", "--hard", "--no-recurse-submodules", "--quiet")
-        await local_state.copy_submodules(git.at(folder), worktree.repository)
+        await local_state.copy_submodules(git.at(folder), git.folder)
         await in_thread(_marker(folder).unlink)
+
+    async def remove(self, git: Git, folder: str) -> None:
+        """Delete a worktree of the repository that `git` is at, with whatever it holds."""
+        await self._discard(git, folder)
+        async with await self.repository_lock(git.folder):
+            with suppress(GitFailed):  # it is not registered
+                await git("worktree", "remove", "--force", "--force", folder)
 
     async def _discard(self, git: Git, folder: str) -> None:
         """Delete a worktree's folder. It is renamed first, so that a half-deleted one is never committed."""
         await in_thread(_rename_for_deletion, folder)
         await in_thread(setup_changes.delete, folder)
+        await in_thread(merges.forget, folder)
         if await in_thread(_marker(folder).exists):
-            async with await self._repository_lock(git.folder):
+            async with await self.repository_lock(git.folder):
                 await in_thread(_unregister_partial, git.folder, folder)
         await self.delete_leftovers(git, os.path.basename(folder))
 
-    async def _repository_lock(self, repository: str) -> asyncio.Lock:
+    async def repository_lock(self, repository: str) -> asyncio.Lock:
         """Git fails if it lists a repository's worktrees while one is being added or removed."""
         return self._lock(await in_thread(lambda: os.path.realpath(common_dir(repository))))
 
     def _lock(self, path: str) -> asyncio.Lock:
         return self._locks.setdefault(path, asyncio.Lock())
 
-    def _folder(self, worktree: str) -> str:
+    def folder(self, worktree: str) -> str:
         return f"{self._root}/{worktree}"
+
+
+async def _rebased(git: Git, worktree: Worktree) -> Worktree:
+    """Move a worktree's base past what it has merged from its target, which is no part of its work."""
+    if worktree.into:
+        with suppress(GitFailed):  # the target is gone
+            # Given three commits, this finds the newest that the first shares with either of the others.
+            base = await git("merge-base", "HEAD", f"refs/heads/{worktree.into}", worktree.base)
+            if base != worktree.base:
+                return replace(worktree, base=base, keeps_branch=True)
+    return worktree
 
 
 async def _delete(git: Git, folder: str) -> None:
@@ -161,7 +202,7 @@ def _marker(folder: str) -> Path:
     return Path(f"{folder}.partial")
 
 
-def _is_complete(folder: str) -> bool:
+def is_complete(folder: str) -> bool:
     return os.path.isdir(folder) and not _marker(folder).exists()
 
 
@@ -177,7 +218,7 @@ def _rename_for_deletion(folder: str) -> None:
         os.replace(folder, f"{folder}.{os.urandom(3).hex()}.gone")
 
 
-def _repository_of(work_dir: str) -> str:
+def repository_of(work_dir: str) -> str:
     if (repository := checkout_of(os.path.realpath(work_dir))) is None:
         raise WorkspaceError(
             f'{work_dir} is in no git repository; run `git init`, or use `workspace = "shared"`'
@@ -191,7 +232,7 @@ def _refuse_redirection(repository: str) -> None:
         raise WorkspaceError(f"{planted} would have git take its settings from elsewhere; delete it")
 
 
-def _same_place(work_dir: str, repository: str, folder: str) -> str:
+def same_place(work_dir: str, repository: str, folder: str) -> str:
     real = os.path.realpath(work_dir)
     return os.path.realpath(f"{folder}/{relative(real, repository)}") if within(real, repository) else real
 
