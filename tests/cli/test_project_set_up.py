@@ -107,7 +107,8 @@ def test_a_worktree_tests_its_own_code_though_the_checkout_has_an_editable_insta
     test = (
         "import unittest, cart, library\nclass Cart(unittest.TestCase):\n  def test(self): assert cart.WORKS"
     )
-    ignored = {".gitignore": ".venv\n_version.py", "src/cart/_version.py": ""}
+    ignored = {".gitignore": ".venv\n_version.py\n*.mo", "src/cart/_version.py": ""}
+    ignored |= {f"src/cart/locale/{language}/cart.mo": "" for language in ("de", "fr")}
     project({"src/cart/__init__.py": "WORKS = True", "tests/test_cart.py": test, **ignored})
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", ".venv"], check=True)
     [packages] = nowhere.glob(".venv/lib/*/site-packages")
@@ -121,7 +122,7 @@ def test_a_worktree_tests_its_own_code_though_the_checkout_has_an_editable_insta
         argv = expand(command, {"factory_dir": str(nowhere)})
         return subprocess.run(argv, cwd=worktree, env={}).returncode == 0
 
-    assert pipeline.copy == ("src/cart/_version.py",)
+    assert pipeline.copy == ("src/cart/_version.py", "src/cart/locale/**/*.mo")
     assert passes(pipeline.setup)
     assert passes(*pipeline.verify)
     put(worktree / "src/cart/__init__.py", "WORKS = False")

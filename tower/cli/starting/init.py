@@ -7,7 +7,6 @@ from pathlib import Path
 
 import click
 
-from tower import amounts
 from tower.cli import output
 from tower.cli.options import examples, factory_option, given_file
 from tower.cli.starting.git import ask_git
@@ -93,7 +92,7 @@ def _describe(suites: list[Suite]) -> None:
     if suite.setup:
         output.say(f"  setup: each worktree {suite.setup_does}")
     if suite.copy:
-        output.say(f"  copy: {amounts.count(len(suite.copy), 'generated file')} that git ignores")
+        output.say(f"  copy: {', '.join(suite.copy)}, which git ignores")
     for other in others:
         output.say(f"  not used: `{shlex.join(other.verify)}`, from {other.found_in}")
     output.say("  merge: each task waits for your review")

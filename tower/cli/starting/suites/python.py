@@ -4,6 +4,8 @@ Each worktree gets a virtual environment of its own. The checkout's will not do:
 the checkout's code, so the tests would pass whatever an agent had broken.
 """
 
+import glob
+import os
 import shlex
 import shutil
 import tomllib
@@ -26,7 +28,7 @@ _REQUIREMENTS = (
     "test*requirements.txt",
     "requirements*dev.txt",
 )
-_GENERATED = ("*.py", "*.so", "*.mo")
+_COMPILED = (".so", ".mo")
 _OWN_VENV = """\
 python3 -m venv .venv
 echo '*' >.venv/.gitignore
@@ -148,13 +150,15 @@ def _import_roots(folder: Path, packages: Path) -> list[str]:
 
 
 def _generated_files(folder: Path, roots: list[str]) -> Iterator[str]:
-    """Find the ignored files that an install builds inside the packages, such as `_version.py`."""
+    """Find the ignored files that an install builds inside the packages, such as `_version.py`, as globs."""
     inner = [folder / root for root in roots if not Path(root).is_absolute()]
-    packages = [file.parent.relative_to(folder) for root in inner for file in root.glob("*/__init__.py")]
-    if patterns := [f"{package}/{name}" for package in packages for name in _GENERATED]:
-        ignored = ("--others", "--ignored", "--exclude-standard")
-        listed = ask_git(folder, "ls-files", "-z", "--full-name", *ignored, "--", *patterns)
-        yield from (listed or "").split("\0")[:-1]
+    for package in sorted(file.parent for root in inner for file in root.glob("*/__init__.py")):
+        ignored = ("--full-name", "--others", "--ignored", "--exclude-standard")
+        listed = (ask_git(package, "ls-files", "-z", *ignored) or "").split("\0")
+        yield from (glob.escape(file) for file in listed if file.endswith(".py"))
+        for suffix in _COMPILED:
+            if folders := [os.path.dirname(file) for file in listed if file.endswith(suffix)]:
+                yield f"{glob.escape(os.path.commonpath(folders))}/**/*{suffix}"
 
 
 def _extras(project: dict[str, Any]) -> list[str]:
