@@ -56,9 +56,9 @@ def _show(checkup: Checkup) -> None:
     output.say("\nGit", "bold")
     for words in checkup.git.faults:
         _verdict(False, words)
-    if checkup.git.warning:
-        output.say(f"  ! {checkup.git.warning}", "yellow")
-    elif not checkup.git.faults:
+    for words in checkup.git.warnings:
+        output.say(f"  ! {words}", "yellow")
+    if not (checkup.git.faults or checkup.git.warnings):
         author = f"; tasks are merged as {checkup.git.identity}" if checkup.git.identity else ""
         _verdict(True, f"git {checkup.git.version}{author}")
 

@@ -4,12 +4,12 @@ import os
 import subprocess
 from pathlib import Path
 
-from tower.rules.briefing import scrubbed
+from tower.node.workspaces.git import git_environment
 
 
 def ask_git(folder: Path, *arguments: str) -> str | None:
     """Return what git prints, or `None` if it fails or is not installed. It has the environment of a job."""
-    environment = scrubbed(os.environ, [name for name in os.environ if name.startswith("GIT_CONFIG_")])
+    environment = git_environment(os.environ)
     try:
         done = subprocess.run(
             ["git", *arguments], cwd=folder, env=environment, stdin=subprocess.DEVNULL, capture_output=True

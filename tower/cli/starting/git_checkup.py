@@ -17,8 +17,7 @@ class GitCheck:
     identity: str | None
     """The author of merged commits, if a pipeline merges."""
     faults: list[str]
-    warning: str | None = None
-    """What would be a fault if a pipeline had worktrees."""
+    warnings: list[str]
 
 
 def check_git(factory: Factory | None) -> GitCheck:
@@ -28,16 +27,16 @@ def check_git(factory: Factory | None) -> GitCheck:
     if not found or (int(found[1]), int(found[2])) < _OLDEST:
         state = f"this is git {version}" if found else "git was not found"
         words = f"{state}; worktrees and merges need {'.'.join(map(str, _OLDEST))} or later, so install that"
-        return GitCheck(version, None, [words]) if pipelines else GitCheck(version, None, [], words)
+        return GitCheck(version, None, [words], []) if pipelines else GitCheck(version, None, [], [words])
     faults = [fault for pipeline, folder in pipelines if (fault := _start_fault(pipeline, folder))]
     identities = {folder: _identity(folder) for pipeline, folder in pipelines if pipeline.merge != "none"}
-    faults += [
-        f"git has no identity for the commits that are merged in {folder}; run "
+    warnings = [
+        f"git has no identity in {folder}, so merged commits will name Tower as their author; run "
         '`git config --global user.name "Your Name"`, and the same for `user.email`'
         for folder, identity in identities.items()
         if identity is None
     ]
-    return GitCheck(version, next(iter(identities.values()), None), faults)
+    return GitCheck(version, next(iter(identities.values()), None), faults, warnings)
 
 
 def _with_worktrees(factory: Factory) -> Iterator[tuple[Pipeline, Path]]:
