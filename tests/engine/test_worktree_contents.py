@@ -64,10 +64,10 @@ def test_what_only_setup_changed_stays_out_of_the_commit_across_a_restart(tower)
     assert os.listdir(shop.home.worktrees) == []
 
 
-def test_a_link_that_setup_made_is_removed_if_the_agent_commits_it(tower):
-    shop = with_setup(tower, "ln -s {factory_dir} node_modules")
-    ended = finish(shop, *begin(shop), f"echo new > cart.py; git add -A; {GIT} commit -qm x")
-    assert changed(shop, ended) == ["cart.py"]
+def test_what_setup_made_is_removed_if_the_agent_commits_it_unchanged(tower):
+    shop = with_setup(tower, "ln -s {factory_dir} node_modules; mkdir out; echo x | tee out/made both")
+    ended = finish(shop, *begin(shop), f"echo new | tee cart.py both; git add -A; {GIT} commit -qm x")
+    assert changed(shop, ended) == ["both", "cart.py"]
 
 
 def test_a_folder_that_replaces_a_file_which_setup_deleted_is_kept(tower):
@@ -81,9 +81,9 @@ def test_an_edit_back_to_what_setup_left_is_kept_after_a_commit(tower):
     assert shop.git("show", f"{ended['branch']}:lock") == "fresh"
 
 
-def test_what_the_agent_stages_after_setup_is_work_except_links(tower):
-    shop = with_setup(tower, "ln -s {factory_dir} link; echo x | tee client.py lock made; git add made")
-    assert changed(shop, finish(shop, *begin(shop), "git add client.py link")) == ["client.py"]
+def test_a_change_of_setups_is_work_if_the_agent_stages_it_but_a_new_file_is_not(tower):
+    shop = with_setup(tower, "ln -s {factory_dir} link; echo x | tee client.py lock src/a; git add src/a")
+    assert changed(shop, finish(shop, *begin(shop), "git add client.py link lock")) == ["lock"]
 
 
 def test_a_failed_setup_leaves_no_branch(tower):

@@ -31,6 +31,7 @@ from tower.engine.reloads import Reloads
 from tower.engine.runs.completion import Completion
 from tower.engine.runs.headroom import Headroom
 from tower.engine.runs.launcher import Launcher
+from tower.engine.runs.pipeline_commands import PipelineCommands
 from tower.engine.runs.queue import FlightQueue
 from tower.engine.runs.recovery import Recovery
 from tower.engine.runs.runner_health import RunnerHealth
@@ -77,8 +78,9 @@ class Engine:
             grants=self.grants,
         )
 
-        self.verifier = Verifier(context)
-        joins, worktrees = Joins(context), Worktrees(context)
+        pipeline_commands = PipelineCommands(context, self.grants, self.services)
+        self.verifier = Verifier(context, pipeline_commands, self.file_labels)
+        joins, worktrees = Joins(context), Worktrees(context, pipeline_commands)
         self.runner_health = RunnerHealth(context)
         self.itineraries = itineraries = Itineraries(context, live_runs, joins, worktrees)
         self.fuel = Fuel(context, live_runs, itineraries)

@@ -12,6 +12,7 @@ from another host:
 
 from typing import Protocol
 
+from tower.node.commands.interface import Commands
 from tower.node.files.interface import Files
 from tower.node.launches.interface import Launches
 from tower.node.repositories.interface import Repositories
@@ -21,7 +22,11 @@ from tower.node.workspaces.interface import Workspaces
 class Node(Protocol):
     @property
     def workspaces(self) -> Workspaces:
-        """Worktrees, and the commands that Tower runs in them."""
+        """Worktrees."""
+
+    @property
+    def commands(self) -> Commands:
+        """A pipeline's `setup` and `verify`."""
 
     @property
     def repositories(self) -> Repositories:

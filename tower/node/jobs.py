@@ -51,6 +51,8 @@ class Job:
     cwd: str = "/"
     stdin: bytes = b""
     whole_stdout: bool = False
+    one_stream: bool = False
+    """Whether standard error goes to standard output."""
     graceful: bool = False
     """End it with SIGTERM first, because it holds locks that others need and only it can remove."""
     detached: bool = False
@@ -65,6 +67,7 @@ class JobResult:
     stderr: bytes = b""
     """Includes the reason if the program could not be started."""
     timed_out: bool = False
+    started: bool = True
 
 
 def is_job_folder(folder: str | Path) -> bool:
@@ -100,6 +103,11 @@ class Jobs:
             OSError: the job's folder could not be written or read.
         """
         return await self._own(self._run(job))
+
+    async def new_folder(self) -> Path:
+        """Name a folder for what a job needs beside it. If it is left behind, the next engine deletes it."""
+        await self.recover()
+        return Path(self._home.live, _PREFIX + os.urandom(6).hex())
 
     async def recover(self) -> None:
         """End the jobs of an earlier engine. Only the first call does anything."""
@@ -167,7 +175,7 @@ class Jobs:
     async def _start(self, job: Job, folder: Path, timers: Timers, over: asyncio.Event) -> Tree:
         """Start the tree, waiting until the deadline while descriptors, memory or processes are short."""
         stdin = folder / "stdin" if job.stdin else None
-        launch = Launch(folder, job.argv, job.environment, Path(job.cwd), stdin)
+        launch = Launch(folder, job.argv, job.environment, Path(job.cwd), stdin, job.one_stream)
         while True:
             try:
                 if stdin:
@@ -220,9 +228,9 @@ async def _outlast(future: asyncio.Future[Any], timeout: float | None = None) ->
 
 def _result(job: Job, folder: Path, exit: Exit, timed_out: bool) -> JobResult:
     if exit.error:
-        return JobResult(CANNOT_START, stderr=exit.error.encode(errors="replace"))
+        return JobResult(CANNOT_START, stderr=exit.error.encode(errors="replace"), started=False)
     stdout = (folder / STDOUT).read_bytes() if job.whole_stdout else _end_of(folder / STDOUT)
-    return JobResult(exit.code, stdout, _end_of(folder / STDERR), timed_out)
+    return JobResult(exit.code, stdout, b"" if job.one_stream else _end_of(folder / STDERR), timed_out)
 
 
 def _end_of(path: Path) -> bytes:

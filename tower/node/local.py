@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from tower.node.commands.local import LocalCommands
 from tower.node.files.local import LocalFiles
 from tower.node.jobs import Jobs
 from tower.node.launches.folders import Redactor
@@ -27,6 +28,9 @@ class LocalNode:
         self.repositories = LocalRepositories(home, self.workspaces)
         self.files = LocalFiles(home, environment)
         self.launches = LocalLaunches(home, self.trees, self._watcher, environment, redactor)
+        self.commands = LocalCommands(
+            home, self._jobs, self.launches.ports, self.launches.sockets, environment
+        )
 
     async def close(self) -> None:
         self.launches.close()

@@ -14,6 +14,8 @@ class Launch:
     env: Mapping[str, str]
     cwd: Path
     stdin: Path | None = None
+    one_stream: bool = False
+    """Whether standard error goes to `stdout` too."""
 
 
 @dataclass(frozen=True)

@@ -67,6 +67,15 @@ def confine(argv: Sequence[str], confinement: Confinement, bwrap: str) -> tuple[
     return (bwrap, *_ISOLATED, *_OWN_DEVICES, *mounts, *emptied, "--chdir", confinement.cwd, "--", *inside)
 
 
+def start_fault(code: int | None, output: bytes) -> str | None:
+    """Return why a confined program never started, if its exit and output are bubblewrap's or the shell's."""
+    speaker = {1: "bwrap", 126: sys.executable, 127: sys.executable}.get(code or 0)
+    if speaker and output.startswith(os.fsencode(f"{speaker}: ")):
+        said = one_line(output.decode(errors="replace").rpartition("exec: ")[2], 300)
+        return f"it cannot start in the sandbox ({said}); check that it is installed and can be run"
+    return None
+
+
 def install_bridge(exit: Path) -> None:
     """Each run gets a copy, since Tower's own files may be where the sandbox cannot see."""
     shutil.copyfile(Path(__file__).with_name("bridge.py"), exit / "bridge.py")

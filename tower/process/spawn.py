@@ -87,7 +87,7 @@ class Spawner:
         marker = os.urandom(12).hex()
         request = marshal.dumps((record.folder, dict(self._program(launch, marker))))
         with ExitStack() as lent, ExitStack() as undo:
-            fds = _create_files(record.folder, lent)
+            fds = _create_files(record.folder, lent, one_stream=launch.one_stream)
             orders = open_orders(record.folder)
             undo.callback(os.close, orders)
             pid = self._fork(request, list(fds.values()))
@@ -174,7 +174,7 @@ class _ForkServer:
         os.waitpid(self._pid, 0)
 
 
-def _create_files(folder: str, lent: ExitStack) -> dict[int, int]:
+def _create_files(folder: str, lent: ExitStack, *, one_stream: bool) -> dict[int, int]:
     """Open the shim's descriptors, keyed by the numbers that they will have in it."""
 
     def lend(name: str, flags: int) -> int:
@@ -190,7 +190,7 @@ def _create_files(folder: str, lent: ExitStack) -> dict[int, int]:
     append = os.O_WRONLY | os.O_CREAT | os.O_APPEND
     fds = {
         1: lend(STDOUT, append),
-        2: lend(STDERR, append),
+        2: lend(STDOUT if one_stream else STDERR, append),
         LOCK_FD: lend(SHIM, append),
         ORDERS_FD: lend(ORDERS, os.O_RDONLY | os.O_NONBLOCK),
     }

@@ -1,5 +1,9 @@
 """Describes a run to the node, which then says what each path means to it."""
 
+import os
+from dataclasses import replace
+
+from tower.engine.core.command_sites import CommandSite
 from tower.engine.core.context import Context
 from tower.factory.clis import capabilities
 from tower.node.files.interface import RunScope
@@ -9,17 +13,31 @@ from tower.rules.taint import PathPolicy
 
 def scope_of(context: Context, run: Run) -> RunScope:
     """It follows the present factory, so a file that the operator has just made private is so for live runs."""
+    repository = context.store.itineraries[run.itinerary].repository
+    scope = _scope(context, run.id, run.agent, run.itinerary, run.work_dir, repository)
+    return replace(scope, sandboxed=run.sandboxed, sees_results=capabilities(run.cli).sees_results)
+
+
+def scope_at(context: Context, site: CommandSite) -> RunScope:
+    """The scope of a pipeline's own command, which is that of a run in the same place."""
+    folder = os.path.basename(site.root)
+    return _scope(context, f"check-{folder}", "a check", folder, site.work_dir, site.repository)
+
+
+def _scope(
+    context: Context, run: str, agent: str, worktree: str, work_dir: str, repository: str | None
+) -> RunScope:
     factory = context.factory
     return RunScope(
-        run.id,
-        run.agent,
-        run.itinerary,
-        run.work_dir,
-        context.store.itineraries[run.itinerary].repository,
+        run,
+        agent,
+        worktree,
+        work_dir,
+        repository,
         tuple(sorted({str(agent.work_dir) for agent in factory.agents.values()})),
         str(factory.folder),
         frozenset(context.factory_files),
         PathPolicy(factory.taint.private, factory.taint.public, factory.taint.workspace),
-        sandboxed=run.sandboxed,
-        sees_results=capabilities(run.cli).sees_results,
+        sandboxed=False,
+        sees_results=True,
     )

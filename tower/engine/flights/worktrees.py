@@ -12,9 +12,10 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Literal
 
+from tower.engine.core.command_sites import CommandRunner
 from tower.engine.core.context import Context, Signal, log
+from tower.engine.flights.worktree_setup import WorktreeSetup
 from tower.factory.model import Agent, Pipeline
-from tower.node.child_env import child_environment
 from tower.node.jobs import Limits
 from tower.node.workspaces.interface import ClosedWorktree, OpenedWorktree, WorkspaceError, Worktree
 from tower.protocol import events
@@ -22,9 +23,7 @@ from tower.rules.itinerary import with_fault
 from tower.rules.records import Itinerary
 from tower.rules.refusal import Refusal, listing
 from tower.rules.taint import within
-from tower.runners.placeholders import expand
 from tower.store.opening import StoreError
-from tower.text import one_line
 
 _LEAST_TIME_TO_CLOSE = 300.0
 """Seconds. A short `timeout` for runs must not stop their work from being committed."""
@@ -37,11 +36,12 @@ class _WorktreeStep:
 
 
 class Worktrees:
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: Context, commands: CommandRunner) -> None:
         self.closed: Signal[str] = Signal()
         """A step has ended, so the itinerary should be looked at again."""
         self._context = context
         self._store = context.store
+        self._setup = WorktreeSetup(context, commands)
         self._workspaces = context.node.workspaces
         self._steps: dict[str, _WorktreeStep] = {}
         self._opening: set[str] = set()
@@ -132,10 +132,7 @@ class Worktrees:
             opened = await self._open(key, agent, limits)
             if not self._store.itineraries[key].set_up:
                 worktree = self._worktree(self._store.itineraries[key])
-                if pipeline and pipeline.setup:
-                    await self._workspaces.begin_setup(worktree, limits, is_new=opened.is_new)
-                    await self._set_up(pipeline, opened.work_dir, limits)
-                await self._workspaces.end_setup(worktree, limits)
+                await self._setup.run(pipeline, agent, worktree, opened, limits)
                 self._change(key, set_up=True)
             self._work_dirs.setdefault(key, {})[str(agent.work_dir)] = opened.work_dir
         except Exception as error:
@@ -168,21 +165,6 @@ class Worktrees:
             return None, ["HEAD"]
         revisions = [*filter(None, (source.branch, source.base)), "HEAD"]
         return self._worktree(source) if source.branch else None, revisions
-
-    async def _set_up(self, pipeline: Pipeline, work_dir: str, limits: Limits) -> None:
-        context = self._context
-        argv = expand(pipeline.setup, {"factory_dir": str(context.factory.folder), "name": pipeline.name})
-        environment = child_environment(context.home, context.environment, pipeline.env_from, pipeline.env)
-        result = await self._workspaces.run(argv, work_dir, environment, limits)
-        if result.code != 0:
-            output = (result.stderr.strip() or result.stdout.strip()).decode(errors="replace")
-            last_lines = "\n".join(context.secrets.blank(output).splitlines()[-3:])[-400:]
-            ending = (
-                f"timed out after {limits.timeout:g} s"
-                if result.timed_out
-                else f"ended with code {result.code}"
-            )
-            raise WorkspaceError(f"`setup` {ending}: {one_line(last_lines, 300)}".removesuffix(": "))
 
     async def _close(self, worktree: Worktree, limits: Limits) -> None:
         try:

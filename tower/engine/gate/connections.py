@@ -1,19 +1,21 @@
-"""A sandboxed run's connection, which carries data out only for as long as the gate allows it."""
+"""A connection out of a sandbox, which carries data out only for as long as the gate allows it."""
 
 import asyncio
 import ipaddress
 import socket
 from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from tower.engine.core.context import Context
 from tower.engine.core.live_runs import LiveRun
 from tower.engine.gate.gate import Gate
+from tower.engine.gate.grants import Grants
 from tower.factory.model import Label
 from tower.rules.calls import Call, Verdict
+from tower.rules.gate import Held, blocked, judge
 from tower.rules.records import Run
-from tower.rules.uses import host_of
+from tower.rules.uses import host_of, tool_use
 
 BLOCK = 65536
 
@@ -27,7 +29,44 @@ class Stream(NamedTuple):
         await self.writer.drain()
 
 
+class Admission(Protocol):
+    async def admit(self, call: Call) -> Verdict:
+        """Decide whether to allow a connection."""
+
+    async def guard(self, call: Call) -> None:
+        """Return when an allowed connection must close."""
+
+    async def cleared(self) -> None:
+        """Wait until data may go out."""
+
+
+class UnattendedConnections:
+    """Those of a pipeline's own command. Its label never rises, and what the gate would hold is refused."""
+
+    def __init__(self, context: Context, grants: Grants, agent: str, label: Label) -> None:
+        self.refused: set[str] = set()
+        self._context = context
+        self._grants = grants
+        self._agent = agent
+        self._label = label
+
+    async def admit(self, call: Call) -> Verdict:
+        policy, grants = self._context.factory.taint, self._grants.all.values()
+        if isinstance(held := judge(policy, self._agent, self._label, [tool_use(call)], grants), Held):
+            self.refused.add(held.destination or "")
+            return Verdict(False, blocked(held, self._label, "no operator"))
+        return Verdict(True)
+
+    async def guard(self, call: Call) -> None:
+        await asyncio.Future()
+
+    async def cleared(self) -> None:
+        return
+
+
 class Connection:
+    """One of a run's."""
+
     def __init__(self, context: Context, gate: Gate, run: LiveRun) -> None:
         self._context = context
         self._gate = gate
@@ -60,7 +99,6 @@ class Connection:
             disconnect()
 
     async def cleared(self) -> None:
-        """Wait until data may go out."""
         if self._judged_at is not None and self._run.record.taint.label.exceeds(self._judged_at):
             self._cleared.clear()
         await self._cleared.wait()

@@ -10,7 +10,7 @@ from urllib.parse import SplitResult, unquote, urlsplit
 
 import h11
 
-from tower.engine.gate.connections import BLOCK, Connection, Stream, copy, first_of, is_loopback
+from tower.engine.gate.connections import BLOCK, Admission, Stream, copy, first_of, is_loopback
 from tower.rules.calls import NET, Call
 from tower.rules.gate import UNKNOWN
 from tower.rules.uses import host_of
@@ -70,7 +70,7 @@ class _Request:
 
 async def serve(
     inside: Stream,
-    connection: Connection,
+    connection: Admission,
     is_open: Callable[[str, int], bool],
     environment: Mapping[str, str],
 ) -> None:
@@ -176,7 +176,7 @@ async def _carry(
     inside: Stream,
     outside: Stream,
     proxy: SplitResult | None,
-    connection: Connection,
+    connection: Admission,
 ) -> None:
     writer = h11.Connection(h11.CLIENT)
 

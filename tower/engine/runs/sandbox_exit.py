@@ -2,14 +2,14 @@
 
 import asyncio
 import socket
+from collections.abc import Callable
 from contextlib import suppress
 
 from tower.engine.coordination.services import Services
 from tower.engine.core.context import Context
-from tower.engine.core.live_runs import LiveRun
 from tower.engine.gate import net_proxy
-from tower.engine.gate.connections import BLOCK, Connection, Stream, is_loopback, splice
-from tower.engine.gate.gate import Gate
+from tower.engine.gate.connections import BLOCK, Admission, Stream, is_loopback, splice
+from tower.factory.model import Agent
 from tower.node.launches.interface import SandboxTerms
 from tower.rules.uses import host_matches
 
@@ -18,20 +18,28 @@ _MOST_CONNECTIONS = 512
 
 class SandboxExit:
     def __init__(
-        self, context: Context, gate: Gate, services: Services, run: LiveRun, terms: SandboxTerms
+        self,
+        context: Context,
+        services: Services,
+        name: str,
+        agent: Agent,
+        terms: SandboxTerms,
+        admission: Callable[[], Admission],
     ) -> None:
+        """`name` is the node's for the launch or command. `admission` is called for each connection to the proxy."""
         self._context = context
         self._launches = context.node.launches
-        self._gate = gate
         self._services = services
-        self._run = run
+        self._name = name
+        self._agent = agent
         self._terms = terms
+        self._admission = admission
 
     async def serve(self) -> None:
         room = asyncio.Semaphore(_MOST_CONNECTIONS)
         async with asyncio.TaskGroup() as connections:
             while await room.acquire():
-                accepted = await self._launches.accept(self._run.id)
+                accepted = await self._launches.accept(self._name)
                 connections.create_task(self._relay(accepted)).add_done_callback(lambda _: room.release())
 
     def is_open(self, host: str, port: int) -> bool:
@@ -82,8 +90,7 @@ class SandboxExit:
                 if port == 0:
                     await self._announce(inside)
                 elif port == self._terms.proxy:
-                    connection = Connection(self._context, self._gate, self._run)
-                    await net_proxy.serve(inside, connection, self.is_open, self._context.environment)
+                    await net_proxy.serve(inside, self._admission(), self.is_open, self._context.environment)
                 elif self.is_open("127.0.0.1", port):
                     await splice(inside, Stream(*await asyncio.open_connection("127.0.0.1", port)))
         finally:
@@ -104,4 +111,4 @@ class SandboxExit:
             listeners.remove(tell)
 
     def _service_ports(self) -> list[int]:
-        return [each.port for each in self._services.visible(self._run.agent) if each.running and each.port]
+        return [each.port for each in self._services.visible(self._agent) if each.running and each.port]

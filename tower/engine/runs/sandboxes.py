@@ -1,8 +1,9 @@
 """Plans each sandbox for the node, and serves the connections that come out of it."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from contextlib import suppress
+from functools import partial
 from itertools import count
 from urllib.parse import urlsplit
 
@@ -11,7 +12,7 @@ from tower.engine.core.context import Context
 from tower.engine.core.executions import cause_of
 from tower.engine.core.live_runs import LiveRun, LiveRuns
 from tower.engine.core.run_scope import scope_of
-from tower.engine.gate.connections import is_loopback
+from tower.engine.gate.connections import Connection, is_loopback
 from tower.engine.gate.gate import Gate
 from tower.engine.runs.sandbox_exit import SandboxExit
 from tower.factory.model import Label
@@ -51,10 +52,9 @@ class Sandboxes:
         context = self._context
         models = [endpoint for url in prepared.needs.models if (endpoint := _endpoint(url))]
         ports = _fixed_ports(context, run, models)
-        proxy = next(port for port in count(_FIRST_PROXY_PORT) if port not in ports)
         mounts = await context.node.files.plan_mounts(self._mount_request(run, prepared))
-        await self._hide_from_git(run, mounts.private)
-        terms = SandboxTerms(models, proxy, sorted(ports), mounts.hidden)
+        await hide_from_git(context, f"{context.home.worktrees}/{run.record.itinerary}", mounts.private)
+        terms = SandboxTerms(models, proxy_port(ports), sorted(ports), mounts.hidden)
         self._stop_serving(run.id)
         await context.node.launches.confine(run.id, SandboxSpec(terms, mounts.access, mounts.excludes))
         self.serve(run, terms)
@@ -64,7 +64,8 @@ class Sandboxes:
 
         async def serve() -> None:
             with self._live_runs.failing(run, "serve its sandbox's connections"):
-                await SandboxExit(self._context, self._gate, self._services, run, terms).serve()
+                admission = partial(Connection, self._context, self._gate, run)
+                await SandboxExit(self._context, self._services, run.id, run.agent, terms, admission).serve()
 
         self._exits[run.id] = self._context.spawn(serve())
 
@@ -79,7 +80,7 @@ class Sandboxes:
             created=tuple(map(str, run.agent.writable)),
             writable=tuple(map(str, prepared.needs.writable)),
             settings=tuple(map(str, prepared.needs.settings)),
-            log_in=tuple(map(str, prepared.needs.log_in)),
+            unhidden=tuple(map(str, prepared.needs.log_in)),
         )
 
     async def _probe(self) -> None:
@@ -91,17 +92,20 @@ class Sandboxes:
         self._fitness = Refusal("sandbox_unavailable", fault + fix) if fault else True
         self._context.signals.wake()
 
-    async def _hide_from_git(self, run: LiveRun, hidden: Sequence[str]) -> None:
-        """Tell git not to look at hidden tracked files, on which it would fail. Only in Tower's own worktree."""
-        worktree = f"{self._context.home.worktrees}/{run.record.itinerary}"
-        if paths := [path for path in hidden if within(path, worktree)]:
-            with suppress(WorkspaceError):
-                limits = Limits(self._context.factory.timeout)
-                await self._context.node.workspaces.assume_unchanged(worktree, paths, limits)
-
     def _stop_serving(self, key: str) -> None:
         if exit := self._exits.pop(key, None):
             exit.cancel()
+
+
+def proxy_port(taken: Container[int]) -> int:
+    return next(port for port in count(_FIRST_PROXY_PORT) if port not in taken)
+
+
+async def hide_from_git(context: Context, worktree: str, hidden: Sequence[str]) -> None:
+    """Tell git not to look at hidden tracked files, on which it would fail. Only for Tower's own worktrees."""
+    if paths := [path for path in hidden if within(path, worktree)]:
+        with suppress(WorkspaceError):
+            await context.node.workspaces.assume_unchanged(worktree, paths, Limits(context.factory.timeout))
 
 
 def _endpoint(url: str) -> tuple[str, int] | None:

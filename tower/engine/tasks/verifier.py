@@ -1,11 +1,27 @@
 """Runs a pipeline's `verify` commands, on a commit or in the entry agent's folder."""
 
-from dataclasses import dataclass
+import shlex
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from dataclasses import dataclass, replace
 
+from tower import durations
+from tower.engine.core.command_sites import CommandSite, Ending, least_label
 from tower.engine.core.context import Context
-from tower.factory.model import Pipeline
+from tower.engine.core.executions import cause_of
+from tower.engine.core.run_scope import scope_at
+from tower.engine.gate.file_labels import FileLabels
+from tower.engine.runs.pipeline_commands import PipelineCommands
+from tower.factory.model import Agent, Pipeline
+from tower.node.jobs import Limits
+from tower.node.workspaces.interface import WorkspaceError
 from tower.rules.taint import Taint
 from tower.rules.tasks.records import CheckResult
+from tower.text import coloured, plain
+
+MOST_OUTPUT = 8000
+"""How many characters are kept of the end of a check's output."""
+_LEAST_TIME_FOR_GIT = 300.0
 
 
 @dataclass(frozen=True)
@@ -21,11 +37,21 @@ class Verification:
     """The label of what the check could read, and so of its output."""
 
 
+@dataclass(frozen=True)
+class _LastCommand:
+    result: CheckResult
+    command: Sequence[str]
+    output: str
+
+
 class Verifier:
     """Calls may run side by side. Cancelling one ends its processes. A fault is a result, and is never raised."""
 
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: Context, commands: PipelineCommands, file_labels: FileLabels) -> None:
         self._context = context
+        self._node = context.node
+        self._commands = commands
+        self._file_labels = file_labels
 
     async def verify(self, pipeline: Pipeline, repository: str, commit: str, taint: Taint) -> Verification:
         """Check a commit, in a clean checkout of its own.
@@ -33,12 +59,114 @@ class Verifier:
         Args:
             taint: the label of the work that the commit holds.
         """
-        return self._not_started(taint)
+        return await self._check(pipeline, self._checkout(pipeline, repository, commit, taint), taint)
 
     async def verify_in_place(self, pipeline: Pipeline, taint: Taint) -> Verification:
         """Check the entry agent's folder as it is, for a pipeline that has no worktrees."""
-        return self._not_started(taint)
+        return await self._check(pipeline, self._own_folder(pipeline, taint), taint)
 
-    def _not_started(self, taint: Taint) -> Verification:
-        now = self._context.clock.now()
-        return Verification(CheckResult.NOT_STARTED, "", "checks cannot be run yet", now, now, taint)
+    async def _check(
+        self, pipeline: Pipeline, place: AbstractAsyncContextManager[CommandSite], taint: Taint
+    ) -> Verification:
+        context = self._context
+        started_at = context.clock.now()
+        try:
+            async with place as site:
+                last = await self._set_up(site) or await self._run_checks(site)
+                taint = (
+                    site.taint if last.result is CheckResult.PASSED else await self._label(site, last.output)
+                )
+        except Exception as error:
+            cause = str(error) if isinstance(error, WorkspaceError) else cause_of(error, "a check")
+            last = _LastCommand(CheckResult.NOT_STARTED, next(iter(pipeline.verify), ()), cause)
+        command, output = map(context.secrets.blank, (shlex.join(last.command), _legible(last.output)))
+        taint = taint.then(f"`{command}` printed it")
+        return Verification(
+            last.result, command, output[-MOST_OUTPUT:], started_at, context.clock.now(), taint
+        )
+
+    @asynccontextmanager
+    async def _checkout(
+        self, pipeline: Pipeline, repository: str, commit: str, taint: Taint
+    ) -> AsyncIterator[CommandSite]:
+        agent, repositories = self._entry(pipeline), self._node.repositories
+        limits = Limits(max(self._setup_timeout(pipeline), _LEAST_TIME_FOR_GIT))
+        checkout = await repositories.borrow_checkout(repository, commit, str(agent.work_dir), limits)
+        try:
+            copied = await self._node.workspaces.copy_files(repository, checkout.path, pipeline.copy, limits)
+            taint = least_label(self._context.factory, agent, taint)
+            site = CommandSite(
+                pipeline, agent, checkout.path, checkout.work_dir, repository, agent.sandbox, taint, copied
+            )
+            yield replace(site, taint=await self._label(site)) if copied else site
+        finally:
+            await repositories.return_checkout(checkout)
+
+    @asynccontextmanager
+    async def _own_folder(self, pipeline: Pipeline, taint: Taint) -> AsyncIterator[CommandSite]:
+        agent = self._entry(pipeline)
+        where = await self._node.files.locate(str(agent.work_dir))
+        taint = least_label(self._context.factory, agent, taint)
+        yield CommandSite(pipeline, agent, where.project, where.work_dir, None, agent.sandbox, taint)
+
+    async def _set_up(self, site: CommandSite) -> _LastCommand | None:
+        """Return how `setup` failed, if it did."""
+        if not (site.repository and (setup := site.pipeline.setup)):
+            return None
+        timeout = self._setup_timeout(site.pipeline)
+        if (ending := await self._commands.run(site, setup, Limits(timeout))).succeeded:
+            return None
+        last = _judged(setup, ending, f"`setup` was ended after {durations.brief(timeout)}.")
+        # No further attempt could fetch what the sandbox has refused.
+        return replace(last, result=CheckResult.NOT_STARTED) if ending.refused else last
+
+    async def _run_checks(self, site: CommandSite) -> _LastCommand:
+        timeout = site.pipeline.verify_timeout
+        too_long = f"It was ended after {durations.brief(timeout)}, the pipeline's `verify_timeout`."
+        last = _LastCommand(CheckResult.PASSED, (), "")
+        remaining = self._context.timers.after(timeout, lambda: None)
+        try:
+            for command in site.pipeline.verify:
+                ending = await self._commands.run(site, command, Limits(remaining.left))
+                if (last := _judged(command, ending, too_long)).result is not CheckResult.PASSED:
+                    break
+        finally:
+            remaining.cancel()
+        return last
+
+    async def _label(self, site: CommandSite, output: str = "") -> Taint:
+        """Add the labels of the copied files, and of any other file whose contents the output shows."""
+        scope = scope_at(self._context, site)
+        originals = [f"{site.repository}/{name}" for name in site.copied]
+        await self._file_labels.feed.flush()
+        return await self._node.files.inspect_check(scope, site.taint, originals, output)
+
+    def _entry(self, pipeline: Pipeline) -> Agent:
+        if (agent := self._context.factory.agents.get(pipeline.entry)) is None:
+            raise WorkspaceError(f"the entry agent {pipeline.entry} is no longer in the factory")
+        return agent
+
+    def _setup_timeout(self, pipeline: Pipeline) -> float:
+        return pipeline.timeout or self._context.factory.timeout
+
+
+def _judged(command: Sequence[str], ending: Ending, too_long: str) -> _LastCommand:
+    if not ending.started:
+        return _LastCommand(CheckResult.NOT_STARTED, command, ending.output)
+    if ending.succeeded:
+        return _LastCommand(CheckResult.PASSED, command, ending.output)
+    if ending.timed_out:
+        result, how = CheckResult.TIMED_OUT, too_long
+    else:
+        result, how = (
+            CheckResult.FAILED,
+            "" if ending.output.strip() and (ending.code or 0) > 0 else f"It {ending.how}.",
+        )
+    return _LastCommand(
+        result, command, "\n".join(filter(None, (ending.output.rstrip(), how, ending.about_refusals)))
+    )
+
+
+def _legible(output: str) -> str:
+    """Return each line as it was last redrawn, with no colours."""
+    return "\n".join(plain(coloured(line)) for line in output.split("\n")).rstrip()

@@ -171,8 +171,10 @@ class MountRequest:
     writable: tuple[str, ...]
     settings: tuple[str, ...]
     """What, among the writable, the run must not change."""
-    log_in: tuple[str, ...]
-    """Private files that are the CLI's own, and so are not hidden."""
+    unhidden: tuple[str, ...]
+    """Private files that are shown, such as the CLI's own log-in."""
+    moves_branches: bool = True
+    """If not, all that it may write of the repository is a linked worktree's own git folder."""
 
 
 @dataclass(frozen=True)
@@ -206,6 +208,9 @@ class Files(Protocol):
         self, scope: RunScope, label: Taint, instructed_by: Sequence[str], prompt: str
     ) -> Facts:
         """What a CLI reads without a hook: its instruction files, and each `@path` in the prompt."""
+
+    async def inspect_check(self, scope: RunScope, label: Taint, files: Sequence[str], output: str) -> Taint:
+        """Raise a label by those of some files, and of each file in the workspace that a check's output shows."""
 
     async def survey(self, scope: RunScope) -> Sequence[Surveyed]:
         """What a run that has ended left on disk."""

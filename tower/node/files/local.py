@@ -64,6 +64,10 @@ class LocalFiles:
         facts: Facts = await self._for_run(scope, "inspect_prompt", label, instructed_by, prompt)
         return facts
 
+    async def inspect_check(self, scope: RunScope, label: Taint, files: Sequence[str], output: str) -> Taint:
+        taint: Taint = await self._for_run(scope, "inspect_check", label, files, output)
+        return taint
+
     async def survey(self, scope: RunScope) -> Sequence[Surveyed]:
         found: list[Surveyed] = await self._call("survey", scope, timeout=_WALK_TIMEOUT)
         return found

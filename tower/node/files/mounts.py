@@ -54,6 +54,8 @@ class Mounts:
         cli_folder = Path(paths.launch, "cli")
 
         self._set(Access.READ if request.read_only else Access.WRITE, [paths.workspace, *repository])
+        if not request.moves_branches:
+            self._set(Access.READ, [common_dir(request.project)])
         for folder in request.created:
             os.makedirs(folder, exist_ok=True)
         writable = (*request.created, *request.writable)
@@ -113,7 +115,7 @@ class Mounts:
             if root == request.project or not any(within(root, other) for other in roots - {root}):
                 found += self._private_under(root)
         present = {os.path.realpath(path) for path in found if os.path.exists(path)}
-        return sorted(present - {paths.state, *map(os.path.realpath, request.log_in)})
+        return sorted(present - {paths.state, *map(os.path.realpath, request.unhidden)})
 
     def _private_under(self, root: str) -> Iterator[str]:
         """A folder that is private as a whole is one mount, however much is in it."""

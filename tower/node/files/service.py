@@ -1,5 +1,6 @@
 """The entry points of the node's helper processes: the workers, and the indexer that they share."""
 
+import os
 import pickle
 import socket
 from collections.abc import Mapping, Sequence
@@ -10,7 +11,7 @@ from tower.node.files import inspection, survey
 from tower.node.files.indexer import IndexClient, Indexer
 from tower.node.files.interface import Facts, FileName, MountPlan, MountRequest, Outdated, RunScope, Surveyed
 from tower.node.files.mounts import Mounts
-from tower.node.files.reading import Reader
+from tower.node.files.reading import Reader, in_result
 from tower.node.files.run_paths import Machine, RunPaths
 from tower.node.files.written import WriteRecord, Writers
 from tower.node.workers import serving
@@ -52,6 +53,14 @@ class FileService:
 
     def inspect_prompt(self, scope: bytes, label: Taint, instructed_by: Sequence[str], prompt: str) -> Facts:
         return inspection.inspect_prompt(self._reader(scope, label), instructed_by, prompt)
+
+    def inspect_check(self, scope: bytes, label: Taint, files: Sequence[str], output: str) -> Taint:
+        reader = self._reader(scope, label)
+        found = [reader.of_file(os.path.realpath(path), "was given") for path in files]
+        if output:
+            shown = in_result(output, reader.paths.scope.work_dir)
+            found.append(reader.of_search(reader.paths.workspace, shown, output))
+        return label.join(*found)
 
     def survey(self, scope: RunScope) -> list[Surveyed]:
         return survey.survey(self._paths(scope), Writers(self._record))

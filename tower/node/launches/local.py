@@ -79,6 +79,7 @@ class LocalLaunches:
         self._environment = environment
         self._redactor = redactor
         self._preparer = Preparer(home, environment)
+        self.ports = self._preparer.ports
         self._watcher = watcher
         self._turn = asyncio.Lock()
         self._entries: dict[str, _Entry] = {}
@@ -87,7 +88,7 @@ class LocalLaunches:
         self._emptied = asyncio.Event()
         self._prices_loaded = False
         trees.on_empty = self._emptied.set
-        self._sockets = sockets = confinement.SandboxSockets()
+        self.sockets = sockets = confinement.SandboxSockets()
         self.accept, self.receive = sockets.accept, sockets.receive
         self.send, self.hang_up = sockets.send, sockets.hang_up
 
@@ -134,7 +135,7 @@ class LocalLaunches:
         confine = partial(confinement.confine, entry.launch, spec, self._environment)
         entry.launch = await self._write(entry, confine)
         with plain_errors():
-            self._sockets.listen(name, entry.folder)
+            self.sockets.listen(name, entry.folder)
 
     async def start(self, name: str) -> None:
         await self._until_thawed(name)
@@ -152,11 +153,11 @@ class LocalLaunches:
             if (tree := self._trees.adopt(entry.folder)) is None:
                 return None
             self._attach(entry, tree)
-            self._preparer.ports.adopt(entry.folder)
+            self.ports.adopt(entry.folder)
             entry.parser = parser_for(entry.folder, session) if session else None
             terms = confinement.load_terms(entry.folder) if session and not tree.has_exited else None
             if terms is not None:
-                self._sockets.listen(name, entry.folder)
+                self.sockets.listen(name, entry.folder)
             return Adopted(not tree.has_exited, tree.pid, folders.load_cursor(entry.folder), terms)
 
     async def output(self, name: str, cursor: Cursor) -> AsyncGenerator[Output, None]:
@@ -320,17 +321,17 @@ class LocalLaunches:
         self._thawed.set()
         if entry := self._entries.pop(name, None):
             self._release(entry)
-        self._preparer.ports.release(name)
+        self.ports.release(name)
         # What cannot be removed now, as on a full disk, is removed by the next engine.
         if entry and entry.work and not entry.work.done():
-            entry.work.add_done_callback(lambda _: self._preparer.ports.release(name))
+            entry.work.add_done_callback(lambda _: self.ports.release(name))
             entry.work.add_done_callback(lambda _: in_thread(_unless_it_fails, work))
         else:
             with suppress(OSError):
                 await in_thread(work)
 
     def _release(self, entry: _Entry) -> None:
-        self._sockets.stop_listening(entry.folder.name)
+        self.sockets.stop_listening(entry.folder.name)
         if entry.parent is not None:
             entry.parent.children.discard(entry)
         if entry.reader is not None:

@@ -100,7 +100,7 @@ class Preparer:
         launch = Launch(folder, invocation.argv, environment, plan.work_dir, folder / "stdin")
         prepared = Prepared(invocation.instructed_by, prompt if preset.capabilities.reads_mentions else None)
         if run.sandboxed:
-            prepared = replace(prepared, needs=preset.needs(plan), named_paths=_named_paths(launch))
+            prepared = replace(prepared, needs=preset.needs(plan), named_paths=named_paths(launch))
         # Last, since a session begins by reading what its preset has written.
         return launch, parser_for(folder, spec.session), prepared
 
@@ -113,7 +113,7 @@ def parser_for(folder: Path, spec: SessionSpec) -> Parser:
     return Parser(session, by_line=capabilities(spec.runner.cli).streams_json)
 
 
-def _named_paths(launch: Launch) -> tuple[str, ...]:
+def named_paths(launch: Launch) -> tuple[str, ...]:
     """A sandbox has a temporary folder of its own, and must not see the sockets in the runtime folder."""
     values = (value for name, value in launch.env.items() if name != "TMPDIR")
     named = {*launch.env.get("PATH", "").split(os.pathsep), *launch.argv, *values}

@@ -4,11 +4,11 @@ A worktree is named by its itinerary's id. Every request can be cancelled, which
 and can be repeated after a cancellation or a crash. Requests for different worktrees run side by side.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from tower.node.jobs import JobResult, Limits
+from tower.node.jobs import Limits
 
 
 class WorkspaceError(Exception):
@@ -86,10 +86,14 @@ class Workspaces(Protocol):
     async def end_setup(self, worktree: Worktree, limits: Limits) -> None:
         """Record what `setup` changed, if it was begun. Later changes are work."""
 
-    async def run(
-        self, argv: Sequence[str], folder: str, environment: Mapping[str, str], limits: Limits
-    ) -> JobResult:
-        """Run a command in a folder, which is made if it is missing."""
+    async def copy_files(
+        self, repository: str, folder: str, patterns: Sequence[str], limits: Limits, *, keep_out: bool = False
+    ) -> list[str]:
+        """Copy a checkout's untracked files that match into one of its worktrees, and return their names.
+
+        Args:
+            keep_out: closing the worktree removes them from every commit that an agent has put them in.
+        """
 
     async def close(self, worktree: Worktree, limits: Limits) -> ClosedWorktree:
         """Commit a worktree's contents to its branch and delete the folder.

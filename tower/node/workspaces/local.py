@@ -6,7 +6,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from tower.node.checkouts import git_dir
-from tower.node.jobs import Job, JobResult, Jobs, Limits, in_thread
+from tower.node.jobs import Jobs, Limits, in_thread
+from tower.node.workspaces import copies
 from tower.node.workspaces.git import Git, git_environment, plain_errors
 from tower.node.workspaces.interface import (
     ClosedWorktree,
@@ -48,12 +49,14 @@ class LocalWorkspaces:
         with plain_errors():
             await self.worktrees.end_setup(self.git(limits), worktree)
 
-    async def run(
-        self, argv: Sequence[str], folder: str, environment: Mapping[str, str], limits: Limits
-    ) -> JobResult:
+    async def copy_files(
+        self, repository: str, folder: str, patterns: Sequence[str], limits: Limits, *, keep_out: bool = False
+    ) -> list[str]:
+        if not patterns:
+            return []
         with plain_errors():
-            await in_thread(lambda: os.makedirs(folder, exist_ok=True))
-            return await self._jobs.run(Job(tuple(argv), environment, limits, folder))
+            git = self.git(limits).at(repository)
+            return await copies.copy_untracked(git, folder, patterns, keep_out=keep_out)
 
     async def close(self, worktree: Worktree, limits: Limits) -> ClosedWorktree:
         with plain_errors():

@@ -8,11 +8,11 @@ import os
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
+from tower.node.jobs import in_thread
 from tower.node.workspaces.git import GITLINK, Change, Git, GitFailed
 from tower.node.workspaces.interface import WorkspaceError
 
 _ABSENT = "000000"
-_LINK = "120000"
 
 
 @dataclass(frozen=True)
@@ -25,22 +25,23 @@ class SetupChanges:
     """By path: the mode and object that `setup` left there."""
     old_entries: dict[str, str] = field(default_factory=dict)
     """By path: the mode and object that `HEAD` had there."""
-    links: list[str] = field(default_factory=list)
-    """Those of the paths that are new symbolic links."""
     staged: dict[str, str] = field(default_factory=dict)
     """By path: the mode and object that were staged when `setup` ended."""
     submodule_files: dict[str, str] = field(default_factory=dict)
     """By path: a digest of each file that `setup` left in a submodule which is not initialised."""
 
+    @property
+    def made(self) -> set[str]:
+        """The paths that were new."""
+        return {path for path, entry in self.old_entries.items() if entry.startswith(_ABSENT)}
+
     def finished(self, changes: list[Change], staged: list[Change], files: dict[str, str]) -> "SetupChanges":
         """Return the record of a `setup` after which the worktree has these changes and submodule files."""
         earlier = set(self.earlier_work)
         own = [change for change in changes if change.path not in earlier]
-        links = [each.path for each in own if each.old.startswith(_ABSENT) and each.new.startswith(_LINK)]
         return SetupChanges(
             entries={change.path: change.new for change in own},
             old_entries={change.path: change.old for change in own},
-            links=links,
             staged={change.path: change.new for change in staged},
             submodule_files={path: digest for path, digest in files.items() if path not in earlier},
         )
@@ -53,7 +54,9 @@ class SetupChanges:
 
 def read(folder: str) -> SetupChanges:
     try:
-        return SetupChanges(**json.loads(_file(folder).read_bytes()))
+        stored = dict(json.loads(_file(folder).read_bytes()))
+        stored.pop("links", None)  # an earlier release wrote it
+        return SetupChanges(**stored)
     except FileNotFoundError:
         return SetupChanges()
     except (ValueError, TypeError) as error:
@@ -104,25 +107,32 @@ async def leave_out(git: Git, index: str, record: SetupChanges) -> list[str]:
         if change.path not in work and change.path not in folders and work.isdisjoint(_folders(change.path))
     ]
     lines = [f"{change.old}\t{change.path}\0" for change in undone]
-    if record.links:
-        # An agent's `git add --all` commits such a link, and merging it would replace the folder that it names.
-        for line in (await git("ls-tree", "-z", "HEAD", "--", *record.links[:1000])).split("\0")[:-1]:
-            details, path = line.split("\t", 1)
-            mode, _, name = details.split()
-            if entries.get(path) == f"{mode} {name}" and path not in work:
-                lines.append(f"{_ABSENT} {name}\t{path}\0")
+    if made := record.made - work - {change.path for change in changes}:
+        # An agent's `git add --all` commits these. Merging a link would replace the folder that it names.
+        committed = await git("ls-files", "-z", "--stage")
+        lines += await in_thread(_removals, committed, {path: entries[path] for path in made})
     if lines:
         await git("update-index", "-z", "--index-info", stdin=os.fsencode("".join(lines)))
     return [f"{git.folder}/{change.path}" for change in undone if change.new.startswith(GITLINK)]
 
 
+def _removals(listing: str, entries: dict[str, str]) -> list[str]:
+    """Return input for `update-index --index-info` that removes those of the entries that an index has."""
+    present = set(listing.split("\0"))
+    return [
+        f"{_ABSENT} {entry.split()[1]}\t{path}\0"
+        for path, entry in entries.items()
+        if f"{entry} 0\t{path}" in present
+    ]
+
+
 async def _staged_since(git: Git, record: SetupChanges) -> set[str]:
-    """Return the paths that an agent may have staged after `setup`, apart from the links that `setup` made."""
+    """Return the paths that an agent may have staged after `setup`, apart from those that `setup` made."""
     try:
         paths = {each.path for each in await staged_changes(git) if record.staged.get(each.path) != each.new}
     except GitFailed:  # the index is damaged
         paths = set(record.entries)
-    return paths.difference(record.links)
+    return paths - record.made
 
 
 def _folders(path: str) -> list[str]:

@@ -1,9 +1,9 @@
 """Commits all that is in a worktree, without touching its index or running any of its programs.
 
-The commit holds each file that is in `HEAD`, is not ignored, or is staged, less what only `setup` changed.
-It is built in a copy of the worktree's index, whose cached file times spare git from hashing what has not
-changed. An agent can write that index, so the copy is reset to `HEAD`, its flags are cleared, and it is
-dropped if it is damaged.
+The commit holds each file that is in `HEAD`, is not ignored, or is staged, less what only `setup` changed
+and what `copy` put there. It is built in a copy of the worktree's index, whose cached file times spare git
+from hashing what has not changed. An agent can write that index, so the copy is reset to `HEAD`, its flags
+are cleared, and it is dropped if it is damaged.
 """
 
 import hashlib
@@ -15,7 +15,7 @@ from pathlib import Path
 
 from tower.node.checkouts import git_dir
 from tower.node.jobs import in_thread
-from tower.node.workspaces import setup_changes, submodule_files
+from tower.node.workspaces import copies, setup_changes, submodule_files
 from tower.node.workspaces.git import GITLINK, Change, Git, GitFailed
 from tower.node.workspaces.interface import WorkspaceError, Worktree
 from tower.node.workspaces.setup_changes import SetupChanges
@@ -91,6 +91,7 @@ async def keep(git: Git, worktree: Worktree) -> str:
             raise WorkspaceError(
                 f"it holds another repository, {change.path!r}, whose files no commit here would keep"
             )
+    commit = await copies.purged(git, commit, worktree)
     if commit != tip:
         await git("update-ref", ref, commit, tip or "")
     if snapshot.tree.may_lack_staged_files:
@@ -155,6 +156,7 @@ async def _write_tree(git: Git, index: str, setup: SetupChanges, *, is_copy: boo
     await private(*add, "--all")
     if forced:
         await private(*add, "--force", "--pathspec-from-file=-", "--pathspec-file-nul", stdin=forced)
+    await copies.leave_out(git, index)
     submodules += await _checked_submodules(git, await setup_changes.leave_out(git, index, setup))
     return _WrittenTree(await private("write-tree"), submodules, may_lack)
 

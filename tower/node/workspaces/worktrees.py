@@ -6,6 +6,7 @@ Beside a worktree's folder `ID` in `home.worktrees` there may be:
     ID.index       the index of a snapshot that is being taken
     ID.setup       the record of what `setup` changed
     ID.merge       the record of a merge that Tower left with conflicts
+    ID.copied      the names of the files that `copy` put there
     ID.HEX.gone    the folder itself, once its work is committed and it is being deleted
 """
 
@@ -20,7 +21,7 @@ from weakref import WeakValueDictionary
 
 from tower.node.checkouts import checkout_of, common_dir, git_dir
 from tower.node.jobs import Job, in_thread
-from tower.node.workspaces import local_state, merges, setup_changes, snapshots, unfinished
+from tower.node.workspaces import copies, local_state, merges, setup_changes, snapshots, unfinished
 from tower.node.workspaces.git import Git, GitFailed, readable
 from tower.node.workspaces.interface import (
     ClosedWorktree,
@@ -54,9 +55,8 @@ class WorktreeFolders:
         if source is not None:
             async with self._lock(folder := self.folder(source.id)):
                 if await in_thread(is_complete, folder):
-                    return StartingPoint(
-                        repository, (await snapshots.take(git.at(folder), source.title)).commit
-                    )
+                    start = (await snapshots.take(git.at(folder), source.title)).commit
+                    return StartingPoint(repository, await copies.purged(git.at(folder), start, source))
         for revision in revisions:
             if commit := await git.at(repository).tip(revision):
                 return StartingPoint(repository, commit)
@@ -164,6 +164,7 @@ class WorktreeFolders:
         await in_thread(_rename_for_deletion, folder)
         await in_thread(setup_changes.delete, folder)
         await in_thread(merges.forget, folder)
+        await in_thread(copies.forget, folder)
         if await in_thread(_marker(folder).exists):
             async with await self.repository_lock(git.folder):
                 await in_thread(_unregister_partial, git.folder, folder)

@@ -1,0 +1,37 @@
+"""A pipeline's `setup` and `verify`, when its entry agent is sandboxed."""
+
+import os
+
+from tests.support.checks import check
+
+SANDBOXED = {"builder": {"sandbox": True}, "verify": ["true"], "files": {".gitignore": ".env\n"}}
+
+
+def test_a_check_writes_only_its_checkout_and_sees_only_the_private_files_that_are_copied(backlog):
+    shop = backlog(**SANDBOXED)
+    shop.put(".env", "KEY=1\n")
+    attempts = (f"touch {shop.folder}/planted", "git branch planted", f"cat {shop.folder}/.env")
+    script = f"touch made && cat .env; ({'; '.join(attempts)}) 2>/dev/null; test -e by-setup"
+    found = check(shop, script, setup=("sh", "-c", f"touch by-setup; {attempts[0]}; true"), copy=(".env",))
+    assert (found.result, found.output, found.taint.label) == ("passed", "KEY=1", "private")
+    assert (shop.git("status", "--short"), shop.git("branch", "--list", "planted")) == ("", "")
+    assert check(shop, ["no-such-program"], commit=None).result == "not_started"
+
+
+def test_a_check_reaches_only_the_hosts_that_need_no_prompt(backlog, web):
+    rule = '[[taint.allow]]\ntool = "net"\nto = ["packages.example"]'
+    shop = backlog(rule, env={"http_proxy": web.url, "no_proxy": "", "NO_PROXY": ""}, **SANDBOXED)
+    assert check(shop, "curl -sf http://packages.example/", commit=None).output == "hello"
+    found = check(shop, "true", setup=("curl", "-sf", "http://other.example/"))
+    assert (found.result, "refused connections to other.example" in found.output) == ("not_started", True)
+    assert [target for _, target, _ in web.requests] == ["http://packages.example/"]
+
+
+def test_nothing_runs_if_the_sandbox_cannot_start(backlog, tmp_path):
+    (broken := tmp_path / "bin/bwrap").parent.mkdir()
+    broken.write_text("#!/bin/sh\necho 'bwrap: No permissions to create new namespace' >&2; exit 1")
+    broken.chmod(0o755)
+    shop = backlog(env={"PATH": f"{broken.parent}:{os.environ['PATH']}"}, **SANDBOXED)
+    found = check(shop, "touch ran", commit=None)
+    assert (found.result, "user namespaces" in found.output) == ("not_started", True)
+    assert not (shop.folder / "ran").exists()

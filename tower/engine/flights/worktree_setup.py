@@ -1,0 +1,82 @@
+"""Gives a new worktree its pipeline's `copy` files, and runs its `setup`."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from tower.engine.core.command_sites import CommandRunner, CommandSite, least_label
+from tower.engine.core.context import Context
+from tower.factory.model import Agent, Pipeline
+from tower.node.files.interface import FOLDER
+from tower.node.jobs import Limits
+from tower.node.workspaces.interface import OpenedWorktree, WorkspaceError, Worktree
+from tower.rules.taint import Taint, ancestors
+from tower.text import one_line
+
+
+class WorktreeSetup:
+    def __init__(self, context: Context, commands: CommandRunner) -> None:
+        self._context = context
+        self._store = context.store
+        self._workspaces = context.node.workspaces
+        self._commands = commands
+
+    async def run(
+        self,
+        pipeline: Pipeline | None,
+        agent: Agent,
+        worktree: Worktree,
+        opened: OpenedWorktree,
+        limits: Limits,
+    ) -> None:
+        """Raises `WorkspaceError` if either fails. It is safe to repeat."""
+        if pipeline and pipeline.copy:
+            names = await self._workspaces.copy_files(
+                worktree.repository, opened.path, pipeline.copy, limits, keep_out=True
+            )
+            self._carry_labels(worktree, opened.path, names)
+        if pipeline and pipeline.setup:
+            await self._workspaces.begin_setup(worktree, limits, is_new=opened.is_new)
+            await self._run_command(self._site(pipeline, agent, worktree, opened), limits)
+        await self._workspaces.end_setup(worktree, limits)
+
+    def _carry_labels(self, worktree: Worktree, folder: str, names: Sequence[str]) -> None:
+        """Give each copy the label that a run gave its original. A label by place holds in a worktree anyway."""
+        files = self._store.files
+        with self._store.transaction():
+            for name in names if files.live else ():
+                labels = [
+                    files.live[path]
+                    for path in ancestors(f"{worktree.repository}/{name}")
+                    if path in files.live
+                ]
+                if labels:
+                    nearest, taint = labels[0], Taint().join(*(each.taint for each in labels))
+                    digest = None if nearest.digest == FOLDER else nearest.digest
+                    files.put(
+                        replace(
+                            nearest, id=f"{folder}/{name}", taint=taint, itinerary=worktree.id, digest=digest
+                        )
+                    )
+
+    def _site(
+        self, pipeline: Pipeline, agent: Agent, worktree: Worktree, opened: OpenedWorktree
+    ) -> CommandSite:
+        """`setup` is sandboxed if it may run what an agent wrote: in a later attempt, or again in a check."""
+        factory = self._context.factory
+        task = self._store.tasks.get(self._store.itineraries[worktree.id].task or "")
+        meets_agents_work = bool(pipeline.verify) or (task is not None and task.attempts > 1)
+        sandboxed = meets_agents_work and factory.agents[pipeline.entry].sandbox
+        taint = least_label(factory, agent, task.taint if task else Taint())
+        return CommandSite(
+            pipeline, agent, opened.path, opened.work_dir, worktree.repository, sandboxed, taint
+        )
+
+    async def _run_command(self, site: CommandSite, limits: Limits) -> None:
+        ending = await self._commands.run(site, site.pipeline.setup, limits)
+        if not ending.started:
+            raise WorkspaceError(f"`setup` cannot start: {ending.output}")
+        if not ending.succeeded:
+            how = f"timed out after {limits.timeout:g} s" if ending.timed_out else ending.how
+            last_lines = one_line("\n".join(ending.output.strip().splitlines()[-3:])[-400:], 300)
+            said = " ".join(filter(None, (last_lines, ending.about_refusals)))
+            raise WorkspaceError(f"`setup` {how}: {said}".removesuffix(": "))

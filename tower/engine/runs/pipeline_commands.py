@@ -1,0 +1,93 @@
+"""Runs a pipeline's `setup` and `verify`, with its variables, and in its entry agent's sandbox if asked."""
+
+import asyncio
+import os
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+
+from tower.engine.coordination.services import Services
+from tower.engine.core.command_sites import CommandSite, Ending
+from tower.engine.core.context import Context
+from tower.engine.core.run_scope import scope_at
+from tower.engine.gate.connections import UnattendedConnections
+from tower.engine.gate.grants import Grants
+from tower.engine.runs.sandbox_exit import SandboxExit
+from tower.engine.runs.sandboxes import hide_from_git, proxy_port
+from tower.factory.model import Label
+from tower.node.commands.interface import CommandResult, PipelineCommand, PreparedCommand
+from tower.node.files.interface import MountRequest, TooLarge
+from tower.node.jobs import Limits
+from tower.node.launches.interface import LaunchError, SandboxSpec, SandboxTerms, Variables
+from tower.rules.refusal import listing
+from tower.runners.placeholders import expand
+
+
+class PipelineCommands:
+    def __init__(self, context: Context, grants: Grants, services: Services) -> None:
+        self._context = context
+        self._commands = context.node.commands
+        self._grants = grants
+        self._services = services
+
+    async def run(self, site: CommandSite, command: Sequence[str], limits: Limits) -> Ending:
+        """Run a command to its end. It never runs outside a sandbox that could not be made."""
+        context = self._context
+        connections = UnattendedConnections(context, self._grants, site.agent.name, site.taint.label)
+        try:
+            result = await self._run(site, command, limits, connections)
+        except (LaunchError, TooLarge) as error:
+            return Ending(None, context.secrets.blank(str(error)), started=False)
+        output = context.secrets.blank(result.output.decode(errors="replace"))
+        return Ending(result.code, output, result.timed_out, refused=tuple(connections.refused))
+
+    async def _run(
+        self, site: CommandSite, command: Sequence[str], limits: Limits, connections: UnattendedConnections
+    ) -> CommandResult:
+        context, pipeline = self._context, site.pipeline
+        if unset := [name for name in pipeline.env_from if name not in context.environment]:
+            raise LaunchError(f"it needs {listing(unset)} in the engine's environment; set it and restart")
+        argv = expand(command, {"factory_dir": str(context.factory.folder), "name": pipeline.name})
+        variables = Variables(pipeline.env_from, pipeline.env)
+        original_dir = str(site.agent.work_dir) if site.repository else None
+        prepared = await self._commands.prepare(PipelineCommand(argv, variables, site.work_dir, original_dir))
+        try:
+            if not site.sandboxed:
+                return await self._commands.run(prepared.name, limits)
+            async with self._sandbox(site, prepared, connections):
+                return await self._commands.run(prepared.name, limits)
+        finally:
+            await self._commands.discard(prepared.name)
+
+    @asynccontextmanager
+    async def _sandbox(
+        self, site: CommandSite, prepared: PreparedCommand, connections: UnattendedConnections
+    ) -> AsyncIterator[None]:
+        context, agent = self._context, site.agent
+        mounts = await context.node.files.plan_mounts(self._mount_request(site, prepared))
+        if site.repository:
+            await hide_from_git(context, site.root, mounts.private)
+        terms = SandboxTerms((), proxy_port(agent.loopback_ports), agent.loopback_ports, mounts.hidden)
+        await self._commands.confine(prepared.name, SandboxSpec(terms, mounts.access, mounts.excludes))
+        exit = SandboxExit(context, self._services, prepared.name, agent, terms, lambda: connections)
+        serving = context.spawn(exit.serve())
+        try:
+            yield
+        finally:
+            serving.cancel()
+            await asyncio.wait([serving])
+
+    def _mount_request(self, site: CommandSite, prepared: PreparedCommand) -> MountRequest:
+        context, agent = self._context, site.agent
+        return MountRequest(
+            scope_at(context, site),
+            site.root,
+            read_only=False,
+            hides_private_files=agent.taint is not Label.PRIVATE,
+            prompt_dir=str(context.factory.prompt_dir),
+            named=prepared.named_paths,
+            created=tuple(map(str, agent.writable)),
+            writable=(),
+            settings=(),
+            unhidden=tuple(os.path.join(site.root, name) for name in site.copied),
+            moves_branches=False,
+        )

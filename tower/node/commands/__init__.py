@@ -1,0 +1,1 @@
+"""A pipeline's own commands, `setup` and `verify`, on a node."""
