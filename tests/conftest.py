@@ -89,6 +89,14 @@ def backlog(idle_backlog):
 
 
 @pytest.fixture
+def merge_rig(idle_backlog, tmp_path):
+    """Starts an engine whose merge queue the test fills by itself."""
+    from tests.support.merging import MergeRig
+
+    return lambda toml="", **options: MergeRig(idle_backlog, tmp_path, toml, **options)
+
+
+@pytest.fixture
 def tower(factory):
     """Writes a factory and starts its engine."""
     return lambda toml, **options: factory(toml, **options).start()

@@ -122,7 +122,7 @@ class Engine:
             headroom=self.headroom,
         )
 
-        self.merge_queues = MergeQueues(context)
+        self.merge_queues = MergeQueues(context, self.transitions, self.verifier)
         self.schedules = Schedules(context, dispatcher)
         self.lifetime = Lifetime(
             context,

@@ -1,4 +1,4 @@
-"""Applies changes to the factory file. One that a run might have made waits for the operator.
+"""Applies changes to the factory file. One that a run or a merge might have made waits for the operator.
 
 A large factory takes a second to load, so a running engine loads and edits it in a thread.
 """
@@ -39,18 +39,23 @@ class Reloads:
         self._context = context
         self._store = context.store
         self._path = Path(context.home.factory)
-        self._exposed: bool = context.store.setting("exposed", False) or bool(context.store.runs.live)
-        """Whether any run has been alive since the file was last seen to be what was applied."""
+        self._exposed: bool = context.store.setting("exposed", False) or self._may_be_written
+        """Whether a run or a merge has been under way since the file was last seen to be what was applied."""
         self._reading = self._read([str(self._path)])
         self._lock = asyncio.Lock()
         self._watching: asyncio.Task[None] | None = None
         self._watched: set[str] = set()
         context.signals.run_started.connect(lambda _run: self._expose(True))
-        context.signals.run_ended.connect(lambda _run: self._run_ended())
+        context.signals.run_ended.connect(lambda _run: self._writer_ended())
+        context.store.merge_intents.listeners.append(self._intent_changed)
 
     @property
     def on_disk(self) -> Loaded:
         return self._reading.loaded
+
+    @property
+    def _may_be_written(self) -> bool:
+        return bool(self._store.runs.live or self._store.merge_intents.live)
 
     def begin(self) -> None:
         """Take up the last applied factory if it is still needed, then whatever the file now says."""
@@ -167,7 +172,7 @@ class Reloads:
             errors = [problem.place for problem in self.on_disk.problems if problem.severity == "error"]
             context.attempt(lambda: self._store.events.add(events.FactoryBroken(errors=errors)))
         elif self.applied is not None and self.on_disk.sources == self.applied.sources:
-            self._expose(bool(self._store.runs.live))
+            self._expose(self._may_be_written)
         elif self.applied is None or not self._exposed or self.on_disk.factory == self.applied.factory:
             self._apply(self._changes(), by="itself")
         else:
@@ -188,7 +193,7 @@ class Reloads:
         self._context.attempt(record)
         self.waiting = None
         self._use(self.on_disk)
-        self._expose(bool(self._store.runs.live) or (self._exposed and self._is_stale()))
+        self._expose(self._may_be_written or (self._exposed and self._is_stale()))
 
     def _use(self, loaded: Loaded) -> None:
         assert loaded.factory is not None
@@ -205,8 +210,14 @@ class Reloads:
             self._exposed = exposed
             self._context.insist(lambda: self._store.set("exposed", self._exposed, durable=False))
 
-    def _run_ended(self) -> None:
-        if self._store.runs.live:
+    def _intent_changed(self, _task: str) -> None:
+        if self._store.merge_intents.live:
+            self._expose(True)
+        else:
+            self._writer_ended()
+
+    def _writer_ended(self) -> None:
+        if self._may_be_written:
             return
         if self._is_stale():
             self._context.spawn(self.check())

@@ -333,6 +333,25 @@ class TaskMoved(AuditEvent, kind="task.moved"):
     detail: str | None
 
 
+class MergeQueuePaused(AuditEvent, kind="merge_queue.paused"):
+    repository: str
+    into: str
+    why: str
+
+
+class MergeQueueResumed(AuditEvent, kind="merge_queue.resumed"):
+    repository: str
+    into: str
+
+
+class MergeQueueAdvanced(AuditEvent, kind="merge_queue.advanced"):
+    repository: str
+    into: str
+    commit: str
+    tasks: Sequence[str]
+    flaky: bool
+
+
 class OperatorRefused(AuditEvent, kind="operator.refused"):
     run: str
     op: str

@@ -197,6 +197,8 @@ class LabelledFile:
     at: float
     digest: str | None = None
     """A digest of its contents as Tower last saw them; `None` while a run may still be writing."""
+    merged: bool = False
+    """It came by a task's merge, so later worktrees have it too. It has no digest until a run writes to it."""
 
 
 @dataclass(frozen=True)

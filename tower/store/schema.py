@@ -73,6 +73,7 @@ STEPS = (
     """,
     """
     ALTER TABLE itineraries ADD COLUMN task TEXT;
+    ALTER TABLE files ADD COLUMN merged INT DEFAULT 0;
 
     CREATE TABLE tasks (
         id TEXT PRIMARY KEY, title TEXT NOT NULL, pipeline TEXT NOT NULL,
@@ -95,5 +96,13 @@ STEPS = (
         command TEXT, output TEXT, started_at REAL, ended_at REAL, "commit" TEXT, in_queue INT
     );
     CREATE INDEX checks_by_task ON checks (task);
+    CREATE TABLE merge_queues (
+        id TEXT PRIMARY KEY, repository TEXT NOT NULL, "into" TEXT NOT NULL, cause TEXT NOT NULL,
+        paused TEXT NOT NULL, tip TEXT
+    );
+    CREATE TABLE merge_intents (
+        id TEXT PRIMARY KEY, queue TEXT NOT NULL, approved TEXT NOT NULL, parent TEXT NOT NULL,
+        "commit" TEXT NOT NULL, flaky INT
+    );
     """,
 )

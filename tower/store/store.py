@@ -20,7 +20,7 @@ from tower.rules.records import (
     Service,
 )
 from tower.rules.scent import Scent
-from tower.rules.tasks.records import Check, Task, TaskText
+from tower.rules.tasks.records import Check, MergeIntent, MergeQueue, Task, TaskText
 from tower.store.database import Database
 from tower.store.denials import DenialLog
 from tower.store.logs import EventLog, FrictionLog, Spending
@@ -61,6 +61,12 @@ class Store:
         self._tasks_by_state = self.tasks.index(lambda task: task.state)
         self.task_texts = RecordTable(database, "task_texts", TaskText)
         self.checks = RecordTable(database, "checks", Check)
+        self.merge_queues = RecordTable(
+            database, "merge_queues", MergeQueue, live_where="1", is_live=lambda queue: True
+        )
+        self.merge_intents = RecordTable(
+            database, "merge_intents", MergeIntent, live_where="1", is_live=lambda intent: True
+        )
         self.refusals = RecordTable(database, "refusals", RefusedFlight)
         self.files = RecordTable(database, "files", LabelledFile, live_where="1", is_live=lambda file: True)
         self._files_by_itinerary = self.files.index(lambda file: file.itinerary)

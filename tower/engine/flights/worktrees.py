@@ -14,6 +14,7 @@ from typing import Any, Literal
 
 from tower.engine.core.command_sites import CommandRunner
 from tower.engine.core.context import Context, Signal, log
+from tower.engine.flights.merged_labels import forget_merged_labels, inherit_merged_labels
 from tower.engine.flights.worktree_setup import WorktreeSetup
 from tower.factory.model import Agent, Pipeline
 from tower.node.jobs import Limits
@@ -152,6 +153,7 @@ class Worktrees:
             with self._store.transaction():
                 self._change(key, branch=worktree.branch, set_up=False)
                 self._inherit_labels(itinerary)
+                inherit_merged_labels(self._context, itinerary)
                 self._store.events.add(
                     events.WorktreeAdded(itinerary=key, branch=worktree.branch, path=opened.path)
                 )
@@ -178,6 +180,7 @@ class Worktrees:
     def _record_closed(self, key: str, branch: str | None, fault: str | None) -> None:
         with self._store.transaction():
             itinerary = self._change(key, repository=None, set_up=False, branch=branch)
+            forget_merged_labels(self._context, key)
             if fault:
                 self._store.itineraries.put(with_fault(itinerary, "worktree", fault))
             self._store.events.add(events.WorktreeClosed(itinerary=key, branch=branch, fault=fault))

@@ -166,6 +166,8 @@ class FileLabels:
 
     def _put(self, file: LabelledFile) -> None:
         earlier = self._store.files.live.get(file.id)
+        if earlier is not None and earlier.merged:
+            file = replace(file, merged=True)
         if earlier is not None and earlier.digest == FOLDER:
             file = replace(file, digest=FOLDER, at=min(file.at, earlier.at))
         if earlier is not None and not file.taint.exceeds(earlier.taint):

@@ -1,7 +1,8 @@
 """Finds which checkouts use a branch, and deletes the branches that none uses."""
 
+import hashlib
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -53,6 +54,17 @@ async def delete(git: Git, refs: Mapping[str, str | None], shelves: Mapping[str,
         await replace(git, detached=True)(
             "update-ref", "--no-deref", "--stdin", stdin=os.fsencode("".join(orders))
         )
+
+
+def stamp(repository: str, refs: Sequence[str]) -> str:
+    """Digest the status of the files that may hold some refs. Git changes each by putting another in its place."""
+    folder, digest = common_dir(repository), hashlib.sha256()
+    for name in ("packed-refs", "reftable/tables.list", *refs):
+        digest.update(os.fsencode(name))
+        with suppress(FileNotFoundError, NotADirectoryError):
+            status = os.stat(f"{folder}/{name}")
+            digest.update(f" {status.st_ino} {status.st_ctime_ns} ".encode())
+    return digest.hexdigest()
 
 
 def _parse(listing: str, repository: str) -> list[BranchUse]:

@@ -99,6 +99,9 @@ class Repositories(Protocol):
     async def tips(self, repository: str, refs: Sequence[str], limits: Limits) -> dict[str, str]:
         """Return the commit of each of these refs that exists."""
 
+    async def ref_stamp(self, repository: str, refs: Sequence[str]) -> str:
+        """Return a value that differs whenever `tips` would. It starts no process, so it may be polled."""
+
     async def measure(self, repository: str, branch: str, into: str, limits: Limits) -> Measurement | None:
         """Measure a branch against its target, which may also be a commit. `None` if the branch is gone."""
 

@@ -40,6 +40,10 @@ class LocalRepositories:
         async with self._at_rest(repository, limits) as git:
             return await git.resolve(refs)
 
+    async def ref_stamp(self, repository: str, refs: Sequence[str]) -> str:
+        with plain_errors():
+            return await in_thread(branches.stamp, repository, refs)
+
     async def measure(self, repository: str, branch: str, into: str, limits: Limits) -> Measurement | None:
         with plain_errors():
             return await history.measure(self._git(limits).at(repository), branch, into)

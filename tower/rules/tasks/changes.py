@@ -4,12 +4,7 @@ from tower.rules.tasks.records import Task
 
 
 def commits_of(task: Task) -> tuple[str, str] | None:
-    """Return the commits before and after a task's change, or `None` if it has not been measured.
-
-    Once it is squashed, its own commits may be gone. A merge by hand keeps them.
-    """
-    if task.commit and task.commit != task.tip:
-        return f"{task.commit}^", task.commit
+    """Return the commits before and after a task's change, or `None` if it has not been measured."""
     return (task.base, task.tip) if task.base and task.tip else None
 
 

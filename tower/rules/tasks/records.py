@@ -75,7 +75,10 @@ class Task:
     base: str | None = None
     """The commit that its change is measured from."""
     tip: str | None = None
-    """The commit of its branch that was last measured, and so the one that an approval covers."""
+    """The commit of its branch that was last measured, and so the one that an approval covers.
+
+    Once it is squashed, this is its commit on the target, and `base` is that commit's parent.
+    """
     files: tuple[str, ...] = ()
     added: int = 0
     removed: int = 0
@@ -120,3 +123,39 @@ class Check:
     commit: str | None = None
     in_queue: bool = False
     """It checked the task together with the target, and perhaps with other tasks."""
+
+
+class PauseCause(StrEnum):
+    CHECK = "check"
+    """The target itself does not pass."""
+    HELD = "held"
+    """The operator's files or git operation are in the way."""
+    FAULT = "fault"
+
+
+@dataclass(frozen=True)
+class MergeQueue:
+    """A merge queue that is paused. One that is not has no record, since it is only its tasks."""
+
+    id: str
+    repository: str
+    into: str
+    cause: PauseCause
+    paused: str
+    """Why it cannot move, and what to do."""
+    tip: str | None
+    """Where the target was."""
+
+
+@dataclass(frozen=True)
+class MergeIntent:
+    """A task's commit that has passed. It is stored from before the target moves until the task is done."""
+
+    id: str
+    """The task's id."""
+    queue: str
+    approved: str
+    """The commit of its branch that was squashed."""
+    parent: str
+    commit: str
+    flaky: bool

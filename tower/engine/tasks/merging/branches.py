@@ -1,0 +1,106 @@
+"""Follows what the operator does to the branches of tasks that are not being worked: merges and changes."""
+
+from collections.abc import Mapping, Sequence
+
+from tower.engine.core.context import Context
+from tower.engine.flights.merged_labels import label_merged_files
+from tower.engine.tasks.merging.target import GIT_LIMITS, MergeTarget, ref_of, squash_of
+from tower.engine.tasks.transitions import Transitions
+from tower.rules.tasks.records import Reason, Task, TaskState
+from tower.rules.tasks.states import TaskEvent
+
+
+class TaskBranches:
+    def __init__(self, context: Context, transitions: Transitions, target: MergeTarget) -> None:
+        self._context = context
+        self._repositories = context.node.repositories
+        self._transitions = transitions
+        self._target = target
+        self._stamp: str | None = None
+        self._tips: dict[str, str] = {}
+        self._seen: dict[str, object] = {}
+        """By task: all that the last look at it rested on."""
+
+    async def tips(self, tasks: Sequence[Task]) -> tuple[str | None, dict[str, str]]:
+        """Return the target's tip, and by task the tip of each branch. Git runs only if one may have moved."""
+        repository, into = self._target
+        refs = {task.id: ref_of(task.branch) for task in tasks if task.branch}
+        wanted = [ref_of(into), *refs.values()]
+        stamp, found = await self._repositories.ref_stamp(repository, wanted), self._tips
+        if stamp != self._stamp:
+            found = await self._repositories.tips(repository, wanted, GIT_LIMITS)
+            self._stamp, self._tips = stamp, found
+        return found.get(ref_of(into)), {key: found[ref] for key, ref in refs.items() if ref in found}
+
+    async def follow(self, tasks: Sequence[Task], tip: str, branches: Mapping[str, str]) -> None:
+        """Bring tasks up to date with what `tips` found. Git is asked only about what has changed."""
+        sights = {task.id: (tip, branches.get(task.id), task.tip, task.changed_at) for task in tasks}
+        tasks = [task for task in tasks if task.branch and sights[task.id] != self._seen.get(task.id)]
+        heads = {task.id: branches.get(task.id, str(task.tip)) for task in tasks}
+        # A branch with no work of its own is always reachable.
+        suspects = [task for task in tasks if task.files and task.base not in (tip, heads[task.id])]
+        if suspects:
+            commits = [heads[task.id] for task in suspects]
+            held = await self._repositories.reachable(*self._target, commits, GIT_LIMITS)
+            merged = [(task, heads[task.id]) for task in suspects if heads[task.id] in held]
+            await self.finish(merged, branches, f"it was merged into {self._target.into} by hand")
+        for task in filter(self._is_current, tasks):
+            if task.id not in branches:
+                await self._lost(task, tip)
+            elif branches[task.id] != task.tip:
+                await self._changed(task)
+        self._seen = dict(sights)
+
+    async def finish(self, merged: Sequence[tuple[Task, str]], branches: Mapping[str, str], how: str) -> None:
+        """Record that the target has these tasks' changes, as of a commit each, though Tower did not merge them."""
+        merged = [(task, commit) for task, commit in merged if self._is_current(task)]
+        if not merged:
+            return
+        with self._context.store.transaction():
+            for task, commit in merged:
+                label_merged_files(self._context, task)
+                self._transitions.move(task.id, TaskEvent.MERGE_BY_HAND, detail=how, commit=commit)
+        if refs := {ref_of(task.branch): branches[task.id] for task, _ in merged if task.id in branches}:
+            await self._repositories.delete(self._target.repository, refs, GIT_LIMITS)
+
+    async def _lost(self, task: Task, tip: str) -> None:
+        """The operator may have deleted the branch after a squash or a cherry-pick."""
+        if not task.files:
+            return
+        [result] = await self._repositories.squash(
+            self._target.repository, tip, [squash_of(task)], GIT_LIMITS
+        )
+        if not (result.commit or result.conflicts or result.fault):
+            await self.finish([(task, tip)], {}, f"{self._target.into} already has its change")
+        elif self._is_current(task) and task.state is not TaskState.BLOCKED:
+            fix = f"restore it with `git branch {task.branch} {task.tip}` and retry the task, or drop it"
+            detail = f"its branch has been deleted; {fix}"
+            self._transitions.move(task.id, TaskEvent.BLOCK, reason=Reason.MERGE, detail=detail)
+
+    async def _changed(self, task: Task) -> None:
+        repository, into = self._target
+        found = await self._repositories.measure(repository, str(task.branch), into, GIT_LIMITS)
+        if found is None or found.tip == task.tip or not self._is_current(task):
+            return
+        with self._context.store.transaction():
+            self._transitions.update(
+                task.id,
+                base=found.base,
+                tip=found.tip,
+                files=found.files,
+                added=found.added,
+                removed=found.removed,
+            )
+            if task.state is not TaskState.BLOCKED:
+                since = "it passed" if task.state is TaskState.REVIEW else "it joined the merge queue"
+                detail = f"its branch has changed since {since}; review it again"
+                self._transitions.move(task.id, TaskEvent.VOID, reason=Reason.CHANGED, detail=detail)
+
+    def _is_current(self, task: Task) -> bool:
+        """Return whether a task is as it was before git was asked."""
+        now = self._context.store.tasks.live.get(task.id)
+        return now is not None and (now.state, now.changed_at, now.tip) == (
+            task.state,
+            task.changed_at,
+            task.tip,
+        )

@@ -1,0 +1,66 @@
+"""Watches the branches of tasks that wait for the operator, who may merge or change one by hand."""
+
+import asyncio
+
+from tower.engine.core.context import Context, Signal, log
+from tower.engine.tasks.merging.branches import TaskBranches
+from tower.engine.tasks.merging.target import LOOK_EVERY, MergeTarget
+from tower.engine.tasks.transitions import Transitions
+from tower.node.workspaces.interface import WorkspaceError
+from tower.rules.tasks.records import Task, TaskState
+from tower.store.opening import StoreError
+
+_WAIT_AFTER_A_FAILURE = 60.0
+
+
+class HandMerges:
+    def __init__(self, context: Context, transitions: Transitions) -> None:
+        self.caught_up: Signal[str] = Signal()
+        """The first look at a target since the engine started is over. The argument is its id."""
+        self._context = context
+        self._transitions = transitions
+        self._tasks = context.store.tasks.index(_watched_target)
+        self._watched: set[MergeTarget] = set()
+        self._behind: set[MergeTarget] = set()
+
+    @property
+    def is_catching_up(self) -> bool:
+        return bool(self._behind)
+
+    def begin(self) -> None:
+        self._behind = set(self._tasks.groups())
+        self._watch_all()
+        self._transitions.changed.connect(lambda _task, _before: self._watch_all())
+
+    def _watch_all(self) -> None:
+        for target in set(self._tasks.groups()) - self._watched:
+            self._watched.add(target)
+            self._context.spawn(self._watch(target))
+
+    async def _watch(self, target: MergeTarget) -> None:
+        branches = TaskBranches(self._context, self._transitions, target)
+        try:
+            while tasks := self._tasks.members(target):
+                wait = LOOK_EVERY
+                try:
+                    tip, tips = await branches.tips(tasks)
+                    if tip is not None:
+                        await branches.follow(tasks, tip, tips)
+                except (WorkspaceError, StoreError, OSError) as error:
+                    log.warning("the branches of %s could not be read: %s", target.repository, error)
+                    wait = _WAIT_AFTER_A_FAILURE
+                self._catch_up(target)
+                await self._context.timers.wait(asyncio.Event(), wait)
+        finally:
+            self._watched.remove(target)
+            self._catch_up(target)
+
+    def _catch_up(self, target: MergeTarget) -> None:
+        if target in self._behind:
+            self._behind.remove(target)
+            self.caught_up(target.id)
+
+
+def _watched_target(task: Task) -> MergeTarget | None:
+    is_watched = task.state in (TaskState.REVIEW, TaskState.BLOCKED) and task.branch and task.into
+    return MergeTarget.of(task) if is_watched else None
