@@ -15,6 +15,7 @@ class FrictionSignal(StrEnum):
     FLIGHT_REFUSED = auto()
     GATE_DENIED = auto()
     MERGE_CONFLICT = auto()
+    OVERLAP = auto()
     RATE_LIMITED = auto()
     REGISTRATION_RENEWED = auto()
     RUN_FAILED = auto()

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 
+from tower.engine.coordination.overlaps import Overlaps
 from tower.engine.core.clock import Cancel
 from tower.engine.core.context import Context, Signal
 from tower.engine.core.live_runs import LiveRun, LiveRuns
@@ -42,6 +43,7 @@ class Scents:
         self._context = context
         self._files = context.node.files
         self._live_runs = live_runs
+        self._overlaps = Overlaps(context)
         self._alarms: dict[str, Cancel] = {}
         self._sweep_at = _SWEEP_FROM
         self._swept_at = 0.0
@@ -60,6 +62,7 @@ class Scents:
             else:
                 self.field.pause(key, since)
         self._sweep()
+        self._overlaps.recover(self.field)
 
     def claim(self, run: LiveRun, target: Target) -> Scent | Refusal:
         if objection := self._objection(run, target):
@@ -79,6 +82,7 @@ class Scents:
             warnings.append(f"Take care: {objection.refusal.message.partition(';')[0]}.")
         for target in targets:
             self._deposit(run.record, ScentKind.CLAIMED, target.name, CLAIM)
+            warnings.append(self._overlaps.edit(run.record, target.name))
         return Verdict(True, " ".join(filter(None, warnings)))
 
     async def edit_failed(self, run: LiveRun, path: str) -> None:
