@@ -1,4 +1,4 @@
-"""Applies changes to the factory file. One that a run or a merge might have made waits for the operator.
+"""Applies changes to the factory file. One that a run, a check or a merge might have made waits for the operator.
 
 A large factory takes a second to load, so a running engine loads and edits it in a thread.
 """
@@ -39,8 +39,9 @@ class Reloads:
         self._context = context
         self._store = context.store
         self._path = Path(context.home.factory)
+        self._checks = 0
         self._exposed: bool = context.store.setting("exposed", False) or self._may_be_written
-        """Whether a run or a merge has been under way since the file was last seen to be what was applied."""
+        """Whether a run, a check or a merge has been under way since the file was last seen to be what was applied."""
         self._reading = self._read([str(self._path)])
         self._lock = asyncio.Lock()
         self._watching: asyncio.Task[None] | None = None
@@ -48,6 +49,7 @@ class Reloads:
         context.signals.run_started.connect(lambda _run: self._expose(True))
         context.signals.run_ended.connect(lambda _run: self._writer_ended())
         context.store.merge_intents.listeners.append(self._intent_changed)
+        context.signals.checking.connect(self._count_check)
 
     @property
     def on_disk(self) -> Loaded:
@@ -55,7 +57,7 @@ class Reloads:
 
     @property
     def _may_be_written(self) -> bool:
-        return bool(self._store.runs.live or self._store.merge_intents.live)
+        return bool(self._store.runs.live or self._checks or self._store.merge_intents.live)
 
     def begin(self) -> None:
         """Take up the last applied factory if it is still needed, then whatever the file now says."""
@@ -212,6 +214,13 @@ class Reloads:
 
     def _intent_changed(self, _task: str) -> None:
         if self._store.merge_intents.live:
+            self._expose(True)
+        else:
+            self._writer_ended()
+
+    def _count_check(self, is_starting: bool) -> None:
+        self._checks += 1 if is_starting else -1
+        if is_starting:
             self._expose(True)
         else:
             self._writer_ended()

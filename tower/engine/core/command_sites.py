@@ -14,17 +14,17 @@ from tower.rules.taint import Taint
 class CommandSite:
     pipeline: Pipeline
     agent: Agent
-    """The agent whose folder and sandbox it is."""
+    """The pipeline's entry agent, whose sandbox it is."""
     root: str
     """The worktree, or else the project that holds the agent's folder."""
     work_dir: str
     repository: str | None
     """The checkout that `root` is a worktree of, if it is one."""
-    sandboxed: bool
     taint: Taint
     """The label of what a command can read there, by which a sandbox's connections are judged."""
     copied: Sequence[str] = ()
     """The files that `copy` put there, from `root`. A sandbox shows them, private or not."""
+    may_run_agents_code: bool = True
 
 
 @dataclass(frozen=True)

@@ -50,6 +50,8 @@ class Signals:
     run_paused: Signal[str, bool] = field(default_factory=Signal)
     """A run's id, and whether it is now held."""
     run_ended: Signal[Run] = field(default_factory=Signal)
+    checking: Signal[bool] = field(default_factory=Signal)
+    """A pipeline's command that may run an agent's code is about to start, or has ended."""
     label_rose: Signal[Run] = field(default_factory=Signal)
     freezing: Signal[()] = field(default_factory=Signal[()])
     """The Ground Stop is being engaged, perhaps not for the first time."""

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from tower.engine.core.command_sites import CommandRunner, CommandSite, least_label
 from tower.engine.core.context import Context
-from tower.factory.model import Agent, Pipeline
+from tower.factory.model import Pipeline
 from tower.node.files.interface import FOLDER
 from tower.node.jobs import Limits
 from tower.node.workspaces.interface import OpenedWorktree, WorkspaceError, Worktree
@@ -23,7 +23,6 @@ class WorktreeSetup:
     async def run(
         self,
         pipeline: Pipeline | None,
-        agent: Agent,
         worktree: Worktree,
         opened: OpenedWorktree,
         limits: Limits,
@@ -36,7 +35,7 @@ class WorktreeSetup:
             self._carry_labels(worktree, opened.path, names)
         if pipeline and pipeline.setup:
             await self._workspaces.begin_setup(worktree, limits, is_new=opened.is_new)
-            await self._run_command(self._site(pipeline, agent, worktree, opened), limits)
+            await self._run_command(self._site(pipeline, worktree, opened), limits)
         await self._workspaces.end_setup(worktree, limits)
 
     def _carry_labels(self, worktree: Worktree, folder: str, names: Sequence[str]) -> None:
@@ -58,17 +57,19 @@ class WorktreeSetup:
                         )
                     )
 
-    def _site(
-        self, pipeline: Pipeline, agent: Agent, worktree: Worktree, opened: OpenedWorktree
-    ) -> CommandSite:
-        """`setup` is sandboxed if it may run what an agent wrote: in a later attempt, or again in a check."""
+    def _site(self, pipeline: Pipeline, worktree: Worktree, opened: OpenedWorktree) -> CommandSite:
+        """With `verify`, even the first `setup` is treated as it will be in a check, so that a fault shows early."""
         factory = self._context.factory
+        entry = factory.agents[pipeline.entry]
         task = self._store.tasks.get(self._store.itineraries[worktree.id].task or "")
-        meets_agents_work = bool(pipeline.verify) or (task is not None and task.attempts > 1)
-        sandboxed = meets_agents_work and factory.agents[pipeline.entry].sandbox
-        taint = least_label(factory, agent, task.taint if task else Taint())
         return CommandSite(
-            pipeline, agent, opened.path, opened.work_dir, worktree.repository, sandboxed, taint
+            pipeline,
+            entry,
+            opened.path,
+            opened.work_dir,
+            worktree.repository,
+            least_label(factory, entry, task.taint if task else Taint()),
+            may_run_agents_code=bool(pipeline.verify) or (task is not None and task.attempts > 1),
         )
 
     async def _run_command(self, site: CommandSite, limits: Limits) -> None:

@@ -133,7 +133,7 @@ class Worktrees:
             opened = await self._open(key, agent, limits)
             if not self._store.itineraries[key].set_up:
                 worktree = self._worktree(self._store.itineraries[key])
-                await self._setup.run(pipeline, agent, worktree, opened, limits)
+                await self._setup.run(pipeline, worktree, opened, limits)
                 self._change(key, set_up=True)
             self._work_dirs.setdefault(key, {})[str(agent.work_dir)] = opened.work_dir
         except Exception as error:

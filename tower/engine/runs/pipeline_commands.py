@@ -1,9 +1,9 @@
-"""Runs a pipeline's `setup` and `verify`, with its variables, and in its entry agent's sandbox if asked."""
+"""Runs a pipeline's `setup` and `verify`, with its variables, and in its entry agent's sandbox if it has one."""
 
 import asyncio
 import os
 from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 
 from tower.engine.coordination.services import Services
 from tower.engine.core.command_sites import CommandSite, Ending
@@ -50,13 +50,14 @@ class PipelineCommands:
         variables = Variables(pipeline.env_from, pipeline.env)
         original_dir = str(site.agent.work_dir) if site.repository else None
         prepared = await self._commands.prepare(PipelineCommand(argv, variables, site.work_dir, original_dir))
-        try:
-            if not site.sandboxed:
-                return await self._commands.run(prepared.name, limits)
-            async with self._sandbox(site, prepared, connections):
-                return await self._commands.run(prepared.name, limits)
-        finally:
-            await self._commands.discard(prepared.name)
+        async with AsyncExitStack() as stack:
+            stack.push_async_callback(self._commands.discard, prepared.name)
+            if site.may_run_agents_code:
+                context.signals.checking(True)
+                stack.callback(context.signals.checking, False)
+                if site.agent.sandbox:
+                    await stack.enter_async_context(self._sandbox(site, prepared, connections))
+            return await self._commands.run(prepared.name, limits)
 
     @asynccontextmanager
     async def _sandbox(

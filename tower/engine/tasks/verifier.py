@@ -95,9 +95,7 @@ class Verifier:
         try:
             copied = await self._node.workspaces.copy_files(repository, checkout.path, pipeline.copy, limits)
             taint = least_label(self._context.factory, agent, taint)
-            site = CommandSite(
-                pipeline, agent, checkout.path, checkout.work_dir, repository, agent.sandbox, taint, copied
-            )
+            site = CommandSite(pipeline, agent, checkout.path, checkout.work_dir, repository, taint, copied)
             yield replace(site, taint=await self._label(site)) if copied else site
         finally:
             await repositories.return_checkout(checkout)
@@ -107,7 +105,7 @@ class Verifier:
         agent = self._entry(pipeline)
         where = await self._node.files.locate(str(agent.work_dir))
         taint = least_label(self._context.factory, agent, taint)
-        yield CommandSite(pipeline, agent, where.project, where.work_dir, None, agent.sandbox, taint)
+        yield CommandSite(pipeline, agent, where.project, where.work_dir, None, taint)
 
     async def _set_up(self, site: CommandSite) -> _LastCommand | None:
         """Return how `setup` failed, if it did."""
