@@ -53,6 +53,44 @@ def test_the_runs_that_one_trigger_can_come_to(report, routes, rails, worst, onc
     assert (bounds.worst, bounds.once) == (Bound(worst, 20), Bound(once, 20))
 
 
+BUILD = "[pipelines.q]\nentry = 'b'\nverify = ['true']\nmax_attempts = 2\nfuel_usd = 3\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "worst"),
+    [
+        ("workspace = 'per-itinerary'", Bound(1, 20)),
+        ("verify = ['true']", Bound(3, 60)),
+        ("workspace = 'per-itinerary'\nmerge = 'review'\nmax_attempts = 5", Bound(5, 100)),
+    ],
+)
+def test_the_worst_case_counts_attempts_where_tower_would_start_them(report, text, worst):
+    assert bounds_in(report(text=text)).worst == worst
+
+
+def test_the_worst_case_counts_every_attempt_at_the_tasks_that_agents_may_add(report):
+    found = report(text=f"max_runs = 10\n{BUILD}", a="adds_tasks = 'q'", b="")
+    assert bounds_in(found).worst == Bound(1 + 10 * 2, 20 + 10 * 2 * 3)
+    assert "that counts up to 10 tasks that its agents add" in "\n".join(render(found))
+    # An added task may add one to the dearer pipeline.
+    found = report(text=f"max_runs = 10\n{BUILD}", a="adds_tasks = 'q'", b="adds_tasks = 'p'")
+    assert bounds_in(found).worst.usd == 20 + 10 * 20
+    assert bounds_in(report("b>b mode = 'spawn'", text=BUILD, a="adds_tasks = 'q'")).worst == Bound(
+        None, None
+    )
+
+
+def test_private_data_travels_in_a_task_unless_its_entry_agent_has_a_lower_clearance(report):
+    planner = "taint = 'private'\nadds_tasks = 'q'"
+    assert leaks_in(report("b>c", text=BUILD, a=planner))["abc"].held_at is None
+    assert leaks_in(report(text=BUILD, a=planner, b="clearance = 'internal'"))["ab"].held_at == ("a", "b")
+
+
+def test_a_private_file_that_is_copied_reaches_even_a_sandboxed_agent_through_a_check(report):
+    text = "workspace = 'per-itinerary'\nverify = ['true']\ncopy = ['.env']"
+    assert leaks_in(report(text=text, a="sandbox = true"))["a"].origin.endswith("can read .env")
+
+
 def test_spawns_have_fuel_of_their_own_so_only_the_reserve_holds_them(report):
     bounds = bounds_in(report("a>bc mode = 'spawn'", "b>c mode = 'spawn'", b="fuel_usd = 1"))
     assert (bounds.worst, bounds.once, bounds.day) == (Bound(None, None), Bound(3, 41), Bound(None, 100))

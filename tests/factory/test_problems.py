@@ -1,5 +1,7 @@
 """Each error and warning, with its place and its fix. In every case `¦` marks where it must point."""
 
+import subprocess
+
 import pytest
 
 from tower.factory.loader import load
@@ -16,6 +18,10 @@ def agent(body):
 
 def pipeline(body):
     return f"[pipelines.p]\nentry = 'lead'\n{body}"
+
+
+def with_worktrees(body):
+    return pipeline(f"workspace = 'per-itinerary'\n{body}")
 
 
 def server(body):
@@ -57,6 +63,20 @@ KEYS = [
     ("[tower]\nnotify = ¦'say hello'", "no shell will split it", "write a list"),
     ("[tower]\nnotify = ¦[]", "names no program", "program first"),
     ("[[routes]]\nfrom = 'lead'\nto = ¦[]", "empty list", "at least one"),
+    (pipeline("verify = ¦'pytest -q'"), "no shell will split it", "write a list"),
+    (pipeline("verify = [['true'], ¦'pytest -q']"), "no shell will split it", "write a list"),
+    (pipeline("verify = ¦[]"), "names no program", "program first"),
+    (pipeline("verify = ['sleep', ¦1]"), "item 2 of `pipelines.p.verify` must be text", "quotes"),
+    (with_worktrees("merge = ¦true"), "cannot be `True`", "`none`, `review` or `auto`"),
+    *(
+        (with_worktrees(f"into = ¦'{bad}'"), "cannot name a branch", '"main"')
+        for bad in ("--force", "a b", "a..b", "refs/heads/main", "HEAD")
+    ),
+    *(
+        (with_worktrees(f"copy = [¦'{bad}']"), "outside the repository", "repository's root")
+        for bad in ("/etc/passwd", "~/.env", "a/../../b")
+    ),
+    *((with_worktrees(f"copy = [¦'{bad}']"), "git's own files", ".env") for bad in (".", ".git/config")),
     (server("url = ¦'example.com'"), "not an http or https address", "in full"),
 ]
 AMOUNTS = [
@@ -67,7 +87,10 @@ AMOUNTS = [
     *((f"[reserve]\nwindow = ¦{bad}", "not a duration", '"30m"') for bad in ("'7w'", "'h'", "-5", "nan")),
     (agent("timeout = ¦0"), "no time at all", "longer than 0"),
     (agent("max_concurrent = ¦0"), "nothing could start", "1 or more"),
-    *((pipeline(f"{key} = ¦0"), "nothing could start", "1 or more") for key in ("max_hops", "max_runs")),
+    *(
+        (pipeline(f"{key} = ¦0"), "nothing could start", "1 or more")
+        for key in ("max_hops", "max_runs", "max_attempts", "max_tasks")
+    ),
     *((pipeline(f"{key} = ¦0"), "nothing could start", '"none"') for key in ("fuel_usd", "max_tokens")),
     (pipeline("max_tokens = ¦1.5"), "whole number", "round"),
     (pipeline("trigger = ¦{ every = '59s' }"), "once a minute", '"1m"'),
@@ -85,6 +108,7 @@ NAMES = [
     (pipeline("¦[pipelines.p.agents.x]"), "no agent is named `x`", "declare it"),
     (agent("runner = ¦'Script'"), "no runner is named", "did you mean `script`?"),
     *((agent(f"{key} = [¦'web']"), "no template", "[templates.web]") for key in ("deploy", "call")),
+    (agent("adds_tasks = [¦'q']") + "\n" + pipeline(""), "no pipeline is named `q`", "or name `p`"),
     ("[[taint.allow]]\ntool = 'web'\nagents = [¦'x']", "no agent is named `x`", "declare it"),
     ("¦[agents.' b']\nentry = true", "cannot be a name", "no space"),
     ("[flags]\n¦'a b' = {}", "cannot name a flag", "letters"),
@@ -100,6 +124,8 @@ CONTRADICTIONS = [
         "looks like a credential",
         "env_from",
     ),
+    (pipeline("¦merge = 'review'"), "this pipeline makes none", "per-itinerary"),
+    (with_worktrees("¦merge = 'auto'"), "needs a `verify` command", 'or set `merge = "review"`'),
     ("¦[runners.r]", "nothing to run", "`command`"),
     ("[runners.r]\ncli = 'claude'\n¦command = ['sh']", "both `cli` and `command`", "keep one"),
     ("[runners.r]\ncommand = ['sh']\n¦program = 'sh'", "goes with `cli`", "remove `program`"),
@@ -125,6 +151,12 @@ WARNINGS = [
     (agent("") + pipeline("¦ends_at = ['b']"), "always stalls", "add a route"),
     (pipeline("¦setup = ['./x']"), "makes none", "per-itinerary"),
     (pipeline("¦env_from = ['PATH']"), "is for its `setup`", "move it"),
+    (pipeline("¦copy = ['.env']"), "makes none", "per-itinerary"),
+    (with_worktrees("¦protected = ['db/**']"), "does not merge", "set `merge`"),
+    (pipeline("¦verify_timeout = '1h'"), "is for `verify`", "add `verify`"),
+    (pipeline("verify = [¦'pytest -q']"), "not on PATH", "each argument as an item"),
+    (pipeline("verify = [['true'], [¦'no-such-program']]"), "not on PATH", "install it"),
+    (pipeline("verify = [¦'./absent']"), "does not exist", "entry agent's folder"),
     (route("lead", "lead", "¦timeout = '1h'"), "for a join", "add `join`"),
     ("[runners.r]\n¦command = ['claude', '--settings', 'x']", "overrules `--settings`", 'cli = "none"'),
 ]
@@ -155,6 +187,16 @@ def test_a_warning_has_its_place_and_fix_and_the_factory_loads(loaded, marked, m
     assert problem.severity == "warning"
     assert message in problem.message
     assert fix in problem.fix
+
+
+def test_what_a_worktree_will_lack_is_a_warning(loaded, tmp_path):
+    subprocess.run(["git", "init", "--quiet"], cwd=tmp_path, check=True)
+    for name, text in {".gitignore": "ignored", "ignored": "", "tracked": ""}.items():
+        (tmp_path / name).write_text(text)
+    _, problem = only_problem(loaded, with_worktrees("verify = [['./tracked'], [¦'./ignored']]"))
+    assert ("no worktree will have it" in problem.message, "`setup`" in problem.fix) == (True, True)
+    _, problem = only_problem(loaded, with_worktrees("verify = ['./ignored']\ncopy = ['ign*', ¦'.evn']"))
+    assert "nothing will be copied" in problem.message
 
 
 @pytest.mark.parametrize("apart", ["access = 'read-only'", "work_dir = 'elsewhere'", "paths = ['docs/**']"])

@@ -8,7 +8,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from tower.factory import checks, machine, reach, schema, syntax
+from tower.factory import checkout, checks, machine, reach, schema, syntax
 from tower.factory.build import build
 from tower.factory.layover import Translation
 from tower.factory.model import Factory
@@ -104,6 +104,7 @@ def _examine(data: dict[str, Any], files: Sources) -> tuple[Factory, list[Findin
     if not any(map(_shapes_the_graph, (*spoilt, *errors))):
         reports += reach.check_routes(factory, document)
     reports += machine.check(factory, document)
+    reports += checkout.check(factory)
     return factory, [*mistakes, *filter(stands, reports)]
 
 

@@ -5,8 +5,9 @@ import shutil
 from collections.abc import Iterator, Mapping, Sequence
 
 from tower.factory import schema
+from tower.factory.checkout import is_relative, pipeline_commands
 from tower.factory.checks import environments
-from tower.factory.model import Factory, Pipeline
+from tower.factory.model import Factory
 from tower.factory.problems import Finding, Where, quoted, warning
 
 
@@ -41,20 +42,12 @@ def _commands(
     for name, agent in factory.agents.items():
         for server in agent.mcp.values():
             yield ("agents", name, "mcp", server.name, "command"), server.command, server.env
-    for name, pipeline in factory.pipelines.items():
-        # A program given by its path is in a worktree that does not exist yet.
-        if pipeline.setup and "/" not in pipeline.setup[0]:
-            yield ("pipelines", name, "setup"), pipeline.setup, pipeline.env
-        yield from _checks(name, pipeline)
+    for pipeline in factory.pipelines.values():
+        for where, command in pipeline_commands(pipeline):
+            if not is_relative(command[0]):
+                yield where, command, pipeline.env
     for name, template in factory.templates.items():
         yield ("templates", name, "command"), template.command, template.env
-
-
-def _checks(name: str, pipeline: Pipeline) -> Iterator[tuple[Where, Sequence[str], Mapping[str, str]]]:
-    for index, command in enumerate(pipeline.verify):
-        if "/" not in command[0] or command[0].startswith(("/", "{")):
-            where = ("pipelines", name, "verify")
-            yield (*where, index) if len(pipeline.verify) > 1 else where, command, pipeline.env
 
 
 def _missing(where: Where, program: str, search: str | None) -> Iterator[Finding]:

@@ -1,6 +1,6 @@
 """Reachability checks: from each entry point, along the routes, to each agent."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import combinations
 
@@ -29,6 +29,20 @@ class EntryPoint:
 def ways_in(factory: Factory) -> list[EntryPoint]:
     pipelines = [EntryPoint(each.entry, each) for each in factory.pipelines.values()]
     return pipelines + [EntryPoint(name) for name, agent in factory.agents.items() if agent.entry]
+
+
+def fed_pipelines(factory: Factory, ways: Iterable[EntryPoint]) -> list[Pipeline]:
+    """Return the pipelines that can get a task from work that starts here, or from the tasks that it adds."""
+    if not any(agent.adds_tasks for agent in factory.agents.values()):
+        return []
+    fed: dict[str, Pipeline] = {}
+    for way in (frontier := list(ways)):
+        for agent in sorted(factory.routes.reachable([way.entry], way.scope)):
+            for name in factory.agents[agent].adds_tasks:
+                if name not in fed:
+                    fed[name] = pipeline = factory.pipelines[name]
+                    frontier.append(EntryPoint(pipeline.entry, pipeline))
+    return list(fed.values())
 
 
 def _within_itinerary(factory: Factory, way: EntryPoint) -> dict[str, Chain]:

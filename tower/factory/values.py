@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 
 from cronsim import CronSim, CronSimError
 from pathspec import GitIgnoreSpec
-from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, WithJsonSchema
+from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, TypeAdapter, WithJsonSchema
 
 from tower import durations
 from tower.factory.model import MINUTE, Trigger
@@ -54,9 +54,10 @@ def _command(value: object) -> object:
     return value
 
 
-def _commands(value: object) -> object:
-    is_several = isinstance(value, list) and any(isinstance(item, list) for item in value)
-    return value if is_several else [_command(value)]
+def _commands(value: object) -> list[list[str]]:
+    if isinstance(value, list) and any(isinstance(item, list) for item in value):
+        return TypeAdapter(list[Command]).validate_python(value, strict=True)
+    return [TypeAdapter(Command).validate_python(value, strict=True)]
 
 
 def _names(value: object) -> object:
@@ -202,7 +203,7 @@ Text = Annotated[str, AfterValidator(_text)]
 Word = Annotated[Text, AfterValidator(_word)]
 Command = Annotated[list[Text], BeforeValidator(_command)]
 Commands = Annotated[
-    list[Command], BeforeValidator(_commands), _any_of(_LIST, {"type": "array", "items": _LIST})
+    list[Command], PlainValidator(_commands), _any_of(_LIST, {"type": "array", "items": _LIST})
 ]
 Names = Annotated[list[Text], BeforeValidator(_names), _STRINGS]
 Matches = Annotated[list[Word], BeforeValidator(_one_or_more), _STRINGS]

@@ -9,7 +9,7 @@ from cronsim import CronSim
 
 from tower.factory.graph import Join
 from tower.factory.model import DAY, Factory, Rails, Trigger
-from tower.factory.reach import EntryPoint
+from tower.factory.reach import EntryPoint, fed_pipelines
 from tower.rules.dispatch import fresh_rails
 
 # Only a cycle goes this deep, and a cycle goes on until the run cap ends it.
@@ -29,20 +29,28 @@ class Bounds:
     worst: Bound
     """For one trigger. A run may send along a route repeatedly, so only the limits bound it."""
     once: Bound
-    """For one trigger, if each run sends once along each of its routes."""
+    """For one attempt, if each run sends once along each of its routes."""
     spawns: bool
     triggers_a_day: int | None
     """The most times that a schedule fires in a day; `None` if no schedule sets the rate."""
     day: Bound
     reserve_binds: bool
     """Whether the reserve is what limits a day's spending."""
+    attempts: int
+    """The itineraries that Tower may start for the trigger's own task. `worst` counts them."""
+    added_tasks: int
+    """The most tasks that its agents may add. `worst` counts each attempt at them."""
 
 
 def bounds(factory: Factory, way: EntryPoint) -> Bounds:
     rails = fresh_rails(factory, way.scope, way.entry)
-    runs, spawned = _itinerary(factory, way.entry, way.scope)
-    spawns = bool(spawned and factory.max_spawn_generations)
-    worst = Bound(None, None) if spawns else Bound(rails.max_runs if runs > 1 else 1, rails.fuel_usd)
+    fed = [EntryPoint(each.entry, each) for each in fed_pipelines(factory, [way])]
+    added = rails.max_runs if fed else 0
+    own, *others = (_one_task(factory, each) for each in (way, *fed))
+    spawns = any(each.runs is None for each in (own, *others))
+    runs = (own.runs or 0) + added * max((each.runs or 0 for each in others), default=0)
+    usd = (own.usd or math.inf) + added * max((each.usd or math.inf for each in others), default=0)
+    worst = Bound(None, None) if spawns else Bound(runs, _finite(usd))
     # One tick of a pipeline that resumes starts as many itineraries as are due.
     triggers = _triggers_a_day(way.pipeline.trigger) if way.pipeline and not way.pipeline.resumes else None
     by_rails = triggers * worst.usd if triggers and worst.usd else math.inf
@@ -50,7 +58,22 @@ def bounds(factory: Factory, way: EntryPoint) -> Bounds:
     day = Bound(
         triggers * worst.runs if triggers and worst.runs else None, _finite(min(by_rails, by_reserve))
     )
-    return Bounds(rails, worst, _once(factory, way), spawns, triggers, day, by_reserve < by_rails)
+    once = _once(factory, way)
+    return Bounds(rails, worst, once, spawns, triggers, day, by_reserve < by_rails, _attempts(way), added)
+
+
+def _one_task(factory: Factory, way: EntryPoint) -> Bound:
+    rails, attempts = fresh_rails(factory, way.scope, way.entry), _attempts(way)
+    runs, spawned = _itinerary(factory, way.entry, way.scope)
+    if spawned and factory.max_spawn_generations:
+        return Bound(None, None)
+    return Bound(attempts * (rails.max_runs if runs > 1 else 1), rails.fuel_usd and attempts * rails.fuel_usd)
+
+
+def _attempts(way: EntryPoint) -> int:
+    """Only a failed check or a conflict makes Tower start another."""
+    pipeline = way.pipeline
+    return pipeline.max_attempts if pipeline and (pipeline.verify or pipeline.merge != "none") else 1
 
 
 def _finite(amount: float) -> float | None:

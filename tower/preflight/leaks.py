@@ -10,9 +10,10 @@ from typing import Literal
 
 from tower.factory.clis import capabilities
 from tower.factory.cycles import Chain, shortest_chains
-from tower.factory.model import Agent, AllowRule, Factory, Label
+from tower.factory.model import Agent, AllowRule, Factory, Label, Pipeline
 from tower.rules.calls import BUILD, EDIT, LOCAL_SHELL, NET, READ, SEND, SHELL, WEB
 from tower.rules.gate import Held, Use, judge, tool_terms
+from tower.rules.taint import PRIVATE_FILES, globs
 
 Fate = Literal["disabled", "ungated", "clearance", "rule", "held"]
 """Why a call passes without a prompt, or `held`. `ungated` is a script's own call, seen only if it asks."""
@@ -50,21 +51,25 @@ class Leaks:
         self._exits = cache(self._exits_of)
         self._holds = cache(self._holds_flight)
 
-    def worst_among(self, receivers: Mapping[str, Sequence[str]], most: int) -> tuple[Leak, ...]:
+    def worst_among(
+        self, receivers: Mapping[str, Sequence[str]], pipelines: Sequence[Pipeline], most: int
+    ) -> tuple[Leak, ...]:
         """Return the worst leaks, with unprompted ones first so that truncation never hides one behind held paths."""
         unasked: list[Leak] = []
         held: list[Leak] = []
-        for leak in self._among(receivers):
+        for leak in self._among(receivers, pipelines):
             if len(kind := unasked if leak.unasked else held) < most:
                 kind.append(leak)
             if len(unasked) == most:
                 break
         return (*unasked, *held)[:most]
 
-    def _among(self, receivers: Mapping[str, Sequence[str]]) -> Iterator[Leak]:
+    def _among(self, receivers: Mapping[str, Sequence[str]], pipelines: Sequence[Pipeline]) -> Iterator[Leak]:
         """Find the shortest path that the gate allows from each source to each agent that it can reach."""
         agents = [self._factory.agents[name] for name in receivers]
         origins = {agent.name: self._declared_origin(agent) for agent in agents}
+        for pipeline in pipelines:
+            origins[pipeline.entry] = origins[pipeline.entry] or self._origin_in_checks(pipeline)
         # The sandbox hides private files, so these agents get such data only in a flight.
         blind = {agent.name for agent in agents if agent.sandbox and not origins[agent.name]}
         plain = {name for name, origin in origins.items() if not origin}
@@ -94,6 +99,11 @@ class Leaks:
             if tool_terms(policy, tool).result is Label.PRIVATE:
                 return f"calls {tool}"
         return "reads the private workspace" if policy.workspace is Label.PRIVATE else None
+
+    def _origin_in_checks(self, pipeline: Pipeline) -> str | None:
+        private = globs((*PRIVATE_FILES, *self._factory.taint.private))
+        copied = next(filter(private.match_file, pipeline.copy), None)
+        return f"is told the output of a check that can read {copied}" if copied and pipeline.verify else None
 
     def _holds_flight(self, sender: str, to: str) -> bool:
         use = Use(SEND, to, receiver_clearance=self._factory.agents[to].clearance)

@@ -1,6 +1,6 @@
 """The pre-flight report: what a factory can cost, where work can loop, and where private data can get out."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import Literal
@@ -8,8 +8,8 @@ from typing import Literal
 from tower import durations
 from tower.factory.clis import GateStrength, capabilities
 from tower.factory.cycles import Chain, cycles
-from tower.factory.model import Agent, Factory, Trigger
-from tower.factory.reach import EntryPoint, ways_in
+from tower.factory.model import Agent, Factory, Pipeline, Trigger
+from tower.factory.reach import EntryPoint, fed_pipelines, ways_in
 from tower.preflight.bounds import Bound, Bounds, bounds
 from tower.preflight.leaks import READS_A_FILE, Fate, Leak, Leaks, Outlet
 
@@ -83,10 +83,11 @@ def preflight(factory: Factory) -> PreflightReport:
 
 
 def _section(factory: Factory, scope: str | None, ways: Sequence[EntryPoint], leaks: Leaks) -> Section:
-    reached = factory.routes.reachable((way.entry for way in ways), scope)
-    receivers = {name: [*factory.routes.leaving(name, scope)] for name in factory.agents if name in reached}
+    receivers = _receivers(factory, (way.entry for way in ways), scope)
     loops = tuple(islice(cycles(receivers), MOST_CYCLES + 1))
-    paths = leaks.worst_among(receivers, MOST_LEAKS + 1)
+    fed = fed_pipelines(factory, ways)
+    pipelines = [*filter(None, (way.pipeline for way in ways)), *fed]
+    paths = leaks.worst_among(_with_tasks(factory, receivers, fed), pipelines, MOST_LEAKS + 1)
     starts = (
         Start("pipeline", way.pipeline.name, way.pipeline.trigger, bounds(factory, way))
         if way.pipeline
@@ -100,6 +101,23 @@ def _section(factory: Factory, scope: str | None, ways: Sequence[EntryPoint], le
         paths[:MOST_LEAKS],
         len(paths) > MOST_LEAKS,
     )
+
+
+def _receivers(factory: Factory, entries: Iterable[str], scope: str | None) -> dict[str, list[str]]:
+    reached = factory.routes.reachable(entries, scope)
+    return {name: [*factory.routes.leaving(name, scope)] for name in factory.agents if name in reached}
+
+
+def _with_tasks(
+    factory: Factory, receivers: Mapping[str, Sequence[str]], fed: Sequence[Pipeline]
+) -> dict[str, list[str]]:
+    """Add the routes of the pipelines that get tasks. To the gate, a task is a flight to the entry agent."""
+    joined: dict[str, list[str]] = {}
+    for routes in (receivers, *(_receivers(factory, [each.entry], each.name) for each in fed)):
+        for sender, reached in routes.items():
+            entries = (factory.pipelines[name].entry for name in factory.agents[sender].adds_tasks)
+            joined[sender] = list(dict.fromkeys((*joined.get(sender, ()), *reached, *entries)))
+    return joined
 
 
 def _gating(factory: Factory, agent: Agent) -> Gating:
@@ -198,10 +216,17 @@ def _one_trigger(found: Bounds) -> Iterator[str]:
         yield f"no cap of its own: a run may spawn any number of itineraries{tokens}"
     else:
         yield _at_most(found.worst) + tokens
+    counted = (
+        f"{found.attempts:,} attempts" * (found.attempts > 1),
+        f"up to {found.added_tasks:,} tasks that its agents add" * bool(found.added_tasks),
+    )
+    if any(counted):
+        yield f"that counts {', and '.join(filter(None, counted))}"
     once, worst = found.once, found.worst
     if once.runs and once != worst:
         usd = f" and up to ${once.usd:,.2f}" if once.usd and once.usd != worst.usd else ""
-        yield f"{_runs(once.runs)}{usd} if each run sends once along each route"
+        of_one = " for one attempt," * any(counted)
+        yield f"{_runs(once.runs)}{usd}{of_one} if each run sends once along each route"
 
 
 def _a_day(found: Bounds) -> str:
