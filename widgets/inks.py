@@ -23,9 +23,11 @@ _TERMINAL_PLAIN: dict[Tone, str] = {
     "track": "dim",
     "cursor": "reverse",
     "resting-cursor": "underline",
+    "added": "green",
+    "removed": "red",
 }
 _TONES: tuple[Tone, ...] = get_args(Tone)
-_ONLY_INK = {tone for tone in _TONES if not tone.endswith(("pill", "cursor"))}
+_ONLY_INK = {tone for tone in _TONES if not tone.endswith(("pill", "cursor", "added", "removed"))}
 
 
 def inks(widget: Widget) -> dict[Tone, Style]:
@@ -80,6 +82,8 @@ def _theme_inks(foreground: str, background: str, *hues: str) -> dict[Tone, Styl
         "track": Style(color=ink.blend(paper, 0.74).rich_color),
         "cursor": Style(bgcolor=paper.blend(colors["accent"], 0.2).rich_color),
         "resting-cursor": Style(bgcolor=paper.blend(ink, 0.07).rich_color),
+        "added": Style(bgcolor=paper.blend(colors["good"], 0.13).rich_color),
+        "removed": Style(bgcolor=paper.blend(colors["bad"], 0.13).rich_color),
     }
 
     def colored(tone: Tone) -> Style:

@@ -16,6 +16,7 @@ from widgets.lines import Lines
 from widgets.route_layout import BADGE, Drawing, Graph, Piece, diagrams, listing
 from widgets.spans import Span, both_ends, fit
 from widgets.tones import Tone
+from widgets.workers import in_background
 
 LinkTone = Literal["accent", "accent-faded", "bad"]
 
@@ -64,7 +65,7 @@ class RouteMap(Lines):
         if graph != self.graph:
             self.graph, self._cursor, self._diagrams = graph, 0, []
             self._choose_drawing()
-            self.run_worker(self._lay_out(), exclusive=True)
+            in_background(self, self._lay_out, exclusive=True)
 
     def light(
         self, badges: Mapping[str, Badge], links: Mapping[tuple[str, str], LinkTone], chosen: str | None

@@ -1,6 +1,7 @@
 """A virtual table that builds only the visible rows, so that painting does not depend on the row count."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 from textual import events
@@ -39,7 +40,10 @@ Row = list[Line] | Across
 
 
 class TableView(Lines):
-    """A table with a row cursor, which stays on the first row until it is moved and then follows its row's key."""
+    """A table with a row cursor, which stays on the first row until it is moved and then follows its row's key.
+
+    With no columns it has no header, and every row is `Across`.
+    """
 
     class Moved(Message):
         """Posted when the selected row changes."""
@@ -51,6 +55,11 @@ class TableView(Lines):
         super().__init__()
         self.columns = columns
         self.keys: Sequence[str] = ()
+        self.headings: Container[str] = ()
+        """The keys of rows that the cursor skips. A table that has any follows its first row's key too."""
+        self.announce: Callable[[str | None], None] = lambda key: None
+        """Called with the selected key as it changes. `Moved` may arrive after the next key has been handled."""
+        self._header = 1 if columns else 0
         self._row = row
         self._cursor = 0
         self._pinned = False
@@ -63,18 +72,30 @@ class TableView(Lines):
     def show(self, keys: Sequence[str]) -> None:
         before, was_at = self.selected, self._cursor
         top = self.scroll_offset.y
-        in_view = top <= was_at < top + self.size.height - 1
+        in_view = top <= was_at < top + self.size.height - self._header
         self.keys = keys
-        self._cursor = max(min(was_at, len(keys) - 1), 0)
+        self._cursor = self._nearest(was_at, 1)
+        self._pinned |= bool(self.headings)
         if self._pinned and self.selected != before and before in keys:
             self._cursor = keys.index(before)
-        if self.virtual_size.height != len(keys) + 1:
-            self.set_height(len(keys) + 1)
+        if self.virtual_size.height != len(keys) + self._header:
+            self.set_height(len(keys) + self._header)
         if in_view and self._cursor != was_at:
             self._reveal()
         if self.selected != before:
-            self.post_message(self.Moved())
+            self._moved()
         self.repaint()
+
+    def _nearest(self, index: int, direction: int) -> int:
+        """Return the closest row that the cursor may rest on, looking first in `direction`."""
+        index = max(min(index, len(self.keys) - 1), 0)
+        down, up = range(index, len(self.keys)), range(min(index, len(self.keys) - 1), -1, -1)
+        candidates = chain(down, up) if direction > 0 else chain(up, down)
+        return next((each for each in candidates if self.keys[each] not in self.headings), index)
+
+    def _moved(self) -> None:
+        self.announce(self.selected)
+        self.post_message(self.Moved())
 
     def repaint(self) -> None:
         """Repaint the visible rows whose content has changed."""
@@ -93,20 +114,24 @@ class TableView(Lines):
     def action_move(self, by: int) -> None:
         was_at = self._cursor
         self._pinned = True
-        self._cursor = max(min(was_at + by, len(self.keys) - 1), 0)
+        self._cursor = self._nearest(was_at + by, by)
         self._reveal()
         if self._cursor != was_at:
-            self.refresh_line(was_at + 1)
-            self.refresh_line(self._cursor + 1)
-            self.post_message(self.Moved())
+            self.refresh_line(was_at + self._header)
+            self.refresh_line(self._cursor + self._header)
+            self._moved()
 
     def _reveal(self) -> None:
-        lowest = self._cursor - max(self.size.height - 2, 0)
-        self.scroll_to(y=min(max(self.scroll_offset.y, lowest), self._cursor), animate=False)
+        lowest = self._cursor - max(self.size.height - 1 - self._header, 0)
+        highest = self._cursor - (self._cursor > 0 and self.keys[self._cursor - 1] in self.headings)
+        self.scroll_to(y=max(min(self.scroll_offset.y, highest), lowest), animate=False)
 
     def on_click(self, event: events.Click) -> None:
         at = event.get_content_offset(self)
-        if at is not None and at.y > 0 and (index := at.y - 1 + self.scroll_offset.y) < len(self.keys):
+        if at is None or at.y < self._header:
+            return
+        index = at.y - self._header + self.scroll_offset.y
+        if index < len(self.keys) and self.keys[index] not in self.headings:
             self.action_move(index - self._cursor)
             if event.chain == 2:
                 self.post_message(self.Chosen())
@@ -117,10 +142,10 @@ class TableView(Lines):
 
     def _line(self, y: int) -> tuple[Line, Tone] | None:
         """Return the content and background tone of one row, or None if the table is empty."""
-        index, width = y - 1 + self.scroll_offset.y, self.room - 1
+        index, width = y - self._header + self.scroll_offset.y, self.room - 1
         if not self.keys:
             return None
-        if y == 0:
+        if y < self._header:
             titles: list[Line] = [[(column.title, "faint")] for column in self.columns]
             return [(" ", ""), *self._lay_out(titles, width)], ""
         if index >= len(self.keys):
