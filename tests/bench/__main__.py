@@ -19,6 +19,7 @@ GROUPS = {
     "commands": apis.commands,
     "start": screen.start,
     "load": screen.under_load,
+    "diffs": screen.long_diffs,
     "queue": queue.sends,
     "stalls": stalls.stalls,
     "scaling": stalls.scaling,

@@ -30,6 +30,7 @@ class Size:
     idle_seconds: float
     tracked: int
     ignored: int
+    diff_lines: int
 
 
 FULL = Size(
@@ -42,9 +43,19 @@ FULL = Size(
     idle_seconds=30,
     tracked=100_000,
     ignored=400_000,
+    diff_lines=5000,
 )
 TINY = Size(
-    rounds=1, runs=2, calls=3, scents=200, megabytes=1, history=10, idle_seconds=0.2, tracked=200, ignored=800
+    rounds=1,
+    runs=2,
+    calls=3,
+    scents=200,
+    megabytes=1,
+    history=10,
+    idle_seconds=0.2,
+    tracked=200,
+    ignored=800,
+    diff_lines=50,
 )
 
 

@@ -10,7 +10,8 @@ import psutil
 
 from tests.bench import floors
 from tests.bench.apis import fill
-from tests.bench.rig import TOWER, interleaved, row, soon, timed, within
+from tests.bench.rig import TOWER, interleaved, row, soon, within
+from tests.support.backlog import Shop
 from tests.support.terminal import Terminal
 from tower.client.start import is_running
 
@@ -51,20 +52,25 @@ def start(rig):
     yield within("live data", sorted(live)[len(live) // 2], "the same", floor, 5)
 
 
-def key_to_repaint(terminal, presses):
-    """The 95th percentile, for moving the cursor down the scent field."""
+def key_to_cursor(terminal, moves):
+    """The 95th percentile of the time from each key until the cursor is painted on a row with that text."""
     dice, taken = random.Random(0), []
+    for key, text in moves:
+        time.sleep(dice.uniform(0.05, 0.15))
+        painted, began = re.compile(rf"▌[^\n▌]*{text}"), time.perf_counter()
+        terminal.press(key)
+        soon(lambda painted=painted: painted.search(terminal.raw))
+        taken.append(time.perf_counter() - began)
+    return quantiles(taken, n=20)[-1]
+
+
+def key_to_repaint(terminal, presses):
+    """Moves the cursor down the scent field."""
     terminal.press("\t")
     terminal.expect("Mark")
     terminal.press("o")
     terminal.expect("by target")
-    for number in range(1, presses + 1):
-        time.sleep(dice.uniform(0.05, 0.15))
-        painted = re.compile(rf"▌[^\n▌]*t{number:05}")
-        taken.append(
-            timed(lambda painted=painted: (terminal.press("j"), soon(lambda: painted.search(terminal.raw))))
-        )
-    return quantiles(taken, n=20)[-1]
+    return key_to_cursor(terminal, [("j", f"t{number:05}") for number in range(1, presses + 1)])
 
 
 def cpu_seconds(processes):
@@ -108,3 +114,33 @@ def under_load(rig):
         "memory for each run, besides its runner (PSS)", f"{each:.1f} MB", "", "", "under 4 MB", each < 4
     )
     yield row("idle engine and screen", f"{share:.2%} of a core", "", "", "under 1%", share < 0.01)
+
+
+def long_diffs(rig):
+    presses, lines = rig.size.calls, rig.size.diff_lines
+    shop = Shop(rig.place(), merge="review")
+    rig.callback(shop.close)
+    fill(shop.serve(), presses + 1)
+    for key in ("first", "second"):
+        shop.add(key, f"seq -f '{key}_%05g = round(price * 1.2, 2)  # with tax' {lines} > {key}.py")
+        shop.reaches(key, "review")
+    with opened(shop) as terminal:
+        terminal.expect("While you were away")
+        terminal.press("\x1b")
+        terminal.expect("Next pane")
+        idle = key_to_repaint(terminal, presses)
+        terminal.press("b")
+        terminal.expect("first_00001")
+        opening = key_to_cursor(terminal, [("j", "second"), ("k", "first")] * (presses // 2 + 1))
+        terminal.press("\r")
+        terminal.expect("first_00001")
+        terminal.press("j")
+        terminal.expect("@@")
+        reading = key_to_cursor(terminal, [("j", f"first_{number:05}") for number in range(1, presses + 1)])
+        memory = sum(psutil.Process(each.process.pid).memory_info().rss for each in (shop, terminal)) / MB
+    work = "key to repaint, 95th percentile"
+    yield within(f"{work}, when each key opens a diff of {lines:,} lines", opening, "idle", idle, 3)
+    yield within(f"{work}, scrolling that diff", reading, "idle", idle, 3)
+    yield row(
+        "memory of engine and screen, after that", f"{memory:.0f} MB", "", "", "under 200 MB", memory < 200
+    )

@@ -11,7 +11,7 @@ NOW = 1_800_000_000.0
 
 class Scene(Link):
     def __init__(self, folder, name="shop"):
-        super().__init__(SimpleNamespace(transcript=lambda id: str(folder / id)))
+        super().__init__(SimpleNamespace(folder=str(folder), transcript=lambda id: str(folder / id)))
         self.now = lambda: NOW
         self.folder = folder
         self.answers = {"friction.summary": {"buckets": [], "by_signal": {}, "by_agent": {}}}
@@ -66,7 +66,7 @@ class Scene(Link):
 
     def itinerary(self, id, title, ago, **facts):
         self.board.itineraries[id] = {
-            **dict.fromkeys(("parent", "ended_at", "max_tokens", "fault", "branch", "needs")),
+            **dict.fromkeys(("parent", "ended_at", "max_tokens", "fault", "branch", "needs", "task")),
             "id": id,
             "pipeline": "build",
             "entry": "analyst",
@@ -112,6 +112,7 @@ class Scene(Link):
             "target": target,
             "intensity": intensity,
             "agents": list(agents),
+            "tasks": [],
             "project": "/srv/shop",
             "at": NOW,
             "half_life": 600,
@@ -121,6 +122,8 @@ class Scene(Link):
         self.board.prompts["ask-1"] = {
             "id": "ask-1",
             "run": "run-3",
+            "task": None,
+            "task_title": None,
             "agent": "publisher",
             "tool": "shell",
             "destination": "example.com",
@@ -138,6 +141,10 @@ class Scene(Link):
             **facts,
         }
         return self
+
+    def question(self, agent, question, **facts):
+        row = {"id": "hlp-1", "agent": agent, "question": question, "task_title": None, **facts}
+        self.board.questions["hlp-1"] = row
 
     def stop(self):
         self.board.summary |= {"ground_stop": True, "frozen": 7}

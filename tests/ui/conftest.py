@@ -4,7 +4,7 @@ from contextlib import asynccontextmanager
 import pytest
 
 from tests.support.screen import Operator
-from tower.ui import alerts
+from tower.ui import alerts, review
 from tower.ui.app import TowerApp
 from tower.ui.dialogs import gate
 from tower.ui.link import Link
@@ -25,6 +25,7 @@ def _plain_terminal(monkeypatch):
 def _short_guards(monkeypatch):
     """Shortens the typing guards. Tests of the guards set their own long delays."""
     monkeypatch.setattr(gate, "DEAF_FOR", 0.01)
+    monkeypatch.setattr(review, "SEEN_AFTER", 0)
     monkeypatch.setattr(alerts, "QUIET_FOR", 0.01)
 
 

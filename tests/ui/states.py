@@ -2,7 +2,9 @@
 
 from tests.support import scenes
 from tests.support.scenes import NOW
+from tests.ui import backlogs
 from tower.protocol.errors import NoEngine, Refused
+from tower.protocol.requests import StoreQuery
 
 PROBLEM = {
     "severity": "error",
@@ -88,7 +90,7 @@ def gate_prompt(folder):
 def question(folder):
     """A question, an itinerary without fuel and a change to the factory all wait for the operator."""
     scene = flying(folder)
-    scene.board.questions["hlp-1"] = {"id": "hlp-1", "agent": "developer", "question": "Which one? " * 40}
+    scene.question("developer", "Which one? " * 40, task_title="Fix the rounding of tax")
     scene.board.itineraries["itn-1"]["needs"] = "fuel"
     scene.board.factory["waiting_change"] = ["add the route developer → publisher"]
     return scene
@@ -130,6 +132,18 @@ def unknown_values(folder):
     return scene
 
 
+def tasks(folder):
+    scene = backlogs.morning(folder).pause("main fails `pytest -q`")
+    scene.task("odd", "new", "[/bold] 設計" * 40, reason="new")
+    return scene
+
+
+def unseen_work(folder):
+    scene = backlogs.morning(folder)
+    (folder / "seen").unlink()
+    return scene
+
+
 def crowded(folder):
     return scenes.overloaded(folder)
 
@@ -145,6 +159,8 @@ STATES = (
     engine_gone,
     unknown_values,
     crowded,
+    tasks,
+    unseen_work,
 )
 
 
@@ -165,9 +181,10 @@ def responsive(scene, random):
             }
         if op in (answers := QUERIES | scene.answers):
             return answers[op]
-        if op == "run" or random.random() < 0.5:
+        is_query = isinstance(request, StoreQuery) and op != "run"
+        if op == "run" or (not is_query and random.random() < 0.5):
             raise Refused("that is not possible now")
-        return {"cleared": []}
+        return backlogs.task_answer(scene, request) or {"cleared": []}
 
     def set_stop(engaged):
         async def change():

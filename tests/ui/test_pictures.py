@@ -4,6 +4,7 @@ import pytest
 
 from tests.support import scenes
 from tests.support.screen import Operator
+from tests.ui import backlogs
 from tower.ui.app import TowerApp
 from tower.ui.settings import Settings
 from widgets.spans import both_ends, text_of
@@ -55,6 +56,14 @@ def test_the_gates_prompt(picture, tmp_path):
     assert picture(scenes.busy(tmp_path).prompt(), *evidence, *buttons, ready=Operator.prompt)
 
 
+def test_the_tasks_view(picture, tmp_path):
+    async def open_tasks(operator):
+        await operator.press("b")
+        await operator.sees("REVIEW 2", "Tax was rounded twice.", "12 passed", "# Round once", "y Approve")
+
+    assert picture(backlogs.morning(tmp_path), *ALWAYS, "3 tasks need you", ready=open_tasks)
+
+
 def test_the_stopped_screen(picture, tmp_path):
     assert picture(scenes.busy(tmp_path).stop(), "7 processes frozen", "R Release", "A Abort", "‖ developer")
 
@@ -63,7 +72,7 @@ def test_the_stopped_screen(picture, tmp_path):
 @pytest.mark.parametrize("size", [SMALL, USUAL, LARGE])
 async def test_what_waits_and_what_it_costs_are_in_view_however_crowded(screen, tmp_path, size):
     scene = scenes.overloaded(tmp_path)
-    scene.board.questions["hlp-1"] = {"id": "hlp-1", "agent": "a-3", "question": "Which one? " * 99}
+    scene.question("a-3", "Which one? " * 99)
     async with screen(scene, size) as operator:
         await operator.sees(*ALWAYS, "1 WAITING FOR YOU", "$12,345.60", "a-3 asks: Which one?", "g Open")
 

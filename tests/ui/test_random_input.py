@@ -60,6 +60,13 @@ DIALOGS = {
     "answer": (states.question, ["g", "enter"]),
     "change": (states.question, ["g", "end", "enter"]),
     "stopped": (states.ground_stop, ["f2"]),
+    "new task": (states.tasks, ["b", "+"]),
+    "edit task": (states.tasks, ["b", "E"]),
+    "import": (states.tasks, ["b", "i"]),
+    "comment": (states.tasks, ["b", "enter", "c"]),
+    "send back": (states.tasks, ["b", "t"]),
+    "summary": (states.tasks, ["b", "S"]),
+    "paused queue": (states.tasks, ["g"]),
 }
 
 
@@ -114,7 +121,9 @@ async def test_random_input_in_each_state(tmp_path, state, seed):
 async def test_random_input_in_each_dialog(tmp_path, dialog, seed):
     random, (state, keys) = Random(f"{dialog} {seed}"), DIALOGS[dialog]
     async with opened(state(tmp_path), random, (80, 24)) as operator:
-        await operator.sees("Fix the rounding" if keys else "Allow once")
+        await operator.sees(
+            "need you" if state is states.tasks else "Fix the rounding" if keys else "Allow once"
+        )
         for key in keys:
             await operator.press(key)
             await operator.settled()
@@ -124,7 +133,18 @@ async def test_random_input_in_each_dialog(tmp_path, dialog, seed):
         assert await survives(operator, random, STEPS // 4, tmp_path)
 
 
-@pytest.mark.parametrize("state", [states.flying, states.unknown_values])
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("pane", range(3))
+async def test_random_input_in_each_pane_of_the_tasks_view(tmp_path, pane, seed):
+    random = Random(f"tasks {pane} {seed}")
+    async with opened(states.tasks(tmp_path), random, random.choice(SIZES)) as operator:
+        await operator.press("b", *["tab"] * pane)
+        await operator.settled()
+        assert await survives(operator, random, STEPS)
+        assert await survives(operator, random, STEPS // 2, tmp_path)
+
+
+@pytest.mark.parametrize("state", [states.flying, states.unknown_values, states.tasks])
 async def test_each_view_is_painted_at_many_sizes(tmp_path, state):
     views = [key.keys for id, key in KEYS.items() if id.startswith("view.")]
     async with opened(state(tmp_path), Random(0), (80, 24)) as operator:

@@ -1,4 +1,4 @@
-"""Alerts the operator: rings the bell, sets the terminal's title and opens the gate's prompt when idle."""
+"""Alerts the operator: rings the bell, sets the terminal's title, and opens a prompt or the summary when idle."""
 
 from typing import Any
 
@@ -6,9 +6,12 @@ from textual.app import App
 from textual.timer import Timer
 
 from tower.text import one_line
+from tower.ui.attention import needing_operator
 from tower.ui.desk import Desk
 from tower.ui.dialogs.gate import GatePrompt
 from tower.ui.main_screen import MainScreen
+from tower.ui.tasks.news import TaskNews, announcement
+from tower.ui.tasks.summary import SummaryDialog
 
 QUIET_FOR = 1.0
 """Seconds without a key before a prompt may open by itself."""
@@ -24,18 +27,22 @@ class Alerts:
         self._rung: set[str] = set()
         self._offered: set[str] = set()
         """Prompts that were already shown. Each opens automatically only once, so that Later is respected."""
+        self._news = TaskNews(desk, self._offer)
         self._restarts = 0
         self._quiet: Timer | None = None
 
-    def review(self) -> None:
+    def review(self, topics: frozenset[str]) -> None:
         waiting = {wait.id for wait in self._main.waiting}
-        if waiting - self._rung:
+        needy = self._news.look() if "tasks" in topics and self._desk.board.summary else []
+        if needy and self._main.deck.view != "tasks":
+            self._desk.say(announcement(needy))
+        if needy or waiting - self._rung:
             self._app.bell()
         self._rung = waiting
         if self._restarts != self._desk.link.restarts:
             self._restarts = self._desk.link.restarts
             self._desk.say("The engine crashed, and has been started again. It has adopted its runs.")
-        self._set_title(len(waiting))
+        self._set_title(len(waiting) + len(needing_operator(self._desk.board)))
         self._offer()
 
     def note_activity(self) -> None:
@@ -54,12 +61,19 @@ class Alerts:
 
     def _offer(self) -> None:
         prompts, main = set(self._desk.board.prompts), self._main
-        in_use = self._quiet is not None or self._app.screen is not main or main.focused is main.field
+        is_free = self._quiet is None and main.focused is not main.field
+        # The summary gives way to a prompt: it opens beneath one, and a later one opens over it.
+        if is_free and self._app.screen is main and (summary := self._news.take_summary(self._open_tasks)):
+            self._app.push_screen(summary)
+        in_use = not is_free or not (self._app.screen is main or isinstance(self._app.screen, SummaryDialog))
         if any(isinstance(screen, GatePrompt) for screen in self._app.screen_stack):
             self._offered = prompts
         elif prompts - self._offered and not in_use and not self._desk.stopped:
             self._offered = prompts
             self._app.push_screen(GatePrompt(self._desk))
+
+    def _open_tasks(self) -> None:
+        self._main.call_next(self._main.run_action, "show_needy")
 
     def _set_title(self, waiting: int) -> None:
         factory = self._desk.board.factory

@@ -15,11 +15,12 @@ from textual.theme import Theme
 from textual.timer import Timer
 from textual.widgets import Input, TextArea
 
+from tower.amounts import count
 from tower.protocol.errors import TowerError
 from tower.ui.alerts import Alerts
 from tower.ui.chrome import StopButton
 from tower.ui.desk import CHOICES, TIME, Desk
-from tower.ui.dialogs.base import Frame
+from tower.ui.dialogs.base import Frame, confirm
 from tower.ui.dialogs.engine import Leaving, Stopped, unfinished
 from tower.ui.dialogs.help import Palette, commands
 from tower.ui.keys import bind
@@ -28,6 +29,7 @@ from tower.ui.main_screen import MainScreen
 from tower.ui.panes.routes import GLOW
 from tower.ui.settings import Settings, settings_file
 from tower.ui.themes import THEMES
+from widgets.workers import in_background
 
 _BETWEEN_REDRAWS, _BETWEEN_CROWDED_REDRAWS = 0.1, 0.5
 _CROWD = 12
@@ -74,7 +76,7 @@ class TowerApp(App[str | TowerError], inherit_bindings=False):
         if not self.is_headless:
             asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, self.exit)
         self.theme_changed_signal.subscribe(self, self._theme_changed)
-        self.run_worker(self._follow())
+        in_background(self, self._follow)
 
     def on_unmount(self) -> None:
         self._alerts.close()
@@ -115,7 +117,7 @@ class TowerApp(App[str | TowerError], inherit_bindings=False):
                 button.redraw()
             if isinstance(screen, Frame) and screen.is_mounted:
                 screen.redraw()
-        self._alerts.review()
+        self._alerts.review(topics)
         self._wind_clock(topics)
 
     def _wind_clock(self, topics: frozenset[str]) -> None:
@@ -159,6 +161,14 @@ class TowerApp(App[str | TowerError], inherit_bindings=False):
             self.push_screen(Stopped(self.desk))
 
     async def action_quit(self) -> None:
+        unsent = self.desk.review.unsent(self.desk.board.tasks)
+        if unsent and not self.screen.has_class("quitting"):
+            cost = f"Quitting loses {count(unsent, 'comment')} that you have not sent back."
+            self.push_screen(confirm(self.desk, "Quit?", cost, "Quit", self._leave).add_class("quitting"))
+        elif not unsent:
+            self._leave()
+
+    def _leave(self) -> None:
         if not unfinished(self.desk.board) or self.desk.link.outage:
             self.exit()
         elif not isinstance(self.screen, Leaving):

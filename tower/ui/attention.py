@@ -5,16 +5,23 @@ from typing import Literal, NamedTuple
 
 from tower.amounts import count
 from tower.client.board import Board
+from tower.protocol.task_views import TaskRow
 from tower.text import one_line
 from tower.ui import words
 from tower.ui.desk import Desk
 from widgets.bar import Item
 
+NEEDS_OPERATOR = ("review", "blocked")
+
 
 class Wait(NamedTuple):
-    kind: Literal["prompt", "question", "fuel", "change"]
+    kind: Literal["prompt", "question", "fuel", "queue", "change"]
     id: str
     summary: str
+
+
+def needing_operator(board: Board) -> list[TaskRow]:
+    return [task for task in board.tasks.values() if task["state"] in NEEDS_OPERATOR]
 
 
 def waits(board: Board) -> list[Wait]:
@@ -25,14 +32,19 @@ def _waits(board: Board) -> Iterator[Wait]:
     for id, prompt in board.prompts.items():
         where = f" → {prompt['destination']}" if prompt["destination"] else ""
         yield Wait(
-            "prompt", id, f"{prompt['agent']} wants {prompt['tool']}{where} with {prompt['taint']} data"
+            "prompt", id, f"{words.asker(prompt)} wants {prompt['tool']}{where} with {prompt['taint']} data"
         )
     for id, question in board.questions.items():
-        yield Wait("question", id, f"{question['agent']} asks: {question['question']}")
+        yield Wait("question", id, f"{words.asker(question)} asks: {question['question']}")
     for id, itinerary in board.itineraries.items():
         if needs := itinerary["needs"]:
-            whose = "The factory" if needs == "reserve" else itinerary["pipeline"] or itinerary["entry"]
+            task = board.tasks.get(itinerary["task"] or "")
+            name = words.quoted(task["title"]) if task else itinerary["pipeline"] or itinerary["entry"]
+            whose = "The factory" if needs == "reserve" else name
             yield Wait("fuel", id, f"{whose} has spent its {needs}")
+    for id, queue in board.merge_queues.items():
+        if queue["paused"]:
+            yield Wait("queue", id, f"Merging into {queue['into']} is paused: {queue['paused']}")
     if board.factory and (changes := board.factory["waiting_change"]):
         yield Wait("change", "\n".join(changes), f"The factory has changed: {'; '.join(changes)}")
 

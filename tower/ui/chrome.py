@@ -4,9 +4,10 @@ from textual.binding import ActiveBinding
 from textual.content import Content
 from textual.widgets import Static
 
-from tower.amounts import dollars
+from tower.amounts import count, dollars
 from tower.durations import brief
 from tower.ui import words
+from tower.ui.attention import needing_operator
 from tower.ui.desk import Desk
 from tower.ui.keys import KEYS
 from widgets.bar import Bar, Item
@@ -17,10 +18,17 @@ VIEWS = tuple(id.removeprefix("view.") for id in KEYS if id.startswith("view."))
 _HINT_RANKS = {
     "app.help": 9,
     "app.attend": 8,
+    "tasks.approve": 8,
+    "tasks.comment": 8,
+    "tasks.send_back": 8,
+    "tasks.retry": 8,
+    "tasks.revert": 8,
     "pane.back": 7,
     "app.new_flight": 6,
     "app.quit": 5,
     "pane.next": 4,
+    "tasks.import": 1,
+    "tasks.summary": 1,
     "pane.filter": 1,
     "app.palette": 0,
     "pane.zoom": 0,
@@ -64,6 +72,9 @@ def status(desk: Desk, waiting: int) -> list[Item]:
         items.append(Item([(f"{queued} queued", "")], 4))
     if waiting:
         items.append(Item([(f" {waiting} WAITING FOR YOU ", "warn-pill")], 9, "screen.attend"))
+    if needy := len(needing_operator(desk.board)):
+        says = f"◆ {count(needy, 'task needs', 'tasks need')} you"
+        items.append(Item([(says, "warn-strong")], 8, "screen.show_needy"))
     return items + _spending(desk)
 
 
@@ -119,6 +130,8 @@ class Hints(Bar):
 
     def redraw(self) -> None:
         live = {each.binding.id: each for each in reversed(self.screen.active_bindings.values())}
+        if "tasks.add" in live:
+            live.pop("app.new_flight", None)  # Among tasks, work is added as a task.
         shown = (live[id] for id in KEYS if id in live and live[id].binding.show and live[id].enabled)
         self.show([self._hint(each) for each in shown])
 

@@ -18,6 +18,9 @@ from tower.ui.panes.scents import ScentsPane
 from tower.ui.panes.services import HistoryPane, ServicesPane
 from tower.ui.panes.spend import SpendPane
 from tower.ui.panes.transcript import ServiceOutputPane, TranscriptPane
+from tower.ui.tasks.diff import DiffPane
+from tower.ui.tasks.listing import TasksPane
+from tower.ui.tasks.story import StoryPane
 
 VIEWS: dict[str, dict[str, type[Pane]]] = {
     "tower": {
@@ -27,6 +30,7 @@ VIEWS: dict[str, dict[str, type[Pane]]] = {
         "routes": RoutesPane,
         "friction": FrictionPane,
     },
+    "tasks": {"tasks": TasksPane, "story": StoryPane, "diff": DiffPane},
     "services": {"services": ServicesPane, "history": HistoryPane, "output": ServiceOutputPane},
     "audit": {"grants": GrantsPane, "files": LabelledFilesPane, "decisions": DecisionsPane},
     "spend": {"spend": SpendPane},
@@ -86,11 +90,11 @@ class Deck(Widget):
             self.go_to(name or current, zoomed=True)
 
     def redraw(self, topics: frozenset[str]) -> None:
-        for name, pane in self.panes.items():
-            # The flights pane selects the transcript's run, so it is redrawn even while hidden.
-            if pane.TOPICS & topics and (
-                name in self._places or (name == "flights" and self.view == "tower")
-            ):
+        if self.view == "tasks":
+            self.arrange_panes()
+        for name in VIEWS[self.view]:
+            pane = self.panes[name]
+            if pane.TOPICS & topics and (name in self._places or pane.SELECTS):
                 pane.tick() if pane.TOPICS & topics == {TIME} else pane.redraw()
 
     def arrange_panes(self) -> None:
@@ -108,6 +112,14 @@ class Deck(Widget):
         names = list(VIEWS[self.view])
         if self.zoomed or len(names) == 1:
             return {self._current[self.view]: room}
+        if self.view == "tasks":
+            tasks, current = self._desk.board.tasks, self._current["tasks"]
+            task = tasks.get(self._desk.task or "")
+            return (
+                layout.tasks(room, current, has_diff=bool(task and task["files"]))
+                if tasks
+                else {current: room}
+            )
         if self.view != "tower":
             return layout.pair_and_one(room, names, pair_on_top=self.view != "services")
         front = self._current["tower"] if self._current["tower"] in _SHARE_A_PLACE else "flights"
@@ -123,3 +135,4 @@ class Deck(Widget):
         for name in VIEWS[self.view]:
             if self.panes[name] is event.widget.parent and event.widget is self.screen.focused:
                 self._current[self.view] = name
+                self.arrange_panes()

@@ -9,13 +9,16 @@ from textual.app import App
 from tower.client.board import Board
 from tower.protocol.errors import TowerError
 from tower.protocol.requests import Request
+from tower.protocol.views import PipelineRow
 from tower.text import plain
 from tower.ui import keys
 from tower.ui.link import Link
+from tower.ui.review import Review
+from widgets.workers import in_background
 
 TIME = "time"
-AGENT, RUN, SERVICE = CHOICES = ("agent", "run", "service")
-"""Redraw topics in addition to the board's: a clock tick, or a change of selection."""
+AGENT, RUN, SERVICE, TASK, COMMENTS = CHOICES = ("agent", "run", "service", "task", "comments")
+"""Redraw topics in addition to the board's: a clock tick, or a change that the operator made."""
 R = TypeVar("R")
 
 
@@ -35,9 +38,12 @@ class Desk:
         self.run: str | None = None
         self.service: str | None = None
         """`run` and `service` select whose output is shown."""
+        self.task: str | None = None
+        self.review = Review()
+        self.changed = changed
+        """Schedules a redraw of some topics."""
         self._app = app
         self._keymap = keymap
-        self._changed = changed
 
     @property
     def board(self) -> Board:
@@ -46,6 +52,13 @@ class Desk:
     @property
     def stopped(self) -> bool:
         return bool(self.board.summary and self.board.summary["ground_stop"])
+
+    @property
+    def pipelines(self) -> list[PipelineRow]:
+        return self.board.factory["pipelines"] if self.board.factory else []
+
+    def task_title(self, id: str | None) -> str | None:
+        return self.board.tasks[id]["title"] if id and id in self.board.tasks else id
 
     def keys(self, id: str) -> list[str]:
         return keys.written(self._keymap.get(id) or keys.KEYS[id].keys)
@@ -56,7 +69,7 @@ class Desk:
     def choose(self, **choices: str | None) -> None:
         if any(getattr(self, name) != value for name, value in choices.items()):
             vars(self).update(choices)
-            self._changed(frozenset(choices))
+            self.changed(frozenset(choices))
 
     def say(self, words: str, *, trouble: bool = False) -> None:
         text = plain(words)[:600]
@@ -82,4 +95,4 @@ class Desk:
                 elif then is not None:
                     then(result)
 
-        self._app.run_worker(attempt())
+        in_background(self._app, attempt)

@@ -8,6 +8,7 @@ _ROOMY = Size(100, 30)
 _FRAME = Size(5, 2)
 """The space taken by a pane's border, padding and scroll bar."""
 _NARROWEST_FRICTION = 34
+_WIDEST_TASK_LIST, _TALLEST_STORY = 64, 16
 
 
 def tower(screen: Size, room: Region, routes_within: Callable[[Size], Size], front: str) -> dict[str, Region]:
@@ -34,6 +35,23 @@ def tower(screen: Size, room: Region, routes_within: Callable[[Size], Size], fro
         "scents": scents,
         "transcript": transcript,
     }
+
+
+def tasks(room: Region, focused: str, *, has_diff: bool) -> dict[str, Region]:
+    """Lay out the list beside the task's story and its diff. The one of those two with the focus grows."""
+    width = min(room.width * 2 // 5, _WIDEST_TASK_LIST)
+    if focused == "diff":
+        width = 0 if room.width < _ROOMY.width else min(width, room.width // 4)
+    listing, side = room.split_vertical(width)
+    least = _FRAME.height + 1
+    if not has_diff:
+        height = side.height - least
+    elif focused == "story":
+        height = side.height * 3 // 4
+    else:
+        height = side.height // 5 if focused == "diff" else min(side.height * 2 // 5, _TALLEST_STORY)
+    story, diff = side.split_horizontal(max(height, least))
+    return {"story": story, "diff": diff} | ({"tasks": listing} if width else {})
 
 
 def pair_and_one(room: Region, names: Sequence[str], *, pair_on_top: bool) -> dict[str, Region]:

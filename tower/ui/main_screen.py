@@ -12,7 +12,7 @@ from tower.ui import attention, chrome
 from tower.ui.attention import Wait
 from tower.ui.deck import Deck
 from tower.ui.desk import Desk
-from tower.ui.dialogs.engine import ChangeOffer, Stopped
+from tower.ui.dialogs.engine import ChangeOffer, PausedQueue, Stopped
 from tower.ui.dialogs.fields import line_field
 from tower.ui.dialogs.forms import Answer, Refuel
 from tower.ui.dialogs.gate import GatePrompt
@@ -20,6 +20,9 @@ from tower.ui.dialogs.help import help_on
 from tower.ui.dialogs.new_flight import Draft, NewFlight, ways_in
 from tower.ui.dialogs.waiting import Waiting
 from tower.ui.keys import bind
+from tower.ui.tasks.listing import TasksPane
+from tower.ui.tasks.rows import needing_in_order
+from tower.ui.tasks.task_keys import TaskKeys
 from widgets.bar import Bar, Item
 
 
@@ -108,7 +111,7 @@ class MainScreen(Screen[None], inherit_bindings=False):
                 return bool(self.waiting)
             case "new_flight":
                 return self.desk.board.factory is not None and not self._is_broken
-            case "show" | "step" | "zoom":
+            case "show" | "show_needy" | "step" | "zoom":
                 return not self._is_broken
             case "filter":
                 return deck.pane.FILTERS
@@ -121,6 +124,18 @@ class MainScreen(Screen[None], inherit_bindings=False):
         await self.deck.show(view)
         self.redraw(frozenset())
         self.refresh_bindings()
+
+    async def action_show_needy(self) -> None:
+        """Open the Tasks view at the first task that needs the operator."""
+        await self.action_show("tasks")
+        if needy := needing_in_order(self.desk.board):
+            self.query_one(TasksPane).select(needy[0]["id"])
+
+    def on_task_keys_wanted(self, message: TaskKeys.Wanted) -> None:
+        self.query_one(TasksPane).select(message.task)
+
+    def action_go_to(self, pane: str) -> None:
+        self.deck.go_to(pane, zoomed=self.deck.zoomed)
 
     def action_step(self, by: int) -> None:
         self.deck.step(by)
@@ -139,6 +154,8 @@ class MainScreen(Screen[None], inherit_bindings=False):
             deck.pane.take_focus()
         elif deck.zoomed:
             deck.zoom()
+        elif deck.view == "tasks" and not deck.pane.SELECTS:
+            deck.go_to("tasks")
         elif deck.view != "tower":
             await self.action_show("tower")
         else:
@@ -189,6 +206,8 @@ class MainScreen(Screen[None], inherit_bindings=False):
                 self.app.push_screen(Answer(desk, board.questions[id], self._answers))
             case Wait("fuel", id) if id in board.itineraries:
                 self.app.push_screen(Refuel(desk, board.itineraries[id]))
+            case Wait("queue", id) if id in board.merge_queues:
+                self.app.push_screen(PausedQueue(desk, board.merge_queues[id]))
             case Wait("change") if board.factory:
                 self.app.push_screen(ChangeOffer(desk, board.factory["waiting_change"] or []))
 

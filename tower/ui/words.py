@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from tower.amounts import dollars
 from tower.protocol import views
 from tower.text import one_line, plain, visible
-from widgets.spans import Line, Paragraph, Span
+from widgets.spans import Line, Paragraph, Span, spelt_out
 from widgets.tones import Tone
 
 _STATES: dict[str, tuple[str, Tone]] = {
@@ -23,6 +23,14 @@ _STATES: dict[str, tuple[str, Tone]] = {
     "aborted": ("■", "muted"),
     "asleep": ("○", "muted"),
     "retired": ("■", "faint"),
+    "working": ("●", "accent"),
+    "review": ("◆", "warn"),
+    "merging": ("→", "info"),
+    "done": ("✓", "good"),
+    "blocked": ("✗", "bad"),
+    "dropped": ("■", "faint"),
+    "passed": ("✓", "good"),
+    "not_started": ("✗", "bad"),
 }
 """A symbol and a tone for each state, so that no state is shown by colour alone."""
 _LABELS: dict[str, Tone] = {"public": "faint", "internal": "muted", "private": "info-strong"}
@@ -37,6 +45,21 @@ def span(text: object, tone: Tone = "") -> Span:
 
 def cell(text: object, tone: Tone = "") -> Line:
     return [span(text, tone)]
+
+
+def maybe(text: object, tone: Tone = "") -> list[Line]:
+    """Return the text as the lines of a field: one, or none if it is empty."""
+    return [cell(text, tone)] if text else []
+
+
+def quoted(title: str, width: int = 60) -> str:
+    return f"“{one_line(title, width)}”"
+
+
+def asker(asked: views.PromptRow | views.QuestionRow) -> str:
+    """Name the agent that waits for an answer, with its task if it has one."""
+    title = asked["task_title"]
+    return f"{asked['agent']}, on {quoted(title, 32)}," if title else asked["agent"]
 
 
 def symbol(state: str) -> tuple[str, Tone]:
@@ -95,10 +118,7 @@ def prose(text: str, tone: Tone = "") -> list[Paragraph]:
 
 def verbatim(text: str, tone: Tone = "") -> Span:
     """Escape control characters and newlines, so that text shown for approval cannot hide or fake anything."""
-    spelt = visible(text).replace("\n", "\\n").replace("\t", "\\t")
-    return spelt if spelt.isprintable() else "".join(
-        c if c.isprintable() else ascii(c)[1:-1] for c in spelt
-    ), tone
+    return spelt_out(visible(text)), tone
 
 
 def field(name: str, *lines: Line) -> list[Paragraph]:

@@ -22,6 +22,7 @@ from tower.ui.keys import bind
 from widgets.lines import MOVES
 from widgets.spans import Paragraph
 from widgets.text_view import TextView
+from widgets.workers import in_background
 
 READING = [replace(move, action="read('{}', {}".format(*move.action.split("("))) for move in MOVES]
 """Bindings that scroll a dialog's text while a button has the focus."""
@@ -177,7 +178,7 @@ class Form(Dialog):
     def action_submit(self) -> None:
         if not self.is_sending:
             self.is_sending = True
-            self.run_worker(self._send())
+            in_background(self, self._send)
 
     async def _send(self) -> None:
         try:

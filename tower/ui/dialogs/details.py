@@ -11,8 +11,7 @@ from tower.protocol import requests, views
 from tower.ui import words
 from tower.ui.desk import Desk
 from tower.ui.dialogs.base import Choice, Choices
-from widgets.spans import Line, Paragraph
-from widgets.tones import Tone
+from widgets.spans import Paragraph
 
 IDS = ("run", "itinerary", "flight", "service", "grant", "help")
 
@@ -26,12 +25,16 @@ def run(desk: Desk, details: views.RunDetails) -> Choices:
     agent = next(
         (each for each in (factory["agents"] if factory else ()) if each["name"] == row["agent"]), None
     )
+    flown = desk.board.itineraries.get(row["itinerary"])
     took = words.stopwatch((row["ended_at"] or now) - row["started_at"])
     is_said = (details["outcome"] or "").startswith("exit code")
     exit = "" if row["exit_code"] is None or is_said else f", exit code {row['exit_code']}"
     used = "" if row["tokens"] is None else f", {row['tokens']:,} tokens"
     text = [
-        *words.field("State", [*words.state(row["state"]), (exit, "muted")], *_maybe(details["outcome"])),
+        *words.field(
+            "State", [*words.state(row["state"]), (exit, "muted")], *words.maybe(details["outcome"])
+        ),
+        *words.field("Task", *words.maybe(desk.task_title(flown["task"] if flown else None))),
         *words.field("Started", [(f"{words.clock(row['started_at'], now)}, and ran for {took}", "")]),
         *words.field("From", words.cell(", ".join(row["senders"]))),
         *words.field("Cost", [*words.cost(row["cost_usd"], row["estimated"]), (used, "muted")]),
@@ -42,7 +45,7 @@ def run(desk: Desk, details: views.RunDetails) -> Choices:
             "Label", words.label(row["taint"]), *(words.cell(step, "muted") for step in details["trail"])
         ),
         *words.field("Denied", *(words.cell(call, "warn") for call in denied_lines(row))),
-        *words.field("Guards", *_maybe(agent and words.guards({**agent, "sandbox": row["sandboxed"]}))),
+        *words.field("Guards", *words.maybe(agent and words.guards({**agent, "sandbox": row["sandboxed"]}))),
         *words.field("Folder", words.cell(details["work_dir"], "muted")),
         *words.field("Ids", words.cell(f"{row['id']} in {row['itinerary']}, pid {row['pid']}", "muted")),
     ]
@@ -58,17 +61,17 @@ def itinerary(desk: Desk, row: views.ItineraryRow) -> Choices:
     unmetered = f"; {count(row['unmetered'], 'run')} unmetered" if row["unmetered"] else ""
     most = "" if row["max_tokens"] is None else f" of {row['max_tokens']:,}"
     text = [
-        *words.field("State", words.state(row["state"]), *_maybe(row["fault"], "bad")),
-        *words.field("Message", *_maybe(row["title"])),
+        *words.field("State", words.state(row["state"]), *words.maybe(row["fault"], "bad")),
+        *words.field("Message", *words.maybe(row["title"])),
         *words.field("Started", words.cell(f"{words.clock(row['started_at'], now)} at {row['entry']}")),
-        *words.field("Ended", *_maybe(row["ended_at"] and words.clock(row["ended_at"], now))),
+        *words.field("Ended", *words.maybe(row["ended_at"] and words.clock(row["ended_at"], now))),
         *words.field(
             "Fuel", [*words.cost(row["spent_usd"], row["estimated"]), (f" of {fuel}{unmetered}", "muted")]
         ),
-        *words.field("Tokens", *_maybe((row["tokens"] or most) and f"{row['tokens']:,}{most}")),
-        *words.field("Branch", *_maybe(row["branch"])),
+        *words.field("Tokens", *words.maybe((row["tokens"] or most) and f"{row['tokens']:,}{most}")),
+        *words.field("Branch", *words.maybe(row["branch"])),
         *words.field("Labelled", *(words.cell(file, "info") for file in files)),
-        *words.field("Spawned by", *_maybe(row["parent"], "muted")),
+        *words.field("Spawned by", *words.maybe(row["parent"], "muted")),
         *words.field("Id", words.cell(row["id"], "muted")),
     ]
     choices = [Choice("Clear the labels", lambda: clear_labels(desk, files))] if files else []
@@ -112,7 +115,3 @@ def clear_labels(desk: Desk, paths: Sequence[str]) -> None:
         desk.say(f"Cleared the label of {count(len(result['cleared']), 'file')}. Live runs keep theirs.")
 
     desk.do(requests.ClearLabels(paths=list(paths)), tell)
-
-
-def _maybe(text: object, tone: Tone = "") -> list[Line]:
-    return [words.cell(text, tone)] if text else []

@@ -1,10 +1,12 @@
-"""Dialogs about the whole engine: releasing a Ground Stop, applying a factory change and quitting."""
+"""Dialogs about the whole engine: a Ground Stop, a factory change, a paused merge queue and quitting."""
 
 from collections.abc import Callable
 
 from tower.amounts import count
 from tower.client.board import Board
 from tower.protocol import requests
+from tower.protocol.task_requests import RetryTasks
+from tower.protocol.task_views import MergeQueueRow
 from tower.ui import words
 from tower.ui.desk import Desk
 from tower.ui.dialogs.base import Choice, Choices
@@ -50,12 +52,33 @@ class ChangeOffer(Choices):
             self.close()
 
 
+class PausedQueue(Choices):
+    """Says why a merge queue is paused, and offers to resume it. Closes if it resumes by itself."""
+
+    def __init__(self, desk: Desk, queue: MergeQueueRow) -> None:
+        self._queue = queue["id"]
+        text = [*words.prose(queue["paused"] or ""), Paragraph()]
+        text += words.field("Waiting", *(words.cell(desk.task_title(id)) for id in queue["tasks"]))
+        retry = Choice("Retry", lambda: desk.do(RetryTasks(ids=queue["tasks"][:1])))
+        title = f"Merging into {queue['into']} is paused"
+        super().__init__(desk, title, text, retry, nothing="Later", classes="wide urgent")
+
+    def redraw(self) -> None:
+        queue = self.desk.board.merge_queues.get(self._queue)
+        if not (queue and queue["paused"]):
+            self.close()
+
+
 def unfinished(board: Board) -> list[str]:
     """Describe the work that quitting would affect."""
     if board.summary is None:
         return []
     amounts = (
         (board.summary["flying"], "live run"),
+        (
+            sum(task["state"] in ("waiting", "working", "merging") for task in board.tasks.values()),
+            "open task",
+        ),
         (len(board.flights) - board.summary["deferred"], "waiting flight"),
         (board.summary["deferred"], "deferred flight"),
         (sum(service["running"] for service in board.services.values()), "running service"),

@@ -95,7 +95,8 @@ class Answer(Form):
             self.close()
 
     def fields(self) -> ComposeResult:
-        yield TextView(words.prose(self._question["question"]))
+        task = words.field("Task", *words.maybe(self._question["task_title"], "muted"))
+        yield TextView([*task, *words.prose(self._question["question"])])
         yield self._answer
 
     async def submit(self) -> None:

@@ -187,6 +187,7 @@ def _arguments(given: dict[str, Any]) -> Iterator[Paragraph]:
 
 
 def _facts(prompt: views.PromptRow, *, anywhere: bool) -> Iterator[Paragraph]:
+    yield from words.field("Task", *words.maybe(prompt["task_title"]))
     yield from words.field(
         "To", [words.verbatim(prompt["destination"] or "no host that Tower can see", "strong")]
     )

@@ -1,7 +1,7 @@
 """Base classes for panes, which have a border and a filter, and redraw only when their topics change."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from typing import ClassVar, TypeVar
 
 from textual.app import ComposeResult
@@ -15,6 +15,7 @@ from tower.ui.desk import Desk
 from widgets.lines import Lines
 from widgets.spans import Line, text_of
 from widgets.table_view import Column, Row, TableView
+from widgets.workers import in_background
 
 R = TypeVar("R")
 
@@ -24,6 +25,8 @@ class Pane(Widget):
     HELP: ClassVar[str]
     TOPICS: ClassVar[frozenset[str]]
     FILTERS: ClassVar[bool] = False
+    SELECTS: ClassVar[bool] = False
+    """Its selection decides what other panes of its view show, so it is redrawn even while hidden."""
 
     def __init__(self, desk: Desk) -> None:
         super().__init__()
@@ -61,13 +64,21 @@ class Pane(Widget):
 
     def fetch(self, version: object, take: Callable[[R], None], request: Request[R]) -> None:
         """Request data that is not on the board, unless this version is cached or a request is in progress."""
-        wanted = (self.desk.link.restarts, version, vars(request))
+
+        async def fetch() -> None:
+            take(await self.desk.link.ask(request))
+
+        self.load((version, vars(request)), fetch)
+
+    def load(self, version: object, work: Callable[[], Awaitable[None]]) -> None:
+        """Run `work` in the background and then redraw, unless it has run for this version or is running."""
+        wanted = (self.desk.link.restarts, version)
         if wanted == self._fetched or self._fetching or self.desk.board.summary is None:
             return
 
-        async def fetch() -> None:
+        async def load() -> None:
             try:
-                take(await self.desk.link.ask(request))
+                await work()
             except TowerError:
                 return  # A banner reports the outage, and reconnecting redraws everything.
             finally:
@@ -76,7 +87,7 @@ class Pane(Widget):
             self.redraw()
 
         self._fetching = True
-        self.run_worker(fetch())
+        in_background(self, load)
 
     @property
     def last_event(self) -> int:

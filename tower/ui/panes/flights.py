@@ -26,6 +26,7 @@ class FlightsPane(TablePane):
         "‖ is frozen, ✓ succeeded, ! succeeded after denied calls, ✗ failed or refused, ▣ is in the sandbox. "
         "A cost with ~ is estimated from tokens."
     )
+    SELECTS = True
     TOPICS = frozenset({"itineraries", "runs", "flights", "refusals", TIME, AGENT})
     COLUMNS = flight_rows.COLUMNS
     BINDINGS: ClassVar[list[BindingType]] = [

@@ -1,0 +1,154 @@
+"""The Tasks view, on a board that the test moves. `test_reviewing.py` uses the real engine."""
+
+import pytest
+
+from tests.support.hostile import HOSTILE, is_harmless
+from tests.ui import backlogs, states
+from tower.ui import review
+from tower.ui.dialogs.gate import GatePrompt
+from tower.ui.tasks import rows
+
+pytestmark = pytest.mark.anyio
+
+
+@pytest.fixture
+def scene(tmp_path):
+    return backlogs.morning(tmp_path)
+
+
+async def open_tasks(operator):
+    await operator.press("b")
+    await operator.sees("# Round once")
+
+
+def test_what_needs_the_operator_is_listed_first_and_waiting_tasks_as_they_will_start(scene):
+    scene.task("urgent", "waiting", priority=5)
+    listed = [task["id"] for group in rows.grouped(scene.board.tasks.values()).values() for task in group]
+    assert listed == ["tax", "stock", "euro", "csv", "search", "urgent", "docs", "wrap"]
+
+
+async def test_an_approval_is_of_the_task_and_the_commit_in_view_however_the_list_moves(screen, scene):
+    async with screen(scene, (80, 24)) as operator:
+        await open_tasks(operator)
+        scene.update("search", state="review", changed_at=0.0, tip="other")
+        await operator.sees("REVIEW 3")
+        await operator.press("y")
+        await operator.sees("Approved “Fix the rounding of tax”", "Task: stock")
+        scene.update("stock", state="working")
+        await operator.sees("WORKING 1", "Task: stock")
+        await operator.press("y")
+        await operator.burst("home", "y")
+        await operator.sees("Not approved")
+    assert [(change.ids, change.tip) for change in scene.changes] == [(["tax"], "tax-tip")]
+
+
+async def test_a_diff_that_has_just_appeared_or_is_hidden_cannot_be_approved(screen, scene, monkeypatch):
+    async with screen(scene) as operator:
+        await open_tasks(operator)
+        await operator.press("z")
+        await operator.no_longer_sees("# Round once")
+        await operator.press("y")
+        await operator.sees("in view.")
+        monkeypatch.setattr(review, "SEEN_AFTER", 600)
+        scene.patches["newer"] = backlogs.PATCH.replace("Round once", "Round never")
+        scene.update("tax", tip="newer")
+        await operator.press("z")
+        await operator.sees("# Round never", "has a new diff")
+        await operator.press("y")
+        await operator.sees("appeared.")
+    assert scene.changes == []
+
+
+async def test_comments_outlast_a_move_and_a_refusal_and_go_back_with_their_lines(screen, scene):
+    async with screen(scene) as operator:
+        await open_tasks(operator)
+        await operator.burst("enter")
+        await operator.burst("]", "c")
+        await operator.press("A", "ctrl+s")
+        await operator.burst("end", "k", "c")
+        await operator.press("B", "ctrl+s")
+        await operator.sees("» B", "2 unsent comments")
+        await operator.press("escape", "j")
+        await operator.sees("Task: stock", "»2")
+        await operator.press("k", "q")
+        await operator.sees("Quitting loses 2 comments")
+        scene.refusal = "tax is being worked"
+        await operator.press("escape", "t", "C", "ctrl+s")
+        await operator.sees("✗ tax is being worked")
+        scene.refusal = None
+        await operator.press("escape", "t", "ctrl+s")
+        await operator.no_longer_sees("»2")
+    [told] = scene.changes
+    quoted = "tests/test_cart.py:1\n> def test_tax_is_rounded_once():"
+    assert (told.id, told.text) == ("tax", f"C\n\nlogo.png\nA\n\n{quoted}\nB")
+
+
+async def test_dropping_and_reverting_ask_first_and_keep_to_their_task(screen, scene):
+    async with screen(scene) as operator:
+        await open_tasks(operator)
+        await operator.press("x", "enter")
+        await operator.burst("j", "x")
+        await operator.sees("Drop “Warn when stock is low”?")
+        scene.update("stock", state="merging")
+        await operator.press("left", "enter", "end", "u")
+        await operator.sees("Revert “Add a gift wrap option”?")
+        await operator.press("left", "enter")
+        await operator.until(lambda: scene.changes[1:])
+    assert [(each.op, vars(each)) for each in scene.changes] == [
+        ("tasks.drop", {"ids": ["stock"]}),
+        ("tasks.revert", {"id": "wrap"}),
+    ]
+
+
+async def test_a_paused_queue_shows_its_cause_and_can_be_resumed(screen, scene):
+    async with screen(scene.pause("main fails its check")) as operator:
+        await operator.sees("Merging into main is paused: main fails its check")
+        await open_tasks(operator)
+        await operator.burst("j", "j", "j")
+        await operator.sees("‖ paused", "The merge queue is paused: main fails its check", "r Retry")
+        await operator.press("g")
+        await operator.choose("Retry")
+        await operator.until(lambda: scene.changes)
+    assert (scene.changes[0].op, scene.changes[0].ids) == ("tasks.retry", ["csv"])
+
+
+async def test_unseen_work_is_summed_up_once_and_beneath_a_prompt(screen, tmp_path):
+    scene = states.unseen_work(tmp_path)
+    async with screen(scene) as operator:
+        await operator.sees("While you were away", "1 merged · 3 for you", "failed 3 times", "GROUND STOP")
+        scene.prompt(task_title="Search by colour").update("search")
+        await operator.prompt()
+        await operator.sees("Task        Search by colour")
+        await operator.press("l")
+        await operator.until(lambda: not isinstance(operator.app.screen, GatePrompt))
+        await operator.press("enter")
+        await operator.sees("Task: tax", "publisher, on “Search by colour”, wants shell")
+    scene.board.prompts.clear()
+    async with screen(scene) as operator:
+        await operator.sees("3 tasks need you")
+        scene.update("search", state="blocked")
+        await operator.sees("“Search by colour” is blocked.")
+        assert operator.app.screen is operator.app.main
+
+
+async def test_a_tasks_text_stays_text(screen, tmp_path):
+    scene = backlogs.BacklogScene(tmp_path)
+    scene.task(HOSTILE, "review", HOSTILE, detail=HOSTILE, report=HOSTILE, into=HOSTILE)
+    async with screen(scene, (160, 40)) as operator:
+        await open_tasks(operator)
+        for key, shown in (("x", "Drop “[/bold]"), ("E", "Edit “[/bold]"), ("S", "◆ [/bold][@click")):
+            await operator.press(key)
+            await operator.sees(shown)
+            assert is_harmless(operator.text)
+            await operator.press("escape")
+
+
+async def test_a_long_backlog_builds_only_the_rows_in_view(screen, scene, monkeypatch):
+    built, note = set(), rows.note
+    monkeypatch.setattr(rows, "note", lambda board, task: built.add(task["id"]) or note(board, task))
+    for number in range(10_000):
+        scene.task(f"t{number}", "waiting")
+    async with screen(scene, (80, 24)) as operator:
+        await operator.press("b", "end", "k")
+        await operator.sees("Task: t9999", "10,006 open tasks")
+    assert len(built) < 60

@@ -1,0 +1,77 @@
+"""The pane that lists the tasks, grouped by state."""
+
+from typing import ClassVar
+
+from textual.binding import BindingType
+
+from tower.amounts import count
+from tower.protocol.task_views import TaskRow
+from tower.ui import words
+from tower.ui.desk import COMMENTS, Desk
+from tower.ui.keys import bind
+from tower.ui.panes.base import TablePane
+from tower.ui.tasks import rows
+from tower.ui.tasks.task_keys import TaskKeys
+from widgets.spans import Line
+from widgets.table_view import Across, Row
+
+
+class TasksPane(TaskKeys, TablePane):
+    TITLE = "Tasks"
+    HELP = (
+        "The backlog, with what needs you first. A task in review has passed its checks, and merges when you "
+        "approve it. A blocked one says why, and waits to be retried, sent back or dropped."
+    )
+    TOPICS = frozenset({"tasks", "merge_queues", COMMENTS})
+    SELECTS = True
+    COLUMNS = ()
+    BINDINGS: ClassVar[list[BindingType]] = [bind("pane.open", "open", "Diff")]
+
+    def __init__(self, desk: Desk) -> None:
+        super().__init__(desk)
+        self.table.announce = lambda key: desk.choose(task=key)
+        self._tasks: dict[str, TaskRow] = {}
+        self._headings: dict[str, Across] = {}
+
+    def row(self, key: str) -> Row:
+        if key in self._headings:
+            return self._headings[key]
+        task, comments = self._tasks[key], len(self.desk.review.comments.get(key, ()))
+        title = words.span(task["title"], "muted" if task["state"] in rows.ENDED else "")
+        unsent: Line = [(f"»{comments}", "warn-strong")] if comments else ()
+        return Across([rows.mark(task["state"]), title], [*unsent, *rows.note(self.desk.board, task)])
+
+    def text(self, key: str) -> str:
+        task = self._tasks[key]
+        return f"{key} {task['key'] or ''} {task['title']} {task['pipeline']} {task['state']} {task['reason'] or ''}"
+
+    def redraw(self) -> None:
+        self._tasks = tasks = dict(self.desk.board.tasks)
+        keys: list[str] = []
+        self._headings = {}
+        for state, group in rows.grouped(map(tasks.__getitem__, self.filtered(tasks))).items():
+            self._headings |= {f"above {state}": Across(()), state: self._heading(state, len(group))}
+            keys += [f"above {state}", state, *(task["id"] for task in group)]
+        self.table.headings = self._headings
+        self.show(
+            keys[1:],
+            [("No tasks yet.", "strong")],
+            [("Agents work on each task, and Tower checks the work and shows it to you here.", "muted")],
+            (),
+            self.hint("Press ", "tasks.add", " to add a task,"),
+            self.hint("or ", "tasks.import", " to import a Markdown checklist or a JSON file."),
+        )
+        still_open = sum(task["state"] not in rows.ENDED for task in tasks.values())
+        self.caption(count(still_open, "open task") if tasks else "")
+
+    def _heading(self, state: str, size: int) -> Across:
+        is_paused = state == "merging" and any(q["paused"] for q in self.desk.board.merge_queues.values())
+        name: Line = [(state.upper(), "strong"), (f" {size:,}", "faint")]
+        return Across(name, [("‖ paused", "warn-strong")] if is_paused else ())
+
+    def select(self, task: str) -> None:
+        if task in self.table.keys:
+            self.table.select(task)
+
+    async def action_open(self) -> None:
+        await self.run_action("screen.go_to('diff')")

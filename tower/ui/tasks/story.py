@@ -1,0 +1,132 @@
+"""The pane that tells the selected task's story: its state, report, checks, description and attempts."""
+
+from collections.abc import Iterator
+
+from textual.app import ComposeResult
+
+from tower.amounts import count, dollars
+from tower.client.board import Board
+from tower.durations import brief
+from tower.protocol import task_requests
+from tower.protocol.task_views import CheckRow, TaskDetails, TaskRow
+from tower.ui import words
+from tower.ui.desk import TASK, Desk
+from tower.ui.tasks import rows
+from tower.ui.tasks.task_keys import TaskKeys
+from widgets.spans import Line, Paragraph
+from widgets.text_view import TextView
+from widgets.tones import Tone
+
+_MOST_TEXT = 20_000
+"""The characters shown of one report, description or output."""
+
+
+class StoryPane(TaskKeys):
+    TITLE = "Task"
+    HELP = (
+        "The selected task: what it waits for, the agent's report, each run of its checks, and its attempts."
+    )
+    TOPICS = frozenset({"tasks", "merge_queues", TASK})
+
+    def __init__(self, desk: Desk) -> None:
+        super().__init__(desk)
+        self.document = TextView()
+        self._details: TaskDetails | None = None
+        self._shown: tuple[str | None, str | None, bool] = (None, None, False)
+
+    def compose(self) -> ComposeResult:
+        yield self.document
+
+    def redraw(self) -> None:
+        task, board = self.selected, self.desk.board
+        shown = (self.desk.task, task and task["state"], bool(task and rows.paused_queue(board, task)))
+        if shown[0] != self._shown[0]:
+            self._details = self._fetched = None
+            self.document.scroll_to(y=0, animate=False, immediate=True)
+        if shown[1:] != self._shown[1:]:
+            self.refresh_bindings()
+        self._shown = shown
+        if task is None:
+            self.document.when_empty([("No task is selected.", "muted")])
+            self.document.show([])
+            self.caption()
+            return
+        self.fetch(task, self._take, task_requests.GetTask(id=task["id"]))
+        details = self._details if self._details and self._details["task"]["id"] == task["id"] else None
+        self.document.show([*_status(board, task), *_account(task, details), *_facts(board, task, details)])
+        self.caption(task["pipeline"], subject=task["key"] or task["id"])
+
+    def _take(self, details: TaskDetails) -> None:
+        self._details = details
+
+
+def _status(board: Board, task: TaskRow) -> Iterator[Paragraph]:
+    yield Paragraph([words.span(task["title"], "strong")])
+    facts = (
+        (task["reason"] or "").replace("_", " "),
+        count(task["attempts"], "attempt") if task["attempts"] else "",
+        "" if task["spent_usd"] is None else dollars(task["spent_usd"]),
+        f"into {task['into']}" if task["into"] else "",
+    )
+    yield Paragraph([*words.state(task["state"]), *((f" · {words.span(f)[0]}", "muted") for f in facts if f)])
+    yield from _text(task["detail"] or "", "bad" if task["state"] == "blocked" else "warn")
+    if queue := rows.paused_queue(board, task):
+        yield from _text(f"‖ The merge queue is paused: {queue['paused']}", "warn")
+    if task["flaky"]:
+        yield from _text("! Flaky: its check failed once, and passed when repeated.", "warn")
+
+
+def _account(task: TaskRow, details: TaskDetails | None) -> Iterator[Paragraph]:
+    checks = details["checks"][::-1] if details else []
+    yield from map(_check, checks[:1])
+    yield from _section("Report", task["report"] or "")
+    if details is None:
+        return
+    yield from _section("The next attempt will be told", details["feedback"] * (task["state"] == "waiting"))
+    if checks[1:] or any(check["output"] for check in checks):
+        yield from words.heading("Checks")
+        for check in checks:
+            yield _check(check)
+            if check is checks[0] or check["result"] != "passed":
+                output = words.prose(check["output"][-_MOST_TEXT:].strip("\n"), "muted")
+                yield from (Paragraph(line.body, [("│ ", "track")]) for line in output)
+    yield from _section("Description", details["body"])
+    if details["attempts"][1:] or any(each["fault"] or each["reports"][1:] for each in details["attempts"]):
+        yield from words.heading("Attempts")
+        for number, attempt in enumerate(details["attempts"], 1):
+            cost = "" if attempt["spent_usd"] is None else f"  {dollars(attempt['spent_usd'])}"
+            yield Paragraph([(f"{number}. ", "faint"), *words.state(attempt["state"]), (cost, "muted")])
+            said = [words.cell(f"{agent}: {report}", "muted") for agent, report in attempt["reports"]]
+            fault = [words.cell(attempt["fault"], "bad")] if attempt["fault"] else []
+            yield from (Paragraph(line, [("   ", "")]) for line in (*said, *fault))
+
+
+def _check(check: CheckRow) -> Paragraph:
+    where = " in the merge queue" * check["in_queue"]
+    took = brief(max(check["ended_at"] - check["started_at"], 0))
+    command = words.span(check["command"])
+    return Paragraph([*words.state(check["result"]), (f"{where} · {took} · ", "muted"), command])
+
+
+def _facts(board: Board, task: TaskRow, details: TaskDetails | None) -> Iterator[Paragraph]:
+    def earlier(id: str) -> Line:
+        other = board.tasks.get(id)
+        return [rows.mark(other["state"]), words.span(other["title"])] if other else words.cell(id, "muted")
+
+    trail = (words.cell(step, "muted") for step in (details["trail"] if details else ()))
+    yield Paragraph()
+    yield from words.field("After", *map(earlier, task["after"]))
+    yield from words.field("Priority", *words.maybe(task["priority"]))
+    yield from words.field("Branch", *words.maybe(task["commit"] is None and task["branch"]))
+    yield from words.field("Commit", *words.maybe((task["commit"] or "")[:12]))
+    yield from words.field("Label", words.label(task["taint"]), *trail)
+    yield from words.field("Id", words.cell(task["id"], "muted"))
+
+
+def _section(heading: str, text: str) -> list[Paragraph]:
+    return [*words.heading(heading), *_text(text)] if text.strip() else []
+
+
+def _text(text: str, tone: Tone = "") -> list[Paragraph]:
+    rest = "\n… `tower tasks show` prints the rest." * (len(text) > _MOST_TEXT)
+    return words.prose(text[:_MOST_TEXT] + rest, tone)

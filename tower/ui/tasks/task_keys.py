@@ -1,0 +1,140 @@
+"""The keys that act on the selected task. They work in every pane of the Tasks view."""
+
+from collections.abc import Callable
+from typing import ClassVar
+
+from textual.binding import BindingType
+from textual.message import Message
+
+from tower.amounts import count
+from tower.protocol import task_requests
+from tower.protocol.task_views import ChangedTasks, TaskRow
+from tower.rules.tasks.states import TRANSITIONS, TaskEvent
+from tower.ui.attention import NEEDS_OPERATOR
+from tower.ui.dialogs.base import confirm
+from tower.ui.keys import bind
+from tower.ui.panes.base import Pane
+from tower.ui.tasks import rows
+from tower.ui.tasks.forms import BacklogImport, NewTask, SendBack, TaskEditor
+from tower.ui.tasks.summary import SummaryDialog, fetch_summary
+
+_EVENTS = {"approve": TaskEvent.APPROVE, "send_back": TaskEvent.SEND_BACK, "drop": TaskEvent.DROP}
+_DAY = 86400
+
+
+class TaskKeys(Pane):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        bind(f"tasks.{verb}", verb)
+        for verb in ("approve", "send_back", "retry", "add", "edit", "drop", "revert", "import", "summary")
+    ]
+
+    class Wanted(Message):
+        """Asks the main screen to select a task."""
+
+        def __init__(self, task: str) -> None:
+            super().__init__()
+            self.task = task
+
+    @property
+    def selected(self) -> TaskRow | None:
+        return self.desk.board.tasks.get(self.desk.task or "")
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        task = self.selected
+        if action in ("add", "import", "summary"):
+            return self.desk.board.factory is not None
+        if task is None:
+            return False
+        if action in _EVENTS:
+            return task["commit"] is None and (task["state"], _EVENTS[action]) in TRANSITIONS
+        match action:
+            case "retry":
+                return task["state"] == "blocked" or rows.paused_queue(self.desk.board, task) is not None
+            case "edit":
+                return task["state"] not in rows.ENDED
+            case "revert":
+                return task["commit"] is not None
+        return True
+
+    def action_approve(self) -> None:
+        if (task := self.selected) is None:
+            return
+        desk, name = self.desk, rows.quoted(task)
+        if not desk.review.may_approve(task):
+            when = "had only just appeared" if desk.review.is_shown(task) else "is not in view"
+            desk.say(f"Not approved: the diff of {name} {when}.")
+            return
+
+        def approve() -> None:
+            request = task_requests.ApproveTasks(ids=[task["id"]], tip=task["tip"])
+            desk.do(request, self._then(task, f"Approved {name}."))
+
+        if comments := len(desk.review.comments[task["id"]]):
+            cost = f"Your {count(comments, 'comment')} on its diff will not be sent."
+            self.app.push_screen(confirm(desk, f"Approve {name}?", cost, "Approve", approve))
+        else:
+            approve()
+
+    def action_send_back(self) -> None:
+        if task := self.selected:
+            sent = self._then(task, f"Sent {rows.quoted(task)} back.")
+            self.app.push_screen(SendBack(self.desk, task, sent))
+
+    def action_retry(self) -> None:
+        if task := self.selected:
+            self.desk.do(task_requests.RetryTasks(ids=[task["id"]]), f"Retrying {rows.quoted(task)}.")
+
+    def action_drop(self) -> None:
+        if (task := self.selected) is None:
+            return
+        name, ends = rows.quoted(task), "Its attempt is cancelled. " * (task["state"] == "working")
+        cost = f"{ends}It will not be merged, and tasks that wait for it are blocked. This cannot be undone."
+        request, dropped = task_requests.DropTasks(ids=[task["id"]]), self._then(task, f"Dropped {name}.")
+        self.app.push_screen(
+            confirm(self.desk, f"Drop {name}?", cost, "Drop", lambda: self.desk.do(request, dropped))
+        )
+
+    def action_revert(self) -> None:
+        if (task := self.selected) is None:
+            return
+        name, request = rows.quoted(task), task_requests.RevertTask(id=task["id"])
+        cost = f"A commit that undoes it joins the merge queue, and reaches {task['into']} if it passes the checks."
+        said = f"The revert of {name} is in the merge queue."
+        self.app.push_screen(
+            confirm(self.desk, f"Revert {name}?", cost, "Revert", lambda: self.desk.do(request, said))
+        )
+
+    def action_edit(self) -> None:
+        if task := self.selected:
+            request = task_requests.GetTask(id=task["id"])
+            self.desk.do(request, lambda details: self.app.push_screen(TaskEditor(self.desk, details)))
+
+    def action_add(self) -> None:
+        if self._has_pipelines():
+            self.app.push_screen(NewTask(self.desk))
+
+    def action_import(self) -> None:
+        if self._has_pipelines():
+            self.app.push_screen(BacklogImport(self.desk))
+
+    def action_summary(self) -> None:
+        fetch_summary(
+            self.desk, _DAY, lambda work: self.app.push_screen(SummaryDialog(self.desk, "The last day", work))
+        )
+
+    def _has_pipelines(self) -> bool:
+        if not (pipelines := self.desk.pipelines):
+            self.desk.say("A task needs a pipeline. Declare a [pipelines.NAME] in the factory.", trouble=True)
+        return bool(pipelines)
+
+    def _then(self, task: TaskRow, words: str) -> Callable[[ChangedTasks], None]:
+        """Return what follows a verdict: the next task that needs the operator is selected."""
+
+        def go_on(_: ChangedTasks) -> None:
+            self.desk.review.forget(task["id"])
+            self.desk.say(words)
+            is_working_through = self.desk.task == task["id"] and task["state"] in NEEDS_OPERATOR
+            if is_working_through and (following := rows.next_after(self.desk.board, task)):
+                self.post_message(self.Wanted(following["id"]))
+
+        return go_on
