@@ -2,6 +2,7 @@ import pytest
 
 from tests.support.repository import LIMITS
 from tower.node.repositories.interface import Squash, Squashed
+from tower.node.workspaces.interface import WorkspaceError
 
 pytestmark = pytest.mark.anyio
 
@@ -49,12 +50,12 @@ async def test_words_stay_text_and_cannot_forge_the_trailer(repo, repositories):
     }
 
 
-async def test_a_user_with_no_identity_still_gets_a_commit(repo, repositories):
+async def test_a_user_with_no_identity_is_told_how_to_set_one(repo, repositories):
     only = change(repo, "only", {"a": "new\n"})
     repo.git("config", "--remove-section", "user")
     repo.configure({"user.useConfigOnly": "true"})
-    [made] = await repositories.squash(repo.root, repo.tip(), [only], LIMITS)
-    assert repo.git("log", "-1", "--format=%an", made.commit) == "Tower"
+    with pytest.raises(WorkspaceError, match=r"no identity .*user\.email"):
+        await repositories.squash(repo.root, repo.tip(), [only], LIMITS)
 
 
 async def test_a_commit_is_undone_across_a_later_rename(repo, repositories):

@@ -31,7 +31,7 @@ def check_git(factory: Factory | None) -> GitCheck:
     faults = [fault for pipeline, folder in pipelines if (fault := _start_fault(pipeline, folder))]
     identities = {folder: _identity(folder) for pipeline, folder in pipelines if pipeline.merge != "none"}
     warnings = [
-        f"git has no identity in {folder}, so merged commits will name Tower as their author; run "
+        f"git has no identity in {folder}, so no task can merge until it has one; run "
         '`git config --global user.name "Your Name"`, and the same for `user.email`'
         for folder, identity in identities.items()
         if identity is None

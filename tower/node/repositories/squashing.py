@@ -76,13 +76,24 @@ class Squasher:
 
     async def _commit(self, tree: str, parent: str, text: str) -> str:
         arguments = ("commit-tree", "--no-gpg-sign", "-p", parent, tree)
+        git = replace(self._git, as_user=True)
         try:
-            return await replace(self._git, as_user=True)(*arguments, stdin=text.encode())
-        except GitFailed:  # git does not know who the user is
-            return await self._git(*arguments, stdin=text.encode())
+            return await git(*arguments, stdin=text.encode())
+        except GitFailed:
+            await _require_identity(git)
+            raise
 
     def _tree_of(self, commit: str) -> str | None:
         return self._objects.get(f"{commit}^{{tree}}")
+
+
+async def _require_identity(git: Git) -> None:
+    try:
+        for role in ("AUTHOR", "COMMITTER"):
+            await git("var", f"GIT_{role}_IDENT")
+    except GitFailed:
+        fix = 'run `git config --global user.name "Your Name"`, and the same for `user.email`'
+        raise WorkspaceError(f"git has no identity in {git.folder}; {fix}") from None
 
 
 def message(change: Squash) -> str:

@@ -6,6 +6,7 @@ from tower.engine.core.context import Context
 from tower.engine.flights.merged_labels import label_merged_files
 from tower.engine.tasks.merging.target import GIT_LIMITS, MergeTarget, ref_of, squash_of
 from tower.engine.tasks.transitions import Transitions
+from tower.node.repositories.interface import Squashed
 from tower.rules.tasks.records import Reason, Task, TaskState
 from tower.rules.tasks.states import TaskEvent
 
@@ -36,14 +37,8 @@ class TaskBranches:
         """Bring tasks up to date with what `tips` found. Git is asked only about what has changed."""
         sights = {task.id: (tip, branches.get(task.id), task.tip, task.changed_at) for task in tasks}
         tasks = [task for task in tasks if task.branch and sights[task.id] != self._seen.get(task.id)]
-        heads = {task.id: branches.get(task.id, str(task.tip)) for task in tasks}
-        # A branch with no work of its own is always reachable.
-        suspects = [task for task in tasks if task.files and task.base not in (tip, heads[task.id])]
-        if suspects:
-            commits = [heads[task.id] for task in suspects]
-            held = await self._repositories.reachable(*self._target, commits, GIT_LIMITS)
-            merged = [(task, heads[task.id]) for task in suspects if heads[task.id] in held]
-            await self.finish(merged, branches, f"it was merged into {self._target.into} by hand")
+        merged = await self._merged_by_hand(tasks, tip, branches)
+        await self.finish(merged, branches, f"it was merged into {self._target.into} by hand")
         for task in filter(self._is_current, tasks):
             if task.id not in branches:
                 await self._lost(task, tip)
@@ -63,13 +58,35 @@ class TaskBranches:
         if refs := {ref_of(task.branch): branches[task.id] for task, _ in merged if task.id in branches}:
             await self._repositories.delete(self._target.repository, refs, GIT_LIMITS)
 
+    async def _merged_by_hand(
+        self, tasks: Sequence[Task], tip: str, branches: Mapping[str, str]
+    ) -> list[tuple[Task, str]]:
+        heads = [(task, branches.get(task.id, str(task.tip))) for task in tasks]
+        # A branch with no work of its own is always reachable.
+        if not (
+            heads := [(task, head) for task, head in heads if task.files and task.base not in (tip, head)]
+        ):
+            return []
+        commits = {commit for task, head in heads for commit in (head, str(task.tip))}
+        held = await self._repositories.reachable(*self._target, list(commits), GIT_LIMITS)
+        # If only the head is held, the branch was rebased and merged; or it was reset, and its change still applies.
+        return [
+            (task, head)
+            for task, head in heads
+            if head in held and (task.tip in held or not (await self._squash(task, tip)).commit)
+        ]
+
+    async def _squash(self, task: Task, onto: str) -> Squashed:
+        [result] = await self._repositories.squash(
+            self._target.repository, onto, [squash_of(task)], GIT_LIMITS
+        )
+        return result
+
     async def _lost(self, task: Task, tip: str) -> None:
         """The operator may have deleted the branch after a squash or a cherry-pick."""
         if not task.files:
             return
-        [result] = await self._repositories.squash(
-            self._target.repository, tip, [squash_of(task)], GIT_LIMITS
-        )
+        result = await self._squash(task, tip)
         if not (result.commit or result.conflicts or result.fault):
             await self.finish([(task, tip)], {}, f"{self._target.into} already has its change")
         elif self._is_current(task) and task.state is not TaskState.BLOCKED:
