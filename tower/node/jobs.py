@@ -3,7 +3,7 @@
 A job runs under a shim, in a folder of `home.live`, so the Ground Stop finds it with or without an engine.
 It does not start during a Ground Stop, and its deadline pauses with it. Cancelling the task that awaits
 a job ends its whole process tree. The next engine ends the jobs that it inherits before it starts any,
-so every step that is made of jobs must be safe to repeat.
+so every step that is made of jobs must be safe to repeat. Brief and detached jobs are the exceptions to the shim.
 """
 
 import asyncio
@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
-from tower.node import threads
+from tower.node import brief, threads
 from tower.node.detached import DetachedCommands
 from tower.node.shortage import is_shortage, patiently
 from tower.node.trees import ProcessTrees
@@ -57,6 +57,8 @@ class Job:
     """End it with SIGTERM first, because it holds locks that others need and only it can remove."""
     detached: bool = False
     """Once it has started, let it run to its end whatever happens; see `detached`. It ignores `cwd`."""
+    brief: bool = False
+    """It takes no lock and usually ends at once, so it is first tried for a moment with no shim."""
 
 
 @dataclass(frozen=True)
@@ -140,9 +142,14 @@ class Jobs:
     async def _run(self, job: Job) -> JobResult:
         await self.recover()
         timers = self._unpaused if job.limits.despite_stop else self._timers
+        self._trees.check_stop()
         await timers.wait(asyncio.Event(), 0)  # paused timers make this last until the release
         if job.detached:
             return await self._run_detached(job)
+        if job.brief:
+            with suppress(OSError):  # no thread could be started
+                if ended := await in_thread(brief.attempt, job.argv, job.environment, job.cwd, job.stdin):
+                    return JobResult(ended.returncode, ended.stdout, ended.stderr)
         prefix = _GRACEFUL_PREFIX if job.graceful else _PREFIX
         folder = Path(self._home.live, prefix + os.urandom(6).hex())
         over = asyncio.Event()

@@ -42,6 +42,11 @@ _UNREAD = re.compile(
     rb"^(warning: could not open directory .*|(?!warning: ).*: Permission denied)$", re.MULTILINE
 )
 """What `git add` prints, though it succeeds, when it passes over files that it cannot read."""
+_BRIEF = re.compile(
+    "git (cat-file|commit-tree|config|diff-index|diff-tree|ls-files|ls-tree|merge-base|rev-list|rev-parse"
+    "|symbolic-ref|worktree list)"
+)
+"""The commands that, as Tower uses them, lock nothing that others use and run no filter."""
 _MOST_NAMES = 10
 _RAW_CHANGE = re.compile(r":(\d+) (\d+) (\w+) (\w+) (?:[RC]\d*\0[^\0]*|\w+)\0([^\0]*)\0")
 
@@ -115,7 +120,8 @@ class Git:
     async def raw(self, *arguments: str, stdin: bytes = b"", graceful: bool = False) -> bytes:
         """Return what git prints. `graceful` is for a command that locks a file which others use."""
         argv = (*command(self.folder, self.settings), *arguments)
-        return await self._run(f"git {arguments[0]}", argv, stdin, graceful)
+        subcommand = arguments[: 2 if arguments[0] == "worktree" else 1]
+        return await self._run(" ".join(("git", *subcommand)), argv, stdin, graceful)
 
     async def script(self, text: str, **values: str) -> bytes:
         """Run a shell script in which `"$@"` is git, and the values are variables."""
@@ -134,6 +140,7 @@ class Git:
             whole_stdout=True,
             graceful=graceful,
             detached=self.detached,
+            brief=bool(_BRIEF.fullmatch(name)),
         )
         result = await self.jobs.run(job)
         if result.timed_out:
