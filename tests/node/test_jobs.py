@@ -46,7 +46,9 @@ async def test_a_job_reads_its_input_and_keeps_the_end_of_its_output(jobs, home,
     assert (result.stderr, home.live_folders()) == (b"failed\n", [])
 
 
-async def test_a_brief_job_that_does_not_end_at_once_is_run_again_where_it_can_be_frozen(jobs, home, tmp_path):
+async def test_a_brief_job_that_does_not_end_at_once_is_run_again_where_it_can_be_frozen(
+    jobs, home, tmp_path
+):
     script = f"echo $$ >> pids; until ls {home.live}/job-*; do sleep 0.01; done"
     assert (await jobs.run(shell(script, tmp_path, brief=True))).code == 0
     assert not any(is_alive(int(pid)) for pid in (tmp_path / "pids").read_text().split())

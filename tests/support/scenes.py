@@ -16,7 +16,7 @@ class Scene(Link):
         self.folder = folder
         self.answers = {"friction.summary": {"buckets": [], "by_signal": {}, "by_agent": {}}}
         self.board.summary = {
-            **dict.fromkeys(("ground_stop", "draining", "detached"), False),
+            **dict.fromkeys(("ground_stop", "draining", "detached", "at_rest"), False),
             **dict.fromkeys(("frozen", "flying", "queued", "unmetered", "claims_rejected", "deferred"), 0),
             "pid": 1,
             "spent_usd": 0.0,

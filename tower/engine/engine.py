@@ -39,7 +39,11 @@ from tower.engine.runs.sandboxes import Sandboxes
 from tower.engine.runs.supervisor import Supervisor
 from tower.engine.status.history import History
 from tower.engine.status.live_state import LiveState
+from tower.engine.tasks.attempts import Attempts
+from tower.engine.tasks.clearing import Clearing
+from tower.engine.tasks.links import LinkedTasks
 from tower.engine.tasks.merge_queues import MergeQueues
+from tower.engine.tasks.scheduler import Scheduler
 from tower.engine.tasks.transitions import Transitions
 from tower.engine.tasks.verifier import Verifier
 from tower.engine.upkeep import Upkeep
@@ -80,11 +84,12 @@ class Engine:
 
         pipeline_commands = PipelineCommands(context, self.grants, self.services)
         self.verifier = Verifier(context, pipeline_commands, self.file_labels)
-        joins, worktrees = Joins(context), Worktrees(context, pipeline_commands)
+        tasks = LinkedTasks(context, self.transitions)
+        joins, worktrees = Joins(context), Worktrees(context, pipeline_commands, tasks)
         self.runner_health = RunnerHealth(context)
         self.itineraries = itineraries = Itineraries(context, live_runs, joins, worktrees)
         self.fuel = Fuel(context, live_runs, itineraries)
-        self.dispatcher = dispatcher = Dispatcher(context, itineraries, joins, self.fuel)
+        self.dispatcher = dispatcher = Dispatcher(context, itineraries, joins, self.fuel, tasks)
         self._completion = completion = Completion(
             context,
             live_runs,
@@ -123,6 +128,20 @@ class Engine:
         )
 
         self.merge_queues = MergeQueues(context, self.transitions, self.verifier)
+        self.scheduler = Scheduler(
+            context,
+            self.transitions,
+            dispatcher=dispatcher,
+            queue=self._queue,
+            runner_health=self.runner_health,
+        )
+        self.attempts = Attempts(
+            context,
+            self.transitions,
+            itineraries=itineraries,
+            scheduler=self.scheduler,
+            verifier=self.verifier,
+        )
         self.schedules = Schedules(context, dispatcher)
         self.lifetime = Lifetime(
             context,
@@ -131,6 +150,9 @@ class Engine:
             queue=self._queue,
             schedules=self.schedules,
             services=self.services,
+            scheduler=self.scheduler,
+            attempts=self.attempts,
+            merge_queues=self.merge_queues,
         )
         self.live_state = LiveState(self)
         self._upkeep = Upkeep(context)
@@ -161,6 +183,7 @@ class Engine:
             self._abort_marked_work(mark)
         context.insist(lambda: store.set("port", port))
         context.attempt(lambda: store.events.add(events.EngineStarted(pid=os.getpid())))
+        self.attempts.end_orphans()
         if not fly:
             return
         self.scents.pause_or_resume_all()
@@ -170,6 +193,9 @@ class Engine:
         for key in tuple(store.itineraries.live):
             context.insist(partial(self._completion.settle, key))
         self._queue.open()
+        self.attempts.begin()
+        self.scheduler.begin()
+        Clearing(context, self.transitions).begin()
         self.merge_queues.begin()
         self.reloads.watch()
         self._upkeep.begin()
@@ -198,6 +224,7 @@ class Engine:
         """Release everything. A run that is still alive freezes, for the next engine to adopt."""
         context = self.context
         self._queue.close()
+        self.attempts.close()
         self.schedules.fire(False)
         self.supervisor.close()
         self.services.close()

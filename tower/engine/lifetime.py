@@ -7,16 +7,23 @@ from contextlib import contextmanager
 from typing import Literal
 
 from tower.engine.coordination.services import Services
-from tower.engine.core.context import Context
+from tower.engine.core.context import Context, Signal
 from tower.engine.core.live_runs import LiveRuns
 from tower.engine.flights.itineraries import Itineraries
 from tower.engine.flights.schedules import Schedules
 from tower.engine.runs.queue import FlightQueue
+from tower.engine.tasks.attempts import Attempts
+from tower.engine.tasks.merge_queues import MergeQueues
+from tower.engine.tasks.scheduler import Scheduler
 from tower.protocol import events
+from tower.protocol.fields import Attendance
 from tower.rules.records import FlightState
 
-Keeper = Literal["operator", "command"]
-"""A screen or `tower serve`, for which triggers fire; or a `tower run`, for which they do not."""
+Keeper = Literal["operator", "command"] | Attendance
+"""For a screen or `tower serve`, triggers fire and the backlog is flown. For a `tower run`, neither happens.
+
+`tower tasks run` flies only the backlog, and says whether anyone is there to answer prompts.
+"""
 
 
 class Lifetime:
@@ -29,7 +36,11 @@ class Lifetime:
         queue: FlightQueue,
         schedules: Schedules,
         services: Services,
+        scheduler: Scheduler,
+        attempts: Attempts,
+        merge_queues: MergeQueues,
     ) -> None:
+        self.came_to_rest: Signal[()] = Signal()
         self.detached = False
         self.ending = False
         self.over = asyncio.Event()
@@ -39,15 +50,28 @@ class Lifetime:
         self._queue = queue
         self._schedules = schedules
         self._services = services
+        self._scheduler = scheduler
+        self._task_work = scheduler, attempts, merge_queues
+        self._has_had_operator = False
+        self._was_at_rest = True
         self._keepers: Counter[Keeper] = Counter()
         self._loop = asyncio.get_running_loop()
         self._due = False
-        for table in (context.store.itineraries, context.store.services, context.store.refusals):
+        store = context.store
+        for table in (store.itineraries, store.services, store.refusals, store.tasks):
             table.listeners.append(lambda _key: self.review_soon())
         context.signals.run_ended.connect(lambda _run: self.review_soon())
         context.signals.ground_stop.connect(lambda _engaged: self.review_soon())
         context.signals.trouble.connect(self.review_soon)
         itineraries.aborted_all.connect(self.review_soon)
+        scheduler.looked.connect(self.review_soon)
+        attempts.check_ended.connect(self.review_soon)
+        merge_queues.changed.connect(lambda _queue: self.review_soon())
+
+    @property
+    def is_at_rest(self) -> bool:
+        """Whether nothing can move without the operator. Under a Ground Stop, work is only held."""
+        return not self._context.stopped and self._is_idle()
 
     @contextmanager
     def kept(self, keeper: Keeper) -> Iterator[None]:
@@ -90,13 +114,30 @@ class Lifetime:
     def _review(self) -> None:
         context, self._due = self._context, False
         wanted = not context.draining and not self.ending
-        self._schedules.fire(wanted and (self.detached or self._keepers["operator"] > 0))
+        has_operator = self.detached or self._keepers["operator"] > 0
+        self._has_had_operator |= has_operator
+        self._schedules.fire(wanted and has_operator)
+        self._scheduler.fly_backlog(self._attendance(has_operator))
+        self._note_rest()
         if wanted and (self.detached or self._keepers.total()):
             return
         if not self.ending and self._is_idle():
             self._end()
         if self.ending and self._is_settled():
             context.at_once(self._finish())
+
+    def _attendance(self, has_operator: bool) -> Attendance | None:
+        """A backlog that a screen has begun is work like any other, and is finished after the screen closes."""
+        if self._keepers["unattended"] and not has_operator:
+            return "unattended"
+        return "attended" if self._has_had_operator or self._keepers["attended"] else None
+
+    def _note_rest(self) -> None:
+        was_at_rest, self._was_at_rest = self._was_at_rest, self.is_at_rest
+        if was_at_rest != self._was_at_rest:
+            self._context.signals.changed("summary", "")
+            if not was_at_rest:
+                self.came_to_rest()
 
     async def _finish(self) -> None:
         await self._context.node.launches.wait_until_idle()
@@ -111,6 +152,8 @@ class Lifetime:
         # Newest first, so that a send finds its own itinerary at once however many are left to the next engine.
         itineraries = reversed(self._context.store.itineraries.live)
         is_busy = self._live_runs.runs or self._itineraries.is_aborting
+        if not self.ending and any(part.is_busy for part in self._task_work):
+            return False
         return not is_busy and all(map(self._is_left_to_the_next, itineraries))
 
     def _is_left_to_the_next(self, itinerary: str) -> bool:

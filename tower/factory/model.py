@@ -209,6 +209,11 @@ class Pipeline:
     """The factory's flags and its own."""
     tunings: Mapping[str, Tuning] = field(default_factory=dict)
 
+    @property
+    def checks_work(self) -> bool:
+        """Whether Tower verifies or merges what its itineraries make."""
+        return bool(self.verify) or self.merge != "none"
+
 
 @dataclass(frozen=True)
 class Rate:

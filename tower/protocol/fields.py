@@ -1,6 +1,6 @@
 """The constrained types of request arguments. Only the type checker and the server import this module."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import Field
 
@@ -14,3 +14,4 @@ Priority = Annotated[int, Field(gt=-(10**9), lt=10**9)]
 Prefixes = Annotated[list[str], Field(max_length=500)]
 ItineraryIds = Annotated[list[str], Field(max_length=100)]
 Texts = Annotated[list[str], Field(fail_fast=True)]
+Attendance = Literal["attended", "unattended"]

@@ -73,6 +73,8 @@ class WatchBoard(Request["dict[str, Any]"], op="watch"):
     """Keep the engine running, and let it fire triggers."""
     stay: bool = False
     """Only keep it running."""
+    backlog: fields.Attendance | None = None
+    """Keep it running and have it start waiting tasks, with or without an operator for their prompts."""
 
     @classmethod
     def works_across_versions(cls, arguments: Mapping[str, Any]) -> bool:

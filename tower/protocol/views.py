@@ -27,6 +27,8 @@ class Summary(TypedDict):
     frozen: int
     draining: bool
     detached: bool
+    at_rest: bool
+    """Nothing can move without the operator."""
     """Whether the engine stays when the last screen leaves."""
     flying: int
     """Live runs."""

@@ -10,6 +10,8 @@ from tower.rules.refusal import Refusal, quoted
 
 BACK_OFF = (MINUTE, 5 * MINUTE, 15 * MINUTE)
 """How long a runner pauses after each outage in a row, when the service states no reset."""
+UNFINISHED = "unfinished"
+"""The key of the fault for work that is left in a git operation, or with conflict markers."""
 _REFUSED = " ✗ "
 _REPORTED = " reported"
 
@@ -65,13 +67,18 @@ def _verdict(run: Run, seen: Evidence) -> tuple[RunState, str | None]:
 
 def reported(run: Run, itinerary: Itinerary, outcome: Outcome, words: str) -> tuple[Run, Itinerary]:
     """Apply a report's outcome. A failure becomes the first fault; `done` removes every reported failure."""
-    failure = _REPORTED_FAILURES.get(outcome)
+    failure, itinerary = _REPORTED_FAILURES.get(outcome), replace(itinerary, outcome=outcome)
     if run.ending is None:
         run = replace(run, outcome=failure)
     if failure is None:
         return run, without_faults(itinerary, {key for key in itinerary.faults if key.endswith(_REPORTED)})
     key, fault = run.id + _REPORTED, f"{run.agent} {failure}" + (f": {words}" if words else "")
     return run, replace(itinerary, faults={key: fault, **without_faults(itinerary, {key}).faults})
+
+
+def reported_fault(itinerary: Itinerary) -> str | None:
+    """Return the words of the last agent that reported a failure, unless a later one reported `done`."""
+    return next((why for key, why in itinerary.faults.items() if key.endswith(_REPORTED)), None)
 
 
 def reported_failure(run: Run) -> bool:
@@ -131,7 +138,8 @@ def reopened(
         return key.startswith("run-") and key.removesuffix(_REPORTED) not in {run.id for run in attempts}
 
     kept = {key: why for key, why in itinerary.faults.items() if is_anothers(key)}
-    return replace(itinerary, state=ItineraryState.FLYING, ended_at=None, faults=kept, aborted=others_aborted)
+    flying = replace(itinerary, state=ItineraryState.FLYING, ended_at=None, outcome=None)
+    return replace(flying, faults=kept, aborted=others_aborted)
 
 
 def leads_to_an_end(factory: Factory, pipeline: str | None, agent: str) -> bool:

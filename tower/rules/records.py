@@ -101,6 +101,10 @@ class Itinerary:
     """How many jobs it and its descendants have deferred. Only an itinerary with no source counts them."""
     task: str | None = None
     """The task that it is an attempt at."""
+    outcome: str | None = None
+    """The last outcome that one of its runs reported."""
+    conflicts: tuple[str, ...] = ()
+    """The files that conflicted when its task's target was merged into its worktree."""
 
 
 @dataclass(frozen=True)

@@ -54,7 +54,7 @@ class ControlHandlers:
             requests.ReadFriction.served_by(lambda it: journals.ask(Journals.friction, it)),
             requests.SummariseFriction.served_by(lambda it: journals.ask(Journals.friction_summary, it)),
             requests.SendFlight.served_by(self._send),
-            requests.CancelWork.served_by(lambda it: engine.itineraries.cancel(it.id)),
+            requests.CancelWork.served_by(lambda it: engine.attempts.cancel(it.id)),
             requests.RetryRun.served_by(self._retry),
             requests.AddFuel.served_by(lambda it: engine.fuel.refuel(it.itinerary, it.usd, it.tokens)),
             task_requests.ListTasks.served_by(tasks.listing),
@@ -87,6 +87,8 @@ class ControlHandlers:
         with ExitStack() as keeping:
             if request.screen or request.stay:
                 keeping.enter_context(engine.lifetime.kept("operator" if request.screen else "command"))
+            if request.backlog:
+                keeping.enter_context(engine.lifetime.kept(request.backlog))
             wanted = (*SINGLES, *TABLES) if request.topics is None else request.topics
             async with aclosing(
                 feed.updates(

@@ -74,6 +74,8 @@ STEPS = (
     """
     ALTER TABLE itineraries ADD COLUMN task TEXT;
     ALTER TABLE files ADD COLUMN merged INT DEFAULT 0;
+    ALTER TABLE itineraries ADD COLUMN outcome TEXT;
+    ALTER TABLE itineraries ADD COLUMN conflicts TEXT;
 
     CREATE TABLE tasks (
         id TEXT PRIMARY KEY, title TEXT NOT NULL, pipeline TEXT NOT NULL,
@@ -81,7 +83,7 @@ STEPS = (
         reason TEXT, detail TEXT, after TEXT, priority INT, digest TEXT, origin TEXT, reverts TEXT,
         taint TEXT NOT NULL, attempts INT, attempts_used INT, itineraries TEXT, spent_usd REAL, report TEXT,
         repository TEXT, "into" TEXT, branch TEXT, base TEXT, tip TEXT, files TEXT, added INT, removed INT,
-        "commit" TEXT, flaky INT, ended_at REAL
+        "commit" TEXT, flaky INT, added_by TEXT NOT NULL, ended_at REAL
     );
     CREATE INDEX tasks_by_end ON tasks (ended_at);
     CREATE INDEX tasks_by_key ON tasks (key) WHERE key IS NOT NULL;

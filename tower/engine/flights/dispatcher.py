@@ -1,4 +1,4 @@
-"""Accepts flights: from the operator, from triggers, from runs, and as second attempts."""
+"""Accepts flights: from the operator, from triggers, from runs, for tasks, and as second attempts."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -7,7 +7,9 @@ from tower.engine.core.context import Context
 from tower.engine.flights.fuel import Fuel
 from tower.engine.flights.itineraries import Itineraries
 from tower.engine.flights.joins import Joins
+from tower.engine.flights.task_links import TaskLinks
 from tower.factory.graph import Edge
+from tower.factory.model import Pipeline
 from tower.protocol import events
 from tower.rules import dispatch as rules
 from tower.rules.itinerary import (
@@ -21,6 +23,7 @@ from tower.rules.itinerary import (
 from tower.rules.join import fan_out_points, is_half_sent, wave_of
 from tower.rules.records import OPERATOR, Flight, FlightState, Itinerary, Run, RunState
 from tower.rules.refusal import Refusal
+from tower.rules.tasks.records import Task
 
 DRAINING = Refusal(
     "draining", "the engine is draining and takes no new work; send it once Tower is started again"
@@ -28,12 +31,15 @@ DRAINING = Refusal(
 
 
 class Dispatcher:
-    def __init__(self, context: Context, itineraries: Itineraries, joins: Joins, fuel: Fuel) -> None:
+    def __init__(
+        self, context: Context, itineraries: Itineraries, joins: Joins, fuel: Fuel, tasks: TaskLinks
+    ) -> None:
         self._context = context
         self._store = context.store
         self._itineraries = itineraries
         self._joins = joins
         self._fuel = fuel
+        self._tasks = tasks
 
     def authorise(self, flight: Flight, itinerary: Itinerary) -> rules.Authorised | Refusal:
         context = self._context
@@ -54,12 +60,41 @@ class Dispatcher:
             way.entry, way.rails, body, pipeline=pipeline, flags=way.flags, attended=attended
         )
         flight = self._flight(itinerary, by, way.entry, way.rails.max_hops)
-        if refusal := self._check(flight, itinerary, body) or (DRAINING if self._context.draining else None):
+        refusal = self._check(flight, itinerary, body) or self._tasks.may_open(pipeline, by)
+        if refusal := refusal or (DRAINING if self._context.draining else None):
             return self._itineraries.refuse(refusal, by, way.entry, None)
         with self._store.transaction():
+            itinerary = self._tasks.adopt(itinerary, body, by, flight.taint)
             self._itineraries.open(itinerary, by)
             self._accept(flight, body)
         return itinerary
+
+    def draft_attempt(self, task: Task, pipeline: Pipeline, *, attended: bool) -> Itinerary:
+        """Build a task's next itinerary. It starts as the last one did, with fresh limits."""
+        factory, last = self._context.factory, self._store.itineraries.get(task.last_attempt)
+        entry = last.entry if last and last.entry in factory.agents else pipeline.entry
+        flags = {name: flag.default for name, flag in pipeline.flags.items()}
+        rails = rules.fresh_rails(factory, pipeline.name, entry)
+        attempt = self._itineraries.draft(
+            entry, rails, task.title, pipeline=pipeline.name, task=task.id, flags=flags, attended=attended
+        )
+        if last is None:
+            return attempt
+        return replace(
+            attempt,
+            flags={**flags, **last.flags},
+            attended=last.attended if task.attempts_used else attended,
+            parent=last.parent,
+            source=last.id,
+            generation=last.generation,
+        )
+
+    def authorise_attempt(self, task: Task, attempt: Itinerary) -> rules.Authorised | Refusal:
+        return self.authorise(self._first_flight(task, attempt), attempt)
+
+    def open_attempt(self, task: Task, attempt: Itinerary, body: str) -> None:
+        self._itineraries.open(attempt, "backlog")
+        self._accept(self._first_flight(task, attempt), body)
 
     def propose(self, sender: Run, to: str, body: str) -> Flight | Refusal:
         """Return the flight that a run would send, or record and return its refusal."""
@@ -121,9 +156,10 @@ class Dispatcher:
 
     def resume(self, deferred: Flight) -> Itinerary:
         """Queue deferred work with fresh limits, and with the taint, flags and routes that it had."""
-        source = self._store.itineraries[deferred.itinerary]
+        source, body = self._store.itineraries[deferred.itinerary], self._store.body(deferred.id)
         with self._store.transaction():
-            itinerary = self._offshoot(source, deferred.to, self._store.body(deferred.id), attended=True)
+            itinerary = self._offshoot(source, deferred.to, body, attended=True)
+            itinerary = self._tasks.adopt(itinerary, body, deferred.sender, deferred.taint)
             self._itineraries.open(itinerary, "deferral")
             self._store.flights.put(replace(self._moved(deferred, itinerary), state=FlightState.QUEUED))
             self._store.after_commit(self._context.signals.wake)
@@ -136,6 +172,8 @@ class Dispatcher:
         if run is None:
             return no_such_run(key, store.runs.select("itinerary = ?", key))
         if refusal := may_retry(self._context.factory, run) or (DRAINING if self._context.draining else None):
+            return refusal
+        if refusal := self._tasks.may_reopen(store.itineraries[run.itinerary]):
             return refusal
         attempts = store.attempts(run)
         latest = attempts[-1]
@@ -153,6 +191,7 @@ class Dispatcher:
             return self._itineraries.refuse(refusal, OPERATOR, run.agent, None)
         with store.transaction():
             store.itineraries.put(itinerary)
+            self._tasks.reopen(itinerary)
             self.repeat(flight, by=OPERATOR)
             self._joins.revive(itinerary.id)
             self._itineraries.settle(itinerary.id)
@@ -189,6 +228,10 @@ class Dispatcher:
             self._store.flights.new_id("flt"), itinerary.id, sender, to, hops, self._context.clock.now()
         )
 
+    def _first_flight(self, task: Task, attempt: Itinerary) -> Flight:
+        flight = self._flight(attempt, task.added_by, attempt.entry, attempt.rails.max_hops)
+        return replace(flight, taint=task.taint.then(f"{task.key or task.id} → {attempt.entry}"))
+
     def _from_run(self, run: Run, to: str) -> Flight:
         flight = self._flight(self._store.itineraries[run.itinerary], run.agent, to, run.hops_remaining)
         return replace(flight, state=FlightState.WAITING, sender_run=run.id, ancestry=run.ancestry)
@@ -222,6 +265,7 @@ class Dispatcher:
     def _spawn(self, flight: Flight, parent: Itinerary, body: str) -> Flight:
         child = self._offshoot(parent, flight.to, body, attended=parent.attended)
         child = replace(child, parent=parent.id, generation=parent.generation + 1)
+        child = self._tasks.adopt(child, body, flight.sender, flight.taint)
         self._itineraries.open(child, flight.sender)
         if leads_to_an_end(self._context.factory, parent.pipeline, flight.to):
             self._store.itineraries.put(replace(parent, handed_on=True))

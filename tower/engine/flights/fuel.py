@@ -200,4 +200,5 @@ class Fuel:
     def _window_moved(self) -> None:
         self._window_moves_at = -inf
         self.review_all()
+        self._context.signals.wake()
         self._context.signals.changed("summary", "")

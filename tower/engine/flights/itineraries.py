@@ -29,6 +29,8 @@ class Itineraries:
         self._live_runs = live_runs
         self._joins = joins
         self._worktrees = worktrees
+        self.aborting_all: Signal[str] = Signal()
+        """All work is about to be ended, for the given reason."""
         self.aborted_all: Signal[()] = Signal()
         self._aborts = TimeSlicer(context, on_empty=self._finish_aborting)
         joins.gave_up.connect(self.settle)
@@ -124,12 +126,18 @@ class Itineraries:
                 self._store.drop_flight(flight, why)
             self.settle(key)
 
+    def end_for_operator(self, key: str, why: str) -> None:
+        """Abort one itinerary, and keep its work even under a Ground Stop."""
+        self._worktrees.close_despite_stop([key])
+        self.cut_short(key, RunState.ABORTED, why)
+
     @property
     def is_aborting(self) -> bool:
         return bool(self._aborts)
 
     def abort_all(self, why: str, *, at_once: bool = False) -> None:
         """End every run now, and every itinerary by the time that `is_aborting` is false."""
+        self.aborting_all(why)
         self._worktrees.close_despite_stop(self._store.itineraries.live)
         for run in self._live_runs:
             self._live_runs.end(run, RunState.ABORTED, why, at_once=at_once)

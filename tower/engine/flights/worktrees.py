@@ -15,15 +15,18 @@ from typing import Any, Literal
 from tower.engine.core.command_sites import CommandRunner
 from tower.engine.core.context import Context, Signal, log
 from tower.engine.flights.merged_labels import forget_merged_labels, inherit_merged_labels
+from tower.engine.flights.task_links import TaskLinks
 from tower.engine.flights.worktree_setup import WorktreeSetup
 from tower.factory.model import Agent, Pipeline
 from tower.node.jobs import Limits
+from tower.node.repositories.interface import Measurement
 from tower.node.workspaces.interface import ClosedWorktree, OpenedWorktree, WorkspaceError, Worktree
 from tower.protocol import events
-from tower.rules.itinerary import with_fault
+from tower.rules.itinerary import UNFINISHED, with_fault
 from tower.rules.records import Itinerary
 from tower.rules.refusal import Refusal, listing
 from tower.rules.taint import within
+from tower.rules.tasks.records import Task
 from tower.store.opening import StoreError
 
 _LEAST_TIME_TO_CLOSE = 300.0
@@ -37,12 +40,13 @@ class _WorktreeStep:
 
 
 class Worktrees:
-    def __init__(self, context: Context, commands: CommandRunner) -> None:
+    def __init__(self, context: Context, commands: CommandRunner, tasks: TaskLinks) -> None:
         self.closed: Signal[str] = Signal()
         """A step has ended, so the itinerary should be looked at again."""
         self._context = context
         self._store = context.store
         self._setup = WorktreeSetup(context, commands)
+        self._tasks = tasks
         self._workspaces = context.node.workspaces
         self._steps: dict[str, _WorktreeStep] = {}
         self._opening: set[str] = set()
@@ -132,6 +136,7 @@ class Worktrees:
             limits = Limits(self._timeout(self._store.itineraries[key]))
             opened = await self._open(key, agent, limits)
             if not self._store.itineraries[key].set_up:
+                await self._catch_up(self._store.itineraries[key], limits)
                 worktree = self._worktree(self._store.itineraries[key])
                 await self._setup.run(pipeline, worktree, opened, limits)
                 self._change(key, set_up=True)
@@ -143,6 +148,7 @@ class Worktrees:
     async def _open(self, key: str, agent: Agent, limits: Limits) -> OpenedWorktree:
         itinerary = self._store.itineraries[key]
         if itinerary.repository is None:
+            await self._find_target(itinerary, agent, limits)
             source, revisions = self._origins(itinerary)
             start = await self._workspaces.starting_point(str(agent.work_dir), source, revisions, limits)
             # Stored first, so that a crash leaves nothing on disk that the next engine does not know of.
@@ -159,12 +165,34 @@ class Worktrees:
                 )
         return opened
 
+    async def _find_target(self, itinerary: Itinerary, agent: Agent, limits: Limits) -> None:
+        task, pipeline = self._task(itinerary), self._pipeline(itinerary)
+        if task is None or (task.repository and task.into):
+            return
+        found = await self._context.node.repositories.locate(str(agent.work_dir), limits)
+        into = task.into or (pipeline and pipeline.into) or found.branch
+        if into is None and self._merges(itinerary):
+            raise WorkspaceError("no branch is checked out to merge into; check one out, or set `into`")
+        self._tasks.note_target(task.id, found.repository, into)
+
+    async def _catch_up(self, itinerary: Itinerary, limits: Limits) -> None:
+        """Bring the target into a later attempt's worktree, so that it works on what it will be merged with."""
+        task = self._task(itinerary)
+        if task and task.tip and task.into and not itinerary.runs and self._merges(itinerary):
+            repositories, target = self._context.node.repositories, f"refs/heads/{task.into}"
+            tips = await repositories.tips(str(itinerary.repository), [target], limits)
+            conflicts = await repositories.merge_target(self._worktree(itinerary), task.into, limits)
+            self._change(itinerary.id, conflicts=conflicts, base=tips.get(target, itinerary.base))
+
     def _origins(self, itinerary: Itinerary) -> tuple[Worktree | None, list[str]]:
         """Return the worktree that an itinerary starts from, and the revisions to try without it."""
         if itinerary.base:
             return None, [itinerary.base]
-        if (source := self._store.itineraries.get(itinerary.source or "")) is None:
-            return None, ["HEAD"]
+        task, source = self._task(itinerary), self._store.itineraries.get(itinerary.source or "")
+        if task is not None and task.base:
+            return None, [task.base]
+        if source is None or (task is not None and source.task == task.id):
+            return None, [f"refs/heads/{task.into}" if task and task.into else "HEAD"]
         revisions = [*filter(None, (source.branch, source.base)), "HEAD"]
         return self._worktree(source) if source.branch else None, revisions
 
@@ -175,20 +203,51 @@ class Worktrees:
             fault = f"its worktree {self._folder(worktree.id)} could not be closed: {_explain(error)}"
             closed = ClosedWorktree(worktree.was_opened, fault)
         branch = worktree.branch if closed.has_branch else None
-        await self._context.persist(partial(self._record_closed, worktree.id, branch, closed.fault))
+        if closed.fault:
+            # Stored at once, since closing again would not find the git operation that was in progress.
+            kind = UNFINISHED if closed.is_unfinished else "worktree"
+            await self._context.persist(partial(self._fault, worktree.id, kind, closed.fault))
+        work = await self._measure(worktree, limits) if branch else None
+        await self._context.persist(partial(self._record_closed, worktree.id, branch, closed.fault, work))
 
-    def _record_closed(self, key: str, branch: str | None, fault: str | None) -> None:
+    async def _measure(self, worktree: Worktree, limits: Limits) -> Measurement | None:
+        itinerary = self._store.itineraries[worktree.id]
+        if itinerary.task is None:
+            return None
+        against = worktree.into or worktree.base
+        try:
+            return await self._context.node.repositories.measure(
+                worktree.repository, worktree.branch, against, limits
+            )
+        except Exception as error:
+            fault = f"its work could not be measured against {against}: {_explain(error)}"
+        if (pipeline := self._pipeline(itinerary)) and pipeline.checks_work:
+            await self._context.persist(partial(self._fault, worktree.id, "measuring", fault))
+        return None
+
+    def _fault(self, key: str, kind: str, fault: str) -> None:
         with self._store.transaction():
-            itinerary = self._change(key, repository=None, set_up=False, branch=branch)
+            self._store.itineraries.put(with_fault(self._store.itineraries[key], kind, fault))
+
+    def _record_closed(
+        self, key: str, branch: str | None, fault: str | None, work: Measurement | None
+    ) -> None:
+        with self._store.transaction():
+            task = self._task(self._change(key, repository=None, set_up=False, branch=branch))
             forget_merged_labels(self._context, key)
-            if fault:
-                self._store.itineraries.put(with_fault(itinerary, "worktree", fault))
+            # A worktree that never opened says nothing of what earlier attempts left.
+            if task is not None and (work or not task.tip):
+                self._tasks.note_work(task.id, branch, work)
             self._store.events.add(events.WorktreeClosed(itinerary=key, branch=branch, fault=fault))
 
     def _inherit_labels(self, itinerary: Itinerary) -> None:
         """A file is no less private for having come by way of a branch."""
-        if itinerary.source is not None:
-            old, new = self._folder(itinerary.source), self._folder(itinerary.id)
+        source = self._store.itineraries.get(itinerary.source or "")
+        # An attempt that ended before its worktree was made has not taken the labels over.
+        while source is not None and not source.runs and source.source is not None:
+            source = self._store.itineraries.get(source.source)
+        if earlier := (source.id if source else itinerary.source):
+            old, new = self._folder(earlier), self._folder(itinerary.id)
             for file in tuple(self._store.files.live.values()):
                 if within(file.id, old):
                     self._store.files.put(
@@ -202,6 +261,13 @@ class Worktrees:
     def _pipeline(self, itinerary: Itinerary) -> Pipeline | None:
         return self._context.factory.pipelines.get(itinerary.pipeline or "")
 
+    def _task(self, itinerary: Itinerary) -> Task | None:
+        return self._store.tasks.get(itinerary.task) if itinerary.task else None
+
+    def _merges(self, itinerary: Itinerary) -> bool:
+        pipeline = self._pipeline(itinerary)
+        return pipeline is not None and pipeline.merge != "none"
+
     def _timeout(self, itinerary: Itinerary) -> float:
         pipeline = self._pipeline(itinerary)
         return (pipeline and pipeline.timeout) or self._context.factory.timeout
@@ -212,7 +278,17 @@ class Worktrees:
     def _worktree(self, itinerary: Itinerary) -> Worktree:
         key, repository, base = itinerary.id, str(itinerary.repository), str(itinerary.base)
         title = self._context.secrets.blank(itinerary.title)
-        return Worktree(key, repository, f"tower/{key}", base, itinerary.branch is not None, title)
+        task = self._task(itinerary)
+        return Worktree(
+            key,
+            repository,
+            itinerary.branch or (task and task.branch) or f"tower/{key}",
+            base,
+            was_opened=itinerary.branch is not None,
+            title=title,
+            keeps_branch=task is not None and task.tip is not None,
+            into=task.into if task and self._merges(itinerary) else None,
+        )
 
 
 def _explain(error: Exception) -> str:

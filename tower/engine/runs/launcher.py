@@ -30,9 +30,9 @@ from tower.node.launches.interface import (
 )
 from tower.node.shortage import patiently
 from tower.protocol import events
-from tower.rules.briefing import Briefing
+from tower.rules.briefing import Assignment, Briefing
 from tower.rules.dispatch import Authorised, runs_remaining
-from tower.rules.records import Flight, FlightState, Run
+from tower.rules.records import Flight, FlightState, Itinerary, Run
 from tower.rules.run_phases import Step
 from tower.rules.taint import Taint, within
 from tower.runners.interface import Prices
@@ -210,4 +210,14 @@ class Launcher:
                 f"{'deferred' if each.due_at else f'to {each.to}'}: {one_line(store.body(each.id), 300)}"
                 for each in sent
             ],
+            assignment=self._assignment(itinerary, flight),
         )
+
+    def _assignment(self, itinerary: Itinerary, flight: Flight) -> Assignment | None:
+        store = self._store
+        task = store.tasks.get(itinerary.task or "")
+        pipeline = self._context.factory.pipelines.get(itinerary.pipeline or "")
+        if task is None or pipeline is None:
+            return None
+        opens = store.flights[flight.bodies[0]].sender_run is None
+        return Assignment(task, pipeline, store.task_texts[task.id] if opens else None)

@@ -91,6 +91,9 @@ class FlightQueue:
     def close(self) -> None:
         self._open = False
 
+    def admits_work(self) -> bool:
+        return self._open and not self._itineraries.is_aborting and not self._ground_stop.is_engaged()
+
     def is_for_the_next_engine(self, flight: Flight) -> bool:
         """Whether a queued flight keeps its place without keeping this engine alive."""
         context = self._context
@@ -118,7 +121,7 @@ class FlightQueue:
 
     def _depart_some(self) -> None:
         self._due = False
-        if not self._open or self._itineraries.is_aborting or self._ground_stop.is_engaged():
+        if not self.admits_work():
             self._headroom.nothing_waits()
             return
         deadline = time.monotonic() + TIME_SLICE
@@ -189,14 +192,14 @@ class FlightQueue:
         sandboxed = decision.agent.sandbox + sum(run.agent.sandbox for run in self._live_runs)
         if not self._headroom.admits(alive=self._alive(), sandboxed=sandboxed):
             return _Step.ALL_WAIT
-        if (fit := self._fitness(decision)) is not True:
+        if (fit := self.fitness(decision)) is not True:
             return fit or _Step.AGENT_WAITS
         if (ready := self._worktrees.readiness(flight.itinerary, decision.agent)) is not True:
             return ready or _Step.FLIGHT_WAITS
         self._launcher.launch(flight, decision)
         return _Step.STARTED
 
-    def _fitness(self, decision: Authorised) -> Refusal | bool:
+    def fitness(self, decision: Authorised) -> Refusal | bool:
         """False while the sandbox or the runner is being checked, which wakes the queue when it is done."""
         # First, so that nothing of the runner's is run on a machine that cannot confine it.
         if decision.agent.sandbox and (confinable := self._sandboxes.fitness()) is not True:

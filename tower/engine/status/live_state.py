@@ -135,6 +135,7 @@ class LiveState:
             "frozen": engine.ground_stop.frozen,
             "draining": context.draining,
             "detached": engine.lifetime.detached,
+            "at_rest": engine.lifetime.is_at_rest,
             "flying": len(engine.live_runs.runs),
             "queued": store.count_flights(FlightState.QUEUED),
             "spent_usd": round(engine.fuel.window_spent(), 9),

@@ -30,7 +30,7 @@ class Transitions:
     def add(self, task: Task, body: str, *, by: str = OPERATOR) -> Task:
         store, blank = self._store, self._context.secrets.blank
         with store.transaction():
-            task = self._put(replace(task, title=blank(task.title)), None)
+            task = self._put(replace(task, title=blank(task.title), added_by=by), None)
             store.task_texts.put(TaskText(task.id, blank(body)))
             store.events.add(
                 events.TaskAdded(task=task.id, key=task.key, title=task.title, pipeline=task.pipeline, by=by)

@@ -53,6 +53,8 @@ class ClosedWorktree:
     """False if the branch was deleted, for having no work."""
     fault: str | None = None
     """Why the folder stays, or why the work on the branch is unfinished."""
+    is_unfinished: bool = False
+    """The fault is of the second kind only."""
 
 
 @dataclass(frozen=True)

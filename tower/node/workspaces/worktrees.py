@@ -132,7 +132,7 @@ class WorktreeFolders:
             if is_unused := tip == worktree.base and not worktree.keeps_branch:
                 async with await self.repository_lock(worktree.repository):
                     await git("branch", "--delete", "--force", worktree.branch, graceful=True)
-        return ClosedWorktree(tip is not None and not is_unused, fault)
+        return ClosedWorktree(tip is not None and not is_unused, fault, is_unfinished=fault is not None)
 
     async def delete_leftovers(self, git: Git, worktree: str = "*") -> None:
         for folder in await in_thread(lambda: list(Path(self._root).glob(f"{worktree}.*.gone"))):

@@ -14,8 +14,13 @@ def with_feedback(text: TaskText, event: TaskEvent, words: str) -> TaskText:
         said = f"The operator sent this task back, saying:\n{words}"
         return replace(text, told=_paragraphs(text.told, said), feedback=_paragraphs(text.feedback, said))
     if words or event in _PASSED:
-        return replace(text, feedback=_paragraphs(text.told, words))
+        return replace(text, feedback=_paragraphs(words, text.told))
     return text
+
+
+def finding(text: TaskText) -> str:
+    """Return the part of the feedback that does not come from the operator."""
+    return text.feedback.removesuffix(text.told).rstrip()
 
 
 def _paragraphs(*parts: str) -> str:

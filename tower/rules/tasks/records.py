@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from enum import StrEnum
 
+from tower.rules.records import OPERATOR
 from tower.rules.taint import Taint
 
 MOST_OPEN_TASKS = 10_000
@@ -59,6 +60,8 @@ class Task:
     """For an imported task with no key, what identifies its item in the file."""
     origin: str | None = None
     """For a task that an agent added, the first itinerary of the trigger that it comes from."""
+    added_by: str = OPERATOR
+    """The operator, a trigger or an agent."""
     reverts: str | None = None
     """The merged task whose commit it undoes."""
     taint: Taint = field(default_factory=Taint)
@@ -87,6 +90,16 @@ class Task:
     flaky: bool = False
     ended_at: float | None = None
     """Set once it is done or dropped."""
+
+    @property
+    def last_attempt(self) -> str:
+        """The id of its newest itinerary; empty if it has none."""
+        return self.itineraries[-1] if self.itineraries else ""
+
+
+def dropped_ref(task: str) -> str:
+    """Return the ref that keeps a dropped task's commits."""
+    return f"refs/tower/dropped/{task}"
 
 
 @dataclass(frozen=True)

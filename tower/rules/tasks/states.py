@@ -14,7 +14,7 @@ on its pipeline's `merge`. Four kinds of event lead off that way:
 - The operator takes `send_back`, which renews the count of attempts, or `drop`.
 - The task's change turns up on the target. That makes it done, whatever it was doing.
 
-A task that is done or dropped has ended. Only one that is done but was never merged can be opened again.
+A task that is done or dropped has ended. Unless it was merged, the operator can still open it again.
 """
 
 from collections.abc import Mapping
@@ -57,7 +57,7 @@ class TaskEvent(StrEnum):
 # Each event: the states that it applies in, and the state that it leads to.
 _EVENTS: Mapping[TaskEvent, tuple[tuple[TaskState, ...], TaskState]] = {
     TaskEvent.START: ((WAITING,), WORKING),
-    TaskEvent.REOPEN: ((WAITING, REVIEW, BLOCKED, DONE), WORKING),
+    TaskEvent.REOPEN: ((WAITING, REVIEW, BLOCKED, DONE, DROPPED), WORKING),
     TaskEvent.FINISH: ((WORKING,), DONE),
     TaskEvent.HOLD: ((WORKING,), REVIEW),
     TaskEvent.QUEUE: ((WORKING,), MERGING),

@@ -1,0 +1,148 @@
+"""From the start of an attempt to its task's next state."""
+
+import pytest
+
+from tests.support.backlog import script
+from tests.support.waiting import until
+
+CHECK = ["sh", "-c", "touch checked; test ! -e broken || { echo the cart is broken; exit 1; }"]
+
+
+def only_task(shop):
+    [task] = shop.tasks()
+    return task["id"]
+
+
+def test_a_failed_check_starts_another_attempt_on_the_same_branch(backlog):
+    shop = backlog(merge="review", verify=CHECK)
+    shop.add(
+        "cart", "on 1 write cart.py", "on 1 write broken", "on 2 rm broken", "spend 0.25", title="A cart"
+    )
+    task = shop.reaches("cart", "review", attempts=2, files=["cart.py"], added=1, removed=0, spent_usd=0.5)
+    assert shop.git("show", f"{task['branch']}:cart.py") == "cart"
+    assert shop.git("branch", "--list", "tower/*").split() == [task["branch"]]
+    told = shop.briefing("cart", 2)
+    assert "A cart" in told
+    assert "the cart is broken\n" in told.partition("Feedback from Tower")[2]
+    assert [check["result"] for check in shop.details("cart")["checks"]] == ["failed", "passed"]
+
+
+@pytest.mark.slow
+def test_each_way_to_fail_blocks_the_task_with_its_reason(backlog):
+    shop = backlog(merge="review", verify=CHECK, max_attempts=2)
+    shop.add("says", "write a", "report blocked 'I need a key'")
+    shop.add("dies", "write b", "exit 1")
+    shop.add("idle")
+    shop.add("marks", "write c '<<<<<<< ours'")
+    shop.add("lies", "write broken")
+    assert "I need a key" in shop.reaches("says", "blocked", reason="agent", report="I need a key")["detail"]
+    shop.reaches("dies", "blocked", reason="run_failed", files=["b"], attempts=1)
+    shop.reaches("idle", "blocked", reason="no_change", branch=None)
+    shop.reaches("marks", "blocked", reason="conflict")
+    shop.reaches("lies", "blocked", reason="verify", attempts=2)
+    shop.commit({"news.txt": "new\n"})
+    shop.ask("tell", id="lies", text="Delete it.\ndo: rm broken; cp news.txt copy.txt")
+    shop.reaches("lies", "review", attempts=3, files=["copy.txt"])
+
+
+def test_a_check_that_cannot_start_bills_no_more_attempts(backlog):
+    shop = backlog(verify=["no-such-program"])
+    shop.add("cart", "write cart.py")
+    assert "no-such-program" in shop.reaches("cart", "blocked", reason="verify", attempts=1)["detail"]
+
+
+@pytest.mark.slow
+def test_auto_holds_doubtful_work_for_review(backlog):
+    shop = backlog(merge="auto", verify=["true"], protected=["*.sql"])
+    shop.add("silent", "write a")
+    shop.add("schema", "write db/1.sql", "report done")
+    shop.add("factory", "echo '# more' >> factory.toml", "report done")
+    shop.add("good", "write b", "report done")
+    shop.reaches("silent", "review", reason="no_outcome")
+    shop.reaches("schema", "review", reason="protected")
+    shop.reaches("factory", "review", reason="protected")
+    until(lambda: shop.task("good")["state"] in ("merging", "done"), "good to be queued")
+
+
+@pytest.mark.slow
+def test_a_later_attempt_keeps_the_label_and_the_denials_of_an_earlier_one(backlog):
+    shop = backlog(merge="auto", verify=["true"], builder={"runner": "puppet"}, files={"key.pem": "secret"})
+    shop.add("cart")
+    first = shop.puppet("builder")
+    first.read("key.pem")
+    assert not first.gate("edit", path=str(shop.file))["allowed"]
+    first.exit(1)
+    shop.reaches("cart", "blocked", taint="private")
+    shop.ask("tell", id="cart", text="Again")
+    second = shop.puppet("builder")
+    second.sh("touch cart.py")
+    second.call("report", outcome="done", summary="Done")
+    second.exit()
+    assert "denied" in shop.reaches("cart", "review", reason="private")["detail"]
+    assert [run["taint"] for run in shop.runs()] == ["private", "private"]
+
+
+@pytest.mark.slow
+def test_the_first_attempt_starts_from_the_branch_that_was_checked_out_when_it_was_added(backlog):
+    shop = backlog(merge="review")
+    shop.ask("ground_stop.engage")
+    shop.add("cart", "cp news.txt copy.txt")
+    shop.commit({"news.txt": "new\n"})
+    shop.git("checkout", "--quiet", "-b", "other", "HEAD^")
+    assert shop.task("cart")["state"] == "waiting"
+    shop.ask("ground_stop.release")
+    shop.reaches("cart", "review", into="main", files=["copy.txt"])
+
+
+@pytest.mark.slow
+def test_a_later_attempt_finds_a_conflict_with_the_target_in_its_worktree(backlog):
+    shop = backlog(merge="review")
+    shop.add("cart", "on 1 write README.md mine", "on 2 cp README.md ../seen", "on 2 write README.md both")
+    shop.reaches("cart", "review")
+    tip = shop.commit({"README.md": "theirs\n", "other.txt": "other\n"})
+    shop.ask("tell", id="cart", text="Catch up")
+    task = shop.reaches("cart", "review", attempts=2, files=["README.md"])
+    assert "concludes the merge: 'README.md'" in shop.briefing("cart", 2)
+    assert shop.git("merge-base", "main", task["branch"]) == tip
+
+
+def test_a_flight_in_a_shared_folder_is_verified_there(backlog):
+    shop = backlog(workspace="shared", verify=CHECK)
+    shop.send("build", script("cart", "on 1 write broken", "on 2 rm broken"))
+    shop.reaches(only_task(shop), "done", attempts=2, branch=None)
+    assert (shop.folder / "checked").exists()
+
+
+def test_a_sent_itinerary_keeps_its_branch_name_and_a_retried_run_reopens_its_task(backlog):
+    shop = backlog()
+    itinerary = shop.send("build", script("cart", "write cart.py", "on 1 exit 1"))
+    key = only_task(shop)
+    shop.reaches(key, "blocked", branch=f"tower/{itinerary}")
+    [run] = shop.runs()
+    shop.ask("retry", run=run["id"])
+    shop.reaches(key, "done", itineraries=[itinerary], files=["cart.py"])
+    shop.ask("tell", id=key, text="More")
+    shop.reaches(key, "done", attempts=2, branch=f"tower/{itinerary}")
+    assert "has a later attempt" in str(shop.refusal("retry", run=run["id"]))
+
+
+@pytest.mark.slow
+def test_a_schedule_that_keeps_failing_leaves_one_open_task(backlog):
+    shop = backlog('trigger = { every = "1h" }', message="do: exit 1")
+    for fired in range(3):
+        shop.pass_time(3600)
+        states = ["blocked", *["dropped"] * fired]
+        until(
+            lambda states=states: sorted(task["state"] for task in shop.tasks()) == states,
+            "the task to be blocked",
+        )
+
+
+@pytest.mark.slow
+def test_a_schedule_stops_firing_when_too_many_of_its_tasks_are_open(backlog, monkeypatch):
+    monkeypatch.setattr("tower.engine.tasks.links.MOST_TRIGGERED", 1)
+    shop = backlog('trigger = { every = "1h" }', message="do: write a 1", merge="review")
+    shop.pass_time(3600)
+    shop.reaches(only_task(shop), "review")
+    shop.pass_time(3600)
+    assert [event["code"] for event in shop.events("flight.refused")] == ["queue_full"]

@@ -1,0 +1,53 @@
+"""Clears up after tasks: moves a dropped task's commits from its branch to a ref, and deletes idle checkouts."""
+
+from functools import partial
+
+from tower.engine.core.context import Context, log
+from tower.engine.tasks.transitions import Transitions
+from tower.node.jobs import Limits
+from tower.node.workspaces.interface import WorkspaceError
+from tower.rules.tasks.records import Task, TaskState, dropped_ref
+
+_LIMITS = Limits(timeout=300)
+
+
+class Clearing:
+    """What is cut short, or fails, is done again by the next engine."""
+
+    def __init__(self, context: Context, transitions: Transitions) -> None:
+        self._context = context
+        self._store = context.store
+        self._transitions = transitions
+        self._dropped: dict[str, None] = {}
+
+    def begin(self) -> None:
+        self._transitions.changed.connect(self._task_changed)
+        for task in self._store.tasks.select("state = ? AND branch IS NOT NULL", TaskState.DROPPED):
+            self._task_changed(task, task.state)
+
+    def _task_changed(self, task: Task, before: TaskState | None) -> None:
+        is_closed = task.last_attempt not in self._store.itineraries.live
+        if task.state is TaskState.DROPPED and task.branch and is_closed:
+            if not self._dropped:
+                self._context.spawn(self._shelve_all())
+            self._dropped[task.id] = None
+        if task.state is not before and not self._store.tasks.live:
+            self._context.spawn(self._context.node.repositories.delete_checkouts(_LIMITS))
+
+    async def _shelve_all(self) -> None:
+        while self._dropped:
+            key = next(iter(self._dropped))
+            try:
+                await self._shelve(self._store.tasks.get(key))
+            except WorkspaceError as error:
+                log.warning("the branch of %s stays: %s", key, error)
+            finally:
+                del self._dropped[key]
+
+    async def _shelve(self, task: Task | None) -> None:
+        if task is None or task.state is not TaskState.DROPPED or task.branch is None:
+            return
+        if task.repository is not None:
+            repositories = self._context.node.repositories
+            await repositories.shelve(task.repository, task.branch, dropped_ref(task.id), _LIMITS)
+        await self._context.persist(partial(self._transitions.update, task.id, branch=None))

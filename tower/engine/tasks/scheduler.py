@@ -1,0 +1,206 @@
+"""Starts attempts at waiting tasks, in order, as their pipelines have room.
+
+A fault that is no task's own holds the pipeline, and its tasks go on waiting. The first of them shows why.
+"""
+
+import asyncio
+import time
+from collections import Counter
+from dataclasses import dataclass
+from functools import partial
+
+from tower.engine.core.context import Context, Signal
+from tower.engine.flights.dispatcher import Dispatcher
+from tower.engine.flights.time_slices import TIME_SLICE
+from tower.engine.runs.queue import FlightQueue
+from tower.engine.runs.runner_health import RunnerHealth
+from tower.engine.tasks.transitions import Transitions
+from tower.engine.tasks.waiting import WaitingTasks
+from tower.protocol.fields import Attendance
+from tower.rules.briefing import task_as_flight
+from tower.rules.records import Itinerary
+from tower.rules.refusal import Refusal
+from tower.rules.tasks.records import Task, TaskState
+from tower.rules.tasks.states import TaskEvent
+
+MOST_FRUITLESS = 5
+"""After this many attempts in a row that could not work or be checked, the fault is taken to be the pipeline's."""
+_ASK_AGAIN_AFTER = 60.0
+
+
+@dataclass(frozen=True)
+class _Hold:
+    why: str | None
+    """`None` for a moment's wait that is not worth showing."""
+    passes: bool = False
+    """It ends by itself, so the engine stays for it."""
+
+
+class Scheduler:
+    def __init__(
+        self,
+        context: Context,
+        transitions: Transitions,
+        *,
+        dispatcher: Dispatcher,
+        queue: FlightQueue,
+        runner_health: RunnerHealth,
+    ) -> None:
+        self.looked: Signal[()] = Signal()
+        """`is_busy` may have become false."""
+        self._context = context
+        self._tasks = context.store.tasks
+        self._transitions = transitions
+        self._dispatcher = dispatcher
+        self._queue = queue
+        self._runner_health = runner_health
+        self._waiting = WaitingTasks(context, transitions)
+        self._working = self._tasks.index(lambda it: it.pipeline if it.state is TaskState.WORKING else None)
+        self._attendance: Attendance | None = None
+        self._has_begun = False
+        self._due = False
+        self._expects_to_start = False
+        self._fruitless: Counter[str] = Counter()
+        self._faults: dict[str, str] = {}
+        """By pipeline: what holds it until something is changed."""
+        self._shown: dict[str, tuple[str, str]] = {}
+        """By pipeline: the task that shows its hold, and the words."""
+
+    @property
+    def is_busy(self) -> bool:
+        """Whether a waiting task will start without the operator, other than for a slot coming free."""
+        return self._may_start() and (self._expects_to_start or (self._due and bool(self._startable())))
+
+    def begin(self) -> None:
+        self._has_begun = True
+        self._context.signals.wake.connect(self._wake)
+        self._context.signals.factory_changed.connect(self._forgive)
+        self._transitions.changed.connect(self._task_changed)
+        self._waiting.begin()
+
+    def fly_backlog(self, attendance: Attendance | None) -> None:
+        """With `None`, only the further attempts at tasks that are under way start."""
+        if attendance != self._attendance:
+            self._attendance = attendance
+            self._forgive()
+
+    def note_attempt(self, pipeline: str, fault: str | None) -> None:
+        """Count an attempt. `fault` is why it came to nothing, if the cause may lie outside its task."""
+        self._fruitless[pipeline] = self._fruitless[pipeline] + 1 if fault else 0
+        if self._fruitless[pipeline] >= MOST_FRUITLESS:
+            self._faults[pipeline] = (
+                f"{MOST_FRUITLESS} attempts in a row came to nothing; fix the cause, then retry a blocked task. "
+                f"The last: {fault}"
+            )
+        elif not fault:
+            self._faults.pop(pipeline, None)
+
+    def _task_changed(self, task: Task, before: TaskState | None) -> None:
+        if before is TaskState.BLOCKED and task.state in (TaskState.WAITING, TaskState.WORKING):
+            self._forgive()
+        elif before is TaskState.WORKING:
+            self._wake()
+
+    def _forgive(self) -> None:
+        self._fruitless.clear()
+        self._faults.clear()
+        self._wake()
+
+    def _wake(self) -> None:
+        if not self._due:
+            self._due = True
+            asyncio.get_running_loop().call_soon(self._context.insist, self._look)
+
+    def _may_start(self) -> bool:
+        context = self._context
+        return self._has_begun and not (context.stopped or context.draining) and bool(context.factory.agents)
+
+    def _startable(self) -> list[Task]:
+        """Return the first task of each pipeline that is not full, in order."""
+        factory, found = self._context.factory, []
+        for place in self._waiting.order.firsts():
+            task = self._tasks.live[place.task]
+            pipeline = factory.pipelines.get(task.pipeline)
+            is_full = pipeline and self._working.count(task.pipeline) >= factory.max_tasks(pipeline)
+            if not is_full and (self._attendance or not place.is_fresh):
+                found.append(task)
+        return found
+
+    def _look(self) -> None:
+        self._due = False
+        holds: dict[str, _Hold] = {}
+        deadline = time.monotonic() + TIME_SLICE
+        try:
+            while self._may_start() and self._queue.admits_work():
+                task = next((each for each in self._startable() if each.pipeline not in holds), None)
+                if task is None:
+                    break
+                if hold := self._start(task):
+                    holds[task.pipeline] = hold
+                    self._show(task, hold)
+                elif time.monotonic() > deadline:
+                    self._wake()
+                    break
+        finally:
+            self._expects_to_start = any(hold.passes for hold in holds.values())
+            self.looked()
+
+    def _start(self, task: Task) -> _Hold | None:
+        context, store = self._context, self._context.store
+        if task.pipeline not in context.factory.pipelines:
+            return _Hold(f"the factory has no pipeline {task.pipeline}; put it back, or drop its tasks")
+        if fault := self._faults.get(task.pipeline):
+            return _Hold(fault)
+        pipeline = context.factory.pipelines[task.pipeline]
+        attempt = self._dispatcher.draft_attempt(task, pipeline, attended=self._attendance != "unattended")
+        if hold := self._hold(task, attempt):
+            return hold
+        body = task_as_flight(task.title, store.task_texts[task.id].body)
+        with store.transaction():
+            self._transitions.move(
+                task.id,
+                TaskEvent.START,
+                itineraries=(*task.itineraries, attempt.id),
+                branch=task.branch or (f"tower/{task.id}" if pipeline.per_itinerary else None),
+                base=task.base if task.branch else None,
+                tip=task.tip if task.branch else None,
+            )
+            self._dispatcher.open_attempt(task, attempt, body)
+            self._stop_showing(task.pipeline)
+        return None
+
+    def _hold(self, task: Task, attempt: Itinerary) -> _Hold | None:
+        decision = self._dispatcher.authorise_attempt(task, attempt)
+        if isinstance(decision, Refusal):
+            return _Hold(decision.message)
+        if decision.runner.name in self._runner_health.paused_until:
+            return _Hold(f"the runner {decision.runner.name} is paused after an outage", passes=True)
+        fit = self._queue.fitness(decision)
+        if isinstance(fit, Refusal):
+            self._faults[task.pipeline] = fit.message
+            again = partial(self._ask_again, task.pipeline, fit.message)
+            self._context.clock.at(self._context.clock.now() + _ASK_AGAIN_AFTER, again)
+            return _Hold(fit.message)
+        return None if fit else _Hold(None, passes=True)
+
+    def _ask_again(self, pipeline: str, fault: str) -> None:
+        if self._faults.get(pipeline) == fault:
+            del self._faults[pipeline]
+            self._wake()
+
+    def _show(self, task: Task, hold: _Hold) -> None:
+        shown = self._shown.get(task.pipeline)
+        if hold.why is None or shown == (task.id, hold.why):
+            return
+        why = self._context.secrets.blank(hold.why)
+        with self._context.store.transaction():
+            self._stop_showing(task.pipeline)
+            self._transitions.update(task.id, detail=why)
+        self._shown[task.pipeline] = task.id, hold.why
+        if not hold.passes and (shown is None or shown[1] != hold.why):
+            self._context.signals.operator_needed(f"the tasks of {task.pipeline} wait: {why}")
+
+    def _stop_showing(self, pipeline: str) -> None:
+        key, _ = self._shown.pop(pipeline, ("", ""))
+        if (task := self._tasks.live.get(key)) and task.state is TaskState.WAITING:
+            self._transitions.update(key, detail=None)

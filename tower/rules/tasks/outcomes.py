@@ -1,0 +1,122 @@
+"""Decides what becomes of a task once an attempt has ended, and once its work has been checked."""
+
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from tower.factory.model import Label, Pipeline
+from tower.rules.itinerary import UNFINISHED, reported_fault
+from tower.rules.records import Itinerary, ItineraryState
+from tower.rules.refusal import listing
+from tower.rules.taint import globs, relative, within
+from tower.rules.tasks.records import Check, CheckResult, Reason, Task
+from tower.rules.tasks.states import TaskEvent
+
+CI_CONFIGURATION = (
+    *("/.github/workflows", "/.github/actions", "/.gitea/workflows", "/.forgejo/workflows"),
+    *("/.gitlab-ci.yml", "/.gitlab/ci", "/.circleci", "/.buildkite", "/.woodpecker*", "/.drone.yml"),
+    *("/.travis.yml", "/.cirrus.yml", "/appveyor.yml", "/.appveyor.yml", "/bitbucket-pipelines.yml"),
+    *("azure-pipelines*.yml", "/.azure-pipelines", "Jenkinsfile", "cloudbuild.y*ml", "buildspec.yml"),
+)
+
+
+@dataclass(frozen=True)
+class TaskMove:
+    event: TaskEvent
+    reason: Reason | None = None
+    detail: str | None = None
+    feedback: str | None = None
+
+
+@dataclass(frozen=True)
+class Conduct:
+    """What `merge = "auto"` asks of the way in which a task's work was made."""
+
+    reported_done: bool
+    denied: Sequence[str]
+    """The calls that were denied, in any attempt."""
+    protected: Sequence[str]
+    """The protected files that it changes."""
+
+
+def after_failure(attempt: Itinerary) -> TaskMove | None:
+    """Block the task of an attempt that did not succeed."""
+    if attempt.state is ItineraryState.SUCCEEDED:
+        return None
+    if attempt.state is ItineraryState.ABORTED:
+        return TaskMove(TaskEvent.BLOCK, Reason.CANCELLED, "its attempt was cancelled")
+    if words := reported_fault(attempt):
+        return _blocked(Reason.AGENT, words)
+    if list(attempt.faults) == [UNFINISHED]:
+        return _blocked(Reason.CONFLICT, attempt.faults[UNFINISHED])
+    return TaskMove(TaskEvent.BLOCK, Reason.RUN_FAILED, next(iter(attempt.faults.values())))
+
+
+def without_change(task: Task, attempt: Itinerary, pipeline: Pipeline) -> TaskMove | None:
+    """Block a task that has nothing to merge."""
+    if pipeline.merge == "none" or task.files:
+        return None
+    if not pipeline.per_itinerary or attempt.base is None:
+        return _blocked(Reason.NO_CHANGE, "its attempt had no worktree, so there is nothing to merge")
+    return _blocked(Reason.NO_CHANGE, "it changed no file" + (f": {task.report}" if task.report else ""))
+
+
+def after_check(check: Check) -> TaskMove | None:
+    """Decide what a check that did not pass leads to. No attempt can mend a command that does not start."""
+    if check.result is CheckResult.PASSED:
+        return None
+    if check.result is CheckResult.NOT_STARTED:
+        return TaskMove(TaskEvent.BLOCK, Reason.VERIFY, f"`{check.command}` could not start: {check.output}")
+    failure = f"`{check.command}` {'timed out' if check.result is CheckResult.TIMED_OUT else 'failed'}"
+    last_line = check.output.strip().rpartition("\n")[2]
+    return TaskMove(
+        TaskEvent.REATTEMPT,
+        Reason.VERIFY,
+        f"{failure}: {last_line}".removesuffix(": "),
+        f"Tower checked the last attempt's work, and {failure}. The end of its output:\n{check.output}",
+    )
+
+
+def after_passing(task: Task, pipeline: Pipeline, conduct: Conduct) -> TaskMove:
+    if pipeline.merge == "none":
+        return TaskMove(TaskEvent.FINISH)
+    if pipeline.merge == "review":
+        return TaskMove(TaskEvent.HOLD)
+    doubts = []
+    if task.taint.label is Label.PRIVATE:
+        doubts.append((Reason.PRIVATE, "its work carries the label private"))
+    if conduct.protected:
+        doubts.append((Reason.PROTECTED, f"it changes protected files: {listing(conduct.protected, most=5)}"))
+    if conduct.denied:
+        doubts.append((Reason.DENIED, f"calls were denied: {listing(conduct.denied, most=3)}"))
+    if not conduct.reported_done:
+        doubts.append((Reason.NO_OUTCOME, "no agent reported the outcome `done`"))
+    if not doubts:
+        return TaskMove(TaskEvent.QUEUE)
+    return TaskMove(TaskEvent.HOLD, doubts[0][0], "; ".join(why for _, why in doubts))
+
+
+def protected_files(
+    task: Task, pipeline: Pipeline, factory_dir: str, factory_files: Iterable[str]
+) -> list[str]:
+    """Return the files of a task that always need review. All paths but the task's are absolute.
+
+    The pipeline's globs start from the repository's root, and also from the factory's folder.
+    """
+    root, own = str(task.repository), globs(pipeline.protected)
+    factory = {path.casefold() for path in factory_files}
+
+    def is_protected(file: str) -> bool:
+        path = os.path.join(root, file)
+        return (
+            path.casefold() in factory
+            or globs(CI_CONFIGURATION).match_file(file)
+            or own.match_file(file)
+            or (within(path, factory_dir) and own.match_file(relative(path, factory_dir)))
+        )
+
+    return list(filter(is_protected, task.files))
+
+
+def _blocked(reason: Reason, detail: str) -> TaskMove:
+    return TaskMove(TaskEvent.BLOCK, reason, detail, f"The last attempt ended like this: {detail}")
