@@ -6,8 +6,8 @@ from typing import get_type_hints
 
 import pytest
 
-from tower.factory import schema
 from tower.factory.loader import load
+from tower.factory.schema import tables
 from tower.protocol import events
 from tower.rules.friction import FrictionSignal
 from tower.server.toolbox import NAMES
@@ -34,13 +34,13 @@ def test_every_factory_in_the_manual_loads(tmp_path, text):
 
 
 def test_the_reference_names_every_key_of_the_factory():
-    tables = [
+    declared = [
         each
-        for each in vars(schema).values()
-        if isinstance(each, type) and issubclass(each, schema.TomlTable)
+        for each in vars(tables).values()
+        if isinstance(each, type) and issubclass(each, tables.TomlTable)
     ]
     named = {part for name in named_in("factory.md") for part in name.split(".")}
-    assert {key for table in tables for key in table.by_key()} - named == set()
+    assert {key for table in declared for key in table.by_key()} - named == set()
 
 
 def test_the_manual_lists_exactly_the_declared_events_and_their_fields():

@@ -10,7 +10,7 @@ from click.testing import CliRunner
 from tests.factory.conftest import BASE
 from tests.factory.test_loading import SHIPPED
 from tower.cli.starting.check import check as command
-from tower.factory.validation import json_schema
+from tower.factory.schema.validation import json_schema
 
 
 @pytest.fixture

@@ -10,11 +10,11 @@ from typing import Any
 
 import tomlkit
 
-from tower.factory import syntax
 from tower.factory.model import AllowRule
-from tower.factory.positions import Positions, locate
 from tower.factory.problems import Unreadable, quoted
-from tower.factory.sources import LARGEST, decode, encoding_of, read_bytes
+from tower.factory.text import syntax
+from tower.factory.text.positions import Positions, locate
+from tower.factory.text.sources import LARGEST, decode, encoding_of, read_bytes
 
 Entry = dict[str, Any]
 Insertions = list[tuple[int, str]]

@@ -8,15 +8,17 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from tower.factory import checkout, checks, machine, reach, schema, syntax
-from tower.factory.build import build
-from tower.factory.layover import Translation
+from tower.factory.checks import checkout, consistency, machine, reach
 from tower.factory.model import Factory
-from tower.factory.positions import locate
 from tower.factory.problems import Finding, Problem, Unreadable, Where, listed, position, quoted
-from tower.factory.prompts import read_prompt
-from tower.factory.sources import Sources, absolute
-from tower.factory.validation import MOST_ERRORS, table_around, validate
+from tower.factory.schema import tables
+from tower.factory.schema.build import build
+from tower.factory.schema.prompts import read_prompt
+from tower.factory.schema.validation import MOST_ERRORS, table_around, validate
+from tower.factory.text import syntax
+from tower.factory.text.layover import Translation
+from tower.factory.text.positions import locate
+from tower.factory.text.sources import Sources, absolute
 
 MOST_AGENTS = 1000
 _AGENT_HEADER = re.compile(r"^[ \t]*\[agents\.[\w-]+\]", re.MULTILINE)
@@ -93,7 +95,7 @@ def _examine(data: dict[str, Any], files: Sources) -> tuple[Factory, list[Findin
     reports: list[Finding | Problem] = []
     # If a whole section is invalid, every name in it would seem undeclared.
     if all(sound((section,)) for section in ("agents", "runners", "pipelines", "templates")):
-        reports += _until_too_many(checks.check(document))
+        reports += _until_too_many(consistency.check(document))
     if sound(("defaults", "runner")):
         reports += _without_runner(document)
     if sound(("tower", "prompt_dir")):
@@ -116,7 +118,7 @@ def _until_too_many(findings: Iterator[Finding]) -> Iterator[Finding]:
             return
 
 
-def _without_runner(document: schema.DocumentTable) -> Iterator[Finding]:
+def _without_runner(document: tables.DocumentTable) -> Iterator[Finding]:
     choices = (
         f" to {listed(document.runners, 'or')}" if document.runners else ", and declare it under [runners]"
     )

@@ -6,10 +6,10 @@ from itertools import islice
 from typing import Literal
 
 from tower import durations
+from tower.factory.checks.reach import EntryPoint, fed_pipelines, ways_in
 from tower.factory.clis import GateStrength, capabilities
 from tower.factory.cycles import Chain, cycles
 from tower.factory.model import Agent, Factory, Pipeline, Trigger
-from tower.factory.reach import EntryPoint, fed_pipelines, ways_in
 from tower.preflight.bounds import Bound, Bounds, bounds
 from tower.preflight.leaks import READS_A_FILE, Fate, Leak, Leaks, Outlet
 

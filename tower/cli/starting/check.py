@@ -41,7 +41,7 @@ def check(file: str | None, strict: bool, as_json: bool, schema: bool) -> None:
     """
     # The parsers are slow to import, and `tower --help` loads this module.
     from tower.factory.loader import load
-    from tower.factory.validation import json_schema
+    from tower.factory.schema.validation import json_schema
     from tower.preflight.report import MARGIN, preflight, render
 
     if schema:

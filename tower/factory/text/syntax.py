@@ -7,8 +7,8 @@ from typing import Any
 import tomlkit
 from tomlkit.exceptions import InvalidControlChar, TOMLKitError, UnexpectedEofError
 
-from tower.factory.positions import locate
 from tower.factory.problems import Unreadable, dotted, position, quoted
+from tower.factory.text.positions import locate
 
 _UP_TO_A_BAD_ESCAPE = re.compile(r'(?>(?:[^\\]|\\[btnfre"\\\s]|\\u[0-9a-fA-F]{4}|\\U[0-9a-fA-F]{8})*)\\')
 _TOO_DEEP = "nesting is deeper than 100 levels", "flatten it"

@@ -13,7 +13,6 @@ from pydantic import (
 )
 
 from tower.durations import brief
-from tower.factory import values as v
 from tower.factory.clis import Cli
 from tower.factory.model import (
     HALF_LIVES,
@@ -30,6 +29,7 @@ from tower.factory.model import (
     Template,
     Trigger,
 )
+from tower.factory.schema import values as v
 
 SALVAGE = "salvage"
 """A validation context: keep the valid keys of each table, and leave the rest at their defaults."""

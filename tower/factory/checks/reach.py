@@ -4,11 +4,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import combinations
 
-from tower.factory import schema
 from tower.factory.cycles import Chain, shortest_chains
 from tower.factory.model import Agent, Factory, Pipeline
 from tower.factory.problems import Finding, Problem, listed, quoted, suggest, warning
-from tower.factory.prompts import PromptText
+from tower.factory.schema import tables
+from tower.factory.schema.prompts import PromptText
 
 
 @dataclass(frozen=True)
@@ -79,7 +79,7 @@ def check_flags(factory: Factory, prompts: Mapping[str, PromptText]) -> Iterator
             yield blame("error", message, fix)
 
 
-def check_routes(factory: Factory, document: schema.DocumentTable) -> Iterator[Finding]:
+def check_routes(factory: Factory, document: tables.DocumentTable) -> Iterator[Finding]:
     if not (reached := _reached(factory)):
         fix = "set `entry = true` on an agent, or declare a pipeline"
         yield Finding(("agents",), "the factory has no entry point", fix)
@@ -100,7 +100,7 @@ def check_routes(factory: Factory, document: schema.DocumentTable) -> Iterator[F
         yield from _writers(factory, index, route)
 
 
-def _joins(factory: Factory, document: schema.DocumentTable) -> Iterator[Finding]:
+def _joins(factory: Factory, document: tables.DocumentTable) -> Iterator[Finding]:
     joins = {index: route for index, route in enumerate(document.routes) if route.join}
     for way in ways_in(factory):
         if not joins:
@@ -118,7 +118,7 @@ def _joins(factory: Factory, document: schema.DocumentTable) -> Iterator[Finding
                 yield warning(("routes", index, "join"), message, f"raise `max_hops` to {needed} or more")
 
 
-def _writers(factory: Factory, index: int, route: schema.RouteTable) -> Iterator[Finding]:
+def _writers(factory: Factory, index: int, route: tables.RouteTable) -> Iterator[Finding]:
     if route.mode == "spawn" or factory.max_concurrent_runs == 1:
         return
     receivers = (factory.agents[name] for name in dict.fromkeys(route.to))

@@ -4,14 +4,14 @@ import os
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
 
-from tower.factory import schema
-from tower.factory.checkout import is_relative, pipeline_commands
-from tower.factory.checks import environments
+from tower.factory.checks.checkout import is_relative, pipeline_commands
+from tower.factory.checks.consistency import environments
 from tower.factory.model import Factory
 from tower.factory.problems import Finding, Where, quoted, warning
+from tower.factory.schema import tables
 
 
-def check(factory: Factory, document: schema.DocumentTable) -> Iterator[Finding]:
+def check(factory: Factory, document: tables.DocumentTable) -> Iterator[Finding]:
     idle = {("runners", name) for name in factory.runners}
     idle -= {("runners", agent.runner) for agent in factory.agents.values()}
     forwarded = [(("defaults",), document.defaults), *environments(document)]
@@ -32,7 +32,7 @@ def check(factory: Factory, document: schema.DocumentTable) -> Iterator[Finding]
 
 
 def _commands(
-    factory: Factory, document: schema.DocumentTable
+    factory: Factory, document: tables.DocumentTable
 ) -> Iterator[tuple[Where, Sequence[str], Mapping[str, str]]]:
     yield ("tower", "notify"), factory.notify, {}
     for name, runner in factory.runners.items():

@@ -3,18 +3,18 @@
 import re
 from collections.abc import Collection, Iterable, Iterator
 
-from tower.factory import schema
 from tower.factory.clis import CLIS
 from tower.factory.credentials import looks_like_credential
-from tower.factory.presets import as_preset
 from tower.factory.problems import Finding, Where, dotted, listed, quoted, suggest, warning
-from tower.factory.values import ENV_NAME
+from tower.factory.schema import tables
+from tower.factory.schema.presets import as_preset
+from tower.factory.schema.values import ENV_NAME
 
 _SERVER_NAME = re.compile(r"[A-Za-z0-9]+([_-][A-Za-z0-9]+)*")
 _RESERVED_SERVERS = {"tower": "Tower's own tools", "shell": "the gate's `shell.build`"}
 
 
-def check(document: schema.DocumentTable) -> Iterator[Finding]:
+def check(document: tables.DocumentTable) -> Iterator[Finding]:
     yield from _names(document)
     yield from _references(document)
     for name, runner in document.runners.items():
@@ -34,7 +34,7 @@ def check(document: schema.DocumentTable) -> Iterator[Finding]:
         yield Finding(("copilot", "usd_per_credit"), message, "give the price that you pay")
 
 
-def environments(document: schema.DocumentTable) -> Iterator[tuple[Where, schema.EnvironmentTable]]:
+def environments(document: tables.DocumentTable) -> Iterator[tuple[Where, tables.EnvironmentTable]]:
     """Yield each table that has `env` and `env_from`."""
     yield from ((("runners", name), runner) for name, runner in document.runners.items())
     for name, agent in document.agents.items():
@@ -44,7 +44,7 @@ def environments(document: schema.DocumentTable) -> Iterator[tuple[Where, schema
     yield from ((("pipelines", name), pipeline) for name, pipeline in document.pipelines.items())
 
 
-def _names(document: schema.DocumentTable) -> Iterator[Finding]:
+def _names(document: tables.DocumentTable) -> Iterator[Finding]:
     for section in ("runners", "agents", "pipelines", "templates"):
         for name in getattr(document, section):
             if not name or not name.isprintable() or name != name.strip():
@@ -61,7 +61,7 @@ def _names(document: schema.DocumentTable) -> Iterator[Finding]:
             )
 
 
-def _references(document: schema.DocumentTable) -> Iterator[Finding]:
+def _references(document: tables.DocumentTable) -> Iterator[Finding]:
     def undeclared(section: str, where: Where, names: Iterable[str | None]) -> Iterator[Finding]:
         for index, name in enumerate(names):
             if name is not None and name not in (declared := getattr(document, section)):
@@ -93,7 +93,7 @@ def _undeclared(section: str, where: Where, name: str, declared: Collection[str]
     return Finding(where, message, suggest(name, declared, fix), at_value=True)
 
 
-def _runner(where: Where, runner: schema.RunnerTable) -> Iterator[Finding]:
+def _runner(where: Where, runner: tables.RunnerTable) -> Iterator[Finding]:
     name, preset = quoted(where[-1]), runner.cli not in (None, "none")
     if not preset and not runner.command:
         first, *others = CLIS
@@ -111,7 +111,7 @@ def _runner(where: Where, runner: schema.RunnerTable) -> Iterator[Finding]:
         yield warning((*where, "command"), message, fix, ("cli",))
 
 
-def _agent(where: Where, agent: schema.AgentTable) -> Iterator[Finding]:
+def _agent(where: Where, agent: tables.AgentTable) -> Iterator[Finding]:
     if agent.prompt is not None and agent.prompt_file is not None:
         message = f"agent {quoted(where[-1])} has both `prompt` and `prompt_file`"
         yield Finding((*where, "prompt_file"), message, "keep one; `@include` can bring in a file")
@@ -119,7 +119,7 @@ def _agent(where: Where, agent: schema.AgentTable) -> Iterator[Finding]:
         yield from _server((*where, "mcp", name), name, server)
 
 
-def _server(where: Where, name: str, server: schema.ServerTable) -> Iterator[Finding]:
+def _server(where: Where, name: str, server: tables.ServerTable) -> Iterator[Finding]:
     if owner := _RESERVED_SERVERS.get(name.lower()):
         yield Finding(where, f"the server name {quoted(name)} is reserved for {owner}", "choose another")
     elif not _SERVER_NAME.fullmatch(name):
@@ -146,7 +146,7 @@ def _server(where: Where, name: str, server: schema.ServerTable) -> Iterator[Fin
                 yield Finding(at, message, fix, rests_on=("env_from",))
 
 
-def _pipeline(where: Where, pipeline: schema.PipelineTable) -> Iterator[Finding]:
+def _pipeline(where: Where, pipeline: tables.PipelineTable) -> Iterator[Finding]:
     if pipeline.workspace == "shared":
         yield from _without_worktrees(where, pipeline)
     if pipeline.merge == "auto" and not pipeline.verify:
@@ -165,7 +165,7 @@ def _pipeline(where: Where, pipeline: schema.PipelineTable) -> Iterator[Finding]
             yield warning((*where, key), message, "move it to the agent that needs it", ("setup", "verify"))
 
 
-def _without_worktrees(where: Where, pipeline: schema.PipelineTable) -> Iterator[Finding]:
+def _without_worktrees(where: Where, pipeline: tables.PipelineTable) -> Iterator[Finding]:
     fix, rests_on = 'set `workspace = "per-itinerary"`', ("workspace",)
     if pipeline.merge != "none":
         message = "`merge` takes each task's work from its worktree, and this pipeline makes none"
@@ -181,7 +181,7 @@ def _without_worktrees(where: Where, pipeline: schema.PipelineTable) -> Iterator
             yield warning((*where, key), message, fix, rests_on)
 
 
-def _route(where: Where, route: schema.RouteTable) -> Iterator[Finding]:
+def _route(where: Where, route: tables.RouteTable) -> Iterator[Finding]:
     if route.join and route.mode == "spawn":
         message = "a route cannot both spawn and join: each spawned flight is in an itinerary of its own"
         yield Finding((*where, "join"), message, "remove `join` or `mode`")

@@ -4,15 +4,16 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from tower.factory import model, schema
+from tower.factory import model
 from tower.factory.graph import Edge, Join, RouteGraph
 from tower.factory.model import Label
-from tower.factory.presets import as_preset
-from tower.factory.prompts import PromptText
-from tower.factory.sources import absolute
+from tower.factory.schema import tables
+from tower.factory.schema.presets import as_preset
+from tower.factory.schema.prompts import PromptText
+from tower.factory.text.sources import absolute
 
 
-def build(document: schema.DocumentTable, path: Path, prompts: Mapping[str, PromptText]) -> model.Factory:
+def build(document: tables.DocumentTable, path: Path, prompts: Mapping[str, PromptText]) -> model.Factory:
     folder, defaults = path.parent, document.defaults
     work_dir = absolute(document.tower.work_dir, folder)
     return model.Factory(
@@ -72,11 +73,11 @@ def _union(*lists: Sequence[str]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(item for items in lists for item in items))
 
 
-def _flags(flags: Mapping[str, schema.FlagTable]) -> dict[str, model.Flag]:
+def _flags(flags: Mapping[str, tables.FlagTable]) -> dict[str, model.Flag]:
     return {name: model.Flag(flag.default, flag.description) for name, flag in flags.items()}
 
 
-def _tuning(written: schema.TuningTable, agent: schema.AgentTable | None = None) -> model.Tuning:
+def _tuning(written: tables.TuningTable, agent: tables.AgentTable | None = None) -> model.Tuning:
     """Merge an agent's CLI settings with a pipeline's.
 
     The pipeline's arguments are appended, so that adding one cannot drop a restriction.
@@ -86,7 +87,7 @@ def _tuning(written: schema.TuningTable, agent: schema.AgentTable | None = None)
     return model.Tuning(written.model or None, written.effort or None, written.context or None, args)
 
 
-def _runner(name: str, runner: schema.RunnerTable, folder: Path) -> model.Runner:
+def _runner(name: str, runner: tables.RunnerTable, folder: Path) -> model.Runner:
     cli = None if runner.cli == "none" else runner.cli
     program = runner.program and _program(runner.program, folder)
     command, args = _command(runner.command, folder), tuple(runner.args)
@@ -97,15 +98,15 @@ def _runner(name: str, runner: schema.RunnerTable, folder: Path) -> model.Runner
     return model.Runner(name, cli, program, command, args, runner.env, _union(runner.env_from), mcp)
 
 
-def _server(name: str, server: schema.ServerTable, folder: Path) -> model.McpServer:
+def _server(name: str, server: tables.ServerTable, folder: Path) -> model.McpServer:
     command = _command(server.command, folder)
     return model.McpServer(name, command, server.url, server.env, _union(server.env_from), server.headers)
 
 
 def _agent(
     name: str,
-    agent: schema.AgentTable,
-    defaults: schema.DefaultsTable,
+    agent: tables.AgentTable,
+    defaults: tables.DefaultsTable,
     prompt: PromptText,
     folder: Path,
     work_dir: Path,
@@ -139,7 +140,7 @@ def _agent(
     )
 
 
-def _pipeline(name: str, pipeline: schema.PipelineTable, document: schema.DocumentTable) -> model.Pipeline:
+def _pipeline(name: str, pipeline: tables.PipelineTable, document: tables.DocumentTable) -> model.Pipeline:
     defaults, entry = document.defaults, document.agents.get(pipeline.entry)
     return model.Pipeline(
         name=name,
@@ -176,7 +177,7 @@ def _pipeline(name: str, pipeline: schema.PipelineTable, document: schema.Docume
     )
 
 
-def edges(route: schema.RouteTable) -> Iterator[Edge]:
+def edges(route: tables.RouteTable) -> Iterator[Edge]:
     senders = _union(route.senders)
     pipelines = None if route.pipelines is None else frozenset(route.pipelines)
     for to in _union(route.to):
@@ -185,7 +186,7 @@ def edges(route: schema.RouteTable) -> Iterator[Edge]:
             yield Edge(sender, to, route.mode == "spawn", route.depart == "now", join, pipelines)
 
 
-def _taint(taint: schema.TaintTable) -> model.TaintPolicy:
+def _taint(taint: tables.TaintTable) -> model.TaintPolicy:
     return model.TaintPolicy(
         enabled=taint.enabled,
         workspace=Label(taint.workspace),
@@ -209,7 +210,7 @@ def _label(name: str | None) -> Label | None:
     return Label(name) if name else None
 
 
-def _template(name: str, template: schema.TemplateTable, folder: Path, work_dir: Path) -> model.Template:
+def _template(name: str, template: tables.TemplateTable, folder: Path, work_dir: Path) -> model.Template:
     return model.Template(
         name=name,
         command=_command(template.command, folder),

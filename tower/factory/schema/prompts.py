@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
-from tower.factory import layover, schema
 from tower.factory.model import Passage
 from tower.factory.problems import Finding, Problem, Severity, Unreadable, Where, position, quoted
-from tower.factory.sources import Missing, Sources, absolute
+from tower.factory.schema import tables
+from tower.factory.text import layover
+from tower.factory.text.sources import Missing, Sources, absolute
 
 DEEPEST = 8
 # A few small files that each include the next many times would otherwise fill the memory.
@@ -34,7 +35,7 @@ class PromptText:
     reports: list[Finding | Problem] = field(default_factory=list)
 
 
-def read_prompt(name: str, agent: schema.AgentTable, folder: Path, sources: Sources) -> PromptText:
+def read_prompt(name: str, agent: tables.AgentTable, folder: Path, sources: Sources) -> PromptText:
     reader = _PromptReader(folder, sources)
     try:
         if agent.prompt_file is not None:

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import PurePath
 
-from tower.factory import schema
 from tower.factory.clis import CLIS, Cli, PresetArguments
+from tower.factory.schema import tables
 
 _SUPPLIED = re.compile(r"\{(model|effort|context|prompt|mcp)\}")
 _AS_THE_PRESET = ("", "workspace-write")
@@ -20,7 +20,7 @@ class PresetMatch:
     """Options whose values the preset overrules."""
 
 
-def as_preset(runner: schema.RunnerTable) -> PresetMatch | None:
+def as_preset(runner: tables.RunnerTable) -> PresetMatch | None:
     """Convert a runner's command to a preset.
 
     Returns `None` if it has no command, or one that runs as written.
