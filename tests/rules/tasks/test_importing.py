@@ -51,6 +51,7 @@ SAVED_AS = {
     "sections": "---\nby: me\n---\n# Backlog\n"
     + CLEAN.replace("- [ ]", "##").replace("  ", "")
     + "# Notes\nNo.",
+    "pasted": CLEAN.replace("- [ ]", "\x1b[1m##\x1b[0m").replace("  ", "").replace(" ", "\xa0"),
     "a JSON array": json.dumps(OBJECTS, indent=2),
     "JSON Lines": "\ufeff" + "\r\n\r\n".join(map(json.dumps, OBJECTS)),
     "objects from jq": "\n".join(json.dumps(task, indent=2) for task in OBJECTS),
@@ -84,7 +85,7 @@ def test_a_section_keeps_its_subsections_and_lists():
 def test_issues_from_gh_are_keyed_by_number():
     issues = [
         {"number": 12, "title": "Crash", "body": "One\r\nTwo\r\n", "labels": [{"name": "bug"}]},
-        {"number": 13, "title": "Slow", "body": None, "after": "#12"},
+        {"number": 13.0, "title": "Slow", "body": None, "after": "#12"},
     ]
     assert read(json.dumps(issues)) == [
         BacklogItem("Crash", "One\nTwo", "12"),

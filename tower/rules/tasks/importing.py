@@ -14,7 +14,7 @@ _JSON_START = re.compile(r'\s*(\{|\[\s*([{"]|\]?\s*\Z))')
 """A bracket alone does not make JSON, since Markdown may begin with a link."""
 _SPACE = re.compile(r"\s*")
 _BETWEEN_ELEMENTS = re.compile(r"[\s,]*")
-_PRIORITY = re.compile(r"[-+]?[0-9]{1,9}(\.0+)?")
+_PRIORITY = re.compile(r"[-+]?[0-9]{1,9}")
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,7 @@ def _item(entry: BacklogEntry) -> BacklogItem:
         body=_text(entry, "body").replace("\r\n", "\n").strip("\n").rstrip(),
         key=keys[0] if keys else None,
         after=_names(entry, "after"),
-        priority=int(float(priority)),
+        priority=int(priority),
         line=entry.line,
     )
 
@@ -142,9 +142,15 @@ def _skip(pattern: re.Pattern[str], text: str, start: int) -> int:
     return match.end() if match else start
 
 
+def _number(written: str) -> float:
+    """Tables export 12 as 12.0."""
+    number = float(written)
+    return int(number) if number.is_integer() else number
+
+
 def _decode(text: str, start: int) -> tuple[object, int]:
     try:
-        return json.JSONDecoder().raw_decode(text, start)
+        return json.JSONDecoder(parse_float=_number).raw_decode(text, start)
     except json.JSONDecodeError as error:
         # What a line lacks at its end is noticed only on the next one.
         before = text[: error.pos].rstrip()

@@ -11,6 +11,8 @@ from itertools import chain, pairwise
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
 
+from tower.text import plain
+
 _PARSER = MarkdownIt("commonmark").disable(["inline", "text_join"])
 _MARKER = r"(?:[-*+•]|\d+[.)])"
 _BOX = re.compile(rf"\s*{_MARKER}?\s*\[(?:\s*|\s?(?P<tick>[xX✓✔~-])\s?)\](?![(\[])(?P<title>.*)")
@@ -37,7 +39,8 @@ class BacklogEntry:
 
 def markdown_entries(text: str) -> list[BacklogEntry]:
     """The tasks in text whose lines end in a line feed. Raises `BrokenLine`."""
-    lines = _dedent(text.split("\n"))
+    # Text pasted from a terminal has colours, and text from a web page has no-break spaces.
+    lines = _dedent(plain(text).replace("\xa0", " ").split("\n"))
     tokens = _PARSER.parse("\n".join(lines))
     _require_closed_fences(tokens, lines)
     return (
