@@ -7,7 +7,7 @@ import platform
 import tempfile
 from pathlib import Path
 
-from tests.bench import apis, history, peers, processes, queue, screen, stalls, worktrees
+from tests.bench import apis, backlog, history, peers, processes, queue, screen, stalls, worktrees
 from tests.bench.rig import FULL, ROOT, TINY, Rig
 
 GROUPS = {
@@ -21,6 +21,7 @@ GROUPS = {
     "load": screen.under_load,
     "diffs": screen.long_diffs,
     "queue": queue.sends,
+    "backlog": backlog.growth,
     "stalls": stalls.stalls,
     "scaling": stalls.scaling,
     "history": history.growth,
