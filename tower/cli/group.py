@@ -19,6 +19,7 @@ SECTIONS = {
         "doctor": "starting.doctor",
         "completion": "starting.completion",
     },
+    "Tasks": {"tasks": "tasks.commands", "tell": "tasks.changes", "summary": "tasks.summary"},
     "Flying": {
         "send": "operating.flights",
         "run": "operating.run",

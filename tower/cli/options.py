@@ -30,6 +30,9 @@ factory_option = click.option(
     callback=_remember,
     help="The factory file.  [default: $TOWER_FACTORY, else ./factory.toml or one above]",
 )
+ask_option = click.option(
+    "--ask", is_flag=True, help="Wait for an operator at the gate, and for fuel and help."
+)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 
@@ -101,7 +104,7 @@ flag_option = click.option(
 )
 
 
-def text_or_input(_context: click.Context, _argument: click.Parameter, written: str) -> str:
+def text_or_input(_context: click.Context, _argument: click.Parameter, written: str | None) -> str | None:
     """A callback for an argument in which `-` stands for standard input."""
     return quick.read_input() if written == "-" else written
 
@@ -121,6 +124,10 @@ def ids_from(*topics: str) -> Callable[[click.Context, click.Parameter, str], li
         board["targets"] = [
             way["name"] for way in (*factory["pipelines"], *factory["agents"]) if way["entry"]
         ]
+        board["tasks"] = [task["key"] or id for id, task in board.get("tasks", {}).items()]
         return [name for topic in topics for name in board[topic] if name.startswith(begun)]
 
     return complete
+
+
+task_argument = click.argument("id", shell_complete=ids_from("tasks"))

@@ -17,10 +17,12 @@ if TYPE_CHECKING:
 
 _STYLES = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33, "cyan": 36}
 STATE_STYLES = {
-    **dict.fromkeys(("flying", "running", "live"), "cyan"),
-    **dict.fromkeys(("succeeded", "ok"), "green"),
-    **dict.fromkeys(("held", "frozen", "private", "stuck", "warning"), "yellow"),
-    **dict.fromkeys(("failed", "timed_out", "out_of_fuel", "aborted", "interrupted", "fault"), "red"),
+    **dict.fromkeys(("flying", "running", "live", "working", "merging"), "cyan"),
+    **dict.fromkeys(("succeeded", "ok", "done"), "green"),
+    **dict.fromkeys(("held", "frozen", "private", "stuck", "warning", "review"), "yellow"),
+    **dict.fromkeys(
+        ("failed", "timed_out", "out_of_fuel", "aborted", "interrupted", "fault", "blocked"), "red"
+    ),
 }
 _FREE_TEXT = ("TITLE", "NOTE", "QUESTION")
 """Columns that are never coloured, even if a cell happens to be the name of a state."""
@@ -95,17 +97,20 @@ def _align(headings: list[str], cells: list[list[str]], last_below: bool) -> Non
             line += paint(shown, style, sys.stdout) + " " * (width - _width(shown)) + _GAP
         print(line.rstrip())
         if note != "-":
-            from textwrap import fill
+            print(wrap(note, _GAP, _GAP))
 
-            print(
-                fill(
-                    note,
-                    columns(sys.stdout),
-                    break_on_hyphens=False,
-                    initial_indent=_GAP,
-                    subsequent_indent=_GAP,
-                )
-            )
+
+def wrap(words: str, first: str = "", later: str = "", stream: TextIO | None = None) -> str:
+    """Indent a line, and fold it between words if the stream, by default standard output, is a terminal."""
+    stream, words = stream or sys.stdout, text.plain(words)
+    if not stream.isatty():
+        return first + words.replace("\n", "\n" + later)
+    from textwrap import fill
+
+    folded = fill(
+        words, columns(stream), break_on_hyphens=False, initial_indent=first, subsequent_indent=later
+    )
+    return folded or first.rstrip()
 
 
 def columns(stream: TextIO) -> int:

@@ -4,6 +4,8 @@ Only their plain forms are parsed here. Anything else goes to click, which expla
 same functions. Nothing on this path may import click, typing, pathlib or dataclasses.
 """
 
+from __future__ import annotations
+
 import os
 import sys
 
@@ -11,6 +13,10 @@ from tower import amounts
 from tower.cli import output
 from tower.protocol import requests
 from tower.protocol.errors import BadUsage, NoEngine, Refused
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import BinaryIO
 
 
 def dispatch(arguments: list[str]) -> int | None:
@@ -97,15 +103,18 @@ def ground_stop(file: str | None, move: str, *, as_json: bool) -> int:
 
 
 def read_input() -> str:
-    """Read standard input as text, but no more of it than a request can hold."""
+    return read_text(sys.stdin.buffer, "standard input")
+
+
+def read_text(stream: BinaryIO, source: str) -> str:
+    """Read a stream as text, but no more of it than a request can hold."""
     from tower.protocol import wire
 
-    data = sys.stdin.buffer.read(wire.MAX_REQUEST + 1)
+    data = stream.read(wire.MAX_REQUEST + 1)
     if len(data) > wire.MAX_REQUEST:
         raise Refused(wire.TOO_LARGE, "too_large")
     try:
         return data.decode("utf-8-sig")
     except UnicodeDecodeError as error:
-        raise BadUsage(
-            f"standard input is not UTF-8 text (byte {error.start}); convert it, or send the path of a file"
-        ) from None
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise BadUsage(f"{source} is not UTF-8 text (line {line}); convert it to UTF-8") from None

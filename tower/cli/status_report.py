@@ -6,7 +6,7 @@ import sys
 import time
 
 from tower import amounts
-from tower.cli import output
+from tower.cli import output, wording
 from tower.client.denials import denied_lines
 
 TYPE_CHECKING = False
@@ -30,19 +30,25 @@ def show(status: Status) -> None:
         output.say("GROUND STOP is engaged. Lift it with `tower ground-stop --release`.", "red")
     for notice in status["notices"]:
         output.say(notice, "yellow")
+    _mention_tasks(status["tasks"])
     more = status.get("more", {})
     _section(
         "Waiting at the gate: tower gate ID once|session|deny",
         ("id", "agent", "tool", "destination", "label", "clearance"),
         [
-            (row["id"], row["agent"], row["tool"], row["destination"], row["taint"], row["clearance"])
+            (
+                *(row[key] for key in ("id", "agent", "tool", "destination", "taint", "clearance")),
+                _task_of(row),
+            )
             for row in status["prompts"]
         ],
+        last_below=True,
     )
     _section(
         "Waiting for an answer: tower answer ID TEXT",
         ("id", "agent", "question"),
-        [(row["id"], row["agent"], row["question"]) for row in status["questions"]],
+        [(row["id"], row["agent"], row["question"], _task_of(row)) for row in status["questions"]],
+        last_below=True,
     )
     _section(
         "Itineraries",
@@ -93,6 +99,17 @@ def show(status: Status) -> None:
         [(row["code"], row["from"], row["to"], row["message"]) for row in status["refusals"]],
         more=more.get("refusals", 0),
     )
+
+
+def _mention_tasks(counts: dict[str, int]) -> None:
+    if counts.get("review") or counts.get("blocked"):
+        output.say(f"Tasks: {wording.tally(counts)}. `tower summary` says what needs you.", "yellow")
+    elif any(counts.values()):
+        output.say(f"Tasks: {wording.tally(counts)}. `tower tasks` lists them.")
+
+
+def _task_of(row: dict[str, Any]) -> str | None:
+    return f"for {row['task']}: {row['task_title']}" if row.get("task") else None
 
 
 def _title_and_note(row: dict[str, Any]) -> tuple[str | None, str | None]:

@@ -1,45 +1,72 @@
-"""What `tower run` says about its itineraries as the board changes. Each thing is said once."""
+"""What `tower run` and `tower tasks run` say as the board changes. Each thing is said once."""
 
 from collections.abc import Iterator
 
 from tower import amounts, durations, text
-from tower.cli import reach
+from tower.cli import reach, wording
 from tower.cli.operating.gate import describe_prompt
 from tower.cli.progress import Progress
 from tower.client.board import Board
 from tower.client.denials import denied_lines
 from tower.protocol import views
 from tower.protocol.home import Home
+from tower.protocol.task_views import TaskRow
 
 News = tuple[str, str | None]
 """Words, and their style."""
+_ENDED = ("succeeded", "failed", "aborted", "done", "dropped")
 
 
 class Commentary:
-    def __init__(self, home: Home, root: str, progress: Progress, *, attended: bool) -> None:
-        self.root = root
+    """Follows the itinerary `root`, with its task and all that it spawns; or with no root, the whole backlog."""
+
+    def __init__(self, home: Home, progress: Progress, *, attended: bool, root: str | None = None) -> None:
         self.progress = progress
+        self.itineraries: dict[str, views.ItineraryRow] = {}
+        self.tasks: dict[str, TaskRow] = {}
+        self._root = root
         self._home = home
         self._attended = attended
-        self._ours: dict[str, views.ItineraryRow] = {}
         self._said: set[object] = set()
         self._conditions: set[News] = set()
-
-    def is_over(self) -> bool:
-        return bool(self._ours) and all(row["state"] != "flying" for row in self._ours.values())
+        self._past: set[str] | None = None
+        """What had ended before the watch began, and so is no news."""
 
     def tell(self, board: Board) -> None:
-        for itinerary in board.itineraries.values():
-            if itinerary["id"] == self.root or itinerary["parent"] in self._ours:
-                self._ours[itinerary["id"]] = itinerary
-        runs = {id: run for id, run in board.runs.items() if run["itinerary"] in self._ours}
+        moved = self._adopt(board)
+        runs = {id: run for id, run in board.runs.items() if run["itinerary"] in self.itineraries}
         conditions = list(self._standing(board))
         news = [condition for condition in conditions if condition not in self._conditions]
         self._conditions = set(conditions)
-        for words, style in (*news, *self._happened(board, runs)):
+        ended = (line for task in moved for line in _task_moved(task))
+        for words, style in (*news, *self._happened(board, runs), *ended):
             self.progress.note(words, style)
         live = (run for run in runs.values() if run["ended_at"] is None)
-        self.progress.now("  ".join(f"● {run['agent']}: {run['doing'] or run['state']}" for run in live))
+        doing = [f"● {run['agent']}{self._on(run)}: {run['doing'] or run['state']}" for run in live]
+        counts = wording.tally(wording.by_state(self.tasks.values()))
+        self.progress.now("  ".join(filter(None, (counts, *doing))))
+
+    def _adopt(self, board: Board) -> list[TaskRow]:
+        """Take the rows that are ours from the board, and return the tasks whose state has changed."""
+        is_first = self._past is None
+        if self._past is None:
+            rows = (*board.itineraries.values(), *board.tasks.values())
+            self._past = {row["id"] for row in rows if row["state"] in _ENDED}
+        tasks = set(self.tasks) if self._root else board.tasks.keys() - self._past
+        for id, row in board.itineraries.items():
+            is_attempt = row["task"] in tasks and id not in self._past
+            if id == self._root or row["parent"] in self.itineraries or is_attempt:
+                self.itineraries[id] = row
+                tasks.update(filter(None, [row["task"]]))
+        now = {id: task for id, task in board.tasks.items() if id in tasks}
+        moved = [task for id, task in now.items() if _stage(task) != _stage(self.tasks.get(id))]
+        self.tasks |= now
+        return [] if is_first and not self._root else moved
+
+    def _on(self, run: views.RunRow) -> str:
+        """Names a run's task, where there may be several."""
+        task = None if self._root else self.tasks.get(self.itineraries[run["itinerary"]]["task"] or "")
+        return f" on {wording.name(task)}" if task else ""
 
     def _is_new(self, *key: object) -> bool:
         known = key in self._said
@@ -74,7 +101,10 @@ class Commentary:
                 yield board.summary["shortage"], "yellow"
             for runner in board.summary["paused_runners"]:
                 yield f"The runner {runner} is paused by its model service, and resumes by itself.", "yellow"
-        for id, itinerary in self._ours.items():
+        for queue in board.merge_queues.values():
+            if queue["paused"] and not self.tasks.keys().isdisjoint(queue["tasks"]):
+                yield f"◆ {text.one_line(queue['paused'])}", "yellow"
+        for id, itinerary in self.itineraries.items():
             if self._attended and (needs := itinerary["needs"]):
                 refuel = self._command(f"refuel {id} AMOUNT{' --tokens' if needs == 'tokens' else ''}")
                 yield f"◆ {id} has spent its {needs}. Add more with {refuel}, or press Ctrl-C.", "yellow"
@@ -82,13 +112,13 @@ class Commentary:
     def _happened(self, board: Board, runs: dict[str, views.RunRow]) -> Iterator[News]:
         for id, run in runs.items():
             if self._is_new("started", id):
-                yield f"● {run['agent']} started ({id})", None
+                yield f"● {run['agent']} started{self._on(run)} ({id})", None
             if run["silent"] and self._is_new("silent", id):
-                yield f"  {run['agent']} has gone silent", "yellow"
+                yield f"  {run['agent']}{self._on(run)} has gone silent", "yellow"
             if run["ended_at"] is not None and self._is_new("ended", id):
-                yield from _run_ended(run, run["ended_at"])
+                yield from _run_ended(run, run["ended_at"], self._on(run))
         for id, refusal in board.refusals.items():
-            if refusal["itinerary"] in self._ours and self._is_new("refused", id):
+            if refusal["itinerary"] in self.itineraries and self._is_new("refused", id):
                 words = f"✗ {refusal['from']} → {refusal['to']}: {refusal['code']}: {refusal['message']}"
                 yield text.one_line(words, 300), "red"
         for id, prompt in board.prompts.items():
@@ -96,11 +126,13 @@ class Commentary:
                 yield describe_prompt(self._home, prompt), "yellow"
         for id, question in board.questions.items():
             if question["run"] in runs and self._is_new("question", id):
-                asks = f"◆ {question['agent']} asks: {text.one_line(question['question'])}"
+                task = f", on {question['task']} ({question['task_title']})," if question["task"] else ""
+                asks = text.one_line(f"◆ {question['agent']}{task} asks: {question['question']}")
                 yield f"{asks}\n  Answer with {self._command(f'answer {id} TEXT')}.", "yellow"
-        for id, itinerary in self._ours.items():
+        for id, itinerary in self.itineraries.items():
             if itinerary["state"] != "flying" and self._is_new("over", id):
-                yield from _itinerary_ended(itinerary)
+                if self._root or not itinerary["task"]:
+                    yield from _itinerary_ended(itinerary)
                 for flight in board.flights.values():
                     if flight["itinerary"] == id:
                         yield (
@@ -109,12 +141,12 @@ class Commentary:
                         )
 
 
-def _run_ended(run: views.RunRow, ended_at: float) -> Iterator[News]:
+def _run_ended(run: views.RunRow, ended_at: float, on: str) -> Iterator[News]:
     well = run["state"] == "succeeded"
     took = durations.brief(max(0, ended_at - run["started_at"]))
     cost = "" if run["cost_usd"] is None else f", {amounts.dollars(run['cost_usd'], run['estimated'])}"
     detail = text.one_line(run["doing"] or "", 300)
-    words = f"{'✓' if well else '✗'} {run['agent']} {run['state']} ({took}{cost})"
+    words = f"{'✓' if well else '✗'} {run['agent']} {run['state']}{on} ({took}{cost})"
     style = "red" if not well else "yellow" if run["denied"] else "green"
     yield f"{words}: {detail}" if detail else words, style
     for call in denied_lines(run):
@@ -136,3 +168,25 @@ def _itinerary_ended(itinerary: views.ItineraryRow) -> Iterator[News]:
             f"  It left private files (see `tower labels`): {text.one_line(', '.join(files), 400)}",
             "yellow",
         )
+
+
+def _stage(task: TaskRow | None) -> tuple[str, int] | None:
+    return task and (task["state"], task["attempts"])
+
+
+def _task_moved(task: TaskRow) -> Iterator[News]:
+    name, detail = wording.name(task), text.one_line(task["detail"] or "", 300)
+    why = f": {detail}" if detail else "."
+    match task["state"]:
+        case "waiting" if task["attempts"]:
+            yield f"↻ {name} needs another attempt{why}", "yellow"
+        case "review":
+            yield f"◆ {name} is ready for review ({wording.size(task)}){why}", "yellow"
+        case "blocked":
+            yield f"✗ {name} is blocked{why}", "red"
+        case "done" if task["commit"]:
+            yield f"✓ {name} is merged into {task['into']} as {task['commit'][:10]}.", "green"
+        case "done":
+            yield f"✓ {name} is done.", "green"
+        case "dropped":
+            yield f"✗ {name} was dropped.", "red"

@@ -52,6 +52,7 @@ def describe_prompt(home: Home, prompt: views.PromptRow) -> str:
     if prompt["count"] > 1:
         call += f" ({prompt['count']} identical calls)"
     facts = [
+        ("task", prompt["task"] and f"{prompt['task']}: {prompt['task_title']}"),
         ("label", f"{prompt['taint']}, above the clearance of {prompt['clearance']}"),
         ("why", prompt["why"]),
         *(("trail", step) for step in prompt["trail"]),

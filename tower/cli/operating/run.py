@@ -1,28 +1,21 @@
-"""`tower run`: start an itinerary, and stay until it and all that it spawned have ended."""
-
-import signal
-import subprocess
-import time
-from contextlib import suppress
+"""`tower run`: start an itinerary, and stay until it, its task and all that it spawned have ended."""
 
 import click
 
-from tower.cli import output, reach
+from tower.cli import output, reach, wording
 from tower.cli.operating.commentary import Commentary
 from tower.cli.operating.flights import message_argument, target_argument
-from tower.cli.options import examples, flag_option, json_option, with_home
+from tower.cli.operating.watch import Watch
+from tower.cli.options import ask_option, examples, flag_option, json_option, with_home
 from tower.cli.progress import Progress
 from tower.client import control
 from tower.client.board import Board
-from tower.client.start import Starter, is_running
-from tower.protocol import requests, views
-from tower.protocol.errors import NoAnswer, NoEngine, Refused, TowerError
+from tower.protocol import requests, task_requests, views
 from tower.protocol.home import Home
+from tower.protocol.task_views import TaskRow
 
-_TOPICS = ["summary", "factory", "itineraries", "runs", "flights", "refusals", "prompts", "questions"]
-_RESTARTS = 3
-_GRACE = 5.0
-"""How long an engine that is not ours has to come back, and one that is ours to end."""
+_MOST_ATTEMPTS = 99
+"""A status can be asked of 100 itineraries."""
 
 
 @click.command(
@@ -31,134 +24,56 @@ _GRACE = 5.0
 @target_argument
 @message_argument
 @flag_option
-@click.option("--ask", is_flag=True, help="Wait for an operator at the gate, and for fuel and help.")
+@ask_option
 @with_home
 @json_option
 def run(home: Home, target: str, message: str, flags: dict[str, bool], ask: bool, as_json: bool) -> int:
     """Start an itinerary, and watch it to its end.
 
-    Exits 0 only if it, and all that it spawned, succeeded. Without --ask, a call that the gate holds is
-    denied at once. With no engine running, it starts one that fires no triggers and ends with it.
-    Ctrl-C cancels the work.
+    Exits 0 only if it, and all that it spawned, succeeded; for work that has a task, only if the task is
+    done or in review. Without --ask, a call that the gate holds is denied at once. With no engine running,
+    it starts one that fires no triggers and ends with it. Ctrl-C cancels the work.
     """
-    for number in (signal.SIGTERM, signal.SIGHUP):
-        if signal.getsignal(number) != signal.SIG_IGN:
-            signal.signal(number, signal.default_int_handler)
-    watch = Watch(home)
-    try:
-        watch.connect()
-        root = control.ask(
-            home, requests.SendFlight(target=target, message=message, flags=flags, attended=ask)
-        )["itinerary"]
+    with Watch(home) as watch, Progress() as progress:
+        request = requests.SendFlight(target=target, message=message, flags=flags, attended=ask)
+        root = control.ask(home, request)["itinerary"]
         if not as_json:
             print(root, flush=True)
-        with Progress() as progress:
-            commentary = Commentary(home, root, progress, attended=ask)
-            try:
-                status = watch.follow(commentary)
-            except KeyboardInterrupt:
-                progress.note("Cancelling…", "yellow")
-                watch.cancel(commentary)
-                raise
-    finally:
-        watch.close()
+        commentary = Commentary(home, progress, attended=ask, root=root)
+        watch.follow(commentary, lambda board: _is_over(home, root, commentary, board))
+        status, tasks = _stored(home, root, commentary)
     if as_json:
         output.data(status)
-    return 0 if all(itinerary["state"] == "succeeded" for itinerary in status["itineraries"]) else 1
+    for task in tasks:
+        wording.suggest(home, wording.next_steps(task))
+    has_passed = all(task["state"] in ("done", "review") for task in tasks)
+    others = (row for row in status["itineraries"] if not row["task"])
+    return 0 if has_passed and all(row["state"] == "succeeded" for row in others) else 1
 
 
-class Watch:
-    """The board of an engine, which is started when none runs and again when it dies."""
+def _is_over(home: Home, root: str, commentary: Commentary, board: Board) -> bool:
+    held = {task for queue in board.merge_queues.values() if queue["paused"] for task in queue["tasks"]}
 
-    def __init__(self, home: Home) -> None:
-        self._home = home
-        self._starter: Starter | None = None
-        self._restarts = 0
-        self._board = Board()
+    def is_moving(task: TaskRow) -> bool:
+        return task["state"] in wording.MOVING and task["id"] not in held
 
-    def connect(self) -> None:
-        if not is_running(self._home):
-            self._starter = Starter(self._home, "run")
-            self._starter.wait_until_open()
-        self._subscribe()
-
-    def _subscribe(self) -> None:
-        self._updates = control.stream(self._home, requests.WatchBoard(topics=_TOPICS, stay=True))
-        self._board = Board()
-        self._advance()
-
-    def _advance(self) -> bool:
-        """Take the next update. False when the engine has hung up."""
-        with suppress(NoAnswer):
-            if (update := next(self._updates, None)) is not None:
-                self._board.apply(update)
-                return True
+    seen = commentary.itineraries
+    if not board.ended and (
+        root not in seen
+        or any(row["state"] == "flying" for row in seen.values())
+        or any(map(is_moving, commentary.tasks.values()))
+    ):
         return False
-
-    def follow(self, commentary: Commentary) -> views.Status:
-        """Report progress until the itinerary and all that it spawned have ended, and return their status."""
-        while True:
-            commentary.tell(self._board)
-            if self._board.ended or commentary.is_over():
-                # The board may trail the store, which has the last word on whether more was spawned.
-                status = self._status(commentary)
-                if not _flying(status):
-                    return status
-                if self._board.ended:
-                    raise TowerError(
-                        self._board.failure
-                        or "the engine was stopped with this work unfinished; the next one resumes it"
-                    )
-            if not self._advance():
-                self._recover(commentary)
-
-    def cancel(self, commentary: Commentary) -> None:
-        while flying := _flying(self._status(commentary)):
-            for itinerary in flying:
-                with suppress(Refused):  # It has just ended by itself.
-                    control.ask(self._home, requests.CancelWork(id=itinerary))
-            time.sleep(0.1)
-        with suppress(NoEngine):
-            self._subscribe()
-            commentary.tell(self._board)
-
-    def close(self) -> None:
-        self._updates = iter(())  # An engine stays for as long as it is watched.
-        if self._starter is None:
-            return
-        self._starter.let_go()
-        try:
-            self._starter.process.wait(_GRACE)
-        except subprocess.TimeoutExpired:
-            output.tell("The engine has other work, and ends when that is done.", "dim")
-
-    def _status(self, commentary: Commentary) -> views.Status:
-        try:
-            return reach.query(self._home, requests.GetStatus(itineraries=[commentary.root]))
-        except NoAnswer:
-            self._recover(commentary)
-            return self._status(commentary)
-
-    def _recover(self, commentary: Commentary) -> None:
-        if self._restarts == _RESTARTS:
-            raise TowerError(
-                f"the engine keeps dying; its log is {self._home.log}. The runs are frozen: "
-                f"the next engine resumes them, or `{reach.command_line(self._home, 'stop --now')}` ends them"
-            )
-        self._restarts += 1
-        commentary.progress.note("The engine has gone. Its runs are frozen until one is back.", "yellow")
-        if self._starter:
-            self.close()
-        else:
-            # Its screen or its service manager has the first chance, as their engine fires the triggers.
-            deadline = time.monotonic() + _GRACE
-            while time.monotonic() < deadline:
-                time.sleep(0.2)
-                if is_running(self._home):
-                    break
-        self.connect()
-        commentary.progress.note("An engine is back.")
+    # The board may trail the store, which has the last word on whether more was spawned.
+    status, tasks = _stored(home, root, commentary)
+    return not any(row["state"] == "flying" for row in status["itineraries"]) and not any(
+        map(is_moving, tasks)
+    )
 
 
-def _flying(status: views.Status) -> list[str]:
-    return [itinerary["id"] for itinerary in status["itineraries"] if itinerary["state"] == "flying"]
+def _stored(home: Home, root: str, commentary: Commentary) -> tuple[views.Status, list[TaskRow]]:
+    """The status of the itinerary, of later attempts and of all that they spawned; and their tasks."""
+    attempts = [id for id, row in commentary.itineraries.items() if not row["parent"] and id != root]
+    status = reach.query(home, requests.GetStatus(itineraries=[root, *attempts[-_MOST_ATTEMPTS:]]))
+    tasks = dict.fromkeys(row["task"] for row in status["itineraries"] if row["task"])
+    return status, [reach.query(home, task_requests.GetTask(id=id))["task"] for id in tasks]

@@ -3,6 +3,7 @@
 import subprocess
 import tempfile
 from collections.abc import Mapping
+from typing import IO
 
 from tower.node.repositories.interface import Patch
 from tower.node.workspaces.git import command, git_environment, plain_errors, variables
@@ -17,16 +18,25 @@ _SETTINGS = (
     f"core.bigFileThreshold={MOST_BYTES // 2}",
 )
 # As plumbing, `diff-tree` ignores the user's prefixes, colours and diff programs.
-_DIFF = ("diff-tree", "--patch", "--find-renames", "--ignore-submodules=none", "--end-of-options")
+_DIFF = ("diff-tree", "--patch", "--find-renames", "--ignore-submodules=none")
 
 
-def read_patch(
-    repository: str, base: str, tip: str, environment: Mapping[str, str], timeout: float = 60
-) -> Patch:
-    with plain_errors(), tempfile.TemporaryFile() as output:
+def write_patch(
+    repository: str,
+    base: str,
+    tip: str,
+    environment: Mapping[str, str],
+    output: IO[bytes],
+    *,
+    binary: bool = False,
+    timeout: float = 60,
+) -> None:
+    """Write the whole patch to a file. With `binary`, it holds all that `git apply` needs."""
+    options = ("--binary",) if binary else ()
+    with plain_errors():
         try:
             subprocess.run(
-                (*command(repository, _SETTINGS), *_DIFF, base, tip, "--"),
+                (*command(repository, _SETTINGS), *_DIFF, *options, "--end-of-options", base, tip, "--"),
                 env=variables(repository, git_environment(environment)),
                 stdin=subprocess.DEVNULL,
                 stdout=output,
@@ -40,6 +50,13 @@ def read_patch(
             ) from error
         except subprocess.TimeoutExpired as error:
             raise WorkspaceError(f"git diff-tree timed out after {timeout:g} s") from error
+
+
+def read_patch(
+    repository: str, base: str, tip: str, environment: Mapping[str, str], timeout: float = 60
+) -> Patch:
+    with plain_errors(), tempfile.TemporaryFile() as output:
+        write_patch(repository, base, tip, environment, output, timeout=timeout)
         output.seek(0)
         content = output.read(MOST_BYTES + 1)
     if is_cut := len(content) > MOST_BYTES:

@@ -1,0 +1,227 @@
+"""The commands that change the backlog. Each works with no engine, and then says what will fly the work."""
+
+import sys
+from collections.abc import Iterable
+from typing import BinaryIO
+
+import click
+
+from tower import amounts
+from tower.cli import output, quick, reach, wording
+from tower.cli.options import examples, ids_from, json_option, task_argument, text_or_input, with_home
+from tower.client.start import is_running
+from tower.protocol import task_requests
+from tower.protocol.home import Home, StopFlag
+from tower.protocol.task_views import AddedTasks, ChangedTasks, TaskRow
+
+_ids_argument = click.argument(
+    "ids", metavar="ID...", nargs=-1, required=True, shell_complete=ids_from("tasks")
+)
+_pipeline_option = click.option(
+    "--to",
+    "pipeline",
+    metavar="PIPELINE",
+    shell_complete=ids_from("targets"),
+    help="The pipeline, if there are several.",
+)
+_body_option = click.option(
+    "--body", metavar="TEXT|-", callback=text_or_input, help="What to do, in full; `-` reads standard input."
+)
+_after_option = click.option(
+    "--after",
+    metavar="ID",
+    multiple=True,
+    shell_complete=ids_from("tasks"),
+    help="A task that must be done first; may be repeated.",
+)
+_priority_option = click.option("--priority", metavar="N", type=int, help="Higher goes first; 0 unless set.")
+
+
+@click.command(
+    epilog=examples(
+        "tower tasks add 'Fix the rounding' --key round --body - < bug.md",
+        "tower tasks add 'Document the rounding' --after round",
+        "tower tasks add -- '--force is ignored'",
+    )
+)
+@click.argument("title")
+@_body_option
+@_pipeline_option
+@click.option("--key", metavar="KEY", help="A name of your own for it.")
+@_after_option
+@_priority_option
+@with_home
+@json_option
+def add(
+    home: Home,
+    *,
+    title: str,
+    body: str | None,
+    pipeline: str | None,
+    key: str | None,
+    after: tuple[str, ...],
+    priority: int | None,
+    as_json: bool,
+) -> None:
+    """Add a task, and print its id."""
+    request = task_requests.AddTask(
+        title=title, body=body or "", pipeline=pipeline, key=key, after=list(after), priority=priority or 0
+    )
+    added = reach.change(home, request)
+    [id] = added["tasks"] or added["known"]
+    if as_json:
+        output.data({"task": id})
+    else:
+        output.say(id)
+    _after_adding(home, added)
+
+
+@click.command(
+    "import",
+    epilog=examples(
+        "tower tasks import TODO.md", "gh issue list --json number,title,body | tower tasks import -"
+    ),
+)
+@click.argument("file", metavar="FILE|-", type=click.File("rb"))
+@_pipeline_option
+@with_home
+@json_option
+def import_file(home: Home, file: BinaryIO, pipeline: str | None, as_json: bool) -> None:
+    """Add the tasks in a Markdown or JSON file.
+
+    In Markdown, a task is an unticked `- [ ]` item with what is indented under it, or else a `##` section.
+    Lines `key:`, `after:` and `priority:` set those. In a JSON array or JSON Lines, it is an object with a
+    `title`.
+
+    It adds all or nothing, and importing again adds nothing twice.
+    """
+    source = "standard input" if file is sys.stdin.buffer else file.name
+    text = quick.read_text(file, source)
+    added = reach.change(home, task_requests.ImportTasks(text=text, source=source, pipeline=pipeline))
+    if as_json:
+        output.data(added)
+    elif added["tasks"] or added["known"]:
+        known = f"; {len(added['known']):,} had been imported before" if added["known"] else ""
+        output.say(f"Added {amounts.count(len(added['tasks']), 'task')}{known}.")
+    else:
+        output.say("Added 0 tasks: the list is empty, or all ticked. A task is a line `- [ ] TITLE`.")
+    _after_adding(home, added)
+
+
+@click.command(epilog=examples("tower tasks edit round --priority 5", "tower tasks edit docs --no-after"))
+@task_argument
+@click.option("--title", metavar="TEXT", help="Its new title.")
+@_body_option
+@_after_option
+@click.option("--no-after", is_flag=True, help="Wait for no other task.")
+@_priority_option
+@with_home
+@json_option
+def edit(
+    home: Home,
+    *,
+    id: str,
+    title: str | None,
+    body: str | None,
+    after: tuple[str, ...],
+    no_after: bool,
+    priority: int | None,
+    as_json: bool,
+) -> None:
+    """Change a task's title, body, order or priority.
+
+    What is not given stays as it is. --after replaces the whole list.
+    """
+    if after and no_after:
+        raise click.UsageError("Give --after or --no-after, not both.")
+    earlier = list(after) if after or no_after else None
+    if all(value is None for value in (title, body, earlier, priority)):
+        raise click.UsageError("Say what to change, with --title, --body, --after, --no-after or --priority.")
+    request = task_requests.EditTask(id=id, title=title, body=body, after=earlier, priority=priority)
+    _report(home, "Edited", reach.change(home, request), as_json)
+
+
+@click.command(epilog=examples("tower tasks approve round docs"))
+@_ids_argument
+@with_home
+@json_option
+def approve(home: Home, ids: tuple[str, ...], as_json: bool) -> None:
+    """Put tasks that are in review into the merge queue."""
+    _report(home, "Approved", reach.change(home, task_requests.ApproveTasks(ids=list(ids))), as_json)
+
+
+@click.command(epilog=examples("tower tasks retry round"))
+@_ids_argument
+@with_home
+@json_option
+def retry(home: Home, ids: tuple[str, ...], as_json: bool) -> None:
+    """Try blocked tasks again, or resume their merge queue."""
+    _report(home, "Retrying", reach.change(home, task_requests.RetryTasks(ids=list(ids))), as_json)
+
+
+@click.command(epilog=examples("tower tasks drop round"))
+@_ids_argument
+@with_home
+@json_option
+def drop(home: Home, ids: tuple[str, ...], as_json: bool) -> None:
+    """Give tasks up, and cancel their attempts.
+
+    Their commits stay on a ref until history is pruned.
+    """
+    _report(home, "Dropped", reach.change(home, task_requests.DropTasks(ids=list(ids))), as_json)
+
+
+@click.command(epilog=examples("tower tasks revert round"))
+@task_argument
+@with_home
+@json_option
+def revert(home: Home, id: str, as_json: bool) -> None:
+    """Undo a merged task, through the same checks.
+
+    This adds a task to the merge queue, whose change is the inverse of the given one's.
+    """
+    _report(home, "Queued", reach.change(home, task_requests.RevertTask(id=id)), as_json)
+
+
+@click.command(epilog=examples("tower tell round 'Round half to even.'", "tower tell round - < review.md"))
+@task_argument
+@click.argument("text", metavar="TEXT | -", callback=text_or_input)
+@with_home
+@json_option
+def tell(home: Home, id: str, text: str, as_json: bool) -> None:
+    """Send a task back for another attempt, with your words.
+
+    The attempt goes on from the task's branch. A task that is being worked cannot be told.
+    """
+    _report(home, "Sent back", reach.change(home, task_requests.TellTask(id=id, text=text)), as_json)
+
+
+def say_how_to_fly(home: Home, tasks: Iterable[TaskRow]) -> None:
+    if any(task["state"] in wording.MOVING for task in tasks):
+        _say_what_holds_work(home)
+
+
+def _say_what_holds_work(home: Home) -> None:
+    if StopFlag(home).is_set():
+        release = reach.command_line(home, "ground-stop --release")
+        output.tell(f"The Ground Stop is engaged, so nothing flies until `{release}`.", "yellow")
+    if not is_running(home):
+        output.tell(
+            f"No engine is running; `{reach.command_line(home, 'tasks run')}` flies the backlog.", "dim"
+        )
+
+
+def _after_adding(home: Home, added: AddedTasks) -> None:
+    for warning in added["warnings"]:
+        output.tell(output.wrap(f"Warning: {warning}", stream=sys.stderr), "yellow")
+    if added["tasks"]:
+        _say_what_holds_work(home)
+
+
+def _report(home: Home, verb: str, changed: ChangedTasks, as_json: bool) -> None:
+    if as_json:
+        output.data(changed)
+    else:
+        for task in changed["tasks"]:
+            output.tell(output.wrap(f"{verb} {wording.name(task)}: {task['title']}", stream=sys.stderr))
+    say_how_to_fly(home, changed["tasks"])
