@@ -7,7 +7,7 @@ import platform
 import tempfile
 from pathlib import Path
 
-from tests.bench import apis, backlog, history, peers, processes, queue, screen, stalls, worktrees
+from tests.bench import apis, backlog, history, merging, peers, processes, queue, screen, stalls, worktrees
 from tests.bench.rig import FULL, ROOT, TINY, Rig
 
 GROUPS = {
@@ -26,6 +26,8 @@ GROUPS = {
     "scaling": stalls.scaling,
     "history": history.growth,
     "worktrees": worktrees.open_and_close,
+    "merging": merging.queue,
+    "one-task": merging.one_task,
 }
 
 

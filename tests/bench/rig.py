@@ -31,6 +31,8 @@ class Size:
     tracked: int
     ignored: int
     diff_lines: int
+    merges: int
+    check_seconds: float
 
 
 FULL = Size(
@@ -44,6 +46,8 @@ FULL = Size(
     tracked=100_000,
     ignored=400_000,
     diff_lines=5000,
+    merges=20,
+    check_seconds=5,
 )
 TINY = Size(
     rounds=1,
@@ -55,6 +59,8 @@ TINY = Size(
     idle_seconds=0.2,
     tracked=200,
     ignored=800,
+    merges=3,
+    check_seconds=0.1,
     diff_lines=50,
 )
 

@@ -14,7 +14,7 @@ CHANGED = large_repository.tracked_file(0)
 
 def git(folder, *arguments):
     who = ("-c", "user.name=Bench", "-c", "user.email=bench@localhost", "-c", "gc.auto=0")
-    subprocess.run(["git", *who, "-C", folder, *arguments], check=True, stdout=subprocess.DEVNULL)
+    subprocess.run(["git", *who, "-C", folder, *arguments], check=True, capture_output=True)
 
 
 def with_git(repository, folder):
