@@ -1,6 +1,5 @@
 """Decides what becomes of a task once an attempt has ended, and once its work has been checked."""
 
-import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -107,7 +106,7 @@ def protected_files(
     factory = {path.casefold() for path in factory_files}
 
     def is_protected(file: str) -> bool:
-        path = os.path.join(root, file)
+        path = f"{root}/{file}"
         return (
             path.casefold() in factory
             or globs(CI_CONFIGURATION).match_file(file)
