@@ -169,12 +169,14 @@ def test_a_merged_change_to_the_factory_waits_for_approval(merge_rig):
 @slow
 def test_a_label_follows_the_merge_into_the_checkout_and_into_later_worktrees(backlog):
     toml = '[agents.reader]\nentry = true\n[taint]\nprivate = ["ledger"]\n'
-    shop = backlog(toml, merge="review", builder={"runner": "puppet"}, files={"ledger": "takings\n"})
+    verify = ["sh", "-c", "if [ -e broken ]; then cat total; exit 1; fi"]
+    options = {"builder": {"runner": "puppet"}, "files": {"ledger": "takings\n"}}
+    shop = backlog(toml, merge="review", verify=verify, **options)
     shop.commit({"total": "none\n\n\n\n\nend\n"})
     key = shop.add("sum")
     builder = shop.puppet("builder")
     builder.read("ledger")
-    builder.edit("total", "1200\n\n\n\n\nend\n")
+    builder.edit("total", "we took 1200\n\n\n\n\nend\n")
     builder.exit()
     shop.reaches(key, "review")
     shop.commit({"total": "none\n\n\n\n\nthe end\n"})
@@ -193,3 +195,10 @@ def test_a_label_follows_the_merge_into_the_checkout_and_into_later_worktrees(ba
     later.exit()
     [attempt] = shop.reaches("later", "blocked")["itineraries"]
     assert shop.inside(lambda: shop.engine.context.store.labelled_by(attempt)) == []
+
+    shop.add("breaks")
+    breaker = shop.puppet("builder")
+    breaker.edit("broken", "")
+    breaker.exit()
+    told = shop.puppet("builder")
+    assert ("we took 1200" in told.stdin, told.label) == (True, "private")

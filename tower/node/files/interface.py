@@ -210,7 +210,7 @@ class Files(Protocol):
         """What a CLI reads without a hook: its instruction files, and each `@path` in the prompt."""
 
     async def inspect_check(self, scope: RunScope, label: Taint, files: Sequence[str], output: str) -> Taint:
-        """Raise a label by those of some files, and of each file in the workspace that a check's output shows."""
+        """Raise a label by those of some files, and of each in its folder or repository that a check's output shows."""
 
     async def survey(self, scope: RunScope) -> Sequence[Surveyed]:
         """What a run that has ended left on disk."""

@@ -59,7 +59,9 @@ class FileService:
         found = [reader.of_file(os.path.realpath(path), "was given") for path in files]
         if output:
             shown = in_result(output, reader.paths.scope.work_dir)
-            found.append(reader.of_search(reader.paths.workspace, shown, output))
+            # A merged file has its label in the repository, and not in the check's copy of it.
+            folders = filter(None, (reader.paths.workspace, reader.paths.scope.repository))
+            found += (reader.of_search(folder, shown, output) for folder in folders)
         return label.join(*found)
 
     def survey(self, scope: RunScope) -> list[Surveyed]:
