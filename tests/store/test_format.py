@@ -8,6 +8,8 @@ from pathlib import Path
 import pytest
 
 from tests.support.waiting import until
+from tower.cli import reach
+from tower.protocol import task_requests
 from tower.rules.friction import FrictionSignal
 from tower.store.database import Database
 from tower.store.logs import FrictionLog
@@ -86,6 +88,34 @@ def test_a_later_step_migrates_it_keeps_a_copy_and_is_all_or_nothing(tmp_path):
     assert rows(open_for_reading(path)) == before
     assert rows(open_for_writing(path, later)) == {**before, "extra": [(1,)]}
     assert rows(open_for_reading(f"{path}.v1")) == before
+
+
+def test_a_store_of_format_1_is_read_with_no_engine_and_left_as_it_is(factory):
+    shop = factory(FACTORY)
+    shop.home.create()
+    restore(1, shop.home.store)
+    before = Path(shop.home.store).read_bytes()
+    assert ([run["agent"] for run in shop.runs()], shop.status()["tasks"]) == (["coder", "tester"], {})
+    assert reach.query(shop.home, task_requests.ListTasks()) == {"tasks": [], "more": 0}
+    assert reach.query(shop.home, task_requests.SummariseWork())["needs_you"] == []
+    assert Path(shop.home.store).read_bytes() == before
+
+
+def test_the_denied_calls_of_format_1_move_to_their_table(factory):
+    shop = factory(FACTORY)
+    shop.home.create()
+    restore(1, shop.home.store)
+    with closing(sqlite3.connect(shop.home.store, isolation_level=None)) as store:
+        store.execute("""UPDATE runs SET denied = '["web","shell"]'""")
+        store.execute(
+            "INSERT INTO settings SELECT 'denials ' || id, ? FROM runs WHERE agent = 'coder'",
+            ('{"count": 120, "calls": ["web: a", "shell: b"]}',),
+        )
+    assert [(run["denied_count"], run["denied_calls"]) for run in shop.runs()] == [
+        (120, ["web: a", "shell: b"]),
+        (2, ["web", "shell"]),
+    ]
+    assert not [key for key, _ in rows(open_for_writing(shop.home.store))["settings"] if "denials" in key]
 
 
 def newer(path):

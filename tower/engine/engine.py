@@ -157,7 +157,8 @@ class Engine:
         self.live_state = LiveState(self)
         self._upkeep = Upkeep(context)
         Conflicts(context)
-        Notifier(context)
+        self._notifier = Notifier(context, self.transitions)
+        self.lifetime.came_to_rest.connect(self._notifier.backlog_at_rest)
         self.reloads.begin()
 
     async def begin(self, port: int, *, fly: bool = True) -> None:
@@ -229,6 +230,7 @@ class Engine:
         self.supervisor.close()
         self.services.close()
         await context.node.close()
+        self._notifier.close()
         while context.tasks:  # A task may start another as it ends.
             for task in context.tasks - context.finishing:
                 task.cancel()

@@ -5,6 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from tower.engine.core.context import Context
+from tower.engine.tasks.pruning import prune_tasks
 from tower.factory.model import DAY
 from tower.store.opening import StoreError
 
@@ -22,9 +23,10 @@ class Upkeep:
         self._context.clock.at(self._context.clock.now() + DAY, self.begin)
 
     async def _prune(self) -> None:
-        context = self._context
+        context, before = self._context, self._context.clock.now() - KEPT_FOR
         with suppress(StoreError):
-            while (runs := context.store.prune(context.clock.now() - KEPT_FOR)) is not None:
+            await prune_tasks(context, before)  # First, since a task keeps its itineraries.
+            while (runs := context.store.prune(before)) is not None:
                 for run in runs:
                     await context.node.launches.discard(run)
                 await asyncio.to_thread(self._delete_transcripts, runs)

@@ -71,7 +71,7 @@ class TaskDetails(TypedDict):
     trail: list[str]
     repository: str | None
     commits: tuple[str, str] | None
-    """The revisions before and after its change."""
+    """The commits before and after its change."""
     attempts: list[AttemptRow]
     checks: list[CheckRow]
 

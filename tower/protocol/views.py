@@ -244,6 +244,8 @@ class ScentRow(TypedDict):
     target: str
     intensity: float
     agents: list[str]
+    tasks: list[str]
+    """The key, or else the id, of each task whose runs left it."""
     project: str
 
 

@@ -1,6 +1,6 @@
 """An id may be shortened to any prefix that no other has."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Sequence
 
 from tower.rules.refusal import Refusal, quoted
 
@@ -8,20 +8,15 @@ MOST_CANDIDATES = 10
 """How many candidates a refusal lists. One more is enough to know that the list is cut."""
 
 
-def expand(given: str, ids: Mapping[str, str]) -> str | Refusal:
-    """Return the id that was meant. `ids` maps each id to how a refusal shows it.
-
-    What matches none is returned as it is, for the caller to refuse in its own words.
-    """
-    if given in ids or not given:
+def expand(given: str, ids: Iterable[str]) -> str | Refusal:
+    """Return the id that was meant. What matches none is returned as it is, for the caller to refuse."""
+    matches = [each for each in ids if each.startswith(given)] if given else []
+    if given in matches or not matches:
         return given
-    return choose(given, {key: shown for key, shown in ids.items() if key.startswith(given)})
+    return ambiguous(given, matches) if matches[1:] else matches[0]
 
 
-def choose(given: str, candidates: Mapping[str, str]) -> str | Refusal:
-    """Return the only candidate, or `given` if there is none."""
-    if len(candidates) <= 1:
-        return next(iter(candidates), given)
-    listed = ", ".join(list(candidates.values())[:MOST_CANDIDATES])
+def ambiguous(given: str, candidates: Sequence[str]) -> Refusal:
+    listed = ", ".join(candidates[:MOST_CANDIDATES])
     more = " and more" if len(candidates) > MOST_CANDIDATES else ""
     return Refusal("bad_request", f"{quoted(given)} could be any of {listed}{more}; type more of it")

@@ -155,11 +155,11 @@ class ControlHandlers:
         return await self._engine.live_state.status(request)
 
     async def _run(self, request: requests.GetRun) -> views.RunDetails | Refusal:
-        context, key = self._context, request.id
-        stdin = (
-            await context.node.launches.briefing(key, BRIEFING_BYTES) if context.store.runs.get(key) else b""
-        )
-        return self._engine.history.run(key, stdin, self._engine.live_state.run, context.secrets.blank)
+        context, history = self._context, self._engine.history
+        if isinstance(run := history.find_run(request.id), Refusal):
+            return run
+        stdin = await context.node.launches.briefing(run.id, BRIEFING_BYTES)
+        return history.run(run.id, stdin, self._engine.live_state.run, context.secrets.blank)
 
     async def _send(self, request: requests.SendFlight) -> views.SentFlight | Refusal:
         engine = self._engine
@@ -178,10 +178,8 @@ class ControlHandlers:
 
     async def _patch(self, request: task_requests.GetTaskPatch) -> task_views.TaskPatch | Refusal:
         context = self._context
-        found = await self._tasks.patch(request, partial(context.node.repositories.patch, limits=READING))
-        return (
-            found if isinstance(found, Refusal) else {**found, "patch": context.secrets.blank(found["patch"])}
-        )
+        read = partial(context.node.repositories.patch, limits=READING)
+        return await self._tasks.patch(request, read, context.secrets.blank)
 
     def _list_prompts(self, _: requests.ListPrompts) -> list[views.PromptRow]:
         return [row for row in map(self._engine.live_state.prompt, self._engine.approvals.all) if row]
@@ -225,7 +223,8 @@ class ControlHandlers:
         return {"cleared": await self._engine.file_labels.clear(paths)}
 
     def _list_scents(self, _: requests.ListScents) -> list[views.ScentRow]:
-        return list(map(rows.scent, self._engine.scents.field.readings(self._context.clock.now())))
+        readings = self._engine.scents.field.readings(self._context.clock.now())
+        return [rows.scent(reading, self._context.store) for reading in readings]
 
     async def _mark_scent(self, request: requests.MarkScent) -> Refusal | None:
         return await self._engine.scents.mark_for_operator(

@@ -24,6 +24,7 @@ from tower.rules.refusal import Refusal, quoted
 from tower.server import arguments, json_codec
 from tower.server.control_handlers import ControlHandlers
 from tower.server.listener import Listener
+from tower.server.short_ids import ShortIds
 from tower.store.opening import StoreError
 
 _CLOSING_GRACE = 1.0
@@ -36,6 +37,7 @@ class ControlSocket:
         self._context = engine.context
         self._journals = JournalThread(engine.context.home.store, engine.context.clock.now)
         self._handlers = ControlHandlers(engine, self._journals).by_request
+        self._short_ids = ShortIds(engine)
         self._server: asyncio.Server | None = None
         self._inode = ""
         self._clients: set[asyncio.Task[Any]] = set()
@@ -129,7 +131,9 @@ class ControlSocket:
             request = arguments.build(kind, arguments.whole_characters(given))
         except RecursionError:
             return Refusal("bad_request", "the arguments are nested too deeply")
-        return request if isinstance(request, Refusal) else self._handlers[kind](request)
+        if isinstance(request, Refusal):
+            return request
+        return self._short_ids.expand(request) or self._handlers[kind](request)
 
 
 async def _encode(reply: object) -> bytes:

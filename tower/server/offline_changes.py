@@ -14,6 +14,8 @@ from tower.client import control, leftovers
 from tower.engine.core.clock import Clock
 from tower.engine.core.opening import open_context
 from tower.engine.reloads import Reloads
+from tower.engine.tasks.merging.pauses import QueuePause
+from tower.engine.tasks.merging.target import MergeTarget
 from tower.engine.tasks.transitions import Transitions
 from tower.process.local import LocalHost
 from tower.protocol.errors import from_reply
@@ -44,8 +46,12 @@ async def _serve(home: Home, given: TaskChange[Any]) -> Any:
         try:
             reloads = Reloads(context)
             reloads.begin()
-            # An engine that starts tries every merge queue, so there is no pause to end.
-            handlers = TaskChangeHandlers(context, reloads, Transitions(context), resume=lambda _task: None)
+            handlers = TaskChangeHandlers(
+                context,
+                reloads,
+                Transitions(context),
+                lambda task: QueuePause(context, MergeTarget.of(task)).end(),
+            )
             result = dict(handlers.routes)[type(request)](request)
             return await result if inspect.isawaitable(result) else result
         finally:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from tower.engine.core.context import Context
 from tower.engine.reloads import Reloads
 from tower.engine.status import task_rows
+from tower.engine.tasks import lookup
 from tower.engine.tasks.backlog import Backlog, Destination
 from tower.engine.tasks.transitions import Transitions
 from tower.engine.tasks.verbs import Changed, TaskVerbs
@@ -23,6 +24,7 @@ class TaskChangeHandlers:
     def __init__(
         self, context: Context, reloads: Reloads, transitions: Transitions, resume: Callable[[Task], None]
     ) -> None:
+        self._store = context.store
         self._reloads = reloads
         self._backlog = Backlog(context, transitions)
         self._verbs = verbs = TaskVerbs(context, transitions, resume)
@@ -38,11 +40,12 @@ class TaskChangeHandlers:
         ]
 
     async def _add(self, request: task_requests.AddTask) -> AddedTasks | Refusal:
-        to = await self._destination(request.pipeline)
-        item = BacklogItem(
-            request.title, request.body, request.key, tuple(request.after or ()), request.priority
-        )
-        return to if isinstance(to, Refusal) else self._backlog.add(item, to)
+        if isinstance(to := await self._destination(request.pipeline), Refusal):
+            return to
+        if isinstance(after := lookup.find_all(self._store, request.after or ()), Refusal):
+            return after
+        item = BacklogItem(request.title, request.body, request.key, priority=request.priority)
+        return self._backlog.add(item, after, to)
 
     async def _import(self, request: task_requests.ImportTasks) -> AddedTasks | Refusal:
         to = await self._destination(request.pipeline)

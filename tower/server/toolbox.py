@@ -18,7 +18,7 @@ Holder = LiveRun | Service
 Tool = Callable[..., Awaitable[Result]]
 
 NAMES = tuple(name for name in vars(Tools) if not name.startswith("_"))
-_JUDGED = ("send", "gate")
+_JUDGED = ("send", "add_task", "gate")
 """These may need a prompt of their own, so it is the gate that makes them wait their turn."""
 
 
@@ -39,6 +39,7 @@ class Toolbox:
             **dict.fromkeys(("send", "peers"), has_peers),
             **dict.fromkeys(("claim", "release"), not agent.read_only),
             **dict.fromkeys(("register", "start", "stop", "retire"), bool(agent.deploy)),
+            "add_task": bool(agent.adds_tasks),
             "services": bool(agent.deploy or agent.call),
             "gate": not capabilities(run.cli).has_hooks,
             "ready": False,

@@ -11,6 +11,7 @@ from tower.engine.core.idempotency import Once, Result
 from tower.engine.core.live_runs import LiveRun
 from tower.engine.engine import Engine
 from tower.engine.status import rows
+from tower.engine.tasks.planning import Planning
 from tower.factory.model import MINUTE, ScentKind
 from tower.protocol import events
 from tower.rules.calls import (
@@ -30,6 +31,7 @@ from tower.rules.lifecycle import Move
 from tower.rules.permits import Target
 from tower.rules.records import Flight, Notes, Service, ServiceState
 from tower.rules.refusal import RUN_ENDING, Refusal
+from tower.rules.tasks.importing import BacklogItem
 from tower.text import one_line
 
 Name = Annotated[str, Field(max_length=1000)]
@@ -54,6 +56,7 @@ class Tools:
         self._engine = engine
         self._context = engine.context
         self._store = engine.context.store
+        self._planning = Planning(engine.context, engine.transitions, engine.gate)
 
     async def send(self, caller: Caller, /, to: Name, body: str, operation: Operation = None) -> Result:
         """Hand work to a peer. It flies when you have ended."""
@@ -67,6 +70,27 @@ class Tools:
         if not verdict.allowed:
             return Refusal("blocked", verdict.message)
         return once.do(lambda: _flight(dispatcher.send(run.record, to, body)))
+
+    async def add_task(
+        self,
+        caller: Caller,
+        /,
+        title: Name,
+        body: str,
+        pipeline: Name | None = None,
+        key: Name | None = None,
+        after: Annotated[list[Name], Field(max_length=100)] | None = None,
+        operation: Operation = None,
+    ) -> Result:
+        """Add a task to the backlog. Its agent is told only the title and body. `after` lists the keys or ids
+        of tasks that must be done first."""
+        run, item = caller.run, BacklogItem(title, body, key or None, tuple(after or ()))
+        once = Once(self._context, run.id, operation or caller.operation, "add_task", pipeline, vars(item))
+        if (earlier := once.earlier()) is not None:
+            return earlier
+        if isinstance(to := await self._planning.propose(run, item, pipeline), Refusal):
+            return to
+        return once.do(lambda: self._planning.add(run.record, item, to))
 
     async def peers(self, caller: Caller, /) -> Result:
         """Whom you may send to."""

@@ -72,6 +72,16 @@ STEPS = (
     );
     """,
     """
+    CREATE TABLE denials (
+        id TEXT PRIMARY KEY REFERENCES runs ON DELETE CASCADE, count INT NOT NULL, calls TEXT NOT NULL
+    );
+    -- Format 1 kept them in `settings`. For a run with no row there, its distinct denials are all that is known.
+    INSERT INTO denials
+    SELECT runs.id, coalesce(json_extract(value, '$.count'), json_array_length(denied)),
+        coalesce(json_extract(value, '$.calls'), denied)
+    FROM runs LEFT JOIN settings ON settings.id = 'denials ' || runs.id WHERE denied != '[]';
+    DELETE FROM settings WHERE id LIKE 'denials %';
+
     ALTER TABLE itineraries ADD COLUMN task TEXT;
     ALTER TABLE files ADD COLUMN merged INT DEFAULT 0;
     ALTER TABLE itineraries ADD COLUMN outcome TEXT;

@@ -119,6 +119,18 @@ class Store:
         """Count the open tasks by state. A state that has none is left out."""
         return {state.value: self._tasks_by_state.count(state) for state in self._tasks_by_state.groups()}
 
+    def task_of(self, itinerary: str) -> Task | None:
+        record = self.itineraries.get(itinerary)
+        return self.tasks.get(record.task) if record and record.task else None
+
+    def task_names(self, runs: Iterable[str]) -> list[str]:
+        """Return the key, or else the id, of each task that these runs worked on."""
+        sql = (
+            "SELECT coalesce(key, tasks.id) FROM runs JOIN itineraries ON itineraries.id = itinerary "
+            "JOIN tasks ON tasks.id = task WHERE runs.id = ?"
+        )
+        return sorted({name for run in runs for (name,) in self._database.execute(sql, (run,))})
+
     def attempts(self, run: Run) -> list[Run]:
         """Return every run of the same flight, oldest first."""
         bodies = self.flights[run.flight].bodies
@@ -164,9 +176,11 @@ class Store:
         """Delete a small batch of what ended before a time. Returns its runs' ids; `None` when none was left."""
         execute = self._database.execute
         with self.transaction(durable=False):
-            # Deferred work still needs the itinerary that it was deferred in.
+            # Deferred work needs the itinerary that it was deferred in. A task needs its attempts and its origin.
             old = self.itineraries.select(
-                "ended_at < ? AND id NOT IN (SELECT itinerary FROM flights WHERE state = 'deferred')",
+                "ended_at < ? AND id NOT IN (SELECT itinerary FROM flights WHERE state = 'deferred') "
+                "AND NOT EXISTS (SELECT 1 FROM tasks WHERE id = itineraries.task) "
+                "AND NOT EXISTS (SELECT 1 FROM tasks WHERE origin = itineraries.id)",
                 before,
                 order=f"ended_at LIMIT {batch}",
             )
@@ -176,7 +190,6 @@ class Store:
                     break
                 for (run,) in execute("SELECT id FROM runs WHERE itinerary = ?", (itinerary.id,)):
                     self.runs.delete(run)
-                    self.denials.delete(run)
                     runs.append(run)
                 execute("DELETE FROM flights WHERE itinerary = ?", (itinerary.id,))
                 self.itineraries.delete(itinerary.id)

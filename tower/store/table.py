@@ -7,6 +7,7 @@ from itertools import count
 from typing import Any, Generic, Protocol, TypeVar
 
 from tower.callbacks import call_each
+from tower.rules.prefixes import MOST_CANDIDATES
 from tower.store.database import Database
 from tower.store.index import GroupIndex
 from tower.store.rows import Codec, to_column
@@ -82,10 +83,20 @@ class RecordTable(Generic[R]):
     def select(self, where: str, *parameters: object, order: str = "rowid") -> list[R]:
         return list(self._read(where, parameters, order))
 
-    def starting_with(self, prefix: str, most: int, *, column: str = "id") -> list[R]:
-        """Return records whose value in an indexed column starts with a prefix. None starts with an empty one."""
+    def count(self, where: str, *parameters: object) -> int:
+        return int(
+            self._database.execute(f"SELECT count(*) FROM {self.name} WHERE {where}", parameters)[0][0]
+        )
+
+    def ids_like(self, prefix: str) -> list[str]:
+        return [record.id for record in self.starting_with(prefix)]
+
+    def starting_with(self, prefix: str, *, column: str = "id") -> list[R]:
+        """Return the records that a prefix of an indexed column may mean, or enough to show that it is ambiguous."""
         where, last = f"{column} >= ? AND {column} < ?", prefix + chr(sys.maxunicode)
-        return self.select(where, prefix, last, order=f"{column} LIMIT {most}") if prefix else []
+        return (
+            self.select(where, prefix, last, order=f"{column} LIMIT {MOST_CANDIDATES + 1}") if prefix else []
+        )
 
     def ended_since(self, since: float, most: int | None = None) -> Iterator[R]:
         """Return the newest records that ended since a time. They are read now, and decoded as they are taken."""

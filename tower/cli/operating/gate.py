@@ -35,7 +35,7 @@ def gate(home: Home, id: str | None, answer: views.Answer | None, anywhere: bool
         said = {"once": "Allowed once.", "session": "Allowed for this session.", "deny": "Denied."}
         output.tell(said[answer])
         return
-    prompts = [prompt for prompt in ask(home, requests.ListPrompts()) if id in (None, prompt["id"])]
+    prompts = [prompt for prompt in ask(home, requests.ListPrompts()) if prompt["id"].startswith(id or "")]
     if id and not prompts:
         raise Refused(f"no prompt {id} is waiting; `tower gate` lists those that are", "no_such_prompt")
     if as_json:

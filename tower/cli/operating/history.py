@@ -13,8 +13,10 @@ from tower.cli.options import examples, ids_from, json_option, since_option, wit
 from tower.client import control
 from tower.client.start import is_running
 from tower.protocol import requests, transcript
-from tower.protocol.errors import NoEngine, Refused
+from tower.protocol.errors import NoEngine, Refused, from_reply
 from tower.protocol.home import Home
+from tower.rules import prefixes
+from tower.rules.refusal import Refusal
 
 _PAGE = 1000
 _GLANCE = 0.2
@@ -29,10 +31,10 @@ _STYLES = {"call": "cyan", "result": "dim", "error": "red", "note": "dim", "stde
 @json_option
 def logs(home: Home, id: str, follow: bool, as_json: bool) -> None:
     """Print the transcript of a run, or the output of a service."""
-    _is_alive(home, id)
+    id, _ = _find(home, id)
 
     def may_grow() -> bool:
-        if not follow or not _is_alive(home, id):
+        if not follow or not _find(home, id)[1]:
             return False
         if not is_running(home):
             raise NoEngine(home.factory)
@@ -48,13 +50,16 @@ def logs(home: Home, id: str, follow: bool, as_json: bool) -> None:
             output.say(_MARKS.get(kind, "") + words, _STYLES.get(kind))
 
 
-def _is_alive(home: Home, id: str) -> bool:
-    """Whether the run or the service has a process. Refuses an id that is neither."""
+def _find(home: Home, id: str) -> tuple[str, bool]:
+    """Return the whole id of a run or a service, and whether it has a process. Refuses an id that is neither."""
     if not id.startswith("svc-"):
-        return reach.query(home, requests.GetRun(id=id))["run"]["ended_at"] is None
-    for service in reach.query(home, requests.ListServices())["services"]:
-        if service["id"] == id:
-            return bool(service["running"])
+        run = reach.query(home, requests.GetRun(id=id))["run"]
+        return run["id"], run["ended_at"] is None
+    running = {each["id"]: each["running"] for each in reach.query(home, requests.ListServices())["services"]}
+    if isinstance(meant := prefixes.expand(id, running), Refusal):
+        raise from_reply(meant.as_json())
+    if meant in running:
+        return meant, running[meant]
     raise Refused(f"there is no service {id}; `tower services` lists them", "no_such_service")
 
 

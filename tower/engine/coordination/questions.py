@@ -41,7 +41,9 @@ class Questions:
         if context.store.itineraries[run.record.itinerary].attended:
             self.all[question.id] = question
             context.signals.changed("questions", question.id)
-            context.signals.operator_needed(f"{question.agent} asks: {one_line(text, 200)}")
+            context.signals.operator_needed_for(
+                run.record.itinerary, f"{question.agent} asks: {one_line(text, 200)}"
+            )
             try:
                 with self._live_runs.holding(run, "help"):
                     await context.timers.wait(question.over, PATIENCE)

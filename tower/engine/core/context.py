@@ -61,6 +61,8 @@ class Signals:
     trouble_over: Signal[()] = field(default_factory=Signal[()])
     factory_changed: Signal[()] = field(default_factory=Signal[()])
     operator_needed: Signal[str] = field(default_factory=Signal)
+    operator_needed_for: Signal[str, str] = field(default_factory=Signal)
+    """An itinerary, so that its task can be named, and what it needs."""
 
 
 @dataclass

@@ -175,7 +175,7 @@ class Fuel:
         context.attempt(lambda: self._store.events.add(events.ItineraryDry(itinerary=key, needs=needs)))
         context.signals.changed("itineraries", key)
         if itinerary.attended:
-            context.signals.operator_needed(f"{key} has spent its {needs}: refuel or cancel it")
+            context.signals.operator_needed_for(key, f"{key} has spent its {needs}: refuel or cancel it")
 
     def _give_up(self, key: str) -> None:
         if dry := self._dry.get(key):

@@ -95,7 +95,8 @@ class Approvals:
             key, likeness, agent, shown, held, taint, context.clock.now(), deadline
         )
         where = f" to {held.destination}" if held.destination else ""
-        context.signals.operator_needed(f"{agent} wants to use {held.tool}{where} with {taint.label} data")
+        news = f"{agent} wants to use {held.tool}{where} with {taint.label} data"
+        context.signals.operator_needed_for(run.record.itinerary, news)
         return prompt
 
     def _settle(self, prompt: Prompt, ruling: Ruling) -> None:

@@ -6,9 +6,11 @@ from tower.engine.core.secrets import blank_tokens
 from tower.engine.status import rows
 from tower.protocol import requests, views
 from tower.protocol.home import Home
+from tower.rules import prefixes
 from tower.rules.itinerary import no_such_run
 from tower.rules.records import Flight, FlightState, Itinerary, Run
 from tower.rules.refusal import Refusal
+from tower.rules.tasks.summary import news_of_pause
 from tower.store.store import Store
 from tower.text import one_line
 
@@ -59,7 +61,7 @@ class History:
             "prompts": [],
             "questions": [],
             "tasks": store.count_open_tasks(),
-            "notices": [],
+            "notices": list(map(news_of_pause, store.merge_queues.live.values())),
             "more": {
                 table.name: table.count_older(recent) if of is None else 0
                 for table in (store.itineraries, store.runs, store.refusals)
@@ -71,17 +73,21 @@ class History:
         is_deferred = record.state is FlightState.DEFERRED
         return rows.flight(record, one_line(self._store.body(record.id), 120) if is_deferred else "")
 
+    def find_run(self, given: str) -> Run | Refusal:
+        runs = self._store.runs
+        if isinstance(key := prefixes.expand(given, runs.ids_like(given)), Refusal):
+            return key
+        return runs.get(key) or no_such_run(key, runs.select("itinerary = ?", key))
+
     def run(
         self,
         key: str,
         stdin: bytes,
         view: Callable[[Run], views.RunRow],
         blank: Callable[[str], str] = blank_tokens,
-    ) -> views.RunDetails | Refusal:
+    ) -> views.RunDetails:
         """`stdin` is the first `BRIEFING_BYTES` of the run's standard input."""
-        record = self._store.runs.get(key)
-        if record is None:
-            return no_such_run(key, self._store.runs.select("itinerary = ?", key))
+        record = self._store.runs[key]
         text = blank(stdin.decode(errors="replace"))
         is_cut = len(text) > _LONGEST_BRIEFING or len(stdin) == BRIEFING_BYTES
         briefing = text[:_LONGEST_BRIEFING] + _CUT if is_cut else text

@@ -1,9 +1,8 @@
-"""What holds work up until the operator acts, apart from the states of tasks."""
+"""What waits for the operator in a running engine, and is not stored: prompts, questions and requests for fuel."""
 
 from collections.abc import Iterable
 
 from tower.engine.status.live_state import EngineParts
-from tower.engine.tasks import lookup
 from tower.rules.tasks.summary import Cause
 from tower.store.store import Store
 from tower.text import one_line
@@ -24,13 +23,9 @@ def holds(engine: EngineParts) -> list[Cause]:
         if needs := engine.fuel.needs(key):
             text = f"{key} has spent its {needs}; use `tower refuel {key}` or `tower cancel {key}`"
             causes.append(_cause(store, "fuel", text, [key]))
-    return causes + [
-        Cause("queue", queue["paused"], [store.tasks[key] for key in queue["tasks"]])
-        for queue in engine.merge_queues.rows()
-        if queue["paused"]
-    ]
+    return causes
 
 
 def _cause(store: Store, name: str, text: str, itineraries: Iterable[str]) -> Cause:
-    tasks = (lookup.of_itinerary(store, key) for key in itineraries)
+    tasks = map(store.task_of, itineraries)
     return Cause(name, text, list({task.id: task for task in tasks if task}.values()))

@@ -24,7 +24,6 @@ from tower.engine.runs.runner_health import RunnerHealth
 from tower.engine.status import rows, task_rows
 from tower.engine.status.history import History
 from tower.engine.status.pacing import Pacer
-from tower.engine.tasks import lookup
 from tower.engine.tasks.merge_queues import MergeQueues
 from tower.factory.clis import capabilities
 from tower.factory.model import Agent, Flag, ScentKind, Trigger
@@ -110,11 +109,8 @@ class LiveState:
             request, stopped=stopped, itinerary=self.itinerary, run=self.run
         )
         runs = {run["id"] for run in status["runs"]}
-        status["pid"], status["claims_rejected"], status["notices"] = (
-            os.getpid(),
-            engine.scents.rejected,
-            self._notices(),
-        )
+        status["pid"], status["claims_rejected"] = os.getpid(), engine.scents.rejected
+        status["notices"] += self._notices()
         status["prompts"] = [
             dict(row) for row in map(self.prompt, engine.approvals.all) if row and row["run"] in runs
         ]
@@ -260,13 +256,13 @@ class LiveState:
 
     def _task_of(self, run: str) -> Task | None:
         store = self._context.store
-        return lookup.of_itinerary(store, store.runs[run].itinerary)
+        return store.task_of(store.runs[run].itinerary)
 
     def _scent(self, key: str) -> views.FadingScentRow | None:
         field, now = self._engine.scents.field, self._context.clock.now()
         project, kind, target = key.split("\0")
         reading = field.read((project, ScentKind(kind), target), now)
-        return rows.fading_scent(field, reading, now) if reading else None
+        return rows.fading_scent(field, reading, self._context.store, now) if reading else None
 
     def _notices(self) -> list[str]:
         engine, context = self._engine, self._context
@@ -279,7 +275,6 @@ class LiveState:
                     ("A change to the factory waits; `tower reload` applies it:", *engine.reloads.waiting)
                 )
             )
-        notices += [row["paused"] for row in engine.merge_queues.rows() if row["paused"]]
         for runner, until in engine.runner_health.paused_until.items():
             left = brief(max(0, round(until - context.clock.now())))
             notices.append(f"The runner {runner} is paused by its model service, and resumes in {left}.")

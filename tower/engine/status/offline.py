@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 from tower.client import leftovers
+from tower.engine.core.secrets import Secrets
 from tower.engine.status import rows
 from tower.engine.status.history import BRIEFING_BYTES, History
 from tower.engine.status.journals import Journals
-from tower.engine.status.task_history import TaskHistory
 from tower.factory.model import HALF_LIVES
 from tower.process.record import Record
 from tower.process.rescue import Survey
@@ -27,6 +27,7 @@ from tower.store.opening import StoreError, open_for_reading
 from tower.store.store import Store
 
 if TYPE_CHECKING:
+    from tower.engine.status.task_history import TaskHistory
     from tower.factory.loader import Loaded
     from tower.node.repositories.interface import Patch
 
@@ -57,19 +58,18 @@ class _OfflineReader:
         self._store = Store(open_for_reading(home.store), home.store, time.time)
         opened.callback(self._store.close)
         self._history = history = History(home, self._store)
-        tasks = TaskHistory(self._store, time.time)
+
+        def tasks() -> "TaskHistory":
+            from tower.engine.status.task_history import TaskHistory  # `tower status` does not need it
+
+            return TaskHistory(self._store, time.time)
 
         def journals() -> Journals:
             return opened.enter_context(closing(Journals(home.store, time.time)))
 
-        def briefing(key: str) -> bytes:
-            from tower.node.launches.folders import read_briefing  # slow to import, and seldom needed
-
-            return read_briefing(home, key, BRIEFING_BYTES) if self._store.runs.get(key) else b""
-
         routes = [
             requests.GetStatus.served_by(self._status),
-            requests.GetRun.served_by(lambda it: history.run(it.id, briefing(it.id), self._run)),
+            requests.GetRun.served_by(self._run_details),
             requests.ReadEvents.served_by(lambda it: journals().events(it)),
             requests.GetSpend.served_by(lambda it: journals().spend(it)),
             requests.ReadFriction.served_by(lambda it: journals().friction(it)),
@@ -77,10 +77,12 @@ class _OfflineReader:
             requests.ListLabels.served_by(lambda _: history.labels()),
             requests.ListScents.served_by(lambda _: self._scents()),
             requests.ListServices.served_by(lambda _: self._services()),
-            task_requests.ListTasks.served_by(lambda it: asyncio.run(tasks.listing(it))),
-            task_requests.GetTask.served_by(tasks.details),
-            task_requests.GetTaskPatch.served_by(lambda it: asyncio.run(tasks.patch(it, _read_patch))),
-            task_requests.SummariseWork.served_by(lambda it: asyncio.run(tasks.summary(it))),
+            task_requests.ListTasks.served_by(lambda it: asyncio.run(tasks().listing(it))),
+            task_requests.GetTask.served_by(lambda it: tasks().details(it)),
+            task_requests.GetTaskPatch.served_by(
+                lambda it: asyncio.run(tasks().patch(it, _read_patch, self._secrets().blank))
+            ),
+            task_requests.SummariseWork.served_by(lambda it: asyncio.run(tasks().summary(it))),
         ]
         self.by_request = dict(routes)
 
@@ -113,6 +115,13 @@ class _OfflineReader:
             )
         return status
 
+    def _run_details(self, request: requests.GetRun) -> views.RunDetails | Refusal:
+        from tower.node.launches.folders import read_briefing  # slow to import, and seldom needed
+
+        if isinstance(run := self._history.find_run(request.id), Refusal):
+            return run
+        return self._history.run(run.id, read_briefing(self._home, run.id, BRIEFING_BYTES), self._run)
+
     @cached_property
     def _survey(self) -> Survey:
         return leftovers.survey(self._home)
@@ -129,12 +138,19 @@ class _OfflineReader:
     def _scents(self) -> list[views.ScentRow]:
         factory = self._load(self._store.setting("sources")).factory
         field = Field(factory.half_lives if factory else HALF_LIVES, self._store.scents())
-        return [rows.scent(reading) for reading in field.readings(time.time())]
+        return [rows.scent(reading, self._store) for reading in field.readings(time.time())]
 
     def _services(self) -> views.ServiceList:
         factory = self._load().factory
         services = [rows.service(each) for each in self._store.services.live.values()]
         return {"templates": list(factory.templates) if factory else [], "services": services}
+
+    def _secrets(self) -> Secrets:
+        """The secrets that an engine would have if this command started it."""
+        secrets = Secrets(os.environ)
+        if factory := self._load().factory:
+            secrets.learn(factory)
+        return secrets
 
     def _load(self, sources: Mapping[str, str] | None = None) -> "Loaded":
         from tower.factory.loader import load

@@ -18,6 +18,7 @@ from tower.rules.records import (
 )
 from tower.rules.scent import Field, Place, Reading
 from tower.store.denials import Denials
+from tower.store.store import Store
 
 
 def itinerary(
@@ -69,7 +70,7 @@ def run(record: Run, denials: Denials) -> views.RunRow:
         "silent": False,
         "denied": list(record.denied),
         "denied_count": denials.count,
-        "denied_calls": denials.calls,
+        "denied_calls": list(denials.calls),
         "sandboxed": record.sandboxed,
         "started_at": record.started_at,
         "ended_at": record.ended_at,
@@ -125,13 +126,14 @@ def service(record: Service) -> views.ServiceRow:
     }
 
 
-def scent(reading: Reading) -> views.ScentRow:
+def scent(reading: Reading, store: Store) -> views.ScentRow:
     project, kind, target = reading.place
     return {
         "kind": kind.value,
         "target": target,
         "intensity": reading.strength,
         "agents": reading.agents,
+        "tasks": store.task_names(each.run for each in reading.scents),
         "project": project,
     }
 
@@ -140,7 +142,7 @@ def scent_id(place: Place) -> str:
     return "\0".join(place)
 
 
-def fading_scent(field: Field, reading: Reading, now: float) -> views.FadingScentRow:
+def fading_scent(field: Field, reading: Reading, store: Store, now: float) -> views.FadingScentRow:
     fades = not all(map(field.is_paused, reading.scents))
     half_life = field.half_lives[reading.place[1]] if fades else None
-    return {**scent(reading), "id": scent_id(reading.place), "at": now, "half_life": half_life}
+    return {**scent(reading, store), "id": scent_id(reading.place), "at": now, "half_life": half_life}

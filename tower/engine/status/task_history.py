@@ -11,7 +11,6 @@ from tower.node.repositories.interface import Patch
 from tower.node.workspaces.interface import WorkspaceError
 from tower.protocol import task_requests, task_views
 from tower.rules.refusal import Refusal
-from tower.rules.tasks.changes import commits_of
 from tower.rules.tasks.records import Task, TaskText
 from tower.rules.tasks.summary import Cause, summarise
 from tower.store.store import Store
@@ -41,7 +40,7 @@ class TaskHistory:
             "feedback": text.feedback,
             "trail": list(task.taint.trail),
             "repository": task.repository,
-            "commits": commits_of(task),
+            "commits": (task.base, task.tip) if task.base and task.tip else None,
             "attempts": [
                 task_rows.attempt(each, store.runs.select("itinerary = ?", each.id))
                 for each in filter(None, map(store.itineraries.get, task.itineraries))
@@ -50,25 +49,28 @@ class TaskHistory:
         }
 
     async def patch(
-        self, request: task_requests.GetTaskPatch, read: Callable[[str, str, str], Awaitable[Patch]]
+        self,
+        request: task_requests.GetTaskPatch,
+        read: Callable[[str, str, str], Awaitable[Patch]],
+        blank: Callable[[str], str],
     ) -> task_views.TaskPatch | Refusal:
         """`read` takes a repository and two revisions. A task that has not been measured has an empty patch."""
         if isinstance(task := lookup.find(self._store, request.id), Refusal):
             return task
-        if task.repository is None or (commits := commits_of(task)) is None:
+        if not (task.repository and task.base and task.tip):
             return {"patch": "", "tip": task.tip, "is_cut": False}
         try:
-            patch = await read(task.repository, *commits)
+            patch = await read(task.repository, task.base, task.tip)
         except WorkspaceError as error:
-            return Refusal("workspace_failed", f"the change of {task.id} cannot be read: {error}")
-        return {"patch": patch.text, "tip": task.tip, "is_cut": patch.is_cut}
+            return Refusal("workspace_failed", blank(f"the change of {task.id} cannot be read: {error}"))
+        return {"patch": blank(patch.text), "tip": task.tip, "is_cut": patch.is_cut}
 
     async def summary(
         self, request: task_requests.SummariseWork, holds: Sequence[Cause] = ()
     ) -> task_views.WorkSummary:
         since = self._now() - (DAY if request.since is None else request.since)
         tasks, _ = await self._open_and_ended(since=since)
-        overview, pacer = summarise(tasks, since, holds), Pacer()
+        overview, pacer = summarise(tasks, since, holds, self._store.merge_queues.live.values()), Pacer()
         return {
             "since": since,
             "needs_you": [

@@ -49,19 +49,23 @@ class Backlog:
         except WorkspaceError as error:
             return Refusal("workspace_failed", self._context.secrets.blank(str(error)))
 
-    def add(
-        self, given: BacklogItem, to: Destination, *, by: str = OPERATOR, **fields: Any
-    ) -> AddedTasks | Refusal:
-        """Add one task. It may take the key of one that has ended."""
+    def check(self, given: BacklogItem) -> Refusal | None:
+        """Check a single new task. It may take the key of one that has ended."""
         if isinstance(item := self._tidy(given), Refusal):
             return item
         if item.key and (holder := lookup.named(self._store, item.key)) and holder.ended_at is None:
             return Refusal(
                 "bad_request", f"the open task {holder.id} has the key {item.key!r}; choose another"
             )
-        if isinstance(earlier := lookup.find_all(self._store, item.after), Refusal):
-            return earlier
-        task = self._draft(item, to, after=tuple(each.id for each in earlier), **fields)
+        return admission.refuse_overflow(len(self._store.tasks.live), 1)
+
+    def add(
+        self, given: BacklogItem, after: Sequence[Task], to: Destination, *, by: str = OPERATOR, **fields: Any
+    ) -> AddedTasks | Refusal:
+        """Add one task. The caller finds the tasks that it is to wait for."""
+        if isinstance(item := self.check(given) or self._tidy(given), Refusal):
+            return item
+        task = self._draft(item, to, after=tuple(dict.fromkeys(each.id for each in after)), **fields)
         return self._commit([(task, item)], by)
 
     async def import_file(self, text: str, source: str, to: Destination) -> AddedTasks | Refusal:

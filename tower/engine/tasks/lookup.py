@@ -19,14 +19,11 @@ def named(store: Store, name: str) -> Task | None:
 def find(store: Store, given: str) -> Task | Refusal:
     if task := named(store, given):
         return task
-    most = prefixes.MOST_CANDIDATES + 1
-    candidates = store.tasks.starting_with(given, most)
     # Task 1 is not short for task 12.
-    if not given.isdecimal():
-        candidates += store.tasks.starting_with(given, most, column="key")
-    chosen = prefixes.choose(given, {task.id: describe(task) for task in candidates})
-    if isinstance(chosen, Refusal):
-        return chosen
+    by_key = [] if given.isdecimal() else store.tasks.starting_with(given, column="key")
+    candidates = list({task.id: task for task in (*store.tasks.starting_with(given), *by_key)}.values())
+    if candidates[1:]:
+        return prefixes.ambiguous(given, list(map(describe, candidates)))
     if candidates:
         return candidates[0]
     # Comparing spellings is slow, so only the newest keys are offered.
@@ -43,11 +40,6 @@ def find_all(store: Store, given: Iterable[str]) -> list[Task] | Refusal:
             return task
         found[task.id] = task
     return list(found.values())
-
-
-def of_itinerary(store: Store, itinerary: str) -> Task | None:
-    record = store.itineraries.get(itinerary)
-    return store.tasks.get(record.task) if record and record.task else None
 
 
 def describe(task: Task) -> str:

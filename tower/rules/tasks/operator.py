@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from tower.rules.refusal import Refusal
-from tower.rules.tasks.changes import commits_of
 from tower.rules.tasks.records import Reason, Task, TaskState
 from tower.rules.tasks.states import TaskEvent, may_move
 
@@ -35,7 +34,7 @@ def may_retry(task: Task) -> Refusal | None:
     if task.reason is Reason.DEPENDENCY:
         return Refusal(
             "not_now",
-            f"{task.id} is blocked by a task in its `after`; retry that one, or use `tower tasks edit`",
+            f"{task.id} comes after a dropped task; change its `after` with `tower tasks edit`",
         )
     if task.state in (TaskState.BLOCKED, TaskState.MERGING):
         return None
@@ -53,8 +52,7 @@ def retry_event(task: Task) -> TaskEvent:
 
 def revert_of(task: Task, draft: Task, earlier: Iterable[Task]) -> Task | Refusal:
     """Make a draft into the task that undoes a merged one. `earlier` are the reverts that it already has."""
-    commits = commits_of(task)
-    if task.commit is None or commits is None:
+    if task.commit is None:
         return Refusal("not_now", f"{task.id} is not merged, so there is nothing to revert")
     if other := next((each for each in earlier if each.state is not TaskState.DROPPED), None):
         return Refusal(
@@ -69,8 +67,8 @@ def revert_of(task: Task, draft: Task, earlier: Iterable[Task]) -> Task | Refusa
         taint=task.taint,
         repository=task.repository,
         into=task.into,
-        base=commits[1],
-        tip=commits[0],
+        base=task.tip,
+        tip=task.base,
         files=task.files,
         added=task.removed,
         removed=task.added,

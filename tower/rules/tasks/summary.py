@@ -1,9 +1,9 @@
 """Sums up a period of work: what needs the operator, what ended and how, and what it cost."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from tower.rules.tasks.records import Reason, Task, TaskState
+from tower.rules.tasks.records import MergeQueue, Reason, Task, TaskState
 
 _ADVICE = {
     Reason.AGENT: "The agent could not finish; answer it with `tower tell`",
@@ -12,7 +12,7 @@ _ADVICE = {
     Reason.NO_CHANGE: "Nothing was changed; use `tower tell` or `tower tasks drop`",
     Reason.RUN_FAILED: "A run failed; see `tower tasks show`, then `tower tasks retry`",
     Reason.CANCELLED: "The work was cancelled; use `tower tasks retry` or `tower tasks drop`",
-    Reason.DEPENDENCY: "An earlier task will not be done; change `after` with `tower tasks edit`",
+    Reason.DEPENDENCY: "An earlier task was dropped; change `after` with `tower tasks edit`",
     Reason.MERGE: "The change could not be merged; fix the cause, then `tower tasks retry`",
 }
 _REVIEW = "Ready for review; see `tower tasks diff`, then `tower tasks approve` or `tower tell`"
@@ -39,10 +39,12 @@ class Overview:
     usd_per_merged: float | None
 
 
-def summarise(tasks: Iterable[Task], since: float, holds: Sequence[Cause] = ()) -> Overview:
+def summarise(
+    tasks: Iterable[Task], since: float, holds: Sequence[Cause] = (), paused: Iterable[MergeQueue] = ()
+) -> Overview:
     """Sum up the work since a time. What needs the operator is listed however old it is.
 
-    `holds` are the causes that a task's record does not show, such as a prompt or a paused queue. The cost is
+    `holds` are the causes that no stored record shows, such as a prompt. The cost is
     all that the period's tasks have spent, so the cost of a merged task includes its share of those that failed.
     """
     tasks = sorted(tasks, key=lambda task: task.changed_at)
@@ -52,13 +54,44 @@ def summarise(tasks: Iterable[Task], since: float, holds: Sequence[Cause] = ()) 
     costs = [task.spent_usd for task in recent if task.spent_usd is not None]
     spent = round(sum(costs), 9) if costs else None
     return Overview(
-        needs_you=[*holds, *_causes(tasks)],
+        needs_you=[*holds, *(_pause(queue, tasks) for queue in paused), *_causes(tasks)],
         merged=merged,
         done=[task for task in passed if not task.commit],
         failed=_in(recent, TaskState.BLOCKED, TaskState.DROPPED),
         open=_in(tasks, *MOVING),
         spent_usd=spent,
         usd_per_merged=round(spent / len(merged), 9) if merged and spent is not None else None,
+    )
+
+
+def news_of_task(task: Task) -> str | None:
+    """Say why a task that has just changed state needs the operator, if it does."""
+    if task.state is TaskState.REVIEW:
+        return f"is ready for review{f': {task.detail}' if task.detail else ''}"
+    # The operator has just dropped what it waited for, and there may be thousands of these.
+    if task.state is TaskState.BLOCKED and task.reason is not Reason.DEPENDENCY:
+        return f"is blocked: {task.detail or task.reason}"
+    return None
+
+
+def news_of_backlog(still_open: Mapping[str, int]) -> str:
+    """Say that no task can move. `still_open` counts the open tasks by state."""
+    left = ", ".join(
+        f"{still_open[state]:,} {'in review' if state is TaskState.REVIEW else state}"
+        for state in TaskState
+        if state in still_open
+    )
+    return f"the backlog is finished{f', with {left}' if left else ''}; see `tower summary`"
+
+
+def news_of_pause(queue: MergeQueue) -> str:
+    return f"Merging into {queue.into} is paused: {queue.paused}"
+
+
+def _pause(queue: MergeQueue, tasks: Sequence[Task]) -> Cause:
+    merging, target = _in(tasks, TaskState.MERGING), (queue.repository, queue.into)
+    return Cause(
+        "queue", news_of_pause(queue), [task for task in merging if (task.repository, task.into) == target]
     )
 
 
