@@ -13,6 +13,7 @@ from pathlib import Path
 
 from tests.support.puppets import SCRIPT
 from tests.support.tower import Tower
+from tests.support.waiting import until
 from tower.store.schema import STEPS
 
 FACTORY = """
@@ -25,6 +26,12 @@ FACTORY = """
     to = "tester"
     [templates.db]
     command = ["sleep", "600"]
+    [agents.builder]
+    [pipelines.build]
+    entry = "builder"
+    workspace = "per-itinerary"
+    verify = ["true"]
+    merge = "review"
 """
 
 
@@ -38,18 +45,45 @@ def fill(shop):
     coder.call("register", template="db", name="main", operation="first")
     coder.call("send", to="nobody", body="")
     coder.call("defer", after="1h", body="Look again")
+    denied = coder.ask_gate("web", url="https://example.com/")
+    shop.answer("deny")
+    denied.result()
     coder.call("report", summary="Fixed")
     coder.send("tester", "Test it")
     coder.exit()
     shop.puppet("tester").exit(1)
+    fill_backlog(shop)
     shop.stop()
+
+
+def fill_backlog(shop):
+    """A merged task, one whose merge an untracked file holds up, and one that waits for that."""
+    shop.put("held.py", "mine")
+    for key, is_settled in (
+        ("merged", lambda: state(shop, "merged") == "done"),
+        ("held", lambda: shop.engine.context.store.merge_queues.live),
+    ):
+        shop.ask("tasks.add", title=f"Write {key}.py", key=key, body="Briefly")
+        builder = shop.puppet("builder")
+        builder.sh(f"echo pass >{key}.py")
+        builder.exit()
+        until(lambda key=key: state(shop, key) == "review")
+        shop.ask("tasks.approve", ids=[key])
+        until(is_settled)
+    shop.ask("tasks.add", title="Go on", key="later", after=["held"])
+
+
+def state(shop, key):
+    return shop.ask("tasks.get", id=key)["task"]["state"]
 
 
 def main():
     with tempfile.TemporaryDirectory() as root:
         os.environ["TOWER_HOME"] = f"{root}/state"
-        shop = Tower(Path(root), FACTORY, files={".env": ""}).start()
-        fill(shop)
+        shop = Tower(Path(root), FACTORY, files={".env": "", ".gitignore": ".env"}).commit_all()
+        shop.git("config", "user.name", "Operator")
+        shop.git("config", "user.email", "operator@localhost")
+        fill(shop.start())
         with closing(sqlite3.connect(shop.home.store)) as store:
             dump = "\n".join(store.iterdump())
     dump = dump.replace(root, "/srv").replace(str(SCRIPT), "agent.sh")

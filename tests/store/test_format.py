@@ -44,7 +44,7 @@ def test_the_store_of_each_release_opens_whole_and_its_work_goes_on(factory, ver
     runs = [
         (run["agent"], run["state"], run["cost_usd"], run["taint"], run["report"]) for run in status["runs"]
     ]
-    assert runs == [
+    assert runs[:2] == [
         ("coder", "succeeded", 0.25, "private", "Fixed"),
         ("tester", "failed", None, "private", None),
     ]
@@ -52,10 +52,19 @@ def test_the_store_of_each_release_opens_whole_and_its_work_goes_on(factory, ver
     assert (status["refusals"][0]["code"], shop.board("summary")["spent_usd"]) == ("no_such_agent", 0.25)
     assert (shop.scents(), shop.friction()) == (
         {("done", "notes.md"): 1.0},
-        {"flight_refused": 1, "run_failed": 1},
+        {"flight_refused": 1, "run_failed": 1} | ({"gate_denied": 1} if version > 1 else {}),
     )
     assert [service["name"] for service in shop.board("services").values()] == ["main"]
     assert shop.events("label.rose")[0]["trail"] == ["coder read .env"]
+    if version > 1:
+        merged = shop.ask("tasks.get", id="merged")
+        assert (merged["body"], merged["task"]["files"], merged["checks"][0]["result"]) == (
+            "Briefly",
+            ["merged.py"],
+            "passed",
+        )
+        assert [task["state"] for task in shop.ask("tasks.list")["tasks"]] == ["done", "merging", "waiting"]
+        assert status["runs"][0]["denied_count"] == 1
     shop.ask("reload")
     shop.pass_time(3601)
     resumed = shop.puppet("coder")
