@@ -182,7 +182,9 @@ class Jobs:
     async def _start(self, job: Job, folder: Path, timers: Timers, over: asyncio.Event) -> Tree:
         """Start the tree, waiting until the deadline while descriptors, memory or processes are short."""
         stdin = folder / "stdin" if job.stdin else None
-        launch = Launch(folder, job.argv, job.environment, Path(job.cwd), stdin, job.one_stream)
+        launch = Launch(
+            folder, job.argv, job.environment, Path(job.cwd), stdin, job.one_stream, repeatable=True
+        )
         while True:
             try:
                 if stdin:

@@ -16,6 +16,8 @@ class Launch:
     stdin: Path | None = None
     one_stream: bool = False
     """Whether standard error goes to `stdout` too."""
+    repeatable: bool = False
+    """Starting it twice does no harm, so its start need not be synced to the disk first."""
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
         stdin: bytes
         umask: int
         open_files: int
+        repeatable: bool
 
 
 _FORK_RETRIES = 20

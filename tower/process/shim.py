@@ -117,7 +117,8 @@ class Shim:
     def _start(self) -> None:
         try:
             # Were the record lost to a power cut, the next engine would start this launch again.
-            posix.fsync(LOCK_FD)
+            if not self._given["repeatable"]:
+                posix.fsync(LOCK_FD)
             pid = program.start(self._given)
         except (program.CannotStart, OSError, ValueError) as error:
             self._finish(CANNOT_START, str(error))

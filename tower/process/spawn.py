@@ -121,6 +121,7 @@ class Spawner:
             "stdin": os.fsencode(launch.stdin.absolute() if launch.stdin else os.devnull),
             "umask": self._umask,
             "open_files": self._open_files,
+            "repeatable": launch.repeatable,
         }
 
 

@@ -1,6 +1,9 @@
+from pathlib import Path
+
 import pytest
 
 from tests.support.repository import LIMITS, Repository
+from tower.protocol.home import Home
 
 pytestmark = pytest.mark.anyio
 
@@ -31,6 +34,15 @@ async def test_a_checkout_that_points_elsewhere_is_made_again(repo, repositories
     again = await borrow(repo.branch("next", {"a": "new\n"}))
     assert Repository(again.path).contents()["a"] == "new\n"
     assert (repo.git("branch", "--show-current"), repo.status()) == ("main", [])
+
+
+async def test_a_registration_that_a_crash_left_half_written_holds_up_no_other(repo, borrow, tmp_path):
+    Path(Home(tmp_path / "factory.toml").worktrees, "scratch-other.partial").touch()
+    repo.write(
+        {".git/worktrees/scratch-other/gitdir": "/gone/.git\n", ".git/worktrees/scratch-other/commondir": ""}
+    )
+    assert not repo.git("worktree", "list", check=False)
+    assert Repository((await borrow(repo.tip())).path).contents() == repo.contents()
 
 
 async def test_only_returned_checkouts_are_deleted(repo, repositories, borrow):

@@ -44,9 +44,9 @@ _UNREAD = re.compile(
 """What `git add` prints, though it succeeds, when it passes over files that it cannot read."""
 _BRIEF = re.compile(
     "git (cat-file|commit-tree|config|diff-index|diff-tree|ls-files|ls-tree|merge-base|rev-list|rev-parse"
-    "|symbolic-ref|worktree list)"
+    "|symbolic-ref|worktree list|worktree remove)"
 )
-"""The commands that, as Tower uses them, lock nothing that others use and run no filter."""
+"""As Tower uses these, they lock nothing that others use, run no filter and change no checkout."""
 _MOST_NAMES = 10
 _RAW_CHANGE = re.compile(r":(\d+) (\d+) (\w+) (\w+) (?:[RC]\d*\0[^\0]*|\w+)\0([^\0]*)\0")
 

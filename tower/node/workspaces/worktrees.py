@@ -47,6 +47,7 @@ class WorktreeFolders:
     def __init__(self, root: str) -> None:
         self._root = root
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+        self._mended: set[str] = set()
 
     async def starting_point(
         self, git: Git, work_dir: str, source: Worktree | None, revisions: Sequence[str]
@@ -102,7 +103,10 @@ class WorktreeFolders:
             elif await git("status", "--porcelain", "--untracked-files=normal", "--ignore-submodules=all"):
                 return ()  # work has begun in it
             # A merge that is cut short must not be taken for an agent's work.
-            await in_thread(_marker(folder).touch)
+            async with await self.repository_lock(
+                worktree.repository
+            ):  # after old markers have been acted on
+                await in_thread(_marker(folder).touch)
             conflicts = await merges.begin(git, worktree.repository, into, commit)
             await in_thread(_marker(folder).unlink)
             if not conflicts:  # an earlier attempt may have left some
@@ -172,7 +176,13 @@ class WorktreeFolders:
 
     async def repository_lock(self, repository: str) -> asyncio.Lock:
         """Git fails if it lists a repository's worktrees while one is being added or removed."""
-        return self._lock(await in_thread(lambda: os.path.realpath(common_dir(repository))))
+        lock = self._lock(shared := await in_thread(lambda: os.path.realpath(common_dir(repository))))
+        if shared not in self._mended:
+            async with lock:
+                if shared not in self._mended:
+                    await in_thread(_unregister_interrupted, shared, self._root)
+                    self._mended.add(shared)
+        return lock
 
     def _lock(self, path: str) -> asyncio.Lock:
         return self._locks.setdefault(path, asyncio.Lock())
@@ -248,3 +258,9 @@ def _unregister_partial(repository: str, folder: str) -> None:
     """Delete git's record of an interrupted checkout. Git cannot, if the record is half written."""
     shutil.rmtree(f"{common_dir(repository)}/worktrees/{os.path.basename(folder)}", ignore_errors=True)
     _marker(folder).unlink()
+
+
+def _unregister_interrupted(shared: str, root: str) -> None:
+    """Delete git's records of an earlier engine's interrupted checkouts. A half-written one fails every other."""
+    for marker in Path(root).glob("*.partial"):
+        shutil.rmtree(f"{shared}/worktrees/{marker.stem}", ignore_errors=True)
