@@ -112,6 +112,7 @@ def test_output_has_the_label_of_copied_files_and_of_those_that_it_shows(shop):
     assert (found.taint.label, ".env" in found.taint.trail[0]) == ("private", True)
     assert check(shop, "echo broken; false", commit=None).taint.label == "internal"
     assert check(shop, "cat .env; false", commit=None).taint.label == "private"
+    assert check(shop, f"cat {shop.folder}/.env; false").taint.label == "private"
 
 
 def test_a_change_to_the_factory_that_a_check_could_have_made_waits_for_the_operator(shop):

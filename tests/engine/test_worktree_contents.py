@@ -164,7 +164,9 @@ def test_a_submodule_whose_copy_lacks_the_commit_is_left_empty_for_setup(tower):
     add_submodule(shop)
     shop.git("update-index", "--cacheinfo", f"160000,{shop.git('rev-parse', 'HEAD')},lib")
     shop.git("commit", "--quiet", "--message=Move")
-    ended = finish(shop, *begin(shop), "test -f lib/.gitmodules && echo new > cart.py")
+    key, coder = begin(shop)
+    assert "submodule" not in coder.stdin
+    ended = finish(shop, key, coder, "test -f lib/.gitmodules && echo new > cart.py")
     assert (ended["fault"], changed(shop, ended)) == (None, ["cart.py"])
 
 
@@ -290,3 +292,15 @@ def test_a_retry_that_removes_the_markers_succeeds(shop):
     coder.exit(1), shop.ended(key)
     shop.ask("retry", run=coder.id)
     assert finish(shop, key, shop.puppet("coder"), "echo new > cart.py")["state"] == "succeeded"
+
+
+def test_a_submodule_that_stays_empty_is_told_of_with_gits_words(shop):
+    add_submodule(shop)
+    shop.git("update-index", "--cacheinfo", f"160000,{shop.git('rev-parse', 'HEAD')},lib")
+    shop.git("commit", "--quiet", "--message=Move")
+    key, coder = begin(shop)
+    for told in (coder.stdin, shop.transcript(coder.id)):
+        assert "The submodule lib is empty" in told
+        assert "git checkout: fatal" in told
+    finish(shop, key, coder, "true")
+    assert os.listdir(shop.home.worktrees) == []

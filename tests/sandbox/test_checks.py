@@ -35,3 +35,9 @@ def test_nothing_runs_if_the_sandbox_cannot_start(backlog, tmp_path):
     found = check(shop, "touch ran", commit=None)
     assert (found.result, "user namespaces" in found.output) == ("not_started", True)
     assert not (shop.folder / "ran").exists()
+
+
+def test_setup_in_a_tasks_worktree_is_confined_too(backlog):
+    shop = backlog(setup=["touch", "{factory_dir}/planted"], **SANDBOXED)
+    shop.add("cart", "write cart.py")
+    assert "Read-only file system" in shop.reaches("cart", "blocked")["detail"]

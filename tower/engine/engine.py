@@ -85,7 +85,7 @@ class Engine:
         pipeline_commands = PipelineCommands(context, self.grants, self.services)
         self.verifier = Verifier(context, pipeline_commands, self.file_labels)
         tasks = LinkedTasks(context, self.transitions)
-        joins, worktrees = Joins(context), Worktrees(context, pipeline_commands, tasks)
+        joins, worktrees = Joins(context), Worktrees(context, pipeline_commands, tasks, self.services)
         self.runner_health = RunnerHealth(context)
         self.itineraries = itineraries = Itineraries(context, live_runs, joins, worktrees)
         self.fuel = Fuel(context, live_runs, itineraries)

@@ -12,7 +12,7 @@ from another host:
 
 from typing import Protocol
 
-from tower.node.commands.interface import Commands
+from tower.node.commands.interface import CommandJobs
 from tower.node.files.interface import Files
 from tower.node.launches.interface import Launches
 from tower.node.repositories.interface import Repositories
@@ -25,7 +25,7 @@ class Node(Protocol):
         """Worktrees."""
 
     @property
-    def commands(self) -> Commands:
+    def commands(self) -> CommandJobs:
         """A pipeline's `setup` and `verify`."""
 
     @property

@@ -73,7 +73,7 @@ def _one_task(factory: Factory, way: EntryPoint) -> Bound:
 def _attempts(way: EntryPoint) -> int:
     """Only a failed check or a conflict makes Tower start another."""
     pipeline = way.pipeline
-    return pipeline.max_attempts if pipeline and (pipeline.verify or pipeline.merge != "none") else 1
+    return pipeline.max_attempts if pipeline and pipeline.checks_work else 1
 
 
 def _finite(amount: float) -> float | None:

@@ -90,6 +90,7 @@ class Briefing:
             f"You are {self.agent.name}, an agent in a factory. {role}".strip(),
             f"Left in this itinerary: {left}{'' if fuel is None else f', ${fuel:.2f}'}.",
         ]
+        lines += self.itinerary.warnings
         if self.agent.read_only:
             lines.append("You may read, but not edit.")
         if self.peers:

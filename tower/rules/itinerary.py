@@ -149,21 +149,53 @@ def leads_to_an_end(factory: Factory, pipeline: str | None, agent: str) -> bool:
     )
 
 
+def visited_by(factory: Factory, itinerary: Itinerary, agent: str) -> Itinerary:
+    """Record that a run starts. One of the pipeline's `ends_at` sees every change up to now."""
+    itinerary = replace(
+        itinerary, runs=itinerary.runs + 1, visited=tuple(dict.fromkeys((*itinerary.visited, agent)))
+    )
+    if agent in _ends(factory, itinerary):
+        return replace(itinerary, tree_at_end=None, changed_after_end=False)
+    return itinerary
+
+
+def works_after_an_end(factory: Factory, itinerary: Itinerary, agent: str) -> bool:
+    """Whether a change by this agent would have to go back to one of `ends_at`, which has had the work before.
+
+    An agent that lies beyond them, such as a publisher, could never send it back.
+    """
+    ends = _ends(factory, itinerary)
+    return (
+        not itinerary.changed_after_end
+        and agent not in ends
+        and any(end in itinerary.visited for end in ends)
+        and leads_to_an_end(factory, itinerary.pipeline, agent)
+    )
+
+
 def concluded(factory: Factory, itinerary: Itinerary, at: float) -> Itinerary:
     """Decide the final state of an itinerary that has nothing left running."""
     if itinerary.aborted:
         return replace(itinerary, state=ItineraryState.ABORTED, ended_at=at)
     if not itinerary.faults and (ends := _unreached_ends(factory, itinerary)):
-        itinerary = with_fault(
-            itinerary, "stalled", f"stalled: it ended without reaching {' or '.join(ends)}"
-        )
+        again = " again after its last change" if itinerary.changed_after_end else ""
+        fault = f"stalled: it ended without reaching {' or '.join(ends)}{again}"
+        itinerary = with_fault(itinerary, "stalled", fault)
     state = ItineraryState.FAILED if itinerary.faults else ItineraryState.SUCCEEDED
     return replace(itinerary, state=state, ended_at=at)
 
 
-def _unreached_ends(factory: Factory, itinerary: Itinerary) -> tuple[str, ...]:
+def _ends(factory: Factory, itinerary: Itinerary) -> tuple[str, ...]:
     pipeline = factory.pipelines.get(itinerary.pipeline or "")
-    if pipeline is None or itinerary.handed_on or not set(pipeline.ends_at).isdisjoint(itinerary.visited):
+    return pipeline.ends_at if pipeline else ()
+
+
+def _unreached_ends(factory: Factory, itinerary: Itinerary) -> tuple[str, ...]:
+    ends = _ends(factory, itinerary)
+    reached = not itinerary.changed_after_end and any(end in itinerary.visited for end in ends)
+    if reached or itinerary.handed_on:
         return ()
-    side_job = itinerary.parent is not None and not leads_to_an_end(factory, pipeline.name, itinerary.entry)
-    return () if side_job else pipeline.ends_at
+    side_job = itinerary.parent is not None and not leads_to_an_end(
+        factory, itinerary.pipeline, itinerary.entry
+    )
+    return () if side_job else ends

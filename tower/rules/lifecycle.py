@@ -90,5 +90,10 @@ def may_change(template: str, agent: Agent | None) -> Refusal | None:
     )
 
 
+def serves_another(service: Service, itinerary: str | None) -> bool:
+    """Whether a service is running in a worktree that is not this itinerary's. `None` is the operator."""
+    return service.running and itinerary is not None and service.itinerary not in (None, itinerary)
+
+
 def may_see(service: Service, agent: Agent | None) -> bool:
     return agent is None or service.registrar == agent.name or service.template in agent.call

@@ -83,6 +83,10 @@ class Itinerary:
     past_reserve_usd: float = 0.0
     """How much the operator has allowed it to spend beyond the reserve."""
     visited: tuple[str, ...] = ()
+    tree_at_end: str | None = None
+    """What its worktree held when work last came back from one of its pipeline's `ends_at`."""
+    changed_after_end: bool = False
+    """Its files have changed since then, so that visit no longer counts."""
     handed_on: bool = False
     """Its work continues in a spawned or deferred itinerary, so it has not stalled."""
     waves: Mapping[str, int] = field(default_factory=dict)
@@ -94,6 +98,8 @@ class Itinerary:
     repository: str | None = None
     """The checkout that it has a worktree of, for as long as it has one."""
     set_up: bool = False
+    warnings: tuple[str, ...] = ()
+    """How its worktree falls short of the checkout."""
     branch: str | None = None
     base: str | None = None
     """The commit that its branch started from."""
@@ -235,6 +241,8 @@ class Service:
     starts: int = 0
     port: int | None = None
     history: tuple[Mapping[str, Any], ...] = ()
+    itinerary: str | None = None
+    """The one whose worktree it serves, from when a run starts it there until the worktree closes."""
 
     @property
     def launch(self) -> str:

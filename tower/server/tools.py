@@ -191,7 +191,11 @@ class Tools:
         if isinstance(seconds := _seconds(timeout), Refusal):
             return seconds
         resolved = await engine.scents.target(run, target)
-        services = [] if engine.scents.is_taken(run, resolved) else engine.services.named(target, run.agent)
+        services = (
+            []
+            if engine.scents.is_taken(run, resolved)
+            else engine.services.named(target, run.agent, run.record.itinerary)
+        )
         if services[1:]:
             return Refusal("bad_request", "more than one service has that name; wait for its id")
         service = next(iter(services), None)
@@ -248,7 +252,7 @@ class Tools:
     async def services(self, caller: Caller, /) -> Result:
         """The templates that you may deploy, and the services that you may use."""
         agent = caller.run.agent
-        visible = self._engine.services.visible(agent)
+        visible = self._engine.services.visible(agent, caller.run.record.itinerary)
         return {"templates": list(agent.deploy), "services": [rows.service(each) for each in visible]}
 
     async def register(
@@ -280,7 +284,7 @@ class Tools:
         once = Once(self._context, agent.name, operation or caller.operation, move, key)
         if (earlier := once.earlier()) is not None:
             return earlier
-        result = once.do(lambda: _service(services.change(key, move, agent)))
+        result = once.do(lambda: _service(services.change(key, move, agent, caller.run.record.itinerary)))
         if move is not Move.START and not isinstance(result, Refusal) and result["running"]:
             launch = self._store.services[key].launch
             result = rows.service(await services.until(key, lambda _: not services.of_launch(launch)))

@@ -83,6 +83,10 @@ STEPS = (
     DELETE FROM settings WHERE id LIKE 'denials %';
 
     ALTER TABLE itineraries ADD COLUMN task TEXT;
+    ALTER TABLE itineraries ADD COLUMN warnings TEXT DEFAULT '[]';
+    ALTER TABLE itineraries ADD COLUMN tree_at_end TEXT;
+    ALTER TABLE itineraries ADD COLUMN changed_after_end INT DEFAULT 0;
+    ALTER TABLE services ADD COLUMN itinerary TEXT;
     ALTER TABLE files ADD COLUMN merged INT DEFAULT 0;
     ALTER TABLE itineraries ADD COLUMN outcome TEXT;
     ALTER TABLE itineraries ADD COLUMN conflicts TEXT;

@@ -1,6 +1,7 @@
 """Supervises one process of a service: starts it, waits until it is ready, and reports why it ended."""
 
 import asyncio
+import os
 import socket
 from collections.abc import Callable
 from contextlib import suppress
@@ -10,8 +11,9 @@ from tower.engine.core.context import Context
 from tower.engine.core.executions import Execution, cause_of
 from tower.engine.core.transcripts import Transcript
 from tower.factory.model import Template
-from tower.node.launches.interface import Adopted, CommandSpec, Output, Variables
+from tower.node.launches.interface import Adopted, CommandSpec, LaunchError, Output, Variables
 from tower.rules.records import Service, ServiceState
+from tower.rules.taint import relative, within
 from tower.runners.placeholders import expand
 from tower.timers import Countdown
 
@@ -65,7 +67,7 @@ class ServiceProcess:
         variables = Variables(tuple(template.env_from), literal)
         argv = expand(template.command, values)
         await context.node.launches.launch(
-            CommandSpec(service.launch, argv, variables, str(template.work_dir))
+            CommandSpec(service.launch, argv, variables, await self._work_dir())
         )
         self._postponed_for = None
         self._watch_port()
@@ -95,6 +97,17 @@ class ServiceProcess:
         self._execution.cancel_start()
         self._task.cancel()
         self._transcript.close()
+
+    async def _work_dir(self) -> str:
+        """The template's folder, or the same place in the worktree that the service serves."""
+        context, declared = self._context, str(self._template.work_dir)
+        caller = context.store.itineraries.get(self._service.itinerary or "")
+        if caller is None or caller.repository is None:
+            return declared
+        real = (await context.node.files.locate(declared)).work_dir
+        if not within(real, caller.repository):
+            raise LaunchError(f"its `work_dir` is outside {caller.repository}, so no worktree has it")
+        return os.path.normpath(f"{context.home.worktrees}/{caller.id}/{relative(real, caller.repository)}")
 
     async def _supervise(self) -> None:
         try:

@@ -22,24 +22,26 @@ _STOPPED = (ServiceState.HELD, ServiceState.RETIRED)
 
 
 class Services:
-    """Where a verb takes an agent, `None` is the operator."""
+    """Where a verb takes an agent, `None` is the operator. An `itinerary` is that of the agent's run."""
 
     def __init__(self, context: Context) -> None:
         self._context = context
         self._store = context.store
         self._processes: dict[str, ServiceProcess] = {}
 
-    def visible(self, agent: Agent | None) -> list[Service]:
+    def visible(self, agent: Agent | None, itinerary: str | None = None) -> list[Service]:
         return [
-            service for service in self._store.services.live.values() if lifecycle.may_see(service, agent)
+            service
+            for service in self._store.services.live.values()
+            if lifecycle.may_see(service, agent) and not lifecycle.serves_another(service, itinerary)
         ]
 
     def any_running(self) -> bool:
         return any(service.running for service in self._store.services.live.values())
 
-    def named(self, name: str, agent: Agent) -> list[Service]:
+    def named(self, name: str, agent: Agent, itinerary: str) -> list[Service]:
         """By id or subject, or else by name."""
-        visible = self.visible(agent)
+        visible = self.visible(agent, itinerary)
         found = [each for each in visible if name in (each.id, each.subject)]
         return found or [each for each in visible if each.name == name]
 
@@ -71,7 +73,9 @@ class Services:
             )
             return services.put(service)
 
-    def change(self, key: str, move: Move, agent: Agent | None) -> Service | Refusal:
+    def change(
+        self, key: str, move: Move, agent: Agent | None, itinerary: str | None = None
+    ) -> Service | Refusal:
         service = self._store.services.live.get(key)
         if service is None:
             return Refusal(
@@ -79,8 +83,12 @@ class Services:
             )
         if refusal := lifecycle.may_change(service.template, agent):
             return refusal
-        if move is Move.START and (refusal := self._may_start(service)):
-            return refusal
+        if lifecycle.serves_another(service, itinerary):
+            return Refusal("not_now", f"{service.name} serves another worktree; register one of your own")
+        if move is Move.START:
+            if refusal := self._may_start(service):
+                return refusal
+            service = self._placed(service, itinerary)
         return self._move(service, move, agent.name if agent else OPERATOR)
 
     def ready(self, service: Service) -> Service | Refusal:
@@ -104,6 +112,20 @@ class Services:
         for key, process in tuple(self._processes.items()):
             self._context.attempt(partial(self._move, self._store.services[key], Move.STOP, TOWER, why))
             process.end(at_once=at_once)
+
+    async def leave_worktree(self, itinerary: str) -> None:
+        """Stop the services of a worktree that is about to close, and wait until their processes have gone."""
+
+        def leave(key: str) -> None:
+            with self._store.transaction():
+                service = self._store.services.put(replace(self._store.services[key], itinerary=None))
+                self._move(service, Move.STOP, TOWER, "its worktree closed")
+
+        serving = [each for each in self._store.services.live.values() if each.itinerary == itinerary]
+        for service in serving:
+            await self._context.persist(partial(leave, service.id))
+        for service in serving:
+            await self.until(service.id, lambda now: not now.running or now.state not in _STOPPED)
 
     async def find(self) -> Mapping[str, Adopted | str | None]:
         """Adopt the last engine's processes. Text says why one could not be, and `None` that it never started."""
@@ -141,6 +163,13 @@ class Services:
                 "missing_env", f"{template.name} needs {listing(unset)} in the engine's environment"
             )
         return None
+
+    def _placed(self, service: Service, itinerary: str | None) -> Service:
+        """Return a service with the worktree in which it is to start. The operator restarts it where it was."""
+        caller = self._store.itineraries.get(itinerary or service.itinerary or "")
+        if caller and caller.repository and self._template(service).serves_caller:
+            return replace(service, itinerary=caller.id)
+        return replace(service, itinerary=None)
 
     def _move(self, service: Service, move: Move, by: str, note: str | None = None) -> Service | Refusal:
         moved = lifecycle.moved(service, move, by=by, at=self._context.clock.now(), note=note)

@@ -19,7 +19,7 @@ def label_merged_files(context: Context, task: Task) -> None:
     store = context.store
     for key in filter(store.labelled_by, task.itineraries):
         for name in task.files:
-            if (file := _label_of(context, f"{context.home.worktrees}/{key}/{name}")) is None:
+            if (file := label_of(context, f"{context.home.worktrees}/{key}/{name}")) is None:
                 continue
             path = f"{task.repository}/{name}"
             if (label := store.files.live.get(path)) is None or file.taint.exceeds(label.taint):
@@ -46,7 +46,7 @@ def forget_merged_labels(context: Context, itinerary: str) -> None:
             files.delete(file.id)
 
 
-def _label_of(context: Context, path: str) -> LabelledFile | None:
+def label_of(context: Context, path: str) -> LabelledFile | None:
     """Return the highest of a file's own label and those of the folders that hold it."""
     highest = None
     for file in filter(None, map(context.store.files.live.get, ancestors(path))):

@@ -5,11 +5,12 @@ from dataclasses import replace
 
 from tower.engine.core.command_sites import CommandRunner, CommandSite, least_label
 from tower.engine.core.context import Context
+from tower.engine.flights.merged_labels import label_of
 from tower.factory.model import Pipeline
 from tower.node.files.interface import FOLDER
 from tower.node.jobs import Limits
 from tower.node.workspaces.interface import OpenedWorktree, WorkspaceError, Worktree
-from tower.rules.taint import Taint, ancestors
+from tower.rules.taint import Taint
 from tower.text import one_line
 
 
@@ -40,25 +41,16 @@ class WorktreeSetup:
 
     def _carry_labels(self, worktree: Worktree, folder: str, names: Sequence[str]) -> None:
         """Give each copy the label that a run gave its original. A label by place holds in a worktree anyway."""
-        files = self._store.files
         with self._store.transaction():
-            for name in names if files.live else ():
-                labels = [
-                    files.live[path]
-                    for path in ancestors(f"{worktree.repository}/{name}")
-                    if path in files.live
-                ]
-                if labels:
-                    nearest, taint = labels[0], Taint().join(*(each.taint for each in labels))
-                    digest = None if nearest.digest == FOLDER else nearest.digest
-                    files.put(
-                        replace(
-                            nearest, id=f"{folder}/{name}", taint=taint, itinerary=worktree.id, digest=digest
-                        )
-                    )
+            for name in names:
+                if label := label_of(self._context, f"{worktree.repository}/{name}"):
+                    copy = replace(label, id=f"{folder}/{name}", itinerary=worktree.id)
+                    # With no digest of its own, it is forgotten with the worktree, as a merge's label is.
+                    is_exact = label.digest not in (None, FOLDER)
+                    self._store.files.put(copy if is_exact else replace(copy, digest=None, merged=True))
 
     def _site(self, pipeline: Pipeline, worktree: Worktree, opened: OpenedWorktree) -> CommandSite:
-        """With `verify`, even the first `setup` is treated as it will be in a check, so that a fault shows early."""
+        """Agents' code is on a later attempt's branch, and may be anywhere in a pipeline that verifies or merges."""
         factory = self._context.factory
         entry = factory.agents[pipeline.entry]
         task = self._store.tasks.get(self._store.itineraries[worktree.id].task or "")
@@ -69,7 +61,7 @@ class WorktreeSetup:
             opened.work_dir,
             worktree.repository,
             least_label(factory, entry, task.taint if task else Taint()),
-            may_run_agents_code=bool(pipeline.verify) or (task is not None and task.attempts > 1),
+            may_run_agents_code=pipeline.checks_work or (task is not None and task.attempts > 1),
         )
 
     async def _run_command(self, site: CommandSite, limits: Limits) -> None:

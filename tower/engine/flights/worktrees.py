@@ -12,8 +12,10 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Literal
 
+from tower.engine.coordination.services import Services
 from tower.engine.core.command_sites import CommandRunner
 from tower.engine.core.context import Context, Signal, log
+from tower.engine.flights import late_changes
 from tower.engine.flights.merged_labels import forget_merged_labels, inherit_merged_labels
 from tower.engine.flights.task_links import TaskLinks
 from tower.engine.flights.worktree_setup import WorktreeSetup
@@ -40,13 +42,16 @@ class _WorktreeStep:
 
 
 class Worktrees:
-    def __init__(self, context: Context, commands: CommandRunner, tasks: TaskLinks) -> None:
+    def __init__(
+        self, context: Context, commands: CommandRunner, tasks: TaskLinks, services: Services
+    ) -> None:
         self.closed: Signal[str] = Signal()
         """A step has ended, so the itinerary should be looked at again."""
         self._context = context
         self._store = context.store
         self._setup = WorktreeSetup(context, commands)
         self._tasks = tasks
+        self._services = services
         self._workspaces = context.node.workspaces
         self._steps: dict[str, _WorktreeStep] = {}
         self._opening: set[str] = set()
@@ -139,7 +144,10 @@ class Worktrees:
                 await self._catch_up(self._store.itineraries[key], limits)
                 worktree = self._worktree(self._store.itineraries[key])
                 await self._setup.run(pipeline, worktree, opened, limits)
-                self._change(key, set_up=True)
+                warnings = await self._workspaces.empty_submodules(opened.path)
+                self._change(key, set_up=True, warnings=tuple(map(self._context.secrets.blank, warnings)))
+            worktree = self._worktree(self._store.itineraries[key])
+            await late_changes.before_run(self._context, worktree, agent.name, limits)
             self._work_dirs.setdefault(key, {})[str(agent.work_dir)] = opened.work_dir
         except Exception as error:
             outcome = Refusal("workspace_failed", f"its worktree could not be made: {_explain(error)}")
@@ -197,7 +205,9 @@ class Worktrees:
         return self._worktree(source) if source.branch else None, revisions
 
     async def _close(self, worktree: Worktree, limits: Limits) -> None:
+        await self._services.leave_worktree(worktree.id)
         try:
+            await late_changes.before_closing(self._context, worktree, limits)
             closed = await self._workspaces.close(worktree, limits)
         except Exception as error:
             fault = f"its worktree {self._folder(worktree.id)} could not be closed: {_explain(error)}"

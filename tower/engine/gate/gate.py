@@ -10,6 +10,7 @@ from typing import TypedDict
 from tower.engine.coordination.scents import Scents
 from tower.engine.core.context import Context, log
 from tower.engine.core.live_runs import LiveRun, LiveRuns
+from tower.engine.flights import late_changes
 from tower.engine.gate.approvals import WITHDRAWN, Approvals, Ruling
 from tower.engine.gate.file_labels import FileLabels
 from tower.engine.gate.grants import Grants
@@ -195,6 +196,7 @@ class Gate:
         if call.tool == WEB and run.record.sandboxed:
             run.passes.update((use.destination, label) for use in seen.uses if use.destination)
         if call.tool == EDIT:
+            late_changes.note_edit(self._context, run.record, seen.edited)
             for write in seen.writes:
                 self._file_labels.feed.note_edit(write.file)
         return verdict

@@ -32,6 +32,7 @@ from tower.node.shortage import patiently
 from tower.protocol import events
 from tower.rules.briefing import Assignment, Briefing
 from tower.rules.dispatch import Authorised, runs_remaining
+from tower.rules.itinerary import visited_by
 from tower.rules.records import Flight, FlightState, Itinerary, Run
 from tower.rules.run_phases import Step
 from tower.rules.taint import Taint, within
@@ -103,10 +104,9 @@ class Launcher:
             taint=flight.taint.join(own),
         )
         live = self._live(run)
-        visited = tuple(dict.fromkeys((*itinerary.visited, agent.name)))
         with store.transaction():
             store.flights.put(replace(flight, state=FlightState.FLOWN))
-            store.itineraries.put(replace(itinerary, runs=itinerary.runs + 1, visited=visited))
+            store.itineraries.put(visited_by(self._context.factory, itinerary, agent.name))
             store.runs.put(run)
             store.events.add(
                 events.RunStarted(
@@ -159,6 +159,8 @@ class Launcher:
                 self._locations.clear()
             self._locations[work_dir] = prepared
             self._live_runs.update(live, work_dir=prepared.work_dir, project=prepared.project)
+        for warning in self._store.itineraries[live.record.itinerary].warnings:
+            live.transcript.write("note", warning)
         await self._run_labels.read_prompt(live, prepared.instructed_by, prepared.prompt)
         if live.record.sandboxed:
             await self._sandboxes.confine(live, prepared)

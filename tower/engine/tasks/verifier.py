@@ -73,9 +73,13 @@ class Verifier:
         try:
             async with place as site:
                 last = await self._set_up(site) or await self._run_checks(site)
-                taint = (
-                    site.taint if last.result is CheckResult.PASSED else await self._label(site, last.output)
-                )
+                taint = site.taint
+                if last.result is not CheckResult.PASSED:
+                    taint = await self._label(site, last.output)
+                    warnings = (
+                        await self._node.workspaces.empty_submodules(site.root) if site.repository else []
+                    )
+                    last = replace(last, output="\n".join((last.output, *warnings)))
         except Exception as error:
             cause = str(error) if isinstance(error, WorkspaceError) else cause_of(error, "a check")
             last = _LastCommand(CheckResult.NOT_STARTED, next(iter(pipeline.verify), ()), cause)

@@ -36,7 +36,7 @@ class CommandResult:
     timed_out: bool = False
 
 
-class Commands(Protocol):
+class CommandJobs(Protocol):
     async def prepare(self, command: PipelineCommand) -> PreparedCommand:
         """Find a command's program, and give it a name and a `TOWER_PORT`."""
 

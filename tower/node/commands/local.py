@@ -1,4 +1,4 @@
-"""A pipeline's commands on this machine. The methods are documented in `interface.Commands`."""
+"""A pipeline's commands on this machine. The methods are documented in `interface.CommandJobs`."""
 
 import os
 import shutil
@@ -88,6 +88,6 @@ def _refuse_program_left_behind(program: str, work_dir: str, original_dir: str) 
     """The checkout's own is not run in its place, since an editable install there would test the wrong code."""
     if "/" in program and not Path(work_dir, program).exists() and Path(original_dir, program).exists():
         raise LaunchError(
-            f"{program} is in your checkout, but a worktree holds only what is committed; "
-            f"make it in `setup`, or name it as {os.path.normpath(Path(original_dir, program))}"
+            f"{program} is in your checkout, but not in this commit; "
+            f"commit it, make it in `setup`, or name it as {os.path.normpath(Path(original_dir, program))}"
         )

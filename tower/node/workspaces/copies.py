@@ -6,7 +6,7 @@ Their names are in the file `ID.copied` beside the worktree, so they outlast the
 import glob
 import os
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from tower.node.jobs import in_thread
@@ -30,20 +30,21 @@ async def copy_untracked(git: Git, folder: str, patterns: Sequence[str], *, keep
     # A name that ends in a slash is another repository.
     names = sorted(name for name in untracked - committed if not name.endswith("/"))
     if keep_out:
-        await in_thread(_record, folder, names)
+        # A repeat must not forget a file that an agent has staged meanwhile.
+        await in_thread(record, folder, {*await in_thread(recorded, folder), *names})
     await in_thread(_copy_all, git.folder, folder, names)
     return names
 
 
 async def leave_out(git: Git, index: str) -> None:
     """Remove the copied files from a private index of git's worktree."""
-    if names := await in_thread(_recorded, git.folder):
+    if names := await in_thread(recorded, git.folder):
         await history.remove(git.with_index(index), names)
 
 
 async def purged(git: Git, commit: str, worktree: Worktree) -> str:
     """Return the commit, rewritten if an agent has put a copied file in it or in one before it."""
-    names = await in_thread(_recorded, git.folder)
+    names = await in_thread(recorded, git.folder)
     return await history.without(git, commit, worktree.base, names) if names else commit
 
 
@@ -52,19 +53,19 @@ def forget(folder: str) -> None:
         Path(folder + suffix).unlink(missing_ok=True)
 
 
-def _recorded(folder: str) -> list[str]:
+def recorded(folder: str) -> list[str]:
     try:
         return os.fsdecode(Path(f"{folder}.copied").read_bytes()).split("\0")[:-1]
     except FileNotFoundError:
         return []
 
 
-def _record(folder: str, names: Sequence[str]) -> None:
-    """Append, since a repeat must not forget a file that an agent has staged meanwhile."""
-    with open(f"{folder}.copied", "ab") as file:
+def record(folder: str, names: Iterable[str]) -> None:
+    with open(folder + _DRAFT, "wb") as file:
         file.write(b"".join(os.fsencode(name) + b"\0" for name in names))
         file.flush()
         os.fsync(file.fileno())
+    os.replace(folder + _DRAFT, f"{folder}.copied")
 
 
 def _matches(checkout: str, patterns: Sequence[str]) -> list[str]:

@@ -97,6 +97,12 @@ class Workspaces(Protocol):
             keep_out: closing the worktree removes them from every commit that an agent has put them in.
         """
 
+    async def empty_submodules(self, folder: str) -> list[str]:
+        """Describe each submodule that could not be copied into a worktree, and that is still empty."""
+
+    async def tree(self, worktree: Worktree, limits: Limits) -> str | None:
+        """Return the tree that closing a worktree now would commit, or `None` if it is not open."""
+
     async def close(self, worktree: Worktree, limits: Limits) -> ClosedWorktree:
         """Commit a worktree's contents to its branch and delete the folder.
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tower.node.checkouts import git_dir
 from tower.node.jobs import Jobs, Limits, in_thread
-from tower.node.workspaces import copies
+from tower.node.workspaces import copies, local_state
 from tower.node.workspaces.git import Git, git_environment, plain_errors
 from tower.node.workspaces.interface import (
     ClosedWorktree,
@@ -57,6 +57,14 @@ class LocalWorkspaces:
         with plain_errors():
             git = self.git(limits).at(repository)
             return await copies.copy_untracked(git, folder, patterns, keep_out=keep_out)
+
+    async def empty_submodules(self, folder: str) -> list[str]:
+        with plain_errors():
+            return await in_thread(local_state.empty_submodules, folder)
+
+    async def tree(self, worktree: Worktree, limits: Limits) -> str | None:
+        with plain_errors():
+            return await self.worktrees.tree(self.git(limits), worktree)
 
     async def close(self, worktree: Worktree, limits: Limits) -> ClosedWorktree:
         with plain_errors():

@@ -5,7 +5,7 @@ The record is the file `ID.setup` beside the worktree, so it outlasts the engine
 
 import json
 import os
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 from tower.node.jobs import in_thread
@@ -45,6 +45,10 @@ class SetupChanges:
             staged={change.path: change.new for change in staged},
             submodule_files={path: digest for path, digest in files.items() if path not in earlier},
         )
+
+    def without(self, paths: set[str]) -> "SetupChanges":
+        entries = {path: entry for path, entry in self.entries.items() if path not in paths}
+        return replace(self, entries=entries, old_entries={path: self.old_entries[path] for path in entries})
 
     def work_among(self, files: dict[str, str]) -> list[str]:
         """Return those of the files in uninitialised submodules that are not as `setup` left them."""

@@ -103,6 +103,18 @@ async def keep(git: Git, worktree: Worktree) -> str:
     return commit
 
 
+async def accept_files_of(git: Git, base: str) -> None:
+    """Stop leaving out the files from `setup` and `copy` that a new base tracks, since that would delete them."""
+    setup, copied = (
+        await in_thread(setup_changes.read, git.folder),
+        await in_thread(copies.recorded, git.folder),
+    )
+    if setup.made or copied:
+        tracked = set((await git("ls-tree", "-r", "-z", "--name-only", base)).split("\0"))
+        await in_thread(setup_changes.write, git.folder, setup.without(setup.made & tracked))
+        await in_thread(copies.record, git.folder, [name for name in copied if name not in tracked])
+
+
 async def _unsaved_in(submodule: Git, worktree: str, setup: SetupChanges) -> str | None:
     """Say what work a submodule's folder holds, if any."""
     if not await in_thread(os.path.lexists, f"{submodule.folder}/.git"):

@@ -7,6 +7,7 @@ Beside a worktree's folder `ID` in `home.worktrees` there may be:
     ID.setup       the record of what `setup` changed
     ID.merge       the record of a merge that Tower left with conflicts
     ID.copied      the names of the files that `copy` put there
+    ID.submodules  why some submodules were left empty
     ID.HEX.gone    the folder itself, once its work is committed and it is being deleted
 """
 
@@ -79,7 +80,8 @@ class WorktreeFolders:
     async def begin_setup(self, git: Git, worktree: Worktree, *, is_new: bool) -> None:
         async with self._lock(folder := self.folder(worktree.id)):
             record = await in_thread(setup_changes.read, folder)
-            changes, files = ([], {}) if is_new else await snapshots.uncommitted(git.at(folder), record)
+            is_clean = is_new and not await in_thread(merges.in_progress, folder)
+            changes, files = ([], {}) if is_clean else await snapshots.uncommitted(git.at(folder), record)
             work = [change.path for change in changes] + record.work_among(files)
             record = SetupChanges(is_running=True, earlier_work=work)
             await in_thread(setup_changes.write, folder, record)
@@ -112,6 +114,12 @@ class WorktreeFolders:
             if not conflicts:  # an earlier attempt may have left some
                 conflicts = await unfinished.with_new_markers(git, commit, "HEAD")
             return readable(conflicts)
+
+    async def tree(self, git: Git, worktree: Worktree) -> str | None:
+        async with self._lock(folder := self.folder(worktree.id)):
+            if not await in_thread(is_complete, folder):
+                return None
+            return (await snapshots.take(git.at(folder), worktree.title)).tree.name
 
     async def close(self, git: Git, worktree: Worktree) -> ClosedWorktree:
         git, tip, fault = git.at(worktree.repository), None, None
@@ -166,9 +174,8 @@ class WorktreeFolders:
     async def _discard(self, git: Git, folder: str) -> None:
         """Delete a worktree's folder. It is renamed first, so that a half-deleted one is never committed."""
         await in_thread(_rename_for_deletion, folder)
-        await in_thread(setup_changes.delete, folder)
-        await in_thread(merges.forget, folder)
-        await in_thread(copies.forget, folder)
+        for forget in (setup_changes.delete, merges.forget, copies.forget, local_state.forget):
+            await in_thread(forget, folder)
         if await in_thread(_marker(folder).exists):
             async with await self.repository_lock(git.folder):
                 await in_thread(_unregister_partial, git.folder, folder)
@@ -198,6 +205,7 @@ async def _rebased(git: Git, worktree: Worktree) -> Worktree:
             # Given three commits, this finds the newest that the first shares with either of the others.
             base = await git("merge-base", "HEAD", f"refs/heads/{worktree.into}", worktree.base)
             if base != worktree.base:
+                await snapshots.accept_files_of(git, base)
                 return replace(worktree, base=base, keeps_branch=True)
     return worktree
 
