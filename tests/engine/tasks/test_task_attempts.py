@@ -1,5 +1,7 @@
 """From the start of an attempt to its task's next state."""
 
+import json
+
 import pytest
 
 from tests.support.backlog import script
@@ -146,3 +148,36 @@ def test_a_schedule_stops_firing_when_too_many_of_its_tasks_are_open(backlog, mo
     shop.reaches(only_task(shop), "review")
     shop.pass_time(3600)
     assert [event["code"] for event in shop.events("flight.refused")] == ["queue_full"]
+
+
+@pytest.mark.slow
+def test_deferred_work_is_a_task_of_its_own_that_starts_from_what_was_merged(backlog):
+    shop = backlog(merge="auto", verify=["true"])
+    later = json.dumps({"after": "1h", "body": "do: cp cart.py copy.py"})
+    shop.add("cart", "write cart.py", f"call defer '{later}'", "report done")
+    shop.reaches("cart", "done")
+    until(lambda: not shop.git("branch", "--list", "tower/*"), "the merged branch to be deleted")
+    shop.pass_time(3600)
+    resumed = until(lambda: next((task for task in shop.tasks() if task["key"] is None), None), "its task")
+    shop.reaches(resumed["id"], "review", files=["copy.py"], into="main")
+
+
+@pytest.mark.slow
+def test_a_spawned_task_is_attempted_again_by_the_agent_that_it_was_sent_to(backlog):
+    helper = (
+        '[agents.helper]\nrunner = "builder"\n[[routes]]\nfrom = "builder"\nto = "helper"\nmode = "spawn"'
+    )
+    shop = backlog(helper, verify=CHECK)
+    side = json.dumps({"to": "helper", "body": script("side", "on 1 write broken", "on 2 rm broken")})
+    shop.add("cart", f"call send '{side}'")
+    shop.reaches("cart", "done")
+    [spawned] = [task["id"] for task in shop.tasks() if task["key"] is None]
+    shop.reaches(spawned, "done", attempts=2)
+    assert sorted(run["agent"] for run in shop.runs()) == ["builder", "helper", "helper"]
+    assert "## Flight from builder" in shop.briefing("side", 2)
+
+
+def test_a_target_that_does_not_exist_is_named(backlog):
+    shop = backlog(into="mian")
+    shop.send("build")
+    assert "no commit on mian" in shop.reaches(only_task(shop), "blocked", reason="run_failed")["detail"]

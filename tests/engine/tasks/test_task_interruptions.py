@@ -87,3 +87,25 @@ def test_dropping_a_task_ends_its_attempt_and_keeps_its_commits_on_a_ref(backlog
     shop.reaches(key, "dropped", branch=None)
     assert shop.git("show", f"refs/tower/dropped/{key}:cart.py") == "cart"
     assert (shop.git("branch", "--list", "tower/*"), shop.runs()[0]["state"]) == ("", "aborted")
+
+
+@pytest.mark.slow
+def test_a_check_under_a_ground_stop_is_left_to_the_next_engine(checking):
+    shop = checking()
+    shop.ask("ground_stop.engage")
+    shop.stop(now=False)
+    assert shop.task("cart")["state"] == "working"
+    shop.finish()
+    shop.start().ask("ground_stop.release")
+    shop.reaches("cart", "review", attempts=1)
+
+
+@pytest.mark.slow
+def test_an_engine_that_nobody_keeps_ends_only_when_the_backlog_is_merged(backlog):
+    shop = backlog(merge="auto", verify=["true"])
+    shop.add("cart", "hold", "write cart.py", "report done")
+    shop.add("next", "cp cart.py next.py", "report done", after=["cart"])
+    shop.inside(lambda: setattr(shop.engine.lifetime, "detached", False))
+    shop.release("cart")
+    until(shop.engine.lifetime.over.is_set, "the engine to end")
+    assert shop.merged() == ["cart", "next"]

@@ -11,6 +11,7 @@ from tower.engine.flights.time_slices import TimeSlicer
 from tower.factory.model import Pipeline, Trigger
 from tower.protocol import events
 from tower.rules.records import TRIGGER, Flight, FlightState, Itinerary
+from tower.rules.tasks.states import is_under_way
 
 
 class Schedules:
@@ -85,12 +86,16 @@ class Schedules:
             if pipeline.resumes:
                 due = [each for each in self._deferred() if (each.due_at or 0.0) <= self._context.clock.now()]
                 self._due.add([partial(self._resume, flight.id) for flight in due])
-            elif any(each.ended_at is None for each in store.family([store.setting(last, "")])):
+            elif any(map(self._goes_on, store.family([store.setting(last, "")]))):
                 store.events.add(
                     events.TriggerSkipped(pipeline=pipeline.name, why="its last itinerary is still running")
                 )
             elif isinstance(begun := self._dispatcher.begin(pipeline.name, "", {}, by=TRIGGER), Itinerary):
                 store.set(last, begun.id)
+
+    def _goes_on(self, itinerary: Itinerary) -> bool:
+        task = self._store.tasks.live.get(itinerary.task or "")
+        return itinerary.ended_at is None or (task is not None and is_under_way(task))
 
     def _deferred(self) -> list[Flight]:
         """Work is not resumed while the run that deferred it is alive."""

@@ -178,8 +178,8 @@ class Worktrees:
         if task is None or (task.repository and task.into):
             return
         found = await self._context.node.repositories.locate(str(agent.work_dir), limits)
-        into = task.into or (pipeline and pipeline.into) or found.branch
-        if into is None and self._merges(itinerary):
+        into = task.into or (pipeline.into if pipeline else None)
+        if into is None and self._merges(itinerary) and (into := found.branch) is None:
             raise WorkspaceError("no branch is checked out to merge into; check one out, or set `into`")
         self._tasks.note_target(task.id, found.repository, into)
 
@@ -199,7 +199,9 @@ class Worktrees:
         task, source = self._task(itinerary), self._store.itineraries.get(itinerary.source or "")
         if task is not None and task.base:
             return None, [task.base]
-        if source is None or (task is not None and source.task == task.id):
+        earlier = self._task(source) if source else None
+        # A branch that has been merged is gone, and its work is on the target.
+        if source is None or (earlier is not None and (earlier.id == itinerary.task or earlier.commit)):
             return None, [f"refs/heads/{task.into}" if task and task.into else "HEAD"]
         revisions = [*filter(None, (source.branch, source.base)), "HEAD"]
         return self._worktree(source) if source.branch else None, revisions

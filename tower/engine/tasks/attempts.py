@@ -19,7 +19,7 @@ from tower.rules.refusal import Refusal
 from tower.rules.tasks import outcomes
 from tower.rules.tasks.outcomes import Conduct, TaskMove
 from tower.rules.tasks.records import Check, CheckResult, Reason, Task, TaskState
-from tower.rules.tasks.states import TaskEvent
+from tower.rules.tasks.states import TaskEvent, is_under_way
 
 
 class Attempts:
@@ -71,17 +71,17 @@ class Attempts:
         """Cancel what `Itineraries.cancel` does, or a task's attempt, along with the checks that follow them."""
         store = self._store
         if (task := store.tasks.get(key)) is not None:
-            if not _is_under_way(task):
+            if not is_under_way(task):
                 return Refusal("not_now", f"{key} is not being worked; to give it up, drop it")
             key = task.last_attempt
         family = store.family([key])
         tasks = filter(None, (store.tasks.live.get(each.task or "") for each in family))
-        under_way = {task.id: task for task in tasks if _is_under_way(task)}.values()
+        under_way = {task.id: task for task in tasks if is_under_way(task)}.values()
         refusal = self._itineraries.cancel(key)
         for task in under_way:
             if task.last_attempt in store.itineraries.live:
                 self._itineraries.cancel(task.last_attempt)
-            elif _is_under_way(store.tasks[task.id]):
+            elif is_under_way(store.tasks[task.id]):
                 self._block_as_cancelled(task.id, "cancelled by the operator")
         return None if under_way else refusal
 
@@ -164,7 +164,7 @@ class Attempts:
 
     async def _check(self, task: Task, attempt: Itinerary, pipeline: Pipeline) -> None:
         await self._context.released.wait()
-        commit = task.tip or attempt.base
+        commit = (task.tip or attempt.base) if attempt.base else None
         if task.repository and commit:
             found = await self._verifier.verify(pipeline, task.repository, commit, task.taint)
         else:
@@ -219,8 +219,3 @@ class Attempts:
         while itinerary is not None:
             yield from self._store.runs.select("itinerary = ?", itinerary.id)
             itinerary = self._store.itineraries.get(itinerary.source or "")
-
-
-def _is_under_way(task: Task) -> bool:
-    """Whether it is being worked, or waits for an attempt that Tower has decided on."""
-    return task.state is TaskState.WORKING or (task.state is TaskState.WAITING and task.attempts_used > 0)

@@ -35,8 +35,12 @@ async def measure(git: Git, branch: str, into: str) -> Measurement | None:
     if not bases:
         raise WorkspaceError(f"{branch} and {into} share no history")
     base = bases[0].removeprefix("^")
-    options = ("-z", "--numstat", "--find-renames", "--ignore-submodules=none")
-    listing = await git("diff-tree", *options, base, tip, "--")
+    compare = ("diff-tree", "-r", "-z", "--ignore-submodules=none")
+    try:
+        listing = await git.without_fetching()(*compare, "--numstat", "--find-renames", base, tip, "--")
+    except GitFailed:  # a partial clone lacks a file's contents, so lines cannot be counted
+        names = await git(*compare, "--name-only", "--no-renames", base, tip, "--")
+        return Measurement(base, tip, tree, await in_thread(readable, names.split("\0")[:-1]), 0, 0)
 
     def total() -> Measurement:
         rows = _NUMSTAT.findall(listing)

@@ -109,6 +109,10 @@ class Git:
     def with_settings(self, *settings: str) -> "Git":
         return replace(self, settings=(*self.settings, *settings))
 
+    def without_fetching(self) -> "Git":
+        """Return a git that fails where a partial clone would fetch an object that it lacks."""
+        return replace(self, environment={**self.environment, "GIT_ALLOW_PROTOCOL": ""})
+
     def with_index(self, path: str) -> "Git":
         """Return a git that uses another index file, and writes no shared index beside the real one."""
         environment = {**self.environment, "GIT_INDEX_FILE": path}

@@ -24,8 +24,7 @@ _MARKER = "^(<<<<<<<|>>>>>>>) "
 
 async def fault(git: Git, own_git_dir: str, base: str, tip: str) -> str | None:
     """Say why the work up to `tip` is unfinished, if it is. The worktree's folder need not exist any more."""
-    # A partial clone would fetch each object that it lacks.
-    git = replace(git, environment={**git.environment, "GIT_ALLOW_PROTOCOL": ""})
+    git = git.without_fetching()
     causes = []
     if begun := await in_thread(operation, own_git_dir):
         paths = []

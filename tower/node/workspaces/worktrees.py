@@ -62,6 +62,10 @@ class WorktreeFolders:
         for revision in revisions:
             if commit := await git.at(repository).tip(revision):
                 return StartingPoint(repository, commit)
+        if (branch := revisions[-1].removeprefix("refs/heads/")) != "HEAD":
+            raise WorkspaceError(
+                f"{repository} has no commit on {branch} to start from; make one, or set `into`"
+            )
         raise WorkspaceError(f"{repository} has no commit to start from; make one")
 
     async def open(self, git: Git, worktree: Worktree, work_dir: str) -> OpenedWorktree:

@@ -52,11 +52,14 @@ def after_failure(attempt: Itinerary) -> TaskMove | None:
 
 
 def without_change(task: Task, attempt: Itinerary, pipeline: Pipeline) -> TaskMove | None:
-    """Block a task that has nothing to merge."""
-    if pipeline.merge == "none" or task.files:
+    """Block a task that has nothing to merge, or nothing to merge it into."""
+    if pipeline.merge == "none":
         return None
-    if not pipeline.per_itinerary or attempt.base is None:
-        return _blocked(Reason.NO_CHANGE, "its attempt had no worktree, so there is nothing to merge")
+    if task.into is None or attempt.base is None:
+        detail = "its attempt began before its pipeline was set to merge; retry it"
+        return TaskMove(TaskEvent.BLOCK, Reason.RUN_FAILED, detail)
+    if task.files:
+        return None
     return _blocked(Reason.NO_CHANGE, "it changed no file" + (f": {task.report}" if task.report else ""))
 
 

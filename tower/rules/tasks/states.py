@@ -86,6 +86,11 @@ _CANNOT_BE = {
 }
 
 
+def is_under_way(task: Task) -> bool:
+    """Whether it is being worked, or waits for an attempt that Tower has decided on."""
+    return task.state is WORKING or (task.state is WAITING and task.attempts_used > 0)
+
+
 def may_move(task: Task, event: TaskEvent) -> Refusal | None:
     """Check an event against the table. The refusal is worded for the operator."""
     cannot = f"so it cannot be {_CANNOT_BE[event]}" if event in _CANNOT_BE else f"so `{event}` does not apply"
