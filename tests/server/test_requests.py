@@ -16,7 +16,7 @@ from tower.protocol import requests, task_requests
 from tower.protocol.errors import Refused
 from tower.rules.refusal import Refusal
 from tower.server import arguments, json_codec
-from tower.server.control_handlers import ControlHandlers
+from tower.server.control.handlers import ControlHandlers
 
 FACTORY = "[agents.a]\nentry = true"
 TEXT = st.text('\\",[{a')

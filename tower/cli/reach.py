@@ -64,7 +64,7 @@ def change(home: Home, request: TaskChange[R]) -> R:
         except NoEngine:
             from contextlib import suppress
 
-            from tower.server import offline_changes
+            from tower.server.control import offline_changes
 
         # An engine may start meanwhile, and end again before it is asked.
         with suppress(NoEngine):

@@ -9,11 +9,10 @@ from tower.engine.coordination.conflicts import Conflicts
 from tower.engine.coordination.questions import Questions
 from tower.engine.coordination.scents import Scents
 from tower.engine.coordination.services import Services
-from tower.engine.core import fingerprints
 from tower.engine.core.clock import Clock
 from tower.engine.core.ground_stop import GroundStop
 from tower.engine.core.live_runs import LiveRuns
-from tower.engine.core.opening import open_context
+from tower.engine.core.opening import close_store, open_context
 from tower.engine.flights.dispatcher import Dispatcher
 from tower.engine.flights.fuel import Fuel
 from tower.engine.flights.itineraries import Itineraries
@@ -235,7 +234,5 @@ class Engine:
             for task in context.tasks - context.finishing:
                 task.cancel()
             await asyncio.wait(context.tasks)
-        if not context.home.live_folders():
-            context.attempt(lambda: fingerprints.save(context.store, []))
         context.attempt(lambda: context.store.events.add(events.EngineEnded()))
-        context.store.close()
+        close_store(context)

@@ -51,7 +51,7 @@ class ImportTasks(TaskChange["task_views.AddedTasks"], op="tasks.import"):
     pipeline: str | None = None
 
 
-class EditTask(TaskChange["task_views.ChangedTasks"], op="tasks.edit"):
+class EditTask(TaskChange["task_views.EditedTask"], op="tasks.edit"):
     """Changes the fields that are given."""
 
     id: str

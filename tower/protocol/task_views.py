@@ -95,6 +95,10 @@ class ChangedTasks(TypedDict):
     tasks: list[TaskRow]
 
 
+class EditedTask(ChangedTasks):
+    warnings: list[str]
+
+
 class MergeQueueRow(TypedDict):
     id: str
     repository: str
@@ -108,7 +112,7 @@ class Need(TypedDict):
     """One cause for which the operator is needed."""
 
     cause: str
-    """`review`, a blocked task's reason, `queue`, `prompt`, `question` or `fuel`."""
+    """`review`, a blocked task's reason, `queue`, `pipeline`, `prompt`, `question` or `fuel`."""
     text: str
     tasks: list[TaskRow]
 

@@ -17,7 +17,7 @@ from tower.process.rescue import own_name
 from tower.protocol.errors import Refused, TowerError, from_reply
 from tower.protocol.home import Anchors, Home
 from tower.server import agent_server
-from tower.server.control_socket import ControlSocket
+from tower.server.control.socket_server import ControlSocket
 from tower.server.engine_lock import engine_lock
 
 

@@ -150,6 +150,35 @@ def test_with_no_engine_a_change_is_stored_and_nothing_flies_or_fires(idle_backl
     assert shop.reaches(later["tasks"][0], "done")["attempts"] == 1
 
 
+def test_with_no_engine_a_drop_blocks_what_comes_after_and_an_edit_frees_it(idle_backlog):
+    shop = idle_backlog()
+    items = lines(
+        {"title": "A", "key": "a"}, {"title": "B", "key": "b", "after": ["a"]}, {"title": "C", "key": "c"}
+    )
+    reach.change(shop.home, task_requests.ImportTasks(**items))
+    reach.change(shop.home, task_requests.DropTasks(ids=["a"]))
+    assert shop.task("b")["reason"] == "dependency"
+    edited = reach.change(shop.home, task_requests.EditTask(id="b", after=["c"]))
+    assert (edited["tasks"][0]["state"], "does not merge" in edited["warnings"][0]) == ("waiting", True)
+
+
+@pytest.mark.slow
+def test_a_change_leaves_the_runs_of_a_dead_engine_frozen_for_the_next_even_under_a_ground_stop(idle_backlog):
+    shop = idle_backlog(merge="review").serve()
+    for key in ("kept", "dropped"):
+        shop.add(key, "hold", f"write {key}.py")
+        shop.briefing(key)
+    shop.kill()
+    shop.cli("ground-stop")
+    shop.cli("tasks", "add", "Later")
+    shop.cli("tasks", "drop", "dropped")
+    assert [run["state"] for run in shop.runs()] == ["frozen", "frozen"]
+    shop.serve().ask("ground_stop.release")
+    shop.release("kept")
+    assert shop.reaches("kept", "review")["attempts"] == 1
+    shop.reaches("dropped", "dropped", branch=None)
+
+
 @pytest.mark.slow
 def test_commands_that_find_no_engine_take_turns(factory):
     shop = factory(PLAIN)

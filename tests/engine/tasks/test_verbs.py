@@ -88,6 +88,13 @@ def test_a_paused_queue_is_shown_with_no_engine_and_retry_ends_the_pause(merge_r
     assert shop.status()["notices"] == []
 
 
+def test_a_held_pipeline_is_among_what_needs_the_operator(tower):
+    shop = tower('[agents.a]\nenv_from = ["NOT_SET_ANYWHERE"]\n[pipelines.build]\nentry = "a"')
+    shop.ask("tasks.add", title="Fix the cart")
+    (need,) = until(lambda: shop.ask("tasks.summary")["needs_you"])
+    assert (need["cause"], "NOT_SET_ANYWHERE" in need["text"]) == ("pipeline", True)
+
+
 def test_prompts_questions_scents_and_notifications_name_their_task(tower):
     shop = tower(NOTIFY + '[agents.a]\ntaint = "private"\n[pipelines.build]\nentry = "a"')
     (task,) = shop.ask("tasks.add", title="Fix the cart", key="cart")["tasks"]

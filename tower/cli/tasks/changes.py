@@ -138,7 +138,9 @@ def edit(
     if all(value is None for value in (title, body, earlier, priority)):
         raise click.UsageError("Say what to change, with --title, --body, --after, --no-after or --priority.")
     request = task_requests.EditTask(id=id, title=title, body=body, after=earlier, priority=priority)
-    _report(home, "Edited", reach.change(home, request), as_json)
+    edited = reach.change(home, request)
+    _report(home, "Edited", {"tasks": edited["tasks"]}, as_json)
+    _warn(edited["warnings"])
 
 
 @click.command(epilog=examples("tower tasks approve round docs"))
@@ -212,10 +214,14 @@ def _say_what_holds_work(home: Home) -> None:
 
 
 def _after_adding(home: Home, added: AddedTasks) -> None:
-    for warning in added["warnings"]:
-        output.tell(output.wrap(f"Warning: {warning}", stream=sys.stderr), "yellow")
+    _warn(added["warnings"])
     if added["tasks"]:
         _say_what_holds_work(home)
+
+
+def _warn(warnings: list[str]) -> None:
+    for warning in warnings:
+        output.tell(output.wrap(f"Warning: {warning}", stream=sys.stderr), "yellow")
 
 
 def _report(home: Home, verb: str, changed: ChangedTasks, as_json: bool) -> None:

@@ -30,3 +30,10 @@ def open_context(
     node = LocalNode(home, host, timers, environment, redactor)
     empty = Factory(path, path.parent.name, path.parent)
     return Context(home, store, clock, timers, node, Tokens(key), redactor, environment, empty), node.trees
+
+
+def close_store(context: Context) -> None:
+    """The fingerprints of secrets are kept only while a process that may hold them is left."""
+    if not context.home.live_folders():
+        context.attempt(lambda: fingerprints.save(context.store, []))
+    context.store.close()

@@ -1,4 +1,4 @@
-"""What waits for the operator in a running engine, and is not stored: prompts, questions and requests for fuel."""
+"""What waits for the operator in a running engine, and is not stored: prompts, questions, fuel and held pipelines."""
 
 from collections.abc import Iterable
 
@@ -23,7 +23,10 @@ def holds(engine: EngineParts) -> list[Cause]:
         if needs := engine.fuel.needs(key):
             text = f"{key} has spent its {needs}; use `tower refuel {key}` or `tower cancel {key}`"
             causes.append(_cause(store, "fuel", text, [key]))
-    return causes
+    held = engine.scheduler.held()
+    return causes + [
+        Cause("pipeline", f"The tasks of {task.pipeline} wait: {task.detail}", [task]) for task in held
+    ]
 
 
 def _cause(store: Store, name: str, text: str, itineraries: Iterable[str]) -> Cause:

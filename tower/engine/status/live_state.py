@@ -25,6 +25,7 @@ from tower.engine.status import rows, task_rows
 from tower.engine.status.history import History
 from tower.engine.status.pacing import Pacer
 from tower.engine.tasks.merge_queues import MergeQueues
+from tower.engine.tasks.scheduler import Scheduler
 from tower.factory.clis import capabilities
 from tower.factory.model import Agent, Flag, ScentKind, Trigger
 from tower.factory.problems import Problem
@@ -52,6 +53,7 @@ class EngineParts(Protocol):
     runner_health: RunnerHealth
     headroom: Headroom
     merge_queues: MergeQueues
+    scheduler: Scheduler
 
 
 @dataclass(frozen=True)

@@ -100,6 +100,12 @@ class Backlog:
             warnings[_MOST_WARNINGS:] = [f"and {len(warnings) - _MOST_WARNINGS:,} more were left out"]
         return {"tasks": added["tasks"], "known": list(known), "warnings": added["warnings"] + warnings}
 
+    def warnings(self, tasks: Sequence[Task]) -> list[str]:
+        """Warn of each pipeline whose work these tasks wait for, and will not see."""
+        waited_for = {self._store.tasks[key].pipeline for task in tasks for key in task.after}
+        pipelines = map(self._context.factory.pipelines.get, sorted(waited_for))
+        return list(filter(None, map(unseen_work, pipelines)))
+
     async def _locate(self, pipeline: Pipeline) -> Destination | Refusal:
         repositories = self._context.node.repositories
         folder = str(self._context.factory.agents[pipeline.entry].work_dir)
@@ -165,9 +171,8 @@ class Backlog:
         with store.transaction():
             for task, item in new:
                 self._transitions.add(task, item.body, by=by)
-            waited_for = {store.tasks[key].pipeline for task, _ in new for key in task.after}
-        warnings = (unseen_work(self._context.factory.pipelines.get(name)) for name in sorted(waited_for))
-        return {"tasks": [task.id for task, _ in new], "known": [], "warnings": list(filter(None, warnings))}
+        tasks = [task for task, _ in new]
+        return {"tasks": [task.id for task in tasks], "known": [], "warnings": self.warnings(tasks)}
 
 
 def _at_line(source: str, item: BacklogItem, refusal: Refusal) -> Refusal:

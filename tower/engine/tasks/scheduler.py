@@ -63,13 +63,18 @@ class Scheduler:
         self._fruitless: Counter[str] = Counter()
         self._faults: dict[str, str] = {}
         """By pipeline: what holds it until something is changed."""
-        self._shown: dict[str, tuple[str, str]] = {}
-        """By pipeline: the task that shows its hold, and the words."""
+        self._shown: dict[str, tuple[str, _Hold]] = {}
+        """By pipeline: the task that shows its hold, and the hold."""
 
     @property
     def is_busy(self) -> bool:
         """Whether a waiting task will start without the operator, other than for a slot coming free."""
         return self._may_start() and (self._expects_to_start or (self._due and bool(self._startable())))
+
+    def held(self) -> list[Task]:
+        """Return the task that shows why, for each pipeline that is held until the operator acts."""
+        shown = (self._tasks.live.get(key) for key, hold in self._shown.values() if not hold.passes)
+        return [task for task in shown if task and task.state is TaskState.WAITING]
 
     def begin(self) -> None:
         self._has_begun = True
@@ -190,17 +195,17 @@ class Scheduler:
 
     def _show(self, task: Task, hold: _Hold) -> None:
         shown = self._shown.get(task.pipeline)
-        if hold.why is None or shown == (task.id, hold.why):
+        if hold.why is None or shown == (task.id, hold):
             return
         why = self._context.secrets.blank(hold.why)
         with self._context.store.transaction():
             self._stop_showing(task.pipeline)
             self._transitions.update(task.id, detail=why)
-        self._shown[task.pipeline] = task.id, hold.why
-        if not hold.passes and (shown is None or shown[1] != hold.why):
+        self._shown[task.pipeline] = task.id, hold
+        if not hold.passes and (shown is None or shown[1] != hold):
             self._context.signals.operator_needed(f"the tasks of {task.pipeline} wait: {why}")
 
     def _stop_showing(self, pipeline: str) -> None:
-        key, _ = self._shown.pop(pipeline, ("", ""))
+        key, _ = self._shown.pop(pipeline, ("", None))
         if (task := self._tasks.live.get(key)) and task.state is TaskState.WAITING:
             self._transitions.update(key, detail=None)

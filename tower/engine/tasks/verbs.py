@@ -30,7 +30,7 @@ class TaskVerbs:
         self._transitions = transitions
         self._resume = resume
 
-    def edit(self, request: task_requests.EditTask) -> Changed:
+    def edit(self, request: task_requests.EditTask) -> Task | Refusal:
         """An attempt that is under way goes on as it was briefed."""
         store, blank = self._store, self._context.secrets.blank
         if isinstance(task := lookup.find(store, request.id), Refusal):
@@ -53,7 +53,7 @@ class TaskVerbs:
             store.task_texts.put(replace(text, body=item.body))
             self._transitions.update(task.id, title=item.title, after=after, priority=priority)
             store.events.add(events.TaskEdited(task=task.id, fields=given))
-        return [store.tasks[task.id]]
+        return store.tasks[task.id]
 
     async def approve(self, request: task_requests.ApproveTasks) -> Changed:
         if isinstance(tasks := lookup.find_all(self._store, request.ids), Refusal):

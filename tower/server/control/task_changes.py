@@ -11,7 +11,7 @@ from tower.engine.tasks.backlog import Backlog, Destination
 from tower.engine.tasks.transitions import Transitions
 from tower.engine.tasks.verbs import Changed, TaskVerbs
 from tower.protocol import task_requests
-from tower.protocol.task_views import AddedTasks, ChangedTasks
+from tower.protocol.task_views import AddedTasks, ChangedTasks, EditedTask
 from tower.rules.refusal import Refusal
 from tower.rules.tasks.importing import BacklogItem
 from tower.rules.tasks.records import Task
@@ -32,7 +32,7 @@ class TaskChangeHandlers:
             task_requests.AddTask.served_by(self._add),
             task_requests.ImportTasks.served_by(self._import),
             task_requests.ApproveTasks.served_by(self._approve),
-            task_requests.EditTask.served_by(lambda it: _rows(verbs.edit(it))),
+            task_requests.EditTask.served_by(self._edit),
             task_requests.TellTask.served_by(lambda it: _rows(verbs.tell(it))),
             task_requests.RetryTasks.served_by(lambda it: _rows(verbs.retry(it))),
             task_requests.DropTasks.served_by(lambda it: _rows(verbs.drop(it))),
@@ -54,6 +54,14 @@ class TaskChangeHandlers:
             if isinstance(to, Refusal)
             else await self._backlog.import_file(request.text, request.source, to)
         )
+
+    def _edit(self, request: task_requests.EditTask) -> EditedTask | Refusal:
+        if isinstance(task := self._verbs.edit(request), Refusal):
+            return task
+        return {
+            "tasks": [task_rows.task(task)],
+            "warnings": self._backlog.warnings([task] if request.after else []),
+        }
 
     async def _approve(self, request: task_requests.ApproveTasks) -> ChangedTasks | Refusal:
         return _rows(await self._verbs.approve(request))

@@ -22,9 +22,9 @@ from tower.protocol import events, requests, wire
 from tower.protocol.sockets import at_address
 from tower.rules.refusal import Refusal, quoted
 from tower.server import arguments, json_codec
-from tower.server.control_handlers import ControlHandlers
+from tower.server.control.handlers import ControlHandlers
+from tower.server.control.short_ids import ShortIds
 from tower.server.listener import Listener
-from tower.server.short_ids import ShortIds
 from tower.store.opening import StoreError
 
 _CLOSING_GRACE = 1.0

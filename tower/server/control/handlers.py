@@ -20,7 +20,7 @@ from tower.protocol import events, requests, task_requests, task_views, views
 from tower.rules.lifecycle import Move
 from tower.rules.records import Service, ServiceState
 from tower.rules.refusal import Refusal
-from tower.server.task_changes import TaskChangeHandlers
+from tower.server.control.task_changes import TaskChangeHandlers
 
 _SETTLED: dict[Move, Callable[[Service], bool]] = {
     Move.START: lambda now: now.state is not ServiceState.ASLEEP or not now.running,

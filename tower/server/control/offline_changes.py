@@ -7,24 +7,25 @@ the change, and opens no socket: nothing flies, merges or fires until an engine 
 import asyncio
 import inspect
 import os
-from contextlib import closing
+from contextlib import AsyncExitStack
 from typing import Any, TypeVar
 
 from tower.client import control, leftovers
 from tower.engine.core.clock import Clock
-from tower.engine.core.opening import open_context
+from tower.engine.core.opening import close_store, open_context
 from tower.engine.reloads import Reloads
 from tower.engine.tasks.merging.pauses import QueuePause
 from tower.engine.tasks.merging.target import MergeTarget
 from tower.engine.tasks.transitions import Transitions
+from tower.engine.tasks.waiting import WaitingTasks
 from tower.process.local import LocalHost
 from tower.protocol.errors import from_reply
 from tower.protocol.home import Home
 from tower.protocol.task_requests import TaskChange
 from tower.rules.refusal import Refusal
 from tower.server import arguments
+from tower.server.control.task_changes import TaskChangeHandlers
 from tower.server.engine_lock import engine_lock
-from tower.server.task_changes import TaskChangeHandlers
 
 R = TypeVar("R")
 
@@ -42,17 +43,14 @@ async def _serve(home: Home, given: TaskChange[Any]) -> Any:
     if isinstance(request, Refusal):
         return request
     context, _ = open_context(home, LocalHost(tag=leftovers.tag_of(home, "")), Clock(), dict(os.environ))
-    with closing(context.store):
-        try:
-            reloads = Reloads(context)
-            reloads.begin()
-            handlers = TaskChangeHandlers(
-                context,
-                reloads,
-                Transitions(context),
-                lambda task: QueuePause(context, MergeTarget.of(task)).end(),
-            )
-            result = dict(handlers.routes)[type(request)](request)
-            return await result if inspect.isawaitable(result) else result
-        finally:
-            await context.node.close()
+    async with AsyncExitStack() as closing:
+        closing.callback(close_store, context)
+        closing.push_async_callback(context.node.close)
+        reloads, transitions = Reloads(context), Transitions(context)
+        reloads.begin()
+        WaitingTasks(context, transitions).begin()
+        handlers = TaskChangeHandlers(
+            context, reloads, transitions, lambda task: QueuePause(context, MergeTarget.of(task)).end()
+        )
+        result = dict(handlers.routes)[type(request)](request)
+        return await result if inspect.isawaitable(result) else result
