@@ -112,6 +112,12 @@ def test_text_from_agents_stays_text(cli, shop):
     assert all(kind in ("text", "softbreak") or words.startswith("tower ") for kind, words in parts)
 
 
+def test_the_backlog_is_not_flown_under_a_ground_stop(cli, shop):
+    cli("ground-stop")
+    assert "nothing flies until `tower ground-stop --release`" in cli("tasks", "add", "Cart").err
+    assert "refused (ground_stop)" in cli("tasks", "run", code=3).err
+
+
 def test_a_diff_in_a_pipe_recreates_the_change_exactly(shop, tmp_path):
     base = shop.git("rev-parse", "HEAD")
     files = {"logo.png": bytes(range(256)), "latin.txt": b"caf\xe9\r\n\x1b[2J", "a b.txt": b"new\n"}

@@ -105,12 +105,15 @@ def wrap(words: str, first: str = "", later: str = "", stream: TextIO | None = N
     stream, words = stream or sys.stdout, text.plain(words)
     if not stream.isatty():
         return first + words.replace("\n", "\n" + later)
+    import re
     from textwrap import fill
 
+    # A command is there to be copied, so it stays on one line. Plain text holds no NUL.
+    words = re.sub(r"`tower [^`]*`", lambda command: command[0].replace(" ", "\0"), words)
     folded = fill(
         words, columns(stream), break_on_hyphens=False, initial_indent=first, subsequent_indent=later
     )
-    return folded or first.rstrip()
+    return folded.replace("\0", " ") or first.rstrip()
 
 
 def columns(stream: TextIO) -> int:

@@ -20,10 +20,10 @@ class Progress:
         self.now("")
 
     def note(self, words: str, style: str | None = None) -> None:
-        """A line that stays."""
+        """A line that stays. Several lines are taken to be laid out already."""
         last_line = self._last_line
         self.now("")
-        output.tell(words, style)
+        output.tell(words if "\n" in words else output.wrap(words, "", "  ", sys.stderr), style)
         self.now(last_line)
 
     def now(self, words: str) -> None:

@@ -9,7 +9,9 @@ from tower.cli.progress import Progress
 from tower.client.board import Board
 from tower.client.denials import denied_lines
 from tower.protocol import views
+from tower.protocol.errors import TowerError
 from tower.protocol.home import Home
+from tower.protocol.task_requests import GetTask
 from tower.protocol.task_views import TaskRow
 
 News = tuple[str, str | None]
@@ -63,10 +65,29 @@ class Commentary:
         self.tasks |= now
         return [] if is_first and not self._root else moved
 
+    def _task_of(self, run: views.RunRow) -> TaskRow | None:
+        return self.tasks.get(self.itineraries[run["itinerary"]]["task"] or "")
+
     def _on(self, run: views.RunRow) -> str:
         """Names a run's task, where there may be several."""
-        task = None if self._root else self.tasks.get(self.itineraries[run["itinerary"]]["task"] or "")
-        return f" on {wording.name(task)}" if task else ""
+        task = self._task_of(run)
+        return f" on {wording.name(task)}" if task and not self._root else ""
+
+    def _run_started(self, run: views.RunRow) -> Iterator[News]:
+        task = self._task_of(run)
+        if task and task["attempts"] > 1 and self._is_new("attempt", run["itinerary"]):
+            yield f"↻ {wording.name(task)}, attempt {task['attempts']}{self._why_again(task)}", "yellow"
+        words = f"● {run['agent']} started{self._on(run)} ({run['id']})"
+        is_unknown = task and not self._root and self._is_new("title", task["id"])
+        yield f"{words}: {task['title']}" if task and is_unknown else words, None
+
+    def _why_again(self, task: TaskRow) -> str:
+        """The start of what the attempt was told. The board is too coarse to show the moment between attempts."""
+        try:
+            told = reach.query(self._home, GetTask(id=task["id"]))["feedback"]
+        except TowerError:
+            return ""
+        return f": {text.one_line(told, 140)}" if told else ""
 
     def _is_new(self, *key: object) -> bool:
         known = key in self._said
@@ -106,13 +127,15 @@ class Commentary:
                 yield f"◆ {text.one_line(queue['paused'])}", "yellow"
         for id, itinerary in self.itineraries.items():
             if self._attended and (needs := itinerary["needs"]):
+                task = self.tasks.get(itinerary["task"] or "")
+                whose = wording.name(task) if task else id
                 refuel = self._command(f"refuel {id} AMOUNT{' --tokens' if needs == 'tokens' else ''}")
-                yield f"◆ {id} has spent its {needs}. Add more with {refuel}, or press Ctrl-C.", "yellow"
+                yield f"◆ {whose} has spent its {needs}. Add more with {refuel}, or press Ctrl-C.", "yellow"
 
     def _happened(self, board: Board, runs: dict[str, views.RunRow]) -> Iterator[News]:
         for id, run in runs.items():
             if self._is_new("started", id):
-                yield f"● {run['agent']} started{self._on(run)} ({id})", None
+                yield from self._run_started(run)
             if run["silent"] and self._is_new("silent", id):
                 yield f"  {run['agent']}{self._on(run)} has gone silent", "yellow"
             if run["ended_at"] is not None and self._is_new("ended", id):
@@ -178,8 +201,6 @@ def _task_moved(task: TaskRow) -> Iterator[News]:
     name, detail = wording.name(task), text.one_line(task["detail"] or "", 300)
     why = f": {detail}" if detail else "."
     match task["state"]:
-        case "waiting" if task["attempts"]:
-            yield f"↻ {name} needs another attempt{why}", "yellow"
         case "review":
             yield f"◆ {name} is ready for review ({wording.size(task)}){why}", "yellow"
         case "blocked":

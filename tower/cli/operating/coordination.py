@@ -44,10 +44,12 @@ def scents(home: Home, project: str | None, as_json: bool) -> None:
                     f"{row['intensity']:.2f}",
                     ", ".join(row["agents"]),
                     row["project"],
+                    f"for {', '.join(row['tasks'])}" if row["tasks"] else None,
                 )
                 for row in rows
             ],
             empty="The field is empty.",
+            last_below=True,
         )
 
 

@@ -45,6 +45,10 @@ def run(home: Home, target: str, message: str, flags: dict[str, bool], ask: bool
     if as_json:
         output.data(status)
     for task in tasks:
+        if task["state"] == "waiting":
+            output.complain(
+                f"{wording.name(task)} cannot go on: {task['detail'] or 'it waits for an engine'}"
+            )
         wording.suggest(home, wording.next_steps(task))
     has_passed = all(task["state"] in ("done", "review") for task in tasks)
     others = (row for row in status["itineraries"] if not row["task"])
@@ -53,9 +57,11 @@ def run(home: Home, target: str, message: str, flags: dict[str, bool], ask: bool
 
 def _is_over(home: Home, root: str, commentary: Commentary, board: Board) -> bool:
     held = {task for queue in board.merge_queues.values() if queue["paused"] for task in queue["tasks"]}
+    is_at_rest = board.summary is not None and board.summary["at_rest"]
 
     def is_moving(task: TaskRow) -> bool:
-        return task["state"] in wording.MOVING and task["id"] not in held
+        is_held = task["id"] in held or (task["state"] == "waiting" and is_at_rest)
+        return task["state"] in wording.MOVING and not is_held
 
     seen = commentary.itineraries
     if not board.ended and (

@@ -1,7 +1,7 @@
 """The commands that change the backlog. Each works with no engine, and then says what will fly the work."""
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Collection
 from typing import BinaryIO
 
 import click
@@ -198,8 +198,10 @@ def tell(home: Home, id: str, text: str, as_json: bool) -> None:
     _report(home, "Sent back", reach.change(home, task_requests.TellTask(id=id, text=text)), as_json)
 
 
-def say_how_to_fly(home: Home, tasks: Iterable[TaskRow]) -> None:
-    if any(task["state"] in wording.MOVING for task in tasks):
+def say_how_to_fly(home: Home, tasks: Collection[TaskRow]) -> None:
+    """Say what the tasks wait for, if any of them could move without the operator."""
+    unfinished = {task["id"] for task in tasks if task["state"] != "done"}
+    if any(task["state"] in wording.MOVING and unfinished.isdisjoint(task["after"]) for task in tasks):
         _say_what_holds_work(home)
 
 
@@ -229,5 +231,7 @@ def _report(home: Home, verb: str, changed: ChangedTasks, as_json: bool) -> None
         output.data(changed)
     else:
         for task in changed["tasks"]:
-            output.tell(output.wrap(f"{verb} {wording.name(task)}: {task['title']}", stream=sys.stderr))
+            output.tell(
+                output.wrap(f"{verb} {wording.name(task)}: {task['title']}", later="  ", stream=sys.stderr)
+            )
     say_how_to_fly(home, changed["tasks"])

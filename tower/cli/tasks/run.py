@@ -36,6 +36,7 @@ def run(home: Home, ask: bool, as_json: bool) -> int:
     if as_json:
         output.data(work)
     else:
+        output.tell("")
         show_summary(home, work)
     is_held = any(task["state"] != "review" for need in work["needs_you"] for task in need["tasks"])
     return 1 if is_held or work["open"] else 0

@@ -37,8 +37,8 @@ def show(home: Home, id: str, as_json: bool) -> None:
             output.say(output.wrap(value, f"  {label:<10}", " " * 12), style)
     _passage("Asked", details["body"])
     _tell_history(home, details)
-    if task["state"] in ("waiting", "blocked"):
-        _passage("The next attempt will be told", details["feedback"])
+    is_due = task["state"] in ("waiting", "blocked")
+    _passage("The next attempt will be told" if is_due else "The last attempt was told", details["feedback"])
     if steps := wording.next_steps(task, besides="show"):
         output.say()
         wording.suggest(home, steps)
@@ -53,7 +53,7 @@ def _facts(home: Home, details: TaskDetails) -> list[tuple[str, str | None]]:
         files.append(f"{more:,} more")
     return [
         ("id", f"{task['id']}, key {task['key']}" if task["key"] else task["id"]),
-        ("state", f"{state}, since {output.ago(task['changed_at'])}"),
+        ("state", f"{state}, {output.ago(task['changed_at'])}"),
         ("why", wording.note(task, {}) if task["detail"] or task["flaky"] else None),
         ("pipeline", task["pipeline"] + (f", priority {task['priority']}" if task["priority"] else "")),
         ("after", ", ".join(_describe_earlier(home, id) for id in task["after"])),

@@ -46,7 +46,7 @@ def summary(home: Home, since: float | None, markdown: bool, as_json: bool) -> N
         output.say("\n".join(_as_markdown(work)))
     else:
         show_summary(home, work)
-        changes.say_how_to_fly(home, work["open"])
+        changes.say_how_to_fly(home, _unfinished(work).values())
 
 
 def show_summary(home: Home, work: WorkSummary) -> None:
@@ -96,7 +96,9 @@ def _groups(work: WorkSummary) -> Iterator[_TaskGroup]:
         if tasks:
             yield _TaskGroup(heading, tasks)
     if work["open"]:
-        tasks = sorted(work["open"], key=lambda task: task["state"] == "waiting")[:_MOST_OPEN]
+        tasks = sorted(work["open"], key=lambda task: (task["state"] == "waiting", not task["detail"]))[
+            :_MOST_OPEN
+        ]
         counts = wording.tally(wording.by_state(work["open"]))
         yield _TaskGroup(f"Open: {counts}", tasks, more=len(work["open"]) - len(tasks))
 
