@@ -71,4 +71,7 @@ def test_run_exits_by_the_state_of_its_task_and_leaves_the_backlog_alone(idle_ba
     failed = shop.cli("run", "build", script("tax", "write broken"), "--json", code=1)
     assert [each["state"] for each in json.loads(failed.stdout)["itineraries"]] == ["succeeded"] * 2
     assert "is blocked" in failed.stderr
+    shop.put("mine.py", "unsaved")
+    held = shop.cli("run", "build", script("mine", "write mine.py", "report done"), code=1)
+    assert "Merging into main is paused" in held.stderr
     assert states(shop)["later"] == "waiting"

@@ -124,7 +124,7 @@ class Commentary:
                 yield f"The runner {runner} is paused by its model service, and resumes by itself.", "yellow"
         for queue in board.merge_queues.values():
             if queue["paused"] and not self.tasks.keys().isdisjoint(queue["tasks"]):
-                yield f"◆ {text.one_line(queue['paused'])}", "yellow"
+                yield text.one_line(f"◆ Merging into {queue['into']} is paused: {queue['paused']}"), "yellow"
         for id, itinerary in self.itineraries.items():
             if self._attended and (needs := itinerary["needs"]):
                 task = self.tasks.get(itinerary["task"] or "")

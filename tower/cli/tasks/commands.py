@@ -8,7 +8,7 @@ from tower import amounts
 from tower.cli import output, reach, wording
 from tower.cli.options import Listing, examples, json_option, with_home
 from tower.cli.tasks import changes, diff, run, story
-from tower.protocol import task_requests
+from tower.protocol import requests, task_requests
 from tower.protocol.home import Home
 from tower.protocol.task_views import TaskRow
 
@@ -50,6 +50,9 @@ def tasks(home: Home, everything: bool, as_json: bool) -> None:
         output.tell(f"{left_out} not shown; `{reach.command_line(home, 'tasks --all')}` lists all.", "dim")
     if sys.stdout.isatty():
         output.say(f"\n{wording.tally(wording.by_state(rows))}.")
+        if any(task["state"] in wording.MOVING for task in rows):
+            for notice in reach.query(home, requests.GetStatus(recent=0))["notices"]:
+                output.say(output.wrap(notice), "yellow")
         wording.suggest(home, wording.next_steps(rows[0]))
         changes.say_how_to_fly(home, rows)
 

@@ -95,12 +95,11 @@ def _groups(work: WorkSummary) -> Iterator[_TaskGroup]:
     for heading, tasks in (("Merged", work["merged"]), ("Done", work["done"]), ("Dropped", dropped)):
         if tasks:
             yield _TaskGroup(heading, tasks)
-    if work["open"]:
-        tasks = sorted(work["open"], key=lambda task: (task["state"] == "waiting", not task["detail"]))[
-            :_MOST_OPEN
-        ]
-        counts = wording.tally(wording.by_state(work["open"]))
-        yield _TaskGroup(f"Open: {counts}", tasks, more=len(work["open"]) - len(tasks))
+    needed = {task["id"] for need in work["needs_you"] for task in need["tasks"]}
+    if rest := [task for task in work["open"] if task["id"] not in needed]:
+        rest.sort(key=lambda task: (task["state"] == "waiting", not task["detail"]))
+        heading = f"Open: {wording.tally(wording.by_state(rest))}"
+        yield _TaskGroup(heading, rest[:_MOST_OPEN], more=len(rest[_MOST_OPEN:]))
 
 
 def _unfinished(work: WorkSummary) -> dict[str, TaskRow]:
