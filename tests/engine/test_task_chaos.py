@@ -99,7 +99,7 @@ def test_every_task_is_merged_once_and_verified_whenever_the_engine_is_killed(id
         operator.move_drafts()
         if dice.random() < 0.3 and operator.entries < 2 * LEAST_KILLS * (progress + 0.1):
             operator.write_diary()
-        if dice.random() < 0.7 and kills < 1.5 * LEAST_KILLS * (progress + 0.1):
+        if kills < 1.5 * LEAST_KILLS * (progress + 0.1):
             shop.kill()
             kills += 1
             shop.serve()

@@ -135,6 +135,13 @@ def test_twenty_good_tasks_merge_in_order_after_one_check():
     assert (world.whose("merged"), world.rounds, len(world.passed)) == (TWENTY, 1, 1)
 
 
+def test_a_long_queue_merges_in_order_in_batches_of_a_bounded_size():
+    world = World(tasks := [f"t{number}" for number in range(70)])
+    world.run()
+    assert world.whose("merged") == tasks
+    assert sorted(len(world.trees[commit]) for _, commit in world.passed) == [32, 64, 70]
+
+
 def test_a_culprit_anywhere_among_twenty_costs_at_most_five_rounds():
     for culprit in TWENTY:
         world = World(TWENTY, fails=[{culprit}])

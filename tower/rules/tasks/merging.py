@@ -11,7 +11,7 @@ result, and asks again.
       │           └──the target failed twice──► BUILD and VERIFY each task alone ──► ADVANCE, or PAUSE
       └──a task conflicts with the target, or adds nothing to it──► REJECT
 
-BUILD     Squash a batch onto the target's tip, one commit for each task. A batch is every waiting task of
+BUILD     Squash a batch onto the target's tip, one commit for each task. A batch is the first tasks of
           the oldest one's pipeline, so a task is only ever judged by its own pipeline's check.
 REJECT    Hand back a task that gave no commit on the bare target. One that gave none on top of other tasks
           just waits for the next batch, since those may never merge.
@@ -34,6 +34,8 @@ from dataclasses import dataclass
 from itertools import takewhile
 
 _FAILURES_TO_BE_SURE = 2
+_MOST_IN_A_BATCH = 32
+"""Without a limit, a long queue takes so long to build that the target moves first, and so it only grows."""
 
 
 @dataclass(frozen=True)
@@ -167,7 +169,7 @@ class MergeMachine:
         for pipeline in dict.fromkeys(each.pipeline for each in self._waiting):
             members = tuple(each for each in self._waiting if each.pipeline == pipeline)
             if (tried := self._tried.get(pipeline)) is None:
-                return BuildStep((members,))
+                return BuildStep((members[:_MOST_IN_A_BATCH],))
             selections = dict.fromkeys((members, *((each,) for each in members)))
             if untried := [each for each in selections if each not in tried]:
                 return BuildStep(tuple(untried[: members[0].checks_at_once]))
