@@ -159,6 +159,12 @@ def test_a_reader_that_has_gone_is_not_an_error_to_report():
     assert (done.returncode, done.stderr) == (141, b"")
 
 
+def test_status_starts_without_the_modules_that_are_slow_to_import():
+    code = "import sys, tower.cli.entry, tower.cli.reach, tower.cli.status_report; print(*sys.modules)"
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
+    assert not {"click", "typing", "pathlib", "dataclasses"} & set(done.stdout.split())
+
+
 def test_the_completion_script_completes_commands_in_bash():
     script = """eval "$(tower completion bash)"; COMP_WORDS=(tower gr); COMP_CWORD=1
         _tower_completion tower; echo "${COMPREPLY[@]}" """

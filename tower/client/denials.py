@@ -1,10 +1,15 @@
-"""Describes a run's denied calls, for the screen and the commands."""
+"""Describes a run's denied calls, for the screen and the commands. Quick to import."""
+
+from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping
-from typing import Any
 
 from tower.amounts import count
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Mapping
+    from typing import Any
 
 
 def denied_lines(run: Mapping[str, Any]) -> list[str]:
