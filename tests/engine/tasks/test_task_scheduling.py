@@ -108,3 +108,22 @@ def test_tower_run_leaves_the_backlog_waiting(idle_backlog):
     reach.change(shop.home, AddTask(title="Later", key="later"))
     shop.cli("run", "build", "Now")
     assert shop.task("later")["state"] == "waiting"
+
+
+def test_a_missing_cli_blocks_no_task(backlog):
+    absent = '[runners.absent]\ncli = "claude"\nprogram = "/no/such/claude"'
+    shop = backlog(absent, workspace="shared", builder={"runner": "absent"})
+    shop.add("a")
+    shop.add("b")
+    assert at_rest(shop) == ["waiting", "waiting"]
+    assert "/no/such/claude" in shop.task("a")["detail"]
+
+
+def test_tasks_wait_out_a_paused_runner_and_keep_the_engine(backlog):
+    shop = backlog(workspace="shared")
+    shop.inside(lambda: shop.engine.context.store.set("paused_runners", {"builder": shop.clock.now() + 600}))
+    shop.restart().add("a")
+    shop.reaches("a", "waiting", detail="the runner builder is paused after an outage")
+    assert not shop.board("summary")["at_rest"]
+    shop.pass_time(600)
+    shop.reaches("a", "done", attempts=1)
