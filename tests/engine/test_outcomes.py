@@ -98,7 +98,9 @@ def test_tower_run_exits_1_with_the_agents_words(tower):
 
 
 def test_the_starter_factory_stalls_if_its_builder_never_sends_to_the_reviewer(tower):
-    pipeline = tomllib.loads(starter(["claude"], sandbox=False))["pipelines"]["build"]
+    pipeline = tomllib.loads(starter(["claude"], None, in_repository=False, sandbox=False))["pipelines"][
+        "build"
+    ]
     shop = tower(
         PAIR + "[pipelines.build]\n" + "\n".join(f"{key} = {value!r}" for key, value in pipeline.items())
     )

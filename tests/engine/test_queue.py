@@ -69,9 +69,7 @@ def test_a_rollback_keeps_the_order_of_the_queue(tower):
 def test_a_flight_whose_start_raises_fails_and_blocks_no_other(tower, monkeypatch, caplog):
     t = tower(TWO.format(slots=1))
     fitness = t.engine._queue.fitness
-    monkeypatch.setattr(
-        t.engine._queue, "fitness", lambda it: 1 / 0 if it.agent.name == "a" else fitness(it)
-    )
+    monkeypatch.setattr(t.engine._queue, "fitness", lambda it: 1 / 0 if it.agent.name == "a" else fitness(it))
 
     assert "ZeroDivisionError" in t.ended(t.send("a"))["fault"]
     assert t.fly("b").exit()["state"] == "succeeded"
