@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator, Sequence
 from tower.amounts import count, dollars
 from tower.protocol import task_requests
 from tower.protocol.task_views import TaskRow, WorkSummary
-from tower.rules.tasks.records import Reason
 from tower.ui import words
+from tower.ui.attention import NEEDS_OPERATOR
 from tower.ui.desk import Desk
 from tower.ui.dialogs.base import Choice, Choices
 from tower.ui.tasks import rows
@@ -43,8 +43,9 @@ def _totals(work: WorkSummary) -> Iterator[Paragraph]:
 
 def _sections(work: WorkSummary) -> Iterator[Paragraph]:
     for need in work["needs_you"]:
-        # The advice that follows these causes names commands, for which the screen has keys.
-        text = need["text"].partition(";")[0] if need["cause"] in ("review", *Reason) else need["text"]
+        # Advice about a task's own state names commands, for which the screen has keys.
+        is_state = any(task["state"] in NEEDS_OPERATOR for task in need["tasks"])
+        text = need["text"].partition(";")[0] if is_state else need["text"]
         yield from _section(text, "warn-strong", need["tasks"])
     listed = {task["id"] for need in work["needs_you"] for task in need["tasks"]}
     failed = [task for task in work["failed"] if task["id"] not in listed]

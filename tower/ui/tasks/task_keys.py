@@ -9,7 +9,6 @@ from textual.message import Message
 from tower.amounts import count
 from tower.protocol import task_requests
 from tower.protocol.task_views import ChangedTasks, TaskRow
-from tower.rules.tasks.states import TRANSITIONS, TaskEvent
 from tower.ui.attention import NEEDS_OPERATOR
 from tower.ui.dialogs.base import confirm
 from tower.ui.keys import bind
@@ -18,7 +17,6 @@ from tower.ui.tasks import rows
 from tower.ui.tasks.forms import BacklogImport, NewTask, SendBack, TaskEditor
 from tower.ui.tasks.summary import SummaryDialog, fetch_summary
 
-_EVENTS = {"approve": TaskEvent.APPROVE, "send_back": TaskEvent.SEND_BACK, "drop": TaskEvent.DROP}
 _DAY = 86400
 
 
@@ -45,9 +43,12 @@ class TaskKeys(Pane):
             return self.desk.board.factory is not None
         if task is None:
             return False
-        if action in _EVENTS:
-            return task["commit"] is None and (task["state"], _EVENTS[action]) in TRANSITIONS
         match action:
+            case "approve" | "send_back" | "drop":
+                # Imported here, to keep the rules out of the time to the first frame.
+                from tower.rules.tasks.states import TRANSITIONS, TaskEvent
+
+                return task["commit"] is None and (task["state"], TaskEvent(action)) in TRANSITIONS
             case "retry":
                 return task["state"] == "blocked" or rows.paused_queue(self.desk.board, task) is not None
             case "edit":
