@@ -26,7 +26,7 @@ class StoryPane(TaskKeys):
     HELP = (
         "The selected task: what it waits for, the agent's report, each run of its checks, and its attempts."
     )
-    TOPICS = frozenset({"tasks", "merge_queues", TASK})
+    TOPICS = frozenset({"tasks", "merge_queues", "runs", TASK})
 
     def __init__(self, desk: Desk) -> None:
         super().__init__(desk)
@@ -70,6 +70,12 @@ def _status(board: Board, task: TaskRow) -> Iterator[Paragraph]:
     )
     yield Paragraph([*words.state(task["state"]), *((f" · {words.span(f)[0]}", "muted") for f in facts if f)])
     yield from _text(task["detail"] or "", "bad" if task["state"] == "blocked" else "warn")
+    for run in board.runs.values() if task["state"] == "working" else ():
+        if run["ended_at"] is None and run["itinerary"] in task["itineraries"]:
+            doing = (
+                words.span("waits for you", "warn") if run["held_for"] else words.span(run["doing"], "muted")
+            )
+            yield Paragraph([rows.mark(run["state"]), words.span(run["agent"]), ("  ", ""), doing])
     if queue := rows.paused_queue(board, task):
         yield from _text(f"‖ The merge queue is paused: {queue['paused']}", "warn")
     if task["flaky"]:
