@@ -12,7 +12,7 @@ async def paste(operator, text):
 
 
 async def test_a_backlog_is_imported_sent_back_approved_and_reverted(screen, backlog):
-    shop = backlog(merge="review", verify="true")
+    shop = backlog(merge="review", verify=["true"])
     steps = ("task cart", "on 1 write cart.py first", "on 2 write cart.py second")
     shop.put("backlog.md", "- [ ] Fix [b] cart\n  key: cart\n" + "".join(f"  do: {step}\n" for step in steps))
     async with screen(shop) as operator:
