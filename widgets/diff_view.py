@@ -185,9 +185,7 @@ def _shown(text: str) -> str:
     """Make a line printable without hiding anything: what is left out is counted."""
     if len(text) > _LONGEST:
         return f"{_shown(text[:_LONGEST])} … and {len(text) - _LONGEST:,} more characters"
-    if text.isprintable():
-        return text
-    return spelt_out(text.removesuffix("\r").expandtabs(4)) + "␍" * text.endswith("\r")
+    return spelt_out(text.expandtabs(4))
 
 
 def _between(line: Line, start: int, end: int) -> Line:

@@ -7,6 +7,8 @@ from typing import Literal, NamedTuple
 from unidiff.errors import UnidiffParseError
 from unidiff.patch import PatchSet
 
+MOST_OF_A_FILE, MOST_IN_ALL = 10_000, 30_000
+"""How many lines are parsed. Beyond that a file has its heading, and a note that counts what is left out."""
 _FILE = re.compile(r"^(?=diff --git )", re.MULTILINE)
 _HUNK = re.compile(r"^(?=@@ -)", re.MULTILINE)
 _STARTS = re.compile(r"@@ -(\d+)\S* \+(\d+)\S* @@")
@@ -48,12 +50,17 @@ def parse_patch(patch: str, cut_note: str = "") -> Diff:
     lines: list[DiffLine] = []
     files = []
     for section in filter(None, _FILE.split(patch[: patch.rfind("\n") + 1])):
-        header, *hunks = _HUNK.split(section)
-        heading = _heading(header)
-        body = [line for hunk in hunks for line in _hunk_lines(heading.path, hunk)]
-        kinds = [line.kind for line in body]
-        files.append(DiffFile(heading.path, len(lines), kinds.count("added"), kinds.count("removed")))
-        lines += [heading, *body]
+        header = _HUNK.split(section, maxsplit=1)[0]
+        heading, body = _heading(header), section[len(header) :]
+        files.append(DiffFile(heading.path, len(lines), body.count("\n+"), body.count("\n-")))
+        rest = body.split("\n", max(min(MOST_OF_A_FILE, MOST_IN_ALL - len(lines)), 0))[-1]
+        lines.append(heading)
+        for hunk in _HUNK.split(body[: len(body) - len(rest)])[1:]:
+            lines += _hunk_lines(heading.path, hunk)
+        if left_out := rest.count("\n"):
+            lines.append(
+                DiffLine(heading.path, "note", f"Lines of this file that are not shown: {left_out:,}")
+            )
     if cut_note:
         lines.append(DiffLine("", "note", cut_note))
     return Diff(tuple(lines), tuple(files))

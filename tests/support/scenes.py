@@ -105,14 +105,14 @@ class Scene(Link):
         }
         self.board.summary["flying"] += run["ended_at"] is None
 
-    def scent(self, kind, target, intensity, *agents):
+    def scent(self, kind, target, intensity, *agents, tasks=()):
         self.board.scents[kind + target] = {
             "id": kind + target,
             "kind": kind,
             "target": target,
             "intensity": intensity,
             "agents": list(agents),
-            "tasks": [],
+            "tasks": list(tasks),
             "project": "/srv/shop",
             "at": NOW,
             "half_life": 600,

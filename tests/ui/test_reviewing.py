@@ -8,7 +8,7 @@ pytestmark = [pytest.mark.anyio, pytest.mark.slow]
 
 async def paste(operator, text):
     operator.app.post_message(events.Paste(text))
-    await operator.sees(text.splitlines()[-1][-20:])
+    await operator.sees(text[:12])
 
 
 async def test_a_backlog_is_imported_sent_back_approved_and_reverted(screen, backlog):

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.support.hostile import HOSTILE, is_harmless
+from tests.support.scenes import NOW
 from tests.ui import backlogs, states
 from tower.ui import review
 from tower.ui.dialogs.gate import GatePrompt
@@ -130,6 +131,16 @@ async def test_unseen_work_is_summed_up_once_and_beneath_a_prompt(screen, tmp_pa
         scene.update("search", state="blocked")
         await operator.sees("“Search by colour” is blocked.")
         assert operator.app.screen is operator.app.main
+
+
+async def test_an_attempt_whose_checks_failed_is_not_shown_as_a_success(screen, scene):
+    for id in ("first", "second"):
+        scene.itinerary(id, "Show prices in euros", 9, task="euro", state="succeeded", ended_at=NOW)
+    scene.board.tasks["euro"]["itineraries"] = ["first", "second"]
+    scene.scent("claimed", "prices.py", 2.0, "builder", tasks=["euro-task"])
+    async with screen(scene) as operator:
+        await operator.sees("✗ blocked", "○ tried again", "euro-task", "Tasks 3")
+        assert "succeeded" not in operator.text
 
 
 async def test_a_tasks_text_stays_text(screen, tmp_path):

@@ -6,7 +6,7 @@ from textual.app import App
 
 from tests.support.hostile import HOSTILE, is_harmless
 from tests.support.screen import Operator
-from widgets import diff_view
+from widgets import diff_view, patches
 from widgets.diff_view import DiffView
 from widgets.patches import DiffLine, parse_patch
 from widgets.spans import text_of
@@ -79,6 +79,17 @@ def test_a_patch_that_is_cut_anywhere_keeps_the_lines_before_the_cut(patch):
     assert parse_patch(added("a", "b", "c")[:-2]).lines[-1] == DiffLine("a.py", "added", "b", 2)
 
 
+def test_a_huge_file_is_counted_and_hides_no_other(monkeypatch):
+    monkeypatch.setattr(patches, "MOST_OF_A_FILE", 3)
+    monkeypatch.setattr(patches, "MOST_IN_ALL", 8)
+    diff = parse_patch(added(*"abcde") + added("f", path="b.py") + added("g", path="c.py"))
+    assert [(file.path, file.added) for file in diff.files] == [("a.py", 5), ("b.py", 1), ("c.py", 1)]
+    assert [line.text for line in diff.lines if line.kind in ("added", "note")] == [
+        *("a", "b", "Lines of this file that are not shown: 3"),
+        *("f", "Lines of this file that are not shown: 2"),
+    ]
+
+
 def test_a_hunk_that_makes_no_sense_is_still_shown():
     lines = parse_patch(added("a") + "stray\n+b\n").lines
     assert [line.text for line in lines[2:]] == ["+a", "stray", "+b"]
@@ -96,7 +107,7 @@ async def test_no_character_is_hidden_or_reaches_the_terminal_raw():
         operator, view = Operator(pilot), DiffView()
         await pilot.app.mount(view)
         view.show(parse_patch(added(HOSTILE, "crlf\r", "¤" * 150, "計" * 150, "§" * 1_000_000)), {})
-        await operator.sees("[/bold]", "\\x1b[2J", "crlf␍", "998,000")
+        await operator.sees("[/bold]", "\\x1b[2J", "crlf\\r", "998,000")
         assert [operator.text.count(each) for each in "¤計§"] == [150, 150, 2000]
         assert is_harmless(operator.text)
 

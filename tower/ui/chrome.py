@@ -66,7 +66,7 @@ def status(desk: Desk, waiting: int) -> list[Item]:
     items = [
         title,
         Item(both_ends([words.span(factory["name"], "strong")], 32), 2),
-        Item([(f"{flying} {'frozen' if desk.stopped else 'flying'}", "accent" if flying else "muted")], 7),
+        Item([(f"{flying} {'frozen' if desk.stopped else 'flying'}", "accent" if flying else "muted")], 6),
     ]
     if queued:
         items.append(Item([(f"{queued} queued", "")], 4))
@@ -74,7 +74,7 @@ def status(desk: Desk, waiting: int) -> list[Item]:
         items.append(Item([(f" {waiting} WAITING FOR YOU ", "warn-pill")], 9, "screen.attend"))
     if needy := len(needing_operator(desk.board)):
         says = f"◆ {count(needy, 'task needs', 'tasks need')} you"
-        items.append(Item([(says, "warn-strong")], 8, "screen.show_needy"))
+        items.append(Item([(says, "warn-strong")], 7, "screen.show_needy"))
     return items + _spending(desk)
 
 
@@ -94,16 +94,7 @@ def _spending(desk: Desk) -> list[Item]:
 
 
 def tabs(desk: Desk, current: str) -> list[Item]:
-    items = [
-        Item(
-            [(f" {KEYS[f'view.{view}'].hint} ", "accent-pill")]
-            if view == current
-            else [(f" {desk.key(f'view.{view}')}", "accent"), (f" {KEYS[f'view.{view}'].hint} ", "muted")],
-            2,
-            f"screen.show('{view}')",
-        )
-        for view in VIEWS
-    ]
+    items = [Item(_tab(desk, view, view == current), 2, f"screen.show('{view}')") for view in VIEWS]
     summary = desk.board.summary
     if desk.agent:
         only: Line = [words.span(f"only {desk.agent}", "info-strong"), (f" {desk.key('pane.back')}", "faint")]
@@ -115,6 +106,15 @@ def tabs(desk: Desk, current: str) -> list[Item]:
         firing = words.span(f"next: {name[:24]} at {words.clock(at, desk.now())}", "faint")
         items.append(Item([firing, (" ", "")], 1, "screen.show('preflight')", right=True))
     return items
+
+
+def _tab(desk: Desk, view: str, is_current: bool) -> Line:
+    name = f" {KEYS[f'view.{view}'].hint} "
+    if is_current:
+        return [(name, "accent-pill")]
+    needy = len(needing_operator(desk.board)) if view == "tasks" else 0
+    badge = f"{needy:,} " if needy else ""
+    return [(f" {desk.key(f'view.{view}')}", "accent"), (name, "muted"), (badge, "warn-strong")]
 
 
 class Hints(Bar):

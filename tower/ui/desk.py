@@ -71,10 +71,13 @@ class Desk:
             vars(self).update(choices)
             self.changed(frozenset(choices))
 
-    def say(self, words: str, *, trouble: bool = False) -> None:
+    def say(self, words: str, *, trouble: bool = False, seconds: float | None = None) -> None:
         text = plain(words)[:600]
         self._app.notify(
-            text[:1].upper() + text[1:], severity="error" if trouble else "information", markup=False
+            text[:1].upper() + text[1:],
+            severity="error" if trouble else "information",
+            markup=False,
+            timeout=seconds,
         )
 
     def do(self, request: Request[R], then: str | Callable[[R], object] | None = None) -> None:

@@ -63,18 +63,19 @@ def groups(board: Board) -> list[list[Entry]]:
         rank = 2 if itinerary["needs"] or id in held else int(itinerary["ended_at"] is None)
         rows = [entry for _, entry in sorted(under[id], key=lambda row: row[0])]
         rank = rank or any(entry.flight for entry in rows)
-        group = [Entry(id, itinerary), *rows, *_notes(itinerary)]
+        group = [Entry(id, itinerary), *rows, *_notes(itinerary, board)]
         ranked.append(((rank, itinerary["ended_at"] or itinerary["started_at"]), group))
     return [group for _, group in sorted(ranked, key=lambda pair: pair[0], reverse=True)]
 
 
-def _notes(itinerary: views.ItineraryRow) -> Iterator[Entry]:
+def _notes(itinerary: views.ItineraryRow, board: Board) -> Iterator[Entry]:
     id = itinerary["id"]
     if itinerary["fault"]:
         yield Entry(f"{id} fault", itinerary, note=[("  ↳ ", "bad"), words.span(itinerary["fault"], "bad")])
     if itinerary["ended_at"] is None:
         return
-    if itinerary["branch"]:
+    task = board.tasks.get(itinerary["task"] or "")
+    if itinerary["branch"] and (task is None or (task["branch"] and not task["commit"])):
         yield Entry(f"{id} branch", itinerary, note=[(f"  ↳ on the branch {itinerary['branch']}", "muted")])
     if files := itinerary["private_files"]:
         names = words.span(", ".join(file.rpartition("/")[2] for file in files[:20]), "muted")
@@ -82,7 +83,7 @@ def _notes(itinerary: views.ItineraryRow) -> Iterator[Entry]:
         yield Entry(f"{id} files", itinerary, note=[left, names])
 
 
-def render(entry: Entry, now: float, *, folded: bool) -> Row:
+def render(entry: Entry, board: Board, now: float, *, folded: bool) -> Row:
     if entry.run:
         return _run(entry.run, now)
     if flight := entry.flight:
@@ -107,10 +108,10 @@ def render(entry: Entry, now: float, *, folded: bool) -> Row:
         )
         return Across([("  ✗ " if entry.itinerary else "✗ ", "bad"), route, *why])
     assert entry.itinerary is not None
-    return Across(entry.note) if entry.note else _heading(entry.itinerary, folded)
+    return Across(entry.note) if entry.note else _heading(entry.itinerary, board, folded)
 
 
-def _heading(itinerary: views.ItineraryRow, folded: bool) -> Across:
+def _heading(itinerary: views.ItineraryRow, board: Board, folded: bool) -> Across:
     is_running = itinerary["ended_at"] is None
     left: Line = [
         ("▸ " if folded else "▾ ", "faint"),
@@ -122,7 +123,16 @@ def _heading(itinerary: views.ItineraryRow, folded: bool) -> Across:
         return Across(left, [(f"◆ out of {needs}  ", "warn-strong"), *_fuel(itinerary)])
     if is_running:
         return Across(left, _fuel(itinerary))
-    return Across(left, [(_spent(itinerary) + "  ", "muted"), *words.state(itinerary["state"])])
+    return Across(left, [(_spent(itinerary) + "  ", "muted"), *_outcome(itinerary, board)])
+
+
+def _outcome(itinerary: views.ItineraryRow, board: Board) -> Line:
+    """An attempt whose agents succeeded shows its task's state, since its checks or its review may yet fail."""
+    task = board.tasks.get(itinerary["task"] or "")
+    if task is None or itinerary["state"] != "succeeded":
+        return words.state(itinerary["state"])
+    is_latest = task["itineraries"][-1:] == [itinerary["id"]]
+    return words.state(task["state"]) if is_latest else [("○ tried again", "muted")]
 
 
 def _spent(itinerary: views.ItineraryRow) -> str:

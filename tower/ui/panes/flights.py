@@ -27,7 +27,7 @@ class FlightsPane(TablePane):
         "A cost with ~ is estimated from tokens."
     )
     SELECTS = True
-    TOPICS = frozenset({"itineraries", "runs", "flights", "refusals", TIME, AGENT})
+    TOPICS = frozenset({"itineraries", "runs", "flights", "refusals", "tasks", TIME, AGENT})
     COLUMNS = flight_rows.COLUMNS
     BINDINGS: ClassVar[list[BindingType]] = [
         bind("pane.open", "open"),
@@ -50,7 +50,9 @@ class FlightsPane(TablePane):
         return self._entries.get(self.table.selected or "", Entry("", None))
 
     def row(self, key: str) -> Row:
-        return flight_rows.render(self._entries[key], self.desk.now(), folded=key in self._folded)
+        return flight_rows.render(
+            self._entries[key], self.desk.board, self.desk.now(), folded=key in self._folded
+        )
 
     def text(self, key: str) -> str:
         run = self._entries[key].run

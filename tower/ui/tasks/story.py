@@ -9,6 +9,7 @@ from tower.client.board import Board
 from tower.durations import brief
 from tower.protocol import task_requests
 from tower.protocol.task_views import CheckRow, TaskDetails, TaskRow
+from tower.text import one_line
 from tower.ui import words
 from tower.ui.desk import TASK, Desk
 from tower.ui.tasks import rows
@@ -17,6 +18,7 @@ from widgets.spans import Line, Paragraph
 from widgets.text_view import TextView
 from widgets.tones import Tone
 
+_BRIEF_COMMAND = 24
 _MOST_TEXT = 20_000
 """The characters shown of one report, description or output."""
 
@@ -84,7 +86,7 @@ def _status(board: Board, task: TaskRow) -> Iterator[Paragraph]:
 
 def _account(task: TaskRow, details: TaskDetails | None) -> Iterator[Paragraph]:
     checks = details["checks"][::-1] if details else []
-    yield from map(_check, checks[:1])
+    yield from (_check(check, _BRIEF_COMMAND) for check in checks[:1])
     yield from _section("Report", task["report"] or "")
     if details is None:
         return
@@ -107,10 +109,10 @@ def _account(task: TaskRow, details: TaskDetails | None) -> Iterator[Paragraph]:
             yield from (Paragraph(line, [("   ", "")]) for line in (*said, *fault))
 
 
-def _check(check: CheckRow) -> Paragraph:
+def _check(check: CheckRow, width: int = 400) -> Paragraph:
     where = " in the merge queue" * check["in_queue"]
     took = brief(max(check["ended_at"] - check["started_at"], 0))
-    command = words.span(check["command"])
+    command = words.span(one_line(check["command"], width))
     return Paragraph([*words.state(check["result"]), (f"{where} · {took} · ", "muted"), command])
 
 

@@ -133,7 +133,7 @@ class TaskKeys(Pane):
 
         def go_on(_: ChangedTasks) -> None:
             self.desk.review.forget(task["id"])
-            self.desk.say(words)
+            self.desk.say(words, seconds=2)  # It covers a corner of the next diff.
             is_working_through = self.desk.task == task["id"] and task["state"] in NEEDS_OPERATOR
             if is_working_through and (following := rows.next_after(self.desk.board, task)):
                 self.post_message(self.Wanted(following["id"]))
