@@ -68,19 +68,20 @@ class ScentsPane(TablePane):
 
     def row(self, key: str) -> Row:
         scent = self._scents[key]
-        now, agents = strength(scent, self.desk.now()), scent["agents"]
+        now = strength(scent, self.desk.now())
+        kind, names = ("tasks", scent["tasks"]) if scent["tasks"] else ("agents", scent["agents"])
         fresh, fading, faded = _TONES[scent["kind"]]
         tone = fresh if now >= 0.8 else fading if now >= 0.3 else faded
         return [
             [(scent["kind"].upper(), tone)],
             words.cell(scent["target"], "" if now >= 0.3 else "muted"),
             [*meter(now / _STRONGEST, _BAR, tone), (f" {now:.1f}", "muted")],
-            words.cell(agents[0] if len(agents) == 1 else f"{len(agents)} agents", "muted"),
+            words.cell(names[0] if len(names) == 1 else f"{len(names)} {kind}", "muted"),
         ]
 
     def text(self, key: str) -> str:
         scent = self._scents[key]
-        return " ".join((scent["kind"], scent["target"], *scent["agents"]))
+        return " ".join((scent["kind"], scent["target"], *scent["agents"], *scent["tasks"]))
 
     def tick(self) -> None:
         # Decay rarely changes the order, and sorting many scents on every tick would delay keys.
