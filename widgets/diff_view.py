@@ -1,7 +1,7 @@
 """A diff, file by file, with a line cursor and comments. It colours and paints only the visible rows."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from itertools import accumulate
 
 from rich.cells import chop_cells
@@ -73,7 +73,7 @@ class DiffView(Lines):
         index = min(self._line_at(self._cursor), len(self.diff.lines))
         self._wrapped_to = self.room
         self._rows.clear()
-        self._tops = [0, *accumulate(map(self._height, range(len(self.diff.lines))))]
+        self._tops = [0, *accumulate(self._heights())]
         self._cursor = self._tops[index]
         self.set_height(self._tops[-1])
         self.refresh()
@@ -85,14 +85,16 @@ class DiffView(Lines):
     def _code_width(self) -> int:
         return max(self._wrapped_to - self._digits - 4, 8)
 
-    def _height(self, index: int) -> int:
-        line = self.diff.lines[index]
-        if line.kind == "file" or (self._comments and line in self._comments):
-            return len(self._build(index))
-        if line.kind == "hunk":
-            return 1
-        text, width = _shown(line.text), self._code_width
-        return max(-(-len(text) // width) if text.isascii() else len(chop_cells(text, width)), 1)
+    def _heights(self) -> Iterator[int]:
+        width, comments = self._code_width, self._comments
+        for index, line in enumerate(self.diff.lines):
+            text = line.text
+            if line.kind == "file" or (comments and line in comments):
+                yield len(self._build(index))
+            elif line.kind == "hunk" or (len(text) <= width and text.isascii() and text.isprintable()):
+                yield 1
+            else:
+                yield len(chop_cells(_shown(text), width))
 
     def _build(self, index: int) -> list[tuple[Line, Tone]]:
         """Return the rows of a line and of its comment, each with its background."""

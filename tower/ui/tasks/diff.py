@@ -60,6 +60,9 @@ class DiffPane(TaskKeys):
             loaded = self._loaded if self._loaded and self._loaded.task == task["id"] else None
         else:
             loaded = _Loaded(task["id"], None) if task else None
+        if task and loaded is None and self.lingers():
+            review.note_shown(None)
+            return
         had_lines = bool(self.lines.diff.lines)
         self.lines.show(loaded.diff if loaded else _NOTHING, review.comments.get(self.desk.task or "", {}))
         if had_lines != bool(self.lines.diff.lines) and self.has_focus_within:
@@ -68,7 +71,7 @@ class DiffPane(TaskKeys):
         if loaded and loaded.error:
             self.lines.when_empty(words.cell(f"The diff cannot be read: {loaded.error}", "bad"))
         else:
-            self.lines.when_empty([("No changes." if loaded else "", "muted")])
+            self.lines.when_empty([("Reading the diff…" if task and not loaded else "No changes.", "muted")])
         self._set_caption()
 
     def on_hide(self) -> None:
@@ -106,7 +109,7 @@ class DiffPane(TaskKeys):
 
     def action_comment(self) -> None:
         line = self.lines.selected
-        if line and line.path and self._loaded:
+        if line and line.path and self._loaded and self._loaded.task == self.desk.task:
             self.app.push_screen(LineComment(self.desk, self._loaded.task, line))
 
     def action_step_file(self, by: int) -> None:

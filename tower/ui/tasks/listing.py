@@ -13,7 +13,7 @@ from tower.ui.panes.base import TablePane
 from tower.ui.tasks import rows
 from tower.ui.tasks.task_keys import TaskKeys
 from widgets.spans import Line
-from widgets.table_view import Across, Row
+from widgets.table_view import Across, Row, TableView
 
 
 class TasksPane(TaskKeys, TablePane):
@@ -32,6 +32,7 @@ class TasksPane(TaskKeys, TablePane):
         self.table.announce = lambda key: desk.choose(task=key)
         self._tasks: dict[str, TaskRow] = {}
         self._headings: dict[str, Across] = {}
+        self._keys_depend_on: object = None
 
     def row(self, key: str) -> Row:
         if key in self._headings:
@@ -63,6 +64,17 @@ class TasksPane(TaskKeys, TablePane):
         )
         still_open = sum(task["state"] not in rows.ENDED for task in tasks.values())
         self.caption(count(still_open, "open task") if tasks else "")
+        self.on_table_view_moved()
+
+    def on_table_view_moved(self, event: TableView.Moved | None = None) -> None:
+        """Refresh the hints, but only if they change, which they do not within a group."""
+        if event:
+            event.prevent_default()
+        task = self.selected
+        state = task and (task["state"], not task["commit"], not rows.paused_queue(self.desk.board, task))
+        if state != self._keys_depend_on:
+            self._keys_depend_on = state
+            self.refresh_bindings()
 
     def _heading(self, state: str, size: int) -> Across:
         is_paused = state == "merging" and any(q["paused"] for q in self.desk.board.merge_queues.values())

@@ -34,20 +34,13 @@ class StoryPane(TaskKeys):
         super().__init__(desk)
         self.document = TextView()
         self._details: TaskDetails | None = None
-        self._shown: tuple[str | None, str | None, bool] = (None, None, False)
+        self._shown = ""
 
     def compose(self) -> ComposeResult:
         yield self.document
 
     def redraw(self) -> None:
         task, board = self.selected, self.desk.board
-        shown = (self.desk.task, task and task["state"], bool(task and rows.paused_queue(board, task)))
-        if shown[0] != self._shown[0]:
-            self._details = self._fetched = None
-            self.document.scroll_to(y=0, animate=False, immediate=True)
-        if shown[1:] != self._shown[1:]:
-            self.refresh_bindings()
-        self._shown = shown
         if task is None:
             self.document.when_empty([("No task is selected.", "muted")])
             self.document.show([])
@@ -55,6 +48,11 @@ class StoryPane(TaskKeys):
             return
         self.fetch(task, self._take, task_requests.GetTask(id=task["id"]))
         details = self._details if self._details and self._details["task"]["id"] == task["id"] else None
+        if details is None and self.lingers():
+            return
+        if task["id"] != self._shown:
+            self._shown = task["id"]
+            self.document.scroll_to(y=0, animate=False, immediate=True)
         self.document.show([*_status(board, task), *_account(task, details), *_facts(board, task, details)])
         self.caption(task["pipeline"], subject=task["key"] or task["id"])
 

@@ -1,5 +1,6 @@
 """The keys that act on the selected task. They work in every pane of the Tasks view."""
 
+import time
 from collections.abc import Callable
 from typing import ClassVar
 
@@ -18,6 +19,7 @@ from tower.ui.tasks.forms import BacklogImport, NewTask, SendBack, TaskEditor
 from tower.ui.tasks.summary import SummaryDialog, fetch_summary
 
 _DAY = 86400
+_LINGER = 0.3
 
 
 class TaskKeys(Pane):
@@ -25,6 +27,9 @@ class TaskKeys(Pane):
         bind(f"tasks.{verb}", verb)
         for verb in ("approve", "send_back", "retry", "add", "edit", "drop", "revert", "import", "summary")
     ]
+
+    _awaited: str | None = None
+    _awaited_until = 0.0
 
     class Wanted(Message):
         """Asks the main screen to select a task."""
@@ -36,6 +41,16 @@ class TaskKeys(Pane):
     @property
     def selected(self) -> TaskRow | None:
         return self.desk.board.tasks.get(self.desk.task or "")
+
+    def lingers(self) -> bool:
+        """Return whether to leave the last task's content in view, since this one's is about to arrive.
+
+        Clearing it at each key would flicker, and lay the screen out twice.
+        """
+        if self._awaited != self.desk.task:
+            self._awaited, self._awaited_until = self.desk.task, time.monotonic() + _LINGER
+            self.set_timer(_LINGER * 1.1, self.redraw)
+        return time.monotonic() < self._awaited_until
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         task = self.selected
