@@ -27,7 +27,7 @@ _GROUNDS: dict[LineKind, Tone] = {"added": "added", "removed": "removed", "file"
 class DiffView(Lines):
     """Long lines wrap. The cursor moves by rows, so that it can cross a line that is taller than the view."""
 
-    class CursorMoved(Message):
+    class LineSelected(Message):
         """Posted when the cursor moves."""
 
     class LineChosen(Message):
@@ -144,7 +144,7 @@ class DiffView(Lines):
         self._reveal()
         self.refresh_line(was_at)
         self.refresh_line(self._cursor)
-        self.post_message(self.CursorMoved())
+        self.post_message(self.LineSelected())
 
     def action_page(self, direction: int) -> None:
         by = direction * max(self.size.height - _AHEAD, 1)

@@ -77,7 +77,7 @@ def unfinished(board: Board) -> list[str]:
         (board.summary["flying"], "live run"),
         (
             sum(task["state"] in ("waiting", "working", "merging") for task in board.tasks.values()),
-            "open task",
+            "active task",
         ),
         (len(board.flights) - board.summary["deferred"], "waiting flight"),
         (board.summary["deferred"], "deferred flight"),

@@ -115,7 +115,7 @@ class DiffPane(TaskKeys):
     def action_step_file(self, by: int) -> None:
         self.lines.step_file(by)
 
-    def on_diff_view_cursor_moved(self) -> None:
+    def on_diff_view_line_selected(self) -> None:
         self._set_caption()
 
     async def on_diff_view_line_chosen(self) -> None:
