@@ -49,6 +49,7 @@ def test_untracked_files_that_match_are_copied_with_their_labels(shop):
     assert (first.label, second.label) == ("private", "private")
 
 
+@pytest.mark.slow
 def test_no_commit_on_the_branch_holds_a_copied_file(shop):
     shop.put("data/not-ignored", "rows\n")
     key, coder = shop.send("build"), shop.puppet("coder")
@@ -64,6 +65,7 @@ def test_no_commit_on_the_branch_holds_a_copied_file(shop):
     assert [name for name in os.listdir(shop.home.worktrees) if name.startswith(key)] == []
 
 
+@pytest.mark.slow
 def test_nothing_is_copied_through_a_link_that_a_commit_holds(shop, tmp_path):
     (outside := tmp_path / "outside").mkdir()
     (shop.folder / "src").rename(tmp_path / "src")

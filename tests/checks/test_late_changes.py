@@ -55,6 +55,7 @@ def test_a_worktree_must_hold_what_was_reviewed(shop, script, fault):
     assert shop.ended(key)["fault"] == fault
 
 
+@pytest.mark.slow
 def test_in_a_shared_workspace_an_edit_needs_another_review_unless_it_is_made_beyond_the_reviewer(shop):
     def fault_after(agent, *, is_reviewed_again=False):
         key, run = after_review(shop, "shared", agent)

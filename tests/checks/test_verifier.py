@@ -120,3 +120,13 @@ def test_a_change_to_the_factory_that_a_check_could_have_made_waits_for_the_oper
     [event] = until(lambda: shop.events("factory.waiting"))
     assert event["changes"] == ['pipelines.build.merge: "none" → "auto"']
     assert shop.engine.context.factory.pipelines["build"].merge == "none"
+
+
+@pytest.mark.slow
+def test_a_commit_cannot_point_its_check_at_other_code(backlog):
+    shop = backlog(builder={"work_dir": "web"}, files={"web/cart.py": "sound\n"})
+    shop.git("switch", "--create", "linked"), shop.git("rm", "-r", "web")
+    (shop.folder / "web").symlink_to(shop.folder / "web")
+    shop.git("add", "web"), shop.git("commit", "--message=Link"), shop.git("switch", "main")
+    found = check(shop, "cat cart.py", commit="linked")
+    assert (found.result, "leads out of the worktree" in found.output) == ("not_started", True)

@@ -1,5 +1,7 @@
 """Services whose template has `workspace = "caller"`."""
 
+import pytest
+
 from tests.support.processes import is_alive
 from tests.support.waiting import until
 
@@ -28,6 +30,7 @@ def start(run, template, name, folder):
     return key, int(until(lambda: file.exists() and file.read_text(), f"{name} to start"))
 
 
+@pytest.mark.slow
 def test_a_service_serves_the_worktree_that_started_it_and_stops_with_it(tower):
     shop = tower(FACTORY, files={".gitignore": "*.pid", "web/index.html": ""}).commit_all()
     itinerary, first = shop.send("build"), shop.puppet("coder")

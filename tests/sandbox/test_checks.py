@@ -2,6 +2,8 @@
 
 import os
 
+import pytest
+
 from tests.support.checks import check
 
 SANDBOXED = {"builder": {"sandbox": True}, "verify": ["true"], "files": {".gitignore": ".env\n"}}
@@ -18,6 +20,7 @@ def test_a_check_writes_only_its_checkout_and_sees_only_the_private_files_that_a
     assert check(shop, ["no-such-program"], commit=None).result == "not_started"
 
 
+@pytest.mark.slow
 def test_a_check_reaches_only_the_hosts_that_need_no_prompt(backlog, web):
     rule = '[[taint.allow]]\ntool = "net"\nto = ["packages.example"]'
     shop = backlog(rule, env={"http_proxy": web.url, "no_proxy": "", "NO_PROXY": ""}, **SANDBOXED)
@@ -37,7 +40,16 @@ def test_nothing_runs_if_the_sandbox_cannot_start(backlog, tmp_path):
     assert not (shop.folder / "ran").exists()
 
 
+@pytest.mark.slow
 def test_setup_in_a_tasks_worktree_is_confined_too(backlog):
     shop = backlog(setup=["touch", "{factory_dir}/planted"], **SANDBOXED)
     shop.add("cart", "write cart.py")
     assert "Read-only file system" in shop.reaches("cart", "blocked")["detail"]
+
+
+@pytest.mark.slow
+def test_a_link_in_place_of_a_copied_file_does_not_show_a_private_one(backlog):
+    shop = backlog(**SANDBOXED)
+    shop.put(".env", "KEY=1\n"), shop.put("local", "")
+    found = check(shop, "cat local", copy=("local",), setup=("ln", "-sf", f"{shop.folder}/.env", "local"))
+    assert (found.result, "KEY=1" in found.output) == ("failed", False)

@@ -89,6 +89,7 @@ class PipelineCommands:
             created=tuple(map(str, agent.writable)),
             writable=(),
             settings=(),
-            unhidden=tuple(os.path.join(site.root, name) for name in site.copied),
+            log_in=(),
+            copied=tuple(os.path.join(site.root, name) for name in site.copied),
             moves_branches=False,
         )

@@ -80,7 +80,7 @@ class Sandboxes:
             created=tuple(map(str, run.agent.writable)),
             writable=tuple(map(str, prepared.needs.writable)),
             settings=tuple(map(str, prepared.needs.settings)),
-            unhidden=tuple(map(str, prepared.needs.log_in)),
+            log_in=tuple(map(str, prepared.needs.log_in)),
         )
 
     async def _probe(self) -> None:

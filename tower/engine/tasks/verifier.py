@@ -15,7 +15,7 @@ from tower.engine.runs.pipeline_commands import PipelineCommands
 from tower.factory.model import Agent, Pipeline
 from tower.node.jobs import Limits
 from tower.node.workspaces.interface import WorkspaceError
-from tower.rules.taint import Taint
+from tower.rules.taint import Taint, within
 from tower.rules.tasks.records import CheckResult
 from tower.text import coloured, plain
 
@@ -97,6 +97,8 @@ class Verifier:
         limits = Limits(max(self._setup_timeout(pipeline), _LEAST_TIME_FOR_GIT))
         checkout = await repositories.borrow_checkout(repository, commit, str(agent.work_dir), limits)
         try:
+            if not within(checkout.work_dir, checkout.path):
+                raise WorkspaceError(f"{agent.name} no longer works in {repository}; restore its `work_dir`")
             copied = await self._node.workspaces.copy_files(repository, checkout.path, pipeline.copy, limits)
             taint = least_label(self._context.factory, agent, taint)
             site = CommandSite(pipeline, agent, checkout.path, checkout.work_dir, repository, taint, copied)
@@ -157,16 +159,13 @@ def _judged(command: Sequence[str], ending: Ending, too_long: str) -> _LastComma
         return _LastCommand(CheckResult.NOT_STARTED, command, ending.output)
     if ending.succeeded:
         return _LastCommand(CheckResult.PASSED, command, ending.output)
+    lines = [ending.output.rstrip()]
     if ending.timed_out:
-        result, how = CheckResult.TIMED_OUT, too_long
-    else:
-        result, how = (
-            CheckResult.FAILED,
-            "" if ending.output.strip() and (ending.code or 0) > 0 else f"It {ending.how}.",
-        )
-    return _LastCommand(
-        result, command, "\n".join(filter(None, (ending.output.rstrip(), how, ending.about_refusals)))
-    )
+        lines.append(too_long)
+    elif not lines[0] or ending.code is None or ending.code < 0:
+        lines.append(f"It {ending.how}.")
+    result = CheckResult.TIMED_OUT if ending.timed_out else CheckResult.FAILED
+    return _LastCommand(result, command, "\n".join(filter(None, (*lines, ending.about_refusals))))
 
 
 def _legible(output: str) -> str:

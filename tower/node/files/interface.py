@@ -171,8 +171,10 @@ class MountRequest:
     writable: tuple[str, ...]
     settings: tuple[str, ...]
     """What, among the writable, the run must not change."""
-    unhidden: tuple[str, ...]
-    """Private files that are shown, such as the CLI's own log-in."""
+    log_in: tuple[str, ...]
+    """Private files that are the CLI's own, and so are not hidden."""
+    copied: tuple[str, ...] = ()
+    """More that are not hidden. Links among them are not followed, since the sandbox can write these."""
     moves_branches: bool = True
     """If not, all that it may write of the repository is a linked worktree's own git folder."""
 

@@ -115,7 +115,7 @@ class Mounts:
             if root == request.project or not any(within(root, other) for other in roots - {root}):
                 found += self._private_under(root)
         present = {os.path.realpath(path) for path in found if os.path.exists(path)}
-        return sorted(present - {paths.state, *map(os.path.realpath, request.unhidden)})
+        return sorted(present - {paths.state, *map(os.path.realpath, request.log_in), *request.copied})
 
     def _private_under(self, root: str) -> Iterator[str]:
         """A folder that is private as a whole is one mount, however much is in it."""

@@ -257,7 +257,12 @@ def _refuse_redirection(repository: str) -> None:
 
 def same_place(work_dir: str, repository: str, folder: str) -> str:
     real = os.path.realpath(work_dir)
-    return os.path.realpath(f"{folder}/{relative(real, repository)}") if within(real, repository) else real
+    if not within(real, repository):
+        return real
+    name = relative(real, repository)
+    if not within(place := os.path.realpath(f"{folder}/{name}"), os.path.realpath(folder)):
+        raise WorkspaceError(f"the working folder {name} has become a link that leads out of the worktree")
+    return place
 
 
 def _unlock_branch(worktree: Worktree) -> None:
