@@ -141,6 +141,7 @@ class Engine:
             scheduler=self.scheduler,
             verifier=self.verifier,
         )
+        self._clearing = Clearing(context, self.transitions)
         self.schedules = Schedules(context, dispatcher)
         self.lifetime = Lifetime(
             context,
@@ -152,6 +153,7 @@ class Engine:
             scheduler=self.scheduler,
             attempts=self.attempts,
             merge_queues=self.merge_queues,
+            clearing=self._clearing,
         )
         self.live_state = LiveState(self)
         self._upkeep = Upkeep(context)
@@ -195,7 +197,7 @@ class Engine:
         self._queue.open()
         self.attempts.begin()
         self.scheduler.begin()
-        Clearing(context, self.transitions).begin()
+        self._clearing.begin()
         self.merge_queues.begin()
         self.reloads.watch()
         self._upkeep.begin()

@@ -13,6 +13,7 @@ from tower.engine.flights.itineraries import Itineraries
 from tower.engine.flights.schedules import Schedules
 from tower.engine.runs.queue import FlightQueue
 from tower.engine.tasks.attempts import Attempts
+from tower.engine.tasks.clearing import Clearing
 from tower.engine.tasks.merge_queues import MergeQueues
 from tower.engine.tasks.scheduler import Scheduler
 from tower.protocol import events
@@ -39,6 +40,7 @@ class Lifetime:
         scheduler: Scheduler,
         attempts: Attempts,
         merge_queues: MergeQueues,
+        clearing: Clearing,
     ) -> None:
         self.came_to_rest: Signal[()] = Signal()
         self.detached = False
@@ -52,6 +54,7 @@ class Lifetime:
         self._services = services
         self._scheduler = scheduler
         self._task_work = scheduler, attempts, merge_queues
+        self._clearing = clearing
         self._has_had_operator = False
         self._was_at_rest = True
         self._keepers: Counter[Keeper] = Counter()
@@ -65,6 +68,7 @@ class Lifetime:
         context.signals.trouble.connect(self.review_soon)
         itineraries.aborted_all.connect(self.review_soon)
         scheduler.looked.connect(self.review_soon)
+        clearing.step_ended.connect(self.review_soon)
         attempts.check_ended.connect(self.review_soon)
         merge_queues.changed.connect(lambda _queue: self.review_soon())
 
@@ -119,9 +123,11 @@ class Lifetime:
         self._schedules.fire(wanted and has_operator)
         self._scheduler.fly_backlog(self._attendance(has_operator))
         self._note_rest()
+        if self._was_at_rest and not self.ending:
+            self._clearing.delete_checkouts()
         if wanted and (self.detached or self._keepers.total()):
             return
-        if not self.ending and self._is_idle():
+        if not self.ending and self._is_idle() and not self._clearing.is_busy:
             self._end()
         if self.ending and self._is_settled():
             context.at_once(self._finish())

@@ -109,3 +109,12 @@ def test_an_engine_that_nobody_keeps_ends_only_when_the_backlog_is_merged(backlo
     shop.release("cart")
     until(shop.engine.lifetime.over.is_set, "the engine to end")
     assert shop.merged() == ["cart", "next"]
+
+
+@pytest.mark.slow
+def test_an_engine_that_ends_with_only_blocked_tasks_leaves_no_checkout(backlog):
+    shop = backlog(verify=["false"], max_attempts=1)
+    shop.add("cart", "write cart.py")
+    shop.reaches("cart", "blocked")
+    shop.stop(now=False)
+    assert len(shop.git("worktree", "list").splitlines()) == 1

@@ -1,8 +1,10 @@
 """Clears up after tasks: moves a dropped task's commits from its branch to a ref, and deletes idle checkouts."""
 
+from collections.abc import Coroutine
 from functools import partial
+from typing import Any
 
-from tower.engine.core.context import Context, log
+from tower.engine.core.context import Context, Signal, log
 from tower.engine.tasks.transitions import Transitions
 from tower.node.jobs import Limits
 from tower.node.workspaces.interface import WorkspaceError
@@ -12,27 +14,49 @@ _LIMITS = Limits(timeout=300)
 
 
 class Clearing:
-    """What is cut short, or fails, is done again by the next engine."""
+    """Shelving that is cut short, or fails, is done again by the next engine."""
 
     def __init__(self, context: Context, transitions: Transitions) -> None:
+        self.step_ended: Signal[()] = Signal()
         self._context = context
         self._store = context.store
         self._transitions = transitions
         self._dropped: dict[str, None] = {}
+        self._by_state = context.store.tasks.index(lambda task: task.state)
+        self._may_have_checkouts = False
+        self._steps = 0
+
+    @property
+    def is_busy(self) -> bool:
+        return self._steps > 0 and not self._context.stopped
 
     def begin(self) -> None:
         self._transitions.changed.connect(self._task_changed)
         for task in self._store.tasks.select("state = ? AND branch IS NOT NULL", TaskState.DROPPED):
             self._task_changed(task, task.state)
 
+    def delete_checkouts(self) -> None:
+        """For when nothing can move. They stay while a task in review or a paused queue may want them."""
+        is_awaited = any(map(self._by_state.count, (TaskState.REVIEW, TaskState.MERGING)))
+        if self._may_have_checkouts and not is_awaited:
+            self._may_have_checkouts = False
+            self._take(self._context.node.repositories.delete_checkouts(_LIMITS))
+
+    def _take(self, step: Coroutine[Any, Any, None]) -> None:
+        self._steps += 1
+        self._context.spawn(step).add_done_callback(self._end_step)
+
+    def _end_step(self, _step: object) -> None:
+        self._steps -= 1
+        self.step_ended()
+
     def _task_changed(self, task: Task, before: TaskState | None) -> None:
         is_closed = task.last_attempt not in self._store.itineraries.live
         if task.state is TaskState.DROPPED and task.branch and is_closed:
             if not self._dropped:
-                self._context.spawn(self._shelve_all())
+                self._take(self._shelve_all())
             self._dropped[task.id] = None
-        if task.state is not before and not self._store.tasks.live:
-            self._context.spawn(self._context.node.repositories.delete_checkouts(_LIMITS))
+        self._may_have_checkouts |= task.state is not before and task.repository is not None
 
     async def _shelve_all(self) -> None:
         while self._dropped:
