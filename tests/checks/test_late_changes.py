@@ -16,7 +16,13 @@ FACTORY = """
     [pipelines.shared]
     entry = "builder"
     ends_at = "reviewer"
+    verify = ["true"]
+    [pipelines.unchecked]
+    entry = "builder"
+    ends_at = "reviewer"
+    workspace = "per-itinerary"
     [pipelines.apart]
+    verify = ["true"]
     entry = "builder"
     ends_at = "reviewer"
     workspace = "per-itinerary"
@@ -42,14 +48,15 @@ def hand_on(shop, run, to):
 
 
 @pytest.mark.parametrize(
-    ("script", "fault"),
+    ("pipeline", "script", "fault"),
     [
-        ("echo more >> cart.py", STALLED),
-        ("git add -A; git -c user.name=A -c user.email=a@b commit -m x", None),
+        ("apart", "echo more >> cart.py", STALLED),
+        ("unchecked", "echo more >> cart.py", None),
+        ("apart", "git add -A; git -c user.name=A -c user.email=a@b commit -m x", None),
     ],
 )
-def test_a_worktree_must_hold_what_was_reviewed(shop, script, fault):
-    key, builder = after_review(shop, "apart", "builder")
+def test_a_worktree_that_is_verified_must_hold_what_was_reviewed(shop, pipeline, script, fault):
+    key, builder = after_review(shop, pipeline, "builder")
     assert builder.sh(script)[0] == 0
     builder.exit()
     assert shop.ended(key)["fault"] == fault

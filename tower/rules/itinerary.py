@@ -162,11 +162,14 @@ def visited_by(factory: Factory, itinerary: Itinerary, agent: str) -> Itinerary:
 def works_after_an_end(factory: Factory, itinerary: Itinerary, agent: str) -> bool:
     """Whether a change by this agent would have to go back to one of `ends_at`, which has had the work before.
 
-    An agent that lies beyond them, such as a publisher, could never send it back.
+    That holds only where Tower verifies or merges the work. An agent that lies beyond them, such as a
+    publisher, could never send it back.
     """
-    ends = _ends(factory, itinerary)
+    pipeline, ends = factory.pipelines.get(itinerary.pipeline or ""), _ends(factory, itinerary)
     return (
-        not itinerary.changed_after_end
+        pipeline is not None
+        and pipeline.checks_work
+        and not itinerary.changed_after_end
         and agent not in ends
         and any(end in itinerary.visited for end in ends)
         and leads_to_an_end(factory, itinerary.pipeline, agent)
