@@ -135,7 +135,7 @@ def test_doctor_wants_an_identity_where_a_pipeline_merges(cli, project):
     project({})
     cli("init")
     git("config", "user.useConfigOnly", "true")
-    assert "git config --global user.name" in cli("doctor").out
+    assert "git config --global user.name" in cli("doctor", code=1).out
 
     git("config", "user.name", "Operator")
     git("config", "user.email", "operator@localhost")

@@ -30,13 +30,13 @@ def check_git(factory: Factory | None) -> GitCheck:
         return GitCheck(version, None, [words], []) if pipelines else GitCheck(version, None, [], [words])
     faults = [fault for pipeline, folder in pipelines if (fault := _start_fault(pipeline, folder))]
     identities = {folder: _identity(folder) for pipeline, folder in pipelines if pipeline.merge != "none"}
-    warnings = [
+    faults += [
         f"git has no identity in {folder}, so no task can merge until it has one; run "
         '`git config --global user.name "Your Name"`, and the same for `user.email`'
         for folder, identity in identities.items()
         if identity is None
     ]
-    return GitCheck(version, next(iter(identities.values()), None), faults, warnings)
+    return GitCheck(version, next(iter(identities.values()), None), faults, [])
 
 
 def _with_worktrees(factory: Factory) -> Iterator[tuple[Pipeline, Path]]:
