@@ -1,5 +1,6 @@
 """Graph layout for the route map. This is the only module that imports termaid."""
 
+from collections.abc import Container
 from typing import Literal, NamedTuple
 
 from rich.cells import cell_len
@@ -37,11 +38,21 @@ class Drawing(NamedTuple):
 def diagrams(graph: Graph) -> list[Drawing]:
     """Lay out the graph three ways: left to right, the same but compact, and top down.
 
+    Nodes with no link make those tall, so left to right is also drawn with such nodes in one line below.
     This is slow, so call it off the event loop.
     """
     if not 0 < len(graph.nodes) <= _MOST_NODES or len(graph.links) > _MOST_LINKS:
         return []
-    return [_diagram(graph, direction, gap) for direction, gap in (("LR", 4), ("LR", 2), ("TD", 2))]
+    drawings = [_diagram(graph, graph.nodes, way, gap) for way, gap in (("LR", 4), ("LR", 2), ("TD", 2))]
+    linked = {node for link in graph.links for node in (link.source, link.target)}
+    lone = [
+        Piece(" " * _name_width(node), "name", i) for i, node in enumerate(graph.nodes) if node not in linked
+    ]
+    if linked and lone:
+        for gap in (4, 2):
+            rows, width = _diagram(graph, linked, "LR", gap)
+            drawings.append(Drawing([*rows, lone], max(width, _width(lone))))
+    return drawings
 
 
 def listing(graph: Graph, width: int) -> Drawing:
@@ -68,11 +79,11 @@ def _width(row: list[Piece]) -> int:
     return sum(cell_len(piece.text) for piece in row)
 
 
-def _diagram(graph: Graph, direction: str, gap: int) -> Drawing:
+def _diagram(graph: Graph, nodes: Container[str], direction: str, gap: int) -> Drawing:
     import termaid
 
     # Names are replaced by placeholders, so that no name is parsed as Mermaid.
-    number = {node: index for index, node in enumerate(graph.nodes)}
+    number = {node: index for index, node in enumerate(graph.nodes) if node in nodes}
     source = [f"flowchart {direction}"]
     for node, index in number.items():
         source += [f"n{index}({'x' * _name_width(node)})", f"style n{index} fill:#000"]

@@ -17,3 +17,9 @@ def test_a_graph_too_dense_to_draw_is_listed():
     graph = Graph(names, tuple(Arrow(a, b) for a in names for b in names[:3]))
     assert diagrams(graph) == []
     assert parts(listing(graph, 80), "link-name") == set(range(120))
+
+
+def test_nodes_with_no_link_can_share_one_line_under_the_rest():
+    *_, short = diagrams(Graph(("lone", "a", "b", "also lone"), (Arrow("a", "b"),)))
+    named = [[piece.of for piece in row if piece.part == "name"] for row in short.rows]
+    assert list(filter(None, named)) == [[1, 2], [0, 3]]
