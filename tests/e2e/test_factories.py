@@ -94,11 +94,41 @@ def test_each_passes_a_strict_check_where_its_clis_are_present(factory, name):
     assert json.loads(shop.cli("check", "--strict", "--json", factories() / name).stdout)["problems"] == []
 
 
-def test_the_demo_tells_its_story_and_each_answer_changes_what_happens_next(factory):
+@pytest.fixture
+def demo(factory):
     shop = factory("")
     copy_demo(shop.folder)
     shop.file.write_text(re.sub(r'DEMO_PACE = "1"', 'DEMO_PACE = "0.02"', shop.file.read_text()))
-    shop.start()
+    return shop.start()
+
+
+def test_the_demos_backlog_meets_a_failed_check_a_conflict_and_a_review_on_its_way_to_main(demo):
+    def settles(**wanted):
+        def states():
+            return {task["key"]: task["state"] for task in demo.ask("tasks.list")["tasks"]}
+
+        until(lambda: wanted.items() <= states().items(), f"the tasks to be {wanted}", timeout=90)
+
+    def on_main(path):
+        return demo.git("-C", "shop", "show", f"main:{path}")
+
+    settles(
+        delivery="done", sundays="done", fridays="done", refunds="review", banner="waiting", cards="blocked"
+    )
+    assert "pays 395p" in demo.ask("tasks.get", id="delivery")["checks"][0]["output"]
+    assert ">= 3000" in on_main("delivery.py")
+    assert sum(demo.ask("tasks.get", id=key)["task"]["attempts"] for key in ("sundays", "fridays")) == 3
+    assert on_main("HOURS.md").endswith("\n\nEvery day, 9 to 5, and until 8 on Fridays.")
+
+    demo.ask("tell", id="refunds", text="Make it 14 days.")
+    settles(refunds="review")
+    demo.ask("tasks.approve", ids=["refunds"])
+    settles(banner="done")
+    assert "within 14 days" in on_main("site/banner.html")
+
+
+def test_the_demo_tells_its_story_and_each_answer_changes_what_happens_next(demo):
+    shop = demo
 
     def notices():
         [board] = [each for each in shop.board("services").values() if each["template"] == "noticeboard"]

@@ -14,7 +14,7 @@ from pathlib import Path
 
 PACE = float(os.environ["DEMO_PACE"])
 OPEN_SIGN = Path(".git/tower-demo")
-"""Marks the scratch repository. No script works in a folder without it."""
+"""Marks the scratch repository. No script works in a repository without it."""
 
 _GIT = {
     "GIT_CONFIG_GLOBAL": os.devnull,
@@ -61,9 +61,9 @@ def enter_shop():
         give_up("The planner has not opened the shop.")
 
 
-def finish(summary):
+def finish(summary, **outcome):
     print(f"\n{summary}")
-    call("report", summary=summary)
+    call("report", summary=summary, **outcome)
 
 
 def give_up(summary):

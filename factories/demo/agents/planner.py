@@ -15,6 +15,9 @@ def open_shop():
     if set(os.listdir()) - {".git", "site", *SEED_FILES}:
         give_up(f"{Path.cwd()} holds other files. Give the demo an empty work_dir.")
     shell("git init --quiet --initial-branch=main")
+    # Tower merges as whoever the repository names.
+    shell("git config user.name 'Tower demo'")
+    shell("git config user.email demo@localhost")
     for name in SEED_FILES:
         edit(name, lambda _, name=name: (SEED / name).read_text(encoding="utf-8"))
         call("release", target=name)

@@ -1,6 +1,6 @@
 """Woken once, by a join, with both halves of the work. It uses the server that the designer started."""
 
-from crew import begin, fetch, find, finish, give_up, send, shell, think, url_of
+from crew import begin, fetch, find, finish, give_up, on_cue, send, shell, think, url_of
 
 product = begin()["coder"].split()[1]
 page = f"{product}.html"
@@ -16,7 +16,8 @@ if product not in fetch(f"{url_of(preview)}/{page}"):
     give_up(f"The page does not mention {product}.")
 
 think("The tests pass and the page is served. Approved.", 6)
-shell(f"git add CHANGELOG.md catalogue.py site/{page}")
-shell(f"git commit --message='Sell {product}'")
+# The merge queue also moves this branch, and locks the index while it does.
+on_cue(lambda: shell(f"git add CHANGELOG.md catalogue.py site/{page}"))
+on_cue(lambda: shell(f"git commit --allow-empty --message='Sell {product}'"))
 send("publisher", f"New in the shop: {product}")
 finish(f"Approved and committed {product}.")
