@@ -35,7 +35,7 @@ async def tour(operator: Operator) -> None:
     await operator.sees("Saturday was best")
     await operator.prompt()
     await operator.press("3")
-    await snap("main", "● reviewer", "no route", "STUCK", "DONE")
+    await snap("main", "● reviewer", "no route", "STUCK", "DONE", "Both halves")
     await operator.press("ctrl+x")
     await snap("ground-stop", "processes frozen", "‖ reviewer")
     await operator.press("R")
@@ -46,6 +46,10 @@ async def tour(operator: Operator) -> None:
     await operator.pilot.resize_terminal(*SIZE)
     await operator.press("s")
     await snap("services", "preview.shop", "Pinned up")
+    await operator.press("b")
+    await operator.sees("DONE 3")
+    await operator.press("home")
+    await snap("tasks", "DONE 3", "We refund anything")
 
 
 async def main() -> None:
