@@ -70,7 +70,7 @@ def fill_backlog(shop):
         until(lambda key=key: state(shop, key) == "review")
         shop.ask("tasks.approve", ids=[key])
         until(is_settled)
-    shop.ask("tasks.add", title="Go on", key="later", after=["held"])
+    shop.ask("tasks.import", text="- [ ] Go on\n  key: later\n  after: held\n", source="backlog.md")
 
 
 def state(shop, key):

@@ -17,7 +17,9 @@ def to_column(value: object) -> object:
     if isinstance(value, str):
         # A file's name need not be UTF-8, and SQLite's text must be.
         return str(value) if value.isascii() or _is_unicode(value) else os.fsencode(value)
-    return value if value is None or isinstance(value, int | float) else _to_json(value)
+    if value is None or isinstance(value, int | float):
+        return value
+    return "[]" if value == () else _to_json(value)  # the commonest value, and the encoder is slow to start
 
 
 class Codec(Generic[R]):

@@ -94,19 +94,20 @@ STEPS = (
     CREATE TABLE tasks (
         id TEXT PRIMARY KEY, title TEXT NOT NULL, pipeline TEXT NOT NULL,
         added_at REAL NOT NULL, changed_at REAL NOT NULL, key TEXT, state TEXT NOT NULL,
-        reason TEXT, detail TEXT, after TEXT, priority INT, digest TEXT, origin TEXT, reverts TEXT,
+        reason TEXT, detail TEXT, after TEXT, priority INT, origin TEXT, reverts TEXT,
         taint TEXT NOT NULL, attempts INT, attempts_used INT, itineraries TEXT, spent_usd REAL, report TEXT,
         repository TEXT, "into" TEXT, branch TEXT, base TEXT, tip TEXT, files TEXT, added INT, removed INT,
         "commit" TEXT, flaky INT, added_by TEXT NOT NULL, ended_at REAL
     );
     CREATE INDEX tasks_by_end ON tasks (ended_at);
     CREATE INDEX tasks_by_key ON tasks (key) WHERE key IS NOT NULL;
-    CREATE INDEX tasks_by_digest ON tasks (digest) WHERE digest IS NOT NULL;
     CREATE INDEX tasks_by_origin ON tasks (origin) WHERE origin IS NOT NULL;
     CREATE TABLE task_texts (
         id TEXT PRIMARY KEY REFERENCES tasks ON DELETE CASCADE, body TEXT NOT NULL, feedback TEXT NOT NULL,
         told TEXT NOT NULL
     );
+    CREATE TABLE imports (id TEXT PRIMARY KEY, heading TEXT NOT NULL, task TEXT NOT NULL);
+    CREATE INDEX imports_by_heading ON imports (heading);
     CREATE TABLE checks (
         id TEXT PRIMARY KEY, task TEXT NOT NULL REFERENCES tasks ON DELETE CASCADE, result TEXT NOT NULL,
         command TEXT, output TEXT, started_at REAL, ended_at REAL, "commit" TEXT, in_queue INT

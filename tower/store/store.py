@@ -20,7 +20,7 @@ from tower.rules.records import (
     Service,
 )
 from tower.rules.scent import Scent
-from tower.rules.tasks.records import Check, MergeIntent, MergeQueue, Task, TaskText
+from tower.rules.tasks.records import Check, ImportedItem, MergeIntent, MergeQueue, Task, TaskText
 from tower.store.database import Database
 from tower.store.denials import DenialLog
 from tower.store.logs import EventLog, FrictionLog, Spending
@@ -60,6 +60,7 @@ class Store:
         )
         self._tasks_by_state = self.tasks.index(lambda task: task.state)
         self.task_texts = RecordTable(database, "task_texts", TaskText)
+        self.imports = RecordTable(database, "imports", ImportedItem)
         self.checks = RecordTable(database, "checks", Check)
         self.merge_queues = RecordTable(
             database, "merge_queues", MergeQueue, live_where="1", is_live=lambda queue: True

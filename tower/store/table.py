@@ -67,9 +67,14 @@ class RecordTable(Generic[R]):
 
     def new_id(self, prefix: str) -> str:
         """Generate an id that is short enough to type."""
-        while self.get(candidate := f"{prefix}-{secrets.token_hex(3)}"):
-            pass
-        return candidate
+        return self.new_ids(prefix, 1)[0]
+
+    def new_ids(self, prefix: str, how_many: int) -> list[str]:
+        found: set[str] = set()
+        while lacking := how_many - len(found):
+            drawn = [f"{prefix}-{secrets.token_hex(3)}" for _ in range(lacking)]
+            found |= set(drawn) - {record.id for record in self.having("id", drawn)}
+        return list(found)
 
     def get(self, key: str) -> R | None:
         return self.live.get(key) or next(iter(self.select("id = ?", key)), None)
@@ -82,6 +87,10 @@ class RecordTable(Generic[R]):
 
     def select(self, where: str, *parameters: object, order: str = "rowid") -> list[R]:
         return list(self._read(where, parameters, order))
+
+    def having(self, column: str, values: Sequence[str]) -> list[R]:
+        """Return the records that have any of many values in an indexed column."""
+        return self.select(f"{column} IN (SELECT value FROM json_each(?))", values)
 
     def count(self, where: str, *parameters: object) -> int:
         return int(

@@ -7,9 +7,11 @@ from contextlib import closing
 import pytest
 
 from tests.support.tower import COMMAND
+from tests.support.waiting import until
 from tower.cli import reach
 from tower.client import control
 from tower.client.start import is_running
+from tower.engine.upkeep import KEPT_FOR
 from tower.protocol import requests, task_requests
 from tower.protocol.errors import BadUsage
 
@@ -94,6 +96,26 @@ def test_an_import_is_all_or_nothing_and_a_second_adds_only_what_is_new(shop):
     ]
 
 
+def test_an_item_whose_body_was_edited_in_the_file_is_not_added_again(shop):
+    first, second = ({"title": "Fix it", "body": body} for body in ("The cart", "The till"))
+    cart, till = shop.ask("tasks.import", **lines(first, second))["tasks"]
+    again = shop.ask("tasks.import", **lines({**second, "body": "The till, please"}, first))
+    assert (again["tasks"], again["known"]) == ([], [till, cart])
+    assert [warning.count(till) for warning in again["warnings"]] == [2]
+    assert len(shop.ask("tasks.import", **lines(first, second, {**first, "body": "The door"}))["tasks"]) == 1
+
+
+def test_an_item_whose_task_was_pruned_is_not_added_again(shop):
+    items = [{"title": "A", "key": "a"}, {"title": "B"}]
+    old = shop.ask("tasks.import", **lines(*items))["tasks"]
+    shop.ask("tasks.drop", ids=old)
+    shop.pass_time(KEPT_FOR + 1)
+    until(lambda: not listed(shop), "the tasks to be pruned")
+    again = shop.ask("tasks.import", **lines(*items, {"title": "C", "after": ["a"]}))
+    assert (again["known"], [(row["title"], row["after"]) for row in listed(shop)]) == (old, [("C", [])])
+    assert shop.ask("tasks.import", **lines({"title": "Another", "key": "a"}))["tasks"]
+
+
 def test_an_edit_changes_only_what_is_given_and_a_cycle_is_refused_by_name(shop):
     a = add(shop, "A", key="a", body="Body", priority=3)
     add(shop, "B", key="b", after=["a"])
@@ -111,6 +133,16 @@ def test_an_edit_changes_only_what_is_given_and_a_cycle_is_refused_by_name(shop)
     listing = shop.ask("tasks.list", recent=0)
     assert ([row["key"] for row in listing["tasks"]], listing["more"]) == (["a", "b"], 1)
     assert shop.status()["tasks"] == {"waiting": 2}
+
+
+def test_a_cycle_through_a_task_that_could_be_sent_back_is_refused(backlog):
+    shop = backlog(workspace="shared")
+    shop.add("a")
+    shop.add("b", after=["a"])
+    shop.reaches("b", "done")
+    shop.ask("ground_stop.engage")
+    shop.ask("tell", id="a", text="Again")
+    assert "b after a" in shop.refusal("tasks.edit", id="a", after=["b"]).message
 
 
 @pytest.mark.slow

@@ -43,11 +43,12 @@ class LinkedTasks:
             title_of(body) or pipeline.name,
             pipeline.name,
             into=earlier.into if earlier else pipeline.into,
+            added_by=by,
             taint=taint,
         )
         if by == TRIGGER:
             self._supersede(pipeline.name, task.id)
-        self._transitions.add(task, body, by=by)
+        self._transitions.add(task, body)
         branch = f"tower/{itinerary.id}" if pipeline.per_itinerary else None
         self._transitions.move(task.id, TaskEvent.START, itineraries=(itinerary.id,), branch=branch)
         return replace(itinerary, task=task.id)

@@ -1,6 +1,6 @@
 """Finds the task that an id, a key or a prefix means."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from tower.rules import prefixes
 from tower.rules.refusal import Refusal, nearest, quoted
@@ -14,6 +14,12 @@ def named(store: Store, name: str) -> Task | None:
     return store.tasks.get(name) or next(
         iter(store.tasks.select("key = ?", name, order="ended_at IS NOT NULL, rowid DESC LIMIT 1")), None
     )
+
+
+def holders(store: Store, keys: Sequence[str]) -> dict[str | None, Task]:
+    """Return the task that each key means, as `named` would, in one read."""
+    found = sorted(store.tasks.having("key", keys), key=lambda task: task.ended_at is None)
+    return {task.key: task for task in found}
 
 
 def find(store: Store, given: str) -> Task | Refusal:

@@ -39,7 +39,7 @@ class Planning:
             return earlier
         taint = run.taint.then(f"{run.agent} added the task")
         added = self._backlog.add(
-            item, earlier, to, by=run.agent, origin=self._allowance(run)[0], taint=taint
+            item, earlier, to, added_by=run.agent, origin=self._allowance(run)[0], taint=taint
         )
         return added if isinstance(added, Refusal) else {"task": added["tasks"][0]}
 

@@ -5,7 +5,6 @@ from typing import Any
 
 from tower.engine.core.context import Context, Signal
 from tower.protocol import events
-from tower.rules.records import OPERATOR
 from tower.rules.run_phases import IllegalStep
 from tower.rules.tasks.feedback import with_feedback
 from tower.rules.tasks.records import Reason, Task, TaskState, TaskText
@@ -22,18 +21,20 @@ class Transitions:
         self._context = context
         self._store = context.store
 
-    def draft(self, title: str, pipeline: str, **fields: Any) -> Task:
+    def draft(self, title: str, pipeline: str, *, id: str | None = None, **fields: Any) -> Task:
         """Build a new task without storing it."""
-        now = self._context.clock.now()
-        return Task(self._store.tasks.new_id("tsk"), title, pipeline, now, now, **fields)
+        now, title = self._context.clock.now(), self._context.secrets.blank(title)
+        return Task(id or self._store.tasks.new_id("tsk"), title, pipeline, now, now, **fields)
 
-    def add(self, task: Task, body: str, *, by: str = OPERATOR) -> Task:
-        store, blank = self._store, self._context.secrets.blank
+    def add(self, task: Task, body: str) -> Task:
+        store = self._store
         with store.transaction():
-            task = self._put(replace(task, title=blank(task.title), added_by=by), None)
-            store.task_texts.put(TaskText(task.id, blank(body)))
+            self._put(task, None)
+            store.task_texts.put(TaskText(task.id, self._context.secrets.blank(body)))
             store.events.add(
-                events.TaskAdded(task=task.id, key=task.key, title=task.title, pipeline=task.pipeline, by=by)
+                events.TaskAdded(
+                    task=task.id, key=task.key, title=task.title, pipeline=task.pipeline, by=task.added_by
+                )
             )
         return task
 

@@ -14,7 +14,7 @@ from tower.node.workspaces.interface import WorkspaceError
 from tower.protocol import events, task_requests
 from tower.rules.refusal import Refusal
 from tower.rules.tasks import admission, operator
-from tower.rules.tasks.dependencies import refuse_cycle
+from tower.rules.tasks.dependencies import refuse_cycle, upstream
 from tower.rules.tasks.importing import BacklogItem
 from tower.rules.tasks.records import Reason, Task, TaskState
 from tower.rules.tasks.states import TaskEvent, may_move
@@ -38,8 +38,9 @@ class TaskVerbs:
         if task.ended_at is not None:
             return Refusal("not_now", f"{task.id} is {task.state}, so it cannot be edited; add another task")
         text = store.task_texts[task.id]
-        title = task.title if request.title is None else blank(request.title)
-        item = admission.tidy(BacklogItem(title, text.body if request.body is None else blank(request.body)))
+        title = task.title if request.title is None else request.title
+        body = text.body if request.body is None else blank(request.body)
+        item = admission.tidy(BacklogItem(title, body), blank)
         if isinstance(item, Refusal):
             return item
         after = task.after if request.after is None else self._new_after(task, request.after)
@@ -115,9 +116,11 @@ class TaskVerbs:
     def _new_after(self, task: Task, names: Sequence[str]) -> tuple[str, ...] | Refusal:
         if isinstance(earlier := lookup.find_all(self._store, names), Refusal):
             return earlier
-        after, live = tuple(each.id for each in earlier), self._store.tasks.live
-        graph = {key: each.after for key, each in live.items()} | {task.id: after}
-        return refuse_cycle(graph, lambda key: live[key].key or key) or after
+        after = tuple(each.id for each in earlier)
+        # Those that are done count too, since they can be sent back.
+        tasks = upstream([replace(task, after=after)], self._store.tasks.get)
+        graph = {key: each.after for key, each in tasks.items()}
+        return refuse_cycle(graph, lambda key: tasks[key].key or key) or after
 
     async def _void_moved(self, tasks: Sequence[Task]) -> None:
         """Measure again each task whose branch has moved, so that its diff shows what would be merged."""

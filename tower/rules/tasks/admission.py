@@ -1,7 +1,6 @@
 """Decides what may join the backlog, and in which form."""
 
-import hashlib
-import json
+from collections.abc import Callable
 from dataclasses import replace
 
 from tower.factory.model import Factory, Pipeline
@@ -32,8 +31,12 @@ def choose_pipeline(factory: Factory, name: str | None, allowed: tuple[str, ...]
     return Refusal("bad_request", f"there is no pipeline {quoted(name)}{choices}")
 
 
-def tidy(item: BacklogItem) -> BacklogItem | Refusal:
-    """Check an item, and make its title one line. The whole of a title that is cut goes ahead of the body."""
+def tidy(item: BacklogItem, blank: Callable[[str], str]) -> BacklogItem | Refusal:
+    """Check an item, and make its title one line. The whole of a title that is cut goes ahead of the body.
+
+    Secrets are blanked first, so that cutting a title leaves no part of one.
+    """
+    item = replace(item, title=blank(item.title), key=item.key and blank(item.key))
     title, body = one_line(item.title), item.body
     if not title:
         return Refusal("bad_request", "a task needs a title")
@@ -62,11 +65,6 @@ def refuse_overflow(already_open: int, new: int) -> Refusal | None:
         f"at most {MOST_OPEN_TASKS:,} tasks may be open, and this would make {already_open + new:,}; "
         "add fewer, or finish or drop some first",
     )
-
-
-def digest(item: BacklogItem, pipeline: str) -> str:
-    """Identify an item that has no key, so that importing it again adds nothing."""
-    return hashlib.sha256(json.dumps([pipeline, item.title, item.body.split()]).encode()).hexdigest()[:32]
 
 
 def _is_key(key: str) -> bool:

@@ -5,6 +5,7 @@ from graphlib import CycleError, TopologicalSorter
 
 from tower.factory.model import Pipeline
 from tower.rules.refusal import Refusal
+from tower.rules.tasks.records import Task
 
 _MOST_NAMED = 12
 
@@ -20,6 +21,18 @@ def refuse_cycle(after: Mapping[str, Iterable[str]], name_of: Callable[[str], st
             names += ["…", names[0]]
         return Refusal("bad_request", f"`after` makes a cycle: {' after '.join(names)}; remove one of these")
     return None
+
+
+def upstream(first: Iterable[Task], find: Callable[[str], Task | None]) -> dict[str, Task]:
+    """Return, by id, these tasks and all that they come after, however indirectly."""
+    found = {task.id: task for task in first}
+    unread = list(found.values())
+    while unread:
+        for key in unread.pop().after:
+            if key not in found and (task := find(key)):
+                found[key] = task
+                unread.append(task)
+    return found
 
 
 def unseen_work(pipeline: Pipeline | None) -> str | None:

@@ -56,8 +56,6 @@ class Task:
     after: tuple[str, ...] = ()
     """The ids of the tasks that must be done first."""
     priority: int = 0
-    digest: str | None = None
-    """For an imported task with no key, what identifies its item in the file."""
     origin: str | None = None
     """For a task that an agent added, the first itinerary of the trigger that it comes from."""
     added_by: str = OPERATOR
@@ -111,6 +109,16 @@ class TaskText:
     """What the next attempt is told: the operator's words, a failed check or a conflict."""
     told: str = ""
     """The part of `feedback` that comes from the operator."""
+
+
+@dataclass(frozen=True)
+class ImportedItem:
+    """An item of a backlog file that became a task. It is never pruned, so that the item is never added again."""
+
+    id: str
+    heading: str
+    """These two are its `repeats.ItemDigests`."""
+    task: str
 
 
 class CheckResult(StrEnum):

@@ -8,6 +8,7 @@ from tower.engine.reloads import Reloads
 from tower.engine.status import task_rows
 from tower.engine.tasks import lookup
 from tower.engine.tasks.backlog import Backlog, Destination
+from tower.engine.tasks.imports import Imports
 from tower.engine.tasks.transitions import Transitions
 from tower.engine.tasks.verbs import Changed, TaskVerbs
 from tower.protocol import task_requests
@@ -27,6 +28,7 @@ class TaskChangeHandlers:
         self._store = context.store
         self._reloads = reloads
         self._backlog = Backlog(context, transitions)
+        self._imports = Imports(context, self._backlog)
         self._verbs = verbs = TaskVerbs(context, transitions, resume)
         self.routes: list[Route] = [
             task_requests.AddTask.served_by(self._add),
@@ -48,12 +50,9 @@ class TaskChangeHandlers:
         return self._backlog.add(item, after, to)
 
     async def _import(self, request: task_requests.ImportTasks) -> AddedTasks | Refusal:
-        to = await self._destination(request.pipeline)
-        return (
-            to
-            if isinstance(to, Refusal)
-            else await self._backlog.import_file(request.text, request.source, to)
-        )
+        if isinstance(to := await self._destination(request.pipeline), Refusal):
+            return to
+        return await self._imports.add(request.text, request.source, to)
 
     def _edit(self, request: task_requests.EditTask) -> EditedTask | Refusal:
         if isinstance(task := self._verbs.edit(request), Refusal):
