@@ -122,7 +122,7 @@ class WorkSummary(TypedDict):
     needs_you: list[Need]
     merged: list[TaskRow]
     done: list[TaskRow]
-    """Those that passed in a pipeline that does not merge."""
+    """Those that are done with no commit, as in a pipeline that does not merge."""
     failed: list[TaskRow]
     """Those that were blocked or dropped in that time."""
     open: list[TaskRow]

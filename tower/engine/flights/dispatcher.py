@@ -105,7 +105,8 @@ class Dispatcher:
         if (edge := self._edge(flight, itinerary)) and edge.join:
             fan_outs = fan_out_points(self._context.factory.routes, edge.join, itinerary)
             flight = replace(flight, join=edge.join.name, wave=wave_of(sender.ancestry, fan_outs))
-        if refusal := self._check(flight, itinerary, body):
+        lack_of_room = self._tasks.may_open(itinerary.pipeline, sender.agent) if edge and edge.spawn else None
+        if refusal := self._check(flight, itinerary, body) or lack_of_room:
             return self._itineraries.refuse(refusal, sender.agent, to, itinerary.id)
         return flight
 
@@ -154,9 +155,11 @@ class Dispatcher:
             )
         return flight
 
-    def resume(self, deferred: Flight) -> Itinerary:
+    def resume(self, deferred: Flight) -> Itinerary | Refusal:
         """Queue deferred work with fresh limits, and with the taint, flags and routes that it had."""
         source, body = self._store.itineraries[deferred.itinerary], self._store.body(deferred.id)
+        if refusal := self._tasks.may_open(source.pipeline, deferred.sender):
+            return refusal
         with self._store.transaction():
             itinerary = self._offshoot(source, deferred.to, body, attended=True)
             itinerary = self._tasks.adopt(itinerary, body, deferred.sender, deferred.taint)

@@ -11,7 +11,10 @@ from tower.engine.flights.time_slices import TimeSlicer
 from tower.factory.model import Pipeline, Trigger
 from tower.protocol import events
 from tower.rules.records import TRIGGER, Flight, FlightState, Itinerary
+from tower.rules.refusal import Refusal
 from tower.rules.tasks.states import is_under_way
+
+_ASK_FOR_ROOM_EVERY = 60.0
 
 
 class Schedules:
@@ -129,8 +132,11 @@ class Schedules:
     def _resume(self, key: str) -> None:
         self._alarms.pop(key, None)
         flight = self._store.flights.live.get(key)
-        if self._firing and flight is not None and flight.state is FlightState.DEFERRED:
-            self._dispatcher.resume(flight)
+        if not self._firing or flight is None or flight.state is not FlightState.DEFERRED:
+            return
+        if isinstance(self._dispatcher.resume(flight), Refusal):
+            clock = self._context.clock
+            self._alarms[key] = clock.at(clock.now() + _ASK_FOR_ROOM_EVERY, partial(self._came_due, key))
 
 
 def _is_scheduled(pipeline: Pipeline) -> bool:

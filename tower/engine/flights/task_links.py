@@ -12,7 +12,7 @@ class TaskLinks(Protocol):
     """Each method that writes joins the caller's transaction."""
 
     def may_open(self, pipeline: str | None, by: str) -> Refusal | None:
-        """Check that there is room for the task of an itinerary that is sent or triggered."""
+        """Check that there is room for the task of a new itinerary."""
 
     def adopt(self, itinerary: Itinerary, body: str, by: str, taint: Taint) -> Itinerary:
         """Return a new itinerary as the first attempt at a new task, if its pipeline has tasks."""

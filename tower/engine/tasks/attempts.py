@@ -5,11 +5,12 @@ judged. So an engine that dies at any point leaves the next one to check the sam
 """
 
 import asyncio
-from collections.abc import Iterator
 from functools import partial
 
 from tower.engine.core.context import Context, Signal
 from tower.engine.flights.itineraries import Itineraries
+from tower.engine.tasks.conduct import conduct_of
+from tower.engine.tasks.handovers import hand_over
 from tower.engine.tasks.scheduler import Scheduler
 from tower.engine.tasks.transitions import Transitions
 from tower.engine.tasks.verifier import Verification, Verifier
@@ -17,7 +18,7 @@ from tower.factory.model import Pipeline
 from tower.rules.records import Itinerary, Run
 from tower.rules.refusal import Refusal
 from tower.rules.tasks import outcomes
-from tower.rules.tasks.outcomes import Conduct, TaskMove
+from tower.rules.tasks.outcomes import TaskMove
 from tower.rules.tasks.records import Check, CheckResult, Reason, Task, TaskState
 from tower.rules.tasks.states import TaskEvent, is_under_way
 
@@ -155,7 +156,10 @@ class Attempts:
             detail = f"the factory has no pipeline {task.pipeline} to check its work; put it back, or drop it"
             self._transitions.update(key, detail=detail)
         elif move := outcomes.without_change(task, attempt, pipeline):
-            self._move(task, move)
+            if move.reason is Reason.NO_CHANGE and hand_over(context, self._transitions, task, attempt):
+                self._scheduler.note_attempt(task.pipeline, None)
+            else:
+                self._move(task, move)
         elif not pipeline.verify:
             self._move(task, self._after_passing(task, pipeline))
         elif self._verifies:
@@ -203,19 +207,4 @@ class Attempts:
         self._scheduler.note_attempt(task.pipeline, move.detail if is_fruitless else None)
 
     def _after_passing(self, task: Task, pipeline: Pipeline) -> TaskMove:
-        context = self._context
-        conduct = Conduct(
-            reported_done=self._store.itineraries[task.last_attempt].outcome == "done",
-            denied=list({call for run in self._authors(task) for call in run.denied}),
-            protected=outcomes.protected_files(
-                task, pipeline, str(context.factory.folder), context.factory_files
-            ),
-        )
-        return outcomes.after_passing(task, pipeline, conduct)
-
-    def _authors(self, task: Task) -> Iterator[Run]:
-        """Yield the runs of every attempt, and of the itineraries whose work the first one started from."""
-        itinerary = self._store.itineraries.get(task.last_attempt)
-        while itinerary is not None:
-            yield from self._store.runs.select("itinerary = ?", itinerary.id)
-            itinerary = self._store.itineraries.get(itinerary.source or "")
+        return outcomes.after_passing(task, pipeline, conduct_of(self._context, task, pipeline))

@@ -10,6 +10,7 @@ from tower.rules.briefing import title_of
 from tower.rules.records import TRIGGER, Itinerary
 from tower.rules.refusal import Refusal
 from tower.rules.taint import Taint
+from tower.rules.tasks.admission import refuse_overflow
 from tower.rules.tasks.records import MOST_OPEN_TASKS, TaskState
 from tower.rules.tasks.states import TaskEvent, may_move
 
@@ -44,6 +45,7 @@ class LinkedTasks:
             pipeline.name,
             into=earlier.into if earlier else pipeline.into,
             added_by=by,
+            added_in=itinerary.source,
             taint=taint,
         )
         if by == TRIGGER:
@@ -63,7 +65,8 @@ class LinkedTasks:
             return None
         if task.state is TaskState.DROPPED and (task.tip or itinerary.ended_at is None):
             return Refusal("not_now", f"{task.id} was dropped; add the task again")
-        return may_move(task, TaskEvent.REOPEN)
+        reopened = int(task.ended_at is not None)
+        return may_move(task, TaskEvent.REOPEN) or refuse_overflow(len(self._tasks.live), reopened)
 
     def reopen(self, itinerary: Itinerary) -> None:
         task = self._tasks.get(itinerary.task or "")

@@ -38,8 +38,9 @@ class Planning:
         if isinstance(earlier := self._check(run, item), Refusal):
             return earlier
         taint = run.taint.then(f"{run.agent} added the task")
+        origin, _ = self._allowance(run)
         added = self._backlog.add(
-            item, earlier, to, added_by=run.agent, origin=self._allowance(run)[0], taint=taint
+            item, earlier, to, added_by=run.agent, added_in=run.itinerary, origin=origin, taint=taint
         )
         return added if isinstance(added, Refusal) else {"task": added["tasks"][0]}
 

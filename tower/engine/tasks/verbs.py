@@ -95,8 +95,14 @@ class TaskVerbs:
     def drop(self, request: task_requests.DropTasks) -> Changed:
         if isinstance(tasks := lookup.find_all(self._store, request.ids), Refusal):
             return tasks
-        refusal = _first(tasks, lambda task: may_move(task, TaskEvent.DROP))
-        return refusal or self._move_all([(task, TaskEvent.DROP) for task in tasks])
+        if refusal := _first(tasks, lambda task: may_move(task, TaskEvent.DROP)):
+            return refusal
+        attempts = {key for task in tasks for key in task.itineraries}
+        with self._store.transaction():
+            for flight in self._store.deferred():
+                if flight.itinerary in attempts:
+                    self._store.drop_flight(flight, "its task was dropped")
+            return self._move_all([(task, TaskEvent.DROP) for task in tasks])
 
     def revert(self, request: task_requests.RevertTask) -> Changed:
         store = self._store

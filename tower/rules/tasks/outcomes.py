@@ -36,6 +36,8 @@ class Conduct:
     """The calls that were denied, in any attempt."""
     protected: Sequence[str]
     """The protected files that it changes."""
+    inherited: Sequence[str] = ()
+    """The tasks whose work it started from, by a spawn or a deferral, and that may not merge themselves."""
 
 
 def after_failure(attempt: Itinerary) -> TaskMove | None:
@@ -89,6 +91,9 @@ def after_passing(task: Task, pipeline: Pipeline, conduct: Conduct) -> TaskMove:
         doubts.append((Reason.PRIVATE, "its work carries the label private"))
     if conduct.protected:
         doubts.append((Reason.PROTECTED, f"it changes protected files: {listing(conduct.protected, most=5)}"))
+    if conduct.inherited:
+        sources = listing(conduct.inherited, most=3)
+        doubts.append((Reason.INHERITED, f"it includes the work of {sources}, which has not been accepted"))
     if conduct.denied:
         doubts.append((Reason.DENIED, f"calls were denied: {listing(conduct.denied, most=3)}"))
     if not conduct.reported_done:

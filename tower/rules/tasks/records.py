@@ -36,6 +36,7 @@ class Reason(StrEnum):
     DENIED = "denied"
     PROTECTED = "protected"
     PRIVATE = "private"
+    INHERITED = "inherited"
     CHANGED = "changed"
 
 
@@ -60,6 +61,8 @@ class Task:
     """For a task that an agent added, the first itinerary of the trigger that it comes from."""
     added_by: str = OPERATOR
     """The operator, a trigger or an agent."""
+    added_in: str | None = None
+    """The itinerary that added, spawned or deferred it."""
     reverts: str | None = None
     """The merged task whose commit it undoes."""
     taint: Taint = field(default_factory=Taint)

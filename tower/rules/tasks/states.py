@@ -34,7 +34,7 @@ class TaskEvent(StrEnum):
     REOPEN = auto()
     """The operator retried a run of its last attempt."""
     FINISH = auto()
-    """It passed, in a pipeline that does not merge."""
+    """It passed, in a pipeline that does not merge; or it left all its work to other tasks."""
     HOLD = auto()
     """It passed, and needs the operator's approval."""
     QUEUE = auto()
