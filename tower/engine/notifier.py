@@ -48,14 +48,16 @@ class Notifier:
     def _task_changed(self, task: Task, before: TaskState | None) -> None:
         if task.state is before:
             return
-        if before in (TaskState.WORKING, TaskState.MERGING) and task.state is not TaskState.DROPPED:
-            self._has_news_of_backlog = True
+        has_moved_on = (
+            before in (TaskState.WORKING, TaskState.MERGING) and task.state is not TaskState.DROPPED
+        )
+        self._has_news_of_backlog |= has_moved_on and not task.was_sent
         if words := summary.news_of_task(task):
-            self._tell(f"task {describe(task)} {words}")
+            self._tell(f"task {_name(task)} {words}")
 
     def _tell_for(self, itinerary: str, words: str) -> None:
         task = self._context.store.task_of(itinerary)
-        self._tell(f"task {describe(task)}: {words}" if task else words)
+        self._tell(f"task {_name(task)}: {words}" if task else words)
 
     def _tell(self, words: str) -> None:
         context = self._context
@@ -95,3 +97,8 @@ class Notifier:
                 with suppress(OSError):
                     os.killpg(process.pid, signal.SIGKILL)
                 await process.wait()
+
+
+def _name(task: Task) -> str:
+    """A key or title that a private run may have written is left out."""
+    return task.id if task.is_private and task.added_in else describe(task)

@@ -201,7 +201,9 @@ class Reloads:
         assert loaded.factory is not None
         context, self.applied = self._context, loaded
         context.factory = loaded.factory
-        context.factory_files.update(os.path.realpath(path) for path in (self._path, *loaded.watched))
+        paths = self._path, *loaded.watched
+        context.factory_files.update(map(os.path.realpath, paths))
+        context.factory_names.update(map(os.path.abspath, paths))
         context.secrets.learn(loaded.factory)
         context.insist(lambda: fingerprints.save(context.store, context.secrets.fingerprints()))
         context.signals.changed("factory", "")

@@ -45,6 +45,8 @@ class TaskList(TypedDict):
 class AttemptRow(TypedDict):
     itinerary: str
     state: str
+    cause: str | None
+    """Why it was started, unless it is the first."""
     fault: str | None
     reports: list[tuple[str, str]]
     """Each run's agent and report, oldest first."""

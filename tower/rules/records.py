@@ -107,6 +107,8 @@ class Itinerary:
     """How many jobs it and its descendants have deferred. Only an itinerary with no source counts them."""
     task: str | None = None
     """The task that it is an attempt at."""
+    cause: str | None = None
+    """Why its task was attempted again."""
     outcome: str | None = None
     """The last outcome that one of its runs reported."""
     conflicts: tuple[str, ...] = ()

@@ -88,6 +88,7 @@ STEPS = (
     ALTER TABLE itineraries ADD COLUMN changed_after_end INT DEFAULT 0;
     ALTER TABLE services ADD COLUMN itinerary TEXT;
     ALTER TABLE files ADD COLUMN merged INT DEFAULT 0;
+    ALTER TABLE itineraries ADD COLUMN cause TEXT;
     ALTER TABLE itineraries ADD COLUMN outcome TEXT;
     ALTER TABLE itineraries ADD COLUMN conflicts TEXT;
 
@@ -97,14 +98,14 @@ STEPS = (
         reason TEXT, detail TEXT, after TEXT, priority INT, origin TEXT, reverts TEXT,
         taint TEXT NOT NULL, attempts INT, attempts_used INT, itineraries TEXT, spent_usd REAL, report TEXT,
         repository TEXT, "into" TEXT, branch TEXT, base TEXT, tip TEXT, files TEXT, added INT, removed INT,
-        "commit" TEXT, flaky INT, added_by TEXT NOT NULL, added_in TEXT, ended_at REAL
+        "commit" TEXT, flaky INT, added_by TEXT NOT NULL, added_in TEXT, was_sent INT, ended_at REAL
     );
     CREATE INDEX tasks_by_end ON tasks (ended_at);
     CREATE INDEX tasks_by_key ON tasks (key) WHERE key IS NOT NULL;
     CREATE INDEX tasks_by_origin ON tasks (origin) WHERE origin IS NOT NULL;
     CREATE TABLE task_texts (
         id TEXT PRIMARY KEY REFERENCES tasks ON DELETE CASCADE, body TEXT NOT NULL, feedback TEXT NOT NULL,
-        told TEXT NOT NULL
+        told TEXT NOT NULL, cause TEXT NOT NULL
     );
     CREATE TABLE imports (id TEXT PRIMARY KEY, heading TEXT NOT NULL, task TEXT NOT NULL);
     CREATE INDEX imports_by_heading ON imports (heading);

@@ -45,12 +45,62 @@ def test_each_way_to_fail_blocks_the_task_with_its_reason(backlog):
     shop.commit({"news.txt": "new\n"})
     shop.ask("tell", id="lies", text="Delete it.\ndo: rm broken; cp news.txt copy.txt")
     shop.reaches("lies", "review", attempts=3, files=["copy.txt"])
+    first, checked, told = (each["cause"] for each in shop.details("lies")["attempts"])
+    assert (first, checked.endswith("failed: the cart is broken")) == (None, True)
+    assert told.startswith("the operator said: Delete it.")
+    assert f"  Why: {told[:30]}" in shop.cli("tasks", "show", "lies").stdout
 
 
-def test_a_check_that_cannot_start_bills_no_more_attempts(backlog):
-    shop = backlog(verify=["no-such-program"])
+def test_a_check_that_cannot_start_bills_no_more_attempts_even_when_it_is_retried(backlog, tmp_path):
+    shop = backlog(verify=[str(check := tmp_path / "check")])
     shop.add("cart", "write cart.py")
-    assert "no-such-program" in shop.reaches("cart", "blocked", reason="verify", attempts=1)["detail"]
+    assert str(check) in shop.reaches("cart", "blocked", reason="verify", attempts=1)["detail"]
+    check.write_text("#!/bin/sh\ntest -e cart.py\n")
+    check.chmod(0o755)
+    shop.ask("tasks.retry", ids=["cart"])
+    assert shop.reaches("cart", "done")["attempts"] == 1
+    assert [each["result"] for each in shop.details("cart")["checks"]] == ["not_started", "passed"]
+
+
+@pytest.mark.slow
+def test_output_above_the_entry_agents_clearance_is_not_shown_to_it(backlog):
+    shop = backlog(
+        verify=["sh", "-c", "cat .env; false"],
+        copy=[".env"],
+        max_attempts=2,
+        builder={"clearance": "internal"},
+        files={".gitignore": ".env\n", ".env": "PASSWORD=swordfish\n"},
+    )
+    shop.add("cart", "write cart.py")
+    shop.reaches("cart", "blocked", taint="private")
+    assert "swordfish" in shop.details("cart")["checks"][0]["output"]
+    assert "swordfish" not in shop.briefing("cart", 2)
+    assert "above your clearance" in shop.briefing("cart", 2)
+
+
+@pytest.mark.slow
+def test_the_report_of_an_attempt_that_failed_does_not_describe_a_later_one(backlog):
+    shop = backlog(merge="review")
+    shop.add("cart", "on 1 report blocked 'I need a key'", "on 2 write cart.py")
+    shop.reaches("cart", "blocked", report="I need a key")
+    shop.ask("tasks.retry", ids=["cart"])
+    assert shop.reaches("cart", "review")["report"] is None
+
+
+@pytest.mark.slow
+def test_auto_holds_a_change_to_a_link_that_leads_to_a_prompt(idle_backlog):
+    shop = idle_backlog(
+        merge="auto",
+        verify=["true"],
+        builder={"prompt_file": "builder.md"},
+        files={"prompts/rules.md": "Go."},
+    )
+    (shop.folder / "prompts/builder.md").symlink_to("rules.md")
+    shop.git("add", "prompts")
+    shop.git("commit", "--quiet", "--message=Link the prompt")
+    shop.start().add("cart", "rm prompts/builder.md", "write prompts/builder.md", "report done")
+    until(lambda: shop.task("cart")["state"] in ("review", "done"), "the task to pass")
+    assert shop.task("cart")["reason"] == "protected"
 
 
 @pytest.mark.slow

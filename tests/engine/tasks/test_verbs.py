@@ -122,9 +122,27 @@ def test_prompts_questions_scents_and_notifications_name_their_task(tower):
     asks, wants, blocked, finished = (line.removeprefix("Tower shop: ") for line in told(shop, 4))
     assert asks == "task cart (Fix the cart): a asks: Pence?"
     assert wants.startswith("task cart (Fix the cart): a wants to use web")
-    assert blocked.startswith("task cart (Fix the cart) is blocked:")
-    assert "I lack the rates" in blocked
+    assert blocked == "task cart (Fix the cart) is blocked: agent"
     assert finished == "the backlog is finished, with 1 blocked; see `tower summary`"
+
+
+@pytest.mark.slow
+def test_notify_gets_none_of_the_words_of_a_private_task(backlog):
+    shop = backlog(NOTIFY, builder={"adds_tasks": ["build"], "taint": "private"}, verify=["true"])
+    add = {"title": "swordfish", "key": "swordfish", "body": "do: report blocked swordfish"}
+    shop.add("plan", f"call add_task '{json.dumps(add)}'")
+    shop.reaches("plan", "done")
+    task = shop.reaches("swordfish", "blocked")
+    assert told(shop, 1)[0] == f"Tower shop: task {task['id']} is blocked: agent"
+
+
+def test_work_that_was_sent_is_no_backlog_to_tell_the_end_of(backlog):
+    shop = backlog(NOTIFY)
+    shop.send("build")
+    shop.reaches(shop.tasks()[0]["id"], "done")
+    shop.add("cart", "exit 1")
+    blocked, finished = told(shop, 2)
+    assert ("is blocked: builder failed" in blocked, "the backlog is finished" in finished) == (True, True)
 
 
 @pytest.mark.slow

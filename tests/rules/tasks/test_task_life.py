@@ -11,7 +11,7 @@ from tower.rules.itinerary import UNFINISHED
 from tower.rules.records import Itinerary, ItineraryState
 from tower.rules.taint import Taint
 from tower.rules.tasks import outcomes
-from tower.rules.tasks.feedback import finding, with_feedback
+from tower.rules.tasks.feedback import finding, with_cause, with_feedback
 from tower.rules.tasks.order import StartOrder
 from tower.rules.tasks.records import Check, CheckResult, Reason, Task, TaskState, TaskText
 from tower.rules.tasks.states import OPEN, TRANSITIONS, TaskEvent, may_move, moved
@@ -125,6 +125,14 @@ def test_the_operators_words_outlast_towers_findings():
     assert finding(text) == "second failure"
     text = with_feedback(text, TaskEvent.HOLD, "")
     assert (finding(text), text.feedback.splitlines()[-1]) == ("", "Use tabs")
+
+
+def test_the_causes_of_an_attempt_add_up_until_it_starts():
+    waiting = replace(TASK, detail="it conflicts in cart.py")
+    text = with_cause(TaskText("tsk-1"), TaskEvent.REATTEMPT, waiting, "Resolve it")
+    text = with_cause(text, TaskEvent.SEND_BACK, TASK, "Keep\nboth")
+    assert text.cause == "it conflicts in cart.py; the operator said: Keep both"
+    assert with_cause(text, TaskEvent.START, after(TASK, TaskEvent.START), "").cause == ""
 
 
 def test_a_flight_states_its_title_once():

@@ -38,7 +38,7 @@ def show(home: Home, id: str, as_json: bool) -> None:
     _passage("Asked", details["body"])
     _tell_history(home, details)
     is_due = task["state"] in ("waiting", "blocked")
-    _passage("The next attempt will be told" if is_due else "The last attempt was told", details["feedback"])
+    _passage("The next attempt will be told" if is_due else "Feedback", details["feedback"])
     if steps := wording.next_steps(task, besides="show"):
         output.say()
         wording.suggest(home, steps)
@@ -92,6 +92,8 @@ def _tell_attempt(home: Home, number: int, attempt: AttemptRow) -> None:
         facts.append(amounts.dollars(attempt["spent_usd"]))
     state = "finished" if attempt["state"] == "succeeded" else attempt["state"]
     output.say(f"Attempt {number} {state} ({', '.join(facts)})", "bold")
+    if attempt["cause"]:
+        output.say(output.wrap(attempt["cause"], "  Why: ", "       "))
     if attempt["fault"]:
         output.say(output.wrap(attempt["fault"], "  ", "  "), "red")
     for agent, report in attempt["reports"]:

@@ -79,6 +79,8 @@ class Context:
     """The one that was last applied. It is empty until the file has loaded."""
     factory_files: set[str] = field(default_factory=set)
     """The real paths of the factory file and its prompts."""
+    factory_names: set[str] = field(default_factory=set)
+    """The paths by which they were read, which may lead through links."""
     api_url: str = ""
     """The address of the agent API."""
     draining: bool = False

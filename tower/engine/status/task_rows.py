@@ -40,6 +40,7 @@ def attempt(record: Itinerary, runs: Sequence[Run]) -> task_views.AttemptRow:
     return {
         "itinerary": record.id,
         "state": record.state.value,
+        "cause": record.cause,
         "fault": next(iter(record.faults.values()), None),
         "reports": [(run.agent, run.report) for run in runs if run.report],
         "runs": [run.id for run in runs],

@@ -5,6 +5,7 @@ judged. So an engine that dies at any point leaves the next one to check the sam
 """
 
 import asyncio
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 from tower.engine.core.context import Context, Signal
@@ -15,7 +16,7 @@ from tower.engine.tasks.scheduler import Scheduler
 from tower.engine.tasks.transitions import Transitions
 from tower.engine.tasks.verifier import Verification, Verifier
 from tower.factory.model import Pipeline
-from tower.rules.records import Itinerary, Run
+from tower.rules.records import Itinerary, ItineraryState, Run
 from tower.rules.refusal import Refusal
 from tower.rules.tasks import outcomes
 from tower.rules.tasks.outcomes import TaskMove
@@ -100,6 +101,8 @@ class Attempts:
         if before is TaskState.WORKING and task.state is not TaskState.WORKING:
             self._stop_checking(task.id)
             self._context.insist(partial(self._end_attempt, task))
+        elif before is TaskState.BLOCKED and task.state is TaskState.WORKING:
+            self._context.insist(partial(self._judge, task.id))
 
     def _end_attempt(self, task: Task) -> None:
         if task.last_attempt in self._store.itineraries.live:
@@ -126,15 +129,22 @@ class Attempts:
             return
         attempts = list(filter(None, map(store.itineraries.get, task.itineraries)))
         runs = store.runs.select("itinerary = ?", task.last_attempt)
-        report = next((run.report for run in reversed(runs) if run.report), None)
+        report = next(self._reports(attempts), None)
         costs = [each.spent_usd for each in attempts if each.metered]
         with store.transaction(durable=False):
             self._transitions.update(
                 key,
                 spent_usd=round(sum(costs), 6) if costs else task.spent_usd,
-                report=self._context.secrets.blank(report) if report else task.report,
+                report=self._context.secrets.blank(report) if report else None,
                 taint=task.taint.join(*(run.taint for run in runs)),
             )
+
+    def _reports(self, attempts: Sequence[Itinerary]) -> Iterator[str]:
+        """Yield reports, newest first. Those of an attempt that failed say nothing of a later one's work."""
+        for attempt in reversed(attempts):
+            if attempt is attempts[-1] or attempt.state is ItineraryState.SUCCEEDED:
+                runs = self._store.runs.select("itinerary = ?", attempt.id)
+                yield from (run.report for run in reversed(runs) if run.report)
 
     def _judge_all(self) -> None:
         for task in self._by_state.members(TaskState.WORKING):
@@ -204,7 +214,9 @@ class Attempts:
         self._transitions.move(
             task.id, move.event, reason=move.reason, detail=move.detail, feedback=move.feedback
         )
-        self._scheduler.note_attempt(task.pipeline, move.detail if is_fruitless else None)
+        # The fault may be passed to `notify`.
+        fault = f"see {task.id}" if task.is_private else move.detail
+        self._scheduler.note_attempt(task.pipeline, fault if is_fruitless else None)
 
     def _after_passing(self, task: Task, pipeline: Pipeline) -> TaskMove:
         return outcomes.after_passing(task, pipeline, conduct_of(self._context, task, pipeline))

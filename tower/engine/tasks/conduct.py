@@ -22,7 +22,9 @@ def conduct_of(context: Context, task: Task, pipeline: Pipeline) -> Conduct:
     return Conduct(
         reported_done=lineage[0].outcome == "done",
         denied=list(dict.fromkeys(call for run in runs for call in run.denied)),
-        protected=protected_files(task, pipeline, str(context.factory.folder), context.factory_files),
+        protected=protected_files(
+            task, pipeline, str(context.factory.folder), context.factory_files | context.factory_names
+        ),
         inherited=[
             each.key or each.id
             for each in filter(None, sources)

@@ -46,6 +46,7 @@ class LinkedTasks:
             into=earlier.into if earlier else pipeline.into,
             added_by=by,
             added_in=itinerary.source,
+            was_sent=True,
             taint=taint,
         )
         if by == TRIGGER:

@@ -6,7 +6,7 @@ A fault that is no task's own holds the pipeline, and its tasks go on waiting. T
 import asyncio
 import time
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from tower.engine.core.context import Context, Signal
@@ -160,7 +160,8 @@ class Scheduler:
         attempt = self._dispatcher.draft_attempt(task, pipeline, attended=self._attendance != "unattended")
         if hold := self._hold(task, attempt):
             return hold
-        body = task_as_flight(task.title, store.task_texts[task.id].body)
+        text = store.task_texts[task.id]
+        attempt = replace(attempt, cause=text.cause or None)
         with store.transaction():
             self._transitions.move(
                 task.id,
@@ -170,7 +171,7 @@ class Scheduler:
                 base=task.base if task.branch else None,
                 tip=task.tip if task.branch else None,
             )
-            self._dispatcher.open_attempt(task, attempt, body)
+            self._dispatcher.open_attempt(task, attempt, task_as_flight(task.title, text.body))
             self._stop_showing(task.pipeline)
         return None
 

@@ -6,7 +6,7 @@ from typing import Any
 from tower.engine.core.context import Context, Signal
 from tower.protocol import events
 from tower.rules.run_phases import IllegalStep
-from tower.rules.tasks.feedback import with_feedback
+from tower.rules.tasks.feedback import with_cause, with_feedback
 from tower.rules.tasks.records import Reason, Task, TaskState, TaskText
 from tower.rules.tasks.states import TaskEvent, may_move, moved
 from tower.text import one_line
@@ -68,8 +68,8 @@ class Transitions:
         )
         with store.transaction():
             self._put(task, before.state)
-            text = store.task_texts[key]
-            if (told := with_feedback(text, event, blank(feedback or ""))) != text:
+            text, words = store.task_texts[key], blank(feedback or "")
+            if (told := with_cause(with_feedback(text, event, words), event, task, words)) != text:
                 store.task_texts.put(told)
             store.events.add(
                 events.TaskMoved(

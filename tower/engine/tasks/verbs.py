@@ -84,8 +84,9 @@ class TaskVerbs:
             return tasks
         if refusal := _first(tasks, operator.may_retry):
             return refusal
+        blocked, checks = (task for task in tasks if task.state is TaskState.BLOCKED), self._store.checks
         self._move_all(
-            [(task, operator.retry_event(task)) for task in tasks if task.state is TaskState.BLOCKED]
+            [(task, operator.retry_event(task, checks.select("task = ?", task.id))) for task in blocked]
         )
         for task in tasks:
             if task.state is TaskState.MERGING:

@@ -1,10 +1,12 @@
-"""What a task's next attempt is told about the earlier ones."""
+"""Why a task is attempted again, and what that attempt is told about the earlier ones."""
 
 from dataclasses import replace
 
-from tower.rules.tasks.records import TaskText
+from tower.rules.tasks.records import Task, TaskState, TaskText
 from tower.rules.tasks.states import TaskEvent
+from tower.text import one_line
 
+_LONGEST_CAUSE = 1000
 _PASSED = (TaskEvent.FINISH, TaskEvent.HOLD, TaskEvent.QUEUE)
 
 
@@ -16,6 +18,15 @@ def with_feedback(text: TaskText, event: TaskEvent, words: str) -> TaskText:
     if words or event in _PASSED:
         return replace(text, feedback=_paragraphs(words, text.told))
     return text
+
+
+def with_cause(text: TaskText, event: TaskEvent, task: Task, words: str) -> TaskText:
+    """Note why a task, as it is after an event, waits for another attempt. Several causes add up."""
+    if task.state is not TaskState.WAITING:
+        return replace(text, cause="")
+    operators = f"the operator said: {words}" if words else "the operator retried it"
+    cause = {TaskEvent.REATTEMPT: task.detail, TaskEvent.SEND_BACK: operators}.get(event)
+    return replace(text, cause=one_line("; ".join(filter(None, (text.cause, cause))), _LONGEST_CAUSE))
 
 
 def finding(text: TaskText) -> str:

@@ -1,10 +1,10 @@
 """What the operator may do to a task, beyond what its state allows."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from tower.rules.refusal import Refusal
-from tower.rules.tasks.records import Reason, Task, TaskState
+from tower.rules.tasks.records import Check, CheckResult, Reason, Task, TaskState
 from tower.rules.tasks.states import TaskEvent, may_move
 
 
@@ -44,10 +44,20 @@ def may_retry(task: Task) -> Refusal | None:
     )
 
 
-def retry_event(task: Task) -> TaskEvent:
-    """A blocked task goes back to the merge queue if its change was not at fault, or if no agent made it."""
+def retry_event(task: Task, checks: Sequence[Check]) -> TaskEvent:
+    """A blocked task goes back to the merge queue if its change was not at fault, or if no agent made it.
+
+    If it was blocked because the last of its `checks` could not start, it is only checked again.
+    """
+    if task.reason is Reason.VERIFY and checks and _never_began(checks[-1]):
+        return TaskEvent.RECHECK
     needs_no_attempt = task.reverts or (task.reason is Reason.MERGE and task.tip)
     return TaskEvent.REQUEUE if needs_no_attempt else TaskEvent.SEND_BACK
+
+
+def _never_began(check: Check) -> bool:
+    """In the queue, a check that only one task keeps from starting is that task's fault."""
+    return check.result is CheckResult.NOT_STARTED and not check.in_queue
 
 
 def revert_of(task: Task, draft: Task, earlier: Iterable[Task]) -> Task | Refusal:

@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from tower.factory.model import Label, Pipeline
+from tower.factory.model import Pipeline
 from tower.rules.itinerary import UNFINISHED, reported_fault
 from tower.rules.records import Itinerary, ItineraryState
 from tower.rules.refusal import listing
-from tower.rules.taint import globs, relative, within
+from tower.rules.taint import ancestors, globs, relative, within
 from tower.rules.tasks.records import Check, CheckResult, Reason, Task
 from tower.rules.tasks.states import TaskEvent
 
@@ -87,7 +87,7 @@ def after_passing(task: Task, pipeline: Pipeline, conduct: Conduct) -> TaskMove:
     if pipeline.merge == "review":
         return TaskMove(TaskEvent.HOLD)
     doubts = []
-    if task.taint.label is Label.PRIVATE:
+    if task.is_private:
         doubts.append((Reason.PRIVATE, "its work carries the label private"))
     if conduct.protected:
         doubts.append((Reason.PROTECTED, f"it changes protected files: {listing(conduct.protected, most=5)}"))
@@ -111,7 +111,8 @@ def protected_files(
     The pipeline's globs start from the repository's root, and also from the factory's folder.
     """
     root, own = str(task.repository), globs(pipeline.protected)
-    factory = {path.casefold() for path in factory_files}
+    # A changed file that stands where one of their folders does is a link, or a submodule.
+    factory = {above.casefold() for path in factory_files for above in ancestors(path)}
 
     def is_protected(file: str) -> bool:
         path = f"{root}/{file}"

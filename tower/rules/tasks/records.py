@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from enum import StrEnum
 
+from tower.factory.model import Label
 from tower.rules.records import OPERATOR
 from tower.rules.taint import Taint
 
@@ -63,6 +64,8 @@ class Task:
     """The operator, a trigger or an agent."""
     added_in: str | None = None
     """The itinerary that added, spawned or deferred it."""
+    was_sent: bool = False
+    """It stands for a flight, and so began without waiting in the backlog."""
     reverts: str | None = None
     """The merged task whose commit it undoes."""
     taint: Taint = field(default_factory=Taint)
@@ -97,6 +100,10 @@ class Task:
         """The id of its newest itinerary; empty if it has none."""
         return self.itineraries[-1] if self.itineraries else ""
 
+    @property
+    def is_private(self) -> bool:
+        return self.taint.label is Label.PRIVATE
+
 
 def dropped_ref(task: str) -> str:
     """Return the ref that keeps a dropped task's commits."""
@@ -112,6 +119,8 @@ class TaskText:
     """What the next attempt is told: the operator's words, a failed check or a conflict."""
     told: str = ""
     """The part of `feedback` that comes from the operator."""
+    cause: str = ""
+    """Why there is to be another attempt, in one line."""
 
 
 @dataclass(frozen=True)

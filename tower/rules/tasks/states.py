@@ -33,6 +33,8 @@ class TaskEvent(StrEnum):
     """An attempt was opened."""
     REOPEN = auto()
     """The operator retried a run of its last attempt."""
+    RECHECK = auto()
+    """The operator retried a task whose check could not start. Its last attempt is judged again."""
     FINISH = auto()
     """It passed, in a pipeline that does not merge; or it left all its work to other tasks."""
     HOLD = auto()
@@ -58,6 +60,7 @@ class TaskEvent(StrEnum):
 _EVENTS: Mapping[TaskEvent, tuple[tuple[TaskState, ...], TaskState]] = {
     TaskEvent.START: ((WAITING,), WORKING),
     TaskEvent.REOPEN: ((WAITING, REVIEW, BLOCKED, DONE, DROPPED), WORKING),
+    TaskEvent.RECHECK: ((BLOCKED,), WORKING),
     TaskEvent.FINISH: ((WORKING,), DONE),
     TaskEvent.HOLD: ((WORKING,), REVIEW),
     TaskEvent.QUEUE: ((WORKING,), MERGING),

@@ -7,7 +7,7 @@ from tower.rules.tasks.records import MergeQueue, Reason, Task, TaskState
 
 _ADVICE = {
     Reason.AGENT: "The agent could not finish; answer it with `tower tell`",
-    Reason.VERIFY: "The checks still fail; see `tower tasks show`, then `tower tell` or `tower tasks retry`",
+    Reason.VERIFY: "The checks fail or cannot start; see `tower tasks show`, then `tower tell` or `tower tasks retry`",
     Reason.CONFLICT: "A conflict is unresolved; use `tower tell` or `tower tasks retry`",
     Reason.NO_CHANGE: "Nothing was changed; use `tower tell` or `tower tasks drop`",
     Reason.RUN_FAILED: "A run failed; see `tower tasks show`, then `tower tasks retry`",
@@ -65,12 +65,16 @@ def summarise(
 
 
 def news_of_task(task: Task) -> str | None:
-    """Say why a task that has just changed state needs the operator, if it does."""
+    """Say why a task that has just changed state needs the operator, if it does.
+
+    The news may leave the machine, so it has none of a private task's `detail`, which may quote its agents.
+    """
+    why = task.reason if task.is_private else task.detail or task.reason
     if task.state is TaskState.REVIEW:
-        return f"is ready for review{f': {task.detail}' if task.detail else ''}"
+        return f"is ready for review{f': {why}' if why else ''}"
     # The operator has just dropped what it waited for, and there may be thousands of these.
     if task.state is TaskState.BLOCKED and task.reason is not Reason.DEPENDENCY:
-        return f"is blocked: {task.detail or task.reason}"
+        return f"is blocked: {why}"
     return None
 
 
