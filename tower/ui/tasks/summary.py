@@ -32,7 +32,7 @@ class SummaryDialog(Choices):
 def _totals(work: WorkSummary) -> Iterator[Paragraph]:
     needy = {task["id"] for need in work["needs_you"] for task in need["tasks"]}
     sizes = {"merged": len(work["merged"]), "done": len(work["done"]), "for you": len(needy)}
-    sizes |= Counter(task["state"] for task in work["open"])
+    sizes |= Counter(task["state"] for task in work["open"] if task["id"] not in needy)
     said = " · ".join(f"{size:,} {name}" for name, size in sizes.items() if size)
     yield Paragraph([(said or "No task has moved.", "strong")])
     if work["spent_usd"] is not None:
