@@ -103,14 +103,18 @@ def _hunk_lines(path: str, hunk: str) -> Iterator[DiffLine]:
     # The lines are counted again, as by `git apply --recount`, because the patch may have been cut or redacted.
     added, removed, context = (hunk.count(f"\n{sign}") for sign in _SIGNS)
     recounted = _STARTS.sub(rf"@@ -\1,{context + removed} +\2,{context + added} @@", header, count=1)
+    lines = body.split("\n")[:-1]
     try:
-        parsed = [line for part in PatchSet(f"--- a\n+++ b\n{recounted}\n{body}")[0] for line in part]
-    except UnidiffParseError:
-        parsed = []
-    if len(parsed) != body.count("\n"):
+        # Only the hunk is checked and placed: unidiff's own line objects take several times as long to make.
+        [[parsed]] = PatchSet(f"--- a\n+++ b\n{recounted}\n{body}", metadata_only=True)
+    except (UnidiffParseError, ValueError):
         # A reviewer must see every line, even of a hunk that makes no sense.
-        yield from (DiffLine(path, "note", line) for line in body.split("\n")[:-1])
+        yield from (DiffLine(path, "note", line) for line in lines)
         return
-    for line in parsed:
-        text, number = line.value.removesuffix("\n"), line.target_line_no or line.source_line_no
-        yield DiffLine(path, _SIGNS.get(line.line_type, "note"), text, number)
+    old, new = parsed.source_start - 1, parsed.target_start - 1
+    for line in lines:
+        if (kind := _SIGNS.get(line[:1])) is None:
+            yield DiffLine(path, "note", line.removeprefix("\\"))
+            continue
+        old, new = old + (kind != "added"), new + (kind != "removed")
+        yield DiffLine(path, kind, line[1:], old if kind == "removed" else new)

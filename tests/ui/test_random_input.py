@@ -122,7 +122,7 @@ async def test_random_input_in_each_dialog(tmp_path, dialog, seed):
     random, (state, keys) = Random(f"{dialog} {seed}"), DIALOGS[dialog]
     async with opened(state(tmp_path), random, (80, 24)) as operator:
         await operator.sees(
-            "need you" if state is states.tasks else "Fix the rounding" if keys else "Allow once"
+            "Tasks 3" if state is states.tasks else "Fix the rounding" if keys else "Allow once"
         )
         for key in keys:
             await operator.press(key)

@@ -71,7 +71,9 @@ class DiffPane(TaskKeys):
         if loaded and loaded.error:
             self.lines.when_empty(words.cell(f"The diff cannot be read: {loaded.error}", "bad"))
         else:
-            self.lines.when_empty([("Reading the diff…" if task and not loaded else "No changes.", "muted")])
+            self.lines.when_empty(
+                [(_why_empty(task) if loaded or not task else "Reading the diff…", "muted")]
+            )
         self._set_caption()
 
     def on_hide(self) -> None:
@@ -120,3 +122,8 @@ class DiffPane(TaskKeys):
 
     async def on_diff_view_line_chosen(self) -> None:
         await self.run_action("comment")
+
+
+def _why_empty(task: TaskRow | None) -> str:
+    is_to_come = task is not None and task["state"] in ("waiting", "working")
+    return "The diff comes when an attempt ends." if is_to_come else "No changes."

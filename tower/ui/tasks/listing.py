@@ -54,14 +54,7 @@ class TasksPane(TaskKeys, TablePane):
             self._headings |= {f"above {state}": Across(()), state: self._heading(state, len(group))}
             keys += [f"above {state}", state, *(task["id"] for task in group)]
         self.table.headings = self._headings
-        self.show(
-            keys[1:],
-            [("No tasks yet.", "strong")],
-            [("Agents work on each task, and Tower checks the work and shows it to you here.", "muted")],
-            (),
-            self.hint("Press ", "tasks.add", " to add a task,"),
-            self.hint("or ", "tasks.import", " to import a Markdown checklist or a JSON file."),
-        )
+        self.show(keys[1:], *self._when_empty())
         still_open = sum(task["state"] not in rows.ENDED for task in tasks.values())
         self.caption(count(still_open, "open task") if tasks else "")
         self.on_table_view_moved()
@@ -75,6 +68,17 @@ class TasksPane(TaskKeys, TablePane):
         if state != self._keys_depend_on:
             self._keys_depend_on = state
             self.refresh_bindings()
+
+    def _when_empty(self) -> list[Line]:
+        if self.desk.board.summary is None:
+            return []
+        return [
+            [("No tasks yet.", "strong")],
+            [("Agents work on each task, and Tower checks the work and shows it to you here.", "muted")],
+            (),
+            self.hint("Press ", "tasks.add", " to add a task,"),
+            self.hint("or ", "tasks.import", " to import a Markdown checklist or a JSON file."),
+        ]
 
     def _heading(self, state: str, size: int) -> Across:
         is_paused = state == "merging" and any(q["paused"] for q in self.desk.board.merge_queues.values())

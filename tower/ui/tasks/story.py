@@ -8,7 +8,7 @@ from tower.amounts import count, dollars
 from tower.client.board import Board
 from tower.durations import brief
 from tower.protocol import task_requests
-from tower.protocol.task_views import CheckRow, TaskDetails, TaskRow
+from tower.protocol.task_views import AttemptRow, CheckRow, TaskDetails, TaskRow
 from tower.text import one_line
 from tower.ui import words
 from tower.ui.desk import TASK, Desk
@@ -83,28 +83,36 @@ def _status(board: Board, task: TaskRow) -> Iterator[Paragraph]:
 
 
 def _account(task: TaskRow, details: TaskDetails | None) -> Iterator[Paragraph]:
-    checks = details["checks"][::-1] if details else []
+    checks, report = details["checks"][::-1] if details else [], task["report"] or ""
     yield from (_check(check, _BRIEF_COMMAND) for check in checks[:1])
-    yield from _section("Report", task["report"] or "")
+    yield from _section("Report", "" if report in (task["detail"] or "") else report)
     if details is None:
         return
     yield from _section("The next attempt will be told", details["feedback"] * (task["state"] == "waiting"))
-    if checks[1:] or any(check["output"] for check in checks):
+    if checks:
         yield from words.heading("Checks")
-        for check in checks:
-            yield _check(check)
-            if check is checks[0] or check["result"] != "passed":
-                output = words.prose(check["output"][-_MOST_TEXT:].strip("\n"), "muted")
-                yield from (Paragraph(line.body, [("│ ", "track")]) for line in output)
+    for check in checks:
+        yield _check(check)
+        output = words.prose(check["output"][-_MOST_TEXT:].strip("\n"), "muted")
+        shown = output[-1:] if check["result"] == "passed" else output
+        yield from (Paragraph(line.body, [("│ ", "track")]) for line in shown)
     yield from _section("Description", details["body"])
-    if details["attempts"][1:] or any(each["fault"] or each["reports"][1:] for each in details["attempts"]):
+    attempts = details["attempts"]
+    # One attempt by one agent has been told in full above.
+    if attempts[1:] or any(attempt["reports"][1:] for attempt in attempts):
         yield from words.heading("Attempts")
-        for number, attempt in enumerate(details["attempts"], 1):
-            cost = "" if attempt["spent_usd"] is None else f"  {dollars(attempt['spent_usd'])}"
-            yield Paragraph([(f"{number}. ", "faint"), *words.state(attempt["state"]), (cost, "muted")])
-            said = [words.cell(f"{agent}: {report}", "muted") for agent, report in attempt["reports"]]
-            fault = [words.cell(attempt["fault"], "bad")] if attempt["fault"] else []
-            yield from (Paragraph(line, [("   ", "")]) for line in (*said, *fault))
+        for number, attempt in enumerate(attempts, 1):
+            yield from _attempt(number, attempt)
+
+
+def _attempt(number: int, attempt: AttemptRow) -> Iterator[Paragraph]:
+    cost = "" if attempt["spent_usd"] is None else f"  {dollars(attempt['spent_usd'])}"
+    yield Paragraph([(f"{number}. ", "faint"), *words.state(attempt["state"]), (cost, "muted")])
+    fault = attempt["fault"] or ""
+    said = [
+        words.cell(f"{agent}: {text}", "muted") for agent, text in attempt["reports"] if text not in fault
+    ]
+    yield from (Paragraph(line, [("   ", "")]) for line in (*said, *words.maybe(fault, "bad")))
 
 
 def _check(check: CheckRow, width: int = 400) -> Paragraph:
