@@ -65,9 +65,12 @@ def _verdict(run: Run, seen: Evidence) -> tuple[RunState, str | None]:
     return RunState.FAILED, f"{how}: {seen.detail}" if seen.detail else how
 
 
-def reported(run: Run, itinerary: Itinerary, outcome: Outcome, words: str) -> tuple[Run, Itinerary]:
+def reported(run: Run, itinerary: Itinerary, outcome: Outcome | None, words: str) -> tuple[Run, Itinerary]:
     """Apply a report's outcome. A failure becomes the first fault; `done` removes every reported failure."""
-    failure, itinerary = _REPORTED_FAILURES.get(outcome), replace(itinerary, outcome=outcome)
+    itinerary = replace(itinerary, outcome=outcome)
+    if outcome is None:
+        return run, itinerary
+    failure = _REPORTED_FAILURES.get(outcome)
     if run.ending is None:
         run = replace(run, outcome=failure)
     if failure is None:

@@ -110,7 +110,7 @@ class Itinerary:
     cause: str | None = None
     """Why its task was attempted again."""
     outcome: str | None = None
-    """The last outcome that one of its runs reported."""
+    """The outcome of its last report, if that gave one."""
     conflicts: tuple[str, ...] = ()
     """The files that conflicted when its task's target was merged into its worktree."""
 

@@ -113,12 +113,9 @@ class Tools:
     async def report(self, caller: Caller, /, summary: str, outcome: Outcome | None = None) -> Result:
         """Tell the operator, briefly, what you did. Outcome: done if the work is complete, failed if it is
         wrong or you reject it, blocked if you lack something that you need."""
-        if outcome is None:
-            self._engine.live_runs.update(caller.run, report=summary[:_LONGEST_REPORT])
-        elif caller.run.record.ended_at is not None:
+        if outcome is not None and caller.run.record.ended_at is not None:
             return RUN_ENDING
-        else:
-            self._engine.itineraries.report(caller.run.id, summary[:_LONGEST_REPORT], outcome)
+        self._engine.itineraries.report(caller.run.id, summary[:_LONGEST_REPORT], outcome)
         return {"kept": True, "cut_at": _LONGEST_REPORT} if len(summary) > _LONGEST_REPORT else {"kept": True}
 
     async def help(

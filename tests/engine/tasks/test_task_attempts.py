@@ -110,6 +110,8 @@ def test_auto_holds_doubtful_work_for_review(backlog):
     shop.add("schema", "write db/1.sql", "report done")
     shop.add("factory", "echo '# more' >> factory.toml", "report done")
     shop.add("good", "write b", "report done")
+    shop.add("doubt", "write c", "report done", """call report '{"summary": "I reject it"}'""")
+    shop.reaches("doubt", "review", reason="no_outcome")
     shop.reaches("silent", "review", reason="no_outcome")
     shop.reaches("schema", "review", reason="protected")
     shop.reaches("factory", "review", reason="protected")

@@ -73,7 +73,7 @@ class Itineraries:
     def fault(self, itinerary: str, key: str, why: str) -> None:
         self._store.itineraries.put(with_fault(self._store.itineraries[itinerary], key, why))
 
-    def report(self, key: str, summary: str, outcome: Outcome) -> None:
+    def report(self, key: str, summary: str, outcome: Outcome | None) -> None:
         """Store a run's report, and what its outcome means for the itinerary, in one durable commit."""
         store, words = self._store, one_line(self._context.secrets.blank(summary), _LONGEST_FAULT)
         run = replace(store.runs[key], report=summary)

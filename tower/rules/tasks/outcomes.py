@@ -97,7 +97,7 @@ def after_passing(task: Task, pipeline: Pipeline, conduct: Conduct) -> TaskMove:
     if conduct.denied:
         doubts.append((Reason.DENIED, f"calls were denied: {listing(conduct.denied, most=3)}"))
     if not conduct.reported_done:
-        doubts.append((Reason.NO_OUTCOME, "no agent reported the outcome `done`"))
+        doubts.append((Reason.NO_OUTCOME, "it did not end with a report whose outcome is `done`"))
     if not doubts:
         return TaskMove(TaskEvent.QUEUE)
     return TaskMove(TaskEvent.HOLD, doubts[0][0], "; ".join(why for _, why in doubts))
