@@ -160,6 +160,17 @@ def test_a_later_attempt_finds_a_conflict_with_the_target_in_its_worktree(backlo
     assert shop.git("merge-base", "main", task["branch"]) == tip
 
 
+@pytest.mark.slow
+def test_a_task_whose_branch_was_merged_and_deleted_goes_on_from_the_target(backlog):
+    shop = backlog()
+    shop.add("cart", "on 1 write cart.py", "on 2 cp cart.py copy.py")
+    branch = shop.reaches("cart", "done")["branch"]
+    shop.git("merge", branch)
+    shop.git("branch", "--delete", branch)
+    shop.ask("tell", id="cart", text="Copy it")
+    assert shop.reaches("cart", "done", attempts=2)["files"] == ["copy.py"]
+
+
 def test_a_flight_in_a_shared_folder_is_verified_there(backlog):
     shop = backlog(workspace="shared", verify=CHECK)
     shop.send("build", script("cart", "on 1 write broken", "on 2 rm broken"))

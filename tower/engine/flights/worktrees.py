@@ -157,6 +157,7 @@ class Worktrees:
         itinerary = self._store.itineraries[key]
         if itinerary.repository is None:
             await self._find_target(itinerary, agent, limits)
+            await self._forget_lost_work(itinerary, limits)
             source, revisions = self._origins(itinerary)
             start = await self._workspaces.starting_point(str(agent.work_dir), source, revisions, limits)
             # Stored first, so that a crash leaves nothing on disk that the next engine does not know of.
@@ -182,6 +183,14 @@ class Worktrees:
         if into is None and self._merges(itinerary) and (into := found.branch) is None:
             raise WorkspaceError("no branch is checked out to merge into; check one out, or set `into`")
         self._tasks.note_target(task.id, found.repository, into)
+
+    async def _forget_lost_work(self, itinerary: Itinerary, limits: Limits) -> None:
+        """A task whose branch was deleted starts again from the target, which has its work if that was merged."""
+        task = self._task(itinerary)
+        if task and task.repository and task.tip and not itinerary.base:
+            refs = [f"refs/heads/{task.branch}"]
+            if not await self._context.node.repositories.tips(task.repository, refs, limits):
+                self._tasks.note_work(task.id, task.branch, None)
 
     async def _catch_up(self, itinerary: Itinerary, limits: Limits) -> None:
         """Bring the target into a later attempt's worktree, so that it works on what it will be merged with."""
