@@ -114,6 +114,21 @@ def test_a_failing_target_pauses_once_across_a_restart_until_a_task_or_the_opera
 
 
 @slow
+def test_a_pass_from_before_an_outage_gets_no_other_task_blamed(backlog, tmp_path):
+    shop = backlog(merge="auto", verify=["test", "!", "-e", str(tmp_path / "down")])
+    shop.git("config", "user.useConfigOnly", "true")
+    shop.git("config", "--unset", "user.email")  # holds both tasks for one batch
+    for key in "ab":
+        shop.add(key, f"write {key}", "report done")
+        shop.reaches(key, "merging")
+    (tmp_path / "down").touch()
+    shop.git("config", "user.email", "operator@localhost")
+    shop.ask("tasks.retry", ids=["a"])
+    until(lambda: any("on main itself" in each["why"] for each in shop.events("merge_queue.paused")))
+    shop.reaches("b", "merging", attempts=1)
+
+
+@slow
 def test_a_check_that_cannot_start_pauses_until_retry(merge_rig, tmp_path):
     program = tmp_path / "installed-later"
     queue = merge_rig(verify=[str(program)])

@@ -7,7 +7,7 @@ result, and asks again.
       │        ▲  │                     │
       │        │  ├──a prefix passed────┘ and the search goes on in the rest
       │        └──┤ a failure is not yet explained
-      │           ├──one task failed twice, and the target passed──► BLAME ──► BUILD
+      │           ├──a task failed, the target passed, the task failed──► BLAME ──► BUILD
       │           └──the target failed twice──► BUILD and VERIFY each task alone ──► ADVANCE, or PAUSE
       └──a task conflicts with the target, or adds nothing to it──► REJECT
 
@@ -19,8 +19,8 @@ VERIFY    Check some commits side by side. First that is the whole batch. If it 
           beside evenly spaced prefixes of it, and each round narrows the search to the shortest that failed.
 ADVANCE   Move the target to the longest prefix that passed. So the search ends with its suspect at the
           head of the batch, on the bare target.
-BLAME     The suspect has failed twice, and the target has passed since it first failed. An older pass
-          would not do: what broke may be the machine.
+BLAME     The suspect has failed both before and after the target passed. In any other order, what broke
+          may be the machine.
 PAUSE     The target fails, and no task mends it. A task that arrives is still tried.
 
 With four checks at a time, twenty tasks take one round, or at most five if one of them breaks the check.
@@ -146,7 +146,7 @@ class MergeMachine:
         self._results = []
 
     def checked(self, commit: str, *, passed: bool) -> None:
-        """Take in a result of a `VerifyStep`."""
+        """Take in a result of a `VerifyStep`, in the order of its commits."""
         self._results.append((commit, passed))
 
     def rejected(self) -> None:
@@ -188,21 +188,20 @@ class MergeMachine:
             return VerifyStep(pipeline, (commits[-1],))
         if failed[0] == 0:
             return self._confirm(batch, commits[0])
-        repeated = self._if_unsure(commits[-1])
+        repeated = commits[-1:] if self._count(commits[-1], passed=False) < _FAILURES_TO_BE_SURE else []
         cuts = min(width - len(repeated), failed[0])
         lengths = ((failed[0] + 1) * cut // (cuts + 1) for cut in range(1, cuts + 1))
-        return VerifyStep(pipeline, (*repeated, *(commits[length - 1] for length in lengths)))
+        return VerifyStep(pipeline, (*(commits[length - 1] for length in lengths), *repeated))
 
     def _confirm(self, batch: list[Built], suspect: str) -> VerifyStep | BlameStep | None:
         """Find whether the first task of a batch fails, or the target under it."""
         first, target = batch[0].candidate, str(self.tip)
         since = self._results[self._results.index((suspect, False)) :]
-        target_passes = (target, True) in since
-        is_target_known = target_passes or since.count((target, False)) >= _FAILURES_TO_BE_SURE
-        if commits := self._if_unsure(suspect) + (() if is_target_known else (target,)):
-            return VerifyStep(first.pipeline, commits[: first.checks_at_once])
-        if target_passes:
-            return BlameStep(batch[0])
+        if (target, True) in since:
+            has_failed_again = (suspect, False) in since[since.index((target, True)) :]
+            return BlameStep(batch[0]) if has_failed_again else VerifyStep(first.pipeline, (suspect,))
+        if since.count((target, False)) < _FAILURES_TO_BE_SURE:
+            return VerifyStep(first.pipeline, (target, suspect)[: first.checks_at_once])
         self._tried[first.pipeline] = {(first,), *self._selections}
         return None
 
@@ -220,9 +219,6 @@ class MergeMachine:
 
     def _advance(self, merged: list[Built]) -> AdvanceStep:
         return AdvanceStep(tuple(merged), is_flaky=self._count(str(merged[-1].commit), passed=False) > 0)
-
-    def _if_unsure(self, commit: str) -> tuple[str, ...]:
-        return (commit,) if self._count(commit, passed=False) < _FAILURES_TO_BE_SURE else ()
 
     def _count(self, commit: str, *, passed: bool) -> int:
         return self._results.count((commit, passed))

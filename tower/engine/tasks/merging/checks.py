@@ -12,7 +12,7 @@ from tower.rules.tasks.merging import Built
 from tower.rules.tasks.records import Check, CheckResult, Task
 
 _RECENT = 60.0
-"""Seconds for which an attempt's check may stand in for the queue's."""
+"""Seconds for which an attempt's check may stand in for the queue's. A check rests on more than the tree."""
 
 
 class BatchChecks:
@@ -36,11 +36,12 @@ class BatchChecks:
         self._taints, self._passed_already = {}, set()
         for batch in batches:
             taint = Taint()
-            for position, built in enumerate(each for each in batch if each.commit):
+            for built in (squashed := [each for each in batch if each.commit]):
                 task = self._store.tasks[built.candidate.task]
                 self._taints[str(built.commit)] = taint = taint.join(task.taint)
                 # Squashed onto its own base, a task has the very tree that its attempt was checked with.
-                if position == 0 and task.base == tip and self._has_just_passed(task, unchanged_since):
+                # Not in a longer batch, whose search would take that pass as proof that the machine works now.
+                if len(squashed) == 1 and task.base == tip and self._has_just_passed(task, unchanged_since):
                     self._passed_already.add(str(built.commit))
 
     async def run(self, pipeline: Pipeline, commits: Sequence[str]) -> list[bool]:
