@@ -91,6 +91,16 @@ def test_a_task_that_is_dropped_after_its_intent_is_stored_stays_out(merge_rig):
 
 
 @slow
+def test_a_merged_task_is_done_though_its_branch_cannot_be_deleted(merge_rig):
+    queue = merge_rig()
+    queue.ready("a")
+    queue.shop.put(".git/refs/heads/tower/a.lock", "")
+    queue.approve("a")
+    queue.shop.reaches("a", "done")
+    assert (queue.branches(), queue.shop.events("merge_queue.paused")) == (["tower/a"], [])
+
+
+@slow
 def test_nothing_merges_under_a_ground_stop(merge_rig):
     queue = merge_rig(verify=None)
     shop = queue.shop

@@ -2,13 +2,23 @@
 
 from collections.abc import Mapping, Sequence
 
-from tower.engine.core.context import Context
+from tower.engine.core.context import Context, log
 from tower.engine.flights.merged_labels import label_merged_files
 from tower.engine.tasks.merging.target import GIT_LIMITS, MergeTarget, ref_of, squash_of
 from tower.engine.tasks.transitions import Transitions
 from tower.node.repositories.interface import Squashed
+from tower.node.workspaces.interface import WorkspaceError
 from tower.rules.tasks.records import Reason, Task, TaskState
 from tower.rules.tasks.states import TaskEvent
+
+
+async def delete_merged(context: Context, repository: str, branches: Mapping[str | None, str | None]) -> None:
+    """Delete each branch that is still at the commit given. Its task is done even if git refuses."""
+    if refs := {ref_of(branch): tip for branch, tip in branches.items() if branch and tip}:
+        try:
+            await context.node.repositories.delete(repository, refs, GIT_LIMITS)
+        except WorkspaceError as error:
+            log.warning("merged branches stay in %s: %s", repository, error)
 
 
 class TaskBranches:
@@ -55,8 +65,8 @@ class TaskBranches:
             for task, commit in merged:
                 label_merged_files(self._context, task)
                 self._transitions.move(task.id, TaskEvent.MERGE_BY_HAND, detail=how, commit=commit)
-        if refs := {ref_of(task.branch): branches[task.id] for task, _ in merged if task.id in branches}:
-            await self._repositories.delete(self._target.repository, refs, GIT_LIMITS)
+        tips = {task.branch: branches.get(task.id) for task, _ in merged}
+        await delete_merged(self._context, self._target.repository, tips)
 
     async def _merged_by_hand(
         self, tasks: Sequence[Task], tip: str, branches: Mapping[str, str]

@@ -12,7 +12,8 @@ from collections.abc import Mapping
 
 from tower.engine.core.context import Context
 from tower.engine.flights.merged_labels import label_merged_files
-from tower.engine.tasks.merging.target import GIT_LIMITS, MergeTarget, ref_of
+from tower.engine.tasks.merging.branches import delete_merged
+from tower.engine.tasks.merging.target import GIT_LIMITS, MergeTarget
 from tower.engine.tasks.transitions import Transitions
 from tower.node.repositories.interface import Advance
 from tower.protocol import events
@@ -73,9 +74,8 @@ class MergeIntents:
         """Make the tasks that the target has done, and forget the other intents."""
         store, (repository, into), intents = self._store, self._target, self.stored
         merged = [each for each in intents if each.id in on_target]
-        branches = ((store.tasks[each.id].branch, each.approved) for each in merged)
-        if refs := {ref_of(branch): approved for branch, approved in branches if branch}:
-            await self._repositories.delete(repository, refs, GIT_LIMITS)
+        branches = {store.tasks[each.id].branch: each.approved for each in merged}
+        await delete_merged(self._context, repository, branches)
         with store.transaction():
             for each in intents:
                 store.merge_intents.delete(each.id)

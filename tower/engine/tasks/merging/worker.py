@@ -30,7 +30,7 @@ from tower.rules.tasks.merging import (
 from tower.rules.tasks.records import PauseCause, Task
 from tower.store.opening import StoreError
 
-_LONGEST_WAIT = 10.0
+_FIRST_WAIT, _LONGEST_WAIT = 0.25, 10.0
 """Seconds between tries at a step that keeps being refused."""
 
 _T = TypeVar("_T")
@@ -64,11 +64,12 @@ class QueueWorker:
         self._pause = QueuePause(context, target)
         self._faults: dict[str, str] = {}
         """By task: why git could not squash it in the last build."""
-        self._wait = LOOK_EVERY
+        self._wait = _FIRST_WAIT
         self._woken = asyncio.Event()
 
     def wake(self) -> None:
         """The queue's tasks have changed."""
+        self._wait = _FIRST_WAIT
         self._set_resting(False)
         self._woken.set()
 
@@ -185,7 +186,7 @@ class QueueWorker:
                 return
             self._returns.for_conflict(self._store.tasks[task.id], built.conflicts, merged)
         else:
-            branches = {task.id: str(task.tip)} if task.branch else {}
+            branches = {task.id: str(task.tip)}
             await self._branches.finish([(task, tip)], branches, f"{task.into} already has its change")
         machine.rejected()
 
@@ -237,8 +238,8 @@ class QueueWorker:
         await self._back_off()
 
     async def _back_off(self) -> None:
-        self._wait = min(self._wait * 1.5, _LONGEST_WAIT) if self.is_resting else LOOK_EVERY / 4
-        await self._rest(self._wait)
+        wait, self._wait = self._wait, min(self._wait * 1.5, _LONGEST_WAIT)
+        await self._rest(wait)
 
     async def _rest(self, seconds: float) -> None:
         if not self._woken.is_set():
