@@ -104,9 +104,8 @@ def test_a_merged_task_is_done_though_its_branch_cannot_be_deleted(merge_rig):
 def test_nothing_merges_under_a_ground_stop(merge_rig):
     queue = merge_rig(verify=None)
     shop = queue.shop
-    queue.ready("a", state=TaskState.BLOCKED, reason=Reason.MERGE)
     shop.ask("ground_stop.engage")
-    shop.ask("tasks.retry", ids=["a"])
+    queue.ready("a", state=TaskState.MERGING)
     shop.restart()
     assert not shop.inside(lambda: shop.engine.merge_queues.is_busy)
     assert (shop.task("a")["state"], shop.merged()) == ("merging", [])
@@ -130,6 +129,9 @@ def test_what_the_operator_did_to_branches_while_no_engine_ran_is_found_at_start
     states = {each["key"]: each["state"] for each in shop.tasks() if each["key"] != "deleted"}
     assert states == {"merged": "done", "squashed": "done", "blocked": "done", "untouched": "review"}
     assert (queue.branches(), queue.checked()) == (["tower/untouched"], [])
+
+    shop.git("branch", "tower/deleted", shop.task("deleted")["tip"])
+    assert shop.ask("tasks.retry", ids=["deleted"])["tasks"][0]["state"] == "review"
 
 
 @slow

@@ -45,14 +45,16 @@ def may_retry(task: Task) -> Refusal | None:
 
 
 def retry_event(task: Task, checks: Sequence[Check]) -> TaskEvent:
-    """A blocked task goes back to the merge queue if its change was not at fault, or if no agent made it.
+    """A blocked task needs no attempt if no agent made its change, or if that was not at fault.
 
-    If it was blocked because the last of its `checks` could not start, it is only checked again.
+    If the last of its `checks` could not start, it is only checked again. If it could not be merged, it goes to
+    review, since it may never have been approved as its branch now is.
     """
     if task.reason is Reason.VERIFY and checks and _never_began(checks[-1]):
         return TaskEvent.RECHECK
-    needs_no_attempt = task.reverts or (task.reason is Reason.MERGE and task.tip)
-    return TaskEvent.REQUEUE if needs_no_attempt else TaskEvent.SEND_BACK
+    if task.reverts:
+        return TaskEvent.REQUEUE
+    return TaskEvent.HOLD if task.reason is Reason.MERGE and task.tip else TaskEvent.SEND_BACK
 
 
 def _never_began(check: Check) -> bool:

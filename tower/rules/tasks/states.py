@@ -45,7 +45,7 @@ class TaskEvent(StrEnum):
     VOID = auto()
     """Its branch changed after it passed or was approved."""
     REQUEUE = auto()
-    """The operator retried a task that the merge queue had blocked, and that needs no attempt."""
+    """The operator retried a revert."""
     MERGE = auto()
     MERGE_BY_HAND = auto()
     REATTEMPT = auto()
@@ -62,7 +62,7 @@ _EVENTS: Mapping[TaskEvent, tuple[tuple[TaskState, ...], TaskState]] = {
     TaskEvent.REOPEN: ((WAITING, REVIEW, BLOCKED, DONE, DROPPED), WORKING),
     TaskEvent.RECHECK: ((BLOCKED,), WORKING),
     TaskEvent.FINISH: ((WORKING,), DONE),
-    TaskEvent.HOLD: ((WORKING,), REVIEW),
+    TaskEvent.HOLD: ((WORKING, BLOCKED), REVIEW),
     TaskEvent.QUEUE: ((WORKING,), MERGING),
     TaskEvent.APPROVE: ((REVIEW,), MERGING),
     TaskEvent.VOID: ((REVIEW, MERGING), REVIEW),
