@@ -133,6 +133,7 @@ class Engine:
             dispatcher=dispatcher,
             queue=self._queue,
             runner_health=self.runner_health,
+            is_catching_up=self.merge_queues.is_catching_up,
         )
         self.attempts = Attempts(
             context,

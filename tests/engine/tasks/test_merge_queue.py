@@ -125,7 +125,7 @@ def test_a_pass_from_before_an_outage_gets_no_other_task_blamed(backlog, tmp_pat
     shop.git("config", "user.email", "operator@localhost")
     shop.ask("tasks.retry", ids=["a"])
     until(lambda: any("on main itself" in each["why"] for each in shop.events("merge_queue.paused")))
-    shop.reaches("b", "merging", attempts=1)
+    assert "reattempt" not in {each["move"] for each in shop.events("task.moved")}
 
 
 @slow

@@ -116,22 +116,52 @@ def test_nothing_merges_under_a_ground_stop(merge_rig):
 def test_what_the_operator_did_to_branches_while_no_engine_ran_is_found_at_start_up(merge_rig):
     queue = merge_rig()
     shop = queue.shop
-    for key in ("merged", "squashed", "deleted", "untouched"):
+    for key in ("merged", "squashed", "picked", "deleted", "untouched"):
         queue.ready(key)
     queue.ready("blocked", state=TaskState.BLOCKED, reason=Reason.AGENT)
     shop.vanish()
     shop.git("merge", "--no-ff", "--no-edit", "tower/merged", "tower/blocked")
-    shop.git("cherry-pick", "tower/squashed")
+    shop.git("cherry-pick", "tower/squashed", "tower/picked")
     shop.git("branch", "-D", "tower/squashed", "tower/deleted")
     shop.start()
 
+    until(lambda: not shop.inside(shop.engine.merge_queues.is_catching_up))
     assert "git branch tower/deleted" in shop.reaches("deleted", "blocked", reason="merge")["detail"]
     states = {each["key"]: each["state"] for each in shop.tasks() if each["key"] != "deleted"}
-    assert states == {"merged": "done", "squashed": "done", "blocked": "done", "untouched": "review"}
+    assert states == dict.fromkeys(("merged", "squashed", "picked", "blocked"), "done") | {
+        "untouched": "review"
+    }
     assert (queue.branches(), queue.checked()) == (["tower/untouched"], [])
 
     shop.git("branch", "tower/deleted", shop.task("deleted")["tip"])
     assert shop.ask("tasks.retry", ids=["deleted"])["tasks"][0]["state"] == "review"
+
+
+@slow
+def test_a_squash_by_hand_is_noticed_without_trying_tasks_whose_files_it_left_alone(merge_rig):
+    queue = merge_rig()
+    shop = queue.shop
+    for key, files in {"other": None, "rival": {"a": "rival\n"}, "a": None}.items():
+        queue.ready(key, files)
+    squashes = count_calls(shop, "squash")
+    shop.git("merge", "--squash", "tower/a")
+    shop.git("commit", "--message=Squashed")
+    shop.reaches("a", "done")
+    assert (len(squashes), shop.task("rival")["state"]) == (2, "review")
+
+
+@slow
+@pytest.mark.parametrize("restarts", [False, True])
+def test_a_task_that_is_merged_by_hand_before_its_next_attempt_is_not_flown(merge_rig, restarts):
+    queue = merge_rig()
+    shop = queue.shop
+    shop.ask("ground_stop.engage")
+    queue.ready("a", state=TaskState.WAITING)
+    shop.git("merge", "--no-ff", "--no-edit", "tower/a")
+    if restarts:
+        shop.restart()
+    shop.ask("ground_stop.release")
+    shop.reaches("a", "done", attempts=1)
 
 
 @slow

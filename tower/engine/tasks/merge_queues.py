@@ -37,7 +37,11 @@ class MergeQueues:
     def is_busy(self) -> bool:
         """Whether a task may still merge without the operator."""
         is_working = any(not worker.is_resting for worker in self._workers.values())
-        return not self._context.stopped and (is_working or self._hand_merges.is_catching_up)
+        return not self._context.stopped and (is_working or self.is_catching_up())
+
+    def is_catching_up(self) -> bool:
+        """Return whether a branch may have been merged by hand while Tower could not look."""
+        return self._hand_merges.is_catching_up
 
     def begin(self) -> None:
         """Start merging. An engine that flies nothing never calls this."""

@@ -6,6 +6,7 @@ A fault that is no task's own holds the pipeline, and its tasks go on waiting. T
 import asyncio
 import time
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -45,6 +46,7 @@ class Scheduler:
         dispatcher: Dispatcher,
         queue: FlightQueue,
         runner_health: RunnerHealth,
+        is_catching_up: Callable[[], bool],
     ) -> None:
         self.looked: Signal[()] = Signal()
         """`is_busy` may have become false."""
@@ -54,6 +56,7 @@ class Scheduler:
         self._dispatcher = dispatcher
         self._queue = queue
         self._runner_health = runner_health
+        self._is_catching_up = is_catching_up
         self._waiting = WaitingTasks(context, transitions)
         self._working = self._tasks.index(lambda it: it.pipeline if it.state is TaskState.WORKING else None)
         self._attendance: Attendance | None = None
@@ -156,6 +159,8 @@ class Scheduler:
             return _Hold(f"the factory has no pipeline {task.pipeline}; put it back, or drop its tasks")
         if fault := self._faults.get(task.pipeline):
             return _Hold(fault)
+        if task.attempts_used and self._is_catching_up():  # its branch may have been merged by hand
+            return _Hold(None, passes=True)
         pipeline = context.factory.pipelines[task.pipeline]
         attempt = self._dispatcher.draft_attempt(task, pipeline, attended=self._attendance != "unattended")
         if hold := self._hold(task, attempt):

@@ -1,6 +1,8 @@
 """Follows what the operator does to the branches of tasks that are not being worked: merges and changes."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import NamedTuple
 
 from tower.engine.core.context import Context, log
 from tower.engine.flights.merged_labels import label_merged_files
@@ -10,6 +12,15 @@ from tower.node.repositories.interface import Squashed
 from tower.node.workspaces.interface import WorkspaceError
 from tower.rules.tasks.records import Reason, Task, TaskState
 from tower.rules.tasks.states import TaskEvent
+
+_PASSED = (TaskState.REVIEW, TaskState.MERGING)
+
+
+class _Sight(NamedTuple):
+    """All that a look at a task rested on."""
+
+    target: str
+    task: tuple[str | None, str | None, float]
 
 
 async def delete_merged(context: Context, repository: str, branches: Mapping[str | None, str | None]) -> None:
@@ -29,8 +40,7 @@ class TaskBranches:
         self._target = target
         self._stamp: str | None = None
         self._tips: dict[str, str] = {}
-        self._seen: dict[str, object] = {}
-        """By task: all that the last look at it rested on."""
+        self._seen: dict[str, _Sight] = {}
 
     async def tips(self, tasks: Sequence[Task]) -> tuple[str | None, dict[str, str]]:
         """Return the target's tip, and by task the tip of each branch. Git runs only if one may have moved."""
@@ -45,16 +55,25 @@ class TaskBranches:
 
     async def follow(self, tasks: Sequence[Task], tip: str, branches: Mapping[str, str]) -> None:
         """Bring tasks up to date with what `tips` found. Git is asked only about what has changed."""
-        sights = {task.id: (tip, branches.get(task.id), task.tip, task.changed_at) for task in tasks}
+        sights = {task.id: _Sight(tip, (branches.get(task.id), task.tip, task.changed_at)) for task in tasks}
         tasks = [task for task in tasks if task.branch and sights[task.id] != self._seen.get(task.id)]
         merged = await self._merged_by_hand(tasks, tip, branches)
         await self.finish(merged, branches, f"it was merged into {self._target.into} by hand")
+        arrivals: dict[str, set[str]] = {}
         for task in filter(self._is_current, tasks):
             if task.id not in branches:
                 await self._lost(task, tip)
             elif branches[task.id] != task.tip:
                 await self._changed(task)
-        self._seen = dict(sights)
+            elif task.state is TaskState.REVIEW and task.files:
+                # A trial squash is dear, so it is kept for a task whose every file the target has just changed.
+                seen = self._seen.get(task.id)
+                since = seen.target if seen and seen.task == sights[task.id].task else str(task.base)
+                if since not in arrivals:
+                    arrivals[since] = await self._files_changed(since, tip)
+                if arrivals[since].issuperset(task.files):
+                    await self._finish_if_squashed(task, tip, branches)
+        self._seen = sights
 
     async def finish(self, merged: Sequence[tuple[Task, str]], branches: Mapping[str, str], how: str) -> None:
         """Record that the target has these tasks' changes, as of a commit each, though Tower did not merge them."""
@@ -92,14 +111,24 @@ class TaskBranches:
         )
         return result
 
-    async def _lost(self, task: Task, tip: str) -> None:
-        """The operator may have deleted the branch after a squash or a cherry-pick."""
-        if not task.files:
-            return
+    async def _files_changed(self, since: str, tip: str) -> set[str]:
+        found = None
+        if since != tip:
+            with suppress(WorkspaceError):  # the target's history has been replaced
+                found = await self._repositories.measure(self._target.repository, tip, since, GIT_LIMITS)
+        return set(found.files if found else ())
+
+    async def _finish_if_squashed(self, task: Task, tip: str, branches: Mapping[str, str]) -> None:
+        """A squash or a cherry-pick leaves no trace of the branch, except that its change adds nothing."""
         result = await self._squash(task, tip)
         if not (result.commit or result.conflicts or result.fault):
-            await self.finish([(task, tip)], {}, f"{self._target.into} already has its change")
-        elif self._is_current(task) and task.state is not TaskState.BLOCKED:
+            await self.finish([(task, tip)], branches, f"{self._target.into} already has its change")
+
+    async def _lost(self, task: Task, tip: str) -> None:
+        if not task.files:
+            return
+        await self._finish_if_squashed(task, tip, {})
+        if self._is_current(task) and task.state in _PASSED:
             fix = f"restore it with `git branch {task.branch} {task.tip}` and retry the task, or drop it"
             detail = f"its branch has been deleted; {fix}"
             self._transitions.move(task.id, TaskEvent.BLOCK, reason=Reason.MERGE, detail=detail)
@@ -118,7 +147,7 @@ class TaskBranches:
                 added=found.added,
                 removed=found.removed,
             )
-            if task.state is not TaskState.BLOCKED:
+            if task.state in _PASSED:
                 since = "it passed" if task.state is TaskState.REVIEW else "it joined the merge queue"
                 detail = f"its branch has changed since {since}; review it again"
                 self._transitions.move(task.id, TaskEvent.VOID, reason=Reason.CHANGED, detail=detail)

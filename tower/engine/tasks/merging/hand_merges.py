@@ -1,4 +1,4 @@
-"""Watches the branches of tasks that wait for the operator, who may merge or change one by hand."""
+"""Watches the branches of tasks that stand still, since the operator may merge or change one by hand."""
 
 import asyncio
 
@@ -8,6 +8,7 @@ from tower.engine.tasks.merging.target import LOOK_EVERY, MergeTarget
 from tower.engine.tasks.transitions import Transitions
 from tower.node.workspaces.interface import WorkspaceError
 from tower.rules.tasks.records import Task, TaskState
+from tower.rules.tasks.states import is_under_way
 from tower.store.opening import StoreError
 
 _WAIT_AFTER_A_FAILURE = 60.0
@@ -16,7 +17,7 @@ _WAIT_AFTER_A_FAILURE = 60.0
 class HandMerges:
     def __init__(self, context: Context, transitions: Transitions) -> None:
         self.caught_up: Signal[str] = Signal()
-        """The first look at a target since the engine started is over. The argument is its id."""
+        """The first look at a target after start-up or a Ground Stop is over. The argument is its id."""
         self._context = context
         self._transitions = transitions
         self._tasks = context.store.tasks.index(_watched_target)
@@ -28,9 +29,13 @@ class HandMerges:
         return bool(self._behind)
 
     def begin(self) -> None:
+        self._fall_behind()
+        self._transitions.changed.connect(lambda _task, _before: self._watch_all())
+        self._context.signals.ground_stop.connect(lambda _engaged: self._fall_behind())
+
+    def _fall_behind(self) -> None:
         self._behind = set(self._tasks.groups())
         self._watch_all()
-        self._transitions.changed.connect(lambda _task, _before: self._watch_all())
 
     def _watch_all(self) -> None:
         for target in set(self._tasks.groups()) - self._watched:
@@ -62,5 +67,7 @@ class HandMerges:
 
 
 def _watched_target(task: Task) -> MergeTarget | None:
-    is_watched = task.state in (TaskState.REVIEW, TaskState.BLOCKED) and task.branch and task.into
-    return MergeTarget.of(task) if is_watched else None
+    """A task that the operator has sent back is not watched, since their words have yet to be acted on."""
+    awaits_attempt = task.state is TaskState.WAITING and is_under_way(task)
+    is_still = awaits_attempt or task.state in (TaskState.REVIEW, TaskState.BLOCKED)
+    return MergeTarget.of(task) if is_still and task.branch and task.into else None
