@@ -201,6 +201,15 @@ def test_a_task_that_mends_the_target_merges_from_behind_a_culprit_and_after_a_p
     assert world.fates == {"f": "merged", "a": "blamed", "b": "merged"}
 
 
+def test_tasks_that_mend_the_target_only_together_merge():
+    world = World("a", target=["broken"])
+    world.is_good = lambda tree: {"a", "b"} <= tree
+    assert (world.run(), world.rounds) == (PauseStep("build"), 3)
+    world.waiting.append(world.candidate("b", "build"))
+    world.run()
+    assert world.whose("merged") == list("ab")
+
+
 def test_no_task_is_blamed_when_the_machine_breaks_after_the_target_has_passed():
     world = World("abcd", fails=["c"])
     while not world.whose("merged"):

@@ -155,7 +155,7 @@ class MergeMachine:
 
     def advanced(self, commit: str) -> None:
         """The target has moved to a commit, and the tasks up to it have left the queue."""
-        batch = self._batches[0] if self._batches and not self._is_mending else []
+        batch = self._batches[0] if self._batches else []
         commits = [each.commit for each in batch]
         rest = batch[commits.index(commit) + 1 :] if commit in commits else []
         self.tip, self._batches = commit, [rest] if rest else []
