@@ -185,6 +185,7 @@ asyncio.run(main())
 """
 
 
+@pytest.mark.slow
 async def test_the_move_outlives_a_killed_engine_and_the_next_waits_for_it(repo, node, slow_move, tmp_path):
     arguments = ("-c", ENGINE, tmp_path / "factory.toml", *slow_move)
     engine = await asyncio.create_subprocess_exec(sys.executable, *arguments, start_new_session=True)

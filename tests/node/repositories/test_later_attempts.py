@@ -60,6 +60,7 @@ async def test_conflicts_that_are_left_are_a_fault_and_are_named_again(node, rep
     assert (await again.close()).fault == "its work adds conflict markers to a"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ours", ["b", "a"], ids=["cleanly", "with a conflict"])
 async def test_what_the_target_changed_out_of_sight_is_not_undone(node, repo, tmp_path, ours):
     submodule = repo.add_submodule("vendor")

@@ -55,6 +55,7 @@ async def test_only_returned_checkouts_are_deleted(repo, repositories, borrow):
     assert not list(Repository(lent.path).path.parent.iterdir())
 
 
+@pytest.mark.slow
 async def test_submodules_and_filters_follow_the_commit(repo, repositories, borrow):
     repo.configure({"filter.upper.smudge": "tr a-z A-Z", "filter.upper.clean": "tr A-Z a-z"})
     submodule = repo.add_submodule("vendor")
