@@ -197,6 +197,32 @@ def test_an_idle_engine_runs_no_git_until_a_branch_is_merged_by_hand_and_can_rev
 
 
 @slow
+@pytest.mark.parametrize("rewrite", ["reset --hard HEAD^", "commit --amend --no-edit"])
+def test_what_the_operator_takes_off_the_target_does_not_come_back_with_a_task(backlog, rewrite):
+    shop = backlog(merge="review")
+    shop.commit({"secret": "oops\n", "kept": ""})
+    shop.add("flying", "write flying", "hold")
+    shop.add("told", "write told $attempt", "on 2 test ! -e secret || exit 1")
+    shop.add("unresolved", "on 1 write secret", "on 3 rm secret", "on 3 write unresolved")
+    for key in ("told", "unresolved"):
+        shop.reaches(key, "review")
+    shop.briefing("flying")
+    shop.git("rm", "secret")
+    shop.git(*rewrite.split())
+
+    shop.release("flying")
+    for key in ("told", "unresolved"):
+        shop.ask("tell", id=key, text="Again.")
+    shop.reaches("unresolved", "blocked", reason="conflict", files=["secret"])
+    shop.ask("tasks.retry", ids=["unresolved"])
+    for key in (keys := ["flying", "told", "unresolved"]):
+        assert shop.reaches(key, "review")["files"] == [key]
+    shop.ask("tasks.approve", ids=keys)
+    shop.reaches("unresolved", "done")
+    assert (shop.merged(), (shop.folder / "secret").exists()) == (keys, False)
+
+
+@slow
 def test_a_merged_change_to_the_factory_waits_for_approval(merge_rig):
     queue = merge_rig()
     shop = queue.shop

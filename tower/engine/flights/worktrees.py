@@ -16,6 +16,7 @@ from tower.engine.coordination.services import Services
 from tower.engine.core.command_sites import CommandRunner
 from tower.engine.core.context import Context, Signal, log
 from tower.engine.flights import late_changes
+from tower.engine.flights.measuring import measure_work
 from tower.engine.flights.merged_labels import forget_merged_labels, inherit_merged_labels
 from tower.engine.flights.task_links import TaskLinks
 from tower.engine.flights.worktree_setup import WorktreeSetup
@@ -236,9 +237,13 @@ class Worktrees:
         if itinerary.task is None:
             return None
         against = worktree.into or worktree.base
+        source = self._store.itineraries.get(itinerary.source or "")
+        # What it has taken over from another task is part of its change.
+        start = worktree.base if source is None or source.task == itinerary.task else None
         try:
-            return await self._context.node.repositories.measure(
-                worktree.repository, worktree.branch, against, limits
+            repositories = self._context.node.repositories
+            return await measure_work(
+                repositories, worktree.repository, worktree.branch, against, limits, start=start
             )
         except Exception as error:
             fault = f"its work could not be measured against {against}: {_explain(error)}"
@@ -256,8 +261,8 @@ class Worktrees:
         with self._store.transaction():
             task = self._task(self._change(key, repository=None, set_up=False, branch=branch))
             forget_merged_labels(self._context, key)
-            # A worktree that never opened says nothing of what earlier attempts left.
-            if task is not None and (work or not task.tip):
+            # A worktree that never opened, or left the branch as it was, says nothing of earlier attempts' work.
+            if task is not None and (not task.tip or (work and work.tip != task.tip)):
                 self._tasks.note_work(task.id, branch, work)
             self._store.events.add(events.WorktreeClosed(itinerary=key, branch=branch, fault=fault))
 

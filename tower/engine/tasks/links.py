@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from tower.engine.core.context import Context
+from tower.engine.flights.measuring import task_fields
 from tower.engine.tasks.transitions import Transitions
 from tower.factory.model import Pipeline
 from tower.node.repositories.interface import Measurement
@@ -82,8 +83,7 @@ class LinkedTasks:
         if work is None:
             self._transitions.update(task, branch=branch, base=None, tip=None, files=(), added=0, removed=0)
         else:
-            sizes = {"files": work.files, "added": work.added, "removed": work.removed}
-            self._transitions.update(task, branch=branch, base=work.base, tip=work.tip, **sizes)
+            self._transitions.update(task, branch=branch, **task_fields(work))
 
     def _lack_of_room(self, pipeline: Pipeline, by: str) -> Refusal | None:
         if len(self._tasks.live) >= MOST_OPEN_TASKS:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from tower.engine.core.context import Context
+from tower.engine.flights.measuring import measure_work, task_fields
 from tower.engine.tasks import lookup
 from tower.engine.tasks.backlog import READING
 from tower.engine.tasks.transitions import Transitions
@@ -138,14 +139,16 @@ class TaskVerbs:
                 task = refs[ref]
                 if tip == task.tip or not (task.branch and task.into):
                     continue
-                now = await repositories.measure(repository, task.branch, task.into, READING)
+                now = await measure_work(
+                    repositories, repository, task.branch, task.into, READING, start=task.base
+                )
                 if now and self._store.tasks[task.id].state is TaskState.REVIEW:
                     self._transitions.move(
                         task.id,
                         TaskEvent.VOID,
                         reason=Reason.CHANGED,
                         detail="Its branch has changed since it was verified.",
-                        **{name: getattr(now, name) for name in ("base", "tip", "files", "added", "removed")},
+                        **task_fields(now),
                     )
 
 

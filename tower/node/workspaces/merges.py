@@ -24,8 +24,16 @@ class ConflictedMerge:
     """A commit of the worktree as the agent was given it."""
 
 
-async def begin(git: Git, repository: str, into: str, commit: str) -> list[str]:
-    """Merge a commit into the worktree that `git` is at, and return the paths that conflict."""
+async def begin(git: Git, repository: str, into: str, commit: str, base: str) -> list[str]:
+    """Merge a commit into the worktree that `git` is at, and return the paths that conflict.
+
+    `base` is what the worktree last had of the target. What the target has lost since then, it loses too.
+    """
+    if await git.lookup("merge-base", "--is-ancestor", base, commit) is None:
+        parents = ("-p", commit, "-p", base)
+        commit = await git(
+            "commit-tree", *parents, "-m", f"Follow the rewritten {into}", f"{commit}^{{tree}}"
+        )
     options = ("--ff", "--commit", "--no-squash", "--no-autostash", "--no-verify-signatures", "--no-edit")
     conflicts = []
     try:

@@ -113,7 +113,7 @@ class WorktreeFolders:
                 worktree.repository
             ):  # after old markers have been acted on
                 await in_thread(_marker(folder).touch)
-            conflicts = await merges.begin(git, worktree.repository, into, commit)
+            conflicts = await merges.begin(git, worktree.repository, into, commit, worktree.base)
             await in_thread(_marker(folder).unlink)
             if not conflicts:  # an earlier attempt may have left some
                 conflicts = await unfinished.with_new_markers(git, commit, "HEAD")

@@ -5,6 +5,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from tower.engine.core.context import Context, log
+from tower.engine.flights.measuring import measure_work, task_fields
 from tower.engine.flights.merged_labels import label_merged_files
 from tower.engine.tasks.merging.target import GIT_LIMITS, MergeTarget, ref_of, squash_of
 from tower.engine.tasks.transitions import Transitions
@@ -135,18 +136,13 @@ class TaskBranches:
 
     async def _changed(self, task: Task) -> None:
         repository, into = self._target
-        found = await self._repositories.measure(repository, str(task.branch), into, GIT_LIMITS)
+        found = await measure_work(
+            self._repositories, repository, str(task.branch), into, GIT_LIMITS, start=task.base
+        )
         if found is None or found.tip == task.tip or not self._is_current(task):
             return
         with self._context.store.transaction():
-            self._transitions.update(
-                task.id,
-                base=found.base,
-                tip=found.tip,
-                files=found.files,
-                added=found.added,
-                removed=found.removed,
-            )
+            self._transitions.update(task.id, **task_fields(found))
             if task.state in _PASSED:
                 since = "it passed" if task.state is TaskState.REVIEW else "it joined the merge queue"
                 detail = f"its branch has changed since {since}; review it again"
