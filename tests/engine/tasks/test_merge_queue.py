@@ -201,6 +201,20 @@ def test_each_task_is_judged_by_its_own_pipeline_and_each_target_has_its_own_que
 
 
 @slow
+def test_a_revert_is_undone_by_reverting_it_and_is_not_queued_twice(merge_rig):
+    queue = merge_rig()
+    shop = queue.shop
+    queue.ready("a")
+    queue.approve("a")
+    last, contents = shop.reaches("a", "done")["id"], []
+    for _ in range(2):
+        shop.reaches(last := shop.ask("tasks.revert", id=last)["tasks"][0]["id"], "done")
+        contents.append((shop.folder / "a").exists())
+    assert contents == [False, True]
+    assert "already has the revert" in str(shop.refusal("tasks.revert", id="a"))
+
+
+@slow
 def test_a_revert_that_conflicts_is_blocked_and_flies_nothing(merge_rig):
     queue = merge_rig()
     shop = queue.shop
