@@ -85,6 +85,27 @@ def test_a_runner_that_always_fails_holds_the_backlog_until_a_retry(backlog):
 
 
 @pytest.mark.slow
+def test_a_target_that_fails_its_own_check_holds_the_backlog_until_it_moves(backlog):
+    shop = backlog(max_tasks=1, merge="review", verify=["test", "-e", "fixed"])
+    for key in "abc":
+        shop.add(key, f"write {key}")
+    assert at_rest(shop) == ["blocked", "waiting", "waiting"]
+    assert [task["attempts"] for task in shop.tasks()] == [3, 2, 0]
+    assert "`test -e fixed` fails on main itself" in shop.task("b")["detail"]
+    shop.commit({"fixed": ""})
+    shop.reaches("b", "review", attempts=3)
+    shop.reaches("c", "review", attempts=1)
+
+
+@pytest.mark.slow
+def test_tasks_that_fail_on_a_sound_target_hold_up_no_other(backlog):
+    shop = backlog(max_tasks=1, merge="review", verify=["test", "!", "-e", "broken"])
+    for key, file in (("a", "broken"), ("b", "broken"), ("c", "sound")):
+        shop.add(key, f"write {file}")
+    assert at_rest(shop) == ["blocked", "blocked", "review"]
+
+
+@pytest.mark.slow
 def test_tasks_wait_for_a_pipeline_that_has_left_the_factory(backlog):
     shop = backlog(max_tasks=1, merge="review", verify=["true"])
     shop.add("begun", "write a", "hold")

@@ -11,6 +11,7 @@ from functools import partial
 from tower.engine.core.context import Context, Signal
 from tower.engine.flights.itineraries import Itineraries
 from tower.engine.tasks.conduct import conduct_of
+from tower.engine.tasks.failing_targets import FailingTargets
 from tower.engine.tasks.handovers import hand_over
 from tower.engine.tasks.scheduler import Scheduler
 from tower.engine.tasks.transitions import Transitions
@@ -41,6 +42,7 @@ class Attempts:
         self._itineraries = itineraries
         self._scheduler = scheduler
         self._verifier = verifier
+        self._failing_targets = FailingTargets(context, scheduler, verifier)
         self._by_state = store.tasks.index(lambda task: task.state)
         self._checking: dict[str, asyncio.Task[None]] = {}
         self._verifies = False
@@ -183,6 +185,7 @@ class Attempts:
             found = await self._verifier.verify(pipeline, task.repository, commit, task.taint)
         else:
             found = await self._verifier.verify_in_place(pipeline, task.taint)
+        await self._failing_targets.note_check(task, pipeline, found.result)
         await self._context.persist(partial(self._checked, task.id, commit, pipeline, found))
 
     def _checked(self, key: str, commit: str | None, pipeline: Pipeline, found: Verification) -> None:

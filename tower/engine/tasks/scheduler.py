@@ -50,6 +50,8 @@ class Scheduler:
     ) -> None:
         self.looked: Signal[()] = Signal()
         """`is_busy` may have become false."""
+        self.failing_targets: dict[str, str] = {}
+        """By pipeline: how its target fails its own checks."""
         self._context = context
         self._tasks = context.store.tasks
         self._transitions = transitions
@@ -103,6 +105,14 @@ class Scheduler:
         elif not fault:
             self._faults.pop(pipeline, None)
 
+    def hold_for_target(self, pipeline: str, fault: str | None) -> None:
+        """Hold a pipeline because its target fails; or, with `None`, let it go on."""
+        if fault:
+            self.failing_targets[pipeline] = fault
+        else:
+            self.failing_targets.pop(pipeline, None)
+        self._wake()
+
     def _task_changed(self, task: Task, before: TaskState | None) -> None:
         if before is TaskState.BLOCKED and task.state in (TaskState.WAITING, TaskState.WORKING):
             self._forgive()
@@ -112,6 +122,7 @@ class Scheduler:
     def _forgive(self) -> None:
         self._fruitless.clear()
         self._faults.clear()
+        self.failing_targets.clear()
         self._wake()
 
     def _wake(self) -> None:
@@ -157,7 +168,7 @@ class Scheduler:
         context, store = self._context, self._context.store
         if task.pipeline not in context.factory.pipelines:
             return _Hold(f"the factory has no pipeline {task.pipeline}; put it back, or drop its tasks")
-        if fault := self._faults.get(task.pipeline):
+        if fault := self._faults.get(task.pipeline) or self.failing_targets.get(task.pipeline):
             return _Hold(fault)
         if task.attempts_used and self._is_catching_up():  # its branch may have been merged by hand
             return _Hold(None, passes=True)
