@@ -21,6 +21,15 @@ def test_settings_take_ids_with_or_without_quotes():
     assert settings == Settings("light", {"app.new_flight": "N", "gate.once": "y,f5"})
 
 
+def test_a_newer_binding_gives_way_to_the_settings():
+    assert settle('[keys]\nview.audit = "b"\napp.new_flight = "i"').keys == {
+        "view.audit": "b",
+        "app.new_flight": "i",
+        "view.tasks": "alt+b",
+        "tasks.import": "alt+i",
+    }
+
+
 @pytest.mark.parametrize(
     ("text", "complaint"),
     [

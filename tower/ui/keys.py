@@ -80,6 +80,9 @@ KEYS: Mapping[str, Key] = {
     "dialog.close": Key("escape", "Close", "Close the dialog, and do nothing"),
 } | {move.id or "": Key(move.key, move.description, move.description) for move in MOVES}
 
+YIELDING = ("view.tasks", "tasks.")
+"""The starts of the ids that are newer than the first release. A settings file may already use their keys."""
+
 SECTIONS = {
     "app": "General",
     "view": "Views",

@@ -9,7 +9,7 @@ from textual.binding import Binding
 from textual.keys import Keys
 
 from tower.protocol.errors import BadUsage
-from tower.ui.keys import KEYS, is_rival
+from tower.ui.keys import KEYS, YIELDING, is_rival
 from tower.ui.themes import THEMES
 
 
@@ -48,6 +48,7 @@ def _checked(written: dict[str, object]) -> Settings:
     if not isinstance(keys, dict):
         raise ValueError('`keys` must be a table, with lines such as app.new_flight = "N"')
     keymap = _keymap(keys)
+    keymap |= _moved_aside(keymap)
     for id, chosen in keymap.items():
         for other in KEYS:
             if is_rival(id, other) and (both := _each(chosen) & _each(keymap.get(other) or KEYS[other].keys)):
@@ -55,6 +56,17 @@ def _checked(written: dict[str, object]) -> Settings:
                     f"{id} and {other} would both be {min(both)!r}; give one of them another key"
                 )
     return Settings(theme, keymap)
+
+
+def _moved_aside(keymap: Mapping[str, str]) -> dict[str, str]:
+    """Return another key for each newer binding whose own the user has taken."""
+    return {
+        id: f"alt+{key.keys}"
+        for id, key in KEYS.items()
+        if id.startswith(YIELDING)
+        and id not in keymap
+        and any(is_rival(id, other) and key.keys in _each(chosen) for other, chosen in keymap.items())
+    }
 
 
 def _each(keys: str) -> set[str]:
