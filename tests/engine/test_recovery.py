@@ -16,6 +16,8 @@ from tests.support.tower import COMMAND
 from tests.support.waiting import until
 from tower.client.start import Starter, is_running
 
+pytestmark = pytest.mark.slow
+
 FACTORY = """
     [agents.coder]
     entry = true
