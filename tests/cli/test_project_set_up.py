@@ -154,5 +154,12 @@ def test_an_old_git_is_a_fault_only_for_a_factory_with_worktrees(cli, nowhere, p
 def test_init_and_doctor_say_that_a_repository_has_no_commit(cli, project):
     project({})
     git("update-ref", "-d", "HEAD")
-    assert "Commit the project first" in cli("init").out
+    assert "no commit" in cli("init").out
     assert "no commit" in cli("doctor", code=1).out
+
+
+def test_init_and_doctor_give_gits_reason_for_refusing_a_repository(cli, project):
+    project({})
+    git("config", "core.repositoryformatversion", "9")
+    for said in (cli("init").out, cli("doctor", code=1).out):
+        assert ("git cannot use" in said, "found 9" in " ".join(said.split())) == (True, True)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from tower.cli.starting.git import ask_git
+from tower.cli.starting.git import ask_git, head_fault
 from tower.factory.model import Factory, Pipeline
 
 _OLDEST = (2, 34)
@@ -47,10 +47,8 @@ def _with_worktrees(factory: Factory) -> Iterator[tuple[Pipeline, Path]]:
 
 def _start_fault(pipeline: Pipeline, folder: Path) -> str | None:
     """Return why the pipeline's tasks have no commit to start from."""
-    if ask_git(folder, "rev-parse", "--verify", "HEAD") is None:
-        return (
-            f"{pipeline.name}: git finds no commit in {folder}; run `git init` there if need be, and commit"
-        )
+    if fault := head_fault(folder):
+        return f"{pipeline.name}: {fault}"
     if pipeline.into and ask_git(folder, "rev-parse", "--verify", f"refs/heads/{pipeline.into}") is None:
         return f"{pipeline.name}: there is no branch {pipeline.into} in {folder}; create it, or change `into`"
     return None

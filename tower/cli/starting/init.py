@@ -9,7 +9,7 @@ import click
 
 from tower.cli import output
 from tower.cli.options import examples, factory_option, given_file
-from tower.cli.starting.git import ask_git
+from tower.cli.starting.git import head_fault
 from tower.cli.starting.starter import has_key, starter
 from tower.cli.starting.suites import find_suites
 from tower.cli.starting.suites.suite import Suite
@@ -65,10 +65,8 @@ def init(folder: str | None) -> None:
         )
     if in_repository:
         _describe(suites)
-        if ask_git(project, "rev-parse", "--verify", "HEAD") is None:
-            output.say(
-                "Tasks start from a commit, and git finds none here. Commit the project first.", "yellow"
-            )
+        if fault := head_fault(project):
+            output.say(f"No task can start yet: {fault}", "yellow")
     else:
         output.say(
             "This is not a git repository, so agents will edit the folder itself, and nothing is tested or "
