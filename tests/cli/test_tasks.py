@@ -10,7 +10,7 @@ from markdown_it import MarkdownIt
 from tests.support.hostile import HOSTILE, is_harmless
 from tests.support.tower import COMMAND
 from tower.client.start import is_running
-from tower.rules.tasks.records import Check, CheckResult, Reason, Task, TaskState
+from tower.rules.tasks.records import Check, CheckResult, Reason, Task, TaskState, TaskText
 from tower.store.opening import open_for_writing
 from tower.store.store import Store
 
@@ -32,7 +32,7 @@ def task(key, state, **fields):
     return Task(f"tsk-{key}", pipeline="build", key=key, state=state, **fields)
 
 
-def keep(shop, *tasks, checks=()):
+def keep(shop, *tasks, checks=(), texts=()):
     shop.home.create()
     store = Store(open_for_writing(shop.home.store), shop.home.store, time.time)
     with closing(store), store.transaction():
@@ -40,6 +40,8 @@ def keep(shop, *tasks, checks=()):
             store.tasks.put(each)
         for each in checks:
             store.checks.put(each)
+        for each in texts:
+            store.task_texts.put(each)
 
 
 def test_a_backlog_is_added_to_edited_and_dropped_and_says_what_will_fly_it(cli, shop):
@@ -67,9 +69,15 @@ def test_an_import_adds_all_or_nothing_and_nothing_twice(cli, shop):
     assert "standard input holds no tasks" in cli("tasks", "import", "-", code=2).err
     assert cli("tasks", "--json").json == []
 
-    assert cli("tasks", "import", "-", stdin=b"\xef\xbb\xbf* [ ] One\r\n").out == "Added 1 task.\n"
+    assert (
+        cli("tasks", "import", "-", stdin=b"\xef\xbb\xbf* [ ] One\r\n").out
+        == "Added 1 task for the branch main.\n"
+    )
     shop.put("TODO.md", "- [ ] One\n- [ ] Two\n")
-    assert cli("tasks", "import", "TODO.md").out == "Added 1 task; 1 had been imported before.\n"
+    assert (
+        cli("tasks", "import", "TODO.md").out
+        == "Added 1 task for the branch main; 1 had been imported before.\n"
+    )
 
 
 def test_the_list_puts_what_needs_the_operator_first_and_counts_what_it_leaves_out(cli, shop):
@@ -86,16 +94,25 @@ def test_the_summary_groups_needs_by_cause_and_prices_each_merge(cli, shop):
     keep(
         shop,
         task("cart", "blocked", reason=Reason.AGENT, detail="Which currency?", spent_usd=1.0),
-        task("tax", "done", commit="a" * 40, spent_usd=2.0),
+        task("tax", "done", commit="a" * 40, into="next", spent_usd=2.0),
         task("old", "done", commit="b" * 40, spent_usd=3.0, changed_at=time.time() - 7200),
     )
     said = cli("summary", "--since", "1h")
     headline, needs, merged = said.out.split("\n\n")[:3]
     assert headline.endswith("1 merged, 1 blocked.\nCost: $3.00, or $3.00 for each merged task.")
     assert (needs.splitlines()[0], needs.endswith("Which currency?")) == ("Needs you: agent", True)
-    assert merged == "Merged\ntax\t-\t$2.00\tTax\t-"
+    assert merged == "Merged into next\ntax\t-\t$2.00\tTax\t-"
     assert "tower tell cart TEXT" in said.err
     assert len(cli("summary", "--json").json["merged"]) == 2
+
+
+def test_a_blocked_task_shows_the_ends_of_long_feedback_and_an_edit_says_that_it_stays_blocked(cli, shop):
+    feedback = "\n".join(["It failed:", *map(str, range(200)), "Use cents."])
+    keep(shop, task("cart", "blocked", reason=Reason.VERIFY), texts=[TaskText("tsk-cart", feedback=feedback)])
+    shown = cli("tasks", "show", "cart").out
+    assert "It failed:\n  │ … 186 lines in --json\n  │ 186\n" in shown
+    assert shown.rstrip().endswith("Use cents.")
+    assert "until `tower tasks retry cart`" in cli("tasks", "edit", "cart", "--body", "In cents.").err
 
 
 def test_text_from_agents_stays_text(cli, shop):

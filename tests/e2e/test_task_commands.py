@@ -32,7 +32,7 @@ def test_a_backlog_is_flown_reviewed_merged_and_reverted_by_commands_alone(idle_
         tax=[f"on 1 {POST}", "on 1 report blocked 'Which rate?'", "write tax.py"],
     )
     first = shop.cli("tasks", "run", code=1)
-    assert "cart, attempt 2: " in first.stderr
+    assert "cart, attempt 2: `test '!' -e broken` failed" in first.stderr
     assert "cart is ready for review" in first.stderr
     assert "it was denied: web to example.com" in first.stderr
     assert "Which rate?" in first.stdout

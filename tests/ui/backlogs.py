@@ -126,7 +126,7 @@ def task_answer(scene, request):
         "body": "See the ticket.",
         "feedback": "",
         "trail": [],
-        "attempts": [],
+        "attempts": getattr(scene, "attempts", []),
         "checks": checks,
     }
 

@@ -143,6 +143,18 @@ async def test_an_attempt_whose_checks_failed_is_not_shown_as_a_success(screen, 
         assert "succeeded" not in operator.text
 
 
+async def test_a_task_says_why_it_was_tried_again_and_that_it_is_being_checked(screen, scene):
+    attempt = {"state": "succeeded", "fault": None, "reports": [], "spent_usd": None}
+    scene.attempts = [{**attempt, "cause": cause} for cause in (None, "it conflicts with [b]")]
+    scene.itinerary("second", "Search by colour", 9, task="search", state="succeeded", ended_at=NOW)
+    scene.board.tasks["search"]["itineraries"] = ["first", "second"]
+    async with screen(scene, (160, 90)) as operator:
+        await open_tasks(operator)
+        await operator.burst("j", "j", "j", "j")
+        await operator.sees("Why: it conflicts with [b]", "Tower is checking the work")
+        assert operator.text.count("✓ passed") == 2
+
+
 async def test_a_tasks_text_stays_text(screen, tmp_path):
     scene = backlogs.BacklogScene(tmp_path)
     scene.task(HOSTILE, "review", HOSTILE, detail=HOSTILE, report=HOSTILE, into=HOSTILE)

@@ -43,6 +43,11 @@ class Board:
     failure: str | None = None
     """The cause and the fix, if the engine ended because it could not go on."""
 
+    def is_being_checked(self, task: task_views.TaskRow) -> bool:
+        """Whether a task is still being worked, although its last attempt has ended."""
+        last = self.itineraries.get(task["itineraries"][-1]) if task["itineraries"] else None
+        return task["state"] == "working" and last is not None and last["state"] != "flying"
+
     def apply(self, update: dict[str, Any]) -> set[str]:
         """Take one update, in which a table holds the rows that changed and `None` for those that went.
 

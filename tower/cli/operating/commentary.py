@@ -45,6 +45,9 @@ class Commentary:
             self.progress.note(words, style)
         live = (run for run in runs.values() if run["ended_at"] is None)
         doing = [f"● {run['agent']}{self._on(run)}: {run['doing'] or run['state']}" for run in live]
+        doing += (
+            f"checking {wording.name(task)}" for task in self.tasks.values() if board.is_being_checked(task)
+        )
         counts = wording.tally(wording.by_state(self.tasks.values()))
         self.progress.now("  ".join(filter(None, (counts, *doing))))
 
@@ -76,18 +79,19 @@ class Commentary:
     def _run_started(self, run: views.RunRow) -> Iterator[News]:
         task = self._task_of(run)
         if task and task["attempts"] > 1 and self._is_new("attempt", run["itinerary"]):
-            yield f"↻ {wording.name(task)}, attempt {task['attempts']}{self._why_again(task)}", "yellow"
+            yield f"↻ {wording.name(task)}, attempt {task['attempts']}{self._why_again(task, run)}", "yellow"
         words = f"● {run['agent']} started{self._on(run)} ({run['id']})"
         is_unknown = task and not self._root and self._is_new("title", task["id"])
         yield f"{words}: {task['title']}" if task and is_unknown else words, None
 
-    def _why_again(self, task: TaskRow) -> str:
-        """The start of what the attempt was told. The board is too coarse to show the moment between attempts."""
+    def _why_again(self, task: TaskRow, run: views.RunRow) -> str:
+        """The cause of a run's attempt. The board is too coarse to show the moment between attempts."""
         try:
-            told = reach.query(self._home, GetTask(id=task["id"]))["feedback"]
+            attempts = reach.query(self._home, GetTask(id=task["id"]))["attempts"]
         except TowerError:
             return ""
-        return f": {text.one_line(told, 140)}" if told else ""
+        cause = next((each["cause"] for each in attempts if each["itinerary"] == run["itinerary"]), None)
+        return f": {text.one_line(cause, 300)}" if cause else ""
 
     def _is_new(self, *key: object) -> bool:
         known = key in self._said

@@ -102,7 +102,7 @@ def import_file(home: Home, file: BinaryIO, pipeline: str | None, as_json: bool)
         output.data(added)
     elif added["tasks"] or added["known"]:
         known = f"; {len(added['known']):,} had been imported before" if added["known"] else ""
-        output.say(f"Added {amounts.count(len(added['tasks']), 'task')}{known}.")
+        output.say(f"Added {amounts.count(len(added['tasks']), 'task')}{_target(home, added)}{known}.")
     else:
         output.say("Added 0 tasks: the list is empty, or all ticked. A task is a line `- [ ] TITLE`.")
     _after_adding(home, added)
@@ -141,6 +141,10 @@ def edit(
     edited = reach.change(home, request)
     _report(home, "Edited", {"tasks": edited["tasks"]}, as_json)
     _warn(edited["warnings"])
+    for task in edited["tasks"]:
+        if task["state"] == "blocked" and task["reason"] != "dependency":
+            again = reach.command_line(home, f"tasks retry {wording.name(task)}")
+            output.tell(f"It stays blocked until `{again}`.", "yellow")
 
 
 @click.command(epilog=examples("tower tasks approve round docs"))
@@ -213,6 +217,12 @@ def _say_what_holds_work(home: Home) -> None:
         output.tell(
             f"No engine is running; `{reach.command_line(home, 'tasks run')}` flies the backlog.", "dim"
         )
+
+
+def _target(home: Home, added: AddedTasks) -> str:
+    """Name the branch that new tasks are for. It may just be the one that was checked out."""
+    into = added["tasks"] and reach.query(home, task_requests.GetTask(id=added["tasks"][0]))["task"]["into"]
+    return f" for the branch {into}" if into else ""
 
 
 def _after_adding(home: Home, added: AddedTasks) -> None:

@@ -38,7 +38,7 @@ def show(home: Home, id: str, as_json: bool) -> None:
     _passage("Asked", details["body"])
     _tell_history(home, details)
     is_due = task["state"] in ("waiting", "blocked")
-    _passage("The next attempt will be told" if is_due else "Feedback", details["feedback"])
+    _passage("The next attempt will be told" if is_due else "Feedback", _shortened(details["feedback"]))
     if steps := wording.next_steps(task, besides="show"):
         output.say()
         wording.suggest(home, steps)
@@ -115,6 +115,14 @@ def _tell_check(check: CheckRow) -> None:
         if earlier := lines[:-_MOST_OUTPUT]:
             output.say(f"  {amounts.count(len(earlier), 'earlier line')} in --json", "dim")
         _quote("\n".join(lines[-_MOST_OUTPUT:]))
+
+
+def _shortened(feedback: str) -> str:
+    """Keep the finding at its start and the operator's words at its end. Between them is a check's output."""
+    first, *rest = feedback.splitlines() or [""]
+    if len(rest) > _MOST_OUTPUT + 1:
+        rest[:-_MOST_OUTPUT] = [f"… {len(rest) - _MOST_OUTPUT:,} lines in --json"]
+    return "\n".join((first, *rest))
 
 
 def _passage(heading: str, words: str) -> None:

@@ -11,6 +11,7 @@ from tower import amounts, text
 from tower.cli import output, reach, wording
 from tower.cli.options import examples, json_option, since_option, with_home
 from tower.cli.tasks import changes
+from tower.client.merged import merged_by_target
 from tower.protocol import task_requests
 from tower.protocol.home import Home
 from tower.protocol.task_views import TaskRow, WorkSummary
@@ -92,7 +93,7 @@ def _groups(work: WorkSummary) -> Iterator[_TaskGroup]:
         yield _TaskGroup(f"Needs you: {need['cause'].replace('_', ' ')}", need["tasks"], need["text"])
     # A blocked task has been listed above, under its cause.
     dropped = [task for task in work["failed"] if task["state"] == "dropped"]
-    for heading, tasks in (("Merged", work["merged"]), ("Done", work["done"]), ("Dropped", dropped)):
+    for heading, tasks in (*merged_by_target(work), ("Done", work["done"]), ("Dropped", dropped)):
         if tasks:
             yield _TaskGroup(heading, tasks)
     needed = {task["id"] for need in work["needs_you"] for task in need["tasks"]}

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from tower.rules.tasks.records import MergeQueue, Reason, Task, TaskState
 
 _ADVICE = {
-    Reason.AGENT: "The agent could not finish; answer it with `tower tell`",
+    Reason.AGENT: "An agent could not finish, or rejected the change; answer it with `tower tell`",
     Reason.VERIFY: "The checks fail or cannot start; see `tower tasks show`, then `tower tell` or `tower tasks retry`",
     Reason.CONFLICT: "A conflict is unresolved; use `tower tell` or `tower tasks retry`",
     Reason.NO_CHANGE: "Nothing was changed; use `tower tell` or `tower tasks drop`",

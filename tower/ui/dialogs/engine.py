@@ -22,7 +22,10 @@ class Stopped(Choices):
             text += words.field("Release", [("Everything thaws, and carries on from where it was.", "")])
             choices.append(Choice("Release", lambda: desk.attempt(desk.link.release)))
         if abort:
-            cost = "Runs are killed, queued and deferred flights cancelled, and services held. The stop stays engaged."
+            cost = (
+                "Runs are killed, queued and deferred flights cancelled, tasks that are being worked blocked, "
+                "and services held. The stop stays engaged."
+            )
             text += words.field("Abort", [(cost, "")])
             choices.append(Choice("Abort", lambda: desk.do(requests.AbortRuns()), harmful=True))
         super().__init__(desk, "The Ground Stop is engaged", text, *choices, nothing="Stay stopped")

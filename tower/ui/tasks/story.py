@@ -28,7 +28,7 @@ class StoryPane(TaskKeys):
     HELP = (
         "The selected task: what it waits for, the agent's report, each run of its checks, and its attempts."
     )
-    TOPICS = frozenset({"tasks", "merge_queues", "runs", TASK})
+    TOPICS = frozenset({"tasks", "merge_queues", "itineraries", "runs", TASK})
 
     def __init__(self, desk: Desk) -> None:
         super().__init__(desk)
@@ -76,6 +76,8 @@ def _status(board: Board, task: TaskRow) -> Iterator[Paragraph]:
                 words.span("waits for you", "warn") if run["held_for"] else words.span(run["doing"], "muted")
             )
             yield Paragraph([rows.mark(run["state"]), words.span(run["agent"]), ("  ", ""), doing])
+    if board.is_being_checked(task):
+        yield from _text("Its attempt has ended, and Tower is checking the work.", "info")
     if queue := rows.paused_queue(board, task):
         yield from _text(f"‖ The merge queue is paused: {queue['paused']}", "warn")
     if task["flaky"]:
@@ -84,8 +86,10 @@ def _status(board: Board, task: TaskRow) -> Iterator[Paragraph]:
 
 def _account(task: TaskRow, details: TaskDetails | None) -> Iterator[Paragraph]:
     checks, report = details["checks"][::-1] if details else [], task["report"] or ""
-    yield from (_check(check, _BRIEF_COMMAND) for check in checks[:1])
-    yield from _section("Report", "" if report in (task["detail"] or "") else report)
+    if report not in (task["detail"] or ""):
+        # The report may push the checks out of view.
+        yield from (_check(check, _BRIEF_COMMAND) for check in checks[:1])
+        yield from _section("Report", report)
     if details is None:
         return
     yield from _section("The next attempt will be told", details["feedback"] * (task["state"] == "waiting"))
@@ -112,7 +116,8 @@ def _attempt(number: int, attempt: AttemptRow) -> Iterator[Paragraph]:
     said = [
         words.cell(f"{agent}: {text}", "muted") for agent, text in attempt["reports"] if text not in fault
     ]
-    yield from (Paragraph(line, [("   ", "")]) for line in (*said, *words.maybe(fault, "bad")))
+    cause = words.maybe(attempt["cause"] and f"Why: {attempt['cause']}", "warn")
+    yield from (Paragraph(line, [("   ", "")]) for line in (*cause, *said, *words.maybe(fault, "bad")))
 
 
 def _check(check: CheckRow, width: int = 400) -> Paragraph:

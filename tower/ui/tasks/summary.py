@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 
 from tower.amounts import count, dollars
+from tower.client.merged import merged_by_target
 from tower.protocol import task_requests
 from tower.protocol.task_views import TaskRow, WorkSummary
 from tower.ui import words
@@ -49,7 +50,7 @@ def _sections(work: WorkSummary) -> Iterator[Paragraph]:
         yield from _section(text, "warn-strong", need["tasks"])
     listed = {task["id"] for need in work["needs_you"] for task in need["tasks"]}
     failed = [task for task in work["failed"] if task["id"] not in listed]
-    for heading, tasks in (("Merged", work["merged"]), ("Done", work["done"]), ("Not finished", failed)):
+    for heading, tasks in (*merged_by_target(work), ("Done", work["done"]), ("Not finished", failed)):
         if tasks:
             yield from _section(heading, "accent-strong", tasks)
 
