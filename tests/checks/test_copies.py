@@ -52,9 +52,12 @@ def test_untracked_files_that_match_are_copied_with_their_labels(shop):
 @pytest.mark.slow
 def test_no_commit_on_the_branch_holds_a_copied_file(shop):
     shop.put("data/not-ignored", "rows\n")
+    shop.put("data/two\nlines", "rows\n")
     key, coder = shop.send("build"), shop.puppet("coder")
     code, kept = coder.sh(f"touch one; git add one; {GIT} commit -qm One; git rev-parse HEAD")
-    steps = f"touch two; git add -A; git add -f .env; {GIT} commit -qm Two; touch three; git add three; "
+    steps = (
+        f"touch two; git add two data/two*; {GIT} commit -qm Two; touch three; git add -A; git add -f .env; "
+    )
     assert (code, coder.sh(f"{steps}{GIT} commit -qm Three; touch four; git add -f data src")[0]) == (0, 0)
     shop.restart()
     coder.exit()

@@ -17,7 +17,10 @@ async def remove(git: Git, names: Sequence[str]) -> None:
 async def without(git: Git, tip: str, base: str, names: Sequence[str]) -> str:
     """Return a tip whose commits since `base` hold none of the files. Those before the first that did are kept."""
     lines = (f"{tip}\n^{base}\n--\n", *(f"{name}\n" for name in names if "\n" not in name))
-    touching = await git("rev-list", "--full-history", "--stdin", stdin=os.fsencode("".join(lines)))
+    multiline = (name for name in names if "\n" in name)
+    touching = await git(
+        "rev-list", "--full-history", "--stdin", "--", *multiline, stdin=os.fsencode("".join(lines))
+    )
     if not touching:
         return tip
     rewritten: dict[str, str] = {}
