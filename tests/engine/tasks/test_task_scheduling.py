@@ -98,6 +98,18 @@ def test_a_target_that_fails_its_own_check_holds_the_backlog_until_it_moves(back
 
 
 @pytest.mark.slow
+def test_a_higher_priority_may_mend_a_failing_target_and_the_rest_wait_for_its_merge(backlog):
+    shop = backlog(max_tasks=1, merge="review", verify=["test", "-e", "fixed"])
+    for key in "abc":
+        shop.add(key, f"write {key}")
+    assert at_rest(shop) == ["blocked", "waiting", "waiting"]
+    shop.add("fix", "on 1 write other", "on 2 write fixed", priority=1)
+    assert at_rest(shop) == ["blocked", "waiting", "waiting", "review"]
+    shop.ask("tasks.approve", ids=["fix"])
+    shop.reaches("b", "review", attempts=3)
+
+
+@pytest.mark.slow
 def test_tasks_that_fail_on_a_sound_target_hold_up_no_other(backlog):
     shop = backlog(max_tasks=1, merge="review", verify=["test", "!", "-e", "broken"])
     for key, file in (("a", "broken"), ("b", "broken"), ("c", "sound")):

@@ -10,7 +10,7 @@ from contextlib import suppress
 
 from tower.engine.core.context import Context
 from tower.engine.tasks.merging.target import GIT_LIMITS, LOOK_EVERY, ref_of
-from tower.engine.tasks.scheduler import MOST_FRUITLESS, Scheduler
+from tower.engine.tasks.scheduler import MOST_FRUITLESS, Scheduler, TargetFault
 from tower.engine.tasks.verifier import Verifier
 from tower.factory.model import Pipeline
 from tower.node.workspaces.interface import WorkspaceError
@@ -30,31 +30,31 @@ class FailingTargets:
         self._watching: dict[str, asyncio.Task[None]] = {}
 
     async def note_check(self, task: Task, pipeline: Pipeline, result: CheckResult) -> None:
+        if result is CheckResult.NOT_STARTED or not (task.repository and task.into):
+            return
         name = pipeline.name
-        if result is CheckResult.PASSED:
-            self._release(name)
-        elif result is not CheckResult.NOT_STARTED and task.repository and task.into:
-            self._failures[name] += 1
-            is_known = name in self._checking or name in self._scheduler.failing_targets
-            if self._failures[name] >= MOST_FRUITLESS and not is_known:
-                self._checking.add(name)
-                try:
-                    with suppress(WorkspaceError):  # the next attempt meets the same fault, and reports it
-                        await self._check_target(pipeline, task.repository, task.into)
-                finally:
-                    self._checking.discard(name)
+        held = self._scheduler.failing_targets.get(name)
+        self._failures[name] = 0 if result is CheckResult.PASSED else self._failures[name] + 1
+        # A pass may mean that an outage is over, or only that this task mends the target.
+        is_in_doubt = result is CheckResult.PASSED if held else self._failures[name] >= MOST_FRUITLESS
+        if is_in_doubt and name not in self._checking:
+            self._checking.add(name)
+            try:
+                with suppress(WorkspaceError):  # the next attempt meets the same fault, and reports it
+                    await self._check_target(pipeline, task.repository, task.into, (held or task).priority)
+            finally:
+                self._checking.discard(name)
 
-    async def _check_target(self, pipeline: Pipeline, repository: str, into: str) -> None:
+    async def _check_target(self, pipeline: Pipeline, repository: str, into: str, priority: int) -> None:
         refs = [ref_of(into)]
         stamp = await self._repositories.ref_stamp(repository, refs)
         for tip in (await self._repositories.tips(repository, refs, GIT_LIMITS)).values():
             found = await self._verifier.verify(pipeline, repository, tip, Taint())
             self._release(pipeline.name)
             if found.result is not CheckResult.PASSED:
-                self._scheduler.hold_for_target(
-                    pipeline.name,
-                    f"`{found.command}` fails on {into} itself; commit a fix to {into}, or correct `verify`",
-                )
+                fix = f"commit a fix, add a task for it with a priority above {priority}, or correct `verify`"
+                fault = TargetFault(f"`{found.command}` fails on {into} itself; {fix}", priority)
+                self._scheduler.hold_for_target(pipeline.name, fault)
                 watching = self._release_once_moved(pipeline.name, repository, refs, stamp)
                 self._watching[pipeline.name] = self._context.spawn(watching)
 

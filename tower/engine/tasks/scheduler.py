@@ -37,6 +37,13 @@ class _Hold:
     """It ends by itself, so the engine stays for it."""
 
 
+@dataclass(frozen=True)
+class TargetFault:
+    why: str
+    priority: int
+    """A task of a higher priority still starts, since it may be meant to mend the target."""
+
+
 class Scheduler:
     def __init__(
         self,
@@ -50,7 +57,7 @@ class Scheduler:
     ) -> None:
         self.looked: Signal[()] = Signal()
         """`is_busy` may have become false."""
-        self.failing_targets: dict[str, str] = {}
+        self.failing_targets: dict[str, TargetFault] = {}
         """By pipeline: how its target fails its own checks."""
         self._context = context
         self._tasks = context.store.tasks
@@ -105,7 +112,7 @@ class Scheduler:
         elif not fault:
             self._faults.pop(pipeline, None)
 
-    def hold_for_target(self, pipeline: str, fault: str | None) -> None:
+    def hold_for_target(self, pipeline: str, fault: TargetFault | None) -> None:
         """Hold a pipeline because its target fails; or, with `None`, let it go on."""
         if fault:
             self.failing_targets[pipeline] = fault
@@ -137,7 +144,10 @@ class Scheduler:
     def _startable(self) -> list[Task]:
         """Return the first task of each pipeline that is not full, in order."""
         factory, found = self._context.factory, []
-        for place in self._waiting.order.firsts():
+        for first in self._waiting.order.firsts():
+            place, name = first, self._tasks.live[first.task].pipeline
+            if failing := self.failing_targets.get(name):
+                place = self._waiting.order.first_above(name, failing.priority) or first
             task = self._tasks.live[place.task]
             pipeline = factory.pipelines.get(task.pipeline)
             is_full = pipeline and self._working.count(task.pipeline) >= factory.max_tasks(pipeline)
@@ -168,8 +178,10 @@ class Scheduler:
         context, store = self._context, self._context.store
         if task.pipeline not in context.factory.pipelines:
             return _Hold(f"the factory has no pipeline {task.pipeline}; put it back, or drop its tasks")
-        if fault := self._faults.get(task.pipeline) or self.failing_targets.get(task.pipeline):
+        if fault := self._faults.get(task.pipeline):
             return _Hold(fault)
+        if (failing := self.failing_targets.get(task.pipeline)) and task.priority <= failing.priority:
+            return _Hold(failing.why)
         if task.attempts_used and self._is_catching_up():  # its branch may have been merged by hand
             return _Hold(None, passes=True)
         pipeline = context.factory.pipelines[task.pipeline]

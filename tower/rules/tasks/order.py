@@ -19,7 +19,7 @@ class Place(NamedTuple):
 
 
 class StartOrder:
-    """The tasks that could start, in a heap for each pipeline. No operation looks through them."""
+    """The tasks that could start, in a heap for each pipeline. Only `first_above` looks through them."""
 
     def __init__(self) -> None:
         self._heaps: defaultdict[str, list[Place]] = defaultdict(list)
@@ -44,3 +44,8 @@ class StartOrder:
             while heap and self._places.get(heap[0].task) != heap[0]:
                 heapq.heappop(heap)
         return sorted(heap[0] for heap in self._heaps.values() if heap)
+
+    def first_above(self, pipeline: str, priority: int) -> Place | None:
+        """Return a pipeline's first place among its tasks of a higher priority."""
+        above = (place for place in self._heaps[pipeline] if place.rank < -priority)
+        return min((place for place in above if self._places.get(place.task) == place), default=None)
