@@ -39,7 +39,8 @@ class MergeRig:
     def commit_to(self, branch, files, parent):
         """Commits files on a branch that is not checked out."""
         script = f"commit refs/heads/{branch}\nmark :1\n"
-        script += f"committer A <a@localhost> 0 +0000\ndata 4\nWork\nfrom {parent}\n"
+        script += "committer A <a@localhost> 0 +0000\n"
+        script += f"data <<END\nWrite {list(files)} on {branch}\nEND\nfrom {parent}\n"
         for name, text in files.items():
             script += f"M 100644 inline {name}\ndata {len(text.encode())}\n{text}\n"
         command = ["git", "fast-import", "--quiet"]

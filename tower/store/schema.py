@@ -98,7 +98,8 @@ STEPS = (
         reason TEXT, detail TEXT, after TEXT, priority INT, origin TEXT, reverts TEXT,
         taint TEXT NOT NULL, attempts INT, attempts_used INT, itineraries TEXT, spent_usd REAL, report TEXT,
         repository TEXT, "into" TEXT, branch TEXT, base TEXT, tip TEXT, files TEXT, added INT, removed INT,
-        "commit" TEXT, flaky INT, added_by TEXT NOT NULL, added_in TEXT, was_sent INT, ended_at REAL
+        "commit" TEXT, flaky INT, has_unseen_commits INT, added_by TEXT NOT NULL, added_in TEXT, was_sent INT,
+        ended_at REAL
     );
     CREATE INDEX tasks_by_end ON tasks (ended_at);
     CREATE INDEX tasks_by_key ON tasks (key) WHERE key IS NOT NULL;

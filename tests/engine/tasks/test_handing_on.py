@@ -56,6 +56,34 @@ def test_dropping_a_task_drops_the_work_that_it_deferred(backlog):
     assert shop.status()["flights"] == []
 
 
+def test_dropping_a_task_drops_its_spawns_that_are_being_worked_and_no_other_task(backlog):
+    shop = backlog(HELPER, merge="review", builder={"adds_tasks": ["build"]})
+    spawns = [call("send", to="helper", body=script(*steps)) for steps in (("a", "write a"), ("b", "hold"))]
+    shop.add("cart", *spawns, call("add_task", title="Part", key="part", body=script("part", "hold")))
+    shop.briefing("b"), shop.briefing("part")
+    shop.reaches("cart", "blocked")
+    passed, working = sorted(keyless(shop), key=lambda key: shop.task(key)["title"])
+    shop.reaches(passed, "review")
+    dropped = shop.ask("tasks.drop", ids=["cart"])["tasks"]
+    assert [task["id"] for task in dropped] == [shop.task("cart")["id"], working]
+    assert shop.ended(dropped[1]["itineraries"][0])["state"] == "aborted"
+    assert [shop.task(key)["state"] for key in (passed, "part")] == ["review", "working"]
+
+
+def test_a_full_backlog_refuses_to_retry_a_run_of_a_task_that_has_ended(backlog, monkeypatch):
+    monkeypatch.setattr("tower.rules.tasks.admission.MOST_OPEN_TASKS", 1)
+    shop = backlog()
+    shop.add("cart", "on 1 exit 1")
+    shop.reaches("cart", "blocked")
+    [run] = shop.runs()
+    shop.ask("tasks.drop", ids=["cart"])
+    shop.add("other", "hold")
+    assert "at most 1 tasks may be open" in str(shop.refusal("retry", run=run["id"]))
+    shop.ask("tasks.drop", ids=["other"])
+    shop.ask("retry", run=run["id"])
+    shop.reaches("cart", "done")
+
+
 def test_auto_does_not_merge_rejected_work_by_way_of_a_spawn(backlog):
     shop = backlog(HELPER, merge="auto", verify=["true"])
     spawn = call("send", to="helper", body=script("side", "write side.py", "hold", "report done"))

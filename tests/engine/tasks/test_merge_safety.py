@@ -165,21 +165,6 @@ def test_a_task_that_is_merged_by_hand_before_its_next_attempt_is_not_flown(merg
 
 
 @slow
-def test_a_branch_that_is_rebased_and_merged_is_done_but_one_that_is_reset_is_not(merge_rig):
-    queue = merge_rig()
-    shop = queue.shop
-    queue.ready("rebased", {"cart": "theirs\n"})
-    queue.ready("reset")
-    shop.vanish()
-    shop.commit({"cart": "mine\n"})
-    resolved = shop.commit({"cart": "mine\ntheirs\n"})
-    for branch in queue.branches():
-        shop.git("branch", "--force", branch, resolved)
-    shop.start().reaches("rebased", "done", commit=resolved)
-    shop.reaches("reset", "review", reason="changed", files=[])
-
-
-@slow
 def test_an_idle_engine_runs_no_git_until_a_branch_is_merged_by_hand_and_can_revert_that(merge_rig):
     queue = merge_rig()
     shop = queue.shop

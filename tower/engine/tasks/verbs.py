@@ -18,7 +18,7 @@ from tower.rules.tasks import admission, operator
 from tower.rules.tasks.dependencies import refuse_cycle, upstream
 from tower.rules.tasks.importing import BacklogItem
 from tower.rules.tasks.records import Reason, Task, TaskState
-from tower.rules.tasks.states import TaskEvent, may_move
+from tower.rules.tasks.states import TaskEvent, is_under_way, may_move
 
 Changed = list[Task] | Refusal
 
@@ -95,16 +95,23 @@ class TaskVerbs:
         return [self._store.tasks[task.id] for task in tasks]
 
     def drop(self, request: task_requests.DropTasks) -> Changed:
+        """What they spawned or deferred is given up too, unless it has already come to rest."""
         if isinstance(tasks := lookup.find_all(self._store, request.ids), Refusal):
             return tasks
         if refusal := _first(tasks, lambda task: may_move(task, TaskEvent.DROP)):
             return refusal
-        attempts = {key for task in tasks for key in task.itineraries}
+        family = operator.with_offshoots(tasks, self._store.tasks.select("was_sent AND added_in IS NOT NULL"))
+        attempts = {key for task in family for key in task.itineraries}
+        offshoots = filter(is_under_way, family[len(tasks) :])
         with self._store.transaction():
             for flight in self._store.deferred():
                 if flight.itinerary in attempts:
                     self._store.drop_flight(flight, "its task was dropped")
-            return self._move_all([(task, TaskEvent.DROP) for task in tasks])
+            why = "the task that it came from was dropped"
+            return [
+                *self._move_all([(task, TaskEvent.DROP) for task in tasks]),
+                *(self._transitions.move(task.id, TaskEvent.DROP, detail=why) for task in offshoots),
+            ]
 
     def revert(self, request: task_requests.RevertTask) -> Changed:
         store = self._store
@@ -142,7 +149,8 @@ class TaskVerbs:
                 now = await measure_work(
                     repositories, repository, task.branch, task.into, READING, start=task.base
                 )
-                if now and self._store.tasks[task.id].state is TaskState.REVIEW:
+                # With no change left, it was merged by hand or reset. The queue tells which, from what it had.
+                if now and now.files and self._store.tasks[task.id].state is TaskState.REVIEW:
                     self._transitions.move(
                         task.id,
                         TaskEvent.VOID,

@@ -65,6 +65,12 @@ async def reachable(git: Git, into: str, commits: Sequence[str]) -> set[str]:
     return {commit for commit, name in present.items() if name not in outside}
 
 
+async def authorship(git: Git, base: str, tip: str) -> list[str]:
+    options = ("--ignore-missing", "--first-parent", "--no-merges", "--no-commit-header")
+    listing = await git("rev-list", *options, "--format=%ae %at %s", tip, f"^{base}", "--")
+    return listing.split("\n") if listing else []
+
+
 async def merged_tasks(git: Git, into: str, since: Sequence[str]) -> dict[str, str]:
     shared = list(set(since))
     if len(shared) > 1:

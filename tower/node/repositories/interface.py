@@ -125,6 +125,12 @@ class Repositories(Protocol):
     async def reachable(self, repository: str, into: str, commits: Sequence[str], limits: Limits) -> set[str]:
         """Return those of the commits that the target holds."""
 
+    async def authorship(self, repository: str, base: str, tip: str, limits: Limits) -> list[str]:
+        """Return the author, date and subject, which a rebase keeps, of each commit from `tip` back to `base`.
+
+        Merges, and what they brought in, are left out.
+        """
+
     async def merged_tasks(
         self, repository: str, into: str, since: Sequence[str], limits: Limits
     ) -> dict[str, str]:

@@ -76,6 +76,10 @@ class LocalRepositories:
         async with self._at_rest(repository, limits) as git:
             return await history.reachable(git, into, commits)
 
+    async def authorship(self, repository: str, base: str, tip: str, limits: Limits) -> list[str]:
+        with plain_errors():
+            return await history.authorship(self._git(limits).at(repository), base, tip)
+
     async def merged_tasks(
         self, repository: str, into: str, since: Sequence[str], limits: Limits
     ) -> dict[str, str]:

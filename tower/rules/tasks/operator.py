@@ -62,10 +62,24 @@ def _never_began(check: Check) -> bool:
     return check.result is CheckResult.NOT_STARTED and not check.in_queue
 
 
+def with_offshoots(tasks: Sequence[Task], sent: Iterable[Task]) -> list[Task]:
+    """Return some tasks, and those of `sent` that they spawned or deferred, directly or through others."""
+    family = {task.id: task for task in tasks}
+    attempts = {key for task in tasks for key in task.itineraries}
+    for task in sorted(sent, key=lambda each: each.added_at):
+        if task.added_in in attempts:
+            family.setdefault(task.id, task)
+            attempts.update(task.itineraries)
+    return list(family.values())
+
+
 def revert_of(task: Task, draft: Task, earlier: Iterable[Task]) -> Task | Refusal:
     """Make a draft into the task that undoes a merged one. `earlier` are the reverts that it already has."""
     if task.commit is None:
         return Refusal("not_now", f"{task.id} is not merged, so there is nothing to revert")
+    if task.has_unseen_commits:
+        unseen = f"{task.id} was merged by hand with commits that Tower never measured"
+        return Refusal("not_now", f"{unseen}; undo it with `git revert`. Its last commit is {task.commit}")
     if other := next((each for each in earlier if each.state is not TaskState.DROPPED), None):
         return Refusal(
             "not_now", f"{task.id} already has the revert {other.id}, whose state is {other.state}"

@@ -92,6 +92,8 @@ class Task:
     commit: str | None = None
     """Its commit on the target."""
     flaky: bool = False
+    has_unseen_commits: bool = False
+    """Its branch was merged by hand with commits that were never measured, so its whole change is unknown."""
     ended_at: float | None = None
     """Set once it is done or dropped."""
 

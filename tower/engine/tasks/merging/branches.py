@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tower.engine.core.context import Context, log
 from tower.engine.flights.measuring import measure_work, task_fields
@@ -58,8 +58,7 @@ class TaskBranches:
         """Bring tasks up to date with what `tips` found. Git is asked only about what has changed."""
         sights = {task.id: _Sight(tip, (branches.get(task.id), task.tip, task.changed_at)) for task in tasks}
         tasks = [task for task in tasks if task.branch and sights[task.id] != self._seen.get(task.id)]
-        merged = await self._merged_by_hand(tasks, tip, branches)
-        await self.finish(merged, branches, f"it was merged into {self._target.into} by hand")
+        await self._finish_merged(tasks, tip, branches)
         arrivals: dict[str, set[str]] = {}
         for task in filter(self._is_current, tasks):
             if task.id not in branches:
@@ -76,7 +75,9 @@ class TaskBranches:
                     await self._finish_if_squashed(task, tip, branches)
         self._seen = sights
 
-    async def finish(self, merged: Sequence[tuple[Task, str]], branches: Mapping[str, str], how: str) -> None:
+    async def finish(
+        self, merged: Sequence[tuple[Task, str]], branches: Mapping[str, str], how: str, **fields: Any
+    ) -> None:
         """Record that the target has these tasks' changes, as of a commit each, though Tower did not merge them."""
         merged = [(task, commit) for task, commit in merged if self._is_current(task)]
         if not merged:
@@ -84,27 +85,32 @@ class TaskBranches:
         with self._context.store.transaction():
             for task, commit in merged:
                 label_merged_files(self._context, task)
-                self._transitions.move(task.id, TaskEvent.MERGE_BY_HAND, detail=how, commit=commit)
+                self._transitions.move(task.id, TaskEvent.MERGE_BY_HAND, detail=how, commit=commit, **fields)
         tips = {task.branch: branches.get(task.id) for task, _ in merged}
         await delete_merged(self._context, self._target.repository, tips)
 
-    async def _merged_by_hand(
-        self, tasks: Sequence[Task], tip: str, branches: Mapping[str, str]
-    ) -> list[tuple[Task, str]]:
+    async def _finish_merged(self, tasks: Sequence[Task], tip: str, branches: Mapping[str, str]) -> None:
         heads = [(task, branches.get(task.id, str(task.tip))) for task in tasks]
         # A branch with no work of its own is always reachable.
         if not (
             heads := [(task, head) for task, head in heads if task.files and task.base not in (tip, head)]
         ):
-            return []
+            return
         commits = {commit for task, head in heads for commit in (head, str(task.tip))}
         held = await self._repositories.reachable(*self._target, list(commits), GIT_LIMITS)
-        # If only the head is held, the branch was rebased and merged; or it was reset, and its change still applies.
-        return [
-            (task, head)
-            for task, head in heads
-            if head in held and (task.tip in held or not (await self._squash(task, tip)).commit)
-        ]
+        how = f"it was merged into {self._target.into} by hand"
+        heads = [(task, head) for task, head in heads if head in held]
+        await self.finish([(task, head) for task, head in heads if head == task.tip], branches, how)
+        for task, head in [(task, head) for task, head in heads if head != task.tip]:
+            # The branch may have gained commits, been rebased, or been reset to the target without its work.
+            own, now = await self._authorship(task, str(task.tip)), await self._authorship(task, head)
+            if task.tip in held or (own and set(own) <= set(now)):
+                await self.finish([(task, head)], branches, how, has_unseen_commits=now[: len(own)] != own)
+            else:
+                await self._finish_if_squashed(task, tip, branches)
+
+    async def _authorship(self, task: Task, tip: str) -> list[str]:
+        return await self._repositories.authorship(self._target.repository, str(task.base), tip, GIT_LIMITS)
 
     async def _squash(self, task: Task, onto: str) -> Squashed:
         [result] = await self._repositories.squash(
