@@ -63,6 +63,16 @@ def test_ask_names_the_task_at_the_gate_and_ctrl_c_leaves_the_rest_waiting(idle_
     assert states(shop) == {"cart": "blocked", "tax": "waiting"}
 
 
+def test_closing_the_terminal_cancels_what_was_begun_as_ctrl_c_does(idle_backlog):
+    shop = idle_backlog(max_tasks=1, verify=["sleep", "600"])
+    load(shop, cart=["write cart.py"], tax=[])
+    with Terminal([*COMMAND, "tasks", "run"], env=shop.env, cwd=shop.folder) as terminal:
+        terminal.expect("1 waiting · checking cart")
+        terminal.hang_up()
+        terminal.finish()
+    assert states(shop) == {"cart": "blocked", "tax": "waiting"}
+
+
 def test_run_exits_by_the_state_of_its_task_and_leaves_the_backlog_alone(idle_backlog):
     shop = idle_backlog(merge="auto", verify=CHECK, max_attempts=2)
     load(shop, later=["write later.py"])

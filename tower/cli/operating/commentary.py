@@ -49,7 +49,7 @@ class Commentary:
             f"checking {wording.name(task)}" for task in self.tasks.values() if board.is_being_checked(task)
         )
         counts = wording.tally(wording.by_state(self.tasks.values()))
-        self.progress.now("  ".join(filter(None, (counts, *doing))))
+        self.progress.now(" · ".join(filter(None, (counts, *doing))))
 
     def _adopt(self, board: Board) -> list[TaskRow]:
         """Take the rows that are ours from the board, and return the tasks whose state has changed."""
