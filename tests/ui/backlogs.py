@@ -41,6 +41,7 @@ class BacklogScene(scenes.Scene):
                 "entry": "a",
                 "description": "",
                 "has_message": False,
+                "merges": True,
                 "trigger": "",
                 "flags": {},
             }

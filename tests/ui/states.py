@@ -54,6 +54,7 @@ def flying(folder):
         "entry": "analyst",
         "description": "",
         "has_message": False,
+        "merges": False,
         "trigger": "by hand",
     }
     board.factory |= {"pipelines": [{**pipeline, "flags": flags}], "templates": ["web"], "flags": flags}

@@ -151,8 +151,17 @@ async def test_a_task_says_why_it_was_tried_again_and_that_it_is_being_checked(s
     async with screen(scene, (160, 90)) as operator:
         await open_tasks(operator)
         await operator.burst("j", "j", "j", "j")
-        await operator.sees("Why: it conflicts with [b]", "Tower is checking the work")
+        await operator.sees("2. ○ finished", "Why: it conflicts with [b]", "Tower is checking the work")
         assert operator.text.count("✓ passed") == 2
+
+
+async def test_a_new_task_goes_to_a_pipeline_that_merges_unless_another_is_chosen(screen, scene):
+    pipelines = scene.board.factory["pipelines"]
+    pipelines.insert(0, {**pipelines[0], "name": "report", "merges": False})
+    async with screen(scene) as operator:
+        await operator.press("b", "+", "A", "ctrl+s")
+        await operator.until(lambda: scene.changes)
+    assert scene.changes[0].pipeline == "build"
 
 
 async def test_a_tasks_text_stays_text(screen, tmp_path):

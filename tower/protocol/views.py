@@ -73,6 +73,7 @@ class PipelineRow(TypedDict):
     entry: str
     description: str
     has_message: bool
+    merges: bool
     trigger: str
     flags: dict[str, FlagRow]
 

@@ -165,6 +165,7 @@ class LiveState:
                     "entry": each.entry,
                     "description": each.description,
                     "has_message": bool(each.message),
+                    "merges": each.merge != "none",
                     "trigger": _trigger(each.trigger),
                     "flags": _flags(each.flags),
                 }

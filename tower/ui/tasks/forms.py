@@ -26,8 +26,10 @@ from widgets.text_view import TextView
 
 
 class _PipelinePicker(Picker):
+    """Offers first the pipelines that merge, since those are made for tasks."""
+
     def __init__(self, desk: Desk) -> None:
-        self._pipelines = desk.pipelines
+        self._pipelines = sorted(desk.pipelines, key=lambda each: not each["merges"])
         super().__init__([(each["name"], each["description"]) for each in self._pipelines])
 
     @property

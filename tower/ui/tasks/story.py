@@ -111,7 +111,9 @@ def _account(task: TaskRow, details: TaskDetails | None) -> Iterator[Paragraph]:
 
 def _attempt(number: int, attempt: AttemptRow) -> Iterator[Paragraph]:
     cost = "" if attempt["spent_usd"] is None else f"  {dollars(attempt['spent_usd'])}"
-    yield Paragraph([(f"{number}. ", "faint"), *words.state(attempt["state"]), (cost, "muted")])
+    # Its agents may have succeeded where its check then failed.
+    state = words.state("finished" if attempt["state"] == "succeeded" else attempt["state"])
+    yield Paragraph([(f"{number}. ", "faint"), *state, (cost, "muted")])
     fault = attempt["fault"] or ""
     said = [
         words.cell(f"{agent}: {text}", "muted") for agent, text in attempt["reports"] if text not in fault
