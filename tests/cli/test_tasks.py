@@ -109,7 +109,9 @@ def test_the_summary_groups_needs_by_cause_and_prices_each_merge(cli, shop):
 def test_a_blocked_task_shows_the_ends_of_long_feedback_and_an_edit_says_that_it_stays_blocked(cli, shop):
     feedback = "\n".join(["It failed:", *map(str, range(200)), "Use cents."])
     keep(shop, task("cart", "blocked", reason=Reason.VERIFY), texts=[TaskText("tsk-cart", feedback=feedback)])
-    shown = cli("tasks", "show", "cart").out
+    said = cli("tasks", "show", "cart")
+    shown = said.out
+    assert "tower tasks retry cart" in said.err
     assert "It failed:\n  │ … 186 lines in --json\n  │ 186\n" in shown
     assert shown.rstrip().endswith("Use cents.")
     assert "until `tower tasks retry cart`" in cli("tasks", "edit", "cart", "--body", "In cents.").err

@@ -32,10 +32,10 @@ MOVING = ("waiting", "working", "merging")
 """The states that a task leaves with no help from the operator."""
 _EASY_KEY = r"\w[\w./:-]{0,23}"
 _WHEN_BLOCKED = {
-    "agent": "tell {} TEXT",
-    "no_change": "tell {} TEXT",
-    "verify": "tell {} TEXT",
-    "dependency": "tasks edit {} --no-after",
+    "agent": ["tell {} TEXT"],
+    "no_change": ["tell {} TEXT"],
+    "verify": ["tell {} TEXT", "tasks retry {}"],
+    "dependency": ["tasks edit {} --no-after"],
 }
 
 
@@ -75,7 +75,11 @@ def next_steps(task: TaskRow, *, besides: str = "") -> list[str]:
     if task["state"] == "review":
         steps = ["tasks diff {}", "tasks approve {}", "tell {} TEXT"]
     elif task["state"] == "blocked":
-        steps = ["tasks show {}", _WHEN_BLOCKED.get(task["reason"] or "", "tasks retry {}"), "tasks drop {}"]
+        steps = [
+            "tasks show {}",
+            *_WHEN_BLOCKED.get(task["reason"] or "", ["tasks retry {}"]),
+            "tasks drop {}",
+        ]
     else:
         steps = []
     return [step.format(name(task)) for step in steps if step != f"tasks {besides} {{}}"]
