@@ -73,6 +73,14 @@ def test_closing_the_terminal_cancels_what_was_begun_as_ctrl_c_does(idle_backlog
     assert states(shop) == {"cart": "blocked", "tax": "waiting"}
 
 
+def test_a_backlog_held_for_a_failing_target_stays_held_when_the_command_ends(idle_backlog):
+    shop = idle_backlog(max_tasks=1, merge="review", verify=["false"])
+    load(shop, cart=["write cart.py"], tax=["write tax.py"])
+    shop.cli("tasks", "run", code=1)
+    assert [task["attempts"] for task in shop.tasks()] == [3, 2]
+    assert "fails on main itself" in shop.cli("summary").stdout
+
+
 def test_run_exits_by_the_state_of_its_task_and_leaves_the_backlog_alone(idle_backlog):
     shop = idle_backlog(merge="auto", verify=CHECK, max_attempts=2)
     load(shop, later=["write later.py"])

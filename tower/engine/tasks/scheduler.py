@@ -99,7 +99,10 @@ class Scheduler:
         """With `None`, only the further attempts at tasks that are under way start."""
         if attendance != self._attendance:
             self._attendance = attendance
-            self._forgive()
+            if attendance:
+                self._forgive()
+            else:
+                self._wake()
 
     def note_attempt(self, pipeline: str, fault: str | None) -> None:
         """Count an attempt. `fault` is why it came to nothing, if the cause may lie outside its task."""
