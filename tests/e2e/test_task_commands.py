@@ -77,7 +77,7 @@ def test_a_backlog_held_for_a_failing_target_stays_held_when_the_command_ends(id
     shop = idle_backlog(max_tasks=1, merge="review", verify=["false"])
     load(shop, cart=["write cart.py"], tax=["write tax.py"])
     shop.cli("tasks", "run", code=1)
-    assert [task["attempts"] for task in shop.tasks()] == [3, 2]
+    assert [task["attempts"] for task in shop.tasks()] == [3, 1]
     assert "fails on main itself" in shop.cli("summary").stdout
 
 

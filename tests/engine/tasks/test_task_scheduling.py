@@ -90,11 +90,23 @@ def test_a_target_that_fails_its_own_check_holds_the_backlog_until_it_moves(back
     for key in "abc":
         shop.add(key, f"write {key}")
     assert at_rest(shop) == ["blocked", "waiting", "waiting"]
-    assert [task["attempts"] for task in shop.tasks()] == [3, 2, 0]
+    assert [task["attempts"] for task in shop.tasks()] == [3, 1, 0]
     assert "`test -e fixed` fails on main itself" in shop.task("b")["detail"]
     shop.commit({"fixed": ""})
-    shop.reaches("b", "review", attempts=3)
+    shop.reaches("b", "review", attempts=2)
     shop.reaches("c", "review", attempts=1)
+
+
+@pytest.mark.slow
+def test_tasks_that_fail_together_on_a_failing_target_keep_their_attempts(backlog):
+    shop = backlog(merge="review", verify=["false"])
+    for key in "abcd":
+        shop.add(key, f"write {key}", "hold all")
+    for key in "abcd":
+        shop.briefing(key)
+    shop.release("all")
+    assert at_rest(shop).count("waiting") >= 3
+    assert sorted(task["attempts"] for task in shop.tasks())[:3] == [1, 1, 1]
 
 
 @pytest.mark.slow
@@ -106,7 +118,7 @@ def test_a_higher_priority_may_mend_a_failing_target_and_the_rest_wait_for_its_m
     shop.add("fix", "on 1 write other", "on 2 write fixed", priority=1)
     assert at_rest(shop) == ["blocked", "waiting", "waiting", "review"]
     shop.ask("tasks.approve", ids=["fix"])
-    shop.reaches("b", "review", attempts=3)
+    shop.reaches("b", "review", attempts=2)
 
 
 @pytest.mark.slow

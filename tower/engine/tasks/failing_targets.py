@@ -1,16 +1,16 @@
 """Holds a pipeline whose `verify` fails on its target branch, so that the backlog is not spent on that fault.
 
-A few failures prove nothing, and a task may be meant to fix the target. So the target itself is checked
-only after several checks in a row have failed.
+One task's failures prove nothing, and it may be meant to fix the target. So the target itself is checked
+only when a second task has failed, with no pass in between.
 """
 
 import asyncio
-from collections import Counter
+from collections import defaultdict
 from contextlib import suppress
 
 from tower.engine.core.context import Context
 from tower.engine.tasks.merging.target import GIT_LIMITS, LOOK_EVERY, ref_of
-from tower.engine.tasks.scheduler import MOST_FRUITLESS, Scheduler, TargetFault
+from tower.engine.tasks.scheduler import Scheduler, TargetFault
 from tower.engine.tasks.verifier import Verifier
 from tower.factory.model import Pipeline
 from tower.node.workspaces.interface import WorkspaceError
@@ -24,26 +24,26 @@ class FailingTargets:
         self._repositories = context.node.repositories
         self._scheduler = scheduler
         self._verifier = verifier
-        self._failures: Counter[str] = Counter()
-        """By pipeline: how many checks in a row have not passed."""
-        self._checking: set[str] = set()
+        self._failed: defaultdict[str, set[str]] = defaultdict(set)
+        """By pipeline: the tasks whose checks have failed since the last that passed."""
+        self._turns: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._watching: dict[str, asyncio.Task[None]] = {}
 
     async def note_check(self, task: Task, pipeline: Pipeline, result: CheckResult) -> None:
+        """Returns once the target has been checked, if it must be, so that no further attempt starts before."""
         if result is CheckResult.NOT_STARTED or not (task.repository and task.into):
             return
-        name = pipeline.name
-        held = self._scheduler.failing_targets.get(name)
-        self._failures[name] = 0 if result is CheckResult.PASSED else self._failures[name] + 1
-        # A pass may mean that an outage is over, or only that this task mends the target.
-        is_in_doubt = result is CheckResult.PASSED if held else self._failures[name] >= MOST_FRUITLESS
-        if is_in_doubt and name not in self._checking:
-            self._checking.add(name)
-            try:
+        name, passed = pipeline.name, result is CheckResult.PASSED
+        if passed:
+            self._failed[name].clear()
+        else:
+            self._failed[name].add(task.id)
+        async with self._turns[name]:
+            held = self._scheduler.failing_targets.get(name)
+            # A pass may mean that an outage is over, or only that this task fixes the target.
+            if passed if held else len(self._failed[name]) > 1:
                 with suppress(WorkspaceError):  # the next attempt meets the same fault, and reports it
                     await self._check_target(pipeline, task.repository, task.into, (held or task).priority)
-            finally:
-                self._checking.discard(name)
 
     async def _check_target(self, pipeline: Pipeline, repository: str, into: str, priority: int) -> None:
         refs = [ref_of(into)]
@@ -65,7 +65,7 @@ class FailingTargets:
         self._release(pipeline)
 
     def _release(self, pipeline: str) -> None:
-        del self._failures[pipeline]
+        self._failed[pipeline].clear()
         if watching := self._watching.pop(pipeline, None):
             watching.cancel()
             self._scheduler.hold_for_target(pipeline, None)
