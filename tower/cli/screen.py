@@ -1,12 +1,16 @@
 """Opening the screen."""
 
+import gc
 import os
 import signal
+import sys
 from collections.abc import Callable
 
 from tower.cli import output, reach
 from tower.client import leftovers
 from tower.protocol.home import Home
+
+_SWITCH_INTERVAL = 0.0005
 
 
 def open_screen(home: Home, tidy: Callable[[], None] = lambda: None) -> int:
@@ -40,6 +44,9 @@ def _show(home: Home) -> int:
     from tower.ui.app import LEFT_FLYING, TowerApp
     from tower.ui.settings import read_settings
 
+    # Keys must not wait for a thread that parses a long diff, nor for the full collections that it sets off.
+    gc.freeze()
+    sys.setswitchinterval(_SWITCH_INTERVAL)
     app = TowerApp(link, read_settings())
     outcome = app.run()
     if isinstance(outcome, Exception):
