@@ -12,7 +12,7 @@ import psutil
 
 from tests.bench import floors
 from tests.bench.peers import Honcho, Pm2, Supervisor
-from tests.bench.rig import ahead, interleaved, row, soon, sweep, timed, within
+from tests.bench.rig import GIVEN_UP_AFTER, ahead, interleaved, row, soon, sweep, timed, within
 from tests.support.processes import is_frozen, working_in
 from tower.client import control
 from tower.protocol import requests
@@ -88,7 +88,7 @@ def fleet(rig):
     start, stop = ({name: median(taken) for name, taken in each.items()} for each in (starts, stops))
     peers = ("supervisor", "pm2", "honcho")
     work = f"Ground Stop, {count} trees of three"
-    yield ahead(work, stop["tower"], {name: stop[name] for name in peers}, 15)
+    yield ahead(work, stop["tower"], {name: stop[name] for name in peers}, 15, given_up_after=GIVEN_UP_AFTER)
     yield within("the same", stop["tower"], "a bare shim and walk", stop["floor"], 2)
     yield within(f"Ground Stop, {5 * count} trees", stop["five times"], f"{count} trees", stop["tower"], 6)
     yield row(

@@ -1,6 +1,7 @@
 """What the benchmarks share: sizes, a scratch folder, engines, and rows of results."""
 
 import json
+import math
 import os
 import subprocess
 import sys
@@ -152,12 +153,12 @@ def within(work, ours, name, theirs, most, unit=spelt):
     return row(work, unit(ours), f"{name}: {unit(theirs)}", f"{ratio:.2f}×", f"within {most}×", ratio <= most)
 
 
-def ahead(work, ours, peers, least, of=None):
+def ahead(work, ours, peers, least, of=None, given_up_after=math.inf):
     """Against the fastest of the peers, or of those named in `of`."""
     ratio = min(peers[name] for name in of or peers) / ours
     goal = (f"{least}× faster" if least > 1 else "faster") + (f" than {' and '.join(of)}" if of else "")
     beside = ", ".join(
-        f"{name}: {spelt(seconds) if seconds < GIVEN_UP_AFTER else f'over {GIVEN_UP_AFTER} s'}"
+        f"{name}: {spelt(seconds) if seconds < given_up_after else f'over {given_up_after} s'}"
         for name, seconds in peers.items()
     )
     return row(
