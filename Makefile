@@ -41,7 +41,7 @@ bench: $(TOOLS) ## Measure Tower beside its peers
 	$(BIN)/python -m tests.bench $(BENCH)
 
 soak: $(TOOLS) ## Crash the engine over and over under load
-	TOWER_SOAK=1 $(BIN)/python -m pytest -s tests/engine/test_chaos.py tests/engine/test_task_chaos.py
+	TOWER_SOAK=1 $(BIN)/python -m pytest -s tests/engine/crashes/test_chaos.py tests/engine/crashes/test_task_chaos.py
 
 screenshots: $(TOOLS) ## Remake screenshots/ from the running demo
 	$(BIN)/python -m scripts.screenshots

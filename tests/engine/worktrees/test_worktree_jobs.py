@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from tests.engine.test_worktrees import FACTORY, FILES, begin
+from tests.engine.worktrees.test_worktrees import FACTORY, FILES, begin
 from tests.support.processes import is_alive, is_frozen
 from tests.support.waiting import until
 
