@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import Literal, NamedTuple
 
 from unidiff.errors import UnidiffParseError
@@ -9,8 +10,7 @@ from unidiff.patch import PatchSet
 
 MOST_OF_A_FILE, MOST_IN_ALL = 10_000, 30_000
 """How many lines are parsed. Beyond that a file has its heading, and a note that counts what is left out."""
-_FILE = re.compile(r"^(?=diff --git )", re.MULTILINE)
-_HUNK = re.compile(r"^(?=@@ -)", re.MULTILINE)
+_FILE, _HUNK = re.compile("\ndiff --git "), re.compile("\n@@ -")
 _STARTS = re.compile(r"@@ -(\d+)\S* \+(\d+)\S* @@")
 _FACT = re.compile(
     r"^((?:rename|copy) (?:from|to)|(?:old|new|new file|deleted file) mode|Binary files) (.*)", re.MULTILINE
@@ -49,13 +49,13 @@ def parse_patch(patch: str, cut_note: str = "") -> Diff:
     """Parse a patch, which may end anywhere. `cut_note`, if given, becomes its last line."""
     lines: list[DiffLine] = []
     files = []
-    for section in filter(None, _FILE.split(patch[: patch.rfind("\n") + 1])):
-        header = _HUNK.split(section, maxsplit=1)[0]
+    for section in _split(_FILE, patch[: patch.rfind("\n") + 1]):
+        header = _split(_HUNK, section)[0]
         heading, body = _heading(header), section[len(header) :]
         files.append(DiffFile(heading.path, len(lines), body.count("\n+"), body.count("\n-")))
         rest = body.split("\n", max(min(MOST_OF_A_FILE, MOST_IN_ALL - len(lines)), 0))[-1]
         lines.append(heading)
-        for hunk in _HUNK.split(body[: len(body) - len(rest)])[1:]:
+        for hunk in _split(_HUNK, body[: len(body) - len(rest)]):
             lines += _hunk_lines(heading.path, hunk)
         if left_out := rest.count("\n"):
             lines.append(
@@ -64,6 +64,12 @@ def parse_patch(patch: str, cut_note: str = "") -> Diff:
     if cut_note:
         lines.append(DiffLine("", "note", cut_note))
     return Diff(tuple(lines), tuple(files))
+
+
+def _split(start: re.Pattern[str], text: str) -> list[str]:
+    """Split before each line that `start` finds. Searching for a literal is much faster than for `^`."""
+    cuts = (0, *(found.start() + 1 for found in start.finditer(text)), len(text))
+    return [text[begin:end] for begin, end in pairwise(cuts) if begin < end]
 
 
 def _heading(header: str) -> DiffLine:

@@ -11,6 +11,7 @@ from tower.client import leftovers
 from tower.protocol.home import Home
 
 _SWITCH_INTERVAL = 0.0005
+_OBJECTS_BETWEEN_COLLECTIONS = 20_000
 
 
 def open_screen(home: Home, tidy: Callable[[], None] = lambda: None) -> int:
@@ -44,8 +45,9 @@ def _show(home: Home) -> int:
     from tower.ui.app import LEFT_FLYING, TowerApp
     from tower.ui.settings import read_settings
 
-    # Keys must not wait for a thread that parses a long diff, nor for the full collections that it sets off.
+    # Keys must not wait for a thread that parses a long diff, nor for the collections that it sets off.
     gc.freeze()
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     sys.setswitchinterval(_SWITCH_INTERVAL)
     app = TowerApp(link, read_settings())
     outcome = app.run()
