@@ -119,6 +119,16 @@ async def test_a_frozen_tree_is_ended_without_running_again(host, bench):
     assert working_in(folder) == []
 
 
+async def test_a_shell_is_told_to_end_before_it_can_see_its_job_die(host, bench):
+    others = "for n in $(seq 30); do sleep 60 & done"
+    launch = bench.launch(f"{others}; (touch ready; sleep 60; true); echo > went-on")
+    tree = host.start(launch)
+    await eventually((launch.folder / "ready").exists)
+    tree.end(1)
+    assert await exit_of(tree) == Exit(-signal.SIGTERM)
+    assert not (launch.folder / "went-on").exists()
+
+
 @pytest.mark.parametrize("grace", [0, 0.05])
 async def test_a_tree_can_be_ended_the_moment_it_is_started(host, bench, grace):
     launch = bench.launch("sleep 60")

@@ -148,10 +148,13 @@ def kill(table: ProcessTable, record: Record) -> int:
 
 
 def signal_all(table: ProcessTable, record: Record, *signals: int) -> None:
-    """Signal a tree, children first, so that a waking shell does not find its job stopped."""
+    """Signal a tree, parents first, so that a shell does not see its job die and go on to the next command.
+
+    SIGCONT goes to children first, so that a waking shell does not find its job stopped.
+    """
     members = [pid for pid in walk(table, [record]) if pid != posix.getpid()]
     for signal in signals:
-        for pid in reversed(members):
+        for pid in reversed(members) if signal == _signal.SIGCONT else members:
             send(pid, signal)
 
 
