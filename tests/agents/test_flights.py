@@ -167,9 +167,10 @@ def test_init_writes_a_factory_that_flies(field, cli):
 
     review = field.script(cli.shell("git status"), cli.mcp("tower", "report", summary="Sound"))
     build = field.script(
-        cli.write(field.work / "new.txt", "new\n"), cli.mcp("tower", "send", to="reviewer", body=review.cue)
+        cli.shell("echo new > new.txt"), cli.mcp("tower", "send", to="reviewer", body=review.cue)
     )
-    flown = field.tower("run", "build", build.cue, "--json")
+    # The reviewer is told the task's title, so the builder's cue is kept out of that.
+    flown = field.tower("run", "build", f"Add a file\n{build.cue}", "--json")
     assert flown.returncode == 0, flown.stderr
     runs = json.loads(flown.stdout)["runs"]
     assert [(run["agent"], run["report"]) for run in runs] == [("builder", None), ("reviewer", "Sound")]
