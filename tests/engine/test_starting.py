@@ -250,7 +250,11 @@ def test_a_run_that_cannot_be_adopted_is_killed_and_the_engine_starts(tower, bre
 @pytest.mark.parametrize(
     ("step", "agent", "code"),
     [
-        ("tower.runners.claude.Claude.vet", 'runner = "cli"\n[runners.cli]\ncli = "claude"', "runner_unfit"),
+        (
+            "tower.runners.claude.preset.Claude.vet",
+            'runner = "cli"\n[runners.cli]\ncli = "claude"',
+            "runner_unfit",
+        ),
         ("tower.process.sandbox.fault", "sandbox = true", "sandbox_unavailable"),
     ],
 )

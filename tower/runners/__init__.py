@@ -1,1 +1,1 @@
-"""One module for each agent CLI: its command line, hook dialect and output stream."""
+"""One package for each agent CLI: its command line, hook dialect and output stream."""

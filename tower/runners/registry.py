@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from tower.factory.clis import Cli
 from tower.factory.model import Runner
 from tower.runners.agent_cli import AgentCli
-from tower.runners.claude import Claude
-from tower.runners.codex import Codex
+from tower.runners.claude.preset import Claude
+from tower.runners.codex.preset import Codex
 from tower.runners.command import Command
-from tower.runners.copilot import Copilot
-from tower.runners.gemini import Gemini
+from tower.runners.copilot.preset import Copilot
+from tower.runners.gemini.preset import Gemini
 from tower.runners.interface import Preset
 
 PRESETS: Mapping[Cli, AgentCli] = {preset.cli: preset for preset in (Claude(), Codex(), Gemini(), Copilot())}

@@ -6,8 +6,9 @@ from pathlib import Path
 
 from tower.factory.model import Runner
 from tower.rules.calls import BOOKKEEPING, Call, Verdict, unknown
-from tower.runners import codex_config, fields, instructions, tools, wiring
+from tower.runners import fields, instructions, tools, wiring
 from tower.runners.agent_cli import AgentCli, base_urls, settings_in, tuned
+from tower.runners.codex import config
 from tower.runners.failures import failure
 from tower.runners.interface import (
     EditFailed,
@@ -50,7 +51,7 @@ class Codex(AgentCli):
 
     def vet(self, runner: Runner, env: Mapping[str, str]) -> str:
         version = super().vet(runner, env)
-        if not codex_config.trusts_our_hooks(runner.program or self.cli, env):
+        if not config.trusts_our_hooks(runner.program or self.cli, env):
             raise Unfit(
                 f"Codex {version} does not accept Tower's hooks, so its tools would run ungated. "
                 f"Update Tower, or go back with `npm install -g {self.spec.package}@{self.spec.oldest}`."
@@ -62,8 +63,8 @@ class Codex(AgentCli):
             plan, tool_timeout_sec=wiring.PATIENCE, default_tools_approval_mode="approve"
         )
         settings = {
-            **codex_config.carried_over(self.own_folder(plan)),
-            **codex_config.hooks(wiring.hook_command(plan)),
+            **config.carried_over(self.own_folder(plan)),
+            **config.hooks(wiring.hook_command(plan)),
             "mcp_servers": servers,
             f"mcp_servers.{wiring.TOWER}.required": True,
             # Without this, Codex silently leaves out any other server that is slow to start.
@@ -83,11 +84,11 @@ class Codex(AgentCli):
         if plan.sandboxed:
             settings["analytics.enabled"] = False
         else:
-            settings["sandbox_workspace_write.writable_roots"] = codex_config.git_folders(plan.work_dir)
+            settings["sandbox_workspace_write.writable_roots"] = config.git_folders(plan.work_dir)
         argv = (
             *("exec", "--json", "--skip-git-repo-check", "--ignore-user-config"),
-            *codex_config.FEATURES,
-            *codex_config.as_options(settings),
+            *config.FEATURES,
+            *config.as_options(settings),
             *tuned(plan, "--model", "{model}"),
         )
         found = instructions.gather(instructions.above(plan.work_dir, "AGENTS.md", "AGENTS.override.md"))
@@ -95,7 +96,7 @@ class Codex(AgentCli):
 
     def needs(self, plan: Plan) -> Needs:
         own = self.own_folder(plan)
-        theirs = codex_config.carried_over(own)
+        theirs = config.carried_over(own)
         provider = fields.table(theirs, "model_providers", fields.text(theirs, "model_provider"))
         custom = base_urls({**plan.env, **theirs, **provider}, "OPENAI_BASE_URL|(chatgpt_|openai_)?base_url")
         return Needs(
