@@ -36,6 +36,13 @@ class Refuse:
     fields: dict = field(default_factory=dict)
 
 
+@dataclass(frozen=True)
+class Drop(Refuse):
+    """The connection is closed with no answer, for this request and for every later one."""
+
+    status: int = 0
+
+
 class Pause:
     """A step that keeps the CLI waiting for its reply until the test lets it go on."""
 
@@ -97,6 +104,10 @@ class ModelServer(ThreadingHTTPServer):
         """The requests for `/page/...`, which stands for the outside world."""
         self.keys: set[str] = set()
         """What the CLIs logged in with."""
+        self.refusal: Refuse | None = None
+        """While it is set, every request for a model gets this, and no script advances."""
+        self.refused: list[str] = []
+        """The body of each request that got it."""
         self.scripts: dict[str, Script] = {}
         self.numbers = count(1)
 
@@ -147,6 +158,8 @@ class _Handler(BaseHTTPRequestHandler):
         step = self._next_step(
             request, text, chore=dialect is not _openai_responses and not request.get("tools")
         )
+        if isinstance(step, Drop):
+            return None
         if isinstance(step, Refuse):
             error = {"type": "error", "message": step.message} | step.fields
             if dialect is _google:
@@ -162,6 +175,9 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _next_step(self, request: dict, text: str, *, chore: bool):
         """A request without tools is a CLI's own chore, such as naming the conversation."""
+        if refusal := self.server.refusal:
+            self.server.refused.append(text)
+            return refusal
         cue = re.search(r"cue-\d{4}", text)
         return [] if chore or not cue else self.server.scripts[cue[0]].advance(request)
 
