@@ -1,3 +1,4 @@
+import genai_prices
 import pytest
 
 from tower.factory.model import Rate
@@ -44,17 +45,17 @@ def test_a_request_reported_again_counts_once_at_its_largest():
 
 
 def test_the_clis_own_figure_stands_only_when_it_is_whole():
-    meter = Meter(RATES)
-    meter.record("1", "m", Usage(MILLION))
-    meter.record("2", "m", Usage(MILLION))
-    assert meter.settle({"m": Usage(MILLION)}, 0.9) == [Spent(2.0, 2 * MILLION, estimated=True)]
-    assert meter.settle({"m": Usage(2 * MILLION)}, 1.8) == [Spent(1.8, 2 * MILLION)]
+    meter = Meter(Prices())
+    meter.record("1", "gpt-4.1", Usage(MILLION))
+    meter.record("2", "gpt-4.1", Usage(MILLION))
+    assert meter.settle({"gpt-4.1": Usage(MILLION)}, 0.9) == [Spent(4.0, 2 * MILLION, estimated=True)]
+    assert meter.settle({"gpt-4.1": Usage(2 * MILLION)}, 1.8) == [Spent(1.8, 2 * MILLION)]
 
 
 def test_a_report_read_after_the_total_is_not_added_to_it():
-    meter = Meter(RATES)
-    meter.settle({"m": Usage(2 * MILLION)}, 1.8)
-    assert meter.record("1", "m", Usage(MILLION)) == [Spent(1.8, 2 * MILLION)]
+    meter = Meter(Prices())
+    meter.settle({"gpt-4.1": Usage(2 * MILLION)}, 1.8)
+    assert meter.record("1", "gpt-4.1", Usage(MILLION)) == [Spent(1.8, 2 * MILLION)]
 
 
 def test_a_runs_total_is_not_priced_as_one_long_context():
@@ -75,3 +76,74 @@ def test_a_model_with_no_price_is_not_free_in_a_run_that_has_a_figure():
     meter = Meter(Prices({"own": Rate(1, 0)}, None, None))
     meter.record("first", "own", Usage(fresh=1_000_000))
     assert meter.record("second", "unheard-of", Usage(fresh=2_000_000))[0].usd == 3
+
+
+def test_a_cache_write_for_an_hour_and_fast_mode_cost_more():
+    model = "claude-opus-5-5"
+    assert price(Prices(), model, Usage(cache_write=100_000)) == pytest.approx(0.5)
+    assert price(Prices(), model, Usage(cache_write=100_000, cache_write_1h=100_000)) == pytest.approx(0.8)
+    assert price(Prices(), model, Usage(cache_write=100_000, fast=True)) == pytest.approx(1.0)
+
+
+@pytest.mark.parametrize("fast", [False, True])
+@pytest.mark.parametrize("prompt", [3000, 200_000, 200_001, 272_001, 900_000])
+@pytest.mark.parametrize(
+    "model", ["claude-opus-5-5", "claude-sonnet-4-5", "gemini-3.1-pro-preview", "gpt-5.4", "gpt-4.1"]
+)
+def test_a_request_costs_what_the_library_says_at_every_length(model, prompt, fast):
+    counts = genai_prices.Usage(
+        input_tokens=prompt,
+        cache_read_tokens=1000,
+        cache_write_tokens=700,
+        cache_write_1h_tokens=300,
+        output_tokens=90,
+    )
+    listed = genai_prices.calc_price(counts, model, price_context={"speed": "fast" if fast else "standard"})
+    usage = Usage(prompt - 1700, 1000, 700, 90, cache_write_1h=300, fast=fast)
+    assert price(Prices(), model, usage) == pytest.approx(float(listed.total_price))
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "claude-sonnet-4-5[1m]",
+        "us.anthropic.claude-sonnet-4-5-20250929-v1:0",
+        "global.anthropic.claude-sonnet-4-5-20250929-v1:0[1m]",
+        "anthropic.claude-sonnet-4-5",
+        "arn:aws:bedrock:us-east-1:1:inference-profile/us-gov.anthropic.claude-sonnet-4-5-v1",
+        "claude-sonnet-4-5@20250929",
+        "anthropic/claude-sonnet-4-5",
+    ],
+)
+def test_a_providers_name_for_a_model_has_the_models_price_and_rate(name):
+    plain = "claude-sonnet-4-5"
+    assert price(Prices(), name, REPLY) == price(Prices(), plain, REPLY) > 0
+    assert price(Prices({plain: Rate(100)}), name, Usage(MILLION)) == 100
+    assert price(Prices({name: Rate(100)}, model=name), f"{plain}-20250929", Usage(MILLION)) == 100
+    assert price(Prices({name: Rate(100)}, model=name), "gpt-4.1", Usage(MILLION)) == 2
+
+
+def test_rates_win_over_the_clis_own_dollars():
+    meter = Meter(RATES)
+    assert meter.record("1", "m", Usage(MILLION), usd=3.4)[0].usd == 1.0
+    assert meter.settle({"m": Usage(MILLION)}, 3.4)[0].usd == 1.0
+    assert meter.settle({"m": Usage(2 * MILLION)}, 6.8)[0].usd == 2.0
+
+
+def test_a_model_without_a_rate_keeps_its_price_beside_one_that_has():
+    meter = Meter(RATES)
+    meter.record("1", "m", Usage(MILLION), usd=3.4)
+    meter.record("2", "other", Usage(MILLION), usd=0.5)
+    assert meter.settle({"m": Usage(MILLION), "other": Usage(MILLION)}, 3.9)[0].usd == 1.5
+
+
+def test_a_rate_settles_a_run_whose_replies_named_another_model():
+    meter = Meter(RATES)
+    meter.record("1", "claude-opus-5-5", Usage(MILLION))
+    assert meter.settle({"m": Usage(MILLION)}, 3.4)[0].usd == 1.0
+
+
+def test_a_rate_of_nothing_makes_a_run_free():
+    meter = Meter(Prices({"local": Rate()}))
+    assert meter.record("1", "local", REPLY, usd=0.2)[0].usd == 0
+    assert meter.settle({"local": REPLY}, 0.2)[0].usd == 0

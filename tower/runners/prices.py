@@ -1,25 +1,40 @@
 """Turns tokens into dollars, and keeps the running total of one run."""
 
 import re
+import time
+from bisect import bisect_left
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import lru_cache
+from typing import TYPE_CHECKING
 
 from tower.factory.model import Rate
 from tower.runners.interface import Prices, Spent
 
+if TYPE_CHECKING:
+    from genai_prices.types import PriceCalculation
+
 _VERSIONED = re.compile(r"(claude-[a-z]+-|gpt-|gemini-)([1-9])(?:[.-](\d))?((?:-[a-z]+)*)(?:-\d{8})?")
 _DATE = re.compile(r"[-@](?:\d{4}-?\d\d-?\d\d|latest)$")
+_WRAPPED = re.compile(
+    r"(?:.*/)?(?:(?:[a-z-]+\.)?(?:anthropic|openai)\.(.+?)(?:-v\d+(?::\w+)*)?|(.+?))(?:\[\w+\])?"
+)
+"""A model's name inside a gateway's path, Bedrock's region and version, or Claude Code's `[1m]`."""
 
 
 @dataclass(frozen=True)
 class Usage:
-    """The tokens of one request. The four counts do not overlap."""
+    """The tokens of one request. The first four counts do not overlap."""
 
     fresh: int = 0
     cache_read: int = 0
     cache_write: int = 0
     output: int = 0
+    cache_write_1h: int = 0
+    """The part of `cache_write` that is kept for an hour, which costs more."""
+    fast: bool = False
+    """The request was served in Anthropic's fast mode."""
 
     @classmethod
     def of_prompt(cls, prompt: int, cache_read: int, cache_write: int, output: int) -> "Usage":
@@ -27,35 +42,84 @@ class Usage:
         return cls(max(prompt - cache_read - cache_write, 0), cache_read, cache_write, output)
 
     @property
+    def prompt(self) -> int:
+        return self.fresh + self.cache_read + self.cache_write
+
+    @property
     def tokens(self) -> int:
-        return self.fresh + self.cache_read + self.cache_write + self.output
+        return self.prompt + self.output
+
+
+@dataclass(frozen=True)
+class _Tariff:
+    """Dollars for a million tokens of each kind."""
+
+    fresh: float
+    cache_read: float
+    cache_write: float
+    cache_write_1h: float
+    output: float
+
+    @classmethod
+    def of(cls, rate: Rate) -> "_Tariff":
+        read = rate.input_usd if rate.cache_read_usd is None else rate.cache_read_usd
+        write = rate.input_usd if rate.cache_write_usd is None else rate.cache_write_usd
+        return cls(rate.input_usd, read, write, write, rate.output_usd)
+
+    def cost(self, usage: Usage) -> float:
+        for_an_hour = min(usage.cache_write_1h, usage.cache_write)
+        written = (usage.cache_write - for_an_hour) * self.cache_write + for_an_hour * self.cache_write_1h
+        read = usage.fresh * self.fresh + usage.cache_read * self.cache_read
+        return (read + written + usage.output * self.output) / 1e6
 
 
 def warm() -> None:
     """Load the price library, which takes half a second, so that no run's first report waits for it."""
-    _listed_price("gpt-4.1", Usage(fresh=1))
+    _listed_as("gpt-4.1")
 
 
-def price(prices: Prices, model: str, usage: Usage) -> float | None:
-    """Return the dollars for one request, or `None` if the model's price is unknown."""
+def price(prices: Prices, model: str, usage: Usage, *, in_bulk: bool = False) -> float | None:
+    """Return the dollars for one request, or `None` if the model's price is unknown.
+
+    `in_bulk` prices the total of many requests, which is not one long context.
+    """
+    if rate := _rate(prices, model):
+        return _Tariff.of(rate).cost(usage)
+    if (listed := _listed_as(model or prices.model or "")) is None:
+        return None
+    # Some listed prices depend on the date or the time of day.
+    starts, tariffs = _listed_tariffs(listed, usage.fast, minute=time.time() // 60)
+    return tariffs[0 if in_bulk else bisect_left(starts, usage.prompt)].cost(usage)
+
+
+def _rate(prices: Prices, model: str) -> Rate | None:
+    """Find the factory's rate for a model, by the closest of its names."""
+    if not prices.rates:
+        return None
     model = model or prices.model or ""
-    if rate := prices.rates.get(model) or prices.rates.get(_DATE.sub("", model)):
-        return _rated_price(rate, usage)
-    listed = _listed_as(model) if model else None
-    return _listed_price(listed, usage) if listed else None
+    for name in (model, _DATE.sub("", model), _plain(model), _DATE.sub("", _plain(model))):
+        if name in prices.rates:
+            return prices.rates[name]
+    # A reply may give the plain name of the model that was asked for by a longer one.
+    asked = prices.model or model
+    same = _DATE.sub("", _plain(asked)) == _DATE.sub("", _plain(model))
+    return _rate(prices, asked) if same and asked != model else None
 
 
-def _rated_price(rate: Rate, usage: Usage) -> float:
-    read = rate.input_usd if rate.cache_read_usd is None else rate.cache_read_usd
-    write = rate.input_usd if rate.cache_write_usd is None else rate.cache_write_usd
-    cached = usage.cache_read * read + usage.cache_write * write
-    return (usage.fresh * rate.input_usd + cached + usage.output * rate.output_usd) / 1e6
+def _plain(model: str) -> str:
+    wrapped = _WRAPPED.fullmatch(model)
+    return wrapped[1] or wrapped[2] if wrapped else model
 
 
 @lru_cache(maxsize=256)
 def _listed_as(model: str) -> str | None:
     """Find the model's name in the price library, or else its predecessor's, so that a new model still uses fuel."""
-    return next((name for name in _lineage(model) if _listed_price(name, Usage(1, output=1))), None)
+    for name in (*_lineage(_plain(model)), model):
+        # The library lists some models with no prices, which is not to say that they are free.
+        with suppress(LookupError, ValueError):
+            if _calculate(name, Usage(1, output=1)).total_price:
+                return name
+    return None
 
 
 def _lineage(model: str) -> Iterator[str]:
@@ -68,20 +132,41 @@ def _lineage(model: str) -> Iterator[str]:
             yield family + f"{tenths // 10}{point}{tenths % 10}".removesuffix(f"{point}0") + variant
 
 
-def _listed_price(model: str, usage: Usage) -> float | None:
+@lru_cache(maxsize=256)
+def _listed_tariffs(model: str, fast: bool, minute: float) -> tuple[list[int], list[_Tariff]]:
+    """Return the lengths of prompt above which a model's prices change, and the tariff of each range.
+
+    The library takes a hundred times longer to price a request than a tariff does, so it prices only samples.
+    """
+    listed = vars(_calculate(model, Usage(fast=fast)).model_price).values()
+    starts = sorted({tier.start for each in listed for tier in getattr(each, "tiers", ())})
+    return starts, [_sampled_tariff(model, fast, start + 1) for start in (0, *starts)]
+
+
+def _sampled_tariff(model: str, fast: bool, prompt: int) -> _Tariff:
+    samples = (
+        Usage(fresh=prompt),
+        Usage(cache_read=prompt),
+        Usage(cache_write=prompt),
+        Usage(cache_write=prompt, cache_write_1h=prompt),
+        Usage(fresh=prompt, output=prompt),
+    )
+    priced = [_calculate(model, replace(sample, fast=fast)) for sample in samples]
+    dollars = (*(each.input_price for each in priced[:-1]), priced[-1].output_price)
+    return _Tariff(*(float(usd * 1_000_000 / prompt) for usd in dollars))
+
+
+def _calculate(model: str, usage: Usage) -> "PriceCalculation":
     import genai_prices
 
     counts = genai_prices.Usage(
-        input_tokens=usage.tokens - usage.output,
+        input_tokens=usage.prompt,
         cache_read_tokens=usage.cache_read,
         cache_write_tokens=usage.cache_write,
+        cache_write_1h_tokens=usage.cache_write_1h,
         output_tokens=usage.output,
     )
-    try:
-        # The library lists some models with no prices, which is not to say that they are free.
-        return float(genai_prices.calc_price(counts, model).total_price) or None
-    except (LookupError, ValueError):
-        return None
+    return genai_prices.calc_price(counts, model, price_context={"speed": "fast"} if usage.fast else None)
 
 
 class Meter:
@@ -92,13 +177,22 @@ class Meter:
         self._requests: dict[str, tuple[int, float]] = {}
         self._counted = Spent(None, 0, estimated=True)
         self._settled = self._counted
+        self._final = False
+        """Whether the settled dollars are better than the counted ones, provided that they cover every token."""
+        self._rated = False
+        """Whether `[rates]` priced any request, so that the CLI's own dollars for the run are wrong."""
         self._last_priced: str | None = None
 
     def record(self, request: str, model: str, usage: Usage, usd: float | None = None) -> list[Spent]:
-        """Count a request once, at the largest that was reported. `usd` is the CLI's own price for it."""
+        """Count a request once, at the largest that was reported.
+
+        `usd` is the CLI's own price for it, which stands unless `[rates]` has the model.
+        """
         tokens_before, usd_before = self._requests.get(request, (0, 0.0))
         if usage.tokens <= tokens_before:
             return []
+        if _rate(self._prices, model):
+            self._rated, usd = True, None
         usd = usd or self._price(model, usage)
         self._requests[request] = (usage.tokens, usd or usd_before)
         total = (
@@ -112,10 +206,14 @@ class Meter:
         return [self._total()]
 
     def settle(self, by_model: Mapping[str, Usage], usd: float | None = None) -> list[Spent]:
-        """Accept the CLI's own totals for the run, unless they omit usage that was seen."""
+        """Accept the CLI's own totals for the run, unless they omit usage that was seen or `[rates]` applies."""
         tokens = sum(usage.tokens for usage in by_model.values())
         if not (tokens or usd):
             return []
+        rated = [_rate(self._prices, model) is not None for model in by_model]
+        if self._rated or any(rated):
+            usd = None
+        self._final = bool(usd) or (any(rated) and all(rated) and "" not in by_model)
         self._settled = Spent(usd or self._estimate(by_model), tokens, estimated=not usd)
         return [self._total()]
 
@@ -132,7 +230,7 @@ class Meter:
     def _total(self) -> Spent:
         counted, settled = self._counted, self._settled
         missed = (settled.tokens or 0) - (counted.tokens or 0)
-        if missed >= 0 and not settled.estimated:
+        if missed >= 0 and self._final:
             return settled
         if missed <= 0:
             return counted
@@ -140,15 +238,6 @@ class Meter:
         return Spent(max(known, default=None), settled.tokens, estimated=True)
 
     def _estimate(self, by_model: Mapping[str, Usage]) -> float | None:
-        known = [usd for model, usage in by_model.items() if (usd := self._in_bulk(model, usage)) is not None]
+        priced = (price(self._prices, model, usage, in_bulk=True) for model, usage in by_model.items())
+        known = [usd for usd in priced if usd is not None]
         return sum(known) if known else None
-
-    def _in_bulk(self, model: str, usage: Usage) -> float | None:
-        """Price each kind of token at its plain rate: a run's total is not one long context."""
-        total = 0.0
-        for kind, tokens in vars(usage).items():
-            each = price(self._prices, model, Usage(**{kind: 1}))
-            if each is None and kind == "fresh":
-                return None
-            total += (each or 0.0) * tokens
-        return total
