@@ -46,12 +46,24 @@ class PresetArguments:
 
 
 @dataclass(frozen=True)
+class Provider:
+    """Where an environment variable sends a CLI's prompts."""
+
+    title: str | None = None
+    """Its name, or `None` if the variable holds its URL."""
+    companions: str = ""
+    """Globs, separated by spaces, of the variables that go with it, such as its region and credentials."""
+
+
+@dataclass(frozen=True)
 class CliSpec:
     title: str
     package: str
     """Its name on npm."""
     oldest: str
     """The first version whose hooks are known to hold a call as Tower needs."""
+    tested: str
+    """The version that `make test-agents` runs, which is the newest known to work."""
     capabilities: Capabilities
     key: str
     """The variable in which it looks for an API key."""
@@ -72,6 +84,8 @@ class CliSpec:
     """More places that hold its log-in, relative to the user's home."""
     cloud_hosts: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     """More hosts, by the variable that selects that provider."""
+    providers: Mapping[str, Provider] = field(default_factory=dict)
+    """The variables that choose its provider, strongest first. No run starts while one would be dropped."""
 
     def own_folder(self, user_home: str, environment: Mapping[str, str]) -> str:
         moved = environment.get(self.folder_variable)
@@ -90,6 +104,7 @@ CLIS: Mapping[Cli, CliSpec] = {
         title="Claude Code",
         package="@anthropic-ai/claude-code",
         oldest="2.1.295",
+        tested="2.1.358",
         capabilities=Capabilities(
             "fails closed", sees_results=True, reads_mentions=True, calls_a_model=True, streams_json=True
         ),
@@ -103,6 +118,12 @@ CLIS: Mapping[Cli, CliSpec] = {
             "CLAUDE_CODE_USE_BEDROCK": ("bedrock-runtime.[a-z][a-z]-*-[0-9].amazonaws.com",),
             "CLAUDE_CODE_USE_VERTEX": ("*aiplatform.googleapis.com", "oauth2.googleapis.com"),
         },
+        providers={
+            "CLAUDE_CODE_USE_BEDROCK": Provider(
+                "Amazon Bedrock", "AWS_* ANTHROPIC_BEDROCK_* ANTHROPIC_*MODEL"
+            ),
+            "ANTHROPIC_BASE_URL": Provider(companions="ANTHROPIC_*"),
+        },
         arguments=PresetArguments(
             switches="-p --print --verbose --include-partial-messages --forward-subagent-text "
             "--strict-mcp-config --dangerously-skip-permissions --allow-dangerously-skip-permissions",
@@ -115,6 +136,7 @@ CLIS: Mapping[Cli, CliSpec] = {
         title="Codex",
         package="@openai/codex",
         oldest="0.177.3",
+        tested="0.177.3",
         capabilities=Capabilities("fails closed", sees_results=True, calls_a_model=True, streams_json=True),
         key="CODEX_API_KEY",
         folder=".codex",
@@ -134,6 +156,7 @@ CLIS: Mapping[Cli, CliSpec] = {
         title="Gemini CLI",
         package="@google/gemini-cli",
         oldest="0.72.0",
+        tested="0.72.0",
         capabilities=Capabilities(
             "best effort", sees_results=True, reads_mentions=True, calls_a_model=True, streams_json=True
         ),
@@ -159,6 +182,7 @@ CLIS: Mapping[Cli, CliSpec] = {
         title="Copilot CLI",
         package="@github/copilot",
         oldest="1.0.102",
+        tested="1.0.102",
         capabilities=Capabilities("best effort", sees_results=True, calls_a_model=True, streams_json=True),
         key="COPILOT_GITHUB_TOKEN",
         folder=".copilot",

@@ -18,6 +18,7 @@ from tower.node.launches.output import Parser
 from tower.node.launches.ports import RunPorts
 from tower.process.interface import Launch
 from tower.protocol.home import Home
+from tower.runners import providers
 from tower.runners.interface import Plan
 from tower.runners.registry import preset_for
 
@@ -33,10 +34,11 @@ class Preparer:
         self._vetted: set[object] = set()
 
     def vet(self, runner: Runner, variables: Variables) -> None:
-        """Vet a CLI, unless this very file has passed before."""
+        """Vet a CLI's provider, and its program unless this very file has passed before."""
         if runner.cli is None:
             return
         environment = self._resolve(variables)
+        providers.refuse_dropped(runner, self._environment, environment)
         found = shutil.which(runner.program or runner.cli, path=environment.get("PATH"))
         identity = (runner.cli, runner.program, found, found and os.stat(found).st_ctime_ns)
         if identity not in self._vetted:

@@ -1,0 +1,54 @@
+"""The variables that choose where a CLI sends its prompts. A run either gets them or does not start.
+
+They are not passed on unasked, because they need credentials beside them, which the agent's commands could read.
+"""
+
+import json
+from collections.abc import Mapping
+from fnmatch import fnmatchcase
+from urllib.parse import urlsplit
+
+from tower.factory.clis import CLIS, Cli
+from tower.factory.model import Runner
+from tower.runners.interface import Unfit
+
+_OFF = ("", "0", "false", "no", "off")
+
+
+def chosen(cli: Cli, environment: Mapping[str, str]) -> dict[str, str]:
+    """Return the providers that an environment chooses, by variable and strongest first."""
+    return {
+        name: provider.title or _host(environment[name])
+        for name, provider in CLIS[cli].providers.items()
+        if environment.get(name, "").strip().lower() not in _OFF
+    }
+
+
+def refuse_dropped(runner: Runner, own: Mapping[str, str], given: Mapping[str, str]) -> None:
+    """Raise `Unfit` if Tower's `own` environment chooses a provider, and a run would not be `given` that choice."""
+    if runner.cli is None:
+        return
+    spec = CLIS[runner.cli]
+    dropped = {name: where for name, where in chosen(runner.cli, own).items() if name not in given}
+    if not dropped:
+        return
+    globs = [glob for name in dropped for glob in spec.providers[name].companions.split()]
+    companions = (
+        name for name in sorted(own.keys() - given.keys()) if any(fnmatchcase(name, g) for g in globs)
+    )
+    names = list(dict.fromkeys((*runner.env_from, *dropped, *companions)))
+    name, where = next(iter(dropped.items()))
+    ignored = ", ".join(f'{each} = ""' for each in dropped)
+    raise Unfit(
+        f"{name} is set, and would send {spec.title} to {where}, but runs do not get it. "
+        f"To use it, put `env_from = {json.dumps(names)}` in [runners.{runner.name}]. "
+        f"To ignore it, put `env = {{ {ignored} }}` there."
+    )
+
+
+def _host(url: str) -> str:
+    """Return only the host, since the rest of a URL may hold a credential."""
+    try:
+        return urlsplit(url if "//" in url else f"//{url}").hostname or "another address"
+    except ValueError:
+        return "another address"
