@@ -1,10 +1,13 @@
 """Triggers and deferred work, on a clock that the test moves."""
 
 import time
+from datetime import datetime
 
 import pytest
 
 from tests.support.waiting import until
+from tower.engine.flights.ticks import next_tick
+from tower.factory.model import Trigger
 
 AGENT = "[agents.coder]\nentry = true\n"
 
@@ -62,6 +65,28 @@ def test_cron_is_local_time(tower, monkeypatch):
         at = tower(scheduled('{ cron = "0 9 * * 1-5" }')).board("summary")["next_firings"]["tick"]
     time.tzset()
     assert (time.gmtime(at)[3:5], time.gmtime(at).tm_wday < 5) == ((3, 30), True)
+
+
+@pytest.mark.parametrize(
+    ("cron", "start", "ticks"),
+    [
+        ("*/30 * * * *", "2026-11-01T04:45Z", "01 05:00, 01 05:30, 01 06:00, 01 06:30, 01 07:00"),
+        ("30 1 * * *", "2026-11-01T04:45Z", "01 05:30, 02 06:30"),
+        ("30 1 * * *", "2026-11-01T06:10Z", "02 06:30"),
+        ("*/30 * * * *", "2026-03-08T06:15Z", "08 06:30, 08 07:00, 08 07:30"),
+        ("30 2 * * *", "2026-03-08T06:15Z", "08 07:00, 09 06:30"),
+    ],
+)
+def test_cron_follows_the_clocks_as_they_change(monkeypatch, cron, start, ticks):
+    at, fired = datetime.fromisoformat(start).timestamp(), []
+    with monkeypatch.context() as patch:
+        patch.setenv("TZ", "EST5EDT,M3.2.0,M11.1.0")
+        time.tzset()
+        for _ in ticks.split(", "):
+            at = next_tick(Trigger("cron", cron=cron), at)
+            fired.append(time.strftime("%d %H:%M", time.gmtime(at)))
+    time.tzset()
+    assert ", ".join(fired) == ticks
 
 
 def test_deferred_work_comes_back_when_due_with_its_label_flags_and_routes_even_after_a_restart(tower):

@@ -1,14 +1,14 @@
 """Fires triggers, and resumes deferred work that has come due."""
 
 import asyncio
-from datetime import datetime
 from functools import partial
 
 from tower.engine.core.clock import Cancel
 from tower.engine.core.context import Context
 from tower.engine.flights.dispatcher import Dispatcher
+from tower.engine.flights.ticks import next_tick
 from tower.engine.flights.time_slices import TimeSlicer
-from tower.factory.model import Pipeline, Trigger
+from tower.factory.model import Pipeline
 from tower.protocol import events
 from tower.rules.records import TRIGGER, Flight, FlightState, Itinerary
 from tower.rules.refusal import Refusal
@@ -51,7 +51,7 @@ class Schedules:
         ticks = {}
         for pipeline in filter(_is_scheduled, context.factory.pipelines.values()):
             trigger, at = self._ticks.get(pipeline.name, ("", 0.0))
-            soonest = _after(pipeline.trigger, context.clock.now())
+            soonest = next_tick(pipeline.trigger, context.clock.now())
             # A clock that has been set back must not delay a tick by more than its period.
             at = min(at, soonest) if trigger == repr(pipeline.trigger) else soonest
             ticks[pipeline.name] = (repr(pipeline.trigger), at)
@@ -69,9 +69,9 @@ class Schedules:
     def _tick_due(self, pipeline: Pipeline) -> None:
         context = self._context
         trigger, due = self._ticks[pipeline.name]
-        at = _after(pipeline.trigger, due)
+        at = next_tick(pipeline.trigger, due)
         if at <= context.clock.now():
-            at = _after(pipeline.trigger, context.clock.now())
+            at = next_tick(pipeline.trigger, context.clock.now())
         self._ticks[pipeline.name] = (trigger, at)
         self._alarms[pipeline.name] = context.clock.at(at, partial(self._tick_due, pipeline))
 
@@ -141,13 +141,3 @@ class Schedules:
 
 def _is_scheduled(pipeline: Pipeline) -> bool:
     return pipeline.trigger.kind in ("every", "cron")
-
-
-def _after(trigger: Trigger, time: float) -> float:
-    if trigger.kind == "every":
-        return time + trigger.every
-    from cronsim import CronSim
-
-    # In the hour that repeats when daylight saving ends, the next local time may already have passed.
-    ticks = (tick.timestamp() for tick in CronSim(trigger.cron, datetime.fromtimestamp(time)))
-    return next((tick for tick in ticks if tick > time), time + 100 * 365 * 86400)
