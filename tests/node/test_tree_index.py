@@ -19,7 +19,7 @@ POLICY = PathPolicy(
     ("ledger/**", "*.csv", "/a/b/plain", "[x-z].txt"), ("docs/**", "!docs/plain"), Label.INTERNAL
 )
 FOLDERS = ("a", "b", "docs", "ledger")
-FILES = (".env", ".env.example", "plain", "june.csv", "y.txt", "id_rsa", "code.py")
+FILES = (".env", ".env.example", "plain", "june.csv", "y.txt", "ID_RSA", "code.py")
 
 
 def index_of(root, *, watched=True):

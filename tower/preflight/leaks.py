@@ -13,7 +13,7 @@ from tower.factory.cycles import Chain, shortest_chains
 from tower.factory.model import Agent, AllowRule, Factory, Label, Pipeline
 from tower.rules.calls import BUILD, EDIT, LOCAL_SHELL, NET, READ, SEND, SHELL, WEB
 from tower.rules.gate import Held, Use, judge, tool_terms
-from tower.rules.taint import PRIVATE_FILES, globs
+from tower.rules.taint import globs, has_private_name
 
 Fate = Literal["disabled", "ungated", "clearance", "rule", "held"]
 """Why a call passes without a prompt, or `held`. `ungated` is a script's own call, seen only if it asks."""
@@ -101,8 +101,10 @@ class Leaks:
         return "reads the private workspace" if policy.workspace is Label.PRIVATE else None
 
     def _origin_in_checks(self, pipeline: Pipeline) -> str | None:
-        private = globs((*PRIVATE_FILES, *self._factory.taint.private))
-        copied = next(filter(private.match_file, pipeline.copy), None)
+        private = globs(self._factory.taint.private)
+        copied = next(
+            (path for path in pipeline.copy if has_private_name(path) or private.match_file(path)), None
+        )
         return f"is told the output of a check that can read {copied}" if copied and pipeline.verify else None
 
     def _holds_flight(self, sender: str, to: str) -> bool:

@@ -18,10 +18,11 @@ PRIVATE_FILES = (
     *(".env*", "!.env.example", "!.env*.example", "!.env.sample", "!.env.template"),
     *("*.pem", "*.key", "*.p12", "*.pfx", "*.jks", "*.keystore", "*.ppk"),
     *("id_rsa", "id_dsa", "id_ecdsa", "id_ed25519", "id_ecdsa_sk", "id_ed25519_sk"),
-    *(".netrc", ".pypirc", ".pgpass", ".git-credentials"),
+    *(".netrc", ".pypirc", ".pgpass", ".git-credentials", "gemini-credentials.json"),
     # These are public certificates that libraries ship.
     *("!cacert.pem", "!**/etc/ssl/certs/*"),
 )
+"""In lower case. They match a name in any case."""
 PRIVATE_IN_HOME = (
     *(".ssh", ".aws", ".gnupg", ".kube", ".azure", ".config/gcloud", ".config/gh", ".docker/config.json"),
     ".npmrc",
@@ -111,6 +112,10 @@ def globs(patterns: tuple[str, ...]) -> GitIgnoreSpec:
     return GitIgnoreSpec.from_lines(patterns)
 
 
+def has_private_name(path: str) -> bool:
+    return globs(PRIVATE_FILES).match_file(path.lower())
+
+
 @dataclass(frozen=True)
 class PathPolicy:
     """The keys of `[taint]` that label files."""
@@ -159,7 +164,7 @@ class PathLabels:
         name = path.rpartition("/")[2]
         is_suspect = _last_parts((), ()).match(name) is not None
         return (
-            (is_suspect and globs(PRIVATE_FILES).match_file(path if "/etc/ssl/" in path else name))
+            (is_suspect and has_private_name(path if "/etc/ssl/" in path else name))
             or f"{path}/".startswith(self._private_prefixes)
             or _ENVIRONMENT_OF_A_PROCESS.fullmatch(path) is not None
         )
@@ -185,7 +190,7 @@ def _last_parts(patterns: tuple[str, ...], places: tuple[str, ...]) -> re.Patter
     # Git reads brackets and backslashes otherwise than `fnmatch` does.
     globbed = ("." if {"[", "\\"} & set(part) else fnmatch.translate(part) for part in parts)
     literal = (re.escape(place.rpartition("/")[2]) + "$" for place in (*places, "environ"))
-    return re.compile("|".join((*globbed, *literal)), re.DOTALL)
+    return re.compile("|".join((*globbed, *literal)), re.DOTALL | re.IGNORECASE)
 
 
 def private_places(user_home: str, environment: Mapping[str, str]) -> tuple[str, ...]:

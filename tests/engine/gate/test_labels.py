@@ -41,6 +41,9 @@ def trail(shop, puppet):
     [
         ("read", "README.md", "public"),
         ("read", ".env.example", "internal"),
+        ("read", ".Env.Example", "internal"),
+        ("read", ".ENV", "private"),
+        ("read", "backup/gemini-credentials.json", "private"),
         ("read", "/etc/hostname", "internal"),
         ("read", "ledger/june.csv", "private"),
         ("read", "~/.ssh/config", "private"),
