@@ -1,4 +1,4 @@
-"""Builds the environment of every process that a node starts: scrubbed, and with `tower` on its path."""
+"""Builds the environment of every process that a node starts: scrubbed, unattended, and with `tower` on its path."""
 
 import os
 import shlex
@@ -10,12 +10,27 @@ import tower
 from tower.protocol.home import Home
 from tower.rules.briefing import scrubbed
 
+_UNATTENDED = {
+    # A pager prints, and an editor accepts the text as it is. So a merge or a rebase goes on, and a commit
+    # with no message fails.
+    **dict.fromkeys(("PAGER", "GIT_PAGER"), "cat"),
+    **dict.fromkeys(("EDITOR", "VISUAL", "GIT_EDITOR", "GIT_SEQUENCE_EDITOR"), "true"),
+    # A prompt for a password, a passphrase or a new host's key fails at once.
+    "GIT_TERMINAL_PROMPT": "0",
+    "GIT_ASKPASS": "",
+    "GCM_INTERACTIVE": "never",
+    "GH_PROMPT_DISABLED": "1",
+    "SSH_ASKPASS": "false",
+    "SSH_ASKPASS_REQUIRE": "force",
+}
+"""Defaults that keep a program from waiting for a person, even where a CLI gives it a terminal."""
+
 
 def child_environment(
     home: Home, own: Mapping[str, str], env_from: Sequence[str], literal: Mapping[str, str]
 ) -> dict[str, str]:
     """`own` is the node's environment, and `env_from` names what may be passed on besides the harmless."""
-    environment = scrubbed(own, env_from) | dict(literal)
+    environment = _UNATTENDED | scrubbed(own, env_from) | dict(literal)
     environment["PATH"] = f"{environment.get('PATH', os.defpath)}{os.pathsep}{home.bin}"
     if any(name.lower() in ("http_proxy", "all_proxy") for name in environment):
         # The agents' API is on loopback, and a run's token must not go by way of a proxy.
