@@ -1,16 +1,23 @@
 """What `tower init` makes of a project, and what `tower doctor` says of its git."""
 
+import os
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 from tests.support.runs import put
+from tests.support.waiting import until
+from tower.cli.starting.checkup import examine
 from tower.factory.loader import load
+from tower.node.child_env import child_environment
+from tower.protocol.home import Home
 from tower.runners.placeholders import expand
 
 GIT = shutil.which("git")
+SSH_AGENT = shutil.which("ssh-agent")
 PYTEST = ".venv/bin/python -m pytest -q"
 TESTS = {"tests/test_cart.py": ""}
 NODE = {"package.json": '{"scripts": {"test": "jest"}}'}
@@ -140,6 +147,42 @@ def test_doctor_wants_an_identity_where_a_pipeline_merges(cli, project):
     git("config", "user.name", "Operator")
     git("config", "user.email", "operator@localhost")
     assert cli("doctor", "--json").json["git"]["identity"] == "Operator <operator@localhost>"
+
+
+@pytest.mark.skipif(not SSH_AGENT, reason="needs OpenSSH")
+def test_doctor_names_the_variable_with_which_an_agent_can_sign_commits(cli, nowhere, project, monkeypatch):
+    project({})
+    monkeypatch.setenv("PATH", str(Path(SSH_AGENT).parent), prepend=os.pathsep)
+    monkeypatch.setenv("SSH_AUTH_SOCK", "agent.sock")
+    settings = {"commit.gpgSign": "true", "gpg.format": "ssh", "user.signingKey": "key.pub"}
+    for setting in {**settings, "user.name": "Operator", "user.email": "operator@localhost"}.items():
+        git("config", *setting)
+
+    def commits_and_warnings(keys):
+        put(
+            nowhere / "factory.toml",
+            f'runners.x.command = ["git"]\n[agents.a]\nrunner = "x"\nentry = true\n{keys}',
+        )
+        agent = load(nowhere / "factory.toml").factory.agents["a"]
+        env = child_environment(Home(nowhere), os.environ, agent.env_from, agent.env)
+        commit = subprocess.run(
+            [GIT, "commit", "--allow-empty", "-m", "Signed"], env=env, capture_output=True
+        )
+        return commit.returncode == 0, examine(None).git.warnings
+
+    with subprocess.Popen([SSH_AGENT, "-D", "-a", "agent.sock"], stdout=subprocess.DEVNULL) as ssh_agent:
+        try:
+            until((nowhere / "agent.sock").exists)
+            subprocess.run(
+                "ssh-keygen -qt ed25519 -N '' -f key && ssh-add -q key && rm key", shell=True, check=True
+            )
+            committed, [warning] = commits_and_warnings("")
+            assert (committed, '`"SSH_AUTH_SOCK"` to the agent\'s `env_from`' in warning) == (False, True)
+            assert commits_and_warnings('env_from = ["SSH_AUTH_SOCK"]') == (True, [])
+            [warning] = commits_and_warnings("sandbox = true")[1]
+            assert commits_and_warnings(f"sandbox = true\n{warning.split('`')[1]}") == (True, [])
+        finally:
+            ssh_agent.terminate()
 
 
 def test_an_old_git_is_a_fault_only_for_a_factory_with_worktrees(cli, nowhere, project):

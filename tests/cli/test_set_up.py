@@ -1,7 +1,12 @@
 """`tower init`, and what `tower doctor` says of the machine. The CLIs are stand-ins with a version."""
 
+import json
 import os
+import sqlite3
+from pathlib import Path
+from types import SimpleNamespace
 
+import psutil
 import pytest
 
 from tower.factory.clis import CLIS
@@ -17,7 +22,7 @@ KEYS = {name: spec.key for name, spec in CLIS.items()}
 
 @pytest.fixture
 def install(nowhere, monkeypatch):
-    for key in KEYS.values():
+    for key in (*KEYS.values(), *(name for spec in CLIS.values() for name in spec.providers)):
         monkeypatch.delenv(key, raising=False)
 
     def stand_in(cli, version=None):
@@ -112,6 +117,48 @@ def test_doctor_gives_the_version_that_an_old_cli_needs(cli, install):
     install("claude", "1.0.0")
     cli("init")
     assert f"needs {PRESETS['claude'].spec.oldest} or later" in cli("doctor", code=1).out
+
+
+def test_the_tested_versions_are_those_that_the_tests_install():
+    pinned = json.loads((Path(__file__).parents[1] / "agents/package.json").read_text())["dependencies"]
+    assert {spec.package: spec.tested for spec in CLIS.values()}.items() <= pinned.items()
+
+
+def test_doctor_warns_of_a_version_that_was_not_tested(cli, install):
+    install("claude", "99.0.0")
+    install("codex", CLIS["codex"].tested)
+    claude, codex, *_ = cli("doctor", "--json").json["runners"]
+    assert f"`npm install -g {CLIS['claude'].package}@{CLIS['claude'].tested}`" in claude["warnings"][0]
+    assert codex["warnings"] == []
+
+
+def test_doctor_names_the_provider_and_a_variable_that_would_be_dropped(cli, nowhere, install, monkeypatch):
+    install("claude")
+    cli("init")
+    assert "using Anthropic" in cli("doctor").out
+    monkeypatch.setenv("CLAUDE_CODE_USE_BEDROCK", "1")
+    monkeypatch.setenv("AWS_REGION", "eu-west-1")
+    assert "✗ claude: CLAUDE_CODE_USE_BEDROCK is set" in cli("doctor", code=1).out
+
+    (nowhere / "factory.toml").unlink()
+    assert "claude: uses Amazon Bedrock" in cli("init").out
+    assert "AWS_REGION" in load(nowhere / "factory.toml").factory.runners["claude"].env_from
+    assert "using Amazon Bedrock" in cli("doctor").out
+
+
+def test_doctor_fails_on_a_sqlite_that_is_too_old_for_the_store(cli, install, monkeypatch):
+    install("claude")
+    monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 34, 1))
+    assert "the store needs 3.35 or later" in cli("doctor", code=1).out
+
+
+@pytest.mark.parametrize(("above", "own", "warned"), [("ext4", "nfs4", True), ("nfs4", "ext4", False)])
+def test_doctor_warns_of_state_on_a_network_disk(cli, install, monkeypatch, above, own, warned):
+    install("claude")
+    mounts = {os.environ["TOWER_HOME"]: own, "/": above, os.environ["TOWER_HOME"][:-1]: "cifs"}
+    listed = [SimpleNamespace(mountpoint=place, fstype=kind) for place, kind in mounts.items()]
+    monkeypatch.setattr(psutil, "disk_partitions", lambda all: listed)
+    assert ("Set TOWER_HOME to a folder on a local disk" in cli("doctor").out) is warned
 
 
 def test_doctor_says_where_the_gate_holds_for_each_agent(cli, nowhere, install):

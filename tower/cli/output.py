@@ -108,8 +108,12 @@ def wrap(words: str, first: str = "", later: str = "", stream: TextIO | None = N
     import re
     from textwrap import fill
 
-    # A command is there to be copied, so it stays on one line. Plain text holds no NUL.
-    words = re.sub(r"`tower [^`]*`", lambda command: command[0].replace(" ", "\0"), words)
+    def unbroken(code: re.Match[str]) -> str:
+        fits = code[0].startswith("`tower ") or len(later + code[0]) < columns(stream)
+        return code[0].replace(" ", "\0") if fits else code[0]
+
+    # A command or a key is there to be copied, so it stays on one line. Plain text holds no NUL.
+    words = re.sub(r"`[^`\n]*`", unbroken, words)
     folded = fill(
         words, columns(stream), break_on_hyphens=False, initial_indent=first, subsequent_indent=later
     )

@@ -58,6 +58,8 @@ class Provider:
 @dataclass(frozen=True)
 class CliSpec:
     title: str
+    maker: str
+    """Its provider, unless another is chosen."""
     package: str
     """Its name on npm."""
     oldest: str
@@ -102,6 +104,7 @@ class CliSpec:
 CLIS: Mapping[Cli, CliSpec] = {
     "claude": CliSpec(
         title="Claude Code",
+        maker="Anthropic",
         package="@anthropic-ai/claude-code",
         oldest="2.1.295",
         tested="2.1.358",
@@ -134,6 +137,7 @@ CLIS: Mapping[Cli, CliSpec] = {
     ),
     "codex": CliSpec(
         title="Codex",
+        maker="OpenAI",
         package="@openai/codex",
         oldest="0.177.3",
         tested="0.177.3",
@@ -154,6 +158,7 @@ CLIS: Mapping[Cli, CliSpec] = {
     ),
     "gemini": CliSpec(
         title="Gemini CLI",
+        maker="Google",
         package="@google/gemini-cli",
         oldest="0.72.0",
         tested="0.72.0",
@@ -180,6 +185,7 @@ CLIS: Mapping[Cli, CliSpec] = {
     ),
     "copilot": CliSpec(
         title="Copilot CLI",
+        maker="GitHub",
         package="@github/copilot",
         oldest="1.0.102",
         tested="1.0.102",

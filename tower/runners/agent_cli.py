@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 
 from tower.factory.clis import CLIS, Capabilities, Cli, CliSpec
 from tower.factory.model import Runner
-from tower.runners import fields, wiring
+from tower.runners import fields, providers, wiring
 from tower.runners.interface import Invocation, Json, Plan, Preset, Unfit
 from tower.runners.journal import Journal
 from tower.runners.placeholders import expand
@@ -65,6 +65,10 @@ class AgentCli(Preset):
                 f"Update it with {install}."
             )
         return version
+
+    def provider(self, runner: Runner, env: Mapping[str, str], folder: Path) -> str:
+        """A CLI whose settings can choose a provider overrides this."""
+        return next(iter(providers.chosen(self.cli, env).values()), self.spec.maker)
 
     def _version(self, program: str, env: Mapping[str, str], fix: str) -> str:
         try:

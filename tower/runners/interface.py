@@ -175,6 +175,10 @@ class Preset(ABC):
         """Return the CLI's version, or raise `Unfit`. May block; the engine asks once for each program."""
         return None
 
+    def provider(self, runner: Runner, env: Mapping[str, str], folder: Path) -> str | None:
+        """Name the provider that a run in `folder` would send its prompts to, for `tower doctor`. May block."""
+        return None
+
     @abstractmethod
     def prepare(self, plan: Plan) -> Invocation:
         """Write the run's configuration into `plan.folder` and give its command line. Does not block."""

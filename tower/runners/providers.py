@@ -24,6 +24,14 @@ def chosen(cli: Cli, environment: Mapping[str, str]) -> dict[str, str]:
     }
 
 
+def variables(cli: Cli, environment: Mapping[str, str]) -> list[str]:
+    """Return the names that choose a provider in an environment, and then those there that go with them."""
+    choices = chosen(cli, environment)
+    globs = [glob for name in choices for glob in CLIS[cli].providers[name].companions.split()]
+    companions = (name for name in sorted(environment) if any(fnmatchcase(name, glob) for glob in globs))
+    return list(dict.fromkeys((*choices, *companions)))
+
+
 def refuse_dropped(runner: Runner, own: Mapping[str, str], given: Mapping[str, str]) -> None:
     """Raise `Unfit` if Tower's `own` environment chooses a provider, and a run would not be `given` that choice."""
     if runner.cli is None:
@@ -32,11 +40,8 @@ def refuse_dropped(runner: Runner, own: Mapping[str, str], given: Mapping[str, s
     dropped = {name: where for name, where in chosen(runner.cli, own).items() if name not in given}
     if not dropped:
         return
-    globs = [glob for name in dropped for glob in spec.providers[name].companions.split()]
-    companions = (
-        name for name in sorted(own.keys() - given.keys()) if any(fnmatchcase(name, g) for g in globs)
-    )
-    names = list(dict.fromkeys((*runner.env_from, *dropped, *companions)))
+    needed = (name for name in variables(runner.cli, own) if name not in given)
+    names = list(dict.fromkeys((*runner.env_from, *needed)))
     name, where = next(iter(dropped.items()))
     ignored = ", ".join(f'{each} = ""' for each in dropped)
     raise Unfit(

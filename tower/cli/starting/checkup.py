@@ -1,36 +1,25 @@
 """Whether a factory can fly on this machine, how far its gate reaches, and what has gone wrong unnoticed."""
 
 import os
-import shutil
 import time
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tower import amounts
 from tower.cli import reach
 from tower.cli.starting.git_checkup import GitCheck, check_git
+from tower.cli.starting.runner_checkup import RunnerCheck, check_every_cli, check_runners
+from tower.cli.starting.state_checkup import StateCheck, check_state
 from tower.factory.loader import load
-from tower.factory.model import DAY, Agent, Factory, Runner
+from tower.factory.model import DAY, Agent, Factory
 from tower.process import sandbox
 from tower.protocol import requests, views
 from tower.protocol.errors import TowerError
 from tower.protocol.home import Home, factory_file
-from tower.runners.interface import Unfit
-from tower.runners.placeholders import expand
-from tower.runners.registry import PRESETS, preset_for
+from tower.runners.registry import preset_for
 
 _RECENT = 7 * DAY
-
-
-@dataclass(frozen=True)
-class RunnerCheck:
-    name: str
-    cli: str | None
-    version: str | None
-    gate: str
-    fault: str | None
 
 
 @dataclass(frozen=True)
@@ -64,47 +53,30 @@ class Checkup:
     history: list[QuietFault]
     sandbox_fault: str | None
     git: GitCheck
+    state: StateCheck
 
 
 def examine(given: str | None) -> Checkup:
     home = Home(factory_file(given))
-    unconfinable = sandbox.fault(os.environ)
+    unconfinable, state = sandbox.fault(os.environ), check_state(home)
+    bare = Checkup(False, None, True, [], [], [], [], unconfinable, check_git(None), state)
     named = given or os.environ.get("TOWER_FACTORY")
     if not named and not os.path.exists(home.factory) and not os.path.isdir(home.folder):
-        runners = _vet_all([Runner(cli, cli) for cli in PRESETS], Path.cwd())
-        ok = any(not runner.fault for runner in runners)
-        return Checkup(ok, None, True, [], runners, [], [], unconfinable, check_git(None))
+        runners = check_every_cli(home)
+        return replace(bare, ok=not state.faults and any(not each.fault for each in runners), runners=runners)
     loaded = load(Path(reach.locate(given).factory))
     problems = [str(problem) for problem in loaded.problems]
     history = list(_history(home)) if os.path.isdir(home.folder) else []
     if (factory := loaded.factory) is None:
-        return Checkup(False, home.factory, False, problems, [], [], history, unconfinable, check_git(None))
+        return replace(bare, factory=home.factory, loads=False, problems=problems, history=history)
     if not factory.taint.enabled:
         problems.append("[taint] has `enabled = false`, so the gate holds nothing")
-    runners = _vet_all(list(factory.runners.values()), factory.folder)
+    runners = check_runners(home, factory)
     agents = [_cover(factory, agent, unconfinable) for agent in factory.agents.values()]
     unfit = {runner.name for runner in runners if runner.fault}
     git = check_git(factory)
-    ok = not git.faults and not any(agent.fault or agent.runner in unfit for agent in agents)
-    return Checkup(ok, home.factory, True, problems, runners, agents, history, unconfinable, git)
-
-
-def _vet_all(runners: list[Runner], folder: Path) -> list[RunnerCheck]:
-    with ThreadPoolExecutor(max_workers=4) as pool:
-        return list(pool.map(lambda runner: _vet(runner, folder), runners))
-
-
-def _vet(runner: Runner, folder: Path) -> RunnerCheck:
-    preset = preset_for(runner)
-    env = {**os.environ, **runner.env}
-    try:
-        version, fault = preset.vet(runner, env), None
-    except Unfit as unfit:
-        version, fault = None, str(unfit)
-    for program in expand(runner.command[:1], {"factory_dir": str(folder)}):
-        if "{" not in program and not shutil.which(program, path=env.get("PATH")):
-            fault = f"`{program}` was not found, or cannot be run. Install it, or fix `command`."
-    return RunnerCheck(runner.name, runner.cli, version, preset.capabilities.gate, fault)
+    ok = not (git.faults or state.faults or any(agent.fault or agent.runner in unfit for agent in agents))
+    return Checkup(ok, home.factory, True, problems, runners, agents, history, unconfinable, git, state)
 
 
 def _cover(factory: Factory, agent: Agent, unconfinable: str | None) -> Cover:

@@ -14,6 +14,7 @@ from tower.protocol.errors import BadUsage
 
 if TYPE_CHECKING:
     from tower.cli.starting.checkup import Checkup
+    from tower.cli.starting.runner_checkup import RunnerCheck
 
 
 @click.command(epilog=examples("tower doctor"))
@@ -44,29 +45,33 @@ def _show(checkup: Checkup) -> None:
     else:
         _verdict(checkup.loads, f"{checkup.factory} {'loads' if checkup.loads else 'does not load'}")
     for problem in checkup.problems:
-        output.say(f"  ! {problem}", "yellow")
+        _warn(problem)
 
     output.say("\nRunners", "bold")
     for runner in checkup.runners:
-        what = " ".join(filter(None, (runner.cli or "a written-out command", runner.version)))
-        _verdict(
-            not runner.fault, f"{runner.name}: {runner.fault or f'{what}; its gate {_GATES[runner.gate]}'}"
-        )
+        _show_runner(runner)
 
     output.say("\nGit", "bold")
     for words in checkup.git.faults:
         _verdict(False, words)
     for words in checkup.git.warnings:
-        output.say(f"  ! {words}", "yellow")
+        _warn(words)
     if not (checkup.git.faults or checkup.git.warnings):
         author = f"; tasks are merged as {checkup.git.identity}" if checkup.git.identity else ""
         _verdict(True, f"git {checkup.git.version}{author}")
 
     output.say("\nThe sandbox", "bold")
     if checkup.sandbox_fault:
-        output.say(f"  ! {checkup.sandbox_fault}", "yellow")
+        _warn(checkup.sandbox_fault)
     else:
         _verdict(True, "bubblewrap works here; `sandbox = true` confines an agent")
+
+    if checkup.state.faults or checkup.state.warnings:
+        output.say("\nState", "bold")
+    for words in checkup.state.faults:
+        _verdict(False, words)
+    for words in checkup.state.warnings:
+        _warn(words)
 
     if checkup.agents:
         output.say("\nWhere the gate holds", "bold")
@@ -87,9 +92,20 @@ def _show(checkup: Checkup) -> None:
     output.say("\nThe last week", "bold")
     for fault in checkup.history:
         newest = f" Newest: {', '.join(fault.ids[-3:])}" if fault.ids else ""
-        output.say(f"  ! {fault.message}{newest}", "yellow")
+        _warn(f"{fault.message}{newest}")
     if not checkup.history:
         _verdict(True, "nothing went wrong quietly")
+
+
+def _show_runner(runner: RunnerCheck) -> None:
+    what = " ".join(filter(None, (runner.cli or "a written-out command", runner.version)))
+    provider = f", using {runner.provider}" if runner.provider else ""
+    _verdict(
+        not runner.fault,
+        f"{runner.name}: {runner.fault or f'{what}{provider}; its gate {_GATES[runner.gate]}'}",
+    )
+    for words in runner.warnings:
+        _warn(words, indent="    ")
 
 
 _GATES = {
@@ -100,7 +116,11 @@ _GATES = {
 
 
 def _verdict(well: bool, words: str) -> None:
-    output.say(f"  {'✓' if well else '✗'} {words}", None if well else "red")
+    output.say(output.wrap(words, "  ✓ " if well else "  ✗ ", "    "), None if well else "red")
+
+
+def _warn(words: str, indent: str = "  ") -> None:
+    output.say(output.wrap(words, f"{indent}! ", f"{indent}  "), "yellow")
 
 
 def _yes(holds: bool) -> str | None:

@@ -1,14 +1,18 @@
 """Whether git, and each pipeline's repository, are fit for worktrees and merges."""
 
+import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from tower.cli.starting.git import ask_git, head_fault
-from tower.factory.model import Factory, Pipeline
+from tower.factory.model import Agent, Factory, Pipeline
 
 _OLDEST = (2, 34)
+_SIGNS_WITH = {"ssh": "SSH_AUTH_SOCK", "openpgp": "GNUPGHOME", "x509": "GNUPGHOME"}
+"""The variable that leads to the key, by `gpg.format`."""
+_UNSIGNED = "GIT_CONFIG_PARAMETERS"
 
 
 @dataclass(frozen=True)
@@ -36,7 +40,38 @@ def check_git(factory: Factory | None) -> GitCheck:
         for folder, identity in identities.items()
         if identity is None
     ]
-    return GitCheck(version, next(iter(identities.values()), None), faults, [])
+    warnings = list(_signing_warnings(factory)) if factory else []
+    return GitCheck(version, next(iter(identities.values()), None), faults, warnings)
+
+
+def _signing_warnings(factory: Factory) -> Iterator[str]:
+    """Name the agents whose commits git would try to sign, with a key that they cannot reach."""
+    formats = {folder: _signing_format(folder) for folder in {a.work_dir for a in factory.agents.values()}}
+    by_cause: dict[str, list[str]] = {}
+    for agent in factory.agents.values():
+        if (kind := formats[agent.work_dir]) and (cause := _cannot_sign(factory, agent, kind)):
+            by_cause.setdefault(cause, []).append(agent.name)
+    for cause, names in by_cause.items():
+        yield f"{', '.join(names)}: git signs commits here, but {cause}"
+
+
+def _signing_format(folder: Path) -> str | None:
+    if ask_git(folder, "config", "--type=bool", "commit.gpgSign") != "true":
+        return None
+    return ask_git(folder, "config", "gpg.format") or "openpgp"
+
+
+def _cannot_sign(factory: Factory, agent: Agent, kind: str) -> str | None:
+    given = {*factory.own_env_names(agent), *agent.env, *factory.runners[agent.runner or ""].env}
+    if agent.read_only or _UNSIGNED in given:
+        return None
+    if agent.sandbox:
+        unsigned = f"env.{_UNSIGNED} = \"'commit.gpgSign=false'\""
+        return f"the sandbox hides the key. For unsigned commits, give the agent `{unsigned}`."
+    if (name := _SIGNS_WITH.get(kind)) and name in os.environ and name not in given:
+        risk = " The agent can then log in with your keys too." if kind == "ssh" else ""
+        return f'runs do not get {name}. To pass it, add `"{name}"` to the agent\'s `env_from`.{risk}'
+    return None
 
 
 def _with_worktrees(factory: Factory) -> Iterator[tuple[Pipeline, Path]]:

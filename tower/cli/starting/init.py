@@ -18,6 +18,7 @@ from tower.node.checkouts import checkout_of
 from tower.process import sandbox
 from tower.protocol.errors import BadUsage
 from tower.protocol.home import factory_file
+from tower.runners import providers
 
 
 @click.command(epilog=examples("tower init", "tower init ~/src/shop"))
@@ -56,7 +57,8 @@ def init(folder: str | None) -> None:
         ) from None
     output.say(f"Wrote {file}.", "green")
     for cli in found:
-        output.say(f"  {cli}: " + (f"uses {CLIS[cli].key}" if has_key(cli) else "uses its own log-in"))
+        log_in = CLIS[cli].key if has_key(cli) else "its own log-in"
+        output.say(f"  {cli}: uses {next(iter(providers.chosen(cli, os.environ).values()), log_in)}")
     if not found:
         output.say(
             f"None of {', '.join(CLIS)} is on PATH, so it is written for {CLIS[default].title}. "

@@ -1,5 +1,6 @@
 """The text of the factory that `tower init` writes."""
 
+import json
 import os
 import shlex
 from collections.abc import Sequence
@@ -9,6 +10,7 @@ import tomlkit
 
 from tower.cli.starting.suites.suite import Suite
 from tower.factory.clis import CLIS, Cli
+from tower.runners import providers
 
 _STARTER = '''\
 # A Tower factory: agents, the routes between them, and the limits that they work under.
@@ -133,7 +135,10 @@ def _string(word: str) -> str:
 
 def _runner(cli: Cli) -> str:
     key = f'env_from = ["{CLIS[cli].key}"]'
-    if has_key(cli):
+    if names := providers.variables(cli, os.environ):
+        names += [CLIS[cli].key] if has_key(cli) and CLIS[cli].key not in names else []
+        key = f"env_from = {json.dumps(names)}  # these choose its provider; a run sees only what is named"
+    elif has_key(cli):
         key += "  # remove this line to use the CLI's own log-in"
     else:
         key = f"# {key}  # in place of the CLI's own log-in; a run sees only what is named"

@@ -14,7 +14,20 @@ from tower.process import inotify
 
 _NAMES = inotify.CREATE | inotify.DELETE | inotify.MOVED_FROM | inotify.MOVED_TO
 _CONTENTS = inotify.MODIFY | inotify.CLOSE_WRITE | inotify.ATTRIB
-_SHARED_FILE_SYSTEMS = ("nfs", "cifs", "smb", "9p", "fuse", "virtiofs", "vboxsf", "ceph", "lustre", "drvfs")
+NETWORK_FILE_SYSTEMS = (
+    "nfs",
+    "cifs",
+    "smb",
+    "9p",
+    "fuse.sshfs",
+    "virtiofs",
+    "vboxsf",
+    "ceph",
+    "lustre",
+    "drvfs",
+)
+"""How the types begin of the file systems that another machine serves."""
+_SHARED_FILE_SYSTEMS = (*NETWORK_FILE_SYSTEMS, "fuse")
 """Another machine can change these, and inotify would not say."""
 
 

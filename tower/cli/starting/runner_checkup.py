@@ -1,0 +1,90 @@
+"""Whether each runner can start, and where it will send its prompts, in the environment that its runs get."""
+
+import os
+import shutil
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+from tower.factory.clis import CLIS
+from tower.factory.model import Agent, Factory, Runner
+from tower.node.child_env import child_environment
+from tower.protocol.home import Home
+from tower.runners import providers
+from tower.runners.interface import Unfit
+from tower.runners.placeholders import expand
+from tower.runners.registry import preset_for
+
+
+@dataclass(frozen=True)
+class RunnerCheck:
+    name: str
+    cli: str | None
+    version: str | None
+    gate: str
+    fault: str | None
+    provider: str | None
+    warnings: list[str]
+
+
+@dataclass(frozen=True)
+class _RunnerUse:
+    """Where an agent starts its runner, and with what environment."""
+
+    folder: Path
+    env: Mapping[str, str]
+
+
+def check_runners(home: Home, factory: Factory) -> list[RunnerCheck]:
+    def check(runner: Runner) -> RunnerCheck:
+        agents = [agent for agent in factory.agents.values() if agent.runner == runner.name]
+        uses = [_use(home, runner, agent.work_dir, agent) for agent in agents]
+        return _check(runner, uses or [_use(home, runner, factory.folder)], factory.folder)
+
+    with ThreadPoolExecutor(max_workers=4) as pool:
+        return list(pool.map(check, factory.runners.values()))
+
+
+def check_every_cli(home: Home) -> list[RunnerCheck]:
+    """Check each CLI in this folder, with the provider that `tower init` would give it."""
+    runners = (Runner(cli, cli, env_from=tuple(providers.variables(cli, os.environ))) for cli in CLIS)
+    here = Path.cwd()
+    with ThreadPoolExecutor(max_workers=4) as pool:
+        return list(pool.map(lambda runner: _check(runner, [_use(home, runner, here)], here), runners))
+
+
+def _use(home: Home, runner: Runner, folder: Path, agent: Agent | None = None) -> _RunnerUse:
+    names = (*runner.env_from, *(agent.env_from if agent else ()), *preset_for(runner).home_names)
+    literal = {**runner.env, **(agent.env if agent else {})}
+    return _RunnerUse(folder, child_environment(home, os.environ, names, literal))
+
+
+def _check(runner: Runner, uses: Sequence[_RunnerUse], factory_dir: Path) -> RunnerCheck:
+    preset = preset_for(runner)
+    version = fault = provider = None
+    try:
+        version = preset.vet(runner, uses[0].env)
+        for use in uses:
+            _find_command(runner, use, factory_dir)
+            providers.refuse_dropped(runner, os.environ, use.env)
+        chosen = (preset.provider(runner, use.env, use.folder) for use in uses)
+        provider = " and ".join(dict.fromkeys(filter(None, chosen))) or None
+    except Unfit as unfit:
+        fault = str(unfit)
+    warnings = list(_untested(runner, version))
+    return RunnerCheck(runner.name, runner.cli, version, preset.capabilities.gate, fault, provider, warnings)
+
+
+def _find_command(runner: Runner, use: _RunnerUse, factory_dir: Path) -> None:
+    for program in expand(runner.command[:1], {"factory_dir": str(factory_dir)}):
+        if "{" not in program and not shutil.which(program, path=use.env["PATH"]):
+            raise Unfit(f"`{program}` was not found, or cannot be run. Install it, or fix `command`.")
+
+
+def _untested(runner: Runner, version: str | None) -> Iterator[str]:
+    if runner.cli and version and version != (spec := CLIS[runner.cli]).tested:
+        yield (
+            f"Tower was tested with {spec.tested}, not {version}. If runs misbehave, use "
+            f"`npm install -g {spec.package}@{spec.tested}`."
+        )
