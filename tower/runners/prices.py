@@ -5,7 +5,7 @@ import time
 from bisect import bisect_left
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
@@ -31,6 +31,7 @@ class Usage:
     cache_read: int = 0
     cache_write: int = 0
     output: int = 0
+    _: KW_ONLY
     cache_write_1h: int = 0
     """The part of `cache_write` that is kept for an hour, which costs more."""
     fast: bool = False
