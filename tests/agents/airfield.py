@@ -6,9 +6,11 @@ def test_it(field, cli):
     assert field.fly(script)["state"] == "succeeded"
 """
 
+import json
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import tomlkit
 
@@ -34,6 +36,8 @@ class Airfield:
             folder.mkdir()
         self.home = Home(self.work / "factory.toml")
         self.engine = None
+        self.given = set()
+        """The names of the files from `put`."""
         self.env = {
             "PATH": f"{self.bin}{os.pathsep}{system_programs}",
             "HOME": str(self.user_home),
@@ -56,8 +60,25 @@ class Airfield:
 
     def tower(self, *arguments):
         """Run the `tower` command to its end, as the operator."""
-        argv = [sys.executable, "-m", "tower", *arguments]
+        argv = self.managed(sys.executable, "-m", "tower", *arguments)
         return subprocess.run(argv, cwd=self.work, env=self.env, capture_output=True, text=True, timeout=300)
+
+    def managed(self, *argv):
+        """Give a command a mount namespace of its own, where /etc also has whatever is in `root/etc`."""
+        if not (self.root / "etc").exists():
+            return list(argv)
+        entries = {path.name: path for etc in (Path("/etc"), self.root / "etc") for path in etc.iterdir()}
+        mounts = ["--dev-bind", "/", "/", "--tmpfs", "/etc"]
+        for name, path in entries.items():
+            source = ("--symlink", os.readlink(path)) if path.is_symlink() else ("--ro-bind", str(path))
+            mounts += (*source, f"/etc/{name}")
+        return ["bwrap", *mounts, *argv]
+
+    def put(self, files):
+        """Write files under `home/`, `work/` or `etc/`. What is not text is written as JSON."""
+        texts = {name: text if isinstance(text, str) else json.dumps(text) for name, text in files.items()}
+        self.given.update(files)
+        return {put(self.root / name, text): text for name, text in texts.items()}
 
     def wrap(self, cli, commands):
         """Put shell commands before the CLI starts. They can name the real program as `$real`."""
@@ -90,7 +111,7 @@ class Airfield:
 
     def start(self):
         with open(self.root / "engine.out", "a") as log:
-            argv = [sys.executable, "-m", "tower", "serve"]
+            argv = self.managed(sys.executable, "-m", "tower", "serve")
             self.engine = subprocess.Popen(argv, cwd=self.work, env=self.env, stdout=log, stderr=log)
         self.until(lambda: is_running(self.home) or self.engine.poll() is not None, "the engine to start")
         assert self.engine.poll() is None, (self.root / "engine.out").read_text()
@@ -99,14 +120,18 @@ class Airfield:
         self.engine.kill()
         self.engine.wait()
 
-    def close(self):
-        """End whatever flies. What is printed here is shown when the test has failed."""
+    def end_processes(self):
         if self.engine:
             kill_tree(self.engine.pid)
             self.engine.wait()
+            self.engine = None
         for pid in working_in(self.root):
             kill_tree(pid)
-        for path in (*self.root.glob("engine.out"), *self.root.glob("state/*/transcripts/*")):
+
+    def close(self):
+        """End whatever flies. What is printed here is shown when the test has failed."""
+        self.end_processes()
+        for path in (*self.root.glob("*.out"), *self.root.glob("state/*/transcripts/*")):
             print(f"--- {path.name}\n{path.read_text().replace(transcript.MARK, '')[-6000:]}")
 
     def ask(self, op, **arguments):

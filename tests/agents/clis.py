@@ -22,6 +22,8 @@ class Cli:
     """The model that it asks for when the factory names none."""
     instructions: str
     """The file that it takes a project's instructions from."""
+    bare: str
+    """The arguments with which a user runs it unattended: tools are allowed, and deny rules still hold."""
 
     def env(self, url):
         """Points it at the scripted model, with telemetry and updates off."""
@@ -38,6 +40,7 @@ class Cli:
 class Claude(Cli):
     name, key_name, instructions = "claude", "ANTHROPIC_API_KEY", "CLAUDE.md"
     model = "claude-opus-5-6"
+    bare = "-p --permission-mode acceptEdits --allowedTools Bash,Read,Edit,Write,Skill,Agent,WebFetch"
 
     def env(self, url):
         return {"ANTHROPIC_BASE_URL": url, "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1"}
@@ -71,6 +74,7 @@ class Claude(Cli):
 class Codex(Cli):
     name, key_name, instructions = "codex", "CODEX_API_KEY", "AGENTS.md"
     model = "gpt-6.3-astra"
+    bare = "exec --sandbox workspace-write -c sandbox_workspace_write.network_access=true"
 
     def settings(self, url):
         provider = f'{{ name = "scripted", base_url = "{url}/v1", requires_openai_auth = true }}'
@@ -119,6 +123,7 @@ class Codex(Cli):
 class Gemini(Cli):
     name, key_name, instructions = "gemini", "GEMINI_API_KEY", "GEMINI.md"
     model = "gemini-2.5-pro"
+    bare = "--skip-trust --approval-mode yolo"
 
     def env(self, url):
         return {"GOOGLE_GEMINI_BASE_URL": url}
@@ -126,6 +131,7 @@ class Gemini(Cli):
     def settings(self, url):
         # With no model named, it first asks a model which one to use.
         settings = {"privacy": {"usageStatisticsEnabled": False}, "model": {"name": self.model}}
+        settings["security"] = {"auth": {"selectedType": "gemini-api-key"}}
         return {".gemini/settings.json": json.dumps(settings)}
 
     def shell(self, command):
@@ -157,6 +163,7 @@ class Gemini(Cli):
 class Copilot(Cli):
     name, key_name, instructions = "copilot", "COPILOT_PROVIDER_API_KEY", "AGENTS.md"
     model = "gpt-4.1"
+    bare = "--allow-all-tools --allow-all-paths --allow-all-urls --no-ask-user"
 
     def env(self, url):
         return {

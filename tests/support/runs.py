@@ -24,6 +24,7 @@ class Run:
             "tuning": tuning or Tuning(),
             "factory_dir": root,
             "work_dir": self.work,
+            "checkout": self.work,
             "folder": self.folder,
             "instructions": root / "instructions.md",
             "env": {"HOME": str(self.home), **(env or {})},

@@ -83,6 +83,10 @@ class McpFlag:
     prefix: str = ""
 
 
+Extension = Literal["hooks", "mcp", "plugins"]
+"""What a CLI's settings can start outside the gate, and so is loaded only on request."""
+
+
 @dataclass(frozen=True)
 class Runner:
     """A preset for an agent CLI when `cli` is set, else the written-out `command`."""
@@ -95,6 +99,7 @@ class Runner:
     env: Mapping[str, str] = field(default_factory=dict)
     env_from: tuple[str, ...] = ()
     mcp: McpFlag | None = None
+    load: tuple[Extension, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from typing import Any, Literal
 from tower.factory.clis import Capabilities, capabilities
 from tower.factory.model import Factory, Rate, Runner, TaintPolicy, Tuning
 from tower.rules.calls import Call, Verdict
+from tower.runners.differences import Difference
 
 Json = Mapping[str, Any]
 LineKind = Literal["output", "stderr", "message", "call", "result", "error", "note"]
@@ -27,6 +28,11 @@ class Plan:
     tuning: Tuning
     factory_dir: Path
     work_dir: Path
+    checkout: Path
+    """The same folder in the user's checkout, which has their ignored settings and their trust.
+
+    It is `work_dir`, unless that is in one of Tower's worktrees.
+    """
     folder: Path
     """An empty private folder for the CLI's configuration and side files."""
     instructions: Path
@@ -62,6 +68,25 @@ class Needs:
     writable: tuple[Path, ...] = ()
     settings: tuple[Path, ...] = ()
     """The paths within those that it must not change, since the operator's own use of the CLI would load them."""
+
+
+@dataclass(frozen=True)
+class LeftOut:
+    """A setting in this file does not take effect under Tower."""
+
+    difference: Difference
+    file: Path
+
+
+@dataclass(frozen=True)
+class Obstacle:
+    """Something that keeps runs from starting, such as an unreadable settings file or a managed policy."""
+
+    cause: str
+    fix: str
+
+
+Remark = LeftOut | Obstacle
 
 
 @dataclass(frozen=True)
@@ -178,6 +203,13 @@ class Preset(ABC):
     def provider(self, runner: Runner, env: Mapping[str, str], folder: Path) -> str | None:
         """Name the provider that a run in `folder` would send its prompts to, for `tower doctor`. May block."""
         return None
+
+    def inspect(self, runner: Runner, env: Mapping[str, str], folder: Path) -> Iterable[Remark]:
+        """Read the settings that a run in `folder` would meet, given the run's environment.
+
+        It writes nothing and never raises. What the runner's `load` brings in is not reported.
+        """
+        return ()
 
     @abstractmethod
     def prepare(self, plan: Plan) -> Invocation:

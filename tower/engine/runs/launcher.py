@@ -183,6 +183,7 @@ class Launcher:
         return RunSpec(
             run.id,
             work_dir,
+            agent.work_dir,
             replace(self.session(run), runner=runner),
             await self._briefing(live),
             self.environment(agent, runner),

@@ -105,6 +105,9 @@ def _runner(where: Where, runner: tables.RunnerTable) -> Iterator[Finding]:
     elif runner.command and runner.program:
         fix = "put the program first in `command`, and remove `program`"
         yield Finding((*where, "program"), "`program` goes with `cli`, not with `command`", fix)
+    if runner.load and runner.command and not preset and not as_preset(runner):
+        message = "`load` is for an agent CLI, and this runner's `command` is run as written"
+        yield warning((*where, "load"), message, "remove it", ("cli", "command"))
     if (reading := as_preset(runner)) and reading.lost:
         message = f"this is read as the {reading.cli} preset, which overrules {listed(reading.lost)}"
         fix = 'remove that, or set `cli = "none"` to run the command as written, without the gate\'s hooks'

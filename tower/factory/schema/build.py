@@ -95,7 +95,8 @@ def _runner(name: str, runner: tables.RunnerTable, folder: Path) -> model.Runner
         cli, args = reading.cli, (*reading.args, *args)
         program, command = None if command[0] == cli else command[0], ()
     mcp = model.McpFlag(**dict(runner.mcp)) if runner.mcp and not cli else None
-    return model.Runner(name, cli, program, command, args, runner.env, _union(runner.env_from), mcp)
+    env_from, load = _union(runner.env_from), tuple(runner.load)
+    return model.Runner(name, cli, program, command, args, runner.env, env_from, mcp, load)
 
 
 def _server(name: str, server: tables.ServerTable, folder: Path) -> model.McpServer:

@@ -18,6 +18,7 @@ from tower.factory.model import (
     HALF_LIVES,
     Agent,
     AllowRule,
+    Extension,
     Factory,
     McpFlag,
     Pipeline,
@@ -160,6 +161,9 @@ class RunnerTable(EnvironmentTable):
     command: v.Command | None = key("A program and its arguments, in place of `cli`.")
     args: list[v.Text] = key("Arguments that follow those of the preset or command.", [])
     mcp: McpFlagTable | None = key("How `command` is told where its MCP configuration is.")
+    load: list[Extension] = key(
+        "What to load from the CLI's own settings, though it runs outside the gate.", []
+    )
 
 
 class ServerTable(EnvironmentTable):

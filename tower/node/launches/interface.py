@@ -68,6 +68,8 @@ class RunSpec:
     name: str
     work_dir: str
     """As declared. The run in `briefing` holds the engine's guess at its `Location`."""
+    checkout: Path
+    """The agent's own `work_dir`, which a worktree stands in for."""
     session: SessionSpec
     briefing: Briefing
     """Its standard input. The node adds the project instructions that the CLI will not read by itself."""

@@ -85,6 +85,7 @@ class Preparer:
             spec.tuning,
             spec.factory_dir,
             Path(run.work_dir),
+            Path(os.path.realpath(spec.checkout) if spec.in_worktree else run.work_dir),
             folder / "cli",
             folder / "instructions.md",
             environment,
