@@ -2,6 +2,7 @@ import pytest
 
 from tests.support.processes import is_frozen
 from tests.support.waiting import until
+from tower.rules.pauses import RunnerPause
 
 AGENTS = """
     [agents.coder]
@@ -117,7 +118,7 @@ def test_a_send_that_was_refused_for_fuel_and_made_again_fails_nothing(tower):
 
 def test_a_drain_leaves_a_paused_runners_flights_to_the_next_engine(tower):
     shop = tower(AGENTS)
-    shop.inside(lambda: shop.engine.runner_health.paused_until.update(puppet=shop.clock.now() + 3600))
+    shop.inside(lambda: shop.engine.runner_health.pauses.update(puppet=RunnerPause(shop.clock.now() + 3600)))
     shop.send("coder")
     shop.stop(now=False)
     assert shop.status()["queued"] == 1

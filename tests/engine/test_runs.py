@@ -174,27 +174,6 @@ def test_a_run_that_gives_its_result_and_hangs_is_reaped_as_succeeded(stand_in):
     assert (shop.ended(key)["state"], is_alive(pid)) == ("succeeded", False)
 
 
-RATE_LIMITED = '{"type": "result", "is_error": true, "api_error_status": 429, "result": "Slow down"}'
-
-
-def test_an_outage_pauses_one_runner_for_longer_each_time_until_its_attempts_are_used(stand_in):
-    shop = stand_in(RATE_LIMITED)
-    key = shop.send("coder")
-    for outages, minutes in enumerate((1, 5, 15), 1):
-        until(lambda outages=outages: len(shop.events("runner.paused")) == outages)
-        paused = shop.events("runner.paused")[-1]
-        assert round(paused["until"] - paused["at"]) == minutes * 60
-        assert (shop.fly("other").exit()["state"], len(shop.runs("coder"))) == ("succeeded", outages)
-        shop.pass_time(minutes * 60)
-    assert (shop.ended(key)["state"], shop.friction()["rate_limited"]) == ("failed", 3)
-
-
-def test_an_agent_whose_recovery_is_manual_waits_for_the_operator(stand_in):
-    shop = stand_in(RATE_LIMITED, 'recovery = "manual"')
-    assert shop.ended(shop.send("coder"))["state"] == "failed"
-    assert shop.ask("retry", run=shop.runs()[0]["id"])["flight"]
-
-
 def test_a_silent_runs_timeout_outlasts_a_restart(tower):
     shop = tower(FACTORY + '[defaults]\nsilent_after = "10m"')
     coder = shop.fly("coder")

@@ -261,7 +261,7 @@ def test_a_run_that_cannot_be_adopted_is_killed_and_the_engine_starts(tower, bre
 def test_an_exception_in_vetting_or_probing_refuses_the_flight(tower, break_step, step, agent, code):
     break_step(step)
     shop = tower(f"[agents.coder]\nentry = true\n{agent}")
-    assert shop.ended(shop.send("coder"))["state"] == "failed"
+    assert shop.ended(shop.send("coder", attended=False))["state"] == "failed"
     (refusal,) = shop.status()["refusals"]
     assert (refusal["code"], "a made-up bug" in refusal["message"]) == (code, True)
 

@@ -3,32 +3,7 @@ from datetime import datetime
 
 import pytest
 
-from tests.support.runs import only
 from tower.runners.failures import failure
-from tower.runners.interface import Finished, Outage
-
-
-@pytest.mark.parametrize(
-    ("message", "status", "outage"),
-    [
-        ("no", 429, True),
-        ("no", 529, True),
-        ("exceeded retry limit, last status: 503 Service Unavailable", 0, True),
-        ("You have run out of quota", 403, True),
-        ("no", 401, False),
-        ("unexpected status 401 Unauthorized", 0, False),
-        ("prompt is too long: 500 tokens over", 400, False),
-        ("error_max_turns", 0, False),
-    ],
-)
-def test_only_the_services_own_failure_is_an_outage(message, status, outage):
-    seen = failure(message, status)
-    assert bool(only(Outage, seen)) is outage
-    assert [each.ok for each in only(Finished, seen)] == [False]
-
-
-def test_a_refused_log_in_names_its_fix():
-    assert "`env_from`" in failure("bad key", 401)[0].detail
 
 
 @pytest.mark.parametrize(

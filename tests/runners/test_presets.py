@@ -42,7 +42,7 @@ def test_versions_compare_as_numbers(tmp_path):
 
 
 def test_a_broken_cli_is_refused_in_its_own_words(tmp_path):
-    with pytest.raises(Unfit, match="node: not found"):
+    with pytest.raises(Unfit, match="needs `node`, which was not found"):
         vet(tmp_path, "gemini", "echo 'node: not found' >&2; exit 127")
 
 

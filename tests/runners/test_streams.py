@@ -5,7 +5,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from tests.support.runs import CLIS, Run, only, put
-from tower.runners.interface import Fault, Finished, Line, Outage, Prices, Spent
+from tower.rules.blame import Failure
+from tower.runners.interface import Fault, Finished, Line, Prices, Spent
 from tower.runners.prices import Usage, price
 from tower.runners.tools import result_lines
 
@@ -101,7 +102,7 @@ def test_a_subscriptions_limit_gives_its_reset(tmp_path):
         {"type": "rate_limit_event", "rate_limit_info": {"status": "rejected", "resetsAt": 2_000_000_000}},
         {"type": "result", "is_error": True, "api_error_status": 429, "result": "limit reached"},
     )
-    assert only(Outage, seen) == [Outage("limit reached", 2_000_000_000)]
+    assert only(Failure, seen) == [Failure("limit reached", 429, 2_000_000_000)]
 
 
 def test_copilots_credits_are_its_cost(tmp_path):

@@ -25,6 +25,7 @@ SECTIONS = {
         "run": "operating.run",
         "cancel": "operating.flights",
         "retry": "operating.flights",
+        "probe": "operating.flights",
         "ground-stop": "operating.urgent",
     },
     "Answering": {

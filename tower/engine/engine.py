@@ -98,12 +98,18 @@ class Engine:
             runner_health=self.runner_health,
             file_labels=self.file_labels,
         )
-        self.supervisor = Supervisor(context, live_runs, self.fuel, self.scents, completion)
+        self.supervisor = Supervisor(
+            context,
+            live_runs,
+            fuel=self.fuel,
+            scents=self.scents,
+            completion=completion,
+            runner_health=self.runner_health,
+        )
         sandboxes = Sandboxes(context, live_runs, self.gate, self.services)
         self._launcher = Launcher(
             context,
             live_runs,
-            runner_health=self.runner_health,
             sandboxes=sandboxes,
             supervisor=self.supervisor,
             worktrees=worktrees,

@@ -168,6 +168,12 @@ class RetryRun(Request["views.RetriedFlight"], op="retry"):
     run: str
 
 
+class ProbeRunners(Request["views.ProbedRunners"], op="probe"):
+    """Tries a paused runner now, or with no name, all of them."""
+
+    runner: str | None = None
+
+
 class AddFuel(Request[None], op="refuel"):
     itinerary: str
     usd: fields.Dollars = 0.0

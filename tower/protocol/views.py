@@ -21,6 +21,17 @@ class GroundStopState(TypedDict):
     """Whether an engine did it, or the client alone."""
 
 
+class RunnerPauseRow(TypedDict):
+    until: float
+    """When it is next probed."""
+    why: str
+    needs_operator: bool
+
+
+class ProbedRunners(TypedDict):
+    runners: list[str]
+
+
 class Summary(TypedDict):
     pid: int
     ground_stop: bool
@@ -40,8 +51,7 @@ class Summary(TypedDict):
     reserve_usd: float | None
     window: float
     claims_rejected: int
-    paused_runners: dict[str, float]
-    """When each rate-limited runner resumes."""
+    paused_runners: dict[str, RunnerPauseRow]
     next_firings: dict[str, float]
     deferred: int
     trouble: str | None

@@ -130,7 +130,7 @@ class Briefing:
         if self.earlier is None:
             return ""
         sent = "".join(f"\n- {line}" for line in self.sent_earlier) or " nothing."
-        return (
-            f"This is attempt {self.run.attempt}. The last one ended as {self.earlier.state}. "
-            f"Check what it did before you repeat any of it. It had already sent:{sent}"
-        )
+        ending = f"This is attempt {self.run.attempt}. The last one ended as {self.earlier.state}."
+        if self.earlier.outage:
+            ending = "An earlier run of this flight was cut off, through no fault of its own."
+        return f"{ending} Check what it did before you repeat any of it. It had already sent:{sent}"

@@ -100,7 +100,7 @@ def _rails(flight: Flight, itinerary: Itinerary, now: Conditions) -> Refusal | N
         return Refusal(
             "fuel_exhausted", f"the itinerary has spent its {cap}; only the operator can refuel it"
         )
-    if itinerary.runs + now.others_pending >= rails.max_runs:
+    if itinerary.runs - itinerary.spared + now.others_pending >= rails.max_runs:
         return Refusal(
             "run_cap_reached", f"the itinerary has its `max_runs` of {rails.max_runs} runs; finish and report"
         )
@@ -123,7 +123,7 @@ def planned_runs(pending: Iterable[Flight], *, besides: Flight | None = None) ->
 
 
 def runs_remaining(itinerary: Itinerary, pending: Iterable[Flight]) -> int:
-    return max(0, itinerary.rails.max_runs - itinerary.runs - planned_runs(pending))
+    return max(0, itinerary.rails.max_runs + itinerary.spared - itinerary.runs - planned_runs(pending))
 
 
 def within_limits(body: str, queued: int) -> Refusal | None:

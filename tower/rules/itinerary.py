@@ -4,12 +4,13 @@ from collections.abc import Container, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from tower.factory.model import MINUTE, Factory
+from tower.factory.model import Factory
+from tower.rules.blame import Blame, Diagnosis
 from tower.rules.records import Flight, Itinerary, ItineraryState, Run, RunState
 from tower.rules.refusal import Refusal, quoted
 
-BACK_OFF = (MINUTE, 5 * MINUTE, 15 * MINUTE)
-"""How long a runner pauses after each outage in a row, when the service states no reset."""
+MOST_RESTARTS = 5
+"""How often a flight starts again after an outage has cut off work that was paid for."""
 UNFINISHED = "unfinished"
 """The key of the fault for work that is left in a git operation, or with conflict markers."""
 _REFUSED = " ✗ "
@@ -29,7 +30,8 @@ class Evidence:
     """What its final result said, if it gave one."""
     detail: str = ""
     reaped: bool = False
-    outage: str | None = None
+    diagnosis: Diagnosis | None = None
+    """Of the last error that its CLI reported, unless it went on working after that."""
 
 
 def ended(run: Run, seen: Evidence, at: float) -> Run:
@@ -39,10 +41,18 @@ def ended(run: Run, seen: Evidence, at: float) -> Run:
     A run that would have succeeded fails if its agent reported `failed` or `blocked`.
     """
     state, outcome = _verdict(run, seen)
-    outage = state is RunState.FAILED and run.ending is None and seen.outage is not None
+    found = seen.diagnosis
+    # A CLI may retry for longer than the run's timeout.
+    may_be_outage = run.ending is RunState.TIMED_OUT or (
+        run.ending is None and state is not RunState.SUCCEEDED
+    )
+    if found is not None and found.blame is not Blame.WORK and may_be_outage:
+        return replace(
+            run, state=RunState.FAILED, outcome=found.why, outage=True, exit_code=seen.exit_code, ended_at=at
+        )
     if state is RunState.SUCCEEDED and reported_failure(run):
         state, outcome = RunState.FAILED, run.outcome
-    return replace(run, state=state, outcome=outcome, outage=outage, exit_code=seen.exit_code, ended_at=at)
+    return replace(run, state=state, outcome=outcome, exit_code=seen.exit_code, ended_at=at)
 
 
 def _verdict(run: Run, seen: Evidence) -> tuple[RunState, str | None]:
@@ -57,8 +67,6 @@ def _verdict(run: Run, seen: Evidence) -> tuple[RunState, str | None]:
         )
     if seen.exit_code == 0 and seen.finished_ok is not False:
         return RunState.SUCCEEDED, None
-    if seen.outage is not None:
-        return RunState.FAILED, seen.outage
     if seen.exit_code is None:
         return RunState.INTERRUPTED, "its process was lost"
     how = f"killed by signal {-seen.exit_code}" if seen.exit_code < 0 else f"exit code {seen.exit_code}"
@@ -95,9 +103,23 @@ def blameless(run: Run) -> bool:
 
 
 def flies_again(factory: Factory, run: Run) -> bool:
+    """Whether a run whose process was lost gets another attempt."""
+    was_lost = run.state is RunState.INTERRUPTED
+    return was_lost and _recovers(factory, run) and run.attempt <= factory.max_recovery_attempts
+
+
+def waits_for_runner(factory: Factory, run: Run, attempts: Sequence[Run], *, has_acted: bool) -> bool:
+    """Whether a run's flight returns to the queue after an outage. `attempts` are all the runs of that flight.
+
+    A run that called no tool leaves nothing to repeat, so its agent's `recovery` does not apply.
+    """
+    paid_for = sum(each.outage and each.attempt == run.attempt and bool(each.tokens) for each in attempts)
+    return run.outage and (not has_acted or (_recovers(factory, run) and paid_for <= MOST_RESTARTS))
+
+
+def _recovers(factory: Factory, run: Run) -> bool:
     agent = factory.agents.get(run.agent)
-    automatic = agent is not None and agent.recovery == "automatic"
-    return automatic and blameless(run) and run.attempt <= factory.max_recovery_attempts
+    return agent is not None and agent.recovery == "automatic"
 
 
 def no_such_run(key: str, runs: Sequence[Run]) -> Refusal:

@@ -113,6 +113,8 @@ class Itinerary:
     """The outcome of its last report, if that gave one."""
     conflicts: tuple[str, ...] = ()
     """The files that conflicted when its task's target was merged into its worktree."""
+    spared: int = 0
+    """How many of its runs were ended by an outage, and so do not count toward `max_runs`."""
 
 
 @dataclass(frozen=True)
@@ -173,6 +175,7 @@ class Run:
     pid: int | None = None
     exit_code: int | None = None
     outage: bool = False
+    """It was ended by a fault that is passing or its runner's."""
     cost_usd: float | None = None
     estimated: bool = False
     tokens: int | None = None

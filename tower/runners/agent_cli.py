@@ -13,6 +13,7 @@ from urllib.parse import urlsplit
 
 from tower.factory.clis import CLIS, Capabilities, Cli, CliSpec
 from tower.factory.model import Runner
+from tower.rules.blame import failure_to_start
 from tower.runners import fields, providers, wiring
 from tower.runners.interface import Invocation, Json, Plan, Preset, Unfit
 from tower.runners.journal import Journal
@@ -86,7 +87,9 @@ class AgentCli(Preset):
             raise Unfit(f"{self.spec.title} could not be started: {error}. {fix}") from error
         if asked.returncode == 0 and (version := re.search(r"\d+\.\d+\.\d+", asked.stdout)):
             return version[0]
-        said = one_line(asked.stderr or asked.stdout, 200) or "nothing"
+        if (failed := failure_to_start(asked.returncode, asked.stderr)).unfit:
+            raise Unfit(failed.message)
+        said = one_line(failed.message or asked.stdout, 200) or "nothing"
         raise Unfit(f"`{program} --version` gave no version; it said: {said}. {fix}")
 
     def prepare(self, plan: Plan) -> Invocation:

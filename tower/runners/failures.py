@@ -1,19 +1,12 @@
-"""Distinguishes failures of the model service from those of the run."""
+"""Reports a CLI's own errors, for `rules/blame.py` to sort. Never pass these what an agent or a tool printed."""
 
 import re
 import time
 from datetime import datetime
-from http import HTTPStatus
 
-from tower.runners.interface import Finished, Observation, Outage
-from tower.text import one_line
+from tower.rules.blame import Failure
+from tower.runners.interface import Finished, Observation
 
-_DETAIL_WIDTH = 400
-_STATUS = re.compile(r"\b(?:status|code|error|http)\W{1,5}([45]\d\d)\b", re.IGNORECASE)
-_LIMIT = re.compile(
-    r"rate.?limit|usage limit|quota|too many requests|resource.exhausted|overloaded|high demand|at capacity",
-    re.IGNORECASE,
-)
 _WAIT = re.compile(r"(?:again|retry|resets?) (?:in|after) ((?:[\d.]+ ?[a-z]+,? ?(?:and )?)+)", re.IGNORECASE)
 _CLOCK = re.compile(r"again at (?:(\w{3} \d+)\w\w, (\d{4}) )?(\d+:\d\d [AP]M)")
 _SPAN = re.compile(r"(\d{1,9}(?:\.\d+)?) ?(ms|milli|[smhd])", re.IGNORECASE)
@@ -21,16 +14,18 @@ _SECONDS = {"ms": 0.001, "milli": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
 def failure(message: str, status: int = 0, resets_at: float | None = None) -> list[Observation]:
-    """Classify an error from the model service. The message may hold the status and the reset time."""
-    detail = one_line(message, _DETAIL_WIDTH)
-    if not status and (stated := _STATUS.search(message)):
-        status = int(stated[1])
-    if status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN) and not _LIMIT.search(message):
-        fix = "Log in to the CLI, or name its key in `env_from`."
-        detail = f"The model service refused the log-in ({status}). {fix} It said: {detail}"
-    elif status == HTTPStatus.TOO_MANY_REQUESTS or status >= 500 or _LIMIT.search(message):
-        return [Outage(detail, resets_at or _stated_reset(message)), Finished(False, detail)]
-    return [Finished(False, detail)]
+    """Report the error that ended the run. The message may hold the status and the reset time."""
+    return [Failure(message, status, resets_at or _stated_reset(message)), Finished(False, message)]
+
+
+def retrying(message: str, status: int = 0) -> list[Observation]:
+    """Report an error that the CLI is retrying. It counts only if the run gets no further, as when it times out."""
+    return [Failure(message, status)]
+
+
+def unfit(detail: str) -> list[Observation]:
+    """Report that the runner cannot be used. The detail names the cause and the fix."""
+    return [Failure(detail, unfit=True), Finished(False, detail)]
 
 
 def _stated_reset(message: str) -> float | None:

@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from tower.factory.clis import Capabilities, capabilities
 from tower.factory.model import Factory, Rate, Runner, TaintPolicy, Tuning
+from tower.rules.blame import Failure
 from tower.rules.calls import Call, Verdict
 from tower.runners.differences import Difference
 
@@ -16,7 +17,7 @@ LineKind = Literal["output", "stderr", "message", "call", "result", "error", "no
 
 
 class Unfit(Exception):
-    """The runner cannot be used safely. The message names the cause and the fix."""
+    """The runner cannot be used safely, so it pauses. The message names the cause and the fix."""
 
 
 @dataclass(frozen=True)
@@ -133,22 +134,13 @@ class Finished:
 
 
 @dataclass(frozen=True)
-class Outage:
-    """The model service failed the run with a 429, a 5xx or a spent quota."""
-
-    detail: str
-    resets_at: float | None = None
-    """The time that the service stated, in seconds since the epoch."""
-
-
-@dataclass(frozen=True)
 class Fault:
     """The run must not go on, because its tools or its gate are not wired."""
 
     detail: str
 
 
-Observation = Line | Spent | EditFailed | UnderWay | Finished | Outage | Fault
+Observation = Line | Spent | EditFailed | UnderWay | Finished | Failure | Fault
 
 
 @dataclass(frozen=True)

@@ -2,11 +2,12 @@
 
 import json
 import sqlite3
-from collections.abc import Callable, Iterable
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import asdict, replace
 from typing import Any
 
 from tower.protocol import events
+from tower.rules.pauses import RunnerPause
 from tower.rules.records import (
     PENDING,
     Flight,
@@ -89,6 +90,14 @@ class Store:
     def set(self, name: str, value: object, *, durable: bool = True) -> None:
         with self.transaction(durable=durable):
             self._database.execute("REPLACE INTO settings VALUES (?, ?)", (name, json.dumps(value)))
+
+    def runner_pauses(self) -> dict[str, RunnerPause]:
+        """Format 1 kept only the time at which each pause ends."""
+        stored = self.setting("paused_runners", {}).items()
+        return {name: RunnerPause(**it) if isinstance(it, dict) else RunnerPause(it) for name, it in stored}
+
+    def set_runner_pauses(self, pauses: Mapping[str, RunnerPause]) -> None:
+        self.set("paused_runners", {name: asdict(pause) for name, pause in pauses.items()})
 
     def body(self, flight: str) -> str:
         """Read a flight's body. Bodies may be megabytes each, so they are read only when needed."""

@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 from tower.amounts import count
 from tower.client.board import Board
 from tower.protocol.task_views import TaskRow
+from tower.protocol.views import RunnerPauseRow
 from tower.text import one_line
 from tower.ui import words
 from tower.ui.desk import Desk
@@ -15,7 +16,7 @@ NEEDS_OPERATOR = ("review", "blocked")
 
 
 class Wait(NamedTuple):
-    kind: Literal["prompt", "question", "fuel", "queue", "change"]
+    kind: Literal["prompt", "question", "fuel", "runner", "queue", "change"]
     id: str
     summary: str
 
@@ -42,6 +43,9 @@ def _waits(board: Board) -> Iterator[Wait]:
             name = words.quoted(task["title"]) if task else itinerary["pipeline"] or itinerary["entry"]
             whose = "The factory" if needs == "reserve" else name
             yield Wait("fuel", id, f"{whose} has spent its {needs}")
+    for runner, pause in board.summary["paused_runners"].items() if board.summary else ():
+        if pause["needs_operator"]:
+            yield Wait("runner", runner, f"The runner {runner} is paused. {pause['why']}")
     for id, queue in board.merge_queues.items():
         if queue["paused"]:
             yield Wait("queue", id, f"Merging into {queue['into']} is paused: {queue['paused']}")
@@ -93,6 +97,15 @@ def notice(desk: Desk) -> list[Item]:
             Item([("Draining: no new work is taken, and Tower ends when what is running has ended.", "warn")])
         ]
     return [
-        Item([words.span(f"‖ {runner} is rate-limited until {words.clock(until, desk.now())}", "warn")])
-        for runner, until in board.summary["paused_runners"].items()
+        Item([words.span(f"‖ {runner} {_waiting(pause, desk.now())}: {pause['why']}", "warn")], elastic=True)
+        for runner, pause in board.summary["paused_runners"].items()
+        if not pause["needs_operator"]
     ]
+
+
+def _waiting(pause: RunnerPauseRow, now: float) -> str:
+    return (
+        f"is paused until {words.clock(pause['until'], now)}"
+        if pause["until"] > now
+        else "is being tried again"
+    )

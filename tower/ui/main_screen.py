@@ -12,7 +12,7 @@ from tower.ui import attention, chrome
 from tower.ui.attention import Wait
 from tower.ui.deck import Deck
 from tower.ui.desk import Desk
-from tower.ui.dialogs.engine import ChangeOffer, PausedQueue, Stopped
+from tower.ui.dialogs.engine import ChangeOffer, PausedQueue, PausedRunner, Stopped
 from tower.ui.dialogs.fields import line_field
 from tower.ui.dialogs.forms import Answer, Refuel
 from tower.ui.dialogs.gate import GatePrompt
@@ -206,6 +206,8 @@ class MainScreen(Screen[None], inherit_bindings=False):
                 self.app.push_screen(Answer(desk, board.questions[id], self._answers))
             case Wait("fuel", id) if id in board.itineraries:
                 self.app.push_screen(Refuel(desk, board.itineraries[id]))
+            case Wait("runner", id) if board.summary and id in board.summary["paused_runners"]:
+                self.app.push_screen(PausedRunner(desk, id, board.summary["paused_runners"][id]))
             case Wait("queue", id) if id in board.merge_queues:
                 self.app.push_screen(PausedQueue(desk, board.merge_queues[id]))
             case Wait("change") if board.factory:

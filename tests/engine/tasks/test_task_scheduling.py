@@ -168,7 +168,7 @@ def test_tasks_wait_out_a_paused_runner_and_keep_the_engine(backlog):
     shop = backlog(workspace="shared")
     shop.inside(lambda: shop.engine.context.store.set("paused_runners", {"builder": shop.clock.now() + 600}))
     shop.restart().add("a")
-    shop.reaches("a", "waiting", detail="the runner builder is paused after an outage")
+    shop.reaches("a", "waiting", detail="the runner builder is paused. Its model service is limiting it.")
     assert not shop.board("summary")["at_rest"]
     shop.pass_time(600)
     shop.reaches("a", "done", attempts=1)

@@ -124,8 +124,9 @@ class Commentary:
                 yield board.summary["trouble"], "red"
             if board.summary["shortage"]:
                 yield board.summary["shortage"], "yellow"
-            for runner in board.summary["paused_runners"]:
-                yield f"The runner {runner} is paused by its model service, and resumes by itself.", "yellow"
+            for runner, pause in board.summary["paused_runners"].items():
+                mark, how = ("◆ ", "") if pause["needs_operator"] else ("", ", and resumes by itself")
+                yield text.one_line(f"{mark}The runner {runner} is paused{how}. {pause['why']}"), "yellow"
         for queue in board.merge_queues.values():
             if queue["paused"] and not self.tasks.keys().isdisjoint(queue["tasks"]):
                 yield text.one_line(f"◆ Merging into {queue['into']} is paused: {queue['paused']}"), "yellow"

@@ -57,6 +57,24 @@ def retry(home: Home, run: str, as_json: bool) -> None:
         output.say(again["itinerary"])
 
 
+@click.command(epilog=examples("tower probe", "tower probe claude"))
+@click.argument("runner", required=False)
+@with_home
+@json_option
+def probe(home: Home, runner: str | None, as_json: bool) -> None:
+    """Try paused runners again now.
+
+    One waiting flight of each starts, and the rest follow once the model answers it.
+    """
+    probed = ask(home, requests.ProbeRunners(runner=runner))
+    if as_json:
+        output.data(probed)
+    elif probed["runners"]:
+        output.tell(f"Trying {', '.join(probed['runners'])} again; `tower status` says how it goes.")
+    else:
+        output.tell(f"The runner {runner} is not paused." if runner else "No runner is paused.")
+
+
 @click.command(epilog=examples("tower refuel ITINERARY 5", "tower refuel ITINERARY 200000 --tokens"))
 @click.argument("itinerary", shell_complete=ids_from("itineraries"))
 @click.argument("amount")

@@ -17,8 +17,8 @@ from tower.process.interface import Exit
 from tower.protocol import events
 from tower.rules.dispatch import runs_remaining
 from tower.rules.friction import FrictionSignal
-from tower.rules.itinerary import concluded, ended, flies_again, reported_failure
-from tower.rules.records import FlightState, Run, RunState
+from tower.rules.itinerary import concluded, ended, flies_again, reported_failure, waits_for_runner
+from tower.rules.records import Flight, FlightState, Run, RunState
 from tower.rules.run_phases import Step
 from tower.store.opening import StoreError
 
@@ -65,13 +65,14 @@ class Completion:
         await self._context.persist(partial(self._fail, run, why, partial(self._announce, run.id)))
 
     def _conclude(self, live: LiveRun, exit: Exit, observer: RunObserver) -> None:
-        run = ended(_as_known(live), observer.evidence(exit), self._context.clock.now())
+        evidence = observer.evidence(exit)
+        run = ended(_as_known(live), evidence, self._context.clock.now())
         if run.id in self._store.runs.live:
             with self._store.transaction():
                 self._put(run)
-                if run.outage and observer.outage is not None:
-                    self._runner_health.pause(run, observer.outage)
-                self._consequences(run)
+                self._consequences(run, has_acted=observer.has_acted)
+                if run.outage and evidence.diagnosis is not None:
+                    self._runner_health.failed(run, evidence.diagnosis)
                 for key in dict.fromkeys((*self._release_flights(run), run.itinerary)):
                     self._itineraries.settle(key)
         self._forget(live)
@@ -141,21 +142,28 @@ class Completion:
         context.spawn(context.node.launches.archive(key, context.tokens.of(key)), finish=True)
         context.signals.run_ended(self._store.runs[key])
 
-    def _consequences(self, run: Run) -> None:
+    def _consequences(self, run: Run, *, has_acted: bool) -> None:
         if run.state is RunState.ABORTED:
             self._itineraries.mark_aborted(run.itinerary)
         elif run.state is not RunState.SUCCEEDED:
             self._context.friction(FrictionSignal.RUN_FAILED, run)
             if reported_failure(run):
                 return  # The report has its own fault, which a later `done` removes.
-            # A second attempt must not take the last of `max_runs` from a flight that has been accepted.
-            has_room = runs_remaining(
-                self._store.itineraries[run.itinerary], self._store.pending(run.itinerary)
-            )
-            if has_room and flies_again(self._context.factory, run):
-                self._dispatcher.repeat(self._dispatcher.second_attempt(run), by="recovery")
+            if flight := self._repetition(run, has_acted=has_acted):
+                self._dispatcher.repeat(flight, by="recovery")
             else:
                 self._itineraries.fault(run.itinerary, run.id, f"{run.agent} {run.state}: {run.outcome}")
+
+    def _repetition(self, run: Run, *, has_acted: bool) -> Flight | None:
+        """Return the flight that takes a failed run's place, if any. An outage uses up no attempt and no run."""
+        store, factory = self._store, self._context.factory
+        itinerary = store.itineraries[run.itinerary]
+        if waits_for_runner(factory, run, store.attempts(run), has_acted=has_acted):
+            store.itineraries.put(replace(itinerary, spared=itinerary.spared + 1))
+            return replace(self._dispatcher.second_attempt(run), attempt=run.attempt)
+        # A second attempt must not take the last of `max_runs` from a flight that has been accepted.
+        has_room = runs_remaining(itinerary, store.pending(run.itinerary))
+        return self._dispatcher.second_attempt(run) if has_room and flies_again(factory, run) else None
 
     def _release_flights(self, run: Run) -> list[str]:
         """Return the itineraries that its flights are in, which differ from the run's for a spawn."""

@@ -13,7 +13,6 @@ from tower.engine.core.live_runs import LiveRun, LiveRuns
 from tower.engine.core.transcripts import Transcript
 from tower.engine.flights.worktrees import Worktrees
 from tower.engine.gate.run_labels import RunLabels
-from tower.engine.runs.runner_health import RunnerHealth
 from tower.engine.runs.sandboxes import Sandboxes
 from tower.engine.runs.supervisor import Supervisor
 from tower.factory.clis import capabilities
@@ -22,8 +21,6 @@ from tower.node.files.interface import Location
 from tower.node.launches.interface import (
     Adopted,
     LaunchError,
-    Prepared,
-    ResourcesShort,
     RunSpec,
     SessionSpec,
     Variables,
@@ -49,7 +46,6 @@ class Launcher:
         context: Context,
         live_runs: LiveRuns,
         *,
-        runner_health: RunnerHealth,
         sandboxes: Sandboxes,
         supervisor: Supervisor,
         worktrees: Worktrees,
@@ -60,7 +56,6 @@ class Launcher:
         self._store = context.store
         self._live_runs = live_runs
         self._launches = context.node.launches
-        self._runner_health = runner_health
         self._sandboxes = sandboxes
         self._supervisor = supervisor
         self._worktrees = worktrees
@@ -154,7 +149,9 @@ class Launcher:
         return LiveRun(run, agent, transcript, execution)
 
     async def _start(self, work_dir: str, live: LiveRun) -> None:
-        while isinstance(prepared := await self._prepare(await self._spec(live, work_dir)), Location):
+        while isinstance(
+            prepared := await self._launches.prepare(await self._spec(live, work_dir)), Location
+        ):
             if len(self._locations) >= _MOST_LOCATIONS:
                 self._locations.clear()
             self._locations[work_dir] = prepared
@@ -166,14 +163,6 @@ class Launcher:
             await self._sandboxes.confine(live, prepared)
         await self._context.released.wait()
         await self._launches.start(live.id)
-
-    async def _prepare(self, spec: RunSpec) -> Prepared | Location:
-        try:
-            return await self._launches.prepare(spec)
-        except LaunchError as error:
-            if not isinstance(error, ResourcesShort):
-                self._runner_health.doubt(spec.session.runner, spec.variables)
-            raise
 
     async def _spec(self, live: LiveRun, work_dir: str) -> RunSpec:
         context, factory, run, agent = self._context, self._context.factory, live.record, live.agent

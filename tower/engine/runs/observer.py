@@ -1,20 +1,24 @@
 """Acts on what one run's output and hooks say: its transcript, its cost, its result and its faults."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 from tower.engine.coordination.scents import Scents
 from tower.engine.core.context import Context
 from tower.engine.core.live_runs import LiveRun, LiveRuns
 from tower.engine.flights.fuel import Fuel
+from tower.engine.runs.runner_health import RunnerHealth
 from tower.engine.runs.timeouts import RunTimeouts
 from tower.factory.clis import capabilities
 from tower.process.interface import Exit
+from tower.rules.blame import Failure, crash_cause, diagnose, failure_to_start
 from tower.rules.itinerary import Evidence
 from tower.rules.records import RunState
 from tower.rules.run_phases import Step
-from tower.runners.interface import EditFailed, Fault, Finished, Line, Observation, Outage, Spent, UnderWay
-from tower.text import coloured, one_line
+from tower.runners.interface import EditFailed, Fault, Finished, Line, Observation, Spent, UnderWay
+from tower.text import coloured, one_line, plain
 
+_KEPT_ERRORS = 8192
 _UNGATED = "its hook never reached Tower, so its tool calls were not gated; see `tower doctor`"
 
 
@@ -28,18 +32,23 @@ class RunObserver:
         timeouts: RunTimeouts,
         fuel: Fuel,
         scents: Scents,
+        runner_health: RunnerHealth,
     ) -> None:
-        self.outage: Outage | None = None
+        self.has_acted = False
+        """Whether it may have called a tool."""
         self._context = context
         self._live_runs = live_runs
         self._run = run
         self._timeouts = timeouts
         self._fuel = fuel
         self._scents = scents
+        self._runner_health = runner_health
+        self._failure: Failure | None = None
         self._result: Finished | None = None
         self._spent: Spent | None = None
         """Its latest figures, until they are stored."""
-        self._last_error = ""
+        self._errors = ""
+        """The end of its standard error, or the last error that its CLI showed."""
 
     def observe(self, observations: Iterable[Observation], *, review_fuel: bool = True) -> None:
         """A batch costs one write, one transaction and one update of the clients, however much it holds."""
@@ -50,16 +59,16 @@ class RunObserver:
             match observation:
                 case Line():
                     lines.append(observation)
-                    if observation.kind == "call" and self._result is not None:
-                        self._result = None
-                        run.take(Step.WORK)
-                        self._timeouts.expect_work()
+                    if observation.kind in ("message", "call"):
+                        self._failure = None
+                    if observation.kind == "call":
+                        self._called()
                 case Spent():
                     self._spent = observation
                 case EditFailed(path):
                     self._context.spawn(self._scents.edit_failed(run, path))
-                case Outage():
-                    self.outage = observation
+                case Failure():
+                    self._failure = observation
                 case Finished():
                     self._result = observation
                     run.take(Step.RESULT)
@@ -87,26 +96,38 @@ class RunObserver:
             self._spent = None
 
     def evidence(self, exit: Exit) -> Evidence:
-        result, outage, blank = self._result, self.outage, self._context.secrets.blank
+        record, result, blank = self._run.record, self._result, self._context.secrets.blank
+        failure, errors = self._failure, "\n".join(plain(coloured(line)) for line in self._errors.split("\n"))
+        never_began = capabilities(record.cli).has_hooks and not (record.hook_heard or self.has_acted)
+        if failure is None and never_began and exit.code:
+            failure = failure_to_start(exit.code, errors)
         return Evidence(
             exit.code,
             exit.error and blank(exit.error),
             finished_ok=result.ok if result else None,
-            detail=one_line(blank(result.detail), 300) if result and result.detail else self._last_error,
+            detail=one_line(blank(result.detail) if result and result.detail else crash_cause(errors), 300),
             reaped=self._timeouts.reaped,
-            outage=one_line(blank(outage.detail), 300) if outage else None,
+            diagnosis=diagnose(replace(failure, message=blank(failure.message))) if failure else None,
         )
 
-    def _transcribe(self, lines: list[Line]) -> None:
-        def latest(kinds: tuple[str, ...]) -> str:
-            return next(
-                filter(None, (self._gist(line) for line in reversed(lines) if line.kind in kinds)), ""
-            )
+    def _called(self) -> None:
+        self.has_acted = True
+        self._runner_health.answered(self._run.record)
+        if self._result is not None:
+            self._result = None
+            self._run.take(Step.WORK)
+            self._timeouts.expect_work()
 
-        run = self._run
+    def _transcribe(self, lines: list[Line]) -> None:
+        run, blank = self._run, self._context.secrets.blank
         run.transcript.write_all((line.kind, line.text) for line in lines)
-        self._last_error = latest(("stderr", "error")) or self._last_error
-        if doing := latest(("output", "stderr", "message", "call", "error", "note")):
+        for line in lines:
+            if line.kind == "stderr":
+                self._errors = f"{self._errors}\n{blank(line.text[-_KEPT_ERRORS:])}"[-_KEPT_ERRORS:]
+            elif line.kind == "error":
+                self._errors = self._gist(line) or self._errors
+        gists = (self._gist(line) for line in reversed(lines) if line.kind != "result")
+        if doing := next(filter(None, gists), ""):
             run.doing = doing
             self._live_runs.touch(run)
 

@@ -12,6 +12,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from enum import Enum, auto
+from itertools import filterfalse
 
 from tower.engine.core.context import Context, log
 from tower.engine.core.ground_stop import GroundStop
@@ -30,7 +31,7 @@ from tower.rules.records import Flight, FlightState
 from tower.rules.refusal import Refusal
 from tower.store.opening import StoreError
 
-_OF_THIS_ENGINE = frozenset({"missing_env", "runner_unfit", "sandbox_unavailable"})
+_OF_THIS_ENGINE = frozenset({"missing_env", "sandbox_unavailable"})
 """These depend on this engine's environment, so inherited flights stay queued."""
 
 
@@ -80,6 +81,7 @@ class FlightQueue:
         }
         self._stranded: set[str] = set()
         self._by_agent = store.flights.index(lambda flight: flight.to if self._is_candidate(flight) else None)
+        self._unattended = store.flights.index(self._agent_if_unattended)
         fuel.needs_changed.connect(self._regroup)
         context.signals.wake.connect(self._wake)
         context.signals.factory_changed.connect(self._retry_stranded)
@@ -96,10 +98,46 @@ class FlightQueue:
 
     def is_for_the_next_engine(self, flight: Flight) -> bool:
         """Whether a queued flight keeps its place without keeping this engine alive."""
-        context = self._context
-        agent = context.factory.agents.get(flight.to)
-        is_paused = agent is not None and agent.runner in self._runner_health.paused_until
-        return context.stopped or flight.id in self._stranded or (context.draining and is_paused)
+        context, runner = self._context, self._runner_of(flight.to)
+        pause = self._runner_health.pauses.get(runner)
+        is_held = (
+            pause and not self._runner_health.is_due(runner) and (pause.needs_operator or context.draining)
+        )
+        return context.stopped or flight.id in self._stranded or bool(is_held)
+
+    def _runner_of(self, name: str) -> str:
+        agent = self._context.factory.agents.get(name)
+        return (agent and agent.runner) or ""
+
+    def _agent_if_unattended(self, flight: Flight) -> str | None:
+        is_queued = flight.state is FlightState.QUEUED
+        return (
+            flight.to
+            if is_queued and not self._context.store.itineraries[flight.itinerary].attended
+            else None
+        )
+
+    def _refuse_unattended(self) -> None:
+        """A plain `tower run` cannot wait for the operator, so it fails once a probe has met the fault."""
+        for agent in self._unattended.groups():
+            pause = self._runner_health.pauses.get(runner := self._runner_of(agent))
+            if pause is None or not pause.needs_operator:
+                continue
+            for flight in filterfalse(self._is_of_the_backlog, self._unattended.members(agent)):
+                if flight.sent_at <= pause.failed_at:
+                    self._refuse(
+                        flight, Refusal("runner_unfit", f"the runner {runner} is paused. {pause.why}")
+                    )
+                else:
+                    self._runner_health.probe_soon(runner)
+
+    def _is_of_the_backlog(self, flight: Flight) -> bool:
+        store = self._context.store
+        root = store.itineraries[flight.itinerary]
+        while parent := store.itineraries.get(root.parent or ""):
+            root = parent
+        task = store.task_of(root.id)
+        return task is not None and not task.was_sent
 
     def _is_candidate(self, flight: Flight) -> bool:
         is_set_aside = flight.id in self._stranded or self._fuel.needs(flight.itinerary)
@@ -124,6 +162,7 @@ class FlightQueue:
         if not self.admits_work():
             self._headroom.nothing_waits()
             return
+        self._refuse_unattended()
         deadline = time.monotonic() + TIME_SLICE
         running = Counter(run.agent.name for run in self._live_runs)
         held = sum(run.held_for is not None for run in self._live_runs)
@@ -166,7 +205,7 @@ class FlightQueue:
         if agent is None:
             return True  # Its flights are refused.
         at_its_cap = agent.max_concurrent is not None and running >= agent.max_concurrent
-        return not at_its_cap and agent.runner not in self._runner_health.paused_until
+        return not at_its_cap and self._runner_health.admits(agent.runner)
 
     def _try(self, flight: Flight) -> _Step:
         try:
@@ -205,7 +244,7 @@ class FlightQueue:
         if decision.agent.sandbox and (confinable := self._sandboxes.fitness()) is not True:
             return confinable
         environment = self._launcher.environment(decision.agent, decision.runner)
-        return self._runner_health.fitness(decision.runner, environment)
+        return self._runner_health.is_vetted(decision.runner, environment)
 
     def _refuse(self, flight: Flight, refusal: Refusal) -> None:
         """Set the flight aside if the cause can pass, and otherwise drop it."""

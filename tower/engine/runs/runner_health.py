@@ -1,98 +1,169 @@
-"""Tracks whether each runner can be used: its CLI has been vetted, and its model service is not limiting it."""
+"""Tracks whether each runner can be used: its CLI has been vetted, and it is not paused.
 
-from collections import Counter
+A paused runner is a circuit breaker. When its time is up, one waiting flight starts as the probe, since only a
+real run has the log-in, the settings and the sandbox that failed. The runner resumes once the model answers it.
+"""
+
+from dataclasses import replace
 from functools import partial
 
 from tower.engine.core.context import Context
 from tower.engine.core.executions import cause_of
-from tower.factory.model import Runner
+from tower.factory.model import Label, Runner
 from tower.node.launches.interface import Variables
 from tower.node.shortage import patiently
 from tower.protocol import events
+from tower.rules.blame import Blame, Diagnosis, Failure, diagnose
 from tower.rules.friction import FrictionSignal
-from tower.rules.itinerary import BACK_OFF
-from tower.rules.records import Run, RunState
-from tower.rules.refusal import Refusal
-from tower.runners.interface import Outage
-
-_LONGEST_PAUSE = 8 * 86400.0
-_PAST_THE_RESET = 1.0
+from tower.rules.itinerary import reported_failure
+from tower.rules.pauses import RunnerPause, news_of_runner, paused
+from tower.rules.records import FlightState, Run, RunState
+from tower.rules.refusal import Refusal, listing, quoted
 
 
 class RunnerHealth:
     def __init__(self, context: Context) -> None:
-        self.paused_until: dict[str, float] = context.store.setting("paused_runners", {})
+        self.pauses = context.store.runner_pauses()
         self._context = context
-        self._outages: Counter[str] = Counter()
-        self._vetted: dict[object, Refusal | bool] = {}
-        context.signals.run_ended.connect(self._note_success)
-        for runner in self.paused_until:
-            self._resume_later(runner)
+        self._probes: dict[str, str] = {}
+        """By runner: the run that is its probe."""
+        self._told: dict[str, object] = {}
+        """By runner: the flight and the cause that the operator was last told of."""
+        self._vetted: dict[str, dict[object, bool]] = {}
+        """By runner: whether each of its programs has passed, or is still being vetted."""
+        context.signals.run_ended.connect(self._run_ended)
+        context.signals.factory_changed.connect(self._factory_changed)
+        for runner, pause in self.pauses.items():
+            self._hold(runner, replace(pause, until=0.0) if pause.needs_operator else pause)
 
-    def fitness(self, runner: Runner, variables: Variables) -> Refusal | bool:
-        """Return False while the CLI is being vetted. The node vets it again if it is replaced."""
+    def admits(self, runner: str | None) -> bool:
+        """Whether a flight may start: the runner is not paused, or is due a probe."""
+        return runner not in self.pauses or (self.is_due(runner) and runner not in self._probes)
+
+    def is_due(self, runner: str) -> bool:
+        return self.pauses[runner].until <= self._context.clock.now()
+
+    def in_force(self) -> dict[str, RunnerPause]:
+        """Return the pauses, except for passing ones that are over and have no flight to probe with."""
+        pauses = self.pauses.items()
+        return {runner: pause for runner, pause in pauses if pause.needs_operator or not self.admits(runner)}
+
+    def is_vetted(self, runner: Runner, variables: Variables) -> bool:
+        """Return False while the CLI is being vetted. One that fails pauses its runner."""
         if runner.cli is None:
             return True
-        identity = _identity(runner, variables)
-        if identity not in self._vetted:
-            self._vetted[identity] = False
-            self._context.spawn(self._vet(identity, runner, variables))
-        verdict = self._vetted[identity]
-        if isinstance(verdict, Refusal):
-            # It may have failed for a passing reason, so the next flight asks again.
-            del self._vetted[identity]
-        return verdict
+        vetted = self._vetted.setdefault(runner.name, {})
+        identity = runner.cli, runner.program, variables.literal.get("PATH")
+        if identity not in vetted:
+            vetted[identity] = False
+            self._context.spawn(self._vet(vetted, identity, runner, variables))
+        return vetted[identity]
 
-    def doubt(self, runner: Runner, variables: Variables) -> None:
-        """A run could not be prepared, so the next flight waits for its CLI to be vetted again."""
-        if self._vetted.get(identity := _identity(runner, variables)) is True:
-            del self._vetted[identity]
+    def started(self, run: Run) -> None:
+        if run.runner in self.pauses:
+            self._probes[run.runner] = run.id
+            self._context.signals.changed("summary", "")
 
-    def pause(self, run: Run, outage: Outage) -> None:
-        """Pause a runner after an outage, in the transaction that completes the run."""
-        context, now = self._context, self._context.clock.now()
-        context.friction(FrictionSignal.RATE_LIMITED, run)
-        if outage.resets_at is not None:
-            until = min(max(outage.resets_at, now) + _PAST_THE_RESET, now + _LONGEST_PAUSE)
-        elif run.runner in self.paused_until:
-            return  # Runs that fail together are one outage.
-        else:
-            until = now + BACK_OFF[min(self._outages[run.runner], len(BACK_OFF) - 1)]
-        self._outages[run.runner] += 1
-        self.paused_until[run.runner] = until = max(until, self.paused_until.get(run.runner, 0.0))
-        context.store.set("paused_runners", self.paused_until)
-        context.store.events.add(events.RunnerPaused(runner=run.runner, until=until, why=run.outcome))
-        self._resume_later(run.runner)
+    def answered(self, run: Run) -> None:
+        """The model has answered a run. If that is a probe, its runner resumes."""
+        if self._probes.get(run.runner) == run.id:
+            del self._probes[run.runner]
+            self._resume(run.runner)
 
-    async def _vet(self, identity: object, runner: Runner, variables: Variables) -> None:
+    def failed(self, run: Run, found: Diagnosis) -> None:
+        """Pause a run's runner, in the transaction that completes the run."""
+        if found.blame is Blame.PASSING:
+            self._context.friction(FrictionSignal.RATE_LIMITED, run)
+        self._pause(run.runner, found, by_probe=self._probes.get(run.runner) == run.id, run=run)
+
+    def probe_soon(self, runner: str) -> None:
+        if not self.is_due(runner):
+            self._hold(runner, replace(self.pauses[runner], until=0.0))
+
+    def probe(self, name: str | None) -> list[str] | Refusal:
+        """Probe one paused runner, or all, for the operator. One with no flight to probe with resumes."""
+        context = self._context
+        if name is not None and name not in context.factory.runners:
+            known = listing(context.factory.runners)
+            return Refusal("not_found", f"there is no runner {quoted(name)}; the runners are: {known}")
+        queued = {each.to for each in context.store.flights.live.values() if each.state is FlightState.QUEUED}
+        wanted = {agent.runner for agent in context.factory.agents.values() if agent.name in queued}
+        runners = [runner for runner in self.in_force() if name in (None, runner)]
+        for runner in runners:
+            if runner in wanted or runner in self._probes:
+                self.probe_soon(runner)
+            else:
+                self._resume(runner)
+        return runners
+
+    async def _vet(
+        self, vetted: dict[object, bool], identity: object, runner: Runner, variables: Variables
+    ) -> None:
+        context = self._context
         try:
-            await patiently(partial(self._context.node.launches.vet, runner, variables))
+            await patiently(partial(context.node.launches.vet, runner, variables))
         except Exception as error:
-            self._vetted[identity] = Refusal("runner_unfit", cause_of(error, f"the runner {runner.name}"))
+            why = context.secrets.blank(cause_of(error, f"the runner {runner.name}"))
+            found, is_probe = diagnose(Failure(why, unfit=True)), self.admits(runner.name)
+            await context.persist(partial(self._pause, runner.name, found, by_probe=is_probe))
         else:
-            self._vetted[identity] = True
-        self._context.signals.wake()
+            vetted[identity] = True
+            context.signals.wake()
 
-    def _resume_later(self, runner: str) -> None:
-        context, until = self._context, self.paused_until[runner]
+    def _pause(self, runner: str, found: Diagnosis, *, by_probe: bool, run: Run | None = None) -> None:
+        store, before = self._context.store, self.pauses.get(runner)
+        pause = paused(before, found, self._context.clock.now(), by_probe=by_probe)
+        with store.transaction():
+            store.set_runner_pauses({**self.pauses, runner: pause})
+            if before is None or (before.until, before.why) != (pause.until, pause.why):
+                store.events.add(events.RunnerPaused(runner=runner, until=pause.until, why=pause.why))
+            store.after_commit(partial(self._vetted.pop, runner, None))
+            store.after_commit(partial(self._hold, runner, pause))
+            if pause.needs_operator and not (before and before.needs_operator):
+                store.after_commit(partial(self._tell, runner, pause, run))
 
-        def resume() -> None:
-            if self.paused_until.get(runner) == until:
-                del self.paused_until[runner]
-                context.attempt(record)
-                context.signals.wake()
+    def _hold(self, runner: str, pause: RunnerPause) -> None:
+        self.pauses[runner] = pause
+        self._context.clock.at(pause.until, self._changed)
+        self._changed()
+
+    def _tell(self, runner: str, pause: RunnerPause, run: Run | None) -> None:
+        """One flight may meet a fault again after others have got through, as in a worktree with broken settings."""
+        context = self._context
+        news = run and (context.store.flights[run.flight].bodies, pause.why)
+        if news is None or news != self._told.get(runner):
+            self._told[runner] = news
+            if run and run.taint.label is Label.PRIVATE:  # The news may leave the machine.
+                pause = replace(pause, why="See `tower status`.")
+            context.signals.operator_needed(news_of_runner(runner, pause))
+
+    def _resume(self, runner: str) -> None:
+        store = self._context.store
 
         def record() -> None:
-            with context.store.transaction():
-                context.store.set("paused_runners", self.paused_until)
-                context.store.events.add(events.RunnerResumed(runner=runner))
+            with store.transaction():
+                store.set_runner_pauses(self.pauses)
+                store.events.add(events.RunnerResumed(runner=runner))
 
-        context.clock.at(until, resume)
+        if self.pauses.pop(runner, None):
+            self._context.attempt(record)
+            self._changed()
 
-    def _note_success(self, run: Run) -> None:
-        if run.state is RunState.SUCCEEDED:
-            del self._outages[run.runner]
+    def _run_ended(self, run: Run) -> None:
+        """A probe that ends in any other way proves nothing, so the next flight takes its place."""
+        if run.state is RunState.SUCCEEDED or reported_failure(run):
+            self.answered(run)
+        elif self._probes.get(run.runner) == run.id:
+            del self._probes[run.runner]
+            self._changed()
 
+    def _factory_changed(self) -> None:
+        for runner, pause in tuple(self.pauses.items()):
+            if runner not in self._context.factory.runners:
+                self._resume(runner)
+            elif pause.needs_operator:
+                self.probe_soon(runner)
 
-def _identity(runner: Runner, variables: Variables) -> object:
-    return runner.cli, runner.program, variables.literal.get("PATH")
+    def _changed(self) -> None:
+        self._context.signals.wake()
+        self._context.signals.changed("summary", "")

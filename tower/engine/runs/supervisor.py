@@ -14,8 +14,10 @@ from tower.engine.core.live_runs import LiveRun, LiveRuns
 from tower.engine.flights.fuel import Fuel
 from tower.engine.runs.completion import Completion
 from tower.engine.runs.observer import RunObserver
+from tower.engine.runs.runner_health import RunnerHealth
 from tower.engine.runs.timeouts import RunTimeouts
-from tower.node.launches.interface import Adopted, Output
+from tower.node.launches.interface import Adopted, Output, RunnerUnfit
+from tower.rules.blame import Failure
 from tower.rules.run_phases import Phase, Step
 from tower.runners.interface import Hook, Observation
 
@@ -39,7 +41,11 @@ class _RunWatch:
         return self.run.phase in (Phase.STARTING, Phase.RUNNING)
 
     async def start(self) -> None:
-        await self.launch(self.run)
+        try:
+            await self.launch(self.run)
+        except RunnerUnfit as error:
+            self.observer.observe([Failure(str(error), unfit=True)])
+            raise
         self._show("")
         self.started()
 
@@ -76,13 +82,21 @@ class _RunWatch:
 
 class Supervisor:
     def __init__(
-        self, context: Context, live_runs: LiveRuns, fuel: Fuel, scents: Scents, completion: Completion
+        self,
+        context: Context,
+        live_runs: LiveRuns,
+        *,
+        fuel: Fuel,
+        scents: Scents,
+        completion: Completion,
+        runner_health: RunnerHealth,
     ) -> None:
         self._context = context
         self._live_runs = live_runs
         self._fuel = fuel
         self._scents = scents
         self._completion = completion
+        self._runner_health = runner_health
         self._watches: dict[str, _RunWatch] = {}
         self._tasks: set[asyncio.Task[None]] = set()
         context.signals.trouble_over.connect(self._charge_all)
@@ -97,14 +111,22 @@ class Supervisor:
             context.spawn(self._completion.abandon(run.record, why))
             return
         observer = RunObserver(
-            context, live_runs, run, timeouts=timeouts, fuel=self._fuel, scents=self._scents
+            context,
+            live_runs,
+            run,
+            timeouts=timeouts,
+            fuel=self._fuel,
+            scents=self._scents,
+            runner_health=self._runner_health,
         )
         watch = self._watches[run.id] = _RunWatch(context, live_runs, run, timeouts, observer, start)
         live_runs.runs[run.id] = run
         self._tasks.add(task := context.spawn(self._supervise(watch)))
         task.add_done_callback(self._tasks.discard)
         if adopted is None:
+            self._runner_health.started(run.record)
             return
+        observer.has_acted = True  # Its earlier calls are not read again.
         with live_runs.failing(run, "adopt it"):
             run.execution.resume(adopted)
             watch.started()

@@ -30,6 +30,7 @@ from tower.factory.clis import capabilities
 from tower.factory.model import Agent, Flag, ScentKind, Trigger
 from tower.factory.problems import Problem
 from tower.protocol import requests, task_views, views
+from tower.rules.pauses import notice_of_runner
 from tower.rules.records import FlightState, Itinerary, Run
 from tower.rules.tasks.records import Task
 from tower.store.table import RecordTable
@@ -141,7 +142,10 @@ class LiveState:
             "reserve_usd": context.factory.reserve.fuel_usd,
             "window": context.factory.reserve.window,
             "claims_rejected": engine.scents.rejected,
-            "paused_runners": dict(engine.runner_health.paused_until),
+            "paused_runners": {
+                runner: {"until": pause.until, "why": pause.why, "needs_operator": pause.needs_operator}
+                for runner, pause in engine.runner_health.in_force().items()
+            },
             "next_firings": engine.schedules.next_firings(),
             "deferred": store.count_flights(FlightState.DEFERRED),
             "trouble": context.trouble,
@@ -278,9 +282,8 @@ class LiveState:
                     ("A change to the factory waits; `tower reload` applies it:", *engine.reloads.waiting)
                 )
             )
-        for runner, until in engine.runner_health.paused_until.items():
-            left = brief(max(0, round(until - context.clock.now())))
-            notices.append(f"The runner {runner} is paused by its model service, and resumes in {left}.")
+        for runner, pause in engine.runner_health.in_force().items():
+            notices.append(notice_of_runner(runner, pause, context.clock.now()))
         if context.background_failures:
             notices.append(
                 f"The engine has had {count(context.background_failures, 'internal error')}; see {context.home.log}. "

@@ -20,6 +20,7 @@ from tower.process.rescue import Survey
 from tower.protocol import requests, task_requests, views
 from tower.protocol.errors import TowerError, from_reply
 from tower.protocol.home import AbortMark, Home, StopFlag
+from tower.rules.pauses import news_of_runner
 from tower.rules.records import Run
 from tower.rules.refusal import Refusal
 from tower.rules.scent import Field
@@ -94,6 +95,9 @@ class _OfflineReader:
             run=self._run,
         )
         status["flights"] = [dict(self._history.flight(each)) for each in flights]
+        for runner, pause in self._store.runner_pauses().items():
+            if pause.needs_operator or pause.until > time.time():
+                status["notices"].append(f"{news_of_runner(runner, pause)}\n  Start Tower to try it again.")
         if problem := leftovers.describe_unrecorded(self._survey):
             status["notices"].append(f"Runs that are not listed here {problem}.")
         states = {self._run(record)["state"] for record in self._store.runs.live.values()}

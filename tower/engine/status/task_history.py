@@ -10,6 +10,7 @@ from tower.factory.model import DAY
 from tower.node.repositories.interface import Patch
 from tower.node.workspaces.interface import WorkspaceError
 from tower.protocol import task_requests, task_views
+from tower.rules.pauses import news_of_runner
 from tower.rules.refusal import Refusal
 from tower.rules.tasks.records import Task, TaskText
 from tower.rules.tasks.summary import Cause, summarise
@@ -70,6 +71,8 @@ class TaskHistory:
     ) -> task_views.WorkSummary:
         since = self._now() - (DAY if request.since is None else request.since)
         tasks, _ = await self._open_and_ended(since=since)
+        paused = ((name, it) for name, it in self._store.runner_pauses().items() if it.needs_operator)
+        holds = [*(Cause("runner", news_of_runner(*each), ()) for each in paused), *holds]
         overview, pacer = summarise(tasks, since, holds, self._store.merge_queues.live.values()), Pacer()
         return {
             "since": since,

@@ -35,6 +35,8 @@ class _Hold:
     """`None` for a moment's wait that is not worth showing."""
     passes: bool = False
     """It ends by itself, so the engine stays for it."""
+    is_news: bool = True
+    """The operator hears of it from no other part."""
 
 
 @dataclass(frozen=True)
@@ -85,7 +87,7 @@ class Scheduler:
 
     def held(self) -> list[Task]:
         """Return the task that shows why, for each pipeline that is held until the operator acts."""
-        shown = (self._tasks.live.get(key) for key, hold in self._shown.values() if not hold.passes)
+        shown = (self._tasks.live.get(key) for key, hold in self._shown.values() if hold.is_news)
         return [task for task in shown if task and task.state is TaskState.WAITING]
 
     def begin(self) -> None:
@@ -210,8 +212,10 @@ class Scheduler:
         decision = self._dispatcher.authorise_attempt(task, attempt)
         if isinstance(decision, Refusal):
             return _Hold(decision.message)
-        if decision.runner.name in self._runner_health.paused_until:
-            return _Hold(f"the runner {decision.runner.name} is paused after an outage", passes=True)
+        runner = decision.runner.name
+        if (pause := self._runner_health.pauses.get(runner)) and not self._runner_health.is_due(runner):
+            why = f"the runner {runner} is paused. {pause.why}"
+            return _Hold(why, passes=not pause.needs_operator, is_news=False)
         fit = self._queue.fitness(decision)
         if isinstance(fit, Refusal):
             self._faults[task.pipeline] = fit.message
@@ -234,7 +238,7 @@ class Scheduler:
             self._stop_showing(task.pipeline)
             self._transitions.update(task.id, detail=why)
         self._shown[task.pipeline] = task.id, hold
-        if not hold.passes and (shown is None or shown[1] != hold):
+        if hold.is_news and (shown is None or shown[1] != hold):
             self._context.signals.operator_needed(f"the tasks of {task.pipeline} wait: {why}")
 
     def _stop_showing(self, pipeline: str) -> None:

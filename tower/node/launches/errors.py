@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from tower.node.launches.interface import LaunchError, ResourcesShort
+from tower.node.launches.interface import LaunchError, ResourcesShort, RunnerUnfit
 from tower.node.shortage import is_shortage
 from tower.process.descriptors import SHORTAGES
 from tower.process.interface import Exit
@@ -22,4 +22,5 @@ def plain_errors() -> Iterator[None]:
     try:
         yield
     except (Unfit, OSError) as error:
-        raise (ResourcesShort if is_shortage(error) else LaunchError)(str(error)) from None
+        otherwise = RunnerUnfit if isinstance(error, Unfit) else LaunchError
+        raise (ResourcesShort if is_shortage(error) else otherwise)(str(error)) from None

@@ -28,6 +28,10 @@ class LaunchError(Exception):
     """A launch cannot go on. The message names the cause and the fix."""
 
 
+class RunnerUnfit(LaunchError):
+    """The cause lies in the runner's CLI or its settings."""
+
+
 class ResourcesShort(LaunchError, ShortageError):
     """Descriptors, memory or processes are short. Nothing has started, and the launch can be tried again."""
 

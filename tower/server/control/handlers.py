@@ -56,6 +56,7 @@ class ControlHandlers:
             requests.SendFlight.served_by(self._send),
             requests.CancelWork.served_by(lambda it: engine.attempts.cancel(it.id)),
             requests.RetryRun.served_by(self._retry),
+            requests.ProbeRunners.served_by(self._probe),
             requests.AddFuel.served_by(lambda it: engine.fuel.refuel(it.itinerary, it.usd, it.tokens)),
             task_requests.ListTasks.served_by(tasks.listing),
             task_requests.GetTask.served_by(tasks.details),
@@ -175,6 +176,11 @@ class ControlHandlers:
         await self._engine.reloads.check()
         flight = self._engine.dispatcher.retry(request.run)
         return flight if isinstance(flight, Refusal) else {"itinerary": flight.itinerary, "flight": flight.id}
+
+    async def _probe(self, request: requests.ProbeRunners) -> views.ProbedRunners | Refusal:
+        await self._engine.reloads.check()
+        runners = self._engine.runner_health.probe(request.runner)
+        return runners if isinstance(runners, Refusal) else {"runners": runners}
 
     async def _patch(self, request: task_requests.GetTaskPatch) -> task_views.TaskPatch | Refusal:
         context = self._context

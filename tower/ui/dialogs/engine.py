@@ -1,4 +1,4 @@
-"""Dialogs about the whole engine: a Ground Stop, a factory change, a paused merge queue and quitting."""
+"""Dialogs about the whole engine: a Ground Stop, a factory change, a paused runner or merge queue, and quitting."""
 
 from collections.abc import Callable
 
@@ -7,6 +7,7 @@ from tower.client.board import Board
 from tower.protocol import requests
 from tower.protocol.task_requests import RetryTasks
 from tower.protocol.task_views import MergeQueueRow
+from tower.protocol.views import RunnerPauseRow
 from tower.ui import words
 from tower.ui.desk import Desk
 from tower.ui.dialogs.base import Choice, Choices
@@ -69,6 +70,30 @@ class PausedQueue(Choices):
     def redraw(self) -> None:
         queue = self.desk.board.merge_queues.get(self._queue)
         if not (queue and queue["paused"]):
+            self.close()
+
+
+class PausedRunner(Choices):
+    """Says why a runner is paused, and offers to probe it. Closes if it resumes by itself."""
+
+    def __init__(self, desk: Desk, runner: str, pause: RunnerPauseRow) -> None:
+        self._runner = runner
+        when = (
+            f"at {words.clock(pause['until'], desk.now())}"
+            if pause["until"] > desk.now()
+            else "with its next flight"
+        )
+        text = [*words.prose(pause["why"]), Paragraph()]
+        text += words.prose(f"Its flights and tasks wait. Tower tries it again {when}.", "muted")
+        probe = Choice(
+            "Try now", lambda: desk.do(requests.ProbeRunners(runner=runner), f"Trying {runner} again.")
+        )
+        title = f"The runner {runner} is paused"
+        super().__init__(desk, title, text, probe, nothing="Later", classes="wide urgent")
+
+    def redraw(self) -> None:
+        summary = self.desk.board.summary
+        if summary and self._runner not in summary["paused_runners"]:
             self.close()
 
 

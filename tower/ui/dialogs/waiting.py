@@ -10,7 +10,14 @@ from tower.ui.desk import Desk
 from tower.ui.dialogs.base import Dialog
 from tower.ui.dialogs.fields import Picker
 
-_NAMES = {"prompt": "Gate", "question": "Question", "fuel": "Fuel", "queue": "Merging", "change": "Change"}
+_NAMES = {
+    "prompt": "Gate",
+    "question": "Question",
+    "fuel": "Fuel",
+    "runner": "Runner",
+    "queue": "Merging",
+    "change": "Change",
+}
 
 
 class Waiting(Dialog):

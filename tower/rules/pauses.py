@@ -1,0 +1,58 @@
+"""Decides for how long a runner pauses after a failure that is not the work's, and when the operator is needed."""
+
+from dataclasses import dataclass, replace
+
+from tower.durations import brief
+from tower.rules.blame import Blame, Diagnosis
+
+BACK_OFF = (15.0, 60.0, 300.0, 900.0)
+"""Seconds until the next probe, after each failure in a row. The last is repeated."""
+MOST_PASSING = 7
+"""After this many failures in a row, which take about an hour, a fault is no longer taken to be passing."""
+_LONGEST = 8 * 86400.0
+_PAST_THE_RESET = 1.0
+
+
+@dataclass(frozen=True)
+class RunnerPause:
+    until: float
+    """When the next probe may start."""
+    why: str = "Its model service is limiting it."
+    needs_operator: bool = False
+    failures: int = 1
+    failed_at: float = 0.0
+    """When the fault was last met."""
+
+
+def paused(before: RunnerPause | None, found: Diagnosis, now: float, *, by_probe: bool) -> RunnerPause:
+    """Begin a pause, or prolong one. Runs that were under way together count as one failure."""
+    if before is not None and not by_probe:
+        until = max(before.until, _reset(found, now))
+        if found.blame is Blame.RUNNER and not before.needs_operator:
+            return replace(before, until=until, why=found.why, needs_operator=True, failed_at=now)
+        return replace(before, until=until, failed_at=now)
+    failures = before.failures + 1 if before else 1
+    until = _reset(found, now)
+    if before or not until:
+        until = max(until, now + BACK_OFF[min(failures, len(BACK_OFF)) - 1])
+    if found.blame is Blame.PASSING and failures > MOST_PASSING:
+        why = f"Its model service keeps failing. Check the network and the provider. It said: {found.why}"
+        return RunnerPause(until, why, True, failures, now)
+    return RunnerPause(until, found.why, found.blame is Blame.RUNNER, failures, now)
+
+
+def news_of_runner(runner: str, pause: RunnerPause) -> str:
+    return f"The runner {runner} is paused, and its work waits. {pause.why}"
+
+
+def notice_of_runner(runner: str, pause: RunnerPause, now: float) -> str:
+    """Add to the news when the runner is next tried."""
+    if pause.until <= now:
+        return f"{news_of_runner(runner, pause)}\n  Its next flight tries it again."
+    left = brief(max(1, round(pause.until - now)))
+    return f"{news_of_runner(runner, pause)}\n  It is tried again in {left}, or at once by `tower probe`."
+
+
+def _reset(found: Diagnosis, now: float) -> float:
+    """Return when the service said that it can be used again, or else 0."""
+    return min(max(found.resets_at, now) + _PAST_THE_RESET, now + _LONGEST) if found.resets_at else 0.0
