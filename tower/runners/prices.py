@@ -137,7 +137,7 @@ def _lineage(model: str) -> Iterator[str]:
 def _listed_tariffs(model: str, fast: bool, minute: float) -> tuple[list[int], list[_Tariff]]:
     """Return the lengths of prompt above which a model's prices change, and the tariff of each range.
 
-    The library takes a hundred times longer to price a request than a tariff does, so it prices only samples.
+    The library takes far longer to price a request than a tariff does, so it prices only samples.
     """
     listed = vars(_calculate(model, Usage(fast=fast)).model_price).values()
     starts = sorted({tier.start for each in listed for tier in getattr(each, "tiers", ())})
