@@ -15,6 +15,8 @@ from tower.factory.model import Label
 from tower.rules.gate import Passed, judge
 from tower.rules.shell import analyse
 from tower.rules.uses import shell_uses
+from tower.runners.differences import Difference
+from tower.runners.interface import LeftOut, Obstacle
 from tower.runners.registry import PRESETS
 
 KEYS = {name: spec.key for name, spec in CLIS.items()}
@@ -144,6 +146,30 @@ def test_doctor_names_the_provider_and_a_variable_that_would_be_dropped(cli, now
     assert "claude: uses Amazon Bedrock" in cli("init").out
     assert "AWS_REGION" in load(nowhere / "factory.toml").factory.runners["claude"].env_from
     assert "using Amazon Bedrock" in cli("doctor").out
+
+
+def test_doctor_gives_each_of_a_presets_remarks_once_with_its_fix(cli, nowhere, install, monkeypatch):
+    install("claude")
+    (nowhere / "sub").mkdir()
+    (nowhere / "factory.toml").write_text("""
+        runners.mine = { cli = "claude", load = ["mcp"] }
+        agents.a = { runner = "mine", entry = true }
+        agents.b = { runner = "mine", entry = true, work_dir = "sub" }
+    """)
+    hooks = Difference("claude", "hooks", "Hooks are off.", "They pass the gate.", load="hooks")
+    everywhere = [LeftOut(hooks, Path.home() / "user.json")]
+    monkeypatch.setattr(
+        PRESETS["claude"],
+        "inspect",
+        lambda _runner, _env, folder: [*everywhere, LeftOut(hooks, folder / "x")],
+    )
+    assert (
+        "! ~/user.json, x, sub/x: Hooks are off. They pass the gate. "
+        'To change that, use `load = ["mcp", "hooks"]` in [runners.mine].'
+    ) in cli("doctor").out
+
+    everywhere.append(Obstacle("A policy forbids hooks.", "Ask for an exception."))
+    assert "✗ mine: A policy forbids hooks. Ask for an exception.\n" in cli("doctor", code=1).out
 
 
 def test_doctor_fails_on_a_sqlite_that_is_too_old_for_the_store(cli, install, monkeypatch):

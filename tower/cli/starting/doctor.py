@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from dataclasses import asdict
 from typing import TYPE_CHECKING
 
@@ -98,7 +99,8 @@ def _show(checkup: Checkup) -> None:
 
 
 def _show_runner(runner: RunnerCheck) -> None:
-    what = " ".join(filter(None, (runner.cli or "a written-out command", runner.version)))
+    program = None if runner.cli == runner.name else runner.cli or "a written-out command"
+    what = " ".join(filter(None, (program, runner.version)))
     provider = f", using {runner.provider}" if runner.provider else ""
     _verdict(
         not runner.fault,
@@ -106,6 +108,17 @@ def _show_runner(runner: RunnerCheck) -> None:
     )
     for words in runner.warnings:
         _warn(words, indent="    ")
+    for omission in runner.left_out:
+        remedy = f" To change that, use {omission.remedy}." if omission.remedy else ""
+        _warn(f"{', '.join(map(_short, omission.files))}: {omission.what} {omission.why}{remedy}", "    ")
+
+
+def _short(path: str) -> str:
+    """Return a path from the current folder or from `~`, where it lies in one."""
+    for folder, prefix in ((os.getcwd(), ""), (os.path.expanduser("~"), "~/")):
+        if path.startswith(f"{folder}/"):
+            return prefix + path.removeprefix(f"{folder}/")
+    return path
 
 
 _GATES = {

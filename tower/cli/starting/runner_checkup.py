@@ -1,8 +1,9 @@
-"""Whether each runner can start, and where it will send its prompts, in the environment that its runs get."""
+"""Whether each runner can start, where it sends its prompts, and what it leaves out of the user's settings."""
 
+import json
 import os
 import shutil
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,9 +13,21 @@ from tower.factory.model import Agent, Factory, Runner
 from tower.node.child_env import child_environment
 from tower.protocol.home import Home
 from tower.runners import providers
-from tower.runners.interface import Unfit
+from tower.runners.differences import Difference
+from tower.runners.interface import LeftOut, Obstacle, Remark, Unfit
 from tower.runners.placeholders import expand
 from tower.runners.registry import preset_for
+
+
+@dataclass(frozen=True)
+class Omission:
+    """A difference from running the CLI alone, and the settings files that it affects."""
+
+    id: str
+    what: str
+    why: str
+    remedy: str | None
+    files: list[str]
 
 
 @dataclass(frozen=True)
@@ -26,11 +39,12 @@ class RunnerCheck:
     fault: str | None
     provider: str | None
     warnings: list[str]
+    left_out: list[Omission]
 
 
 @dataclass(frozen=True)
 class _RunnerUse:
-    """Where an agent starts its runner, and with what environment."""
+    """Where an agent starts its runner, and the environment that its runs get."""
 
     folder: Path
     env: Mapping[str, str]
@@ -40,7 +54,8 @@ def check_runners(home: Home, factory: Factory) -> list[RunnerCheck]:
     def check(runner: Runner) -> RunnerCheck:
         agents = [agent for agent in factory.agents.values() if agent.runner == runner.name]
         uses = [_use(home, runner, agent.work_dir, agent) for agent in agents]
-        return _check(runner, uses or [_use(home, runner, factory.folder)], factory.folder)
+        distinct = [use for index, use in enumerate(uses) if use not in uses[:index]]
+        return _check(runner, distinct or [_use(home, runner, factory.folder)], factory.folder)
 
     with ThreadPoolExecutor(max_workers=4) as pool:
         return list(pool.map(check, factory.runners.values()))
@@ -62,7 +77,8 @@ def _use(home: Home, runner: Runner, folder: Path, agent: Agent | None = None) -
 
 def _check(runner: Runner, uses: Sequence[_RunnerUse], factory_dir: Path) -> RunnerCheck:
     preset = preset_for(runner)
-    version = fault = provider = None
+    version = provider = None
+    faults = []
     try:
         version = preset.vet(runner, uses[0].env)
         for use in uses:
@@ -71,9 +87,33 @@ def _check(runner: Runner, uses: Sequence[_RunnerUse], factory_dir: Path) -> Run
         chosen = (preset.provider(runner, use.env, use.folder) for use in uses)
         provider = " and ".join(dict.fromkeys(filter(None, chosen))) or None
     except Unfit as unfit:
-        fault = str(unfit)
-    warnings = list(_untested(runner, version))
-    return RunnerCheck(runner.name, runner.cli, version, preset.capabilities.gate, fault, provider, warnings)
+        faults.append(str(unfit))
+    remarks = (
+        [each for use in uses for each in preset.inspect(runner, use.env, use.folder)] if version else []
+    )
+    faults += (f"{each.cause} {each.fix}" for each in remarks if isinstance(each, Obstacle))
+    return RunnerCheck(
+        runner.name,
+        runner.cli,
+        version,
+        preset.capabilities.gate,
+        " ".join(dict.fromkeys(faults)) or None,
+        provider,
+        list(_untested(runner, version)),
+        list(_omissions(runner, remarks)),
+    )
+
+
+def _omissions(runner: Runner, remarks: Iterable[Remark]) -> Iterator[Omission]:
+    files: dict[Difference, list[str]] = {}
+    for remark in remarks:
+        if isinstance(remark, LeftOut):
+            files.setdefault(remark.difference, []).append(str(remark.file))
+    for difference, found in files.items():
+        remedy = difference.remedy or None
+        if difference.load:
+            remedy = f"`load = {json.dumps([*runner.load, difference.load])}` in [runners.{runner.name}]"
+        yield Omission(difference.id, difference.what, difference.why, remedy, list(dict.fromkeys(found)))
 
 
 def _find_command(runner: Runner, use: _RunnerUse, factory_dir: Path) -> None:
