@@ -1,9 +1,14 @@
 """Public MCP servers from npm, behind Tower's proxy."""
 
 import json
+import socket
+import subprocess
+from contextlib import contextmanager
 
-from tests.agents.clis import INSTALLED
+from tests.agents.clis import CLIS, INSTALLED
+from tests.support.guarded_server import GuardedServer
 from tests.support.runs import put
+from tests.support.waiting import until
 
 SERVERS = {
     "files": {"command": [str(INSTALLED / "mcp-server-filesystem"), "."]},
@@ -57,3 +62,51 @@ def test_a_clis_calls_are_gated_once_by_the_proxy(field, cli):
         True,
         False,
     ]
+
+
+@contextmanager
+def reference_server(field, transport, path):
+    """The protocol's reference server, on a port of its own."""
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    argv = [INSTALLED / "mcp-server-everything", transport]
+    with subprocess.Popen(argv, env=field.env | {"PORT": str(port)}, stdout=subprocess.DEVNULL) as server:
+        try:
+            until(lambda: is_listening(port), "the reference server to listen")
+            yield f"http://127.0.0.1:{port}{path}"
+        finally:
+            server.kill()
+
+
+def is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+def test_a_cli_reaches_servers_over_each_transport_and_through_a_log_in(field):
+    [cli] = (each for each in CLIS if each.name == "claude")
+    field.env |= {"SERVERS": str(INSTALLED), "BROWSER": "curl --silent --location %s"}
+    with (
+        reference_server(field, "sse", "/sse") as sse,
+        reference_server(field, "streamableHttp", "/mcp") as http,
+        GuardedServer() as wiki,
+    ):
+        servers = {
+            "stdio": {"type": "stdio", "command": "${SERVERS}/mcp-server-everything", "args": ["stdio"]},
+            "sse": {"type": "sse", "url": sse},
+            "guessed": {"url": sse},
+            "http": {"type": "http", "url": http},
+        }
+        field.open(cli, agent={"mcp": servers | {"wiki": {"url": wiki.url}}}, taint={"enabled": False})
+        assert field.tower("mcp", "login", "wiki").returncode == 0
+        rows = json.loads(field.tower("mcp", "--json").stdout)
+        assert [(row["transport"], row["state"]) for row in rows] == [
+            (transport, "ok") for transport in ("stdio", "sse", "sse", "http", "http")
+        ]
+        wiki.issuer.access.clear()
+        echoes = (cli.mcp(name, "echo", message=f"over {name}") for name in servers)
+        script = field.script(*echoes, cli.mcp("wiki", "whoami"))
+        [run] = field.landed(field.send(script))
+    assert (run["state"], wiki.issuer.refreshes) == ("succeeded", 1)
+    assert [name for name in servers if not script.heard(f"Echo: over {name}")] == []
+    assert script.heard("Bearer [secret]")

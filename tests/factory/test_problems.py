@@ -33,6 +33,7 @@ SYNTAX = [
     ("[tower]\nname¦\u00a0= 'x'", "no-break space", "type a space"),
     ("¦```toml", "Markdown fence", "remove"),
     ("¦<<<<<<< HEAD", "merge conflict", "resolve"),
+    ('[agents.b.mcp.s]\n¦"command": "npx",', "JSON, not TOML", "key = value"),
     ("¦// a note", "not a TOML comment", "#"),
     ("[tower]\nname¦: 'x'", "colon", "key = value"),
     ("[tower]\nname = ¦\n", "no value", "give it one"),
@@ -130,10 +131,19 @@ CONTRADICTIONS = [
     ("[runners.r]\ncli = 'claude'\n¦command = ['sh']", "both `cli` and `command`", "keep one"),
     ("[runners.r]\ncommand = ['sh']\n¦program = 'sh'", "goes with `cli`", "remove `program`"),
     (agent("¦[agents.b.mcp.s]"), "neither `command` nor `url`", "exactly one"),
-    (server("url = 'http://a'\nheaders = { ¦A = '${T}' }"), "does not declare", 'add "T"'),
+    (server("command = ¦'npx -y server'"), "no shell will split it", "write a list"),
+    (server("command = 'sh'\n¦type = 'sse'"), "needs a `url`", "remove `type`"),
+    (server("command = 'sh'\nenv = { ¦API_KEY = 'abc' }"), "looks like a credential", '"${API_KEY}"'),
+    (server("command = 'sh'\nenv = { ¦API_KEY = '${K:-abc}' }"), "looks like a credential", '"${API_KEY}"'),
+    (server("url = 'http://a'\noauth.redirectUri = ¦'https://a/b'"), "on loopback", "localhost"),
+    (server("url = 'http://a'\n¦httpUrl = 'http://b'"), "another spelling", "keep `url`"),
+    ("¦[mcp_servers.s]\ncommand = 'sh'", "have no agent", "[agents.AGENT.mcp.SERVER]"),
     (server("url = 'http://a'\nheaders = { ¦A = 'é' }"), "cannot be sent", "ASCII"),
 ]
 WARNINGS = [
+    ("¦[agents.lead.mcp.s]\nurl = 'http://a/${UNSET_NAME}'", "`UNSET_NAME` is not set", "export"),
+    ("[agents.lead.mcp.s]\nurl = 'http://a'\nheaders = { ¦A = 'Bearer $KEY' }", "as text", '"${KEY}"'),
+    ("[agents.lead.mcp.s]\nurl = 'http://a'\n¦trust = true", "does not act on", "[taint.tools]"),
     ("¦[agents.b]", "no flight can reach agent `b`", "add a route"),
     (
         pipeline("max_hops = 2\n[agents.b]\n[agents.c]\n")

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from mcp import MCPError
 
+from tests.support.guarded_server import GuardedServer
 from tests.support.mcp_client import connected
 from tests.support.processes import is_alive, is_frozen
 from tests.support.waiting import until
@@ -111,5 +112,75 @@ def test_a_server_over_http_is_sent_the_headers_that_the_agent_never_sees(tower,
     finally:
         server.kill()
         server.wait()
-    assert "tracker is down" in coder.call("tracker.whoami")["message"]
+    assert "tracker cannot be reached at 127.0.0.1" in coder.call("tracker.whoami")["message"]
     assert coder.row["state"] == "running"
+
+
+@pytest.mark.anyio
+async def test_a_pasted_entry_has_its_variables_filled_in_and_its_tools_narrowed(tower):
+    entry = """
+        [agents.coder]
+        entry = true
+        [agents.coder.mcp.tracker]
+        type = "stdio"
+        command = "${PYTHON}"
+        args = ["${SCRIPTS}/${SCRIPT:-tracker.py}"]
+        cwd = "elsewhere"
+        excludeTools = ["crash"]
+        env = { API_KEY = "${MINE}", HOOK = "${HOOK}", REGION = "${WHERE:-east}", AS_IS = "$${HOME}" }
+    """
+    env = {
+        "PYTHON": sys.executable,
+        "SCRIPTS": str(TRACKER.parent),
+        "MINE": "pear7",
+        "HOOK": "https://h/a1b2c3",
+    }
+    shop = tower(entry + OPEN, env=env, files={"elsewhere/issues.log": ""})
+    coder = shop.fly("coder")
+    seen = coder.call("tracker.whoami")["structuredContent"]
+    assert seen["API_KEY"] == seen["HOOK"] == "[secret]"
+    assert (seen["REGION"], seen["AS_IS"]) == ("east", "${HOME}")
+    assert not {*env, "API_KEY"} & set(coder.env)
+    assert coder.call("tracker.file_issue", title=env["SCRIPTS"])["content"][0]["text"].endswith("/support")
+    assert (shop.folder / "elsewhere/issues.log").read_text()
+    assert coder.call("tracker.crash")["refused"] == "blocked"
+    async with connected(coder, "tracker") as tracker:
+        assert {tool.name for tool in (await tracker.list_tools()).tools} == {"file_issue", "whoami"}
+
+
+def test_a_flight_is_refused_by_the_name_of_an_unset_variable(tower):
+    shop = tower('[agents.coder]\nentry = true\nmcp.s.command = ["sh", "${FIRST}", "${SECOND:-2}"]')
+    assert shop.refusal("send", target="coder", message="work").message.startswith("coder needs FIRST in")
+
+
+@pytest.mark.anyio
+async def test_a_server_that_is_slow_to_start_or_has_no_folder_is_named_in_the_transcript(tower):
+    shop = tower("""
+        [agents.coder]
+        entry = true
+        mcp.slow = { command = ["sh", "-c", "cat >/dev/null"], startup_timeout_sec = 0.2 }
+        mcp.lost = { command = "sh", cwd = "nowhere" }
+    """)
+    coder = shop.fly("coder")
+    for name, cause in (("slow", "raise its `start_timeout`"), ("lost", "/nowhere")):
+        async with connected(coder, name) as server:
+            with pytest.raises(MCPError, match=cause):
+                await server.list_tools()
+        assert cause in shop.transcript(coder.row["id"])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("transport", ["http", "sse"])
+def test_a_refusal_in_the_middle_of_a_session_gives_its_status_and_the_next_call_works(tower, transport):
+    with GuardedServer(transport, guarded=False) as server:
+        headers = '{ Authorization = "Bearer $TRACKER_TOKEN", X-Price = "$$5 $OTHER" }'
+        declared = f'{{ url = "{server.url}", env_from = ["TRACKER_TOKEN"], headers = {headers} }}'
+        coder = tower(f"[agents.coder]\nentry = true\nmcp.tracker = {declared}\n{OPEN}", env=TOKEN).fly(
+            "coder"
+        )
+        for status, cause in ((401, "HTTP 401 Unauthorized; check the credential"), (503, "HTTP 503")):
+            seen = coder.call("tracker.whoami")["structuredContent"]
+            assert (seen["authorization"], seen["x-price"]) == ("Bearer [secret]", "$5 $OTHER")
+            server.status = status
+            assert cause in coder.call("tracker.whoami")["message"]
+            server.status = None

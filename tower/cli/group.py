@@ -17,6 +17,7 @@ SECTIONS = {
         "init": "starting.init",
         "check": "starting.check",
         "doctor": "starting.doctor",
+        "mcp": "operating.mcp",
         "completion": "starting.completion",
     },
     "Tasks": {"tasks": "tasks.commands", "tell": "tasks.changes", "summary": "tasks.summary"},

@@ -16,6 +16,7 @@ _NAME = re.compile(r"""(?<![\w-])(?:--([\w-]+)["'],\s*["']|([\w-]+)["']?\s*[=:]\
 _VALUE = re.compile(r"""[^"'&\n]*""")
 _PASSWORD_IN_URL = re.compile(r"(?<=://)[^/@\s\"']+(?=@)")
 _USER_AND_PASSWORD = re.compile(r"://([^/:\s\"]*)(?::([^/\s\"]*))?@")
+_PLACE = re.compile(r"~?/[^+=]*|\w+://[\w.:\[\]-]+/?")
 _SHORTEST_TOKEN_AS_USER = 20
 _SHORTEST_BARE_PASSWORD = 12
 
@@ -23,6 +24,11 @@ _SHORTEST_BARE_PASSWORD = 12
 def looks_like_credential(name: str) -> bool:
     words = name.upper().replace("-", "_")
     return bool(_SECRET.search(words)) and not _ABOUT.search(words)
+
+
+def could_be_secret(value: str) -> bool:
+    """False for a path, a host's address or a short word. Blanking those would garble ordinary text."""
+    return len(value) >= _SHORTEST_BARE_PASSWORD and not _PLACE.fullmatch(value)
 
 
 def passwords_in_urls(text: str) -> set[str]:

@@ -15,10 +15,10 @@ from tower.factory.schema import tables
 from tower.factory.schema.build import build
 from tower.factory.schema.prompts import read_prompt
 from tower.factory.schema.validation import MOST_ERRORS, table_around, validate
-from tower.factory.text import syntax
-from tower.factory.text.layover import Translation
+from tower.factory.text import layover, pasted_servers, syntax
 from tower.factory.text.positions import locate
 from tower.factory.text.sources import Sources, absolute
+from tower.factory.text.translation import Translation
 
 MOST_AGENTS = 1000
 _AGENT_HEADER = re.compile(r"^[ \t]*\[agents\.[\w-]+\]", re.MULTILINE)
@@ -49,7 +49,9 @@ def load(path: Path, *, sources: Mapping[str, str] | None = None) -> Loaded:
     except Unreadable as fault:
         problems = [fault.problem(name)]
     else:
-        translation = Translation(data)
+        translation = Translation()
+        layover.translate(data, translation)
+        pasted_servers.translate(data, translation)
         factory, reports = _examine(data, files)
         problems = _placed([*translation.findings, *reports], name, text, translation)
     if any(problem.severity == "error" for problem in problems):

@@ -11,6 +11,7 @@ from typing import Literal, NoReturn
 
 from tower.factory.clis import Cli
 from tower.factory.graph import RouteGraph
+from tower.factory.servers import McpServer
 
 MINUTE = 60.0
 HOUR = 60 * MINUTE
@@ -100,18 +101,6 @@ class Runner:
     env_from: tuple[str, ...] = ()
     mcp: McpFlag | None = None
     load: tuple[Extension, ...] = ()
-
-
-@dataclass(frozen=True)
-class McpServer:
-    """A server that Tower proxies for an agent: `command` for stdio, else `url`."""
-
-    name: str
-    command: tuple[str, ...] = ()
-    url: str | None = None
-    env: Mapping[str, str] = field(default_factory=dict)
-    env_from: tuple[str, ...] = ()
-    headers: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -331,5 +320,5 @@ class Factory:
 
     def env_names(self, agent: Agent) -> tuple[str, ...]:
         """Return every name that must be set for the agent to run, those of its servers included."""
-        of_servers = (name for server in agent.mcp.values() for name in server.env_from)
+        of_servers = (name for server in agent.mcp.values() for name in server.needs())
         return tuple(dict.fromkeys((*self.own_env_names(agent), *of_servers)))

@@ -43,6 +43,7 @@ class Home:
         self.detached = f"{self.folder}/detached"
         self.transcripts = f"{self.folder}/transcripts"
         self.worktrees = f"{self.folder}/worktrees"
+        self.log_ins = f"{self.folder}/mcp-log-ins"
         self.bin = f"{self.folder}/bin"
 
     def create(self) -> None:

@@ -7,8 +7,8 @@ from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 
 from tower.engine.engine import Engine
 from tower.protocol.wire import MAX_REQUEST
-from tower.server.mcp_proxy import McpProxy
 from tower.server.mcp_tools import tool_server
+from tower.server.proxy.handlers import McpProxy
 from tower.server.toolbox import Toolbox
 
 

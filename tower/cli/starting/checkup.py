@@ -1,10 +1,12 @@
 """Whether a factory can fly on this machine, how far its gate reaches, and what has gone wrong unnoticed."""
 
+import asyncio
 import os
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from tower import amounts
 from tower.cli import reach
@@ -18,6 +20,9 @@ from tower.protocol import requests, views
 from tower.protocol.errors import TowerError
 from tower.protocol.home import Home, factory_file
 from tower.runners.registry import preset_for
+
+if TYPE_CHECKING:
+    from tower.server.proxy.survey import ServerState
 
 _RECENT = 7 * DAY
 
@@ -54,6 +59,7 @@ class Checkup:
     sandbox_fault: str | None
     git: GitCheck
     state: StateCheck
+    servers: "list[ServerState]" = field(default_factory=list)
 
 
 def examine(given: str | None) -> Checkup:
@@ -74,9 +80,20 @@ def examine(given: str | None) -> Checkup:
     runners = check_runners(home, factory)
     agents = [_cover(factory, agent, unconfinable) for agent in factory.agents.values()]
     unfit = {runner.name for runner in runners if runner.fault}
-    git = check_git(factory)
+    git, servers = check_git(factory), _servers(factory, home)
     ok = not (git.faults or state.faults or any(agent.fault or agent.runner in unfit for agent in agents))
-    return Checkup(ok, home.factory, True, problems, runners, agents, history, unconfinable, git, state)
+    return Checkup(
+        ok, home.factory, True, problems, runners, agents, history, unconfinable, git, state, servers
+    )
+
+
+def _servers(factory: Factory, home: Home) -> "list[ServerState]":
+    if not any(agent.mcp for agent in factory.agents.values()):
+        return []
+    # The MCP SDK takes a second to import.
+    from tower.server.proxy.survey import ServerSurvey
+
+    return asyncio.run(ServerSurvey(factory, home, os.environ).stored())
 
 
 def _cover(factory: Factory, agent: Agent, unconfinable: str | None) -> Cover:

@@ -74,6 +74,15 @@ def _show(checkup: Checkup) -> None:
     for words in checkup.state.warnings:
         _warn(words)
 
+    if checkup.servers:
+        output.say("\nMCP servers", "bold")
+        for server in checkup.servers:
+            if server.state == "logged_in":
+                _verdict(True, f"{server.name} {server.detail}")
+            elif server.detail:
+                _warn(f"{server.name} {server.detail}")
+        output.say("  None was started or contacted; `tower mcp` tries each.")
+
     if checkup.agents:
         output.say("\nWhere the gate holds", "bold")
         output.table(

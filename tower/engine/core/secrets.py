@@ -63,11 +63,17 @@ class Secrets:
         names.update(name for pipeline in factory.pipelines.values() for name in pipeline.env_from)
         credentials = {self._environment.get(name, "") for name in filter(looks_like_credential, names)}
         credentials.update(*(passwords_in_urls(self._environment.get(name, "")) for name in names))
+        for server in (server for agent in factory.agents.values() for server in agent.mcp.values()):
+            credentials.update(server.secrets(self._environment))
+        self.add(*credentials)
+
+    def add(self, *credentials: str) -> None:
         values: set[str] = set()
         for value in credentials:
             lines = (line for line in value.splitlines() if len(line) >= _SHORTEST_IN_RAW_OUTPUT)
             values.update((value, json.dumps(value)[1:-1], *lines))
-        self._add(value for value in values if len(value) >= _SHORTEST)
+        if new := {value for value in values if len(value) >= _SHORTEST}.difference(self._values):
+            self._add(new)
 
     def _add(self, values: Iterable[str]) -> None:
         self._values = sorted({*self._values, *values}, key=len, reverse=True)

@@ -3,13 +3,22 @@
 import os
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
+from pathlib import Path
 
 from tower.engine.core.context import Context
 from tower.engine.core.live_runs import LiveRun
-from tower.factory.model import McpServer
+from tower.factory.servers import McpServer
 from tower.node.launches.interface import CommandSpec, Variables
 from tower.node.shortage import patiently
 from tower.runners.placeholders import expand
+
+
+def command_of(server: McpServer, factory_dir: Path, agent: str) -> tuple[tuple[str, ...], str | None]:
+    """The arguments and `cwd` of a server whose variables are filled in. Paths start from the factory's folder."""
+    places = {"factory_dir": str(factory_dir), "name": agent}
+    program, *arguments = expand(server.command, places)
+    cwd = server.cwd and str(factory_dir / os.path.expanduser(expand([server.cwd], places)[0]))
+    return (str(factory_dir / program) if "/" in program else program, *arguments), cwd
 
 
 class StdioServer:
@@ -19,11 +28,12 @@ class StdioServer:
         self._context = context
         self._launches = context.node.launches
         self._name = f"{run.id}.{os.urandom(3).hex()}"
+        argv, cwd = command_of(server, context.factory.folder, run.agent.name)
         self._spec = CommandSpec(
             self._name,
-            expand(server.command, {"factory_dir": str(context.factory.folder), "name": run.agent.name}),
+            argv,
             Variables(tuple(server.env_from), server.env),
-            run.record.work_dir,
+            cwd or run.record.work_dir,
             parent=run.id,
             takes_input=True,
         )
@@ -40,7 +50,8 @@ class StdioServer:
                         yield line
                 if exit := output.exit:
                     said = await self._launches.last_lines(self._name, ("stderr",))
-                    self.fate = exit.error or f"it exited with code {exit.code}{f': {said}' if said else ''}"
+                    ended = f"exited with code {exit.code}{f': {said}' if said else ''}"
+                    self.fate = f"could not start: {exit.error}" if exit.error else ended
 
     async def write(self, data: bytes) -> None:
         await self._launches.write(self._name, data)

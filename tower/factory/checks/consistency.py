@@ -3,15 +3,12 @@
 import re
 from collections.abc import Collection, Iterable, Iterator
 
+from tower.factory.checks import servers
 from tower.factory.clis import CLIS
 from tower.factory.credentials import looks_like_credential
 from tower.factory.problems import Finding, Where, dotted, listed, quoted, suggest, warning
 from tower.factory.schema import tables
 from tower.factory.schema.presets import as_preset
-from tower.factory.schema.values import ENV_NAME
-
-_SERVER_NAME = re.compile(r"[A-Za-z0-9]+([_-][A-Za-z0-9]+)*")
-_RESERVED_SERVERS = {"tower": "Tower's own tools", "shell": "the gate's `shell.build`"}
 
 
 def check(document: tables.DocumentTable) -> Iterator[Finding]:
@@ -26,6 +23,8 @@ def check(document: tables.DocumentTable) -> Iterator[Finding]:
     for index, route in enumerate(document.routes):
         yield from _route(("routes", index), route)
     for where, table in environments(document):
+        if isinstance(table, tables.ServerTable):
+            continue
         for name in filter(looks_like_credential, table.env):
             message = f"{quoted(name)} looks like a credential, and its value is written in the file"
             yield Finding((*where, "env", name), message, f'export it, and write `env_from = ["{name}"]`')
@@ -119,34 +118,7 @@ def _agent(where: Where, agent: tables.AgentTable) -> Iterator[Finding]:
         message = f"agent {quoted(where[-1])} has both `prompt` and `prompt_file`"
         yield Finding((*where, "prompt_file"), message, "keep one; `@include` can bring in a file")
     for name, server in agent.mcp.items():
-        yield from _server((*where, "mcp", name), name, server)
-
-
-def _server(where: Where, name: str, server: tables.ServerTable) -> Iterator[Finding]:
-    if owner := _RESERVED_SERVERS.get(name.lower()):
-        yield Finding(where, f"the server name {quoted(name)} is reserved for {owner}", "choose another")
-    elif not _SERVER_NAME.fullmatch(name):
-        fix = "use letters and digits, with a single `-` or `_` between words"
-        yield Finding(where, f"{quoted(name)} cannot be part of a tool's name or an address", fix)
-    if bool(server.command) == bool(server.url):
-        has = "both `command` and `url`" if server.url else "neither `command` nor `url`"
-        yield Finding(
-            (*where, "url"), f"server {quoted(name)} has {has}", "give exactly one", rests_on=("command",)
-        )
-    elif server.headers and server.command:
-        fix = "pass what a `command` needs in `env` or `env_from`"
-        yield warning((*where, "headers"), "`headers` are sent only to a `url`", fix)
-    for header, value in server.headers.items():
-        at = (*where, "headers", header)
-        if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", header, re.ASCII) or not re.fullmatch(r"[ -~\t]*", value):
-            yield Finding(at, f"header {quoted(header)} cannot be sent over HTTP", "use one line of ASCII")
-        for variable in re.findall(rf"\$\{{({ENV_NAME})\}}", value):
-            if variable not in server.env_from:
-                message = (
-                    f"header {quoted(header)} uses {quoted(variable)}, which `env_from` does not declare"
-                )
-                fix = f'add "{variable}" to this server\'s `env_from`'
-                yield Finding(at, message, fix, rests_on=("env_from",))
+        yield from servers.check((*where, "mcp", name), name, server)
 
 
 def _pipeline(where: Where, pipeline: tables.PipelineTable) -> Iterator[Finding]:

@@ -18,8 +18,12 @@ def check(factory: Factory, document: tables.DocumentTable) -> Iterator[Finding]
     for where, table in forwarded:
         for index, name in enumerate(table.env_from):
             if name not in os.environ and where not in idle:
-                message = f"{quoted(name)} is not set here, so whatever needs it will be refused"
-                yield warning((*where, "env_from", index), message, "export it before you start Tower")
+                yield _unset((*where, "env_from", index), name)
+    for agent in factory.agents.values():
+        for server in agent.mcp.values():
+            for name in server.needs():
+                if name not in os.environ and name not in server.env_from:
+                    yield _unset(("agents", agent.name, "mcp", server.name), name)
     for where, command, env in _commands(factory, document):
         program = command[0].replace("{factory_dir}", str(factory.folder)) if command else ""
         if program and "{" not in program and where[:2] not in idle:
@@ -29,6 +33,11 @@ def check(factory: Factory, document: tables.DocumentTable) -> Iterator[Finding]
         if not shutil.which("bwrap"):
             message = "the sandbox needs `bwrap`, which is not on PATH, so its runs will be refused"
             yield warning((*holder, "sandbox"), message, "install bubblewrap (Linux only)")
+
+
+def _unset(where: Where, name: str) -> Finding:
+    message = f"{quoted(name)} is not set here, so whatever needs it will be refused"
+    return warning(where, message, "export it before you start Tower")
 
 
 def _commands(
@@ -41,7 +50,8 @@ def _commands(
         yield ("runners", name, key), runner.command or [runner.program or runner.cli or ""], runner.env
     for name, agent in factory.agents.items():
         for server in agent.mcp.values():
-            yield ("agents", name, "mcp", server.name, "command"), server.command, server.env
+            env = server.filled(os.environ).env
+            yield ("agents", name, "mcp", server.name, "command"), server.command, env
     for pipeline in factory.pipelines.values():
         for where, command in pipeline_commands(pipeline):
             if not is_relative(command[0]):

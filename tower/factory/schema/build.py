@@ -1,6 +1,7 @@
 """Turns the file as written into the model: defaults applied and paths made absolute."""
 
 import math
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from tower.factory.model import Label
 from tower.factory.schema import tables
 from tower.factory.schema.presets import as_preset
 from tower.factory.schema.prompts import PromptText
+from tower.factory.servers import ENV_NAME, McpServer, OAuthClient
 from tower.factory.text.sources import absolute
 
 
@@ -62,7 +64,9 @@ def _program(written: str, folder: Path) -> str:
 
     Bare names and placeholders are left as they are.
     """
-    return str(absolute(written, folder)) if "/" in written and not written.startswith("{") else written
+    return (
+        str(absolute(written, folder)) if "/" in written and not written.startswith(("{", "${")) else written
+    )
 
 
 def _command(written: Sequence[str] | None, folder: Path) -> tuple[str, ...]:
@@ -99,9 +103,32 @@ def _runner(name: str, runner: tables.RunnerTable, folder: Path) -> model.Runner
     return model.Runner(name, cli, program, command, args, runner.env, env_from, mcp, load)
 
 
-def _server(name: str, server: tables.ServerTable, folder: Path) -> model.McpServer:
-    command = _command(server.command, folder)
-    return model.McpServer(name, command, server.url, server.env, _union(server.env_from), server.headers)
+def _server(name: str, server: tables.ServerTable, folder: Path) -> McpServer:
+    declared, oauth = (*server.env, *server.env_from), server.oauth
+    return McpServer(
+        name,
+        command=(*_command(server.command, folder), *server.args) if server.command else (),
+        url=server.url,
+        env=server.env,
+        env_from=_union(server.env_from),
+        headers={header: _with_braces(text, declared) for header, text in server.headers.items()},
+        type=server.type,
+        cwd=server.cwd,
+        oauth=OAuthClient(oauth.client_id, oauth.client_secret, tuple(oauth.scopes), oauth.redirect_uri),
+        tools=tuple(server.tools),
+        disabled_tools=tuple(server.disabled_tools),
+        start_timeout=server.start_timeout,
+        call_timeout=server.call_timeout,
+    )
+
+
+def _with_braces(header: str, declared: Sequence[str]) -> str:
+    """In a header, `$NAME` is a variable too if the server declares it, and `$$` is always `$`."""
+
+    def respelt(found: re.Match[str]) -> str:
+        return "$" if found[1] == "$" else f"${{{found[1]}}}" if found[1] in declared else found[0]
+
+    return re.sub(rf"\$(\$(?!\{{)|{ENV_NAME})", respelt, header)
 
 
 def _agent(
@@ -137,7 +164,7 @@ def _agent(
         deploy=tuple(agent.deploy),
         call=tuple(agent.call),
         adds_tasks=_union(agent.adds_tasks),
-        mcp={key: _server(key, server, folder) for key, server in agent.mcp.items()},
+        mcp={key: _server(key, server, folder) for key, server in agent.mcp.items() if server.enabled},
     )
 
 

@@ -31,6 +31,7 @@ from tower.factory.model import (
     Trigger,
 )
 from tower.factory.schema import values as v
+from tower.factory.servers import McpServer, Transport
 
 SALVAGE = "salvage"
 """A validation context: keep the valid keys of each table, and leave the rest at their defaults."""
@@ -166,10 +167,26 @@ class RunnerTable(EnvironmentTable):
     )
 
 
+class OAuthTable(TomlTable):
+    client_id: v.Word | None = key("A client that you registered; else Tower registers itself.")
+    client_secret: v.Word | None = key("That client's secret, as `${NAME}`.")
+    scopes: v.Scopes = key("The scopes to ask for; else those that the server suggests.", [])
+    redirect_uri: v.Redirect | None = key("The loopback address that the client was registered with.")
+
+
 class ServerTable(EnvironmentTable):
-    command: v.Command | None = key("Starts a server that speaks over standard input and output.")
-    url: v.Url | None = key("The address of a server that speaks HTTP.")
-    headers: dict[v.Word, v.Text] = key("Sent to `url`. `${NAME}` is a variable from `env_from`.", {})
+    command: v.ProgramOrCommand | None = key("Starts a server that speaks over standard input and output.")
+    args: list[v.Text] = key("Arguments that follow `command`.", [])
+    cwd: v.Word | None = key("Where `command` runs; else in the run's folder.")
+    url: v.Url | None = key("The address of a server that speaks streamable HTTP or SSE.")
+    type: Transport | None = key("The transport; found by trying, unless set.")
+    headers: dict[v.Word, v.Text] = key("Sent to `url`. `${NAME}` is a variable.", {})
+    oauth: OAuthTable = key("Settings for `tower mcp login`.", {})
+    tools: v.Matches = key("The tools that the agent may use, as globs.", list(McpServer.tools))
+    disabled_tools: v.Matches = key("Tools that it may not use, as globs.", [])
+    start_timeout: v.Duration = key("How long it may take to start.", brief(McpServer.start_timeout))
+    call_timeout: v.Duration | None = key("How long a call may take; no limit unless set.")
+    enabled: bool = key("Whether the agent gets this server.", True)
 
 
 class AgentTable(TuningTable, EnvironmentTable, _Confinement):

@@ -17,8 +17,8 @@ from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, Typ
 from tower import durations
 from tower.factory.model import MINUTE, Trigger
 from tower.factory.problems import quoted, suggest
+from tower.factory.servers import ENV_NAME, is_http_url, variables_in
 
-ENV_NAME = r"[A-Za-z_][A-Za-z0-9_]*"
 _LARGEST = 2**63 - 1
 _NOT_A_BRANCH = re.compile(
     r"[\x00-\x20\x7f~^:?*\[\\]|\.\.|@\{|//|(^|/)\.|\.lock(/|$)|^[-/]|[./]$|^(@|HEAD)$|^refs/"
@@ -52,6 +52,12 @@ def _command(value: object) -> object:
     if isinstance(value, list) and value[:1] in ([], [""]):
         raise Mistake("names no program", 'write the program first, as in ["make", "test"]')
     return value
+
+
+def _program_or_command(value: object) -> object:
+    """Text is a program's name or path. Only a path may hold a space."""
+    is_program = isinstance(value, str) and re.fullmatch(r"\S*|(?!.* -)\S*/.*", value)
+    return _command([value] if is_program else value)
 
 
 def _commands(value: object) -> list[list[str]]:
@@ -103,14 +109,20 @@ def _branch(value: str) -> str:
 
 
 def _url(value: str) -> str:
-    try:
-        parts = urlsplit(value)
-        sound = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-    except ValueError:
-        sound = False
-    if not sound:
+    if not is_http_url(value) and not any(variables_in(value)):
         raise Mistake("is not an http or https address", 'write it in full, as in "https://example.com/mcp"')
     return value
+
+
+def _redirect(value: str) -> str:
+    is_local = is_http_url(value) and urlsplit(value).hostname in ("127.0.0.1", "localhost", "::1")
+    if not (is_local and value.startswith("http:")) or "{" in value:
+        raise Mistake("is not an http address on loopback", 'write it as in "http://localhost:8123/callback"')
+    return value
+
+
+def _scopes(value: object) -> object:
+    return value.split() if isinstance(value, str) else value
 
 
 def _amount(value: object, fix: str = "write a number, as in 2.50") -> float:
@@ -202,6 +214,7 @@ _STRINGS = _any_of(_STRING, _LIST)
 Text = Annotated[str, AfterValidator(_text)]
 Word = Annotated[Text, AfterValidator(_word)]
 Command = Annotated[list[Text], BeforeValidator(_command)]
+ProgramOrCommand = Annotated[list[Text], BeforeValidator(_program_or_command), _STRINGS]
 Commands = Annotated[
     list[Command], PlainValidator(_commands), _any_of(_LIST, {"type": "array", "items": _LIST})
 ]
@@ -212,6 +225,8 @@ Glob = Annotated[Text, AfterValidator(_glob)]
 InnerPath = Annotated[Word, AfterValidator(_inner_path)]
 Branch = Annotated[Word, AfterValidator(_branch)]
 Url = Annotated[Text, AfterValidator(_url)]
+Redirect = Annotated[Text, AfterValidator(_redirect)]
+Scopes = Annotated[list[Word], BeforeValidator(_scopes), _STRINGS]
 Port = Annotated[int, Field(ge=1, le=65535)]
 Count = Annotated[int, Field(ge=0, le=_LARGEST)]
 Limit = Annotated[int, Field(le=_LARGEST, json_schema_extra={"minimum": 1}), AfterValidator(_limit)]

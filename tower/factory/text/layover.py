@@ -5,10 +5,12 @@ All Layover support is in this module.
 
 import re
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 from tower.factory.model import HOUR
-from tower.factory.problems import Finding, Where, dotted, quoted, warning
+from tower.factory.problems import Where, quoted
+from tower.factory.text.translation import Translation
 
 _RESPELT = {"timeout_sec": ("timeout", 1), "window_hours": ("window", int(HOUR))}
 _IGNORED = {
@@ -22,50 +24,22 @@ _IGNORED = {
     "learnings": "agents keep what they learn with `memory_write`",
     "update": "Tower does not update itself",
 }
+_AT_THE_TOP = ("learnings", "update")
 _RENAMED_TOOLS = {"wait": "defer"}
 _TOOL = re.compile(r"(?<![^\W_])layover_(send|peers|status|report|help|wait|memory_read|memory_write)\b")
 _LOST_TOOL = re.compile(r"(?<![^\W_])layover_(?:learn|logbook)\w*")
 
 
-class Translation:
-    """Rewrites a parsed file in place, and remembers how each key was spelt."""
-
-    def __init__(self, data: dict[str, Any]) -> None:
-        self.findings: list[Finding] = []
-        self._spelt: dict[Where, Where] = {}
-        self._rename(data, (), "layover", "tower")
-        self._ignore(data, (), "learnings", "update")
-        for where, table in _tables(data):
-            self._ignore(table, where, *(key for key in _IGNORED if key not in ("learnings", "update")))
-            for old, (new, unit) in _RESPELT.items():
-                if self._rename(table, where, old, new):
-                    table[new] = _in_seconds(table[new], unit)
-
-    def as_written(self, where: Where) -> Where:
-        """Map a translated key back to its place in the file."""
-        for length in range(len(where), 0, -1):
-            if original := self._spelt.get(where[:length]):
-                return (*original, *where[length:])
-        return where
-
-    def _rename(self, table: dict[str, Any], where: Where, old: str, new: str) -> bool:
-        if old not in table:
-            return False
-        value = table.pop(old)
-        if new in table:
-            message = f"{quoted(old)} is another spelling of {quoted(new)}, and both are set"
-            self.findings.append(Finding((*where, old), message, f"keep {quoted(new)} alone"))
-            return False
-        table[new] = value
-        self._spelt[(*where, new)] = (*self.as_written(where), old)
-        return True
-
-    def _ignore(self, table: dict[str, Any], where: Where, *keys: str) -> None:
-        for key in keys:
-            if table.pop(key, None) is not None:
-                name = quoted(dotted(self.as_written((*where, key))))
-                message = f"{name} is a setting of Layover's that Tower does not act on"
-                self.findings.append(warning((*where, key), message, f"remove it: {_IGNORED[key]}"))
+def translate(data: dict[str, Any], translation: Translation) -> None:
+    translation.rename(data, (), "layover", "tower")
+    for key in _AT_THE_TOP:
+        translation.ignore(data, (), key, "Layover", _IGNORED[key])
+    for where, table in _tables(data):
+        for key, reason in _IGNORED.items():
+            if key not in _AT_THE_TOP:
+                translation.ignore(table, where, key, "Layover", reason)
+        for old, (new, unit) in _RESPELT.items():
+            translation.rename(table, where, old, new, partial(_in_seconds, unit=unit))
 
 
 def _in_seconds(value: Any, unit: int) -> Any:

@@ -52,6 +52,11 @@ def _explain(text: str, error: Exception) -> tuple[int, str, str]:
     if (char := text[stopped : stopped + 1]) not in "\t\n" and not char.isprintable():
         name = unicodedata.name(char, "a control character").lower()
         return stopped, f"TOML does not allow U+{ord(char):04X} ({name}) here", "delete it, or type a space"
+    if re.search(r'(^|[{,])\s*"[\w.-]+"\s*:', line) or line.strip() == "{":
+        fix = (
+            'write `key = value` for each `"key": value`; an MCP server goes under [agents.AGENT.mcp.SERVER]'
+        )
+        return start, "this is JSON, not TOML", fix
     if value is not None and (fault := _fault_in_value(text, value, stopped, error)):
         return fault
     if line.lstrip().startswith(("//", ";")):

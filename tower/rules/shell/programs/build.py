@@ -53,6 +53,8 @@ def _make(call: ProgramCall) -> None:
 
 def _tower(call: ProgramCall) -> None:
     """Handle `tower` itself. The engine's API checks its requests."""
+    if "mcp" in call.args and call.args[0] != "call":
+        call.named("tower mcp").outbound("it starts or contacts a factory's MCP servers", [UNNAMED])
     call.local()
     call.read(word[1:] for word in call.args if word.startswith("@"))
 

@@ -3,99 +3,107 @@
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import aclosing, asynccontextmanager, suppress
-from string import Template
-from typing import Any, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 import anyio
-import httpx2
-from mcp import Client, types
-from mcp.client.streamable_http import streamable_http_client
+from mcp import Client, MCPError, types
+from mcp.client.oauth import OAuthError
 from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 from mcp.shared.message import SessionMessage
 
-from tower.durations import brief
 from tower.engine.core.context import Context
 from tower.engine.core.live_runs import LiveRun
 from tower.engine.gate.connections import first_of
 from tower.engine.runs.stdio_servers import StdioServer
-from tower.factory.model import McpServer
-from tower.text import one_line
+from tower.factory.servers import McpServer
+from tower.server.proxy.faults import Unusable, failed, innermost, too_slow
+from tower.server.proxy.remote import RemoteServer, client_of
 
 T = TypeVar("T")
 
-_START_TIMEOUT = 120.0
-_HTTP_TIMEOUTS = httpx2.Timeout(30.0, read=None)
+_MOST_PAGES = 100
 
 
-class Down(Exception):
-    """The server could not be reached, or went away. The next request tries afresh."""
+class SessionLost(Unusable):
+    """The server has forgotten the session, and did nothing. The request is safe to repeat."""
+
+
+async def every_item(client: Client, capability: str, what: str) -> list[Any]:
+    """List a server's tools, resources or prompts, from all their pages."""
+    items, cursor = [], None
+    for _ in range(_MOST_PAGES if getattr(client.server_capabilities, capability) else 0):
+        page = await getattr(client, f"list_{what}")(cursor=cursor)
+        items += getattr(page, what)
+        if not (cursor := page.next_cursor):
+            break
+    if cursor:
+        raise Unusable(f"lists its {what} in over {_MOST_PAGES} pages, which is the limit")
+    return items
 
 
 class Upstream:
     def __init__(self, context: Context, run: LiveRun, server: McpServer) -> None:
         self._context = context
         self._run = run
-        self._server = server
+        self._server = server.filled(context.environment)
+        self._remote = RemoteServer(context.home, self._server, context.secrets.add) if server.url else None
         self._process: StdioServer | None = None
         self._client: Client | None = None
         self._connected = asyncio.Event()
-        self._fault = "it closed the connection"
+        self._fault: Unusable | None = None
         self.task = context.spawn(self._hold())
-        self._deadline = context.timers.after(_START_TIMEOUT, self._give_up)
+        self._deadline = context.timers.after(server.start_timeout, self._give_up)
 
     async def ask(self, request: Callable[[Client], Awaitable[T]]) -> T:
+        """Raises `MCPError` if the server answers with an error, and `Unusable` if it does not answer."""
+
         async def answer() -> tuple[T]:
             await self._connected.wait()
             assert self._client is not None
             return (await request(self._client),)
 
-        async def gone() -> None:
-            await asyncio.wait([self.task])
-
+        overdue = [self._overdue(limit)] if (limit := self._server.call_timeout) else []
         try:
-            result: tuple[T] | None = await first_of(answer(), gone())
-        except (ConnectionClosedError, SessionNotFoundError):
+            result: tuple[T] | None = await first_of(answer(), self._gone(), *overdue)
+        except (MCPError, OAuthError) as error:
+            if self._remote and (cause := self._remote.cause_of(error)):
+                raise cause from None
+            if not isinstance(error, ConnectionClosedError | SessionNotFoundError):
+                raise
             self.task.cancel()
-            await gone()
+            await self._gone()
+            if isinstance(error, SessionNotFoundError):
+                raise SessionLost("does not know its own session") from None
             result = None
         if result is None:
-            why = (self._process and self._process.fate) or self._fault
-            raise Down(
-                self._context.secrets.blank(
-                    f"The MCP server {self._server.name} is down: {one_line(why, 400)}"
-                )
-            )
+            fate = self._process and self._process.fate
+            raise Unusable(fate) if fate else self._fault or Unusable("closed the connection")
         return result[0]
 
+    async def _gone(self) -> None:
+        await asyncio.wait([self.task])
+
+    async def _overdue(self, limit: float) -> NoReturn:
+        await self._connected.wait()
+        await self._context.timers.wait(asyncio.Event(), limit)
+        raise too_slow("call_timeout", limit)
+
     async def _hold(self) -> None:
-        transport = self._over_http(self._server.url) if self._server.url else self._over_stdio()
         try:
-            async with Client(transport, cache=None, validate_tool_results=False) as self._client:
+            async with (
+                self._remote.connected() if self._remote else client_of(self._over_stdio()) as self._client
+            ):
                 self._deadline.cancel()
                 self._connected.set()
                 await asyncio.Future()
         except Exception as error:
-            while isinstance(error, ExceptionGroup):
-                error = error.exceptions[0]
-            self._fault = str(error) or type(error).__name__
+            self._fault = self._fault or failed(innermost(error))
         finally:
             self._deadline.cancel()
 
     def _give_up(self) -> None:
-        self._fault = f"it did not answer within {brief(_START_TIMEOUT)}"
+        self._fault = too_slow("start_timeout", self._server.start_timeout)
         self.task.cancel()
-
-    @asynccontextmanager
-    async def _over_http(self, url: str) -> AsyncIterator[Any]:
-        server, environment = self._server, self._context.environment
-        values = {**server.env, **{name: environment[name] for name in server.env_from}}
-        headers = {name: Template(value).safe_substitute(values) for name, value in server.headers.items()}
-        direct = {f"all://{host}": None for host in ("127.0.0.1", "localhost", "[::1]")}
-        async with (
-            httpx2.AsyncClient(headers=headers, timeout=_HTTP_TIMEOUTS, mounts=direct) as http,
-            streamable_http_client(url, http_client=http) as streams,
-        ):
-            yield streams
 
     @asynccontextmanager
     async def _over_stdio(self) -> AsyncIterator[Any]:
@@ -113,7 +121,7 @@ class Upstream:
                         await to_client.send(
                             SessionMessage(types.jsonrpc_message_adapter.validate_json(line))
                         )
-            raise Down
+            raise Unusable("closed the connection")
 
         async def write() -> None:
             async for each in from_client:

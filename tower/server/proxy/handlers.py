@@ -17,16 +17,20 @@ from tower.rules.records import Run
 from tower.rules.refusal import Refusal
 from tower.server.arguments import whole_characters
 from tower.server.http import HOLDER, SERVER
-from tower.server.upstream import Down, Upstream
+from tower.server.proxy.faults import LogInNeeded, Unusable
+from tower.server.proxy.upstream import SessionLost, Upstream, every_item
+from tower.text import one_line
 
 M = TypeVar("M", bound=BaseModel)
 Request = ServerRequestContext[Any]
 
-_MOST_PAGES = 100
-
 
 class _Blocked(Exception):
     pass
+
+
+class _Down(Exception):
+    """A server cannot be used. The message names it and the cause, and holds no secret."""
 
 
 class McpProxy:
@@ -34,6 +38,8 @@ class McpProxy:
         self._engine = engine
         self._context = engine.context
         self._upstreams: dict[str, dict[str, Upstream]] = {}
+        self._awaiting_log_in: set[tuple[str, str | None]] = set()
+        """The name and URL of each server whose need of a log-in the operator has been told."""
         engine.context.signals.run_ended.connect(self._run_ended)
 
     def server(self) -> Server[Any]:
@@ -54,12 +60,10 @@ class McpProxy:
     async def call(self, run: LiveRun, server: str, tool: str, arguments: dict[str, Any]) -> Result:
         """For `tower call SERVER.TOOL`."""
         try:
-            result = await self._gated(
-                run, server, tool, arguments, lambda to, sent: to.call_tool(tool, sent)
-            )
+            result = await self._call(run, server, tool, arguments)
         except _Blocked as blocked:
             return Refusal("blocked", str(blocked))
-        except (Down, MCPError) as error:
+        except (_Down, MCPError) as error:
             return Refusal("tool_error", str(error))
         if result.is_error:
             said = (block.text for block in result.content if isinstance(block, types.TextContent))
@@ -70,13 +74,8 @@ class McpProxy:
 
     async def _call_tool(self, request: Request, params: types.CallToolRequestParams) -> types.CallToolResult:
         try:
-            return await self._gated(
-                *_caller(request),
-                params.name,
-                params.arguments or {},
-                lambda to, sent: to.call_tool(params.name, sent),
-            )
-        except (_Blocked, Down) as error:
+            return await self._call(*_caller(request), params.name, params.arguments or {})
+        except (_Blocked, _Down) as error:
             return types.CallToolResult(
                 content=[types.TextContent(type="text", text=str(error))], is_error=True
             )
@@ -100,20 +99,30 @@ class McpProxy:
     def _lister(self, kind: type[M], capability: str, what: str) -> Callable[[Request, Any], Awaitable[M]]:
         """Make a list handler. Listing is not judged, so it forwards nothing from the run, not even a cursor."""
 
-        async def every_page(client: Client) -> M:
-            items, cursor = [], None
-            for _ in range(_MOST_PAGES if getattr(client.server_capabilities, capability) else 0):
-                page = await getattr(client, f"list_{what}")(cursor=cursor)
-                items += getattr(page, what)
-                if not (cursor := page.next_cursor):
-                    break
-            if cursor:
-                raise Down(
-                    f"The MCP server lists its {what} in over {_MOST_PAGES} pages, which is the limit."
-                )
-            return kind(**{what: items})
+        async def listed(request: Request, _params: Any) -> M:
+            run, server = _caller(request)
 
-        return lambda request, _params: _or_protocol_error(self._ask(*_caller(request), every_page))
+            async def every_page(client: Client) -> M:
+                items = await every_item(client, capability, what)
+                offers = run.agent.mcp[server].offers
+                return kind(**{what: [item for item in items if what != "tools" or offers(item.name)]})
+
+            try:
+                return await self._ask(run, server, every_page)
+            except _Down as error:
+                # A CLI goes on without the tools of a server that it cannot list, and says nothing.
+                if what == "tools" and not run.is_over:
+                    run.transcript.write("note", str(error))
+                raise MCPError(types.INTERNAL_ERROR, str(error)) from None
+
+        return listed
+
+    async def _call(
+        self, run: LiveRun, server: str, tool: str, arguments: dict[str, Any]
+    ) -> types.CallToolResult:
+        if not run.agent.mcp[server].offers(tool):
+            raise _Blocked(f"[blocked] The factory does not give {run.agent.name} the tool {server}.{tool}.")
+        return await self._gated(run, server, tool, arguments, lambda to, sent: to.call_tool(tool, sent))
 
     async def _gated(
         self,
@@ -133,20 +142,34 @@ class McpProxy:
         return await self._ask(run, server, lambda client: request(client, sent))
 
     async def _ask(self, run: LiveRun, server: str, request: Callable[[Client], Awaitable[M]]) -> M:
-        if run.is_over:
-            raise Down("This run is ending, and its servers with it.")
-        own, secrets = self._upstreams.setdefault(run.id, {}), self._context.secrets
-        if server not in own or own[server].task.done():
-            own[server] = Upstream(self._context, run, run.agent.mcp[server])
+        secrets, identity = self._context.secrets, (server, run.agent.mcp[server].url)
         try:
-            result = await own[server].ask(request)
+            try:
+                result = await self._upstream(run, server).ask(request)
+            except SessionLost:
+                result = await self._upstream(run, server).ask(request)
         except MCPError as error:
             raise MCPError(error.code, secrets.blank(error.message)) from None
         except ValueError:
-            raise Down(f"The MCP server {server} gave an answer that is not valid.") from None
+            raise _Down(f"The MCP server {server} gave an answer that is not valid.") from None
+        except Unusable as cause:
+            message = one_line(secrets.blank(f"The MCP server {server} {cause}"), 600)
+            if isinstance(cause, LogInNeeded) and identity not in self._awaiting_log_in:
+                self._awaiting_log_in.add(identity)
+                self._context.signals.operator_needed(message)
+            raise _Down(message) from None
+        self._awaiting_log_in.discard(identity)
         # Its `_meta` speaks of a connection that the run does not have.
         plain = result.model_dump(mode="json", by_alias=True, exclude_none=True, exclude={"meta"})
         return type(result).model_validate(secrets.blank_all(plain))
+
+    def _upstream(self, run: LiveRun, server: str) -> Upstream:
+        if run.is_over:
+            raise _Down("This run is ending, and its servers with it.")
+        own = self._upstreams.setdefault(run.id, {})
+        if server not in own or own[server].task.done():
+            own[server] = Upstream(self._context, run, run.agent.mcp[server])
+        return own[server]
 
     def _run_ended(self, run: Run) -> None:
         for upstream in self._upstreams.pop(run.id, {}).values():
@@ -161,5 +184,5 @@ def _caller(request: Request) -> tuple[LiveRun, str]:
 async def _or_protocol_error(answer: Awaitable[M]) -> M:
     try:
         return await answer
-    except (_Blocked, Down) as error:
+    except (_Blocked, _Down) as error:
         raise MCPError(types.INTERNAL_ERROR, str(error)) from None

@@ -1,0 +1,97 @@
+"""Translates an MCP server's entry that was pasted from an agent CLI's own configuration."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from tower.factory.problems import Finding, Where, quoted
+from tower.factory.text.translation import Translation
+
+_RESPELT = {
+    "httpUrl": "url",
+    "transport": "type",
+    "http_headers": "headers",
+    "env_vars": "env_from",
+    "startup_timeout_sec": "start_timeout",
+    "tool_timeout_sec": "call_timeout",
+    "enabled_tools": "tools",
+    "includeTools": "tools",
+    "excludeTools": "disabled_tools",
+}
+_OAUTH_RESPELT = {
+    "clientId": "client_id",
+    "clientSecret": "client_secret",
+    "redirectUri": "redirect_uri",
+    "callback_url": "redirect_uri",
+}
+_TYPES = {"local": "stdio", "streamable-http": "http", "streamable_http": "http", "streamableHttp": "http"}
+_IGNORED = {
+    **dict.fromkeys(
+        ("trust", "autoApprove", "alwaysAllow", "default_tools_approval_mode"),
+        "[taint.tools] says which calls are held",
+    ),
+    "description": "an agent reads the descriptions of the server's tools",
+    "required": "`tower mcp` says whether a server starts",
+}
+
+
+def translate(data: dict[str, Any], translation: Translation) -> None:
+    for key in ("mcp_servers", "mcpServers"):
+        if data.pop(key, None) is not None:
+            fix = "put each under the agent that uses it, as [agents.AGENT.mcp.SERVER]"
+            translation.findings.append(Finding((key,), f"the servers in {quoted(key)} have no agent", fix))
+    for where, server in _servers(data):
+        for old, new in _RESPELT.items():
+            translation.rename(server, where, old, new)
+        translation.rename(server, where, "disabled", "enabled", _negated)
+        translation.rename(server, where, "timeout", "call_timeout", _from_milliseconds)
+        translation.rename(server, where, "startup_timeout_ms", "start_timeout", _from_milliseconds)
+        for key, reason in _IGNORED.items():
+            translation.ignore(server, where, key, "an agent CLI", reason)
+        if isinstance(kind := server.get("type"), str):
+            server["type"] = _TYPES.get(kind, kind)
+        _headers(server, where, translation)
+        _oauth(server, where, translation)
+
+
+def _servers(data: dict[str, Any]) -> Iterator[tuple[Where, dict[str, Any]]]:
+    for name, agent in _tables_in(data.get("agents")):
+        yield from ((("agents", name, "mcp", key), server) for key, server in _tables_in(agent.get("mcp")))
+
+
+def _tables_in(value: object) -> list[tuple[str, dict[str, Any]]]:
+    return [item for item in value.items() if isinstance(item[1], dict)] if isinstance(value, dict) else []
+
+
+def _headers(server: dict[str, Any], where: Where, translation: Translation) -> None:
+    """Codex names the variables that hold headers in keys of their own."""
+    if not isinstance(headers := server.get("headers", {}), dict):
+        return
+    if isinstance(server.get("env_http_headers"), dict):
+        for header, name in server.pop("env_http_headers").items():
+            headers[header] = f"${{{name}:-}}"
+            translation.moved((*where, "env_http_headers", header), (*where, "headers", header))
+    if isinstance(server.get("bearer_token_env_var"), str):
+        headers["Authorization"] = f"Bearer ${{{server.pop('bearer_token_env_var')}}}"
+        translation.moved((*where, "bearer_token_env_var"), (*where, "headers", "Authorization"))
+    server["headers"] = headers
+
+
+def _oauth(server: dict[str, Any], where: Where, translation: Translation) -> None:
+    if not isinstance(oauth := server.setdefault("oauth", {}), dict):
+        return
+    inside = (*where, "oauth")
+    for old, new in _OAUTH_RESPELT.items():
+        translation.rename(oauth, inside, old, new)
+    translation.rename(oauth, inside, "callbackPort", "redirect_uri", "http://localhost:{}/callback".format)
+    translation.ignore(oauth, inside, "enabled", "an agent CLI", "a server asks for a log-in by itself")
+    if "scopes" in server and "scopes" not in oauth:
+        oauth["scopes"] = server.pop("scopes")
+        translation.moved((*where, "scopes"), (*inside, "scopes"))
+
+
+def _negated(value: object) -> object:
+    return not value if isinstance(value, bool) else value
+
+
+def _from_milliseconds(value: Any) -> Any:
+    return value / 1000 if type(value) in (int, float) else value

@@ -1,0 +1,1 @@
+"""Tower as a client of the MCP servers that agents declare."""
