@@ -36,6 +36,24 @@ def test_a_run_reads_edits_and_tests_without_a_prompt(field, cli):
     assert not [text for kind, text in lines if kind in ("output", "error")]
 
 
+def test_git_does_not_wait_for_the_users_editor_pager_or_password(field, cli):
+    wait = put(field.root / "wait", "#!/bin/sh\nsleep 600")
+    wait.chmod(0o700)
+    for setting in ("core.editor", "core.pager", "core.askPass", "sequence.editor"):
+        field.git("config", setting, str(wait))
+    commands = (
+        "git log",
+        "git commit --allow-empty",
+        "git commit --allow-empty --amend",
+        "git rebase --interactive --root",
+        "echo url=http://127.0.0.1 | git credential fill",
+    )
+    put(field.work / "check.sh", "".join(f"{command}; echo $? >>codes\n" for command in commands))
+    field.open(cli)
+    assert field.fly(field.script(cli.shell("sh check.sh")))["state"] == "succeeded"
+    assert (field.work / "codes").read_text().split() == ["0", "1", "0", "0", "128"]
+
+
 def test_one_itinerary_passes_through_all_four(field):
     names = [cli.name for cli in CLIS]
     field.open(

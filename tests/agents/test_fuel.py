@@ -31,10 +31,8 @@ def test_the_ledger_is_what_was_billed_both_in_flight_and_at_the_end(field, cli)
     last.resume()
     [run] = field.landed(itinerary)
     assert (run["state"], run["tokens"]) == ("succeeded", field.model.billed_tokens)
-    # Claude Code's own figure settles the account, at its own prices.
-    each = 0.00504 if cli is CLAUDE else 1
-    assert run["cost_usd"] == pytest.approx(each * len(field.model.billed))
-    assert run["estimated"] == (cli is not CLAUDE)
+    # The rates stand, though Claude Code gives dollars of its own.
+    assert (run["cost_usd"], run["estimated"]) == (pytest.approx(len(field.model.billed)), True)
 
 
 def endless(field, cli):
