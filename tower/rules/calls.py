@@ -1,7 +1,7 @@
 """A tool call in Tower's terms, whichever CLI or script made it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 READ = "read"
@@ -33,12 +33,19 @@ class Call:
     """`None` is the run's working folder."""
     in_background: bool = False
     """Its output will reach the model by some way that no hook sees."""
+    is_classed: bool = True
+    """False for a CLI's own tool of which Tower does not know even whether it is outbound."""
 
 
 def unknown(name: str, arguments: Mapping[str, Any]) -> Call:
     """Build the call for an unknown tool, which must not be mistaken for a known tool of the same name."""
     taken = name in (BOOKKEEPING, BUILD, EDIT, LOCAL_SHELL, NET, READ, SEND, SHELL, WEB, "")
     return Call(f"unknown.{name}" if taken else name, arguments)
+
+
+def unclassed(name: str, arguments: Mapping[str, Any]) -> Call:
+    """Build the call for a tool that a CLI has gained since Tower was released. It is held at any label."""
+    return replace(unknown(name, arguments), is_classed=False)
 
 
 @dataclass(frozen=True)

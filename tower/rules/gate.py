@@ -1,4 +1,4 @@
-"""The gate's rule: a call is held when it would send data out above its tool's clearance."""
+"""The gate's rule: a call is held when it would send data out above its tool's clearance, or is unclassed."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -64,6 +64,7 @@ class Use:
     text: str = ""
     """The command or URL that it comes from."""
     why: str = ""
+    is_classed: bool = True
 
 
 @dataclass(frozen=True)
@@ -147,7 +148,8 @@ def judge(
         terms = tool_terms(policy, use.tool, receiver_clearance=use.receiver_clearance)
         if not terms.outbound:
             continue
-        if not label.exceeds(terms.clearance):
+        is_classed = use.is_classed or any(fnmatchcase(use.tool, pattern) for pattern in policy.tools)
+        if is_classed and not label.exceeds(terms.clearance):
             passed.append((use, terms.clearance, "clearance"))
         elif any(_rule_covers(rule, agent, use, label) for rule in policy.allow):
             passed.append((use, terms.clearance, "rule"))
@@ -171,9 +173,12 @@ _DENIED_BY = {
 def blocked(held: Held, label: Label, by: str) -> str:
     """Return the message that the agent gets for a denied call."""
     where = f" to {held.destination}" if held.destination else ""
+    cause = f"this run's label is {label}, the tool's clearance is {held.clearance}"
+    if not label.exceeds(held.clearance):
+        cause = "Tower has not classed this tool"
     return (
-        f"[blocked] {held.tool}{where} did not run: this run's label is {label}, the tool's clearance is "
-        f"{held.clearance}, and {_DENIED_BY[by]}. Do not try another way out; carry on without it."
+        f"[blocked] {held.tool}{where} did not run: {cause}, and {_DENIED_BY[by]}. "
+        "Do not try another way out; carry on without it."
     )
 
 

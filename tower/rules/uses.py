@@ -32,6 +32,8 @@ def host_matches(host: str, pattern: str) -> bool:
 
 
 def tool_use(call: Call) -> Use:
+    if not call.is_classed:
+        return Use(call.tool, why="Tower has not classed this tool", is_classed=False)
     if not call.destination:
         return Use(call.tool)
     return Use(call.tool, host_of(call.destination), text=call.destination)

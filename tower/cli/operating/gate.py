@@ -51,9 +51,12 @@ def describe_prompt(home: Home, prompt: views.PromptRow) -> str:
     call = prompt["tool"] + (f" → {prompt['destination']}" if prompt["destination"] else "")
     if prompt["count"] > 1:
         call += f" ({prompt['count']} identical calls)"
+    above = (
+        "" if prompt["taint"] == prompt["clearance"] else f", above the clearance of {prompt['clearance']}"
+    )
     facts = [
         ("task", prompt["task"] and f"{prompt['task']}: {prompt['task_title']}"),
-        ("label", f"{prompt['taint']}, above the clearance of {prompt['clearance']}"),
+        ("label", prompt["taint"] + above),
         ("why", prompt["why"]),
         *(("trail", step) for step in prompt["trail"]),
         ("session", prompt["grant"]),

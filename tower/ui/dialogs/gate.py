@@ -191,7 +191,9 @@ def _facts(prompt: views.PromptRow, *, anywhere: bool) -> Iterator[Paragraph]:
     yield from words.field(
         "To", [words.verbatim(prompt["destination"] or "no host that Tower can see", "strong")]
     )
-    above: Line = [(", above the clearance of ", "muted"), (prompt["clearance"], "strong")]
+    above: Line = []
+    if prompt["taint"] != prompt["clearance"]:
+        above = [(", above the clearance of ", "muted"), (prompt["clearance"], "strong")]
     yield from words.field("Label", [*words.label(prompt["taint"]), *above])
     if prompt["count"] > 1:
         yield from words.field("Calls", [(f"{prompt['count']} identical; one answer settles all", "warn")])
