@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.runs import put
 from tower.process import sandbox
 
 FILES = {
@@ -110,6 +111,18 @@ def test_git_works_beside_hidden_files_and_commits_none_of_them(confined, worksp
     coder.exit()
     branch = shop.ended(itinerary)["branch"] or "main"
     assert shop.git("show", "--format=%s", "--name-only", branch).split() == ["Work", "cart.py"]
+
+
+def test_a_worktrees_run_can_read_the_checkouts_ignored_settings_and_the_users_skills(confined):
+    pipeline = '[pipelines.build]\nentry = "coder"\nworkspace = "per-itinerary"'
+    shop = confined(rest=pipeline, files={".gitignore": "*.local.json"}).commit_all().start()
+    settings = shop.put(".claude/settings.local.json", "{}")
+    skill = put(Path(os.environ["HOME"], ".agents/skills/ship/SKILL.md"), "Ship it.")
+    shop.send("build")
+    coder = shop.puppet("coder")
+    assert coder.sh(f"cat {settings} {skill}") == (0, "{}Ship it.")
+    for path in (settings, skill):
+        assert "Read-only file system" in coder.sh(f"touch {path}")[1]
 
 
 def test_a_sandbox_that_cannot_start_refuses_the_run_with_the_fix(confined, tmp_path):

@@ -214,6 +214,12 @@ def capabilities(cli: Cli | None) -> Capabilities:
     return CLIS[cli].capabilities if cli else _OF_A_COMMAND
 
 
+def all_skills_folders(user_home: str, environment: Mapping[str, str]) -> tuple[str, ...]:
+    """Return the folders of the user's own skills. The CLIs share one, and read each other's."""
+    own = (spec.own_folder(user_home, variables) for spec in CLIS.values() for variables in ({}, environment))
+    return tuple(dict.fromkeys(f"{folder}/skills" for folder in (f"{user_home}/.agents", *own)))
+
+
 def all_log_in_places(user_home: str, environment: Mapping[str, str]) -> tuple[str, ...]:
     """Return every CLI's credential files, at their default paths and wherever the environment moves them."""
     return tuple(

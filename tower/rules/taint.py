@@ -135,13 +135,17 @@ class PathLabels:
     factory_dir: str
     user_home: str
     private_places: tuple[str, ...]
+    skills: tuple[str, ...] = ()
+    """The folders of the user's skills. Like instruction files, they are written for the model to read."""
 
     def of(self, path: str) -> Label:
         if self._is_built_in_private(path) or self._matches(self.policy.private, path):
             return Label.PRIVATE
         if self._matches(self.policy.public, path):
             return Label.PUBLIC
-        return self.policy.workspace if self.in_workspace(path) else Label.INTERNAL
+        if self.in_workspace(path):
+            return self.policy.workspace
+        return Label.PUBLIC if self.in_skills(path) else Label.INTERNAL
 
     def unusual_in(self, folder: str, names: Iterable[str]) -> Iterable[str]:
         """Those names that may have a higher label than a file in the folder that no pattern names.
@@ -154,6 +158,9 @@ class PathLabels:
 
     def in_workspace(self, path: str) -> bool:
         return any(within(path, folder) for folder in self.workspaces)
+
+    def in_skills(self, path: str) -> bool:
+        return any(within(path, folder) for folder in self.skills)
 
     @cached_property
     def _private_prefixes(self) -> tuple[str, ...]:

@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.runs import put
+
 FACTORY = """
     [agents.a]
     entry = true
@@ -66,6 +68,24 @@ def test_a_run_takes_the_label_of_what_it_reads(shop, tool, subject, label):
     assert run.label == label
     run.read("README.md")
     assert run.label == label
+
+
+def test_the_users_skills_raise_no_label_and_their_scripts_no_prompt(shop):
+    home = Path(os.environ["HOME"])
+    for name in ("dotfiles/skills/ship/SKILL.md", "dotfiles/skills/ship/.env", "diary/monday"):
+        put(home / name, "Ship it.")
+    for link, target in {".claude/skills": "dotfiles/skills", ".agents/skills": "diary"}.items():
+        (home / link).parent.mkdir()
+        (home / link).symlink_to(home / target)
+    run = shop.fly("a")
+    run.read(home / ".claude/skills/ship/SKILL.md")
+    assert run.label == "public"
+    run.read(home / ".agents/skills/monday")
+    assert run.label == "internal"
+    for command in ("python ~/.claude/skills/ship/ship.py", "~/.claude/skills/ship/ship.sh"):
+        assert run.gate("shell", command=command)["allowed"]
+    run.read(home / ".claude/skills/ship/.env")
+    assert run.label == "private"
 
 
 def test_a_flight_carries_its_senders_label_and_trail_across_a_restart(shop):

@@ -169,7 +169,7 @@ class CallInspector:
             os.path.join(*self._resolved([folder], globs=False), name)
             for folder, name in map(os.path.split, analysis.scripts)
         )
-        is_known = self._paths.in_workspace
+        is_known = self._paths.is_users_code
         return tuple(path for path in scripts if not is_known(path) and not path.startswith(_SYSTEM_PROGRAMS))
 
     def _foresee(self, analysis: Analysis) -> Iterator[Taint]:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from tower.factory.clis import all_skills_folders
 from tower.factory.model import Label
 from tower.node.checkouts import project_of
 from tower.node.files import disk
@@ -73,14 +74,19 @@ class RunPaths:
         is_nested = any(within(folder, machine.state_root) for folder in self.workspaces)
         self.state = home.folder if is_nested else machine.state_root
         private = (*map(os.path.realpath, private_places(user_home, machine.environment)), self.state)
-        labels = PathLabels(scope.policy, self.workspaces, scope.factory_dir, user_home, private)
+        # A link may lead to the user's dotfiles, but must not make just any folder public.
+        linked = map(os.path.realpath, all_skills_folders(user_home, machine.environment))
+        skills = tuple(folder for folder in linked if folder.endswith("/skills"))
+        labels = PathLabels(scope.policy, self.workspaces, scope.factory_dir, user_home, private, skills)
         self.tree = TreeLabels(labels, worktree if self.origin else None, self.origin)
 
     def label(self, path: str) -> Label:
         return Label.PUBLIC if path in self.given else self.tree.of(path)
 
-    def in_workspace(self, path: str) -> bool:
-        return within(path, self.workspace) or self.tree.labels.in_workspace(path)
+    def is_users_code(self, path: str) -> bool:
+        """Whether a script is the project's or a skill's, so that running it counts as a build."""
+        labels = self.tree.labels
+        return within(path, self.workspace) or labels.in_workspace(path) or labels.in_skills(path)
 
     def roots(self) -> Collection[str]:
         """The folders that the run is expected to work in, which are worth indexing."""
