@@ -8,6 +8,7 @@ def test_it(field, cli):
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -25,7 +26,23 @@ from tower.protocol.home import Home
 
 PATIENCE = 120
 """Seconds to wait for anything that a CLI does: they start slowly on a busy machine."""
+_PAUSE = 0.05
+"""Each look is a request to the engine, which takes the processor from the CLIs."""
 _LIVE = ("running", "held", "frozen")
+
+
+def link_system_programs(folder):
+    """Fill a folder to stand for PATH, without any agent CLI that this machine may have of its own."""
+    missing = [cli.name for cli in CLIS if not (INSTALLED / cli.name).exists()]
+    assert not missing, (
+        f"{', '.join(missing)} not in {INSTALLED}; delete .cache/agents, then make test-agents"
+    )
+    folder.mkdir(exist_ok=True)
+    found = {path.name: path for place in os.defpath.split(os.pathsep) for path in Path(place).iterdir()}
+    found |= {name: Path(path) for name in ("node", "git", "curl", "bwrap") if (path := shutil.which(name))}
+    for name in found.keys() - {cli.name for cli in CLIS}:
+        (folder / name).symlink_to(found[name])
+    return folder
 
 
 class Airfield:
@@ -138,7 +155,7 @@ class Airfield:
         return ask(self.home, requests.BY_NAME[op](**arguments))
 
     def until(self, predicate, what):
-        return until(predicate, what, PATIENCE)
+        return until(predicate, what, PATIENCE, _PAUSE)
 
     def script(self, *steps):
         return self.model.script(steps)
@@ -177,6 +194,21 @@ class Airfield:
         """Fly one run to its end. Nobody is at the gate, so a call that it holds is denied at once."""
         [run] = self.landed(self.send(script, to, attended=False, **options))
         return run
+
+    def fly_bare(self, cli, message, arguments=None, env=None):
+        """Run a CLI as its user would without Tower, and return whether it succeeded."""
+        argv = self.managed(str(self.bin / cli.name), *(arguments or cli.bare).split())
+        with open(self.root / "bare.out", "a") as log:
+            ended = subprocess.run(
+                argv,
+                input=message.encode(),
+                cwd=self.work,
+                env=self.env | (cli.env(self.model.url) if env is None else env),
+                stdout=log,
+                stderr=log,
+                timeout=PATIENCE,
+            )
+        return ended.returncode == 0
 
     def prompt(self):
         """The one prompt at the gate, once there is one."""

@@ -1,13 +1,9 @@
 """Fixtures for flying the real CLIs. `sh tests/agents/run` installs them and runs these tests."""
 
-import os
-import shutil
-from pathlib import Path
-
 import pytest
 
-from tests.agents.airfield import Airfield
-from tests.agents.clis import CLIS, INSTALLED
+from tests.agents.airfield import Airfield, link_system_programs
+from tests.agents.clis import CLIS
 from tests.support.model_server import ModelServer
 
 
@@ -24,17 +20,7 @@ def model():
 
 @pytest.fixture(scope="session")
 def system_programs(tmp_path_factory):
-    """A folder to stand for PATH, without any agent CLI that this machine may have of its own."""
-    missing = [cli.name for cli in CLIS if not (INSTALLED / cli.name).exists()]
-    assert not missing, (
-        f"{', '.join(missing)} not in {INSTALLED}; delete .cache/agents, then make test-agents"
-    )
-    folder = tmp_path_factory.mktemp("programs")
-    found = {path.name: path for place in os.defpath.split(os.pathsep) for path in Path(place).iterdir()}
-    found |= {name: Path(path) for name in ("node", "git", "curl", "bwrap") if (path := shutil.which(name))}
-    for name in found.keys() - {cli.name for cli in CLIS}:
-        (folder / name).symlink_to(found[name])
-    return folder
+    return link_system_programs(tmp_path_factory.mktemp("programs"))
 
 
 @pytest.fixture

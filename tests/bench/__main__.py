@@ -7,12 +7,25 @@ import platform
 import tempfile
 from pathlib import Path
 
-from tests.bench import apis, backlog, history, merging, peers, processes, queue, screen, stalls, worktrees
+from tests.bench import (
+    agent_clis,
+    apis,
+    backlog,
+    history,
+    merging,
+    peers,
+    processes,
+    queue,
+    screen,
+    stalls,
+    worktrees,
+)
 from tests.bench.rig import FULL, ROOT, TINY, Rig
 
 GROUPS = {
     "fleet": processes.fleet,
     "hand-off": processes.hand_off,
+    "launch": agent_clis.launch,
     "ingest": processes.ingest,
     "gate": apis.gate,
     "claims": apis.claims,

@@ -13,12 +13,12 @@ def _attempts(predicate, what, timeout):
     raise AssertionError(f"waited {timeout} s for {what or predicate}")
 
 
-def until(predicate, what="", timeout=30):
+def until(predicate, what="", timeout=30, pause=PAUSE):
     """The predicate's first truthy value."""
     attempts = _attempts(predicate, what, timeout)
     while not (value := predicate()):
         next(attempts)
-        time.sleep(PAUSE)
+        time.sleep(pause)
     return value
 
 

@@ -22,11 +22,9 @@ Each run is reduced to a set of facts:
 import json
 import re
 import shutil
-import subprocess
 from contextlib import ExitStack
 from dataclasses import dataclass
 
-from tests.agents.airfield import PATIENCE
 from tests.support.model_server import ModelServer, Script
 from tower.runners.differences import DIFFERENCES
 
@@ -101,27 +99,12 @@ class Twins(ExitStack):
         with ExitStack() as restoring:
             for folder in (field.work, field.user_home):
                 restoring.callback(_put_back, _copy(folder), folder)
-            alone = twin(lambda message: self._fly_bare(cli, bare or cli.bare, env, message))
+            alone = twin(lambda message: (field.fly_bare(cli, message, bare, env), None))
         towered = twin(lambda message: self._fly_under_tower(cli, worktree, factory, message))
 
         print(f"bare: {sorted(alone.facts)}\nunder Tower: {sorted(towered.facts)}\n{towered.run}")
         _judge(alone, towered, {"succeeded", *both} - {*neither}, {*neither}, differences)
         return alone, towered
-
-    def _fly_bare(self, cli, arguments, env, message):
-        field = self.field
-        argv = field.managed(str(field.bin / cli.name), *arguments.split())
-        with open(field.root / "bare.out", "a") as log:
-            ended = subprocess.run(
-                argv,
-                input=message.encode(),
-                cwd=field.work,
-                env=field.env | env,
-                stdout=log,
-                stderr=log,
-                timeout=PATIENCE,
-            )
-        return ended.returncode == 0, None
 
     def _fly_under_tower(self, cli, worktree, factory, message):
         field = self.field
