@@ -26,7 +26,8 @@ def declared(tools, namespace=""):
         if group := tool.get("tools") or tool.get("functionDeclarations"):
             yield from declared(group, tool.get("name", "").removeprefix("functions"))
         else:
-            yield namespace + tool.get("function", tool).get("name", tool.get("type"))
+            kind = tool.get("type")
+            yield namespace + tool.get(kind, tool).get("name", kind)
 
 
 def offered(request):
@@ -65,4 +66,6 @@ def test_every_offered_tool_is_classed(field, tmp_path_factory, cli, model_name)
     assert cli is not CLAUDE or "WebFetch" in names, "the list of deferred tools was not found"
 
     session = Run(tmp_path_factory.mktemp("run"), cli.name).session
-    assert {name for name in (*names, "Novelty") if is_unclassed(session, cli, name)} == {"Novelty"}
+    assert is_unclassed(session, cli, "Novelty")
+    unclassed = sorted(name for name in names if is_unclassed(session, cli, name))
+    assert not unclassed, f"class these in tower/runners/{cli}, or switch them off: {' '.join(unclassed)}"
