@@ -3,6 +3,7 @@ from datetime import datetime
 
 import pytest
 
+from tower.rules.blame import Blame, Diagnosis, diagnose
 from tower.runners.failures import failure
 
 
@@ -18,3 +19,12 @@ def test_a_stated_wait_gives_the_reset(words, seconds):
 def test_a_stated_time_gives_the_reset_in_local_time():
     outage = failure("You've hit your usage limit; try again at Mar 2nd, 2031 3:05 PM.")[0]
     assert outage.resets_at == datetime(2031, 3, 2, 15, 6).timestamp()
+
+
+@pytest.mark.parametrize(
+    ("more", "blame"), [('"type": "invalid_request_error"', Blame.WORK), ('"code": 429', Blame.PASSING)]
+)
+def test_a_json_body_gives_its_message_and_its_status(more, blame):
+    said = "Invalid value: 'rate limit'."
+    failed, finished = failure(f'{{"error": {{{more}, "message": "{said}"}}}}')
+    assert (diagnose(failed), finished.detail) == (Diagnosis(blame, said), said)

@@ -11,10 +11,14 @@ from enum import Enum, auto
 from tower.text import one_line
 
 _WIDTH = 240
+_IT_SAID = " It said: "
 _CANNOT_EXECUTE = (126, 127)
 _STATUS = re.compile(r"\b(?:status|code|error|http)\W{1,5}([45]\d\d)\b", re.IGNORECASE)
+_OF_THE_REQUEST = (400, 404, 413, 422)
+_QUOTATION = re.compile(r"(?<!\w)'[^']*'(?!\w)|`[^`]*`" r'|\\"[^"]*\\"|(?:(?<=\w )|(?<=\w: ))"[^"]*"')
+"""It leaves the strings of a JSON body, which are the service's own words."""
 _LOG_IN = re.compile(
-    r"not (?:logged|signed) in|(?:log|sign) ?(?:in|out and sign in) again|run /login|unauthori[sz]ed|unauthenticated"
+    r"not (?:logged|signed) in|(?:log|sign) ?(?:in|out and sign in) again|run /login|\bunauth(?:ori[sz]ed|enticated)\b"
     r"|authentication[ _](?:failed|error|information)|error authenticating|auth method in|invalid_grant"
     r"|(?:invalid|incorrect|missing) (?:x-)?api.?key|api key (?:not valid|expired)|_(?:API_KEY|TOKEN)`? environment"
     r"|missing environment variable|token (?:has |was |is )?(?:expired|revoked|been revoked)|could not be refreshed"
@@ -23,7 +27,8 @@ _LOG_IN = re.compile(
 )
 _CREDITS = re.compile(
     r"credit balance|(?:out of|insufficient|no more|more) credits|insufficient.quota|billing.(?:details|error|not)"
-    r"|payment required|spend(?:ing)? (?:cap|limit)|you have no quota|out of extra usage|ChatGPT plan, upgrade",
+    r"|payment required|spend(?:ing)? (?:cap|limit)|you have no quota|out of extra usage|ChatGPT plan, upgrade"
+    r"|billing.hard.limit|your specified [\w ]{0,20}usage limits",
     re.IGNORECASE,
 )
 _LIMIT = re.compile(
@@ -75,25 +80,35 @@ class Diagnosis:
 
 
 def diagnose(failure: Failure) -> Diagnosis:
-    """Sort a failure. A status outranks the wording, since a service may quote the request in its answer."""
+    """Sort a failure. A service that rejects a request may quote it, so what it quotes is not read."""
     message = failure.message
     if failure.unfit:
         return Diagnosis(Blame.RUNNER, one_line(message, 3 * _WIDTH))
     said = one_line(message, _WIDTH)
     status = failure.status or (int(stated[1]) if (stated := _STATUS.search(message)) else 0)
+    if status in _OF_THE_REQUEST:
+        message = _QUOTATION.sub("", message)
     is_limit = status == 429 or (status in (0, 403) and bool(_LIMIT.search(message)))
     if is_limit and failure.resets_at is not None:
         return Diagnosis(Blame.PASSING, said, failure.resets_at)
     if status == 402 or (status < 500 and _CREDITS.search(message)):
-        return Diagnosis(
-            Blame.RUNNER, f"Its account has no credit left. Add some, or raise its limit. It said: {said}"
-        )
+        advice = "Its account has no credit left. Add some, or raise its limit."
+        return Diagnosis(Blame.RUNNER, advised(advice, said))
     if is_limit or status == 408 or status >= 500 or (not status and _NETWORK.search(message)):
         return Diagnosis(Blame.PASSING, said, failure.resets_at)
     if status in (401, 403, 407) or _LOG_IN.search(message):
-        fix = "Log in to the CLI, or name its key in `env_from`."
-        return Diagnosis(Blame.RUNNER, f"It has no valid log-in. {fix} It said: {said}")
+        advice = "It has no valid log-in. Log in to the CLI, or name its key in `env_from`."
+        return Diagnosis(Blame.RUNNER, advised(advice, said))
     return Diagnosis(Blame.WORK, said)
+
+
+def advised(advice: str, said: str) -> str:
+    return f"{advice}{_IT_SAID}{said}"
+
+
+def advice_in(why: str) -> str:
+    """Return a cause without the service's own words, which may differ for each request."""
+    return why.partition(_IT_SAID)[0]
 
 
 def failure_to_start(exit_code: int, stderr: str) -> Failure:

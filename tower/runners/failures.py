@@ -3,8 +3,10 @@
 import re
 import time
 from datetime import datetime
+from http import HTTPStatus
 
 from tower.rules.blame import Failure
+from tower.runners import fields
 from tower.runners.interface import Finished, Observation
 
 _WAIT = re.compile(r"(?:again|retry|resets?) (?:in|after) ((?:[\d.]+ ?[a-z]+,? ?(?:and )?)+)", re.IGNORECASE)
@@ -14,7 +16,11 @@ _SECONDS = {"ms": 0.001, "milli": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
 def failure(message: str, status: int = 0, resets_at: float | None = None) -> list[Observation]:
-    """Report the error that ended the run. The message may hold the status and the reset time."""
+    """Report the error that ended the run. The message may be a JSON body, and hold the status and reset time."""
+    if (body := fields.parse(message)) and (said := fields.text(body, "error", "message")):
+        is_invalid = fields.text(body, "error", "type") == "invalid_request_error"
+        stated = fields.count(body, "status") or fields.count(body, "error", "code")
+        message, status = said, status or stated or (HTTPStatus.BAD_REQUEST if is_invalid else 0)
     return [Failure(message, status, resets_at or _stated_reset(message)), Finished(False, message)]
 
 
