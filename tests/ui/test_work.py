@@ -257,3 +257,16 @@ async def test_a_failed_itinerarys_own_row_retries_what_failed(screen, shop):
         await operator.choose("Retry")
         await operator.sees("1 flying")
     assert shop.puppet("coder").row["attempt"] == 2
+
+
+async def test_a_paused_runner_is_shown_on_its_flights_and_tried_from_its_banner(screen, tower):
+    shop = tower(
+        '[agents.coder]\nentry = true\nrunner = "cli"\n[runners.cli]\ncli = "claude"\nprogram = "./no"'
+    )
+    shop.send("coder")
+    async with screen(shop) as operator:
+        await operator.sees("◆ The runner cli is paused. Claude Code was not found")
+        await operator.until(lambda: any("○ coder" in row and "cli is" in row for row in operator.rows))
+        await operator.press("g")
+        await operator.choose("Try now")
+        await operator.until(lambda: shop.events("runner.paused")[1:])

@@ -42,6 +42,7 @@ from tower.engine.tasks.attempts import Attempts
 from tower.engine.tasks.clearing import Clearing
 from tower.engine.tasks.links import LinkedTasks
 from tower.engine.tasks.merge_queues import MergeQueues
+from tower.engine.tasks.paused_work import PausedWork
 from tower.engine.tasks.scheduler import Scheduler
 from tower.engine.tasks.transitions import Transitions
 from tower.engine.tasks.verifier import Verifier
@@ -165,6 +166,7 @@ class Engine:
         self.live_state = LiveState(self)
         self._upkeep = Upkeep(context)
         Conflicts(context)
+        PausedWork(context, self.transitions, self.runner_health)
         self._notifier = Notifier(context, self.transitions)
         self.lifetime.came_to_rest.connect(self._notifier.backlog_at_rest)
         self.reloads.begin()

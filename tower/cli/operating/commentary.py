@@ -1,5 +1,6 @@
 """What `tower run` and `tower tasks run` say as the board changes. Each thing is said once."""
 
+import time
 from collections.abc import Iterator
 
 from tower import amounts, durations, text
@@ -36,7 +37,8 @@ class Commentary:
 
     def tell(self, board: Board) -> None:
         moved = self._adopt(board)
-        runs = {id: run for id, run in board.runs.items() if run["itinerary"] in self.itineraries}
+        ours = (run for run in board.runs.values() if run["itinerary"] in self.itineraries)
+        runs = {run["id"]: run for run in ours if run["id"] not in (self._past or ())}
         conditions = list(self._standing(board))
         news = [condition for condition in conditions if condition not in self._conditions]
         self._conditions = set(conditions)
@@ -57,6 +59,8 @@ class Commentary:
         if self._past is None:
             rows = (*board.itineraries.values(), *board.tasks.values())
             self._past = {row["id"] for row in rows if row["state"] in _ENDED}
+            if not self._root:
+                self._past.update(id for id, run in board.runs.items() if run["ended_at"] is not None)
         tasks = set(self.tasks) if self._root else board.tasks.keys() - self._past
         for id, row in board.itineraries.items():
             is_attempt = row["task"] in tasks and id not in self._past
@@ -125,8 +129,7 @@ class Commentary:
             if board.summary["shortage"]:
                 yield board.summary["shortage"], "yellow"
             for runner, pause in board.summary["paused_runners"].items():
-                mark, how = ("◆ ", "") if pause["needs_operator"] else ("", ", and resumes by itself")
-                yield text.one_line(f"{mark}The runner {runner} is paused{how}. {pause['why']}"), "yellow"
+                yield from _runner_paused(runner, pause)
         for queue in board.merge_queues.values():
             if queue["paused"] and not self.tasks.keys().isdisjoint(queue["tasks"]):
                 yield text.one_line(f"◆ Merging into {queue['into']} is paused: {queue['paused']}"), "yellow"
@@ -167,6 +170,17 @@ class Commentary:
                             f"  It deferred {flight['id']}, to {flight['to']}; `tower status` says until when.",
                             "yellow",
                         )
+
+
+def _runner_paused(runner: str, pause: views.RunnerPauseRow) -> Iterator[News]:
+    """A pause that is being probed may be over, so it is no news."""
+    if pause["until"] <= time.time():
+        return
+    if pause["needs_operator"]:
+        yield text.one_line(f"◆ The runner {runner} is paused. {pause['why']}"), "yellow"
+    else:
+        until = time.strftime("%d %b %H:%M:%S", time.localtime(pause["until"]))
+        yield text.one_line(f"The runner {runner} is paused until {until}. {pause['why']}"), "yellow"
 
 
 def _run_ended(run: views.RunRow, ended_at: float, on: str) -> Iterator[News]:

@@ -92,6 +92,8 @@ def render(entry: Entry, board: Board, now: float, *, folded: bool) -> Row:
             to, title = words.span(flight["to"], "muted"), words.span(flight["title"], "faint")
             return Across([("  ○ ", "faint"), to, until, title])
         waits = _PENDING.get(flight["state"], "from {}").format(flight["sender"])
+        if flight["state"] == "queued" and (runner := _paused_runner(flight["to"], board)):
+            waits = f"{runner} is paused"
         return [
             [("  ○ ", "faint"), words.span(flight["to"], "muted")],
             (),
@@ -109,6 +111,13 @@ def render(entry: Entry, board: Board, now: float, *, folded: bool) -> Row:
         return Across([("  ✗ " if entry.itinerary else "✗ ", "bad"), route, *why])
     assert entry.itinerary is not None
     return Across(entry.note) if entry.note else _heading(entry.itinerary, board, folded)
+
+
+def _paused_runner(agent: str, board: Board) -> str | None:
+    if not (board.factory and board.summary and (paused := board.summary["paused_runners"])):
+        return None
+    runner = next((each["runner"] for each in board.factory["agents"] if each["name"] == agent), None)
+    return runner if runner in paused else None
 
 
 def _heading(itinerary: views.ItineraryRow, board: Board, folded: bool) -> Across:
