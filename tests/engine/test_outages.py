@@ -30,7 +30,9 @@ def tower(tower, monkeypatch):
                 case ["cli", "retrying", status, words]:
                     yield from retrying(words, int(status))
                 case ["cli", "call"]:
-                    yield from (Spent(None, 100), Line("call", "Read"))
+                    yield Line("call", "Read")
+                case ["cli", "spent"]:
+                    yield Spent(None, 100)
 
     monkeypatch.setattr(CommandSession, "read", read_reports)
     return tower
@@ -82,6 +84,30 @@ def test_a_pause_is_shown_with_no_engine_and_the_next_one_probes_at_once(tower):
     until(lambda: shop.events("runner.resumed"))
 
 
+def test_each_fix_is_told_once_and_a_probe_outlasts_its_engine(tower):
+    shop = tower(FACTORY)
+    shop.send("coder")
+    for report in (LAPSED, GAP, f"{LAPSED} (request 2)", "cli failure 402 Pay"):
+        fail(shop.puppet("coder"), report)
+        shop.pass_time(900)
+    until(lambda: "no credit" in "".join(told(shop)))
+    assert len(told(shop)) == 2
+    probe = shop.puppet("coder")
+    shop.restart()
+    probe.exit()
+    until(lambda: shop.events("runner.resumed"))
+
+
+def test_a_working_task_says_that_it_waits_for_its_runner_until_it_flies(tower):
+    shop = tower(FACTORY + '[pipelines.build]\nentry = "coder"')
+    shop.ask("tasks.add", title="Mend it")
+    fail(shop.puppet("coder"), LAPSED)
+    until(lambda: "waits for the runner puppet, which is paused. It has no" in shop.cli("tasks").stdout)
+    shop.ask("probe")
+    shop.puppet("coder")
+    until(lambda: "waits" not in shop.cli("tasks").stdout)
+
+
 def test_a_passing_fault_is_waited_out_in_silence_and_loses_nothing_at_its_bound(tower):
     shop = tower(FACTORY)
     key = shop.send("coder")
@@ -95,17 +121,22 @@ def test_a_passing_fault_is_waited_out_in_silence_and_loses_nothing_at_its_bound
     assert (shop.puppet("coder").exit()["attempt"], shop.ended(key)["state"]) == (1, "succeeded")
 
 
-def test_work_that_is_paid_for_and_cut_off_again_and_again_fails_in_the_end(tower):
+@pytest.mark.parametrize("work", ["cli call", "cli spent"])
+def test_work_that_is_paid_for_and_cut_off_again_and_again_fails_in_the_end(tower, work):
     shop = tower(FACTORY)
     key = shop.send("coder")
     for _ in range(MOST_RESTARTS + 1):
-        fail(shop.puppet("coder"), "cli call", GAP)
-        shop.pass_time(15)
+        fail(shop.puppet("coder"), work, GAP)
+        shop.pass_time(900)
     assert shop.ended(key)["fault"] == "coder failed: fetch failed"
 
 
-def test_a_run_that_has_acted_is_not_repeated_if_its_recovery_is_manual(tower):
-    shop = tower(FACTORY + 'recovery = "manual"')
+@pytest.mark.parametrize(
+    "toml",
+    [FACTORY + 'recovery = "manual"', FACTORY.replace("max_runs", "max_recovery_attempts = 0\nmax_runs")],
+)
+def test_a_run_that_has_acted_is_not_repeated_if_recovery_is_off(tower, toml):
+    shop = tower(toml)
     assert shop.ended(fail(shop.fly("coder"), "cli call", GAP)["itinerary"])["state"] == "failed"
 
 
@@ -134,13 +165,16 @@ def test_unattended_work_fails_with_the_cause_and_the_next_is_tried_at_once(towe
     assert shop.fly("coder", attended=False).exit()["state"] == "succeeded"
 
 
-def test_a_probe_that_fails_its_own_work_gives_way_to_the_next_flight(tower):
+def test_a_cancelled_probe_gives_way_and_one_that_fails_its_own_work_ends_the_pause(tower):
     shop = tower(FACTORY)
-    fail(shop.fly("coder"), GAP)
+    fail(shop.fly("coder"), LAPSED)
     shop.send("coder")
     shop.pass_time(15)
-    assert shop.ended(shop.puppet("coder").exit(3)["itinerary"])["state"] == "failed"
-    assert shop.puppet("coder").exit()["state"] == "succeeded"
+    shop.ask("cancel", id=shop.puppet("coder").id)
+    probe = shop.puppet("coder")
+    assert shop.events("runner.resumed") == []
+    assert shop.ended(probe.exit(3)["itinerary"])["state"] == "failed"
+    assert shop.status()["notices"] == []
 
 
 def test_settings_that_cannot_be_parsed_hold_the_flight_until_they_are_fixed(tower, monkeypatch):

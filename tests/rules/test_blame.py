@@ -41,6 +41,8 @@ RUNNERS = [
         "log-in",
     ),
     (400, "Credit balance is too low", "credit"),
+    (400, "API Error: 400 You have reached your specified API usage limits.", "credit"),
+    (0, '[API Error: {"error": {"code": 400, "message": "API key not valid."}}]', "log-in"),
     (
         429,
         "API Error: Request rejected (429) · You exceeded your current quota, check your billing details.",
@@ -56,6 +58,9 @@ RUNNERS = [
 WORKS = [
     (400, "prompt is too long: 500 tokens over"),
     (400, "No such tool: `rate limit ECONNRESET`"),
+    (400, "API Error: 400 Invalid value: 'unauthorized'. You've sent 'out of credits', which isn't valid."),
+    (400, 'Unknown name "not logged in" in mcp__shop__unauthorized'),
+    (0, r'[API Error: {"error": {"code": 400, "message": "Unknown name \"credit balance\""}}]'),
     (404, "There is no such model"),
     (0, "error_max_turns"),
     (0, ""),
@@ -153,3 +158,10 @@ def test_a_stated_reset_is_believed_once_and_then_backed_off_from():
     first = paused(None, Diagnosis(Blame.PASSING, "soon", 2.0), 0.0, by_probe=False)
     second = paused(first, Diagnosis(Blame.PASSING, "soon", 5.0), 3.0, by_probe=True)
     assert (first.until, second.until) == (3, 63)
+
+
+def test_one_network_gap_during_a_long_lapse_is_only_passing_and_the_lapse_is_no_news_after_it():
+    pause = None
+    for found in [LAPSE] * MOST_PASSING + [GAP]:
+        pause = paused(pause, found, 0.0, by_probe=True)
+    assert (pause.needs_operator, pause.until, pause.told) == (False, 15, "Log in.")

@@ -108,18 +108,19 @@ def flies_again(factory: Factory, run: Run) -> bool:
     return was_lost and _recovers(factory, run) and run.attempt <= factory.max_recovery_attempts
 
 
-def waits_for_runner(factory: Factory, run: Run, attempts: Sequence[Run], *, has_acted: bool) -> bool:
-    """Whether a run's flight returns to the queue after an outage. `attempts` are all the runs of that flight.
+def restarts_after(factory: Factory, run: Run, flight: Flight, *, has_acted: bool) -> int | None:
+    """Return the `restarts` with which a flight goes back to the queue after an outage, or `None` if it does not.
 
     A run that called no tool leaves nothing to repeat, so its agent's `recovery` does not apply.
     """
-    paid_for = sum(each.outage and each.attempt == run.attempt and bool(each.tokens) for each in attempts)
-    return run.outage and (not has_acted or (_recovers(factory, run) and paid_for <= MOST_RESTARTS))
+    restarts = flight.restarts + (has_acted or bool(run.tokens))
+    may_repeat = not has_acted or _recovers(factory, run)
+    return restarts if run.outage and may_repeat and restarts <= MOST_RESTARTS else None
 
 
 def _recovers(factory: Factory, run: Run) -> bool:
     agent = factory.agents.get(run.agent)
-    return agent is not None and agent.recovery == "automatic"
+    return agent is not None and agent.recovery == "automatic" and factory.max_recovery_attempts > 0
 
 
 def no_such_run(key: str, runs: Sequence[Run]) -> Refusal:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 from tower.durations import brief
-from tower.rules.blame import Blame, Diagnosis
+from tower.rules.blame import Blame, Diagnosis, advice_in, advised
 
 BACK_OFF = (15.0, 60.0, 300.0, 900.0)
 """Seconds until the next probe, after each failure in a row. The last is repeated."""
@@ -11,6 +11,7 @@ MOST_PASSING = 7
 """After this many failures in a row, which take about an hour, a fault is no longer taken to be passing."""
 _LONGEST = 8 * 86400.0
 _PAST_THE_RESET = 1.0
+_KEEPS_FAILING = "Its model service keeps failing. Check the network and the provider."
 
 
 @dataclass(frozen=True)
@@ -22,23 +23,36 @@ class RunnerPause:
     failures: int = 1
     failed_at: float = 0.0
     """When the fault was last met."""
+    told: str = ""
+    """The advice that the operator was last given during this pause."""
 
 
 def paused(before: RunnerPause | None, found: Diagnosis, now: float, *, by_probe: bool) -> RunnerPause:
     """Begin a pause, or prolong one. Runs that were under way together count as one failure."""
-    if before is not None and not by_probe:
-        until = max(before.until, _reset(found, now))
-        if found.blame is Blame.RUNNER and not before.needs_operator:
-            return replace(before, until=until, why=found.why, needs_operator=True, failed_at=now)
-        return replace(before, until=until, failed_at=now)
-    failures = before.failures + 1 if before else 1
+    if before is None or by_probe:
+        pause = _backed_off(before, found, now)
+    else:
+        pause = replace(before, until=max(before.until, _reset(found, now)), failed_at=now)
+        if found.blame is Blame.RUNNER and not _is_the_runners(before):
+            pause = replace(pause, why=found.why, needs_operator=True)
+    told = before.told if before else ""
+    return replace(pause, told=advice_in(pause.why) if pause.needs_operator else told)
+
+
+def _backed_off(before: RunnerPause | None, found: Diagnosis, now: float) -> RunnerPause:
+    is_passing = found.blame is Blame.PASSING
+    # One network gap after hours without a log-in is not a service that keeps failing.
+    failures = 1 if before is None or (is_passing and _is_the_runners(before)) else before.failures + 1
     until = _reset(found, now)
     if before or not until:
         until = max(until, now + BACK_OFF[min(failures, len(BACK_OFF)) - 1])
-    if found.blame is Blame.PASSING and failures > MOST_PASSING:
-        why = f"Its model service keeps failing. Check the network and the provider. It said: {found.why}"
-        return RunnerPause(until, why, True, failures, now)
-    return RunnerPause(until, found.why, found.blame is Blame.RUNNER, failures, now)
+    if is_passing and failures > MOST_PASSING:
+        return RunnerPause(until, advised(_KEEPS_FAILING, found.why), True, failures, now)
+    return RunnerPause(until, found.why, not is_passing, failures, now)
+
+
+def _is_the_runners(pause: RunnerPause) -> bool:
+    return pause.needs_operator and advice_in(pause.why) != _KEEPS_FAILING
 
 
 def news_of_runner(runner: str, pause: RunnerPause) -> str:

@@ -141,6 +141,8 @@ class Flight:
     attempt: int = 1
     repeats: str | None = None
     """The run that it retries."""
+    restarts: int = 0
+    """How many runs of this attempt an outage has cut off after they had spent tokens or called a tool."""
     due_at: float | None = None
 
     @property

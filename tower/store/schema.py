@@ -92,6 +92,7 @@ STEPS = (
     ALTER TABLE itineraries ADD COLUMN outcome TEXT;
     ALTER TABLE itineraries ADD COLUMN conflicts TEXT;
     ALTER TABLE itineraries ADD COLUMN spared INT DEFAULT 0;
+    ALTER TABLE flights ADD COLUMN restarts INT DEFAULT 0;
 
     CREATE TABLE tasks (
         id TEXT PRIMARY KEY, title TEXT NOT NULL, pipeline TEXT NOT NULL,

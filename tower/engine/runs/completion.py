@@ -17,7 +17,7 @@ from tower.process.interface import Exit
 from tower.protocol import events
 from tower.rules.dispatch import runs_remaining
 from tower.rules.friction import FrictionSignal
-from tower.rules.itinerary import concluded, ended, flies_again, reported_failure, waits_for_runner
+from tower.rules.itinerary import concluded, ended, flies_again, reported_failure, restarts_after
 from tower.rules.records import Flight, FlightState, Run, RunState
 from tower.rules.run_phases import Step
 from tower.store.opening import StoreError
@@ -158,9 +158,10 @@ class Completion:
         """Return the flight that takes a failed run's place, if any. An outage uses up no attempt and no run."""
         store, factory = self._store, self._context.factory
         itinerary = store.itineraries[run.itinerary]
-        if waits_for_runner(factory, run, store.attempts(run), has_acted=has_acted):
+        restarts = restarts_after(factory, run, store.flights[run.flight], has_acted=has_acted)
+        if restarts is not None:
             store.itineraries.put(replace(itinerary, spared=itinerary.spared + 1))
-            return replace(self._dispatcher.second_attempt(run), attempt=run.attempt)
+            return replace(self._dispatcher.second_attempt(run), attempt=run.attempt, restarts=restarts)
         # A second attempt must not take the last of `max_runs` from a flight that has been accepted.
         has_room = runs_remaining(itinerary, store.pending(run.itinerary))
         return self._dispatcher.second_attempt(run) if has_room and flies_again(factory, run) else None

@@ -59,10 +59,11 @@ class RunnerHealth:
             self._context.spawn(self._vet(vetted, identity, runner, variables))
         return vetted[identity]
 
-    def started(self, run: Run) -> None:
-        if run.runner in self.pauses:
-            self._probes[run.runner] = run.id
-            self._context.signals.changed("summary", "")
+    def started(self, run: Run, *, adopted: bool) -> None:
+        """A run that began after the fault is the probe, even if an earlier engine began it."""
+        if (pause := self.pauses.get(run.runner)) and (not adopted or run.started_at >= pause.failed_at):
+            self._probes.setdefault(run.runner, run.id)
+            self._changed()
 
     def answered(self, run: Run) -> None:
         """The model has answered a run. If that is a probe, its runner resumes."""
@@ -119,7 +120,7 @@ class RunnerHealth:
                 store.events.add(events.RunnerPaused(runner=runner, until=pause.until, why=pause.why))
             store.after_commit(partial(self._vetted.pop, runner, None))
             store.after_commit(partial(self._hold, runner, pause))
-            if pause.needs_operator and not (before and before.needs_operator):
+            if pause.told != (before.told if before else ""):
                 store.after_commit(partial(self._tell, runner, pause, run))
 
     def _hold(self, runner: str, pause: RunnerPause) -> None:
@@ -130,7 +131,7 @@ class RunnerHealth:
     def _tell(self, runner: str, pause: RunnerPause, run: Run | None) -> None:
         """One flight may meet a fault again after others have got through, as in a worktree with broken settings."""
         context = self._context
-        news = run and (context.store.flights[run.flight].bodies, pause.why)
+        news = run and (context.store.flights[run.flight].bodies, pause.told)
         if news is None or news != self._told.get(runner):
             self._told[runner] = news
             if run and run.taint.label is Label.PRIVATE:  # The news may leave the machine.
@@ -150,8 +151,9 @@ class RunnerHealth:
             self._changed()
 
     def _run_ended(self, run: Run) -> None:
-        """A probe that ends in any other way proves nothing, so the next flight takes its place."""
-        if run.state is RunState.SUCCEEDED or reported_failure(run):
+        """A probe that was ended or lost proves nothing, so the next flight takes its place."""
+        has_exited = run.ending is None and run.exit_code is not None and not run.outage
+        if has_exited or run.state is RunState.SUCCEEDED or reported_failure(run):
             self.answered(run)
         elif self._probes.get(run.runner) == run.id:
             del self._probes[run.runner]

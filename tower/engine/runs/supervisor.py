@@ -123,8 +123,8 @@ class Supervisor:
         live_runs.runs[run.id] = run
         self._tasks.add(task := context.spawn(self._supervise(watch)))
         task.add_done_callback(self._tasks.discard)
+        self._runner_health.started(run.record, adopted=adopted is not None)
         if adopted is None:
-            self._runner_health.started(run.record)
             return
         observer.has_acted = True  # Its earlier calls are not read again.
         with live_runs.failing(run, "adopt it"):
