@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.waiting import until
+from tower.runners.command import Command
 
 FACTORY = """
     [agents]
@@ -184,3 +185,17 @@ def test_a_retry_makes_up_for_an_earlier_one_whose_set_up_failed(tower):
     shop.ask("retry", run=coder.id)
     shop.puppet("coder").exit()
     assert shop.ended(key)["state"] == "succeeded"
+
+
+def test_a_runner_is_told_the_same_folder_in_the_users_checkout(factory, monkeypatch):
+    plans, prepare = [], Command.prepare
+    monkeypatch.setattr(Command, "prepare", lambda self, plan: plans.append(plan) or prepare(self, plan))
+    toml = FACTORY.replace("coder = {}", 'coder = { entry = true, work_dir = "link" }')
+    shop = factory(toml, files={"app/cart.py": "old"})
+    (shop.folder / "link").symlink_to("app")
+    shop.commit_all().start()
+    _, apart = begin(shop)
+    shop.fly("coder")
+    app = shop.folder.resolve() / "app"
+    assert apart.cwd != app
+    assert [(plan.work_dir, plan.checkout) for plan in plans] == [(apart.cwd, app), (app, app)]
