@@ -65,10 +65,9 @@ def test_a_clis_calls_are_gated_once_by_the_proxy(field, cli):
 
 
 @contextmanager
-def reference_server(field, transport, path):
-    """The protocol's reference server, on a port of its own."""
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
+def reference_server(field, transport, path, port=None):
+    """The protocol's reference server, on a free port unless one is given."""
+    port = port or free_port()
     argv = [INSTALLED / "mcp-server-everything", transport]
     with subprocess.Popen(argv, env=field.env | {"PORT": str(port)}, stdout=subprocess.DEVNULL) as server:
         try:
@@ -76,6 +75,11 @@ def reference_server(field, transport, path):
             yield f"http://127.0.0.1:{port}{path}"
         finally:
             server.kill()
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        return free.getsockname()[1]
 
 
 def is_listening(port):
@@ -110,3 +114,15 @@ def test_a_cli_reaches_servers_over_each_transport_and_through_a_log_in(field):
     assert (run["state"], wiki.issuer.refreshes) == ("succeeded", 1)
     assert [name for name in servers if not script.heard(f"Echo: over {name}")] == []
     assert script.heard("Bearer [secret]")
+
+
+def test_a_call_that_is_slow_is_given_up_and_a_restarted_server_is_used_at_once(field, tower):
+    port = free_port()
+    with reference_server(field, "streamableHttp", "/mcp", port) as url:
+        server = f'mcp.everything = {{ url = "{url}", call_timeout = 3 }}'
+        coder = tower(f"[taint]\nenabled = false\n[agents.coder]\nentry = true\n{server}").fly("coder")
+        slow = coder.call("everything.trigger-long-running-operation", duration=600, steps=1)
+        assert "did not answer within 3s; raise its `call_timeout`" in slow["message"]
+        assert coder.call("everything.echo", message="first")["content"][0]["text"] == "Echo: first"
+    with reference_server(field, "streamableHttp", "/mcp", port):
+        assert coder.call("everything.echo", message="again")["content"][0]["text"] == "Echo: again"

@@ -1,8 +1,10 @@
 """`tower mcp`, and its log-ins as a running engine uses them."""
 
 import os
+import signal
 import socket
 import stat
+import subprocess
 import sys
 from pathlib import Path
 
@@ -11,6 +13,7 @@ import pytest
 from mcp.shared.auth import OAuthClientInformationFull
 
 from tests.support.guarded_server import GuardedServer
+from tests.support.tower import COMMAND
 from tests.support.waiting import until
 from tower.protocol.home import Home
 
@@ -172,3 +175,22 @@ def test_a_log_in_to_the_wrong_server_names_the_fix(factory, cli, arguments, fix
         mcp.wiki.url = "http://127.0.0.1:1/b"
     """)
     assert fix in cli("mcp", "login", *arguments.split(), "-f", shop.file, code=2).err
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("options", [[], ["--no-browser"]])
+def test_ctrl_c_ends_a_log_in_that_is_waiting(factory, options):
+    with GuardedServer() as wiki:
+        shop = factory(f'{CODER}mcp.wiki.url = "{wiki.url}"')
+        with subprocess.Popen(
+            [*COMMAND, "mcp", "login", "wiki", *options],
+            cwd=shop.folder,
+            env=shop.env | {"BROWSER": "true"},
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        ) as login:
+            assert any(b"Open this URL" in line or b"Paste" in line for line in login.stdout)
+            login.send_signal(signal.SIGINT)
+            assert (login.wait(60), login.stdout.read()) == (130, b"")

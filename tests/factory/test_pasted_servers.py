@@ -19,7 +19,7 @@ ENTRIES = {
         {"url": URL, "headers": {"A": "a", "B": "${B:-}", "Authorization": "Bearer ${T}"}},
     ),
     "codex over stdio": (
-        'command = "sh"\nargs = ["x"]\nenv_vars = ["T"]\nstartup_timeout_sec = 20\nenabled_tools = ["a"]',
+        'command = "sh"\nargs = ["x"]\nenv_vars = ["T"]\nstartup_timeout_ms = "20000"\nenabled_tools = ["a"]',
         {"command": ("sh", "x"), "env_from": ("T",), "start_timeout": 20, "tools": ("a",)},
     ),
     "gemini": (

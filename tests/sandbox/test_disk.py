@@ -66,6 +66,8 @@ def test_a_private_agent_sees_private_files(confined):
 def test_towers_state_and_its_socket_are_hidden_but_the_tools_work(confined):
     shop = confined('taint = "private"').start()
     coder = shop.fly("coder")
+    os.mkdir(shop.home.log_ins)
+    assert coder.sh(f"test -e {shop.home.log_ins}")[0]
     assert coder.sh(f"test -e {shop.home.store} || test -e {shop.home.socket}")[0]
     assert coder.sh("tower call status")[0] == 0
     assert '"from": "operator"' in coder.sh('cat "$TOWER_FLIGHT"')[1]

@@ -16,8 +16,8 @@ from tower.protocol.errors import BadUsage, TowerError
 from tower.protocol.home import Home
 
 if TYPE_CHECKING:
-    from collections.abc import Awaitable, Callable
-    from typing import TypeVar
+    from collections.abc import Callable, Coroutine
+    from typing import Any, TypeVar
 
     from tower.factory.model import Factory
     from tower.factory.servers import McpServer
@@ -94,8 +94,11 @@ def logout(home: Home, name: str, agent: str | None) -> None:
 
 
 def _visit(address: str) -> str:
+    import signal
     from contextlib import suppress
 
+    # With asyncio's handler, Ctrl+C would take effect only once a line had been read.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     output.tell("Open this address in any browser, and log in:\n")
     output.say(address)
     sys.stdout.flush()
@@ -109,7 +112,11 @@ def _visit(address: str) -> str:
 
 
 def _with_log_in(
-    home: Home, name: str, agent: str | None, doing: str, step: Callable[[ServerLogIn], Awaitable[T]]
+    home: Home,
+    name: str,
+    agent: str | None,
+    doing: str,
+    step: Callable[[ServerLogIn], Coroutine[Any, Any, T]],
 ) -> T:
     import asyncio
 
@@ -122,10 +129,8 @@ def _with_log_in(
     server = _chosen(factory, name, agent)
     home.create()
     log_in = ServerLogIn(home, server)
-    # Unlike `asyncio.run`, a bare loop lets Ctrl+C interrupt the wait for a pasted address.
-    loop = asyncio.new_event_loop()
     try:
-        return loop.run_until_complete(step(log_in))
+        return asyncio.run(step(log_in))
     except OAuthError as error:
         secrets = Secrets(os.environ)
         secrets.learn(factory)

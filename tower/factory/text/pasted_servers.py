@@ -94,4 +94,5 @@ def _negated(value: object) -> object:
 
 
 def _from_milliseconds(value: Any) -> Any:
-    return value / 1000 if type(value) in (int, float) else value
+    is_number = type(value) in (int, float) or (isinstance(value, str) and value.strip().isdecimal())
+    return float(str(value)) / 1000 if is_number else value

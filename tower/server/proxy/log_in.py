@@ -66,7 +66,7 @@ class ServerLogIn:
         if isinstance(error, oauth.PreRegistrationRequiredError):
             return (
                 f"{error.issuer} does not let clients register themselves. Register one there, and give the "
-                "server its `oauth.client_id` and `oauth.redirect_uri`"
+                "server its `oauth.client_id` and `oauth.redirect_uri`; or, if it takes a token, send that in `headers`"
             )
         if error.reason == "insecure_server_url":
             return "tokens are sent only over https, or to loopback. Change the server's `url`"

@@ -13,7 +13,7 @@ import httpx2
 from mcp import Client, MCPError
 from mcp.client import oauth
 from mcp.client.sse import sse_client
-from mcp.client.streamable_http import streamable_http_client
+from mcp.client.streamable_http import MCP_SESSION_ID, streamable_http_client
 from mcp.shared.exceptions import ConnectionClosedError
 
 from tower.factory.servers import McpServer, Transport, is_http_url
@@ -114,6 +114,9 @@ class RemoteServer:
         sent = response.request
         if self._log_in and (token := sent.headers.get("Authorization", "").partition(" ")[2]):
             self._blank(token)
+        if response.status_code == 400 and self._connection and MCP_SESSION_ID in sent.headers:
+            # Many servers, the reference one among them, refuse a forgotten session with 400 in place of 404.
+            response.status_code = 404
         if self.transport == "sse" or sent.method == "POST":
             self._status = response.status_code
         # After a refused message the SSE client sends no more, and its requests would wait for ever.
@@ -156,8 +159,8 @@ class RemoteServer:
             if isinstance(error, oauth.OAuthUnavailableError):
                 return Unusable(f"cannot have its log-in renewed just now: {self._log_in.cause(error)}")
             return LogInNeeded(f"has a log-in that does not work ({self._log_in.cause(error)}); {run}")
-        if error.reason == "insufficient_scope":
-            scopes = " ".join(error.challenge.scopes) if error.challenge else ""
+        if error.challenge and error.challenge.insufficient_scope:
+            scopes = " ".join(error.challenge.scopes)
             return LogInNeeded(f"needs more scopes ({scopes}); add them to its `oauth.scopes`, and {run}")
         if error.reason != "no_tokens":
             return LogInNeeded(f"has a log-in that has lapsed; {run}")
