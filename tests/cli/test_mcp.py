@@ -24,6 +24,7 @@ NOTIFY = '[tower]\nnotify = ["sh", "-c", "echo \\"$0\\" >> notified"]\n'
 @pytest.fixture(autouse=True)
 def _browser(monkeypatch):
     """A browser whose user does whatever the page asks."""
+    monkeypatch.delenv("SSH_CONNECTION", raising=False)
     monkeypatch.setattr(
         "webbrowser.open", lambda url: httpx2.get(url, follow_redirects=True, trust_env=False)
     )
@@ -43,7 +44,7 @@ def pasting(monkeypatch, capsys):
 def states(cli, shop, code):
     return {
         row["name"]: (row["state"], row["detail"])
-        for row in cli("mcp", "-f", shop.file, "--json", code=code).json
+        for row in cli("mcp", "list", "-f", shop.file, "--json", code=code).json
     }
 
 
@@ -84,6 +85,11 @@ def test_a_log_in_is_picked_up_refreshed_once_for_all_runs_and_named_when_it_lap
         [tokens] = Path(shop.home.log_ins).iterdir()
         assert [stat.S_IMODE(each.stat().st_mode) for each in (tokens, tokens.parent)] == [0o600, 0o700]
         assert "Tower's own state" in runs[0].gate("read", path=str(tokens))["message"]
+        logout = f"TOWER_HOME={Path(shop.home.folder).parent} tower mcp logout wiki -f {shop.file}"
+        assert "only the operator" in runs[0].sh(logout)[1]
+        issued = [token.encode() for token in (*wiki.issuer.access, *wiki.issuer.refresh)]
+        files = filter(Path.is_file, Path(shop.home.folder).rglob("*"))
+        assert [each for each in files if any(map(each.read_bytes().__contains__, issued))] == [tokens]
 
         assert cli("mcp", "logout", "wiki", "-f", shop.file).err == "Logged out of wiki.\n"
         assert (wiki.issuer.refresh, b"rt-" in tokens.read_bytes()) == ({}, False)
@@ -112,7 +118,10 @@ def test_a_registered_client_logs_in_with_no_browser_and_its_tokens_serve_one_ur
         wiki.issuer.declines = True
         assert "The user said no" in cli(*login, code=1).err
         wiki.issuer.declines = False
-        cli(*login)
+        monkeypatch.setenv("SSH_CONNECTION", "192.0.2.1 50000 192.0.2.2 22")
+        for name in ("BROWSER", "DISPLAY", "WAYLAND_DISPLAY"):
+            monkeypatch.delenv(name, raising=False)
+        assert "add --no-browser" not in cli("mcp", "login", "wiki", "-f", shop.file).err
         assert [token.scopes for token in wiki.issuer.access.values()] == [["read"]]
         assert b"hunter2" not in next(Path(shop.home.log_ins).iterdir()).read_bytes()
 

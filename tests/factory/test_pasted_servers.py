@@ -26,6 +26,19 @@ ENTRIES = {
         f'httpUrl = "{URL}"\ntimeout = 5000\ntrust = true\nexcludeTools = ["a"]\noauth.scopes = ["r", "w"]',
         {"url": URL, "call_timeout": 5, "disabled_tools": ("a",), "oauth": OAuthClient(scopes=("r", "w"))},
     ),
+    "gemini's variables": (
+        'command = "sh"\nenv = { API_KEY = "$MY_KEY", PRICE = "$5" }\nauthProviderType = "dynamic_discovery"',
+        {"command": ("sh",), "env": {"API_KEY": "${MY_KEY}", "PRICE": "$5"}},
+    ),
+    "codex with approvals": (
+        'command = "sh"\nrequired = true\nenabled_tools = ["a"]\ntools.a.approval_mode = "approve"',
+        {"command": ("sh",), "required": True, "tools": ("a",)},
+    ),
+    "vs code": (
+        'command = "${userHome}/serve"\nargs = ["${env:dir}/x", "$${env:X}"]\ngallery = true\n'
+        'env.API_KEY = "${input:api-key}"',
+        {"command": ("${HOME}/serve", "${dir}/x", "$${env:X}"), "env": {"API_KEY": "${API_KEY}"}},
+    ),
     "copilot": (
         'type = "local"\ncommand = "/opt/my tools/serve"\nargs = []\ntools = ["*"]',
         {"command": ("/opt/my tools/serve",), "type": "stdio"},
@@ -48,6 +61,24 @@ def test_a_shells_script_is_left_to_the_shell():
     server = McpServer("s", command=("/bin/bash", "-lc", script, "${ZERO}"))
     filled = server.filled({"KEY": "a b", "ZERO": "0"})
     assert (server.needs(), filled.command[2:], filled.env_from) == (("ZERO",), (script, "0"), ("f", "KEY"))
+
+
+@pytest.mark.parametrize(
+    ("command", "needs"),
+    [
+        (("node", "-e", "for (const n of all) log(`${n}`)"), ()),
+        (("env", "A=${A}", "bash", "-o", "pipefail", "-c", "n=1; serve ${n}"), ("A",)),
+        (("python3", "-m", "server", "-c", "${CONFIG}"), ("CONFIG",)),
+        (("docker", "run", "-e", "AUTH=Bearer ${T}", "node"), ("T",)),
+    ],
+)
+def test_only_an_interpreters_script_keeps_its_own_variables(command, needs):
+    assert McpServer("s", command=command).needs() == needs
+
+
+def test_a_header_whose_variable_is_empty_is_not_sent():
+    server = McpServer("s", url=URL, headers={"A": "${A:-}", "B": "${B:-}", "C": ""})
+    assert server.filled({"B": "b"}).headers == {"B": "b", "C": ""}
 
 
 def test_a_servers_own_env_fills_its_other_keys():

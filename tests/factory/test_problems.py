@@ -137,12 +137,14 @@ CONTRADICTIONS = [
     (server("command = 'sh'\nenv = { ¦API_KEY = '${K:-abc}' }"), "looks like a credential", '"${API_KEY}"'),
     (server("url = 'http://a'\noauth.redirectUri = ¦'https://a/b'"), "on loopback", "localhost"),
     (server("url = 'http://a'\n¦httpUrl = 'http://b'"), "another spelling", "keep `url`"),
+    (server("command = 'sh'\n¦envFile = '.env'"), "does not support `envFile`", "`env_from`"),
     ("¦[mcp_servers.s]\ncommand = 'sh'", "have no agent", "[agents.AGENT.mcp.SERVER]"),
     (server("url = 'http://a'\nheaders = { ¦A = 'é' }"), "cannot be sent", "ASCII"),
 ]
 WARNINGS = [
     ("¦[agents.lead.mcp.s]\nurl = 'http://a/${UNSET_NAME}'", "`UNSET_NAME` is not set", "export"),
     ("[agents.lead.mcp.s]\nurl = 'http://a'\nheaders = { ¦A = 'Bearer $KEY' }", "as text", '"${KEY}"'),
+    ("[agents.lead.mcp.s]\ncommand = 'sh'\nenv = { ¦A = '$HOME/bin' }", "as text", '"${HOME}"'),
     ("[agents.lead.mcp.s]\nurl = 'http://a'\n¦trust = true", "does not act on", "[taint.tools]"),
     ("¦[agents.b]", "no flight can reach agent `b`", "add a route"),
     (

@@ -127,7 +127,7 @@ async def test_a_pasted_entry_has_its_variables_filled_in_and_its_tools_narrowed
         args = ["${SCRIPTS}/${SCRIPT:-tracker.py}"]
         cwd = "elsewhere"
         excludeTools = ["crash"]
-        env = { API_KEY = "${MINE}", HOOK = "${HOOK}", REGION = "${WHERE:-east}", AS_IS = "$${HOME}" }
+        env = { API_KEY = "${MINE}", HOOK = "${HOOK}", REGION = "${AT:-east} ${workspaceFolder}", AS_IS = "$${HOME}" }
     """
     env = {
         "PYTHON": sys.executable,
@@ -139,7 +139,7 @@ async def test_a_pasted_entry_has_its_variables_filled_in_and_its_tools_narrowed
     coder = shop.fly("coder")
     seen = coder.call("tracker.whoami")["structuredContent"]
     assert seen["API_KEY"] == seen["HOOK"] == "[secret]"
-    assert (seen["REGION"], seen["AS_IS"]) == ("east", "${HOME}")
+    assert (seen["REGION"], seen["AS_IS"]) == (f"east {shop.folder}", "${HOME}")
     assert not {*env, "API_KEY"} & set(coder.env)
     assert coder.call("tracker.file_issue", title=env["SCRIPTS"])["content"][0]["text"].endswith("/support")
     assert (shop.folder / "elsewhere/issues.log").read_text()
@@ -154,12 +154,12 @@ def test_a_flight_is_refused_by_the_name_of_an_unset_variable(tower):
 
 
 @pytest.mark.anyio
-async def test_a_server_that_is_slow_to_start_or_has_no_folder_is_named_in_the_transcript(tower):
+async def test_a_server_that_is_slow_to_start_or_has_no_folder_is_named_and_fails_the_run_if_required(tower):
     shop = tower("""
         [agents.coder]
         entry = true
         mcp.slow = { command = ["sh", "-c", "cat >/dev/null"], startup_timeout_sec = 0.2 }
-        mcp.lost = { command = "sh", cwd = "nowhere" }
+        mcp.lost = { command = "sh", cwd = "nowhere", required = true }
     """)
     coder = shop.fly("coder")
     for name, cause in (("slow", "raise its `start_timeout`"), ("lost", "/nowhere")):
@@ -167,6 +167,8 @@ async def test_a_server_that_is_slow_to_start_or_has_no_folder_is_named_in_the_t
             with pytest.raises(MCPError, match=cause):
                 await server.list_tools()
         assert cause in shop.transcript(coder.row["id"])
+    assert coder.ended()["state"] == "failed"
+    assert "ending this run: The MCP server lost could not start" in shop.transcript(coder.row["id"])
 
 
 @pytest.mark.slow

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
+from itertools import dropwhile, pairwise
 from typing import Literal, Self
 from urllib.parse import urlsplit
 
@@ -14,7 +15,10 @@ Transport = Literal["stdio", "http", "sse"]
 
 _VARIABLE = re.compile(rf"\$(?:\$(?=\{{)|\{{(?P<name>{ENV_NAME})(?::-(?P<default>[^}}]*))?\}})")
 """`${NAME}`, `${NAME:-default}`, or the `$$` of `$${`, which stands for one `$`."""
-_SHELLS = ("sh", "bash", "dash", "zsh", "ksh")
+_INTERPRETER = re.compile(r"(.*/)?((ba|da|z|k)?sh|node|bun|deno|python[\d.]*|\{python\}|perl|ruby|php)")
+_SCRIPT_OPTION = re.compile(r"-[a-z]*[ce][a-z]*|-[pr]|(--)?eval")
+_RUN_FOLDER = "workspaceFolder"
+"""The one variable that Tower sets itself."""
 
 
 def variables_in(*texts: str | None) -> Iterator[tuple[str, str | None]]:
@@ -67,6 +71,7 @@ class McpServer:
     disabled_tools: tuple[str, ...] = ()
     start_timeout: float = 120.0
     call_timeout: float | None = None
+    required: bool = False
 
     @property
     def may_log_in(self) -> bool:
@@ -82,7 +87,9 @@ class McpServer:
         """Return the names that must be set in the engine's environment."""
         in_env = variables_in(*self.env.values())
         elsewhere = (each for each in variables_in(*self._settings()) if each[0] not in self.env)
-        required = (name for name, default in (*in_env, *elsewhere) if default is None)
+        required = (
+            name for name, default in (*in_env, *elsewhere) if default is None and name != _RUN_FOLDER
+        )
         return tuple(dict.fromkeys((*self.env_from, *required)))
 
     def secrets(self, environment: Mapping[str, str]) -> Iterator[str]:
@@ -94,20 +101,22 @@ class McpServer:
             if name in credentials or looks_like_credential(name) or could_be_secret(value):
                 yield value
 
-    def filled(self, environment: Mapping[str, str]) -> Self:
+    def filled(self, environment: Mapping[str, str], run_folder: str = ".") -> Self:
         """Return the server with its variables filled in, from its own `env` and then from `environment`.
 
-        A shell's script is left to the shell, which is given the variables that it names.
+        A script is left to its interpreter, which is given the variables that it names.
         """
+        environment = {**environment, _RUN_FOLDER: run_folder}
         env = {name: _fill(text, environment) for name, text in self.env.items()}
         values, script = {**environment, **env}, self._script()
+        headers = {name: _fill(text, values).strip() for name, text in self.headers.items()}
         return replace(
             self,
             command=tuple(text if text == script else _fill(text, values) for text in self.command),
             url=self.url and _fill(self.url, values).strip(),
-            env=env,
+            env=env | {name: run_folder for name, _ in variables_in(script) if name == _RUN_FOLDER},
             env_from=(*self.env_from, *dict(variables_in(script))),
-            headers={name: _fill(text, values).strip() for name, text in self.headers.items()},
+            headers={name: text for name, text in headers.items() if text or not self.headers[name]},
             cwd=self.cwd and _fill(self.cwd, values),
             oauth=replace(
                 self.oauth,
@@ -129,8 +138,10 @@ class McpServer:
         )
 
     def _script(self) -> str | None:
-        """Return the script of a command such as `sh -c SCRIPT`."""
-        if not self.command or self.command[0].rpartition("/")[2] not in _SHELLS:
-            return None
-        pairs = zip(self.command[1:], self.command[2:], strict=False)
-        return next((text for option, text in pairs if re.fullmatch(r"-[a-z]*c[a-z]*", option)), None)
+        """Return the script of a command such as `sh -c SCRIPT` or `env node -e SCRIPT`.
+
+        One plain word is no script: it is the value of a program's own option, as in `python -m server -c FILE`.
+        """
+        words = dropwhile(lambda word: not _INTERPRETER.fullmatch(word), self.command)
+        scripts = (text for option, text in pairwise(words) if _SCRIPT_OPTION.fullmatch(option))
+        return next((text for text in scripts if re.search(r"[\s;(]", text)), None)

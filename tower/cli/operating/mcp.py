@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+from contextlib import suppress
 from dataclasses import asdict
 from typing import TYPE_CHECKING
 
@@ -12,7 +13,9 @@ import click
 from tower.cli import output
 from tower.cli.options import Listing, examples, json_option, with_home
 from tower.cli.progress import Progress
-from tower.protocol.errors import BadUsage, TowerError
+from tower.client import control
+from tower.protocol import requests
+from tower.protocol.errors import BadUsage, NoEngine, TowerError
 from tower.protocol.home import Home
 
 if TYPE_CHECKING:
@@ -37,10 +40,23 @@ def mcp(home: Home, as_json: bool) -> int:
 
     Exits 1 if any server cannot be used.
     """
+    return _list(home, as_json)
+
+
+@mcp.command("list", epilog=examples("tower mcp list --json"))
+@with_home
+@json_option
+def list_servers(home: Home, as_json: bool) -> int:
+    """Try each server, as `tower mcp` alone does."""
+    return _list(home, as_json)
+
+
+def _list(home: Home, as_json: bool) -> int:
     import asyncio
 
     from tower.server.proxy.survey import ServerSurvey
 
+    _require_operator(home)
     survey = ServerSurvey(_factory(home), home, os.environ)
     with Progress() as progress:
         progress.now("Asking each server for its tools…")
@@ -66,7 +82,7 @@ def login(home: Home, name: str, agent: str | None, no_browser: bool) -> None:
     """Log in to a server with OAuth. A running engine uses the log-in at once."""
 
     async def log_in(to: ServerLogIn) -> None:
-        if no_browser:
+        if no_browser or _is_remote_terminal():
             return await to.by_pasting(_visit)
         output.tell("If this machine has no browser, press Ctrl+C and add --no-browser.")
         return await to.in_browser()
@@ -93,9 +109,14 @@ def logout(home: Home, name: str, agent: str | None) -> None:
     output.tell(_with_log_in(home, name, agent, "log out of", log_out))
 
 
+def _is_remote_terminal() -> bool:
+    """Over SSH, a browser opens only through a forwarded display or a program that `BROWSER` names."""
+    has_browser = any(map(os.environ.get, ("BROWSER", "DISPLAY", "WAYLAND_DISPLAY")))
+    return "SSH_CONNECTION" in os.environ and not has_browser
+
+
 def _visit(address: str) -> str:
     import signal
-    from contextlib import suppress
 
     # With asyncio's handler, Ctrl+C would take effect only once a line had been read.
     signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -125,6 +146,7 @@ def _with_log_in(
     from tower.engine.core.secrets import Secrets
     from tower.server.proxy.log_in import ServerLogIn
 
+    _require_operator(home)
     factory = _factory(home)
     server = _chosen(factory, name, agent)
     home.create()
@@ -162,6 +184,12 @@ def _chosen(factory: Factory, name: str, agent: str | None) -> McpServer:
             f"the `url` of {name} is not an http or https address once its variables are filled in"
         )
     return server
+
+
+def _require_operator(home: Home) -> None:
+    """The log-ins are the operator's. An engine refuses any request from a process of one of its runs."""
+    with suppress(NoEngine):
+        control.ask(home, requests.GetStatus())
 
 
 def _factory(home: Home) -> Factory:

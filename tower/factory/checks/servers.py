@@ -6,14 +6,11 @@ from collections.abc import Iterator
 from tower.factory.credentials import looks_like_credential
 from tower.factory.problems import Finding, Where, quoted, warning
 from tower.factory.schema import tables
-from tower.factory.servers import ENV_NAME, variables_in
+from tower.factory.servers import variables_in
 
 _SERVER_NAME = re.compile(r"[A-Za-z0-9]+([_-][A-Za-z0-9]+)*")
 _RESERVED_SERVERS = {"tower": "Tower's own tools", "shell": "the gate's `shell.build`"}
-_OTHER_SPELLING = re.compile(
-    rf"(?:^|(?<=[ =]))\$(?P<bare>[A-Z_][A-Z0-9_]+)$|\$\{{(?:env|input):(?P<editor>{ENV_NAME})"
-)
-"""A variable as a shell or an editor spells it."""
+_WITHOUT_BRACES = re.compile(r"(?<![^ =:/])\$([A-Z_][A-Z0-9_]+)(?![^:/&])")
 
 
 def check(where: Where, name: str, server: tables.ServerTable) -> Iterator[Finding]:
@@ -71,13 +68,15 @@ def _credentials(where: Where, server: tables.ServerTable) -> Iterator[Finding]:
 def _other_spellings(where: Where, server: tables.ServerTable) -> Iterator[Finding]:
     texts: dict[Where, str] = {
         **{("env", name): text for name, text in server.env.items() if not looks_like_credential(name)},
+        ("url",): server.url or "",
+        ("cwd",): server.cwd or "",
         **{("headers", name): text for name, text in server.headers.items()},
         **{("args", index): text for index, text in enumerate(server.args) if " " not in text},
     }
     for at, text in texts.items():
-        if not (found := _OTHER_SPELLING.search(text)):
+        if not (found := _WITHOUT_BRACES.search(text)):
             continue
-        name = found["bare"] or found["editor"]
-        if not (at[0] == "headers" and found["bare"] in (*server.env, *server.env_from)):
+        name = found[1]
+        if not (at[0] == "headers" and name in (*server.env, *server.env_from)):
             message = f"{quoted(name)} is spelt in a way that Tower passes on as text"
             yield warning((*where, *at), message, f'write "${{{name}}}" for the variable')

@@ -119,6 +119,7 @@ def _server(name: str, server: tables.ServerTable, folder: Path) -> McpServer:
         disabled_tools=tuple(server.disabled_tools),
         start_timeout=server.start_timeout,
         call_timeout=server.call_timeout,
+        required=server.required,
     )
 
 

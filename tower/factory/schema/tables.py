@@ -186,6 +186,7 @@ class ServerTable(EnvironmentTable):
     disabled_tools: v.Matches = key("Tools that it may not use, as globs.", [])
     start_timeout: v.Duration = key("How long it may take to start.", brief(McpServer.start_timeout))
     call_timeout: v.Duration | None = key("How long a call may take; no limit unless set.")
+    required: bool = key("Whether a run fails if the server cannot list its tools.", False)
     enabled: bool = key("Whether the agent gets this server.", True)
 
 

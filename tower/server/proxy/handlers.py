@@ -13,7 +13,7 @@ from tower.engine.core.idempotency import Result
 from tower.engine.core.live_runs import LiveRun
 from tower.engine.engine import Engine
 from tower.rules.calls import unknown
-from tower.rules.records import Run
+from tower.rules.records import Run, RunState
 from tower.rules.refusal import Refusal
 from tower.server.arguments import whole_characters
 from tower.server.http import HOLDER, SERVER
@@ -111,7 +111,9 @@ class McpProxy:
                 return await self._ask(run, server, every_page)
             except _Down as error:
                 # A CLI goes on without the tools of a server that it cannot list, and says nothing.
-                if what == "tools" and not run.is_over:
+                if what == "tools" and run.agent.mcp[server].required:
+                    self._engine.live_runs.end(run, RunState.FAILED, str(error))
+                elif what == "tools" and not run.is_over:
                     run.transcript.write("note", str(error))
                 raise MCPError(types.INTERNAL_ERROR, str(error)) from None
 

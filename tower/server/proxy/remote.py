@@ -114,7 +114,8 @@ class RemoteServer:
         sent = response.request
         if self._log_in and (token := sent.headers.get("Authorization", "").partition(" ")[2]):
             self._blank(token)
-        if response.status_code == 400 and self._connection and MCP_SESSION_ID in sent.headers:
+        is_bad_request = response.status_code == 400 and self._connection and MCP_SESSION_ID in sent.headers
+        if is_bad_request and b"session" in (await response.aread()).lower():
             # Many servers, the reference one among them, refuse a forgotten session with 400 in place of 404.
             response.status_code = 404
         if self.transport == "sse" or sent.method == "POST":

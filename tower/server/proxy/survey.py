@@ -75,7 +75,7 @@ class ServerSurvey:
         return self._with(row, "logged_in", "is logged in") if state == "authorized" else row
 
     async def _contact(self, written: McpServer, agents: list[str]) -> ServerState:
-        row, server = _unchecked(written, agents), written.filled(self._environment)
+        row, server = _unchecked(written, agents), written.filled(self._environment, self._folder(agents[0]))
         if unset := [name for name in written.needs() if name not in self._environment]:
             return self._with(row, "failed", f"needs {', '.join(unset)}, which you have not exported")
         try:
@@ -89,12 +89,11 @@ class ServerSurvey:
     @asynccontextmanager
     async def _run(self, server: McpServer, agent: str) -> AsyncIterator[Client]:
         (program, *arguments), cwd = command_of(server, self._factory.folder, agent)
-        work_dir = self._factory.agents[agent].work_dir
         parameters = StdioServerParameters(
             command=program,
             args=arguments,
             env=child_environment(self._home, self._environment, server.env_from, server.env),
-            cwd=cwd or (work_dir if os.path.isdir(work_dir) else self._factory.folder),
+            cwd=cwd or self._folder(agent),
         )
         with tempfile.TemporaryFile("w+", errors="replace") as errors:
             try:
@@ -109,6 +108,10 @@ class ServerSurvey:
                 errors.seek(0)
                 said = self._secrets.blank(errors.read()).strip()[-300:]
                 raise Unusable(f"exited: {said}" if said else "exited") from None
+
+    def _folder(self, agent: str) -> str:
+        work_dir = self._factory.agents[agent].work_dir
+        return str(work_dir if os.path.isdir(work_dir) else self._factory.folder)
 
     def _with(self, row: ServerState, state: Condition, detail: str) -> ServerState:
         return replace(row, state=state, detail=one_line(self._secrets.blank(detail), 600))
