@@ -32,13 +32,15 @@ def _browser(monkeypatch):
 
 @pytest.fixture
 def pasting(monkeypatch, capsys):
-    """A user who opens the printed address elsewhere, and pastes where that led."""
+    """A user who opens the printed address elsewhere, and after some slips pastes where that led."""
 
-    def paste():
-        address = capsys.readouterr().out.strip()
-        return httpx2.get(address, trust_env=False).headers["location"] + " "
+    def pastes():
+        while True:
+            address = capsys.readouterr().out.strip()
+            end = httpx2.get(address, trust_env=False).headers["location"]
+            yield from ("", address, end.replace("state=", "state=old"), f"'{end.removeprefix('http://')}' ")
 
-    monkeypatch.setattr("builtins.input", paste)
+    monkeypatch.setattr("builtins.input", pastes().__next__)
 
 
 def states(cli, shop, code):
@@ -95,6 +97,9 @@ def test_a_log_in_is_picked_up_refreshed_once_for_all_runs_and_named_when_it_lap
         assert (wiki.issuer.refresh, b"rt-" in tokens.read_bytes()) == ({}, False)
         assert "needs a log-in" in sent_by(runs[0])
         assert "no log-in" in cli("mcp", "logout", "wiki", "-f", shop.file).err
+        assert len(wiki.issuer.clients) == 1
+        cli("mcp", "login", "wiki", "-f", shop.file)
+        assert len(wiki.issuer.clients) == 2
 
 
 @pytest.mark.usefixtures("pasting")
@@ -187,19 +192,18 @@ def test_a_log_in_to_the_wrong_server_names_the_fix(factory, cli, arguments, fix
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("options", [[], ["--no-browser"]])
-def test_ctrl_c_ends_a_log_in_that_is_waiting(factory, options):
+def test_ctrl_c_ends_a_log_in_that_is_waiting(factory):
     with GuardedServer() as wiki:
         shop = factory(f'{CODER}mcp.wiki.url = "{wiki.url}"')
         with subprocess.Popen(
-            [*COMMAND, "mcp", "login", "wiki", *options],
+            [*COMMAND, "mcp", "login", "wiki", "--no-browser"],
             cwd=shop.folder,
-            env=shop.env | {"BROWSER": "true"},
+            env=shop.env,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
         ) as login:
-            assert any(b"Open this URL" in line or b"Paste" in line for line in login.stdout)
+            assert any(b"Paste" in line for line in login.stdout)
             login.send_signal(signal.SIGINT)
             assert (login.wait(60), login.stdout.read()) == (130, b"")

@@ -118,6 +118,8 @@ def _is_remote_terminal() -> bool:
 def _visit(address: str) -> str:
     import signal
 
+    from tower.server.proxy.log_in import answer_to
+
     # With asyncio's handler, Ctrl+C would take effect only once a line had been read.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     output.tell("Open this address in any browser, and log in:\n")
@@ -127,9 +129,12 @@ def _visit(address: str) -> str:
         "\nThe browser then fails to load a page on this address's `redirect_uri`. Paste that page's address:"
     )
     with suppress(EOFError):
-        if "state=" in (pasted := input().strip()):
-            return pasted
-    raise BadUsage("that is not the address of the page; start again, and paste all of it, from `http://`")
+        while not (answer := answer_to(address, input())):
+            output.tell(
+                "That is not where this log-in ended. Paste the whole address, which has `code=` in it:"
+            )
+        return answer
+    raise BadUsage("no address was pasted; run this in a terminal, as with `ssh -t`")
 
 
 def _with_log_in(

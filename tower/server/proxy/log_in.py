@@ -10,7 +10,7 @@ import secrets
 import shlex
 from collections.abc import Callable
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import parse_qs, urlsplit
 
 import httpx2
 from mcp.client import oauth
@@ -31,6 +31,15 @@ _UNHEARD_PORT = 33418
 def http_client(**settings: Any) -> httpx2.AsyncClient:
     """A client that uses the environment's proxies, except for loopback."""
     return httpx2.AsyncClient(mounts={f"all://{host}": None for host in _LOOPBACK}, **settings)
+
+
+def answer_to(address: str, pasted: str) -> str | None:
+    """The pasted text as a URL, if it is where the log-in at `address` ended. An address bar may hide `http://`."""
+    pasted = pasted.strip().strip("'\"<>")
+    asked, answered = (parse_qs(each.partition("?")[2].partition("#")[0]) for each in (address, pasted))
+    if answered.get("state") != asked["state"] or not answered.keys() & {"code", "error"}:
+        return None
+    return pasted if pasted.startswith("http://") else f"http://{pasted}"
 
 
 class ServerLogIn:
