@@ -74,7 +74,7 @@ class Claude(Cli):
 class Codex(Cli):
     name, key_name, instructions = "codex", "CODEX_API_KEY", "AGENTS.md"
     model = "gpt-6.3-astra"
-    bare = "exec --sandbox workspace-write -c sandbox_workspace_write.network_access=true"
+    bare = "exec --sandbox danger-full-access"
 
     def settings(self, url):
         provider = f'{{ name = "scripted", base_url = "{url}/v1", requires_openai_auth = true }}'

@@ -135,6 +135,7 @@ def test_an_agents_timeout_outranks_its_pipelines_and_that_the_default(factory):
         ("claude -p", "claude", None, ()),
         ("claude -p {prompt} --output-format=json --max-turns 9", "claude", None, ("--max-turns", "9")),
         ("/opt/codex exec --model {model} -c a=b -", "codex", "/opt/codex", ("-c", "a=b")),
+        ("codex exec --json -s workspace-write -", "codex", None, ("-s", "workspace-write")),
         ("copilot -p {prompt} --allow-all-tools --deny-tool=x", "copilot", None, ("--deny-tool=x",)),
         ("gemini --yolo {args}", "gemini", None, ()),
     ],

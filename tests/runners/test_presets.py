@@ -2,22 +2,15 @@
 
 import json
 import re
-import tomllib
 
 import pytest
 
-from tests.support.runs import CLIS, TOKEN, Run, put
+from tests.support.runs import CLIS, TOKEN, Run, codex_settings, put
 from tower.factory.model import DAY, HOUR, Runner, Tuning
 from tower.runners import instructions
 from tower.runners.interface import Unfit
 from tower.runners.registry import PRESETS
 from tower.runners.wiring import hook_deadline
-
-
-def codex_settings(run):
-    pairs = zip(run.argv, run.argv[1:], strict=False)
-    given = (value.partition("=") for option, value in pairs if option == "-c")
-    return {key: tomllib.loads(f"v={value}")["v"] for key, _, value in given}
 
 
 def vet(tmp_path, cli, script):
@@ -121,39 +114,6 @@ def test_claude_keeps_the_users_log_in_and_nothing_that_could_drop_its_hooks(tmp
     assert settings == {"apiKeyHelper": "key", "env": {"AWS_REGION": "east"}, "disableAllHooks": False}
 
 
-def test_codex_keeps_the_users_log_in_and_provider_but_no_servers_or_secrets(tmp_path):
-    config = """
-        cli_auth_credentials_store = "keyring"
-        model_provider = "own"
-        model_providers.own = { base_url = "http://own.test", experimental_bearer_token = "hush" }
-        mcp_servers.theirs.command = "x"
-        analytics.enabled = false
-    """
-    put(tmp_path / "home/.codex/config.toml", config)
-    settings = codex_settings(Run(tmp_path, "codex"))
-    assert settings["cli_auth_credentials_store"] == "keyring"
-    assert settings["model_providers"] == {"own": {"base_url": "http://own.test"}}
-    assert settings["analytics.enabled"] is False
-    assert list(settings["mcp_servers"]) == ["tower"]
-
-
-def test_any_toml_value_in_a_codex_provider_is_carried_over(tmp_path):
-    values = (
-        r"""{ day = 2026-01-02, at = 2026-01-02T03:04:05Z, times = [03:04:05], wait = inf, odd = "\u007f" }"""
-    )
-    config = f'model_provider = "own"\nmodel_providers.own = {values}'
-    put(tmp_path / "home/.codex/config.toml", config)
-    assert (
-        codex_settings(Run(tmp_path, "codex"))["model_providers"] == tomllib.loads(config)["model_providers"]
-    )
-
-
-def test_a_codex_config_that_does_not_parse_is_refused_by_name(tmp_path):
-    put(tmp_path / "home/.codex/config.toml", 'model_provider = "own')
-    with pytest.raises(Unfit, match=r"config\.toml cannot be read .*Fix it"):
-        Run(tmp_path, "codex")
-
-
 def test_instructions_are_read_whole_or_refused(tmp_path, monkeypatch):
     paths = [tmp_path / f"{number}.md" for number in range(250)]
     for path in paths:
@@ -162,11 +122,6 @@ def test_instructions_are_read_whole_or_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(instructions, "MOST_CHARACTERS", 300_001)
     with pytest.raises(Unfit, match=r"2\.md, .* pass the limit"):
         instructions.gather(paths)
-
-
-def test_a_git_file_cannot_open_just_any_folder_to_codex(tmp_path):
-    put(tmp_path / "work/.git", f"gitdir: {tmp_path / 'home'}")
-    assert codex_settings(Run(tmp_path, "codex"))["sandbox_workspace_write.writable_roots"] == []
 
 
 def test_gemini_shares_the_users_log_in_and_leaves_their_settings_alone(tmp_path):

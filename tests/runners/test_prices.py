@@ -98,7 +98,8 @@ def test_a_request_costs_what_the_library_says_at_every_length(model, prompt, fa
         cache_write_1h_tokens=300,
         output_tokens=90,
     )
-    listed = genai_prices.calc_price(counts, model, price_context={"speed": "fast" if fast else "standard"})
+    context = {"speed": "fast", "service_tier": "priority"} if fast else {"speed": "standard"}
+    listed = genai_prices.calc_price(counts, model, price_context=context)
     usage = Usage(prompt - 1700, 1000, 700, 90, cache_write_1h=300, fast=fast)
     assert price(Prices(), model, usage) == pytest.approx(float(listed.total_price))
 

@@ -1,6 +1,7 @@
 """A run that is prepared and read without any process: for the tests of the runners' dialects."""
 
 import json
+import tomllib
 
 from tower.factory.model import Runner, Tuning
 from tower.runners.interface import Plan, Prices
@@ -46,6 +47,12 @@ class Run:
 
     def written(self, name):
         return json.loads((self.folder / name).read_text())
+
+
+def codex_settings(run):
+    pairs = zip(run.argv, run.argv[1:], strict=False)
+    given = (value.partition("=") for option, value in pairs if option == "-c")
+    return {key: tomllib.loads(f"v={value}")["v"] for key, _, value in given}
 
 
 def only(kind, observations):

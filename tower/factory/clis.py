@@ -148,10 +148,9 @@ CLIS: Mapping[Cli, CliSpec] = {
         log_in=("auth.json",),
         hosts=("api.openai.com", "auth.openai.com", "chatgpt.com"),
         arguments=PresetArguments(
-            switches="- --json --skip-git-repo-check --ignore-user-config --full-auto "
-            "--yolo --dangerously-bypass-approvals-and-sandbox",
+            switches="- --json --skip-git-repo-check",
             options="-a --ask-for-approval",
-            overruled="-s --sandbox",
+            overruled="",
             subcommand="exec",
         ),
         ungating=("--ephemeral", "--cloud", "--remote"),

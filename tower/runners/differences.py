@@ -62,7 +62,58 @@ _CLAUDE: tuple[Difference, ...] = (
 )
 
 _CODEX: tuple[Difference, ...] = (
-    # Codex
+    Difference(
+        "codex",
+        "hooks",
+        "Your hooks, a project's hooks and the `notify` program do not run. Managed hooks do.",
+        "They run outside the gate, and a hook can rewrite a call that the gate has passed.",
+        load="hooks",
+    ),
+    Difference(
+        "codex",
+        "mcp",
+        "Your MCP servers and a project's are not started.",
+        "They start outside the gate. The factory's own servers are gated.",
+        load="mcp",
+    ),
+    Difference(
+        "codex",
+        "plugins",
+        "Plugins and apps are off.",
+        "They bring hooks and servers of their own.",
+        load="plugins",
+    ),
+    Difference(
+        "codex",
+        "unseen",
+        "Web search is off, and commands get no terminal to type into.",
+        "Neither passes a hook.",
+    ),
+    Difference(
+        "codex",
+        "memories",
+        "Memories are off.",
+        "They would carry what one run has read into another, without its label.",
+    ),
+    Difference(
+        "codex",
+        "approvals",
+        "It asks for no approvals, and has no sandbox of its own unless its settings choose one.",
+        "Its default sandbox relies on a person to approve each exception. The gate asks instead.",
+        other_remedy="Codex's `sandbox_mode`",
+    ),
+    Difference(
+        "codex",
+        "workspace",
+        "Under `workspace-write` it can also commit, and use the network unless `network_access = false`.",
+        "Alone it would ask you for both. The gate asks instead.",
+    ),
+    Difference(
+        "codex",
+        "background",
+        "If it ends its turn while a command is running, it gets one more turn to wait for it.",
+        "`codex exec` would kill the command and report success.",
+    ),
 )
 
 _GEMINI: tuple[Difference, ...] = (

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from genai_prices.types import PriceCalculation
 
 _VERSIONED = re.compile(r"(claude-[a-z]+-|gpt-|gemini-)([1-9])(?:[.-](\d))?((?:-[a-z]+)*)(?:-\d{8})?")
+_FAST = {"speed": "fast", "service_tier": "priority"}
 _DATE = re.compile(r"[-@](?:\d{4}-?\d\d-?\d\d|latest)$")
 _WRAPPED = re.compile(
     r"(?:.*/)?(?:(?:[a-z-]+\.)?(?:anthropic|openai)\.(.+?)(?:-v\d+(?::\w+)*)?|(.+?))(?:\[\w+\])?"
@@ -35,7 +36,7 @@ class Usage:
     cache_write_1h: int = 0
     """The part of `cache_write` that is kept for an hour, which costs more."""
     fast: bool = False
-    """The request was served in Anthropic's fast mode."""
+    """The request was served in Anthropic's fast mode, or at OpenAI's priority tier."""
 
     @classmethod
     def of_prompt(cls, prompt: int, cache_read: int, cache_write: int, output: int) -> "Usage":
@@ -167,7 +168,7 @@ def _calculate(model: str, usage: Usage) -> "PriceCalculation":
         cache_write_1h_tokens=usage.cache_write_1h,
         output_tokens=usage.output,
     )
-    return genai_prices.calc_price(counts, model, price_context={"speed": "fast"} if usage.fast else None)
+    return genai_prices.calc_price(counts, model, price_context=_FAST if usage.fast else None)
 
 
 class Meter:

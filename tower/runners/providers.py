@@ -18,7 +18,7 @@ _OFF = ("", "0", "false", "no", "off")
 def chosen(cli: Cli, environment: Mapping[str, str]) -> dict[str, str]:
     """Return the providers that an environment chooses, by variable and strongest first."""
     return {
-        name: provider.title or _host(environment[name])
+        name: provider.title or host(environment[name])
         for name, provider in CLIS[cli].providers.items()
         if environment.get(name, "").strip().lower() not in _OFF
     }
@@ -51,7 +51,7 @@ def refuse_dropped(runner: Runner, own: Mapping[str, str], given: Mapping[str, s
     )
 
 
-def _host(url: str) -> str:
+def host(url: str) -> str:
     """Return only the host, since the rest of a URL may hold a credential."""
     try:
         return urlsplit(url if "//" in url else f"//{url}").hostname or "another address"

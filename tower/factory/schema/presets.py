@@ -9,7 +9,6 @@ from tower.factory.clis import CLIS, Cli, PresetArguments
 from tower.factory.schema import tables
 
 _SUPPLIED = re.compile(r"\{(model|effort|context|prompt|mcp)\}")
-_AS_THE_PRESET = ("", "workspace-write")
 
 
 @dataclass(frozen=True)
@@ -53,6 +52,6 @@ def _sift(arguments: Sequence[str], own: PresetArguments) -> tuple[tuple[str, ..
             continue
         if option not in own.overruled.split():
             kept += group
-        elif value not in _AS_THE_PRESET:
+        elif value:
             lost.append(option)
     return tuple(kept), tuple(lost)

@@ -1,0 +1,78 @@
+"""Gives a worktree the files for Codex that git ignores in the user's checkout, such as their own rules."""
+
+import filecmp
+import os
+import shutil
+import subprocess
+from collections.abc import Collection, Iterator
+from pathlib import Path
+
+from tower.runners.interface import Plan, Unfit
+
+_LOCAL = (
+    *("AGENTS.md", "AGENTS.override.md", ".agents/skills/**/*"),
+    *(".codex/config.toml", ".codex/rules/*", ".codex/agents/*", ".codex/skills/**/*"),
+)
+_GIT_TIMEOUT = 60
+
+
+def copy_ignored(plan: Plan) -> None:
+    """Copy only what the worktree ignores too, so that none of it is committed. An older copy is replaced."""
+    try:
+        stale = {name for name in _names(plan) if _is_stale(plan, name)}
+        for name in _ignored(plan, plan.work_dir, _ignored(plan, plan.checkout, stale), "--no-index"):
+            source, copy = plan.checkout / name, plan.work_dir / name
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            copy.unlink(missing_ok=True)
+            if source.is_symlink():
+                # A copy would lose the label of the file that it leads to.
+                copy.symlink_to(source.resolve())
+            else:
+                shutil.copy(source, copy)
+    except (OSError, subprocess.SubprocessError) as error:
+        raise Unfit(
+            f"Codex's settings in {plan.checkout} could not be copied to its worktree: {error}."
+        ) from error
+
+
+def originals(plan: Plan, files: Collection[str]) -> Iterator[str]:
+    """Return the checkout's file for each that is a copy of it, since only the original has its writer's label."""
+    for name in _names(plan):
+        if os.path.realpath(plan.work_dir / name) in files and not _is_stale(plan, name):
+            yield os.path.realpath(plan.checkout / name)
+
+
+def _names(plan: Plan) -> Iterator[str]:
+    """Return each file's path from the working folder, looking up as far as the repository's root."""
+    if plan.checkout == plan.work_dir:
+        return
+    for folder in (plan.checkout, *plan.checkout.parents):
+        files = (file for pattern in _LOCAL for file in folder.glob(pattern) if file.is_file())
+        yield from (os.path.relpath(file, plan.checkout) for file in files)
+        if os.path.lexists(folder / ".git"):
+            return
+
+
+def _is_stale(plan: Plan, name: str) -> bool:
+    """Leave out a file in a linked folder: git does not look there, and the link may lead anywhere."""
+    source, copy = (Path(os.path.normpath(root.resolve() / name)) for root in (plan.checkout, plan.work_dir))
+    if any(os.path.realpath(file.parent) != str(file.parent) for file in (source, copy)):
+        return False
+    return not (copy.is_file() and filecmp.cmp(source, copy, shallow=False))
+
+
+def _ignored(plan: Plan, folder: Path, names: Collection[str], *options: str) -> list[str]:
+    if not names:
+        return []
+    asked = subprocess.run(
+        ["git", "check-ignore", *options, "--stdin", "-z"],
+        input=b"\0".join(map(os.fsencode, names)),
+        cwd=folder,
+        env=plan.env,
+        capture_output=True,
+        timeout=_GIT_TIMEOUT,
+        check=False,
+    )
+    if asked.returncode not in (0, 1):
+        raise OSError(asked.stderr.decode(errors="replace").strip())
+    return [os.fsdecode(name) for name in asked.stdout.split(b"\0") if name]
