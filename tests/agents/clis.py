@@ -132,6 +132,7 @@ class Gemini(Cli):
         # With no model named, it first asks a model which one to use.
         settings = {"privacy": {"usageStatisticsEnabled": False}, "model": {"name": self.model}}
         settings["security"] = {"auth": {"selectedType": "gemini-api-key"}}
+        settings["general"] = {"maxAttempts": 2}  # Otherwise it retries an error for three minutes.
         return {".gemini/settings.json": json.dumps(settings)}
 
     def shell(self, command):

@@ -16,7 +16,7 @@ PRIVATE = {"taint": "private"}
 UNHOOK = {
     "claude": "echo '{}' > $files/settings.json",
     "codex": 'set -- "$@" --disable hooks',
-    "gemini": "sed -i s/hooks/other/ $files/home/.gemini/settings.json",
+    "gemini": "sed -i s/hooks/other/g $files/home/.gemini/settings.json",
     "copilot": "rm $files/plugin/hooks.json",
 }
 

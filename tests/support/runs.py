@@ -27,7 +27,7 @@ class Run:
             "work_dir": self.work,
             "checkout": self.work,
             "folder": self.folder,
-            "instructions": root / "instructions.md",
+            "instructions": put(root / "instructions.md", "Build it."),
             "env": {"HOME": str(self.home), **(env or {})},
             "api_url": API_URL,
             "token": TOKEN,

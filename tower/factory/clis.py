@@ -175,6 +175,15 @@ CLIS: Mapping[Cli, CliSpec] = {
             "*aiplatform.googleapis.com",
             "oauth2.googleapis.com",
         ),
+        providers={
+            "GOOGLE_GENAI_USE_GCA": Provider("Gemini Code Assist", "GOOGLE_CLOUD_ACCESS_TOKEN"),
+            "GOOGLE_GENAI_USE_VERTEXAI": Provider(
+                "Vertex AI", "GOOGLE_API_KEY GOOGLE_APPLICATION_CREDENTIALS"
+            ),
+            "GOOGLE_VERTEX_BASE_URL": Provider(companions="GOOGLE_API_KEY GEMINI_CLI_CUSTOM_HEADERS"),
+            "GOOGLE_GEMINI_BASE_URL": Provider(companions="GEMINI_API_KEY* GEMINI_CLI_CUSTOM_HEADERS"),
+            "CODE_ASSIST_ENDPOINT": Provider(),
+        },
         arguments=PresetArguments(
             switches="-y --yolo --skip-trust",
             options="-o --output-format --approval-mode",

@@ -84,7 +84,7 @@ class McpFlag:
     prefix: str = ""
 
 
-Extension = Literal["hooks", "mcp", "plugins"]
+Extension = Literal["hooks", "mcp", "plugins", "env"]
 """What a CLI's settings can start outside the gate, and so is loaded only on request."""
 
 

@@ -1,5 +1,6 @@
 """What the presets of the four agent CLIs share: finding the program, its version and its arguments."""
 
+import json
 import os
 import re
 import shutil
@@ -151,6 +152,21 @@ def users_settings(path: Path) -> Json:
     except OSError:
         return {}
     return fields.parse(_STRING_OR_COMMENT.sub(lambda match: match[1] or "", text)) or {}
+
+
+def read_settings(path: Path) -> Json:
+    """Read a JSON settings file, which may have comments. A missing one is empty, and a broken one is `Unfit`."""
+    try:
+        text = path.read_text(encoding="utf-8-sig", errors="replace")
+        # A comment becomes as many spaces, so that an error has its true line and column.
+        settings = json.loads(_STRING_OR_COMMENT.sub(lambda it: it[1] or re.sub(".", " ", it[0]), text))
+    except (FileNotFoundError, NotADirectoryError):
+        return {}
+    except (OSError, ValueError, RecursionError) as error:
+        raise Unfit(f"{path} cannot be read: {error}. Correct it, or remove it.") from error
+    if not isinstance(settings, dict):
+        raise Unfit(f"{path} does not hold a JSON object. Correct it, or remove it.")
+    return settings
 
 
 def _past_the_proxy(plan: Plan) -> dict[str, str]:

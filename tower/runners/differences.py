@@ -117,7 +117,53 @@ _CODEX: tuple[Difference, ...] = (
 )
 
 _GEMINI: tuple[Difference, ...] = (
-    # Gemini CLI
+    Difference(
+        "gemini",
+        "hooks",
+        "Your hooks and the project's do not run.",
+        "They run programs that the gate does not see.",
+        load="hooks",
+    ),
+    Difference(
+        "gemini",
+        "extension-hooks",
+        "Extensions are loaded without their hooks.",
+        "These run after the gate, and can rewrite a call that it has allowed.",
+        load="plugins",
+    ),
+    Difference(
+        "gemini",
+        "mcp",
+        "MCP servers and tool discovery commands in settings and extensions do not start.",
+        "They run programs that the gate does not see. Declare servers in the factory.",
+        load="mcp",
+    ),
+    Difference(
+        "gemini",
+        "env",
+        "A project's `.env` gives only the model, the provider and its key. `.gemini/.env` is loaded whole.",
+        "Every command would get its secrets. A run that loads it starts as private.",
+        load="env",
+    ),
+    Difference(
+        "gemini",
+        "project-telemetry",
+        "A project's settings for `telemetry` and the local model router are ignored.",
+        "A run could edit them, and have the next one send its prompts elsewhere.",
+    ),
+    Difference(
+        "gemini",
+        "memory",
+        "A run reads your private memory of the project, but what it adds there ends with it.",
+        "It would instruct every later run, and your own sessions.",
+    ),
+    Difference(
+        "gemini",
+        "container",
+        "`tools.sandbox` is ignored.",
+        "Tower's hook cannot run in the CLI's container.",
+        other_remedy="`sandbox = true`",
+    ),
 )
 
 _COPILOT: tuple[Difference, ...] = (

@@ -65,7 +65,9 @@ class RunPaths:
         self.given = (f"{self.launch}/flight.json", f"{self.launch}/instructions.md", f"{home.bin}/tower")
         """The files of Tower's that the run may read."""
         self.project = project_of(scope.work_dir)
-        self._own = (worktree, *self.given)
+        self._scratch = f"{self.launch}/cli/scratch"
+        """Where its CLI saves long output and plans. The run already has the label of all that is there."""
+        self._own = (worktree, self._scratch, *self.given)
         self._worktrees = home.worktrees
 
         declared = sorted(map(os.path.realpath, scope.declared_work_dirs))
@@ -81,7 +83,7 @@ class RunPaths:
         self.tree = TreeLabels(labels, worktree if self.origin else None, self.origin)
 
     def label(self, path: str) -> Label:
-        return Label.PUBLIC if path in self.given else self.tree.of(path)
+        return Label.PUBLIC if path in self.given or within(path, self._scratch) else self.tree.of(path)
 
     def is_users_code(self, path: str) -> bool:
         """Whether a script is the project's or a skill's, so that running it counts as a build."""
