@@ -1,9 +1,12 @@
 """Failures that are not the work's: the runner pauses, its flights wait, and one of them is the probe."""
 
 import json
+import time
 
 import pytest
 
+from tests.support.terminal import Terminal
+from tests.support.tower import COMMAND
 from tests.support.waiting import until
 from tower.rules.itinerary import MOST_RESTARTS
 from tower.rules.pauses import MOST_PASSING
@@ -163,6 +166,18 @@ def test_unattended_work_fails_with_the_cause_and_the_next_is_tried_at_once(towe
     run = fail(shop.fly("coder", attended=False), LAPSED)
     assert "Log in to the CLI" in shop.ended(run["itinerary"])["fault"]
     assert shop.fly("coder", attended=False).exit()["state"] == "succeeded"
+
+
+@pytest.mark.slow
+def test_a_plain_run_waits_out_a_passing_fault_and_says_until_when(tower):
+    shop = tower(FACTORY)
+    with Terminal([*COMMAND, "run", "coder", "Go"], env=shop.env, cwd=shop.folder) as terminal:
+        fail(shop.puppet("coder"), "cli failure 429 Usage limit. Try again in 2 hours")
+        reset = time.localtime(shop.events("runner.paused")[0]["until"])
+        terminal.expect(time.strftime("The runner puppet is paused until %d %b %H:%M:%S. Usage limit", reset))
+        shop.pass_time(3 * 3600)
+        shop.puppet("coder").exit()
+        assert terminal.finish() == 0
 
 
 def test_a_cancelled_probe_gives_way_and_one_that_fails_its_own_work_ends_the_pause(tower):
