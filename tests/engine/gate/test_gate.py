@@ -4,6 +4,7 @@ import sys
 
 import pytest
 
+from tests.support.puppets import SCRIPT, in_background
 from tests.support.spells import SPELLS
 from tests.support.waiting import until
 
@@ -36,6 +37,22 @@ def test_a_public_run_goes_out_unasked_and_one_that_has_read_the_workspace_does_
         "public",
     ]
     assert (prompt["trail"], coder.row["state"]) == (["coder read cart.py"], "held")
+
+
+def test_a_tool_that_tower_has_not_classed_is_held_in_a_public_run_and_the_prompt_says_so(factory):
+    shop = factory(
+        '[agents.coder]\nentry = true\nrunner = "it"\n[runners.it]\ncli = "gemini"\nprogram = "./cli"'
+    )
+    program = f'#!/bin/sh\n[ "$1" != --version ] || exec echo 9.9.9\nexec sh {SCRIPT} {shop.puppets}'
+    shop.put("cli", program).chmod(0o755)
+    coder = shop.start().fly("coder")
+    call = {"hook_event_name": "BeforeTool", "tool_name": "novelty", "tool_input": {}}
+    answer = in_background(coder.post, "/hook", call)
+    assert shop.prompt()["taint"] == "public"
+    shown = shop.cli("gate").stdout
+    assert ("Tower has not classed this tool" in shown, "above the clearance" in shown) == (True, False)
+    shop.answer("deny")
+    assert "Tower has not classed this tool" in answer.result(30)[1]["reason"]
 
 
 def test_allow_once_asks_again_and_deny_says_why_and_flags_the_run(tower):
