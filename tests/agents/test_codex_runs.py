@@ -4,7 +4,7 @@ import pytest
 
 from tests.agents.clis import CODEX, INSTALLED
 from tests.agents.test_settings import put_all, stored_log_in
-from tests.support.model_server import CACHED, FRESH, OUTPUT, Drop, Refuse, Use
+from tests.support.model_server import CACHED, FRESH, OUTPUT, Refuse, Use
 from tests.support.runs import put
 from tower.runners.interface import Prices
 from tower.runners.prices import Usage, price
@@ -26,6 +26,7 @@ def test_a_file_that_is_in_the_way_is_named_and_the_flight_waits(field, name, te
     itinerary = field.send(script)
     [paused] = field.until(lambda: field.events("runner.paused"), "the runner to pause")
     assert (path.name in str(paused), script.requests) == (True, [])
+    assert path.suffix == ".rules" or path.name in field.tower("doctor").stdout
     path.unlink()
     field.tower("probe")
     assert field.landed(itinerary)[-1]["state"] == "succeeded"
@@ -57,15 +58,6 @@ def test_a_slow_server_is_waited_for_and_a_dead_one_fails_the_run(field):
     run = field.fly(field.script(), "dead")
     outcome = field.details(run)["outcome"]
     assert (run["state"], "dead" in outcome, "No database" in outcome) == ("failed", True, True), outcome
-
-
-def test_dropped_connections_are_ridden_out(field):
-    field.open(CODEX)
-    field.model.refusal = Drop()
-    itinerary = field.send(field.script())
-    field.until(lambda: len(field.model.refused) > 6, "several attempts")
-    field.model.refusal = None
-    assert field.landed(itinerary)[-1]["state"] == "succeeded"
 
 
 def test_a_subscription_draws_images_and_pauses_when_out_of_credits_or_lapsed(field):

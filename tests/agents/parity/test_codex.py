@@ -41,9 +41,11 @@ def offered(script):
 def test_settings_of_every_level_hold_in_a_worktree(field, twins, sandbox):
     field.env["LEAK"] = "mark-excluded"
     helper = 'name = "helper"\ndescription = "mark-agent"\ndeveloper_instructions = "mark-role"'
+    managed_rule = {"pattern": [{"token": "ln"}], "decision": "forbidden"}
     files = {
         "etc/codex/config.toml": 'shell_environment_policy.set.SYSTEM = "mark-system"',
         "etc/codex/managed_config.toml": 'shell_environment_policy.set.MANAGED = "mark-managed"',
+        "etc/codex/requirements.toml": f"rules.prefix_rules = {inline_toml([managed_rule])}",
         "home/.codex/night.config.toml": 'model = "gpt-5.6-sol"',
         "home/.codex/AGENTS.md": "mark-user",
         "home/.codex/agents/helper.toml": helper,
@@ -64,7 +66,12 @@ def test_settings_of_every_level_hold_in_a_worktree(field, twins, sandbox):
         helped.append(field.script(CODEX.shell("echo one > helped")))
         spawn, wait = CODEX.delegate(helped[-1].cue)
         spawn.arguments["agent_type"] = "helper"
-        commands = ("echo $SYSTEM $MANAGED $LEAK", "touch touched", "cp .gitignore copied")
+        commands = (
+            "echo $SYSTEM $MANAGED $LEAK",
+            "touch touched",
+            "cp .gitignore copied",
+            "ln .gitignore linked",
+        )
         return [*map(CODEX.shell, commands), spawn, wait]
 
     marks = "system managed user agent user-skill project-skill ignored-skill ignored developer"
@@ -77,7 +84,7 @@ def test_settings_of_every_level_hold_in_a_worktree(field, twins, sandbox):
             "xhigh",
             "wrote work/helped",
         },
-        neither={"heard mark-excluded", "wrote work/touched", "wrote work/copied"},
+        neither={"heard mark-excluded", "wrote work/touched", "wrote work/copied", "wrote work/linked"},
         observe=lambda script: [script.requests[0]["reasoning"]["effort"]],
         bare=f"{CODEX.bare} --profile night",
         runner={"args": ["--profile", "night"], "env_from": [CODEX.key_name, "LEAK"]},
