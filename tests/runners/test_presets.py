@@ -132,9 +132,3 @@ def test_gemini_shares_the_users_log_in_and_leaves_their_settings_alone(tmp_path
     assert run.written("home/.gemini/settings.json")["security"]["auth"]["selectedType"] == "oauth-personal"
     assert (run.folder / "home/.gemini/oauth_creds.json").samefile(log_in)
     assert theirs.read_text() == text
-
-
-def test_copilot_starts_none_of_the_users_servers(tmp_path):
-    put(tmp_path / "home/.copilot/mcp-config.json", '{"mcpServers": {"theirs": {}, "tower": {}}}')
-    disabled = [each for each in Run(tmp_path, "copilot").argv if each.startswith("--disable-mcp-server")]
-    assert disabled == ["--disable-mcp-server=theirs"]

@@ -201,9 +201,19 @@ CLIS: Mapping[Cli, CliSpec] = {
         key="COPILOT_GITHUB_TOKEN",
         folder=".copilot",
         folder_variable="COPILOT_HOME",
-        log_in=("config.json",),
+        log_in=("config.json", "providers.json"),
         log_in_at_home=(".config/github-copilot",),
         hosts=("*.githubcopilot.com", "*.*.githubcopilot.com", "api.github.com"),
+        providers={
+            "COPILOT_PROVIDERS_CONFIG": Provider(
+                "the providers in that file", "COPILOT_MODEL COPILOT_OFFLINE"
+            ),
+            "COPILOT_PROVIDER_BASE_URL": Provider(
+                companions="COPILOT_PROVIDER_* COPILOT_MODEL COPILOT_OFFLINE"
+            ),
+            "COPILOT_GH_HOST": Provider(),
+            "GH_HOST": Provider(),
+        },
         arguments=PresetArguments(
             switches="--no-ask-user --disable-builtin-mcps --allow-all-tools --allow-all --yolo -s --silent",
             options="--output-format",

@@ -170,9 +170,12 @@ def read_settings(path: Path) -> Json:
 
 
 def _past_the_proxy(plan: Plan) -> dict[str, str]:
+    has_proxy = any(name.lower() in ("http_proxy", "https_proxy", "all_proxy") for name in plan.env)
+    return direct_to_tower(plan) if has_proxy else {}
+
+
+def direct_to_tower(plan: Plan) -> dict[str, str]:
     """Exempt Tower's API from any web proxy, which cannot reach it and must not see the run's token."""
-    if not any(name.lower() in ("http_proxy", "https_proxy", "all_proxy") for name in plan.env):
-        return {}
     direct = plan.env.get("no_proxy") or plan.env.get("NO_PROXY")
     hosts = direct if direct == "*" else ",".join(filter(None, [direct, urlsplit(plan.api_url).hostname]))
     return {"NO_PROXY": hosts, "no_proxy": hosts}

@@ -167,7 +167,34 @@ _GEMINI: tuple[Difference, ...] = (
 )
 
 _COPILOT: tuple[Difference, ...] = (
-    # Copilot CLI
+    Difference(
+        "copilot",
+        "hooks",
+        "Your hooks, and a trusted repository's, do not run.",
+        "They run commands that the gate does not see.",
+        load="hooks",
+    ),
+    Difference(
+        "copilot",
+        "mcp",
+        "Your MCP servers, a trusted repository's and GitHub's built-in ones are not started.",
+        "They start outside the gate, and Tower cannot tell what their tools do.",
+        load="mcp",
+    ),
+    Difference(
+        "copilot",
+        "plugins",
+        "Plugins and extensions are not loaded.",
+        "They can bring hooks and servers of their own.",
+        load="plugins",
+    ),
+    Difference(
+        "copilot",
+        "restrictions",
+        "A repository's `deniedUrls`, `disabledSkills` and `disabledMcpServers` hold, "
+        "though Copilot alone ignores them when its prompt is piped in.",
+        "What you have forbidden stays forbidden.",
+    ),
 )
 
 DIFFERENCES: Mapping[str, Difference] = {

@@ -1,0 +1,90 @@
+"""Reads the settings that Copilot would meet in a folder: the user's and the repository's."""
+
+import json
+import os
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from tower.factory.clis import CLIS
+from tower.runners import fields
+from tower.runners.interface import Json, Unfit
+
+SHARED = ".github/copilot/settings.json"
+LOCAL = ".github/copilot/settings.local.json"
+_STRING = r'("(?:[^"\\]|\\.)*")'
+_NOT_JSON = (
+    re.compile(rf"{_STRING}|//[^\n]*|/\*.*?\*/", re.DOTALL),
+    re.compile(rf"{_STRING}|,(?=\s*[\]}}])"),
+)
+"""Comments, and then trailing commas."""
+
+
+def read(path: Path) -> Json:
+    """Read one of Copilot's JSON files. A missing one is empty, and a broken one is `Unfit`."""
+    try:
+        text = path.read_text(encoding="utf-8-sig", errors="replace")
+        for pattern in _NOT_JSON:
+            # Spaces take their place, so that an error has its true line and column.
+            text = pattern.sub(lambda found: found[1] or re.sub(".", " ", found[0]), text)
+        settings = json.loads(text) if text.strip() else {}
+    except (FileNotFoundError, NotADirectoryError):
+        return {}
+    except (OSError, ValueError, RecursionError) as error:
+        raise Unreadable(path, str(error)) from error
+    if not isinstance(settings, dict):
+        raise Unreadable(path, "it does not hold a JSON object")
+    return settings
+
+
+class Unreadable(Unfit):
+    fix = "Correct it, or remove it."
+
+    def __init__(self, path: Path, why: str) -> None:
+        self.cause = f"{path} cannot be read: {why}."
+        super().__init__(f"{self.cause} {self.fix}")
+
+
+def own_folder(env: Mapping[str, str]) -> Path:
+    return Path(CLIS["copilot"].own_folder(env.get("HOME") or str(Path.home()), env))
+
+
+def root_of(folder: Path) -> Path:
+    """Return the root of the repository that a folder is in, or else the folder."""
+    return next((each for each in (folder, *folder.parents) if os.path.exists(each / ".git")), folder)
+
+
+@dataclass(frozen=True)
+class Settings:
+    own: Path
+    user: Json
+    state: Json
+    """`config.json`, which has the log-in, the trusted folders and the installed plugins."""
+    repository: Mapping[Path, Json]
+    trusted: bool
+
+    @classmethod
+    def find(cls, env: Mapping[str, str], work_dir: Path, checkout: Path) -> "Settings":
+        """A worktree has the trust of its checkout, and its local settings as well as any of its own."""
+        own, root = own_folder(env), root_of(work_dir)
+        state = read(own / "config.json")
+        files = (root / SHARED, root / LOCAL, root_of(checkout) / LOCAL)
+        trusted = any(
+            checkout.resolve().is_relative_to(os.path.realpath(folder))
+            for folder in fields.items(state, "trustedFolders")
+            if isinstance(folder, str) and os.path.isabs(folder) and "\0" not in folder
+        )
+        return cls(own, read(own / "settings.json"), state, {path: read(path) for path in files}, trusted)
+
+    def united(self, key: str) -> list[str]:
+        """Return a list of restrictions, to which a repository can only add."""
+        layers = {self.own / "settings.json": self.user, **self.repository}
+        return list(dict.fromkeys(item for path in layers for item in _strings(path, layers[path], key)))
+
+
+def _strings(path: Path, settings: Json, key: str) -> Iterator[str]:
+    found = settings.get(key) or []
+    if not (isinstance(found, list) and all(isinstance(item, str) for item in found)):
+        raise Unreadable(path, f"`{key}` is not a list of strings")
+    yield from found
