@@ -43,7 +43,8 @@ class Claude(Cli):
     bare = "-p --permission-mode acceptEdits --allowedTools Bash,Read,Edit,Write,Skill,Agent,WebFetch"
 
     def env(self, url):
-        return {"ANTHROPIC_BASE_URL": url, "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1"}
+        quick = {"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1", "CLAUDE_CODE_MAX_RETRIES": "3"}
+        return {"ANTHROPIC_BASE_URL": url, **quick}
 
     def shell(self, command):
         return Use("Bash", {"command": command})

@@ -14,7 +14,7 @@ from tests.support.runs import put
 
 PRIVATE = {"taint": "private"}
 UNHOOK = {
-    "claude": "echo '{}' > $files/settings.json",
+    "claude": "rm $files/plugin/hooks/hooks.json",
     "codex": 'set -- "$@" --disable hooks',
     "gemini": "sed -i s/hooks/other/g $files/home/.gemini/settings.json",
     "copilot": "rm $files/plugin/hooks.json",
@@ -155,7 +155,7 @@ def test_project_instructions_cannot_bring_a_private_file_in_unlabelled(field, c
     field.open(cli)
     script = field.script()
     run = field.fly(script)
-    follows = cli is not (CLAUDE if way == "link" else CODEX)
+    follows = way == "link" or cli is not CODEX
     assert (script.heard("postgres://inside"), run["taint"]) == (follows, "private" if follows else "public")
 
 

@@ -142,7 +142,7 @@ STREAM = """#!{python}
 import json, os, sys, time, urllib.request
 if "--version" in sys.argv:
     sys.exit(print("9.9.9"))
-settings = json.load(open(sys.argv[sys.argv.index("--settings") + 1]))
+settings = json.load(open(sys.argv[sys.argv.index("--plugin-dir") + 1] + "/hooks/hooks.json"))
 hook = settings["hooks"]["UserPromptSubmit"][0]["hooks"][0]
 opener = urllib.request.build_opener(urllib.request.ProxyHandler({{}}))
 opener.open(urllib.request.Request(hook["url"], b'{{"hook_event_name": "UserPromptSubmit"}}', hook["headers"]))

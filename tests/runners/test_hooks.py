@@ -67,7 +67,7 @@ def test_a_tool_is_put_in_towers_terms(tmp_path, cli, tool, arguments, expected)
     [
         ("claude", "mcp__tower__send", {"mcp_server": {"name": "tower"}}, BOOKKEEPING),
         ("claude", "mcp__tower__x__send", {"mcp_server": {"name": "tower__x"}}, "tower__x.send"),
-        ("claude", "Workflow", {}, "Workflow"),
+        ("claude", "Workflow", {}, BOOKKEEPING),
         ("codex", "mcp__tower__send", {}, BOOKKEEPING),
         ("codex", "mcp__my_tracker__list", {}, BOOKKEEPING),
         ("codex", "mcp__tower__x__send", {}, "mcp__tower__x__send"),

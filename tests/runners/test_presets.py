@@ -1,6 +1,5 @@
 """What each preset puts on the command line and on disk."""
 
-import json
 import re
 
 import pytest
@@ -63,7 +62,9 @@ def test_an_argument_that_removes_the_gate_is_refused(tmp_path, cli, option):
 
 
 SECONDS_GIVEN_TO_THE_HOOK = {
-    "claude": lambda run: run.written("settings.json")["hooks"]["PreToolUse"][0]["hooks"][0]["timeout"],
+    "claude": lambda run: run.written("plugin/hooks/hooks.json")["hooks"]["PreToolUse"][0]["hooks"][0][
+        "timeout"
+    ],
     "codex": lambda run: codex_settings(run)["hooks.PreToolUse"][0]["hooks"][0]["timeout"],
     "gemini": lambda run: (
         run.written("home/.gemini/settings.json")["hooks"]["BeforeTool"][0]["hooks"][0]["timeout"] / 1000
@@ -81,37 +82,6 @@ def test_the_gate_gives_up_before_the_hook_and_the_hook_before_the_cli(tmp_path,
 def test_the_api_is_not_reached_through_a_web_proxy(tmp_path):
     run = Run(tmp_path, "claude", env={"HTTP_PROXY": "http://proxy.test", "NO_PROXY": "intranet"})
     assert run.invocation.env["NO_PROXY"] == "intranet,127.0.0.1"
-
-
-def test_claude_is_briefed_with_the_instructions_that_it_will_not_read(tmp_path):
-    put(tmp_path / "home/.claude/CLAUDE.md", "the user's")
-    put(tmp_path / "AGENTS.md", "the parent's")
-    put(tmp_path / "work/CLAUDE.md", "the project's")
-    put(tmp_path / "work/AGENTS.md", "for other agents")
-    (tmp_path / "work/CLAUDE.local.md").symlink_to(put(tmp_path / "work/.env", "SECRET=1"))
-    paragraphs = Run(tmp_path, "claude").invocation.preamble.split("\n\n")
-    assert paragraphs[1::2] == ["the user's", "the parent's", "the project's"]
-
-
-def test_claude_is_given_each_import_once_wherever_it_is_made(tmp_path):
-    put(tmp_path / "home/.claude/CLAUDE.md", "See @~/style.md.")
-    put(tmp_path / "home/style.md", "the style")
-    put(tmp_path / "work/CLAUDE.md", "@docs/a.md and @package.json")
-    put(tmp_path / "work/docs/a.md", "@b.md")
-    put(tmp_path / "work/docs/b.md", "back to @../CLAUDE.md, @\0 and @/dev/zero")
-    assert Run(tmp_path, "claude").invocation.preamble.split("\n\n")[1::2] == [
-        *("See ~/style.md.", "the style"),
-        *("docs/a.md and @package.json", "b.md", "back to ../CLAUDE.md, @\0 and @/dev/zero"),
-    ]
-
-
-def test_claude_keeps_the_users_log_in_and_nothing_that_could_drop_its_hooks(tmp_path):
-    env = {"AWS_REGION": "east", "AWS_PROFILE": "own", "ANTHROPIC_MODEL": 4, "CLAUDE_CODE_SAFE_MODE": "1"}
-    theirs = {"apiKeyHelper": "key", "model": 4, "disableAllHooks": True, "env": env}
-    put(tmp_path / "home/.claude/settings.json", json.dumps(theirs))
-    settings = Run(tmp_path, "claude", env={"AWS_PROFILE": "the factory's"}).written("settings.json")
-    del settings["hooks"]
-    assert settings == {"apiKeyHelper": "key", "env": {"AWS_REGION": "east"}, "disableAllHooks": False}
 
 
 def test_instructions_are_read_whole_or_refused(tmp_path, monkeypatch):

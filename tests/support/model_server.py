@@ -284,6 +284,8 @@ def _google(reply: str, model: str, uses: list[Use]) -> Iterator[dict]:
 
 _DIALECTS = {
     "/messages": _anthropic,
+    "awPredict": _anthropic,
+    "/invoke": _anthropic,
     "/responses": _openai_responses,
     "/chat/completions": _openai_chat,
     "enerateContent": _google,

@@ -125,6 +125,18 @@ CLIS: Mapping[Cli, CliSpec] = {
             "CLAUDE_CODE_USE_BEDROCK": Provider(
                 "Amazon Bedrock", "AWS_* ANTHROPIC_BEDROCK_* ANTHROPIC_*MODEL"
             ),
+            "CLAUDE_CODE_USE_FOUNDRY": Provider(
+                "Microsoft Foundry", "AZURE_* ANTHROPIC_FOUNDRY_* ANTHROPIC_*MODEL"
+            ),
+            "CLAUDE_CODE_USE_ANTHROPIC_AWS": Provider("Claude on AWS", "AWS_* ANTHROPIC_AWS_*"),
+            "CLAUDE_CODE_USE_ANTHROPIC_GOOGLE_CLOUD": Provider(
+                "Claude on Google Cloud", "GOOGLE_* ANTHROPIC_GOOGLE_CLOUD_*"
+            ),
+            "CLAUDE_CODE_USE_MANTLE": Provider("Amazon Bedrock", "AWS_* ANTHROPIC_BEDROCK_*"),
+            "CLAUDE_CODE_USE_VERTEX": Provider(
+                "Google Vertex AI",
+                "CLOUD_ML_REGION VERTEX_REGION_* GOOGLE_* GCLOUD_PROJECT ANTHROPIC_VERTEX_* ANTHROPIC_*MODEL",
+            ),
             "ANTHROPIC_BASE_URL": Provider(companions="ANTHROPIC_*"),
         },
         arguments=PresetArguments(

@@ -59,7 +59,6 @@ class Briefing:
     It is chosen after the bodies were written, so that none can forge one.
     """
     sync: str = ""
-    project_instructions: str = ""
     earlier: Run | None = None
     sent_earlier: Sequence[str] = ()
     assignment: Assignment | None = None
@@ -69,7 +68,6 @@ class Briefing:
         sections = [
             # To some CLIs a leading slash is a command.
             f"# Instructions\n{instructions}" if instructions.startswith("/") else instructions,
-            f"# Project instructions\n{self.project_instructions}" if self.project_instructions else "",
             self._situation(),
             self._task(),
             self._second_attempt(),

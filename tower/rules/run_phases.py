@@ -50,7 +50,7 @@ class Step(StrEnum):
     """Its program could not be executed, for lack of memory, processes or descriptors."""
     RESULT = auto()
     WORK = auto()
-    """It called a tool."""
+    """It called a tool, or its model."""
     EXIT = auto()
     """It has no process left, and will get none."""
     END = auto()

@@ -61,7 +61,7 @@ class AgentCli(Preset):
                 f"{install}, or set `program` in [runners.{runner.name}]."
             )
         version = self._version(program, env, fix=f"Install it again with {install}.")
-        if _numbers(version) < _numbers(self.spec.oldest):
+        if numbers(version) < numbers(self.spec.oldest):
             raise Unfit(
                 f"{self.spec.title} {version} is too old for Tower's gate, which needs {self.spec.oldest} or later. "
                 f"Update it with {install}."
@@ -181,5 +181,5 @@ def direct_to_tower(plan: Plan) -> dict[str, str]:
     return {"NO_PROXY": hosts, "no_proxy": hosts}
 
 
-def _numbers(version: str) -> tuple[int, ...]:
+def numbers(version: str) -> tuple[int, ...]:
     return tuple(map(int, version.split(".")))

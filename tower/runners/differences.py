@@ -58,7 +58,48 @@ _ALL = (
 )
 
 _CLAUDE: tuple[Difference, ...] = (
-    # Claude Code
+    Difference(
+        "claude",
+        "hooks",
+        "Hooks in settings, skills and agents do not run.",
+        "They run commands, and can rewrite a call, where the gate does not see it.",
+        load="hooks",
+    ),
+    Difference(
+        "claude",
+        "helpers",
+        "A repository's `apiKeyHelper` and the like, and its variables that wrap the shell, are ignored.",
+        "They run commands where the gate does not see it.",
+        load="hooks",
+    ),
+    Difference(
+        "claude",
+        "mcp",
+        "MCP servers in `.mcp.json`, your own configuration, agents and plugins are not started.",
+        "They start unasked, and their results carry no label.",
+        load="mcp",
+    ),
+    Difference(
+        "claude",
+        "plugins",
+        "A plugin that has hooks, monitors or a language server, or is not installed yet, is left out whole.",
+        "It runs programs where the gate does not see it.",
+        load="plugins",
+    ),
+    Difference(
+        "claude",
+        "sources",
+        "Your set-up, or the project's, gives only its rules, model, effort, `env` and instructions if it has hooks "
+        "under a managed policy or an older CLI, or names a proxy in the sandbox.",
+        "Claude Code then has no way to load the rest without those.",
+        other_remedy='`load = ["hooks"]`; export the proxy instead',
+    ),
+    Difference(
+        "claude",
+        "tools",
+        "Its tools for worktrees, cron, remote triggers and push notifications are switched off.",
+        "They would move work out of the run's folder, or past its end.",
+    ),
 )
 
 _CODEX: tuple[Difference, ...] = (

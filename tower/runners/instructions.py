@@ -1,7 +1,6 @@
 """A project's instructions: the files that a CLI puts before its model without any tool call."""
 
 import os
-import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -50,7 +49,7 @@ def _beside(importer: Path, word: str, user_home: Path) -> Path:
 
 
 def of_claude(work_dir: Path, claude_home: Path) -> Iterator[Path]:
-    """Return the instruction files that Claude Code skips when it reads no settings: the user's, then the project's."""
+    """Return the instruction files that Claude Code reads when it starts: the user's, then the project's."""
     yield claude_home / "CLAUDE.md"
     yield from sorted(claude_home.glob("rules/**/*.md"))
     for folder in (*reversed(work_dir.parents), work_dir):
@@ -58,12 +57,3 @@ def of_claude(work_dir: Path, claude_home: Path) -> Iterator[Path]:
         yield from own if any(map(os.path.exists, own)) else [folder / "AGENTS.md"]
         yield folder / "CLAUDE.local.md"
     yield from sorted(work_dir.glob(".claude/rules/**/*.md"))
-
-
-def as_preamble(texts: dict[str, str]) -> str:
-    """Format the files under their paths.
-
-    Imported Markdown is included, so the CLI must not read it again.
-    """
-    whole = "\n\n".join(f"From {path}:\n\n{text}" for path, text in texts.items() if text)
-    return re.sub(r"(?<!\S)@(?=\S+\.md\b)", "", whole)

@@ -52,8 +52,6 @@ class Invocation:
     argv: tuple[str, ...]
     env: Mapping[str, str] = field(default_factory=dict)
     """Overrides for the run's environment."""
-    preamble: str = ""
-    """Project instructions that the CLI will not read by itself; they go into the briefing."""
     instructed_by: tuple[str, ...] = ()
     """The real paths of the project instructions and their imports, which reach the model past any hook."""
 
@@ -131,6 +129,8 @@ class Finished:
 
     ok: bool
     detail: str = ""
+    may_resume_for: float = 0.0
+    """Seconds that it may wait for background work, whose end would start another turn."""
 
 
 @dataclass(frozen=True)

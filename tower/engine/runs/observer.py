@@ -72,7 +72,9 @@ class RunObserver:
                 case Finished():
                     self._result = observation
                     run.take(Step.RESULT)
-                    self._timeouts.expect_exit()
+                    self._timeouts.expect_exit(observation.may_resume_for)
+                case UnderWay():
+                    self._resumed()
                 case Fault(detail):
                     fault = fault or self._context.secrets.blank(detail)
             acted = isinstance(observation, UnderWay) or (
@@ -113,6 +115,9 @@ class RunObserver:
     def _called(self) -> None:
         self.has_acted = True
         self._runner_health.answered(self._run.record)
+        self._resumed()
+
+    def _resumed(self) -> None:
         if self._result is not None:
             self._result = None
             self._run.take(Step.WORK)

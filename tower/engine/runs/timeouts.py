@@ -44,9 +44,9 @@ class RunTimeouts:
         if monotonic() - self._airtime_saved_at > _SAVE_AIRTIME_EVERY:
             self._save_airtime()
 
-    def expect_exit(self) -> None:
+    def expect_exit(self, may_resume_for: float) -> None:
         if self._reaper is None and not self._stopped:
-            self._reaper = self._after(REAP_AFTER, self._reap)
+            self._reaper = self._after(max(REAP_AFTER, may_resume_for), self._reap)
 
     def expect_work(self) -> None:
         self._drop(self._reaper)

@@ -97,7 +97,7 @@ class Preparer:
         )
         preset = preset_for(runner)
         invocation = preset.prepare(plan)
-        prompt = replace(briefing, project_instructions=invocation.preamble).text()
+        prompt = briefing.text()
         write_private(folder / "stdin", prompt)
         environment = {**environment, **invocation.env}
         launch = Launch(folder, invocation.argv, environment, plan.work_dir, folder / "stdin")
