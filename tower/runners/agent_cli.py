@@ -15,7 +15,7 @@ from urllib.parse import urlsplit
 from tower.factory.clis import CLIS, Capabilities, Cli, CliSpec
 from tower.factory.model import Runner
 from tower.rules.blame import failure_to_start
-from tower.runners import fields, providers, wiring
+from tower.runners import providers, wiring
 from tower.runners.interface import Invocation, Json, Plan, Preset, Unfit
 from tower.runners.journal import Journal
 from tower.runners.placeholders import expand
@@ -140,18 +140,6 @@ def settings_in(folder: Path, blank: Mapping[str, str], others: str) -> tuple[Pa
 
 def user_home(plan: Plan) -> Path:
     return Path(plan.env.get("HOME") or Path.home())
-
-
-def users_settings(path: Path) -> Json:
-    """Read one of the user's settings files, which may have comments.
-
-    A missing or broken one counts as empty.
-    """
-    try:
-        text = path.read_text(encoding="utf-8-sig", errors="replace")
-    except OSError:
-        return {}
-    return fields.parse(_STRING_OR_COMMENT.sub(lambda match: match[1] or "", text)) or {}
 
 
 def read_settings(path: Path) -> Json:

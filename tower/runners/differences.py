@@ -200,6 +200,13 @@ _GEMINI: tuple[Difference, ...] = (
     ),
     Difference(
         "gemini",
+        "commands",
+        "A custom command in a flight is not expanded.",
+        "Gemini expands one only at the start of a prompt, where Tower's briefing is.",
+        other_remedy="a skill",
+    ),
+    Difference(
+        "gemini",
         "container",
         "`tools.sandbox` is ignored.",
         "Tower's hook cannot run in the CLI's container.",
