@@ -11,7 +11,7 @@ from pathlib import Path
 
 from tower.factory.model import Extension
 from tower.runners import fields, wiring
-from tower.runners.copilot.settings import LOCAL, Settings, root_of
+from tower.runners.copilot.settings import LOCAL, CopilotSettings, root_of
 from tower.runners.interface import Json, Plan
 
 HOME = "home"
@@ -30,7 +30,7 @@ _TRUST = ("trustedFolders", "trusted_folders")
 _NEVER_LINKED = ("settings.json", "config.json", "permissions-config.json", "permissions-config")
 
 
-def make(plan: Plan, settings: Settings) -> Path:
+def make(plan: Plan, settings: CopilotSettings) -> Path:
     home, own = plan.folder / HOME, settings.own
     wiring.write(home / "settings.json", _user_settings(plan, settings))
     # Without this it exits, silently, when the sandbox keeps it from writing the file.
@@ -46,7 +46,7 @@ def make(plan: Plan, settings: Settings) -> Path:
     return home
 
 
-def _user_settings(plan: Plan, settings: Settings) -> Json:
+def _user_settings(plan: Plan, settings: CopilotSettings) -> Json:
     made = _kept(plan, settings.user)
     made |= {key: settings.united(key) for key in RESTRICTIONS}
     made["disabledMcpServers"] = [

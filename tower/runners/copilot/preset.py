@@ -10,7 +10,7 @@ from tower.runners.agent_cli import AgentCli, base_urls, direct_to_tower, settin
 from tower.runners.copilot import home, policy, registry
 from tower.runners.copilot.remarks import remarks
 from tower.runners.copilot.session import SPANS, TOTALS, CopilotSession
-from tower.runners.copilot.settings import Settings, own_folder, read
+from tower.runners.copilot.settings import CopilotSettings, own_folder, read
 from tower.runners.interface import Invocation, Needs, Plan, Prices, Remark, Session, Unfit
 
 _EVENTS = ("userPromptSubmitted", "preToolUse", "postToolUse", "postToolUseFailure")
@@ -29,7 +29,7 @@ class Copilot(AgentCli):
             raise Unfit(f"{obstacle.cause} {obstacle.fix}")
         # A broken file must not leave the prompt to another provider.
         registry.urls(plan.env)
-        settings, load = Settings.find(plan.env, plan.work_dir, plan.checkout), plan.runner.load
+        settings, load = CopilotSettings.find(plan.env, plan.work_dir, plan.checkout), plan.runner.load
         servers = wiring.json_servers(plan, tools=["*"], timeout=wiring.PATIENCE * 1000)
         argv = (
             # No tool is approved in advance, so one that changes things needs the hook's approval.

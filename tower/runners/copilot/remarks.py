@@ -7,7 +7,7 @@ from tower.factory.model import Runner
 from tower.runners import fields
 from tower.runners.copilot import policy, registry
 from tower.runners.copilot.home import RESTRICTIONS
-from tower.runners.copilot.settings import Settings, Unreadable, read, root_of
+from tower.runners.copilot.settings import CopilotSettings, UnreadableSettings, read, root_of
 from tower.runners.differences import DIFFERENCES
 from tower.runners.interface import LeftOut, Obstacle, Remark
 
@@ -15,11 +15,11 @@ from tower.runners.interface import LeftOut, Obstacle, Remark
 def remarks(runner: Runner, env: Mapping[str, str], folder: Path) -> Iterator[Remark]:
     try:
         yield from policy.obstacles(policy.in_force())
-        settings = Settings.find(env, folder, folder)
+        settings = CopilotSettings.find(env, folder, folder)
         for key in RESTRICTIONS:
             settings.united(key)
         registry.urls(env)
-    except Unreadable as error:
+    except UnreadableSettings as error:
         yield Obstacle(error.cause, error.fix)
         return
     for kind, sources in (("hooks", _hooks), ("mcp", _servers), ("plugins", _plugins)):
@@ -27,7 +27,7 @@ def remarks(runner: Runner, env: Mapping[str, str], folder: Path) -> Iterator[Re
             yield from (LeftOut(DIFFERENCES[f"copilot.{kind}"], file) for file in sources(settings, folder))
 
 
-def _hooks(settings: Settings, folder: Path) -> Iterator[Path]:
+def _hooks(settings: CopilotSettings, folder: Path) -> Iterator[Path]:
     yield from sorted(settings.own.glob("hooks/*.json"))
     yield from _files_with(settings, "hooks")
     if settings.trusted:
@@ -37,7 +37,7 @@ def _hooks(settings: Settings, folder: Path) -> Iterator[Path]:
         yield from (file for file in claudes if _holds(file, "hooks"))
 
 
-def _servers(settings: Settings, folder: Path) -> Iterator[Path]:
+def _servers(settings: CopilotSettings, folder: Path) -> Iterator[Path]:
     if _holds(file := settings.own / "mcp-config.json", "mcpServers"):
         yield file
     if settings.trusted:
@@ -46,14 +46,14 @@ def _servers(settings: Settings, folder: Path) -> Iterator[Path]:
         yield from filter(Path.is_file, files)
 
 
-def _plugins(settings: Settings, folder: Path) -> Iterator[Path]:
+def _plugins(settings: CopilotSettings, folder: Path) -> Iterator[Path]:
     if any(fields.at(each, "enabled") for each in fields.items(settings.state, "installedPlugins")):
         yield settings.own / "config.json"
     yield from _files_with(settings, "enabledPlugins")
     yield from sorted(settings.own.glob("extensions/*"))
 
 
-def _files_with(settings: Settings, key: str) -> Iterator[Path]:
+def _files_with(settings: CopilotSettings, key: str) -> Iterator[Path]:
     layers = {
         settings.own / "settings.json": settings.user,
         **(settings.repository if settings.trusted else {}),
@@ -65,5 +65,5 @@ def _holds(file: Path, key: str) -> bool:
     """A file that is left out need not be valid, and is then reported whatever it holds."""
     try:
         return bool(read(file).get(key))
-    except Unreadable:
+    except UnreadableSettings:
         return True

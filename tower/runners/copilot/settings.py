@@ -32,13 +32,13 @@ def read(path: Path) -> Json:
     except (FileNotFoundError, NotADirectoryError):
         return {}
     except (OSError, ValueError, RecursionError) as error:
-        raise Unreadable(path, str(error)) from error
+        raise UnreadableSettings(path, str(error)) from error
     if not isinstance(settings, dict):
-        raise Unreadable(path, "it does not hold a JSON object")
+        raise UnreadableSettings(path, "it does not hold a JSON object")
     return settings
 
 
-class Unreadable(Unfit):
+class UnreadableSettings(Unfit):
     fix = "Correct it, or remove it."
 
     def __init__(self, path: Path, why: str) -> None:
@@ -56,7 +56,7 @@ def root_of(folder: Path) -> Path:
 
 
 @dataclass(frozen=True)
-class Settings:
+class CopilotSettings:
     own: Path
     user: Json
     state: Json
@@ -65,7 +65,7 @@ class Settings:
     trusted: bool
 
     @classmethod
-    def find(cls, env: Mapping[str, str], work_dir: Path, checkout: Path) -> "Settings":
+    def find(cls, env: Mapping[str, str], work_dir: Path, checkout: Path) -> "CopilotSettings":
         """A worktree has the trust of its checkout, and its local settings as well as any of its own."""
         own, root = own_folder(env), root_of(work_dir)
         state = read(own / "config.json")
@@ -86,5 +86,5 @@ class Settings:
 def _strings(path: Path, settings: Json, key: str) -> Iterator[str]:
     found = settings.get(key) or []
     if not (isinstance(found, list) and all(isinstance(item, str) for item in found)):
-        raise Unreadable(path, f"`{key}` is not a list of strings")
+        raise UnreadableSettings(path, f"`{key}` is not a list of strings")
     yield from found
