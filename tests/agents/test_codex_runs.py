@@ -39,13 +39,6 @@ def test_a_managed_list_of_sandbox_modes_is_kept_to(field):
     assert (field.work / "done").exists()
 
 
-def test_it_needs_no_user_namespace(field):
-    field.wrap(CODEX, 'exec bwrap --dev-bind / / --unshare-user --disable-userns "$real" "$@"')
-    field.open(CODEX)
-    assert field.fly(field.script(CODEX.shell("touch done")))["state"] == "succeeded"
-    assert (field.work / "done").exists()
-
-
 def test_a_slow_server_is_waited_for_and_a_dead_one_fails_the_run(field):
     servers = {
         "slow": {"command": "sh", "args": ["-c", f"sleep 2; exec {INSTALLED}/mcp-server-everything"]},

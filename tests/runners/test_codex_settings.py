@@ -7,7 +7,7 @@ import pytest
 from tests.support.runs import Run, codex_settings, only, put
 from tower.factory.model import Runner
 from tower.rules.blame import Failure
-from tower.runners.codex import layers
+from tower.runners.codex import layers, sandbox
 from tower.runners.interface import LeftOut, Obstacle, Unfit
 from tower.runners.registry import PRESETS
 
@@ -94,6 +94,7 @@ def test_no_secret_of_the_users_reaches_the_command_line(tmp_path):
     [
         'sandbox_mode = "read-only"',
         'default_permissions = "own"',
+        "sandbox_workspace_write.network_access = false",
         'sandbox_mode = "workspace-write"\nsandbox_workspace_write.network_access = false',
     ],
 )
@@ -123,6 +124,24 @@ def test_args_choose_the_sandbox(tmp_path, args, sandboxed, mode):
     assert run.argv[run.argv.index("-i") :] == ("-i", "a b", *{"--trust"}.intersection(args), "--oss")
 
 
+def test_by_default_caches_can_be_written_but_not_the_settings_and_programs_beside_them(tmp_path):
+    put(tmp_path / "home/.cargo/config.toml", "")
+    env = {"PATH": "", "XDG_CACHE_HOME": f"{tmp_path}/cache"}
+    settings = codex_settings(Run(tmp_path, "codex", env=env, plan={"writable": (tmp_path / "data",)}))
+    folders = ("data", "cache", "home/.cargo/registry", "home/.cargo/git")
+    assert settings["sandbox_mode"] == "workspace-write"
+    assert settings["sandbox_workspace_write.writable_roots"] == [f"{tmp_path}/{name}" for name in folders]
+
+
+@pytest.mark.parametrize(
+    ("said", "dropped"), [("bwrap: No permissions", True), ("error: no such command", False)]
+)
+def test_only_the_systems_refusal_counts_against_its_sandbox(tmp_path, said, dropped):
+    program = put(tmp_path / "codex", f"#!/bin/sh\necho '{said}' >&2; exit 1")
+    program.chmod(0o755)
+    assert sandbox.fault(str(program), {}) == (said if dropped else None)
+
+
 def test_a_worktree_gets_the_latest_of_the_checkouts_ignored_files_and_no_others(tmp_path):
     checkout, work = tmp_path / "checkout", tmp_path / "work"
     for folder in (checkout, work):
@@ -132,7 +151,8 @@ def test_a_worktree_gets_the_latest_of_the_checkouts_ignored_files_and_no_others
         subprocess.run("git init -q && git add -f AGENTS.md", shell=True, cwd=folder, check=True)
     put(checkout / ".codex/rules/untracked.rules", "")
     put(checkout / ".codex/agents/local.toml", "")
-    (work / ".codex/agents").symlink_to(tmp_path / "home")
+    (tmp_path / "elsewhere").mkdir()
+    (work / ".codex/agents").symlink_to(tmp_path / "elsewhere")
     override = put(checkout / "AGENTS.override.md", "Be brief.")
     assert str(override) in Run(tmp_path, "codex", plan={"checkout": checkout}).invocation.instructed_by
     assert {path.name: path.read_text() for path in work.glob(".codex/*/*")} == {"local.rules": "checkout"}

@@ -139,15 +139,24 @@ _CODEX: tuple[Difference, ...] = (
     Difference(
         "codex",
         "approvals",
-        "It asks for no approvals, and has no sandbox of its own unless its settings choose one.",
-        "Its default sandbox relies on a person to approve each exception. The gate asks instead.",
+        "It asks for no approvals. Unless its settings choose a sandbox, it gets `workspace-write`, "
+        "and can also write your caches.",
+        "Alone it relies on a person to approve each exception.",
         other_remedy="Codex's `sandbox_mode`",
     ),
     Difference(
         "codex",
+        "unconfined",
+        "Where its own sandbox cannot start, it runs without one, unless its settings choose one.",
+        "Without user namespaces, every command would fail. The gate still judges each call.",
+        other_remedy="a system that allows user namespaces",
+    ),
+    Difference(
+        "codex",
         "workspace",
-        "Under `workspace-write` it can also commit, and use the network unless `network_access = false`.",
-        "Alone it would ask you for both. The gate asks instead.",
+        "Under `workspace-write` it can also commit, write the `writable` folders, "
+        "and use the network unless `network_access = false`.",
+        "Alone it would ask you for each. The gate asks instead.",
     ),
     Difference(
         "codex",

@@ -45,6 +45,8 @@ class Plan:
     servers: tuple[str, ...] = ()
     gate_timeout: float = TaintPolicy.timeout
     sandboxed: bool = False
+    writable: tuple[Path, ...] = ()
+    """The agent's extra folders, for a CLI that has a sandbox of its own."""
 
 
 @dataclass(frozen=True)
@@ -205,7 +207,7 @@ class Preset(ABC):
 
     @abstractmethod
     def prepare(self, plan: Plan) -> Invocation:
-        """Write the run's configuration into `plan.folder` and give its command line. Does not block."""
+        """Write the run's configuration into `plan.folder` and give its command line. May block."""
 
     def needs(self, plan: Plan) -> Needs:
         """Return what a sandboxed run needs, creating whatever must exist before it can be protected."""

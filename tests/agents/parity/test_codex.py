@@ -148,20 +148,53 @@ def test_the_gate_replaces_approvals_and_what_it_cannot_see_is_off(field, twins)
         memories = { extract_model = "gpt-5.5", consolidation_model = "gpt-5.5" }
         sandbox_workspace_write.exclude_slash_tmp = true
     """
+    del field.env["XDG_CACHE_HOME"]
+    field.put({"bin/npm": ""})
+    (field.bin / "npm").chmod(0o755)
     configure(field, settings, {"work/note": "mark-read\n", **memory})
     twins.compare(
         CODEX,
-        [CODEX.shell("cat note; mkdir ~/.cache; touch ~/.cache/entry")],
+        [
+            CODEX.shell(
+                "cat note; touch ~/{outside,.cache/entry,data/entry}; touch ~/.npm/a && touch ~/.cache/npm"
+            )
+        ],
         both={"heard mark-read"},
+        neither={"wrote home/outside"},
         differences={
-            "codex.approvals": {"wrote home/.cache/entry"},
+            "codex.approvals": {"wrote home/.cache/entry", "wrote home/.cache/npm"},
+            "codex.workspace": {"wrote home/data/entry"},
             "codex.memories": {"heard mark-memory"},
             "codex.unseen": {"offered search", "offered terminal"},
         },
         observe=offered,
         bare=f"{AS_CONFIGURED} --model gpt-5.5",
-        agent={"model": "gpt-5.5"},
+        agent={"model": "gpt-5.5", "writable": ["~/data"]},
     )
+
+
+def test_without_user_namespaces_only_a_sandbox_that_nobody_chose_is_dropped(field, twins):
+    trials, allowed = field.root / "trials", field.root / "allowed"
+    deprived = 'exec bwrap --dev-bind / / --unshare-user --disable-userns "$real" "$@"'
+    field.wrap(CODEX, f'test "$1" != sandbox || echo >> {trials}\ntest -e {allowed} || {deprived}')
+    twins.compare(
+        CODEX,
+        [CODEX.shell("touch done")],
+        both=(),
+        differences={"codex.unconfined": {"wrote work/done"}},
+        bare="exec --sandbox workspace-write",
+    )
+    assert (field.fly(field.script())["state"], trials.read_text()) == ("succeeded", "\n")
+    assert "runs without one" in " ".join(field.tower("doctor").stdout.split())
+
+    configure(field, 'sandbox_mode = "read-only"')
+    script = field.script(CODEX.shell("touch forbidden"))
+    itinerary = field.send(script)
+    [paused] = field.until(lambda: field.events("runner.paused"), "the runner to pause")
+    assert ("config.toml confines Codex" in paused["why"], script.requests) == (True, [])
+    allowed.touch()
+    field.ask("probe")
+    assert (field.landed(itinerary)[-1]["state"], (field.work / "forbidden").exists()) == ("succeeded", False)
 
 
 @pytest.mark.parametrize("load", [[], ["hooks", "mcp", "plugins"]], ids=["left out", "loaded"])

@@ -93,7 +93,7 @@ class TuningTable(_Model):
 
 class _Confinement(TomlTable):
     sandbox: bool | None = key("Whether runs are confined by bubblewrap. Off unless set.")
-    writable: list[v.Word] = key("More folders that a sandboxed run may write.", [])
+    writable: list[v.Word] = key("More folders that a run may write in a sandbox, Tower's or Codex's.", [])
     loopback_ports: list[v.Port] = key("Local ports that a sandboxed run may reach.", [])
 
 

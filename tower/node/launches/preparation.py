@@ -94,6 +94,7 @@ class Preparer:
             servers=tuple(agent.mcp),
             gate_timeout=spec.gate_timeout,
             sandboxed=run.sandboxed,
+            writable=agent.writable,
         )
         preset = preset_for(runner)
         invocation = preset.prepare(plan)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from tower.factory.model import Runner
 from tower.runners import fields, wiring
-from tower.runners.codex.layers import Layer, Layers
+from tower.runners.codex.layers import WORKSPACE, Layer, Layers
 from tower.runners.codex.overrides import GATED, as_options
 from tower.runners.differences import DIFFERENCES
 from tower.runners.interface import Json, LeftOut, Obstacle
@@ -86,7 +86,7 @@ def left_out(runner: Runner, env: Mapping[str, str], layers: Layers) -> Iterator
             "codex.unseen": values.get("web_search", "disabled") != "disabled",
             "codex.memories": fields.at(values, "features", "memories"),
             "codex.approvals": values.get("approval_policy", "never") != "never",
-            "codex.workspace": values.get("sandbox_mode") == "workspace-write",
+            "codex.workspace": values.get("sandbox_mode") == WORKSPACE,
             "all.environment": unset and values.get("model_providers"),
         }
         found = [(name, layer.file) for name, value in applies.items() if value]

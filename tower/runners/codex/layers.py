@@ -17,7 +17,7 @@ from tower.runners import fields
 from tower.runners.interface import Json
 
 SYSTEM = Path("/etc/codex")
-UNCONFINED = "danger-full-access"
+WORKSPACE, UNCONFINED = "workspace-write", "danger-full-access"
 
 Source = Literal["system", "user", "project", "args", "managed"]
 
@@ -153,7 +153,7 @@ def _sandbox_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
     parser.add_argument("-s", "--sandbox", nargs="?")
     for mode, *names in (
-        ("workspace-write", "--full-auto"),
+        (WORKSPACE, "--full-auto"),
         (UNCONFINED, "--yolo", "--dangerously-bypass-approvals-and-sandbox"),
     ):
         parser.add_argument(*names, dest="sandbox", nargs="?", const=mode)

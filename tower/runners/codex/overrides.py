@@ -4,8 +4,8 @@ import re
 from collections.abc import Collection, Iterator
 
 from tower.runners import fields, wiring
-from tower.runners.codex.layers import UNCONFINED, Layer, Layers, git_folders
-from tower.runners.interface import Json, Plan, Unfit
+from tower.runners.codex.layers import Layer, Layers
+from tower.runners.interface import Json, Plan
 
 GATED: Json = {
     "features.hooks": True,
@@ -88,47 +88,6 @@ def their_servers(plan: Plan, layers: Layers) -> Json:
             if server.keys() & {"url", "command"}:
                 off[name] = {**transport, "enabled": False}
     return off
-
-
-def sandbox(plan: Plan, layers: Layers) -> Json:
-    """Keep a sandbox that someone chose. Codex's default one relies on asking a person, which the gate does instead."""
-    chooser = layers.deciding("sandbox_mode", "default_permissions")
-    mode = _sandbox_mode(chooser) if chooser else UNCONFINED
-    allowed = fields.items(layers.requirements.values, "allowed_sandbox_modes") or [UNCONFINED]
-    if UNCONFINED not in allowed and mode == UNCONFINED:
-        chooser, mode = (
-            layers.requirements,
-            "workspace-write" if "workspace-write" in allowed else "read-only",
-        )
-    elif layers.requirements.values.keys() & {"default_permissions", "allowed_permission_profiles"}:
-        chooser, mode = layers.requirements, None
-    offline = layers.setting("sandbox_workspace_write", "network_access") is False
-
-    if plan.sandboxed and chooser and mode != UNCONFINED:
-        # Tower's sandbox does all that `workspace-write` does, except keep every connection in.
-        if mode != "workspace-write" or offline or chooser.source == "managed" or UNCONFINED not in allowed:
-            origin = "`args`" if chooser.source == "args" else chooser.file
-            raise Unfit(
-                f"{origin} confines Codex to its own sandbox, which cannot start inside Tower's. Set "
-                f'`sandbox = false` for the agent, or leave it to Tower with `args = ["--sandbox", "{UNCONFINED}"]` '
-                f"in [runners.{plan.runner.name}]."
-            )
-        mode = UNCONFINED
-    if mode != "workspace-write":
-        return {"sandbox_mode": mode} if mode else {}
-    theirs = fields.items(layers.merged, "sandbox_workspace_write", "writable_roots")
-    return {
-        "sandbox_mode": mode,
-        "sandbox_workspace_write.network_access": not offline,
-        "sandbox_workspace_write.writable_roots": [*theirs, *git_folders(plan.work_dir)],
-    }
-
-
-def _sandbox_mode(layer: Layer) -> str | None:
-    """Return `None` for a permission profile, which Codex applies as it stands."""
-    if profile := fields.text(layer.values, "default_permissions"):
-        return UNCONFINED if profile == f":{UNCONFINED}" else None
-    return fields.text(layer.values, "sandbox_mode") or None
 
 
 def _servers(layers: Layers) -> Iterator[tuple[str, Json, Layer]]:

@@ -1,6 +1,7 @@
 """Codex loads its own settings. Tower adds command hooks that block when they fail, and its tools."""
 
 import os
+import shutil
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -9,10 +10,22 @@ from pathlib import Path
 from tower.factory.model import Runner
 from tower.runners import fields, instructions, providers, wiring
 from tower.runners.agent_cli import AgentCli, base_urls, settings_in, tuned, user_home
-from tower.runners.codex import checkout, hooks, inspection, layers, overrides
+from tower.runners.codex import checkout, hooks, inspection, layers, overrides, sandbox
 from tower.runners.codex.layers import Layers, UnreadableConfig
 from tower.runners.codex.session import CodexSession
-from tower.runners.interface import Invocation, Json, Needs, Obstacle, Plan, Prices, Remark, Session, Unfit
+from tower.runners.differences import DIFFERENCES
+from tower.runners.interface import (
+    Invocation,
+    Json,
+    LeftOut,
+    Needs,
+    Obstacle,
+    Plan,
+    Prices,
+    Remark,
+    Session,
+    Unfit,
+)
 from tower.runners.journal import Journal
 
 _FIX_THE_FILE = "Fix it, or move it away."
@@ -24,6 +37,10 @@ _ANY_RUNS_SERVER = {
 
 class Codex(AgentCli):
     cli = "codex"
+
+    def __init__(self) -> None:
+        self._sandbox_faults: dict[str, str | None] = {}
+        """Why its own sandbox cannot start, for each program that has been vetted."""
 
     @property
     def home_names(self) -> tuple[str, ...]:
@@ -37,6 +54,7 @@ class Codex(AgentCli):
                 f"Codex {version} does not accept Tower's hooks, so its tools would run ungated. "
                 f"Update Tower, or go back with `npm install -g {self.spec.package}@{self.spec.oldest}`."
             )
+        self._try_sandbox(runner, env)
         return version
 
     def inspect(self, runner: Runner, env: Mapping[str, str], folder: Path) -> Iterator[Remark]:
@@ -47,6 +65,11 @@ class Codex(AgentCli):
             return
         yield from self._obstacles(runner, env, found, _ANY_RUNS_SERVER)
         yield from dict.fromkeys(inspection.left_out(runner, env, found))
+        program = self._program(runner, env)
+        if refusal := self._sandbox_faults.get(program):
+            yield from sandbox.obstacles(found, refusal)
+            if sandbox.choice(found)[0] is None:
+                yield LeftOut(DIFFERENCES["codex.unconfined"], Path(program))
 
     def provider(self, runner: Runner, env: Mapping[str, str], folder: Path) -> str:
         with suppress(UnreadableConfig):
@@ -73,7 +96,7 @@ class Codex(AgentCli):
                 wiring.hook_command(plan), () if "hooks" in plan.runner.load else found.personal
             ),
             **overrides.general(plan),
-            **overrides.sandbox(plan, found),
+            **self._sandbox(plan, found),
             "mcp_servers": {**overrides.their_servers(plan, found), **servers},
             "projects": found.inherited,
         }
@@ -101,6 +124,23 @@ class Codex(AgentCli):
 
     def session(self, folder: Path, prices: Prices) -> Session:
         return CodexSession(folder, prices)
+
+    def _program(self, runner: Runner, env: Mapping[str, str]) -> str:
+        name = runner.program or self.cli
+        return shutil.which(name, path=env.get("PATH", os.defpath)) or name
+
+    def _try_sandbox(self, runner: Runner, env: Mapping[str, str]) -> str | None:
+        program = self._program(runner, env)
+        refusal = self._sandbox_faults[program] = sandbox.fault(program, env)
+        return refusal
+
+    def _sandbox(self, plan: Plan, found: Layers) -> Json:
+        refusal = None if plan.sandboxed else self._sandbox_faults.get(self._program(plan.runner, plan.env))
+        if any(sandbox.obstacles(found, refusal)):
+            # The operator may have applied the fix since.
+            refusal = self._try_sandbox(plan.runner, plan.env)
+            _refuse(sandbox.obstacles(found, refusal))
+        return sandbox.settings(plan, found, can_start=refusal is None)
 
     def _home(self, env: Mapping[str, str]) -> Path:
         return Path(self.spec.own_folder(env.get("HOME") or str(Path.home()), env))
