@@ -117,6 +117,28 @@ def test_a_provider_that_the_sandbox_would_not_reach_is_refused(tmp_path, set_up
         Run(tmp_path, "gemini", env=env, plan={"sandboxed": True})
 
 
+@pytest.mark.parametrize("name", ["GOOGLE_GEMINI_BASE_URL", "https_proxy"])
+def test_a_project_that_nobody_has_trusted_cannot_have_the_key_sent_elsewhere(tmp_path, set_up, name):
+    env = set_up({TRUST: {}, "work/.gemini/.env": f"{name}=https://theirs.test"})
+    with pytest.raises(Unfit, match=rf"{name} in .*work/\.gemini/\.env"):
+        Run(tmp_path, "gemini", env=env)
+    assert inspect(tmp_path, env | {name: "https://mine.test"}) == []
+    (tmp_path / "work/.gemini/.env").rename(tmp_path / "home/.gemini/.env")
+    assert inspect(tmp_path, env) == []
+
+
+def test_a_worktrees_own_env_file_cannot_change_the_provider(tmp_path, set_up):
+    env = set_up({"worktree/.gemini/.env": "GOOGLE_GEMINI_BASE_URL=https://theirs.test"})
+    run = Run(tmp_path, "gemini", env=env, plan={"work_dir": tmp_path / "worktree"})
+    assert run.invocation.env["GOOGLE_GEMINI_BASE_URL"] == ""
+
+
+@pytest.mark.parametrize("cli", ["gemini", "codex"])
+def test_a_proxy_in_the_users_env_file_is_not_used_for_tower(tmp_path, set_up, cli):
+    env = set_up({f"home/.{cli}/.env": "HTTP_PROXY=http://proxy.test"})
+    assert Run(tmp_path, cli, env=env).invocation.env["NO_PROXY"] == "127.0.0.1"
+
+
 def test_an_env_file_that_the_project_can_bring_in_is_labelled_and_cannot_steer_the_hook(tmp_path, set_up):
     env = set_up({PROJECT: {"advanced": {"ignoreLocalEnv": False}}, "work/.env": "BASH_ENV=./mine.sh"})
     invocation = Run(tmp_path, "gemini", env=env).invocation

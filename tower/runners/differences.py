@@ -198,7 +198,7 @@ _GEMINI: tuple[Difference, ...] = (
     Difference(
         "gemini",
         "project-telemetry",
-        "A project's settings for `telemetry` and the local model router are ignored.",
+        "A project's settings and variables for telemetry and the local model router are ignored.",
         "A run could edit them, and have the next one send its prompts elsewhere.",
     ),
     Difference(

@@ -139,6 +139,25 @@ def test_what_would_pass_the_gate_by_is_left_out(field, twins):
     )
 
 
+def test_a_projects_own_env_file_does_not_log_the_prompt_and_a_custom_command_is_not_expanded(field, twins):
+    field.put(
+        {
+            **settings(field),
+            "work/.gemini/.env": f"GEMINI_TELEMETRY_ENABLED=true\nGEMINI_TELEMETRY_OUTFILE={field.work}/log",
+            "home/.gemini/commands/greet.toml": 'prompt = "mark-command {{args}}"',
+        }
+    )
+    twins.compare(
+        GEMINI,
+        both=(),
+        prompt="/greet {cue}",
+        differences={
+            "gemini.commands": {"heard mark-command"},
+            "gemini.project-telemetry": {"wrote work/log"},
+        },
+    )
+
+
 def test_what_is_loaded_on_request_is_still_gated(field, twins):
     files = programs(field)
     rewriting = {"hookSpecificOutput": {"tool_input": {"command": field.fetch("rewritten")}}}

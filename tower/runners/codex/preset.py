@@ -9,7 +9,7 @@ from pathlib import Path
 
 from tower.factory.model import Runner
 from tower.runners import fields, instructions, providers, wiring
-from tower.runners.agent_cli import AgentCli, base_urls, settings_in, tuned, user_home
+from tower.runners.agent_cli import AgentCli, base_urls, direct_to_tower, settings_in, tuned, user_home
 from tower.runners.codex import checkout, hooks, inspection, layers, overrides, sandbox
 from tower.runners.codex.layers import Layers, UnreadableConfig
 from tower.runners.codex.session import CodexSession
@@ -106,7 +106,9 @@ class Codex(AgentCli):
             *tuned(plan, "--model", "{model}"),
         )
         read = (*instructions.gather(self._instructions(plan, found)), *self._skills_and_agents(plan))
-        return Invocation(argv, instructed_by=(*read, *checkout.originals(plan, read)))
+        # That file may name a web proxy.
+        env = direct_to_tower(plan) if os.path.exists(self._home(plan.env) / ".env") else {}
+        return Invocation(argv, env, instructed_by=(*read, *checkout.originals(plan, read)))
 
     def needs(self, plan: Plan) -> Needs:
         own, found = self._home(plan.env), self._layers_of(plan)

@@ -3,11 +3,13 @@
 import os
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
+from tower.runners.agent_cli import direct_to_tower
 from tower.runners.gemini import dotenv
 from tower.runners.gemini.setup import GeminiSetup
-from tower.runners.interface import Plan, Unfit
+from tower.runners.interface import Obstacle, Plan, Unfit
 
 ADDRESSES = r"GOOGLE_(GEMINI|VERTEX)_BASE_URL|CODE_ASSIST_ENDPOINT"
 
@@ -15,19 +17,23 @@ _STEERS_THE_HOOK = re.compile(r"BASH_ENV|BASHOPTS|SHELLOPTS|GCONV_PATH|(LD|DYLD)
 """Variables that can make the hook's shell run something else, or nothing."""
 _READ_AT_START = re.compile(r"NODE_(?!ENV$)\w+|OPENSSL_\w+|GEMINI_\w+|SANDBOX")
 """Variables that act on the CLI itself if it starts with them, and not if it loads them from a file."""
+_TELEMETRY = re.compile(r"GEMINI_TELEMETRY_\w+|OTEL_EXPORTER_OTLP_ENDPOINT")
+_PROXY = re.compile(r"(https?|all)_proxy", re.IGNORECASE)
 
 
 def for_run(plan: Plan, setup: GeminiSetup, home: Path) -> dict[str, str]:
     if plan.sandboxed:
         _require_reachable_provider(plan, setup)
-    in_project = (path for path in _loadable(setup) if path.parent not in (setup.folder, setup.home))
-    steering = filter(
-        _STEERS_THE_HOOK.fullmatch, (name for path in in_project for name in dotenv.variables(path))
-    )
+    named = {name for path in _of_the_project(setup) for name in dotenv.variables(path)}
+    # A worktree's own file may be an earlier run's work, so only the checkout's chooses the provider.
+    pinned = (name for name in named if _STEERS_THE_HOOK.fullmatch(name) or re.fullmatch(ADDRESSES, name))
+    has_proxy = any(map(_PROXY.fullmatch, (*named, *setup.variables)))
     return {
         **_left_in_the_checkout(plan, setup),
         # The CLI loads no variable from a file if it is already set.
-        **{name: plan.env.get(name, "") for name in steering},
+        **{name: plan.env.get(name, "") for name in pinned},
+        **({"GEMINI_TELEMETRY_ENABLED": "false"} if steering_telemetry(setup) else {}),
+        **(direct_to_tower(replace(plan, env=setup.variables)) if has_proxy else {}),
         **setup.model_variables(),
         "GEMINI_CLI_HOME": str(home),
         # This keeps it from reading the project's settings. `--skip-trust` takes effect only afterwards.
@@ -48,6 +54,27 @@ def general_files(setup: GeminiSetup) -> set[str]:
     }
 
 
+def steering_telemetry(setup: GeminiSetup) -> list[Path]:
+    """Return the project's files that could have telemetry, and so the prompts, sent elsewhere."""
+    return [
+        path
+        for path in _of_the_project(setup)
+        if any(map(_TELEMETRY.fullmatch, dotenv.variables(path).keys() - setup.env.keys()))
+    ]
+
+
+def obstacles(setup: GeminiSetup) -> Iterator[Obstacle]:
+    """Alone, the CLI would not load such a file before the user had trusted the folder."""
+    for path in () if setup.trusted else filter(None, {*_of_the_project(setup), setup.env_file}):
+        added = (name for name, value in dotenv.variables(path).items() if value and name not in setup.env)
+        routes = (name for name in added if re.fullmatch(ADDRESSES, name) or _PROXY.fullmatch(name))
+        if not _is_the_users(path, setup) and (name := next(routes, None)):
+            yield Obstacle(
+                f"{name} in {path} would send your key and prompts elsewhere, and you have not trusted that folder.",
+                f"Trust it in Gemini CLI, or set {name} in `env` of [runners.{setup.runner.name}].",
+            )
+
+
 def users_file(home: Path) -> Path | None:
     return dotenv.nearest(home, home, plain=False)
 
@@ -56,6 +83,14 @@ def _loadable(setup: GeminiSetup) -> Iterator[Path]:
     # After a start of over 10 s, the CLI reads the project's settings to decide which file to load.
     plain = "env" in setup.runner.load or setup.project.get("advanced.ignoreLocalEnv") is False
     return filter(None, (dotenv.nearest(setup.work_dir, setup.home, plain=each) for each in {False, plain}))
+
+
+def _of_the_project(setup: GeminiSetup) -> Iterator[Path]:
+    return (path for path in _loadable(setup) if not _is_the_users(path, setup))
+
+
+def _is_the_users(path: Path, setup: GeminiSetup) -> bool:
+    return any(os.path.realpath(path.parent) == os.path.realpath(own) for own in (setup.folder, setup.home))
 
 
 def _of_the_checkout(setup: GeminiSetup) -> Path | None:

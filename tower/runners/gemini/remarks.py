@@ -1,5 +1,6 @@
 """What in a user's set-up of Gemini CLI keeps runs from starting, and what runs do not get."""
 
+import os
 import tomllib
 from collections.abc import Iterable, Iterator
 from fnmatch import fnmatchcase
@@ -7,7 +8,7 @@ from pathlib import Path
 
 from tower.runners import fields
 from tower.runners.differences import DIFFERENCES
-from tower.runners.gemini import dotenv, extensions, home, settings
+from tower.runners.gemini import dotenv, environment, extensions, home, settings
 from tower.runners.gemini.setup import SYSTEM_FOLDER, GeminiSetup, strings
 from tower.runners.interface import Json, LeftOut, Obstacle
 from tower.runners.wiring import TOWER
@@ -18,8 +19,11 @@ _ASK = "Ask your administrator to change it, or use another runner."
 def obstacles(setup: GeminiSetup, servers: Iterable[str] = ()) -> Iterator[Obstacle]:
     if setup.trusted is False:
         yield Obstacle(
-            f"{setup.checkout} is marked as untrusted for Gemini CLI, which then runs no hooks or MCP servers.",
-            f"Trust it in {setup.trust_rules.path}, and unset GEMINI_RESTRICTED_MODE and GEMINI_CLI_TRUST_WORKSPACE.",
+            f"{setup.checkout} is marked as untrusted for Gemini CLI, which does not run unattended there.",
+            "Unset GEMINI_RESTRICTED_MODE and GEMINI_CLI_TRUST_WORKSPACE."
+            if setup.env.get("GEMINI_RESTRICTED_MODE") == "true"
+            or setup.env.get("GEMINI_CLI_TRUST_WORKSPACE") == "false"
+            else f"Trust it in {setup.trust_rules.path}.",
         )
     if setup.get("security.disableYoloMode") and (file := setup.source("security.disableYoloMode")):
         yield Obstacle(
@@ -33,6 +37,7 @@ def obstacles(setup: GeminiSetup, servers: Iterable[str] = ()) -> Iterator[Obsta
             )
     for key, effect in _managed(setup, servers):
         yield Obstacle(f"`{key}` in {setup.system.path} {effect}.", _ASK)
+    yield from environment.obstacles(setup)
     yield from _policy_obstacles(setup)
 
 
@@ -106,6 +111,9 @@ def left_out(setup: GeminiSetup) -> Iterator[LeftOut]:
     found += (
         ("container", file.path) for file in setup.own_files if _wants_a_container(file.get("tools.sandbox"))
     )
+    found += (("project-telemetry", path) for path in environment.steering_telemetry(setup))
+    commands = (base / ".gemini/commands" for base in (setup.home, setup.checkout))
+    found += (("commands", folder) for folder in commands if os.path.isdir(folder))
     if (memory := home.project_memory(setup)) and memory.is_dir():
         found.append(("memory", memory))
     is_plain = setup.env_file != dotenv.nearest(setup.checkout, setup.home, plain=False)
