@@ -84,6 +84,8 @@ class Codex(Cli):
             model_providers.scripted = {provider}
             chatgpt_base_url = "{url}"
             analytics.enabled = false
+            # The scratch home is in /tmp, where its sandbox would also leave empty folders.
+            sandbox_workspace_write.exclude_slash_tmp = true
         """
         return {".codex/config.toml": config}
 

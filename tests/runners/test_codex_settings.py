@@ -168,6 +168,16 @@ def test_a_git_file_cannot_open_just_any_folder(tmp_path):
     assert codex_settings(Run(tmp_path, "codex"))["sandbox_workspace_write.writable_roots"] == ["/data"]
 
 
+def test_an_empty_git_folder_left_by_its_sandbox_hides_neither_the_repository_nor_its_settings(tmp_path):
+    put(tmp_path / USER, trusting(tmp_path))
+    put(tmp_path / PROJECT, 'mcp_servers.theirs.command = "serve"')
+    git = put(tmp_path / "work/.git/HEAD", "").parent
+    (part := tmp_path / "work/part").joinpath(".git").mkdir(parents=True)
+    settings = codex_settings(Run(tmp_path, "codex", plan={"work_dir": part, "checkout": part}))
+    assert str(git) in settings["sandbox_workspace_write.writable_roots"]
+    assert settings["mcp_servers"]["theirs"]["enabled"] is False
+
+
 def test_files_that_settings_put_before_the_model_count_as_instructions(tmp_path):
     put(tmp_path / USER, trusting(tmp_path))
     put(tmp_path / PROJECT, 'model_instructions_file = "../base"\nproject_doc_fallback_filenames = [".env"]')

@@ -138,6 +138,16 @@ def settings_in(folder: Path, blank: Mapping[str, str], others: str) -> tuple[Pa
     return tuple(folder / name for name in (*blank, *others.split()))
 
 
+def is_repository(folder: Path) -> bool:
+    """An empty `.git` does not count: Codex's sandbox makes one in each writable folder, and leaves it if killed."""
+    return os.path.isfile(folder / ".git") or os.path.lexists(folder / ".git/HEAD")
+
+
+def root_of(folder: Path) -> Path:
+    """Return the root of the repository that a folder is in, or else the folder."""
+    return next(filter(is_repository, (folder, *folder.parents)), folder)
+
+
 def user_home(plan: Plan) -> Path:
     return Path(plan.env.get("HOME") or Path.home())
 

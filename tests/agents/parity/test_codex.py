@@ -128,7 +128,7 @@ def test_a_read_only_sandbox_holds(field, twins, setting):
 
 
 def test_a_workspace_sandbox_holds_but_for_commits_and_the_network(field, twins):
-    configure(field, 'sandbox_mode = "workspace-write"\nsandbox_workspace_write.exclude_slash_tmp = true')
+    configure(field, 'sandbox_mode = "workspace-write"')
     commit = "git commit -q --allow-empty -m Work && touch committed"
     twins.compare(
         CODEX,
@@ -146,7 +146,6 @@ def test_the_gate_replaces_approvals_and_what_it_cannot_see_is_off(field, twins)
     settings = """
         features.memories = true
         memories = { extract_model = "gpt-5.5", consolidation_model = "gpt-5.5" }
-        sandbox_workspace_write.exclude_slash_tmp = true
     """
     del field.env["XDG_CACHE_HOME"]
     field.put({"bin/npm": ""})

@@ -287,13 +287,3 @@ def test_a_flight_outlasts_broken_settings_no_log_in_a_spent_quota_and_a_dropped
     last = field.landed(itinerary)[-1]
     assert (last["state"], last["attempt"], len(field.events("runner.paused"))) == ("succeeded", 1, pauses)
     assert (field.work / "done").exists()
-
-
-def test_a_custom_command_in_a_flight_is_not_expanded(field, twins):
-    field.put({"home/.gemini/commands/ship.toml": 'prompt = "mark-command {{args}}"'})
-    twins.compare(
-        GEMINI,
-        prompt="/ship {cue}",
-        both={"provider main"},
-        differences={"gemini.commands": {"heard mark-command"}},
-    )

@@ -7,6 +7,7 @@ import subprocess
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
+from tower.runners.agent_cli import is_repository
 from tower.runners.interface import Plan, Unfit
 
 _LOCAL = (
@@ -49,7 +50,7 @@ def _names(plan: Plan) -> Iterator[str]:
     for folder in (plan.checkout, *plan.checkout.parents):
         files = (file for pattern in _LOCAL for file in folder.glob(pattern) if file.is_file())
         yield from (os.path.relpath(file, plan.checkout) for file in files)
-        if os.path.lexists(folder / ".git"):
+        if is_repository(folder):
             return
 
 

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from tower.runners import fields
+from tower.runners.agent_cli import is_repository, root_of
 from tower.runners.interface import Json
 
 SYSTEM = Path("/etc/codex")
@@ -97,10 +98,7 @@ def without_sandbox_options(args: Sequence[str]) -> tuple[str, ...]:
 
 def git_folders(folder: Path) -> list[str]:
     """Return the folders that a commit writes to: `.git`, or a worktree's own and then its repository's."""
-    links = (each / ".git" for each in (folder, *folder.parents))
-    git = next(filter(os.path.exists, links), None)
-    if git is None:
-        return []
+    git = root_of(folder) / ".git"
     folders = [git]
     with suppress(OSError, ValueError):
         # In a worktree it is a file that names a folder, which in turn names the repository's.
@@ -123,7 +121,7 @@ def _inherited_trust(config: Json, folder: Path, checkout: Path) -> Iterator[tup
     for ours, theirs in zip((folder, *folder.parents), (checkout, *checkout.parents), strict=False):
         if ours != theirs and (level := fields.text(config, "projects", str(theirs), "trust_level")):
             yield str(ours), {"trust_level": level}
-        if os.path.lexists(ours / ".git"):
+        if is_repository(ours):
             return
 
 
@@ -132,11 +130,15 @@ def _project_files(folder: Path, config: Json) -> Iterator[tuple[Path, str]]:
     markers = config.get("project_root_markers", [".git"])
     names = [name for name in markers if isinstance(name, str)] if isinstance(markers, list) else []
     upwards = [folder, *folder.parents]
-    root = next((each for each in upwards if any(os.path.exists(each / name) for name in names)), folder)
+    root = next((each for each in upwards if any(_has_marker(each, name) for name in names)), folder)
     repository = [os.path.dirname(git) for git in git_folders(folder)[-1:]]
     for each in reversed(upwards[: upwards.index(root) + 1]):
         levels = (fields.text(config, "projects", str(at), "trust_level") for at in (each, root, *repository))
         yield each / ".codex/config.toml", next(filter(None, levels), "")
+
+
+def _has_marker(folder: Path, name: str) -> bool:
+    return is_repository(folder) if name == ".git" else os.path.exists(folder / name)
 
 
 def _options(args: Sequence[str]) -> argparse.Namespace:
