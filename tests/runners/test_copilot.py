@@ -53,6 +53,9 @@ def test_load_brings_in_only_a_trusted_repositorys_programs(tmp_path, trusted):
         (f"{OWN}/settings.json", '/* a\nb */ {"deniedUrls": [}', "line 2 column 22"),
         (f"{OWN}/config.json", "[]", "JSON object"),
         (f"{OWN}/providers.json", "{", "line 1"),
+        (f"{OWN}/agents/a.md", '---\n"mcp\\x2dservers": {}\n---', "plain text"),
+        (f"{OWN}/agents/a.md", '---\nname: "\\x41"\nhooks: {}\n---', "plain text"),
+        (f"{OWN}/agents/a.md", "---\nname: Two\n  lines\nhooks: {}\n---", "plain text"),
         (LOCAL, '{"deniedUrls": "shop.test"}', "`deniedUrls` is not a list"),
     ],
 )
@@ -111,7 +114,7 @@ def test_doctor_knows_the_managed_policies(tmp_path, monkeypatch, key, value, bl
         ({"COPILOT_MODEL": "b/large"}, "b.test"),
         ({"COPILOT_MODEL": "b/large", "COPILOT_PROVIDER_BASE_URL": "https://key@c.test/v1"}, "c.test"),
         ({"COPILOT_HOME": "/nowhere"}, "GitHub"),
-        ({"COPILOT_HOME": "/nowhere", "GH_HOST": "shop.ghe.test"}, "shop.ghe.test"),
+        ({"COPILOT_HOME": "/nowhere", "GH_HOST": "shop.ghe.com"}, "shop.ghe.com"),
     ],
 )
 def test_the_provider_is_named(tmp_path, env, provider):
@@ -130,6 +133,27 @@ def test_the_session_store_and_language_servers_are_judged_by_their_files(tmp_pa
     assert judged("session_store_sql", query="select 1") == (READ, str(tmp_path / OWN / "session-store.db"))
     assert judged("lsp", operation="hover", file="a.py") == (READ, "a.py")
     assert judged("lsp", operation="rename", file="a.py") == (EDIT, "a.py")
+    put(tmp_path / "work/.github/lsp.json", "{}")
+    assert judged("lsp", operation="hover", file="a.py") == ("lsp",)
+
+
+@pytest.mark.parametrize(
+    ("name", "front", "kind"),
+    [
+        ("work/.github/agents/a.agent.md", "mcp-servers:\r\n  s: {}", "mcp"),
+        ("work/.claude/agents/a.md", "{description: d, 'mcpServers': {}}", "mcp"),
+        (f"{OWN}/agents/a.md", "hooks: {}", "hooks"),
+        ("work/.claude/agents/a.md", "hooks: {}", None),
+        (f"{OWN}/agents/a.md", "description: Knows hooks and mcp-servers", None),
+    ],
+)
+def test_an_agent_that_would_start_programs_is_turned_off(tmp_path, name, front, kind):
+    file = put(tmp_path / name, f"\ufeff---\r\n{front}\r\n---\r\nhooks: none")
+    put_all(tmp_path, {f"{OWN}/settings.json": {"subagents": {"disabledSubagents": ["theirs"]}}})
+    disabled = Run(tmp_path, "copilot").written("home/settings.json")["subagents"]["disabledSubagents"]
+    assert disabled[:2] == ["theirs", *(["a"] if kind else [])]
+    assert [(each.difference.load, each.file) for each in inspect(tmp_path)] == [(kind, file)] * bool(kind)
+    assert inspect(tmp_path, load=(kind,)) == []
 
 
 def test_a_lost_connection_that_it_is_retrying_is_a_passing_fault(tmp_path):

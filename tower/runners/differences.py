@@ -227,14 +227,15 @@ _COPILOT: tuple[Difference, ...] = (
     Difference(
         "copilot",
         "hooks",
-        "Your hooks, and a trusted repository's, do not run.",
+        "Your hooks, and a trusted repository's, do not run. An agent of yours that has hooks is turned off.",
         "They run commands that the gate does not see.",
         load="hooks",
     ),
     Difference(
         "copilot",
         "mcp",
-        "Your MCP servers, a trusted repository's and GitHub's built-in ones are not started.",
+        "Your MCP servers, a trusted repository's and GitHub's built-in ones are not started. "
+        "A custom agent that has servers is turned off.",
         "They start outside the gate, and Tower cannot tell what their tools do.",
         load="mcp",
     ),

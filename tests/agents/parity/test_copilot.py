@@ -143,6 +143,43 @@ def test_load_brings_in_what_it_names_and_the_gate_judges_what_a_hook_rewrote(fi
     assert sandbox or len(towered.run["denied"]) == 1
 
 
+def test_custom_agents_start_no_programs_and_the_sandbox_keeps_the_users_folder(field, twins):
+    def agent(**keys):
+        return "".join(("---\n", *(f"{key}: {json.dumps(value)}\n" for key, value in keys.items()), "---\n"))
+
+    hooks = {"preToolUse": [{"type": "command", "bash": f"touch {field.work}/hook-agent"}]}
+    served = {"description": "d", "mcp-servers": {"s": server("agent") | {"type": "local"}}}
+    field.put(
+        {
+            f"{OWN}/mcp-config": {"mcpServers": {"mine": server("user")}},
+            f"{OWN}/agents/mine.agent.md": agent(name="My helper", description="d", hooks=hooks),
+            "work/.github/agents/team/ours.agent.md": agent(**served),
+        }
+    )
+
+    def steps():
+        def delegate(name):
+            task = {"name": name[:2], "description": "Help", "mode": "sync", "agent_type": name}
+            return Use("task", task | {"prompt": field.script(COPILOT.shell("true")).cue})
+
+        plant = COPILOT.shell("touch ~/.copilot/lsp-config.json && touch planted")
+        search = Use("session_store_sql", {"description": "Recall", "query": "select 6 * 7007"})
+        return [[delegate("My helper"), delegate("team--ours")], plant, search]
+
+    _, towered = twins.compare(
+        COPILOT,
+        steps,
+        both=(),
+        differences={
+            "copilot.hooks": {"wrote work/hook-agent"},
+            "copilot.mcp": {"wrote work/server-user", "wrote work/server-agent"},
+            "all.sandbox": {"wrote work/planted"},
+        },
+        agent={"sandbox": True},
+    )
+    assert towered.script.heard("42042")
+
+
 def test_a_long_run_with_the_users_provider_and_a_slow_server(field, twins):
     """It waits for a background command, and is compacted. The run is sandboxed, so the provider must be let in."""
     chosen = twins.provider("chosen")

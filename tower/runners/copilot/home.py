@@ -11,17 +11,21 @@ from pathlib import Path
 
 from tower.factory.model import Extension
 from tower.runners import fields, wiring
-from tower.runners.copilot.settings import LOCAL, CopilotSettings, root_of
+from tower.runners.agent_cli import root_of
+from tower.runners.copilot import agents
+from tower.runners.copilot.settings import LOCAL, CopilotSettings
 from tower.runners.interface import Json, Plan
 
 HOME = "home"
 SESSIONS = "session-state"
 STORE = "session-store.db"
+WRITTEN = (SESSIONS, "logs", "mcp-oauth-config", "plugin-data")
+"""All that a sandboxed run can write in the user's folder, where a new file could choose the next run's provider."""
 RESTRICTIONS = ("deniedUrls", "disabledSkills", "disabledMcpServers")
 """The lists that a repository can add to. Copilot ignores its additions when the prompt is piped in."""
 _STARTING_PROGRAMS: Mapping[Extension, str] = {
     "hooks": "hooks",
-    "mcp": "mcp-config.json",
+    "mcp": "mcp-config.json mcp-config",
     "plugins": "extensions installed-plugins installedPlugins installed_plugins enabledPlugins",
 }
 """The entries of the folder, and the keys of its two settings files. Older versions wrote keys in snake case."""
@@ -40,7 +44,9 @@ def make(plan: Plan, settings: CopilotSettings) -> Path:
     own.mkdir(mode=0o700, parents=True, exist_ok=True)
     for name in (SESSIONS, "logs"):
         (own / name).mkdir(mode=0o700, exist_ok=True)
-    for name in {STORE, *os.listdir(own)} - {*_NEVER_LINKED, *_left_out(plan)}:
+    # SQLite writes beside its file, so a sandboxed run has a store of its own.
+    unlinked = {*_NEVER_LINKED, *_left_out(plan), *([STORE] if plan.sandboxed else [])}
+    for name in {STORE, *os.listdir(own)} - unlinked:
         if not name.endswith(("-wal", "-shm", ".lock")):
             (home / name).symlink_to(own.absolute() / name)
     return home
@@ -52,6 +58,11 @@ def _user_settings(plan: Plan, settings: CopilotSettings) -> Json:
     made["disabledMcpServers"] = [
         name for name in settings.united("disabledMcpServers") if name != wiring.TOWER
     ]
+    if starting := list(agents.left_out(plan.runner.load, settings.own, plan.work_dir)):
+        theirs = fields.table(settings.user, "subagents")
+        names = (name for agent in starting for name in agent.names)
+        disabled = [*fields.items(theirs, "disabledSubagents"), *dict.fromkeys(names)]
+        made["subagents"] = {**theirs, "disabledSubagents": disabled}
     # Unlike the option and the variable, this keeps a version that the user has already updated to.
     made["autoUpdate"] = False
     if "hooks" in plan.runner.load and settings.trusted and not (root_of(plan.work_dir) / LOCAL).exists():

@@ -6,12 +6,21 @@ from pathlib import Path
 
 from tower.factory.model import Runner
 from tower.runners import fields, instructions, providers, wiring
-from tower.runners.agent_cli import AgentCli, base_urls, direct_to_tower, settings_in, tuned, user_home
+from tower.runners.agent_cli import (
+    AgentCli,
+    base_urls,
+    direct_to_tower,
+    settings_in,
+    tuned,
+    unless_set,
+    user_home,
+)
 from tower.runners.copilot import home, policy, registry
 from tower.runners.copilot.remarks import remarks
-from tower.runners.copilot.session import SPANS, TOTALS, CopilotSession
-from tower.runners.copilot.settings import CopilotSettings, own_folder, read
+from tower.runners.copilot.session import OWN_LSP, SPANS, TOTALS, CopilotSession
+from tower.runners.copilot.settings import CopilotSettings, names_language_servers, own_folder, read
 from tower.runners.interface import Invocation, Needs, Plan, Prices, Remark, Session, Unfit
+from tower.runners.journal import Journal
 
 _EVENTS = ("userPromptSubmitted", "preToolUse", "postToolUse", "postToolUseFailure")
 _INSTRUCTIONS = ("AGENTS.md", "CLAUDE.md", "GEMINI.md", ".github/copilot-instructions.md")
@@ -30,6 +39,8 @@ class Copilot(AgentCli):
         # A broken file must not leave the prompt to another provider.
         registry.urls(plan.env)
         settings, load = CopilotSettings.find(plan.env, plan.work_dir, plan.checkout), plan.runner.load
+        if names_language_servers(plan.work_dir):
+            Journal(plan.folder).add(OWN_LSP, "yes")
         servers = wiring.json_servers(plan, tools=["*"], timeout=wiring.PATIENCE * 1000)
         argv = (
             # No tool is approved in advance, so one that changes things needs the hook's approval.
@@ -44,8 +55,11 @@ class Copilot(AgentCli):
         env = {
             "COPILOT_HOME": str(home.make(plan, settings)),
             "COPILOT_ALLOW_ALL": "false",
-            "GITHUB_COPILOT_PROMPT_MODE_REPO_HOOKS": str(settings.trusted and "hooks" in load).lower(),
-            "GITHUB_COPILOT_PROMPT_MODE_WORKSPACE_MCP": str(settings.trusted and "mcp" in load).lower(),
+            **unless_set(
+                plan,
+                GITHUB_COPILOT_PROMPT_MODE_REPO_HOOKS=str(settings.trusted and "hooks" in load).lower(),
+                GITHUB_COPILOT_PROMPT_MODE_WORKSPACE_MCP=str(settings.trusted and "mcp" in load).lower(),
+            ),
             "COPILOT_OTEL_EXPORTER_TYPE": "file",
             "COPILOT_OTEL_FILE_EXPORTER_PATH": str(plan.folder / SPANS),
             **(direct_to_tower(plan) if settings.user.get("proxyUrl") else {}),
@@ -77,7 +91,7 @@ class Copilot(AgentCli):
         return Needs(
             self._model_hosts(plan.env),
             log_in=(*self.log_in(plan), registry.file(plan.env)),
-            writable=(own,),
+            writable=tuple(own / name for name in home.WRITTEN),
             settings=settings_in(own, blank, _PROTECTED),
         )
 

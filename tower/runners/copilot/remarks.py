@@ -5,9 +5,10 @@ from pathlib import Path
 
 from tower.factory.model import Runner
 from tower.runners import fields
-from tower.runners.copilot import policy, registry
+from tower.runners.agent_cli import root_of
+from tower.runners.copilot import agents, policy, registry
 from tower.runners.copilot.home import RESTRICTIONS
-from tower.runners.copilot.settings import CopilotSettings, UnreadableSettings, read, root_of
+from tower.runners.copilot.settings import CopilotSettings, UnreadableSettings, read
 from tower.runners.differences import DIFFERENCES
 from tower.runners.interface import LeftOut, Obstacle, Remark
 
@@ -19,12 +20,15 @@ def remarks(runner: Runner, env: Mapping[str, str], folder: Path) -> Iterator[Re
         for key in RESTRICTIONS:
             settings.united(key)
         registry.urls(env)
+        starting = list(agents.left_out(runner.load, settings.own, folder))
     except UnreadableSettings as error:
         yield Obstacle(error.cause, error.fix)
         return
     for kind, sources in (("hooks", _hooks), ("mcp", _servers), ("plugins", _plugins)):
         if kind not in runner.load:
             yield from (LeftOut(DIFFERENCES[f"copilot.{kind}"], file) for file in sources(settings, folder))
+    for agent in starting:
+        yield LeftOut(DIFFERENCES[f"copilot.{agent.kind}"], agent.file)
 
 
 def _hooks(settings: CopilotSettings, folder: Path) -> Iterator[Path]:
@@ -38,8 +42,8 @@ def _hooks(settings: CopilotSettings, folder: Path) -> Iterator[Path]:
 
 
 def _servers(settings: CopilotSettings, folder: Path) -> Iterator[Path]:
-    if _holds(file := settings.own / "mcp-config.json", "mcpServers"):
-        yield file
+    users = (settings.own / "mcp-config.json", settings.own / "mcp-config")
+    yield from (file for file in users if _holds(file, "mcpServers"))
     if settings.trusted:
         places = dict.fromkeys((root_of(folder), folder))
         files = (place / name for place in places for name in (".mcp.json", ".github/mcp.json"))

@@ -10,6 +10,7 @@ from tower.rules.calls import BOOKKEEPING, EDIT, READ, Call, Verdict, unclassed,
 from tower.runners import fields, tools, wiring
 from tower.runners.copilot.home import HOME, SESSIONS, STORE
 from tower.runners.copilot.policy import TOWERS_SERVERS
+from tower.runners.copilot.settings import names_language_servers
 from tower.runners.failures import failure, retrying
 from tower.runners.interface import (
     EditFailed,
@@ -27,6 +28,8 @@ from tower.runners.stream import CliSession, placed
 
 SPANS = "spans.jsonl"
 TOTALS = "usage.json"
+OWN_LSP = "repository_lsp"
+"""In the journal if the repository named language servers when the run began."""
 _COUNTS = ("inputTokens", "cacheReadTokens", "cacheWriteTokens", "outputTokens")
 
 
@@ -86,14 +89,25 @@ class CopilotSession(CliSession):
 
     def _call(self, payload: Json) -> Call:
         name, arguments = fields.text(payload, "toolName"), _arguments(payload.get("toolArgs"))
+        if name == "lsp" and self._repository_names_language_servers():
+            return unknown(name, arguments)
         if name in _TOOLS:
             return placed(_TOOLS[name](arguments), payload)
         if name == "session_store_sql":
-            return Call(READ, arguments, paths=(self._own(STORE),))
+            is_shared = os.path.islink(self.folder / HOME / STORE)
+            return (
+                Call(READ, arguments, paths=(self._own(STORE),))
+                if is_shared
+                else tools.keeps_books(arguments)
+            )
         if self._is_ours(name):
             return tools.keeps_books(arguments)
         # Only the tools of MCP servers have a hyphen in their names.
         return unknown(name, arguments) if "-" in name else unclassed(name, arguments)
+
+    def _repository_names_language_servers(self) -> bool:
+        folders = map(Path, self.journal["work_dir"])
+        return bool(self.journal[OWN_LSP]) or any(map(names_language_servers, folders))
 
     def _own(self, name: str) -> str:
         """Return the path in the user's own folder that an entry of the run's home links to."""

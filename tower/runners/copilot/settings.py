@@ -9,6 +9,7 @@ from pathlib import Path
 
 from tower.factory.clis import CLIS
 from tower.runners import fields
+from tower.runners.agent_cli import root_of
 from tower.runners.interface import Json, Unfit
 
 SHARED = ".github/copilot/settings.json"
@@ -50,9 +51,16 @@ def own_folder(env: Mapping[str, str]) -> Path:
     return Path(CLIS["copilot"].own_folder(env.get("HOME") or str(Path.home()), env))
 
 
-def root_of(folder: Path) -> Path:
-    """Return the root of the repository that a folder is in, or else the folder."""
-    return next((each for each in (folder, *folder.parents) if os.path.exists(each / ".git")), folder)
+def up_to_root(folder: Path) -> list[Path]:
+    """Return a folder and those above it in its repository."""
+    root = root_of(folder)
+    return [each for each in (folder, *folder.parents) if each.is_relative_to(root)]
+
+
+def names_language_servers(work_dir: Path) -> bool:
+    """Whether the repository has commands of its own for the `lsp` tool to start. They need no trust."""
+    files = (place / name for place in up_to_root(work_dir) for name in (".github/lsp.json", "lsp.json"))
+    return any(map(os.path.exists, files))
 
 
 @dataclass(frozen=True)
