@@ -29,7 +29,21 @@ def vet(tmp_path):
 @pytest.mark.parametrize(("cli", "name"), [(cli, name) for cli in CLIS for name in CLIS[cli].providers])
 def test_a_variable_that_chooses_a_provider_is_never_dropped(vet, cli, name):
     with pytest.raises(Unfit, match=f"^{name} is set, and would send {CLIS[cli].title} to "):
-        vet(cli, {name: "1"})
+        vet(cli, {name: "shop.ghe.com"})
+
+
+@pytest.mark.parametrize(
+    ("cli", "exported", "env"),
+    [
+        ("claude", {"ANTHROPIC_BASE_URL": "https://api.anthropic.com/"}, {}),
+        ("copilot", {"GH_HOST": "github.com"}, {}),
+        ("copilot", {"GH_HOST": "git.shop.test"}, {}),
+        ("copilot", {"GH_HOST": "shop.ghe.com", "COPILOT_GH_HOST": "github.com"}, {}),
+        ("copilot", {"GH_HOST": "shop.ghe.com"}, {"COPILOT_PROVIDER_BASE_URL": "http://127.0.0.1:1"}),
+    ],
+)
+def test_a_variable_that_would_not_move_the_prompt_stops_nothing(vet, cli, exported, env):
+    vet(cli, exported, env=env)
 
 
 def test_either_fix_in_the_message_lets_the_runner_start(vet):

@@ -53,6 +53,12 @@ class Provider:
     """Its name, or `None` if the variable holds its URL."""
     companions: str = ""
     """Globs, separated by spaces, of the variables that go with it, such as its region and credentials."""
+    only: str = "*"
+    """A glob of the hosts that count as a choice."""
+    unless: tuple[str, ...] = ()
+    """Variables that overrule it."""
+    usual: str | None = None
+    """The host that is used without it, which is no choice."""
 
 
 @dataclass(frozen=True)
@@ -137,7 +143,7 @@ CLIS: Mapping[Cli, CliSpec] = {
                 "Google Vertex AI",
                 "CLOUD_ML_REGION VERTEX_REGION_* GOOGLE_* GCLOUD_PROJECT ANTHROPIC_VERTEX_* ANTHROPIC_*MODEL",
             ),
-            "ANTHROPIC_BASE_URL": Provider(companions="ANTHROPIC_*"),
+            "ANTHROPIC_BASE_URL": Provider(companions="ANTHROPIC_*", usual="api.anthropic.com"),
         },
         arguments=PresetArguments(
             switches="-p --print --verbose --include-partial-messages --forward-subagent-text "
@@ -223,8 +229,9 @@ CLIS: Mapping[Cli, CliSpec] = {
             "COPILOT_PROVIDER_BASE_URL": Provider(
                 companions="COPILOT_PROVIDER_* COPILOT_MODEL COPILOT_OFFLINE"
             ),
-            "COPILOT_GH_HOST": Provider(),
-            "GH_HOST": Provider(),
+            "COPILOT_GH_HOST": Provider(unless=("COPILOT_PROVIDER_BASE_URL",), usual="github.com"),
+            # People set it for `gh`. An Enterprise Server has no models of GitHub's to offer.
+            "GH_HOST": Provider(only="*.ghe.com", unless=("COPILOT_GH_HOST", "COPILOT_PROVIDER_BASE_URL")),
         },
         arguments=PresetArguments(
             switches="--no-ask-user --disable-builtin-mcps --allow-all-tools --allow-all --yolo -s --silent",

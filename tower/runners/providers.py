@@ -17,10 +17,16 @@ _OFF = ("", "0", "false", "no", "off")
 
 def chosen(cli: Cli, environment: Mapping[str, str]) -> dict[str, str]:
     """Return the providers that an environment chooses, by variable and strongest first."""
+
+    def is_set(name: str) -> bool:
+        return environment.get(name, "").strip().lower() not in _OFF
+
     return {
-        name: provider.title or host(environment[name])
+        name: where
         for name, provider in CLIS[cli].providers.items()
-        if environment.get(name, "").strip().lower() not in _OFF
+        if is_set(name) and not any(map(is_set, provider.unless))
+        if (where := provider.title or host(environment[name])) != provider.usual
+        if fnmatchcase(where, provider.only)
     }
 
 
@@ -37,7 +43,9 @@ def refuse_dropped(runner: Runner, own: Mapping[str, str], given: Mapping[str, s
     if runner.cli is None:
         return
     spec = CLIS[runner.cli]
-    dropped = {name: where for name, where in chosen(runner.cli, own).items() if name not in given}
+    dropped = {
+        name: where for name, where in chosen(runner.cli, {**own, **given}).items() if name not in given
+    }
     if not dropped:
         return
     needed = (name for name in variables(runner.cli, own) if name not in given)
