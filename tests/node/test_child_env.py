@@ -46,6 +46,12 @@ def test_git_finishes_work_that_has_a_message_and_refuses_a_commit_without_one(s
     assert sh('git merge -q --no-ff side && test "$(git show main:f)" = 4') == 0
 
 
+@pytest.mark.parametrize("git", ["git -c sequence.editor={}", "GIT_EDITOR={} git"])
+def test_a_script_can_still_edit_a_rebase(sh, git):
+    drop = "'perl -pi -e s/^pick/drop/'"
+    assert sh(f"echo 2 >f && git commit -qam two && {git.format(drop)} rebase -qi HEAD~ && grep -q 1 f") == 0
+
+
 def test_gits_prompt_for_a_password_fails(sh):
     assert sh("echo url=http://127.0.0.1 | git credential fill") == 128
 

@@ -10,11 +10,17 @@ import tower
 from tower.protocol.home import Home
 from tower.rules.briefing import scrubbed
 
+_SEQUENCE_EDITOR = (
+    r"""sh -c "$(git config --show-scope sequence.editor | sed -n 's/^command.//p' | grep . """
+    r"""|| printf %s "${GIT_EDITOR:-true}") \"\$@\"" sh"""
+)
+"""Passes over the editor in git's files, but not one that a script gives with `git -c` or `GIT_EDITOR`."""
 _UNATTENDED = {
     # A pager prints, and an editor accepts the text as it is. So a merge or a rebase goes on, and a commit
     # with no message fails.
     **dict.fromkeys(("PAGER", "GIT_PAGER"), "cat"),
-    **dict.fromkeys(("EDITOR", "VISUAL", "GIT_EDITOR", "GIT_SEQUENCE_EDITOR"), "true"),
+    **dict.fromkeys(("EDITOR", "VISUAL", "GIT_EDITOR"), "true"),
+    "GIT_SEQUENCE_EDITOR": _SEQUENCE_EDITOR,
     # A prompt for a password, a passphrase or a new host's key fails at once.
     "GIT_TERMINAL_PROMPT": "0",
     "GIT_ASKPASS": "",
