@@ -70,7 +70,7 @@ def test_a_run_takes_the_label_of_what_it_reads(shop, tool, subject, label):
     assert run.label == label
 
 
-def test_the_users_skills_raise_no_label_and_their_scripts_no_prompt(shop):
+def test_the_users_skills_raise_no_label(shop):
     home = Path(os.environ["HOME"])
     for name in ("dotfiles/skills/ship/SKILL.md", "dotfiles/skills/ship/.env", "diary/monday"):
         put(home / name, "Ship it.")
@@ -82,10 +82,27 @@ def test_the_users_skills_raise_no_label_and_their_scripts_no_prompt(shop):
     assert run.label == "public"
     run.read(home / ".agents/skills/monday")
     assert run.label == "internal"
-    for command in ("python ~/.claude/skills/ship/ship.py", "~/.claude/skills/ship/ship.sh"):
-        assert run.gate("shell", command=command)["allowed"]
     run.read(home / ".claude/skills/ship/.env")
     assert run.label == "private"
+
+
+def test_a_skills_script_is_held_until_a_rule_names_it(tower):
+    shop = tower(FACTORY + '[[taint.allow]]\ntool = "shell"\nprograms = ["*/skills/ship/*"]', files=FILES)
+    run = shop.fly("a")
+    for command in ("python ~/.claude/skills/ship/ship.py", "~/.claude/skills/ship/ship.sh"):
+        assert run.gate("shell", command=command)["allowed"]
+    run.ask_gate("shell", command="python ~/.claude/skills/post/post.py cart.py")
+    assert shop.answer("deny")["tool"] == "shell"
+
+
+def test_a_file_that_is_moved_among_the_skills_keeps_its_label(tower):
+    shop = tower(FACTORY.replace('public = ["README.md"]', ""), files={"kit/skills/cart.py": "total = 1"})
+    mover = shop.fly("a")
+    mover.shell("mv kit ~/.agents")
+    mover.exit()
+    reader = shop.fly("b")
+    reader.read(Path(os.environ["HOME"], ".agents/skills/cart.py"))
+    assert reader.label == "internal"
 
 
 def test_a_flight_carries_its_senders_label_and_trail_across_a_restart(shop):

@@ -169,7 +169,7 @@ class CallInspector:
             os.path.join(*self._resolved([folder], globs=False), name)
             for folder, name in map(os.path.split, analysis.scripts)
         )
-        is_known = self._paths.is_users_code
+        is_known = self._paths.in_workspace
         return tuple(path for path in scripts if not is_known(path) and not path.startswith(_SYSTEM_PROGRAMS))
 
     def _foresee(self, analysis: Analysis) -> Iterator[Taint]:
@@ -214,7 +214,10 @@ class CallInspector:
         # A link takes the label of its target wherever it is.
         names = {name for path, name in self._reader.suspects(source) if path == f"{source}/{name}"}
         tree = self._paths.tree
-        if self._scope.policy.public or tree.usual_in(source).exceeds(tree.usual_in(target)):
+        has_public_places = self._scope.policy.public or any(
+            within(each, target) for each in tree.labels.skills
+        )
+        if has_public_places or tree.usual_in(source).exceeds(tree.usual_in(target)):
             # Ordinary files too may have a lower label by their new place.
             entries = disk.walk(source, lambda _: False)
             names.update(relative(entry.path, source) for entry in entries if not entry.is_symlink())

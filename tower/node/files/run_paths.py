@@ -85,10 +85,8 @@ class RunPaths:
     def label(self, path: str) -> Label:
         return Label.PUBLIC if path in self.given or within(path, self._scratch) else self.tree.of(path)
 
-    def is_users_code(self, path: str) -> bool:
-        """Whether a script is the project's or a skill's, so that running it counts as a build."""
-        labels = self.tree.labels
-        return within(path, self.workspace) or labels.in_workspace(path) or labels.in_skills(path)
+    def in_workspace(self, path: str) -> bool:
+        return within(path, self.workspace) or self.tree.labels.in_workspace(path)
 
     def roots(self) -> Collection[str]:
         """The folders that the run is expected to work in, which are worth indexing."""
