@@ -195,10 +195,10 @@ def test_init_writes_a_factory_that_flies(field, cli):
     assert review.heard("new.txt")
 
 
-def test_a_cli_that_is_too_old_is_refused_with_the_version_needed(field, cli):
+def test_a_cli_that_is_too_old_pauses_its_runner_with_the_version_needed(field, cli):
     field.wrap(cli, '[ "$1" = --version ] && exec echo 0.1.0')
     field.open(cli)
-    assert field.landed(field.send(field.script())) == []
-    [refusal] = field.ask("status")["refusals"]
-    assert f"needs {PRESETS[cli.name].spec.oldest} or later" in refusal["message"]
+    field.send(field.script())
+    [paused] = field.until(lambda: field.events("runner.paused"), "the runner to pause")
+    assert f"needs {PRESETS[cli.name].spec.oldest} or later" in paused["why"]
     assert not field.model.billed
