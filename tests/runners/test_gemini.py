@@ -155,6 +155,8 @@ def test_a_worktree_gets_the_checkouts_variables_but_none_that_starts_a_program(
 def test_env_files_are_read_as_node_reads_them(tmp_path):
     path = put(tmp_path / ".env", "# A=0\nexport B = 'x # y'\nC: z # why\nD=\nE=\"two\nlines\"\n")
     assert dotenv.variables(path) == {"B": "x # y", "C": "z", "D": "", "E": "two\nlines"}
+    assert dotenv.possible_names(put(path, '# A=0\né="\nB=1\n"')) == {"é", "B"}
+    assert dotenv.variables(put(path, 'A="x\r\nB=1\r\nC=" z')) == {"A": '"x', "B": "1", "C": '" z'}
 
 
 @pytest.mark.parametrize(("agent", "tool"), [("far", "invoke_agent"), ("near", BOOKKEEPING)])

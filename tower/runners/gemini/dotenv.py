@@ -3,11 +3,15 @@
 import re
 from pathlib import Path
 
+_START = r"^[^\S\n]*(?:export\s+)?(?P<name>[\w.-]+)"
 _ASSIGNMENT = re.compile(
-    r"""^[^\S\n]*(?:export\s+)?(?P<name>[\w.-]+)(?:\s*=|:\s)[^\S\n]*
-    (?:(?P<quote>["'`])(?P<quoted>(?:\\(?P=quote)|(?!(?P=quote)).)*+)(?P=quote)|(?P<bare>[^\#\n]*))""",
+    _START
+    + r"""(?:\s*=|:\s)[^\S\n]*
+    (?:(?P<quote>["'`])(?P<quoted>(?>(?:\\(?P=quote)|(?!(?P=quote)).)*))(?P=quote)(?=[^\S\n]*(?:\#|$))
+    |(?P<bare>[^\#\n]*))""",
     re.MULTILINE | re.DOTALL | re.VERBOSE,
 )
+_POSSIBLE_NAME = re.compile(rf"(?={_START}\s*[=:])", re.MULTILINE)
 
 
 def nearest(folder: Path, home: Path, *, plain: bool = True) -> Path | None:
@@ -20,12 +24,20 @@ def nearest(folder: Path, home: Path, *, plain: bool = True) -> Path | None:
 
 
 def variables(path: Path | None) -> dict[str, str]:
-    """Return a file's variables. To the CLI, one that cannot be read has none."""
+    found = _ASSIGNMENT.finditer(_text(path))
+    return {each["name"]: each["quoted"] or (each["bare"] or "").strip() for each in found}
+
+
+def possible_names(path: Path) -> set[str]:
+    """Return every name that the file could set, so that no guard depends on pairing quotes as the CLI does."""
+    return set(_POSSIBLE_NAME.findall(_text(path)))
+
+
+def _text(path: Path | None) -> str:
+    """To the CLI, a file that cannot be read is empty."""
     try:
         text = path.read_text(encoding="utf-8", errors="replace") if path else ""
     except OSError:
-        return {}
+        return ""
     # To JavaScript, these are a space and two line breaks.
-    text = text.translate({0xFEFF: " ", 0x2028: "\n", 0x2029: "\n"})
-    found = _ASSIGNMENT.finditer(text)
-    return {each["name"]: each["quoted"] or (each["bare"] or "").strip() for each in found}
+    return text.translate({0xFEFF: " ", 0x2028: "\n", 0x2029: "\n"})

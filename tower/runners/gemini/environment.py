@@ -24,7 +24,7 @@ _PROXY = re.compile(r"(https?|all)_proxy", re.IGNORECASE)
 def for_run(plan: Plan, setup: GeminiSetup, home: Path) -> dict[str, str]:
     if plan.sandboxed:
         _require_reachable_provider(plan, setup)
-    named = {name for path in _of_the_project(setup) for name in dotenv.variables(path)}
+    named = {name for path in _of_the_project(setup) for name in dotenv.possible_names(path)}
     # A worktree's own file may be an earlier run's work, so only the checkout's chooses the provider.
     pinned = (name for name in named if _STEERS_THE_HOOK.fullmatch(name) or re.fullmatch(ADDRESSES, name))
     has_proxy = any(map(_PROXY.fullmatch, (*named, *setup.variables)))
@@ -59,14 +59,14 @@ def steering_telemetry(setup: GeminiSetup) -> list[Path]:
     return [
         path
         for path in _of_the_project(setup)
-        if any(map(_TELEMETRY.fullmatch, dotenv.variables(path).keys() - setup.env.keys()))
+        if any(map(_TELEMETRY.fullmatch, dotenv.possible_names(path) - setup.env.keys()))
     ]
 
 
 def obstacles(setup: GeminiSetup) -> Iterator[Obstacle]:
     """Alone, the CLI would not load such a file before the user had trusted the folder."""
     for path in () if setup.trusted else filter(None, {*_of_the_project(setup), setup.env_file}):
-        added = (name for name, value in dotenv.variables(path).items() if value and name not in setup.env)
+        added = sorted(dotenv.possible_names(path) - setup.env.keys())
         routes = (name for name in added if re.fullmatch(ADDRESSES, name) or _PROXY.fullmatch(name))
         if not _is_the_users(path, setup) and (name := next(routes, None)):
             yield Obstacle(
