@@ -157,15 +157,20 @@ def test_doctor_gives_each_of_a_presets_remarks_once_with_its_fix(cli, nowhere, 
         agents.b = { runner = "mine", entry = true, work_dir = "sub" }
     """)
     hooks = Difference("claude", "hooks", "Hooks are off.", "They pass the gate.", load="hooks")
-    everywhere = [LeftOut(hooks, Path.home() / "user.json")]
+    plugins = Difference("claude", "plugins", "Some are off.", "They run.", load="plugins")
+    shut = Difference("claude", "shut", "It is shut.", "It must be.", other_remedy="a key")
+    user = Path.home() / "user.json"
+    everywhere = [LeftOut(hooks, user), LeftOut(plugins, user, ("fmt",)), LeftOut(shut, user)]
     monkeypatch.setattr(
         PRESETS["claude"],
         "inspect",
         lambda _runner, _env, folder: [*everywhere, LeftOut(hooks, folder / "x")],
     )
     assert (
-        "! ~/user.json, x, sub/x: Hooks are off. They pass the gate. "
-        'To change that, use `load = ["mcp", "hooks"]` in [runners.mine].'
+        "    ! ~/user.json, x, sub/x\n      Hooks are off. They pass the gate.\n"
+        "    ! ~/user.json: fmt\n      Some are off. They run.\n"
+        "    ! ~/user.json\n      It is shut. It must be. To change that, use a key.\n"
+        '    To bring in: `load = ["mcp", "hooks", "plugins"]` in [runners.mine]\n'
     ) in cli("doctor").out
 
     everywhere.append(Obstacle("A policy forbids hooks.", "Ask for an exception."))

@@ -77,6 +77,8 @@ class LeftOut:
 
     difference: Difference
     file: Path
+    names: tuple[str, ...] = ()
+    """Which ones are left out, if others of their kind are not."""
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 from dataclasses import asdict
 from typing import TYPE_CHECKING
@@ -118,16 +119,21 @@ def _show_runner(runner: RunnerCheck) -> None:
     for words in runner.warnings:
         _warn(words, indent="    ")
     for omission in runner.left_out:
+        names = f": {', '.join(omission.names)}" if omission.names else ""
+        _warn(f"{', '.join(map(_short, omission.files))}{names}", indent="    ")
         remedy = f" To change that, use {omission.remedy}." if omission.remedy else ""
-        _warn(f"{', '.join(map(_short, omission.files))}: {omission.what} {omission.why}{remedy}", "    ")
+        output.say(output.wrap(f"{omission.what} {omission.why}{remedy}", " " * 6, " " * 6))
+    if missing := [each.load for each in runner.left_out if each.load]:
+        # One line for all: a line for each would undo the one before it.
+        load = json.dumps(list(dict.fromkeys([*runner.load, *missing])))
+        output.say(output.wrap(f"To bring in: `load = {load}` in [runners.{runner.name}]", " " * 4, " " * 4))
 
 
 def _short(path: str) -> str:
-    """Return a path from the current folder or from `~`, where it lies in one."""
-    for folder, prefix in ((os.getcwd(), ""), (os.path.expanduser("~"), "~/")):
-        if path.startswith(f"{folder}/"):
-            return prefix + path.removeprefix(f"{folder}/")
-    return path
+    """Return a path from the current folder or from `~`, whichever is the nearer of those that it lies in."""
+    prefixes = {os.getcwd(): "", os.path.expanduser("~"): "~/"}
+    folder = max((each for each in prefixes if path.startswith(f"{each}/")), key=len, default=None)
+    return path if folder is None else prefixes[folder] + path.removeprefix(f"{folder}/")
 
 
 _GATES = {

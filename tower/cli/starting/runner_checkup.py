@@ -1,6 +1,5 @@
 """Whether each runner can start, where it sends its prompts, and what it leaves out of the user's settings."""
 
-import json
 import os
 import shutil
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -26,8 +25,12 @@ class Omission:
     id: str
     what: str
     why: str
+    load: str | None
+    """The value of `load` that brings it in."""
     remedy: str | None
+    """Any other way to do so."""
     files: list[str]
+    names: list[str]
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,7 @@ class RunnerCheck:
     fault: str | None
     provider: str | None
     warnings: list[str]
+    load: list[str]
     left_out: list[Omission]
 
 
@@ -100,20 +104,26 @@ def _check(runner: Runner, uses: Sequence[_RunnerUse], factory_dir: Path) -> Run
         " ".join(dict.fromkeys(faults)) or None,
         provider,
         list(_untested(runner, version)),
-        list(_omissions(runner, remarks)),
+        list(runner.load),
+        list(_omissions(remarks)),
     )
 
 
-def _omissions(runner: Runner, remarks: Iterable[Remark]) -> Iterator[Omission]:
-    files: dict[Difference, list[str]] = {}
+def _omissions(remarks: Iterable[Remark]) -> Iterator[Omission]:
+    found: dict[Difference, list[LeftOut]] = {}
     for remark in remarks:
         if isinstance(remark, LeftOut):
-            files.setdefault(remark.difference, []).append(str(remark.file))
-    for difference, found in files.items():
-        remedy = difference.remedy or None
-        if difference.load:
-            remedy = f"`load = {json.dumps([*runner.load, difference.load])}` in [runners.{runner.name}]"
-        yield Omission(difference.id, difference.what, difference.why, remedy, list(dict.fromkeys(found)))
+            found.setdefault(remark.difference, []).append(remark)
+    for difference, places in found.items():
+        yield Omission(
+            difference.id,
+            difference.what,
+            difference.why,
+            difference.load,
+            difference.other_remedy or None,
+            list(dict.fromkeys(str(each.file) for each in places)),
+            list(dict.fromkeys(name for each in places for name in each.names)),
+        )
 
 
 def _find_command(runner: Runner, use: _RunnerUse, factory_dir: Path) -> None:

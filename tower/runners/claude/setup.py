@@ -104,11 +104,12 @@ class Setup:
             "hooks": [] if self.loads_hooks else [path for _, path in self._hooks()],
             "helpers": [layer.path for layer in self.layers if self._withheld(layer)],
             "mcp": [] if "mcp" in self.runner.load else list(self._servers(state)),
-            "plugins": [plugin.enabled_by for plugin in self._unwanted_plugins],
             "sources": list(self.skipped.values()),
         }
         for name, paths in files.items():
             yield from (LeftOut(DIFFERENCES[f"claude.{name}"], path) for path in dict.fromkeys(paths))
+        for plugin in self._unwanted_plugins:
+            yield LeftOut(DIFFERENCES["claude.plugins"], plugin.enabled_by, (plugin.id,))
 
     @property
     def _unmanaged(self) -> list[Tier]:
