@@ -76,6 +76,14 @@ def test_a_lapsed_log_in_pauses_its_runner_until_one_probe_is_answered(tower):
     assert "The runner puppet is paused, and its work waits. It has no valid log-in. Log in" in line
 
 
+def test_a_run_that_no_model_answered_is_not_unmetered(tower):
+    shop = tower(FACTORY)
+    assert fail(shop.fly("coder"), LAPSED)["cost_usd"] == 0
+    assert shop.board("summary")["unmetered"] == 0
+    shop.ask("probe")
+    assert fail(shop.puppet("coder"), "cli spent", GAP)["cost_usd"] is None
+
+
 def test_a_pause_is_shown_with_no_engine_and_the_next_one_probes_at_once(tower):
     shop = tower(FACTORY)
     fail(shop.fly("coder"), LAPSED)

@@ -67,6 +67,8 @@ class Completion:
     def _conclude(self, live: LiveRun, exit: Exit, observer: RunObserver) -> None:
         evidence = observer.evidence(exit)
         run = ended(_as_known(live), evidence, self._context.clock.now())
+        if run.outage and run.cost_usd is None and not (run.tokens or observer.has_acted):
+            run = replace(run, cost_usd=0.0)  # No model answered it, so it is not unmetered.
         if run.id in self._store.runs.live:
             with self._store.transaction():
                 self._put(run)
