@@ -10,7 +10,7 @@ from tower.factory.model import Runner
 from tower.rules.calls import BOOKKEEPING, READ, Verdict
 from tower.runners.claude import settings
 from tower.runners.claude.preset import Claude
-from tower.runners.interface import Finished, Obstacle, Unfit
+from tower.runners.interface import Finished, Line, Obstacle, Unfit
 
 HOOKS = {"hooks": {"Stop": [{}]}}
 
@@ -134,3 +134,7 @@ def test_a_turn_that_ends_with_background_work_may_resume(tmp_path):
     result = {"type": "result", "is_error": False}
     seen = Run(tmp_path, "claude").read(changed({"description": "make"}), result, changed(), result)
     assert [each.may_resume_for for each in only(Finished, seen)] == [600, 0]
+    assert [each.text for each in only(Line, seen)] == [
+        "Waiting up to 10m for background work: make",
+        "Background work ended: make",
+    ]

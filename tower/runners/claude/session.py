@@ -129,7 +129,9 @@ class ClaudeSession(CliSession):
         elif event.get("subtype") == "compact_boundary":
             yield Line("note", "The conversation was compacted.")
         elif event.get("subtype") == "background_tasks_changed":
-            self._tasks = [fields.text(task, "description") for task in fields.items(event, "tasks")]
+            tasks = [fields.text(task, "description") for task in fields.items(event, "tasks")]
+            yield from (Line("note", f"Background work ended: {t}") for t in self._tasks if t not in tasks)
+            self._tasks = tasks
 
     def _on_chunk(self, event: Json) -> Iterator[Observation]:
         chunk, speaker = fields.table(event, "event"), fields.text(event, "parent_tool_use_id")
@@ -197,7 +199,7 @@ class ClaudeSession(CliSession):
             yield Finished(True)
             return
         seconds = float(next(iter(self.journal["patience"])))
-        yield Line("note", f"Waiting up to {brief(seconds)}, and then ending: {', '.join(self._tasks)}")
+        yield Line("note", f"Waiting up to {brief(seconds)} for background work: {', '.join(self._tasks)}")
         yield Finished(True, may_resume_for=seconds)
 
 
