@@ -2,7 +2,7 @@
 
 import json
 
-from tests.agents.clis import CLAUDE
+from tests.agents.clis import CLAUDE, CODEX
 
 
 def test_a_false_claim_of_success_is_caught_and_the_next_attempt_is_merged(field):
@@ -24,3 +24,22 @@ def test_a_false_claim_of_success_is_caught_and_the_next_attempt_is_merged(field
     assert script.heard("the cart is wrong")
     assert field.git("log", "--format=%s").splitlines() == ["Fix the cart", "Begin"]
     assert (field.work / "cart.txt").read_text() == "right\n"
+
+
+def test_local_settings_stay_out_of_the_merge_when_a_task_stops_ignoring_them(field):
+    field.put({"work/.gitignore": "AGENTS.override.md\n", "work/AGENTS.override.md": "Mine alone."})
+    field.git("add", ".gitignore")
+    field.git("commit", "--message", "Ignore")
+    build = {"entry": "agent", "workspace": "per-itinerary", "verify": ["true"], "merge": "auto"}
+    field.open(CODEX, pipelines={"build": build})
+    script = field.script(
+        CODEX.shell("echo dist > .gitignore && git add --all && git commit --message All"),
+        CODEX.mcp("tower", "report", summary="Done.", outcome="done"),
+    )
+    field.tower("tasks", "add", "Tidy", "--body", script.cue)
+
+    flown = field.tower("tasks", "run")
+
+    assert flown.returncode == 0, flown
+    assert script.heard("create mode 100644 AGENTS.override.md")
+    assert field.git("show", "--format=%s", "--name-only").split() == ["Tidy", ".gitignore"]

@@ -159,6 +159,16 @@ def test_a_worktree_gets_the_latest_of_the_checkouts_ignored_files_and_no_others
     assert (work / "AGENTS.md").read_text() == "work"
 
 
+def test_a_worktree_that_no_longer_ignores_a_file_still_gets_it_and_keeps_it_out(tmp_path):
+    checkout, kept_out = tmp_path / "checkout", []
+    put(checkout / ".gitignore", "*.rules")
+    put(checkout / ".codex/rules/local.rules", "")
+    subprocess.run(["git", "init", "-q"], cwd=checkout, check=True)
+    Run(tmp_path, "codex", plan={"checkout": checkout, "keep_out": kept_out.extend})
+    assert kept_out == [".codex/rules/local.rules"]
+    assert (tmp_path / "work" / kept_out[0]).exists()
+
+
 def test_a_git_file_cannot_open_just_any_folder(tmp_path):
     put(
         tmp_path / USER,

@@ -1,7 +1,7 @@
 """What the engine needs from a runner. Each agent CLI, and the written-out command, implements it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
@@ -47,6 +47,8 @@ class Plan:
     sandboxed: bool = False
     writable: tuple[Path, ...] = ()
     """The agent's extra folders, for a CLI that has a sandbox of its own."""
+    keep_out: Callable[[Collection[str]], None] = lambda _names: None
+    """Keeps files that a preset is about to copy into a worktree out of its commits. Paths are from `work_dir`."""
 
 
 @dataclass(frozen=True)

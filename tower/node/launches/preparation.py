@@ -3,8 +3,9 @@
 import json
 import os
 import shutil
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from tower.factory.clis import capabilities
@@ -16,6 +17,7 @@ from tower.node.launches.folders import WorkingFolders, make_empty, write_privat
 from tower.node.launches.interface import CommandSpec, Prepared, RunSpec, SessionSpec, Variables
 from tower.node.launches.output import Parser
 from tower.node.launches.ports import RunPorts
+from tower.node.workspaces import copies
 from tower.process.interface import Launch
 from tower.protocol.home import Home
 from tower.runners import providers
@@ -95,6 +97,7 @@ class Preparer:
             gate_timeout=spec.gate_timeout,
             sandboxed=run.sandboxed,
             writable=agent.writable,
+            keep_out=partial(self._keep_out, run.work_dir),
         )
         preset = preset_for(runner)
         invocation = preset.prepare(plan)
@@ -107,6 +110,12 @@ class Preparer:
             prepared = replace(prepared, needs=preset.needs(plan), named_paths=named_paths(launch))
         # Last, since a session begins by reading what its preset has written.
         return launch, parser_for(folder, spec.session), prepared
+
+    def _keep_out(self, work_dir: str, names: Collection[str]) -> None:
+        if names:
+            worktrees = os.path.realpath(self._home.worktrees)
+            folder = os.path.join(worktrees, Path(work_dir).relative_to(worktrees).parts[0])
+            copies.add(folder, (os.path.relpath(os.path.join(work_dir, name), folder) for name in names))
 
     def _resolve(self, variables: Variables) -> dict[str, str]:
         return child_environment(self._home, self._environment, variables.inherited, variables.literal)

@@ -6,6 +6,7 @@ Their names are in the file `ID.copied` beside the worktree, so they outlast the
 import glob
 import os
 import shutil
+import threading
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from tower.rules.taint import within
 
 _NAMES_AT_A_TIME = 500
 _DRAFT = ".draft"
+_RECORDING = threading.Lock()
 
 
 async def copy_untracked(git: Git, folder: str, patterns: Sequence[str], *, keep_out: bool) -> list[str]:
@@ -31,7 +33,7 @@ async def copy_untracked(git: Git, folder: str, patterns: Sequence[str], *, keep
     names = sorted(name for name in untracked - committed if not name.endswith("/"))
     if keep_out:
         # A repeat must not forget a file that an agent has staged meanwhile.
-        await in_thread(record, folder, {*await in_thread(recorded, folder), *names})
+        await in_thread(add, folder, names)
     await in_thread(_copy_all, git.folder, folder, names)
     return names
 
@@ -58,6 +60,12 @@ def recorded(folder: str) -> list[str]:
         return os.fsdecode(Path(f"{folder}.copied").read_bytes()).split("\0")[:-1]
     except FileNotFoundError:
         return []
+
+
+def add(folder: str, names: Iterable[str]) -> None:
+    """Record more copies. Two runs may be starting in the worktree at once."""
+    with _RECORDING:
+        record(folder, {*recorded(folder), *names})
 
 
 def record(folder: str, names: Iterable[str]) -> None:

@@ -6,7 +6,7 @@ Beside a worktree's folder `ID` in `home.worktrees` there may be:
     ID.index       the index of a snapshot that is being taken
     ID.setup       the record of what `setup` changed
     ID.merge       the record of a merge that Tower left with conflicts
-    ID.copied      the names of the files that `copy` put there
+    ID.copied      the names of the files that `copy` or a runner put there
     ID.submodules  why some submodules were left empty
     ID.HEX.gone    the folder itself, once its work is committed and it is being deleted
 """

@@ -18,10 +18,14 @@ _GIT_TIMEOUT = 60
 
 
 def copy_ignored(plan: Plan) -> None:
-    """Copy only what the worktree ignores too, so that none of it is committed. An older copy is replaced."""
+    """Copy what the checkout ignores, unless the worktree has its own. An older copy is replaced."""
     try:
         stale = {name for name in _names(plan) if _is_stale(plan, name)}
-        for name in _ignored(plan, plan.work_dir, _ignored(plan, plan.checkout, stale), "--no-index"):
+        local = _ignored(plan, plan.checkout, stale)
+        new = [name for name in local if not os.path.lexists(plan.work_dir / name)]
+        # The worktree's .gitignore cannot be relied on: a task may rewrite it.
+        plan.keep_out(new)
+        for name in (*new, *_ignored(plan, plan.work_dir, {*local} - {*new}, "--no-index")):
             source, copy = plan.checkout / name, plan.work_dir / name
             copy.parent.mkdir(parents=True, exist_ok=True)
             copy.unlink(missing_ok=True)
