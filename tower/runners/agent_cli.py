@@ -22,7 +22,9 @@ from tower.runners.placeholders import expand
 from tower.text import one_line
 
 _VERSION_TIMEOUT = 60
-_STRING_OR_COMMENT = re.compile(r'("(?:[^"\\]|\\.)*")|//[^\n]*|/\*.*?\*/', re.DOTALL)
+_STRING = r'("(?:[^"\\]|\\.)*")'
+_STRING_OR_COMMENT = re.compile(rf"{_STRING}|//[^\n]*|/\*.*?\*/", re.DOTALL)
+_STRING_OR_LAST_COMMA = re.compile(rf"{_STRING}|,(?=\s*[\]}}])")
 
 
 class AgentCli(Preset):
@@ -152,18 +154,31 @@ def user_home(plan: Plan) -> Path:
     return Path(plan.env.get("HOME") or Path.home())
 
 
-def read_settings(path: Path) -> Json:
-    """Read a JSON settings file, which may have comments. A missing one is empty, and a broken one is `Unfit`."""
+class UnreadableSettings(Unfit):
+    fix = "Correct it, or remove it."
+
+    def __init__(self, path: Path, why: str) -> None:
+        self.cause = f"{path} cannot be read: {why}."
+        super().__init__(f"{self.cause} {self.fix}")
+
+
+def read_settings(path: Path, *, lenient: bool = False) -> Json:
+    """Read a JSON settings file, which may have comments. A missing one is empty, and a broken one is `Unfit`.
+
+    If `lenient`, it may also be blank or have trailing commas.
+    """
     try:
         text = path.read_text(encoding="utf-8-sig", errors="replace")
-        # A comment becomes as many spaces, so that an error has its true line and column.
-        settings = json.loads(_STRING_OR_COMMENT.sub(lambda it: it[1] or re.sub(".", " ", it[0]), text))
+        for pattern in (_STRING_OR_COMMENT, *([_STRING_OR_LAST_COMMA] if lenient else [])):
+            # Spaces take their place, so that an error has its true line and column.
+            text = pattern.sub(lambda it: it[1] or re.sub(".", " ", it[0]), text)
+        settings = {} if lenient and not text.strip() else json.loads(text)
     except (FileNotFoundError, NotADirectoryError):
         return {}
     except (OSError, ValueError, RecursionError) as error:
-        raise Unfit(f"{path} cannot be read: {error}. Correct it, or remove it.") from error
+        raise UnreadableSettings(path, str(error)) from error
     if not isinstance(settings, dict):
-        raise Unfit(f"{path} does not hold a JSON object. Correct it, or remove it.")
+        raise UnreadableSettings(path, "it does not hold a JSON object")
     return settings
 
 

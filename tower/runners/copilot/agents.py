@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tower.factory.model import Extension
-from tower.runners.copilot.settings import UnreadableSettings, up_to_root
+from tower.runners.agent_cli import UnreadableSettings
+from tower.runners.copilot.settings import up_to_root
 
 _FRONT_MATTER = re.compile(r"\s*---(.*?)^---\s*$", re.DOTALL | re.MULTILINE)
 _KEY = r"""(?:^|[{{,])\s*(?:["']?(?:{})["']?|"[^"\n]*\\[^"\n]*"|[*&!][^\s:]+(?: \S+)?)\s*:|^\s*\? """

@@ -1,50 +1,21 @@
 """Reads the settings that Copilot would meet in a folder: the user's and the repository's."""
 
-import json
 import os
-import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from tower.factory.clis import CLIS
 from tower.runners import fields
-from tower.runners.agent_cli import root_of
-from tower.runners.interface import Json, Unfit
+from tower.runners.agent_cli import UnreadableSettings, read_settings, root_of
+from tower.runners.interface import Json
 
 SHARED = ".github/copilot/settings.json"
 LOCAL = ".github/copilot/settings.local.json"
-_STRING = r'("(?:[^"\\]|\\.)*")'
-_NOT_JSON = (
-    re.compile(rf"{_STRING}|//[^\n]*|/\*.*?\*/", re.DOTALL),
-    re.compile(rf"{_STRING}|,(?=\s*[\]}}])"),
-)
-"""Comments, and then trailing commas."""
 
 
 def read(path: Path) -> Json:
-    """Read one of Copilot's JSON files. A missing one is empty, and a broken one is `Unfit`."""
-    try:
-        text = path.read_text(encoding="utf-8-sig", errors="replace")
-        for pattern in _NOT_JSON:
-            # Spaces take their place, so that an error has its true line and column.
-            text = pattern.sub(lambda found: found[1] or re.sub(".", " ", found[0]), text)
-        settings = json.loads(text) if text.strip() else {}
-    except (FileNotFoundError, NotADirectoryError):
-        return {}
-    except (OSError, ValueError, RecursionError) as error:
-        raise UnreadableSettings(path, str(error)) from error
-    if not isinstance(settings, dict):
-        raise UnreadableSettings(path, "it does not hold a JSON object")
-    return settings
-
-
-class UnreadableSettings(Unfit):
-    fix = "Correct it, or remove it."
-
-    def __init__(self, path: Path, why: str) -> None:
-        self.cause = f"{path} cannot be read: {why}."
-        super().__init__(f"{self.cause} {self.fix}")
+    return read_settings(path, lenient=True)
 
 
 def own_folder(env: Mapping[str, str]) -> Path:
