@@ -1,11 +1,11 @@
-"""Writes the table of differences into docs/runners.md: `python -m scripts.differences`."""
+"""Writes the table of differences into docs/settings.md: `python -m scripts.differences`."""
 
 from pathlib import Path
 
 from tower.factory.clis import CLIS
 from tower.runners.differences import DIFFERENCES
 
-PAGE = Path(__file__).parents[1] / "docs/runners.md"
+PAGE = Path(__file__).parents[1] / "docs/settings.md"
 START = "<!-- differences: written by `python -m scripts.differences` -->\n"
 END = "<!-- end of differences -->\n"
 

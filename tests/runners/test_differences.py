@@ -16,7 +16,7 @@ def test_the_manuals_table_is_current():
 
 
 def test_the_manual_gives_the_tested_and_oldest_versions():
-    page = differences.PAGE.read_text()
+    page = differences.PAGE.with_name("runners.md").read_text()
     rows = (f"| {spec.title} | {spec.tested} | {spec.oldest} |" for spec in CLIS.values())
     assert [row for row in rows if row not in page] == []
 

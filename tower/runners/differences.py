@@ -1,7 +1,7 @@
 """Every way in which an agent CLI behaves differently under Tower than alone.
 
 The parity tests allow no other difference, `tower doctor` reports those that apply to a folder, and
-`python -m scripts.differences` writes the table in docs/runners.md.
+`python -m scripts.differences` writes the table in docs/settings.md.
 """
 
 from collections.abc import Mapping
