@@ -15,7 +15,7 @@ from urllib.parse import urlsplit
 from tower.factory.clis import CLIS, Capabilities, Cli, CliSpec
 from tower.factory.model import Runner
 from tower.rules.blame import failure_to_start
-from tower.runners import providers, wiring
+from tower.runners import checkout, providers, wiring
 from tower.runners.interface import Invocation, Json, Plan, Preset, Unfit
 from tower.runners.journal import Journal
 from tower.runners.placeholders import expand
@@ -29,6 +29,8 @@ _STRING_OR_LAST_COMMA = re.compile(rf"{_STRING}|,(?=\s*[\]}}])")
 
 class AgentCli(Preset):
     cli: ClassVar[Cli]
+    local_files: ClassVar[tuple[str, ...]]
+    """Globs for the files that a worktree gets from the checkout if git ignores them there."""
 
     @property
     def spec(self) -> CliSpec:
@@ -106,9 +108,11 @@ class AgentCli(Preset):
         journal.add("server", *servers)
         journal.add("url", *servers.values())
         journal.add("work_dir", str(plan.work_dir))
+        checkout.copy_ignored(plan, self.local_files)
         own = self.configure(plan)
+        read = (*own.instructed_by, *checkout.originals(plan, self.local_files, own.instructed_by))
         argv = (plan.runner.program or self.cli, *own.argv, *args)
-        return replace(own, argv=argv, env={**_past_the_proxy(plan), **own.env})
+        return replace(own, argv=argv, env={**_past_the_proxy(plan), **own.env}, instructed_by=read)
 
 
 def tuned(plan: Plan, *options: str) -> tuple[str, ...]:
@@ -138,16 +142,6 @@ def settings_in(folder: Path, blank: Mapping[str, str], others: str) -> tuple[Pa
         if not os.path.lexists(folder / name):
             wiring.write(folder / name, nothing)
     return tuple(folder / name for name in (*blank, *others.split()))
-
-
-def is_repository(folder: Path) -> bool:
-    """An empty `.git` does not count: Codex's sandbox makes one in each writable folder, and leaves it if killed."""
-    return os.path.isfile(folder / ".git") or os.path.lexists(folder / ".git/HEAD")
-
-
-def root_of(folder: Path) -> Path:
-    """Return the root of the repository that a folder is in, or else the folder."""
-    return next(filter(is_repository, (folder, *folder.parents)), folder)
 
 
 def user_home(plan: Plan) -> Path:

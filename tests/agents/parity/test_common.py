@@ -93,7 +93,8 @@ def test_in_the_checkout_only_the_gate_and_the_environment_differ(field, compare
     )
 
 
-def test_in_a_sandboxed_worktree_only_what_is_hidden_differs(field, compare):
+def test_in_a_sandboxed_worktree_only_what_is_hidden_differs(field, compare, cli):
+    field.put({"work/.gitignore": f"/{cli.instructions}"})
     field.put({"home/.aws/config": "mark-private", "work/build.sh": "cat ~/.aws/config; echo one > built"})
     compare(
         "sh build.sh",

@@ -36,6 +36,7 @@ _BACKGROUND = (
 
 class Claude(AgentCli):
     cli = "claude"
+    local_files = ("CLAUDE.md", "AGENTS.md", ".claude/CLAUDE.md", ".claude/rules/**/*.md")
 
     def __init__(self) -> None:
         self._outdated: set[str | None] = set()

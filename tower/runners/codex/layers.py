@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from tower.runners import fields
-from tower.runners.agent_cli import is_repository, root_of
+from tower.runners.checkout import is_repository, root_of
 from tower.runners.interface import Json
 
 SYSTEM = Path("/etc/codex")

@@ -10,7 +10,7 @@ from pathlib import Path
 from tower.factory.model import Runner
 from tower.runners import fields, instructions, providers, wiring
 from tower.runners.agent_cli import AgentCli, base_urls, direct_to_tower, settings_in, tuned, user_home
-from tower.runners.codex import checkout, hooks, inspection, layers, overrides, sandbox
+from tower.runners.codex import hooks, inspection, layers, overrides, sandbox
 from tower.runners.codex.layers import Layers, UnreadableConfig
 from tower.runners.codex.session import CodexSession
 from tower.runners.differences import DIFFERENCES
@@ -37,6 +37,10 @@ _ANY_RUNS_SERVER = {
 
 class Codex(AgentCli):
     cli = "codex"
+    local_files = (
+        *("AGENTS.md", "AGENTS.override.md", ".agents/skills/**/*"),
+        *(".codex/config.toml", ".codex/rules/*", ".codex/agents/*", ".codex/skills/**/*"),
+    )
 
     def __init__(self) -> None:
         self._sandbox_faults: dict[str, str | None] = {}
@@ -85,7 +89,6 @@ class Codex(AgentCli):
         return replace(own, argv=layers.without_sandbox_options(own.argv))
 
     def configure(self, plan: Plan) -> Invocation:
-        checkout.copy_ignored(plan)
         found = self._layers_of(plan)
         names = overrides.server_names(wiring.server_urls(plan), found)
         Journal(plan.folder).add("server", *names.values())
@@ -108,7 +111,7 @@ class Codex(AgentCli):
         read = (*instructions.gather(self._instructions(plan, found)), *self._skills_and_agents(plan))
         # That file may name a web proxy.
         env = direct_to_tower(plan) if os.path.exists(self._home(plan.env) / ".env") else {}
-        return Invocation(argv, env, instructed_by=(*read, *checkout.originals(plan, read)))
+        return Invocation(argv, env, instructed_by=read)
 
     def needs(self, plan: Plan) -> Needs:
         own, found = self._home(plan.env), self._layers_of(plan)

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from tower.factory.model import Extension
 from tower.runners import fields, wiring
-from tower.runners.agent_cli import root_of
+from tower.runners.checkout import root_of
 from tower.runners.copilot import agents
 from tower.runners.copilot.settings import LOCAL, CopilotSettings
 from tower.runners.interface import Json, Plan

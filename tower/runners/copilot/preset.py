@@ -32,6 +32,7 @@ _PROTECTED = (
 
 class Copilot(AgentCli):
     cli = "copilot"
+    local_files = (*_INSTRUCTIONS, ".github/instructions/**/*.md")
 
     def configure(self, plan: Plan) -> Invocation:
         for obstacle in policy.obstacles(policy.in_force()):

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from tower.factory.model import Runner
 from tower.runners import fields
-from tower.runners.agent_cli import UnreadableSettings, root_of
+from tower.runners.agent_cli import UnreadableSettings
+from tower.runners.checkout import root_of
 from tower.runners.copilot import agents, policy, registry
 from tower.runners.copilot.home import RESTRICTIONS
 from tower.runners.copilot.settings import CopilotSettings, read

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from tower.factory.clis import CLIS
 from tower.runners import fields
-from tower.runners.agent_cli import UnreadableSettings, read_settings, root_of
+from tower.runners.agent_cli import UnreadableSettings, read_settings
+from tower.runners.checkout import root_of
 from tower.runners.interface import Json
 
 SHARED = ".github/copilot/settings.json"

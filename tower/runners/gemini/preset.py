@@ -19,6 +19,7 @@ _AGENT_NAME = re.compile(r"""\bname["']?\s*:\s*["']?([\w-]+)""")
 
 class Gemini(AgentCli):
     cli = "gemini"
+    local_files = ("GEMINI.md", "AGENTS.md")
 
     @property
     def home_names(self) -> tuple[str, ...]:

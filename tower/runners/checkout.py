@@ -1,4 +1,4 @@
-"""Gives a worktree the files for Codex that git ignores in the user's checkout, such as their own rules."""
+"""Gives a worktree a CLI's files that git ignores in the user's checkout, such as their own rules."""
 
 import filecmp
 import os
@@ -7,20 +7,25 @@ import subprocess
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
-from tower.runners.agent_cli import is_repository
 from tower.runners.interface import Plan, Unfit
 
-_LOCAL = (
-    *("AGENTS.md", "AGENTS.override.md", ".agents/skills/**/*"),
-    *(".codex/config.toml", ".codex/rules/*", ".codex/agents/*", ".codex/skills/**/*"),
-)
 _GIT_TIMEOUT = 60
 
 
-def copy_ignored(plan: Plan) -> None:
+def is_repository(folder: Path) -> bool:
+    """An empty `.git` does not count: Codex's sandbox makes one in each writable folder, and leaves it if killed."""
+    return os.path.isfile(folder / ".git") or os.path.lexists(folder / ".git/HEAD")
+
+
+def root_of(folder: Path) -> Path:
+    """Return the root of the repository that a folder is in, or else the folder."""
+    return next(filter(is_repository, (folder, *folder.parents)), folder)
+
+
+def copy_ignored(plan: Plan, patterns: Collection[str]) -> None:
     """Copy what the checkout ignores, unless the worktree has its own. An older copy is replaced."""
     try:
-        stale = {name for name in _names(plan) if _is_stale(plan, name)}
+        stale = {name for name in _names(plan, patterns) if _is_stale(plan, name)}
         local = _ignored(plan, plan.checkout, stale)
         new = [name for name in local if not os.path.lexists(plan.work_dir / name)]
         # The worktree's .gitignore cannot be relied on: a task may rewrite it.
@@ -36,23 +41,23 @@ def copy_ignored(plan: Plan) -> None:
                 shutil.copy(source, copy)
     except (OSError, subprocess.SubprocessError) as error:
         raise Unfit(
-            f"Codex's settings in {plan.checkout} could not be copied to its worktree: {error}."
+            f"The ignored settings in {plan.checkout} could not be copied to its worktree: {error}."
         ) from error
 
 
-def originals(plan: Plan, files: Collection[str]) -> Iterator[str]:
+def originals(plan: Plan, patterns: Collection[str], files: Collection[str]) -> Iterator[str]:
     """Return the checkout's file for each that is a copy of it, since only the original has its writer's label."""
-    for name in _names(plan):
+    for name in _names(plan, patterns):
         if os.path.realpath(plan.work_dir / name) in files and not _is_stale(plan, name):
             yield os.path.realpath(plan.checkout / name)
 
 
-def _names(plan: Plan) -> Iterator[str]:
+def _names(plan: Plan, patterns: Collection[str]) -> Iterator[str]:
     """Return each file's path from the working folder, looking up as far as the repository's root."""
     if plan.checkout == plan.work_dir:
         return
     for folder in (plan.checkout, *plan.checkout.parents):
-        files = (file for pattern in _LOCAL for file in folder.glob(pattern) if file.is_file())
+        files = (file for pattern in patterns for file in folder.glob(pattern) if file.is_file())
         yield from (os.path.relpath(file, plan.checkout) for file in files)
         if is_repository(folder):
             return
