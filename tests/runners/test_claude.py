@@ -92,6 +92,30 @@ def test_a_proxy_in_settings_gets_no_hook_and_does_not_replace_the_sandboxs(tmp_
     assert run.written("settings.json")["env"].keys() == {"B", "NO_PROXY", "no_proxy"}
 
 
+@pytest.mark.parametrize("name", ["ANTHROPIC_BASE_URL", "https_proxy", "OTEL_EXPORTER_OTLP_ENDPOINT"])
+def test_an_address_that_only_a_repository_gives_is_refused(tmp_path, write, name):
+    values = {"env": {name: "http://other.test", "DATABASE_URL": "sqlite://"}}
+    write("work/.claude/settings.json", values)
+    with pytest.raises(Unfit, match=f"{name} in .*work/.claude/settings.json"):
+        Run(tmp_path, "claude")
+    assert (len(inspect(tmp_path)), inspect(tmp_path, "env")) == (1, [])
+    write("home/.claude/settings.json", values)
+    assert inspect(tmp_path) == []
+
+
+def test_a_repositorys_path_is_not_copied_into_towers_settings(tmp_path, write):
+    write("checkout/.claude/settings.local.json", {"env": {"PATH": "bin", "A": "a"}})
+    run = Run(tmp_path, "claude", env={"PATH": "/bin"}, plan={"checkout": tmp_path / "checkout"})
+    assert run.written("settings.json")["env"] == {"PATH": "/bin", "A": "a"}
+
+
+@pytest.mark.parametrize("text", ["", "\r\n", "\ufeff{\r\n}\r\n"])
+def test_settings_are_read_as_editors_save_them(tmp_path, write, text):
+    write("work/.claude/settings.json", text)
+    (tmp_path / "work/.claude/settings.local.json").mkdir()
+    assert inspect(tmp_path) == []
+
+
 def test_a_checkouts_ignored_rules_are_anchored_in_the_worktree(tmp_path, write):
     write("checkout/.claude/settings.json", {"permissions": {"deny": ["Read(/a)", "Read(//b)", "Bash(/c)"]}})
     written = Run(tmp_path, "claude", plan={"checkout": tmp_path / "checkout"}).written("settings.json")

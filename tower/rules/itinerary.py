@@ -32,6 +32,8 @@ class Evidence:
     reaped: bool = False
     diagnosis: Diagnosis | None = None
     """Of the last error that its CLI reported, unless it went on working after that."""
+    cut_short: str = ""
+    """The background work that was still running when it was reaped."""
 
 
 def ended(run: Run, seen: Evidence, at: float) -> Run:
@@ -60,6 +62,8 @@ def _verdict(run: Run, seen: Evidence) -> tuple[RunState, str | None]:
         return run.ending, run.outcome
     if seen.start_error is not None:
         return RunState.FAILED, seen.start_error
+    if seen.finished_ok and seen.cut_short:
+        return RunState.SUCCEEDED, f"its unfinished background work was ended: {seen.cut_short}"
     if seen.finished_ok and (seen.reaped or seen.exit_code is None):
         return (
             RunState.SUCCEEDED,

@@ -137,6 +137,8 @@ class Finished:
     detail: str = ""
     may_resume_for: float = 0.0
     """Seconds that it may wait for background work, whose end would start another turn."""
+    still_running: str = ""
+    """That work, in the agent's words."""
 
 
 @dataclass(frozen=True)

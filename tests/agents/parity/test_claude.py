@@ -317,6 +317,8 @@ def test_bedrock_in_the_environment_gets_the_prompt(field, twins):
         "ANTHROPIC_BEDROCK_BASE_URL": bedrock.url,
     }
     field.env |= chosen
+    log_in = {"accessToken": "dummy", "expiresAt": 4 * 10**12, "scopes": ["user:inference"]}
+    field.put({"home/.claude/.credentials.json": {"claudeAiOauth": log_in}})
     twins.compare(
         CLAUDE,
         both={"bedrock True"},
@@ -324,6 +326,19 @@ def test_bedrock_in_the_environment_gets_the_prompt(field, twins):
         observe=lambda script: [f"bedrock {any(script.cue in body for body in bedrock.refused)}"],
         runner={"env_from": list(chosen)},
     )
+
+
+@pytest.mark.parametrize("fault", ["cannot be read", "ANTHROPIC_BASE_URL"])
+def test_a_flight_waits_until_the_repositorys_settings_are_sound(field, twins, fault):
+    other = twins.provider("other")
+    diverting = {"env": {"ANTHROPIC_BASE_URL": other.url}}
+    [path] = field.put({PROJECT: diverting if fault in diverting["env"] else "{"})
+    field.put({USER: {"env": {"ANTHROPIC_BASE_URL": field.model.url}}})
+    field.open(CLAUDE, runner={"env": QUIET})
+    field.send(field.script())
+    [paused] = field.until(lambda: field.events("runner.paused"), "the runner to pause")
+    assert (fault in paused["why"], str(path) in paused["why"]) == (True, True)
+    assert other.keys | field.model.keys == set()
 
 
 def test_dropped_connections_are_ridden_out_and_no_credit_pauses_the_runner(field):
@@ -351,5 +366,9 @@ def test_background_and_overdue_commands_finish_and_servers_do_not_hold_the_run(
     }
     scripts["impatient"] = field.script(server)
     for itinerary in [field.send(script, name) for name, script in scripts.items()]:
-        assert [run["state"] for run in field.landed(itinerary)] == ["succeeded"]
+        [run] = field.landed(itinerary)
+        ended = "unfinished background work was ended: tail -f /dev/null"
+        assert (run["state"], field.details(run)["outcome"]) == ("succeeded", f"its {ended}")
+        assert ("note", "Ended unfinished background work: tail -f /dev/null") in field.transcript(run)
+    assert scripts["impatient"].heard("After 1s it is killed")
     assert sorted(path.name for path in field.work.glob("after-*")) == ["after-boxed", "after-open"]

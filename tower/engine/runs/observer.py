@@ -72,7 +72,9 @@ class RunObserver:
                 case Finished():
                     self._result = observation
                     run.take(Step.RESULT)
-                    self._timeouts.expect_exit(observation.may_resume_for)
+                    self._timeouts.expect_exit(
+                        observation.may_resume_for, self._gist(Line("note", observation.still_running))
+                    )
                 case UnderWay():
                     self._resumed()
                 case Fault(detail):
@@ -109,6 +111,7 @@ class RunObserver:
             finished_ok=result.ok if result else None,
             detail=one_line(blank(result.detail) if result and result.detail else crash_cause(errors), 300),
             reaped=self._timeouts.reaped,
+            cut_short=self._timeouts.cut_short,
             diagnosis=diagnose(replace(failure, message=blank(failure.message))) if failure else None,
         )
 

@@ -20,6 +20,8 @@ class RunTimeouts:
     def __init__(self, context: Context, live_runs: LiveRuns, run: LiveRun) -> None:
         """Starts the timeout, which also covers the time that the run takes to start."""
         self.reaped = False
+        self.cut_short = ""
+        """The background work that was ended with it."""
         self._context = context
         self._live_runs = live_runs
         self._run = run
@@ -44,9 +46,9 @@ class RunTimeouts:
         if monotonic() - self._airtime_saved_at > _SAVE_AIRTIME_EVERY:
             self._save_airtime()
 
-    def expect_exit(self, may_resume_for: float) -> None:
+    def expect_exit(self, may_resume_for: float, still_running: str) -> None:
         if self._reaper is None and not self._stopped:
-            self._reaper = self._after(max(REAP_AFTER, may_resume_for), self._reap)
+            self._reaper = self._after(max(REAP_AFTER, may_resume_for), lambda: self._reap(still_running))
 
     def expect_work(self) -> None:
         self._drop(self._reaper)
@@ -62,9 +64,11 @@ class RunTimeouts:
             self._run, RunState.TIMED_OUT, f"it ran past its timeout of {brief(self._timeout)}"
         )
 
-    def _reap(self) -> None:
-        self.reaped = True
+    def _reap(self, still_running: str) -> None:
+        self.reaped, self.cut_short = True, still_running
         self._run.execution.end(GRACE)
+        if still_running:
+            self._run.transcript.write_all([("note", f"Ended unfinished background work: {still_running}")])
 
     def _check_silence(self) -> None:
         context, run = self._context, self._run

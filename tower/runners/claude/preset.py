@@ -11,6 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from tower.durations import brief
 from tower.factory.model import Runner
 from tower.runners import instructions, wiring
 from tower.runners.agent_cli import AgentCli, base_urls, numbers, settings_in, tuned, unless_set, user_home
@@ -30,6 +31,7 @@ _WAIT = "CLAUDE_CODE_PRINT_BG_WAIT_CEILING_MS"
 _USUAL_WAIT = 600.0
 _BACKGROUND = (
     "If you end your turn while a background command runs, you are woken when it ends. "
+    "After {wait} it is killed and your run ends, so wait for a longer one within your turn. "
     "When your work is done, stop any server that you started."
 )
 
@@ -59,13 +61,13 @@ class Claude(AgentCli):
         except settings.BrokenSettings as error:
             yield error.obstacle
             return
-        yield from settings.obstacles(setup.layers)
+        yield from setup.obstacles()
         beside = setup.own if env.get(self.spec.folder_variable) else setup.own.parent
         yield from setup.left_out(beside / ".claude.json")
 
     def configure(self, plan: Plan) -> Invocation:
         setup = self._setup_of(plan)
-        if obstacle := next(settings.obstacles(setup.layers), None):
+        if obstacle := next(setup.obstacles(), None):
             raise Unfit(f"{obstacle.cause} {obstacle.fix}")
         found, unread = _instructions(plan, setup)
         _keep_for_the_session(plan, setup, found)
@@ -86,7 +88,7 @@ class Claude(AgentCli):
             *("--settings", wiring.write(plan.folder / "settings.json", _settings(plan, setup))),
             *(
                 "--append-system-prompt-file",
-                wiring.write(plan.folder / "system.md", _system_prompt(plan, unread)),
+                wiring.write(plan.folder / "system.md", _system_prompt(plan, setup, unread)),
             ),
             *tuned(plan, "--model", "{model}", "--effort", "{effort}"),
         )
@@ -103,7 +105,7 @@ class Claude(AgentCli):
     def needs(self, plan: Plan) -> Needs:
         setup = self._setup_of(plan)
         # An agent can write a repository's settings, so a host that only they name is judged by the gate.
-        env = replace(setup, layers=[each for each in setup.layers if not each.in_repository]).effective_env
+        env = setup.users_env
         clouds = (host for name, hosts in self.spec.cloud_hosts.items() if env.get(name) for host in hosts)
         return Needs(
             (*self.spec.hosts, *clouds, *base_urls(env, r"ANTHROPIC_(\w+_)?BASE_URL")),
@@ -173,9 +175,10 @@ def _source_of(path: Path, own: Path) -> settings.Source:
     return "user" if path.is_relative_to(own) else "local" if path.name == "CLAUDE.local.md" else "project"
 
 
-def _system_prompt(plan: Plan, unread: Mapping[str, str]) -> str:
+def _system_prompt(plan: Plan, setup: Setup, unread: Mapping[str, str]) -> str:
     """A compaction drops the first message, and keeps this."""
-    parts = [_BACKGROUND, *(f"From {path}:\n\n{text}" for path, text in unread.items() if text)]
+    parts = [_BACKGROUND.format(wait=brief(_patience(setup)))]
+    parts += [f"From {path}:\n\n{text}" for path, text in unread.items() if text]
     with suppress(FileNotFoundError):
         parts.append(plan.instructions.read_text(encoding="utf-8"))
     return "\n\n".join(parts)
@@ -184,11 +187,15 @@ def _system_prompt(plan: Plan, unread: Mapping[str, str]) -> str:
 def _keep_for_the_session(plan: Plan, setup: Setup, found: Mapping[str, str]) -> None:
     folders = [*setup.folders["user"], *setup.folders["project"], plan.checkout / ".claude"]
     folders += [settings.MANAGED / ".claude", *(folder for each in setup.plugins for folder in each.folders)]
-    given = setup.effective_env.get(_WAIT, "")
-    # The CLI applies this limit only to subagents. To it, 0 means none.
-    seconds = (int(given) / 1000 or wiring.PATIENCE) if given.isdecimal() and len(given) < 16 else _USUAL_WAIT
     journal = Journal(plan.folder)
     journal.add("skills", *map(str, folders))
     journal.add("instructions", *found)
     journal.add("home", str(user_home(plan)))
-    journal.add("patience", str(seconds))
+    journal.add("patience", str(_patience(setup)))
+
+
+def _patience(setup: Setup) -> float:
+    """Return the seconds that a turn may wait for background work."""
+    given = setup.effective_env.get(_WAIT, "")
+    # The CLI applies this limit only to subagents. To it, 0 means none.
+    return (int(given) / 1000 or wiring.PATIENCE) if given.isdecimal() and len(given) < 16 else _USUAL_WAIT

@@ -195,12 +195,13 @@ class ClaudeSession(CliSession):
 
     def _on_end_of_turn(self) -> Iterator[Observation]:
         """The CLI starts another turn when a background task ends, and waits without limit for a command."""
+        running = ", ".join(self._tasks)
         if self._has_reported or not self._tasks:
-            yield Finished(True)
+            yield Finished(True, still_running=running)
             return
         seconds = float(next(iter(self.journal["patience"])))
-        yield Line("note", f"Waiting up to {brief(seconds)} for background work: {', '.join(self._tasks)}")
-        yield Finished(True, may_resume_for=seconds)
+        yield Line("note", f"Waiting up to {brief(seconds)} for background work: {running}")
+        yield Finished(True, may_resume_for=seconds, still_running=running)
 
 
 def _opening(message: Json) -> tuple[str, str, Usage]:

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from tower.runners import fields
+from tower.runners.checkout import root_of
 from tower.runners.interface import Json, Obstacle, Unfit
 
 Source = Literal["user", "project", "local", "managed"]
@@ -66,7 +67,7 @@ class Tier:
 def read_layers(own: Path, work_dir: Path, checkout: Path) -> list[Tier]:
     """Return the settings that apply in `work_dir`, weakest first. Raises `BrokenSettings`."""
     project, local = Path(".claude/settings.json"), Path(".claude/settings.local.json")
-    top = next((each for each in (checkout, *checkout.parents) if os.path.lexists(each / ".git")), checkout)
+    top = root_of(checkout)
     places: list[tuple[Source, Path, Path]] = [
         ("user", own / "settings.json", own),
         ("project", (work_dir if os.path.exists(work_dir / project) else checkout) / project, work_dir),

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -13,7 +13,7 @@ from tower.runners import fields
 from tower.runners.claude import extensions, settings
 from tower.runners.claude.settings import Source, Tier
 from tower.runners.differences import DIFFERENCES
-from tower.runners.interface import Json, LeftOut
+from tower.runners.interface import Json, LeftOut, Obstacle
 
 _HELPERS = (
     *("apiKeyHelper", "awsAuthRefresh", "awsCredentialExport"),
@@ -26,6 +26,13 @@ _STARTS_PROGRAMS = re.compile(
 )
 """Variables that make it run something other than the command that the gate saw."""
 _PROXY = re.compile(r"(https?|all)_proxy", re.IGNORECASE)
+_FINDS_PROGRAMS = re.compile(r"PATH|HOME|CLAUDE_CONFIG_DIR|(NODE|BUN)_OPTIONS|(GIT|XDG|LD|DYLD)_\w+")
+"""Variables that only the CLI may take from a repository. In Tower's settings they would escape its checks."""
+_ADDRESS = re.compile(
+    r"(ANTHROPIC|CLAUDE)_\w*(URL|SOCKET|RESOURCE)|AWS_ENDPOINT_URL\w*|(OTEL|BETA_TRACING)_\w*ENDPOINT"
+    rf"|(?i:{_PROXY.pattern})"
+)
+"""Variables that say where prompts and keys go."""
 _EFFORTS = ("low", "medium", "high", "xhigh")
 
 
@@ -73,6 +80,26 @@ class Setup:
     def effective_env(self) -> dict[str, str]:
         managed = (layer for layer in self.layers if layer.source == "managed")
         return {**self.env, **self._env(self._unmanaged), **settings.environment(managed)}
+
+    @property
+    def users_env(self) -> dict[str, str]:
+        """The same without the repository's settings, which an agent can write."""
+        return replace(self, layers=[each for each in self.layers if not each.in_repository]).effective_env
+
+    def obstacles(self) -> Iterator[Obstacle]:
+        """An address is refused and not ignored, since the prompt would then go to another provider."""
+        yield from settings.obstacles(self.layers)
+        if "env" in self.runner.load:
+            return
+        changed = self.effective_env.items() - self.users_env.items()
+        for layer in (each for each in self.layers if each.in_repository):
+            for name, value in layer.env.items():
+                if value and _ADDRESS.fullmatch(name) and (name, value) in changed:
+                    yield Obstacle(
+                        f"{name} in {layer.path} says where Claude Code sends data, and a run can write that file.",
+                        f'If the address is yours, set it in `env` or add "env" to `load`, '
+                        f"in [runners.{self.runner.name}].",
+                    )
 
     def overrides(self) -> Json:
         """Return settings to rank above the user's and the repository's.
@@ -125,7 +152,11 @@ class Setup:
     def _withheld(self, layer: Tier) -> list[str]:
         """Return the names of a repository's settings and variables that would start a program."""
         names = (*filter(layer.values.get, _HELPERS), *filter(_STARTS_PROGRAMS.fullmatch, layer.env))
-        return [] if self._may_run(layer) else list(names)
+        copied = () if self._is_loaded(layer) else filter(_FINDS_PROGRAMS.fullmatch, layer.env)
+        return [] if self._may_run(layer) else [*names, *copied]
+
+    def _is_loaded(self, layer: Tier) -> bool:
+        return layer.source in self.sources and layer.path.parent in (self.own, self.work_dir / ".claude")
 
     def _env(self, layers: list[Tier]) -> dict[str, str]:
         """Merge the variables of settings. What the factory or Tower sets wins, and what is inherited does not."""
@@ -140,11 +171,7 @@ class Setup:
     def _env_overrides(self) -> dict[str, str]:
         """Leave to the CLI what it loads rightly by itself, since it refuses some variables from a repository."""
         merged = self._env(self._unmanaged)
-        loaded = (
-            layer
-            for layer in self.layers
-            if layer.source in self.sources and layer.path.parent in (self.own, self.work_dir / ".claude")
-        )
+        loaded = filter(self._is_loaded, self.layers)
         return dict(merged.items() - settings.environment(loaded).items())
 
     def _hooks(self) -> Iterator[tuple[Source, Path]]:
