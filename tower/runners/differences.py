@@ -100,6 +100,13 @@ _CLAUDE: tuple[Difference, ...] = (
         "Its tools for worktrees, cron, remote triggers and push notifications are switched off.",
         "They would move work out of the run's folder, or past its end.",
     ),
+    Difference(
+        "claude",
+        "memory",
+        "Auto memory is off.",
+        "It would carry what one run has read into another, without its label.",
+        other_remedy="`CLAUDE_CODE_DISABLE_AUTO_MEMORY` in `env`",
+    ),
 )
 
 _CODEX: tuple[Difference, ...] = (

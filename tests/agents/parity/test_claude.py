@@ -90,6 +90,7 @@ def test_the_users_set_up_applies_in_a_worktree(field, twins, sandbox):
 
     def observe(script):
         offered = ["can leave"] if script.heard("EnterWorktree") else []
+        offered += ["can remember"] if script.heard("/memory/") else []
         effort = script.requests[0]["output_config"]["effort"]
         return {f"effort {effort}", f"agent {helpers[-1].heard('mark-agent')}", *offered}
 
@@ -102,7 +103,7 @@ def test_the_users_set_up_applies_in_a_worktree(field, twins, sandbox):
         neither={
             f"wrote work/{name}" for name in ("by-user", "by-project", "by-local", "by-managed", "asked")
         },
-        differences={"claude.tools": {"can leave"}},
+        differences={"claude.tools": {"can leave"}, "claude.memory": {"can remember"}},
         observe=observe,
         worktree=True,
         agent={"sandbox": sandbox},
