@@ -18,7 +18,7 @@ from tower.factory.clis import CLIS as SPECS
 
 def launch(rig):
     """The CLIs must have no network but loopback, so another process takes the measurements."""
-    measuring = (sys.executable, "-m", __name__, rig.place(), str(2 * rig.size.rounds - 1))
+    measuring = (sys.executable, "-m", __name__, rig.place(), str(rig.size.rounds**2))
     figures = json.loads(subprocess.check_output(["sh", ROOT / "tests/agents/offline", *measuring]))
     for name, (ours, bare) in figures.items():
         yield within(f"from launch to the first model request: {SPECS[name].title}", ours, "alone", bare, 1.2)
