@@ -247,6 +247,15 @@ class AllowRule:
 
 
 @dataclass(frozen=True)
+class ProgramLists:
+    """`[taint.programs]`: globs of programs, as a prompt names them, by how far each can carry data."""
+
+    local: tuple[str, ...] = ()
+    build: tuple[str, ...] = ()
+    outbound: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
 class TaintPolicy:
     enabled: bool = True
     workspace: Label = Label.INTERNAL
@@ -255,6 +264,8 @@ class TaintPolicy:
     timeout: float = HOUR
     tools: Mapping[str, ToolPolicy] = field(default_factory=dict)
     allow: tuple[AllowRule, ...] = ()
+    unknown_programs: Literal["ask", "build"] = "ask"
+    programs: ProgramLists = ProgramLists()
 
 
 @dataclass(frozen=True)

@@ -232,6 +232,10 @@ def _taint(taint: tables.TaintTable) -> model.TaintPolicy:
             )
             for rule in taint.allow
         ),
+        unknown_programs=taint.unknown_programs,
+        programs=model.ProgramLists(
+            tuple(taint.programs.local), tuple(taint.programs.build), tuple(taint.programs.outbound)
+        ),
     )
 
 

@@ -287,6 +287,12 @@ class AllowTable(TomlTable):
     up_to: v.LabelName = key("The highest label that it lets through.", AllowRule.up_to.value)
 
 
+class ProgramsTable(TomlTable):
+    local: list[v.Word] = key("Programs that send nothing and run none of the project's code.", [])
+    build: list[v.Word] = key("Programs that count as `shell.build`.", [])
+    outbound: list[v.Word] = key("Programs that can send data out, whatever their arguments.", [])
+
+
 class TaintTable(TomlTable):
     enabled: bool = key("Whether the gate holds calls at all.", TaintPolicy.enabled)
     workspace: v.LabelName = key("The label of ordinary files in the workspace.", TaintPolicy.workspace.value)
@@ -297,6 +303,11 @@ class TaintTable(TomlTable):
         "Terms for a tool's name or a glob; the most specific wins.", {}
     )
     allow: list[AllowTable] = key("Calls that pass without a prompt.", [])
+    unknown_programs: Literal["ask", "build"] = key(
+        "With `build`, an unknown program that is given no host, URL or remote counts as `shell.build`.",
+        TaintPolicy.unknown_programs,
+    )
+    programs: ProgramsTable = key("The project's own tools, by how far each can carry data.", {})
 
 
 class TemplateTable(EnvironmentTable):
