@@ -95,6 +95,14 @@ def test_the_starter_lets_installs_through_and_no_more(cli, nowhere, install, co
     assert isinstance(verdict, Passed) == passes
 
 
+def test_where_the_sandbox_cannot_run_init_and_doctor_say_how_to_get_it(cli, nowhere, install):
+    install("claude")
+    for said in (cli("init").out, cli("doctor").out):
+        assert "install the package bubblewrap" in " ".join(said.split())
+    factory = load(nowhere / "factory.toml").factory
+    assert (factory.agents["builder"].sandbox, factory.taint.unknown_programs) == (False, "build")
+
+
 def test_init_never_overwrites_a_file_or_writes_through_a_link(cli, nowhere, install):
     (nowhere / "factory.toml").write_text("mine")
     os.symlink("elsewhere", nowhere / "link.toml")

@@ -145,9 +145,9 @@ def test_off_linux_it_says_that_it_is_not_available(monkeypatch):
     assert "not available" in sandbox.fault(os.environ)
 
 
-def test_init_offers_it_in_a_comment(tmp_path):
+def test_init_turns_it_on(tmp_path):
     subprocess.run([sys.executable, "-m", "tower", "init", tmp_path], check=True, capture_output=True)
-    assert "\n# sandbox = true" in (tmp_path / "factory.toml").read_text()
+    assert "\nsandbox = true" in (tmp_path / "factory.toml").read_text()
 
 
 def test_what_a_private_script_writes_unasked_carries_its_label(confined):

@@ -41,11 +41,9 @@ def init(folder: str | None) -> None:
     project = file.parent.resolve()
     in_repository = checkout_of(str(project)) is not None
     suites = find_suites(project) if in_repository else []
+    unconfinable = sandbox.fault(os.environ)
     written = starter(
-        found or [default],
-        next(iter(suites), None),
-        in_repository=in_repository,
-        sandbox=sandbox.fault(os.environ) is None,
+        found or [default], next(iter(suites), None), in_repository=in_repository, sandbox=not unconfinable
     )
     file.parent.mkdir(parents=True, exist_ok=True)
     try:
@@ -75,6 +73,15 @@ def init(folder: str | None) -> None:
             f"merged. To have that, run `git init`, commit the project, delete {file} and run this again.",
             "yellow",
         )
+    output.say("  unknown programs: count as builds, since the tests can already run any code")
+    if unconfinable:
+        output.say(
+            f"The sandbox is off, so code that an agent runs can do whatever you can: {unconfinable}. "
+            "Once `tower doctor` finds that it works, set `sandbox = true` under [defaults].",
+            "yellow",
+        )
+    else:
+        output.say("  sandbox: on, so a run writes only its workspace, and each connection passes the gate")
     named = "" if os.path.realpath(file) == factory_file() else f" {shlex.quote(str(file))}"
     output.say(f"Read it, then open it with `tower{named}`.")
 

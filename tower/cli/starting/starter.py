@@ -40,7 +40,7 @@ runner = "{reviewer}"
 access = "read-only"
 prompt = """
 Read the whole change, with any new files, against the request, and run {tests}.
-If something is wrong, send the builder the request and each fault, with its file and line.
+{read_only}If something is wrong, send the builder the request and each fault, with its file and line.
 If not, or if `status` shows fewer than two hops left, send nothing and `report` your verdict, with the
 outcome `done` if you accept the change and `failed` if you reject it.
 When you accept it, say what it does and why, as the body of a commit message would.
@@ -62,7 +62,13 @@ from = "reviewer"
 to = "builder"
 
 # Once an agent has read your code, a call that could send it out waits for you at the gate.
-# Package installs need not, unless the agent has also read something private, such as .env.
+[taint]
+# A program that Tower does not know counts as a build, unless its arguments name a host. That is no
+# weaker than running the tests, which can already run any code. "ask" holds each such program.
+unknown_programs = "build"
+
+# Package installs need not wait, unless the agent has also read something private, such as .env.
+# Outside the sandbox they are known by their commands.
 [[taint.allow]]
 tool = "shell"
 programs = [
@@ -88,7 +94,8 @@ fuel_usd = 10.0  # for one itinerary; at the cap its runs freeze, and you are as
 [reserve]
 fuel_usd = 50.0  # for everything, in any 24 hours
 """
-_SANDBOX = "# sandbox = true  # works here: confines writes to the workspace, and gates every connection\n"
+_SANDBOX = "sandbox = true  # confines writes to the workspace, and gates every connection\n"
+_READ_ONLY = "You cannot write in the workspace. If the tests need to, leave them to Tower.\n"
 _MERGING = """\
 workspace = "per-itinerary"  # each task in a git worktree, on a branch of its own
 merge = "review"  # when you approve; "auto" merges whatever passes
@@ -105,7 +112,8 @@ def starter(clis: list[Cli], suite: Suite | None, *, in_repository: bool, sandbo
         reviewer=reviewer,
         tests=f"`{shlex.join(suite.verify)}`" if suite else "the tests",
         pipeline=(_MERGING if in_repository else indent(_MERGING, "# ")) + _checks(suite),
-        sandbox=_SANDBOX if sandbox else "",
+        sandbox=_SANDBOX if sandbox else f"# {_SANDBOX}# `tower doctor` says what the sandbox needs here.\n",
+        read_only=_READ_ONLY if sandbox else "",
         caps=("" if all(keyed) else _TOKEN_CAP) + (_DOLLAR_CAPS if any(keyed) else _NO_DOLLAR_CAPS),
         runners="\n".join(map(_runner, clis)),
     )
