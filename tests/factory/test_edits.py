@@ -5,7 +5,7 @@ from difflib import SequenceMatcher
 
 import pytest
 
-from tower.factory.edits import EditError, add_allow_rule, add_route
+from tower.factory.edits import EditError, add_allow_rule, add_build_programs, add_route
 from tower.factory.loader import load
 from tower.factory.model import AllowRule, Label
 
@@ -102,3 +102,25 @@ def test_an_edit_that_cannot_be_made_says_why_and_leaves_the_file(file, text, mo
     with pytest.raises(EditError, match=said):
         add_route(file, "a", to)
     assert file.read_text() == text
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+@pytest.mark.parametrize(
+    "layout",
+    [
+        "",
+        "taint = { timeout = 5 }",
+        "taint.programs.local = ['a'] # mine",
+        "[taint]\nprograms = { local = ['a'] }",
+        "[taint]\n  programs.local = [\n'a',\n]",
+        "[taint.programs] # none yet",
+        "[taint.programs]\nbuild = [\n  'a', # mine\n]",
+    ],
+)
+def test_programs_are_added_in_any_layout_by_inserting_alone(file, layout, newline):
+    before = f"{layout}\n{REST}\n".replace("\n", newline)
+    file.write_bytes(before.encode())
+    add_build_programs(file, ["frob", "twiddle", "frob"])
+    assert load(file).factory.taint.programs.build[-2:] == ("frob", "twiddle")
+    after = iter(file.read_bytes().decode())
+    assert all(character in after for character in before)

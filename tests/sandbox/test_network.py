@@ -153,3 +153,13 @@ def test_the_ground_stop_a_crash_and_the_end_reach_into_the_sandbox(confined, we
     assert coder.sh(f"tower call status >/dev/null && {POST}") == (0, "hello\n")
     assert coder.exit(3)["exit_code"] == 3
     assert working_in(shop.folder) == [shop.process.pid]
+
+
+def test_a_deny_rule_covers_commands_and_connections_that_are_otherwise_allowed(confined, web):
+    rules = (
+        '[[taint.deny]]\ntool = "net"\nwhy = "Closed."\n[[taint.deny]]\ntool = "shell"\nprograms = "git tag"'
+    )
+    coder = confined(rest=f'{ALLOWED}\n[[taint.allow]]\ntool = "web"\n{rules}').start().fly("coder")
+    assert not coder.gate("shell", command="git tag v1")["allowed"]
+    assert coder.gate("web", url="http://shop.test/notes")["allowed"]
+    assert (coder.sh(POST)[1].startswith("[blocked] Closed."), web.requests) == (True, [])

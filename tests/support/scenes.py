@@ -134,6 +134,7 @@ class Scene(Link):
             "why": "curl uses the network",
             "grant": "publisher may run curl to example.com with data up to private",
             "can_widen": True,
+            "always": [],
             "files": [],
             "count": 1,
             "asked_at": NOW - 4,

@@ -159,3 +159,20 @@ async def test_one_key_clears_the_labels_that_an_itinerary_left(screen, shop, sp
         await operator.press("c")
         await operator.no_longer_sees("labelled file")
     assert shop.ask("labels.list") == []
+
+
+async def test_always_is_offered_for_an_unknown_program_alone_and_writes_it(screen, tower):
+    shop = tower("[agents.coder]\nentry = true\n")
+    coder = shop.fly("coder")
+    async with screen(shop) as operator:
+        verdict = coder.ask_gate("shell", command="frob x")
+        await operator.prompt()
+        await operator.sees("Always allow this program", "every agent may run frob as a build")
+        await operator.press("4")
+        await operator.until(verdict.done)
+        fetch = coder.ask_gate("shell", command="curl example.com")
+        await operator.prompt()
+        await operator.press("4", "3")
+        await operator.until(fetch.done)
+    assert (verdict.result()["allowed"], fetch.result()["allowed"]) == (True, False)
+    assert 'build = ["frob"]' in (shop.folder / "factory.toml").read_text()

@@ -15,7 +15,7 @@ from typing import Any
 from tower import durations
 from tower.factory.credentials import without_secrets
 from tower.factory.graph import Edge, RouteGraph
-from tower.factory.model import AllowRule, Factory, Passage, Trigger
+from tower.factory.model import AllowRule, DenyRule, Factory, Passage, Trigger
 from tower.factory.problems import dotted
 from tower.text import visible
 
@@ -65,6 +65,8 @@ def _differences(key: Key, field: str, old: Any, new: Any) -> Iterator[str]:
         yield from _items("route", [*map(_edge, old.edges)], [*map(_edge, new.edges)])
     elif field == "allow":
         yield from _items("allow rule", [*map(_rule, old)], [*map(_rule, new)])
+    elif field == "deny":
+        yield from _items("deny rule", [*map(_denial, old)], [*map(_denial, new)])
     elif field == "prompt":
         yield f"{name}: {_prompt_change(old, new)}"
     elif isinstance(new, Mapping):
@@ -149,6 +151,10 @@ def _rule(rule: AllowRule) -> str:
         f"{', '.join(rule.agents) or 'every agent'} may use {rule.tool}{programs} "
         f"to {', '.join(rule.to) or 'any destination'}, with data up to {rule.up_to}"
     )
+
+
+def _denial(rule: DenyRule) -> str:
+    return rule.describe() + (f": {rule.why}" if rule.why else "")
 
 
 def _prompt_change(old: Sequence[Passage], new: Sequence[Passage]) -> str:

@@ -4,6 +4,7 @@ import os
 import re
 import stat
 import tempfile
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -26,19 +27,35 @@ class EditError(Exception):
 
 def add_allow_rule(path: Path, rule: AllowRule) -> None:
     """Add an allow rule, unless the file already has it."""
+    _add(path, ("taint", "allow"), [allow_entry(rule)], rule.agents)
+
+
+def add_build_programs(path: Path, programs: Sequence[str]) -> None:
+    """Add to the list `build` of `[taint.programs]`."""
+    _add(path, ("taint", "programs", "build"), programs, ())
+
+
+def as_block(key: tuple[str, ...], entry: Entry | str) -> str:
+    """The text that adds an entry to the list at this key, in a file that has neither."""
+    if isinstance(entry, str):
+        return f"[{'.'.join(key[:-1])}]\n{tomlkit.dumps({key[-1]: [entry]})}"
+    return f"[[{'.'.join(key)}]]\n{tomlkit.dumps(entry)}"
+
+
+def allow_entry(rule: AllowRule) -> Entry:
     lists = {"to": rule.to, "agents": rule.agents, "programs": rule.programs}
     entry = {"tool": rule.tool, **{key: [*items] for key, items in lists.items() if items}}
-    _add(path, ("taint", "allow"), entry | {"up_to": str(rule.up_to)}, rule.agents)
+    return entry | {"up_to": str(rule.up_to)}
 
 
 def add_route(path: Path, sender: str, to: str) -> None:
     """Add a route, unless the file already has it."""
-    _add(path, ("routes",), {"from": sender, "to": to}, (sender, to))
+    _add(path, ("routes",), [{"from": sender, "to": to}], (sender, to))
 
 
-def _add(path: Path, key: tuple[str, ...], entry: Entry, agents: tuple[str, ...]) -> None:
+def _add(path: Path, key: tuple[str, ...], added: Sequence[Entry | str], agents: tuple[str, ...]) -> None:
     real = Path(os.path.realpath(path))
-    block = f"[[{'.'.join(key)}]]\n{tomlkit.dumps(entry)}"
+    block = "".join(as_block(key, entry) for entry in added)
     try:
         before = read_bytes(real)
         data = syntax.parse(decode(before))
@@ -49,11 +66,13 @@ def _add(path: Path, key: tuple[str, ...], entry: Entry, agents: tuple[str, ...]
         if not isinstance(declared, dict) or agent not in declared:
             raise EditError(f"{path.name} declares no agent {quoted(agent)}. Declare it, then try again.")
     try:
-        entries = _list_at(data, key)
-        if entry in entries:
+        entries, after = _list_at(data, key), before
+        for entry in added:
+            if entry not in entries:
+                entries.append(entry)
+                after = _spliced(after, key, entry)
+        if after == before:
             return
-        entries.append(entry)
-        after = _spliced(before, key, entry, block)
         if len(after) > LARGEST:
             raise EditError("it would grow past 1 MB")
         # NaN is not equal to itself, and a file may hold one.
@@ -65,14 +84,14 @@ def _add(path: Path, key: tuple[str, ...], entry: Entry, agents: tuple[str, ...]
         raise EditError(f"{path.name} was not changed: {cause}. Add this to it yourself:\n{block}") from None
 
 
-def _list_at(data: dict[str, Any], key: tuple[str, ...]) -> list[Entry]:
+def _list_at(data: dict[str, Any], key: tuple[str, ...]) -> list[Entry | str]:
     found: Any = data
     for name in key:
         kind = list if name == key[-1] else dict
         found = found.setdefault(name, kind())
         if not isinstance(found, kind):
             raise EditError(f"its {quoted(name)} is not what `tower check` expects")
-    entries: list[Entry] = found
+    entries: list[Entry | str] = found
     return entries
 
 
@@ -82,24 +101,49 @@ def _sorted(value: object) -> object:
     return [*map(_sorted, value)] if isinstance(value, list) else value
 
 
-def _spliced(data: bytes, key: tuple[str, ...], entry: Entry, block: str) -> bytes:
+def _spliced(data: bytes, key: tuple[str, ...], entry: Entry | str) -> bytes:
     mark, codec = encoding_of(data)
     text = data[len(mark) :].decode(codec)
     newline = match[0] if (match := re.search(r"\r\n|\r|\n", text)) else "\n"
     # The parser rejects a lone carriage return, so it is replaced without changing offsets.
     parsed = re.sub(r"\r(?!\n)", "\n", text)
     found = locate(parsed)
-    inline = tomlkit.inline_table()
-    inline.update(entry)
-    if key in found.values:
-        insertions = _inside(parsed, found, key, inline.as_string())
-    elif key[:-1] in found.values:
-        insertions = _inside(parsed, found, key[:-1], f"{key[-1]} = [{inline.as_string()}]")
+    item = _inline(entry)
+    around = next((key[:length] for length in range(len(key), 0, -1) if key[:length] in found.values), None)
+    if around:
+        rest = ".".join(key[len(around) :])
+        insertions = _inside(parsed, found, around, f"{rest} = [{item}]" if rest else item)
+    elif isinstance(entry, str) and (beside := _in_table(parsed, found, key, item)):
+        insertions = beside
     else:
-        insertions = [(len(text), ("\n" if parsed.endswith("\n") else "\n\n") + block)]
+        insertions = [(len(text), ("\n" if parsed.endswith("\n") else "\n\n") + as_block(key, entry))]
     for offset, addition in reversed(insertions):
         text = text[:offset] + addition.replace("\n", newline) + text[offset:]
     return mark + text.encode(codec)
+
+
+def _inline(entry: Entry | str) -> str:
+    if isinstance(entry, str):
+        return tomlkit.string(entry).as_string()
+    table = tomlkit.inline_table()
+    table.update(entry)
+    return table.as_string()
+
+
+def _in_table(text: str, found: Positions, key: tuple[str, ...], item: str) -> Insertions:
+    """Start a list in a table that the file already has, by a header or by dotted keys."""
+    siblings = [span for where, span in found.values.items() if where[:-1] == key[:-1]]
+    name = r"\s*\.\s*".join(f"[\"']?{each}[\"']?" for each in key[:-1])
+    if siblings:
+        start, end = max(siblings)
+        # What comes before the sibling's own name: its indent, and any dotted path.
+        prefix = re.sub(r"""["']?\w+["']?\s*=\s*$""", "", text[text.rfind("\n", 0, start) + 1 : start])
+    elif header := re.search(rf"^[ \t]*\[\s*{name}\s*\]", text, re.MULTILINE):
+        prefix, end = "", header.end()
+    else:
+        return []
+    rest_of_line = re.split(r"[\r\n]", text[end:], maxsplit=1)[0]
+    return [(end + len(rest_of_line), f"\n{prefix}{key[-1]} = [{item}]")]
 
 
 def _inside(text: str, found: Positions, key: tuple[str, ...], item: str) -> Insertions:

@@ -235,6 +235,25 @@ class ToolPolicy:
 
 
 @dataclass(frozen=True)
+class DenyRule:
+    """One `[[taint.deny]]`. An empty list matches everything."""
+
+    tool: str
+    to: tuple[str, ...] = ()
+    agents: tuple[str, ...] = ()
+    programs: tuple[str, ...] = ()
+    why: str = ""
+
+    def describe(self) -> str:
+        return (
+            self.tool
+            + (f" ({', '.join(self.programs)})" if self.programs else "")
+            + (f" to {', '.join(self.to)}" if self.to else "")
+            + (f" for {', '.join(self.agents)}" if self.agents else "")
+        )
+
+
+@dataclass(frozen=True)
 class AllowRule:
     """One `[[taint.allow]]`. An empty list matches everything."""
 
@@ -264,6 +283,7 @@ class TaintPolicy:
     timeout: float = HOUR
     tools: Mapping[str, ToolPolicy] = field(default_factory=dict)
     allow: tuple[AllowRule, ...] = ()
+    deny: tuple[DenyRule, ...] = ()
     unknown_programs: Literal["ask", "build"] = "ask"
     programs: ProgramLists = ProgramLists()
 

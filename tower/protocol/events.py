@@ -4,7 +4,7 @@ Events and fields may be added, but none is renamed or removed.
 """
 
 from collections.abc import Sequence
-from typing import ClassVar, dataclass_transform
+from typing import ClassVar, TypedDict, dataclass_transform
 
 from tower.factory.model import Label
 from tower.protocol.views import Answer
@@ -203,10 +203,21 @@ class GateEvent(AuditEvent):
     call: str
 
 
+class HeldUse(TypedDict):
+    """What held a call, in enough detail to judge it again."""
+
+    tool: str
+    program: str | None
+    destination: str | None
+    why: str
+    is_classed: bool
+
+
 class GateHeld(GateEvent, kind="gate.held"):
     taint: Label
     clearance: Label
     trail: Sequence[str]
+    uses: Sequence[HeldUse] = ()
 
 
 class GateAllowed(GateEvent, kind="gate.allowed"):
@@ -221,6 +232,7 @@ class GateDenied(GateEvent, kind="gate.denied"):
     taint: Label | None = None
     clearance: Label | None = None
     why: str | None = None
+    uses: Sequence[HeldUse] = ()
 
 
 class GateWithdrawn(AuditEvent, kind="gate.withdrawn"):

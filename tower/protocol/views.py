@@ -10,7 +10,7 @@ RunState = Literal[
     "running", "held", "frozen", "succeeded", "failed", "timed_out", "out_of_fuel", "aborted", "interrupted"
 ]
 MarkKind = Literal["done", "stuck", "avoid"]
-Answer = Literal["once", "session", "deny"]
+Answer = Literal["once", "session", "always", "deny"]
 
 
 class GroundStopState(TypedDict):
@@ -214,6 +214,8 @@ class PromptRow(TypedDict):
     grant: str
     """What a session grant would cover, in words."""
     can_widen: bool
+    always: list[str]
+    """The programs that the answer `always` would add to the factory; empty if it is not offered."""
     files: list[str]
     """Files in the trail that carry a writer's label, for `labels.clear`."""
     count: int

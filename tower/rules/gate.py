@@ -65,6 +65,8 @@ class Use:
     """The command or URL that it comes from."""
     why: str = ""
     is_classed: bool = True
+    may_be_denied: bool = False
+    """A deny rule may match it, so no clearance or rule lets it through."""
 
 
 @dataclass(frozen=True)
@@ -146,6 +148,12 @@ def judge(
     grants = tuple(grants)
     for use in uses:
         terms = tool_terms(policy, use.tool, receiver_clearance=use.receiver_clearance)
+        if use.may_be_denied:
+            if any(grant.covers(agent, use, label) for grant in grants):
+                passed.append((use, terms.clearance, "grant"))
+            else:
+                held.append((terms.clearance, use))
+            continue
         if not terms.outbound:
             continue
         is_classed = use.is_classed or any(fnmatchcase(use.tool, pattern) for pattern in policy.tools)
@@ -176,6 +184,7 @@ def blocked(held: Held, label: Label, by: str) -> str:
     cause = f"this run's label is {label}, the tool's clearance is {held.clearance}"
     if not label.exceeds(held.clearance):
         cause = "Tower has not classed this tool"
+    cause = next((use.why for use in held.uses if use.may_be_denied), cause)
     return (
         f"[blocked] {held.tool}{where} did not run: {cause}, and {_DENIED_BY[by]}. "
         "Do not try another way out; carry on without it."

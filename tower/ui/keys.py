@@ -73,6 +73,7 @@ KEYS: Mapping[str, Key] = {
     "gate.once": Key("1", "Allow once", "Let this call run"),
     "gate.session": Key("2", "Allow for this session", "Let such calls run until the engine ends"),
     "gate.deny": Key("3,escape", "Deny", "Block the call; the agent carries on"),
+    "gate.always": Key("4", "Always allow this program", "Count the program as a build, in the factory file"),
     "gate.later": Key("l", "Later", "Leave it waiting"),
     "gate.widen": Key("w", "Any destination", "Widen the session grant to any destination"),
     "gate.clear": Key("c", "Clear labels", "Take the labels off the files in the trail"),
@@ -80,7 +81,7 @@ KEYS: Mapping[str, Key] = {
     "dialog.close": Key("escape", "Close", "Close the dialog, and do nothing"),
 } | {move.id or "": Key(move.key, move.description, move.description) for move in MOVES}
 
-YIELDING = ("view.tasks", "tasks.")
+YIELDING = ("view.tasks", "tasks.", "gate.always")
 """The starts of the ids that are newer than the first release. A settings file may already use their keys."""
 
 SECTIONS = {

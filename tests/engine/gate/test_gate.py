@@ -275,7 +275,7 @@ def test_notify_is_given_one_line_when_the_operator_is_needed(tower):
     told = shop.folder / "told"
     assert (
         until(lambda: told.exists() and told.read_text())
-        == "Tower shop: spy wants to use web to example.com with private data"
+        == "Tower shop: spy has a call held with private data; see `tower gate`"
     )
 
 

@@ -9,30 +9,60 @@ import click
 
 from tower import durations, text
 from tower.cli import output, reach
-from tower.cli.options import Listing, examples, ids_from, json_option, with_home
+from tower.cli.options import Listing, examples, ids_from, json_option, since_option, with_home
 from tower.client.control import ask
 from tower.protocol import requests, views
 from tower.protocol.errors import BadUsage, Refused
 from tower.protocol.home import Home
 
 
-@click.command(epilog=examples("tower gate", "tower gate ID once", "tower gate ID session --anywhere"))
+@click.command(
+    epilog=examples(
+        "tower gate",
+        "tower gate ID once",
+        "tower gate ID session --anywhere",
+        "tower gate suggest --since 7d",
+    )
+)
 @click.argument("id", required=False, shell_complete=ids_from("prompts"))
-@click.argument("answer", required=False, type=click.Choice(["once", "session", "deny"]))
+@click.argument("answer", required=False, type=click.Choice(["once", "session", "always", "deny"]))
 @click.option("--anywhere", is_flag=True, help="With `session`: grant the tool for any destination.")
+@since_option
 @with_home
 @json_option
-def gate(home: Home, id: str | None, answer: views.Answer | None, anywhere: bool, as_json: bool) -> None:
-    """List the calls that the gate holds, or answer one.
+def gate(
+    home: Home,
+    id: str | None,
+    answer: views.Answer | None,
+    anywhere: bool,
+    since: float | None,
+    as_json: bool,
+) -> None:
+    """List the calls that the gate holds, answer one, or suggest rules.
 
     `once` lets this call run. `session` also lets the agent make such calls until the engine ends.
+    `always`, where it is offered, adds the program to the factory's `[taint.programs]`.
     `deny` blocks it, and the agent carries on.
+
+    `tower gate suggest` prints the rules that would have freed the most of the calls held so far.
     """
     if anywhere and answer != "session":
         raise BadUsage("--anywhere widens a grant, so it goes with `tower gate ID session`")
+    if id == "suggest" and not answer:
+        from tower.cli.operating import suggestions
+
+        suggestions.show(home, since, as_json=as_json)
+        return
+    if since is not None:
+        raise BadUsage("--since chooses past holds, so it goes with `tower gate suggest`")
     if id is not None and answer:
         ask(home, requests.AnswerPrompt(id=id, answer=answer, anywhere=anywhere))
-        said = {"once": "Allowed once.", "session": "Allowed for this session.", "deny": "Denied."}
+        said = {
+            "once": "Allowed once.",
+            "session": "Allowed for this session.",
+            "always": f"Allowed, and added to `[taint.programs]` in {home.factory}.",
+            "deny": "Denied.",
+        }
         output.tell(said[answer])
         return
     prompts = [prompt for prompt in ask(home, requests.ListPrompts()) if prompt["id"].startswith(id or "")]
@@ -54,16 +84,23 @@ def describe_prompt(home: Home, prompt: views.PromptRow) -> str:
     above = (
         "" if prompt["taint"] == prompt["clearance"] else f", above the clearance of {prompt['clearance']}"
     )
+    always = ", ".join(prompt["always"])
     facts = [
         ("task", prompt["task"] and f"{prompt['task']}: {prompt['task_title']}"),
         ("label", prompt["taint"] + above),
         ("why", prompt["why"]),
         *(("trail", step) for step in prompt["trail"]),
         ("session", prompt["grant"]),
+        ("always", always and f"every agent may run {always} as a build; written in the factory"),
     ]
     if prompt["expires_at"] is not None:
         facts.append(("denied in", durations.brief(max(0, round(prompt["expires_at"] - time.time())))))
-    facts.append(("answer", reach.command_line(home, f"gate {prompt['id']} once|session|deny")))
+    facts.append(
+        (
+            "answer",
+            reach.command_line(home, f"gate {prompt['id']} once|session|{'always|' * bool(always)}deny"),
+        )
+    )
     arguments = text.visible(json.dumps(prompt["input"], indent=2, ensure_ascii=False))
     return "\n".join(
         (

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from tower.engine.core.context import Context
 from tower.engine.core.live_runs import LiveRun, LiveRuns
-from tower.factory.model import HOUR
+from tower.factory.model import HOUR, Label
 from tower.protocol import events
 from tower.rules.friction import FrictionSignal
 from tower.rules.records import Run
@@ -41,9 +41,10 @@ class Questions:
         if context.store.itineraries[run.record.itinerary].attended:
             self.all[question.id] = question
             context.signals.changed("questions", question.id)
-            context.signals.operator_needed_for(
-                run.record.itinerary, f"{question.agent} asks: {one_line(text, 200)}"
-            )
+            news = f"{question.agent} asks: {one_line(text, 200)}"
+            if run.record.taint.label is Label.PRIVATE:  # The news may leave the machine.
+                news = f"{question.agent} has a question; see `tower status`"
+            context.signals.operator_needed_for(run.record.itinerary, news)
             try:
                 with self._live_runs.holding(run, "help"):
                     await context.timers.wait(question.over, PATIENCE)

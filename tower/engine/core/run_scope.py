@@ -7,6 +7,7 @@ from tower.engine.core.command_sites import CommandSite
 from tower.engine.core.context import Context
 from tower.factory.clis import capabilities
 from tower.node.files.interface import RunScope
+from tower.rules.policy.deny import rules_for
 from tower.rules.records import Run
 from tower.rules.taint import PathPolicy
 
@@ -40,4 +41,5 @@ def _scope(
         PathPolicy(factory.taint.private, factory.taint.public, factory.taint.workspace),
         sandboxed=False,
         sees_results=True,
+        deny=rules_for(factory.taint.deny, agent),
     )

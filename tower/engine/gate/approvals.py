@@ -13,10 +13,12 @@ from typing import Any
 from tower.engine.core.context import Context
 from tower.engine.core.live_runs import LiveRun
 from tower.engine.gate.grants import Grants
+from tower.factory.model import Label
 from tower.protocol import events
 from tower.protocol.views import Answer
 from tower.rules.calls import Call
 from tower.rules.gate import Grant, Held, Passed, judge
+from tower.rules.policy import always
 from tower.rules.records import Run
 from tower.rules.refusal import Refusal, quoted
 from tower.rules.taint import Taint
@@ -31,6 +33,8 @@ class Ruling:
 
 
 WITHDRAWN = Ruling(allowed=False, by="withdrawn")
+OUTDATED = Ruling(allowed=False, by="outdated")
+"""The factory has changed, so the call is to be judged again."""
 
 
 @dataclass(eq=False)
@@ -38,6 +42,7 @@ class Prompt:
     id: str
     likeness: tuple[object, ...]
     agent: str
+    call: Call
     input: dict[str, Any]
     held: Held
     taint: Taint
@@ -83,6 +88,18 @@ class Approvals:
         self._release_covered()
         return None
 
+    def programs_to_allow(self, key: str) -> tuple[str, ...]:
+        """What the answer `always` would add to the factory."""
+        if (prompt := self.all.get(key)) is None:
+            return ()
+        context = self._context
+        found = always.programs_to_allow(context.factory.taint, prompt.agent, prompt.taint.label, prompt.held)
+        return found if all(context.secrets.blank(name) == name for name in found) else ()
+
+    def outdate(self, prompt: Prompt) -> None:
+        if prompt.id in self.all:
+            self._settle(prompt, OUTDATED)
+
     def _prompt_for(self, run: LiveRun, call: Call, held: Held, taint: Taint) -> Prompt:
         context, agent = self._context, run.agent.name
         likeness = (agent, held, taint, json.dumps(call.input, sort_keys=True))
@@ -92,10 +109,14 @@ class Approvals:
         deadline = context.timers.after(context.factory.taint.timeout, partial(self._time_out, key))
         shown = context.secrets.blank_all(call.input)
         prompt = self.all[key] = Prompt(
-            key, likeness, agent, shown, held, taint, context.clock.now(), deadline
+            key, likeness, agent, call, shown, held, taint, context.clock.now(), deadline
         )
         where = f" to {held.destination}" if held.destination else ""
         news = f"{agent} wants to use {held.tool}{where} with {taint.label} data"
+        if (
+            taint.label is Label.PRIVATE
+        ):  # The news may leave the machine, and the run chose the host and tool.
+            news = f"{agent} has a call held with private data; see `tower gate`"
         context.signals.operator_needed_for(run.record.itinerary, news)
         return prompt
 

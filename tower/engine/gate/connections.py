@@ -14,6 +14,7 @@ from tower.engine.gate.grants import Grants
 from tower.factory.model import Label
 from tower.rules.calls import Call, Verdict
 from tower.rules.gate import Held, blocked, judge
+from tower.rules.policy import deny
 from tower.rules.records import Run
 from tower.rules.uses import host_of, tool_use
 
@@ -52,6 +53,8 @@ class UnattendedConnections:
 
     async def admit(self, call: Call) -> Verdict:
         policy, grants = self._context.factory.taint, self._grants.all.values()
+        if denial := _denial(self._context, self._agent, call):
+            return Verdict(False, self._context.secrets.blank(denial.message))
         if isinstance(held := judge(policy, self._agent, self._label, [tool_use(call)], grants), Held):
             self.refused.add(held.destination or "")
             return Verdict(False, blocked(held, self._label, "no operator"))
@@ -81,7 +84,7 @@ class Connection:
         return await self._judge(call)
 
     async def guard(self, call: Call) -> None:
-        """Recheck the connection whenever the run's label rises. Returns when it must close."""
+        """Recheck the connection whenever the run's label rises or the factory changes. Returns when it must close."""
 
         def rose(run: Run) -> None:
             if run.id == self._run.id:
@@ -90,6 +93,7 @@ class Connection:
 
         news = asyncio.Event()
         disconnect = self._context.signals.label_rose.connect(rose)
+        ignore_changes = self._context.signals.factory_changed.connect(news.set)
         try:
             while (await self._judge(call)).allowed:
                 news.clear()
@@ -97,6 +101,7 @@ class Connection:
                 await news.wait()
         finally:
             disconnect()
+            ignore_changes()
 
     async def cleared(self) -> None:
         if self._judged_at is not None and self._run.record.taint.label.exceeds(self._judged_at):
@@ -104,12 +109,18 @@ class Connection:
         await self._cleared.wait()
 
     async def _judge(self, call: Call) -> Verdict:
+        if (denial := _denial(self._context, self._run.agent.name, call)) and denial.is_certain:
+            self._judged_at = None
         while self._judged_at is None or self._run.record.taint.label.exceeds(self._judged_at):
             label = self._run.record.taint.label
             if not (verdict := await self._gate.judge(self._run, call)).allowed:
                 return verdict
             self._judged_at = label
         return Verdict(True)
+
+
+def _denial(context: Context, agent: str, call: Call) -> deny.Denial | None:
+    return deny.of_uses(deny.rules_for(context.factory.taint.deny, agent), [tool_use(call)])
 
 
 def is_loopback(host: str) -> bool:

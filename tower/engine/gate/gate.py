@@ -11,7 +11,7 @@ from tower.engine.coordination.scents import Scents
 from tower.engine.core.context import Context, log
 from tower.engine.core.live_runs import LiveRun, LiveRuns
 from tower.engine.flights import late_changes
-from tower.engine.gate.approvals import WITHDRAWN, Approvals, Ruling
+from tower.engine.gate.approvals import OUTDATED, WITHDRAWN, Approvals, Prompt, Ruling
 from tower.engine.gate.file_labels import FileLabels
 from tower.engine.gate.grants import Grants
 from tower.engine.gate.run_labels import RunLabels
@@ -21,7 +21,7 @@ from tower.protocol import events
 from tower.protocol.views import Answer
 from tower.rules.calls import BOOKKEEPING, EDIT, SEND, SHELL, WEB, Call, Verdict
 from tower.rules.friction import FrictionSignal
-from tower.rules.gate import Held, Passed, blocked, judge, tool_terms
+from tower.rules.gate import UNKNOWN, Held, Passed, Use, blocked, judge, tool_terms
 from tower.rules.records import RunState
 from tower.rules.taint import Taint
 from tower.store.opening import StoreError
@@ -64,6 +64,7 @@ class Gate:
         self._grants = grants
         self._batches: dict[str, asyncio.Event] = {}
         """For each run that has a call held, what is set once the last of them is answered."""
+        context.signals.factory_changed.connect(self._factory_changed)
 
     async def judge(self, run: LiveRun, call: Call) -> Verdict:
         """Decide a call before it runs. May wait for the operator; cancelling it withdraws the prompt."""
@@ -99,6 +100,17 @@ class Gate:
         while self._must_wait(run):
             await self._batches.get(run.id, self._context.released).wait()
 
+    def _factory_changed(self) -> None:
+        for prompt in self._approvals.all.values():
+            self._context.spawn(self._reconsider(prompt))
+
+    async def _reconsider(self, prompt: Prompt) -> None:
+        """Close a prompt whose call the factory now denies, or no longer classes as outbound."""
+        if run := next((run for run in self._live_runs if run.id in prompt.calls.values()), None):
+            seen = await self._run_labels.inspect(run, prompt.call)
+            if seen.denial or isinstance(self.decide(run, seen)[0], Passed):
+                self._approvals.outdate(prompt)
+
     def _must_wait(self, run: LiveRun) -> bool:
         return self._context.stopped or run.id in self._batches
 
@@ -116,6 +128,12 @@ class Gate:
                 about = self._about(run, call, call.tool, None)
                 self._deny(run, events.GateDenied(**about, by="protection", why=why), call.tool, None)
                 return Verdict(False, f"[blocked] {why}.")
+            if denial := seen.denial:
+                about = self._about(run, call, denial.tool, denial.destination)
+                blank = self._context.secrets.blank
+                event = events.GateDenied(**about, by="rule", why=blank(denial.why))
+                self._deny(run, event, denial.tool, denial.destination)
+                return Verdict(False, blank(denial.message))
             decision, taint = self.decide(run, seen)
             if isinstance(decision, Held):
                 if verdict := await self._hold(run, call, decision, taint):
@@ -132,16 +150,27 @@ class Gate:
         """`None` if what was allowed is no longer what the call would do, so that it must be judged anew."""
         about = self._about(run, call, held.tool, held.destination)
         ruling = Ruling(allowed=False, by="no operator")
+        uses = [self._recorded(use) for use in held.uses]
         if self._store.itineraries[run.record.itinerary].attended:
             self._store.events.add(
-                events.GateHeld(**about, taint=taint.label, clearance=held.clearance, trail=taint.trail)
+                events.GateHeld(
+                    **about, taint=taint.label, clearance=held.clearance, trail=taint.trail, uses=uses
+                )
             )
             with self._batched(run):
                 ruling = await self._approvals.ask(run, call, held, taint)
         if ruling is WITHDRAWN:
             return _OVER
+        if ruling is OUTDATED:
+            return None
         if not ruling.allowed:
-            denial = events.GateDenied(**about, taint=taint.label, clearance=held.clearance, by=ruling.by)
+            denial = events.GateDenied(
+                **about,
+                taint=taint.label,
+                clearance=held.clearance,
+                by=ruling.by,
+                uses=uses if ruling.by == "no operator" else (),
+            )
             self._deny(run, denial, held.tool, held.destination)
         await self.turn(run)
         if not ruling.allowed:
@@ -153,7 +182,7 @@ class Gate:
             seen = await self._run_labels.inspect(run, call)
         if run.is_over:
             return _OVER
-        if seen.forbidden or seen.reads.exceeds(taint):
+        if seen.forbidden or seen.denial or seen.reads.exceeds(taint):
             return None
         return self._admit(
             run,
@@ -256,6 +285,19 @@ class Gate:
         where = destination and self._context.secrets.blank(destination)[:500]
         return _CallFacts(
             run=run.id, agent=run.agent.name, tool=tool[:200], destination=where, call=self._excerpt(call)
+        )
+
+    def _recorded(self, use: Use) -> events.HeldUse:
+        def kept(name: str) -> str:
+            """A name that cannot be recorded as it is cannot be written in a rule."""
+            return name if len(name) <= _EXCERPT and self._context.secrets.blank(name) == name else UNKNOWN
+
+        return events.HeldUse(
+            tool=kept(use.tool),
+            program=use.program and kept(use.program),
+            destination=use.destination and kept(use.destination),
+            why=kept(use.why),
+            is_classed=use.is_classed,
         )
 
     def _excerpt(self, call: Call) -> str:

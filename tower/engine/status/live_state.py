@@ -223,6 +223,7 @@ class LiveState:
             "why": blank("; ".join(dict.fromkeys(use.why for use in held.uses if use.why))),
             "grant": blank("; ".join(grant.describe() for grant in prompt.grants())),
             "can_widen": prompt.grants(anywhere=True) != prompt.grants(),
+            "always": list(self._engine.approvals.programs_to_allow(key)),
             "files": [path for path in prompt.taint.files if path in context.store.files.live],
             "count": len(prompt.calls),
             "asked_at": prompt.asked_at,

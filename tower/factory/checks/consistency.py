@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Iterable, Iterator
 
-from tower.factory.checks import servers
+from tower.factory.checks import deny_rules, servers
 from tower.factory.clis import CLIS
 from tower.factory.credentials import looks_like_credential
 from tower.factory.problems import Finding, Where, dotted, listed, quoted, suggest, warning
@@ -14,6 +14,7 @@ from tower.factory.schema.presets import as_preset
 def check(document: tables.DocumentTable) -> Iterator[Finding]:
     yield from _names(document)
     yield from _references(document)
+    yield from deny_rules.check(document)
     for name, runner in document.runners.items():
         yield from _runner(("runners", name), runner)
     for name, agent in document.agents.items():
@@ -83,6 +84,8 @@ def _references(document: tables.DocumentTable) -> Iterator[Finding]:
         yield from undeclared("pipelines", ("routes", index, "pipelines"), route.pipelines or ())
     for index, rule in enumerate(document.taint.allow):
         yield from undeclared("agents", ("taint", "allow", index, "agents"), rule.agents)
+    for index, denial in enumerate(document.taint.deny):
+        yield from undeclared("agents", ("taint", "deny", index, "agents"), denial.agents)
 
 
 def _undeclared(section: str, where: Where, name: str, declared: Collection[str]) -> Finding:

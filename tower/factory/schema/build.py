@@ -232,6 +232,12 @@ def _taint(taint: tables.TaintTable) -> model.TaintPolicy:
             )
             for rule in taint.allow
         ),
+        deny=tuple(
+            model.DenyRule(
+                rule.tool, tuple(rule.to), tuple(rule.agents), tuple(rule.programs), rule.why or ""
+            )
+            for rule in taint.deny
+        ),
         unknown_programs=taint.unknown_programs,
         programs=model.ProgramLists(
             tuple(taint.programs.local), tuple(taint.programs.build), tuple(taint.programs.outbound)

@@ -279,11 +279,18 @@ class ToolPolicyTable(TomlTable):
     clearance: v.LabelName | None = key("The highest label that may use it unasked.")
 
 
-class AllowTable(TomlTable):
+class RuleTable(TomlTable):
     tool: v.Word = key("A tool's name, or a glob.", ...)
     to: v.Matches = key("Destinations, as globs; any unless set.", [])
     agents: v.Matches = key("The agents that it covers; all unless set.", [])
     programs: v.Matches = key("For the shell, the programs that it covers; any unless set.", [])
+
+
+class DenyTable(RuleTable):
+    why: v.Text | None = key("The reason, which the agent is told and the audit records.")
+
+
+class AllowTable(RuleTable):
     up_to: v.LabelName = key("The highest label that it lets through.", AllowRule.up_to.value)
 
 
@@ -303,6 +310,7 @@ class TaintTable(TomlTable):
         "Terms for a tool's name or a glob; the most specific wins.", {}
     )
     allow: list[AllowTable] = key("Calls that pass without a prompt.", [])
+    deny: list[DenyTable] = key("Calls that are refused, whatever else allows them.", [])
     unknown_programs: Literal["ask", "build"] = key(
         "With `build`, an unknown program that is given no host, URL or remote counts as `shell.build`.",
         TaintPolicy.unknown_programs,

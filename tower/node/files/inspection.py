@@ -11,11 +11,13 @@ from itertools import product, repeat
 from tower.factory.model import Label
 from tower.node.checkouts import checkout_of
 from tower.node.files import disk, targets
+from tower.node.files.git_hooks import has_hook
 from tower.node.files.interface import Facts, TooLarge, Write
 from tower.node.files.reading import Reader, foreseen, in_result
 from tower.rules import effects
-from tower.rules.calls import EDIT, READ, SHELL, Call
+from tower.rules.calls import BUILD, EDIT, READ, SHELL, Call
 from tower.rules.gate import Use
+from tower.rules.policy import deny
 from tower.rules.shell import LONGEST_COMMAND, Analysis, Reach, Search, analyse
 from tower.rules.taint import Taint, condensed, mentions, relative, within
 from tower.rules.uses import shell_uses, tool_use
@@ -24,6 +26,8 @@ MOST_USES = 200
 MOST_EDITED = 200
 _MOST_LABELS = 100
 """A call that writes or moves more files than this in one folder labels the folder."""
+_MOST_REPOSITORIES = 20
+"""A command that runs git in more folders than this is taken to run a hook."""
 _FOR_A_PATH = re.compile(r"path|file|dest|output", re.IGNORECASE)
 _SYSTEM_PROGRAMS = ("/bin/", "/usr/")
 _analysed = lru_cache(maxsize=16)(analyse)
@@ -65,6 +69,7 @@ class CallInspector:
             carried=self._condensed(found.carried),
             edited=tuple(targets.of_path(path, project) for path in found.writes) if project else (),
             changes_files=found.changes_files,
+            denial=self._denial(),
             outdated=tuple(self._reader.writers.outdated.values()),
         )
 
@@ -84,6 +89,23 @@ class CallInspector:
             self._reader.of_search(folder, shown, result, names) for folder, names in dict.fromkeys(searched)
         ]
         return Facts(reads=Taint().join(*reads), outdated=tuple(self._reader.writers.outdated.values()))
+
+    def _denial(self) -> deny.Denial | None:
+        scope = self._scope
+        if self._call.tool != SHELL or not scope.deny:
+            return None
+        return deny.of_command(scope.deny, _analysed(self._call.command), sandboxed=scope.sandboxed)
+
+    def _runs_hooks(self, analysis: Analysis) -> bool:
+        if analysis.hooks and any(".git/hooks" in path for path in analysis.writes):
+            return True
+        hooks: dict[str, set[str]] = {}
+        for word, names in analysis.hooks:
+            for folder in self._resolved([word]):
+                hooks.setdefault(folder, set()).update(names)
+        return len(hooks) > _MOST_REPOSITORIES or any(
+            has_hook(folder, names, self._paths.environment) for folder, names in hooks.items()
+        )
 
     def _forbidden(self, found: _Effects) -> str | None:
         paths = self._paths
@@ -125,6 +147,8 @@ class CallInspector:
         analysis = _analysed(command)
         # In the sandbox each connection is judged, whatever the text says.
         uses = () if scope.sandboxed else shell_uses(command, analysis, self._foreign_scripts(analysis))
+        if not scope.sandboxed and self._runs_hooks(analysis):
+            uses += (Use(BUILD, why="git runs the repository's hooks"),)
         if len(uses) > MOST_USES:
             raise TooLarge(f"it has over {MOST_USES} different programs and destinations; split the command")
         read, written = self._resolved(analysis.reads), self._resolved(analysis.writes)

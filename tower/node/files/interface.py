@@ -4,11 +4,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
-from tower.factory.model import Label
+from tower.factory.model import DenyRule, Label
 from tower.process.sandbox import Access
 from tower.rules.calls import Call
 from tower.rules.gate import Use
 from tower.rules.permits import Target
+from tower.rules.policy.deny import Denial
 from tower.rules.taint import PathPolicy, Taint, relative, within
 
 CLOCK_SLACK = 0.02
@@ -59,6 +60,8 @@ class RunScope:
     sandboxed: bool
     sees_results: bool
     """Whether the gate is shown the result of each call before the model is."""
+    deny: tuple[DenyRule, ...] = field(default=(), kw_only=True)
+    """The rules for its agent."""
 
     def in_worktree(self, worktrees: str) -> bool:
         return self.repository is not None and within(self.work_dir, f"{worktrees}/{self.itinerary}")
@@ -136,6 +139,7 @@ class Facts:
     """It is a command that may change files that it does not name."""
     outdated: tuple[Outdated, ...] = ()
     """These are left out of `reads`."""
+    denial: Denial | None = None
 
 
 @dataclass(frozen=True)

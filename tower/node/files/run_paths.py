@@ -57,6 +57,7 @@ class RunPaths:
         worktree = f"{home.worktrees}/{scope.itinerary}"
         self.scope = scope
         self.user_home = user_home
+        self.environment = machine.environment
         self.origin = scope.repository if scope.in_worktree(home.worktrees) else None
         """The checkout that the run's worktree was made from."""
         self.workspace = worktree if self.origin else scope.work_dir

@@ -23,6 +23,22 @@ class Part:
     reach: Reach
     destinations: tuple[str, ...] = ()
     why: str = ""
+    is_opaque: bool = False
+    """It may start a program that the text does not name."""
+
+
+@dataclass(frozen=True)
+class Started:
+    """A program that a command starts, wrappers included, with its arguments."""
+
+    name: str
+    written: str
+    """As the command spells it, with any folder and version."""
+    args: tuple[str, ...]
+    parts: tuple[Part, ...]
+    """Its own, and those of the programs that it starts."""
+    may_run_arguments: bool
+    """Its arguments may be a command that Tower has not followed."""
 
 
 @dataclass(frozen=True)
@@ -59,6 +75,9 @@ class Analysis:
     """A pipeline stage may transform a search's output so that it cannot be recognised."""
     past_the_index: bool = False
     """Git is told to look at files that it does not track."""
+    invocations: tuple[Started, ...] = ()
+    hooks: tuple[tuple[str, frozenset[str]], ...] = ()
+    """Each folder in which git runs, with the names of the hooks that it would run there."""
 
     @property
     def reach(self) -> Reach:

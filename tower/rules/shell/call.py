@@ -46,11 +46,12 @@ class ProgramCall:
         follows_a_search = len(self.findings.searches) > self.findings.earlier_searches
         self.findings.rewrites_input |= self.stdin == UNKNOWN and follows_a_search
 
-    def outbound(self, why: str, destinations: Iterable[str] = ()) -> None:
-        self.findings.parts.append(Part(self.name, Reach.OUTBOUND, tuple(dict.fromkeys(destinations)), why))
+    def outbound(self, why: str, destinations: Iterable[str] = (), *, is_opaque: bool = False) -> None:
+        hosts = tuple(dict.fromkeys(destinations))
+        self.findings.parts.append(Part(self.name, Reach.OUTBOUND, hosts, why, is_opaque=is_opaque))
 
     def runs_another(self, how: str) -> None:
-        self.outbound(f"{how} can run another program", ["?"])
+        self.outbound(f"{how} can run another program", ["?"], is_opaque=True)
 
     def run(self, words: Sequence[str]) -> None:
         """Analyse a program that this one starts."""

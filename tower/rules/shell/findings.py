@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from tower.rules.shell.analysis import UNNAMED, Analysis, Part, Reach, Search
+from tower.rules.shell.analysis import UNNAMED, Analysis, Part, Reach, Search, Started
 
 _MAX_DEPTH = 64
 _MAX_STEPS = 20_000
@@ -26,6 +26,8 @@ class Findings:
     moves: list[tuple[str, str]] = field(default_factory=list)
     rewrites_input: bool = False
     past_the_index: bool = False
+    invocations: list[Started] = field(default_factory=list)
+    hooks: list[tuple[str, frozenset[str]]] = field(default_factory=list)
     earlier_searches: int = 0
     """How many of the searches came before the current pipeline."""
     listed: list[tuple[str, str]] = field(default_factory=list)
@@ -36,7 +38,7 @@ class Findings:
     depth: int = 0
 
     def unknown(self, why: str) -> None:
-        self.parts.append(Part(UNNAMED, Reach.OUTBOUND, (UNNAMED,), why))
+        self.parts.append(Part(UNNAMED, Reach.OUTBOUND, (UNNAMED,), why, is_opaque=True))
 
     def spend(self, steps: int = 1) -> None:
         """Charge work against the budget. Rules read no clock, so work is bounded by counting it."""
@@ -67,4 +69,6 @@ class Findings:
             moves=tuple(self.moves),
             rewrites_input=self.rewrites_input,
             past_the_index=self.past_the_index,
+            invocations=tuple(self.invocations),
+            hooks=tuple(dict.fromkeys(self.hooks)),
         )

@@ -34,12 +34,13 @@ def judge(call: ProgramCall, language: Language, text: str) -> None:
     hosts = hosts_in([text])
     # Code can build any address, so the visible hosts are never the whole list.
     destinations = [*hosts, UNNAMED]
+    starts = bool(used & language.starting or re.search(language.signs, code))
     if hosts or used & language.networking:
-        call.outbound("inline code that names networking", destinations)
-    elif used & language.starting or re.search(language.signs, code):
-        call.outbound("inline code that can start a program", destinations)
+        call.outbound("inline code that names networking", destinations, is_opaque=starts or computed(text))
+    elif starts:
+        call.outbound("inline code that can start a program", destinations, is_opaque=True)
     elif computed(text):
-        call.outbound("inline code that is computed", destinations)
+        call.outbound("inline code that is computed", destinations, is_opaque=True)
     else:
         call.build("inline code")
 

@@ -190,8 +190,21 @@ class ControlHandlers:
     def _list_prompts(self, _: requests.ListPrompts) -> list[views.PromptRow]:
         return [row for row in map(self._engine.live_state.prompt, self._engine.approvals.all) if row]
 
-    def _answer_prompt(self, request: requests.AnswerPrompt) -> Refusal | None:
-        return self._engine.approvals.answer(request.id, request.answer, anywhere=request.anywhere)
+    async def _answer_prompt(self, request: requests.AnswerPrompt) -> Refusal | None:
+        approvals = self._engine.approvals
+        if request.answer == "always" and request.id in approvals.all:
+            from tower.factory.edits import add_build_programs
+
+            if not (programs := approvals.programs_to_allow(request.id)):
+                return Refusal(
+                    "not_permitted",
+                    "`always` is for an unknown program that names no host and is no interpreter, "
+                    "in a run that may build; answer `once`, `session` or `deny`",
+                )
+            refusal = await self._engine.reloads.edit(lambda path: add_build_programs(path, programs))
+            if refusal or request.id not in approvals.all:
+                return refusal
+        return approvals.answer(request.id, request.answer, anywhere=request.anywhere)
 
     def _list_grants(self, _: requests.ListGrants) -> list[views.GrantRow]:
         return [row for row in map(self._engine.live_state.grant, self._engine.grants.all) if row]

@@ -42,6 +42,7 @@ class GatePrompt(Frame):
         bind("gate.once", "answer('once')"),
         bind("gate.session", "answer('session')"),
         bind("gate.deny", "answer('deny')"),
+        bind("gate.always", "answer('always')"),
         bind("gate.later", "later"),
         bind("gate.widen", "widen"),
         bind("gate.clear", "clear"),
@@ -56,6 +57,7 @@ class GatePrompt(Frame):
         self.widen = Tick("Grant any destination", desk.key("gate.widen"))
         self._status = Bar()
         self._deny = self.button("Deny", "answer('deny')", key="gate.deny", classes="safe")
+        self._always = self.button("Always allow this program", "answer('always')", key="gate.always")
         self._answered: set[str] = set()
         self._hearing: Timer | None = None
 
@@ -64,6 +66,7 @@ class GatePrompt(Frame):
         yield self.facts
         with Horizontal(classes="switches"):
             yield self.widen
+            yield self._always
             yield self._status
         with Horizontal(classes="buttons"):
             yield self.button("Allow once", "answer('once')", key="gate.once")
@@ -89,6 +92,7 @@ class GatePrompt(Frame):
             return
         if prompt["id"] != shown:
             self._begin(prompt)
+        self._always.display = bool(prompt["always"])
         self.facts.show(list(_facts(prompt, anywhere=self.widen.value)))
         room = self.room - _CONTROLS
         facts = min(
@@ -143,7 +147,7 @@ class GatePrompt(Frame):
         self.call_after_refresh(self.redraw)
 
     def action_answer(self, answer: views.Answer) -> None:
-        if self.prompt is None:
+        if self.prompt is None or (answer == "always" and not self.prompt["always"]):
             return
         id, anywhere = self.prompt["id"], answer == "session" and self.widen.value
 
@@ -202,6 +206,9 @@ def _facts(prompt: views.PromptRow, *, anywhere: bool) -> Iterator[Paragraph]:
     grant: Line = [("would mean: ", "faint"), words.verbatim(prompt["grant"], "muted")]
     wider: list[Line] = [[("and to any other destination", "warn-strong")]] if anywhere else []
     yield from words.field("Session", grant, *wider)
+    if prompt["always"]:
+        always = f"every agent may run {', '.join(prompt['always'])} as a build; written in the factory"
+        yield from words.field("Always", [("would mean: ", "faint"), words.verbatim(always, "muted")])
     steps: Iterator[Line] = (
         [(f"{number}. ", "faint"), words.verbatim(step)] for number, step in enumerate(prompt["trail"], 1)
     )

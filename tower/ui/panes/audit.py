@@ -21,7 +21,7 @@ _OUTCOMES: dict[str, Span] = {
     "gate.held": ("◆ held", "warn"),
     "gate.withdrawn": ("○ withdrawn", "muted"),
 }
-_DECIDERS = {"operator": "you", "once": "you, once", "session": "you, session"}
+_DECIDERS = {"operator": "you", "once": "you, once", "session": "you, session", "always": "you, always"}
 
 
 class GrantsPane(TablePane):

@@ -38,8 +38,17 @@ class QueuePause:
                 self._store.events.add(
                     events.MergeQueuePaused(repository=target.repository, into=target.into, why=why)
                 )
-                notice = f"merging into {target.into} is paused: {why}"
+                # Git's words may name files that a private run chose, and the news may leave the machine.
+                is_withheld = cause is not PauseCause.CHECK and self._has_private_task()
+                notice = (
+                    f"merging into {target.into} is paused: {'see `tower status`' if is_withheld else why}"
+                )
                 self._store.after_commit(lambda: self._context.signals.operator_needed(notice))
+
+    def _has_private_task(self) -> bool:
+        target = self._target.repository, self._target.into
+        tasks = self._store.tasks.live.values()
+        return any(task.is_private and (task.repository, task.into) == target for task in tasks)
 
     def end(self) -> None:
         if self.record is not None:

@@ -2,10 +2,14 @@
 
 import posixpath
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 
+from tower.rules.shell.analysis import Started
 from tower.rules.shell.call import Handler, ProgramCall
 from tower.rules.shell.hosts import named_hosts
 from tower.rules.shell.programs import (
+    agents,
     build,
     builtins,
     files,
@@ -16,6 +20,7 @@ from tower.rules.shell.programs import (
     text,
     wrappers,
 )
+from tower.rules.shell.tables.build import LAUNCHERS
 from tower.rules.shell.tables.local import SYSTEM_FOLDERS
 from tower.rules.shell.words import computed, is_glob
 
@@ -28,7 +33,7 @@ _VERSIONED = re.compile(r"(python|pypy|pip|gcc|g\+\+|clang|clang\+\+|ruby|perl|p
 
 
 def run(call: ProgramCall) -> None:
-    with call.findings.nested():
+    with call.findings.nested(), _recorded(call):
         call.findings.spend(len(call.args))
         call.mention(call.args)
         folder, name = posixpath.split(call.name)
@@ -41,6 +46,19 @@ def run(call: ProgramCall) -> None:
             _by_path(call, name)
         else:
             _HANDLERS.get(name, build.project_code if call.in_project else _unknown)(call.named(name))
+
+
+@contextmanager
+def _recorded(call: ProgramCall) -> Iterator[None]:
+    """Record that the program is started, for deny rules."""
+    findings, earlier = call.findings, len(call.findings.parts)
+    try:
+        yield
+    finally:
+        name, parts = posixpath.basename(call.name), tuple(dict.fromkeys(findings.parts[earlier:]))
+        name = versioned[1] if (versioned := _VERSIONED.fullmatch(name)) else name
+        may_run_arguments = name not in _HANDLERS or any(part.program in LAUNCHERS for part in parts)
+        findings.invocations.append(Started(name, call.name, tuple(call.args), parts, may_run_arguments))
 
 
 def run_function(call: ProgramCall) -> None:
@@ -56,6 +74,7 @@ def run_function(call: ProgramCall) -> None:
 
 def _by_path(call: ProgramCall, name: str) -> None:
     """Analyse a program given by path both as a project script and as the program that its name says."""
+    agents.installed(call, call.name)
     call.script(call.name)
     if name in _HANDLERS:
         _HANDLERS[name](call.within([]).named(name))

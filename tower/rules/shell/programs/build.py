@@ -46,7 +46,7 @@ def _make(call: ProgramCall) -> None:
     for word in options.operands:
         name, equals, value = word.partition("=")
         if "$(" in word or "${" in word or name.endswith("!") or _NETWORK_PROGRAMS & set(value.split()):
-            call.outbound("a variable can run another program", [UNNAMED])
+            call.outbound("a variable can run another program", [UNNAMED], is_opaque=True)
         elif equals:
             environment.check(call, name.rstrip(":+?"), value)
 

@@ -32,6 +32,9 @@ def _git(call: ProgramCall) -> None:
         return
     call = call.named(f"git {name}", args)
     call.mention(args)
+    if hooks := table.HOOKS.get(name):
+        repositories = options.values("--git-dir") or ["."]
+        call.findings.hooks += [(folder, hooks) for folder in call.paths(repositories)]
     if option := Options.parse(args, table.VALUED).any_of(table.RUNS | table.RUNS_FOR.get(name, set())):
         call.runs_another(option)
     untracked = table.UNTRACKED | table.UNTRACKED_FOR.get(name, set())
@@ -154,11 +157,14 @@ def _submodule(call: ProgramCall) -> None:
     if Options.parse(call.args).operands[:1] in ([], ["status"], ["summary"]):
         call.local()
     else:
-        call.outbound("it can fetch submodules or run a program", [*named_hosts(call.args), UNNAMED])
+        hosts, runs = [*named_hosts(call.args), UNNAMED], "foreach" in call.args
+        call.outbound("it can fetch submodules or run a program", hosts, is_opaque=runs)
 
 
 def _unknown(call: ProgramCall) -> None:
-    call.outbound("a git command that may be an alias or use the network", named_hosts(call.args))
+    call.outbound(
+        "a git command that may be an alias or use the network", named_hosts(call.args), is_opaque=True
+    )
     call.read_any(call.args)
 
 

@@ -7,6 +7,7 @@ from tower.rules.shell.analysis import UNNAMED
 from tower.rules.shell.call import Handler, ProgramCall
 from tower.rules.shell.hosts import named_hosts
 from tower.rules.shell.options import Options
+from tower.rules.shell.programs import agents
 from tower.rules.shell.programs.build import project_code
 from tower.rules.shell.tables import build, code, names, network
 from tower.rules.shell.words import UNKNOWN, computed
@@ -87,6 +88,7 @@ def _interpret(call: ProgramCall, options: Options) -> None:
         texts += options.operands[:1] if texts[0] in switches else []
         inline.judge(call.named(f"{call.name} {switches[0]}"), language, "\n".join(texts))
     elif options.operands and options.operands[0] != "-":
+        agents.installed(call, options.operands[0])
         call.script(options.operands[0])
         # After an option that is new to the table, what looks like the script may be its value.
         if options.given and language is not code.PYTHON and set(switches) & set(options.operands):

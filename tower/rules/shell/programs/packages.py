@@ -7,6 +7,7 @@ from tower.rules.shell.analysis import UNNAMED
 from tower.rules.shell.call import Handler, ProgramCall
 from tower.rules.shell.hosts import host, named_hosts, remote_host
 from tower.rules.shell.options import Options
+from tower.rules.shell.programs import agents
 from tower.rules.shell.programs.build import project_code
 from tower.rules.shell.programs.interpreters import SCRIPT_SUFFIXES
 from tower.rules.shell.tables import build, names, network
@@ -70,6 +71,11 @@ def _reaches_out(call: ProgramCall) -> bool:
             return True
         case "bun run" if given & {"-e", "-p", "--eval", "--print", "-"}:
             return True
+        case "npm pack":
+            operands = Options.parse(
+                own, names("-w -C --workspace --prefix --pack-destination --loglevel")
+            ).operands
+            return not all(word.startswith((".", "/", "~")) for word in operands)
         case "go env":
             return "-w" in given
         case "go run" | "go list":
@@ -112,7 +118,7 @@ def _fetch_and_run(call: ProgramCall) -> None:
         call.run(command)
     else:
         _registry(call)
-        if command and command[0] in network.NAMES:
+        if command and command[0] in network.NAMES - network.AGENTS:
             call.run(command)
 
 
@@ -131,6 +137,8 @@ def _registry(call: ProgramCall) -> None:
             hosts.append(host(word))
         elif re.match(r"(git@|github:|gitlab:|bitbucket:)", word):
             hosts.append((remote_host(word) if "@" in word else None) or UNNAMED)
+    if call.name in build.LAUNCHERS:
+        agents.fetched(call)
     call.outbound(_WHY, hosts)
     call.read_any(word for word in call.args if word != ".")
 

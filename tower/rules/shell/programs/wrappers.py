@@ -75,7 +75,7 @@ def _shell(call: ProgramCall) -> None:
         call.script(operands[0])
         call.read_any(operands)
     elif call.stdin is None or call.stdin == UNKNOWN:
-        call.outbound("a shell that runs its input", ["?"])
+        call.outbound("a shell that runs its input", ["?"], is_opaque=True)
     else:
         replace(call, stdin=UNKNOWN).shell(call.stdin)
 

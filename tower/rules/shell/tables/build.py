@@ -113,6 +113,11 @@ MANAGERS = {
     "composer": Manager("show validate", "test run run-script dump-autoload"),
 }
 
+# They download a package, and run it.
+LAUNCHERS = names("npx bunx pnpx uvx") | {
+    *("npm exec", "npm x", "pnpm dlx", "yarn dlx", "bun x", "pipx run", "uv tool", "deno run")
+}
+
 NODE_REGISTRY = names("""
     add audit ci config create dedupe deploy deprecate dist-tag dlx env fetch global i import info init
     install install-test it link login logout node npm outdated owner patch ping plugin pm prune publish

@@ -56,3 +56,17 @@ COMMAND_SETTINGS = re.compile(r"core\.(pager|editor|fsmonitor)|sequence\.editor|
 # With one of these, a subcommand reaches files that git does not track.
 UNTRACKED = names("--no-index --untracked --others --ignored --include-untracked")
 UNTRACKED_FOR = {"add": names("-f --force"), "ls-files": names("-o -i"), "stash": names("-a -u --all")}
+
+# The hooks that each subcommand can run. `push` and the like are left out, since they are outbound anyway.
+_MOVING = names("reference-transaction post-index-change")
+_COMMITTING = _MOVING | names("pre-commit prepare-commit-msg commit-msg post-commit post-rewrite pre-auto-gc")
+HOOKS = {
+    **dict.fromkeys(names("commit cherry-pick revert"), _COMMITTING),
+    **dict.fromkeys(names("checkout switch restore worktree bisect"), _MOVING | {"post-checkout"}),
+    **dict.fromkeys(names("add rm mv reset stash update-ref update-index read-tree"), _MOVING),
+    **dict.fromkeys(names("branch tag notes symbolic-ref"), names("reference-transaction")),
+    "am": _MOVING | names("applypatch-msg pre-applypatch post-applypatch"),
+    "gc": names("pre-auto-gc reference-transaction"),
+    "merge": _COMMITTING | names("pre-merge-commit post-merge"),
+    "rebase": _COMMITTING | names("pre-rebase post-checkout"),
+}

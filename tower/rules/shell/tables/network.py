@@ -68,11 +68,33 @@ COPIERS = {
     "rsync": Client("-f --exclude --include --filter --port", hiding="-e --rsh --rsync-path"),
 }
 
+# Agent CLIs, by the package that holds each.
+AGENT_PACKAGES = {
+    "@anthropic-ai/claude-code": "claude",
+    "@augmentcode/auggie": "auggie",
+    "@charmland/crush": "crush",
+    "@continuedev/cli": "cn",
+    "@github/copilot": "copilot",
+    "@google/gemini-cli": "gemini",
+    "@kilocode/cli": "kilocode",
+    "@openai/codex": "codex",
+    "@qwen-code/qwen-code": "qwen",
+    "@sourcegraph/amp": "amp",
+    "aider-chat": "aider",
+    "kimi-cli": "kimi",
+    "open-interpreter": "interpreter",
+    "opencode-ai": "opencode",
+    "shell-gpt": "sgpt",
+}
+AGENTS = frozenset(AGENT_PACKAGES.values()) | names("""
+    aichat cline codebuff cursor-agent droid goose gptme kiro-cli llm mods ollama openhands plandex
+""")
+
 # Their hosts come from settings, or from a syntax of their own.
-OTHERS = names("""
+OTHERS = AGENTS | names("""
     socat openssl sendmail mail mailx mutt msmtp swaks lftp smbclient rclone grpcurl ab wrk hey ngrok
     cloudflared psql pg_dump mysql mysqldump redis-cli mongosh mongo ssh-copy-id sshpass autossh open xdg-open
-    getent twine ansible ansible-playbook s3cmd yt-dlp claude codex gemini
+    getent twine ansible ansible-playbook s3cmd yt-dlp
 """)
 # As OTHERS, and a grant covers one subcommand.
 SERVICES = names("""
