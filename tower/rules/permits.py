@@ -1,5 +1,6 @@
 """Decides what a run may claim and edit."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from tower.durations import brief
@@ -67,8 +68,15 @@ def _in_paths(agent: Agent, work_dir: str, path: str) -> bool:
     if agent.paths == _EVERYTHING:
         return True
     if within(path, work_dir):
-        name, patterns = relative(path, work_dir), agent.paths
-    else:
-        name, patterns = path, tuple(pattern for pattern in agent.paths if pattern.startswith("/"))
+        return _matches(agent.paths, relative(path, work_dir))
+    return names_outside(agent.paths, path)
+
+
+def names_outside(patterns: Iterable[str], path: str) -> bool:
+    """Whether an agent's `paths` name a place outside its working folder."""
+    return _matches(tuple(pattern for pattern in patterns if pattern.startswith("/")), path)
+
+
+def _matches(patterns: tuple[str, ...], name: str) -> bool:
     # A folder may be claimed when anything at all beneath it may be edited.
     return globs(patterns).match_file(name) or globs(patterns).match_file(f"{name}/\0")

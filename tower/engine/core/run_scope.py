@@ -16,6 +16,10 @@ def scope_of(context: Context, run: Run) -> RunScope:
     """It follows the present factory, so a file that the operator has just made private is so for live runs."""
     repository = context.store.itineraries[run.itinerary].repository
     scope = _scope(context, run.id, run.agent, run.itinerary, run.work_dir, repository)
+    if agent := context.factory.agents.get(run.agent):
+        scope = replace(
+            scope, read_only=agent.read_only, paths=agent.paths, writable=tuple(map(str, agent.writable))
+        )
     return replace(scope, sandboxed=run.sandboxed, sees_results=capabilities(run.cli).sees_results)
 
 

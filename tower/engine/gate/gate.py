@@ -15,6 +15,7 @@ from tower.engine.gate.approvals import OUTDATED, WITHDRAWN, Approvals, Prompt, 
 from tower.engine.gate.file_labels import FileLabels
 from tower.engine.gate.grants import Grants
 from tower.engine.gate.run_labels import RunLabels
+from tower.engine.gate.stashes import Stashes
 from tower.factory.model import Label
 from tower.node.files.interface import Facts, TooLarge
 from tower.protocol import events
@@ -62,12 +63,14 @@ class Gate:
         self._scents = scents
         self._approvals = approvals
         self._grants = grants
+        self._stashes = Stashes(context)
         self._batches: dict[str, asyncio.Event] = {}
         """For each run that has a call held, what is set once the last of them is answered."""
         context.signals.factory_changed.connect(self._factory_changed)
 
     async def judge(self, run: LiveRun, call: Call) -> Verdict:
         """Decide a call before it runs. May wait for the operator; cancelling it withdraws the prompt."""
+        self._stashes.end_turn(run.id)
         try:
             return await self._judge(run, call)
         except Exception as error:
@@ -77,6 +80,8 @@ class Gate:
 
     async def review(self, run: LiveRun, call: Call, result: str) -> None:
         """Raise the run's label by what a call gave it, before the model is shown that."""
+        if call.tool == SHELL:
+            self._stashes.end_turn(run.id)
         with self._or_fail(run):
             try:
                 await self._run_labels.read_result(run, call, result)
@@ -122,9 +127,11 @@ class Gate:
         while True:
             await self._context.released.wait()
             seen = await self._run_labels.inspect(run, call)
+            if seen.stash and not seen.forbidden and await self._stashes.waited(run, seen.stash):
+                continue
             if run.is_over:
                 return _OVER
-            if why := seen.forbidden:
+            if why := seen.forbidden or self._stash_objection(run, seen):
                 about = self._about(run, call, call.tool, None)
                 self._deny(run, events.GateDenied(**about, by="protection", why=why), call.tool, None)
                 return Verdict(False, f"[blocked] {why}.")
@@ -182,7 +189,7 @@ class Gate:
             seen = await self._run_labels.inspect(run, call)
         if run.is_over:
             return _OVER
-        if seen.forbidden or seen.denial or seen.reads.exceeds(taint):
+        if seen.forbidden or seen.denial or self._stash_objection(run, seen) or seen.reads.exceeds(taint):
             return None
         return self._admit(
             run,
@@ -193,6 +200,9 @@ class Gate:
             ruling.answer,
         )
 
+    def _stash_objection(self, run: LiveRun, seen: Facts) -> str | None:
+        return self._stashes.objection(run, seen.stash) if seen.stash else None
+
     def _admit(
         self,
         run: LiveRun,
@@ -202,10 +212,17 @@ class Gate:
         outbound: list[tuple[str, str | None, Label, str]],
         answer: Answer | None = None,
     ) -> Verdict:
-        verdict = self._scents.edit(run, seen.edited) if call.tool == EDIT else Verdict(True)
+        verdict = self._scents.edit(run, seen.edited) if seen.edited else Verdict(True)
         if not verdict.allowed:
-            self._flag(run, f"edit {', '.join(write.shown for write in seen.writes)}")
+            shown = (
+                [write.shown for write in seen.writes]
+                if call.tool == EDIT
+                else [each.name for each in seen.edited]
+            )
+            self._flag(run, f"edit {', '.join(shown)}")
             return verdict
+        if seen.stash:
+            self._stashes.begin_turn(run, seen.stash, in_background=call.in_background)
         taint = run.record.taint.join(seen.reads, *self._results(run, seen))
         changes = self._shell_windows(run, seen, taint.label) if call.tool == SHELL else {}
         if outbound or changes or seen.writes or seen.carried or taint.exceeds(run.record.taint):
@@ -224,8 +241,9 @@ class Gate:
                 self._file_labels.carry(run.record, seen.carried)
         if call.tool == WEB and run.record.sandboxed:
             run.passes.update((use.destination, label) for use in seen.uses if use.destination)
-        if call.tool == EDIT:
+        if seen.edited:
             late_changes.note_edit(self._context, run.record, seen.edited)
+        if call.tool == EDIT:
             for write in seen.writes:
                 self._file_labels.feed.note_edit(write.file)
         return verdict

@@ -45,25 +45,25 @@ def resolve(path: str, cwd: str, home: str) -> str:
 
 def expand(word: str, cwd: str, home: str) -> list[str]:
     """The real paths that a word of a command may stand for."""
-    return [resolve(path, cwd, home) for path in _matches(word, cwd, home)]
+    return [resolve(path, cwd, home) for path in matches(word, cwd, home)]
 
 
 def folders(word: str, cwd: str, home: str) -> list[str]:
     """The real paths of the folders that a word names directly, and not through a link."""
-    named = (os.path.join(cwd, match) for match in _matches(word, cwd, home))
+    named = (os.path.join(cwd, match) for match in matches(word, cwd, home))
     return [os.path.realpath(path) for path in named if os.path.isdir(path) and not os.path.islink(path)]
 
 
-def _matches(word: str, cwd: str, home: str) -> list[str]:
+def matches(word: str, cwd: str, home: str) -> list[str]:
     """The word itself, and its matches as a glob."""
     in_home = word == "~" or word.startswith("~/")
     literal, pattern = (home + word[1:], glob.escape(home) + word[1:]) if in_home else (word, word)
     if not glob.has_magic(word):
         return [literal]
-    matches = list(islice(glob.iglob(pattern, root_dir=cwd), MOST_MATCHES + 1))
-    if len(matches) > MOST_MATCHES:
+    found = list(islice(glob.iglob(pattern, root_dir=cwd), MOST_MATCHES + 1))
+    if len(found) > MOST_MATCHES:
         raise TooLarge(f"a glob in it matches over {MOST_MATCHES:,} files; name fewer in one call")
-    return [literal, *matches]
+    return [literal, *found]
 
 
 def is_device(path: str) -> bool:

@@ -11,7 +11,9 @@ from itertools import product, repeat
 from tower.factory.model import Label
 from tower.node.checkouts import checkout_of
 from tower.node.files import disk, targets
+from tower.node.files.changes import Changes
 from tower.node.files.git_hooks import has_hook
+from tower.node.files.git_state import SharedGit
 from tower.node.files.interface import Facts, TooLarge, Write
 from tower.node.files.reading import Reader, foreseen, in_result
 from tower.rules import effects
@@ -19,6 +21,7 @@ from tower.rules.calls import BUILD, EDIT, READ, SHELL, Call
 from tower.rules.gate import Use
 from tower.rules.policy import deny
 from tower.rules.shell import LONGEST_COMMAND, Analysis, Reach, Search, analyse
+from tower.rules.shell.analysis import PathChange
 from tower.rules.taint import Taint, condensed, mentions, relative, within
 from tower.rules.uses import shell_uses, tool_use
 
@@ -45,6 +48,10 @@ class _Effects:
     removes: list[str] = field(default_factory=list)
     carried: dict[str, Taint] = field(default_factory=dict)
     changes_files: bool = False
+    guessed: set[str] = field(default_factory=set)
+    """Those that only a computed name might stand for."""
+    changes: Sequence[PathChange] = ()
+    git: SharedGit | None = None
 
 
 class CallInspector:
@@ -60,14 +67,22 @@ class CallInspector:
         by_tool = {READ: self._read, EDIT: self._edit, SHELL: self._shell}
         found = by_tool.get(self._call.tool, self._foreign)()
         written = dict.fromkeys((path for path in found.writes if not disk.is_device(path)), Taint())
-        project = self._paths.project if self._call.tool == EDIT else None
+        changes = Changes(self._paths, self._cwd, found.changes)
+        forbidden = (
+            self._forbidden(found) or changes.objection() or (found.git.objection() if found.git else None)
+        )
+        if self._call.tool == EDIT:
+            edited = tuple(targets.of_path(path, self._paths.project) for path in found.writes)
+        else:
+            edited = changes.claims() if found.changes else ()
         return Facts(
             found.uses,
             Taint().join(*found.reads),
-            self._forbidden(found),
+            forbidden,
             writes=tuple(write for write, _ in self._condensed(written)),
             carried=self._condensed(found.carried),
-            edited=tuple(targets.of_path(path, project) for path in found.writes) if project else (),
+            edited=edited,
+            stash=found.git.stash() if found.git else None,
             changes_files=found.changes_files,
             denial=self._denial(),
             outdated=tuple(self._reader.writers.outdated.values()),
@@ -109,9 +124,14 @@ class CallInspector:
 
     def _forbidden(self, found: _Effects) -> str | None:
         paths = self._paths
-        if towers := next(filter(paths.is_towers, found.named), None):
+        named, writes = (
+            [path for path in each if path not in found.guessed] for each in (found.named, found.writes)
+        )
+        if towers := next(filter(paths.is_towers, named), None):
+            if paths.in_anothers_worktree(towers):
+                return f"{towers} is another itinerary's worktree, in Tower's own state; work in {paths.workspace}"
             return f"{towers} is Tower's own state, which no run may touch"
-        if fixed := next(filter(paths.is_read_only, found.writes), None):
+        if fixed := next(filter(paths.is_read_only, writes), None):
             return f"{paths.name(fixed)} is part of the factory, which only the operator may change"
         for folder in found.removes:
             if held := paths.protected_within(folder):
@@ -138,7 +158,10 @@ class CallInspector:
         unusual = [
             taint for taint in held if taint.label.exceeds(self._scope.policy.workspace) or taint.files
         ]
-        return _Effects((Use(EDIT),), unusual, named=paths, writes=paths)
+        # A read-only agent's edit is refused where it is claimed.
+        named = () if self._scope.read_only else self._call.paths
+        changes = [PathChange(path.partition("\0")[0], is_glob=False) for path in named]
+        return _Effects((Use(EDIT),), unusual, named=paths, writes=paths, changes=changes)
 
     def _shell(self) -> _Effects:
         command, scope = self._call.command, self._scope
@@ -164,11 +187,28 @@ class CallInspector:
             removes=[
                 folder
                 for word in analysis.removes
+                if word.rstrip("/") not in analysis.guesses
                 for folder in disk.folders(word, self._cwd, self._paths.user_home)
             ],
             carried=self._carried(analysis),
             changes_files=not effects.only_looks(analysis),
+            guessed=self._guessed(analysis),
+            changes=analysis.changes,
+            git=SharedGit(self._paths, self._cwd, analysis) if analysis.git_calls else None,
         )
+
+    def _guessed(self, analysis: Analysis) -> set[str]:
+        words = {*analysis.reads, *analysis.writes} if analysis.guesses else set()
+        if not (guessed := set(self._resolved(words & analysis.guesses))):
+            return guessed
+        # Merely to mention the factory, as `cat factory.toml > "$LOG"` does, is not to write it.
+        written = self._resolved(set(analysis.writes) - analysis.guesses)
+        named = [
+            self._cwd,
+            *self._resolved(analysis.mentions, globs=False),
+            *self._resolved(words - analysis.guesses),
+        ]
+        return guessed.difference(written, [path for path in named if self._paths.is_towers(path)])
 
     def _foreign(self) -> _Effects:
         """Of a tool that Tower does not know, any argument may name a file that it reads or writes."""

@@ -10,6 +10,7 @@ from tower.rules.calls import Call
 from tower.rules.gate import Use
 from tower.rules.permits import Target
 from tower.rules.policy.deny import Denial
+from tower.rules.shell.shared_git import StashUse
 from tower.rules.taint import PathPolicy, Taint, relative, within
 
 CLOCK_SLACK = 0.02
@@ -62,6 +63,10 @@ class RunScope:
     """Whether the gate is shown the result of each call before the model is."""
     deny: tuple[DenyRule, ...] = field(default=(), kw_only=True)
     """The rules for its agent."""
+    read_only: bool = False
+    paths: tuple[str, ...] = ()
+    writable: tuple[str, ...] = ()
+    """The agent's keys of the same names."""
 
     def in_worktree(self, worktrees: str) -> bool:
         return self.repository is not None and within(self.work_dir, f"{worktrees}/{self.itinerary}")
@@ -134,7 +139,8 @@ class Facts:
     carried: tuple[tuple[Write, Taint], ...] = ()
     """The labels of files that it moves with their folder, at their new places."""
     edited: tuple[Target, ...] = ()
-    """What an edit must claim."""
+    """What an edit or a command must claim."""
+    stash: StashUse | None = None
     changes_files: bool = False
     """It is a command that may change files that it does not name."""
     outdated: tuple[Outdated, ...] = ()

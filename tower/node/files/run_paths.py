@@ -99,6 +99,15 @@ class RunPaths:
     def is_read_only(self, path: str) -> bool:
         return path in self.scope.factory_files or path in self.given
 
+    def is_writable(self, path: str) -> bool:
+        """Whether the agent's `writable` opens a path, and not merely a folder that its checkout is in."""
+        checkouts = [folder for folder in (self.workspace, self.origin) if folder and within(path, folder)]
+        opened = (folder for folder in map(os.path.realpath, self.scope.writable) if within(path, folder))
+        return any(all(within(folder, checkout) for checkout in checkouts) for folder in opened)
+
+    def in_anothers_worktree(self, path: str) -> bool:
+        return path.startswith(f"{self._worktrees}/") and self.is_towers(path)
+
     def protected_within(self, folder: str) -> str | None:
         """Something of Tower's or of the factory's that removing a folder would remove."""
         protected = (self.state, *sorted(self.scope.factory_files))

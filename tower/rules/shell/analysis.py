@@ -55,6 +55,24 @@ class Search:
 
 
 @dataclass(frozen=True)
+class PathChange:
+    """A path that is known to change. For a folder that is not removed, something in it does."""
+
+    path: str
+    is_removed: bool = False
+    is_glob: bool = True
+
+
+@dataclass(frozen=True)
+class GitCall:
+    """A call of git that changes the repository of the folder that it runs in."""
+
+    folder: str
+    name: str
+    args: tuple[str, ...]
+
+
+@dataclass(frozen=True)
 class Analysis:
     """The effects of a command.
 
@@ -65,6 +83,11 @@ class Analysis:
     reads: tuple[str, ...] = ()
     searches: tuple[Search, ...] = ()
     writes: tuple[str, ...] = ()
+    changes: tuple[PathChange, ...] = ()
+    """What the text shows will change, where `writes` has all the files that may."""
+    git_calls: tuple[GitCall, ...] = ()
+    guesses: frozenset[str] = frozenset()
+    """Those of the paths that are globs only because the name is computed."""
     mentions: tuple[str, ...] = ()
     scripts: tuple[str, ...] = ()
     removes: tuple[str, ...] = ()

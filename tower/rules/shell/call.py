@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 
-from tower.rules.shell.analysis import Part, Reach, Search
+from tower.rules.shell.analysis import Part, PathChange, Reach, Search
 from tower.rules.shell.findings import Findings
 from tower.rules.shell.scope import Scope
-from tower.rules.shell.words import LISTED, UNKNOWN, computed, embedded, paths
+from tower.rules.shell.words import LISTED, UNKNOWN, computed, embedded, is_glob, join, paths
 
 Handler = Callable[["ProgramCall"], None]
 
@@ -70,10 +70,23 @@ class ProgramCall:
         scope.doubt(scope.variables)  # Only those that were exported reach it.
         self.follow(text, scope, self.findings, self.stdin)
 
-    def paths(self, words: Iterable[str]) -> list[str]:
-        found = paths(words, self.scope.folders)
+    def paths(self, words: Iterable[str], *, are_changed: bool = False) -> list[str]:
+        words, folders = list(words), self.scope.folders
+        found = paths(words, folders)
+        if any(map(is_glob, found)):
+            self._note_guesses(words, are_changed)
         self.findings.spend(len(found) // 8)
         return found
+
+    def _note_guesses(self, words: list[str], are_changed: bool) -> None:
+        for word, folder in product(words, self.scope.folders):
+            name = word.rstrip("/").rpartition("/")[2]
+            is_adrift = computed(word) or (is_glob(folder) and not word.startswith(("/", "~")))
+            is_guess = computed(name) or (is_adrift and (is_glob(name) or name in (".", "..")))
+            if is_guess or are_changed:
+                (self.findings.guessed if is_guess else self.findings.spelled).update(
+                    paths([word], (folder,))
+                )
 
     def read(self, words: Iterable[str], pattern: str | None = None) -> None:
         for word in words:
@@ -103,8 +116,11 @@ class ProgramCall:
     def remove(self, words: Iterable[str]) -> None:
         """Record a removal. A trailing slash is kept, since it makes a symlink mean its target folder."""
         for word in words:
+            self.change([word], is_removed=True)
             if not word.startswith(LISTED):
-                self.findings.removes += (path + "/" * word.endswith("/") for path in self.paths([word]))
+                self.findings.removes += (
+                    path + "/" * word.endswith("/") for path in self.paths([word], are_changed=True)
+                )
 
     def move(self, sources: Sequence[str], targets: Sequence[str]) -> None:
         self.remove(sources)
@@ -112,9 +128,29 @@ class ProgramCall:
         self.findings.spend(len(old) * len(new) // 8)
         self.findings.moves += product(old, new)
 
-    def write(self, words: Iterable[str]) -> None:
+    def change(self, words: Iterable[str], *, is_removed: bool = False) -> None:
+        """Record what is known to change, from the folder that the shell is likeliest to be in."""
+        folder = self.scope.folders[0]
+        for word in words:
+            if word.startswith(LISTED):
+                listed = [path for path, _ in self.findings.listed[:1] if path not in self.findings.guessed]
+                self.findings.changes += map(PathChange, listed)
+            elif word.startswith(UNKNOWN) or (is_glob(folder) and not word.startswith(("/", "~"))):
+                continue
+            elif computed(word):
+                start, slash, _ = word.partition(UNKNOWN)[0].rpartition("/")
+                self.findings.changes.append(PathChange(join(folder, start + slash)))
+            else:
+                named = (path for path in paths([word], (folder,)) if not _is_stream(path))
+                self.findings.changes += (
+                    PathChange(path + "/" * word.endswith("/"), is_removed) for path in named
+                )
+
+    def write(self, words: Iterable[str], *, is_removed: bool = False) -> None:
+        words = list(words)
+        self.change(words, is_removed=is_removed)
         named = (word for word in words if not word.startswith(LISTED))
-        self.findings.writes += [path for path in self.paths(named) if not _is_stream(path)]
+        self.findings.writes += [path for path in self.paths(named, are_changed=True) if not _is_stream(path)]
 
     def lists(self, words: Iterable[str], names: str = "*") -> None:
         """Record that the program prints these names, or the names within these folders."""

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from tower.rules.shell.analysis import UNNAMED, Analysis, Part, Reach, Search, Started
+from tower.rules.shell.analysis import UNNAMED, Analysis, GitCall, Part, PathChange, Reach, Search, Started
 
 _MAX_DEPTH = 64
 _MAX_STEPS = 20_000
@@ -20,6 +20,11 @@ class Findings:
     reads: list[str] = field(default_factory=list)
     searches: list[Search] = field(default_factory=list)
     writes: list[str] = field(default_factory=list)
+    changes: list[PathChange] = field(default_factory=list)
+    git_calls: list[GitCall] = field(default_factory=list)
+    guessed: set[str] = field(default_factory=set)
+    spelled: set[str] = field(default_factory=set)
+    """Paths whose names are computed, and those that the text gives to be changed. The same glob may be both."""
     mentions: list[str] = field(default_factory=list)
     scripts: list[str] = field(default_factory=list)
     removes: list[str] = field(default_factory=list)
@@ -63,6 +68,9 @@ class Findings:
             reads=tuple(dict.fromkeys(self.reads)),
             searches=tuple(dict.fromkeys(self.searches)),
             writes=tuple(dict.fromkeys(self.writes)),
+            changes=tuple(dict.fromkeys(self.changes)),
+            git_calls=tuple(self.git_calls),
+            guesses=frozenset(self.guessed - self.spelled),
             mentions=tuple(dict.fromkeys([*self.mentions, *self.reads, *self.writes, *self.scripts])),
             scripts=tuple(dict.fromkeys(self.scripts)),
             removes=tuple(dict.fromkeys(self.removes)),

@@ -33,6 +33,13 @@ def _tool(call: ProgramCall) -> None:
         rewrites = (not switches or words & names(switches)) and not words & {"--check", "--diff"}
         operands = Options.parse(call.args).operands if rewrites else []
         call.write(word for word in operands if word not in ("format", "check", "."))
+        if (
+            rewrites
+            and set(operands) <= {"format", "check", "."}
+            and (operands or switches)
+            and not call.stdin
+        ):
+            call.change(["."])
 
 
 def _make(call: ProgramCall) -> None:

@@ -8,6 +8,7 @@ from itertools import takewhile
 from tower.rules.shell.call import Handler, ProgramCall
 from tower.rules.shell.hosts import remote_host
 from tower.rules.shell.options import Options
+from tower.rules.shell.programs import changing
 from tower.rules.shell.tables import local, names
 from tower.rules.shell.tables.local import Operands
 from tower.rules.shell.words import LISTED, UNKNOWN, computed
@@ -86,6 +87,7 @@ def _tool(call: ProgramCall) -> None:
     stays_local(call, options, names(tool.runs))
     call.read(options.values(*names(tool.reads)))
     call.write(options.values(*names(tool.writes)))
+    changing.tool(call)
     match tool.operands:
         case Operands.LISTED:
             call.lists(options.operands or ["."])
@@ -93,7 +95,7 @@ def _tool(call: ProgramCall) -> None:
             call.read(options.operands)
             call.read(value for name, value in options.given if name.startswith("--") and "file" in name)
         case Operands.WRITTEN:
-            call.write(options.operands)
+            call.write(options.operands, is_removed=call.name in ("rm", "unlink"))
             call.remove(options.operands if call.name == "rm" else ())
         case Operands.CONVERTED:
             call.read(options.operands[:1])
@@ -116,6 +118,8 @@ def _find(call: ProgramCall) -> None:
             call.run([item.replace("{}", LISTED) for item in command])
         elif word in _FIND_WRITES:
             call.write([next(rest, "")])
+        elif word == "-delete":
+            call.change([LISTED])
 
 
 def _only_names(expression: list[str]) -> str:
@@ -150,10 +154,15 @@ def _copy(call: ProgramCall) -> None:
     if call.name == "mv":
         call.move(sources, targets)
     call.read(sources)
-    call.write(targets + sources * (call.name == "mv"))
+    call.write(targets)
+    call.write(sources * (call.name == "mv"), is_removed=True)
+    # A glob among the sources matches in their folder, so what it names in the target is not known.
+    copies = [posixpath.basename(source).replace("*", UNKNOWN) for source in sources]
     for target in targets:
+        # The target may be a folder, though nothing in the text says so.
+        call.change(posixpath.join(target, name) for name in copies)
         if len(sources) > 1 or target.endswith(("/", ".")) or options.has("-t", "--target-directory"):
-            call.write(posixpath.join(target, posixpath.basename(source)) for source in sources)
+            call.write(posixpath.join(target, name) for name in copies)
 
 
 def _diff(call: ProgramCall) -> None:
@@ -195,6 +204,8 @@ def _tar(call: ProgramCall) -> None:
         call.within(options.values("-C", "--directory")).search(options.operands)
     else:
         call.read(archives)
+        if options.has("-x", "--extract", "--get") and not options.has("-O", "--to-stdout"):
+            call.change(options.values("-C", "--directory") or ["."])
 
 
 def _zip(call: ProgramCall) -> None:

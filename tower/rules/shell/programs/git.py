@@ -4,7 +4,7 @@ from tower.rules.shell.analysis import UNNAMED
 from tower.rules.shell.call import Handler, ProgramCall
 from tower.rules.shell.hosts import named_hosts, remote_host
 from tower.rules.shell.options import Options
-from tower.rules.shell.programs import files
+from tower.rules.shell.programs import changing, files
 from tower.rules.shell.tables import git as table
 from tower.rules.shell.tables import names
 from tower.rules.shell.tables.variables import HARMLESS_COMMANDS
@@ -39,6 +39,7 @@ def _git(call: ProgramCall) -> None:
         call.runs_another(option)
     untracked = table.UNTRACKED | table.UNTRACKED_FOR.get(name, set())
     call.findings.past_the_index |= bool(Options.parse(args, table.VALUED).any_of(untracked))
+    changing.git(call)
     _SUBCOMMANDS.get(name, _unknown)(call)
 
 
@@ -61,9 +62,9 @@ def _parse(call: ProgramCall) -> Options:
 def _quiet(call: ProgramCall) -> None:
     options = _parse(call)
     call.lists(["."])
-    if call.name in _WRITERS and not options.has("--cached", "--staged"):
+    if call.name in _WRITERS and not options.has("--cached", "--staged", "-n", "--dry-run"):
         call.write(options.operands)
-        call.remove(options.operands if call.name == "git rm" and not options.has("-n", "--dry-run") else ())
+        call.remove(options.operands if call.name == "git rm" else ())
     elif call.name == "git checkout" and "--" in call.args:
         call.write(call.args[call.args.index("--") + 1 :])
     if options.has("-p", "--patch") or (call.name == "git status" and options.has("-v", "--verbose")):

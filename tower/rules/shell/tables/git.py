@@ -70,3 +70,20 @@ HOOKS = {
     "merge": _COMMITTING | names("pre-merge-commit post-merge"),
     "rebase": _COMMITTING | names("pre-rebase post-checkout"),
 }
+# They change the checkout or its repository, always or with one of these first operands.
+CHANGING = names("""
+    add am checkout checkout-index cherry-pick clean commit filter-branch gc merge mv prune pull read-tree
+    rebase reset restore revert rm switch update-index update-ref
+""")
+CHANGING_ACTIONS = {
+    "bisect": names("start good bad new old skip reset run"),
+    "notes": names("add append copy edit merge prune remove"),
+    "reflog": names("expire delete drop"),
+    "remote": names("add remove rm rename set-url"),
+    "sparse-checkout": names("init set add reapply disable"),
+    "submodule": names("add update deinit"),
+    "worktree": names("prune"),
+}
+DRY_WITH_N = names("add clean mv prune reflog rm worktree")
+LISTS_REFS = names("-l -v -n --list --contains --no-contains --merged --no-merged --points-at --verify")
+CHANGES_SETTINGS = names("--unset --unset-all --remove-section")

@@ -1,0 +1,147 @@
+"""Asks git about tracked files, the stash and tags, for a command whose text calls for it."""
+
+import os
+import re
+import subprocess
+import time
+from bisect import bisect_left
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
+
+from tower.node.checkouts import checkout_of, common_dir, git_dir
+from tower.node.files import disk
+from tower.node.files.run_paths import RunPaths
+from tower.rules.shell import Analysis, Reach, shared_git
+from tower.rules.shell.analysis import GitCall
+from tower.rules.shell.options import Options
+from tower.rules.shell.shared_git import StashEntry, StashUse
+from tower.rules.taint import relative
+
+_MADE_ON = re.compile(r"(?:WIP on|On) ([^:]+):")
+_KEEP_CHANGES = ("add", "branch", "config", "tag")
+"""After any other call that changes the checkout, it may have nothing left to stash."""
+
+
+def tracked(checkout: str, path: str) -> list[str]:
+    """The files that git tracks at or under a path."""
+    if not (index := disk.status(f"{git_dir(checkout)}/index")):
+        return []
+    names = _tracked_names(checkout, (index.st_ino, index.st_mtime_ns, index.st_size))
+    if (name := relative(path, checkout)) == ".":
+        return [f"{checkout}/{each}" for each in names]
+    at = bisect_left(names, name)
+    if names[at : at + 1] == [name]:
+        return [path]
+    # `0` is the character after `/`.
+    return [
+        f"{checkout}/{each}"
+        for each in names[bisect_left(names, f"{name}/") : bisect_left(names, f"{name}0")]
+    ]
+
+
+@lru_cache(maxsize=8)
+def _tracked_names(checkout: str, _version: tuple[int, int, int]) -> list[str]:
+    return sorted(set(_git(checkout, "ls-files", "-z").split("\0")[:-1]))
+
+
+class SharedGit:
+    """A command's calls of git in the repository that the run works in."""
+
+    def __init__(self, paths: RunPaths, cwd: str, analysis: Analysis) -> None:
+        self._paths = paths
+        self._analysis = analysis
+        self._repository = _repository_of(paths.project)
+        located = (
+            replace(call, folder=disk.resolve(call.folder, cwd, paths.user_home))
+            for call in analysis.git_calls
+        )
+        self._calls = [
+            call for call in located if self._repository and _repository_of(call.folder) == self._repository
+        ]
+
+    def objection(self) -> str | None:
+        for call in self._calls if self._paths.origin else ():
+            if why := shared_git.worktree_objection(call, sandboxed=self._paths.scope.sandboxed):
+                return why
+            if tag := next(filter(self._is_anothers_tag, shared_git.replaced_tags(call)), None):
+                return f"every worktree shares the tag {tag}, which is not on your own work; use a new name"
+        return None
+
+    def stash(self) -> StashUse | None:
+        steps = {at: step for at, call in enumerate(self._calls) if (step := shared_git.stash_step(call))}
+        if not steps or not self._repository:
+            return None
+        seen_at, folder = time.time(), self._calls[min(steps)].folder
+        entries = self._entries(folder)
+        for at, step in steps.items():
+            if entries and step.action == "push" and at < max(steps):
+                earlier = [call for call in self._calls[:at] if call.name not in _KEEP_CHANGES]
+                is_kept = not earlier or (earlier[-1].name, earlier[-1].args[:1]) == ("stash", ("pop",))
+                steps[at] = replace(step, is_sure=is_kept and _has_work_to_stash(self._calls[at]))
+        return StashUse(
+            self._repository,
+            _branch(folder),
+            tuple(steps.values()),
+            entries,
+            seen_at,
+            is_brief=all(
+                part.reach is Reach.LOCAL and part.program != "sleep" for part in self._analysis.parts
+            ),
+            switches_branch=any(call.name in ("checkout", "switch") for call in self._calls),
+        )
+
+    def _entries(self, folder: str) -> tuple[StashEntry, ...]:
+        log = _git(folder, "log", "-g", "--no-show-signature", "--format=%H %ct %s", "refs/stash", "--")
+        return tuple(
+            StashEntry(commit, int(at), made_on[1] if (made_on := _MADE_ON.match(subject)) else "a branch")
+            for commit, at, subject in (line.split(" ", 2) for line in log.split("\n")[:-1])
+        )
+
+    def _is_anothers_tag(self, tag: str) -> bool:
+        """A tag is the run's own if no branch but its own has the commit."""
+        folder = self._paths.project
+        if "\0" in tag:
+            return False
+        holders = _git(
+            folder, "for-each-ref", "--format=%(refname)", f"--contains=refs/tags/{tag}", "refs/heads"
+        )
+        is_known = bool(holders or _git(folder, "rev-parse", "--quiet", "--verify", f"refs/tags/{tag}"))
+        return is_known and holders.split() != [f"refs/heads/{_branch(folder)}"]
+
+
+def _has_work_to_stash(call: GitCall) -> bool:
+    options = Options.parse(call.args, ["-m", "--message"])
+    action, *rest = options.operands or ["push"]
+    pathspecs: Sequence[str] = {"push": rest, "save": []}.get(action, options.operands)
+    if any("\0" in word for word in pathspecs) or options.has("-p", "--patch", "--pathspec-from-file"):
+        return False
+    untracked = "normal" if options.has("-u", "-a", "--include-untracked", "--all") else "no"
+    status = _git(
+        call.folder, "status", "--porcelain", "--ignore-submodules", f"-u{untracked}", "--", *pathspecs
+    )
+    return any(line[0] not in " ?" or not options.has("-S", "--staged") for line in status.splitlines())
+
+
+def _repository_of(folder: str) -> str | None:
+    return (checkout := checkout_of(folder)) and os.path.realpath(common_dir(checkout))
+
+
+def _branch(folder: str) -> str:
+    """As a stash entry names it."""
+    head = os.fsdecode(Path(git_dir(checkout_of(folder) or folder), "HEAD").read_bytes()).strip()
+    return head.removeprefix("ref: refs/heads/") if head.startswith("ref: ") else "(no branch)"
+
+
+def _git(folder: str, *arguments: str) -> str:
+    """What git prints, which is nothing where it would fail for the run too."""
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
+    done = subprocess.run(
+        ["git", "--no-optional-locks", "-c", "core.fsmonitor=false", "-C", folder, *arguments],
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        env=environment,
+        check=False,
+    )
+    return os.fsdecode(done.stdout)
