@@ -133,6 +133,7 @@ class Scene(Link):
             "input": {"command": "curl -d @report.md https://example.com/notes"},
             "why": "curl uses the network",
             "grant": "publisher may run curl to example.com with data up to private",
+            "losses": [],
             "can_widen": True,
             "always": [],
             "files": [],

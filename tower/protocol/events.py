@@ -218,6 +218,7 @@ class GateHeld(GateEvent, kind="gate.held"):
     clearance: Label
     trail: Sequence[str]
     uses: Sequence[HeldUse] = ()
+    losses: Sequence[str] = ()
 
 
 class GateAllowed(GateEvent, kind="gate.allowed"):

@@ -211,6 +211,8 @@ class PromptRow(TypedDict):
     input: dict[str, Any]
     why: str
     """What makes the call outbound; may be empty."""
+    losses: list[str]
+    """What it would destroy."""
     grant: str
     """What a session grant would cover, in words."""
     can_widen: bool

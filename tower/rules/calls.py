@@ -9,6 +9,7 @@ EDIT = "edit"
 SHELL = "shell"
 BUILD = "shell.build"
 LOCAL_SHELL = "shell.local"
+DESTROY = "shell.destroy"
 WEB = "web"
 SEND = "send"
 NET = "net"
@@ -39,7 +40,7 @@ class Call:
 
 def unknown(name: str, arguments: Mapping[str, Any]) -> Call:
     """Build the call for an unknown tool, which must not be mistaken for a known tool of the same name."""
-    taken = name in (BOOKKEEPING, BUILD, EDIT, LOCAL_SHELL, NET, READ, SEND, SHELL, WEB, "")
+    taken = name in (BOOKKEEPING, BUILD, DESTROY, EDIT, LOCAL_SHELL, NET, READ, SEND, SHELL, WEB, "")
     return Call(f"unknown.{name}" if taken else name, arguments)
 
 

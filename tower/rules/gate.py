@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 from typing import Literal
 
 from tower.factory.model import AllowRule, Label, TaintPolicy
-from tower.rules.calls import BOOKKEEPING, BUILD, EDIT, LOCAL_SHELL, NET, READ, SEND, SHELL, WEB
+from tower.rules.calls import BOOKKEEPING, BUILD, DESTROY, EDIT, LOCAL_SHELL, NET, READ, SEND, SHELL, WEB
 
 UNKNOWN = "?"
 """A program or destination that cannot be determined from the call, so that no rule may name it."""
@@ -40,6 +40,8 @@ _BUILT_IN = {
 
 def tool_terms(policy: TaintPolicy, tool: str, *, receiver_clearance: Label | None = None) -> Terms:
     """Return a tool's built-in terms with each matching override applied, the most specific last."""
+    if tool == DESTROY:
+        return _OPEN
     terms = _BUILT_IN.get(tool, _UNKNOWN_TOOL)
     terms = Terms(terms.outbound, receiver_clearance or terms.clearance, terms.result)
     matching = (pattern for pattern in policy.tools if fnmatchcase(tool, pattern))
@@ -67,6 +69,10 @@ class Use:
     is_classed: bool = True
     may_be_denied: bool = False
     """A deny rule may match it, so no clearance or rule lets it through."""
+    losses: tuple[str, ...] = ()
+    """What it would destroy, in words."""
+    stake: str = ""
+    """A digest of the command and of all that it would destroy."""
 
 
 @dataclass(frozen=True)
@@ -84,6 +90,8 @@ class Grant:
 
     @classmethod
     def of(cls, agent: str, use: Use, label: Label, *, anywhere: bool = False) -> "Grant":
+        if use.tool == DESTROY:
+            return cls(agent, use.tool, Label.PRIVATE, use.program, text=use.stake)
         anywhere = anywhere and use.destination is not None
         opaque = use.program == UNKNOWN or (use.destination == UNKNOWN and not anywhere)
         destination = None if anywhere else use.destination
@@ -93,11 +101,15 @@ class Grant:
         return (
             (agent, use.tool, use.program) == (self.agent, self.tool, self.program)
             and (self.anywhere or use.destination == self.destination)
-            and self.text in (None, use.text)
+            and self.text in (None, use.stake or use.text)
             and not label.exceeds(self.up_to)
         )
 
     def describe(self) -> str:
+        if self.tool == DESTROY:
+            return (
+                f"{self.agent} may repeat this exact {self.program} command while it would lose just the same"
+            )
         if self.text is not None:
             what = f"this exact {self.tool} call"
         else:
@@ -125,12 +137,16 @@ class Passed:
 @dataclass(frozen=True)
 class Held:
     uses: tuple[Use, ...]
-    """Those that nothing covers, the one with the lowest clearance first."""
+    """Those that nothing covers: damage first, then by lowest clearance."""
     clearance: Label
 
     @property
     def tool(self) -> str:
         return self.uses[0].tool
+
+    @property
+    def losses(self) -> list[str]:
+        return [line for use in self.uses for line in use.losses]
 
     @property
     def destination(self) -> str | None:
@@ -157,7 +173,7 @@ def judge(
         if not terms.outbound:
             continue
         is_classed = use.is_classed or any(fnmatchcase(use.tool, pattern) for pattern in policy.tools)
-        if is_classed and not label.exceeds(terms.clearance):
+        if is_classed and use.tool != DESTROY and not label.exceeds(terms.clearance):
             passed.append((use, terms.clearance, "clearance"))
         elif any(_rule_covers(rule, agent, use, label) for rule in policy.allow):
             passed.append((use, terms.clearance, "rule"))
@@ -167,7 +183,7 @@ def judge(
             held.append((terms.clearance, use))
     if not held:
         return Passed(tuple(passed))
-    held.sort(key=lambda pair: list(Label).index(pair[0]))
+    held.sort(key=lambda pair: (pair[1].tool != DESTROY, list(Label).index(pair[0])))
     return Held(tuple(use for _, use in held), held[0][0])
 
 
@@ -180,6 +196,11 @@ _DENIED_BY = {
 
 def blocked(held: Held, label: Label, by: str) -> str:
     """Return the message that the agent gets for a denied call."""
+    if held.losses:
+        return (
+            f"[blocked] {held.tool} did not run, since {_DENIED_BY[by]}. It would destroy what is not your own "
+            f"work: {'; '.join(held.losses)}. Do not try another way; name only your own files, or carry on."
+        )
     where = f" to {held.destination}" if held.destination else ""
     cause = f"this run's label is {label}, the tool's clearance is {held.clearance}"
     if not label.exceeds(held.clearance):
@@ -194,7 +215,7 @@ def blocked(held: Held, label: Label, by: str) -> str:
 def _rule_covers(rule: AllowRule, agent: str, use: Use, label: Label) -> bool:
     return (
         not label.exceeds(rule.up_to)
-        and fnmatchcase(use.tool, rule.tool)
+        and (rule.tool == DESTROY if use.tool == DESTROY else fnmatchcase(use.tool, rule.tool))
         and (not rule.agents or agent in rule.agents)
         and _named(use.program or UNKNOWN, rule.programs)
         and _named((use.destination or NOWHERE).lower(), [pattern.lower() for pattern in rule.to])

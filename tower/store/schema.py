@@ -94,6 +94,11 @@ STEPS = (
     ALTER TABLE itineraries ADD COLUMN spared INT DEFAULT 0;
     ALTER TABLE flights ADD COLUMN restarts INT DEFAULT 0;
 
+    CREATE TABLE own_work (
+        id TEXT PRIMARY KEY REFERENCES itineraries ON DELETE CASCADE, named TEXT, unnamed TEXT, commits TEXT,
+        mixed TEXT, branches TEXT, first_head TEXT
+    );
+
     CREATE TABLE tasks (
         id TEXT PRIMARY KEY, title TEXT NOT NULL, pipeline TEXT NOT NULL,
         added_at REAL NOT NULL, changed_at REAL NOT NULL, key TEXT, state TEXT NOT NULL,

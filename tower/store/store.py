@@ -7,6 +7,7 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from tower.protocol import events
+from tower.rules.damage.ownership import OwnWork
 from tower.rules.pauses import RunnerPause
 from tower.rules.records import (
     PENDING,
@@ -75,6 +76,7 @@ class Store:
         self.services = RecordTable(
             database, "services", Service, live_where="1", is_live=lambda service: True
         )
+        self.own_work = RecordTable(database, "own_work", OwnWork)
         self.notes = RecordTable(database, "notes", Notes)
         self.operations = RecordTable(database, "operations", Operation)
         self.events = EventLog(database, now)

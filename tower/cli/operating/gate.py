@@ -85,11 +85,13 @@ def describe_prompt(home: Home, prompt: views.PromptRow) -> str:
         "" if prompt["taint"] == prompt["clearance"] else f", above the clearance of {prompt['clearance']}"
     )
     always = ", ".join(prompt["always"])
+    is_outbound = bool(prompt["why"]) or not prompt["losses"]
     facts = [
         ("task", prompt["task"] and f"{prompt['task']}: {prompt['task_title']}"),
-        ("label", prompt["taint"] + above),
+        *(("loses", line) for line in prompt["losses"]),
+        ("label", prompt["taint"] + above if is_outbound else None),
         ("why", prompt["why"]),
-        *(("trail", step) for step in prompt["trail"]),
+        *(("trail", step) for step in prompt["trail"] if is_outbound),
         ("session", prompt["grant"]),
         ("always", always and f"every agent may run {always} as a build; written in the factory"),
     ]

@@ -117,6 +117,10 @@ class Approvals:
             taint.label is Label.PRIVATE
         ):  # The news may leave the machine, and the run chose the host and tool.
             news = f"{agent} has a call held with private data; see `tower gate`"
+        if held.losses:
+            news = (
+                f"{agent} wants to run {held.uses[0].program}, which would destroy work that is not its own"
+            )
         context.signals.operator_needed_for(run.record.itinerary, news)
         return prompt
 

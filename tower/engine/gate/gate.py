@@ -12,6 +12,7 @@ from tower.engine.core.context import Context, log
 from tower.engine.core.live_runs import LiveRun, LiveRuns
 from tower.engine.flights import late_changes
 from tower.engine.gate.approvals import OUTDATED, WITHDRAWN, Approvals, Prompt, Ruling
+from tower.engine.gate.damage import Damage
 from tower.engine.gate.file_labels import FileLabels
 from tower.engine.gate.grants import Grants
 from tower.engine.gate.run_labels import RunLabels
@@ -64,6 +65,7 @@ class Gate:
         self._approvals = approvals
         self._grants = grants
         self._stashes = Stashes(context)
+        self._damage = Damage(context, scents)
         self._batches: dict[str, asyncio.Event] = {}
         """For each run that has a call held, what is set once the last of them is answered."""
         context.signals.factory_changed.connect(self._factory_changed)
@@ -82,6 +84,7 @@ class Gate:
         """Raise the run's label by what a call gave it, before the model is shown that."""
         if call.tool == SHELL:
             self._stashes.end_turn(run.id)
+        self._damage.finished(run, call)
         with self._or_fail(run):
             try:
                 await self._run_labels.read_result(run, call, result)
@@ -126,7 +129,7 @@ class Gate:
             return _OVER if run.is_over else Verdict(True)
         while True:
             await self._context.released.wait()
-            seen = await self._run_labels.inspect(run, call)
+            seen = await self._inspect(run, call)
             if seen.stash and not seen.forbidden and await self._stashes.waited(run, seen.stash):
                 continue
             if run.is_over:
@@ -153,6 +156,9 @@ class Gate:
                 return self._admit(run, call, seen, taint.label, list(dict.fromkeys(passed)))
             await self.turn(run)
 
+    async def _inspect(self, run: LiveRun, call: Call) -> Facts:
+        return await self._damage.assess(run, call, await self._run_labels.inspect(run, call))
+
     async def _hold(self, run: LiveRun, call: Call, held: Held, taint: Taint) -> Verdict | None:
         """`None` if what was allowed is no longer what the call would do, so that it must be judged anew."""
         about = self._about(run, call, held.tool, held.destination)
@@ -161,7 +167,12 @@ class Gate:
         if self._store.itineraries[run.record.itinerary].attended:
             self._store.events.add(
                 events.GateHeld(
-                    **about, taint=taint.label, clearance=held.clearance, trail=taint.trail, uses=uses
+                    **about,
+                    taint=taint.label,
+                    clearance=held.clearance,
+                    trail=taint.trail,
+                    uses=uses,
+                    losses=[self._context.secrets.blank(line) for line in held.losses],
                 )
             )
             with self._batched(run):
@@ -183,12 +194,15 @@ class Gate:
         if not ruling.allowed:
             return Verdict(False, self._context.secrets.blank(blocked(held, taint.label, ruling.by)))
         # Files may have changed during the wait, and the run must rise by what they hold now.
-        seen = await self._run_labels.inspect(run, call)
+        seen = await self._inspect(run, call)
         while self._must_wait(run):
             await self.turn(run)
-            seen = await self._run_labels.inspect(run, call)
+            seen = await self._inspect(run, call)
         if run.is_over:
             return _OVER
+        again, _ = self.decide(run, seen)
+        if isinstance(again, Held) and any(use.losses and use not in held.uses for use in again.uses):
+            return None
         if seen.forbidden or seen.denial or self._stash_objection(run, seen) or seen.reads.exceeds(taint):
             return None
         return self._admit(
@@ -239,6 +253,7 @@ class Gate:
                 is_surveyed = self._store.runs[run.id].raised_shell_since is not None
                 self._file_labels.wrote(run.record, taint, seen.writes, is_surveyed=is_surveyed)
                 self._file_labels.carry(run.record, seen.carried)
+        self._damage.allowed(run, call, seen)
         if call.tool == WEB and run.record.sandboxed:
             run.passes.update((use.destination, label) for use in seen.uses if use.destination)
         if seen.edited:

@@ -221,6 +221,7 @@ class LiveState:
             "trail": [blank(step) for step in prompt.taint.trail],
             "input": prompt.input,
             "why": blank("; ".join(dict.fromkeys(use.why for use in held.uses if use.why))),
+            "losses": [blank(line) for line in held.losses],
             "grant": blank("; ".join(grant.describe() for grant in prompt.grants())),
             "can_widen": prompt.grants(anywhere=True) != prompt.grants(),
             "always": list(self._engine.approvals.programs_to_allow(key)),

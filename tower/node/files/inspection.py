@@ -12,12 +12,14 @@ from tower.factory.model import Label
 from tower.node.checkouts import checkout_of
 from tower.node.files import disk, targets
 from tower.node.files.changes import Changes
+from tower.node.files.damage import footprints
 from tower.node.files.git_hooks import has_hook
 from tower.node.files.git_state import SharedGit
 from tower.node.files.interface import Facts, TooLarge, Write
 from tower.node.files.reading import Reader, foreseen, in_result
 from tower.rules import effects
 from tower.rules.calls import BUILD, EDIT, READ, SHELL, Call
+from tower.rules.damage.ownership import Footprint
 from tower.rules.gate import Use
 from tower.rules.policy import deny
 from tower.rules.shell import LONGEST_COMMAND, Analysis, Reach, Search, analyse
@@ -52,6 +54,8 @@ class _Effects:
     """Those that only a computed name might stand for."""
     changes: Sequence[PathChange] = ()
     git: SharedGit | None = None
+    footprint: Footprint | None = None
+    may_destroy: bool = False
 
 
 class CallInspector:
@@ -85,6 +89,8 @@ class CallInspector:
             stash=found.git.stash() if found.git else None,
             changes_files=found.changes_files,
             denial=self._denial(),
+            footprint=found.footprint,
+            may_destroy=found.may_destroy,
             outdated=tuple(self._reader.writers.outdated.values()),
         )
 
@@ -161,7 +167,14 @@ class CallInspector:
         # A read-only agent's edit is refused where it is claimed.
         named = () if self._scope.read_only else self._call.paths
         changes = [PathChange(path.partition("\0")[0], is_glob=False) for path in named]
-        return _Effects((Use(EDIT),), unusual, named=paths, writes=paths, changes=changes)
+        return _Effects(
+            (Use(EDIT),),
+            unusual,
+            named=paths,
+            writes=paths,
+            changes=changes,
+            footprint=footprints.of_edit(paths),
+        )
 
     def _shell(self) -> _Effects:
         command, scope = self._call.command, self._scope
@@ -195,6 +208,8 @@ class CallInspector:
             guessed=self._guessed(analysis),
             changes=analysis.changes,
             git=SharedGit(self._paths, self._cwd, analysis) if analysis.git_calls else None,
+            footprint=footprints.of_command(analysis, written, self._cwd, self._paths.user_home),
+            may_destroy=bool(analysis.harms),
         )
 
     def _guessed(self, analysis: Analysis) -> set[str]:

@@ -7,6 +7,8 @@ from typing import NamedTuple, Protocol
 from tower.factory.model import DenyRule, Label
 from tower.process.sandbox import Access
 from tower.rules.calls import Call
+from tower.rules.damage.losses import Loss
+from tower.rules.damage.ownership import Baseline, Footprint, Ownership
 from tower.rules.gate import Use
 from tower.rules.permits import Target
 from tower.rules.policy.deny import Denial
@@ -146,6 +148,9 @@ class Facts:
     outdated: tuple[Outdated, ...] = ()
     """These are left out of `reads`."""
     denial: Denial | None = None
+    footprint: Footprint | None = None
+    may_destroy: bool = False
+    """Its text has a destructive step, so `Files.losses` must be asked."""
 
 
 @dataclass(frozen=True)
@@ -215,6 +220,12 @@ class Files(Protocol):
 
     async def inspect_result(self, scope: RunScope, label: Taint, call: Call, result: str) -> Facts:
         """What a search has read, now that its result is known."""
+
+    async def losses(self, scope: RunScope, call: Call, ownership: Ownership) -> Sequence[Loss]:
+        """What a command would destroy that is not its itinerary's own."""
+
+    async def baseline(self, scope: RunScope, ownership: Ownership) -> Baseline:
+        """The uncommitted work of others in a run's checkout."""
 
     async def inspect_prompt(
         self, scope: RunScope, label: Taint, instructed_by: Sequence[str], prompt: str

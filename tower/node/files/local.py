@@ -28,6 +28,8 @@ from tower.node.workers import forking
 from tower.node.workers.pool import WorkerPool
 from tower.protocol.home import Home, root
 from tower.rules.calls import EDIT, READ, SHELL, Call
+from tower.rules.damage.losses import Loss
+from tower.rules.damage.ownership import Baseline, Ownership
 from tower.rules.permits import Target
 from tower.rules.taint import Taint
 
@@ -57,6 +59,14 @@ class LocalFiles:
     async def inspect_result(self, scope: RunScope, label: Taint, call: Call, result: str) -> Facts:
         facts: Facts = await self._for_run(scope, "inspect_result", label, _lean(call), result)
         return facts
+
+    async def losses(self, scope: RunScope, call: Call, ownership: Ownership) -> Sequence[Loss]:
+        found: list[Loss] = await self._for_run(scope, "losses", _lean(call), ownership)
+        return found
+
+    async def baseline(self, scope: RunScope, ownership: Ownership) -> Baseline:
+        found: Baseline = await self._for_run(scope, "baseline", ownership)
+        return found
 
     async def inspect_prompt(
         self, scope: RunScope, label: Taint, instructed_by: Sequence[str], prompt: str

@@ -8,6 +8,8 @@ from functools import lru_cache, partial
 from typing import Any
 
 from tower.node.files import inspection, survey
+from tower.node.files.damage.assessment import Assessment
+from tower.node.files.damage.work import OthersWork
 from tower.node.files.indexer import IndexClient, Indexer
 from tower.node.files.interface import Facts, FileName, MountPlan, MountRequest, Outdated, RunScope, Surveyed
 from tower.node.files.mounts import Mounts
@@ -17,6 +19,8 @@ from tower.node.files.written import WriteRecord, Writers
 from tower.node.workers import serving
 from tower.node.workers.wire import Channel
 from tower.rules.calls import Call
+from tower.rules.damage.losses import Loss
+from tower.rules.damage.ownership import Baseline, Ownership
 from tower.rules.shell import analyse
 from tower.rules.taint import PRIVATE_FILES, Taint, globs
 
@@ -41,6 +45,7 @@ class FileService:
         self._unpacked = lru_cache(maxsize=1024)(lambda scope: self._paths(pickle.loads(scope)))
         self._record = WriteRecord(machine.home.worktrees, self._paths)
         self._index = index
+        self._environment = machine.environment
 
     def update(self, changes: Mapping[Any, Any]) -> None:
         self._record.update(changes)
@@ -50,6 +55,14 @@ class FileService:
 
     def inspect_result(self, scope: bytes, label: Taint, call: Call, result: str) -> Facts:
         return inspection.CallInspector(self._reader(scope, label), call).after(result)
+
+    def losses(self, scope: bytes, call: Call, ownership: Ownership) -> list[Loss]:
+        return Assessment(self._unpacked(scope), call, ownership, self._environment).losses(
+            analyse(call.command)
+        )
+
+    def baseline(self, scope: bytes, ownership: Ownership) -> Baseline:
+        return OthersWork(self._unpacked(scope), ownership, self._environment).baseline()
 
     def inspect_prompt(self, scope: bytes, label: Taint, instructed_by: Sequence[str], prompt: str) -> Facts:
         return inspection.inspect_prompt(self._reader(scope, label), instructed_by, prompt)

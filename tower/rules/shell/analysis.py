@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from enum import IntEnum
 
+from tower.rules.shell.harms import Harm
+
 UNNAMED = "?"
 """A program or destination that cannot be determined from the text. No grant should cover it."""
 
@@ -94,6 +96,11 @@ class Analysis:
     """Paths that are removed recursively."""
     moves: tuple[tuple[str, str], ...] = ()
     """Each source and its target, in order."""
+    harms: tuple[Harm, ...] = ()
+    branches: tuple[str, ...] = ()
+    """Those that it may create."""
+    writes_listed: bool = False
+    """It writes files that another program lists, as under `xargs`."""
     rewrites_input: bool = False
     """A pipeline stage may transform a search's output so that it cannot be recognised."""
     past_the_index: bool = False

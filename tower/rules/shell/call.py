@@ -149,12 +149,15 @@ class ProgramCall:
     def write(self, words: Iterable[str], *, is_removed: bool = False) -> None:
         words = list(words)
         self.change(words, is_removed=is_removed)
+        self.findings.writes_listed |= not is_removed and any(word.startswith(LISTED) for word in words)
         named = (word for word in words if not word.startswith(LISTED))
         self.findings.writes += [path for path in self.paths(named, are_changed=True) if not _is_stream(path)]
 
     def lists(self, words: Iterable[str], names: str = "*") -> None:
         """Record that the program prints these names, or the names within these folders."""
         self.findings.listed += [(path, names) for path in self.paths(words)]
+        if self.name != "find":
+            self.findings.chosen.clear()
 
     def mention(self, words: Iterable[str]) -> None:
         literal = (path for word in words for path in embedded(word) if path.strip("\0\1\2"))

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from tower.rules.shell.analysis import UNNAMED, Analysis, GitCall, Part, PathChange, Reach, Search, Started
+from tower.rules.shell.harms import Harm
 
 _MAX_DEPTH = 64
 _MAX_STEPS = 20_000
@@ -29,6 +30,11 @@ class Findings:
     scripts: list[str] = field(default_factory=list)
     removes: list[str] = field(default_factory=list)
     moves: list[tuple[str, str]] = field(default_factory=list)
+    harms: list[Harm] = field(default_factory=list)
+    branches: list[str] = field(default_factory=list)
+    chosen: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    """For each folder among `listed` that `find` went through, globs for what it chose there."""
+    writes_listed: bool = False
     rewrites_input: bool = False
     past_the_index: bool = False
     invocations: list[Started] = field(default_factory=list)
@@ -75,6 +81,9 @@ class Findings:
             scripts=tuple(dict.fromkeys(self.scripts)),
             removes=tuple(dict.fromkeys(self.removes)),
             moves=tuple(self.moves),
+            harms=tuple(dict.fromkeys(self.harms)),
+            branches=tuple(dict.fromkeys(self.branches)),
+            writes_listed=self.writes_listed,
             rewrites_input=self.rewrites_input,
             past_the_index=self.past_the_index,
             invocations=tuple(self.invocations),

@@ -10,6 +10,7 @@ from tree_sitter import Node
 from tower.rules.shell import environment, programs
 from tower.rules.shell.analysis import Analysis
 from tower.rules.shell.call import ProgramCall
+from tower.rules.shell.destructive.files import note_unparsed
 from tower.rules.shell.expansion import Expander
 from tower.rules.shell.findings import Findings, NotUnderstood
 from tower.rules.shell.hosts import host
@@ -39,6 +40,7 @@ def analyse(command: str) -> Analysis:
         _follow(command, Scope(), findings, None)
     except Exception as error:  # The gate fails closed, whatever the fault.
         findings.unknown(str(error) if isinstance(error, NotUnderstood) else UNPARSED)
+        note_unparsed(command[:LONGEST_COMMAND], findings)
         words = dict.fromkeys(
             re.findall(r"[^\s'\"`;|&<>()]+", command[:LONGEST_COMMAND].replace("$HOME", "~"))
         )

@@ -33,6 +33,7 @@ _CONTROLS = 3
 _HELP = (
     "This call could send out data that its tool is not cleared for. The trail shows how the run came by it."
 )
+_DAMAGE_HELP = "This command would destroy what is listed, which is not its itinerary's own work."
 
 
 class GatePrompt(Frame):
@@ -163,7 +164,8 @@ class GatePrompt(Frame):
         self.redraw()
 
     def action_help(self) -> None:
-        self.app.push_screen(help_on(self.desk, "The gate's prompt", _HELP))
+        about = _DAMAGE_HELP if self.prompt and self.prompt["losses"] else _HELP
+        self.app.push_screen(help_on(self.desk, "The gate's prompt", about))
 
     def action_later(self) -> None:
         self.close()
@@ -192,13 +194,15 @@ def _arguments(given: dict[str, Any]) -> Iterator[Paragraph]:
 
 def _facts(prompt: views.PromptRow, *, anywhere: bool) -> Iterator[Paragraph]:
     yield from words.field("Task", *words.maybe(prompt["task_title"]))
-    yield from words.field(
-        "To", [words.verbatim(prompt["destination"] or "no host that Tower can see", "strong")]
-    )
+    yield from words.field("Loses", *([words.verbatim(line, "warn-strong")] for line in prompt["losses"]))
+    is_outbound = bool(prompt["why"]) or not prompt["losses"]
     above: Line = []
     if prompt["taint"] != prompt["clearance"]:
         above = [(", above the clearance of ", "muted"), (prompt["clearance"], "strong")]
-    yield from words.field("Label", [*words.label(prompt["taint"]), *above])
+    if is_outbound:
+        where = prompt["destination"] or "no host that Tower can see"
+        yield from words.field("To", [words.verbatim(where, "strong")])
+        yield from words.field("Label", [*words.label(prompt["taint"]), *above])
     if prompt["count"] > 1:
         yield from words.field("Calls", [(f"{prompt['count']} identical; one answer settles all", "warn")])
     if prompt["why"]:
@@ -212,4 +216,5 @@ def _facts(prompt: views.PromptRow, *, anywhere: bool) -> Iterator[Paragraph]:
     steps: Iterator[Line] = (
         [(f"{number}. ", "faint"), words.verbatim(step)] for number, step in enumerate(prompt["trail"], 1)
     )
-    yield from words.field("Trail", *steps)
+    if is_outbound:
+        yield from words.field("Trail", *steps)

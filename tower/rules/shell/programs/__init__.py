@@ -7,6 +7,7 @@ from contextlib import contextmanager
 
 from tower.rules.shell.analysis import Started
 from tower.rules.shell.call import Handler, ProgramCall
+from tower.rules.shell.destructive.files import note as note_harm
 from tower.rules.shell.hosts import named_hosts
 from tower.rules.shell.programs import (
     agents,
@@ -39,6 +40,7 @@ def run(call: ProgramCall) -> None:
         folder, name = posixpath.split(call.name)
         if versioned := _VERSIONED.fullmatch(name):
             name = versioned[1]
+        note_harm(call, name)
         if not name or computed(call.name) or (is_glob(call.name) and name != "["):
             call.findings.unknown("a program with a computed name")
             call.read_any(call.args)

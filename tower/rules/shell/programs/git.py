@@ -2,6 +2,7 @@
 
 from tower.rules.shell.analysis import UNNAMED
 from tower.rules.shell.call import Handler, ProgramCall
+from tower.rules.shell.destructive.git import note as note_harm
 from tower.rules.shell.hosts import named_hosts, remote_host
 from tower.rules.shell.options import Options
 from tower.rules.shell.programs import changing, files
@@ -40,6 +41,7 @@ def _git(call: ProgramCall) -> None:
     untracked = table.UNTRACKED | table.UNTRACKED_FOR.get(name, set())
     call.findings.past_the_index |= bool(Options.parse(args, table.VALUED).any_of(untracked))
     changing.git(call)
+    note_harm(call, options)
     _SUBCOMMANDS.get(name, _unknown)(call)
 
 

@@ -1,0 +1,1 @@
+"""Works out, in a worker process, what a destructive command would really lose."""

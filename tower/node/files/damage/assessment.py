@@ -1,0 +1,213 @@
+"""Turns each destructive step of a command into the losses that it would cause now."""
+
+import glob
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from fnmatch import fnmatchcase
+from itertools import islice
+
+from tower.node.checkouts import checkout_of
+from tower.node.files import disk
+from tower.node.files.damage import branches
+from tower.node.files.damage.checkout import Checkout, GitError
+from tower.node.files.damage.work import IGNORED, REPOSITORY, UNTRACKED, Found, OthersWork
+from tower.node.files.run_paths import RunPaths
+from tower.rules.calls import Call
+from tower.rules.damage.losses import MOST_COUNTED, Loss
+from tower.rules.damage.ownership import Ownership
+from tower.rules.shell import Analysis
+from tower.rules.shell.harms import Delete, Discard, ForcePush, Harm, MoveBranch, Overwrite, Unclear
+from tower.rules.shell.words import join
+from tower.rules.taint import globs, relative, within
+
+_TEMPORARY = ("/tmp", "/var/tmp", "/var/folders", "/dev/shm")
+_IN_GIT = re.compile(
+    r"(.*/\.git)(/(HEAD|config|index|packed-refs|(objects|refs|logs|modules|worktrees)(/.*)?))?(?<!\.lock)"
+)
+_OUTSIDE = "outside the workspace"
+
+
+class Assessment:
+    def __init__(
+        self, paths: RunPaths, call: Call, ownership: Ownership, environment: Mapping[str, str]
+    ) -> None:
+        self._paths = paths
+        self._ownership = ownership
+        self._work = OthersWork(paths, ownership, environment)
+        self._cwd = disk.resolve(call.cwd or ".", paths.scope.work_dir, paths.user_home)
+        temporary = (*_TEMPORARY, environment.get("TMPDIR") or "/tmp")
+        self._temporary = tuple(map(os.path.realpath, temporary))
+        self._writable = tuple(map(os.path.realpath, paths.scope.writable))
+        self._workspaces = (paths.workspace, paths.project, *filter(None, [paths.origin]), *paths.workspaces)
+
+    def losses(self, analysis: Analysis) -> list[Loss]:
+        makes_folders = any(part.program == "mkdir" for part in analysis.parts)
+        found: list[Loss] = []
+        # The plain paths of one program are put to git together.
+        doomed: dict[str, list[str]] = defaultdict(list)
+        for harm in analysis.harms:
+            for folder in self._folders(harm.folders, makes_folders):
+                found += self._guarded(harm.program, self._of(harm, folder, doomed[harm.program]))
+        for program, paths in doomed.items():
+            found += self._guarded(program, self._as_losses(program, self._uncommitted(paths)))
+        return list(dict.fromkeys(found))
+
+    def _guarded(self, program: str, losses: Iterator[Loss]) -> list[Loss]:
+        try:
+            return list(islice(losses, MOST_COUNTED))
+        except GitError as error:
+            return [Loss(program, "any uncommitted work", f"git could not list it: {error}")]
+
+    def _folders(self, words: tuple[str, ...], makes_folders: bool) -> list[str]:
+        """The others count only if a `cd` to the likeliest may fail."""
+        found: list[str] = []
+        for word in words:
+            matches = disk.expand(word, self._cwd, self._paths.user_home)
+            found += filter(os.path.isdir, matches)
+            if word.startswith("*"):  # it is computed
+                found.append(self._cwd)
+            elif word == words[0] and not found:
+                # Once it is made, `..` and absolute paths lead from it to what exists now.
+                found.append(matches[0])
+                if not makes_folders:
+                    continue
+            if word == words[0]:
+                break
+        return list(dict.fromkeys(found))
+
+    def _of(self, harm: Harm, folder: str, doomed: list[str]) -> Iterator[Loss]:
+        root = checkout_of(folder) if os.path.isdir(folder) and not self._is_free(folder) else None
+        checkout = self._work.checkout(root) if root else None
+        match harm:
+            case Delete():
+                for path in self._named(harm.path, folder):
+                    yield from self._as_losses(harm.program, self._deleted(harm, path, doomed))
+            case Overwrite():
+                doomed += (path for path in self._overwritten(harm, folder) if self._has_work(path))
+            case Discard() if checkout:
+                yield from self._as_losses(harm.program, self._discarded(harm, checkout, folder))
+            case MoveBranch() if checkout:
+                yield from branches.moved(harm, checkout, self._ownership)
+            case ForcePush():
+                yield from branches.pushed(harm, checkout, self._ownership)
+            case Unclear():
+                yield Loss(harm.program, harm.what, "not known")
+
+    def _as_losses(self, program: str, found: Iterable[Found]) -> Iterator[Loss]:
+        for path, why in found:
+            version = "" if why == REPOSITORY else str(disk.changed_at(path))
+            yield Loss(program, self._paths.name(path), why, f"{path} {version}", self._work.holder(path))
+
+    def _named(self, word: str, folder: str) -> Iterator[str]:
+        """What exists under a name. A link is itself what goes, unless a slash follows it."""
+        home, pattern = self._paths.user_home, join(".", word)
+        start = self._cwd if word.startswith("/") else folder
+        if not os.path.isdir(start):
+            start, pattern = "/", os.path.normpath(join(start, pattern))
+        for match in disk.matches(pattern, start, home):
+            above, name = os.path.split(match)
+            if word.endswith(("/", "/.")) or name in ("", ".", "..") or (not above and name[0] == "~"):
+                path = disk.resolve(match, start, home)
+            else:
+                path = os.path.join(disk.resolve(above or ".", start, home), name)
+            if os.path.lexists(path):
+                yield path
+
+    def _deleted(self, harm: Delete, path: str, doomed: list[str]) -> Iterator[Found]:
+        is_folder = os.path.isdir(path) and not os.path.islink(path)
+        if (is_folder and not harm.recursive) or self._is_free(path) or harm.names == ():
+            return
+        if inside := _IN_GIT.fullmatch(path):
+            if _chooses(harm, path, f"{path}/HEAD") and not self._work.made_repository(inside[1]):
+                yield Found(path, REPOSITORY if path == inside[1] else "part of a repository")
+        elif "/.git/" in path:
+            return
+        elif not self._in_a_workspace(path) and (is_folder or glob.has_magic(harm.path) or harm.names):
+            files = self._work.files(path, _OUTSIDE, spares_output=False)
+            if any(_chooses(harm, path, each.path) for each in files):
+                yield Found(path, f"a folder {_OUTSIDE}" if is_folder else _OUTSIDE)
+        else:
+            git = f"{path}/.git"
+            reaches_git = not harm.spares_git and _chooses(harm, path, f"{git}/HEAD")
+            if is_folder and reaches_git and not self._work.made_repository(git):
+                yield Found(git, REPOSITORY)
+            if harm.names is not None:
+                yield from (each for each in self._uncommitted([path]) if _chooses(harm, path, each.path))
+            elif self._has_work(path):
+                doomed.append(path)
+
+    def _overwritten(self, harm: Overwrite, folder: str) -> Iterator[str]:
+        home = self._paths.user_home
+        target = disk.resolve(join(".", harm.target), folder, home)
+        if not os.path.isdir(target):
+            yield from filter(os.path.isfile, [target])
+            return
+        for source in disk.matches(join(".", harm.source), folder, home):
+            real = disk.resolve(source, folder, home)
+            place = target if harm.source.endswith("/.") else f"{target}/{os.path.basename(source)}"
+            if os.path.isdir(real) and os.path.isdir(place):
+                inner = (relative(entry.path, real) for entry in disk.walk(real, lambda _: False))
+                yield from filter(os.path.isfile, (f"{place}/{name}" for name in inner))
+            elif os.path.isfile(place):
+                yield place
+
+    def _uncommitted(self, paths: Iterable[str]) -> Iterator[Found]:
+        by_root: dict[str | None, list[str]] = defaultdict(list)
+        for path in dict.fromkeys(paths):
+            by_root[checkout_of(os.path.dirname(path) if os.path.islink(path) else path)].append(path)
+        for root, group in by_root.items():
+            yield from self._work.under(root, group)
+
+    def _discarded(self, harm: Discard, checkout: Checkout, folder: str) -> Iterator[Found]:
+        if harm.unless_revision and checkout.commit(harm.unless_revision):
+            return
+        if "/.git/" in f"{folder}/":
+            folder = checkout.root
+        home = self._paths.user_home
+        pathspecs = [home + word[1:] if word.startswith("~/") else word for word in harm.pathspecs]
+        entries = [
+            (code, path)
+            for code, path in checkout.status(folder, pathspecs, untracked=harm.untracked or harm.ignored)
+            if _reaches(harm, code) and (harm.enters_folders or not os.path.isdir(path))
+        ]
+        for found in self._work.among(checkout, entries):
+            if not globs(harm.excluded).match_file(relative(found.path, checkout.root)):
+                yield found
+
+    def _has_work(self, path: str) -> bool:
+        """A single file counts only in a workspace or a checkout."""
+        return self._in_a_workspace(path) or (not self._is_free(path) and checkout_of(path) is not None)
+
+    def _in_a_workspace(self, path: str) -> bool:
+        return any(within(path, folder) for folder in self._workspaces)
+
+    def _is_free(self, path: str) -> bool:
+        """Whether it is scratch space. A workspace or a home is not, even under a temporary folder."""
+        home = self._paths.user_home
+        if self._in_a_workspace(path) or any(within(kept, path) for kept in (*self._workspaces, home)):
+            return False
+        return any(within(path, folder) for folder in self._writable) or any(
+            within(path, folder) and not (within(path, home) and within(home, folder))
+            for folder in self._temporary
+        )
+
+
+def _chooses(harm: Delete, top: str, path: str) -> bool:
+    """Whether the names that a deletion is limited to match a file, or a folder on the way to it."""
+    if harm.names is None:
+        return True
+    steps = relative(path, os.path.dirname(top)).split("/")[top != path and harm.path == "." :]
+    return any(
+        fnmatchcase(path, name) or fnmatchcase(path, f"{name}/*")
+        if "/" in name
+        else any(fnmatchcase(step, name) for step in steps)
+        for name in harm.names
+    )
+
+
+def _reaches(harm: Discard, code: str) -> bool:
+    if code in (UNTRACKED, IGNORED):
+        return harm.untracked if code == UNTRACKED else harm.ignored
+    return (harm.staged and code[0] not in " D") or (harm.unstaged and code[1] != " ")

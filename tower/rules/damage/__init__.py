@@ -1,0 +1,1 @@
+"""Decides whose work a file is, what is only build output, and what follows from a loss."""

@@ -1,0 +1,87 @@
+"""Whose change a file holds, judged by when it changed and by which calls were under way then."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from tower.rules.taint import ancestors
+
+
+@dataclass
+class Span:
+    """The time in which one allowed call may have changed things."""
+
+    itinerary: str
+    start: float
+    end: float
+
+
+@dataclass(frozen=True)
+class Footprint:
+    """What a call is about to change."""
+
+    named: Mapping[str, float | None] = field(default_factory=dict)
+    """Real paths, each with when the file last changed, if there is one."""
+    unnamed: bool = False
+    """It runs code that may change any file."""
+    commits: bool = False
+    branches: tuple[str, ...] = ()
+    """Those that it creates."""
+
+    moves: tuple[tuple[str, str], ...] = ()
+    """Real paths: each source, and where it may end up."""
+
+    def __bool__(self) -> bool:
+        return bool(self.named or self.unnamed or self.commits or self.branches)
+
+
+@dataclass(frozen=True)
+class Baseline:
+    """The uncommitted work of others that a run found before its first change."""
+
+    files: tuple[str, ...] = ()
+    head: str | None = None
+    is_tracked: bool = False
+    """Whether git could be asked at all."""
+
+
+@dataclass(frozen=True)
+class OwnWork:
+    """The stored part of `Ownership`, which outlasts the engine. Each span is its start and its end."""
+
+    id: str
+    """The itinerary's."""
+    named: Mapping[str, Sequence[Sequence[float]]]
+    unnamed: Sequence[Sequence[float]]
+    commits: Sequence[Sequence[float]]
+    mixed: Mapping[str, float]
+    branches: tuple[str, ...]
+    first_head: str | None
+
+
+@dataclass(frozen=True)
+class Ownership:
+    """What is known of one itinerary's work."""
+
+    itinerary: str
+    named: Mapping[str, Sequence[Span]] = field(default_factory=dict)
+    """The calls, of any itinerary, that named each path to write it."""
+    unnamed: Sequence[Span] = ()
+    commits: Sequence[Span] = ()
+    mixed: Mapping[str, float] = field(default_factory=dict)
+    """Files that held another's work at the given time, which a later change does not make its own."""
+    branches: frozenset[str] = frozenset()
+    first_head: str | None = None
+    claims: Mapping[str, str] = field(default_factory=dict)
+    """Who holds each real path that another run has claimed."""
+
+    def made(self, path: str, changed_at: float) -> bool:
+        """A call that named the file counts before one that did not, and a later call before an earlier."""
+        named = [span for each in ancestors(path) for span in self.named.get(each, ())]
+        for spans in (named, self.unnamed):
+            if during := [span for span in spans if span.start <= changed_at <= span.end]:
+                return max(during, key=lambda span: span.start).itinerary == self.itinerary
+        return False
+
+    def committed(self, at: int) -> bool:
+        """Git keeps a commit's time in whole seconds."""
+        return any(int(span.start) <= at <= span.end for span in self.commits)

@@ -1,0 +1,150 @@
+"""Programs that delete or overwrite files."""
+
+import re
+from collections.abc import Iterable, Sequence
+from itertools import takewhile
+
+from tower.rules.shell.call import Handler, ProgramCall
+from tower.rules.shell.findings import Findings
+from tower.rules.shell.harms import Delete, Overwrite, Unclear
+from tower.rules.shell.hosts import remote_host
+from tower.rules.shell.options import Options
+from tower.rules.shell.tables import names
+from tower.rules.shell.words import LISTED, MARKS, UNKNOWN, computed
+
+_DESTRUCTIVE = re.compile(
+    r"\brm\s+-\w*[rR]|\s--?delete\b"
+    r"|\bgit\b[^\n;|&]{0,200}\s(reset|clean|restore|stash|checkout|--force|-f|-D)\b"
+)
+_NAME_TESTS = ("-name", "-path", "-wholename")
+_ACTIONS = names("-delete -exec -execdir -ok -okdir -print -print0")
+
+
+def note(call: ProgramCall, name: str) -> None:
+    if handler := _HANDLERS.get(name):
+        handler(call.named(name))
+
+
+def note_unparsed(command: str, findings: Findings) -> None:
+    if _DESTRUCTIVE.search(command):
+        findings.harms.append(Unclear("?", (".",), "whatever it names: Tower cannot parse the command"))
+
+
+def delete(call: ProgramCall, words: Iterable[str], *, recursive: bool) -> None:
+    harms, step = call.findings.harms, (call.name, call.scope.folders)
+    for word in filter(None, words):
+        if word.startswith(LISTED) and call.findings.listed:
+            call.findings.spend(len(call.findings.listed))
+            for path, glob in call.findings.listed:
+                chosen = call.findings.chosen.get(path)
+                globs = (glob,) if chosen is None else chosen
+                harms.append(Delete(call.name, (".",), path, True, globs, spares_git=chosen is None))
+        elif not word.startswith(UNKNOWN):
+            harms.append(Delete(*step, MARKS.sub("*", word), recursive))
+        elif recursive:
+            harms.append(Unclear(*step, "all under a path that is known only when the command runs"))
+        else:
+            name = MARKS.sub("*", word).rpartition("/")[2]
+            harms.append(Delete(*step, ".", True, (name,), spares_git=True))
+
+
+def _remove(call: ProgramCall) -> None:
+    options = Options.parse(call.args, names("-s -n -r --size") if call.name in ("shred", "truncate") else ())
+    recursive = call.name == "rimraf" or (call.name == "rm" and options.any_of(("-r", "-R", "--recursive")))
+    delete(call, options.operands, recursive=bool(recursive))
+
+
+def _find(call: ProgramCall) -> None:
+    args = [word for word in call.args if word not in ("-H", "-L", "-P")]
+    roots = list(takewhile(lambda word: not word.startswith(("-", "(", "!")), args))
+    chosen = _chosen(args[len(roots) :])
+    call.findings.chosen.update(dict.fromkeys(call.paths(roots or ["."]), chosen))
+    if "-delete" in args:
+        for root in roots or ["."]:
+            if root.startswith(UNKNOWN):
+                delete(call, [root], recursive=True)
+            else:
+                call.findings.harms.append(
+                    Delete("find", call.scope.folders, MARKS.sub("*", root), True, chosen)
+                )
+
+
+def _chosen(expression: Sequence[str]) -> tuple[str, ...]:
+    """Globs that between them match all that an expression of `find` acts on."""
+    branches: list[list[Sequence[str]]] = [[]]
+    position = 0
+    while position < len(expression):
+        word, end = expression[position], position + 1
+        if word == "(":
+            depth = 1
+            while end < len(expression) and depth:
+                depth += {"(": 1, ")": -1}.get(expression[end], 0)
+                end += 1
+        elif word in _NAME_TESTS or word == "-iname":
+            end += 1
+        elif word.startswith(("-exec", "-ok")):
+            end += len(list(takewhile(lambda each: each not in (";", "+"), expression[end:]))) + 1
+        if word in ("-o", "-or", ","):
+            branches.append([])
+        else:
+            branches[-1].append(expression[position:end])
+        position = end
+    acting = [terms for terms in branches if any(term[0] in _ACTIONS for term in terms)]
+    if any(term[0] == "(" and not _ACTIONS.isdisjoint(term) for terms in branches for term in terms):
+        return ("*",)
+    return tuple(glob for terms in acting or branches for glob in _narrowest(terms))
+
+
+def _narrowest(terms: Sequence[Sequence[str]]) -> tuple[str, ...]:
+    """The first test of a name, in a chain of tests that must all hold before its action."""
+    negated = False
+    for word, *rest in takewhile(lambda term: term[0] not in _ACTIONS, terms):
+        if not negated:
+            if word == "-empty":
+                return ()
+            if word == "(" and "*" not in (inner := _chosen(rest[:-1])):
+                return inner
+            if word in _NAME_TESTS and rest and not computed(rest[0]):
+                return (rest[0] if word == "-name" else f"/*{rest[0].lstrip('.')}",)
+            if word == "-iname" and rest and re.fullmatch(r"[\w.*-]+", rest[0]):
+                return ("".join(f"[{c.lower()}{c.upper()}]" if c.isalpha() else c for c in rest[0]),)
+        negated = word in ("!", "-not")
+    return ("*",)
+
+
+def _copy(call: ProgramCall) -> None:
+    options = Options.parse(call.args, names("-t -S --target-directory"))
+    keeps = options.has("-n", "--no-clobber", "-b", "--backup")
+    if keeps or (call.name == "ln" and not options.has("-f", "--force")):
+        return
+    sources, targets = options.operands, options.values("-t", "--target-directory")
+    if not targets:
+        sources, targets = sources[:-1], sources[-1:]
+    call.findings.harms += (
+        Overwrite(call.name, call.scope.folders, source, target)
+        for target in targets
+        for source in sources
+        if not computed(source + target)
+    )
+
+
+def _rsync(call: ProgramCall) -> None:
+    options = Options.parse(call.args, names("-e -f --rsh --exclude --include --filter --port"))
+    if options.has("-n", "--dry-run") or len(options.operands) < 2:
+        return
+    *sources, target = options.operands
+    if options.has("--remove-source-files"):
+        delete(call, (word for word in sources if computed(word) or not remote_host(word)), recursive=True)
+    if any(name.startswith("--del") for name, _ in options.given) and (
+        computed(target) or not remote_host(target)
+    ):
+        # Without a slash at its end, a source is copied as a folder of the target.
+        delete(call, (f"{target}/{word.rpartition('/')[2]}" for word in sources), recursive=True)
+
+
+_HANDLERS: dict[str, Handler] = {
+    **dict.fromkeys(names("rm unlink shred truncate rimraf"), _remove),
+    **dict.fromkeys(names("cp mv ln"), _copy),
+    "find": _find,
+    "rsync": _rsync,
+}
