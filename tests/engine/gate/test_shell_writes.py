@@ -84,6 +84,8 @@ def test_a_worktree_changes_neither_the_checkout_nor_another_worktree(shop):
     assert f"work in {coder.cwd}" in refusal(coder, f"echo > {keeper.cwd}/cart.py")
     assert not refusal(coder, f"cp {shop.folder}/cart.py .; git -C {shop.folder} status")
     assert not refusal(keeper, f"echo > {shop.folder}/notes/a.md")
+    assert "git -c" in refusal(coder, "git init; git config user.name A")
+    assert not refusal(coder, "mkdir new && cd new && git init && git config user.name A")
     shop.git("tag", "v1")
     coder.shell("git -c user.name=A -c user.email=a@b commit --allow-empty -m x; git tag mine")
     assert ("shares the tag v1" in refusal(coder, "git tag -d v1"), refusal(coder, "git tag -d mine")) == (
@@ -125,3 +127,15 @@ def test_in_a_shared_checkout_an_entry_belongs_to_the_itinerary_that_pushed_it(s
     assert "You have no entry" in refusal(second, "git stash pop")
     assert first.shell("git stash pop")[0] == 0
     assert "You have no entry" in refusal(first, "git stash drop")
+
+
+def test_judging_a_stash_runs_none_of_the_repositorys_filters(shop):
+    shop.put("cart.py", "the operator's")
+    shop.git("stash")
+    shop.git("config", "filter.mark.clean", "touch ran; cat")
+    shop.git("config", "filter.mark.required", "true")
+    shop.put(".gitattributes", "*.py filter=mark")
+    coder = shop.fly("coder")
+    coder.edit("cart.py", "new")
+    assert not refusal(coder, "git stash; git stash pop")
+    assert not (shop.folder / "ran").exists()

@@ -21,7 +21,7 @@ from tower.factory.model import Label
 from tower.node.files.interface import Facts, TooLarge
 from tower.protocol import events
 from tower.protocol.views import Answer
-from tower.rules.calls import BOOKKEEPING, EDIT, SEND, SHELL, WEB, Call, Verdict
+from tower.rules.calls import BOOKKEEPING, EDIT, NET, SEND, SHELL, WEB, Call, Verdict
 from tower.rules.friction import FrictionSignal
 from tower.rules.gate import UNKNOWN, Held, Passed, Use, blocked, judge, tool_terms
 from tower.rules.records import RunState
@@ -72,7 +72,8 @@ class Gate:
 
     async def judge(self, run: LiveRun, call: Call) -> Verdict:
         """Decide a call before it runs. May wait for the operator; cancelling it withdraws the prompt."""
-        self._stashes.end_turn(run.id)
+        if call.tool != NET:  # A connection is made by a command that still runs.
+            self._stashes.end_turn(run.id)
         try:
             return await self._judge(run, call)
         except Exception as error:

@@ -50,7 +50,7 @@ class Stashes:
         if turn := self._anothers_turn(run, use):
             with suppress(TimeoutError):
                 await asyncio.wait_for(turn.ended.wait(), min(_LONGEST_WAIT, turn.lapses_at - time.time()))
-            return self._anothers_turn(run, use) is not turn
+            return turn.use.is_brief or self._anothers_turn(run, use) is not turn
         latest = self._turns.get(use.repository)
         return latest is not None and use.seen_at < (latest.ended_at or 0) <= time.time()
 

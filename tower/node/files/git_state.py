@@ -57,6 +57,9 @@ class SharedGit:
             replace(call, folder=disk.resolve(call.folder, cwd, paths.user_home))
             for call in analysis.git_calls
         )
+        if any(part.program in ("git init", "git clone") for part in analysis.parts):
+            # A folder inside the checkout may be a repository of its own by then.
+            located = (call for call in located if checkout_of(call.folder) == call.folder)
         self._calls = [
             call for call in located if self._repository and _repository_of(call.folder) == self._repository
         ]
@@ -118,9 +121,10 @@ def _has_work_to_stash(call: GitCall) -> bool:
     if any("\0" in word for word in pathspecs) or options.has("-p", "--patch", "--pathspec-from-file"):
         return False
     untracked = "normal" if options.has("-u", "-a", "--include-untracked", "--all") else "no"
-    status = _git(
-        call.folder, "status", "--porcelain", "--ignore-submodules", f"-u{untracked}", "--", *pathspecs
-    )
+    # A filter is a program that the run may have chosen, and this process is outside its sandbox.
+    filters = _git(call.folder, "config", "-z", "--name-only", "--get-regexp", r"^filter\.").split("\0")[:-1]
+    arguments = ("status", "--porcelain", "--ignore-submodules", f"-u{untracked}", "--", *pathspecs)
+    status = _git(call.folder, *arguments, without=filters)
     return any(line[0] not in " ?" or not options.has("-S", "--staged") for line in status.splitlines())
 
 
@@ -134,9 +138,12 @@ def _branch(folder: str) -> str:
     return head.removeprefix("ref: refs/heads/") if head.startswith("ref: ") else "(no branch)"
 
 
-def _git(folder: str, *arguments: str) -> str:
-    """What git prints, which is nothing where it would fail for the run too."""
+def _git(folder: str, *arguments: str, without: Sequence[str] = ()) -> str:
+    """What git prints, which is nothing where it would fail for the run too. `without` are settings to blank."""
     environment = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
+    environment |= {"GIT_ALLOW_PROTOCOL": "", "GIT_CONFIG_COUNT": str(len(without))}
+    for number, key in enumerate(without):
+        environment |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": ""}
     done = subprocess.run(
         ["git", "--no-optional-locks", "-c", "core.fsmonitor=false", "-C", folder, *arguments],
         stdin=subprocess.DEVNULL,

@@ -135,7 +135,10 @@ class CallInspector:
         )
         if towers := next(filter(paths.is_towers, named), None):
             if paths.in_anothers_worktree(towers):
-                return f"{towers} is another itinerary's worktree, in Tower's own state; work in {paths.workspace}"
+                return (
+                    f"{towers} is in Tower's own state, among other itineraries' worktrees; "
+                    f"work in {paths.workspace}, and name any other project by its absolute path"
+                )
             return f"{towers} is Tower's own state, which no run may touch"
         if fixed := next(filter(paths.is_read_only, writes), None):
             return f"{paths.name(fixed)} is part of the factory, which only the operator may change"
