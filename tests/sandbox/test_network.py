@@ -9,8 +9,8 @@ from tests.support.processes import is_frozen, working_in
 from tests.support.puppets import in_background
 from tests.support.waiting import until
 from tower.engine.gate import net_proxy
-from tower.engine.gate.connections import is_loopback
 from tower.engine.runs import sandboxes
+from tower.protocol.loopback import is_loopback
 
 POST = "curl -s -d secret http://shop.test/notes"
 ALLOWED = '[[taint.allow]]\ntool = "net"\nto = ["shop.test"]'

@@ -1,4 +1,4 @@
-"""Prunes old history, and detects when a store that failed can be written again."""
+"""Prunes old history and caches, and detects when a store that failed can be written again."""
 
 import asyncio
 from contextlib import suppress
@@ -30,6 +30,7 @@ class Upkeep:
                 for run in runs:
                     await context.node.launches.discard(run)
                 await asyncio.to_thread(self._delete_transcripts, runs)
+        await context.node.launches.prune_caches()
 
     def _delete_transcripts(self, runs: list[str]) -> None:
         for run in runs:

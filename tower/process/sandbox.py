@@ -13,6 +13,8 @@ from tower.text import one_line
 
 EXIT = "/run/tower"
 """Where, inside, the folder is that holds the one socket which leads out."""
+CACHE = "/run/cache"
+"""Where, inside, its package caches are. Some tools record the path, so it is the same in every sandbox."""
 SOCKET = "exit.sock"
 REPLACED = ("/tmp", "/var/tmp", "/run")
 """These are full of other programs' sockets, so a sandbox gets empty ones."""
@@ -40,11 +42,13 @@ class Confinement:
     ports: Sequence[int]
     """On its own loopback, these lead out through the socket in `exit`."""
     cwd: str
+    cache: str
 
 
 def confine(argv: Sequence[str], confinement: Confinement, bwrap: str) -> tuple[str, ...]:
     """There is no `--die-with-parent`, which would take away the program's time to end on SIGTERM."""
     mounts: list[str] = ["--tmpfs", "/run", "--ro-bind", confinement.exit, EXIT]
+    mounts += "--bind", confinement.cache, CACHE
     for folder in filter(os.path.isdir, ("/tmp", "/var/tmp")):
         mounts += "--bind", confinement.scratch, folder
     emptied: list[str] = []
@@ -55,7 +59,7 @@ def confine(argv: Sequence[str], confinement: Confinement, bwrap: str) -> tuple[
         elif os.path.isdir(path):
             mounts += "--tmpfs", path
             emptied += "--remount-ro", path
-        else:
+        elif path not in confinement.stand_ins:
             # Not an empty file, which git would take for a change and commit.
             mounts += "--ro-bind", os.devnull, path
     for path, stand_in in confinement.stand_ins.items():

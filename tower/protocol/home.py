@@ -43,6 +43,8 @@ class Home:
         self.detached = f"{self.folder}/detached"
         self.transcripts = f"{self.folder}/transcripts"
         self.worktrees = f"{self.folder}/worktrees"
+        self.caches = f"{self.folder}/caches"
+        """The package caches that no sandbox is using, by label."""
         self.log_ins = f"{self.folder}/mcp-log-ins"
         self.bin = f"{self.folder}/bin"
 

@@ -10,6 +10,8 @@ import click
 from tower.cli import output
 from tower.cli.options import examples, factory_option, given_file
 from tower.cli.starting.git import head_fault
+from tower.cli.starting.indexes import find_indexes
+from tower.cli.starting.indexes.found import Indexes
 from tower.cli.starting.starter import has_key, starter
 from tower.cli.starting.suites import find_suites
 from tower.cli.starting.suites.suite import Suite
@@ -27,7 +29,8 @@ from tower.runners import providers
 def init(folder: str | None) -> None:
     """Write a starter factory for this project and machine.
 
-    It looks for the agent CLIs and the project's test command, and runs neither. It never overwrites a file.
+    It looks for the agent CLIs and the project's test command, and runs neither. Where the sandbox works it turns
+    that on, and asks your package managers and their indexes which hosts to allow. It never overwrites a file.
     """
     if folder and given_file():
         raise click.UsageError("Give DIR or -f FILE, not both.")
@@ -42,8 +45,13 @@ def init(folder: str | None) -> None:
     in_repository = checkout_of(str(project)) is not None
     suites = find_suites(project) if in_repository else []
     unconfinable = sandbox.fault(os.environ)
+    indexes = Indexes() if unconfinable or os.path.lexists(file) else find_indexes(project)
     written = starter(
-        found or [default], next(iter(suites), None), in_repository=in_repository, sandbox=not unconfinable
+        found or [default],
+        next(iter(suites), None),
+        in_repository=in_repository,
+        sandbox=not unconfinable,
+        indexes=indexes,
     )
     file.parent.mkdir(parents=True, exist_ok=True)
     try:
@@ -82,8 +90,29 @@ def init(folder: str | None) -> None:
         )
     else:
         output.say("  sandbox: on, so a run writes only its workspace, and each connection passes the gate")
+        _describe_indexes(indexes)
     named = "" if os.path.realpath(file) == factory_file() else f" {shlex.quote(str(file))}"
     output.say(f"Read it, then open it with `tower{named}`.")
+
+
+def _describe_indexes(indexes: Indexes) -> None:
+    for host, source in indexes.hosts.items():
+        output.say(f"  allowed: {host} ({source})")
+    for port in sorted(indexes.ports):
+        output.say(f"  allowed: port {port} of this machine (a package index)")
+    if indexes.variables:
+        output.say(f"  passed on: {', '.join(indexes.variables)}")
+    if indexes.hosts:
+        output.say(
+            "An agent that has read your code can fetch anything from an allowed host, and upload to one that "
+            "takes uploads. One that has read a private file is asked first."
+        )
+    if indexes.gaps:
+        output.say(
+            f"Installs may need more: {'; '.join(dict.fromkeys(indexes.gaps))}. A run asks about any other host; "
+            '`setup` and `verify` name it as they fail. Allow it in a rule with `tool = "net"`.',
+            "yellow",
+        )
 
 
 def _describe(suites: list[Suite]) -> None:

@@ -8,9 +8,11 @@ from textwrap import indent
 
 import tomlkit
 
+from tower.cli.starting.indexes.found import Indexes
 from tower.cli.starting.suites.suite import Suite
 from tower.factory.clis import CLIS, Cli
 from tower.runners import providers
+from tower.text import one_line
 
 _STARTER = '''\
 # A Tower factory: agents, the routes between them, and the limits that they work under.
@@ -23,7 +25,7 @@ _STARTER = '''\
 runner = "{builder}"
 max_hops = 6  # runs in a row: three rounds of build and review
 timeout = "1h"  # for one run
-{sandbox}{caps}
+{sandbox}{for_indexes}{caps}
 {runners}
 [agents.builder]
 description = "Writes the code and its tests"
@@ -77,7 +79,7 @@ programs = [
     "cargo add", "cargo fetch", "go mod download", "go mod tidy", "bundle install",
 ]
 to = ["none"]  # a command that names a host of its own still asks
-'''
+{hosts}'''
 _TOKEN_CAP = """\
 # On a subscription dollars are notional, so tokens are capped. At the cap runs freeze, and you are asked.
 max_tokens = 20_000_000  # for one itinerary
@@ -95,6 +97,14 @@ fuel_usd = 10.0  # for one itinerary; at the cap its runs freeze, and you are as
 fuel_usd = 50.0  # for everything, in any 24 hours
 """
 _SANDBOX = "sandbox = true  # confines writes to the workspace, and gates every connection\n"
+_HOSTS = """
+# In the sandbox they are known by their hosts. Tower cannot tell a download from an upload, so an agent
+# could send your code to one of these, or fetch any package there. Remove a host to be asked about it.
+[[taint.allow]]
+tool = "net"
+to = [
+{}]
+"""
 _READ_ONLY = "You cannot write in the workspace. If the tests need to, leave them to Tower.\n"
 _MERGING = """\
 workspace = "per-itinerary"  # each task in a git worktree, on a branch of its own
@@ -103,20 +113,36 @@ merge = "review"  # when you approve; "auto" merges whatever passes
 _NO_SUITE = '# verify = ["make", "test"]  # your test command; work that fails it goes back to the builder\n'
 
 
-def starter(clis: list[Cli], suite: Suite | None, *, in_repository: bool, sandbox: bool) -> str:
+def starter(
+    clis: list[Cli],
+    suite: Suite | None,
+    *,
+    in_repository: bool,
+    sandbox: bool,
+    indexes: Indexes | None = None,
+) -> str:
     """Return the file's text. With two CLIs, the second reviews what the first builds."""
     builder, reviewer = (clis * 2)[:2]
     keyed = [has_key(builder), has_key(reviewer)]
+    indexes = indexes or Indexes()
+    variables = _listed("env_from", indexes.variables, "your package managers' settings")
+    hosts = "".join(f'    "{host}",  # {one_line(source)}\n' for host, source in indexes.hosts.items())
     return _STARTER.format(
+        for_indexes=variables + _listed("loopback_ports", sorted(indexes.ports), "your package indexes"),
+        hosts=hosts and _HOSTS.format(hosts),
         builder=builder,
         reviewer=reviewer,
         tests=f"`{shlex.join(suite.verify)}`" if suite else "the tests",
-        pipeline=(_MERGING if in_repository else indent(_MERGING, "# ")) + _checks(suite),
+        pipeline=(_MERGING if in_repository else indent(_MERGING, "# ")) + _checks(suite) + variables,
         sandbox=_SANDBOX if sandbox else f"# {_SANDBOX}# `tower doctor` says what the sandbox needs here.\n",
         read_only=_READ_ONLY if sandbox else "",
         caps=("" if all(keyed) else _TOKEN_CAP) + (_DOLLAR_CAPS if any(keyed) else _NO_DOLLAR_CAPS),
         runners="\n".join(map(_runner, clis)),
     )
+
+
+def _listed(key: str, values: Sequence[str | int], remark: str) -> str:
+    return f"{key} = {json.dumps(values)}  # {remark}\n" if values else ""
 
 
 def _checks(suite: Suite | None) -> str:

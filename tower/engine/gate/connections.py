@@ -1,8 +1,6 @@
 """A connection out of a sandbox, which carries data out only for as long as the gate allows it."""
 
 import asyncio
-import ipaddress
-import socket
 from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
 from typing import Any, NamedTuple, Protocol
@@ -121,18 +119,6 @@ class Connection:
 
 def _denial(context: Context, agent: str, call: Call) -> deny.Denial | None:
     return deny.of_uses(deny.rules_for(context.factory.taint.deny, agent), [tool_use(call)])
-
-
-def is_loopback(host: str) -> bool:
-    """Whether a name or an address means this machine, however it is spelt."""
-    with suppress(OSError):
-        host = socket.inet_ntoa(socket.inet_aton(host))
-    try:
-        address = ipaddress.ip_address(host)
-    except ValueError:
-        return host == "localhost" or host.endswith(".localhost")
-    address = getattr(address, "ipv4_mapped", None) or address
-    return address.is_loopback or address.is_unspecified
 
 
 async def copy(source: Stream, sink: Stream, before: Callable[[], Awaitable[None]] | None = None) -> None:

@@ -10,7 +10,8 @@ from urllib.parse import SplitResult, unquote, urlsplit
 
 import h11
 
-from tower.engine.gate.connections import BLOCK, Admission, Stream, copy, first_of, is_loopback
+from tower.engine.gate.connections import BLOCK, Admission, Stream, copy, first_of
+from tower.protocol.loopback import is_loopback
 from tower.rules.calls import NET, Call
 from tower.rules.gate import UNKNOWN
 from tower.rules.uses import host_of

@@ -141,7 +141,8 @@ class Completion:
 
     def _announce(self, key: str) -> None:
         context = self._context
-        context.spawn(context.node.launches.archive(key, context.tokens.of(key)), finish=True)
+        label = self._store.runs[key].taint.label.join(context.factory.taint.workspace)
+        context.spawn(context.node.launches.archive(key, context.tokens.of(key), label), finish=True)
         context.signals.run_ended(self._store.runs[key])
 
     def _consequences(self, run: Run, *, has_acted: bool) -> None:

@@ -68,7 +68,9 @@ class PipelineCommands:
         if site.repository:
             await hide_from_git(context, site.root, mounts.private)
         terms = SandboxTerms((), proxy_port(agent.loopback_ports), agent.loopback_ports, mounts.hidden)
-        await self._commands.confine(prepared.name, SandboxSpec(terms, mounts.access, mounts.excludes))
+        await self._commands.confine(
+            prepared.name, SandboxSpec(terms, mounts.access, mounts.excludes, site.taint.label)
+        )
         exit = SandboxExit(context, self._services, prepared.name, agent, terms, lambda: connections)
         serving = context.spawn(exit.serve())
         try:

@@ -8,9 +8,10 @@ from contextlib import suppress
 from tower.engine.coordination.services import Services
 from tower.engine.core.context import Context
 from tower.engine.gate import net_proxy
-from tower.engine.gate.connections import BLOCK, Admission, Stream, is_loopback, splice
+from tower.engine.gate.connections import BLOCK, Admission, Stream, splice
 from tower.factory.model import Agent
 from tower.node.launches.interface import SandboxTerms
+from tower.protocol.loopback import is_loopback
 from tower.rules.uses import host_matches
 
 _MOST_CONNECTIONS = 512

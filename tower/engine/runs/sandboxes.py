@@ -12,7 +12,7 @@ from tower.engine.core.context import Context
 from tower.engine.core.executions import cause_of
 from tower.engine.core.live_runs import LiveRun, LiveRuns
 from tower.engine.core.run_scope import scope_of
-from tower.engine.gate.connections import Connection, is_loopback
+from tower.engine.gate.connections import Connection
 from tower.engine.gate.gate import Gate
 from tower.engine.runs.sandbox_exit import SandboxExit
 from tower.factory.model import Label
@@ -21,6 +21,7 @@ from tower.node.jobs import Limits
 from tower.node.launches.interface import Prepared, SandboxSpec, SandboxTerms
 from tower.node.shortage import patiently
 from tower.node.workspaces.interface import WorkspaceError
+from tower.protocol.loopback import is_loopback
 from tower.rules.refusal import Refusal
 from tower.rules.taint import within
 
@@ -56,7 +57,8 @@ class Sandboxes:
         await hide_from_git(context, f"{context.home.worktrees}/{run.record.itinerary}", mounts.private)
         terms = SandboxTerms(models, proxy_port(ports), sorted(ports), mounts.hidden)
         self._stop_serving(run.id)
-        await context.node.launches.confine(run.id, SandboxSpec(terms, mounts.access, mounts.excludes))
+        label = run.record.taint.label.join(context.factory.taint.workspace)
+        await context.node.launches.confine(run.id, SandboxSpec(terms, mounts.access, mounts.excludes, label))
         self.serve(run, terms)
 
     def serve(self, run: LiveRun, terms: SandboxTerms) -> None:

@@ -1,14 +1,14 @@
 """A pipeline's commands on this machine. The methods are documented in `interface.CommandJobs`."""
 
 import os
-import shutil
 from collections.abc import Mapping
 from pathlib import Path
 
+from tower.factory.model import Label
 from tower.node.child_env import child_environment
 from tower.node.commands.interface import CommandResult, PipelineCommand, PreparedCommand
 from tower.node.jobs import Job, Jobs, Limits, in_thread
-from tower.node.launches import confinement
+from tower.node.launches import caches, confinement, folders
 from tower.node.launches.errors import plain_errors
 from tower.node.launches.interface import LaunchError, SandboxSpec
 from tower.node.launches.ports import RunPorts
@@ -34,7 +34,7 @@ class LocalCommands:
         self._sockets = sockets
         self._environment = environment
         self._launches: dict[str, Launch] = {}
-        self._confined: set[str] = set()
+        self._confined: dict[str, Label | None] = {}
 
     async def prepare(self, command: PipelineCommand) -> PreparedCommand:
         folder = await self._jobs.new_folder()
@@ -49,9 +49,11 @@ class LocalCommands:
 
     async def confine(self, name: str, spec: SandboxSpec) -> None:
         with plain_errors():
-            launch = await in_thread(confinement.confine, self._launches[name], spec, self._environment)
+            launch = await in_thread(
+                confinement.confine, self._home, self._launches[name], spec, self._environment
+            )
             self._launches[name] = launch
-            self._confined.add(name)
+            self._confined[name] = spec.label
             self._sockets.listen(name, launch.folder)
 
     async def run(self, name: str, limits: Limits) -> CommandResult:
@@ -60,6 +62,9 @@ class LocalCommands:
             result = await self._jobs.run(
                 Job(launch.argv, launch.env, limits, str(launch.cwd), one_stream=True)
             )
+        # Only now is it certain that no process is left to write there.
+        if name in self._confined:
+            await in_thread(caches.put_back, self._home, launch.folder, self._confined[name])
         if not result.started:
             raise LaunchError(result.stderr.decode(errors="replace"))
         if name in self._confined and (fault := sandbox.start_fault(result.code, result.stdout)):
@@ -68,10 +73,10 @@ class LocalCommands:
 
     async def discard(self, name: str) -> None:
         self._launches.pop(name, None)
-        self._confined.discard(name)
+        self._confined.pop(name, None)
         self._sockets.stop_listening(name)
         self._ports.release(name)
-        await in_thread(shutil.rmtree, Path(self._home.live, name), True)
+        await in_thread(folders.discard, self._home, name)
 
     def _prepare(self, command: PipelineCommand, folder: Path) -> Launch:
         variables = command.variables

@@ -2,24 +2,29 @@
 
 import asyncio
 import json
+import os
 import socket
 from collections.abc import Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import asdict, replace
+from functools import partial
 from itertools import count
 from pathlib import Path
 
+from tower.node.launches import caches, npmrc
 from tower.node.launches.interface import LaunchError, SandboxSpec, SandboxTerms
 from tower.node.shortage import patiently
 from tower.process import sandbox
 from tower.process.interface import Launch
+from tower.protocol.home import Home
 from tower.protocol.sockets import at_address
+from tower.rules.taint import ancestors
 
 _BACKLOG = 512
 _BLOCK = 65536
 
 
-def confine(launch: Launch, spec: SandboxSpec, environment: Mapping[str, str]) -> Launch:
+def confine(home: Home, launch: Launch, spec: SandboxSpec, environment: Mapping[str, str]) -> Launch:
     """Return the same launch, inside a sandbox. Blocks."""
     if (bwrap := sandbox.find(environment)) is None:
         raise LaunchError("its sandbox needs `bwrap`, which has gone from PATH")
@@ -28,14 +33,25 @@ def confine(launch: Launch, spec: SandboxSpec, environment: Mapping[str, str]) -
         folder.mkdir(mode=0o700, exist_ok=True)
     sandbox.install_bridge(exit)
     (exit / "terms").write_text(json.dumps(asdict(terms)))
-    stand_ins = {path: f"{exit}/replaced-{number}" for number, path in enumerate(spec.replaced)}
+    replaced = {**spec.replaced, **npmrc.stand_in(launch.env, spec.access)}
+    stand_ins = {path: f"{exit}/replaced-{number}" for number, path in enumerate(replaced)}
     for path, stand_in in stand_ins.items():
-        Path(stand_in).write_bytes(spec.replaced[path])
+        Path(stand_in).write_bytes(replaced[path])
+    is_writable = partial(_is_writable, spec.access)
+    cache, variables = caches.furnish(home, launch.folder, spec.label, launch.env, is_writable)
+    if not is_writable(os.path.realpath(launch.cwd)) and "CARGO_TARGET_DIR" not in launch.env:
+        variables["CARGO_TARGET_DIR"] = "/tmp/target"  # so that a read-only agent can run the tests
     confinement = sandbox.Confinement(
-        spec.access, stand_ins, str(scratch), str(exit), [terms.proxy, *terms.ports], str(launch.cwd)
+        spec.access,
+        stand_ins,
+        str(scratch),
+        str(exit),
+        [terms.proxy, *terms.ports],
+        str(launch.cwd),
+        str(cache),
     )
     argv = sandbox.confine(launch.argv, confinement, bwrap)
-    return replace(launch, argv=argv, env={**launch.env, **_environment(terms.proxy)})
+    return replace(launch, argv=argv, env={**launch.env, **variables, **_environment(terms.proxy)})
 
 
 def load_terms(folder: Path) -> SandboxTerms | None:
@@ -97,6 +113,10 @@ def _close(each: socket.socket) -> None:
     loop.remove_reader(each)
     loop.remove_writer(each)
     each.close()
+
+
+def _is_writable(access: Mapping[str, sandbox.Access], path: str) -> bool:
+    return next((access[place] for place in ancestors(path) if place in access), None) is sandbox.Access.WRITE
 
 
 def _environment(proxy: int) -> dict[str, str]:

@@ -9,6 +9,8 @@ from mmap import ACCESS_READ, mmap
 from pathlib import Path
 from typing import Protocol
 
+from tower.factory.model import Label
+from tower.node.launches import caches
 from tower.node.launches.interface import Cursor, LaunchError
 from tower.process.output import seal
 from tower.protocol.home import Home
@@ -97,8 +99,9 @@ def last_lines(folder: Path, sources: Sequence[str], redactor: Redactor) -> str:
     return ""
 
 
-def archive(home: Home, name: str, token: str, redactor: Redactor) -> None:
+def archive(home: Home, name: str, token: str, redactor: Redactor, label: Label | None) -> None:
     folder, kept = Path(home.live, name), Path(home.ended, name)
+    caches.put_back(home, folder, label)
     kept.mkdir(mode=0o700, exist_ok=True)
     for file in ("stdin", "stdout", "stderr"):
         if (path := folder / file).exists():
@@ -108,6 +111,7 @@ def archive(home: Home, name: str, token: str, redactor: Redactor) -> None:
 
 
 def discard(home: Home, name: str) -> None:
+    caches.put_back(home, Path(home.live, name), None)
     for parent in (home.live, home.ended):
         shutil.rmtree(Path(parent, name), ignore_errors=True)
 

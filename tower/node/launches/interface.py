@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
-from tower.factory.model import Runner, Tuning
+from tower.factory.model import Label, Runner, Tuning
 from tower.node.files.interface import Location
 from tower.node.shortage import ShortageError
 from tower.process.interface import Exit, Frozen
@@ -120,6 +120,8 @@ class SandboxSpec:
     access: Mapping[str, Access]
     replaced: Mapping[str, bytes]
     """Files that the sandbox sees with other contents."""
+    label: Label | None = None
+    """The highest label of a package cache that it may be given. With none, it gets an empty one."""
 
 
 @dataclass(frozen=True)
@@ -254,8 +256,14 @@ class Launches(Protocol):
         While the node has any process, a pid that has gone belongs to "unknown".
         """
 
-    async def archive(self, name: str, token: str) -> None:
-        """Kill what is left of a run, keep its input and output with secrets blanked, and delete the rest."""
+    async def archive(self, name: str, token: str, label: Label | None = None) -> None:
+        """Kill what is left of a run, keep its input and output with secrets blanked, and delete the rest.
+
+        Its sandbox's package cache is kept for later ones, if `label` says what the run may have put there.
+        """
+
+    async def prune_caches(self) -> None:
+        """Delete the sandboxes' package caches that are stale, or over the limit on their size."""
 
     async def discard(self, name: str) -> None:
         """Kill what is left of a launch, adopted or not, and delete its folder and its archive."""

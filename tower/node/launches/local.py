@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from tower.factory.clis import capabilities
-from tower.factory.model import Runner
+from tower.factory.model import Label, Runner
 from tower.node.files.interface import Location
 from tower.node.jobs import is_job_folder
-from tower.node.launches import confinement, folders
+from tower.node.launches import caches, confinement, folders
 from tower.node.launches.errors import plain_errors
 from tower.node.launches.interface import (
     Adopted,
@@ -132,7 +132,7 @@ class LocalLaunches:
     async def confine(self, name: str, spec: SandboxSpec) -> None:
         entry = self._entries[name]
         assert entry.launch is not None
-        confine = partial(confinement.confine, entry.launch, spec, self._environment)
+        confine = partial(confinement.confine, self._home, entry.launch, spec, self._environment)
         entry.launch = await self._write(entry, confine)
         with plain_errors():
             self.sockets.listen(name, entry.folder)
@@ -248,8 +248,11 @@ class LocalLaunches:
             return folder.name
         return None if _is_alive(pid) else "unknown"
 
-    async def archive(self, name: str, token: str) -> None:
-        await self._remove(name, partial(folders.archive, self._home, name, token, self._redactor))
+    async def archive(self, name: str, token: str, label: Label | None = None) -> None:
+        await self._remove(name, partial(folders.archive, self._home, name, token, self._redactor, label))
+
+    async def prune_caches(self) -> None:
+        await in_thread(caches.prune, self._home)
 
     async def discard(self, name: str) -> None:
         await self._remove(name, partial(folders.discard, self._home, name))

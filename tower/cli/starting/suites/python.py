@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from tower.cli.starting.git import ask_git
-from tower.cli.starting.suites.suite import Suite, text_of
+from tower.cli.starting.suites.suite import Suite, table_at, text_of
 
 _PYTHON = ".venv/bin/python"
 _DECLARATIONS = ("pyproject.toml", "setup.py", "setup.cfg", "tox.ini", "requirements.txt", "manage.py")
@@ -106,7 +106,7 @@ def _with_checkouts_venv(folder: Path) -> Suite | None:
 
 def _with_tox(folder: Path, project: dict[str, Any]) -> Suite | None:
     files = [name for name in ("tox.ini", "tox.toml") if (folder / name).exists()]
-    if "tox" in _table(project, "tool"):
+    if "tox" in table_at(project, "tool"):
         files.append("pyproject.toml")
     return Suite(files[0], ("tox", "-e", "py")) if files and shutil.which("tox") else None
 
@@ -162,20 +162,12 @@ def _generated_files(folder: Path, roots: list[str]) -> Iterator[str]:
 
 
 def _extras(project: dict[str, Any]) -> list[str]:
-    return list(_for_tests(_table(project, "project", "optional-dependencies")))
+    return list(_for_tests(table_at(project, "project", "optional-dependencies")))
 
 
 def _groups(project: dict[str, Any]) -> dict[str, list[Any]]:
-    return _for_tests(_table(project, "dependency-groups"))
+    return _for_tests(table_at(project, "dependency-groups"))
 
 
 def _for_tests(lists: dict[str, Any]) -> dict[str, list[Any]]:
     return {name: lists[name] for name in _TEST_GROUPS if isinstance(lists.get(name), list)}
-
-
-def _table(table: Any, *keys: str) -> dict[str, Any]:
-    for key in keys:
-        table = table.get(key)
-        if not isinstance(table, dict):
-            return {}
-    return dict(table)

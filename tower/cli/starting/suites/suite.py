@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -22,3 +23,12 @@ def text_of(file: Path) -> str:
         return file.read_text(encoding="utf-8-sig", errors="replace")
     except OSError:
         return ""
+
+
+def table_at(table: Any, *keys: str) -> dict[str, Any]:
+    """Return a nested table, which is empty if anything else is there."""
+    for key in keys:
+        table = table.get(key)
+        if not isinstance(table, dict):
+            return {}
+    return dict(table)
