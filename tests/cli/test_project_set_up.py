@@ -180,7 +180,8 @@ def test_doctor_names_the_variable_with_which_an_agent_can_sign_commits(cli, now
             assert (committed, '`"SSH_AUTH_SOCK"` to the agent\'s `env_from`' in warning) == (False, True)
             assert commits_and_warnings('env_from = ["SSH_AUTH_SOCK"]') == (True, [])
             [warning] = commits_and_warnings("sandbox = true")[1]
-            assert commits_and_warnings(f"sandbox = true\n{warning.split('`')[1]}") == (True, [])
+            assert commits_and_warnings(f"sandbox = true\n{warning.split('`')[-2]}") == (True, [])
+            assert commits_and_warnings('sandbox = true\nenv_from = ["SSH_AUTH_SOCK"]') == (True, [])
         finally:
             ssh_agent.terminate()
 

@@ -35,6 +35,7 @@ from tower.engine.runs.queue import FlightQueue
 from tower.engine.runs.recovery import Recovery
 from tower.engine.runs.runner_health import RunnerHealth
 from tower.engine.runs.sandboxes import Sandboxes
+from tower.engine.runs.service_sandboxes import ServiceSandboxes
 from tower.engine.runs.supervisor import Supervisor
 from tower.engine.status.history import History
 from tower.engine.status.live_state import LiveState
@@ -64,13 +65,13 @@ class Engine:
         self.reloads = Reloads(context)
         self.live_runs = live_runs = LiveRuns(context)
         self.transitions = Transitions(context)
-        self.services = Services(context)
+        self.grants = Grants(context)
+        self.services = Services(context, ServiceSandboxes(context, self.grants))
         self.questions = Questions(context, live_runs)
 
         self.scents = Scents(context, live_runs)
         self.file_labels = FileLabels(context)
         self.run_labels = RunLabels(context, live_runs, self.file_labels)
-        self.grants = Grants(context)
         self.approvals = Approvals(context, self.grants)
         self.gate = Gate(
             context,

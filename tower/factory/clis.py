@@ -90,8 +90,6 @@ class CliSpec:
     """`folder_variable` names the parent of `folder`, rather than the folder itself."""
     log_in_at_home: tuple[str, ...] = ()
     """More places that hold its log-in, relative to the user's home."""
-    cloud_hosts: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
-    """More hosts, by the variable that selects that provider."""
     providers: Mapping[str, Provider] = field(default_factory=dict)
     """The variables that choose its provider, strongest first. No run starts while one would be dropped."""
 
@@ -123,10 +121,6 @@ CLIS: Mapping[Cli, CliSpec] = {
         log_in=(".credentials.json",),
         log_in_at_home=(".claude.json",),
         hosts=("api.anthropic.com", "console.anthropic.com", "platform.claude.com", "claude.ai"),
-        cloud_hosts={
-            "CLAUDE_CODE_USE_BEDROCK": ("bedrock-runtime.[a-z][a-z]-*-[0-9].amazonaws.com",),
-            "CLAUDE_CODE_USE_VERTEX": ("*aiplatform.googleapis.com", "oauth2.googleapis.com"),
-        },
         providers={
             "CLAUDE_CODE_USE_BEDROCK": Provider(
                 "Amazon Bedrock", "AWS_* ANTHROPIC_BEDROCK_* ANTHROPIC_*MODEL"

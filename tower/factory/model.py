@@ -299,6 +299,9 @@ class Template:
     stop_timeout: float = 5.0
     serves_caller: bool = False
     """Whether it runs in the worktree of the run that starts it."""
+    sandbox: bool = False
+    writable: tuple[Path, ...] = ()
+    loopback_ports: tuple[int, ...] = ()
     env: Mapping[str, str] = field(default_factory=dict)
     env_from: tuple[str, ...] = ()
 

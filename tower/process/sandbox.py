@@ -5,7 +5,7 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import IntEnum
 from pathlib import Path
 
@@ -43,6 +43,8 @@ class Confinement:
     """On its own loopback, these lead out through the socket in `exit`."""
     cwd: str
     cache: str
+    sources: Mapping[str, str] = field(default_factory=dict)
+    """For a path in `access`, what is mounted there, if that is not the same path outside."""
 
 
 def confine(argv: Sequence[str], confinement: Confinement, bwrap: str) -> tuple[str, ...]:
@@ -54,9 +56,10 @@ def confine(argv: Sequence[str], confinement: Confinement, bwrap: str) -> tuple[
     emptied: list[str] = []
     # A parent sorts before what is in it, so the more particular mount is the one on top.
     for path, access in sorted(confinement.access.items()):
+        source = confinement.sources.get(path, path)
         if access is not Access.NONE:
-            mounts += "--bind" if access is Access.WRITE else "--ro-bind", path, path
-        elif os.path.isdir(path):
+            mounts += "--bind" if access is Access.WRITE else "--ro-bind", source, path
+        elif os.path.isdir(source):
             mounts += "--tmpfs", path
             emptied += "--remount-ro", path
         elif path not in confinement.stand_ins:
@@ -82,7 +85,8 @@ def start_fault(code: int | None, output: bytes) -> str | None:
 
 def install_bridge(exit: Path) -> None:
     """Each run gets a copy, since Tower's own files may be where the sandbox cannot see."""
-    shutil.copyfile(Path(__file__).with_name("bridge.py"), exit / "bridge.py")
+    for name in ("bridge.py", "inlet.py"):
+        shutil.copyfile(Path(__file__).with_name(name), exit / name)
 
 
 def bound_sockets() -> Iterable[str]:

@@ -6,7 +6,7 @@ import re
 import shutil
 import subprocess
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import ClassVar
@@ -15,7 +15,7 @@ from urllib.parse import urlsplit
 from tower.factory.clis import CLIS, Capabilities, Cli, CliSpec
 from tower.factory.model import Runner
 from tower.rules.blame import failure_to_start
-from tower.runners import checkout, providers, wiring
+from tower.runners import checkout, credentials, providers, wiring
 from tower.runners.interface import Invocation, Json, Plan, Preset, Unfit
 from tower.runners.journal import Journal
 from tower.runners.placeholders import expand
@@ -75,6 +75,9 @@ class AgentCli(Preset):
     def provider(self, runner: Runner, env: Mapping[str, str], folder: Path) -> str:
         """A CLI whose settings can choose a provider overrides this."""
         return next(iter(providers.chosen(self.cli, env).values()), self.spec.maker)
+
+    def out_of_sandbox(self, runner: Runner, env: Mapping[str, str], folder: Path) -> Iterator[str]:
+        return credentials.out_of_reach(self.cli, env)
 
     def _version(self, program: str, env: Mapping[str, str], fix: str) -> str:
         try:

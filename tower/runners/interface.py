@@ -1,7 +1,7 @@
 """What the engine needs from a runner. Each agent CLI, and the written-out command, implements it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
@@ -71,6 +71,8 @@ class Needs:
     writable: tuple[Path, ...] = ()
     settings: tuple[Path, ...] = ()
     """The paths within those that it must not change, since the operator's own use of the CLI would load them."""
+    shown: tuple[Path, ...] = ()
+    """A cloud's credentials and ssh-agent's socket, which it can read even inside a hidden folder."""
 
 
 @dataclass(frozen=True)
@@ -203,6 +205,10 @@ class Preset(ABC):
     def provider(self, runner: Runner, env: Mapping[str, str], folder: Path) -> str | None:
         """Name the provider that a run in `folder` would send its prompts to, for `tower doctor`. May block."""
         return None
+
+    def out_of_sandbox(self, runner: Runner, env: Mapping[str, str], folder: Path) -> Iterator[str]:
+        """Say why its log-in may not work in the sandbox, and what to change."""
+        return iter(())
 
     def inspect(self, runner: Runner, env: Mapping[str, str], folder: Path) -> Iterable[Remark]:
         """Read the settings that a run in `folder` would meet, given the run's environment.

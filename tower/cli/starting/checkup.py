@@ -12,6 +12,7 @@ from tower import amounts
 from tower.cli import reach
 from tower.cli.starting.git_checkup import GitCheck, check_git
 from tower.cli.starting.runner_checkup import RunnerCheck, check_every_cli, check_runners
+from tower.cli.starting.sandbox_checkup import Trial, try_clis
 from tower.cli.starting.state_checkup import StateCheck, check_state
 from tower.factory.loader import load
 from tower.factory.model import DAY, Agent, Factory
@@ -60,6 +61,7 @@ class Checkup:
     git: GitCheck
     state: StateCheck
     servers: "list[ServerState]" = field(default_factory=list)
+    sandbox_trials: list[Trial] = field(default_factory=list)
 
 
 def examine(given: str | None) -> Checkup:
@@ -81,9 +83,11 @@ def examine(given: str | None) -> Checkup:
     agents = [_cover(factory, agent, unconfinable) for agent in factory.agents.values()]
     unfit = {runner.name for runner in runners if runner.fault}
     git, servers = check_git(factory), _servers(factory, home)
+    trials = [] if unconfinable else try_clis(home, factory, factory.runners.keys() - unfit)
     ok = not (git.faults or state.faults or any(agent.fault or agent.runner in unfit for agent in agents))
+    ok = ok and not any(trial.fault for trial in trials)
     return Checkup(
-        ok, home.factory, True, problems, runners, agents, history, unconfinable, git, state, servers
+        ok, home.factory, True, problems, runners, agents, history, unconfinable, git, state, servers, trials
     )
 
 

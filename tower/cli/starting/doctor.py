@@ -67,6 +67,11 @@ def _show(checkup: Checkup) -> None:
         _warn(checkup.sandbox_fault)
     else:
         _verdict(True, "bubblewrap works here; `sandbox = true` confines an agent")
+    for trial in checkup.sandbox_trials:
+        name = f"{trial.runner}, for {', '.join(trial.agents)}"
+        _verdict(not trial.fault, f"{name}: {trial.fault or 'it starts in the sandbox'}")
+        for words in trial.warnings:
+            _warn(words, indent="    ")
 
     if checkup.state.faults or checkup.state.warnings:
         output.say("\nState", "bold")

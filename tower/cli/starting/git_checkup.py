@@ -8,9 +8,10 @@ from pathlib import Path
 
 from tower.cli.starting.git import ask_git, head_fault
 from tower.factory.model import Agent, Factory, Pipeline
+from tower.runners.credentials import SSH_AGENT
 
 _OLDEST = (2, 34)
-_SIGNS_WITH = {"ssh": "SSH_AUTH_SOCK", "openpgp": "GNUPGHOME", "x509": "GNUPGHOME"}
+_SIGNS_WITH = {"ssh": SSH_AGENT, "openpgp": "GNUPGHOME", "x509": "GNUPGHOME"}
 """The variable that leads to the key, by `gpg.format`."""
 _UNSIGNED = "GIT_CONFIG_PARAMETERS"
 
@@ -40,11 +41,21 @@ def check_git(factory: Factory | None) -> GitCheck:
         for folder, identity in identities.items()
         if identity is None
     ]
-    warnings = list(_signing_warnings(factory)) if factory else []
+    warnings = [*signing_warnings(factory), *_unguarded_branches(factory)] if factory else []
     return GitCheck(version, next(iter(identities.values()), None), faults, warnings)
 
 
-def _signing_warnings(factory: Factory) -> Iterator[str]:
+def _unguarded_branches(factory: Factory) -> Iterator[str]:
+    is_sandboxed = any(agent.sandbox for agent in factory.agents.values())
+    for folder in sorted({folder for _, folder in _with_worktrees(factory) if is_sandboxed}):
+        if ask_git(folder, "config", "extensions.refStorage") == "reftable":
+            yield (
+                f"{folder} keeps its refs as a reftable, so the sandbox cannot stop a run from moving your "
+                "branches. To have that, run `git refs migrate --ref-format=files` while it has no worktrees."
+            )
+
+
+def signing_warnings(factory: Factory) -> Iterator[str]:
     """Name the agents whose commits git would try to sign, with a key that they cannot reach."""
     formats = {folder: _signing_format(folder) for folder in {a.work_dir for a in factory.agents.values()}}
     by_cause: dict[str, list[str]] = {}
@@ -65,9 +76,14 @@ def _cannot_sign(factory: Factory, agent: Agent, kind: str) -> str | None:
     given = {*factory.own_env_names(agent), *agent.env, *factory.runners[agent.runner or ""].env}
     if agent.read_only or _UNSIGNED in given:
         return None
-    if agent.sandbox:
+    if agent.sandbox and not (kind == "ssh" and SSH_AGENT in given):
         unsigned = f"env.{_UNSIGNED} = \"'commit.gpgSign=false'\""
-        return f"the sandbox hides the key. For unsigned commits, give the agent `{unsigned}`."
+        through_agent = (
+            f'To sign, load it into ssh-agent and add `"{SSH_AGENT}"` to the agent\'s `env_from`; '
+            "the agent can then log in with your keys too. "
+        )
+        fix = through_agent if kind == "ssh" else ""
+        return f"the sandbox hides the key. {fix}For unsigned commits, give the agent `{unsigned}`."
     if (name := _SIGNS_WITH.get(kind)) and name in os.environ and name not in given:
         risk = " The agent can then log in with your keys too." if kind == "ssh" else ""
         return f'runs do not get {name}. To pass it, add `"{name}"` to the agent\'s `env_from`.{risk}'

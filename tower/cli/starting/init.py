@@ -10,12 +10,14 @@ import click
 from tower.cli import output
 from tower.cli.options import examples, factory_option, given_file
 from tower.cli.starting.git import head_fault
+from tower.cli.starting.git_checkup import signing_warnings
 from tower.cli.starting.indexes import find_indexes
 from tower.cli.starting.indexes.found import Indexes
 from tower.cli.starting.starter import has_key, starter
 from tower.cli.starting.suites import find_suites
 from tower.cli.starting.suites.suite import Suite
 from tower.factory.clis import CLIS
+from tower.factory.loader import load
 from tower.node.checkouts import checkout_of
 from tower.process import sandbox
 from tower.protocol.errors import BadUsage
@@ -91,6 +93,9 @@ def init(folder: str | None) -> None:
     else:
         output.say("  sandbox: on, so a run writes only its workspace, and each connection passes the gate")
         _describe_indexes(indexes)
+    if factory := load(file).factory:
+        for words in signing_warnings(factory):
+            output.say(words, "yellow")
     named = "" if os.path.realpath(file) == factory_file() else f" {shlex.quote(str(file))}"
     output.say(f"Read it, then open it with `tower{named}`.")
 

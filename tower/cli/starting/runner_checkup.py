@@ -74,9 +74,13 @@ def check_every_cli(home: Home) -> list[RunnerCheck]:
 
 
 def _use(home: Home, runner: Runner, folder: Path, agent: Agent | None = None) -> _RunnerUse:
+    return _RunnerUse(folder, environment_of(home, runner, agent))
+
+
+def environment_of(home: Home, runner: Runner, agent: Agent | None) -> dict[str, str]:
     names = (*runner.env_from, *(agent.env_from if agent else ()), *preset_for(runner).home_names)
     literal = {**runner.env, **(agent.env if agent else {})}
-    return _RunnerUse(folder, child_environment(home, os.environ, names, literal))
+    return child_environment(home, os.environ, names, literal)
 
 
 def _check(runner: Runner, uses: Sequence[_RunnerUse], factory_dir: Path) -> RunnerCheck:

@@ -5,19 +5,28 @@ import os
 import socket
 from collections.abc import Callable
 from contextlib import suppress
+from typing import Protocol
 
 from tower.durations import brief
 from tower.engine.core.context import Context
 from tower.engine.core.executions import Execution, cause_of
 from tower.engine.core.transcripts import Transcript
 from tower.factory.model import Template
-from tower.node.launches.interface import Adopted, CommandSpec, LaunchError, Output, Variables
+from tower.node.launches.interface import Adopted, CommandSpec, LaunchError, Output, SandboxTerms, Variables
 from tower.rules.records import Service, ServiceState
 from tower.rules.taint import relative, within
 from tower.runners.placeholders import expand
 from tower.timers import Countdown
 
 _PROBE_EVERY = 0.05
+
+
+class Confiner(Protocol):
+    async def confine(self, service: Service, template: Template, spec: CommandSpec) -> SandboxTerms:
+        """Prepare a service's launch, so that it starts inside a sandbox."""
+
+    async def serve(self, service: Service, terms: SandboxTerms) -> None:
+        """Serve the connections out of its sandbox, until cancelled."""
 
 
 class ServiceProcess:
@@ -28,6 +37,7 @@ class ServiceProcess:
         template: Template,
         adopted: Adopted | None,
         *,
+        confiner: Confiner,
         on_listening: Callable[[], None],
         on_exit: Callable[[str], None],
     ) -> None:
@@ -39,6 +49,8 @@ class ServiceProcess:
         self._on_exit = on_exit
         self._transcript = Transcript(context, service.id)
         self._execution = Execution(context, service.launch, self._transcript)
+        self._confiner = confiner
+        self._serving: asyncio.Task[None] | None = None
         self._wanted = True
         self._fault: str | None = None
         self._postponed_for: str | None = None
@@ -47,6 +59,7 @@ class ServiceProcess:
             self._deadline = context.timers.after(template.ready_timeout, self._give_up)
         if adopted is not None:
             self._execution.resume(adopted)
+            self._serve(adopted.sandbox)
             self._watch_port()
         self._task = context.spawn(self._supervise())
 
@@ -66,9 +79,13 @@ class ServiceProcess:
         }
         variables = Variables(tuple(template.env_from), literal)
         argv = expand(template.command, values)
-        await context.node.launches.launch(
-            CommandSpec(service.launch, argv, variables, await self._work_dir())
-        )
+        spec = CommandSpec(service.launch, argv, variables, await self._work_dir())
+        if template.sandbox:
+            self._serve(None)
+            self._serve(await self._confiner.confine(service, template, spec))
+            await context.node.launches.start(spec.name)
+        else:
+            await context.node.launches.launch(spec)
         self._postponed_for = None
         self._watch_port()
 
@@ -96,7 +113,14 @@ class ServiceProcess:
     def close(self) -> None:
         self._execution.cancel_start()
         self._task.cancel()
+        self._serve(None)
         self._transcript.close()
+
+    def _serve(self, terms: SandboxTerms | None) -> None:
+        """Serve this sandbox's connections, in place of any earlier one's."""
+        if self._serving is not None:
+            self._serving.cancel()
+        self._serving = self._context.spawn(self._confiner.serve(self._service, terms)) if terms else None
 
     async def _work_dir(self) -> str:
         """The template's folder, or the same place in the worktree that the service serves."""
@@ -119,6 +143,7 @@ class ServiceProcess:
             why = f"Tower could not follow its output: {cause_of(error, self._service.id)}"
             await self._execution.kill()
         self.stop_waiting()
+        self._serve(None)
         self._transcript.close()
         self._on_exit(self._context.secrets.blank(why))
 

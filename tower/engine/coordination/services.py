@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 
-from tower.engine.coordination.service_process import ServiceProcess
+from tower.engine.coordination.service_process import Confiner, ServiceProcess
 from tower.engine.core.context import Context
 from tower.engine.core.executions import cause_of
 from tower.factory.model import Agent, Template
@@ -24,7 +24,8 @@ _STOPPED = (ServiceState.HELD, ServiceState.RETIRED)
 class Services:
     """Where a verb takes an agent, `None` is the operator. An `itinerary` is that of the agent's run."""
 
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: Context, confiner: Confiner) -> None:
+        self._confiner = confiner
         self._context = context
         self._store = context.store
         self._processes: dict[str, ServiceProcess] = {}
@@ -201,6 +202,7 @@ class Services:
             service,
             self._template(service),
             adopted,
+            confiner=self._confiner,
             on_listening=listening,
             on_exit=partial(self._exited, service.id),
         )

@@ -8,7 +8,7 @@ from tower.engine.core.context import Context
 from tower.factory.clis import capabilities
 from tower.node.files.interface import RunScope
 from tower.rules.policy.deny import rules_for
-from tower.rules.records import Run
+from tower.rules.records import Run, Service
 from tower.rules.taint import PathPolicy
 
 
@@ -27,6 +27,14 @@ def scope_at(context: Context, site: CommandSite) -> RunScope:
     """The scope of a pipeline's own command, which is that of a run in the same place."""
     folder = os.path.basename(site.root)
     return _scope(context, f"check-{folder}", "a check", folder, site.work_dir, site.repository)
+
+
+def scope_of_service(context: Context, service: Service, work_dir: str) -> RunScope:
+    caller = context.store.itineraries.get(service.itinerary or "")
+    repository = caller.repository if caller else None
+    return _scope(
+        context, service.launch, service.name, service.itinerary or service.id, work_dir, repository
+    )
 
 
 def _scope(

@@ -4,6 +4,7 @@ import asyncio
 import os
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
+from functools import partial
 
 from tower.engine.coordination.services import Services
 from tower.engine.core.command_sites import CommandSite, Ending
@@ -69,9 +70,11 @@ class PipelineCommands:
             await hide_from_git(context, site.root, mounts.private)
         terms = SandboxTerms((), proxy_port(agent.loopback_ports), agent.loopback_ports, mounts.hidden)
         await self._commands.confine(
-            prepared.name, SandboxSpec(terms, mounts.access, mounts.excludes, site.taint.label)
+            prepared.name,
+            SandboxSpec(terms, mounts.access, mounts.replaced, site.taint.label, mounts.sources),
         )
-        exit = SandboxExit(context, self._services, prepared.name, agent, terms, lambda: connections)
+        services = partial(self._services.visible, agent)
+        exit = SandboxExit(context, services, prepared.name, terms, lambda: connections)
         serving = context.spawn(exit.serve())
         try:
             yield

@@ -2,16 +2,15 @@
 
 import asyncio
 import socket
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 
-from tower.engine.coordination.services import Services
 from tower.engine.core.context import Context
 from tower.engine.gate import net_proxy
 from tower.engine.gate.connections import BLOCK, Admission, Stream, splice
-from tower.factory.model import Agent
 from tower.node.launches.interface import SandboxTerms
 from tower.protocol.loopback import is_loopback
+from tower.rules.records import Service
 from tower.rules.uses import host_matches
 
 _MOST_CONNECTIONS = 512
@@ -21,18 +20,19 @@ class SandboxExit:
     def __init__(
         self,
         context: Context,
-        services: Services,
+        services: Callable[[], Iterable[Service]],
         name: str,
-        agent: Agent,
         terms: SandboxTerms,
         admission: Callable[[], Admission],
     ) -> None:
-        """`name` is the node's for the launch or command. `admission` is called for each connection to the proxy."""
+        """`services` lists those that it may call, and `name` is the node's for the launch or command.
+
+        `admission` is called for each connection to the proxy.
+        """
         self._context = context
         self._launches = context.node.launches
         self._services = services
         self._name = name
-        self._agent = agent
         self._terms = terms
         self._admission = admission
 
@@ -112,4 +112,4 @@ class SandboxExit:
             listeners.remove(tell)
 
     def _service_ports(self) -> list[int]:
-        return [each.port for each in self._services.visible(self._agent) if each.running and each.port]
+        return [each.port for each in self._services() if each.running and each.port]

@@ -58,7 +58,9 @@ class Sandboxes:
         terms = SandboxTerms(models, proxy_port(ports), sorted(ports), mounts.hidden)
         self._stop_serving(run.id)
         label = run.record.taint.label.join(context.factory.taint.workspace)
-        await context.node.launches.confine(run.id, SandboxSpec(terms, mounts.access, mounts.excludes, label))
+        await context.node.launches.confine(
+            run.id, SandboxSpec(terms, mounts.access, mounts.replaced, label, mounts.sources)
+        )
         self.serve(run, terms)
 
     def serve(self, run: LiveRun, terms: SandboxTerms) -> None:
@@ -67,7 +69,8 @@ class Sandboxes:
         async def serve() -> None:
             with self._live_runs.failing(run, "serve its sandbox's connections"):
                 admission = partial(Connection, self._context, self._gate, run)
-                await SandboxExit(self._context, self._services, run.id, run.agent, terms, admission).serve()
+                services = partial(self._services.visible, run.agent)
+                await SandboxExit(self._context, services, run.id, terms, admission).serve()
 
         self._exits[run.id] = self._context.spawn(serve())
 
@@ -83,6 +86,7 @@ class Sandboxes:
             writable=tuple(map(str, prepared.needs.writable)),
             settings=tuple(map(str, prepared.needs.settings)),
             log_in=tuple(map(str, prepared.needs.log_in)),
+            shown=tuple(map(str, prepared.needs.shown)),
         )
 
     async def _probe(self) -> None:

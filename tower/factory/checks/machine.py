@@ -28,8 +28,10 @@ def check(factory: Factory, document: tables.DocumentTable) -> Iterator[Finding]
         program = command[0].replace("{factory_dir}", str(factory.folder)) if command else ""
         if program and "{" not in program and where[:2] not in idle:
             yield from _missing(where, program, env.get("PATH"))
-    if sandboxed := next((name for name, agent in factory.agents.items() if agent.sandbox), None):
-        holder = ("defaults",) if document.defaults.sandbox else ("agents", sandboxed)
+    confined = [("agents", name) for name, agent in factory.agents.items() if agent.sandbox]
+    confined += [("templates", name) for name, template in factory.templates.items() if template.sandbox]
+    if confined:
+        holder = ("defaults",) if document.defaults.sandbox else confined[0]
         if not shutil.which("bwrap"):
             message = "the sandbox needs `bwrap`, which is not on PATH, so its runs will be refused"
             yield warning((*holder, "sandbox"), message, "install bubblewrap (Linux only)")

@@ -259,6 +259,9 @@ def _template(name: str, template: tables.TemplateTable, folder: Path, work_dir:
         ready_timeout=template.ready_timeout,
         stop_timeout=template.stop_timeout,
         serves_caller=template.workspace == "caller",
+        sandbox=template.sandbox,
+        writable=tuple(absolute(each, folder) for each in template.writable),
+        loopback_ports=tuple(dict.fromkeys(template.loopback_ports)),
         env=template.env,
         env_from=_union(template.env_from),
     )

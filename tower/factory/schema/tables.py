@@ -330,6 +330,9 @@ class TemplateTable(EnvironmentTable):
     workspace: Literal["shared", "caller"] = key(
         "`caller` serves the worktree of the run that starts it, and stops with that worktree.", "shared"
     )
+    sandbox: bool = key("Confine it with bubblewrap; `[defaults]` does not set this.", False)
+    writable: list[v.Word] = key("More folders that it may write in its sandbox.", [])
+    loopback_ports: list[v.Port] = key("Local ports that it may reach from its sandbox.", [])
 
 
 class DocumentTable(TomlTable):

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from tower.node.checkouts import checkout_of, common_dir, git_dir
 from tower.node.files import disk
+from tower.node.files.branch_guard import has_own_stash
 from tower.node.files.run_paths import RunPaths
 from tower.rules.shell import Analysis, Reach, shared_git
 from tower.rules.shell.analysis import GitCall
@@ -74,7 +75,7 @@ class SharedGit:
 
     def stash(self) -> StashUse | None:
         steps = {at: step for at, call in enumerate(self._calls) if (step := shared_git.stash_step(call))}
-        if not steps or not self._repository:
+        if not steps or not self._repository or has_own_stash(self._paths.launch):
             return None
         seen_at, folder = time.time(), self._calls[min(steps)].folder
         entries = self._entries(folder)

@@ -192,6 +192,8 @@ class MountRequest:
     """More that are not hidden. Links among them are not followed, since the sandbox can write these."""
     moves_branches: bool = True
     """If not, all that it may write of the repository is a linked worktree's own git folder."""
+    shown: tuple[str, ...] = ()
+    """Credentials and sockets that the operator gave it, which it can read even inside a hidden folder."""
 
 
 @dataclass(frozen=True)
@@ -201,8 +203,10 @@ class MountPlan:
     """The private files and folders that the sandbox hides."""
     hidden: Mapping[str, int | None]
     """The inode of each, since one that is replaced shows again. `None` marks a visible place inside one."""
-    excludes: Mapping[str, bytes]
-    """New contents for git's list of ignored files, by its path, since git cannot add a hidden file."""
+    replaced: Mapping[str, bytes]
+    """New contents for git's files, by path, such as its list of ignored files: it cannot add a hidden one."""
+    sources: Mapping[str, str]
+    """For a path in `access`, what is mounted there, if that is not the same path outside."""
 
 
 class Files(Protocol):

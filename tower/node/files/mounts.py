@@ -4,13 +4,14 @@ import glob
 import os
 import re
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 import tower
 from tower.factory.model import Label
 from tower.node.checkouts import common_dir, git_dir
 from tower.node.files import disk
+from tower.node.files.branch_guard import STAND_IN, BranchGuard
 from tower.node.files.indexer import IndexClient
 from tower.node.files.interface import MountPlan, MountRequest
 from tower.node.files.run_paths import RunPaths
@@ -23,11 +24,12 @@ _OF_A_REPOSITORY = ("config", "config.worktree", "hooks", "commondir", "gitdir")
 
 
 class Mounts:
-    def __init__(self, request: MountRequest, paths: RunPaths, index: IndexClient) -> None:
+    def __init__(self, request: MountRequest, paths: RunPaths, index: IndexClient | None) -> None:
         self._request = request
         self._paths = paths
         self._index = index
         self._access: dict[str, Access] = {}
+        self._sources: dict[str, str] = {}
 
     def plan(self) -> MountPlan:
         self._show()
@@ -40,13 +42,34 @@ class Mounts:
         for path in private:
             if self._paths.tree.labels.of(f"/{os.path.basename(path)}") is not Label.PRIVATE:
                 self._pin(path)
+        self._show_credentials()
         places = set(private)
         hidden = {
             path: disk.inode(path) if access is Access.NONE else None
             for path, access in self._access.items()
             if not places.isdisjoint(ancestors(path))
         }
-        return MountPlan(self._access, tuple(private), hidden, self._excludes(private))
+        replaced = {**self._excludes(private), **self._guard_branches()}
+        return MountPlan(self._access, tuple(private), hidden, replaced, self._sources)
+
+    def _show_credentials(self) -> None:
+        for path in filter(os.path.exists, filter(os.path.isabs, self._request.shown)):
+            real = os.path.realpath(path)
+            # A link in a hidden folder is hidden too, so its target is mounted in its place.
+            for place in (
+                real,
+                os.path.join(os.path.realpath(os.path.dirname(path)), os.path.basename(path)),
+            ):
+                if self._inherited(place) is Access.NONE and not within(real, self._paths.state):
+                    self._access[place], self._sources[place] = Access.READ, real
+
+    def _guard_branches(self) -> Mapping[str, bytes]:
+        """An agent that names the git folder in `writable` gets it as it is."""
+        shared = os.path.realpath(common_dir(self._request.project))
+        is_given = shared in map(os.path.realpath, self._request.created)
+        if not self._paths.origin or self._access.get(shared) is not Access.WRITE or is_given:
+            return {}
+        return BranchGuard(shared, f"{self._paths.launch}/{STAND_IN}", self._access, self._sources).build()
 
     def _show(self) -> None:
         request, paths = self._request, self._paths
@@ -120,7 +143,8 @@ class Mounts:
     def _private_under(self, root: str) -> Iterator[str]:
         """A folder that is private as a whole is one mount, however much is in it."""
         paths = self._paths
-        waiting = [self._index.notable(paths, root, is_root=True)]
+        index = self._index
+        waiting = [index.notable(paths, root, is_root=True) if index else scan(root, paths.tree, None)]
         while waiting:
             notable = waiting.pop()
             yield from filter(self._is_private, (*notable.files, *notable.links))

@@ -4,6 +4,7 @@ import asyncio
 import json
 import os
 import socket
+import sys
 from collections.abc import Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import asdict, replace
@@ -22,6 +23,7 @@ from tower.rules.taint import ancestors
 
 _BACKLOG = 512
 _BLOCK = 65536
+_PYTHON = (sys.executable, "-I", "-S")
 
 
 def confine(home: Home, launch: Launch, spec: SandboxSpec, environment: Mapping[str, str]) -> Launch:
@@ -49,8 +51,15 @@ def confine(home: Home, launch: Launch, spec: SandboxSpec, environment: Mapping[
         [terms.proxy, *terms.ports],
         str(launch.cwd),
         str(cache),
+        spec.sources,
     )
-    argv = sandbox.confine(launch.argv, confinement, bwrap)
+    argv = launch.argv
+    if inlet := spec.inlet:
+        argv = (*_PYTHON, f"{sandbox.EXIT}/inlet.py", "inside", str(inlet.port), *argv)
+    argv = sandbox.confine(argv, confinement, bwrap)
+    if inlet:
+        outside = ("outside", str(launch.folder / "inlet.sock"), str(inlet.port), inlet.ready)
+        argv = (*_PYTHON, f"{exit}/inlet.py", *outside, *argv)
     return replace(launch, argv=argv, env={**launch.env, **variables, **_environment(terms.proxy)})
 
 

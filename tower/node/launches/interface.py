@@ -115,6 +115,15 @@ class SandboxTerms:
 
 
 @dataclass(frozen=True)
+class Inlet:
+    """A port of the node's loopback that leads to the same port inside a sandbox."""
+
+    port: int
+    ready: str
+    """If it is `port`, the port opens only once something listens inside."""
+
+
+@dataclass(frozen=True)
 class SandboxSpec:
     terms: SandboxTerms
     access: Mapping[str, Access]
@@ -122,6 +131,9 @@ class SandboxSpec:
     """Files that the sandbox sees with other contents."""
     label: Label | None = None
     """The highest label of a package cache that it may be given. With none, it gets an empty one."""
+    sources: Mapping[str, str] = field(default_factory=dict)
+    """See `MountPlan.sources`."""
+    inlet: Inlet | None = None
 
 
 @dataclass(frozen=True)
@@ -172,6 +184,9 @@ class Launches(Protocol):
 
     async def launch(self, spec: CommandSpec) -> None:
         """Start a command, replacing any failed attempt of the same name."""
+
+    async def prepare_command(self, spec: CommandSpec) -> tuple[str, ...]:
+        """Write the folder of a command that is to be confined and started. Returns its `named_paths`."""
 
     async def prepare(self, spec: RunSpec) -> Prepared | Location:
         """Write a run's folder, replacing any failed attempt. A CLI that has changed is vetted again.

@@ -28,7 +28,7 @@ from tower.node.launches.interface import (
     Variables,
 )
 from tower.node.launches.output import OutputReader, Parser
-from tower.node.launches.preparation import INPUT, Preparer, parser_for
+from tower.node.launches.preparation import INPUT, Preparer, named_paths, parser_for
 from tower.node.shortage import patiently
 from tower.node.threads import in_thread
 from tower.node.trees import ProcessTrees
@@ -107,8 +107,8 @@ class LocalLaunches:
             await in_thread(self._preparer.working_folders.note, folders)
 
     async def launch(self, spec: CommandSpec) -> None:
-        entry = self._enter(spec.name)
-        entry.launch = await self._write(entry, partial(self._preparer.command, spec))
+        await self.prepare_command(spec)
+        entry = self._entries[spec.name]
         if spec.parent is not None:
             await self._until_thawed(spec.parent)
             entry.parent = self._entries.get(spec.parent)
@@ -120,6 +120,11 @@ class LocalLaunches:
                 # Open for reading too, so that neither end waits for the other.
                 entry.input = os.open(entry.folder / INPUT, os.O_RDWR | os.O_NONBLOCK)
         await self.start(spec.name)
+
+    async def prepare_command(self, spec: CommandSpec) -> tuple[str, ...]:
+        entry = self._enter(spec.name)
+        entry.launch = await self._write(entry, partial(self._preparer.command, spec))
+        return named_paths(entry.launch)
 
     async def prepare(self, spec: RunSpec) -> Prepared | Location:
         entry = self._enter(spec.name, spec.session)
@@ -155,7 +160,7 @@ class LocalLaunches:
             self._attach(entry, tree)
             self.ports.adopt(entry.folder)
             entry.parser = parser_for(entry.folder, session) if session else None
-            terms = confinement.load_terms(entry.folder) if session and not tree.has_exited else None
+            terms = None if tree.has_exited else confinement.load_terms(entry.folder)
             if terms is not None:
                 self.sockets.listen(name, entry.folder)
             return Adopted(not tree.has_exited, tree.pid, folders.load_cursor(entry.folder), terms)

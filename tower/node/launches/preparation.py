@@ -20,7 +20,7 @@ from tower.node.launches.ports import RunPorts
 from tower.node.workspaces import copies
 from tower.process.interface import Launch
 from tower.protocol.home import Home
-from tower.runners import providers
+from tower.runners import credentials, providers
 from tower.runners.interface import Plan
 from tower.runners.registry import preset_for
 
@@ -107,7 +107,9 @@ class Preparer:
         launch = Launch(folder, invocation.argv, environment, plan.work_dir, folder / "stdin")
         prepared = Prepared(invocation.instructed_by, prompt if preset.capabilities.reads_mentions else None)
         if run.sandboxed:
-            prepared = replace(prepared, needs=preset.needs(plan), named_paths=named_paths(launch))
+            needs = preset.needs(plan)
+            needs = replace(needs, shown=(*needs.shown, *credentials.of_ssh_agent(environment)))
+            prepared = replace(prepared, needs=needs, named_paths=named_paths(launch))
         # Last, since a session begins by reading what its preset has written.
         return launch, parser_for(folder, spec.session), prepared
 

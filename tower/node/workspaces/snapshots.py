@@ -93,7 +93,8 @@ async def keep(git: Git, worktree: Worktree) -> str:
             )
     commit = await copies.purged(git, commit, worktree)
     if commit != tip:
-        await git("update-ref", ref, commit, tip or "")
+        # An agent can make its branch a symbolic ref to one that it could not move itself.
+        await git("update-ref", "--no-deref", ref, commit, tip or "")
     if snapshot.tree.may_lack_staged_files:
         raise WorkspaceError("its index is damaged, so git cannot tell which ignored files were staged")
     setup = await in_thread(setup_changes.read, git.folder)

@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 
 from tower.durations import brief
 from tower.factory.model import Runner
-from tower.runners import instructions, wiring
+from tower.runners import credentials, instructions, wiring
 from tower.runners.agent_cli import AgentCli, base_urls, numbers, settings_in, tuned, unless_set, user_home
 from tower.runners.claude import calls, settings
 from tower.runners.claude.session import ClaudeSession
@@ -54,6 +54,9 @@ class Claude(AgentCli):
         with suppress(settings.BrokenSettings):
             env = self._setup(runner, env, folder, folder).effective_env
         return super().provider(runner, env, folder)
+
+    def out_of_sandbox(self, runner: Runner, env: Mapping[str, str], folder: Path) -> Iterator[str]:
+        return super().out_of_sandbox(runner, self._setup(runner, env, folder, folder).users_env, folder)
 
     def inspect(self, runner: Runner, env: Mapping[str, str], folder: Path) -> Iterator[Remark]:
         try:
@@ -106,12 +109,12 @@ class Claude(AgentCli):
         setup = self._setup_of(plan)
         # An agent can write a repository's settings, so a host that only they name is judged by the gate.
         env = setup.users_env
-        clouds = (host for name, hosts in self.spec.cloud_hosts.items() if env.get(name) for host in hosts)
         return Needs(
-            (*self.spec.hosts, *clouds, *base_urls(env, r"ANTHROPIC_(\w+_)?BASE_URL")),
+            (*self.spec.hosts, *credentials.cloud_hosts(env), *base_urls(env, r"ANTHROPIC_(\w+_)?BASE_URL")),
             log_in=(*self.log_in(plan), *(user_home(plan) / name for name in self.spec.log_in_at_home)),
             writable=(setup.own,),
             settings=settings_in(setup.own, {"settings.json": "{}"}, _SETTINGS),
+            shown=credentials.cloud_files(env),
         )
 
     def session(self, folder: Path, prices: Prices) -> Session:

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from tower.factory.model import Runner
-from tower.runners import instructions, providers, wiring
-from tower.runners.agent_cli import AgentCli, base_urls, tuned, user_home
+from tower.runners import credentials, instructions, providers, wiring
+from tower.runners.agent_cli import AgentCli, base_urls, tuned
 from tower.runners.gemini import dotenv, environment, extensions, home, log_in, remarks, settings
 from tower.runners.gemini.session import GeminiSession
 from tower.runners.gemini.setup import GOOGLE_LOG_IN, VERTEX, GeminiSetup
@@ -73,11 +73,9 @@ class Gemini(AgentCli):
         setup, log_ins = GeminiSetup(plan.runner, plan.env, plan.work_dir, plan.checkout), self.log_in(plan)
         variables = {**dotenv.variables(environment.users_file(setup.home)), **plan.env}
         readable = [*log_ins, setup.folder / ".env"]
-        if setup.auth == VERTEX:
-            usual = user_home(plan) / ".config/gcloud/application_default_credentials.json"
-            readable.append(Path(variables.get("GOOGLE_APPLICATION_CREDENTIALS") or usual))
+        shown = (credentials.google_file(variables),) if setup.auth == VERTEX else ()
         hosts = (*self.spec.hosts, *base_urls(variables, environment.ADDRESSES))
-        return Needs(hosts, log_in=tuple(readable), writable=log_ins)
+        return Needs(hosts, log_in=tuple(readable), writable=log_ins, shown=shown)
 
     def session(self, folder: Path, prices: Prices) -> Session:
         return GeminiSession(folder, prices)
