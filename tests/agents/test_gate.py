@@ -195,3 +195,12 @@ def test_codexs_working_folder_counts_towards_what_a_command_reads(field):
         Use("exec_command", {"cmd": "cat config", "workdir": str(field.user_home / ".aws")})
     )
     assert field.fly(script)["taint"] == "private"
+
+
+def test_a_deny_rule_stops_a_local_command_and_the_model_is_told_why(field):
+    rule = {"tool": "shell", "programs": ["touch denied"], "why": "Not that file."}
+    field.open(CLAUDE, taint={"deny": [rule]})
+    script = field.script(CLAUDE.shell("env touch denied"), CLAUDE.shell("touch other"))
+    field.fly(script)
+    assert [(field.work / name).exists() for name in ("denied", "other")] == [False, True]
+    assert script.heard("[blocked] Not that file.")
