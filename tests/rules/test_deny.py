@@ -25,6 +25,7 @@ COMMANDS = {
             "eval git push",
             "uv run git push",
             "git push; $X",
+            "/usr/lib/git-core/git-push",
         ],
         "asked": [
             "git $X",
@@ -36,8 +37,19 @@ COMMANDS = {
             "python -c 'import os; os.system(x)'",
             "git submodule foreach 'git push'",
             "if then (",
+            "sshpass -p x git push",
+            "cmake -E env git push",
+            "yarn git push",
+            "PS4='$(git push)' bash -xc ls",
         ],
-        "free": ["git commit -m push", "git --no-pager grep push", "echo git push", "git stash push", "make"],
+        "free": [
+            "git commit -m push",
+            "git --no-pager grep push",
+            "echo git push",
+            "git stash push",
+            "timeout 9 gh pr create -b 'git push'",
+            "make",
+        ],
     },
     DenyRule("shell", programs=("rm -rf", "terraform destroy", "git commit --no-verify", "sudo", "pip")): {
         "denied": [
@@ -59,7 +71,7 @@ COMMANDS = {
             "newtool http://a.example.com",
         ],
         "asked": ["curl $URL", "git push origin", "git push", "gh pr list"],
-        "free": ["curl https://example.org", "echo https://a.example.com", "pytest"],
+        "free": ["curl https://example.org", "echo https://a.example.com", "newtool x", "pytest"],
     },
     DenyRule("shell", to=("remote:upstream",), programs=("git push",)): {
         "denied": ["git push upstream"],

@@ -99,8 +99,8 @@ def _covers(rule: DenyRule, part: Part) -> Match:
     """Whether the rule's `tool` and `to` match. `shell` stands for every class of command."""
     if not any(fnmatchcase(tool, rule.tool) for tool in (SHELL, _CLASSES[part.reach])):
         return Match.NO
-    # Such a program takes its host from settings that the command does not show.
-    unseen = [UNKNOWN] if part.reach is Reach.OUTBOUND else []
+    # A network program may take its host from its settings. An unknown one is trusted no less than a script.
+    unseen = [UNKNOWN] if part.reach is Reach.OUTBOUND and part.why != "an unknown program" else []
     return max(_leads_to(rule, each) for each in part.destinations or (NOWHERE, *unseen))
 
 

@@ -28,6 +28,8 @@ def starts(pattern: str, started: Started) -> Match:
         return Match.YES  # By the name that a prompt gives it, as `npm install` for `npm i`.
     if any(fnmatchcase(name, program) for name in (started.name, started.written)):
         return _given(words, started.name, started.args)
+    if program == "git" and started.name.startswith("git-"):
+        return _given(words, program, [started.name.removeprefix("git-"), *started.args])
     if started.may_run_arguments:
         # As in `strace git push`, `parallel 'curl {}'` or `npx wrangler@3 deploy`.
         args = [word for each in started.args for word in each.split()]

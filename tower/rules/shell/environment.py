@@ -27,7 +27,7 @@ def check(call: ProgramCall, name: str, value: str) -> None:
         if value:
             setting.outbound("it changes where programs connect", [host(value)])
     elif variables.DANGEROUS.fullmatch(name) and not variables.HARMLESS.fullmatch(f"{name}={value}"):
-        setting.outbound(f"a changed {name}", [UNNAMED])
+        setting.outbound(f"a changed {name}", [UNNAMED], is_opaque=not name.endswith("PATH"))
     elif variables.FILES.fullmatch(name):
         call.read([value])
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from tower.rules.shell.analysis import Started
+from tower.rules.shell.analysis import Reach, Started
 from tower.rules.shell.call import Handler, ProgramCall
 from tower.rules.shell.destructive.files import note as note_harm
 from tower.rules.shell.hosts import named_hosts
@@ -21,7 +21,7 @@ from tower.rules.shell.programs import (
     text,
     wrappers,
 )
-from tower.rules.shell.tables.build import LAUNCHERS
+from tower.rules.shell.tables.build import MANAGERS
 from tower.rules.shell.tables.local import SYSTEM_FOLDERS
 from tower.rules.shell.words import computed, is_glob
 
@@ -30,6 +30,9 @@ _HANDLERS: dict[str, Handler] = {
     for module in (build, builtins, files, git, interpreters, network, packages, text, wrappers)
     for name, handler in module.HANDLERS.items()
 }
+_FOLLOWED = {*wrappers.HANDLERS, *builtins.HANDLERS, *files.HANDLERS, "git", "gh", "glab", "curl", "wget"}
+"""Any command among their arguments has been analysed."""
+_SCRIPT_RUNNERS = {name for name, manager in MANAGERS.items() if manager.scripts}
 _VERSIONED = re.compile(r"(python|pypy|pip|gcc|g\+\+|clang|clang\+\+|ruby|perl|php|lua)-?[\d.]+")
 
 
@@ -59,7 +62,11 @@ def _recorded(call: ProgramCall) -> Iterator[None]:
     finally:
         name, parts = posixpath.basename(call.name), tuple(dict.fromkeys(findings.parts[earlier:]))
         name = versioned[1] if (versioned := _VERSIONED.fullmatch(name)) else name
-        may_run_arguments = name not in _HANDLERS or any(part.program in LAUNCHERS for part in parts)
+        may_run_arguments = (
+            name not in _HANDLERS
+            or name in _SCRIPT_RUNNERS
+            or (name not in _FOLLOWED and any(part.reach is Reach.OUTBOUND for part in parts))
+        )
         findings.invocations.append(Started(name, call.name, tuple(call.args), parts, may_run_arguments))
 
 
