@@ -123,3 +123,18 @@ def test_notify_gets_nothing_that_a_private_run_wrote(tower):
     told = shop.folder / "told"
     until(lambda: told.exists() and told.read_text().count("\n") == 3)
     assert ("hunter2" in told.read_text(), "which colour?" in told.read_text()) == (False, True)
+
+
+def test_damage_gets_no_offer_and_keeps_its_prompt_until_a_rule_denies_it(tower):
+    shop = tower(AGENTS, files={"a.py": ""}).commit_all()
+    shop.put("a.py", "the operator's")
+    verdict = shop.fly("coder").ask_gate("shell", command="frob; git checkout a.py")
+    prompt = shop.prompt()
+    assert (prompt["tool"], prompt["always"]) == ("shell.destroy", [])
+    assert json.loads(shop.cli("gate", "suggest", "--json").stdout)["suggestions"] == []
+    shop.rewrite(f"[taint]\ntimeout = '2h'\n{AGENTS}")
+    shop.ask("reload")
+    shop.rewrite(f"{AGENTS}[[taint.deny]]\ntool = 'shell.destroy'\nwhy = 'Never.'\n")
+    shop.ask("reload")
+    assert verdict.result(30)["message"].startswith("[blocked] Never.")
+    assert len(shop.events("gate.held")) == 1

@@ -113,14 +113,13 @@ class Approvals:
         )
         where = f" to {held.destination}" if held.destination else ""
         news = f"{agent} wants to use {held.tool}{where} with {taint.label} data"
-        if (
-            taint.label is Label.PRIVATE
-        ):  # The news may leave the machine, and the run chose the host and tool.
-            news = f"{agent} has a call held with private data; see `tower gate`"
         if held.losses:
             news = (
                 f"{agent} wants to run {held.uses[0].program}, which would destroy work that is not its own"
             )
+        # The news may leave the machine, and the run chose the tool, program and host.
+        if taint.label is Label.PRIVATE:
+            news = f"{agent} has a call held with private data; see `tower gate`"
         context.signals.operator_needed_for(run.record.itinerary, news)
         return prompt
 

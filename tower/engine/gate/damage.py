@@ -13,7 +13,7 @@ from tower.engine.core.context import Context
 from tower.engine.core.live_runs import LiveRun
 from tower.engine.core.run_scope import scope_of
 from tower.node.files.interface import Facts, TooLarge
-from tower.rules.calls import EDIT, NET, Call
+from tower.rules.calls import DESTROY, EDIT, NET, Call
 from tower.rules.damage import losses
 from tower.rules.damage.ownership import Ownership, OwnWork, Span
 from tower.rules.records import Run
@@ -69,7 +69,8 @@ class Damage:
         """Add what a call would destroy to the facts about it."""
         if call.tool != NET:  # A connection comes from a command that is still running.
             self._end_latest(run.id)
-        if seen.forbidden or not self._context.factory.taint.enabled:
+        policy = self._context.factory.taint
+        if seen.forbidden or not (policy.enabled or any(rule.tool == DESTROY for rule in policy.deny)):
             return seen
         try:
             if seen.footprint and (run.id not in self._runs or self._runs[run.id].is_stale):

@@ -5,6 +5,7 @@ import json
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import TypedDict
 
 from tower.engine.coordination.scents import Scents
@@ -24,6 +25,7 @@ from tower.protocol.views import Answer
 from tower.rules.calls import BOOKKEEPING, EDIT, NET, SEND, SHELL, WEB, Call, Verdict
 from tower.rules.friction import FrictionSignal
 from tower.rules.gate import UNKNOWN, Held, Passed, Use, blocked, judge, tool_terms
+from tower.rules.policy import deny
 from tower.rules.records import RunState
 from tower.rules.taint import Taint
 from tower.store.opening import StoreError
@@ -116,7 +118,7 @@ class Gate:
     async def _reconsider(self, prompt: Prompt) -> None:
         """Close a prompt whose call the factory now denies, or no longer classes as outbound."""
         if run := next((run for run in self._live_runs if run.id in prompt.calls.values()), None):
-            seen = await self._run_labels.inspect(run, prompt.call)
+            seen = await self._inspect(run, prompt.call)
             if seen.denial or isinstance(self.decide(run, seen)[0], Passed):
                 self._approvals.outdate(prompt)
 
@@ -158,7 +160,17 @@ class Gate:
             await self.turn(run)
 
     async def _inspect(self, run: LiveRun, call: Call) -> Facts:
-        return await self._damage.assess(run, call, await self._run_labels.inspect(run, call))
+        seen = await self._damage.assess(run, call, await self._run_labels.inspect(run, call))
+        policy = self._context.factory.taint
+        if not policy.deny:
+            return seen
+        denial = deny.surest(
+            [seen.denial, deny.of_uses(deny.rules_for(policy.deny, run.agent.name), seen.uses)]
+        )
+        if denial and not denial.is_certain and policy.enabled:
+            doubt = denial.as_use(call.command or call.destination or "")
+            return replace(seen, uses=(*seen.uses, doubt), denial=None)
+        return replace(seen, denial=denial)
 
     async def _hold(self, run: LiveRun, call: Call, held: Held, taint: Taint) -> Verdict | None:
         """`None` if what was allowed is no longer what the call would do, so that it must be judged anew."""

@@ -15,7 +15,6 @@ from tower.node.files.interface import Facts, RunScope, TooLarge
 from tower.protocol import events
 from tower.rules.calls import NET, READ, SEND, SHELL, WEB, Call
 from tower.rules.gate import Use
-from tower.rules.policy import deny
 from tower.rules.taint import Taint
 from tower.rules.uses import tool_use
 
@@ -30,17 +29,6 @@ class RunLabels:
 
     async def inspect(self, run: LiveRun, call: Call) -> Facts:
         """Return what a call would do, without changing the run's label."""
-        seen, policy = await self._inspect(run, call), self._context.factory.taint
-        if not policy.deny:
-            return seen
-        rules = deny.rules_for(policy.deny, run.agent.name)
-        denial = deny.surest([seen.denial, deny.of_uses(rules, seen.uses)])
-        if denial and not denial.is_certain and policy.enabled:
-            doubt = denial.as_use(call.command or call.destination or "")
-            return replace(seen, uses=(*seen.uses, doubt), denial=None)
-        return replace(seen, denial=denial)
-
-    async def _inspect(self, run: LiveRun, call: Call) -> Facts:
         if call.tool == SEND and (receiver := self._context.factory.agents.get(call.destination or "")):
             return Facts((Use(SEND, receiver.name, receiver_clearance=receiver.clearance),))
         if call.tool in (WEB, NET) and not (call.destination or "").lower().startswith("file:"):

@@ -5,13 +5,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from tower.factory.model import AllowRule, Label, TaintPolicy
-from tower.rules.calls import BUILD, NET, SEND, SHELL, WEB
+from tower.rules.calls import BUILD, DESTROY, NET, SEND, SHELL, WEB
 from tower.rules.gate import NOWHERE, UNKNOWN, Grant, Held, Use, judge
 from tower.rules.policy import deny
 from tower.rules.policy.always import runs_anything
 from tower.rules.shell import analyse
 
-_DAMAGE = "shell.destroy"
 _MOST_CANDIDATES = 50
 
 
@@ -97,7 +96,7 @@ def _rules_for(uses: Sequence[Use], label: Label) -> tuple[AllowRule, ...]:
         is_open_ended = UNKNOWN in (use.tool, use.program, use.destination) or runs_anything(
             use.program or ""
         )
-        if rule is None or is_open_ended or use.tool == _DAMAGE:
+        if rule is None or is_open_ended or use.tool == DESTROY:
             return ()
         rules.add(rule)
     return tuple(sorted(rules, key=repr))
