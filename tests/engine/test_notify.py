@@ -5,6 +5,8 @@ import json
 from tests.support.processes import is_alive
 from tests.support.waiting import until
 from tower.engine import notifier
+from tower.factory.model import Label
+from tower.rules.taint import Taint
 
 
 def notified(tower, script, *news):
@@ -28,3 +30,13 @@ def test_a_command_that_hangs_is_killed_with_its_children_and_the_next_one_runs(
     script = 'case "$0" in *hang) sleep 60 & echo $! >> told; wait;; *) echo next >> told;; esac'
     child, _ = lines(notified(tower, script, "hang", "go on"), 2)
     until(lambda: not is_alive(int(child)), "its child to end")
+
+
+def test_a_paused_merge_does_not_name_a_private_tasks_files(merge_rig):
+    queue, news = merge_rig(), []
+    queue.shop.inside(lambda: queue.shop.engine.context.signals.operator_needed.connect(news.append))
+    queue.ready("a", {"hunter2.txt": "theirs\n"}, taint=Taint(Label.PRIVATE))
+    queue.shop.put("hunter2.txt", "mine\n")
+    queue.approve("a")
+    assert "hunter2.txt" in queue.paused()
+    assert until(lambda: news) == ["merging into main is paused: see `tower status`"]
