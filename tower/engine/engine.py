@@ -71,7 +71,7 @@ class Engine:
 
         self.scents = Scents(context, live_runs)
         self.file_labels = FileLabels(context)
-        self.run_labels = RunLabels(context, live_runs, self.file_labels)
+        self.run_labels = RunLabels(context, live_runs, self.file_labels, self.services)
         self.approvals = Approvals(context, self.grants)
         self.gate = Gate(
             context,

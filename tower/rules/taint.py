@@ -14,8 +14,10 @@ from tower.factory.model import Label
 
 _LONGEST_TRAIL = 40
 
+_EXAMPLES = ("example", "sample", "template", "tmpl", "dist")
+
 PRIVATE_FILES = (
-    *(".env*", "!.env.example", "!.env*.example", "!.env.sample", "!.env.template"),
+    *(".env*", *(f"!.env*{sign}{word}" for word in _EXAMPLES for sign in ".-_")),
     *("*.pem", "*.key", "*.p12", "*.pfx", "*.jks", "*.keystore", "*.ppk"),
     *("id_rsa", "id_dsa", "id_ecdsa", "id_ed25519", "id_ecdsa_sk", "id_ed25519_sk"),
     *(".netrc", ".pypirc", ".pgpass", ".git-credentials", "gemini-credentials.json"),
@@ -146,6 +148,10 @@ class PathLabels:
         if self.in_workspace(path):
             return self.policy.workspace
         return Label.PUBLIC if self.in_skills(path) else Label.INTERNAL
+
+    def is_private_by_place(self, path: str) -> bool:
+        """Whether it would be private even without the built-in names."""
+        return f"{path}/".startswith(self._private_prefixes) or self._matches(self.policy.private, path)
 
     def unusual_in(self, folder: str, names: Iterable[str]) -> Iterable[str]:
         """Those names that may have a higher label than a file in the folder that no pattern names.

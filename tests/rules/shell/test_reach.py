@@ -74,7 +74,8 @@ def test_inline_code_that_names_networking_is_outbound_under_any_wrapper(program
     switch = language.inline.split()[0]
     assert analyse(f"{program} {switch} 'import json'").reach == Reach.BUILD
     for name in language.networking:
-        commands = [*wrapped(f"{program} {switch} 'import {name}'"), f"{program} - <<E\nimport {name}\nE"]
+        text = f"import {name}; {name}.go()"
+        commands = [*wrapped(f"{program} {switch} '{text}'"), f"{program} - <<E\n{text}\nE"]
         assert [command for command in commands if analyse(command).reach < Reach.OUTBOUND] == []
 
 
@@ -86,7 +87,7 @@ def test_inline_code_that_names_networking_is_outbound_under_any_wrapper(program
         ("npm i x; npm ci", ["npm install"]),
         ("python3 -m pip install x", ["pip install"]),
         ("uv pip install x", ["uv pip install"]),
-        ("python3.11 -c 'import socket'", ["python -c"]),
+        ("python3.11 -c 'import socket; socket.socket()'", ["python -c"]),
         ("gh pr view 1", ["gh pr"]),
         ("eval 'wget x'", ["eval", "wget"]),
         ("PATH=x ls", ["PATH="]),

@@ -30,6 +30,10 @@ class Services:
         self._store = context.store
         self._processes: dict[str, ServiceProcess] = {}
 
+    def ports(self, agent: Agent, itinerary: str | None = None) -> list[int]:
+        """Those of the running services that an agent may call."""
+        return [each.port for each in self.visible(agent, itinerary) if each.running and each.port]
+
     def visible(self, agent: Agent | None, itinerary: str | None = None) -> list[Service]:
         return [
             service

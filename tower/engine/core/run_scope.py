@@ -9,6 +9,7 @@ from tower.factory.clis import capabilities
 from tower.node.files.interface import RunScope
 from tower.rules.policy.deny import rules_for
 from tower.rules.records import Run, Service
+from tower.rules.shell.classing import ProgramPolicy
 from tower.rules.taint import PathPolicy
 
 
@@ -20,7 +21,12 @@ def scope_of(context: Context, run: Run) -> RunScope:
         scope = replace(
             scope, read_only=agent.read_only, paths=agent.paths, writable=tuple(map(str, agent.writable))
         )
-    return replace(scope, sandboxed=run.sandboxed, sees_results=capabilities(run.cli).sees_results)
+    return replace(
+        scope,
+        started_at=context.store.itineraries[run.itinerary].started_at,
+        sandboxed=run.sandboxed,
+        sees_results=capabilities(run.cli).sees_results,
+    )
 
 
 def scope_at(context: Context, site: CommandSite) -> RunScope:
@@ -54,4 +60,5 @@ def _scope(
         sandboxed=False,
         sees_results=True,
         deny=rules_for(factory.taint.deny, agent),
+        programs=ProgramPolicy.of(factory.taint),
     )

@@ -1,10 +1,12 @@
 """Asks the node what a run is about to read, and raises the run's label before the data is delivered."""
 
+import re
 import time
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import replace
 from weakref import WeakKeyDictionary
 
+from tower.engine.coordination.services import Services
 from tower.engine.core.context import Context
 from tower.engine.core.live_runs import LiveRun, LiveRuns
 from tower.engine.core.run_scope import scope_of
@@ -18,9 +20,14 @@ from tower.rules.gate import Use
 from tower.rules.taint import Taint
 from tower.rules.uses import tool_use
 
+_NAMES_LOOPBACK = re.compile(r"localhost|127\.0\.0\.1|0\.0\.0\.0|::1")
+
 
 class RunLabels:
-    def __init__(self, context: Context, live_runs: LiveRuns, file_labels: FileLabels) -> None:
+    def __init__(
+        self, context: Context, live_runs: LiveRuns, file_labels: FileLabels, services: Services
+    ) -> None:
+        self._services = services
         self._context = context
         self._files = context.node.files
         self._live_runs = live_runs
@@ -34,7 +41,9 @@ class RunLabels:
         if call.tool in (WEB, NET) and not (call.destination or "").lower().startswith("file:"):
             return Facts((tool_use(call),))
         try:
-            return await self._ask(run, lambda scope, label: self._files.inspect(scope, label, call))
+            return await self._ask(
+                run, lambda scope, label: self._files.inspect(self._with_ports(scope, run, call), label, call)
+            )
         except TooLarge as limit:
             return Facts(forbidden=f"Tower cannot check this call: {limit}")
 
@@ -78,6 +87,11 @@ class RunLabels:
         if not facts.outdated:
             return facts
         return replace(facts, reads=facts.reads.join(*await self._file_labels.expire(facts.outdated)))
+
+    def _with_ports(self, scope: RunScope, run: LiveRun, call: Call) -> RunScope:
+        if scope.sandboxed or not _NAMES_LOOPBACK.search(call.command):
+            return scope
+        return replace(scope, service_ports=frozenset(self._services.ports(run.agent, scope.itinerary)))
 
     def _scope(self, run: LiveRun) -> RunScope:
         context, (factory, scope) = self._context, self._scopes.get(run, (None, None))

@@ -5,12 +5,12 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import product, repeat
 
 from tower.factory.model import Label
 from tower.node.checkouts import checkout_of
-from tower.node.files import disk, targets
+from tower.node.files import disk, surroundings, targets
 from tower.node.files.changes import Changes
 from tower.node.files.damage import footprints
 from tower.node.files.git_hooks import has_hook
@@ -22,7 +22,7 @@ from tower.rules.calls import BUILD, EDIT, READ, SHELL, Call
 from tower.rules.damage.ownership import Footprint
 from tower.rules.gate import Use
 from tower.rules.policy import deny
-from tower.rules.shell import LONGEST_COMMAND, Analysis, Reach, Search, analyse
+from tower.rules.shell import LONGEST_COMMAND, Analysis, Reach, Search, analyse, classing
 from tower.rules.shell.analysis import PathChange
 from tower.rules.taint import Taint, condensed, mentions, relative, within
 from tower.rules.uses import shell_uses, tool_use
@@ -34,7 +34,6 @@ _MOST_LABELS = 100
 _MOST_REPOSITORIES = 20
 """A command that runs git in more folders than this is taken to run a hook."""
 _FOR_A_PATH = re.compile(r"path|file|dest|output", re.IGNORECASE)
-_SYSTEM_PROGRAMS = ("/bin/", "/usr/")
 _analysed = lru_cache(maxsize=16)(analyse)
 """A command is inspected before it runs, after any prompt, and again with its result."""
 
@@ -185,7 +184,11 @@ class CallInspector:
             raise TooLarge(f"the command is over {LONGEST_COMMAND:,} characters; put long text in a file")
         analysis = _analysed(command)
         # In the sandbox each connection is judged, whatever the text says.
-        uses = () if scope.sandboxed else shell_uses(command, analysis, self._foreign_scripts(analysis))
+        uses = (
+            ()
+            if scope.sandboxed
+            else shell_uses(command, self._classed(analysis), self._foreign_scripts(analysis))
+        )
         if not scope.sandboxed and self._runs_hooks(analysis):
             uses += (Use(BUILD, why="git runs the repository's hooks"),)
         if len(uses) > MOST_USES:
@@ -245,14 +248,17 @@ class CallInspector:
             writes=[*present, *new],
         )
 
+    def _classed(self, analysis: Analysis) -> Analysis:
+        found_here = partial(surroundings.reach_here, analysis=analysis, paths=self._paths, cwd=self._cwd)
+        return classing.classed(analysis, self._scope.programs, found_here)
+
     def _foreign_scripts(self, analysis: Analysis) -> tuple[str, ...]:
         # The last part is not resolved, because a virtual environment's programs are links to the system's.
         scripts = dict.fromkeys(
             os.path.join(*self._resolved([folder], globs=False), name)
             for folder, name in map(os.path.split, analysis.scripts)
         )
-        is_known = self._paths.in_workspace
-        return tuple(path for path in scripts if not is_known(path) and not path.startswith(_SYSTEM_PROGRAMS))
+        return tuple(path for path in scripts if not surroundings.is_a_build(path, analysis, self._paths))
 
     def _foresee(self, analysis: Analysis) -> Iterator[Taint]:
         """What a command's searches could find, unless Tower will see what they do find."""

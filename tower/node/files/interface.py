@@ -1,5 +1,6 @@
 """The part of the node that looks at files. It reports facts, and the engine decides what follows."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
@@ -12,6 +13,7 @@ from tower.rules.damage.ownership import Baseline, Footprint, Ownership
 from tower.rules.gate import Use
 from tower.rules.permits import Target
 from tower.rules.policy.deny import Denial
+from tower.rules.shell.classing import ProgramPolicy
 from tower.rules.shell.shared_git import StashUse
 from tower.rules.taint import PathPolicy, Taint, relative, within
 
@@ -69,6 +71,11 @@ class RunScope:
     paths: tuple[str, ...] = ()
     writable: tuple[str, ...] = ()
     """The agent's keys of the same names."""
+    programs: ProgramPolicy = field(default_factory=ProgramPolicy)
+    started_at: float = math.inf
+    """When its itinerary began."""
+    service_ports: frozenset[int] = frozenset()
+    """Those of the services that it may call. Given only with a command that may name one."""
 
     def in_worktree(self, worktrees: str) -> bool:
         return self.repository is not None and within(self.work_dir, f"{worktrees}/{self.itinerary}")

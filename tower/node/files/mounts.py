@@ -14,6 +14,7 @@ from tower.node.files import disk
 from tower.node.files.branch_guard import STAND_IN, BranchGuard
 from tower.node.files.indexer import IndexClient
 from tower.node.files.interface import MountPlan, MountRequest
+from tower.node.files.reading import label_as_read
 from tower.node.files.run_paths import RunPaths
 from tower.node.files.tree_index import scan
 from tower.process.sandbox import REPLACED, Access, bound_sockets
@@ -155,7 +156,7 @@ class Mounts:
                     yield folder
 
     def _is_private(self, path: str) -> bool:
-        return self._paths.label(path) is Label.PRIVATE and os.path.isfile(path)
+        return label_as_read(path, self._paths) is Label.PRIVATE and os.path.isfile(path)
 
     def _protect(self, paths: Iterable[str | Path]) -> None:
         for path in filter(os.path.exists, map(os.path.realpath, paths)):

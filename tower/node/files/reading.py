@@ -23,6 +23,10 @@ Shown = Callable[[str, str], bool]
 MOST_COMPARED = 64 * 1024 * 1024
 """A larger file is taken to show in any search that can reach it."""
 _PLAIN_TEXT = re.compile(r"[\w =:/@,'\"-]+")
+_LARGEST_CERTIFICATES = 1024 * 1024
+_CERTIFICATES = re.compile(
+    rb"(?:(?:\s|#[^\n]*+)*+-----BEGIN (CERTIFICATE|(?:RSA )?PUBLIC KEY)-----[\w\s+/=]++-----END \1-----)++\s*+"
+)
 
 
 class Reader:
@@ -39,7 +43,7 @@ class Reader:
         paths = self.paths
         if not by_a_server and paths.is_hidden(path):
             return Taint()
-        taint = Taint(paths.label(path)).join(self.writers.taint_of(path))
+        taint = Taint(label_as_read(path, paths)).join(self.writers.taint_of(path))
         return taint.then(one_line(f"{paths.scope.agent} {verb} {paths.name(path)}", 300))
 
     def of_search(self, folder: str, shown: Shown, result: str = "", names: str = "*") -> Taint:
@@ -98,6 +102,18 @@ class Reader:
                     yield path
         for path in labelled:
             yield from (entry.path for entry in disk.walk(path, lambda _: False))
+
+
+def label_as_read(path: str, paths: RunPaths) -> Label:
+    """A file's label by its place, except that a committed certificate is not private for its name alone."""
+    label = paths.label(path)
+    if label is not Label.PRIVATE or not path.endswith(".pem"):
+        return label
+    if paths.tree.is_private_by_place(path) or checkout_of(os.path.dirname(path)) is None:
+        return label
+    contents = disk.start_of(path, _LARGEST_CERTIFICATES + 1) or b""
+    is_public = len(contents) <= _LARGEST_CERTIFICATES and _CERTIFICATES.fullmatch(contents)
+    return paths.tree.usual_in(os.path.dirname(path)) if is_public and _Tracked()(path) else label
 
 
 def in_result(result: str, cwd: str, *, tracked_only: bool = False) -> Shown:

@@ -37,6 +37,9 @@ class TreeLabels:
     def of(self, path: str) -> Label:
         return self.labels.of(self._in_checkout(path))
 
+    def is_private_by_place(self, path: str) -> bool:
+        return self.labels.is_private_by_place(self._in_checkout(path))
+
     def usual_in(self, folder: str) -> Label:
         """The label of a file in the folder that no pattern names."""
         return self.of(f"{folder.rstrip('/')}/_")

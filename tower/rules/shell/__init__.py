@@ -4,7 +4,7 @@
 lists that they use. Whatever is not understood is outbound.
 """
 
-from tower.rules.shell.analysis import Analysis, Part, Reach, Search
+from tower.rules.shell.analysis import Analysis, Doubt, Part, Reach, Search
 from tower.rules.shell.walk import LONGEST_COMMAND, analyse
 
-__all__ = ["LONGEST_COMMAND", "Analysis", "Part", "Reach", "Search", "analyse"]
+__all__ = ["LONGEST_COMMAND", "Analysis", "Doubt", "Part", "Reach", "Search", "analyse"]

@@ -1,7 +1,7 @@
 """The values that describe a shell command to the gate."""
 
 from dataclasses import dataclass
-from enum import IntEnum
+from enum import Enum, IntEnum, auto
 
 from tower.rules.shell.harms import Harm
 
@@ -17,6 +17,16 @@ class Reach(IntEnum):
     OUTBOUND = 2
 
 
+class Doubt(Enum):
+    """What the text shows of something that Tower cannot see into."""
+
+    NO_SIGN = auto()
+    """Nothing points off the machine, so `unknown_programs = "build"` lets it pass."""
+    TRANSFERS = auto()
+    """Its name or subcommand speaks of a transfer."""
+    NAMES_A_PLACE = auto()
+
+
 @dataclass(frozen=True)
 class Part:
     """One program that a command runs. `program` is what a grant covers, such as `git push`."""
@@ -25,6 +35,13 @@ class Part:
     reach: Reach
     destinations: tuple[str, ...] = ()
     why: str = ""
+    doubt: Doubt | None = None
+    inside: str | None = None
+    """The unknown program among whose arguments it was found, and which may or may not run it."""
+    ports: tuple[int, ...] = ()
+    """Set if all that it connects to is these ports on loopback."""
+    package_program: str | None = None
+    """`folder/name` of a program that is downloaded only if the project in that folder lacks it."""
     is_opaque: bool = False
     """It may start a program that the text does not name."""
 

@@ -4,10 +4,22 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 
-from tower.rules.shell.analysis import Part, PathChange, Reach, Search
+from tower.rules.shell import outward
+from tower.rules.shell.analysis import UNNAMED, Doubt, Part, PathChange, Reach, Search
 from tower.rules.shell.findings import Findings
 from tower.rules.shell.scope import Scope
-from tower.rules.shell.words import LISTED, UNKNOWN, computed, embedded, is_glob, join, paths
+from tower.rules.shell.words import (
+    LISTED,
+    MARKS,
+    SCRATCH,
+    START,
+    UNKNOWN,
+    computed,
+    embedded,
+    is_glob,
+    join,
+    paths,
+)
 
 Handler = Callable[["ProgramCall"], None]
 
@@ -46,9 +58,28 @@ class ProgramCall:
         follows_a_search = len(self.findings.searches) > self.findings.earlier_searches
         self.findings.rewrites_input |= self.stdin == UNKNOWN and follows_a_search
 
-    def outbound(self, why: str, destinations: Iterable[str] = (), *, is_opaque: bool = False) -> None:
+    def outbound(
+        self,
+        why: str,
+        destinations: Iterable[str] = (),
+        *,
+        doubt: Doubt | None = None,
+        is_opaque: bool = False,
+    ) -> None:
         hosts = tuple(dict.fromkeys(destinations))
-        self.findings.parts.append(Part(self.name, Reach.OUTBOUND, hosts, why, is_opaque=is_opaque))
+        self.findings.parts.append(Part(self.name, Reach.OUTBOUND, hosts, why, doubt, is_opaque=is_opaque))
+
+    def amend(self, *, ports: tuple[int, ...] = (), package_program: str | None = None) -> None:
+        """Say what the node may find that keeps the part just recorded on the machine."""
+        self.findings.parts[-1] = replace(
+            self.findings.parts[-1], ports=ports, package_program=package_program
+        )
+
+    def doubt(self) -> Doubt:
+        """What its name and arguments show, for a program that Tower cannot see into."""
+        if outward.names_a_place(self.args):
+            return Doubt.NAMES_A_PLACE
+        return Doubt.TRANSFERS if outward.asks_for_a_transfer(self.name, self.args) else Doubt.NO_SIGN
 
     def runs_another(self, how: str) -> None:
         self.outbound(f"{how} can run another program", ["?"], is_opaque=True)
@@ -63,8 +94,10 @@ class ProgramCall:
     def shell(self, text: str) -> None:
         """Analyse shell text that this program runs."""
         if computed(text):
-            self.findings.unknown("computed shell text")
+            self.findings.unknown("computed shell text", Doubt.NO_SIGN)
             self.read_any(text.split())
+            with self.findings.guessing(UNNAMED):
+                self.shell(MARKS.sub("${_}", text).replace(START, "."))
             return
         scope = Scope(self.scope.folders, dict(self.scope.variables))
         scope.doubt(scope.variables)  # Only those that were exported reach it.
@@ -165,11 +198,17 @@ class ProgramCall:
 
     def script(self, path: str) -> None:
         """Record that the program runs the script in this file."""
-        if computed(path) or path == "-" or "://" in path or path.startswith(("/dev/", "/proc/")):
+        doubt = self.named(path).doubt()
+        if doubt is Doubt.NO_SIGN and outward.mentions_a_way_out(" ".join(self.args)):
+            doubt = Doubt.TRANSFERS
+        if path == "-" or "://" in path or path.startswith(("/dev/", "/proc/")):
             self.findings.unknown("a script that is not a plain file")
+        elif computed(path.removeprefix(SCRATCH)):
+            self.findings.unknown("a script that is not a plain file", doubt)
         else:
             self.findings.scripts += self.paths([path])
-            self.build("it runs a script")
+            self.findings.parts.append(Part(self.name, Reach.BUILD, why="it runs a script", doubt=doubt))
+            self.rewrites_input()
 
 
 def _is_stream(path: str) -> bool:

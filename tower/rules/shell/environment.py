@@ -2,7 +2,8 @@
 
 import re
 
-from tower.rules.shell.analysis import UNNAMED
+from tower.rules.shell import outward
+from tower.rules.shell.analysis import UNNAMED, Doubt
 from tower.rules.shell.call import ProgramCall
 from tower.rules.shell.hosts import host
 from tower.rules.shell.tables import variables
@@ -22,14 +23,26 @@ def check(call: ProgramCall, name: str, value: str) -> None:
         return
     elif name in variables.COMMANDS:
         if value not in variables.HARMLESS_COMMANDS:
-            setting.runs_another(name)
+            setting.outbound(
+                f"{name} can run another program", [UNNAMED], doubt=_doubt(name, value), is_opaque=True
+            )
     elif variables.DESTINATIONS.fullmatch(name):
         if value:
             setting.outbound("it changes where programs connect", [host(value)])
     elif variables.DANGEROUS.fullmatch(name) and not variables.HARMLESS.fullmatch(f"{name}={value}"):
-        setting.outbound(f"a changed {name}", [UNNAMED], is_opaque=not name.endswith("PATH"))
+        setting.outbound(
+            f"a changed {name}", [UNNAMED], doubt=_doubt(name, value), is_opaque=not name.endswith("PATH")
+        )
     elif variables.FILES.fullmatch(name):
         call.read([value])
+
+
+def _doubt(name: str, value: str) -> Doubt | None:
+    """Choosing which local program or library runs is no more than a build can do."""
+    if not variables.CHOOSE_LOCAL_CODE.fullmatch(name):
+        return None
+    is_a_path = name.endswith(("PATH", "HOME"))
+    return Doubt.TRANSFERS if not is_a_path and outward.mentions_a_way_out(value) else Doubt.NO_SIGN
 
 
 def matters(name: str) -> bool:

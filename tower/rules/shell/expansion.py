@@ -11,7 +11,7 @@ from tower.rules.shell.environment import matters
 from tower.rules.shell.findings import Findings, NotUnderstood
 from tower.rules.shell.scope import Scope
 from tower.rules.shell.syntax import UNPARSED, Source
-from tower.rules.shell.words import LISTED, LOOSE, RESERVED, START, UNKNOWN, computed
+from tower.rules.shell.words import LISTED, LOOSE, RESERVED, SCRATCH, START, UNKNOWN, computed
 
 # Unquoted blanks and brace-list signs are swapped for surrogates, which decoded text never holds.
 _BREAK, _OPEN, _COMMA, _CLOSE = "\ud800", "\ud801", "\ud802", "\ud803"
@@ -30,7 +30,8 @@ _NUMBER = "0" + UNKNOWN
 _NUMBERS = frozenset("?$#!") | {"RANDOM", "SECONDS", "UID"}
 _KNOWN_OUTPUT = (
     (re.compile(r"git rev-parse --show-toplevel"), START),
-    (re.compile(r"mktemp( -d)?"), "/tmp/tmp." + UNKNOWN),
+    (re.compile(r"mktemp( -d)?( (-t |/tmp/)[\w.-]+)?"), SCRATCH),
+    (re.compile(r"(mise activate|(py|rb|nod|go|j)env init|fnm env)( [\w-]+| -)*"), ":"),
     (re.compile(r"nproc|id -[ug]|date ['\"]?\+[%\w:.-]+['\"]?"), _NUMBER),
 )
 _CLOSERS_TRIED = 16

@@ -2,9 +2,19 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-from tower.rules.shell.analysis import UNNAMED, Analysis, GitCall, Part, PathChange, Reach, Search, Started
+from tower.rules.shell.analysis import (
+    UNNAMED,
+    Analysis,
+    Doubt,
+    GitCall,
+    Part,
+    PathChange,
+    Reach,
+    Search,
+    Started,
+)
 from tower.rules.shell.harms import Harm
 
 _MAX_DEPTH = 64
@@ -48,8 +58,18 @@ class Findings:
     steps: int = 0
     depth: int = 0
 
-    def unknown(self, why: str) -> None:
-        self.parts.append(Part(UNNAMED, Reach.OUTBOUND, (UNNAMED,), why, is_opaque=True))
+    def unknown(self, why: str, doubt: Doubt | None = None) -> None:
+        self.parts.append(Part(UNNAMED, Reach.OUTBOUND, (UNNAMED,), why, doubt, is_opaque=True))
+
+    @contextmanager
+    def guessing(self, program: str) -> Iterator[None]:
+        """Mark the parts found meanwhile as ones that this program may run."""
+        start = len(self.parts)
+        try:
+            yield
+        except NotUnderstood as error:
+            self.unknown(str(error))
+        self.parts[start:] = [replace(part, inside=program) for part in self.parts[start:]]
 
     def spend(self, steps: int = 1) -> None:
         """Charge work against the budget. Rules read no clock, so work is bounded by counting it."""

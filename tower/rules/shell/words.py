@@ -15,6 +15,8 @@ LISTED = UNKNOWN + "\2"
 """The name of a file that another program listed, as `find` does for `xargs`."""
 START = "/\3"
 """The folder in which the command starts, wherever the shell has gone since."""
+SCRATCH = "/tmp/tmp." + UNKNOWN
+"""A file or folder that `mktemp` has just made."""
 HERE_DOCUMENT = "\4"
 HERE_STRING = "\5"
 """These start the name in a redirection that stands for one."""

@@ -5,10 +5,9 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from tower.rules.shell.analysis import Reach, Started
+from tower.rules.shell.analysis import UNNAMED, Reach, Started
 from tower.rules.shell.call import Handler, ProgramCall
 from tower.rules.shell.destructive.files import note as note_harm
-from tower.rules.shell.hosts import named_hosts
 from tower.rules.shell.programs import (
     agents,
     build,
@@ -19,15 +18,28 @@ from tower.rules.shell.programs import (
     network,
     packages,
     text,
+    tool_managers,
+    unknown,
     wrappers,
 )
 from tower.rules.shell.tables.build import MANAGERS
 from tower.rules.shell.tables.local import SYSTEM_FOLDERS
-from tower.rules.shell.words import computed, is_glob
+from tower.rules.shell.words import SCRATCH, computed, is_glob
 
 _HANDLERS: dict[str, Handler] = {
     name: handler
-    for module in (build, builtins, files, git, interpreters, network, packages, text, wrappers)
+    for module in (
+        build,
+        builtins,
+        files,
+        git,
+        interpreters,
+        network,
+        packages,
+        text,
+        wrappers,
+        tool_managers,
+    )
     for name, handler in module.HANDLERS.items()
 }
 _FOLLOWED = {*wrappers.HANDLERS, *builtins.HANDLERS, *files.HANDLERS, "git", "gh", "glab", "curl", "wget"}
@@ -44,13 +56,23 @@ def run(call: ProgramCall) -> None:
         if versioned := _VERSIONED.fullmatch(name):
             name = versioned[1]
         note_harm(call, name)
-        if not name or computed(call.name) or (is_glob(call.name) and name != "["):
+        if not name or computed(name) or (is_glob(call.name) and name != "["):
             call.findings.unknown("a program with a computed name")
             call.read_any(call.args)
+        elif computed(folder.removeprefix(SCRATCH)):
+            call.script(call.name)
+            with call.findings.guessing(UNNAMED):
+                call.run([name, *call.args])
         elif folder and folder not in SYSTEM_FOLDERS:
             _by_path(call, name)
+        elif name in _HANDLERS:
+            _known(call.named(name))
+        elif call.in_project:
+            build.project_code(call.named(name))
+        elif unknown.only_describes(call.named(name), is_known=False):
+            call.named(name).local()
         else:
-            _HANDLERS.get(name, build.project_code if call.in_project else _unknown)(call.named(name))
+            unknown.unknown(call.named(name))
 
 
 @contextmanager
@@ -64,6 +86,7 @@ def _recorded(call: ProgramCall) -> Iterator[None]:
         name = versioned[1] if (versioned := _VERSIONED.fullmatch(name)) else name
         may_run_arguments = (
             name not in _HANDLERS
+            or name in tool_managers.HANDLERS
             or name in _SCRIPT_RUNNERS
             or (name not in _FOLLOWED and any(part.reach is Reach.OUTBOUND for part in parts))
         )
@@ -86,11 +109,13 @@ def _by_path(call: ProgramCall, name: str) -> None:
     agents.installed(call, call.name)
     call.script(call.name)
     if name in _HANDLERS:
-        _HANDLERS[name](call.within([]).named(name))
+        _known(call.within([]).named(name))
     if name not in _HANDLERS or name in files.HANDLERS:
         call.read_any(call.args)
 
 
-def _unknown(call: ProgramCall) -> None:
-    call.outbound("an unknown program", named_hosts(call.args))
-    call.read_any(call.args)
+def _known(call: ProgramCall) -> None:
+    if unknown.only_describes(call, is_known=True):
+        call.local()
+    else:
+        _HANDLERS[call.name](call)

@@ -1,6 +1,7 @@
 """The shell's own commands that change its state or run text."""
 
 from tower.rules.shell import environment
+from tower.rules.shell.analysis import Doubt
 from tower.rules.shell.call import Handler, ProgramCall
 from tower.rules.shell.options import Options
 from tower.rules.shell.tables import names
@@ -18,7 +19,7 @@ def _cd(call: ProgramCall) -> None:
 
 def _eval(call: ProgramCall) -> None:
     """Analyse the text of an `eval` too, so that a grant for `eval` does not cover what it runs."""
-    call.outbound("it runs text as a command")
+    call.outbound("it runs text as a command", doubt=Doubt.NO_SIGN)
     call.shell(" ".join(call.args))
 
 

@@ -93,7 +93,7 @@ def _interpret(call: ProgramCall, options: Options) -> None:
         # After an option that is new to the table, what looks like the script may be its value.
         if options.given and language is not code.PYTHON and set(switches) & set(options.operands):
             inline.judge(call, language, "\n".join(options.operands))
-    elif options.has(*_ASKS) and call.stdin is None:
+    elif options.has(*_ASKS) and (call.stdin is None or not (language is code.PYTHON and options.has("-v"))):
         call.local()
     else:
         inline.judge(call.named(f"{call.name} -"), language, UNKNOWN if call.stdin is None else call.stdin)

@@ -14,6 +14,10 @@ _WHY = "a network program"
 _HTTP_METHODS = names("GET POST PUT PATCH DELETE HEAD OPTIONS")
 _SSH_SETTING = re.compile(r"(StrictHostKeyChecking|BatchMode|ConnectTimeout|LogLevel)=[\w-]+", re.IGNORECASE)
 _ADDRESS = re.compile(r"\[[^]]*\]|[^:,]+")
+_REQUESTERS = names("curl wget http https xh nc websocat")
+_LOOPBACK = re.compile(
+    r"(?:(?:http|ws)s?://)?(?:localhost|127\.0\.0\.1|0\.0\.0\.0|\[::1\]):([0-9]{1,5})([/?#].*)?"
+)
 
 
 def _parse(call: ProgramCall, client: Client) -> tuple[list[str], list[str]]:
@@ -45,6 +49,11 @@ def _client(call: ProgramCall) -> None:
         operands = operands[1:]
     targets = [word for word in operands[: client.hosts] if not word.startswith(("file:", "+"))]
     call.outbound(_WHY, [*map(host, targets), *hosts])
+    if call.name in _REQUESTERS and not hosts:
+        # Netcat takes the port as a word of its own.
+        addresses = [":".join(operands)] if call.name == "nc" else targets
+        ports = [int(match[1]) for match in map(_LOOPBACK.fullmatch, addresses) if match]
+        call.amend(ports=tuple(ports) if len(ports) == len(addresses) else ())
 
 
 def _copier(call: ProgramCall) -> None:

@@ -3,16 +3,18 @@
 import re
 from dataclasses import replace
 
-from tower.rules.shell.analysis import UNNAMED
+from tower.rules.shell import inline
+from tower.rules.shell.analysis import UNNAMED, Doubt
 from tower.rules.shell.call import Handler, ProgramCall
 from tower.rules.shell.hosts import host, named_hosts, remote_host
 from tower.rules.shell.options import Options
 from tower.rules.shell.programs import agents
 from tower.rules.shell.programs.build import project_code
 from tower.rules.shell.programs.interpreters import SCRIPT_SUFFIXES
+from tower.rules.shell.programs.unknown import follow_arguments
 from tower.rules.shell.tables import build, names, network
 from tower.rules.shell.tables.build import MANAGERS
-from tower.rules.shell.tables.code import LANGUAGES
+from tower.rules.shell.tables.code import JAVASCRIPT, LANGUAGES
 from tower.rules.shell.tables.wrappers import SHELLS
 from tower.rules.shell.words import computed
 
@@ -20,11 +22,16 @@ _WHY = "it can talk to a package registry"
 _NODE_TOOLS = build.TOOLS | names("tsx ts-node")
 _PROGRAMS = network.NAMES | build.TOOLS | SHELLS | {*LANGUAGES, *MANAGERS}
 _SAME_AS = {"i": "install", "ci": "install", "": "install"}
+_INLINE = ("bun -e", "bun -p", "bun --eval", "bun --print", "deno eval")
 _FOLDERS = ("-C", "--directory", "--prefix", "--cwd", "--dir")
 
 
 def _manager(call: ProgramCall) -> None:
     manager = MANAGERS[call.name]
+    if len(call.args) > 1 and f"{call.name} {call.args[0]}" in _INLINE and not call.args[1].startswith("-"):
+        inline.judge(call.named(f"{call.name} {call.args[0]}"), JAVASCRIPT, call.args[1])
+        call.read_any(call.args[2:])
+        return
     args = call.args[1:] if call.name == "cargo" and call.args[:1] and call.args[0][:1] == "+" else call.args
     options = Options.parse(args, names(manager.valued) | build.SOURCES, in_front=True)
     action, *rest = options.operands or [""]
@@ -52,6 +59,9 @@ def _manager(call: ProgramCall) -> None:
             project_code(inner)
     elif manager.scripts and action and action not in build.NODE_REGISTRY | names(manager.build):
         _project_script(inner, action)
+    elif call.name == "cargo" and action not in build.CARGO_REGISTRY:
+        inner.outbound("an unknown program", named_hosts(rest), doubt=call.doubt())
+        inner.read_any(rest)
     else:
         _registry(inner.named(f"{call.name} {_SAME_AS.get(action, action)}", args))
 
@@ -120,6 +130,14 @@ def _fetch_and_run(call: ProgramCall) -> None:
         _registry(call)
         if command and command[0] in network.NAMES - network.AGENTS:
             call.run(command)
+        elif command and not _leaves(options, "") and _may_be_installed(call.named(command[0], command[1:])):
+            call.amend(package_program=f"{call.scope.folders[0]}/{command[0]}")
+            with call.findings.guessing(call.name):
+                follow_arguments(call.named(call.name, command))
+
+
+def _may_be_installed(call: ProgramCall) -> bool:
+    return re.fullmatch(r"\w[\w.-]*", call.name) is not None and call.doubt() is Doubt.NO_SIGN
 
 
 def _registry(call: ProgramCall) -> None:

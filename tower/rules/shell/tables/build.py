@@ -125,12 +125,19 @@ NODE_REGISTRY = names("""
     upgrade-interactive v view whoami
 """)
 
+# Any other subcommand that is not listed above is a program of its own, `cargo-NAME`.
+CARGO_REGISTRY = names("""
+    add audit binstall deny fetch generate-lockfile info install login logout outdated owner publish search
+    semver-checks update upgrade vendor yank generate release
+""")
+
 # Options before a subcommand or a command that take no value. After any other, neither can be told for sure.
 SWITCHES = names("""
     -h -m -q -r -s -v -V -w -y --active --all-extras --all-groups --all-packages --dev --exact --frozen --help
     --if-present --isolated --list --locked --module --no --no-cache --no-color --no-dev --no-install
     --no-progress --no-project --no-sync --offline --parallel --quiet --recursive --script --silent --stream
     --verbose --version --workspace-root --workspaces --yes --disable-pip-version-check
+    --bun --hot --watch --smol
 """)
 SOURCES = names("""
     -i -f --index-url --extra-index-url --find-links --index --default-index --registry --proxy --https-proxy

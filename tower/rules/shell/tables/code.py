@@ -82,6 +82,13 @@ LANGUAGES = {
     "ruby": RUBY,
 }
 
+# Standard modules of Python and Node that open no connection.
+INERT_MODULES = names("""
+    ast base64 collections copy csv dataclasses datetime decimal difflib enum fnmatch functools glob hashlib
+    html io itertools json math os pathlib pprint random re shlex shutil statistics string struct sys tempfile
+    textwrap time tomllib typing unicodedata uuid assert buffer crypto fs path readline url util
+""")
+
 # Modules for `python -m` that are judged as the program of the same name, besides the build tools.
 PYTHON_PROGRAMS = names("pip uv poetry pipx pdm pipenv hatch twine tower")
 PYTHON_NETWORK_MODULES = names("ensurepip smtpd pydoc code asyncio")

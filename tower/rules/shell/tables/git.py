@@ -12,7 +12,8 @@ QUIET = names("""
     commit-tree count-objects describe for-each-ref fsck gc init ls-files ls-tree merge merge-base merge-tree
     mktree name-rev notes pack-refs prune read-tree rebase reflog repack rerere reset restore rev-list
     rev-parse revert rm shortlog show-branch show-ref sparse-checkout status switch symbolic-ref tag
-    update-index update-ref var verify-commit verify-tag version worktree write-tree help
+    update-index update-ref var verify-commit verify-tag version worktree write-tree help verify-pack
+    show-index check-mailmap patch-id stripspace commit-graph multi-pack-index prune-packed mktag replace
 """)
 # They show files, or history when given one of PATCHES.
 SHOWING = names("diff diff-files diff-index show format-patch range-diff archive bundle fast-export")
@@ -46,6 +47,7 @@ RUNS_FOR = {
 HARMLESS_SETTINGS = re.compile(
     r"""(user|color|advice|log|status|column|author|committer|blame|grep|rerere)\.[\w.]+
     |core\.(autocrlf|eol|filemode|ignorecase|quotepath|whitespace|safecrlf|abbrev|longpaths|symlinks)
+    |core\.(excludesfile|sparsecheckout|commentchar|untrackedcache|compression|bare|precomposeunicode)
     |init\.defaultbranch|(commit|tag)\.gpgsign|pull\.(rebase|ff)|push\.(default|autosetupremote)|gc\.auto
     |merge\.(ff|conflictstyle)|rebase\.auto(stash|squash)|diff\.(renames|algorithm|noprefix|context)
     |safe\.directory|fetch\.prune""",

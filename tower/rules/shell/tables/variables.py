@@ -35,6 +35,12 @@ DANGEROUS = _pattern(r"""
     CARGO_BUILD_RUSTC\w* (?i:npm_config_(script_shell|node_options|userconfig)) PIP_CONFIG_FILE
 """)
 
+# Those of COMMANDS and DANGEROUS that cannot redirect a transfer, or change how the command itself is read.
+CHOOSE_LOCAL_CODE = _pattern(r"""
+    PATH HOME XDG_CONFIG_HOME (DY)?LD_\w+ PYTHONHOME NODE_OPTIONS GOFLAGS RUBYOPT PERL5OPT JAVA_TOOL_OPTIONS
+    CARGO_TARGET_\w+ CARGO_BUILD_RUSTC\w* RUSTC\w* RUSTDOC CC CXX LD AR MAKE SHELL \w*PAGER \w*EDITOR VISUAL
+""")
+
 # Whole assignments to those variables that are everyday and change no program.
 HARMLESS = _pattern(r"""
     NODE_OPTIONS=(--(max[-_]old[-_]space[-_]size=\d+|experimental-vm-modules|no-warnings|enable-source-maps

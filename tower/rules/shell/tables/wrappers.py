@@ -49,3 +49,56 @@ WRAPPERS = {
 }
 
 SHELLS = names("sh bash dash zsh ksh ash")
+
+
+@dataclass(frozen=True)
+class ToolManager:
+    """A version manager or task runner. Any other subcommand is judged as an unknown program's."""
+
+    local: str = ""
+    tasks: str = ""
+    """The subcommands that run one of the project's tasks; `*` if it needs none."""
+    runs: str = ""
+    """Those that run the command that follows; `*` if it needs none."""
+    flags: str = ""
+    valued: str = ""
+    skips: int = 0
+    after: str = "--"
+    """The words after which the command starts."""
+    needs_separator: bool = False
+    reads: str = ""
+    """The options that name a file of variables."""
+    reads_unasked: str = ""
+
+
+_SHOWS = "ls list current which where whereis version versions root prefix help"
+
+TOOL_MANAGERS = {
+    **dict.fromkeys(
+        names("mise rtx"),
+        ToolManager(f"{_SHOWS} activate", "run r tasks", "exec x", "-q", "-C --cd", needs_separator=True),
+    ),
+    **dict.fromkeys(
+        names("pyenv rbenv nodenv goenv jenv"),
+        ToolManager(f"{_SHOWS} init local shell rehash", runs="exec", after=""),
+    ),
+    **dict.fromkeys(
+        names("conda mamba micromamba"),
+        ToolManager(
+            "activate deactivate", "", "run", "--no-capture-output", "-n -p --name --prefix", after=""
+        ),
+    ),
+    **dict.fromkeys(names("poe mage doit mask run-s run-p npm-run-all"), ToolManager(tasks="*")),
+    **dict.fromkeys(names("lerna moon pixi devbox rush"), ToolManager("list ls", "run")),
+    "asdf": ToolManager("current which where version reshim help", runs="exec", after=""),
+    "cross-env": ToolManager(runs="*", after=""),
+    "direnv": ToolManager("status version", runs="exec", skips=1, after="", reads_unasked=".envrc"),
+    "dotenv": ToolManager(
+        runs="*", valued="-e -f", needs_separator=True, reads="-e -f", reads_unasked=".env"
+    ),
+    "fnm": ToolManager(f"{_SHOWS} env", runs="exec", valued="--using", after=""),
+    "nvm": ToolManager(f"{_SHOWS} use", runs="exec", flags="--silent", skips=1, after=""),
+    "rvm": ToolManager("list current use"),
+    "sdk": ToolManager("current use home"),
+    "volta": ToolManager(_SHOWS, runs="run", valued="--node --npm --yarn", after=""),
+}
