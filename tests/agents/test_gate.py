@@ -44,6 +44,19 @@ def test_an_allowed_call_runs_and_a_denied_one_does_not(field, cli):
     assert any("[blocked]" in text for _, text in field.transcript(run))
 
 
+def test_a_command_removes_the_runs_own_files_and_not_the_operators(field, cli):
+    field.open(cli)
+    put(field.work / "notes/plan", "the operator's")
+    steps = ("mkdir made && touch made/a marker", "rm -r made", "rm -r notes")
+    script = field.script(*map(cli.shell, steps))
+    itinerary = field.send(script)
+    assert field.prompt()["losses"][0].startswith("notes/plan")
+    field.answer("deny")
+    field.landed(itinerary)
+    assert [(field.work / name).exists() for name in ("marker", "made", "notes/plan")] == [True, False, True]
+    assert script.heard("notes/plan")
+
+
 def test_with_the_engine_dead_no_call_runs(field, cli):
     field.open(cli, agent=PRIVATE)
     last = Pause()
