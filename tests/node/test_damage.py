@@ -75,6 +75,7 @@ CHANGED = table(r"""
     rm -rf link/
     rm link/cart.py
     D=src; rm -rf "$D"
+    D=src; trap 'rm -rf "$D"' EXIT
     for d in other src; do rm -rf $d; done
     cd other && rm -rf ../src
     mkdir new && cd new && rm -rf ../src
@@ -146,6 +147,8 @@ ALWAYS = table("""
     git push --mirror backup
     rm -rf "$UNSET"
     rm -rf $UNSET/
+    cd "$UNSET" && rm -rf ./*
+    if test -d out; then D=out; fi; rm -rf "$D"/*
     git reset --hard; )
 """)
 HARMLESS = table(r"""
@@ -185,6 +188,8 @@ HARMLESS = table(r"""
     mv src/cart.py src/basket.py
     rsync -a --delete src/ build/
     echo rm -rf src
+    d=$(mktemp -d -t try.XXXX); trap 'rm -rf "$d"' EXIT
+    OUT=build; . .venv/bin/activate; rm -rf "$OUT" "$OUT/lib"
 """)
 
 
@@ -267,6 +272,7 @@ def test_work_in_a_submodule_and_a_nested_repository_counts(tmp_path):
     (tmp_path / "other").mkdir()
     scene.repository.add_submodule("other/part").write({"lib": "changed"})
     assert scene.lost("rm -rf other") == ["other/part/lib"]
+    assert scene.lost("git submodule deinit -f other/part") == ["other/part/lib"]
 
 
 def test_looking_runs_no_program_that_the_repository_names(tmp_path):

@@ -35,6 +35,15 @@ async def test_each_key_gives_its_answer_and_deny_has_the_focus(screen, shop, sp
     assert (verdict.result()["allowed"], len(shop.ask("grants.list"))) == (allowed, grants)
 
 
+async def test_a_destructive_command_shows_what_it_would_lose_as_text(screen, shop, spy):
+    shop.put("notes/[bold]plan", "")
+    async with screen(shop) as operator:
+        spy.ask_gate("shell", command="rm -r notes")
+        await operator.prompt()
+        await operator.sees("wants to use shell.destroy", "Loses", "notes/[bold]plan (not in git)")
+        assert "clearance" not in operator.text
+
+
 async def test_the_switch_widens_a_grant_and_the_mouse_answers(screen, shop, spy):
     async with screen(shop) as operator:
         verdict = spy.ask_gate("web", url=URL)

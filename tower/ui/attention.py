@@ -32,9 +32,10 @@ def waits(board: Board) -> list[Wait]:
 def _waits(board: Board) -> Iterator[Wait]:
     for id, prompt in board.prompts.items():
         where = f" → {prompt['destination']}" if prompt["destination"] else ""
-        yield Wait(
-            "prompt", id, f"{words.asker(prompt)} wants {prompt['tool']}{where} with {prompt['taint']} data"
+        stake = (
+            f", which loses {prompt['losses'][0]}" if prompt["losses"] else f" with {prompt['taint']} data"
         )
+        yield Wait("prompt", id, f"{words.asker(prompt)} wants {prompt['tool']}{where}{stake}")
     for id, question in board.questions.items():
         yield Wait("question", id, f"{words.asker(question)} asks: {question['question']}")
     for id, itinerary in board.itineraries.items():

@@ -73,15 +73,21 @@ class Ownership:
     first_head: str | None = None
     claims: Mapping[str, str] = field(default_factory=dict)
     """Who holds each real path that another run has claimed."""
+    _busy: dict[float, str | None] = field(default_factory=dict, init=False, compare=False)
+    """Whose unnamed span covers each time that has been asked about. Many files share one time."""
 
     def made(self, path: str, changed_at: float) -> bool:
         """A call that named the file counts before one that did not, and a later call before an earlier."""
         named = [span for each in ancestors(path) for span in self.named.get(each, ())]
-        for spans in (named, self.unnamed):
-            if during := [span for span in spans if span.start <= changed_at <= span.end]:
-                return max(during, key=lambda span: span.start).itinerary == self.itinerary
-        return False
+        if changed_at not in self._busy:
+            self._busy[changed_at] = _latest_at(changed_at, self.unnamed)
+        return (_latest_at(changed_at, named) or self._busy[changed_at]) == self.itinerary
 
     def committed(self, at: int) -> bool:
         """Git keeps a commit's time in whole seconds."""
         return any(int(span.start) <= at <= span.end for span in self.commits)
+
+
+def _latest_at(moment: float, spans: Sequence[Span]) -> str | None:
+    during = [span for span in spans if span.start <= moment <= span.end]
+    return max(during, key=lambda span: span.start).itinerary if during else None

@@ -30,7 +30,7 @@ _NUMBER = "0" + UNKNOWN
 _NUMBERS = frozenset("?$#!") | {"RANDOM", "SECONDS", "UID"}
 _KNOWN_OUTPUT = (
     (re.compile(r"git rev-parse --show-toplevel"), START),
-    (re.compile(r"mktemp( -d)?( (-t |/tmp/)[\w.-]+)?"), SCRATCH),
+    (re.compile(r"mktemp( -[dq]+| --directory)*( \"?(-d?t |/tmp/|\$TMPDIR/)[\w.-]+\"?)?"), SCRATCH),
     (re.compile(r"(mise activate|(py|rb|nod|go|j)env init|fnm env)( [\w-]+| -)*"), ":"),
     (re.compile(r"nproc|id -[ug]|date ['\"]?\+[%\w:.-]+['\"]?"), _NUMBER),
 )

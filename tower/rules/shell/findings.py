@@ -45,6 +45,8 @@ class Findings:
     chosen: dict[str, tuple[str, ...]] = field(default_factory=dict)
     """For each folder among `listed` that `find` went through, globs for what it chose there."""
     writes_listed: bool = False
+    is_doubting: bool = False
+    """The current command is being tried with no value for a variable whose likely value is known."""
     rewrites_input: bool = False
     past_the_index: bool = False
     invocations: list[Started] = field(default_factory=list)

@@ -207,7 +207,13 @@ class _Walker:
         for values in itertools.product(*choices.values()):
             self.findings.spend()
             variables.update({name: (value,) for name, value in zip(choices, values, strict=True)})
+            was_doubting = self.findings.is_doubting
+            self.findings.is_doubting |= any(
+                value == UNKNOWN and not any(each.startswith(UNKNOWN) for each in choices[name][:1])
+                for name, value in zip(choices, values, strict=True)
+            )
             yield
+            self.findings.is_doubting = was_doubting
             for name, value in zip(choices, values, strict=True):
                 variables[name] = choices[name] if variables[name] == (value,) else (UNKNOWN,)
 

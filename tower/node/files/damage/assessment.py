@@ -6,6 +6,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from fnmatch import fnmatchcase
+from functools import cache
 from itertools import islice
 
 from tower.node.checkouts import checkout_of
@@ -39,6 +40,8 @@ class Assessment:
         self._cwd = disk.resolve(call.cwd or ".", paths.scope.work_dir, paths.user_home)
         temporary = (*_TEMPORARY, environment.get("TMPDIR") or "/tmp")
         self._temporary = tuple(map(os.path.realpath, temporary))
+        self._resolve = cache(disk.resolve)
+        self._checkout_of = cache(checkout_of)
         self._writable = tuple(map(os.path.realpath, paths.scope.writable))
         self._workspaces = (paths.workspace, paths.project, *filter(None, [paths.origin]), *paths.workspaces)
 
@@ -111,12 +114,12 @@ class Assessment:
             if word.endswith(("/", "/.")) or name in ("", ".", "..") or (not above and name[0] == "~"):
                 path = disk.resolve(match, start, home)
             else:
-                path = os.path.join(disk.resolve(above or ".", start, home), name)
+                path = os.path.join(self._resolve(above or ".", start, home), name)
             if os.path.lexists(path):
                 yield path
 
     def _deleted(self, harm: Delete, path: str, doomed: list[str]) -> Iterator[Found]:
-        is_folder = os.path.isdir(path) and not os.path.islink(path)
+        is_folder = _is_folder(path)
         if (is_folder and not harm.recursive) or self._is_free(path) or harm.names == ():
             return
         if inside := _IN_GIT.fullmatch(path):
@@ -156,7 +159,7 @@ class Assessment:
     def _uncommitted(self, paths: Iterable[str]) -> Iterator[Found]:
         by_root: dict[str | None, list[str]] = defaultdict(list)
         for path in dict.fromkeys(paths):
-            by_root[checkout_of(os.path.dirname(path) if os.path.islink(path) else path)].append(path)
+            by_root[self._checkout_of(path if _is_folder(path) else os.path.dirname(path))].append(path)
         for root, group in by_root.items():
             yield from self._work.under(root, group)
 
@@ -192,6 +195,10 @@ class Assessment:
             within(path, folder) and not (within(path, home) and within(home, folder))
             for folder in self._temporary
         )
+
+
+def _is_folder(path: str) -> bool:
+    return os.path.isdir(path) and not os.path.islink(path)
 
 
 def _chooses(harm: Delete, top: str, path: str) -> bool:

@@ -39,6 +39,12 @@ def delete(call: ProgramCall, words: Iterable[str], *, recursive: bool) -> None:
                 chosen = call.findings.chosen.get(path)
                 globs = (glob,) if chosen is None else chosen
                 harms.append(Delete(call.name, (".",), path, True, globs, spares_git=chosen is None))
+        elif (
+            word.startswith(UNKNOWN) and call.findings.is_doubting and MARKS.sub("", word) not in ("/", "/*")
+        ):
+            continue  # As in `trap 'rm -rf "$made"' EXIT`, which is judged by the value that was given.
+        elif recursive and call.scope.folders[0] == "*" and word.strip("./") == "*":
+            harms.append(Unclear(*step, "all in a folder that is known only when the command runs"))
         elif not word.startswith(UNKNOWN):
             harms.append(Delete(*step, MARKS.sub("*", word), recursive))
         elif recursive:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from tower.rules.shell.call import ProgramCall
 from tower.rules.shell.destructive.files import delete
-from tower.rules.shell.harms import Discard, ForcePush, MoveBranch
+from tower.rules.shell.harms import Delete, Discard, ForcePush, MoveBranch
 from tower.rules.shell.options import Options
 from tower.rules.shell.tables import names
 from tower.rules.shell.words import MARKS, START, UNKNOWN, computed
@@ -174,6 +174,13 @@ def _worktree(call: ProgramCall, options: Options) -> None:
         _create(call, options, options.operands[2:])
 
 
+def _submodule(call: ProgramCall, options: Options) -> None:
+    if options.operands[:1] == ["deinit"] and options.any_of(_FORCE):
+        for path in options.operands[1:] or ["."]:
+            step = call.name, call.scope.folders, MARKS.sub("*", path)
+            call.findings.harms.append(Delete(*step, recursive=True, spares_git=True))
+
+
 def _push(call: ProgramCall, options: Options) -> None:
     if options.has("-n"):
         return
@@ -211,6 +218,7 @@ _HANDLERS: dict[str, Callable[[ProgramCall, Options], None]] = {
     "restore": _restore,
     "rm": _rm,
     "stash": _stash,
+    "submodule": _submodule,
     "switch": _switch,
     "update-ref": _update_ref,
     "worktree": _worktree,
