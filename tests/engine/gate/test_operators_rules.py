@@ -53,17 +53,18 @@ def test_with_the_gate_off_a_rule_still_denies_and_refuses_what_it_may_cover(tow
     assert [coder.gate("shell", command=each)["allowed"] for each in commands] == [False, False, True]
 
 
-def test_always_writes_the_program_and_a_new_deny_rule_ends_a_prompt(tower):
+def test_always_frees_every_such_call_and_a_new_deny_rule_ends_a_prompt(tower):
     shop = tower(f"{AGENTS}[taint.programs] # ours\nlocal = ['a']  # kept\n")
     file = shop.folder / "factory.toml"
     before = file.read_text()
-    commands = ("frob a", "curl example.com")
-    first, fetch = [shop.fly("coder").ask_gate("shell", command=each) for each in commands]
-    ids = {prompt["input"]["command"]: prompt["id"] for prompt in shop.prompts(2)}
+    commands = ("frob a", "frob b", "curl example.com")
+    first, second, fetch = [shop.fly("coder").ask_gate("shell", command=each) for each in commands]
+    ids = {prompt["input"]["command"]: prompt["id"] for prompt in shop.prompts(3)}
     assert "unknown program" in shop.cli("gate", ids["curl example.com"], "always", code=3).stderr
     shop.cli("gate", ids["frob a"], "always")
     assert file.read_text() == before.replace("# kept\n", '# kept\nbuild = ["frob"]\n')
-    assert first.result(30)["allowed"]
+    assert [each.result(30)["allowed"] for each in (first, second)] == [True, True]
+    assert json.loads(shop.cli("gate", "suggest", "--json").stdout)["still_held"] == 1
     assert shop.prompt()["id"] == ids["curl example.com"]
     file.write_text(file.read_text() + RULES)
     shop.cli("reload")

@@ -68,7 +68,9 @@ def of_command(rules: Sequence[DenyRule], analysis: Analysis, *, sandboxed: bool
         for rule in rules:
             if not any(fnmatchcase(tool, rule.tool) for tool in _CLASSES.values()):
                 continue
-            for match, part in _suspects(rule, analysis):
+            for found, part in _suspects(rule, analysis):
+                # An unknown program may not run what is among its arguments.
+                match = min(found, Match.PERHAPS) if part.inside else found
                 # In the sandbox, the connection itself will show where it leads.
                 if match is Match.PERHAPS and sandboxed and _closes_hosts(rule):
                     continue

@@ -24,7 +24,7 @@ class Match(IntEnum):
 def starts(pattern: str, started: Started) -> Match:
     """Whether this is the program that the pattern describes."""
     program, *words = pattern.split()
-    if started.parts and fnmatchcase(started.parts[-1].program, pattern):
+    if any(not part.inside and fnmatchcase(part.program, pattern) for part in started.parts[-1:]):
         return Match.YES  # By the name that a prompt gives it, as `npm install` for `npm i`.
     if any(fnmatchcase(name, program) for name in (started.name, started.written)):
         return _given(words, started.name, started.args)

@@ -5,11 +5,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from tower.factory.model import AllowRule, Label, TaintPolicy
-from tower.rules.calls import BUILD, DESTROY, NET, SEND, SHELL, WEB
+from tower.rules.calls import BUILD, DESTROY, LOCAL_SHELL, NET, SEND, SHELL, WEB
 from tower.rules.gate import NOWHERE, UNKNOWN, Grant, Held, Use, judge
 from tower.rules.policy import deny
 from tower.rules.policy.always import runs_anything
-from tower.rules.shell import analyse
+from tower.rules.shell import Reach, analyse
+from tower.rules.shell.classing import ProgramPolicy, classed
 
 _MOST_CANDIDATES = 50
 
@@ -40,7 +41,7 @@ def still_held(policy: TaintPolicy, holds: Iterable[Hold]) -> Counter[Hold]:
     """Count the holds that the policy would ask about again, each with the uses that it would ask about."""
     left: Counter[Hold] = Counter()
     for hold, times in Counter(holds).items():
-        decision = judge(policy, hold.agent, hold.label, hold.uses)
+        decision = judge(policy, hold.agent, hold.label, _as_classed_now(policy, hold))
         if isinstance(decision, Held) and not _is_denied(policy, hold):
             left[replace(hold, uses=decision.uses)] += times
     return left
@@ -63,6 +64,19 @@ def suggest(policy: TaintPolicy, held: Counter[Hold], most: int) -> list[Suggest
         risks += ["You have denied such a call."] * any(hold.was_refused for hold in freed)
         chosen.append(Suggestion(rules, freed.total(), freed.most_common(1)[0][0].call, " ".join(risks)))
     return chosen
+
+
+def _as_classed_now(policy: TaintPolicy, hold: Hold) -> list[Use]:
+    """Since the hold, the factory may have made one of its programs local, or a build."""
+    if all(use.tool != SHELL for use in hold.uses):
+        return list(hold.uses)
+    parts = classed(analyse(hold.call), ProgramPolicy.of(policy), lambda part: part.reach).parts
+    reach = {part.program: part.reach for part in sorted(parts, key=lambda part: part.reach)}
+    lowered = {Reach.LOCAL: Use(LOCAL_SHELL), Reach.BUILD: Use(BUILD)}
+    return [
+        lowered.get(reach.get(use.program or "", Reach.OUTBOUND), use) if use.tool == SHELL else use
+        for use in hold.uses
+    ]
 
 
 def _is_denied(policy: TaintPolicy, hold: Hold) -> bool:
