@@ -48,9 +48,10 @@ def test_a_deny_rule_wins_without_a_prompt_and_a_call_that_it_may_cover_is_asked
 
 
 def test_with_the_gate_off_a_rule_still_denies_and_refuses_what_it_may_cover(tower):
-    coder = tower(f"[taint]\nenabled = false\n{AGENTS}{RULES}").fly("coder")
-    commands = ("git tag v1", "git $WHAT", "curl example.org")
-    assert [coder.gate("shell", command=each)["allowed"] for each in commands] == [False, False, True]
+    builds = "programs.build = ['frob']\n[[taint.deny]]\ntool = 'shell.build'"
+    coder = tower(f"[taint]\nenabled = false\n{builds}\n{AGENTS}{RULES}").fly("coder")
+    commands = ("git tag v1", "git $WHAT", "frob", "curl example.org")
+    assert [coder.gate("shell", command=each)["allowed"] for each in commands] == [False, False, False, True]
 
 
 def test_always_frees_every_such_call_and_a_new_deny_rule_ends_a_prompt(tower):

@@ -114,7 +114,11 @@ class CallInspector:
         scope = self._scope
         if self._call.tool != SHELL or not scope.deny:
             return None
-        return deny.of_command(scope.deny, _analysed(self._call.command), sandboxed=scope.sandboxed)
+        analysis = _analysed(self._call.command)
+        # A rule for one class of command also covers what the factory has put in that class.
+        has_class = any(rule.tool.startswith(f"{SHELL}.") for rule in scope.deny)
+        readings = [analysis, self._classed(analysis)] if has_class else [analysis]
+        return deny.surest(deny.of_command(scope.deny, each, sandboxed=scope.sandboxed) for each in readings)
 
     def _runs_hooks(self, analysis: Analysis) -> bool:
         if analysis.hooks and any(".git/hooks" in path for path in analysis.writes):

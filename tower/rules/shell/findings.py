@@ -66,12 +66,16 @@ class Findings:
     @contextmanager
     def guessing(self, program: str) -> Iterator[None]:
         """Mark the parts found meanwhile as ones that this program may run."""
-        start = len(self.parts)
+        start, earlier = len(self.parts), len(self.invocations)
         try:
             yield
         except NotUnderstood as error:
             self.unknown(str(error))
         self.parts[start:] = [replace(part, inside=program) for part in self.parts[start:]]
+        self.invocations[earlier:] = [
+            replace(each, parts=tuple(replace(part, inside=program) for part in each.parts))
+            for each in self.invocations[earlier:]
+        ]
 
     def spend(self, steps: int = 1) -> None:
         """Charge work against the budget. Rules read no clock, so work is bounded by counting it."""
