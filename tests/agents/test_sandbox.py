@@ -85,12 +85,12 @@ def test_vertex_is_shown_its_credentials_and_no_more_of_the_gcloud_folder(field)
     field.put({f"{folder}/application_default_credentials.json": {"dummy": 1}, f"{folder}/other.db": "x"})
     env = {
         "CLAUDE_CODE_USE_VERTEX": "1",
-        "CLAUDE_CODE_SKIP_VERTEX_AUTH": "1",
         "METADATA_SERVER_DETECTION": "none",
         "ANTHROPIC_VERTEX_BASE_URL": field.model.url,
         "ANTHROPIC_VERTEX_PROJECT_ID": "project",
         "CLOUD_ML_REGION": "global",
     }
+    field.put({"home/.claude/settings.json": {"env": env | {"CLAUDE_CODE_SKIP_VERTEX_AUTH": "1"}}})
     field.open(
         agent=SANDBOX, runners={"claude": {"cli": "claude", "env": env}}, defaults={"runner": "claude"}
     )

@@ -24,6 +24,8 @@ REFUSED = (
     "git update-ref refs/heads/main HEAD",
     "git checkout -b feature",
     "git pack-refs --all",
+    "git prune",
+    "git repack -adq",
     "git -C $main symbolic-ref HEAD refs/heads/loose",
     "git -C $main read-tree --empty",
     "echo > $main/.git/packed-refs",
@@ -66,6 +68,8 @@ def test_a_worktrees_run_moves_only_towers_branches_and_its_own_work_is_quiet(co
     attempts = "".join(f"if ({command}) 2> /dev/null; then echo '{command}'; fi\n" for command in REFUSED)
     assert bash(coder, f"main={shop.folder}\n{attempts}") == (0, "")
     assert coder.sh("git log -1 --format=%s") == (0, "C\n")
+    coder.sh("git gc --prune=now")
+    assert shop.git("show", "stash:cart.py") == "the operator's"
     coder.sh("echo 3 > a; git symbolic-ref $(git symbolic-ref HEAD) refs/heads/loose")
     coder.exit()
     branch = shop.ended(itinerary)["branch"]

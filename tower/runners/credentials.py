@@ -28,7 +28,7 @@ _OTHER_KEYS = (
 )
 _OUT_OF_A_KEYCHAIN: Mapping[Cli, str] = {
     "codex": 'Set `cli_auth_credentials_store = "file"` in its config.toml and run `codex login` again, or',
-    "copilot": "Make a token that has the permission Copilot Requests, and",
+    "copilot": "Make a token that has the permission Copilot Requests,",
 }
 
 
@@ -102,7 +102,7 @@ def out_of_reach(cli: Cli, env: Mapping[str, str]) -> Iterator[str]:
     elif not (providers.chosen(cli, env) or _any_set(env, (spec.key, *_OTHER_KEYS)) or _in_a_file(cli, env)):
         yield (
             "it has no key and no log-in file, and the sandbox hides the keychain. If it logs in through that: "
-            f"{_OUT_OF_A_KEYCHAIN.get(cli, 'Make an API key, and')} export {spec.key} and name it in `env_from`."
+            f"{_OUT_OF_A_KEYCHAIN.get(cli, 'Make an API key,')} export {spec.key}, and name it in `env_from`."
         )
 
 

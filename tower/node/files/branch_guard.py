@@ -24,7 +24,8 @@ _WRITTEN = ("objects", "lfs", "annex", "reftable")
 _MOUNTED_FILES = ("HEAD", "index", "config")
 _RUNS_OWN = ("refs", "logs", "worktrees", "packed-refs", "rr-cache")
 _LINKS_THAT_A_LOCK_FOLLOWS = 5
-_NO_UPKEEP = b"\n[gc]\n\tauto = 0\n[maintenance]\n\tauto = false\n"
+_NO_UPKEEP = b"\n[gc]\n\tauto = 0\n[maintenance]\n\tauto = false\n[extensions]\n\tpreciousObjects = true\n"
+"""Git must prune nothing there, since it does not see the operator's stash and would take that for garbage."""
 
 
 def has_own_stash(launch: str) -> bool:
