@@ -34,6 +34,7 @@ _KNOWN_OUTPUT = (
     (re.compile(r"(mise activate|(py|rb|nod|go|j)env init|fnm env)( [\w-]+| -)*"), ":"),
     (re.compile(r"nproc|id -[ug]|date ['\"]?\+[%\w:.-]+['\"]?"), _NUMBER),
 )
+_LOCATES = re.compile(r"(?:which|command -v) (\w[\w.+-]*)")
 _CLOSERS_TRIED = 16
 
 
@@ -122,6 +123,8 @@ class Expander:
         self.run(command)
         if command == "pwd":
             return self._variable("PWD")
+        if found := _LOCATES.fullmatch(command.strip()):
+            return f"/usr/bin/{found[1]}"  # Wherever it is, it is the program of that name.
         for pattern, output in _KNOWN_OUTPUT:
             if pattern.fullmatch(command.strip()):
                 return output

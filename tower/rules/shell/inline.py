@@ -29,6 +29,7 @@ _IMPORT = re.compile(
 _ABOUT_A_MODULE = re.compile(
     r"\b\w++\.(?:__version__|__file__|__path__|__name__|VERSION|OPENSSL_VERSION)\b(?![.(])"
 )
+_SUBMODULE = re.compile(r"(\bfrom +(?!six\b)\w++)[\w.]++")
 _LOOKS_UP_NAMES = re.compile(r"\b(?:modules|globals|locals|vars|getattr|antigravity|_getframe)\b")
 _ABOUT_A_PACKAGE = re.compile(
     r"""\brequire(?:\.resolve\(['"][\w@/.:-]+['"]\)|\(['"][\w@/.-]+/package(?:\.json)?['"]\)"""
@@ -37,9 +38,7 @@ _ABOUT_A_PACKAGE = re.compile(
 _JAVASCRIPT_TEXT = re.compile(
     r"""//[^\n]*|(['"])(?>(?:\\.|(?!\1)[^\\\n])*)\1|`(?>(?:\\.|\$(?!\{)|[^\\`$])*)`""", re.DOTALL
 )
-_JAVASCRIPT_MODULE = re.compile(
-    r"""(?:\b(?:require|import)\s*\(|\bfrom|\bimport)\s*['"](?:node:)?([^'"]+)['"]"""
-)
+_LOADS = re.compile(r"(?:\b(?:require|import)\s*\(|\bfrom|\bimport)\s*\Z")
 
 
 def judge(call: ProgramCall, language: Language, text: str) -> None:
@@ -54,7 +53,13 @@ def judge(call: ProgramCall, language: Language, text: str) -> None:
     destinations = [*hosts, UNNAMED]
     starts = bool(used & language.starting or re.search(language.signs, code))
     if hosts or used & language.networking:
-        doubt = Doubt.NO_SIGN if _only_handles_text(text, language) else None
+        # `from django.http import …` names no module of the network's.
+        is_a_namesake = (
+            language is PYTHON
+            and not (hosts or starts)
+            and language.networking.isdisjoint(re.findall(r"\w+", _SUBMODULE.sub(r"\1", code)))
+        )
+        doubt = Doubt.NO_SIGN if is_a_namesake or _only_handles_text(text, language) else None
         call.outbound(
             "inline code that names networking", destinations, doubt=doubt, is_opaque=starts or computed(text)
         )
@@ -115,10 +120,10 @@ def _only_handles_text(text: str, language: Language) -> bool:
         risky = language.starting
     elif language is JAVASCRIPT:
         code = _JAVASCRIPT_TEXT.sub('""', text)
-        strings = [match.span() for match in _JAVASCRIPT_TEXT.finditer(text)]
-        loads = _JAVASCRIPT_MODULE.finditer(text)
         modules = [
-            load[1] for load in loads if not any(start <= load.start() < end for start, end in strings)
+            string[0][1:-1].removeprefix("node:")
+            for string in _JAVASCRIPT_TEXT.finditer(text)
+            if string[1] and _LOADS.search(text, max(string.start() - 20, 0), string.start())
         ]
         if len(modules) != len(re.findall(r"\b(?:require|import)\b", code)):
             return False

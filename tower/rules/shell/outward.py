@@ -11,7 +11,7 @@ from tower.rules.shell.tables.build import MANAGERS
 NETWORK_PROGRAMS = network.NAMES | outward.PROGRAMS | names("npx bunx pnpx uvx")
 CAN_TRANSFER = frozenset(MANAGERS) | {"git"}
 """These reach the network with some of their subcommands."""
-_TRANSFERS = outward.VERBS | names("add get i ci dlx remote ls-remote submodule")
+_TRANSFERS = outward.VERBS | outward.WHOLE_VERBS | names("add get i ci dlx remote ls-remote submodule")
 _ADDRESS = re.compile(
     rf"""(?:[\w.+-]+@)?(?:(?:[\w-]+\.)+(?:{"|".join(sorted(outward.DOMAINS))})|\d+(?:\.\d+){{3}})(?:[:/]\S*)?
     |[\w.-]+@[a-z][\w.-]*:\S*|[a-z][\w-]*:(?:\d{{4,5}}(?:/\S*)?|[/~]\S*)|\[[\da-f:]+\](?::\d+)?""",
@@ -35,9 +35,9 @@ def asks_for_a_transfer(name: str, args: Sequence[str]) -> bool:
     """Whether the program is a cloud's, or its name or subcommand is a word such as `push` or `deploy`."""
     name = posixpath.basename(name)
     subcommands = [word for word in args if not word.startswith("-")][:2]
-    plain = (word for word in (name, *subcommands) if re.fullmatch(r"[\w:-]+", word))
-    pieces = {piece for word in plain for piece in (word, *re.split("[:_-]", word))}
-    return name in NETWORK_PROGRAMS or not outward.VERBS.isdisjoint(pieces)
+    plain = {word for word in (name, *subcommands) if re.fullmatch(r"[\w:-]+", word)}
+    pieces = {piece for word in plain for piece in re.split("[:_-]", word)}
+    return name in NETWORK_PROGRAMS or bool(pieces & outward.VERBS or plain & outward.WHOLE_VERBS)
 
 
 def mentions_a_way_out(text: str) -> bool:

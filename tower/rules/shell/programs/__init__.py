@@ -117,5 +117,6 @@ def _by_path(call: ProgramCall, name: str) -> None:
 def _known(call: ProgramCall) -> None:
     if unknown.only_describes(call, is_known=True):
         call.local()
+        call.read_any(call.args[1:])
     else:
         _HANDLERS[call.name](call)

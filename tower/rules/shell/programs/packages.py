@@ -126,6 +126,13 @@ def _fetch_and_run(call: ProgramCall) -> None:
     command = options.operands
     if command and command[0] in _NODE_TOOLS and not _leaves(options, "-w"):
         call.run(command)
+    elif (
+        command
+        and options.has("--no-install")
+        and _may_be_installed(call.named(command[0], command[1:]))
+        and not _leaves(options, "")
+    ):
+        replace(call, in_project=True).run(command)
     else:
         _registry(call)
         if command and command[0] in network.NAMES - network.AGENTS:

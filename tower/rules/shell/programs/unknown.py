@@ -16,6 +16,7 @@ from tower.rules.shell.words import computed
 _ASKS = names("--version --help")
 _WORTH_FOLLOWING = outward.CAN_TRANSFER | SHELLS | {*LANGUAGES, *build.LEAVES}
 _TAKES_A_COMMAND = names("-c -x -- --command --run --exec")
+_TAKES_PROSE = names("--title --message --body --description --reason --comment")
 _NESTED_HELP = names("gh glab gcloud az helm terraform")
 
 
@@ -75,5 +76,7 @@ def _is_a_command(text: str, before: str) -> bool:
     """Tell shell text from prose, such as the body of a comment."""
     if before in _TAKES_A_COMMAND:
         return outward.mentions_a_way_out(text)
+    if before in _TAKES_PROSE:
+        return False
     starts = {piece.split()[0] for piece in re.split(r"[;&|]", text) if piece.strip()} - EVERYDAY
     return "\n" not in text and bool(starts & (outward.NETWORK_PROGRAMS | outward.CAN_TRANSFER))

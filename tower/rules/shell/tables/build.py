@@ -73,6 +73,7 @@ MANAGERS = {
     "yarn": Manager(_NODE_LOCAL, _NODE_BUILD, "exec", valued="--cwd", scripts=True),
     "bun": Manager("", _NODE_BUILD, fetches="x", valued="--cwd --filter", scripts=True),
     "deno": Manager("", "test run task fmt lint check bench doc compile"),
+    "npm cache": Manager("clean verify ls"),
     "npm config": Manager("get list ls"),
     "pip": Manager("list show freeze check help debug inspect cache hash", "uninstall"),
     "uv": Manager(

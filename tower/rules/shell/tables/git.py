@@ -14,6 +14,7 @@ QUIET = names("""
     rev-parse revert rm shortlog show-branch show-ref sparse-checkout status switch symbolic-ref tag
     update-index update-ref var verify-commit verify-tag version worktree write-tree help verify-pack
     show-index check-mailmap patch-id stripspace commit-graph multi-pack-index prune-packed mktag replace
+    index-pack unpack-objects
 """)
 # They show files, or history when given one of PATCHES.
 SHOWING = names("diff diff-files diff-index show format-patch range-diff archive bundle fast-export")

@@ -20,10 +20,9 @@ PROGRAMS = names("""
 """)
 
 # As a subcommand or a task's name, or as one of its parts: `deploy:prod`.
-VERBS = names("""
-    push pull fetch clone sync upload download publish deploy release install upgrade self-update login send
-    submit share tunnel ssh
-""")
+VERBS = names("push pull fetch clone sync upload download publish deploy login tunnel ssh")
+# Only as the whole word, since `release-notes` and `send-keys` go nowhere.
+WHOLE_VERBS = names("release install upgrade self-update send submit share")
 REMOTES = names("origin upstream")
 OPTIONS = names("--host --hostname --server --url --uri --remote --endpoint --registry --proxy --webhook")
 
@@ -45,7 +44,7 @@ LISTINGS = frozenset(
     for programs, listings in {
         "docker podman": """
             ps, images, version, info, logs, port, top, image ls, container ls, volume ls, network ls,
-            context ls, system df, compose ps, compose ls, compose logs, compose version
+            context ls, system df, inspect, compose config, compose ps, compose ls, compose logs, compose version
         """,
         "docker-compose": "ps, logs, version",
         "apt": "list",
@@ -55,7 +54,10 @@ LISTINGS = frozenset(
         "gh helm": "version",
         "getent": "passwd, group",
         "kubectl": "config current-context, config get-contexts",
-        "openssl": "version, rand",
+        "gem": "env",
+        "hg": "status, branch, root",
+        "openssl": "version, rand, x509, dgst, sha256, base64",
+        "uv": "tool list, tool dir",
     }.items()
     for program in programs.split()
     for listing in listings.split(",")
