@@ -64,7 +64,8 @@ async def conclude(git: Git) -> str | None:
         )
         parents = ("-p", now.head, "-p", record.commit)
         commit = await git("commit-tree", *parents, "-m", f"Merge {record.into}", await git("write-tree"))
-        await git("update-ref", "HEAD", commit, now.head)
+        # The agent may have pointed `HEAD` at a branch that is not its own. Closing the worktree moves its own.
+        await git("update-ref", "--no-deref", "HEAD", commit, now.head)
         await git("merge", "--quit")
     untouched = set(unmerged) - edited
     return (
