@@ -6,6 +6,7 @@ import sys
 import pytest
 
 from tests.agents.clis import CLAUDE, CLIS
+from tests.installs.indexes import IndexServer
 from tests.support.runs import put
 
 SANDBOX = {"sandbox": True}
@@ -114,3 +115,17 @@ def test_doctor_starts_every_cli_in_the_sandbox(field):
     assert [(each["runner"], each["fault"], each["warnings"]) for each in trials] == [
         (each.name, None, []) for each in CLIS
     ]
+
+
+def test_npm_installs_from_the_users_registry_into_the_factorys_cache(field):
+    put(field.user_home / ".npmrc", "registry=http://node.test/\nupdate-notifier=false\n")
+    put(field.work / "package.json", "{}")
+    with IndexServer() as index:
+        field.env["http_proxy"] = index.url
+        field.open(
+            CLAUDE, agent=SANDBOX, taint={"allow": [{"tool": "net", "to": ["node.test", "files.node.test"]}]}
+        )
+        run = field.fly(field.script(CLAUDE.shell("npm install alpha")))
+    assert (run["state"], run["denied"]) == ("succeeded", [])
+    assert (field.work / "node_modules/alpha/index.js").exists()
+    assert not (field.user_home / ".npm").exists()

@@ -39,8 +39,10 @@ def test_a_lock_file_adds_download_hosts_but_no_port_glob_or_git_host(init):
 def test_exported_settings_are_passed_on_unless_they_hold_a_log_in(init, monkeypatch):
     monkeypatch.setenv("npm_config_registry", "http://npm.test")
     monkeypatch.setenv("npm_config_proxy", "http://me:hunter2@proxy.test")
-    monkeypatch.setenv("GOPROXY", "http://go.test")
+    for name in ("GOPROXY", "npm_config_cache"):
+        monkeypatch.setenv(name, "/mine")
     said, factory, allowed = init({"package.json": "{}"})
     for names in (factory.agents["builder"].env_from, factory.pipelines["build"].env_from):
-        assert {"npm_config_registry", "npm_config_proxy", "GOPROXY"} & set(names) == {"npm_config_registry"}
+        assert "npm_config_registry" in names
+        assert {"npm_config_proxy", "npm_config_cache", "GOPROXY"}.isdisjoint(names)
     assert ("npm_config_proxy holds a log-in" in said, "npm did not say" in said, allowed) == (True, True, [])

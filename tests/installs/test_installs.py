@@ -66,7 +66,8 @@ def test_it_installs_builds_tests_and_commits_with_no_prompt(operator, project, 
 def test_with_no_settings_init_allows_the_host_that_the_tool_itself_asks_for(operator, project, server):
     """Every index is out of reach here, so the hosts can come only from the tools."""
     no_retries = "export PIP_RETRIES=0 UV_HTTP_RETRIES=0 CARGO_NET_RETRY=0 npm_config_fetch_retries=0"
-    operator.sh(f"{no_retries}; {project.lock}", check=False)
+    fetch = "pip download alpha" if project.tool == "pip" else project.lock
+    operator.sh(f"{no_retries}; {fetch}", check=False)
     index = server.tunnels[0]
     operator.sh("git clean -qfdX; tower init")
     hosts = allowed(operator)

@@ -12,7 +12,7 @@ _LANGUAGES = (
     # Globs of the files that mark a project, the variables that set its tools up, and what finds its indexes.
     (
         "pyproject.toml setup.py setup.cfg tox.ini *requirements*.txt test_*.py test*/test_*.py",
-        r"(PIP|UV)_\w+|PYENV_(ROOT|VERSION)",
+        r"(PIP|UV)_\w+",
         managers.python,
     ),
     ("package.json", r"(?i:p?npm_config_\w+)", managers.node),
@@ -27,6 +27,8 @@ _LANGUAGES = (
         managers.go,
     ),
 )
+_NOT_FOR_A_RUN = re.compile(r"(?i)cache|store_dir|prefix|UV_(RUN|INTERNAL|PROJECT|TOOL)")
+"""Places of the user's own, and what `uv run` sets for the moment."""
 _MOST_FOLDERS = 4
 
 
@@ -39,6 +41,8 @@ def find_indexes(project: Path) -> Indexes:
         for folder in [project] if project in marked else marked[:_MOST_FOLDERS]:
             find(folder, found)
         for name in sorted(filter(re.compile(variables).fullmatch, os.environ)) if marked else ():
+            if _NOT_FOR_A_RUN.search(name):
+                continue
             if looks_like_credential(name) or passwords_in_urls(os.environ[name]):
                 found.gaps.append(f"{name} holds a log-in, so agents get it only if you add it to `env_from`")
             else:
