@@ -2,6 +2,7 @@
 
 import math
 import os
+from dataclasses import replace
 
 import pytest
 
@@ -58,6 +59,17 @@ CHANGED = table(r"""
     git checkout-index -af
     git read-tree --reset -u HEAD
     git diff | git apply -R
+    git diff | patch -R -p1
+    git rebase --abort
+    git show HEAD:src/cart.py > src/cart.py
+    cd src && git cat-file -p main:src/cart.py | tee cart.py
+    git mv -f README src/cart.py
+    install -m 644 README src/cart.py
+    cp -rT other src
+    rsync -a other/ src
+    mv src/cart.py /tmp/
+    d=$(mktemp -d); mv src "$d"
+    mv src old && rm -rf old
     rm src/cart.py
     \rm -f src/c*.py
     unlink src/cart.py
@@ -114,6 +126,8 @@ BRANCHES = table("""
     git branch -f feature main
     git branch -M feature renamed
     git branch -C main feature
+    git checkout feature && git reset --soft HEAD~1
+    git switch feature; git reset main
     git checkout -B feature
     git switch -C feature main
     git update-ref -d refs/heads/feature
@@ -188,6 +202,13 @@ HARMLESS = table(r"""
     mv src/cart.py src/basket.py
     rsync -a --delete src/ build/
     echo rm -rf src
+    mv notes ~/cache
+    git show HEAD:src/cart.py > /tmp/cart.py; echo more > src/cart.py
+    git diff | git apply -R --cached
+    git merge --abort
+    git checkout -b trial && git reset --soft HEAD~1
+    git clone . /tmp/clone-of-a-test; cd /tmp/clone-of-a-test; git clean -fdx
+    d=$(mktemp -d -p /tmp); e=$(mktemp -d "${TMPDIR:-/tmp}/try.XXXX"); rm -rf "$d" "$e"
     d=$(mktemp -d -t try.XXXX); trap 'rm -rf "$d"' EXIT
     OUT=build; . .venv/bin/activate; rm -rf "$OUT" "$OUT/lib"
 """)
@@ -263,6 +284,17 @@ def test_only_what_the_command_reaches_is_listed(scene):
     assert scene.lost("git clean -fdx") == ["notes/plan.md", ".env"]
 
 
+def test_a_claim_on_a_folder_covers_its_files(scene):
+    claimed = replace(scene.owner, claims={f"{scene.repository.root}/src": "other"})
+    assert scene.lost("git reset --hard", claimed) == ["src/cart.py"]
+
+
+def test_leaving_a_merge_loses_what_is_staged(tmp_path):
+    scene = Scene(tmp_path.resolve())
+    scene.repository.git("add", "src/cart.py")
+    assert scene.lost("git merge --abort") == scene.lost("git reset --merge") == ["src/cart.py"]
+
+
 def test_work_in_a_submodule_and_a_nested_repository_counts(tmp_path):
     scene = Scene(tmp_path.resolve())
     Repository.create(scene.repository.path / "clone", {})
@@ -272,7 +304,8 @@ def test_work_in_a_submodule_and_a_nested_repository_counts(tmp_path):
     (tmp_path / "other").mkdir()
     scene.repository.add_submodule("other/part").write({"lib": "changed"})
     assert scene.lost("rm -rf other") == ["other/part/lib"]
-    assert scene.lost("git submodule deinit -f other/part") == ["other/part/lib"]
+    for action in ("deinit -f other/part", "update --force", "foreach 'git reset --hard'"):
+        assert scene.lost(f"git submodule {action}") == ["other/part/lib"]
 
 
 def test_looking_runs_no_program_that_the_repository_names(tmp_path):

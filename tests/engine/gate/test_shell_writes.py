@@ -76,15 +76,28 @@ def test_a_computed_name_is_not_taken_for_the_factory(shop):
         assert "part of the factory" in refusal(coder, command), command
 
 
-def test_a_worktree_changes_neither_the_checkout_nor_another_worktree(shop):
+def test_a_worktree_is_warned_of_the_checkout_and_kept_from_what_others_have_there(shop):
     coder, keeper = in_worktree(shop), in_worktree(shop, "keep", "keeper")
-    assert f"change {coder.cwd}/cart.py" in coder.gate("edit", path=f"{shop.folder}/cart.py")["message"]
-    for command in (f"echo > {shop.folder}/notes/a.md", f"git -C {shop.folder} commit -am x"):
-        assert "operator's checkout" in refusal(coder, command), command
+
+    def warning(run, tool, **call):
+        verdict = run.gate(tool, **call)
+        assert verdict["allowed"]
+        return verdict["message"]
+
+    assert f"copy is {coder.cwd}/cart.py" in warning(coder, "edit", path=f"{shop.folder}/cart.py")
+    for command in (f"echo > {shop.folder}/notes/a.md", f"git -C {shop.folder} merge tower/x"):
+        assert "operator's checkout" in warning(coder, "shell", command=command), command
     assert f"work in {coder.cwd}" in refusal(coder, f"echo > {keeper.cwd}/cart.py")
-    assert not refusal(coder, f"cp {shop.folder}/cart.py .; git -C {shop.folder} status")
-    assert not refusal(keeper, f"echo > {shop.folder}/notes/a.md")
-    assert "git -c" in refusal(coder, "git init; git config user.name A")
+    assert not warning(coder, "shell", command=f"cp {shop.folder}/cart.py .; git -C {shop.folder} status")
+    assert not warning(keeper, "shell", command=f"echo > {shop.folder}/notes/a.md")
+    shop.put("src/a.py", "the operator's")
+    verdict = keeper.ask_gate("shell", command=f"git -C {shop.folder} reset --hard")
+    assert shop.answer("deny")["losses"][0].endswith("src/a.py (uncommitted changes)")
+    assert not verdict.result(30)["allowed"]
+    shop.git("config", "user.name", "Operator")
+    for change in ("user.name A", "--unset user.name", "--remove-section user"):
+        assert "git -c" in refusal(coder, f"git config {change}"), change
+    assert not refusal(coder, "git config user.name Operator; git config pull.rebase true")
     assert not refusal(coder, "mkdir new && cd new && git init && git config user.name A")
     shop.git("tag", "v1")
     coder.shell("git -c user.name=A -c user.email=a@b commit --allow-empty -m x; git tag mine")
@@ -127,6 +140,13 @@ def test_in_a_shared_checkout_an_entry_belongs_to_the_itinerary_that_pushed_it(s
     assert "You have no entry" in refusal(second, "git stash pop")
     assert first.shell("git stash pop")[0] == 0
     assert "You have no entry" in refusal(first, "git stash drop")
+
+
+def test_shared_git_state_is_not_guarded_with_the_gate_off(tower):
+    shop = tower(f"{FACTORY}[taint]\nenabled = false", files=FILES).commit_all()
+    shop.put("cart.py", "the operator's")
+    shop.git("stash")
+    assert not refusal(in_worktree(shop), "git gc --prune=now; git stash pop")
 
 
 def test_judging_a_stash_runs_none_of_the_repositorys_filters(shop):

@@ -64,20 +64,25 @@ def test_a_command_reaches_only_its_own_stash_entries(command, stack, passes):
 
 
 @pytest.mark.parametrize(
-    ("command", "refused", "refused_in_a_sandbox"),
+    ("command", "refused"),
     [
-        ("git gc", False, False),
-        ("git gc --prune=now", True, True),
-        ("git prune", True, True),
-        ("git reflog expire --expire=now HEAD", False, False),
-        ("git reflog delete 'main@{1}'", True, True),
-        ("git config user.name Me", True, True),
-        ("git config --worktree user.name Me", False, False),
-        ("git remote remove origin", True, True),
-        ("git worktree prune", False, True),
+        ("git gc", False),
+        ("git gc --prune=now", True),
+        ("git prune", True),
+        ("git reflog expire --expire=now HEAD", False),
+        ("git reflog delete 'main@{1}'", True),
+        ("git config user.name Me", True),
+        ("git config set user.name Me", True),
+        ("git config unset user.name", True),
+        ("git config rename-section user old", True),
+        ("git config user.name Operator", False),
+        ("git config user.email me@localhost", False),
+        ("git config --worktree user.name Me", False),
+        ("git remote remove origin", True),
     ],
 )
-def test_what_a_worktree_may_do_to_shared_state(command, refused, refused_in_a_sandbox):
+def test_what_a_worktree_may_do_to_shared_state(command, refused):
     (call,) = analyse(command).git_calls
-    answers = [bool(shared_git.worktree_objection(call, sandboxed=each)) for each in (False, True)]
-    assert answers == [refused, refused_in_a_sandbox]
+    assert (
+        bool(shared_git.worktree_objection(call, lambda key: ["Operator"] * (key == "user.name"))) == refused
+    )

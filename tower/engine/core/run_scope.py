@@ -25,6 +25,7 @@ def scope_of(context: Context, run: Run) -> RunScope:
         scope,
         started_at=context.store.itineraries[run.itinerary].started_at,
         sandboxed=run.sandboxed,
+        guards_shared_git=context.factory.taint.enabled,
         sees_results=capabilities(run.cli).sees_results,
     )
 

@@ -274,7 +274,7 @@ class Gate:
         if call.tool == EDIT:
             for write in seen.writes:
                 self._file_labels.feed.note_edit(write.file)
-        return verdict
+        return replace(verdict, message=f"{seen.caution} {verdict.message}".strip())
 
     def _results(self, run: LiveRun, seen: Facts) -> Iterator[Taint]:
         """The label that each tool of a call gives its result."""

@@ -22,19 +22,23 @@ class Changes:
 
     def objection(self) -> str | None:
         paths, scope = self._paths, self._paths.scope
-        for path, named, _ in self._changed:
+        for path, _, _ in self._changed:
             if scope.read_only and paths.in_workspace(path) and not paths.is_writable(path):
                 name = "the workspace" if path == paths.workspace else paths.name(path)
                 return (
                     f"{scope.agent} is read-only, and this command would change {name}; report what should "
                     "change instead, and put any output in a temporary folder"
                 )
+        return None
+
+    def caution(self) -> str:
+        """Such a change is often a slip, but a factory may intend it, as when an agent merges there."""
+        paths = self._paths
+        for path, named, _ in self._changed:
             if paths.origin and self._is_the_operators(paths.origin, path, named):
                 own = os.path.normpath(f"{paths.workspace}/{relative(path, paths.origin)}")
-                return (
-                    f"{path} is in the operator's checkout, and you work in a worktree; change {own} instead"
-                )
-        return None
+                return f"Take care: {path} is in the operator's checkout. Your worktree's copy is {own}."
+        return ""
 
     def claims(self) -> tuple[Target, ...]:
         project = self._paths.project

@@ -2,10 +2,9 @@
 
 import os
 import re
-import subprocess
 import time
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
@@ -13,12 +12,14 @@ from pathlib import Path
 from tower.node.checkouts import checkout_of, common_dir, git_dir
 from tower.node.files import disk
 from tower.node.files.branch_guard import has_own_stash
+from tower.node.files.damage.checkout import Checkout, GitError
 from tower.node.files.run_paths import RunPaths
+from tower.process.sandbox import REPLACED
 from tower.rules.shell import Analysis, Reach, shared_git
 from tower.rules.shell.analysis import GitCall
 from tower.rules.shell.options import Options
 from tower.rules.shell.shared_git import StashEntry, StashUse
-from tower.rules.taint import relative
+from tower.rules.taint import relative, within
 
 _MADE_ON = re.compile(r"(?:WIP on|On) ([^:]+):")
 _KEEP_CHANGES = ("add", "branch", "config", "tag")
@@ -44,7 +45,7 @@ def tracked(checkout: str, path: str) -> list[str]:
 
 @lru_cache(maxsize=8)
 def _tracked_names(checkout: str, _version: tuple[int, int, int]) -> list[str]:
-    return sorted(set(_git(checkout, "ls-files", "-z").split("\0")[:-1]))
+    return sorted(set(Checkout(checkout, os.environ).ask("ls-files", "-z").split("\0")[:-1]))
 
 
 class SharedGit:
@@ -53,6 +54,7 @@ class SharedGit:
     def __init__(self, paths: RunPaths, cwd: str, analysis: Analysis) -> None:
         self._paths = paths
         self._analysis = analysis
+        self._git = Checkout(paths.project, paths.environment).ask
         self._repository = _repository_of(paths.project)
         located = (
             replace(call, folder=disk.resolve(call.folder, cwd, paths.user_home))
@@ -66,24 +68,49 @@ class SharedGit:
         ]
 
     def objection(self) -> str | None:
-        for call in self._calls if self._paths.origin else ():
-            if why := shared_git.worktree_objection(call, sandboxed=self._paths.scope.sandboxed):
+        paths = self._paths
+        has_copies = has_own_stash(paths.launch)
+        for call in self._calls:
+            if call.name == "worktree" and not has_copies and self._hides_a_worktree():
+                return "the sandbox hides other worktrees, so this would prune them; use `git worktree remove PATH`"
+            if not paths.origin:
+                continue
+            if why := shared_git.worktree_objection(call, self._settings):
                 return why
-            if tag := next(filter(self._is_anothers_tag, shared_git.replaced_tags(call)), None):
+            tags = () if has_copies else shared_git.replaced_tags(call)
+            if tag := next(filter(self._is_anothers_tag, tags), None):
                 return f"every worktree shares the tag {tag}, which is not on your own work; use a new name"
         return None
+
+    def _hides_a_worktree(self) -> bool:
+        if not self._paths.scope.sandboxed:
+            return False
+        fields = self._git("worktree", "list", "--porcelain").splitlines()
+        _, *linked = [line.removeprefix("worktree ") for line in fields if line.startswith("worktree ")] or [
+            ""
+        ]
+        return any(
+            self._paths.is_towers(path) or any(within(path, top) for top in REPLACED)
+            for path in filter(os.path.isdir, linked)
+            if not within(path, self._paths.workspace)
+        )
+
+    def _settings(self, key: str) -> list[str]:
+        return self._git("config", "--local", "-z", "--get-all", "--", key).split("\0")[:-1]
 
     def stash(self) -> StashUse | None:
         steps = {at: step for at, call in enumerate(self._calls) if (step := shared_git.stash_step(call))}
         if not steps or not self._repository or has_own_stash(self._paths.launch):
             return None
         seen_at, folder = time.time(), self._calls[min(steps)].folder
-        entries = self._entries(folder)
+        entries = self._entries()
         for at, step in steps.items():
             if entries and step.action == "push" and at < max(steps):
                 earlier = [call for call in self._calls[:at] if call.name not in _KEEP_CHANGES]
                 is_kept = not earlier or (earlier[-1].name, earlier[-1].args[:1]) == ("stash", ("pop",))
-                steps[at] = replace(step, is_sure=is_kept and _has_work_to_stash(self._calls[at]))
+                steps[at] = replace(
+                    step, is_sure=is_kept and _has_work_to_stash(self._calls[at], self._paths.environment)
+                )
         return StashUse(
             self._repository,
             _branch(folder),
@@ -96,8 +123,8 @@ class SharedGit:
             switches_branch=any(call.name in ("checkout", "switch") for call in self._calls),
         )
 
-    def _entries(self, folder: str) -> tuple[StashEntry, ...]:
-        log = _git(folder, "log", "-g", "--no-show-signature", "--format=%H %ct %s", "refs/stash", "--")
+    def _entries(self) -> tuple[StashEntry, ...]:
+        log = self._git("log", "-g", "--no-show-signature", "--format=%H %ct %s", "refs/stash", "--")
         return tuple(
             StashEntry(commit, int(at), made_on[1] if (made_on := _MADE_ON.match(subject)) else "a branch")
             for commit, at, subject in (line.split(" ", 2) for line in log.split("\n")[:-1])
@@ -108,25 +135,26 @@ class SharedGit:
         folder = self._paths.project
         if "\0" in tag:
             return False
-        holders = _git(
-            folder, "for-each-ref", "--format=%(refname)", f"--contains=refs/tags/{tag}", "refs/heads"
+        holders = self._git(
+            "for-each-ref", "--format=%(refname)", f"--contains=refs/tags/{tag}", "refs/heads"
         )
-        is_known = bool(holders or _git(folder, "rev-parse", "--quiet", "--verify", f"refs/tags/{tag}"))
+        is_known = bool(holders or self._git("rev-parse", "--quiet", "--verify", f"refs/tags/{tag}"))
         return is_known and holders.split() != [f"refs/heads/{_branch(folder)}"]
 
 
-def _has_work_to_stash(call: GitCall) -> bool:
+def _has_work_to_stash(call: GitCall, environment: Mapping[str, str]) -> bool:
     options = Options.parse(call.args, ["-m", "--message"])
     action, *rest = options.operands or ["push"]
     pathspecs: Sequence[str] = {"push": rest, "save": []}.get(action, options.operands)
     if any("\0" in word for word in pathspecs) or options.has("-p", "--patch", "--pathspec-from-file"):
         return False
-    untracked = "normal" if options.has("-u", "-a", "--include-untracked", "--all") else "no"
-    # A filter is a program that the run may have chosen, and this process is outside its sandbox.
-    filters = _git(call.folder, "config", "-z", "--name-only", "--get-regexp", r"^filter\.").split("\0")[:-1]
-    arguments = ("status", "--porcelain", "--ignore-submodules", f"-u{untracked}", "--", *pathspecs)
-    status = _git(call.folder, *arguments, without=filters)
-    return any(line[0] not in " ?" or not options.has("-S", "--staged") for line in status.splitlines())
+    untracked = options.has("-u", "-a", "--include-untracked", "--all")
+    try:
+        entries = Checkout(call.folder, environment).status(call.folder, pathspecs, untracked=untracked)
+    except GitError:
+        return False
+    unsaved = " ?!" if options.has("-S", "--staged") else "!"
+    return any(code[0] not in unsaved for code, _ in entries)
 
 
 def _repository_of(folder: str) -> str | None:
@@ -137,19 +165,3 @@ def _branch(folder: str) -> str:
     """As a stash entry names it."""
     head = os.fsdecode(Path(git_dir(checkout_of(folder) or folder), "HEAD").read_bytes()).strip()
     return head.removeprefix("ref: refs/heads/") if head.startswith("ref: ") else "(no branch)"
-
-
-def _git(folder: str, *arguments: str, without: Sequence[str] = ()) -> str:
-    """What git prints, which is nothing where it would fail for the run too. `without` are settings to blank."""
-    environment = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
-    environment |= {"GIT_ALLOW_PROTOCOL": "", "GIT_CONFIG_COUNT": str(len(without))}
-    for number, key in enumerate(without):
-        environment |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": ""}
-    done = subprocess.run(
-        ["git", "--no-optional-locks", "-c", "core.fsmonitor=false", "-C", folder, *arguments],
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        env=environment,
-        check=False,
-    )
-    return os.fsdecode(done.stdout)

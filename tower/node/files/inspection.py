@@ -85,6 +85,7 @@ class CallInspector:
             writes=tuple(write for write, _ in self._condensed(written)),
             carried=self._condensed(found.carried),
             edited=edited,
+            caution=changes.caution(),
             stash=found.git.stash() if found.git else None,
             changes_files=found.changes_files,
             denial=self._denial(),
@@ -217,7 +218,9 @@ class CallInspector:
             changes_files=not effects.only_looks(analysis),
             guessed=self._guessed(analysis),
             changes=analysis.changes,
-            git=SharedGit(self._paths, self._cwd, analysis) if analysis.git_calls else None,
+            git=SharedGit(self._paths, self._cwd, analysis)
+            if analysis.git_calls and scope.guards_shared_git
+            else None,
             footprint=footprints.of_command(analysis, written, self._cwd, self._paths.user_home),
             may_destroy=bool(analysis.harms),
         )

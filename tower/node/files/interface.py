@@ -71,6 +71,8 @@ class RunScope:
     paths: tuple[str, ...] = ()
     writable: tuple[str, ...] = ()
     """The agent's keys of the same names."""
+    guards_shared_git: bool = True
+    """Off with the gate."""
     programs: ProgramPolicy = field(default_factory=ProgramPolicy)
     started_at: float = math.inf
     """When its itinerary began."""
@@ -156,6 +158,8 @@ class Facts:
     """These are left out of `reads`."""
     denial: Denial | None = None
     footprint: Footprint | None = None
+    caution: str = ""
+    """What the agent is told if the call goes ahead."""
     may_destroy: bool = False
     """Its text has a destructive step, so `Files.losses` must be asked."""
 

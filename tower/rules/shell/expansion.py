@@ -28,9 +28,16 @@ _ARITHMETIC = re.compile(r"\([^()]*+(?>(\([^()]*+\)[^()]*+)*)\)\)")
 _NUMBER = "0" + UNKNOWN
 """Some number: it is not known, but it cannot be an option or several words."""
 _NUMBERS = frozenset("?$#!") | {"RANDOM", "SECONDS", "UID"}
+_TEMPORARY = r'"?(/tmp|\$TMPDIR|\$\{TMPDIR(:-/tmp)?\})"?'
+_TEMPLATE = r'[\w.-]+"?'
 _KNOWN_OUTPUT = (
     (re.compile(r"git rev-parse --show-toplevel"), START),
-    (re.compile(r"mktemp( -[dq]+| --directory)*( \"?(-d?t |/tmp/|\$TMPDIR/)[\w.-]+\"?)?"), SCRATCH),
+    (
+        re.compile(
+            rf"mktemp( -[dq]+| --directory| (-p |--tmpdir=){_TEMPORARY}| (-d?t \"?|{_TEMPORARY}/){_TEMPLATE})*"
+        ),
+        SCRATCH,
+    ),
     (re.compile(r"(mise activate|(py|rb|nod|go|j)env init|fnm env)( [\w-]+| -)*"), ":"),
     (re.compile(r"nproc|id -[ug]|date ['\"]?\+[%\w:.-]+['\"]?"), _NUMBER),
 )

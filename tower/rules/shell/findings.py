@@ -42,6 +42,10 @@ class Findings:
     moves: list[tuple[str, str]] = field(default_factory=list)
     harms: list[Harm] = field(default_factory=list)
     branches: list[str] = field(default_factory=list)
+    checked_out: dict[str, str] = field(default_factory=dict)
+    """By folder, what git was last told to check out."""
+    committed: set[str] = field(default_factory=set)
+    """The last part of the name of each file whose committed contents the current pipeline prints."""
     chosen: dict[str, tuple[str, ...]] = field(default_factory=dict)
     """For each folder among `listed` that `find` went through, globs for what it chose there."""
     writes_listed: bool = False

@@ -24,6 +24,7 @@ class Overwrite(_Located):
     source: str
     target: str
     """A file, or the folder that the source is put in."""
+    moves: bool = False
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,8 @@ class Discard(_Located):
     excluded: tuple[str, ...] = ()
     unless_revision: str | None = None
     """If this word names a commit, it is no path, and nothing is discarded."""
+    in_submodules: bool = False
+    """It acts on each submodule, and not on the checkout itself."""
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,8 @@ class MoveBranch(_Located):
     """`None` for the one that is checked out."""
     to: str | None
     """`None` if it is deleted."""
+    after_checking_out: str | None = None
+    """What an earlier step gave to `git checkout`, which may be a branch or a path."""
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,13 @@
 """The rules for git state that all worktrees of a repository share: the stash, tags, settings and reflogs."""
 
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from tower.rules.shell.analysis import GitCall
 from tower.rules.shell.options import Options
+from tower.rules.shell.words import computed
 
 _NUMBERED = re.compile(r"(?:(?:refs/)?stash@\{(\d{1,9})\}|(\d{1,9}))")
 _SHARES = "which every worktree of this repository shares"
@@ -96,8 +97,8 @@ def _advice(entries: Sequence[StashEntry], own: Collection[str], is_doubtful: bo
         yield "You have no entry; `git stash apply ENTRY` copies one and leaves it there"
 
 
-def worktree_objection(call: GitCall, *, sandboxed: bool) -> str | None:
-    """Return why a run in a worktree may not make this call."""
+def worktree_objection(call: GitCall, settings: Callable[[str], Sequence[str]]) -> str | None:
+    """Return why a run in a worktree may not make this call. `settings` gives the repository's values for a key."""
     options = Options.parse(call.args)
     prunes_early = any(when != "never" for when in options.values("--prune") if when)
     if call.name == "prune" or (call.name == "gc" and prunes_early):
@@ -106,13 +107,24 @@ def worktree_objection(call: GitCall, *, sandboxed: bool) -> str | None:
         named = options.operands[1:]
         if options.has("--all") or not all(word.partition("@")[0] in ("HEAD", "") for word in named):
             return f"this removes reflogs, {_SHARES}; name only HEAD, which is your own"
-    if call.name == "config" and not options.has("--worktree"):
-        return f"this changes git's settings, {_SHARES}; give the setting to one command, with `git -c KEY=VALUE`"
+    if call.name == "config" and _replaces_a_setting(call, settings):
+        return (
+            f"this replaces one of git's settings, {_SHARES}; give it to one command, with `git -c KEY=VALUE`"
+        )
     if call.name == "remote" and options.operands[0] in ("remove", "rm"):
         return f"this removes a remote, {_SHARES}; leave that to the operator"
-    if call.name == "worktree" and sandboxed:
-        return "the sandbox hides other worktrees, so this would prune them; use `git worktree remove PATH`"
     return None
+
+
+def _replaces_a_setting(call: GitCall, settings: Callable[[str], Sequence[str]]) -> bool:
+    options = Options.parse(call.args, ["--type", "--comment", "--value"])
+    words = options.operands
+    if options.has("--worktree", "--add", "--append"):
+        return False
+    key, *values = (words[1:] if words[:1] in (["set"], ["unset"]) else words) or [""]
+    if "." not in key or computed(key) or options.has("--remove-section", "--rename-section"):
+        return True
+    return any([old] != values[:1] for old in settings(key))
 
 
 def replaced_tags(call: GitCall) -> list[str]:

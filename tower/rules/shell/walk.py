@@ -10,7 +10,7 @@ from tree_sitter import Node
 from tower.rules.shell import environment, programs
 from tower.rules.shell.analysis import Analysis
 from tower.rules.shell.call import ProgramCall
-from tower.rules.shell.destructive.files import note_unparsed
+from tower.rules.shell.destructive.files import note_unparsed, note_written
 from tower.rules.shell.expansion import Expander
 from tower.rules.shell.findings import Findings, NotUnderstood
 from tower.rules.shell.hosts import host
@@ -195,9 +195,13 @@ class _Walker:
         for _ in self._bindings([*nodes, *redirects]):
             given = stdin
             extra: list[str] = []
+            written: list[str] = []
             for redirect in redirects:
-                given = self._redirect(redirect, given, extra)
+                given = self._redirect(redirect, given, extra, written)
+            if stdin is None:
+                self.findings.committed.clear()
             self._command(nodes, extra, given)
+            note_written(self._call("", [], None), written)
         return given
 
     def _bindings(self, nodes: list[Node]) -> Iterator[None]:
@@ -247,8 +251,11 @@ class _Walker:
         else:  # It holds for this command, which may be a shell that uses it.
             self.scope.variables[name] = (value, *self.scope.values(name))
 
-    def _redirect(self, node: Node, stdin: str | None, extra: list[str]) -> str | None:
-        """Apply a redirection, and return the standard input after it. Words that follow it go to `extra`."""
+    def _redirect(self, node: Node, stdin: str | None, extra: list[str], written: list[str]) -> str | None:
+        """Apply a redirection, and return the standard input after it.
+
+        Words that follow it go to `extra`, and a file that it replaces goes to `written`.
+        """
         if node.type != "file_redirect":  # A here-document that could not be extracted.
             raise NotUnderstood(UNPARSED)
         operator = next(child.type for child in node.children if not child.is_named)
@@ -264,6 +271,7 @@ class _Walker:
             )
             return UNKNOWN if node.children[0].type == "file_descriptor" else text
         call = self._call(operator, [], None)
+        written += [target] * (operator in (">", ">|"))
         if socket := _SOCKET.match(target):
             call.named(socket[1]).outbound("a redirection to the network", [host(socket[2])])
         elif target.startswith(UNKNOWN) or (target.startswith("/dev/") and UNKNOWN in target):

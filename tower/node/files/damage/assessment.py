@@ -5,6 +5,7 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from functools import cache
 from itertools import islice
@@ -27,6 +28,7 @@ _TEMPORARY = ("/tmp", "/var/tmp", "/var/folders", "/dev/shm")
 _IN_GIT = re.compile(
     r"(.*/\.git)(/(HEAD|config|index|packed-refs|(objects|refs|logs|modules|worktrees)(/.*)?))?(?<!\.lock)"
 )
+_MAKE_FOLDERS = ("mkdir", "git clone", "git init", "git worktree")
 _OUTSIDE = "outside the workspace"
 
 
@@ -46,7 +48,7 @@ class Assessment:
         self._workspaces = (paths.workspace, paths.project, *filter(None, [paths.origin]), *paths.workspaces)
 
     def losses(self, analysis: Analysis) -> list[Loss]:
-        makes_folders = any(part.program == "mkdir" for part in analysis.parts)
+        makes_folders = any(part.program in _MAKE_FOLDERS for part in analysis.parts)
         found: list[Loss] = []
         # The plain paths of one program are put to git together.
         doomed: dict[str, list[str]] = defaultdict(list)
@@ -68,7 +70,7 @@ class Assessment:
         found: list[str] = []
         for word in words:
             matches = disk.expand(word, self._cwd, self._paths.user_home)
-            found += filter(os.path.isdir, matches)
+            found += filter(self._can_enter, matches)
             if word.startswith("*"):  # it is computed
                 found.append(self._cwd)
             elif word == words[0] and not found:
@@ -80,6 +82,14 @@ class Assessment:
                 break
         return list(dict.fromkeys(found))
 
+    def _can_enter(self, folder: str) -> bool:
+        """A sandbox has temporary folders of its own."""
+        if self._paths.scope.sandboxed and not self._in_a_workspace(folder):
+            for top in ("/tmp", "/var/tmp"):
+                if within(folder, top) and not any(within(folder, each) for each in self._writable):
+                    return os.path.isdir(f"{self._paths.launch}/tmp/{relative(folder, top)}")
+        return os.path.isdir(folder)
+
     def _of(self, harm: Harm, folder: str, doomed: list[str]) -> Iterator[Loss]:
         root = checkout_of(folder) if os.path.isdir(folder) and not self._is_free(folder) else None
         checkout = self._work.checkout(root) if root else None
@@ -87,8 +97,15 @@ class Assessment:
             case Delete():
                 for path in self._named(harm.path, folder):
                     yield from self._as_losses(harm.program, self._deleted(harm, path, doomed))
+            case Overwrite() if harm.moves and self._is_temporary(harm.target, folder):
+                # Nothing keeps a temporary folder, and a sandbox's goes with its run.
+                gone = Delete(harm.program, harm.folders, harm.source, recursive=True)
+                yield from self._of(gone, folder, doomed)
             case Overwrite():
                 doomed += (path for path in self._overwritten(harm, folder) if self._has_work(path))
+            case Discard(in_submodules=True) if checkout:
+                for inner in checkout.submodules():
+                    yield from self._of(replace(harm, in_submodules=False), inner, doomed)
             case Discard() if checkout:
                 yield from self._as_losses(harm.program, self._discarded(harm, checkout, folder))
             case MoveBranch() if checkout:
@@ -185,6 +202,10 @@ class Assessment:
 
     def _in_a_workspace(self, path: str) -> bool:
         return any(within(path, folder) for folder in self._workspaces)
+
+    def _is_temporary(self, word: str, folder: str) -> bool:
+        inside = f"{self._resolve(word, folder, self._paths.user_home)}/_"
+        return self._is_free(inside) and not any(within(inside, kept) for kept in self._writable)
 
     def _is_free(self, path: str) -> bool:
         """Whether it is scratch space. A workspace or a home is not, even under a temporary folder."""

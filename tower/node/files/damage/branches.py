@@ -1,5 +1,6 @@
 """The losses from deleting, moving or force-pushing a branch."""
 
+import re
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 
@@ -9,16 +10,21 @@ from tower.rules.damage.losses import Loss
 from tower.rules.damage.ownership import Ownership
 from tower.rules.shell.harms import ForcePush, MoveBranch
 
+_HEAD = re.compile(r"^(HEAD|@)(?=[~^]|$)")
+
 
 def moved(harm: MoveBranch, checkout: Checkout, ownership: Ownership) -> Iterator[Loss]:
-    current = checkout.current_branch()
+    tips, current, to = checkout.branches(), checkout.current_branch(), harm.to
+    if harm.after_checking_out in tips:
+        current = harm.after_checking_out
+        to = to and _HEAD.sub(lambda _: f"refs/heads/{current}", to)
     if (pattern := harm.branch or current) is None:
         return
     is_previous = pattern == "-" or pattern.startswith("@{")
-    new = checkout.commit(harm.to) if harm.to else None
+    new = checkout.commit(to) if to else None
     if harm.to and new is None and harm.branch is None and "*" not in harm.to:
         return  # it names a file, or git will refuse it
-    for name, tip in checkout.branches().items():
+    for name, tip in tips.items():
         if not (is_previous or fnmatchcase(name, pattern)) or name in ownership.branches or tip == new:
             continue
         if harm.to is None:

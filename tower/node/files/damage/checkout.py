@@ -33,6 +33,10 @@ class Checkout:
         listed = self._run("-C", folder, "status", *options, "--", *pathspecs, settings=self._no_filters)
         return [(entry[:2], f"{self.root}/{entry[3:]}".rstrip("/")) for entry in listed.split("\0") if entry]
 
+    def ask(self, *arguments: str) -> str:
+        """What git prints, which is nothing where it would fail for the run too."""
+        return self._run(*arguments, may_fail=True)
+
     def tracks(self, path: str) -> bool:
         return bool(self._run("ls-files", "--", f":(literal){path}"))
 

@@ -107,7 +107,8 @@ class OthersWork:
         return not (root and self.checkout(root).committed_since(path, since))
 
     def holder(self, path: str) -> str | None:
-        return self._ownership.claims.get(path)
+        """A claim on a folder covers all in it."""
+        return next(filter(None, map(self._ownership.claims.get, ancestors(path))), None)
 
     def made_repository(self, git_folder: str) -> bool:
         """Judged by a part that git makes with a repository, and seldom touches again."""

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from tower.rules.shell.call import ProgramCall
-from tower.rules.shell.destructive.files import delete
+from tower.rules.shell.destructive.files import copy, delete, looks_destructive, reverse_patch
 from tower.rules.shell.harms import Delete, Discard, ForcePush, MoveBranch
 from tower.rules.shell.options import Options
 from tower.rules.shell.tables import names
@@ -52,14 +52,22 @@ def _discard(call: ProgramCall, paths: Sequence[str] = ()) -> Discard:
 
 def _move(call: ProgramCall, branch: str | None, to: str | None) -> None:
     name = branch and MARKS.sub("*", branch).removeprefix(_HEADS)
-    call.findings.harms.append(MoveBranch(call.name, call.scope.folders, name, to and MARKS.sub("*", to)))
+    earlier = call.findings.checked_out.get(call.scope.folders[0])
+    if name is None and earlier in call.findings.branches:
+        name = earlier
+    call.findings.harms.append(
+        MoveBranch(call.name, call.scope.folders, name, to and MARKS.sub("*", to), earlier)
+    )
 
 
 def _create(call: ProgramCall, options: Options, start: Sequence[str]) -> None:
     forced = options.values("-B", "-C", "--force-create")
-    call.findings.branches += forced + options.values("-b", "-c", "--create", "--orphan")
+    created = forced + options.values("-b", "-c", "--create", "--orphan")
+    call.findings.branches += created
     for branch in forced:
         _move(call, branch, start[0] if start else "HEAD")
+    if call.name != "git worktree" and "--" not in call.args and len(entered := created or start) == 1:
+        call.findings.checked_out[call.scope.folders[0]] = entered[0]
 
 
 def _reset(call: ProgramCall, options: Options) -> None:
@@ -67,6 +75,8 @@ def _reset(call: ProgramCall, options: Options) -> None:
         # What the same command has just added is tracked by then.
         added = any(part.program == "git add" for part in call.findings.parts)
         call.findings.harms.append(replace(_discard(call), untracked=added))
+    elif options.has("--merge"):
+        call.findings.harms.append(replace(_discard(call), unstaged=False))
     if len(options.operands) == 1 and "--" not in call.args[:-1]:
         _move(call, None, options.operands[0])
 
@@ -137,10 +147,15 @@ def _read_tree(call: ProgramCall, options: Options) -> None:
         call.findings.harms.append(_discard(call))
 
 
-def _apply(call: ProgramCall, options: Options) -> None:
-    """As in `git diff | git apply -R`."""
-    if options.has("-R", "--reverse") and call.stdin == UNKNOWN:
-        call.findings.harms.append(_discard(call))
+def _abort(call: ProgramCall, options: Options) -> None:
+    """A rebase is left with a hard reset. The others keep changes that are neither staged nor in conflict."""
+    if options.has("--abort", "--skip"):
+        call.findings.harms.append(replace(_discard(call), unstaged=call.name == "git rebase"))
+
+
+def _show(call: ProgramCall, options: Options) -> None:
+    blobs = (word.partition(":")[2] for word in options.operands if ":" in word)
+    call.findings.committed.update(path.rpartition("/")[2] for path in blobs)
 
 
 def _branch(call: ProgramCall, options: Options) -> None:
@@ -179,6 +194,11 @@ def _submodule(call: ProgramCall, options: Options) -> None:
         for path in options.operands[1:] or ["."]:
             step = call.name, call.scope.folders, MARKS.sub("*", path)
             call.findings.harms.append(Delete(*step, recursive=True, spares_git=True))
+    elif options.operands[:1] == ["update"] and options.any_of(_FORCE):
+        call.findings.harms.append(replace(_discard(call), in_submodules=True))
+    elif options.operands[:1] == ["foreach"] and looks_destructive(text := " ".join(call.args)):
+        deletes = not {"clean", "rm"}.isdisjoint(text.split())
+        call.findings.harms.append(replace(_discard(call), untracked=deletes, in_submodules=True))
 
 
 def _push(call: ProgramCall, options: Options) -> None:
@@ -206,12 +226,15 @@ def _fetch(call: ProgramCall, options: Options) -> None:
 
 
 _HANDLERS: dict[str, Callable[[ProgramCall, Options], None]] = {
-    "apply": _apply,
+    **dict.fromkeys(names("am cherry-pick merge rebase revert"), _abort),
+    **dict.fromkeys(names("cat-file show"), _show),
+    "apply": lambda call, _: reverse_patch(call),
     "branch": _branch,
     "checkout": _checkout,
     "checkout-index": _checkout_index,
     "clean": _clean,
     "fetch": _fetch,
+    "mv": lambda call, _: copy(call),
     "push": _push,
     "read-tree": _read_tree,
     "reset": _reset,
