@@ -98,6 +98,8 @@ class Damage:
         span = Span(run.record.itinerary, now, now + _EDIT_TAKES if call.tool == EDIT else math.inf)
         so_far = Ownership(span.itinerary, self._named, work.unnamed)
         for path, changed_at in footprint.named.items():
+            if within(path, self._context.home.worktrees):  # All that is there is its itinerary's own.
+                continue
             if changed_at is None:
                 work.mixed.pop(path, None)
             elif changed_at >= progress.clean_before and not so_far.made(path, changed_at):
@@ -106,7 +108,8 @@ class Damage:
             if len(self._named) > _MOST_PATHS:
                 del self._named[next(iter(self._named))]
         if moved := dict(footprint.moves):
-            for path in tuple(work.mixed):
+            sources = tuple(moved)
+            for path in [each for each in work.mixed if each.startswith(sources)]:
                 for source in moved.keys() & ancestors(path):
                     work.mixed[moved[source] + path.removeprefix(source)] = now
         for spans, is_due in ((work.unnamed, footprint.unnamed), (work.commits, footprint.commits)):
@@ -224,6 +227,8 @@ class Damage:
     def _itinerary_changed(self, key: str) -> None:
         if key not in self._context.store.itineraries.live:
             self._work.pop(key, None)
+            if not self._work:  # An ended itinerary's calls matter only where they overlap a live one's.
+                self._named.clear()
 
 
 def _file_time() -> float:
