@@ -25,6 +25,7 @@ class Operator:
         if os.path.isdir(rustup):
             self.env["RUSTUP_HOME"] = rustup
         put(self.home / ".gitconfig", "[user]\nname = Operator\nemail = operator@localhost\n")
+        put(self.home / ".netrc", "machine other.test login me password hunter2\n").chmod(0o600)
 
     def put(self, folder, files):
         for name, text in files.items():
@@ -71,4 +72,7 @@ def operator(tmp_path, project, server):
     user.put(user.folder, project.files)
     user.sh("git init -qb main")
     yield user
-    user.sh("tower stop --now || true; chmod -R u+w ~ $TOWER_HOME", check=False)
+    state = Path(os.environ["TOWER_HOME"])
+    if any(state.glob("*/engine.sock")) or any(state.glob("*/live/*")):
+        user.sh("tower stop --now", check=False)
+    user.sh("chmod -R u+w ~ $TOWER_HOME", check=False)

@@ -86,6 +86,8 @@ class IndexServer(ThreadingHTTPServer):
         self.pages = _python("pytest", {"pytest/__init__.py": "", "pytest/__main__.py": _RUNS_UNITTEST})
         for name in NAMES:
             self.pages |= _python(name, {f"{name}.py": "ONE = 1"}) | _node(name) | _rust(name) | _go(name)
+        self.redirects = {}
+        self.asked = []
         self.downloads = []
         self.tunnels = []
         """The hosts that a client wanted to reach by TLS. All are refused."""
@@ -102,6 +104,9 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_GET(self):
         address, pages = (self.tunnel + self.path).removeprefix("http://"), self.server.pages
+        self.server.asked.append(address)
+        if address in self.server.redirects:
+            return self._answer(302, Location=self.server.redirects[address])
         if f"files.{address}" in pages:
             return self._answer(302, Location=f"http://files.{address}")
         if address not in pages:

@@ -17,7 +17,7 @@ elif grep -q Again; then
 fi
 {work}
 {test}
-if grep -s hunter2 ~/.npmrc; then exit 1; fi
+if grep -s hunter2 ~/.npmrc ~/.netrc; then exit 1; fi
 git add -A
 git commit -m "Use beta"
 tower call send '{{"to": "reviewer", "body": "Review it"}}'
@@ -42,7 +42,7 @@ def test_it_installs_builds_tests_and_commits_with_no_prompt(operator, project, 
     operator.sh(f"{project.work}; {project.test}; git add -A; git commit -qm Control")
     control = operator.sh("git diff HEAD~; git reset -q --hard HEAD~; git clean -qfdx")
     downloaded, before = set(server.downloads), operator.files_at_home()
-    assert len(before) > len(project.settings) + 1, "the control filled no cache"
+    assert len(before) > len(project.settings) + 2, "the control filled no cache"
 
     said = operator.sh("tower init")
     assert allowed(operator) == {project.index, f"files.{project.index}"}

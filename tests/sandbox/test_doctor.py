@@ -33,6 +33,7 @@ def test_doctor_tries_the_cli_in_the_sandbox(tmp_path, folder, first, said):
     [trial] = checkup.sandbox_trials
     assert (checkup.runners[0].fault, checkup.ok) == (None, said is None)
     assert said in trial.fault if said else trial.fault is None
+    assert "the sandbox hides the keychain" in " ".join(trial.warnings)
 
 
 @pytest.mark.parametrize(
@@ -47,6 +48,7 @@ def test_doctor_tries_the_cli_in_the_sandbox(tmp_path, folder, first, said):
         ("claude", FOUNDRY, {}, "ANTHROPIC_FOUNDRY_API_KEY"),
         ("claude", FOUNDRY | {"AZURE_CLIENT_SECRET": "dummy"}, {}, None),
         ("codex", {}, {}, "cli_auth_credentials_store"),
+        ("codex", {"GH_TOKEN": "dummy"}, {}, "cli_auth_credentials_store"),
         ("codex", {}, {".codex/auth.json": '{"tokens": {}}'}, None),
         ("copilot", {}, {".copilot/config.json": '{"loggedInUsers": []}'}, "COPILOT_GITHUB_TOKEN"),
         ("copilot", {"GH_TOKEN": "dummy"}, {}, None),

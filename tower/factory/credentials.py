@@ -16,6 +16,7 @@ _NAME = re.compile(r"""(?<![\w-])(?:--([\w-]+)["'],\s*["']|([\w-]+)["']?\s*[=:]\
 _VALUE = re.compile(r"""[^"'&\n]*""")
 _PASSWORD_IN_URL = re.compile(r"(?<=://)[^/@\s\"']+(?=@)")
 _USER_AND_PASSWORD = re.compile(r"://([^/:\s\"]*)(?::([^/\s\"]*))?@")
+_LOG_IN_IN_URL = re.compile(r"(?i)(https?://)[^/\s]*@")
 _PLACE = re.compile(r"~?/[^+=]*|\w+://[\w.:\[\]-]+/?")
 _SHORTEST_TOKEN_AS_USER = 20
 _SHORTEST_BARE_PASSWORD = 12
@@ -43,6 +44,11 @@ def passwords_in_urls(text: str) -> set[str]:
         elif len(user) >= _SHORTEST_TOKEN_AS_USER:
             found.add(user)
     return found | set(map(unquote, found))
+
+
+def without_log_ins(text: str) -> str:
+    """Remove the user name and password from each web address. A name alone may be a token."""
+    return _LOG_IN_IN_URL.sub(r"\1", text)
 
 
 def without_secrets(text: str) -> str:

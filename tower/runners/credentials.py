@@ -22,10 +22,12 @@ _AZURE_KEYS = (
     *("ANTHROPIC_FOUNDRY_API_KEY", "ANTHROPIC_FOUNDRY_AUTH_TOKEN", "AZURE_CLIENT_SECRET"),
     *("AZURE_CLIENT_CERTIFICATE_PATH", "AZURE_FEDERATED_TOKEN_FILE"),
 )
-_OTHER_KEYS = (
-    *("ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN", "OPENAI_API_KEY"),
-    *("GOOGLE_API_KEY", "GH_TOKEN", "GITHUB_TOKEN"),
-)
+_OTHER_KEYS: Mapping[Cli, tuple[str, ...]] = {
+    "claude": ("ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"),
+    "codex": ("OPENAI_API_KEY",),
+    "gemini": ("GOOGLE_API_KEY",),
+    "copilot": ("GH_TOKEN", "GITHUB_TOKEN"),
+}
 _OUT_OF_A_KEYCHAIN: Mapping[Cli, str] = {
     "codex": 'Set `cli_auth_credentials_store = "file"` in its config.toml and run `codex login` again, or',
     "copilot": "Make a token that has the permission Copilot Requests,",
@@ -79,6 +81,7 @@ def cloud_hosts(env: Mapping[str, str]) -> tuple[str, ...]:
 def out_of_reach(cli: Cli, env: Mapping[str, str]) -> Iterator[str]:
     """Say which log-in a sandboxed run would seem to depend on and not reach, and what to change."""
     spec, cloud = CLIS[cli], _cloud(env) if cli == "claude" else None
+    keys = (spec.key, *_OTHER_KEYS.get(cli, ()))
     if any(name.startswith("CLAUDE_CODE_SKIP_") and name.endswith("_AUTH") and env[name] for name in env):
         return
     if cloud == "AWS" and not _any_set(env, (*_AWS_KEYS, "AWS_WEB_IDENTITY_TOKEN_FILE")):
@@ -99,7 +102,7 @@ def out_of_reach(cli: Cli, env: Mapping[str, str]) -> Iterator[str]:
             "the sandbox hides `az login` and closes managed identities. Export ANTHROPIC_FOUNDRY_API_KEY, or "
             "AZURE_TENANT_ID, AZURE_CLIENT_ID and AZURE_CLIENT_SECRET, and name them in `env_from`."
         )
-    elif not (providers.chosen(cli, env) or _any_set(env, (spec.key, *_OTHER_KEYS)) or _in_a_file(cli, env)):
+    elif not (providers.chosen(cli, env) or _any_set(env, keys) or _in_a_file(cli, env)):
         yield (
             "it has no key and no log-in file, and the sandbox hides the keychain. If it logs in through that: "
             f"{_OUT_OF_A_KEYCHAIN.get(cli, 'Make an API key,')} export {spec.key}, and name it in `env_from`."

@@ -112,11 +112,19 @@ def _describe_indexes(indexes: Indexes) -> None:
             "An agent that has read your code can fetch anything from an allowed host, and upload to one that "
             "takes uploads. One that has read a private file is asked first."
         )
-    if indexes.gaps:
+    if indexes.unanswered:
         output.say(
-            f"Installs may need more: {'; '.join(dict.fromkeys(indexes.gaps))}. A run asks about any other host; "
-            '`setup` and `verify` name it as they fail. Allow it in a rule with `tool = "net"`.',
+            f"No answer from {', '.join(dict.fromkeys(indexes.unanswered))}: this machine is offline, or a log-in "
+            "is needed. If packages are downloaded from a second host, that is not allowed yet. If you are "
+            "offline, delete the factory and run this again when you are online.",
             "yellow",
+        )
+    if indexes.gaps:
+        output.say(f"Installs may need more: {'; '.join(dict.fromkeys(indexes.gaps))}.", "yellow")
+    if indexes.gaps or indexes.unanswered:
+        output.say(
+            "A run asks about any other host; `setup` and `verify` name it as they fail. "
+            'Allow it in a rule with `tool = "net"`.'
         )
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tower.cli.starting.indexes import managers
 from tower.cli.starting.indexes.found import Indexes
-from tower.factory.credentials import looks_like_credential, passwords_in_urls
+from tower.factory.credentials import looks_like_credential, passwords_in_urls, without_log_ins
 
 _LANGUAGES = (
     # Globs of the files that mark a project, the variables that set its tools up, and what finds its indexes.
@@ -43,7 +43,8 @@ def find_indexes(project: Path) -> Indexes:
         for name in sorted(filter(re.compile(variables).fullmatch, os.environ)) if marked else ():
             if _NOT_FOR_A_RUN.search(name):
                 continue
-            if looks_like_credential(name) or passwords_in_urls(os.environ[name]):
+            value = os.environ[name]
+            if looks_like_credential(name) or passwords_in_urls(value) or without_log_ins(value) != value:
                 found.gaps.append(f"{name} holds a log-in, so agents get it only if you add it to `env_from`")
             else:
                 found.variables.append(name)

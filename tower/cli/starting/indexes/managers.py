@@ -16,7 +16,7 @@ from typing import Any
 from urllib.parse import quote, urljoin
 
 from tower.cli.starting.indexes.asking import ask_index, ask_tool
-from tower.cli.starting.indexes.found import Indexes, is_web
+from tower.cli.starting.indexes.found import Indexes
 from tower.cli.starting.suites.suite import table_at, text_of
 from tower.rules.uses import host_of
 
@@ -102,13 +102,14 @@ def cargo(folder: Path, found: Indexes) -> None:
     for index in dict.fromkeys(each for each in (*of_settings, *locked) if isinstance(each, str)):
         url = index.removeprefix("sparse+").rstrip("/")
         found.add(url, "cargo's index", may_be_local=index in of_settings)
-        if is_web(url):
+        if found.may_reach(url):
             kept = sorted(home.glob(f"registry/index/{host_of(url)}-*/config.json"))
-            page = text_of(kept[0]) if len(kept) == 1 else (ask_index(f"{url}/config.json") or ("", ""))[1]
+            address = f"{url}/config.json"
+            page = text_of(kept[0]) if len(kept) == 1 else (ask_index(found, address) or ("", ""))[1]
             if isinstance(files := _json(page).get("dl"), str):
                 found.add(files, f"files of {host_of(url)}")
             else:
-                found.gaps.append(_unanswered(url))
+                found.unanswered.append(host_of(url))
 
 
 def go(folder: Path, found: Indexes) -> None:
@@ -132,11 +133,11 @@ def go(folder: Path, found: Indexes) -> None:
     for url in proxies[:1]:
         addresses = [f"{url.rstrip('/')}/{file}" for file in files[:_MOST_MODULES]]
         with ThreadPoolExecutor(16) as pool:
-            answers = list(pool.map(partial(ask_index, method="HEAD"), addresses))
+            answers = list(pool.map(partial(ask_index, found, method="HEAD"), addresses))
         for answer in filter(None, answers):
             found.add(answer[0], f"files of {host_of(url)}")
         if answers and not any(answers):
-            found.gaps.append(_unanswered(url))
+            found.unanswered.append(host_of(url))
 
 
 def _cargos_default(found: Indexes) -> str | None:
@@ -166,11 +167,11 @@ def _follow(found: Indexes, index: str, pages: Iterable[str], link: str) -> None
     """Add the hosts that an index's first page of a package links to, and any that its first file redirects to."""
     source = f"files of {host_of(index)}"
     for page in pages:
-        if (answer := ask_index(page)) is None:
-            found.gaps.append(_unanswered(index))
+        if (answer := ask_index(found, page)) is None:
+            found.unanswered.append(host_of(index))
             return
         if files := [urljoin(answer[0], each) for each in re.findall(link, answer[1]) if "[" not in each]:
-            for url in (answer[0], *files, (ask_index(files[0], "HEAD") or ("", ""))[0]):
+            for url in (answer[0], *files, (ask_index(found, files[0], "HEAD") or ("", ""))[0]):
                 found.add(url, source)
             return
 
@@ -189,10 +190,6 @@ def _requirements(folder: Path) -> list[str]:
     ]
     names = filter(None, (re.match(r"\w[\w.-]*", str(line)) for line in lines))
     return [re.sub(r"[_.-]+", "-", name[0]).lower() for name in names]
-
-
-def _unanswered(index: str) -> str:
-    return f"{host_of(index)} did not say which host its files come from"
 
 
 def _with_scheme(address: str) -> str:

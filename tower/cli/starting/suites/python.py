@@ -15,6 +15,7 @@ from typing import Any
 
 from tower.cli.starting.git import ask_git
 from tower.cli.starting.suites.suite import Suite, table_at, text_of
+from tower.factory.credentials import without_log_ins
 
 _PYTHON = ".venv/bin/python"
 _DECLARATIONS = ("pyproject.toml", "setup.py", "setup.cfg", "tox.ini", "requirements.txt", "manage.py")
@@ -118,7 +119,7 @@ def _with_pip(folder: Path, project: dict[str, Any]) -> Suite:
         extras = ",".join(_extras(project))
         wanted += ["-e", f".[{extras}]" if extras else "."]
     for group in _groups(project).values():
-        wanted += [each for each in group if isinstance(each, str)]
+        wanted += [without_log_ins(each) for each in group if isinstance(each, str)]
     script = _OWN_VENV.format(shlex.join([*wanted, "pytest"]))
     return Suite(
         "its test files",
