@@ -73,6 +73,8 @@ class Use:
     """What it would destroy, in words."""
     stake: str = ""
     """A digest of the command and of all that it would destroy."""
+    whole: tuple["Use", ...] = ()
+    """The uses of the program that it was found in, such as `mise`. It passes if they all would."""
 
 
 @dataclass(frozen=True)
@@ -179,6 +181,8 @@ def judge(
             passed.append((use, terms.clearance, "rule"))
         elif any(grant.covers(agent, use, label) for grant in grants):
             passed.append((use, terms.clearance, "grant"))
+        elif use.whole and isinstance(whole := judge(policy, agent, label, use.whole, grants), Passed):
+            passed += whole.outbound
         else:
             held.append((terms.clearance, use))
     if not held:

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 from tower.rules.calls import BUILD, LOCAL_SHELL, SHELL, Call
 from tower.rules.gate import UNKNOWN, Use
-from tower.rules.shell import Analysis, Reach
+from tower.rules.shell import Analysis, Part, Reach
 
 _HOST = re.compile(r"[a-z0-9_.:-]+")
 
@@ -42,15 +42,22 @@ def tool_use(call: Call) -> Use:
 def shell_uses(command: str, analysis: Analysis, foreign_scripts: tuple[str, ...] = ()) -> tuple[Use, ...]:
     """Return a shell command's uses. `foreign_scripts` are those that it runs from outside the workspace."""
 
+    def outbound(part: Part, whole: tuple[Use, ...] = ()) -> tuple[Use, ...]:
+        return tuple(
+            Use(SHELL, destination, part.program, text=command, why=part.why, whole=whole)
+            for destination in part.destinations or (None,)
+        )
+
     def each() -> Iterator[Use]:
         for part in analysis.parts:
             if part.reach is Reach.LOCAL:
                 yield Use(LOCAL_SHELL)
-            elif part.reach is Reach.BUILD:
-                yield Use(BUILD, why="it runs the project's code")
+                continue
+            whole = outbound(part.whole) if part.whole else ()
+            if part.reach is Reach.BUILD:
+                yield Use(BUILD, why="it runs the project's code", whole=whole)
             else:
-                for destination in part.destinations or (None,):
-                    yield Use(SHELL, destination, part.program, text=command, why=part.why)
+                yield from outbound(part, whole)
         for script in foreign_scripts:
             yield Use(SHELL, program=script, text=command, why="it runs code from outside the workspace")
 

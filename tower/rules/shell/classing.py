@@ -39,13 +39,20 @@ def classed(analysis: Analysis, policy: ProgramPolicy, found_here: Callable[[Par
         if (is_harmless and policy.unknown_are_builds) or (
             names_nowhere and listed(part.program, lists.build)
         ):
-            return replace(part, reach=Reach.BUILD)
-        return replace(part, reach=found_here(part))
+            return replace(part, reach=Reach.BUILD, whole=part.whole or part)
+        reach = found_here(part)
+        return part if reach is Reach.OUTBOUND else replace(part, reach=reach, whole=part.whole or part)
 
     parts = [decided(part) for part in analysis.parts]
     # A program that is held is judged as itself, so a rule for it covers whatever it may run.
     held = {part.program for part in parts if part.reach is Reach.OUTBOUND and part.inside is None}
-    return replace(analysis, parts=tuple(part for part in parts if part.inside not in held))
+    wholes = {part.program: part.whole for part in parts if part.inside is None}
+    kept = (
+        replace(part, whole=wholes.get(part.inside)) if part.inside else part
+        for part in parts
+        if part.inside not in held
+    )
+    return replace(analysis, parts=tuple(kept))
 
 
 def is_trusted(script: str, analysis: Analysis, policy: ProgramPolicy) -> bool:

@@ -1,6 +1,6 @@
 """The accumulated results of analysing a command, and the limits on that work."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
@@ -80,6 +80,13 @@ class Findings:
             replace(each, parts=tuple(replace(part, inside=program) for part in each.parts))
             for each in self.invocations[earlier:]
         ]
+
+    @contextmanager
+    def looking_into(self, program: str, destinations: Iterable[str]) -> Iterator[None]:
+        """Mark the parts found meanwhile as ones that a rule for this program covers."""
+        start, whole = len(self.parts), Part(program, Reach.OUTBOUND, tuple(destinations))
+        yield
+        self.parts[start:] = [replace(part, whole=whole) for part in self.parts[start:]]
 
     def spend(self, steps: int = 1) -> None:
         """Charge work against the budget. Rules read no clock, so work is bounded by counting it."""

@@ -46,7 +46,8 @@ def judge(call: ProgramCall, language: Language, text: str) -> None:
     text = unicodedata.normalize("NFKC", text)
     call.read(dict.fromkeys(_LITERAL.findall(text)))
     call.write(path for groups in _WRITTEN.findall(text) for path in groups)
-    code = _without_idle_modules(_python_code(text) if language is PYTHON else text, language)
+    full = _python_code(text) if language is PYTHON else text
+    code = _without_idle_modules(full, language)
     used = set(re.findall(r"\w+", code))
     hosts = hosts_in([text])
     # Code can build any address, so the visible hosts are never the whole list.
@@ -75,6 +76,9 @@ def judge(call: ProgramCall, language: Language, text: str) -> None:
     elif computed(text):
         doubt = Doubt.NO_SIGN if MARKS.sub("", text).strip() else None
         call.outbound("inline code that is computed", destinations, doubt=doubt, is_opaque=True)
+    elif code != full:
+        with call.findings.looking_into(call.name, destinations):
+            call.build("inline code")
     else:
         call.build("inline code")
 

@@ -68,11 +68,17 @@ def _copier(call: ProgramCall) -> None:
 def _other(call: ProgramCall) -> None:
     """Handle a program whose hosts cannot all be determined, so that the visible ones are never the whole list."""
     call.read_any(call.args)
+    program, hosts = as_a_whole(call)
+    call.named(program).outbound(_WHY, hosts)
+
+
+def as_a_whole(call: ProgramCall) -> tuple[str, list[str]]:
+    """The name and the hosts by which a rule knows a program whose arguments are not followed."""
     hosts = named_hosts(call.args)
     subcommand = call.args[0] if call.args and call.name in network.SERVICES else "-"
-    if not subcommand.startswith("-") and not computed(subcommand):
-        call = call.named(f"{call.name} {subcommand}")
-    call.outbound(_WHY, [*hosts, UNNAMED] if hosts else [])
+    is_named = not subcommand.startswith("-") and not computed(subcommand)
+    unseen = [UNNAMED] if hosts and call.name in network.NAMES else []
+    return f"{call.name} {subcommand}" if is_named else call.name, hosts + unseen
 
 
 HANDLERS: dict[str, Handler] = {

@@ -1,9 +1,10 @@
 """Version managers and task runners: they run a project's task, or a command in a chosen environment."""
 
+from contextlib import AbstractContextManager
 from dataclasses import replace
 
 from tower.rules.shell import environment
-from tower.rules.shell.analysis import Doubt
+from tower.rules.shell.analysis import Doubt, Reach
 from tower.rules.shell.call import Handler, ProgramCall
 from tower.rules.shell.options import Options
 from tower.rules.shell.programs import network
@@ -23,9 +24,10 @@ def _manager(call: ProgramCall) -> None:
     elif action in names(manager.runs):
         _run(call, manager, rest)
     elif ("*" in manager.tasks or action in names(manager.tasks)) and call.doubt() is Doubt.NO_SIGN:
-        project_code(call)
-        with call.findings.guessing(call.name):
-            follow_arguments(call)
+        with _looking_into(call):
+            project_code(call)
+            with call.findings.guessing(call.name):
+                follow_arguments(call)
     else:
         _otherwise(call)
 
@@ -44,12 +46,20 @@ def _run(call: ProgramCall, manager: ToolManager, args: list[str]) -> None:
     ):
         _otherwise(call)
         return
-    call.build()
-    call.read(options.values(*names(manager.reads)) or manager.reads_unasked.split())
-    while command and "=" in command[0]:
-        name, _, value = command.pop(0).partition("=")
-        environment.check(call, name, value)
-    replace(call.within(options.values("-C", "--cd", "--cwd")), in_project=False).run(command)
+    with _looking_into(call):
+        call.build()
+        start = len(call.findings.parts)
+        while command and "=" in command[0]:
+            name, _, value = command.pop(0).partition("=")
+            environment.check(call, name, value)
+        replace(call.within(options.values("-C", "--cd", "--cwd")), in_project=False).run(command)
+    # A build could load the default file itself. A local command, such as `printenv`, is there to show it.
+    may_show = all(part.reach is Reach.LOCAL for part in call.findings.parts[start:])
+    call.read(options.values(*names(manager.reads)) or manager.reads_unasked.split() * may_show)
+
+
+def _looking_into(call: ProgramCall) -> AbstractContextManager[None]:
+    return call.findings.looking_into(*network.as_a_whole(call))
 
 
 def _otherwise(call: ProgramCall) -> None:
