@@ -4,10 +4,12 @@ from pathlib import Path
 
 import pytest
 
-from tower.factory.model import ProgramLists
+from tower.factory.model import AllowRule, Label, ProgramLists, TaintPolicy
+from tower.rules.gate import Held, Passed, judge
 from tower.rules.shell import Reach, analyse
 from tower.rules.shell.classing import ProgramPolicy, classed
 from tower.rules.shell.tables import network, outward
+from tower.rules.uses import shell_uses
 
 
 def labelled():
@@ -40,6 +42,49 @@ def test_a_command_passes_as_it_is_model_labelled(command, passes):
 def test_no_network_program_passes_as_a_build(wrapper):
     programs = (network.NAMES | outward.PROGRAMS) - (outward.EVERYDAY if "wrap" in wrapper else set())
     assert [name for name in programs if not held(f"{wrapper} {name} x", builds=True)] == []
+
+
+@pytest.mark.parametrize(
+    ("command", "program"),
+    [
+        ("uv run doctl account get", "doctl"),
+        ("uv run mytool deploy", "mytool deploy"),
+        ("bundle exec cap production deploy", "cap deploy"),
+        ("pnpm exec semantic-release", "semantic-release"),
+        ("yarn cdk diff", "cdk"),
+        ("pnpm run deploy:prod", "pnpm run deploy:prod"),
+        ("npm run deploy", "npm run deploy"),
+        ("./node_modules/.bin/surge dist", "./node_modules/.bin/surge"),
+        ("./gradlew --no-daemon publishToSonatype", "./gradlew publishToSonatype"),
+        ("bash scripts/deploy.sh", "scripts/deploy.sh"),
+        ("make -j2 deploy", "make deploy"),
+    ],
+)
+def test_a_build_that_says_it_deploys_is_held_only_where_words_are_judged(command, program):
+    assert held(command, builds=True) == [program]
+    assert held(command, builds=True, build=(program,)) == []
+    assert held(command) == []
+
+
+@pytest.mark.parametrize(
+    ("command", "program"),
+    [
+        ("mise exec -- curl https://example.com", "mise"),
+        ("mise run test", "mise"),
+        ("conda run -n dev git push", "conda run"),
+        ("npx --no-install frobnicate", "npx"),
+        ("deno eval 'console.log(1)'", "deno eval"),
+        ("python -c 'import urllib3'", "python -c"),
+    ],
+)
+def test_a_rule_for_a_wrapper_covers_what_it_runs_and_nothing_beside_it(command, program):
+    def verdict(text, *rules):
+        return type(judge(TaintPolicy(allow=rules), "a", Label.PRIVATE, shell_uses(text, judged(text))))
+
+    rule = AllowRule("shell", programs=(program,), up_to=Label.PRIVATE)
+    assert verdict(command, rule) is Passed
+    assert verdict(command) is Held
+    assert verdict(f"{command}; curl https://example.com", rule) is Held
 
 
 def test_a_wrapper_is_held_as_itself_until_it_is_trusted_and_then_what_it_runs_is():

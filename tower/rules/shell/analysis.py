@@ -44,6 +44,8 @@ class Part:
     """`folder/name` of a program that is downloaded only if the project in that folder lacks it."""
     is_opaque: bool = False
     """It may start a program that the text does not name."""
+    seems_to_send: bool = False
+    """A build whose words say that it deploys. Only a factory that judges programs by their words holds it."""
     whole: "Part | None" = None
     """The outbound call that Tower has looked into to find it. What would allow that call allows this too."""
 

@@ -23,6 +23,8 @@ from tower.rules.shell.words import (
 
 Handler = Callable[["ProgramCall"], None]
 
+_SENDS = "its words say that it deploys or uploads"
+
 
 @dataclass(frozen=True)
 class ProgramCall:
@@ -53,6 +55,11 @@ class ProgramCall:
     def build(self, why: str = "it runs the project's code") -> None:
         self.findings.parts.append(Part(self.name, Reach.BUILD, why=why))
         self.rewrites_input()
+
+    def note_sending(self) -> None:
+        """Record that this task, script or program of the project's seems to send data, if its words say so."""
+        if program := outward.sending_command(self.name, self.args):
+            self.findings.parts.append(Part(program, Reach.BUILD, why=_SENDS, seems_to_send=True))
 
     def rewrites_input(self) -> None:
         follows_a_search = len(self.findings.searches) > self.findings.earlier_searches
@@ -208,6 +215,7 @@ class ProgramCall:
         else:
             self.findings.scripts += self.paths([path])
             self.findings.parts.append(Part(self.name, Reach.BUILD, why="it runs a script", doubt=doubt))
+            self.named(path).note_sending()
             self.rewrites_input()
 
 

@@ -32,6 +32,8 @@ def classed(analysis: Analysis, policy: ProgramPolicy, found_here: Callable[[Par
             return replace(part, reach=Reach.LOCAL)
         if part.reach is Reach.LOCAL and listed(part.program, lists.build):
             return replace(part, reach=Reach.BUILD)
+        if part.seems_to_send and policy.unknown_are_builds and not listed(part.program, lists.build):
+            return replace(part, reach=Reach.OUTBOUND)
         if part.reach is not Reach.OUTBOUND:
             return part
         is_harmless = part.doubt is Doubt.NO_SIGN

@@ -40,6 +40,22 @@ def asks_for_a_transfer(name: str, args: Sequence[str]) -> bool:
     return name in NETWORK_PROGRAMS or bool(pieces & outward.VERBS or plain & outward.WHOLE_VERBS)
 
 
+def sending_command(name: str, args: Sequence[str]) -> str | None:
+    """What to call a project's program or task if its words say that it sends: `doctl`, `make deploy`."""
+    program = posixpath.basename(name)
+    if program in outward.PROGRAMS - outward.EVERYDAY:
+        return name
+    words = [program, *[word for word in args if not word.startswith("-")][:2]]
+    for index, word in enumerate(words):
+        pieces = [piece.lower() for piece in re.findall(r"[A-Z]?[a-z]+", word)]
+        if not outward.REHEARSALS.isdisjoint(pieces):
+            break
+        is_a_task = re.fullmatch(r"[\w:-]+", word)
+        if pieces and pieces[0] in outward.SENDING_VERBS and (is_a_task or not index):
+            return f"{name} {word}" if index else name
+    return None
+
+
 def mentions_a_way_out(text: str) -> bool:
     """Whether code or a value holds a URL, or the words of a command that would be outbound."""
     words = set(re.findall(r"\w[\w-]*", text))

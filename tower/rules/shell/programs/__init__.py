@@ -68,7 +68,7 @@ def run(call: ProgramCall) -> None:
         elif name in _HANDLERS:
             _known(call.named(name))
         elif call.in_project:
-            build.project_code(call.named(name))
+            _in_project(call.named(name))
         elif unknown.only_describes(call.named(name), is_known=False):
             call.named(name).local()
         else:
@@ -112,6 +112,12 @@ def _by_path(call: ProgramCall, name: str) -> None:
         _known(call.within([]).named(name))
     if name not in _HANDLERS or name in files.HANDLERS:
         call.read_any(call.args)
+
+
+def _in_project(call: ProgramCall) -> None:
+    build.project_code(call)
+    if not unknown.only_describes(call, is_known=False):
+        call.note_sending()
 
 
 def _known(call: ProgramCall) -> None:

@@ -22,8 +22,11 @@ def project_code(call: ProgramCall) -> None:
 def _tool(call: ProgramCall) -> None:
     project_code(call)
     words = {word.partition("=")[0] for word in call.args}
-    if leaves := words & names(build.LEAVES.get(call.name, "")):
+    stays = f"{' '.join([call.name, *call.args])} ".startswith(build.STAYS)
+    if not stays and (leaves := words & names(build.LEAVES.get(call.name, ""))):
         call.named(f"{call.name} {min(leaves)}").outbound("it can leave the project", hosts_in(call.args))
+    elif call.name in build.TASK_RUNNERS:
+        call.note_sending()
     if call.name in ("make", "gmake"):
         _make(call)
     elif call.name == "coverage" and call.args[:1] == ["run"]:

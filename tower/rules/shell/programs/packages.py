@@ -12,7 +12,7 @@ from tower.rules.shell.programs import agents
 from tower.rules.shell.programs.build import project_code
 from tower.rules.shell.programs.interpreters import SCRIPT_SUFFIXES
 from tower.rules.shell.programs.unknown import follow_arguments
-from tower.rules.shell.tables import build, names, network
+from tower.rules.shell.tables import build, names, network, outward
 from tower.rules.shell.tables.build import MANAGERS
 from tower.rules.shell.tables.code import JAVASCRIPT, LANGUAGES
 from tower.rules.shell.tables.wrappers import SHELLS
@@ -29,7 +29,9 @@ _FOLDERS = ("-C", "--directory", "--prefix", "--cwd", "--dir")
 def _manager(call: ProgramCall) -> None:
     manager = MANAGERS[call.name]
     if len(call.args) > 1 and f"{call.name} {call.args[0]}" in _INLINE and not call.args[1].startswith("-"):
-        inline.judge(call.named(f"{call.name} {call.args[0]}"), JAVASCRIPT, call.args[1])
+        named = call.named(f"{call.name} {call.args[0]}")
+        with call.findings.looking_into(named.name, named_hosts(call.args)):
+            inline.judge(named, JAVASCRIPT, call.args[1])
         call.read_any(call.args[2:])
         return
     args = call.args[1:] if call.name == "cargo" and call.args[:1] and call.args[0][:1] == "+" else call.args
@@ -57,6 +59,8 @@ def _manager(call: ProgramCall) -> None:
             inner.local()
         else:
             project_code(inner)
+            if action in ("run", "run-script", "task") and call.name in ("npm", "composer", "deno"):
+                inner.note_sending()
     elif manager.scripts and action and action not in build.NODE_REGISTRY | names(manager.build):
         _project_script(inner, action)
     elif call.name == "cargo" and action not in build.CARGO_REGISTRY:
@@ -100,8 +104,12 @@ def _project_script(call: ProgramCall, script: str) -> None:
     """Handle a project script. If none has that name, the manager runs the program of that name."""
     if script.endswith(SCRIPT_SUFFIXES):
         call.script(script)
-    if script in _PROGRAMS:
+    elif script in _PROGRAMS:
         call.run([script, *call.args])
+    elif script in outward.PROGRAMS:
+        call.named(script).note_sending()
+    else:
+        call.named(call.name.removesuffix(f" {script}"), [script]).note_sending()
     project_code(call)
 
 
@@ -132,7 +140,8 @@ def _fetch_and_run(call: ProgramCall) -> None:
         and _may_be_installed(call.named(command[0], command[1:]))
         and not _leaves(options, "")
     ):
-        replace(call, in_project=True).run(command)
+        with call.findings.looking_into(call.name, named_hosts(call.args)):
+            replace(call, in_project=True).run(command)
     else:
         _registry(call)
         if command and command[0] in network.NAMES - network.AGENTS:

@@ -46,6 +46,11 @@ LEAVES = {
     "tox": "exec",
     "wasm-pack": "publish",
 }
+# Commands in which such a word means something else.
+STAYS = ("dotnet ef migrations add ", "dotnet sln ", "dotnet add reference ", "dotnet tool run ")
+
+# Their operands name the project's tasks.
+TASK_RUNNERS = names("make gmake just task invoke rake gradle mvn sbt nx turbo")
 
 
 @dataclass(frozen=True)
@@ -109,7 +114,7 @@ MANAGERS = {
         "version help env", "build test run vet fmt generate list doc clean fix tool work", valued="-C"
     ),
     "go mod": Manager("init edit", "graph why verify"),
-    "bundle": Manager("list show check", "", "exec"),
+    "bundle": Manager("list show info check", "", "exec"),
     "gem": Manager("list which", "build"),
     "composer": Manager("show validate", "test run run-script dump-autoload"),
 }

@@ -17,12 +17,16 @@ PROGRAMS = names("""
     youtube-dl mosquitto_pub kcat kafkacat nats ldapsearch sqlcmd pgcli mycli mariadb pg_restore cqlsh
     clickhouse-client valkey-cli influx ntfy apprise mailsend cpan cpanm luarocks opam conan vcpkg nuget pod
     port zypper choco winget scoop flatpak easy_install pip-compile pip-sync pip-audit ncu npm-check-updates
+    gh-pages
 """)
 
 # As a subcommand or a task's name, or as one of its parts: `deploy:prod`.
 VERBS = names("push pull fetch clone sync upload download publish deploy login tunnel ssh")
 # Only as the whole word, since `release-notes` and `send-keys` go nowhere.
 WHOLE_VERBS = names("release install upgrade self-update send submit share")
+# The first word of a task or script of the project's own. These are fewer, since `make install` goes nowhere.
+SENDING_VERBS = names("deploy publish upload push")
+REHEARSALS = names("test tests spec check lint local dry")
 REMOTES = names("origin upstream")
 OPTIONS = names("--host --hostname --server --url --uri --remote --endpoint --registry --proxy --webhook")
 
@@ -51,7 +55,8 @@ LISTINGS = frozenset(
         "brew": "list, ls, leaves, --prefix, --cellar, services list",
         "bun": "pm ls, pm bin",
         "conda mamba micromamba": "list, env list, info",
-        "gh helm": "version",
+        "gh helm terraform": "version",
+        "helm": "lint",
         "getent": "passwd, group",
         "kubectl": "config current-context, config get-contexts",
         "gem": "env",
