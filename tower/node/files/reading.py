@@ -25,7 +25,8 @@ MOST_COMPARED = 64 * 1024 * 1024
 _PLAIN_TEXT = re.compile(r"[\w =:/@,'\"-]+")
 _LARGEST_CERTIFICATES = 1024 * 1024
 _CERTIFICATES = re.compile(
-    rb"(?:(?:\s|#[^\n]*+)*+-----BEGIN (CERTIFICATE|(?:RSA )?PUBLIC KEY)-----[\w\s+/=]++-----END \1-----)++\s*+"
+    rb"(?>(?:(?>(?:\s|#[^\n]*+)*)"
+    rb"-----BEGIN (CERTIFICATE|(?:RSA )?PUBLIC KEY)-----[\w\s+/=]++-----END \1-----)+)\s*+"
 )
 
 
