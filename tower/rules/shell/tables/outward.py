@@ -39,7 +39,7 @@ DOMAINS = names("""
 # Programs whose names are also everyday arguments.
 EVERYDAY = names("""
     open host mail links http https ping dig drill fly snap hey ab go bundle gem now render port cap act op lt
-    pod flux vault atlas modal linear hub tea snow salt np cog bore tilt crane boundary mc exo convex
+    pod flux vault atlas modal linear hub tea snow salt np cog bore tilt crane boundary mc exo convex gh-pages
 """)
 
 # Subcommands of network programs and package managers that only show what is on this machine.
