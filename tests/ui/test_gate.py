@@ -37,11 +37,14 @@ async def test_each_key_gives_its_answer_and_deny_has_the_focus(screen, shop, sp
 
 async def test_a_destructive_command_shows_what_it_would_lose_as_text(screen, shop, spy):
     shop.put("notes/[bold]plan", "")
+    shop.put("notes/todo", "")
     async with screen(shop) as operator:
         spy.ask_gate("shell", command="rm -r notes")
         await operator.prompt()
-        await operator.sees("wants to use shell.destroy", "Loses", "notes/[bold]plan (not in git)")
+        await operator.sees("spy wants to destroy work", "Loses", "notes/[bold]plan (not in git)")
         assert "clearance" not in operator.text
+        await operator.press("l")
+        await operator.sees("spy wants to destroy several things, such as notes/")
 
 
 async def test_the_switch_widens_a_grant_and_the_mouse_answers(screen, shop, spy):
@@ -176,6 +179,7 @@ async def test_always_is_offered_for_an_unknown_program_alone_and_writes_it(scre
     async with screen(shop) as operator:
         verdict = coder.ask_gate("shell", command="frob x")
         await operator.prompt()
+        await operator.sees("coder wants to run frob, which Tower does not know")
         await operator.sees("Always allow this program", "every agent may run frob as a build")
         await operator.press("4")
         await operator.until(verdict.done)

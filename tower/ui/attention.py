@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 from tower.amounts import count
 from tower.client.board import Board
 from tower.protocol.task_views import TaskRow
-from tower.protocol.views import RunnerPauseRow
+from tower.protocol.views import PromptRow, RunnerPauseRow
 from tower.text import one_line
 from tower.ui import words
 from tower.ui.desk import Desk
@@ -29,13 +29,17 @@ def waits(board: Board) -> list[Wait]:
     return [Wait(kind, id, one_line(summary, 200)) for kind, id, summary in _waits(board)]
 
 
+def _held(prompt: PromptRow) -> str:
+    if losses := prompt["losses"]:
+        # The banner is cut at its end, so one name must not pass for the whole loss.
+        return f"wants to destroy {'several things, such as ' * (len(losses) > 1)}{losses[0]}"
+    where = f" → {prompt['destination']}" if prompt["destination"] else ""
+    return words.wish(prompt) or f"wants {prompt['tool']}{where} with {prompt['taint']} data"
+
+
 def _waits(board: Board) -> Iterator[Wait]:
     for id, prompt in board.prompts.items():
-        where = f" → {prompt['destination']}" if prompt["destination"] else ""
-        stake = (
-            f", which loses {prompt['losses'][0]}" if prompt["losses"] else f" with {prompt['taint']} data"
-        )
-        yield Wait("prompt", id, f"{words.asker(prompt)} wants {prompt['tool']}{where}{stake}")
+        yield Wait("prompt", id, f"{words.asker(prompt)} {_held(prompt)}")
     for id, question in board.questions.items():
         yield Wait("question", id, f"{words.asker(question)} asks: {question['question']}")
     for id, itinerary in board.itineraries.items():

@@ -62,6 +62,15 @@ def asker(asked: views.PromptRow | views.QuestionRow) -> str:
     return f"{asked['agent']}, on {quoted(title, 32)}," if title else asked["agent"]
 
 
+def wish(prompt: views.PromptRow) -> str | None:
+    """Say what a held command is for, where its tool's name would not."""
+    if prompt["losses"]:
+        return "wants to destroy work that is not its own"
+    if prompt["always"]:
+        return f"wants to run {', '.join(prompt['always'])}, which Tower does not know"
+    return None
+
+
 def symbol(state: str) -> tuple[str, Tone]:
     """Return a state's symbol and tone, or neutral ones for a state that the screen does not know."""
     return _STATES.get(state, ("○", "muted"))

@@ -63,15 +63,7 @@ def _show(checkup: Checkup) -> None:
         _verdict(True, f"git {checkup.git.version}{author}")
 
     output.say("\nThe sandbox", "bold")
-    if checkup.sandbox_fault:
-        _warn(checkup.sandbox_fault)
-    else:
-        _verdict(True, "bubblewrap works here; `sandbox = true` confines an agent")
-    for trial in checkup.sandbox_trials:
-        name = f"{trial.runner}, for {', '.join(trial.agents)}"
-        _verdict(not trial.fault, f"{name}: {trial.fault or 'it starts in the sandbox'}")
-        for words in trial.warnings:
-            _warn(words, indent="    ")
+    _show_sandbox(checkup)
 
     if checkup.state.faults or checkup.state.warnings:
         output.say("\nState", "bold")
@@ -111,6 +103,23 @@ def _show(checkup: Checkup) -> None:
         _warn(f"{fault.message}{newest}")
     if not checkup.history:
         _verdict(True, "nothing went wrong quietly")
+
+
+def _show_sandbox(checkup: Checkup) -> None:
+    fault = checkup.sandbox_fault
+    if fault and not any(agent.sandbox for agent in checkup.agents):
+        _warn(fault)
+    else:
+        _verdict(not fault, fault or "bubblewrap works here")
+    for trial in checkup.sandbox_trials:
+        name = f"{trial.runner}, for {', '.join(trial.agents)}"
+        _verdict(not trial.fault, f"{name}: {trial.fault or 'it starts in the sandbox'}")
+        for words in trial.warnings:
+            _warn(words, indent="    ")
+    if outside := ", ".join(agent.name for agent in checkup.agents if not agent.sandbox):
+        fix = "" if fault else " `sandbox = true`, under [defaults] or on an agent, turns it on."
+        words = f"It is off for {outside}, whose code can do whatever you can.{fix}"
+        output.say(output.wrap(words, "  ", "  "))
 
 
 def _show_runner(runner: RunnerCheck) -> None:

@@ -3,6 +3,7 @@
 import os
 import shlex
 import shutil
+import sys
 from pathlib import Path
 
 import click
@@ -85,11 +86,10 @@ def init(folder: str | None) -> None:
         )
     output.say("  unknown programs: count as builds, since the tests can already run any code")
     if unconfinable:
-        output.say(
-            f"The sandbox is off, so code that an agent runs can do whatever you can: {unconfinable}. "
-            "Once `tower doctor` finds that it works, set `sandbox = true` under [defaults].",
-            "yellow",
-        )
+        output.say("  sandbox: off, so code that an agent runs can do whatever you can", "yellow")
+        output.say(f"    {unconfinable}", "yellow")
+        if sys.platform == "linux":
+            output.say("    once `tower doctor` finds that it works, set `sandbox = true` under [defaults]")
     else:
         output.say("  sandbox: on, so a run writes only its workspace, and each connection passes the gate")
         _describe_indexes(indexes)
@@ -112,6 +112,8 @@ def _describe_indexes(indexes: Indexes) -> None:
             "An agent that has read your code can fetch anything from an allowed host, and upload to one that "
             "takes uploads. One that has read a private file is asked first."
         )
+    if indexes.ports:
+        output.say("An allowed port is open to every run, even one that has read a private file.")
     if indexes.unanswered:
         output.say(
             f"No answer from {', '.join(dict.fromkeys(indexes.unanswered))}: this machine is offline, or a log-in "

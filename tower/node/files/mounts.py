@@ -5,6 +5,7 @@ import os
 import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 
 import tower
@@ -91,11 +92,20 @@ class Mounts:
 
         configuration = (path for path in cli_folder.rglob("*") if path.is_file() and not path.is_symlink())
         self._set(Access.READ, (*configuration, *paths.given))
+        self._make_missing_git_settings(*repository)
         of_git = [f"{folder}/{name}" for folder in repository for name in _OF_A_REPOSITORY]
         pointer = filter(os.path.isfile, [f"{request.project}/.git"])
         self._protect(
             (*request.scope.factory_files, request.prompt_dir, *request.settings, *of_git, *pointer)
         )
+
+    def _make_missing_git_settings(self, own: str | Path, shared: str | Path) -> None:
+        """Only what exists can be protected, and git would obey these if the run made them."""
+        for path, make in ((Path(own, "config.worktree"), Path.touch), (Path(shared, "hooks"), Path.mkdir)):
+            is_writable = self._inherited(os.path.realpath(path.parent)) is Access.WRITE
+            if is_writable and path.with_name("HEAD").exists() and not os.path.lexists(path):
+                with suppress(FileExistsError, PermissionError):
+                    make(path)
 
     def _excludes(self, private: list[str]) -> dict[str, bytes]:
         project = self._request.project

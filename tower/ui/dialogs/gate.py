@@ -108,7 +108,8 @@ class GatePrompt(Frame):
     def _begin(self, prompt: views.PromptRow) -> None:
         self._go_deaf()
         self.widen.value, self.widen.display = False, prompt["can_widen"]
-        self.frame.border_title = Content(one_line(f"◆ {prompt['agent']} wants to use {prompt['tool']}", 200))
+        wish = words.wish(prompt) or f"wants to use {prompt['tool']}"
+        self.frame.border_title = Content(one_line(f"◆ {prompt['agent']} {wish}", 200))
         self.document.show(list(_arguments(prompt["input"])))
         self.document.scroll_home(animate=False)
         self.set_focus(self._deny)
@@ -211,7 +212,7 @@ def _facts(prompt: views.PromptRow, *, anywhere: bool) -> Iterator[Paragraph]:
     wider: list[Line] = [[("and to any other destination", "warn-strong")]] if anywhere else []
     yield from words.field("Session", grant, *wider)
     if prompt["always"]:
-        always = f"every agent may run {', '.join(prompt['always'])} as a build; written in the factory"
+        always = f"every agent may run {', '.join(prompt['always'])} as a build, saved in the factory file"
         yield from words.field("Always", [("would mean: ", "faint"), words.verbatim(always, "muted")])
     steps: Iterator[Line] = (
         [(f"{number}. ", "faint"), words.verbatim(step)] for number, step in enumerate(prompt["trail"], 1)

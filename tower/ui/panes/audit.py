@@ -5,6 +5,7 @@ from typing import ClassVar
 from textual.binding import BindingType
 
 from tower.protocol import requests, views
+from tower.rules.calls import DESTROY
 from tower.ui import words
 from tower.ui.desk import Desk
 from tower.ui.dialogs.base import confirm
@@ -102,9 +103,9 @@ class LabelledFilesPane(TablePane):
 
 class DecisionsPane(EventsPane):
     TITLE = "The gate's decisions"
-    HELP = "Every outbound call, with the label that it carried and who decided."
+    HELP = "Every outbound, destructive or denied call, with the label that it carried and who decided."
     KINDS = ("gate.",)
-    WHEN_EMPTY = "No outbound call has been made yet."
+    WHEN_EMPTY = "No outbound, destructive or denied call has been made yet."
     COLUMNS = (
         Column("TIME", 12),
         Column("OUTCOME", 11),
@@ -129,6 +130,6 @@ class DecisionsPane(EventsPane):
                 words.span(event.get("call", ""), "muted"),
             ],
             words.label(event["taint"]) if "taint" in event else (),
-            words.cell(event.get("clearance", ""), "faint"),
+            words.cell("" if event.get("tool") == DESTROY else event.get("clearance", ""), "faint"),
             words.cell(_DECIDERS.get(by, by), "muted"),
         ]
