@@ -99,6 +99,7 @@ def test_where_the_sandbox_cannot_run_init_and_doctor_say_how_to_get_it(cli, now
     install("claude")
     for said in (cli("init").out, cli("doctor").out):
         assert "install the package bubblewrap" in " ".join(said.split())
+        assert "can do whatever you can" in " ".join(said.split())
     factory = load(nowhere / "factory.toml").factory
     assert (factory.agents["builder"].sandbox, factory.taint.unknown_programs) == (False, "build")
 

@@ -1,4 +1,5 @@
 import os
+import shutil
 import socket
 import subprocess
 import sys
@@ -86,6 +87,7 @@ def test_another_programs_socket_cannot_be_reached(confined):
 
 def test_the_factory_its_prompts_and_gits_settings_cannot_be_changed(confined):
     shop = confined('prompt_file = "coder.md"', files={"prompts/coder.md": "Code."}).commit_all().start()
+    shutil.rmtree(shop.folder / ".git/hooks", ignore_errors=True)
     coder = shop.fly("coder")
     for command in (
         "echo >> factory.toml",
@@ -93,7 +95,8 @@ def test_the_factory_its_prompts_and_gits_settings_cannot_be_changed(confined):
         "echo > prompts/coder.md",
         "mv prompts old",
         "git config core.fsmonitor evil",
-        "touch .git/hooks/pre-commit",
+        "mkdir -p .git/hooks && touch .git/hooks/pre-commit",
+        "echo >> .git/config.worktree",
         "mv .git old",
     ):
         assert coder.sh(command)[0], command

@@ -30,6 +30,8 @@ REFUSED = (
     "git -C $main read-tree --empty",
     "echo > $main/.git/packed-refs",
     "echo > $main/.git/worktrees/theirs/HEAD",
+    "echo >> $main/.git/modules/lib/config",
+    "echo >> $(git rev-parse --git-dir)/config.worktree",
     "mv $main/.git/refs/heads $main/.git/refs/old",
 )
 

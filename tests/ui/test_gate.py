@@ -47,6 +47,15 @@ async def test_a_destructive_command_shows_what_it_would_lose_as_text(screen, sh
         await operator.sees("spy wants to destroy several things, such as notes/")
 
 
+async def test_a_call_that_may_be_denied_gives_the_rules_reason_and_one_meaning_for_a_grant(screen, tower):
+    shop = tower(FACTORY + '[[taint.deny]]\ntool = "shell"\nprograms = ["terraform destroy"]\nwhy = "[b]No"')
+    async with screen(shop) as operator:
+        shop.fly("spy").ask_gate("shell", command="terraform $(cat verb)")
+        await operator.prompt()
+        await operator.sees("any host; Tower cannot tell which", "([b]No)")
+        assert operator.text.count("spy may use") == 1
+
+
 async def test_the_switch_widens_a_grant_and_the_mouse_answers(screen, shop, spy):
     async with screen(shop) as operator:
         verdict = spy.ask_gate("web", url=URL)

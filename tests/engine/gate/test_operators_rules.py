@@ -99,6 +99,13 @@ def test_each_suggestion_frees_what_it_counts(tower):
     assert json.loads(shop.cli("gate", "suggest", "--json").stdout)["suggestions"] == []
 
 
+def test_a_call_that_a_deny_rule_may_cover_is_still_held_and_gets_no_suggestion(tower):
+    shop = tower(AGENTS + '[[taint.deny]]\ntool = "*"\nto = ["example.com"]')
+    assert not shop.fly("coder", attended=False).gate("shell", command="gh pr list")["allowed"]
+    found = json.loads(shop.cli("gate", "suggest", "--json").stdout)
+    assert found == {"holds": 1, "still_held": 1, "suggestions": []}
+
+
 def test_a_private_runs_git_command_is_a_build_where_it_would_run_a_hook(tower):
     shop = tower(AGENTS, files={"lib/a.py": ""}).commit_all()
     spy = shop.fly("spy", attended=False)

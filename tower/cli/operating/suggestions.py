@@ -38,7 +38,7 @@ def show(home: Home, since: float | None, *, as_json: bool) -> None:
     # All but the rules is a comment, so that any part of the output can be pasted.
     _comment(f"Of {count(len(holds), 'held call')}, this factory would still ask about {held.total():,}.")
     if held and not found:
-        _comment("No narrow rule covers those: they do damage, or hide their program or host.")
+        _comment("No narrow rule covers those: they do damage, hide their program or host, or may be denied.")
     for each in found:
         output.say("")
         _comment(

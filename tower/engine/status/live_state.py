@@ -222,7 +222,7 @@ class LiveState:
             "input": prompt.input,
             "why": blank("; ".join(dict.fromkeys(use.why for use in held.uses if use.why))),
             "losses": [blank(line) for line in held.losses],
-            "grant": blank("; ".join(grant.describe() for grant in prompt.grants())),
+            "grant": blank("; ".join(dict.fromkeys(grant.describe() for grant in prompt.grants()))),
             "can_widen": prompt.grants(anywhere=True) != prompt.grants(),
             "always": list(self._engine.approvals.programs_to_allow(key)),
             "files": [path for path in prompt.taint.files if path in context.store.files.live],

@@ -42,12 +42,15 @@ def still_held(policy: TaintPolicy, holds: Iterable[Hold]) -> Counter[Hold]:
     left: Counter[Hold] = Counter()
     for hold, times in Counter(holds).items():
         decision = judge(policy, hold.agent, hold.label, _as_classed_now(policy, hold))
-        if isinstance(decision, Held) and not _is_denied(policy, hold):
+        denial = _denial(policy, hold)
+        if isinstance(decision, Held) and not (denial and denial.is_certain):
             left[replace(hold, uses=decision.uses)] += times
     return left
 
 
 def suggest(policy: TaintPolicy, held: Counter[Hold], most: int) -> list[Suggestion]:
+    # No allow rule frees a call that a deny rule may cover.
+    held = Counter({hold: times for hold, times in held.items() if not _denial(policy, hold)})
     left = held.copy()
     candidates = list(_candidates(held))
     frees = {
@@ -79,12 +82,12 @@ def _as_classed_now(policy: TaintPolicy, hold: Hold) -> list[Use]:
     ]
 
 
-def _is_denied(policy: TaintPolicy, hold: Hold) -> bool:
+def _denial(policy: TaintPolicy, hold: Hold) -> deny.Denial | None:
     if not (rules := deny.rules_for(policy.deny, hold.agent)):
-        return False
+        return None
     is_a_command = any(use.tool in (SHELL, BUILD) for use in hold.uses)
-    by_text = is_a_command and deny.of_command(rules, analyse(hold.call), sandboxed=False)
-    return bool(by_text or deny.of_uses(rules, hold.uses))
+    by_text = deny.of_command(rules, analyse(hold.call), sandboxed=False) if is_a_command else None
+    return deny.surest([by_text, deny.of_uses(rules, hold.uses)])
 
 
 def _frees(policy: TaintPolicy, hold: Hold) -> bool:

@@ -14,6 +14,7 @@ from textual.timer import Timer
 from tower.amounts import count
 from tower.protocol import requests, views
 from tower.protocol.errors import TowerError
+from tower.rules.gate import UNKNOWN
 from tower.text import one_line
 from tower.ui import words
 from tower.ui.desk import Desk
@@ -193,6 +194,12 @@ def _arguments(given: dict[str, Any]) -> Iterator[Paragraph]:
         yield Paragraph([("It has no arguments.", "muted")])
 
 
+def _destination(named: str | None) -> str:
+    if named == UNKNOWN:
+        return "any host; Tower cannot tell which"
+    return named or "no host that Tower can see"
+
+
 def _facts(prompt: views.PromptRow, *, anywhere: bool) -> Iterator[Paragraph]:
     yield from words.field("Task", *words.maybe(prompt["task_title"]))
     yield from words.field("Loses", *([words.verbatim(line, "warn-strong")] for line in prompt["losses"]))
@@ -201,8 +208,7 @@ def _facts(prompt: views.PromptRow, *, anywhere: bool) -> Iterator[Paragraph]:
     if prompt["taint"] != prompt["clearance"]:
         above = [(", above the clearance of ", "muted"), (prompt["clearance"], "strong")]
     if is_outbound:
-        where = prompt["destination"] or "no host that Tower can see"
-        yield from words.field("To", [words.verbatim(where, "strong")])
+        yield from words.field("To", [words.verbatim(_destination(prompt["destination"]), "strong")])
         yield from words.field("Label", [*words.label(prompt["taint"]), *above])
     if prompt["count"] > 1:
         yield from words.field("Calls", [(f"{prompt['count']} identical; one answer settles all", "warn")])
