@@ -66,6 +66,30 @@ def test_exported_settings_are_passed_on_unless_they_hold_a_log_in(init, monkeyp
     assert ("npm_config_proxy holds a log-in" in said, "npm did not say" in said, allowed) == (True, True, [])
 
 
+@pytest.mark.parametrize(
+    ("name", "value", "passed_on"),
+    [
+        ("PIP_PROXY", "me:hunter2@proxy.test:3128", False),
+        ("PIP_FIND_LINKS", "https://a.test/ https://:hunter2@b.test/", False),
+        ("GOPROXY", "a.test,hunter2@b.test", False),
+        ("npm_config_otp", "123456", False),
+        ("npm_config_scope", "@shop", True),
+        ("PIP_CERT", "/opt/openssl@3/cert.pem", True),
+    ],
+)
+def test_a_log_in_is_recognised_with_or_without_a_scheme(init, monkeypatch, name, value, passed_on):
+    monkeypatch.setenv(name, value)
+    _, factory, _ = init({"package.json": "{}", "go.mod": "", "setup.py": ""})
+    assert (name in factory.agents["builder"].env_from) == passed_on
+
+
+def test_a_quoted_index_counts_and_a_malformed_link_on_its_page_is_skipped(init, index):
+    links = ("http://bad]/a.whl", "http://bad\u2100/a.whl", "http://files.test/a.whl")
+    index.pages["own.test/a/"] = "".join(f'<a href="{link}">' for link in links)
+    _, _, allowed = init({"requirements.txt": '--index-url "http://own.test"\na\n'})
+    assert allowed == ["own.test", "files.test"]
+
+
 def test_an_index_is_asked_where_its_files_are_and_no_log_in_is_written(init, nowhere, index):
     manifest = {"package.json": '{"dependencies": {"alpha": "1"}}'}
     said, _, allowed = init(manifest, npm={"registry": "http://me:hunter2@node.test/"})

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tower.cli.starting.indexes import managers
 from tower.cli.starting.indexes.found import Indexes
-from tower.factory.credentials import looks_like_credential, passwords_in_urls, without_log_ins
+from tower.factory.credentials import looks_like_credential
 
 _LANGUAGES = (
     # Globs of the files that mark a project, the variables that set its tools up, and what finds its indexes.
@@ -27,8 +27,10 @@ _LANGUAGES = (
         managers.go,
     ),
 )
-_NOT_FOR_A_RUN = re.compile(r"(?i)cache|store_dir|prefix|UV_(RUN|INTERNAL|PROJECT|TOOL)")
-"""Places of the user's own, and what `uv run` sets for the moment."""
+_NOT_FOR_A_RUN = re.compile(r"(?i)cache|store_dir|prefix|_otp$|UV_(RUN|INTERNAL|PROJECT|TOOL)")
+"""Places of the user's own, npm's one-time password, and what `uv run` sets for the moment."""
+_LOG_IN = re.compile(r"(^|[\s,|]|://)[^/\s]+@")
+"""Before a host. pip, cargo and go take a proxy's address with no scheme."""
 _MOST_FOLDERS = 4
 
 
@@ -43,8 +45,7 @@ def find_indexes(project: Path) -> Indexes:
         for name in sorted(filter(re.compile(variables).fullmatch, os.environ)) if marked else ():
             if _NOT_FOR_A_RUN.search(name):
                 continue
-            value = os.environ[name]
-            if looks_like_credential(name) or passwords_in_urls(value) or without_log_ins(value) != value:
+            if looks_like_credential(name) or _LOG_IN.search(os.environ[name]):
                 found.gaps.append(f"{name} holds a log-in, so agents get it only if you add it to `env_from`")
             else:
                 found.variables.append(name)

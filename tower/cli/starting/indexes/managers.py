@@ -7,8 +7,9 @@ import socket
 import sys
 import tempfile
 import tomllib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from fnmatch import fnmatchcase
 from functools import partial
 from pathlib import Path
@@ -32,7 +33,7 @@ print(PyPI.simple_url, PyPI.file_storage_domain, *options.find_links)
 print(*([] if options.no_index else [options.index_url, *options.extra_index_urls]))
 """
 _ASK_UV = "uv pip compile --emit-index-url --offline --no-cache --no-header --color never -"
-_INDEX_OPTION = re.compile(r"^\s*(?:-i|--(?:extra-)?index-url)[ =]*(\S+)", re.MULTILINE)
+_INDEX_OPTION = re.compile(r"""^\s*(?:-i|--(?:extra-)?index-url)[ ="']*([^\s"']+)""", re.MULTILINE)
 _PYTHON_LOCKS = ("uv.lock", "poetry.lock", "pdm.lock", "pylock.toml")
 _NODE_LOCKS = ("package-lock.json", "npm-shrinkwrap.json", "pnpm-lock.yaml", "yarn.lock", "bun.lock")
 _CRATE = (
@@ -141,13 +142,14 @@ def go(folder: Path, found: Indexes) -> None:
 
 
 def _cargos_default(found: Indexes) -> str | None:
-    """Stable cargo has no command that prints it, but names it on failing to reach it through a closed proxy."""
+    """Stable cargo has no command that prints it, but logs it as it tries to reach it through a closed proxy."""
     with tempfile.TemporaryDirectory() as scratch, socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         Path(scratch, "Cargo.toml").write_text(_CRATE)
         env = {
             "CARGO_HOME": scratch,
             "CARGO_HTTP_PROXY": f"http://127.0.0.1:{closed.getsockname()[1]}",
+            "CARGO_LOG": "network=debug",
             "CARGO_NET_RETRY": "0",
             "CARGO_NET_OFFLINE": "false",
             "CARGO_REGISTRIES_CRATES_IO_PROTOCOL": "sparse",
@@ -170,10 +172,16 @@ def _follow(found: Indexes, index: str, pages: Iterable[str], link: str) -> None
         if (answer := ask_index(found, page)) is None:
             found.unanswered.append(host_of(index))
             return
-        if files := [urljoin(answer[0], each) for each in re.findall(link, answer[1]) if "[" not in each]:
+        if files := list(_links(link, *answer)):
             for url in (answer[0], *files, (ask_index(found, files[0], "HEAD") or ("", ""))[0]):
                 found.add(url, source)
             return
+
+
+def _links(link: str, address: str, page: str) -> Iterator[str]:
+    for each in re.findall(link, page):
+        with suppress(ValueError):
+            yield urljoin(address, each)
 
 
 def _locked(found: Indexes, folder: Path, names: Iterable[str], address: str) -> None:
