@@ -151,12 +151,14 @@ def test_a_worktree_gets_the_latest_of_the_checkouts_ignored_files_and_no_others
         subprocess.run("git init -q && git add -f AGENTS.md", shell=True, cwd=folder, check=True)
     put(checkout / ".codex/rules/untracked.rules", "")
     put(checkout / ".codex/agents/local.toml", "")
+    subprocess.run(["git", "config", "core.fsmonitor", f"touch {tmp_path}/ran"], cwd=checkout, check=True)
     (tmp_path / "elsewhere").mkdir()
     (work / ".codex/agents").symlink_to(tmp_path / "elsewhere")
     override = put(checkout / "AGENTS.override.md", "Be brief.")
     assert str(override) in Run(tmp_path, "codex", plan={"checkout": checkout}).invocation.instructed_by
     assert {path.name: path.read_text() for path in work.glob(".codex/*/*")} == {"local.rules": "checkout"}
     assert (work / "AGENTS.md").read_text() == "work"
+    assert not (tmp_path / "ran").exists()
 
 
 def test_a_worktree_that_no_longer_ignores_a_file_still_gets_it_and_keeps_it_out(tmp_path):

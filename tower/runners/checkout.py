@@ -75,7 +75,7 @@ def _ignored(plan: Plan, folder: Path, names: Collection[str], *options: str) ->
     if not names:
         return []
     asked = subprocess.run(
-        ["git", "check-ignore", *options, "--stdin", "-z"],
+        ["git", "-c", "core.fsmonitor=false", "check-ignore", *options, "--stdin", "-z"],
         input=b"\0".join(map(os.fsencode, names)),
         cwd=folder,
         env=plan.env,
