@@ -47,6 +47,11 @@ CHANGED = table(r"""
     git checkout -f main
     git diff --name-only | xargs git checkout --
     git checkout $(git diff --name-only)
+    cat list | xargs git checkout
+    for f in $(git diff --name-only); do git checkout $f; done
+    yes | git checkout -p
+    git pull --rebase --autostash
+    git rebase --autostash feature
     git restore .
     git restore --staged --worktree :/
     cd src && git restore -s HEAD cart.py
@@ -102,6 +107,7 @@ CHANGED = table(r"""
     find src -type f -print0 | xargs -0 rm
     find src -type f | while read f; do rm "$f"; done
     git ls-files | xargs rm
+    for d in $(ls); do rm -f $d/cart.py; done
     echo src/cart.py | xargs rm
     rm $(cat list)
     rsync -a --delete other/ src/
@@ -133,6 +139,7 @@ BRANCHES = table("""
     git update-ref -d refs/heads/feature
     git update-ref refs/heads/feature HEAD
     git fetch origin +main:feature
+    git pull origin +main:feature
     git push origin :feature
     git push origin --delete feature
 """)
@@ -150,9 +157,13 @@ OUTSIDE = table("""
 ALWAYS = table("""
     rm -rf .git
     rm -rf .git/objects
+    rm -rf "$(git rev-parse --git-common-dir)"
+    ls -d . | xargs -I{} rm -rf {}/.git
     rm -rf .[a-z]*
     find . -name .git -exec rm -rf {} +
     git branch | xargs git branch -D
+    git filter-branch -f --index-filter true HEAD
+    git filter-repo --path src
     git push --force
     git push -uf origin main
     git push origin +main
@@ -172,7 +183,8 @@ HARMLESS = table(r"""
     rm README other/cart.py missing
     rm -rf other link away
     rm src
-    rm -f .git/index.lock
+    rm -f .git/index.lock "$(git rev-parse --git-dir)/index.lock"
+    for d in $(ls); do rm -rf "$d/__pycache__"; done
     rm -rf /tmp/scratch-of-a-test ~/missing ~/cache/old
     d=$(mktemp -d); cd "$d" && git init && git reset --hard; rm -rf "$d"
     find . -name '*.pyc' -delete
@@ -185,6 +197,9 @@ HARMLESS = table(r"""
     git clean -nfdx
     git checkout feature
     git checkout src
+    git checkout $(git merge-base HEAD "$BASE")
+    was=$(git rev-parse --abbrev-ref HEAD); git checkout feature; git diff; git checkout "$was"
+    for c in $(git rev-list main..feature); do git checkout -q $c; done
     git checkout -b new
     git checkout -- README
     git restore --staged .

@@ -38,3 +38,20 @@ def test_a_sandbox_keeps_the_operators_work_and_other_worktrees(confined, tmp_pa
         apart.shell("git -c user.name=A -c user.email=a@b commit --allow-empty -m A; git tag -f v1")[0] == 0
     )
     assert shop.git("rev-parse", "v1") == shop.git("rev-parse", "main")
+
+
+@pytest.mark.slow
+def test_the_stash_is_guarded_where_writable_has_taken_away_the_runs_own(confined):
+    shop = confined(files={"cart.py": "old"})
+    writable = f'writable = ["{shop.puppets}", "{shop.folder}/.git"]'
+    shop.rewrite(f"[agents.coder]\nentry = true\nsandbox = true\n{writable}\n{PIPELINE}")
+    shop.commit_all()
+    shop.put("cart.py", "the operator's")
+    shop.git("stash")
+    shop.start().send("build")
+    coder = shop.puppet("coder")
+    assert "on main" in coder.sh("git stash list")[1]
+    assert "not this itinerary's" in coder.gate("shell", command="git stash drop")["message"]
+    assert coder.shell("echo own > cart.py")[0] == 0
+    assert coder.shell("git -c user.name=A -c user.email=a@b stash -q && git stash pop -q")[0] == 0
+    assert (coder.sh("cat cart.py")[1], shop.git("show", "stash:cart.py")) == ("own\n", "the operator's")

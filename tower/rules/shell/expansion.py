@@ -11,7 +11,7 @@ from tower.rules.shell.environment import matters
 from tower.rules.shell.findings import Findings, NotUnderstood
 from tower.rules.shell.scope import Scope
 from tower.rules.shell.syntax import UNPARSED, Source
-from tower.rules.shell.words import LISTED, LOOSE, RESERVED, SCRATCH, START, UNKNOWN, computed
+from tower.rules.shell.words import LISTED, LOOSE, RESERVED, REVISION, SCRATCH, START, UNKNOWN, computed
 
 # Unquoted blanks and brace-list signs are swapped for surrogates, which decoded text never holds.
 _BREAK, _OPEN, _COMMA, _CLOSE = "\ud800", "\ud801", "\ud802", "\ud803"
@@ -30,8 +30,14 @@ _NUMBER = "0" + UNKNOWN
 _NUMBERS = frozenset("?$#!") | {"RANDOM", "SECONDS", "UID"}
 _TEMPORARY = r'"?(/tmp|\$TMPDIR|\$\{TMPDIR(:-/tmp)?\})"?'
 _TEMPLATE = r'[\w.-]+"?'
+_NAMES_A_REVISION = (
+    r"merge-base|describe|symbolic-ref|branch --show-current|rev-list(?!.*--objects)"
+    r"|rev-parse(?= (--abbrev-ref|--short|--verify|[^-]))"
+)
 _KNOWN_OUTPUT = (
     (re.compile(r"git rev-parse --show-toplevel"), START),
+    (re.compile(r"git rev-parse --(git|git-common|absolute-git)-dir"), f"{START}/.git"),
+    (re.compile(rf"git ({_NAMES_A_REVISION})( [\w$\"'./@^~{{}}=-]+)*( 2> ?/dev/null)?"), REVISION),
     (
         re.compile(
             rf"mktemp( -[dq]+| --directory| (-p |--tmpdir=){_TEMPORARY}| (-d?t \"?|{_TEMPORARY}/){_TEMPLATE})*"

@@ -13,6 +13,8 @@ LOOSE = UNKNOWN + "\1"
 """Any text, unquoted, so that it may be several words."""
 LISTED = UNKNOWN + "\2"
 """The name of a file that another program listed, as `find` does for `xargs`."""
+REVISION = LISTED + "\2"
+"""The name of a commit or a branch, which git has listed."""
 START = "/\3"
 """The folder in which the command starts, wherever the shell has gone since."""
 SCRATCH = "/tmp/tmp." + UNKNOWN

@@ -17,6 +17,8 @@ _DESTRUCTIVE = re.compile(
     r"\brm\s+-\w*[rR]|\s--?delete\b"
     r"|\bgit\b[^\n;|&]{0,200}\s(reset|clean|restore|stash|checkout|--force|-f|-D)\b"
 )
+_INSIDE_LISTED = re.compile(rf"{MARKS.pattern}/(\.?\w[\w.-]*)/?")
+"""As in `"$folder/build"`, which reaches only what has that name."""
 _NAME_TESTS = ("-name", "-path", "-wholename")
 _ACTIONS = names("-delete -exec -execdir -ok -okdir -print -print0")
 
@@ -47,8 +49,9 @@ def delete(call: ProgramCall, words: Iterable[str], *, recursive: bool) -> None:
     for word in filter(None, words):
         if word.startswith(LISTED) and call.findings.listed:
             call.findings.spend(len(call.findings.listed))
+            inside = _INSIDE_LISTED.fullmatch(word)
             for path, glob in call.findings.listed:
-                chosen = call.findings.chosen.get(path)
+                chosen = (inside[1],) if inside else call.findings.chosen.get(path)
                 globs = (glob,) if chosen is None else chosen
                 harms.append(Delete(call.name, (".",), path, True, globs, spares_git=chosen is None))
         elif (

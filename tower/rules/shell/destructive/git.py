@@ -8,7 +8,7 @@ from tower.rules.shell.destructive.files import copy, delete, looks_destructive,
 from tower.rules.shell.harms import Delete, Discard, ForcePush, MoveBranch
 from tower.rules.shell.options import Options
 from tower.rules.shell.tables import names
-from tower.rules.shell.words import MARKS, START, UNKNOWN, computed
+from tower.rules.shell.words import LISTED, MARKS, REVISION, START, UNKNOWN, computed
 
 _VALUED = {
     "git branch": "-u --set-upstream-to --contains --merged --no-merged --points-at --sort --format",
@@ -89,11 +89,17 @@ def _checkout(call: ProgramCall, options: Options) -> None:
         harms.append(replace(_discard(call, paths), staged=len(words) > len(paths)))
     elif options.has("--pathspec-from-file") or (options.any_of(_FORCE) and len(words) < 2):
         harms.append(_discard(call))
+    elif options.has("-p", "--patch") and not words:
+        harms.append(replace(_discard(call), staged=False))
     elif words and not options.has("-b", "-B", "--orphan", "--detach"):
         if len(words) > 1:
             harms.append(_discard(call, words))
-        elif not words[0].startswith(UNKNOWN) or call.findings.listed:
+        elif _may_name_files(words[0]):
             harms.append(replace(_discard(call, words), staged=False, unless_revision=words[0]))
+
+
+def _may_name_files(word: str) -> bool:
+    return not word.startswith(UNKNOWN) or (word.startswith(LISTED) and not word.startswith(REVISION))
 
 
 def _switch(call: ProgramCall, options: Options) -> None:
@@ -147,10 +153,23 @@ def _read_tree(call: ProgramCall, options: Options) -> None:
         call.findings.harms.append(_discard(call))
 
 
-def _abort(call: ProgramCall, options: Options) -> None:
+def _combine(call: ProgramCall, options: Options) -> None:
     """A rebase is left with a hard reset. The others keep changes that are neither staged nor in conflict."""
     if options.has("--abort", "--skip"):
         call.findings.harms.append(replace(_discard(call), unstaged=call.name == "git rebase"))
+    elif options.has("--autostash"):
+        call.findings.harms.append(_discard(call))
+
+
+def _pull(call: ProgramCall, options: Options) -> None:
+    _fetch(call, options)
+    _combine(call, options)
+
+
+def _rewrite_history(call: ProgramCall, options: Options) -> None:
+    is_wide = call.name == "git filter-repo" or not {"--all", "--branches"}.isdisjoint(call.args)
+    if not options.has("--analyze"):
+        _move(call, UNKNOWN if is_wide else None, UNKNOWN)
 
 
 def _show(call: ProgramCall, options: Options) -> None:
@@ -226,7 +245,8 @@ def _fetch(call: ProgramCall, options: Options) -> None:
 
 
 _HANDLERS: dict[str, Callable[[ProgramCall, Options], None]] = {
-    **dict.fromkeys(names("am cherry-pick merge rebase revert"), _abort),
+    **dict.fromkeys(names("am cherry-pick merge rebase revert"), _combine),
+    **dict.fromkeys(names("filter-branch filter-repo"), _rewrite_history),
     **dict.fromkeys(names("cat-file show"), _show),
     "apply": lambda call, _: reverse_patch(call),
     "branch": _branch,
@@ -235,6 +255,7 @@ _HANDLERS: dict[str, Callable[[ProgramCall, Options], None]] = {
     "clean": _clean,
     "fetch": _fetch,
     "mv": lambda call, _: copy(call),
+    "pull": _pull,
     "push": _push,
     "read-tree": _read_tree,
     "reset": _reset,

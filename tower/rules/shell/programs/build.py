@@ -33,8 +33,9 @@ def _tool(call: ProgramCall) -> None:
         options = Options.parse(call.args[1:], names("--source --omit --include --rcfile"), in_front=True)
         call.run(["python", *["-m"] * options.has("-m"), *options.operands])
     if (switches := build.FORMATTERS.get(call.name)) is not None:
-        rewrites = (not switches or words & names(switches)) and not words & {"--check", "--diff"}
-        operands = Options.parse(call.args).operands if rewrites else []
+        is_asked = words & names(switches) if switches else "-c" not in words
+        rewrites = is_asked and not words & build.FORMATTER_CHECKS
+        operands = Options.parse(call.args, build.FORMATTER_VALUED).operands if rewrites else []
         call.write(word for word in operands if word not in ("format", "check", "."))
         if (
             rewrites

@@ -12,7 +12,7 @@ from tower.rules.shell.words import is_glob
 _PATCHED = re.compile(r"^--- (?:a/)?([^\t\n]+).*\n\+\+\+ (?:b/)?([^\t\n]+)", re.MULTILINE)
 _COMPRESSORS = names("gzip gunzip bzip2 bunzip2 xz unxz")
 _ONLY_ASKS = names("--dry-run --help")
-_VALUED = names("-m -F -b -B --message --file --author --date --source --pathspec-from-file")
+_VALUED = names("-m -F -b -B --message --file --author --date --source --pathspec-from-file --format --sort")
 
 
 def tool(call: ProgramCall) -> None:
@@ -59,6 +59,8 @@ def _changes_the_repository(name: str, options: Options) -> bool:
     match name:
         case "apply":
             return options.has("--apply") or not options.has("--check", "--stat", "--numstat", "--summary")
+        case "checkout-index":
+            return not options.has("--prefix")
         case "stash":
             return action not in ("list", "show", "create")
         case "branch" | "tag":

@@ -61,6 +61,8 @@ def _manager(call: ProgramCall) -> None:
             project_code(inner)
             if action in ("run", "run-script", "task") and call.name in ("npm", "composer", "deno"):
                 inner.note_sending()
+            if inner.name in ("cargo fmt", "go fmt") and build.FORMATTER_CHECKS.isdisjoint(rest):
+                inner.change(["."])
     elif manager.scripts and action and action not in build.NODE_REGISTRY | names(manager.build):
         _project_script(inner, action)
     elif call.name == "cargo" and action not in build.CARGO_REGISTRY:

@@ -26,6 +26,12 @@ FORMATTERS = {
     "eslint": "--fix",
     "ruff": "format --fix",
 }
+FORMATTER_CHECKS = names("--check --check-only --diff --help -h --version")
+# Their values are not files to rewrite.
+FORMATTER_VALUED = names("""
+    -c --config --config-path --settings-path --ignore-path --ignore-pattern --exclude --extend-exclude
+    --stdin-filename --line-length --target-version --select --profile --edition
+""")
 
 # Words with which a build tool publishes, downloads or runs text from the command line.
 LEAVES = {
