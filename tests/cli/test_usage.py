@@ -69,7 +69,7 @@ def test_version(cli):
         ("send build --flag e2e", "write e2e=true or e2e=false"),
         ("send build --flag e2e=perhaps", "write e2e=true or e2e=false"),
         ("events --since 7w", "is not a duration"),
-        ("gate ID yes", "'once', 'session', 'deny'"),
+        ("gate ID yes", "'once', 'session', 'always', 'deny'"),
         ("scents mark claimed x", "'avoid', 'done', 'stuck'"),
         ("demo", "needs a terminal"),
     ],

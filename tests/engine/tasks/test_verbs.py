@@ -120,8 +120,8 @@ def test_prompts_questions_scents_and_notifications_name_their_task(tower):
     run.call("report", summary="I lack the rates", outcome="blocked")
     run.exit()
     asks, wants, blocked, finished = (line.removeprefix("Tower shop: ") for line in told(shop, 4))
-    assert asks == "task cart (Fix the cart): a asks: Pence?"
-    assert wants.startswith("task cart (Fix the cart): a wants to use web")
+    assert asks == "task cart (Fix the cart): a has a question; see `tower status`"  # It is private.
+    assert wants == "task cart (Fix the cart): a has a call held with private data; see `tower gate`"
     assert blocked == "task cart (Fix the cart) is blocked: agent"
     assert finished == "the backlog is finished, with 1 blocked; see `tower summary`"
 
