@@ -196,3 +196,11 @@ async def test_the_palette_survives_paging_with_no_room_and_closing_twice(tmp_pa
         palette.dismiss()
         palette.dismiss()
         assert operator.app.screen is operator.app.main
+
+
+@pytest.mark.parametrize("late", [events.Key("a", "a"), events.Key("down", None), events.Paste("a")])
+async def test_input_that_arrives_after_the_screens_have_closed_is_ignored(tmp_path, late):
+    async with opened(states.empty(tmp_path), Random(0), (80, 24)) as operator:
+        app = operator.app
+    await app.on_event(late)
+    assert not late.is_forwarded

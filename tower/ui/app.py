@@ -137,6 +137,8 @@ class TowerApp(App[str | TowerError], inherit_bindings=False):
             self._tick_due = self.set_interval(after, lambda: self._changed(frozenset({TIME})))
 
     async def on_event(self, event: events.Event) -> None:
+        if isinstance(event, events.InputEvent | events.Paste) and not self.screen_stack:
+            return  # Input that was still queued when the app closed its screens.
         if isinstance(event, events.Key | events.Paste | events.MouseDown):
             self._alerts.note_activity()
             is_text = isinstance(event, events.Paste) or (
