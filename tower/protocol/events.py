@@ -166,6 +166,19 @@ class RunStarted(AuditEvent, kind="run.started"):
     taint: Label
 
 
+class RunResumed(AuditEvent, kind="run.resumed"):
+    run: str
+    resumes: str
+    conversation: str | None
+    reason: str | None
+
+
+class RunAfresh(AuditEvent, kind="run.afresh"):
+    run: str
+    after: str
+    why: str
+
+
 class RunSilent(AuditEvent, kind="run.silent"):
     run: str
 

@@ -43,6 +43,8 @@ class Home:
         self.detached = f"{self.folder}/detached"
         self.transcripts = f"{self.folder}/transcripts"
         self.worktrees = f"{self.folder}/worktrees"
+        self.conversations = f"{self.folder}/conversations"
+        """A folder for each conversation, named after its first run."""
         self.caches = f"{self.folder}/caches"
         """The package caches that no sandbox is using, by label."""
         self.log_ins = f"{self.folder}/mcp-log-ins"

@@ -37,6 +37,19 @@ class FlightState(StrEnum):
 PENDING = (FlightState.WAITING, FlightState.PARKED, FlightState.QUEUED)
 
 
+class Resumption(StrEnum):
+    """Why a flight goes on with an earlier run's work."""
+
+    OUTAGE = "outage"
+    CRASH = "crash"
+    ATTEMPT = "attempt"
+    """Its task is attempted again."""
+    FOLLOW_UP = "follow_up"
+    ANSWER = "answer"
+    """What a parked run waited for has come."""
+    TAKEOVER = "takeover"
+
+
 class RunState(StrEnum):
     """Whether a running run is also held or frozen is known only to a live engine."""
 
@@ -144,6 +157,11 @@ class Flight:
     restarts: int = 0
     """How many runs of this attempt an outage has cut off after they had spent tokens or called a tool."""
     due_at: float | None = None
+    resumes: str | None = None
+    """The run whose conversation it resumes, if that is possible when it starts."""
+    reason: Resumption | None = None
+    fresh: bool = False
+    """It starts a new conversation all the same."""
 
     @property
     def bodies(self) -> tuple[str, ...]:
@@ -190,6 +208,17 @@ class Run:
     """When it first did so with a label above the workspace's."""
     airtime: float = 0.0
     """Seconds of its timeout that were used, as last recorded."""
+    conversation: str | None = None
+    """Its CLI's id for the conversation."""
+    resumes: str | None = None
+    """The run whose conversation it resumed."""
+    began_in: str | None = None
+    """The first run of that conversation."""
+
+    @property
+    def first_run(self) -> str:
+        """The id that all runs of one conversation share, known before the CLI gives its own."""
+        return self.began_in or self.id
 
 
 @dataclass(frozen=True)

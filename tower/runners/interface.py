@@ -21,6 +21,14 @@ class Unfit(Exception):
 
 
 @dataclass(frozen=True)
+class Conversation:
+    folder: Path
+    """A private folder that every run of the conversation gets. The preset creates it if it needs it."""
+    resume: str | None = None
+    """The CLI's id for it, if this run resumes it."""
+
+
+@dataclass(frozen=True)
 class Plan:
     """Everything that one run's command line is made from."""
 
@@ -49,6 +57,7 @@ class Plan:
     """The agent's extra folders, for a CLI that has a sandbox of its own."""
     keep_out: Callable[[Collection[str]], None] = lambda _names: None
     """Keeps files that a preset is about to copy into a worktree out of its commits. Paths are from `work_dir`."""
+    conversation: Conversation | None = None
 
 
 @dataclass(frozen=True)
@@ -127,6 +136,13 @@ class EditFailed:
 
 
 @dataclass(frozen=True)
+class Conversing:
+    """The CLI has given the id by which its conversation can be resumed."""
+
+    id: str
+
+
+@dataclass(frozen=True)
 class UnderWay:
     """The model has been called. A CLI calls its first hook before that, so one must have arrived."""
 
@@ -150,7 +166,7 @@ class Fault:
     detail: str
 
 
-Observation = Line | Spent | EditFailed | UnderWay | Finished | Failure | Fault
+Observation = Line | Spent | EditFailed | Conversing | UnderWay | Finished | Failure | Fault
 
 
 @dataclass(frozen=True)
@@ -216,6 +232,10 @@ class Preset(ABC):
         It writes nothing and never raises. What the runner's `load` brings in is not reported.
         """
         return ()
+
+    def cannot_resume(self, plan: Plan, conversation: str) -> str | None:
+        """Say why a conversation cannot be resumed, or return `None`. Asked before `prepare`; may block."""
+        return "this runner cannot resume one"
 
     @abstractmethod
     def prepare(self, plan: Plan) -> Invocation:

@@ -93,6 +93,12 @@ STEPS = (
     ALTER TABLE itineraries ADD COLUMN conflicts TEXT;
     ALTER TABLE itineraries ADD COLUMN spared INT DEFAULT 0;
     ALTER TABLE flights ADD COLUMN restarts INT DEFAULT 0;
+    ALTER TABLE flights ADD COLUMN resumes TEXT;
+    ALTER TABLE flights ADD COLUMN reason TEXT;
+    ALTER TABLE flights ADD COLUMN fresh INT DEFAULT 0;
+    ALTER TABLE runs ADD COLUMN conversation TEXT;
+    ALTER TABLE runs ADD COLUMN resumes TEXT;
+    ALTER TABLE runs ADD COLUMN began_in TEXT;
 
     CREATE TABLE own_work (
         id TEXT PRIMARY KEY REFERENCES itineraries ON DELETE CASCADE, named TEXT, unnamed TEXT, commits TEXT,

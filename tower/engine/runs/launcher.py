@@ -13,6 +13,7 @@ from tower.engine.core.live_runs import LiveRun, LiveRuns
 from tower.engine.core.transcripts import Transcript
 from tower.engine.flights.worktrees import Worktrees
 from tower.engine.gate.run_labels import RunLabels
+from tower.engine.runs.conversations import Conversations
 from tower.engine.runs.sandboxes import Sandboxes
 from tower.engine.runs.supervisor import Supervisor
 from tower.factory.clis import capabilities
@@ -21,8 +22,10 @@ from tower.node.files.interface import Location
 from tower.node.launches.interface import (
     Adopted,
     LaunchError,
+    Prepared,
     RunSpec,
     SessionSpec,
+    Unresumable,
     Variables,
 )
 from tower.node.shortage import patiently
@@ -61,6 +64,7 @@ class Launcher:
         self._worktrees = worktrees
         self._run_labels = run_labels
         self._scents = scents
+        self._conversations = Conversations(context)
         self._locations: dict[str, Location] = {}
         """Where each declared working folder was last found."""
 
@@ -98,6 +102,7 @@ class Launcher:
             ancestry={**flight.ancestry, agent.name: (flight.repeats and flight.wave) or itinerary.runs + 1},
             taint=flight.taint.join(own),
         )
+        run = self._conversations.take_up(run, flight)
         live = self._live(run)
         with store.transaction():
             store.flights.put(replace(flight, state=FlightState.FLOWN))
@@ -149,13 +154,7 @@ class Launcher:
         return LiveRun(run, agent, transcript, execution)
 
     async def _start(self, work_dir: str, live: LiveRun) -> None:
-        while isinstance(
-            prepared := await self._launches.prepare(await self._spec(live, work_dir)), Location
-        ):
-            if len(self._locations) >= _MOST_LOCATIONS:
-                self._locations.clear()
-            self._locations[work_dir] = prepared
-            self._live_runs.update(live, work_dir=prepared.work_dir, project=prepared.project)
+        prepared = await self._prepare(live, work_dir)
         for warning in self._store.itineraries[live.record.itinerary].warnings:
             live.transcript.write("note", warning)
         await self._run_labels.read_prompt(live, prepared.instructed_by, prepared.prompt)
@@ -163,6 +162,22 @@ class Launcher:
             await self._sandboxes.confine(live, prepared)
         await self._context.released.wait()
         await self._launches.start(live.id)
+
+    async def _prepare(self, live: LiveRun, work_dir: str) -> Prepared:
+        lost: str | None = None
+        while True:
+            match await self._launches.prepare(await self._spec(live, work_dir)):
+                case Location() as found:
+                    if len(self._locations) >= _MOST_LOCATIONS:
+                        self._locations.clear()
+                    self._locations[work_dir] = found
+                    self._live_runs.update(live, work_dir=found.work_dir, project=found.project)
+                case Unresumable(why):
+                    lost = why
+                    self._live_runs.update(live, conversation=None, resumes=None, began_in=None)
+                case Prepared() as prepared:
+                    self._conversations.announce(live, lost)
+                    return prepared
 
     async def _spec(self, live: LiveRun, work_dir: str) -> RunSpec:
         context, factory, run, agent = self._context, self._context.factory, live.record, live.agent
@@ -203,6 +218,7 @@ class Launcher:
                 for each in sent
             ],
             assignment=self._assignment(itinerary, flight),
+            continuation=self._conversations.continuation(run),
         )
 
     def _assignment(self, itinerary: Itinerary, flight: Flight) -> Assignment | None:

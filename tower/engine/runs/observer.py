@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
 
 from tower.engine.coordination.scents import Scents
 from tower.engine.core.context import Context
@@ -15,7 +16,16 @@ from tower.rules.blame import Failure, crash_cause, diagnose, failure_to_start
 from tower.rules.itinerary import Evidence
 from tower.rules.records import RunState
 from tower.rules.run_phases import Step
-from tower.runners.interface import EditFailed, Fault, Finished, Line, Observation, Spent, UnderWay
+from tower.runners.interface import (
+    Conversing,
+    EditFailed,
+    Fault,
+    Finished,
+    Line,
+    Observation,
+    Spent,
+    UnderWay,
+)
 from tower.text import coloured, one_line, plain
 
 _KEPT_ERRORS = 8192
@@ -67,6 +77,8 @@ class RunObserver:
                     self._spent = observation
                 case EditFailed(path):
                     self._context.spawn(self._scents.edit_failed(run, path))
+                case Conversing(key) if key != run.record.conversation:
+                    self._context.insist(partial(self._note_conversation, key))
                 case Failure():
                     self._failure = observation
                 case Finished():
@@ -114,6 +126,11 @@ class RunObserver:
             cut_short=self._timeouts.cut_short,
             diagnosis=diagnose(replace(failure, message=blank(failure.message))) if failure else None,
         )
+
+    def _note_conversation(self, key: str) -> None:
+        if self._run.id in self._context.store.runs.live:
+            self._live_runs.update(self._run, conversation=key)
+            self._run.transcript.write("note", f"Conversation {key}")
 
     def _called(self) -> None:
         self.has_acted = True

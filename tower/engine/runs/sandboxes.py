@@ -87,6 +87,7 @@ class Sandboxes:
             settings=tuple(map(str, prepared.needs.settings)),
             log_in=tuple(map(str, prepared.needs.log_in)),
             shown=tuple(map(str, prepared.needs.shown)),
+            lasting=(f"{self._context.home.conversations}/{run.record.first_run}",),
         )
 
     async def _probe(self) -> None:

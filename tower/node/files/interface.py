@@ -205,6 +205,8 @@ class MountRequest:
     """If not, all that it may write of the repository is a linked worktree's own git folder."""
     shown: tuple[str, ...] = ()
     """Credentials and sockets that the operator gave it, which it can read even inside a hidden folder."""
+    lasting: tuple[str, ...] = ()
+    """The folder of its conversation, which it may write although that is in Tower's state."""
 
 
 @dataclass(frozen=True)

@@ -85,7 +85,7 @@ class Mounts:
             os.makedirs(folder, exist_ok=True)
         writable = (*request.created, *request.writable)
         self._set(Access.WRITE, (path for path in writable if not paths.is_towers(os.path.realpath(path))))
-        self._set(Access.WRITE, [cli_folder])
+        self._set(Access.WRITE, [cli_folder, *request.lasting])
         for path in sorted(self._needed()):
             if self._inherited(path) is Access.NONE and path not in REPLACED:
                 self._set(Access.READ, [path])

@@ -112,7 +112,7 @@ def archive(home: Home, name: str, token: str, redactor: Redactor, label: Label 
 
 def discard(home: Home, name: str) -> None:
     caches.put_back(home, Path(home.live, name), None)
-    for parent in (home.live, home.ended):
+    for parent in (home.live, home.ended, home.conversations):
         shutil.rmtree(Path(parent, name), ignore_errors=True)
 
 

@@ -101,6 +101,13 @@ class Prepared:
 
 
 @dataclass(frozen=True)
+class Unresumable:
+    """The conversation that a run was to resume is missing or damaged."""
+
+    why: str
+
+
+@dataclass(frozen=True)
 class SandboxTerms:
     """What a sandbox was started with. They stay the same when another engine adopts it."""
 
@@ -188,7 +195,7 @@ class Launches(Protocol):
     async def prepare_command(self, spec: CommandSpec) -> tuple[str, ...]:
         """Write the folder of a command that is to be confined and started. Returns its `named_paths`."""
 
-    async def prepare(self, spec: RunSpec) -> Prepared | Location:
+    async def prepare(self, spec: RunSpec) -> Prepared | Location | Unresumable:
         """Write a run's folder, replacing any failed attempt. A CLI that has changed is vetted again.
 
         If the run's location was guessed wrongly, write nothing and return the right one. A right guess
@@ -281,4 +288,7 @@ class Launches(Protocol):
         """Delete the sandboxes' package caches that are stale, or over the limit on their size."""
 
     async def discard(self, name: str) -> None:
-        """Kill what is left of a launch, adopted or not, and delete its folder and its archive."""
+        """Kill what is left of a launch, adopted or not, and delete its folder and its archive.
+
+        The folder of the conversation that it began goes too.
+        """

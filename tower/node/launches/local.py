@@ -25,6 +25,7 @@ from tower.node.launches.interface import (
     RunSpec,
     SandboxSpec,
     SessionSpec,
+    Unresumable,
     Variables,
 )
 from tower.node.launches.output import OutputReader, Parser
@@ -126,10 +127,10 @@ class LocalLaunches:
         entry.launch = await self._write(entry, partial(self._preparer.command, spec))
         return named_paths(entry.launch)
 
-    async def prepare(self, spec: RunSpec) -> Prepared | Location:
+    async def prepare(self, spec: RunSpec) -> Prepared | Location | Unresumable:
         entry = self._enter(spec.name, spec.session)
         written = await self._write(entry, partial(self._preparer.run, spec))
-        if isinstance(written, Location):
+        if isinstance(written, Location | Unresumable):
             return written
         entry.launch, entry.parser, prepared = written
         return prepared

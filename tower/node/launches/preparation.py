@@ -14,14 +14,14 @@ from tower.node.child_env import child_environment
 from tower.node.files.interface import Location
 from tower.node.files.targets import locate
 from tower.node.launches.folders import WorkingFolders, make_empty, write_private
-from tower.node.launches.interface import CommandSpec, Prepared, RunSpec, SessionSpec, Variables
+from tower.node.launches.interface import CommandSpec, Prepared, RunSpec, SessionSpec, Unresumable, Variables
 from tower.node.launches.output import Parser
 from tower.node.launches.ports import RunPorts
 from tower.node.workspaces import copies
 from tower.process.interface import Launch
 from tower.protocol.home import Home
 from tower.runners import credentials, providers
-from tower.runners.interface import Plan
+from tower.runners.interface import Conversation, Plan
 from tower.runners.registry import preset_for
 
 INPUT = "input"
@@ -57,7 +57,7 @@ class Preparer:
         stdin = folder / INPUT if spec.takes_input else None
         return Launch(folder, spec.argv, self._resolve(spec.variables), Path(spec.work_dir), stdin)
 
-    def run(self, spec: RunSpec) -> tuple[Launch, Parser, Prepared] | Location:
+    def run(self, spec: RunSpec) -> tuple[Launch, Parser, Prepared] | Location | Unresumable:
         folder, runner, briefing = Path(self._home.live, spec.name), spec.session.runner, spec.briefing
         agent, run, flags = briefing.agent, briefing.run, briefing.itinerary.flags
         if (location := locate(spec.work_dir)) != Location(run.work_dir, run.project):
@@ -81,6 +81,7 @@ class Preparer:
             "TOWER_FLIGHT": str(folder / "flight.json"),
             "TOWER_PORT": str(self.ports.assign(folder)),
         }
+        resume = run.conversation if run.resumes else None
         plan = Plan(
             runner,
             agent.name,
@@ -98,8 +99,11 @@ class Preparer:
             sandboxed=run.sandboxed,
             writable=agent.writable,
             keep_out=partial(self._keep_out, run.work_dir),
+            conversation=Conversation(Path(self._home.conversations, run.first_run), resume),
         )
         preset = preset_for(runner)
+        if resume and (why := preset.cannot_resume(plan, resume)):
+            return Unresumable(why)
         invocation = preset.prepare(plan)
         prompt = briefing.text()
         write_private(folder / "stdin", prompt)
