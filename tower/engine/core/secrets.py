@@ -11,6 +11,7 @@ from typing import Any
 from tower.engine.core.fingerprints import Fingerprint, find, fingerprint, new_salt
 from tower.factory.credentials import looks_like_credential, passwords_in_urls
 from tower.factory.model import Factory
+from tower.rules.records import Run
 
 BLANK = "[secret]"
 _PREFIX = "twr_"
@@ -29,6 +30,10 @@ class Tokens:
 
     def _sign(self, holder: str) -> str:
         return f"{_PREFIX}{holder}_{hmac.digest(self._key, holder.encode(), 'sha256').hex()[:40]}"
+
+    def seal(self, run: Run) -> str:
+        """Return the marker of authentic headings, which is the same throughout a conversation."""
+        return hmac.digest(self._key, f"seal of {run.first_run}".encode(), "sha256").hex()[:8]
 
     def holder(self, token: str) -> str | None:
         match = _TOKEN.fullmatch(token)

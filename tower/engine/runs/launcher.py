@@ -1,6 +1,5 @@
 """Turns an authorised flight into a run: its record first, then its folder and its process on the node."""
 
-import secrets
 from collections.abc import Container
 from dataclasses import replace
 from functools import partial
@@ -210,7 +209,7 @@ class Launcher:
             peers=[factory.agents[name] for name in factory.routes.leaving(run.agent, run.pipeline)],
             runs_remaining=runs_remaining(itinerary, store.pending(itinerary.id)),
             bodies=[(store.flights[part].sender, store.body(part)) for part in flight.bodies],
-            seal=secrets.token_hex(4),
+            seal=self._context.tokens.seal(run),
             sync=await self._scents.sync(run),
             earlier=store.runs.get(flight.repeats) if flight.repeats else None,
             sent_earlier=[
