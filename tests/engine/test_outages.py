@@ -226,3 +226,52 @@ def test_a_missing_interpreter_holds_only_its_own_runner_and_starts_no_run(tower
     shop.ask("cancel", id=key)
     shop.ask("probe")
     assert shop.status()["notices"] == []
+
+
+def with_fallback(tower, more="", **options):
+    """The agent's runner is `first`, and its fallback is `puppet`. Both fly puppets."""
+    shop = tower(FACTORY, **options)
+    shop.stop(now=False)
+    _, puppet, command = shop.file.read_text().rpartition("[runners.puppet]")
+    first = f'runner = "first"\n[runners.first]\nfallback = "puppet"{command}'
+    shop.file.write_text(f"{FACTORY}{first}{puppet}{command}{more}")
+    return shop.start()
+
+
+def runners(shop):
+    return [run["runner"] for run in shop.runs()]
+
+
+def test_flights_fly_on_the_fallback_until_a_probe_is_answered(tower):
+    shop = with_fallback(tower)
+    key = shop.send("coder")
+    fail(shop.puppet("coder"), "cli call", LAPSED)
+    stand_in = shop.puppet("coder")
+    assert "The runner first is paused, and its work flies on puppet." in shop.status()["notices"][0]
+    assert shop.board("summary")["paused_runners"]["first"]["fallback"] == "puppet"
+    assert "its work flies on puppet" in shop.cli("summary").stdout
+    [event] = shop.events("runner.fell_back")
+    assert (event["runner"], event["fallback"], event["run"]) == ("first", "puppet", stand_in.exit()["id"])
+    assert (shop.ended(key)["state"], shop.events("runner.resumed")) == ("succeeded", [])
+
+    shop.pass_time(15)
+    probe = shop.fly("coder")
+    shop.fly("coder").exit()
+    probe.exit()
+    shop.fly("coder").exit()
+    assert runners(shop) == ["first", "puppet", "first", "puppet", "first"]
+
+
+def test_a_flight_that_nobody_watches_is_refused_once_every_runner_has_failed_it(tower):
+    shop = with_fallback(tower)
+    key = shop.send("coder", attended=False)
+    fail(shop.puppet("coder"), LAPSED)
+    fail(shop.puppet("coder"), "cli failure 402 Pay")
+    assert (shop.ended(key)["state"], runners(shop)) == ("failed", ["first", "puppet"])
+    assert "Its fallback puppet is paused" in json.dumps(shop.itinerary(key))
+
+
+def test_a_fallback_that_lacks_a_variable_is_skipped(tower):
+    shop = with_fallback(tower, 'env_from = ["NOT_SET_ANYWHERE"]')
+    fail(shop.fly("coder"), LAPSED)
+    assert (shop.status()["queued"], "its work waits" in shop.status()["notices"][0]) == (1, True)

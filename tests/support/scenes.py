@@ -95,6 +95,7 @@ class Scene(Link):
             "doing": doing,
             "hops_remaining": 6,
             "attempt": 1,
+            "runner": "claude",
             "cost_usd": 0.31,
             "taint": "internal",
             "denied": [],

@@ -101,6 +101,8 @@ class Runner:
     env_from: tuple[str, ...] = ()
     mcp: McpFlag | None = None
     load: tuple[Extension, ...] = ()
+    model: str | None = None
+    fallback: str | None = None
 
 
 @dataclass(frozen=True)
@@ -335,10 +337,23 @@ class Factory:
     def folder(self) -> Path:
         return self.path.parent
 
-    def tuning(self, agent: Agent, pipeline: str | None) -> Tuning:
+    def runner_chain(self, name: str | None) -> list[Runner]:
+        """Return a runner and then its fallbacks, in the order in which they are tried."""
+        chain: dict[str, Runner] = {}
+        while name and name in self.runners and name not in chain:
+            chain[name] = self.runners[name]
+            name = chain[name].fallback
+        return list(chain.values())
+
+    def tuning(self, agent: Agent, pipeline: str | None, runner: Runner | None = None) -> Tuning:
+        """A fallback has its own model, and gets the agent's `args` only if it drives the same CLI."""
         declared = self.pipelines.get(pipeline or "")
         override = declared.tunings.get(agent.name) if declared else None
-        return override.over(agent.tuning) if override else agent.tuning
+        tuning = override.over(agent.tuning) if override else agent.tuning
+        own = self.runners.get(agent.runner or "")
+        if own and runner and runner.name != own.name:
+            return Tuning(runner.model, args=tuning.args if runner.cli == own.cli else None)
+        return tuning.over(Tuning(own.model if own else None))
 
     def run_timeout(self, agent: Agent, pipeline: str | None) -> float:
         declared = self.pipelines.get(pipeline or "")
@@ -347,9 +362,13 @@ class Factory:
     def max_tasks(self, pipeline: Pipeline) -> int:
         return pipeline.max_tasks or self.max_concurrent_runs
 
-    def own_env_names(self, agent: Agent) -> tuple[str, ...]:
+    def literal_env(self, agent: Agent, runner: Runner) -> dict[str, str]:
+        """The agent's values override its own runner's, but not a fallback's, which may choose its provider."""
+        return {**runner.env, **agent.env} if runner.name == agent.runner else {**agent.env, **runner.env}
+
+    def own_env_names(self, agent: Agent, runner: Runner | None = None) -> tuple[str, ...]:
         """Return the names from the engine's environment that the agent's own process is given."""
-        runner = self.runners.get(agent.runner or "")
+        runner = runner or self.runners.get(agent.runner or "")
         return tuple(dict.fromkeys((*agent.env_from, *(runner.env_from if runner else ()))))
 
     def env_names(self, agent: Agent) -> tuple[str, ...]:

@@ -127,14 +127,14 @@ class Leaks:
 
     def _exits_of(self, name: str) -> tuple[Outlet, ...]:
         agent, policy = self._factory.agents[name], self._factory.taint
-        runner = self._factory.runners[agent.runner or ""]
+        has_hooks = all(capabilities(each.cli).has_hooks for each in self._factory.runner_chain(agent.runner))
         exits = []
         for tool in self._tools(agent):
             if not tool_terms(policy, tool).outbound:
                 continue
             fate = self._fate(name, Use(tool))
             proxied = tool.partition(".")[0] in agent.mcp
-            if fate == "held" and not (capabilities(runner.cli).has_hooks or agent.sandbox or proxied):
+            if fate == "held" and not (has_hooks or agent.sandbox or proxied):
                 fate = "ungated"
             exits.append(Outlet(tool, fate))
             if fate == "held":

@@ -12,6 +12,7 @@ from tower.factory.cycles import Chain, cycles
 from tower.factory.model import Agent, Factory, Pipeline, Trigger
 from tower.preflight.bounds import Bound, Bounds, bounds
 from tower.preflight.leaks import READS_A_FILE, Fate, Leak, Leaks, Outlet
+from tower.preflight.vendors import Vendor, vendors
 
 MOST_CYCLES = 20
 MOST_LEAKS = 1000
@@ -24,6 +25,7 @@ _HOOKS_SAID: Mapping[GateStrength, str] = {
     "best effort": "gated by hooks at best effort: one that times out can let a call through",
     "asks": "not gated: the command runs as written, and may ask with `gate`",
 }
+"""Strongest first."""
 _FATES_SAID: Mapping[Fate, str] = {
     "disabled": "passes unasked, as taint is disabled",
     "ungated": "passes unseen, unless the script calls `gate`",
@@ -61,6 +63,7 @@ class Gating:
     hooks: GateStrength
     proxied: tuple[str, ...]
     sandbox: bool
+    vendors: tuple[Vendor, ...]
 
 
 @dataclass(frozen=True)
@@ -121,12 +124,9 @@ def _with_tasks(
 
 
 def _gating(factory: Factory, agent: Agent) -> Gating:
-    return Gating(
-        agent.name,
-        capabilities(factory.runners[agent.runner or ""].cli).gate,
-        tuple(agent.mcp),
-        agent.sandbox,
-    )
+    strengths = (capabilities(runner.cli).gate for runner in factory.runner_chain(agent.runner))
+    weakest = max(strengths, key=list(_HOOKS_SAID).index)
+    return Gating(agent.name, weakest, tuple(agent.mcp), agent.sandbox, vendors(factory, agent))
 
 
 def render(report: PreflightReport) -> list[str]:
@@ -136,6 +136,7 @@ def render(report: PreflightReport) -> list[str]:
         twin = next((each for each in report.sections[:index] if each.leaks == section.leaks), None)
         lines += [*_render_section(section, twin), ""]
     lines += ["Deferred work comes on top: a trigger may defer `max_runs` jobs, each with fresh limits", ""]
+    lines += _render_fallbacks(report.agents)
     if not report.taint_enabled:
         return [*lines, "The gate holds nothing, as taint is disabled"]
     alike: dict[tuple[str, ...], list[str]] = {}
@@ -144,6 +145,17 @@ def render(report: PreflightReport) -> list[str]:
     for said, agents in alike.items():
         lines += [f"The gate, for {_names(agents)}", *said, ""]
     return lines[:-1]
+
+
+def _render_fallbacks(agents: Sequence[Gating]) -> Iterator[str]:
+    alike: dict[tuple[Vendor, ...], list[str]] = {}
+    for gating in (each for each in agents if each.vendors[1:]):
+        alike.setdefault(gating.vendors, []).append(gating.agent)
+    for (first, *others), names in alike.items():
+        yield f"Who may see the data of {_names(names)}"
+        yield from _labelled("runner", [f"{first.runner}: {first.name}"])
+        yield from _labelled("fallback", [f"{each.runner}: {each.name}" for each in others])
+        yield ""
 
 
 def _render_section(section: Section, twin: Section | None) -> Iterator[str]:

@@ -204,6 +204,12 @@ class RunnerPaused(AuditEvent, kind="runner.paused"):
     why: str | None
 
 
+class RunnerFellBack(AuditEvent, kind="runner.fell_back"):
+    runner: str
+    fallback: str
+    run: str
+
+
 class RunnerResumed(AuditEvent, kind="runner.resumed"):
     runner: str
 

@@ -26,6 +26,8 @@ class RunnerPauseRow(TypedDict):
     """When it is next probed."""
     why: str
     needs_operator: bool
+    fallback: str | None
+    """The runner on which its flights fly meanwhile."""
 
 
 class ProbedRunners(TypedDict):
@@ -158,6 +160,7 @@ class RunRow(TypedDict):
     exit_code: int | None
     hops_remaining: int
     attempt: int
+    runner: str
     cost_usd: float | None
     estimated: bool
     tokens: int | None

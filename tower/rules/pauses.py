@@ -1,8 +1,10 @@
 """Decides for how long a runner pauses after a failure that is not the work's, and when the operator is needed."""
 
+from collections.abc import Container, Mapping
 from dataclasses import dataclass, replace
 
 from tower.durations import brief
+from tower.factory.model import Factory, Runner
 from tower.rules.blame import Blame, Diagnosis, advice_in, advised
 
 BACK_OFF = (15.0, 60.0, 300.0, 900.0)
@@ -55,16 +57,32 @@ def _is_the_runners(pause: RunnerPause) -> bool:
     return pause.needs_operator and advice_in(pause.why) != _KEEPS_FAILING
 
 
-def news_of_runner(runner: str, pause: RunnerPause) -> str:
-    return f"The runner {runner} is paused, and its work waits. {pause.why}"
+def usable_runners(factory: Factory, name: str | None, environment: Container[str]) -> list[Runner]:
+    """Return a runner and its fallbacks, without a fallback whose variables the engine does not have."""
+    chain = factory.runner_chain(name)
+    return [each for each in chain if each.name == name or all(key in environment for key in each.env_from)]
 
 
-def notice_of_runner(runner: str, pause: RunnerPause, now: float) -> str:
+def why_held(pauses: Mapping[str, RunnerPause]) -> str:
+    """Explain why a flight cannot fly, given the pauses of its runner and then of each fallback."""
+    return " ".join(
+        f"{'Its fallback' if index else 'the runner'} {runner} is paused. {pause.why}"
+        for index, (runner, pause) in enumerate(pauses.items())
+    )
+
+
+def news_of_runner(runner: str, pause: RunnerPause, fallback: str | None = None) -> str:
+    meanwhile = f"flies on {fallback}" if fallback else "waits"
+    return f"The runner {runner} is paused, and its work {meanwhile}. {pause.why}"
+
+
+def notice_of_runner(runner: str, pause: RunnerPause, now: float, fallback: str | None = None) -> str:
     """Add to the news when the runner is next tried."""
+    news = news_of_runner(runner, pause, fallback)
     if pause.until <= now:
-        return f"{news_of_runner(runner, pause)}\n  Its next flight tries it again."
+        return f"{news}\n  Its next flight tries it again."
     left = brief(max(1, round(pause.until - now)))
-    return f"{news_of_runner(runner, pause)}\n  It is tried again in {left}, or at once by `tower probe`."
+    return f"{news}\n  It is tried again in {left}, or at once by `tower probe`."
 
 
 def _reset(found: Diagnosis, now: float) -> float:

@@ -109,8 +109,9 @@ def notice(desk: Desk) -> list[Item]:
 
 
 def _waiting(pause: RunnerPauseRow, now: float) -> str:
-    return (
+    state = (
         f"is paused until {words.clock(pause['until'], now)}"
         if pause["until"] > now
         else "is being tried again"
     )
+    return f"{state}, and its work flies on {pause['fallback']}" if pause["fallback"] else state

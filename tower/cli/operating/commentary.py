@@ -176,11 +176,12 @@ def _runner_paused(runner: str, pause: views.RunnerPauseRow) -> Iterator[News]:
     """A pause that is being probed may be over, so it is no news."""
     if pause["until"] <= time.time():
         return
+    why = f"Its work flies on {pause['fallback']}. {pause['why']}" if pause["fallback"] else pause["why"]
     if pause["needs_operator"]:
-        yield text.one_line(f"◆ The runner {runner} is paused. {pause['why']}"), "yellow"
+        yield text.one_line(f"◆ The runner {runner} is paused. {why}"), "yellow"
     else:
         until = time.strftime("%d %b %H:%M:%S", time.localtime(pause["until"]))
-        yield text.one_line(f"The runner {runner} is paused until {until}. {pause['why']}"), "yellow"
+        yield text.one_line(f"The runner {runner} is paused until {until}. {why}"), "yellow"
 
 
 def _run_ended(run: views.RunRow, ended_at: float, on: str) -> Iterator[News]:

@@ -56,7 +56,7 @@ class _RunnerUse:
 
 def check_runners(home: Home, factory: Factory) -> list[RunnerCheck]:
     def check(runner: Runner) -> RunnerCheck:
-        agents = [agent for agent in factory.agents.values() if agent.runner == runner.name]
+        agents = [agent for agent in factory.agents.values() if runner in factory.runner_chain(agent.runner)]
         uses = [_use(home, runner, agent.work_dir, agent) for agent in agents]
         distinct = [use for index, use in enumerate(uses) if use not in uses[:index]]
         return _check(runner, distinct or [_use(home, runner, factory.folder)], factory.folder)

@@ -64,6 +64,8 @@ class Secrets:
     def learn(self, factory: Factory) -> None:
         """Add the credentials that a factory names. None is forgotten: an older run may hold it."""
         names = {name for agent in factory.agents.values() for name in factory.env_names(agent)}
+        fallbacks = (each for agent in factory.agents.values() for each in factory.runner_chain(agent.runner))
+        names.update(name for runner in fallbacks for name in runner.env_from)
         names.update(name for template in factory.templates.values() for name in template.env_from)
         names.update(name for pipeline in factory.pipelines.values() for name in pipeline.env_from)
         credentials = {self._environment.get(name, "") for name in filter(looks_like_credential, names)}

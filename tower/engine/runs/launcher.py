@@ -68,8 +68,9 @@ class Launcher:
         """Where each declared working folder was last found."""
 
     def environment(self, agent: Agent, runner: Runner) -> Variables:
-        names = (*self._context.factory.own_env_names(agent), *preset_for(runner).home_names)
-        return Variables(names, {**runner.env, **agent.env})
+        factory = self._context.factory
+        names = (*factory.own_env_names(agent, runner), *preset_for(runner).home_names)
+        return Variables(names, factory.literal_env(agent, runner))
 
     def launch(self, flight: Flight, decision: Authorised) -> None:
         """Store a run and begin to start it. A crash before its process exists loses nothing."""
@@ -94,7 +95,7 @@ class Launcher:
             decision.runner.name,
             pipeline=itinerary.pipeline,
             cli=decision.runner.cli,
-            model=self._context.factory.tuning(agent, itinerary.pipeline).model,
+            model=self._context.factory.tuning(agent, itinerary.pipeline, decision.runner).model,
             sandboxed=agent.sandbox,
             senders=tuple(dict.fromkeys(store.flights[part].sender for part in flight.bodies)),
             attempt=flight.attempt,
@@ -116,6 +117,8 @@ class Launcher:
                     taint=run.taint.label,
                 )
             )
+            if agent.runner and agent.runner != run.runner:
+                store.events.add(events.RunnerFellBack(runner=agent.runner, fallback=run.runner, run=run.id))
             store.after_commit(lambda: self._supervisor.supervise(live, partial(self._start, work_dir)))
 
     def resume(self, run: Run, adopted: Adopted | None) -> LiveRun:
@@ -156,6 +159,10 @@ class Launcher:
         prepared = await self._prepare(live, work_dir)
         for warning in self._store.itineraries[live.record.itinerary].warnings:
             live.transcript.write("note", warning)
+        if live.agent.runner != live.record.runner:
+            live.transcript.write(
+                "note", f"It flies on {live.record.runner}, since {live.agent.runner} is paused."
+            )
         await self._run_labels.read_prompt(live, prepared.instructed_by, prepared.prompt)
         if live.record.sandboxed:
             await self._sandboxes.confine(live, prepared)
@@ -190,7 +197,7 @@ class Launcher:
             replace(self.session(run), runner=runner),
             await self._briefing(live),
             self.environment(agent, runner),
-            factory.tuning(agent, run.pipeline),
+            factory.tuning(agent, run.pipeline, runner),
             factory.folder,
             context.api_url,
             context.tokens.of(run.id),

@@ -27,6 +27,7 @@ from tower.engine.runs.launcher import Launcher
 from tower.engine.runs.runner_health import RunnerHealth
 from tower.engine.runs.sandboxes import Sandboxes
 from tower.rules.dispatch import PASSING, Authorised, has_slot
+from tower.rules.pauses import why_held
 from tower.rules.records import Flight, FlightState
 from tower.rules.refusal import Refusal
 from tower.store.opening import StoreError
@@ -98,10 +99,11 @@ class FlightQueue:
 
     def is_for_the_next_engine(self, flight: Flight) -> bool:
         """Whether a queued flight keeps its place without keeping this engine alive."""
-        context, runner = self._context, self._runner_of(flight.to)
-        pause = self._runner_health.pauses.get(runner)
-        is_held = (
-            pause and not self._runner_health.is_due(runner) and (pause.needs_operator or context.draining)
+        context, health = self._context, self._runner_health
+        pauses = health.holding(self._runner_of(flight.to))
+        is_held = pauses and all(
+            not health.is_due(runner) and (pause.needs_operator or context.draining)
+            for runner, pause in pauses.items()
         )
         return context.stopped or flight.id in self._stranded or bool(is_held)
 
@@ -120,16 +122,23 @@ class FlightQueue:
     def _refuse_unattended(self) -> None:
         """A plain `tower run` cannot wait for the operator, so it fails once a probe has met the fault."""
         for agent in self._unattended.groups():
-            pause = self._runner_health.pauses.get(runner := self._runner_of(agent))
-            if pause is None or not pause.needs_operator:
+            pauses = self._runner_health.holding(self._runner_of(agent))
+            if not pauses or not all(pause.needs_operator for pause in pauses.values()):
                 continue
             for flight in filterfalse(self._is_of_the_backlog, self._unattended.members(agent)):
-                if flight.sent_at <= pause.failed_at:
-                    self._refuse(
-                        flight, Refusal("runner_unfit", f"the runner {runner} is paused. {pause.why}")
-                    )
-                else:
+                asked_at = self._asked_at(flight)
+                untried = [runner for runner, pause in pauses.items() if pause.failed_at < asked_at]
+                for runner in untried:
                     self._runner_health.probe_soon(runner)
+                if not untried:
+                    self._refuse(flight, Refusal("runner_unfit", why_held(pauses)))
+
+    def _asked_at(self, flight: Flight) -> float:
+        """Return when a flight was first queued, before the outages that have sent it back."""
+        store = self._context.store
+        while (run := store.runs.get(flight.repeats or "")) and run.outage and flight.attempt == run.attempt:
+            flight = store.flights[run.flight]
+        return flight.sent_at
 
     def _is_of_the_backlog(self, flight: Flight) -> bool:
         store = self._context.store
@@ -205,7 +214,9 @@ class FlightQueue:
         if agent is None:
             return True  # Its flights are refused.
         at_its_cap = agent.max_concurrent is not None and running >= agent.max_concurrent
-        return not at_its_cap and self._runner_health.admits(agent.runner)
+        return not at_its_cap and (
+            agent.runner not in self._runner_health.pauses or bool(self._runner_health.choose(agent.runner))
+        )
 
     def _try(self, flight: Flight) -> _Step:
         try:
@@ -228,6 +239,9 @@ class FlightQueue:
         decision = self._dispatcher.authorise(replace(flight, routed=False), itinerary)
         if isinstance(decision, Refusal):
             return decision
+        decision = replace(
+            decision, runner=self._runner_health.choose(decision.runner.name) or decision.runner
+        )
         sandboxed = decision.agent.sandbox + sum(run.agent.sandbox for run in self._live_runs)
         if not self._headroom.admits(alive=self._alive(), sandboxed=sandboxed):
             return _Step.ALL_WAIT

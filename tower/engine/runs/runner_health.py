@@ -16,7 +16,7 @@ from tower.protocol import events
 from tower.rules.blame import Blame, Diagnosis, Failure, diagnose
 from tower.rules.friction import FrictionSignal
 from tower.rules.itinerary import reported_failure
-from tower.rules.pauses import RunnerPause, news_of_runner, paused
+from tower.rules.pauses import RunnerPause, news_of_runner, paused, usable_runners
 from tower.rules.records import FlightState, Run, RunState
 from tower.rules.refusal import Refusal, listing, quoted
 
@@ -39,6 +39,22 @@ class RunnerHealth:
     def admits(self, runner: str | None) -> bool:
         """Whether a flight may start: the runner is not paused, or is due a probe."""
         return runner not in self.pauses or (self.is_due(runner) and runner not in self._probes)
+
+    def choose(self, runner: str | None) -> Runner | None:
+        """Return what a runner's next flight flies on: the runner, or else its first fallback that admits one."""
+        return next((each for each in self._chain(runner) if self.admits(each.name)), None)
+
+    def standing_in(self, runner: str) -> str | None:
+        """Return the fallback on which a paused runner's flights fly."""
+        return next((each.name for each in self._chain(runner)[1:] if each.name not in self.pauses), None)
+
+    def holding(self, runner: str | None) -> dict[str, RunnerPause]:
+        """Return the pauses of a runner and of its fallbacks, or none if one of them is not paused."""
+        names = [each.name for each in self._chain(runner)]
+        return {name: self.pauses[name] for name in names} if self.pauses.keys() >= {*names} else {}
+
+    def _chain(self, runner: str | None) -> list[Runner]:
+        return usable_runners(self._context.factory, runner, self._context.environment)
 
     def is_due(self, runner: str) -> bool:
         return self.pauses[runner].until <= self._context.clock.now()
@@ -88,7 +104,8 @@ class RunnerHealth:
             known = listing(context.factory.runners)
             return Refusal("not_found", f"there is no runner {quoted(name)}; the runners are: {known}")
         queued = {each.to for each in context.store.flights.live.values() if each.state is FlightState.QUEUED}
-        wanted = {agent.runner for agent in context.factory.agents.values() if agent.name in queued}
+        agents = (agent for agent in context.factory.agents.values() if agent.name in queued)
+        wanted = {each.name for agent in agents for each in self._chain(agent.runner)}
         runners = [runner for runner in self.in_force() if name in (None, runner)]
         for runner in runners:
             if runner in wanted or runner in self._probes:
@@ -136,7 +153,7 @@ class RunnerHealth:
             self._told[runner] = news
             if run and run.taint.label is Label.PRIVATE:  # The news may leave the machine.
                 pause = replace(pause, why="See `tower status`.")
-            context.signals.operator_needed(news_of_runner(runner, pause))
+            context.signals.operator_needed(news_of_runner(runner, pause, self.standing_in(runner)))
 
     def _resume(self, runner: str) -> None:
         store = self._context.store

@@ -143,7 +143,12 @@ class LiveState:
             "window": context.factory.reserve.window,
             "claims_rejected": engine.scents.rejected,
             "paused_runners": {
-                runner: {"until": pause.until, "why": pause.why, "needs_operator": pause.needs_operator}
+                runner: {
+                    "until": pause.until,
+                    "why": pause.why,
+                    "needs_operator": pause.needs_operator,
+                    "fallback": engine.runner_health.standing_in(runner),
+                }
                 for runner, pause in engine.runner_health.in_force().items()
             },
             "next_firings": engine.schedules.next_firings(),
@@ -285,7 +290,8 @@ class LiveState:
                 )
             )
         for runner, pause in engine.runner_health.in_force().items():
-            notices.append(notice_of_runner(runner, pause, context.clock.now()))
+            fallback = engine.runner_health.standing_in(runner)
+            notices.append(notice_of_runner(runner, pause, context.clock.now(), fallback))
         if context.background_failures:
             notices.append(
                 f"The engine has had {count(context.background_failures, 'internal error')}; see {context.home.log}. "

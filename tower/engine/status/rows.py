@@ -62,6 +62,7 @@ def run(record: Run, denials: Denials) -> views.RunRow:
         "exit_code": record.exit_code,
         "hops_remaining": record.hops_remaining,
         "attempt": record.attempt,
+        "runner": record.runner,
         "cost_usd": record.cost_usd,
         "estimated": record.estimated,
         "tokens": record.tokens,

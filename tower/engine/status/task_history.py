@@ -67,12 +67,18 @@ class TaskHistory:
         return {"patch": blank(patch.text), "tip": task.tip, "is_cut": patch.is_cut}
 
     async def summary(
-        self, request: task_requests.SummariseWork, holds: Sequence[Cause] = ()
+        self,
+        request: task_requests.SummariseWork,
+        holds: Sequence[Cause] = (),
+        standing_in: Callable[[str], str | None] = lambda _runner: None,
     ) -> task_views.WorkSummary:
         since = self._now() - (DAY if request.since is None else request.since)
         tasks, _ = await self._open_and_ended(since=since)
         paused = ((name, it) for name, it in self._store.runner_pauses().items() if it.needs_operator)
-        holds = [*(Cause("runner", news_of_runner(*each), ()) for each in paused), *holds]
+        holds = [
+            *(Cause("runner", news_of_runner(name, it, standing_in(name)), ()) for name, it in paused),
+            *holds,
+        ]
         overview, pacer = summarise(tasks, since, holds, self._store.merge_queues.live.values()), Pacer()
         return {
             "since": since,

@@ -15,6 +15,7 @@ class PausedWork:
     def __init__(self, context: Context, transitions: Transitions, runner_health: RunnerHealth) -> None:
         self._context = context
         self._transitions = transitions
+        self._runner_health = runner_health
         self._pauses = runner_health.pauses
         self._working = context.store.tasks.index(lambda it: "" if it.state is TaskState.WORKING else None)
         self._may_have_notes = True
@@ -41,7 +42,7 @@ class PausedWork:
             if (
                 agent
                 and flight.state is FlightState.QUEUED
-                and (pause := self._pauses.get(agent.runner or ""))
+                and (pause := self._runner_health.holding(agent.runner).get(agent.runner or ""))
             ):
                 return f"{_WAITS}{agent.runner}, which is paused. {pause.why}"
         return None

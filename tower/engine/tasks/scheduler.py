@@ -19,6 +19,7 @@ from tower.engine.tasks.transitions import Transitions
 from tower.engine.tasks.waiting import WaitingTasks
 from tower.protocol.fields import Attendance
 from tower.rules.briefing import task_as_flight
+from tower.rules.pauses import why_held
 from tower.rules.records import Itinerary
 from tower.rules.refusal import Refusal
 from tower.rules.tasks.records import Task, TaskState
@@ -212,11 +213,11 @@ class Scheduler:
         decision = self._dispatcher.authorise_attempt(task, attempt)
         if isinstance(decision, Refusal):
             return _Hold(decision.message)
-        runner = decision.runner.name
-        if (pause := self._runner_health.pauses.get(runner)) and not self._runner_health.is_due(runner):
-            why = f"the runner {runner} is paused. {pause.why}"
-            return _Hold(why, passes=not pause.needs_operator, is_news=False)
-        fit = self._queue.fitness(decision)
+        health, runner = self._runner_health, decision.runner
+        if (pauses := health.holding(runner.name)) and not any(map(health.is_due, pauses)):
+            passes = not all(pause.needs_operator for pause in pauses.values())
+            return _Hold(why_held(pauses), passes=passes, is_news=False)
+        fit = self._queue.fitness(replace(decision, runner=health.choose(runner.name) or runner))
         if isinstance(fit, Refusal):
             self._faults[task.pipeline] = fit.message
             again = partial(self._ask_again, task.pipeline, fit.message)

@@ -68,6 +68,8 @@ def _references(document: tables.DocumentTable) -> Iterator[Finding]:
                 yield _undeclared(section, (*where, index), name, declared)
 
     yield from undeclared("runners", ("defaults", "runner"), [document.defaults.runner])
+    for name, runner in document.runners.items():
+        yield from undeclared("runners", ("runners", name, "fallback"), [runner.fallback])
     for name, agent in document.agents.items():
         yield from undeclared("runners", ("agents", name, "runner"), [agent.runner])
         yield from undeclared("templates", ("agents", name, "deploy"), agent.deploy)

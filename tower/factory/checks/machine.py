@@ -13,7 +13,11 @@ from tower.factory.schema import tables
 
 def check(factory: Factory, document: tables.DocumentTable) -> Iterator[Finding]:
     idle = {("runners", name) for name in factory.runners}
-    idle -= {("runners", agent.runner) for agent in factory.agents.values()}
+    idle -= {
+        ("runners", each.name)
+        for agent in factory.agents.values()
+        for each in factory.runner_chain(agent.runner)
+    }
     forwarded = [(("defaults",), document.defaults), *environments(document)]
     for where, table in forwarded:
         for index, name in enumerate(table.env_from):

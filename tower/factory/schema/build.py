@@ -100,7 +100,9 @@ def _runner(name: str, runner: tables.RunnerTable, folder: Path) -> model.Runner
         program, command = None if command[0] == cli else command[0], ()
     mcp = model.McpFlag(**dict(runner.mcp)) if runner.mcp and not cli else None
     env_from, load = _union(runner.env_from), tuple(runner.load)
-    return model.Runner(name, cli, program, command, args, runner.env, env_from, mcp, load)
+    return model.Runner(
+        name, cli, program, command, args, runner.env, env_from, mcp, load, runner.model, runner.fallback
+    )
 
 
 def _server(name: str, server: tables.ServerTable, folder: Path) -> McpServer:

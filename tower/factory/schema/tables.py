@@ -161,6 +161,8 @@ class RunnerTable(EnvironmentTable):
     program: v.Word | None = key("Where the CLI is, when it is not on PATH.")
     command: v.Command | None = key("A program and its arguments, in place of `cli`.")
     args: list[v.Text] = key("Arguments that follow those of the preset or command.", [])
+    model: v.Word | None = key("Its model as a fallback, and for an agent that names none.")
+    fallback: v.Word | None = key("The runner on which its flights fly while it is paused.")
     mcp: McpFlagTable | None = key("How `command` is told where its MCP configuration is.")
     load: list[Extension] = key(
         "What to load from the CLI's own settings, though it runs outside the gate.", []

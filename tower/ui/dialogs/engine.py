@@ -84,7 +84,8 @@ class PausedRunner(Choices):
             else "with its next flight"
         )
         text = [*words.prose(pause["why"]), Paragraph()]
-        text += words.prose(f"Its flights and tasks wait. Tower tries it again {when}.", "muted")
+        meanwhile = f"fly on {pause['fallback']}" if pause["fallback"] else "wait"
+        text += words.prose(f"Its flights and tasks {meanwhile}. Tower tries it again {when}.", "muted")
         probe = Choice(
             "Try now", lambda: desk.do(requests.ProbeRunners(runner=runner), f"Trying {runner} again.")
         )

@@ -117,7 +117,7 @@ def _paused_runner(agent: str, board: Board) -> str | None:
     if not (board.factory and board.summary and (paused := board.summary["paused_runners"])):
         return None
     runner = next((each["runner"] for each in board.factory["agents"] if each["name"] == agent), None)
-    return runner if runner in paused else None
+    return runner if runner in paused and not paused[runner]["fallback"] else None
 
 
 def _heading(itinerary: views.ItineraryRow, board: Board, folded: bool) -> Across:
