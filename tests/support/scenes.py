@@ -86,6 +86,7 @@ class Scene(Link):
         run = self.board.runs[id] = {
             **dict.fromkeys(("held_for", "exit_code", "tokens", "report", "ended_at")),
             **dict.fromkeys(("estimated", "silent", "sandboxed"), False),
+            **dict.fromkeys(("conversation", "resumes")),
             "id": id,
             "agent": agent,
             "itinerary": itinerary,

@@ -34,6 +34,9 @@ ask_option = click.option(
     "--ask", is_flag=True, help="Wait for an operator at the gate, and for fuel and help."
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+fresh_option = click.option(
+    "--fresh", is_flag=True, help="Start a new conversation, and do not resume the last."
+)
 
 
 def given_file() -> str | None:

@@ -166,6 +166,7 @@ class CancelWork(Request[None], op="cancel"):
 
 class RetryRun(Request["views.RetriedFlight"], op="retry"):
     run: str
+    fresh: bool = False
 
 
 class ProbeRunners(Request["views.ProbedRunners"], op="probe"):

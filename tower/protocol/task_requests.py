@@ -71,6 +71,7 @@ class RetryTasks(TaskChange["task_views.ChangedTasks"], op="tasks.retry"):
     """Gives blocked tasks new attempts, and resumes the paused queues of those that are merging."""
 
     ids: fields.Texts
+    fresh: bool = False
 
 
 class DropTasks(TaskChange["task_views.ChangedTasks"], op="tasks.drop"):
@@ -86,3 +87,4 @@ class RevertTask(TaskChange["task_views.ChangedTasks"], op="tasks.revert"):
 class TellTask(TaskChange["task_views.ChangedTasks"], op="tell"):
     id: str
     text: str
+    fresh: bool = False

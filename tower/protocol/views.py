@@ -173,6 +173,10 @@ class RunRow(TypedDict):
     denied_calls: list[str]
     """The newest denied calls, with repeats. `denied_count` may be higher."""
     sandboxed: bool
+    conversation: str | None
+    """Its CLI's id for the conversation."""
+    resumes: str | None
+    """The run whose conversation it resumed."""
     started_at: float
     ended_at: float | None
 

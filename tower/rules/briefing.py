@@ -151,9 +151,7 @@ class Briefing:
         lines = [*dict.fromkeys(CAUSES[reason] for reason, _ in self.continuation.reasons)]
         lines.append("Go on from where you were. A call that has no result may or may not have taken effect.")
         if old := self.continuation.moved_from:
-            lines.append(
-                f"Your working folder is now {self.run.work_dir}. Use no path under {old}, which is gone."
-            )
+            lines.append(f"Your working folder is now {self.run.work_dir}. Use no path under {old}.")
         return "\n".join(lines)
 
     def _second_attempt(self) -> str:

@@ -10,7 +10,7 @@ OPERATORS_WORDS = frozenset({Resumption.FOLLOW_UP, Resumption.TAKEOVER})
 CAUSES = {
     Resumption.OUTAGE: "Your last run was cut off by an outage.",
     Resumption.CRASH: "Your last run's process was lost.",
-    Resumption.ATTEMPT: "Your last attempt was not accepted.",
+    Resumption.ATTEMPT: "Your task has come back for another attempt.",
     Resumption.FOLLOW_UP: "The operator has more to say.",
     Resumption.ANSWER: "Your last run was ended while it waited for the operator.",
     Resumption.TAKEOVER: "The operator took this work over and has handed it back. Files may have changed.",
@@ -19,7 +19,7 @@ CAUSES = {
 
 def has_history(run: Run) -> bool:
     """Whether a model has answered in its conversation. A script has none."""
-    return run.cli is not None and bool(run.tokens or run.resumes)
+    return run.cli is not None and bool(run.tokens or run.resumes or run.state is RunState.SUCCEEDED)
 
 
 def why_afresh(run: Run, flight: Flight, earlier: Run) -> str | None:
@@ -46,5 +46,6 @@ def resuming(run: Run, earlier: Run) -> Run:
 
 def was_rejected(run: Run) -> bool:
     """Whether a resumed run failed before any answer, for a cause that may lie in its conversation."""
-    failed = run.state is RunState.FAILED and run.ending is None
+    has_exited = run.ending is None and run.exit_code is not None and run.exit_code >= 0
+    failed = run.state is RunState.FAILED and has_exited
     return run.resumes is not None and failed and not (run.tokens or run.outage or run.report)

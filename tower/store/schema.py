@@ -119,7 +119,7 @@ STEPS = (
     CREATE INDEX tasks_by_origin ON tasks (origin) WHERE origin IS NOT NULL;
     CREATE TABLE task_texts (
         id TEXT PRIMARY KEY REFERENCES tasks ON DELETE CASCADE, body TEXT NOT NULL, feedback TEXT NOT NULL,
-        told TEXT NOT NULL, cause TEXT NOT NULL
+        told TEXT NOT NULL, cause TEXT NOT NULL, fresh INT DEFAULT 0
     );
     CREATE TABLE imports (id TEXT PRIMARY KEY, heading TEXT NOT NULL, task TEXT NOT NULL);
     CREATE INDEX imports_by_heading ON imports (heading);

@@ -6,7 +6,15 @@ import click
 
 from tower import amounts
 from tower.cli import output
-from tower.cli.options import examples, flag_option, ids_from, json_option, text_or_input, with_home
+from tower.cli.options import (
+    examples,
+    flag_option,
+    fresh_option,
+    ids_from,
+    json_option,
+    text_or_input,
+    with_home,
+)
 from tower.client.control import ask
 from tower.protocol import requests
 from tower.protocol.home import Home
@@ -46,11 +54,12 @@ def cancel(home: Home, id: str) -> None:
 
 @click.command(epilog=examples("tower retry RUN"))
 @click.argument("run", shell_complete=ids_from("runs"))
+@fresh_option
 @with_home
 @json_option
-def retry(home: Home, run: str, as_json: bool) -> None:
+def retry(home: Home, run: str, fresh: bool, as_json: bool) -> None:
     """Fly a run's flight again, and print the id of its itinerary."""
-    again = ask(home, requests.RetryRun(run=run))
+    again = ask(home, requests.RetryRun(run=run, fresh=fresh))
     if as_json:
         output.data(again)
     else:

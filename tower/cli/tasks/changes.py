@@ -8,7 +8,15 @@ import click
 
 from tower import amounts
 from tower.cli import output, quick, reach, wording
-from tower.cli.options import examples, ids_from, json_option, task_argument, text_or_input, with_home
+from tower.cli.options import (
+    examples,
+    fresh_option,
+    ids_from,
+    json_option,
+    task_argument,
+    text_or_input,
+    with_home,
+)
 from tower.client.start import is_running
 from tower.protocol import task_requests
 from tower.protocol.home import Home, StopFlag
@@ -158,11 +166,14 @@ def approve(home: Home, ids: tuple[str, ...], as_json: bool) -> None:
 
 @click.command(epilog=examples("tower tasks retry round"))
 @_ids_argument
+@fresh_option
 @with_home
 @json_option
-def retry(home: Home, ids: tuple[str, ...], as_json: bool) -> None:
+def retry(home: Home, ids: tuple[str, ...], fresh: bool, as_json: bool) -> None:
     """Try blocked tasks again, or resume their merge queue."""
-    _report(home, "Retrying", reach.change(home, task_requests.RetryTasks(ids=list(ids))), as_json)
+    _report(
+        home, "Retrying", reach.change(home, task_requests.RetryTasks(ids=list(ids), fresh=fresh)), as_json
+    )
 
 
 @click.command(epilog=examples("tower tasks drop round"))
@@ -192,14 +203,15 @@ def revert(home: Home, id: str, as_json: bool) -> None:
 @click.command(epilog=examples("tower tell round 'Round half to even.'", "tower tell round - < review.md"))
 @task_argument
 @click.argument("text", metavar="TEXT | -", callback=text_or_input)
+@fresh_option
 @with_home
 @json_option
-def tell(home: Home, id: str, text: str, as_json: bool) -> None:
+def tell(home: Home, id: str, text: str, fresh: bool, as_json: bool) -> None:
     """Send a task back for another attempt, with your words.
 
     The attempt goes on from the task's branch. A task that is being worked cannot be told.
     """
-    _report(home, "Sent back", reach.change(home, task_requests.TellTask(id=id, text=text)), as_json)
+    _report(home, "Sent back", reach.change(home, task_requests.TellTask(id=id, text=text, fresh=fresh)), as_json)
 
 
 def say_how_to_fly(home: Home, tasks: Collection[TaskRow]) -> None:

@@ -93,9 +93,15 @@ class Dispatcher:
     def authorise_attempt(self, task: Task, attempt: Itinerary) -> rules.Authorised | Refusal:
         return self.authorise(self._first_flight(task, attempt), attempt)
 
-    def open_attempt(self, task: Task, attempt: Itinerary, body: str) -> None:
+    def open_attempt(self, task: Task, attempt: Itinerary, body: str, *, fresh: bool) -> None:
+        """Its first run resumes the conversation that the same agent last had about the task."""
+        flight = self._first_flight(task, attempt)
+        for key in reversed(task.itineraries):
+            if runs := self._store.runs.select("itinerary = ? AND agent = ?", key, attempt.entry):
+                flight = replace(flight, resumes=runs[-1].id, reason=Resumption.ATTEMPT, fresh=fresh)
+                break
         self._itineraries.open(attempt, "backlog")
-        self._accept(self._first_flight(task, attempt), body)
+        self._accept(flight, body)
 
     def propose(self, sender: Run, to: str, body: str) -> Flight | Refusal:
         """Return the flight that a run would send, or record and return its refusal."""

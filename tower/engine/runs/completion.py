@@ -15,6 +15,7 @@ from tower.engine.runs.observer import RunObserver
 from tower.engine.runs.runner_health import RunnerHealth
 from tower.process.interface import Exit
 from tower.protocol import events
+from tower.rules.conversations import was_rejected
 from tower.rules.dispatch import runs_remaining
 from tower.rules.friction import FrictionSignal
 from tower.rules.itinerary import concluded, ended, flies_again, reported_failure, restarts_after
@@ -158,13 +159,20 @@ class Completion:
                 self._itineraries.fault(run.itinerary, run.id, f"{run.agent} {run.state}: {run.outcome}")
 
     def _repetition(self, run: Run, *, has_acted: bool) -> Flight | None:
-        """Return the flight that takes a failed run's place, if any. An outage uses up no attempt and no run."""
+        """Return the flight that takes a failed run's place, if any.
+
+        Neither an outage nor a conversation that its CLI rejects uses up an attempt or a run.
+        """
         store, factory = self._store, self._context.factory
         itinerary = store.itineraries[run.itinerary]
-        restarts = restarts_after(factory, run, store.flights[run.flight], has_acted=has_acted)
+        flown = store.flights[run.flight]
+        # A run that was adopted counts as having acted, even if it never began.
+        is_rejected = was_rejected(run) and not (has_acted and run.hook_heard)
+        restarts = flown.restarts if is_rejected else restarts_after(factory, run, flown, has_acted=has_acted)
         if restarts is not None:
             store.itineraries.put(replace(itinerary, spared=itinerary.spared + 1))
-            return replace(self._dispatcher.second_attempt(run), attempt=run.attempt, restarts=restarts)
+            again = replace(self._dispatcher.second_attempt(run), attempt=run.attempt, restarts=restarts)
+            return replace(again, resumes=run.id, fresh=True) if is_rejected else again
         # A second attempt must not take the last of `max_runs` from a flight that has been accepted.
         has_room = runs_remaining(itinerary, store.pending(run.itinerary))
         return self._dispatcher.second_attempt(run) if has_room and flies_again(factory, run) else None

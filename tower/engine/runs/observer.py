@@ -130,7 +130,7 @@ class RunObserver:
     def _note_conversation(self, key: str) -> None:
         if self._run.id in self._context.store.runs.live:
             self._live_runs.update(self._run, conversation=key)
-            self._run.transcript.write("note", f"Conversation {key}")
+            self._run.transcript.write("note", f"The conversation's id is {key}.")
 
     def _called(self) -> None:
         self.has_acted = True

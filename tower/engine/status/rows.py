@@ -73,6 +73,8 @@ def run(record: Run, denials: Denials) -> views.RunRow:
         "denied_count": denials.count,
         "denied_calls": list(denials.calls),
         "sandboxed": record.sandboxed,
+        "conversation": record.conversation,
+        "resumes": record.resumes,
         "started_at": record.started_at,
         "ended_at": record.ended_at,
     }

@@ -205,7 +205,9 @@ class Scheduler:
                 base=task.base if task.branch else None,
                 tip=task.tip if task.branch else None,
             )
-            self._dispatcher.open_attempt(task, attempt, task_as_flight(task.title, text.body))
+            self._dispatcher.open_attempt(
+                task, attempt, task_as_flight(task.title, text.body), fresh=text.fresh
+            )
             self._stop_showing(task.pipeline)
         return None
 

@@ -78,7 +78,9 @@ class TaskVerbs:
             or admission.refuse_long_text(told + request.text)
             or admission.refuse_overflow(len(self._store.tasks.live), int(task.ended_at is not None))
         )
-        return refusal or self._move_all([(task, TaskEvent.SEND_BACK)], feedback=request.text)
+        return refusal or self._move_all(
+            [(task, TaskEvent.SEND_BACK)], feedback=request.text, fresh=request.fresh
+        )
 
     def retry(self, request: task_requests.RetryTasks) -> Changed:
         if isinstance(tasks := lookup.find_all(self._store, request.ids), Refusal):
@@ -87,7 +89,8 @@ class TaskVerbs:
             return refusal
         blocked, checks = (task for task in tasks if task.state is TaskState.BLOCKED), self._store.checks
         self._move_all(
-            [(task, operator.retry_event(task, checks.select("task = ?", task.id))) for task in blocked]
+            [(task, operator.retry_event(task, checks.select("task = ?", task.id))) for task in blocked],
+            fresh=request.fresh,
         )
         for task in tasks:
             if task.state is TaskState.MERGING:
@@ -124,9 +127,16 @@ class TaskVerbs:
         refusal = admission.refuse_overflow(len(store.tasks.live), 1)
         return refusal or [self._transitions.add(revert, revert.report or "")]
 
-    def _move_all(self, moves: Sequence[tuple[Task, TaskEvent]], feedback: str | None = None) -> list[Task]:
+    def _move_all(
+        self, moves: Sequence[tuple[Task, TaskEvent]], feedback: str | None = None, *, fresh: bool = False
+    ) -> list[Task]:
+        texts = self._store.task_texts
         with self._store.transaction():
-            return [self._transitions.move(task.id, event, feedback=feedback) for task, event in moves]
+            moved = [self._transitions.move(task.id, event, feedback=feedback) for task, event in moves]
+            for task in moved:
+                if fresh and task.state is TaskState.WAITING:
+                    texts.put(replace(texts[task.id], fresh=True))
+        return moved
 
     def _new_after(self, task: Task, names: Sequence[str]) -> tuple[str, ...] | Refusal:
         if isinstance(earlier := lookup.find_all(self._store, names), Refusal):

@@ -23,7 +23,7 @@ def with_feedback(text: TaskText, event: TaskEvent, words: str) -> TaskText:
 def with_cause(text: TaskText, event: TaskEvent, task: Task, words: str) -> TaskText:
     """Note why a task, as it is after an event, waits for another attempt. Several causes add up."""
     if task.state is not TaskState.WAITING:
-        return replace(text, cause="")
+        return replace(text, cause="", fresh=False)
     operators = f"the operator said: {words}" if words else "the operator retried it"
     cause = {TaskEvent.REATTEMPT: task.detail, TaskEvent.SEND_BACK: operators}.get(event)
     return replace(text, cause=one_line("; ".join(filter(None, (text.cause, cause))), _LONGEST_CAUSE))

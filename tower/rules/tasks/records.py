@@ -123,6 +123,8 @@ class TaskText:
     """The part of `feedback` that comes from the operator."""
     cause: str = ""
     """Why there is to be another attempt, in one line."""
+    fresh: bool = False
+    """That attempt is to start a new conversation."""
 
 
 @dataclass(frozen=True)

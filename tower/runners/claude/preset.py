@@ -16,6 +16,7 @@ from tower.factory.model import Runner
 from tower.runners import credentials, instructions, wiring
 from tower.runners.agent_cli import AgentCli, base_urls, numbers, settings_in, tuned, unless_set, user_home
 from tower.runners.claude import calls, settings
+from tower.runners.claude.conversation import fault, inheritance
 from tower.runners.claude.session import ClaudeSession
 from tower.runners.claude.setup import Setup
 from tower.runners.interface import Invocation, Json, Needs, Plan, Prices, Remark, Session, Unfit
@@ -68,6 +69,9 @@ class Claude(AgentCli):
         beside = setup.own if env.get(self.spec.folder_variable) else setup.own.parent
         yield from setup.left_out(beside / ".claude.json")
 
+    def cannot_resume(self, plan: Plan, conversation: str) -> str | None:
+        return fault(self.own_folder(plan), conversation)
+
     def configure(self, plan: Plan) -> Invocation:
         setup = self._setup_of(plan)
         if obstacle := next(setup.obstacles(), None):
@@ -94,6 +98,7 @@ class Claude(AgentCli):
                 wiring.write(plan.folder / "system.md", _system_prompt(plan, setup, unread)),
             ),
             *tuned(plan, "--model", "{model}", "--effort", "{effort}"),
+            *_resuming(plan, setup),
         )
         # Six retries last over 30 seconds. Its own ten would spend three minutes on a lapsed log-in.
         env = unless_set(plan, CLAUDE_CODE_MAX_RETRIES="6", DISABLE_AUTOUPDATER="1")
@@ -129,6 +134,16 @@ class Claude(AgentCli):
         return replace(
             self._setup(plan.runner, plan.env, plan.work_dir, plan.checkout), sandboxed=plan.sandboxed
         )
+
+
+def _resuming(plan: Plan, setup: Setup) -> tuple[str, ...]:
+    """Return the arguments that resume a conversation, and tell the session what that has already cost."""
+    if plan.conversation is None or plan.conversation.resume is None:
+        return ()
+    inherited, journal = inheritance(setup.own, plan.conversation.resume), Journal(plan.folder)
+    journal.add("totals", json.dumps(inherited.totals))
+    journal.add("charged", *inherited.replies)
+    return (f"--resume={plan.conversation.resume}",)
 
 
 def _hooks(plan: Plan, setup: Setup) -> Json:

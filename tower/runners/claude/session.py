@@ -9,8 +9,19 @@ from tower.durations import brief
 from tower.rules.calls import EDIT, READ, Call, Verdict
 from tower.runners import fields, tools
 from tower.runners.claude import calls
+from tower.runners.claude.conversation import Inheritance
 from tower.runners.failures import failure, retrying
-from tower.runners.interface import EditFailed, Finished, Hook, Json, Line, Observation, Prices, UnderWay
+from tower.runners.interface import (
+    Conversing,
+    EditFailed,
+    Finished,
+    Hook,
+    Json,
+    Line,
+    Observation,
+    Prices,
+    UnderWay,
+)
 from tower.runners.prices import Usage
 from tower.runners.stream import CliSession
 from tower.runners.wiring import TOWER
@@ -26,6 +37,8 @@ class ClaudeSession(CliSession):
         self._tasks: list[str] = []
         """What is running in the background."""
         self._has_reported = False
+        totals = fields.parse(next(iter(self.journal["totals"]), "")) or {}
+        self._inherited = Inheritance(totals, frozenset(self.journal["charged"]))
 
     def hook(self, payload: Json) -> Hook:
         if subagent := fields.text(payload, "agent_id"):
@@ -109,10 +122,13 @@ class ClaudeSession(CliSession):
                 yield from self._on_result(event)
 
     def on_record(self, record: Json) -> Iterator[Observation]:
-        yield from self.meter.record(*_opening(fields.table(record, "message")))
+        if fields.text(record, "message", "id") not in self._inherited.replies:
+            yield from self.meter.record(*_opening(fields.table(record, "message")))
 
     def _on_system(self, event: Json) -> Iterator[Observation]:
         if event.get("subtype") == "init":
+            if conversation := fields.text(event, "session_id"):
+                yield Conversing(conversation)
             servers = fields.items(event, "mcp_servers")
             states = {fields.text(server, "name"): fields.text(server, "status") for server in servers}
             for name in self.journal["server"]:
@@ -176,12 +192,7 @@ class ClaudeSession(CliSession):
 
     def _on_result(self, event: Json) -> Iterator[Observation]:
         # `usage` leaves out subagents and web searches; `modelUsage` and the dollars have everything.
-        keys = ("inputTokens", "cacheReadInputTokens", "cacheCreationInputTokens", "outputTokens")
-        by_model = {
-            model: Usage(*(fields.count(counts, key) for key in keys))
-            for model, counts in fields.table(event, "modelUsage").items()
-        }
-        yield from self.meter.settle(by_model, fields.figure(event, "total_cost_usd"))
+        yield from self.meter.settle(self._inherited.new_usage(event), self._inherited.new_usd(event))
         said = (
             fields.text(event, "result") or fields.prose(event.get("errors")) or fields.text(event, "subtype")
         )

@@ -176,7 +176,7 @@ class ControlHandlers:
 
     async def _retry(self, request: requests.RetryRun) -> views.RetriedFlight | Refusal:
         await self._engine.reloads.check()
-        flight = self._engine.dispatcher.retry(request.run)
+        flight = self._engine.dispatcher.retry(request.run, fresh=request.fresh)
         return flight if isinstance(flight, Refusal) else {"itinerary": flight.itinerary, "flight": flight.id}
 
     async def _probe(self, request: requests.ProbeRunners) -> views.ProbedRunners | Refusal:

@@ -47,6 +47,11 @@ def run(desk: Desk, details: views.RunDetails) -> Choices:
         *words.field("Denied", *(words.cell(call, "warn") for call in denied_lines(row))),
         *words.field("Guards", *words.maybe(agent and words.guards({**agent, "sandbox": row["sandboxed"]}))),
         *words.field("Folder", words.cell(details["work_dir"], "muted")),
+        *words.field(
+            "Session",
+            *words.maybe(row["conversation"], "muted"),
+            *words.maybe(row["resumes"] and f"resumed from {row['resumes']}", "muted"),
+        ),
         *words.field("Ids", words.cell(f"{row['id']} in {row['itinerary']}, pid {row['pid']}", "muted")),
     ]
     if row["report"]:
