@@ -12,13 +12,15 @@ import pytest
 from tests.agents.clis import CLAUDE
 from tests.support.model_server import TOKENS_A_REPLY, Drop, Pause, Refuse
 from tests.support.processes import kill_tree
+from tower.client.control import ask
+from tower.protocol.task_requests import ListTasks
 
 END_OF_TURN = []
 BUILD = {
     "entry": "agent",
     "workspace": "per-itinerary",
     "verify": ["test", "-e", "finished"],
-    "merge": "auto",
+    "merge": "review",
 }
 
 
@@ -27,8 +29,14 @@ def runs_of(field):
     return [field.details(run)["run"] for run in rows]
 
 
+def the_task(field):
+    [task] = ask(field.home, ListTasks())["tasks"]
+    return task
+
+
 def task_is(field, state):
-    field.until(lambda: field.ask("tasks.list")["tasks"][0]["state"] == state, f"a task that is {state}")
+    field.until(lambda: the_task(field)["state"] in (state, "blocked", "review"), f"a task that is {state}")
+    assert the_task(field)["state"] == state, the_task(field)
 
 
 def lose_process(pid):
@@ -48,7 +56,7 @@ def test_a_conversation_resumed_three_times_keeps_its_label_and_is_charged_once(
     script = field.script(
         # A sandbox hides only the private files that exist when it starts.
         cli.shell("echo the plan is t''eal > plan.txt"),
-        *(cli.shell("cat plan.txt && rm plan.txt"), Refuse(401, headers={"Retry-After": 0})),
+        *(cli.shell("cat plan.txt && rm plan.txt"), Refuse(400, "Your credit balance is too low")),
         *(cli.shell("echo after the outage"), crash),
         *(cli.shell("echo after the crash | tee begun"), END_OF_TURN),
         cli.shell("mv begun finished"),
@@ -60,7 +68,7 @@ def test_a_conversation_resumed_three_times_keeps_its_label_and_is_charged_once(
     field.until(lambda: crash.reached, "the second run")
     field.until(lambda: sum(run["tokens"] or 0 for run in runs_of(field)) == 3 * TOKENS_A_REPLY, "its count")
     lose_process(field.runs(itinerary)[-1]["pid"])
-    task_is(field, "done")
+    task_is(field, "review")
 
     runs = runs_of(field)
     assert [run["state"] for run in runs] == ["failed", "interrupted", "succeeded", "succeeded"]
@@ -76,7 +84,7 @@ def test_a_conversation_resumed_three_times_keeps_its_label_and_is_charged_once(
     started_as = [event["taint"] for event in field.events("run.started")]
     assert started_as == ["public", "private", "private", "private"]
     assert {run["taint"] for run in runs} == {"private"}
-    assert (field.work / "finished").read_text() == "after the crash\n"
+    assert field.git("show", f"{the_task(field)['branch']}:finished") == "after the crash\n"
 
 
 def blocked_task(field, cli, *later_steps):
@@ -85,7 +93,7 @@ def blocked_task(field, cli, *later_steps):
     script = field.script(cli.shell("echo remem''bered | tee begun"), END_OF_TURN, *later_steps)
     field.send(script, "build")
     task_is(field, "blocked")
-    return script, field.ask("tasks.list")["tasks"][0]["id"]
+    return script, the_task(field)["id"]
 
 
 def kept_files(field):
@@ -96,7 +104,7 @@ def kept_files(field):
 
 
 def assert_afresh(field, script, why):
-    task_is(field, "done")
+    task_is(field, "review")
     [event], runs = field.events("run.afresh"), runs_of(field)
     assert why in event["why"]
     assert any(kind == "note" and event["why"] in text for kind, text in field.transcript(runs[-1]))
@@ -110,7 +118,7 @@ def test_a_damaged_conversation_starts_afresh_and_says_so(field, cli):
     script, task = blocked_task(field, cli, cli.shell("touch finished"))
     for path in kept_files(field):
         path.write_text("damaged\n")
-    field.ask("tell", id=task, text="Finish it, please.")
+    assert field.tower("tell", task, "Finish it, please.").returncode == 0
     assert_afresh(field, script, "")
     assert remembers(script, "Finish it, please.")
 
@@ -118,7 +126,7 @@ def test_a_damaged_conversation_starts_afresh_and_says_so(field, cli):
 def test_a_missing_conversation_starts_afresh_and_says_so(field):
     script, task = blocked_task(field, CLAUDE, CLAUDE.shell("touch finished"))
     shutil.rmtree(field.user_home / ".claude/projects")
-    field.ask("tasks.retry", ids=[task])
+    assert field.tower("tasks", "retry", task).returncode == 0
     assert_afresh(field, script, "it is missing")
 
 
@@ -126,7 +134,7 @@ def test_a_conversation_that_the_model_rejects_starts_afresh(field):
     script, task = blocked_task(field, CLAUDE, CLAUDE.shell("touch finished"))
     advance, refusal = script.advance, Refuse(400, "messages.1: malformed")
     script.advance = lambda request: refusal if "remembered" in json.dumps(request) else advance(request)
-    field.ask("tell", id=task, text="Finish it, please.")
+    assert field.tower("tell", task, "Finish it, please.").returncode == 0
     assert_afresh(field, script, "its CLI could not resume it")
     assert remembers(script, "Finish it, please.")
     assert [run["attempt"] for run in runs_of(field)] == [1, 1, 1]

@@ -211,7 +211,9 @@ def tell(home: Home, id: str, text: str, fresh: bool, as_json: bool) -> None:
 
     The attempt goes on from the task's branch. A task that is being worked cannot be told.
     """
-    _report(home, "Sent back", reach.change(home, task_requests.TellTask(id=id, text=text, fresh=fresh)), as_json)
+    _report(
+        home, "Sent back", reach.change(home, task_requests.TellTask(id=id, text=text, fresh=fresh)), as_json
+    )
 
 
 def say_how_to_fly(home: Home, tasks: Collection[TaskRow]) -> None:
