@@ -71,6 +71,21 @@ def change(home: Home, request: TaskChange[R]) -> R:
             return offline_changes.apply(home, request)
 
 
+def answer(home: Home, request: requests.AnswerPrompt | requests.AnswerQuestion) -> None:
+    """Give the engine an answer. When none runs, the answer to a parked request is stored for the next."""
+    try:
+        control.ask(home, request)
+    except NoEngine:
+        status = query(home, requests.GetStatus())
+        if not (status["prompts"] or status["questions"]):
+            raise
+        from tower.cli import output
+        from tower.server.control import offline_answers
+
+        offline_answers.apply(home, request)
+        output.tell("No engine is running; the work goes on when you start Tower.")
+
+
 def abort(home: Home) -> tuple[GroundStopState, str]:
     """Engage the Ground Stop and end every run under it. Also returns the report of `clear_leftovers`."""
     from tower.client import ground_stop

@@ -24,7 +24,9 @@ def show(status: Status) -> None:
     flying = sum(run["state"] in ("running", "held", "frozen") for run in status["runs"])
     engine = f"Engine running (pid {status['pid']})" if status["pid"] else "No engine is running"
     prevented = amounts.count(status["claims_rejected"], "collision")
-    output.say(f"{engine}: {flying} flying, {status['queued']} queued, {prevented} prevented.", "bold")
+    parked = sum(run["state"] == "parked" and bool(run["held_for"]) for run in status["runs"])
+    runs = f"{flying} flying, {parked} parked" if parked else f"{flying} flying"
+    output.say(f"{engine}: {runs}, {status['queued']} queued, {prevented} prevented.", "bold")
     output.say(f"State: {status['state_dir']}", "dim")
     if status["ground_stop"]:
         output.say("GROUND STOP is engaged. Lift it with `tower ground-stop --release`.", "red")

@@ -13,6 +13,7 @@ from tower.engine.core.clock import Clock
 from tower.engine.core.ground_stop import GroundStop
 from tower.engine.core.live_runs import LiveRuns
 from tower.engine.core.opening import close_store, open_context
+from tower.engine.core.parked_runs import ParkedRuns
 from tower.engine.flights.dispatcher import Dispatcher
 from tower.engine.flights.fuel import Fuel
 from tower.engine.flights.itineraries import Itineraries
@@ -30,6 +31,7 @@ from tower.engine.reloads import Reloads
 from tower.engine.runs.completion import Completion
 from tower.engine.runs.headroom import Headroom
 from tower.engine.runs.launcher import Launcher
+from tower.engine.runs.parking import Parking
 from tower.engine.runs.pipeline_commands import PipelineCommands
 from tower.engine.runs.queue import FlightQueue
 from tower.engine.runs.recovery import Recovery
@@ -43,6 +45,7 @@ from tower.engine.tasks.attempts import Attempts
 from tower.engine.tasks.clearing import Clearing
 from tower.engine.tasks.links import LinkedTasks
 from tower.engine.tasks.merge_queues import MergeQueues
+from tower.engine.tasks.parked_work import ParkedWork
 from tower.engine.tasks.paused_work import PausedWork
 from tower.engine.tasks.scheduler import Scheduler
 from tower.engine.tasks.transitions import Transitions
@@ -64,15 +67,16 @@ class Engine:
         self.history = History(home, context.store)
         self.reloads = Reloads(context)
         self.live_runs = live_runs = LiveRuns(context)
+        parked = ParkedRuns(context, live_runs)
         self.transitions = Transitions(context)
         self.grants = Grants(context)
         self.services = Services(context, ServiceSandboxes(context, self.grants))
-        self.questions = Questions(context, live_runs)
+        self.questions = Questions(context, live_runs, parked)
 
         self.scents = Scents(context, live_runs)
         self.file_labels = FileLabels(context)
         self.run_labels = RunLabels(context, live_runs, self.file_labels, self.services)
-        self.approvals = Approvals(context, self.grants)
+        self.approvals = Approvals(context, self.grants, parked)
         self.gate = Gate(
             context,
             live_runs,
@@ -89,8 +93,9 @@ class Engine:
         joins, worktrees = Joins(context), Worktrees(context, pipeline_commands, tasks, self.services)
         self.runner_health = RunnerHealth(context)
         self.itineraries = itineraries = Itineraries(context, live_runs, joins, worktrees)
-        self.fuel = Fuel(context, live_runs, itineraries)
+        self.fuel = Fuel(context, live_runs, itineraries, parked)
         self.dispatcher = dispatcher = Dispatcher(context, itineraries, joins, self.fuel, tasks)
+        self.parking = Parking(context, itineraries=itineraries, dispatcher=dispatcher, fuel=self.fuel)
         self._completion = completion = Completion(
             context,
             live_runs,
@@ -168,6 +173,8 @@ class Engine:
         self._upkeep = Upkeep(context)
         Conflicts(context)
         PausedWork(context, self.transitions, self.runner_health)
+        ParkedWork(context, self.transitions, self.parking, self.scheduler)
+        self.parking.changed.connect(lambda _itinerary: self.lifetime.review_soon())
         self._notifier = Notifier(context, self.transitions)
         self.lifetime.came_to_rest.connect(self._notifier.backlog_at_rest)
         self.reloads.begin()
@@ -204,6 +211,8 @@ class Engine:
             context.at_once(context.node.launches.thaw_all())
         for key in tuple(store.itineraries.live):
             context.insist(partial(self._completion.settle, key))
+        self.parking.begin()
+        context.insist(self.approvals.release_covered)
         self._queue.open()
         self.attempts.begin()
         self.scheduler.begin()

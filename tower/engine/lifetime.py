@@ -61,7 +61,7 @@ class Lifetime:
         self._loop = asyncio.get_running_loop()
         self._due = False
         store = context.store
-        for table in (store.itineraries, store.services, store.refusals, store.tasks):
+        for table in (store.itineraries, store.services, store.refusals, store.tasks, store.parked.runs):
             table.listeners.append(lambda _key: self.review_soon())
         context.signals.run_ended.connect(lambda _run: self.review_soon())
         context.signals.ground_stop.connect(lambda _engaged: self.review_soon())
@@ -164,8 +164,14 @@ class Lifetime:
 
     def _is_left_to_the_next(self, itinerary: str) -> bool:
         """Whether this engine can take an itinerary no further."""
-        queued = [each for each in self._context.store.pending(itinerary) if each.state is FlightState.QUEUED]
-        return bool(queued) and all(map(self._queue.is_for_the_next_engine, queued))
+        store = self._context.store
+        pending = store.pending(itinerary)
+        queued = [each for each in pending if each.state is FlightState.QUEUED]
+        # With no live run, a flight can wait only for a sender that was parked, perhaps in another itinerary.
+        is_parked = store.parked.runs_of(itinerary) or any(
+            each.state is FlightState.WAITING for each in pending
+        )
+        return bool(queued or is_parked) and all(map(self._queue.is_for_the_next_engine, queued))
 
     def _end(self, *, at_once: bool = False) -> None:
         self.ending = self._context.draining = True

@@ -23,7 +23,8 @@ Key = tuple[str, ...]
 
 # Where the file's key is not the model's field. `()` puts a group's fields in the table around it.
 _FACTORY_KEYS: Mapping[str, Key] = {
-    **{name: ("tower", name) for name in ("name", "prompt_dir", "notify")},
+    **{name: ("tower", name) for name in ("name", "prompt_dir", "notify", "park_after")},
+    "parks": ("tower", "unanswered"),
     **{
         name: ("defaults", name)
         for name in ("timeout", "silent_after", "max_concurrent_runs", "max_spawn_generations")
@@ -46,6 +47,7 @@ _CHOICES = {
     "read_only": ("read-write", "read-only"),
     "per_itinerary": ("shared", "per-itinerary"),
     "serves_caller": ("shared", "caller"),
+    "parks": ("deny", "park"),
     "warn_on_conflict": ("refuse", "warn"),
 }
 _DURATIONS = re.compile(r"(.*_)?timeout|silent_after|window|half_lives")

@@ -314,6 +314,8 @@ class Factory:
     name: str
     prompt_dir: Path
     notify: tuple[str, ...] = ()
+    parks: bool = False
+    park_after: float = 10 * MINUTE
     rails: Rails = Rails()
     timeout: float = HOUR
     silent_after: float = 2 * MINUTE

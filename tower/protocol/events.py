@@ -198,6 +198,20 @@ class RunEnded(AuditEvent, kind="run.ended"):
     why: str | None
 
 
+class RunParked(AuditEvent, kind="run.parked"):
+    run: str
+    agent: str
+    itinerary: str
+    requests: Sequence[str]
+
+
+class RunUnparked(AuditEvent, kind="run.unparked"):
+    run: str
+    agent: str
+    itinerary: str
+    flight: str
+
+
 class RunnerPaused(AuditEvent, kind="runner.paused"):
     runner: str
     until: float
@@ -253,6 +267,13 @@ class GateDenied(GateEvent, kind="gate.denied"):
     clearance: Label | None = None
     why: str | None = None
     uses: Sequence[HeldUse] = ()
+
+
+class GateAnswered(AuditEvent, kind="gate.answered"):
+    prompt: str
+    run: str
+    agent: str
+    answer: str
 
 
 class GateWithdrawn(AuditEvent, kind="gate.withdrawn"):

@@ -7,7 +7,16 @@ from typing import Any, Literal, NotRequired, TypedDict
 
 Label = Literal["public", "internal", "private"]
 RunState = Literal[
-    "running", "held", "frozen", "succeeded", "failed", "timed_out", "out_of_fuel", "aborted", "interrupted"
+    "running",
+    "held",
+    "frozen",
+    "succeeded",
+    "failed",
+    "timed_out",
+    "out_of_fuel",
+    "aborted",
+    "interrupted",
+    "parked",
 ]
 MarkKind = Literal["done", "stuck", "avoid"]
 Answer = Literal["once", "session", "always", "deny"]
@@ -207,6 +216,8 @@ class PromptRow(TypedDict):
 
     id: str
     run: str
+    runs: list[str]
+    """Every run that waits on it."""
     agent: str
     task: str | None
     task_title: str | None
@@ -228,9 +239,13 @@ class PromptRow(TypedDict):
     files: list[str]
     """Files in the trail that carry a writer's label, for `labels.clear`."""
     count: int
+    parked: int
+    """How many of its runs are parked."""
+    parks: bool
+    """At `expires_at` its runs are parked, and the call is not denied."""
     asked_at: float
     expires_at: float | None
-    """`None` while the Ground Stop holds the clock."""
+    """`None` while the Ground Stop holds the clock, or all its runs are parked."""
 
 
 class QuestionRow(TypedDict):
@@ -240,6 +255,7 @@ class QuestionRow(TypedDict):
     task: str | None
     task_title: str | None
     question: str
+    parked: bool
     asked_at: float
 
 

@@ -155,6 +155,11 @@ class Held:
         return ", ".join(dict.fromkeys(use.destination for use in self.uses if use.destination)) or None
 
 
+def grants_for(agent: str, held: Held, label: Label, *, anywhere: bool = False) -> list[Grant]:
+    """Return the grants that would cover a held call."""
+    return list(dict.fromkeys(Grant.of(agent, use, label, anywhere=anywhere) for use in held.uses))
+
+
 def judge(
     policy: TaintPolicy, agent: str, label: Label, uses: Sequence[Use], grants: Iterable[Grant] = ()
 ) -> Passed | Held:

@@ -106,6 +106,11 @@ def blameless(run: Run) -> bool:
     return run.outage or run.state is RunState.INTERRUPTED
 
 
+def is_cut_off(run: Run) -> bool:
+    """Whether it ended in the middle of work that a later run may go on with."""
+    return blameless(run) or run.state is RunState.PARKED
+
+
 def flies_again(factory: Factory, run: Run) -> bool:
     """Whether a run whose process was lost gets another attempt."""
     was_lost = run.state is RunState.INTERRUPTED

@@ -1,7 +1,7 @@
 """The stored record types. A record is immutable: a change is a new record, put in a transaction."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Any
 
@@ -13,6 +13,7 @@ OPERATOR = "operator"
 TRIGGER = "trigger"
 MOST_FILES_LISTED = 1000
 """The most labelled files shown in an itinerary's row and last event. `tower labels` lists all."""
+_KEPT_DENIALS = 20
 
 
 class ItineraryState(StrEnum):
@@ -60,6 +61,8 @@ class RunState(StrEnum):
     OUT_OF_FUEL = "out_of_fuel"
     ABORTED = "aborted"
     INTERRUPTED = "interrupted"
+    PARKED = "parked"
+    """It was ended while it waited for the operator. A later run goes on with its work."""
 
 
 class ServiceState(StrEnum):
@@ -219,6 +222,11 @@ class Run:
     def first_run(self) -> str:
         """The id that all runs of one conversation share, known before the CLI gives its own."""
         return self.began_in or self.id
+
+
+def with_denial(run: Run, kind: str) -> Run:
+    """`kind` is a denied call's tool and target, which many calls may share."""
+    return replace(run, denied=tuple(dict.fromkeys((*run.denied, kind)))[-_KEPT_DENIALS:])
 
 
 @dataclass(frozen=True)

@@ -3,8 +3,9 @@
 import json
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import fields, is_dataclass
+from dataclasses import is_dataclass
 from enum import Enum
+from functools import cache
 from types import NoneType, UnionType
 from typing import Any, Generic, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
 
@@ -60,10 +61,17 @@ def _column_reader(hint: Any) -> Callable[[Any], Any]:
 
 def _reader(hint: Any) -> Callable[[Any], Any]:
     if isinstance(hint, type) and is_dataclass(hint):
-        readers = {field.name: _reader(field.type) for field in fields(hint)}
-        return lambda data: hint(**{name: readers[name](value) for name, value in data.items()})
+        # The readers are made at first use, since a record may hold others of its own type.
+        readers = cache(lambda: {name: _reader(each) for name, each in get_type_hints(hint).items()})
+        return lambda data: hint(**{name: readers()[name](value) for name, value in data.items()})
+    if get_origin(hint) in (Union, UnionType) and len(members := set(get_args(hint)) - {NoneType}) == 1:
+        read = _reader(members.pop())
+        return lambda value: None if value is None else read(value)
     if get_origin(hint) is tuple:
-        return tuple
+        if not is_dataclass(get_args(hint)[0]):
+            return tuple
+        read = _reader(get_args(hint)[0])
+        return lambda values: tuple(map(read, values))
     if hint is bool or (isinstance(hint, type) and issubclass(hint, Enum)):
         convert: Callable[[Any], Any] = hint
         return convert

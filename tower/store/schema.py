@@ -100,6 +100,14 @@ STEPS = (
     ALTER TABLE runs ADD COLUMN resumes TEXT;
     ALTER TABLE runs ADD COLUMN began_in TEXT;
 
+    CREATE TABLE parked_runs (
+        id TEXT PRIMARY KEY REFERENCES runs ON DELETE CASCADE, itinerary TEXT NOT NULL, agent TEXT NOT NULL
+    );
+    CREATE TABLE parked_requests (
+        id TEXT PRIMARY KEY, request TEXT NOT NULL, run TEXT NOT NULL, itinerary TEXT NOT NULL,
+        agent TEXT NOT NULL, likeness TEXT NOT NULL, asked_at REAL NOT NULL, call TEXT, question TEXT, answer TEXT
+    );
+
     CREATE TABLE own_work (
         id TEXT PRIMARY KEY REFERENCES itineraries ON DELETE CASCADE, named TEXT, unnamed TEXT, commits TEXT,
         mixed TEXT, branches TEXT, first_head TEXT

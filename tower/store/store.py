@@ -8,6 +8,7 @@ from typing import Any
 
 from tower.protocol import events
 from tower.rules.damage.ownership import OwnWork
+from tower.rules.itinerary import is_cut_off
 from tower.rules.pauses import RunnerPause
 from tower.rules.records import (
     PENDING,
@@ -26,6 +27,7 @@ from tower.rules.tasks.records import Check, ImportedItem, MergeIntent, MergeQue
 from tower.store.database import Database
 from tower.store.denials import DenialLog
 from tower.store.logs import EventLog, FrictionLog, Spending
+from tower.store.parked import ParkedTables
 from tower.store.rows import Codec, to_column
 from tower.store.table import RecordTable
 
@@ -76,6 +78,7 @@ class Store:
         self.services = RecordTable(
             database, "services", Service, live_where="1", is_live=lambda service: True
         )
+        self.parked = ParkedTables(database)
         self.own_work = RecordTable(database, "own_work", OwnWork)
         self.notes = RecordTable(database, "notes", Notes)
         self.operations = RecordTable(database, "operations", Operation)
@@ -148,6 +151,13 @@ class Store:
         bodies = self.flights[run.flight].bodies
         others = self.runs.select("itinerary = ? AND agent = ?", run.itinerary, run.agent)
         return [each for each in others if self.flights[each.flight].bodies == bodies]
+
+    def cut_off_before(self, run: Run) -> list[Run]:
+        """Return the earlier runs whose unfinished work this one goes on with, newest first."""
+        found = []
+        while (earlier := self.runs.get(self.flights[run.flight].repeats or "")) and is_cut_off(earlier):
+            found.append(run := earlier)
+        return found
 
     def sent_by(self, runs: Iterable[Run]) -> list[Flight]:
         """Return the flights that these runs sent or deferred, except dropped ones."""

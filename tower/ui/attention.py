@@ -37,17 +37,27 @@ def _held(prompt: PromptRow) -> str:
     return words.wish(prompt) or f"wants {prompt['tool']}{where} with {prompt['taint']} data"
 
 
+def _parked(runs: int) -> str:
+    return f" ({runs} runs parked)" if runs > 1 else " (parked)" * runs
+
+
 def _waits(board: Board) -> Iterator[Wait]:
     for id, prompt in board.prompts.items():
-        yield Wait("prompt", id, f"{words.asker(prompt)} {_held(prompt)}")
+        yield Wait("prompt", id, f"{words.asker(prompt)} {_held(prompt)}{_parked(prompt['parked'])}")
     for id, question in board.questions.items():
-        yield Wait("question", id, f"{words.asker(question)} asks: {question['question']}")
+        yield Wait(
+            "question",
+            id,
+            f"{words.asker(question)}{_parked(question['parked'])} asks: {question['question']}",
+        )
     for id, itinerary in board.itineraries.items():
-        if needs := itinerary["needs"]:
+        if (needs := itinerary["needs"]) and needs != "reserve":
             task = board.tasks.get(itinerary["task"] or "")
             name = words.quoted(task["title"]) if task else itinerary["pipeline"] or itinerary["entry"]
-            whose = "The factory" if needs == "reserve" else name
-            yield Wait("fuel", id, f"{whose} has spent its {needs}")
+            yield Wait("fuel", id, f"{name} has spent its {needs}")
+    if held := [id for id, itinerary in board.itineraries.items() if itinerary["needs"] == "reserve"]:
+        many = f", which holds {len(held)} itineraries" if held[1:] else ""
+        yield Wait("fuel", held[0], f"The factory has spent its reserve{many}")
     for runner, pause in board.summary["paused_runners"].items() if board.summary else ():
         if pause["needs_operator"]:
             yield Wait("runner", runner, f"The runner {runner} is paused. {pause['why']}")

@@ -14,6 +14,7 @@ _STATES: dict[str, tuple[str, Tone]] = {
     "running": ("●", "accent"),
     "live": ("●", "good"),
     "held": ("◆", "warn"),
+    "parked": ("◇", "warn"),
     "frozen": ("‖", "bad"),
     "succeeded": ("✓", "good"),
     "failed": ("✗", "bad"),

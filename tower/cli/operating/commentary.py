@@ -153,7 +153,7 @@ class Commentary:
                 words = f"✗ {refusal['from']} → {refusal['to']}: {refusal['code']}: {refusal['message']}"
                 yield text.one_line(words, 300), "red"
         for id, prompt in board.prompts.items():
-            if prompt["run"] in runs and self._is_new("prompt", id):
+            if not runs.keys().isdisjoint(prompt["runs"]) and self._is_new("prompt", id):
                 yield describe_prompt(self._home, prompt), "yellow"
         for id, question in board.questions.items():
             if question["run"] in runs and self._is_new("question", id):
@@ -185,6 +185,9 @@ def _runner_paused(runner: str, pause: views.RunnerPauseRow) -> Iterator[News]:
 
 
 def _run_ended(run: views.RunRow, ended_at: float, on: str) -> Iterator[News]:
+    if run["state"] == "parked":
+        yield text.one_line(f"◆ {run['agent']} is parked{on}: {run['doing']}", 300), "yellow"
+        return
     well = run["state"] == "succeeded"
     took = durations.brief(max(0, ended_at - run["started_at"]))
     cost = "" if run["cost_usd"] is None else f", {amounts.dollars(run['cost_usd'], run['estimated'])}"

@@ -5,7 +5,7 @@ import math
 import click
 
 from tower import amounts
-from tower.cli import output
+from tower.cli import output, reach
 from tower.cli.options import (
     examples,
     flag_option,
@@ -117,5 +117,5 @@ def answer(home: Home, id: str, text: str) -> None:
 
     `tower status` lists the questions that wait.
     """
-    ask(home, requests.AnswerQuestion(id=id, text=text))
+    reach.answer(home, requests.AnswerQuestion(id=id, text=text))
     output.tell(f"Answered {id}.")

@@ -4,15 +4,16 @@ import json
 import os
 import textwrap
 import time
+from typing import cast
 
 import click
 
-from tower import durations, text
+from tower import amounts, durations, text
 from tower.cli import output, reach
 from tower.cli.options import Listing, examples, ids_from, json_option, since_option, with_home
 from tower.client.control import ask
 from tower.protocol import requests, views
-from tower.protocol.errors import BadUsage, Refused
+from tower.protocol.errors import BadUsage, NoEngine, Refused
 from tower.protocol.home import Home
 
 
@@ -56,7 +57,7 @@ def gate(
     if since is not None:
         raise BadUsage("--since chooses past holds, so it goes with `tower gate suggest`")
     if id is not None and answer:
-        ask(home, requests.AnswerPrompt(id=id, answer=answer, anywhere=anywhere))
+        reach.answer(home, requests.AnswerPrompt(id=id, answer=answer, anywhere=anywhere))
         said = {
             "once": "Allowed once.",
             "session": "Allowed for this session.",
@@ -65,7 +66,7 @@ def gate(
         }
         output.tell(said[answer])
         return
-    prompts = [prompt for prompt in ask(home, requests.ListPrompts()) if prompt["id"].startswith(id or "")]
+    prompts = [prompt for prompt in _prompts(home) if prompt["id"].startswith(id or "")]
     if id and not prompts:
         raise Refused(f"no prompt {id} is waiting; `tower gate` lists those that are", "no_such_prompt")
     if as_json:
@@ -74,6 +75,15 @@ def gate(
         output.say("\n\n".join(describe_prompt(home, prompt) for prompt in prompts))
     else:
         output.tell("Nothing waits at the gate.")
+
+
+def _prompts(home: Home) -> list[views.PromptRow]:
+    try:
+        return ask(home, requests.ListPrompts())
+    except NoEngine:
+        if parked := reach.query(home, requests.GetStatus())["prompts"]:
+            return cast("list[views.PromptRow]", parked)
+        raise
 
 
 def describe_prompt(home: Home, prompt: views.PromptRow) -> str:
@@ -95,8 +105,15 @@ def describe_prompt(home: Home, prompt: views.PromptRow) -> str:
         ("session", prompt["grant"]),
         ("always", always and f"every agent may run {always} as a build; written in the factory"),
     ]
+    if prompt["parked"]:
+        facts.append(("parked", f"{amounts.count(prompt['parked'], 'run')}, until you answer"))
     if prompt["expires_at"] is not None:
-        facts.append(("denied in", durations.brief(max(0, round(prompt["expires_at"] - time.time())))))
+        facts.append(
+            (
+                "parks in" if prompt["parks"] else "denied in",
+                durations.brief(max(0, round(prompt["expires_at"] - time.time()))),
+            )
+        )
     facts.append(
         (
             "answer",

@@ -21,6 +21,9 @@ _STARTER = '''\
 #     tower                         open the control tower, which works through it
 #     tower check                   after you edit this file
 
+[tower]
+unanswered = "park"  # a run that has waited 10 minutes for you stops, and goes on when you answer
+
 [defaults]
 runner = "{builder}"
 max_hops = 6  # runs in a row: three rounds of build and review

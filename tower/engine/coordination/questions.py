@@ -1,14 +1,18 @@
-"""Agents' questions for the operator."""
+"""Agents' questions for the operator. A parked run's question is kept in the store until it is answered."""
 
 import asyncio
 import secrets
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import partial
 
 from tower.engine.core.context import Context
 from tower.engine.core.live_runs import LiveRun, LiveRuns
+from tower.engine.core.parked_runs import ParkedRuns
 from tower.factory.model import HOUR, Label
 from tower.protocol import events
 from tower.rules.friction import FrictionSignal
+from tower.rules.parking import ParkedRequest, likeness_of_question
 from tower.rules.records import Run
 from tower.rules.refusal import Refusal, quoted
 from tower.text import one_line
@@ -28,14 +32,25 @@ class Question:
 
 
 class Questions:
-    def __init__(self, context: Context, live_runs: LiveRuns) -> None:
-        self.all: dict[str, Question] = {}
+    def __init__(self, context: Context, live_runs: LiveRuns, parked: ParkedRuns) -> None:
         self._context = context
+        self._store = store = context.store
         self._live_runs = live_runs
-        context.signals.run_ended.connect(self._run_ended)
+        self._parked = parked
+        self.all = {
+            each.request: Question(each.request, each.run, each.agent, each.question, each.asked_at)
+            for each in store.parked.unanswered()
+            if each.question is not None
+        }
+        parked.sources.append(self._requests_of)
+        store.parked.runs.listeners.append(self._run_left)
+        context.signals.run_ended.connect(lambda run: self._run_left(run.id))
 
     async def ask(self, run: LiveRun, text: str) -> str | None:
         context = self._context
+        likeness = likeness_of_question(run.agent.name, text)
+        if (earlier := self._parked.take_answer(run, likeness)) is not None:
+            return earlier
         question = Question(f"hlp-{secrets.token_hex(3)}", run.id, run.agent.name, text, context.clock.now())
         context.store.events.add(events.HelpAsked(help=question.id, run=run.id, agent=question.agent))
         if context.store.itineraries[run.record.itinerary].attended:
@@ -45,12 +60,16 @@ class Questions:
             if run.record.taint.label is Label.PRIVATE:  # The news may leave the machine.
                 news = f"{question.agent} has a question; see `tower status`"
             context.signals.operator_needed_for(run.record.itinerary, news)
+            deadline = context.timers.after(
+                self._parked.patience(PATIENCE), partial(self._time_out, question)
+            )
             try:
                 with self._live_runs.holding(run, "help"):
-                    await context.timers.wait(question.over, PATIENCE)
+                    await question.over.wait()
             finally:
-                self._close(question)
-        if question.answer is None:
+                deadline.cancel()
+                self._withdraw(question)
+        if question.answer is None and run.id not in self._store.parked:
             context.friction(FrictionSignal.WAIT_TIMEOUT, run.record)
         return question.answer
 
@@ -60,16 +79,34 @@ class Questions:
             return Refusal("not_found", f"no question {quoted(key)} is waiting; see `tower status`")
         if not text.strip():
             return Refusal("bad_request", "the answer is empty, so the question still waits")
-        self._context.store.events.add(events.HelpAnswered(help=key, run=question.run, agent=question.agent))
+        with self._store.transaction():
+            self._store.events.add(events.HelpAnswered(help=key, run=question.run, agent=question.agent))
+            self._store.parked.answer(key, self._context.secrets.blank(text))
         question.answer = text
-        self._close(question)
+        self._withdraw(question)
         return None
 
-    def _close(self, question: Question) -> None:
-        question.over.set()
-        if self.all.pop(question.id, None):
-            self._context.signals.changed("questions", question.id)
+    def _requests_of(self, run: Run) -> Iterator[ParkedRequest]:
+        for each in self.all.values():
+            if each.run == run.id:
+                likeness = likeness_of_question(each.agent, each.question)
+                text = self._context.secrets.blank(each.question)
+                yield ParkedRequest.of(run, each.id, likeness, each.asked_at, question=text)
 
-    def _run_ended(self, run: Run) -> None:
-        for question in [question for question in self.all.values() if question.run == run.id]:
-            self._close(question)
+    def _time_out(self, question: Question) -> None:
+        if self._context.factory.parks:
+            self._context.insist(partial(self._parked.park, question.run))
+        else:
+            question.over.set()
+
+    def _withdraw(self, question: Question) -> None:
+        """End the live call's wait. The question stays if its run is parked on it."""
+        question.over.set()
+        if not self._store.parked.waiting_on(question.id):
+            self.all.pop(question.id, None)
+        self._context.signals.changed("questions", question.id)
+
+    def _run_left(self, key: str) -> None:
+        if key not in self._store.runs.live:
+            for question in [question for question in self.all.values() if question.run == key]:
+                self._withdraw(question)

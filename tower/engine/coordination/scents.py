@@ -245,6 +245,8 @@ class Scents:
         ):
             self._context.friction(FrictionSignal.CLAIM_EXPIRED, run)
         self._remove(claims)
+        if run.state is RunState.PARKED:
+            return
         kind = ScentKind.DONE if run.state is RunState.SUCCEEDED else ScentKind.STUCK
         left = (
             self.field.deposit(replace(claim, kind=kind, intensity=1.0, at=self._now())) for claim in present

@@ -254,6 +254,8 @@ class Dispatcher:
         latest = store.attempts(run)[-1]
         if latest.ended_at is None:
             return Refusal("not_now", f"another attempt at {run.id} is running, as {latest.id}")
+        if latest.id in store.parked:
+            return Refusal("not_now", f"{latest.id} is parked: {latest.outcome}. Answer that, or cancel it")
         if any(flight.repeats == latest.id for flight in store.pending(run.itinerary)):
             return Refusal("not_now", f"another attempt at {run.id} is queued already")
         return latest

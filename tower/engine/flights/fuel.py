@@ -10,6 +10,7 @@ from tower.amounts import count, dollars
 from tower.engine.core.clock import Cancel
 from tower.engine.core.context import Context, Signal
 from tower.engine.core.live_runs import LiveRun, LiveRuns
+from tower.engine.core.parked_runs import ParkedRuns
 from tower.engine.flights.itineraries import Itineraries
 from tower.engine.flights.time_slices import TimeSlicer
 from tower.factory.clis import capabilities
@@ -29,16 +30,20 @@ PATIENCE = HOUR
 class _Dry:
     needs: Shortage
     deadline: Countdown
+    has_parked: bool = False
 
 
 class Fuel:
-    def __init__(self, context: Context, live_runs: LiveRuns, itineraries: Itineraries) -> None:
+    def __init__(
+        self, context: Context, live_runs: LiveRuns, itineraries: Itineraries, parked: ParkedRuns
+    ) -> None:
         self.needs_changed: Signal[str] = Signal()
-        """Signals that an itinerary has run out of fuel, or has fuel again."""
+        """Signals that an itinerary has run out of fuel, has been parked for that, or has fuel again."""
         self._context = context
         self._store = context.store
         self._live_runs = live_runs
         self._itineraries = itineraries
+        self._parked = parked
         self._dry: dict[str, _Dry] = {}
         self._reviews = TimeSlicer(context)
         self._window_spent = 0.0
@@ -52,6 +57,9 @@ class Fuel:
 
     def needs(self, itinerary: str) -> Shortage | None:
         return dry.needs if (dry := self._dry.get(itinerary)) else None
+
+    def has_parked(self, itinerary: str) -> bool:
+        return itinerary in self._dry and self._dry[itinerary].has_parked
 
     def window_spent(self) -> float:
         now, window = self._context.clock.now(), self._context.factory.reserve.window
@@ -139,7 +147,9 @@ class Fuel:
             self._live_runs.hold(run, "fuel")
         if key in self._dry:
             self._dry[key].needs = needs
-        elif spending or self._store.pending(key):
+            for run in fresh if self._dry[key].has_parked else ():
+                self._context.insist(partial(self._parked.park, run.id))
+        elif spending or self._store.pending(key) or self._store.parked.runs_of(key):
             self._ask(itinerary, needs)
 
     def refuel(self, key: str, usd: float, tokens: int) -> Refusal | None:
@@ -170,15 +180,27 @@ class Fuel:
     def _ask(self, itinerary: Itinerary, needs: Shortage) -> None:
         context, key = self._context, itinerary.id
         give_up = partial(context.insist, partial(self._give_up, key))
-        self._dry[key] = _Dry(needs, context.timers.after(PATIENCE if itinerary.attended else 0.0, give_up))
+        is_news = needs != "reserve" or not any(each.needs == needs for each in self._dry.values())
+        # Work that an earlier engine parked does not wait a second time.
+        waits = itinerary.attended and (self._live_runs.of(key) or not self._store.parked.runs_of(key))
+        patience = self._parked.patience(PATIENCE) if waits else 0.0
+        self._dry[key] = _Dry(needs, context.timers.after(patience, give_up))
         self.needs_changed(key)
         context.attempt(lambda: self._store.events.add(events.ItineraryDry(itinerary=key, needs=needs)))
         context.signals.changed("itineraries", key)
-        if itinerary.attended:
+        if itinerary.attended and is_news:
             context.signals.operator_needed_for(key, f"{key} has spent its {needs}: refuel or cancel it")
 
     def _give_up(self, key: str) -> None:
-        if dry := self._dry.get(key):
+        if (dry := self._dry.get(key)) is None:
+            return
+        parks = self._context.factory.parks and self._store.itineraries[key].attended
+        if parks or self._store.parked.runs_of(key):
+            for run in self._live_runs.of(key):
+                self._parked.park(run.id)
+            dry.has_parked = True
+            self.needs_changed(key)
+        else:
             whose = "the factory" if dry.needs == "reserve" else "the itinerary"
             self._itineraries.cut_short(key, RunState.OUT_OF_FUEL, f"{whose} spent its {dry.needs}")
 

@@ -15,7 +15,15 @@ from tower.protocol import events
 from tower.rules.dispatch import RAILS
 from tower.rules.friction import FrictionSignal
 from tower.rules.itinerary import Outcome, concluded, refusal_key, reported, with_fault
-from tower.rules.records import MOST_FILES_LISTED, Flight, FlightState, Itinerary, RefusedFlight, RunState
+from tower.rules.records import (
+    MOST_FILES_LISTED,
+    Flight,
+    FlightState,
+    Itinerary,
+    RefusedFlight,
+    Run,
+    RunState,
+)
 from tower.rules.refusal import Refusal, quoted
 from tower.text import one_line
 
@@ -93,11 +101,15 @@ class Itineraries:
             return
         with store.transaction():
             flying = [run.agent for run in store.runs.live.values() if run.itinerary == key]
+            flying += [run.agent for run in store.parked.runs_of(key)]
+            if not flying:
+                self._drop_unsendable(key)
             self._joins.review(key, flying)
             store.after_commit(self._context.signals.wake)
             itinerary = store.itineraries[key]
             if flying or store.pending(key) or not self._worktrees.close(itinerary):
                 return
+            store.parked.forget_answers(key)
             itinerary = store.itineraries.put(
                 concluded(self._context.factory, itinerary, self._context.clock.now())
             )
@@ -122,9 +134,37 @@ class Itineraries:
                 self.mark_aborted(key)
             else:
                 self.fault(key, state, why)
+            for parked in self._store.parked.runs_of(key):
+                self.abandon_parked(parked.id, why, state)
             for flight in self._store.pending(key):
                 self._store.drop_flight(flight, why)
             self.settle(key)
+
+    def abandon_parked(self, key: str, why: str, state: RunState | None = None) -> None:
+        """Give up a parked run with its requests and unsent flights, in the caller's transaction."""
+        store, run = self._store, self._store.runs[key]
+        store.parked.forget(store.parked.runs[key])
+        if state is not None and (live := self._live_runs.runs.get(key)):
+            live.reason = state, why
+            self._live_runs.update(live, ending=state, outcome=why)
+        elif state is not None:
+            store.runs.put(replace(run, state=state, outcome=why))
+        self._drop_unsent([run, *store.cut_off_before(run)], why)
+
+    def _drop_unsendable(self, key: str) -> None:
+        """Drop what a parked run had sent, if the flight that was to continue it has been dropped."""
+        store = self._store
+        if not any(flight.repeats for flight in store.pending(key)):
+            parked = store.runs.select("itinerary = ? AND state = ?", key, RunState.PARKED)
+            self._drop_unsent(parked, "its sender did not finish")
+
+    def _drop_unsent(self, senders: list[Run], why: str) -> None:
+        for flight in self._store.sent_by(senders):
+            if flight.state is FlightState.WAITING:
+                self._store.drop_flight(flight, why)
+                if flight.itinerary != senders[0].itinerary:
+                    self.mark_aborted(flight.itinerary)
+                    self.settle(flight.itinerary)
 
     def end_for_operator(self, key: str, why: str) -> None:
         """Abort one itinerary, and keep its work even under a Ground Stop."""
@@ -167,7 +207,13 @@ class Itineraries:
         store, why = self._store, "cancelled by the operator"
         family = {each.id for each in store.family([key])}
         flying = [each for each in store.itineraries.live if each in family]
-        if run := self._live_runs.runs.get(key):
+        if parked := store.parked.runs.live.get(key):
+            self._worktrees.close_despite_stop([parked.itinerary])
+            with store.transaction():
+                self.abandon_parked(key, why, RunState.ABORTED)
+                self.mark_aborted(parked.itinerary)
+                self.settle(parked.itinerary)
+        elif run := self._live_runs.runs.get(key):
             self._worktrees.close_despite_stop([run.record.itinerary])
             self._live_runs.end(run, RunState.ABORTED, why)
         elif flight := store.flights.live.get(key):

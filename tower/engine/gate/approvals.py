@@ -1,23 +1,26 @@
 """Calls that wait for the operator's approval.
 
-Identical calls share a prompt. If nobody answers, the call is denied.
+Identical calls share a prompt. If nobody answers, the call is denied or its run is parked. A prompt
+stays for as long as a live call or a parked run waits on it.
 """
 
 import asyncio
-import json
 import secrets
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
 
 from tower.engine.core.context import Context
 from tower.engine.core.live_runs import LiveRun
+from tower.engine.core.parked_runs import ParkedRuns
 from tower.engine.gate.grants import Grants
+from tower.engine.gate.parked_calls import blanked, record_answer
 from tower.factory.model import Label
 from tower.protocol import events
 from tower.protocol.views import Answer
 from tower.rules.calls import Call
-from tower.rules.gate import Grant, Held, Passed, judge
+from tower.rules.gate import Held, Passed, grants_for, judge
+from tower.rules.parking import AGAIN, DENY, ONCE, HeldCall, ParkedRequest, likeness_of_call
 from tower.rules.policy import always
 from tower.rules.records import Run
 from tower.rules.refusal import Refusal, quoted
@@ -35,82 +38,110 @@ class Ruling:
 WITHDRAWN = Ruling(allowed=False, by="withdrawn")
 OUTDATED = Ruling(allowed=False, by="outdated")
 """The factory has changed, so the call is to be judged again."""
+_KEPT_RULINGS = {ONCE: Ruling(True, "operator", "once"), DENY: Ruling(False, "operator", "deny")}
 
 
 @dataclass(eq=False)
 class Prompt:
     id: str
-    likeness: tuple[object, ...]
+    likeness: str
     agent: str
-    call: Call
-    input: dict[str, Any]
-    held: Held
-    taint: Taint
+    asked: HeldCall
     asked_at: float
-    deadline: Countdown
+    call: Call | None = None
+    """`None` until a run of this engine has made it."""
+    deadline: Countdown | None = None
+    """`None` while only parked runs wait."""
     calls: dict[asyncio.Future[Ruling], str] = field(default_factory=dict)
-    """The run of each call that waits."""
-
-    def grants(self, *, anywhere: bool = False) -> list[Grant]:
-        each = (Grant.of(self.agent, use, self.taint.label, anywhere=anywhere) for use in self.held.uses)
-        return list(dict.fromkeys(each))
+    """The run of each live call that waits."""
 
 
 class Approvals:
-    def __init__(self, context: Context, grants: Grants) -> None:
-        self.all: dict[str, Prompt] = {}
+    def __init__(self, context: Context, grants: Grants, parked: ParkedRuns) -> None:
         self._context = context
+        self._store = store = context.store
         self._grants = grants
+        self._parked = parked
+        self.all = {
+            each.request: Prompt(each.request, each.likeness, each.agent, each.call, each.asked_at)
+            for each in store.parked.unanswered()
+            if each.call
+        }
+        parked.sources.append(self._requests_of)
+        store.parked.runs.listeners.append(self._parked_run_changed)
         context.signals.run_ended.connect(self._run_ended)
-        context.signals.factory_changed.connect(self._release_covered)
+        context.signals.factory_changed.connect(self.release_covered)
         context.signals.ground_stop.connect(self._clocks_changed)
 
-    async def ask(self, run: LiveRun, call: Call, held: Held, taint: Taint) -> Ruling:
+    def earlier_ruling(self, run: LiveRun, call: Call, held: Held, taint: Taint) -> Ruling | None:
+        """Take what the operator decided about this very call while the run's work was parked."""
+        likeness = likeness_of_call(run.agent.name, call, held, taint.label, run.record.work_dir)
+        return _KEPT_RULINGS.get(self._parked.take_answer(run, likeness) or "")
+
+    async def ask(self, run: LiveRun, call: Call, asked: HeldCall) -> Ruling:
         """Wait for the operator's decision. Cancelling the wait withdraws the call."""
-        prompt = self._prompt_for(run, call, held, taint)
+        context, prompt = self._context, self._prompt_for(run, call, asked)
+        prompt.call = call
+        if prompt.deadline is None:
+            patience = self._parked.patience(context.factory.taint.timeout)
+            prompt.deadline = context.timers.after(patience, partial(self._time_out, prompt))
         ruling: asyncio.Future[Ruling] = asyncio.get_running_loop().create_future()
         prompt.calls[ruling] = run.id
-        self._context.signals.changed("prompts", prompt.id)
+        context.signals.changed("prompts", prompt.id)
         try:
             return await ruling
         finally:
             self._withdraw(prompt, ruling)
+
+    def runs(self, prompt: Prompt) -> list[str]:
+        """Return the run of each call that waits, parked ones first."""
+        parked = [each.run for each in self._store.parked.waiting_on(prompt.id)]
+        return parked + [run for run in prompt.calls.values() if run not in parked]
 
     def answer(self, key: str, answer: Answer, *, anywhere: bool = False) -> Refusal | None:
         prompt = self.all.get(key)
         if prompt is None:
             return Refusal("not_found", f"no prompt {quoted(key)} is waiting; it was answered or withdrawn")
         if answer == "session":
-            with self._context.store.transaction():
-                for grant in prompt.grants(anywhere=anywhere):
+            asked = prompt.asked
+            with self._store.transaction():
+                for grant in grants_for(prompt.agent, asked.held, asked.taint.label, anywhere=anywhere):
                     self._grants.add(grant)
         self._settle(prompt, Ruling(answer != "deny", "operator", answer))
-        self._release_covered()
+        self.release_covered()
         return None
 
     def programs_to_allow(self, key: str) -> tuple[str, ...]:
         """What the answer `always` would add to the factory."""
         if (prompt := self.all.get(key)) is None:
             return ()
-        context = self._context
-        found = always.programs_to_allow(context.factory.taint, prompt.agent, prompt.taint.label, prompt.held)
+        context, asked = self._context, prompt.asked
+        found = always.programs_to_allow(context.factory.taint, prompt.agent, asked.taint.label, asked.held)
         return found if all(context.secrets.blank(name) == name for name in found) else ()
 
     def outdate(self, prompt: Prompt) -> None:
         if prompt.id in self.all:
             self._settle(prompt, OUTDATED)
 
-    def _prompt_for(self, run: LiveRun, call: Call, held: Held, taint: Taint) -> Prompt:
-        context, agent = self._context, run.agent.name
-        likeness = (agent, held, taint, json.dumps(call.input, sort_keys=True))
-        if same := next((prompt for prompt in self.all.values() if prompt.likeness == likeness), None):
-            return same
+    def release_covered(self) -> None:
+        """Let each call through that a rule or a grant now covers."""
+        policy, grants = self._context.factory.taint, self._grants.all.values()
+        for prompt in tuple(self.all.values()):
+            decision = judge(policy, prompt.agent, prompt.asked.taint.label, prompt.asked.held.uses, grants)
+            if isinstance(decision, Passed):
+                by = decision.outbound[0][2] if decision.outbound else "clearance"
+                self._settle(prompt, Ruling(allowed=True, by=by))
+
+    def _prompt_for(self, run: LiveRun, call: Call, asked: HeldCall) -> Prompt:
+        context, agent, held, taint = self._context, run.agent.name, asked.held, asked.taint
+        likeness = likeness_of_call(agent, call, held, taint.label, run.record.work_dir)
+        for prompt in self.all.values():
+            # Where runs park, the way by which each came by its label does not make a prompt of its own.
+            if prompt.likeness == likeness and (context.factory.parks or prompt.asked.taint == taint):
+                return prompt
         key = f"ask-{secrets.token_hex(3)}"
-        deadline = context.timers.after(context.factory.taint.timeout, partial(self._time_out, key))
-        shown = context.secrets.blank_all(call.input)
-        prompt = self.all[key] = Prompt(
-            key, likeness, agent, call, shown, held, taint, context.clock.now(), deadline
-        )
+        shown = replace(asked, input=context.secrets.blank_all(asked.input))
+        prompt = self.all[key] = Prompt(key, likeness, agent, shown, context.clock.now())
         where = f" to {held.destination}" if held.destination else ""
         news = f"{agent} wants to use {held.tool}{where} with {taint.label} data"
         if held.losses:
@@ -123,12 +154,20 @@ class Approvals:
         context.signals.operator_needed_for(run.record.itinerary, news)
         return prompt
 
+    def _requests_of(self, run: Run) -> Iterator[ParkedRequest]:
+        for prompt in self.all.values():
+            if run.id in prompt.calls.values():
+                call = blanked(prompt.asked, self._context.secrets.blank)
+                yield ParkedRequest.of(run, prompt.id, prompt.likeness, prompt.asked_at, call=call)
+
     def _settle(self, prompt: Prompt, ruling: Ruling) -> None:
+        if self._store.parked.waiting_on(prompt.id):
+            record_answer(self._store, prompt.id, ruling.answer if ruling.answer in (ONCE, DENY) else AGAIN)
         self._close(prompt)
         while prompt.calls:
-            waiting, _ = prompt.calls.popitem()
+            waiting, run = prompt.calls.popitem()
             if not waiting.done():
-                waiting.set_result(ruling)
+                waiting.set_result(WITHDRAWN if run in self._store.parked else ruling)
 
     def _withdraw(self, prompt: Prompt, call: asyncio.Future[Ruling]) -> None:
         run = prompt.calls.pop(call, None)
@@ -136,37 +175,48 @@ class Approvals:
             return
         if not call.done():
             call.set_result(WITHDRAWN)
-        if not prompt.calls:
-            self._close(prompt)
-        context = self._context
-        context.signals.changed("prompts", prompt.id)
-        context.attempt(
-            lambda: context.store.events.add(
-                events.GateWithdrawn(run=run, agent=prompt.agent, tool=prompt.held.tool)
-            )
-        )
+        self._review(prompt)
+        if run not in self._store.parked:
+            event = events.GateWithdrawn(run=run, agent=prompt.agent, tool=prompt.asked.held.tool)
+            self._context.attempt(lambda: self._store.events.add(event))
 
-    def _close(self, prompt: Prompt) -> None:
-        prompt.deadline.cancel()
-        del self.all[prompt.id]
+    def _review(self, prompt: Prompt) -> None:
+        if all(run in self._store.parked for run in prompt.calls.values()):
+            _stop_clock(prompt)
+        if not prompt.calls and not self._store.parked.waiting_on(prompt.id):
+            self._close(prompt)
         self._context.signals.changed("prompts", prompt.id)
 
-    def _time_out(self, key: str) -> None:
-        self._settle(self.all[key], Ruling(allowed=False, by="timeout"))
+    def _close(self, prompt: Prompt) -> None:
+        _stop_clock(prompt)
+        self.all.pop(prompt.id, None)
+        self._context.signals.changed("prompts", prompt.id)
+
+    def _time_out(self, prompt: Prompt) -> None:
+        _stop_clock(prompt)
+        for call, run in tuple(prompt.calls.items()):
+            if self._context.factory.parks:
+                self._context.insist(partial(self._parked.park, run))
+            elif not call.done():
+                del prompt.calls[call]
+                call.set_result(Ruling(allowed=False, by="timeout"))
+        self._review(prompt)
+
+    def _parked_run_changed(self, _run: str) -> None:
+        for prompt in tuple(self.all.values()):
+            self._review(prompt)
 
     def _run_ended(self, run: Run) -> None:
         for prompt in tuple(self.all.values()):
             for call in [call for call, owner in prompt.calls.items() if owner == run.id]:
                 self._withdraw(prompt, call)
 
-    def _release_covered(self) -> None:
-        policy, grants = self._context.factory.taint, self._grants.all.values()
-        for prompt in tuple(self.all.values()):
-            decision = judge(policy, prompt.agent, prompt.taint.label, prompt.held.uses, grants)
-            if isinstance(decision, Passed):
-                by = decision.outbound[0][2] if decision.outbound else "clearance"
-                self._settle(prompt, Ruling(allowed=True, by=by))
-
     def _clocks_changed(self, _engaged: bool) -> None:
         for key in self.all:
             self._context.signals.changed("prompts", key)
+
+
+def _stop_clock(prompt: Prompt) -> None:
+    if prompt.deadline is not None:
+        prompt.deadline.cancel()
+        prompt.deadline = None

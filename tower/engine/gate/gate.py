@@ -25,13 +25,13 @@ from tower.protocol.views import Answer
 from tower.rules.calls import BOOKKEEPING, EDIT, NET, SEND, SHELL, WEB, Call, Verdict
 from tower.rules.friction import FrictionSignal
 from tower.rules.gate import UNKNOWN, Held, Passed, Use, blocked, judge, tool_terms
+from tower.rules.parking import HeldCall
 from tower.rules.policy import deny
-from tower.rules.records import RunState
+from tower.rules.records import RunState, with_denial
 from tower.rules.taint import Taint
 from tower.store.opening import StoreError
 from tower.text import one_line
 
-_KEPT_DENIALS = 20
 _EXCERPT = 500
 _OVER = Verdict(False, "[blocked] This run is ending, so nothing more is done in its name.")
 
@@ -117,7 +117,8 @@ class Gate:
 
     async def _reconsider(self, prompt: Prompt) -> None:
         """Close a prompt whose call the factory now denies, or no longer classes as outbound."""
-        if run := next((run for run in self._live_runs if run.id in prompt.calls.values()), None):
+        run = next((run for run in self._live_runs if run.id in prompt.calls.values()), None)
+        if run and prompt.call:
             seen = await self._inspect(run, prompt.call)
             if seen.denial or isinstance(self.decide(run, seen)[0], Passed):
                 self._approvals.outdate(prompt)
@@ -177,7 +178,9 @@ class Gate:
         about = self._about(run, call, held.tool, held.destination)
         ruling = Ruling(allowed=False, by="no operator")
         uses = [self._recorded(use) for use in held.uses]
-        if self._store.itineraries[run.record.itinerary].attended:
+        if earlier := self._approvals.earlier_ruling(run, call, held, taint):
+            ruling = earlier
+        elif self._store.itineraries[run.record.itinerary].attended:
             self._store.events.add(
                 events.GateHeld(
                     **about,
@@ -189,7 +192,9 @@ class Gate:
                 )
             )
             with self._batched(run):
-                ruling = await self._approvals.ask(run, call, held, taint)
+                ruling = await self._approvals.ask(
+                    run, call, HeldCall(call.input, about["call"], held, taint)
+                )
         if ruling is WITHDRAWN:
             return _OVER
         if ruling is OUTDATED:
@@ -318,7 +323,7 @@ class Gate:
     def _flag(self, run: LiveRun, kind: str, excerpt: str | None = None) -> None:
         """Record a denied call. `kind` is its tool and target, which many calls may share."""
         kind = one_line(self._context.secrets.blank(kind), 200)
-        denied = tuple(dict.fromkeys((*run.record.denied, kind)))[-_KEPT_DENIALS:]
+        denied = with_denial(run.record, kind).denied
 
         def record() -> None:
             with self._store.transaction(durable=False):

@@ -149,7 +149,7 @@ class Completion:
     def _consequences(self, run: Run, *, has_acted: bool) -> None:
         if run.state is RunState.ABORTED:
             self._itineraries.mark_aborted(run.itinerary)
-        elif run.state is not RunState.SUCCEEDED:
+        elif run.state not in (RunState.SUCCEEDED, RunState.PARKED):
             self._context.friction(FrictionSignal.RUN_FAILED, run)
             if reported_failure(run):
                 return  # The report has its own fault, which a later `done` removes.
@@ -179,7 +179,10 @@ class Completion:
 
     def _release_flights(self, run: Run) -> list[str]:
         """Return the itineraries that its flights are in, which differ from the run's for a spawn."""
-        sent = self._store.flights.select(_UNSENT, run.id)
+        if run.state is RunState.PARKED:
+            return []  # They depart once the run that continues it has ended.
+        senders = [*reversed(self._store.cut_off_before(run)), run]
+        sent = [flight for each in senders for flight in self._store.flights.select(_UNSENT, each.id)]
         for flight in sent:
             if run.state is RunState.ABORTED:
                 self._store.drop_flight(flight, "its sender was cancelled")

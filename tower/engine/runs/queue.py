@@ -105,7 +105,8 @@ class FlightQueue:
             not health.is_due(runner) and (pause.needs_operator or context.draining)
             for runner, pause in pauses.items()
         )
-        return context.stopped or flight.id in self._stranded or bool(is_held)
+        is_set_aside = flight.id in self._stranded or self._fuel.has_parked(flight.itinerary)
+        return context.stopped or is_set_aside or bool(is_held)
 
     def _runner_of(self, name: str) -> str:
         agent = self._context.factory.agents.get(name)

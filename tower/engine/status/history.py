@@ -38,6 +38,7 @@ class History:
         if of is None:
             itineraries = [*store.itineraries.recent(recent), *store.itineraries.live.values()]
             runs = [*store.runs.recent(recent), *store.runs.live.values()]
+            runs += store.runs.having("id", list(store.parked.runs.live.keys() - {run.id for run in runs}))
             refusals = list(store.refusals.recent(recent))
             queued = list(store.flights.live.values())
         else:

@@ -1,7 +1,7 @@
 """The engine's live state, as the rows that clients are shown."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Protocol
@@ -21,7 +21,7 @@ from tower.engine.lifetime import Lifetime
 from tower.engine.reloads import Reloads
 from tower.engine.runs.headroom import Headroom
 from tower.engine.runs.runner_health import RunnerHealth
-from tower.engine.status import rows, task_rows
+from tower.engine.status import request_rows, rows, task_rows
 from tower.engine.status.history import History
 from tower.engine.status.pacing import Pacer
 from tower.engine.tasks.merge_queues import MergeQueues
@@ -32,7 +32,6 @@ from tower.factory.problems import Problem
 from tower.protocol import requests, task_views, views
 from tower.rules.pauses import notice_of_runner
 from tower.rules.records import FlightState, Itinerary, Run
-from tower.rules.tasks.records import Task
 from tower.store.table import RecordTable
 
 
@@ -72,7 +71,7 @@ class LiveState:
         self.singles: Mapping[str, Callable[[], object]] = {"summary": self.summary, "factory": self.factory}
         self.tables = {
             "itineraries": _ended_and_live(store.itineraries, self.itinerary),
-            "runs": _ended_and_live(store.runs, self.run),
+            "runs": _ended_and_live(store.runs, self.run, also=store.parked.runs.live),
             "refusals": _ended_and_live(store.refusals, rows.refusal),
             "tasks": _ended_and_live(store.tasks, task_rows.task, order="added_at"),
             "merge_queues": Topic(
@@ -115,7 +114,9 @@ class LiveState:
         status["pid"], status["claims_rejected"] = os.getpid(), engine.scents.rejected
         status["notices"] += self._notices()
         status["prompts"] = [
-            dict(row) for row in map(self.prompt, engine.approvals.all) if row and row["run"] in runs
+            dict(row)
+            for row in map(self.prompt, engine.approvals.all)
+            if row and not runs.isdisjoint(row["runs"])
         ]
         status["questions"] = [
             dict(row) for row in map(self.question, engine.questions.all) if row and row["run"] in runs
@@ -200,7 +201,8 @@ class LiveState:
         )
 
     def run(self, record: Run) -> views.RunRow:
-        view = rows.run(record, self._context.store.denials.of(record))
+        store = self._context.store
+        view = rows.run(record, store.denials.of(record), store.parked.waits_for(record))
         if (live := self._engine.live_runs.runs.get(record.id)) and record.ended_at is None:
             view["state"] = "frozen" if self._context.stopped else "held" if live.held_for else "running"
             view["held_for"], view["doing"], view["silent"] = live.held_for, live.doing, live.silent
@@ -208,48 +210,21 @@ class LiveState:
         return view
 
     def prompt(self, key: str) -> views.PromptRow | None:
-        context, prompt = self._context, self._engine.approvals.all.get(key)
-        if prompt is None:
+        context, approvals = self._context, self._engine.approvals
+        if (prompt := approvals.all.get(key)) is None or not (runs := approvals.runs(prompt)):
             return None
-        held, blank, run = prompt.held, context.secrets.blank, next(iter(prompt.calls.values()))
-        task = self._task_of(run)
-        return {
-            "id": key,
-            "run": run,
-            "agent": prompt.agent,
-            "task": task.id if task else None,
-            "task_title": task.title if task else None,
-            "tool": held.tool,
-            "destination": held.destination and blank(held.destination),
-            "taint": prompt.taint.label.value,
-            "clearance": held.clearance.value,
-            "trail": [blank(step) for step in prompt.taint.trail],
-            "input": prompt.input,
-            "why": blank("; ".join(dict.fromkeys(use.why for use in held.uses if use.why))),
-            "losses": [blank(line) for line in held.losses],
-            "grant": blank("; ".join(dict.fromkeys(grant.describe() for grant in prompt.grants()))),
-            "can_widen": prompt.grants(anywhere=True) != prompt.grants(),
-            "always": list(self._engine.approvals.programs_to_allow(key)),
-            "files": [path for path in prompt.taint.files if path in context.store.files.live],
-            "count": len(prompt.calls),
-            "asked_at": prompt.asked_at,
-            "expires_at": None if context.stopped else context.clock.now() + prompt.deadline.left,
-        }
+        row = request_rows.prompt(
+            context.store, key, runs, prompt.asked, prompt.asked_at, context.secrets.blank
+        )
+        row["always"], row["parks"] = list(approvals.programs_to_allow(key)), context.factory.parks
+        if prompt.deadline is not None and not context.stopped:
+            row["expires_at"] = context.clock.now() + prompt.deadline.left
+        return row
 
     def question(self, key: str) -> views.QuestionRow | None:
-        asked = self._engine.questions.all.get(key)
-        if asked is None:
+        if (asked := self._engine.questions.all.get(key)) is None:
             return None
-        task = self._task_of(asked.run)
-        return {
-            "id": key,
-            "run": asked.run,
-            "agent": asked.agent,
-            "task": task.id if task else None,
-            "task_title": task.title if task else None,
-            "question": asked.question,
-            "asked_at": asked.asked_at,
-        }
+        return request_rows.question(self._context.store, key, asked.run, asked.question, asked.asked_at)
 
     def grant(self, key: str) -> views.GrantRow | None:
         grant, blank = self._engine.grants.all.get(key), self._context.secrets.blank
@@ -267,10 +242,6 @@ class LiveState:
 
     def _merge_queues(self) -> dict[str, task_views.MergeQueueRow]:
         return {row["id"]: row for row in self._engine.merge_queues.rows()}
-
-    def _task_of(self, run: str) -> Task | None:
-        store = self._context.store
-        return store.task_of(store.runs[run].itinerary)
 
     def _scent(self, key: str) -> views.FadingScentRow | None:
         field, now = self._engine.scents.field, self._context.clock.now()
@@ -334,13 +305,26 @@ def _of(records: Mapping[str, Any], view: Callable[[Any], object]) -> Topic:
 
 
 def _ended_and_live(
-    table: RecordTable[Any], view: Callable[[Any], object], order: str = "started_at"
+    table: RecordTable[Any],
+    view: Callable[[Any], object],
+    order: str = "started_at",
+    also: Collection[str] = (),
 ) -> Topic:
+    """`also` names ended records that are shown however old they are."""
+
     def keys() -> list[str]:
-        records = (*table.recent(), *table.live.values())
+        records = (
+            *table.recent(),
+            *table.live.values(),
+            *(table[key] for key in also if not table.in_view(key)),
+        )
         return [each.id for each in sorted(records, key=lambda each: getattr(each, order, 0))]
 
-    return Topic(keys, lambda key: view(record) if (record := table.in_view(key)) else None)
+    def row(key: str) -> object:
+        record = table.in_view(key) or (table.get(key) if key in also else None)
+        return view(record) if record else None
+
+    return Topic(keys, row)
 
 
 def _flags(flags: Mapping[str, Flag]) -> dict[str, views.FlagRow]:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from tower.client import leftovers
 from tower.engine.core.secrets import Secrets
-from tower.engine.status import rows
+from tower.engine.status import causes, request_rows, rows
 from tower.engine.status.history import BRIEFING_BYTES, History
 from tower.engine.status.journals import Journals
 from tower.factory.model import HALF_LIVES
@@ -20,10 +20,12 @@ from tower.process.rescue import Survey
 from tower.protocol import requests, task_requests, views
 from tower.protocol.errors import TowerError, from_reply
 from tower.protocol.home import AbortMark, Home, StopFlag
+from tower.rules.fuel import shortage
 from tower.rules.pauses import news_of_runner
 from tower.rules.records import Run
 from tower.rules.refusal import Refusal
 from tower.rules.scent import Field
+from tower.rules.tasks.summary import Cause
 from tower.store.opening import StoreError, open_for_reading
 from tower.store.store import Store
 
@@ -83,7 +85,9 @@ class _OfflineReader:
             task_requests.GetTaskPatch.served_by(
                 lambda it: asyncio.run(tasks().patch(it, _read_patch, self._secrets().blank))
             ),
-            task_requests.SummariseWork.served_by(lambda it: asyncio.run(tasks().summary(it))),
+            task_requests.SummariseWork.served_by(
+                lambda it: asyncio.run(tasks().summary(it, self._parked_causes()))
+            ),
         ]
         self.by_request = dict(routes)
 
@@ -95,6 +99,15 @@ class _OfflineReader:
             run=self._run,
         )
         status["flights"] = [dict(self._history.flight(each)) for each in flights]
+        runs = {run["id"] for run in status["runs"]}
+        prompts, questions = (
+            request_rows.parked_prompts(self._store),
+            request_rows.parked_questions(self._store),
+        )
+        status["prompts"] = [dict(row) for row in prompts if not runs.isdisjoint(row["runs"])]
+        status["questions"] = [dict(row) for row in questions if row["run"] in runs]
+        if self._store.parked.runs.live:
+            status["notices"].append("Runs are parked. Once they are answered, start Tower to continue them.")
         for runner, pause in self._store.runner_pauses().items():
             if pause.needs_operator or pause.until > time.time():
                 status["notices"].append(f"{news_of_runner(runner, pause)}\n  Start Tower to try it again.")
@@ -119,6 +132,17 @@ class _OfflineReader:
             )
         return status
 
+    def _parked_causes(self) -> list[Cause]:
+        store = self._store
+        runs = store.runs.having("id", list(store.parked.runs.live))
+        dry = (store.itineraries[run.itinerary] for run in runs if store.parked.waits_for(run) == "fuel")
+        return [
+            *causes.of_requests(
+                store, request_rows.parked_prompts(store), request_rows.parked_questions(store)
+            ),
+            *causes.of_fuel(store, {each.id: shortage(each) or "reserve" for each in dry}),
+        ]
+
     def _run_details(self, request: requests.GetRun) -> views.RunDetails | Refusal:
         from tower.node.launches.folders import read_briefing  # slow to import, and seldom needed
 
@@ -131,7 +155,7 @@ class _OfflineReader:
         return leftovers.survey(self._home)
 
     def _run(self, record: Run) -> views.RunRow:
-        view = rows.run(record, self._store.denials.of(record))
+        view = rows.run(record, self._store.denials.of(record), self._store.parked.waits_for(record))
         if record.ended_at is None:
             launch = Record(f"{self._home.live}/{record.id}").load()
             view["pid"] = launch.program or None

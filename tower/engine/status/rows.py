@@ -47,7 +47,9 @@ def itinerary(
     }
 
 
-def run(record: Run, denials: Denials) -> views.RunRow:
+def run(
+    record: Run, denials: Denials, parked_for: Literal["gate", "help", "fuel"] | None = None
+) -> views.RunRow:
     """With no engine, a run that has not ended is frozen."""
     well = record.state is RunState.SUCCEEDED
     return {
@@ -56,7 +58,7 @@ def run(record: Run, denials: Denials) -> views.RunRow:
         "itinerary": record.itinerary,
         "senders": list(record.senders),
         "state": "frozen" if record.state is RunState.RUNNING else cast(views.RunState, record.state.value),
-        "held_for": None,
+        "held_for": parked_for,
         "doing": (well and record.report) or ": ".join(filter(None, (record.outcome, record.report))),
         "pid": record.pid,
         "exit_code": record.exit_code,

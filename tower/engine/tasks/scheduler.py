@@ -70,7 +70,11 @@ class Scheduler:
         self._runner_health = runner_health
         self._is_catching_up = is_catching_up
         self._waiting = WaitingTasks(context, transitions)
-        self._working = self._tasks.index(lambda it: it.pipeline if it.state is TaskState.WORKING else None)
+        self._parked: set[str] = set()
+        """Tasks whose attempt waits for the operator with no process."""
+        self._working = self._tasks.index(
+            lambda it: it.pipeline if it.state is TaskState.WORKING and it.id not in self._parked else None
+        )
         self._attendance: Attendance | None = None
         self._has_begun = False
         self._due = False
@@ -126,7 +130,17 @@ class Scheduler:
             self.failing_targets.pop(pipeline, None)
         self._wake()
 
+    def set_aside(self, task: Task, is_parked: bool) -> None:
+        """A parked task leaves its place to another, unless the two would share a folder."""
+        pipeline = self._context.factory.pipelines.get(task.pipeline)
+        if (is_parked and bool(pipeline and pipeline.per_itinerary)) != (task.id in self._parked):
+            self._parked ^= {task.id}
+            self._tasks.regroup(task.id)
+            self._wake()
+
     def _task_changed(self, task: Task, before: TaskState | None) -> None:
+        if task.state is not TaskState.WORKING:
+            self._parked.discard(task.id)
         if before is TaskState.BLOCKED and task.state in (TaskState.WAITING, TaskState.WORKING):
             self._forgive()
         elif before is TaskState.WORKING:

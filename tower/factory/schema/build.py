@@ -23,6 +23,8 @@ def build(document: tables.DocumentTable, path: Path, prompts: Mapping[str, Prom
         name=document.tower.name or folder.name or "factory",
         prompt_dir=absolute(document.tower.prompt_dir, folder),
         notify=_command(document.tower.notify, folder),
+        parks=document.tower.unanswered == "park",
+        park_after=document.tower.park_after,
         rails=_rails(defaults.max_hops, defaults.fuel_usd, defaults.max_runs, defaults.max_tokens),
         timeout=defaults.timeout,
         silent_after=defaults.silent_after,

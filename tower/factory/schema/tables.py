@@ -105,6 +105,13 @@ class TowerTable(TomlTable):
     )
     prompt_dir: v.Word = key("The folder that holds prompt files.", "prompts")
     notify: v.Command | None = key("Run, with one line as its last argument, when the operator is needed.")
+    unanswered: Literal["deny", "park"] = key(
+        "What becomes of a held call, a question or spent fuel that nobody answers.", "deny"
+    )
+    park_after: v.Duration = key(
+        'How long a run waits for an answer before it is parked, with `unanswered = "park"`.',
+        brief(Factory.park_after),
+    )
 
 
 class DefaultsTable(_Model, _Forwarding, _Confinement):

@@ -62,7 +62,9 @@ class ControlHandlers:
             task_requests.GetTask.served_by(tasks.details),
             task_requests.GetTaskPatch.served_by(self._patch),
             task_requests.SummariseWork.served_by(
-                lambda it: tasks.summary(it, holds(engine), engine.runner_health.standing_in)
+                lambda it: tasks.summary(
+                    it, holds(engine, engine.live_state), engine.runner_health.standing_in
+                )
             ),
             *changes.routes,
             requests.AnswerQuestion.served_by(lambda it: engine.questions.answer(it.id, it.text)),

@@ -15,9 +15,15 @@ class ShortIds:
 
     def __init__(self, engine: Engine) -> None:
         store = engine.context.store
-        cancellable = (store.runs.live, store.itineraries.live, store.flights.live, store.tasks.live)
+        cancellable = (
+            store.runs.live,
+            store.parked.runs.live,
+            store.itineraries.live,
+            store.flights.live,
+            store.tasks.live,
+        )
         self._ids: dict[type[requests.Request[Any]], tuple[str, Callable[[str], Iterable[str]]]] = {
-            requests.CancelWork: ("id", lambda _: chain(*cancellable)),
+            requests.CancelWork: ("id", lambda _: dict.fromkeys(chain(*cancellable))),
             requests.RetryRun: ("run", store.runs.ids_like),
             requests.AddFuel: ("itinerary", store.itineraries.ids_like),
             requests.AnswerQuestion: ("id", lambda _: engine.questions.all),

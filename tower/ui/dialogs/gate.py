@@ -102,9 +102,14 @@ class GatePrompt(Frame):
         )
         self.facts.styles.max_height, self.document.styles.max_height = facts, room - facts
         self._status.show(list(self._notes(prompt)))
-        left = prompt["expires_at"] and words.stopwatch(prompt["expires_at"] - self.desk.now())
         more = f" · {len(waiting) - 1} more waiting" if len(waiting) > 1 else ""
-        self.frame.border_subtitle = Content((f"denied in {left}" if left else "its clock is stopped") + more)
+        self.frame.border_subtitle = Content(self._clock(prompt) + more)
+
+    def _clock(self, prompt: views.PromptRow) -> str:
+        if prompt["expires_at"]:
+            left = words.stopwatch(prompt["expires_at"] - self.desk.now())
+            return f"{'parks' if prompt['parks'] else 'denied'} in {left}"
+        return f"{count(prompt['parked'], 'run')} parked" if prompt["parked"] else "its clock is stopped"
 
     def _begin(self, prompt: views.PromptRow) -> None:
         self._go_deaf()

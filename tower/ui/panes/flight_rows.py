@@ -182,7 +182,7 @@ def _run(run: views.RunRow, now: float) -> Row:
 
 
 def _flags(run: views.RunRow) -> Iterator[Span]:
-    if run["held_for"]:
+    if run["held_for"] and run["state"] != "parked":
         yield f"{_HELD.get(run['held_for'], 'held')}  ", "warn-strong"
     elif run["state"] not in ("running", "succeeded"):
         yield f"{run['state'].replace('_', ' ')}  ", words.symbol(run["state"])[1]

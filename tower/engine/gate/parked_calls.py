@@ -1,0 +1,63 @@
+"""What is stored of a parked run's held call, and of the answer to it."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from tower.protocol import events
+from tower.rules.gate import Use
+from tower.rules.parking import DENY, HeldCall
+from tower.rules.records import with_denial
+from tower.store.store import Store
+from tower.text import one_line
+
+
+def blanked(call: HeldCall, blank: Callable[[str], str]) -> HeldCall:
+    """Blank the secrets in what the gate found. The call's input and excerpt have none left."""
+
+    def of_use(use: Use) -> Use:
+        return replace(
+            use,
+            tool=blank(use.tool),
+            destination=use.destination and blank(use.destination),
+            program=use.program and blank(use.program),
+            text=blank(use.text),
+            why=blank(use.why),
+            losses=tuple(map(blank, use.losses)),
+            whole=tuple(map(of_use, use.whole)),
+        )
+
+    return replace(
+        call,
+        held=replace(call.held, uses=tuple(map(of_use, call.held.uses))),
+        taint=replace(call.taint, trail=tuple(map(blank, call.taint.trail))),
+    )
+
+
+def record_answer(store: Store, prompt: str, answer: str) -> None:
+    """Store an answer for each parked run that waits on a prompt. A denial counts as it does for a live run."""
+    with store.transaction():
+        for each in store.parked.answer(prompt, answer):
+            store.events.add(
+                events.GateAnswered(prompt=prompt, run=each.run, agent=each.agent, answer=answer)
+            )
+            if answer == DENY and each.call is not None:
+                _record_denial(store, each.run, each.call)
+
+
+def _record_denial(store: Store, key: str, call: HeldCall) -> None:
+    run, held = store.runs[key], call.held
+    kind = one_line(f"{held.tool} to {held.destination}" if held.destination else held.tool, 200)
+    store.denials.add(run, one_line(f"{kind}: {call.excerpt}", 300) if call.excerpt else kind)
+    store.runs.put(with_denial(run, kind))
+    store.events.add(
+        events.GateDenied(
+            run=run.id,
+            agent=run.agent,
+            tool=held.tool,
+            destination=held.destination,
+            call=call.excerpt,
+            taint=call.taint.label,
+            clearance=held.clearance,
+            by="operator",
+        )
+    )

@@ -1,0 +1,45 @@
+"""Prompts, questions and spent fuel, as causes in a summary. One cause is listed once, with all its tasks."""
+
+from collections.abc import Iterable, Mapping
+
+from tower.amounts import count
+from tower.protocol import views
+from tower.rules.tasks.summary import Cause
+from tower.store.store import Store
+from tower.text import one_line
+
+
+def of_requests(
+    store: Store, prompts: Iterable[views.PromptRow], questions: Iterable[views.QuestionRow]
+) -> list[Cause]:
+    causes = []
+    for prompt in prompts:
+        parked = f", with {count(prompt['parked'], 'run')} parked" if prompt["parked"] else ""
+        text = f"{prompt['agent']} wants to use {prompt['tool']}{parked}; answer {prompt['id']} with `tower gate`"
+        causes.append(_cause(store, "prompt", text, (store.runs[run].itinerary for run in prompt["runs"])))
+    for asked in questions:
+        who = f"{asked['agent']} is parked, and" if asked["parked"] else asked["agent"]
+        text = f"{who} asks: {one_line(asked['question'], 200)} (`tower answer {asked['id']} TEXT`)"
+        causes.append(_cause(store, "question", text, [store.runs[asked["run"]].itinerary]))
+    return causes
+
+
+def of_fuel(store: Store, needs: Mapping[str, str]) -> list[Cause]:
+    """`needs` says what each itinerary has spent."""
+    causes = []
+    if shared := [key for key, spent in needs.items() if spent == "reserve"]:
+        text = (
+            f"The factory has spent its reserve, which holds {count(len(shared), 'itinerary', 'itineraries')}; "
+            f"raise `fuel_usd` under [reserve], or let one go on with `tower refuel {shared[0]}`"
+        )
+        causes.append(_cause(store, "fuel", text, shared))
+    for key, spent in needs.items():
+        if spent != "reserve":
+            text = f"{key} has spent its {spent}; use `tower refuel {key}` or `tower cancel {key}`"
+            causes.append(_cause(store, "fuel", text, [key]))
+    return causes
+
+
+def _cause(store: Store, name: str, text: str, itineraries: Iterable[str]) -> Cause:
+    tasks = map(store.task_of, itineraries)
+    return Cause(name, text, list({task.id: task for task in tasks if task}.values()))
