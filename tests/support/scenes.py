@@ -142,12 +142,22 @@ class Scene(Link):
             "count": 1,
             "asked_at": NOW - 4,
             "expires_at": NOW + 3596,
+            "runs": [],
+            "parked": 0,
+            "parks": False,
             **facts,
         }
         return self
 
     def question(self, agent, question, **facts):
-        row = {"id": "hlp-1", "agent": agent, "question": question, "task_title": None, **facts}
+        row = {
+            "id": "hlp-1",
+            "agent": agent,
+            "question": question,
+            "task_title": None,
+            "parked": False,
+            **facts,
+        }
         self.board.questions["hlp-1"] = row
 
     def stop(self):
