@@ -35,6 +35,7 @@ _WHEN_BLOCKED = {
     "agent": ["tell {} TEXT"],
     "no_change": ["tell {} TEXT"],
     "verify": ["tell {} TEXT", "tasks retry {}"],
+    "takeover": ["takeover {}", "tell {} TEXT"],
     "dependency": ["tasks edit {} --no-after"],
 }
 

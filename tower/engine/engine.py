@@ -41,6 +41,8 @@ from tower.engine.runs.service_sandboxes import ServiceSandboxes
 from tower.engine.runs.supervisor import Supervisor
 from tower.engine.status.history import History
 from tower.engine.status.live_state import LiveState
+from tower.engine.steering.pauses import Pauses
+from tower.engine.steering.takeovers import Takeovers
 from tower.engine.tasks.attempts import Attempts
 from tower.engine.tasks.clearing import Clearing
 from tower.engine.tasks.links import LinkedTasks
@@ -155,6 +157,16 @@ class Engine:
             scheduler=self.scheduler,
             verifier=self.verifier,
         )
+        self.pauses = Pauses(context, live_runs, self._queue)
+        self.takeovers = Takeovers(
+            context,
+            live_runs,
+            itineraries=itineraries,
+            dispatcher=dispatcher,
+            worktrees=worktrees,
+            queue=self._queue,
+            tasks=tasks,
+        )
         self._clearing = Clearing(context, self.transitions)
         self.schedules = Schedules(context, dispatcher)
         self.lifetime = Lifetime(
@@ -203,6 +215,7 @@ class Engine:
         context.insist(lambda: store.set("port", port))
         context.attempt(lambda: store.events.add(events.EngineStarted(pid=os.getpid())))
         self.attempts.end_orphans()
+        self.takeovers.recover()
         if not fly:
             return
         self.scents.pause_or_resume_all()

@@ -165,6 +165,8 @@ class Lifetime:
     def _is_left_to_the_next(self, itinerary: str) -> bool:
         """Whether this engine can take an itinerary no further."""
         store = self._context.store
+        if store.itineraries[itinerary].takeover:
+            return self._context.draining
         pending = store.pending(itinerary)
         queued = [each for each in pending if each.state is FlightState.QUEUED]
         # With no live run, a flight can wait only for a sender that was parked, perhaps in another itinerary.

@@ -16,6 +16,7 @@ from tower.node.commands.interface import CommandJobs
 from tower.node.files.interface import Files
 from tower.node.launches.interface import Launches
 from tower.node.repositories.interface import Repositories
+from tower.node.terminals.interface import Terminals
 from tower.node.workspaces.interface import Workspaces
 
 
@@ -39,6 +40,10 @@ class Node(Protocol):
     @property
     def launches(self) -> Launches:
         """The processes of runs, services and stdio MCP servers."""
+
+    @property
+    def terminals(self) -> Terminals:
+        """The operator's terminals, during a takeover."""
 
     async def close(self) -> None:
         """Release the node. Its live processes freeze, for the next engine to adopt."""

@@ -8,6 +8,7 @@ from tower.node.jobs import Jobs
 from tower.node.launches.folders import Redactor
 from tower.node.launches.local import LocalLaunches
 from tower.node.repositories.local import LocalRepositories
+from tower.node.terminals.local import LocalTerminals
 from tower.node.trees import ProcessTrees
 from tower.node.workspaces.local import LocalWorkspaces
 from tower.process.interface import Host
@@ -28,6 +29,7 @@ class LocalNode:
         self.repositories = LocalRepositories(home, self.workspaces)
         self.files = LocalFiles(home, environment)
         self.launches = LocalLaunches(home, self.trees, self._watcher, environment, redactor)
+        self.terminals = LocalTerminals(home, environment)
         self.commands = LocalCommands(
             home, self._jobs, self.launches.ports, self.launches.sockets, environment
         )

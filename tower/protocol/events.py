@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import ClassVar, TypedDict, dataclass_transform
 
 from tower.factory.model import Label
-from tower.protocol.views import Answer
+from tower.protocol.views import Answer, Leaving
 from tower.rules.records import ItineraryState, RunState, ServiceState
 from tower.rules.tasks.records import Reason, TaskState
 
@@ -83,6 +83,27 @@ class ItineraryOpened(AuditEvent, kind="itinerary.opened"):
 class ItineraryDry(AuditEvent, kind="itinerary.dry"):
     itinerary: str
     needs: str
+
+
+class WorkPaused(AuditEvent, kind="work.paused"):
+    itinerary: str
+    runs: Sequence[str]
+
+
+class WorkResumed(AuditEvent, kind="work.resumed"):
+    itinerary: str
+    runs: Sequence[str]
+
+
+class TakeoverBegan(AuditEvent, kind="takeover.began"):
+    itinerary: str
+    run: str
+    task: str | None
+
+
+class TakeoverEnded(AuditEvent, kind="takeover.ended"):
+    itinerary: str
+    to: Leaving
 
 
 class ItineraryRefuelled(AuditEvent, kind="itinerary.refuelled"):

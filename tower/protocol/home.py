@@ -48,6 +48,8 @@ class Home:
         self.caches = f"{self.folder}/caches"
         """The package caches that no sandbox is using, by label."""
         self.log_ins = f"{self.folder}/mcp-log-ins"
+        self.terminals = f"{self.folder}/terminals"
+        """A file for each takeover, which its command keeps locked."""
         self.bin = f"{self.folder}/bin"
 
     def create(self) -> None:

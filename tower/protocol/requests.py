@@ -164,6 +164,30 @@ class CancelWork(Request[None], op="cancel"):
     id: str
 
 
+class PauseWork(Request["views.PausedWork"], op="pause"):
+    id: str
+
+
+class ResumeWork(Request["views.PausedWork"], op="resume"):
+    id: str
+
+
+class TakeOver(Request["views.TakenWork"], op="takeover.begin"):
+    """Answered once the work's processes have gone and its folder is ready."""
+
+    id: str
+    terminal: str
+    """The name of a file in `Home.terminals`. The takeover is lost when the client's lock on that is."""
+    shell: bool = False
+
+
+class EndTakeover(Request[None], op="takeover.end"):
+    terminal: str
+    to: views.Leaving
+    text: str = ""
+    """For the agent."""
+
+
 class RetryRun(Request["views.RetriedFlight"], op="retry"):
     run: str
     fresh: bool = False

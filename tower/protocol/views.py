@@ -18,6 +18,8 @@ RunState = Literal[
     "interrupted",
     "parked",
 ]
+Leaving = Literal["agent", "verify", "blocked", "lost"]
+"""Where work goes after a takeover. `lost` blocks it too: the terminal closed before the operator chose."""
 MarkKind = Literal["done", "stuck", "avoid"]
 Answer = Literal["once", "session", "always", "deny"]
 
@@ -37,6 +39,28 @@ class RunnerPauseRow(TypedDict):
     needs_operator: bool
     fallback: str | None
     """The runner on which its flights fly meanwhile."""
+
+
+class PausedWork(TypedDict):
+    itinerary: str
+    runs: list[str]
+    """Those that were frozen, or thawed."""
+
+
+class TakenWork(TypedDict):
+    """What the operator's terminal needs in order to go on with a run's work."""
+
+    itinerary: str
+    task: str | None
+    agent: str
+    work_dir: str
+    argv: list[str]
+    """Opens the CLI's own screen on the conversation. Empty for a shell."""
+    env: dict[str, str]
+    """On top of the operator's own environment. It holds no value of an `env_from`."""
+    env_from: list[str]
+    warning: str | None
+    """Why it is a shell, if none was asked for."""
 
 
 class ProbedRunners(TypedDict):
@@ -154,6 +178,8 @@ class ItineraryRow(TypedDict):
     """Files that its runs labelled, and that still carry the label."""
     needs: Literal["fuel", "tokens", "reserve"] | None
     """Set while it waits for the operator to refuel or cancel it."""
+    paused: bool
+    taken_over: bool
 
 
 class RunRow(TypedDict):
@@ -176,6 +202,8 @@ class RunRow(TypedDict):
     taint: Label
     report: str | None
     silent: bool
+    paused: bool
+    """By the operator. Its state is then `frozen`."""
     denied: list[str]
     """The distinct tools and destinations that were denied."""
     denied_count: int

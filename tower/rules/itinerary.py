@@ -13,6 +13,8 @@ MOST_RESTARTS = 5
 """How often a flight starts again after an outage has cut off work that was paid for."""
 UNFINISHED = "unfinished"
 """The key of the fault for work that is left in a git operation, or with conflict markers."""
+TAKEN_OVER = "taken over"
+"""The key of the fault for work that the operator took over, and has not sent on."""
 _REFUSED = " ✗ "
 _REPORTED = " reported"
 
@@ -213,6 +215,7 @@ def works_after_an_end(factory: Factory, itinerary: Itinerary, agent: str) -> bo
 
 def concluded(factory: Factory, itinerary: Itinerary, at: float) -> Itinerary:
     """Decide the final state of an itinerary that has nothing left running."""
+    itinerary = replace(itinerary, paused=False)
     if itinerary.aborted:
         return replace(itinerary, state=ItineraryState.ABORTED, ended_at=at)
     if not itinerary.faults and (ends := _unreached_ends(factory, itinerary)):

@@ -73,6 +73,18 @@ class ServiceState(StrEnum):
 
 
 @dataclass(frozen=True)
+class Takeover:
+    """The operator is working in an itinerary's folder."""
+
+    terminal: str
+    """Names the lock that the operator's command holds for as long as it lives."""
+    run: str
+    """The run whose conversation was opened."""
+    ended: tuple[str, ...]
+    """The runs that were ended for it."""
+
+
+@dataclass(frozen=True)
 class Itinerary:
     id: str
     entry: str
@@ -119,6 +131,10 @@ class Itinerary:
     branch: str | None = None
     base: str | None = None
     """The commit that its branch started from."""
+    paused: bool = False
+    """By the operator, so none of its flights starts."""
+    takeover: Takeover | None = None
+    """While it has one, none of its flights starts, and it neither closes its worktree nor ends."""
     deferrals: int = 0
     """How many jobs it and its descendants have deferred. Only an itinerary with no source counts them."""
     task: str | None = None
@@ -205,6 +221,8 @@ class Run:
     report: str | None = None
     denied: tuple[str, ...] = ()
     hook_heard: bool = False
+    paused: bool = False
+    """By the operator."""
     shell_since: float | None = None
     """When it first used the shell, after which it may have changed any file."""
     raised_shell_since: float | None = None

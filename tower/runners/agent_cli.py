@@ -29,6 +29,8 @@ _STRING_OR_LAST_COMMA = re.compile(rf"{_STRING}|,(?=\s*[\]}}])")
 
 class AgentCli(Preset):
     cli: ClassVar[Cli]
+    opens_conversation: ClassVar[tuple[str, ...]] = ("--resume={}",)
+    """The arguments that open its interactive screen on the conversation whose id is `{}`."""
     local_files: ClassVar[tuple[str, ...]]
     """Globs for the files that a worktree gets from the checkout if git ignores them there."""
 
@@ -99,6 +101,10 @@ class AgentCli(Preset):
             raise Unfit(failed.message)
         said = one_line(failed.message or asked.stdout, 200) or "nothing"
         raise Unfit(f"`{program} --version` gave no version; it said: {said}. {fix}")
+
+    def own_screen(self, plan: Plan, conversation: str) -> Invocation:
+        resuming = (each.format(conversation) for each in self.opens_conversation)
+        return Invocation((plan.runner.program or self.cli, *tuned(plan, "--model", "{model}"), *resuming))
 
     def prepare(self, plan: Plan) -> Invocation:
         args = expand(wiring.with_placeholder(plan.runner.args, "{args}"), wiring.placeholder_values(plan))

@@ -237,6 +237,10 @@ class Preset(ABC):
         """Say why a conversation cannot be resumed, or return `None`. Asked before `prepare`; may block."""
         return "this runner cannot resume one"
 
+    def own_screen(self, plan: Plan, conversation: str) -> Invocation:
+        """Return the command that opens a conversation for the operator, with none of Tower's hooks or tools."""
+        raise Unfit("this runner has no screen of its own")
+
     @abstractmethod
     def prepare(self, plan: Plan) -> Invocation:
         """Write the run's configuration into `plan.folder` and give its command line. May block."""

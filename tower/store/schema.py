@@ -86,6 +86,9 @@ STEPS = (
     ALTER TABLE itineraries ADD COLUMN warnings TEXT DEFAULT '[]';
     ALTER TABLE itineraries ADD COLUMN tree_at_end TEXT;
     ALTER TABLE itineraries ADD COLUMN changed_after_end INT DEFAULT 0;
+    ALTER TABLE itineraries ADD COLUMN paused INT DEFAULT 0;
+    ALTER TABLE itineraries ADD COLUMN takeover TEXT;
+    ALTER TABLE runs ADD COLUMN paused INT DEFAULT 0;
     ALTER TABLE services ADD COLUMN itinerary TEXT;
     ALTER TABLE files ADD COLUMN merged INT DEFAULT 0;
     ALTER TABLE itineraries ADD COLUMN cause TEXT;

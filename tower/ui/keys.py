@@ -45,6 +45,8 @@ KEYS: Mapping[str, Key] = {
     "tasks.retry": Key("r", "Retry", "Give a blocked task new attempts, or resume its merge queue"),
     "tasks.next_file": Key("right_square_bracket", "Next file", "Go to the next file of the diff"),
     "tasks.previous_file": Key("left_square_bracket", "Previous file", "Go to the previous file"),
+    "tasks.pause": Key("P", "Pause/resume", "Freeze the task's attempt, or let it go on"),
+    "tasks.take_over": Key("O", "Take over", "Go on with the task yourself, in its agent's own CLI"),
     "tasks.revert": Key("u", "Revert", "Undo a merged task, through the same checks"),
     "tasks.add": Key("plus", "Add", "Add a task"),
     "tasks.edit": Key("E", "Edit", "Change the title, description, dependencies or priority"),
@@ -54,6 +56,8 @@ KEYS: Mapping[str, Key] = {
     "flights.transcript": Key("t", "Transcript", "Read the run's transcript, full screen"),
     "flights.cancel": Key("x", "Cancel", "End the run, flight or itinerary"),
     "flights.retry": Key("r", "Retry", "Retry the run's flight"),
+    "flights.pause": Key("P", "Pause/resume", "Freeze the run or itinerary, or let it go on"),
+    "flights.take_over": Key("O", "Take over", "Go on with the work yourself, in its agent's own CLI"),
     "flights.refuel": Key("f", "Refuel", "Add fuel to the itinerary"),
     "flights.clear": Key("c", "Clear labels", "Take the labels off the files that the itinerary left"),
     "flights.fold": Key("space", "Fold", "Hide or show the itinerary's runs"),
@@ -81,7 +85,7 @@ KEYS: Mapping[str, Key] = {
     "dialog.close": Key("escape", "Close", "Close the dialog, and do nothing"),
 } | {move.id or "": Key(move.key, move.description, move.description) for move in MOVES}
 
-YIELDING = ("view.tasks", "tasks.", "gate.always")
+YIELDING = ("view.tasks", "tasks.", "flights.pause", "flights.take_over", "gate.always")
 """The starts of the ids that are newer than the first release. A settings file may already use their keys."""
 
 SECTIONS = {

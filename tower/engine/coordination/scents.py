@@ -205,7 +205,7 @@ class Scents:
 
     def _pause_or_resume(self, key: str) -> None:
         run = self._live_runs.runs.get(key)
-        if run is not None and (self._context.stopped or run.held_for):
+        if run is not None and (self._context.stopped or run.stands_still):
             self.field.pause(key, self._now())
             self._cancel_alarm(key)
             for claim in self.field.claims_of(key):

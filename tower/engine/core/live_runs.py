@@ -1,7 +1,7 @@
 """The runs that have not ended, with what only a live engine knows of them."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
@@ -16,6 +16,7 @@ from tower.rules.run_phases import OVER, SPENDING, Phase, Step, after
 from tower.timers import Countdown
 
 Hold = Literal["gate", "help", "fuel"]
+Freeze = Literal["fuel", "store", "operator"]
 
 GRACE = 3.0
 """Seconds between SIGTERM and SIGKILL, for a run that is not frozen."""
@@ -33,6 +34,8 @@ class LiveRun:
     reason: tuple[RunState, str | None] | None = None
     """The state that Tower is ending it in, and why. Its record lacks these if the store refused them."""
     holds: Counter[Hold] = field(default_factory=Counter)
+    frozen_for: set[Freeze] = field(default_factory=set)
+    """Its processes thaw only when the last of these has passed."""
     countdowns: list[Countdown] = field(default_factory=list)
     """These pause while it is held or waits."""
     allowance: Allowance = field(default_factory=Allowance)
@@ -49,6 +52,15 @@ class LiveRun:
     @property
     def held_for(self) -> Hold | None:
         return "fuel" if self.holds["fuel"] else next(iter(+self.holds), None)
+
+    @property
+    def is_paused(self) -> bool:
+        return "operator" in self.frozen_for
+
+    @property
+    def stands_still(self) -> bool:
+        """It waits for the operator, so another run may have its slot."""
+        return self.is_paused or self.held_for is not None
 
     @property
     def is_over(self) -> bool:
@@ -83,6 +95,30 @@ class LiveRuns:
 
     def touch(self, run: LiveRun) -> None:
         self._context.signals.changed("runs", run.id)
+
+    def freeze(self, runs: Sequence[LiveRun], reason: Freeze) -> None:
+        for run in runs:
+            run.frozen_for.add(reason)
+        self._context.at_once(self._context.node.launches.freeze([run.id for run in runs]))
+
+    def thaw(self, runs: Sequence[LiveRun], reason: Freeze) -> None:
+        for run in runs:
+            run.frozen_for.discard(reason)
+        self._context.at_once(
+            self._context.node.launches.thaw([run.id for run in runs if not run.frozen_for])
+        )
+
+    def follow_pause(self, run: LiveRun) -> None:
+        """Freeze a run and stop its clocks, or undo that, as its record says."""
+        if run.record.paused == run.is_paused:
+            return
+        if run.record.paused:
+            self.freeze([run], "operator")
+            self._pause(run)
+        else:
+            self._resume(run)
+            self.thaw([run], "operator")
+        self._holds_changed(run)
 
     def hold(self, run: LiveRun, reason: Hold) -> None:
         self._pause(run)
@@ -123,7 +159,7 @@ class LiveRuns:
             # Ending a run must not wait for room on the disk; its completion stores the reason too.
             self._context.attempt(lambda: self.update(run, ending=state, outcome=why))
         finally:
-            frozen = at_once or self._context.stopped or run.held_for == "fuel"
+            frozen = at_once or self._context.stopped or bool(run.frozen_for)
             run.execution.end(0.0 if frozen else GRACE)
         run.transcript.write("note", f"Tower is ending this run: {why}")
 
@@ -148,7 +184,7 @@ class LiveRuns:
 
     def _holds_changed(self, run: LiveRun) -> None:
         self.touch(run)
-        self._context.signals.run_paused(run.id, run.held_for is not None)
+        self._context.signals.run_paused(run.id, run.stands_still)
         self._context.signals.wake()
 
     def _refresh(self, key: str) -> None:

@@ -102,7 +102,7 @@ class Fuel:
                 run is also or capabilities(run.record.cli).calls_a_model or run.record.cost_usd is not None
             )
             if spends and run.may_spend:
-                self._context.at_once(self._context.node.launches.freeze([run.id]))
+                self._live_runs.freeze([run], "store")
                 if run not in self._unmetered:
                     self._unmetered[run] = frozen = ExitStack()
                     frozen.enter_context(self._live_runs.waiting(run, "frozen until its cost can be stored"))
@@ -112,8 +112,7 @@ class Fuel:
         while self._unmetered:
             run, frozen = self._unmetered.popitem()
             frozen.close()
-            if not run.holds["fuel"]:
-                self._context.at_once(self._context.node.launches.thaw([run.id]))
+            self._live_runs.thaw([run], "store")
 
     def review_after_charge(self, itinerary: str) -> None:
         """Recheck budgets after a charge, which may have used up the reserve that all itineraries share."""
@@ -142,7 +141,7 @@ class Fuel:
             return
         spending = [run for run in self._live_runs.of(key) if run.may_spend]
         fresh = [run for run in spending if not run.holds["fuel"]]
-        self._context.at_once(self._context.node.launches.freeze([run.id for run in fresh]))
+        self._live_runs.freeze(fresh, "fuel")
         for run in fresh:
             self._live_runs.hold(run, "fuel")
         if key in self._dry:
@@ -211,7 +210,7 @@ class Fuel:
             held = [run for run in self._live_runs.of(key) if run.holds["fuel"]]
             for run in held:
                 self._live_runs.unhold(run, "fuel")
-            self._context.at_once(self._context.node.launches.thaw([run.id for run in held]))
+            self._live_runs.thaw(held, "fuel")
             self._context.signals.changed("itineraries", key)
             self._context.signals.wake()
 

@@ -97,7 +97,7 @@ class Itineraries:
     def settle(self, key: str) -> None:
         """Fire or give up the itinerary's joins, and end it if it has no runs or flights left."""
         store = self._store
-        if key not in store.itineraries.live:
+        if key not in store.itineraries.live or store.itineraries[key].takeover:
             return
         with store.transaction():
             flying = [run.agent for run in store.runs.live.values() if run.itinerary == key]

@@ -91,6 +91,16 @@ class Worktrees:
         self._begin(key, _WorktreeStep("open", self._context.spawn(self._prepare(key, pipeline, agent))))
         return False
 
+    async def until_ready(self, key: str, agent: Agent) -> Refusal | None:
+        """Wait for what `readiness` begins."""
+        while (ready := self.readiness(key, agent)) is False:
+            await asyncio.wait([self._steps[key].task])
+        return None if ready is True else ready
+
+    def is_open(self, itinerary: Itinerary) -> bool:
+        """Return whether it has a worktree that is set up, and on which no step is under way."""
+        return itinerary.set_up and itinerary.id not in self._steps
+
     def close(self, itinerary: Itinerary) -> bool:
         """Return whether the itinerary has no worktree left. If it has, `closed` says when to ask again."""
         key = itinerary.id

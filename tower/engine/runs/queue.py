@@ -83,7 +83,7 @@ class FlightQueue:
         self._stranded: set[str] = set()
         self._by_agent = store.flights.index(lambda flight: flight.to if self._is_candidate(flight) else None)
         self._unattended = store.flights.index(self._agent_if_unattended)
-        fuel.needs_changed.connect(self._regroup)
+        fuel.needs_changed.connect(self.regroup)
         context.signals.wake.connect(self._wake)
         context.signals.factory_changed.connect(self._retry_stranded)
 
@@ -106,7 +106,7 @@ class FlightQueue:
             for runner, pause in pauses.items()
         )
         is_set_aside = flight.id in self._stranded or self._fuel.has_parked(flight.itinerary)
-        return context.stopped or is_set_aside or bool(is_held)
+        return context.stopped or is_set_aside or self._is_withheld(flight) or bool(is_held)
 
     def _runner_of(self, name: str) -> str:
         agent = self._context.factory.agents.get(name)
@@ -151,9 +151,14 @@ class FlightQueue:
 
     def _is_candidate(self, flight: Flight) -> bool:
         is_set_aside = flight.id in self._stranded or self._fuel.needs(flight.itinerary)
-        return flight.state is FlightState.QUEUED and not is_set_aside
+        return flight.state is FlightState.QUEUED and not is_set_aside and not self._is_withheld(flight)
 
-    def _regroup(self, itinerary: str) -> None:
+    def _is_withheld(self, flight: Flight) -> bool:
+        itinerary = self._context.store.itineraries.live.get(flight.itinerary)
+        return itinerary is not None and (itinerary.paused or itinerary.takeover is not None)
+
+    def regroup(self, itinerary: str) -> None:
+        """Look again at whether an itinerary's flights may start."""
         for flight in self._context.store.pending(itinerary):
             self._context.store.flights.regroup(flight.id)
 
@@ -175,7 +180,7 @@ class FlightQueue:
         self._refuse_unattended()
         deadline = time.monotonic() + TIME_SLICE
         running = Counter(run.agent.name for run in self._live_runs)
-        held = sum(run.held_for is not None for run in self._live_runs)
+        held = sum(run.stands_still for run in self._live_runs)
         blocked: set[str] = set()
         for flight in self._oldest_first(blocked):
             if not has_slot(self._context.factory, alive=self._alive(), held=held):

@@ -121,6 +121,7 @@ class Supervisor:
         )
         watch = self._watches[run.id] = _RunWatch(context, live_runs, run, timeouts, observer, start)
         live_runs.runs[run.id] = run
+        live_runs.follow_pause(run)
         self._tasks.add(task := context.spawn(self._supervise(watch)))
         task.add_done_callback(self._tasks.discard)
         self._runner_health.started(run.record, adopted=adopted is not None)

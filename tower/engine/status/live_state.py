@@ -204,7 +204,8 @@ class LiveState:
         store = self._context.store
         view = rows.run(record, store.denials.of(record), store.parked.waits_for(record))
         if (live := self._engine.live_runs.runs.get(record.id)) and record.ended_at is None:
-            view["state"] = "frozen" if self._context.stopped else "held" if live.held_for else "running"
+            is_frozen = self._context.stopped or live.is_paused
+            view["state"] = "frozen" if is_frozen else "held" if live.held_for else "running"
             view["held_for"], view["doing"], view["silent"] = live.held_for, live.doing, live.silent
             view["pid"] = live.execution.pid
         return view

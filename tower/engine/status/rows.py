@@ -44,6 +44,8 @@ def itinerary(
         "branch": record.branch,
         "private_files": list(private_files[:MOST_FILES_LISTED]),
         "needs": needs,
+        "paused": record.paused,
+        "taken_over": record.takeover is not None,
     }
 
 
@@ -71,6 +73,7 @@ def run(
         "taint": record.taint.label.value,
         "report": record.report,
         "silent": False,
+        "paused": record.paused and record.ended_at is None,
         "denied": list(record.denied),
         "denied_count": denials.count,
         "denied_calls": list(denials.calls),

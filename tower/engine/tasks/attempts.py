@@ -19,6 +19,7 @@ from tower.engine.tasks.verifier import Verification, Verifier
 from tower.factory.model import Pipeline
 from tower.rules.records import Itinerary, ItineraryState, Run
 from tower.rules.refusal import Refusal
+from tower.rules.takeovers import refuse_taken
 from tower.rules.tasks import outcomes
 from tower.rules.tasks.outcomes import TaskMove
 from tower.rules.tasks.records import Check, CheckResult, Reason, Task, TaskState
@@ -79,6 +80,8 @@ class Attempts:
                 return Refusal("not_now", f"{key} is not being worked; to give it up, drop it")
             key = task.last_attempt
         family = store.family([key])
+        if taken := next(filter(None, map(refuse_taken, family)), None):
+            return taken
         tasks = filter(None, (store.tasks.live.get(each.task or "") for each in family))
         under_way = {task.id: task for task in tasks if is_under_way(task)}.values()
         refusal = self._itineraries.cancel(key)

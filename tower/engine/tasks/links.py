@@ -11,6 +11,7 @@ from tower.rules.briefing import title_of
 from tower.rules.records import TRIGGER, Itinerary
 from tower.rules.refusal import Refusal
 from tower.rules.taint import Taint
+from tower.rules.takeovers import refuse_taken
 from tower.rules.tasks.admission import refuse_overflow
 from tower.rules.tasks.records import MOST_OPEN_TASKS, TaskState
 from tower.rules.tasks.states import TaskEvent, may_move
@@ -59,8 +60,8 @@ class LinkedTasks:
 
     def may_reopen(self, itinerary: Itinerary) -> Refusal | None:
         task = self._tasks.get(itinerary.task or "")
-        if task is None:
-            return None
+        if task is None or itinerary.takeover:
+            return refuse_taken(itinerary)
         if (latest := task.last_attempt) != itinerary.id:
             return Refusal("not_now", f"{task.id} has a later attempt, {latest}; retry a run of that one")
         if task.state is TaskState.WORKING:

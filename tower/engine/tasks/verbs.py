@@ -14,6 +14,7 @@ from tower.engine.tasks.transitions import Transitions
 from tower.node.workspaces.interface import WorkspaceError
 from tower.protocol import events, task_requests
 from tower.rules.refusal import Refusal
+from tower.rules.takeovers import refuse_taken
 from tower.rules.tasks import admission, operator
 from tower.rules.tasks.dependencies import refuse_cycle, upstream
 from tower.rules.tasks.importing import BacklogItem
@@ -104,6 +105,10 @@ class TaskVerbs:
         if refusal := _first(tasks, lambda task: may_move(task, TaskEvent.DROP)):
             return refusal
         family = operator.with_offshoots(tasks, self._store.tasks.select("was_sent AND added_in IS NOT NULL"))
+        if refusal := _first(
+            family, lambda task: refuse_taken(self._store.itineraries.get(task.last_attempt))
+        ):
+            return refusal
         attempts = {key for task in family for key in task.itineraries}
         offshoots = filter(is_under_way, family[len(tasks) :])
         with self._store.transaction():

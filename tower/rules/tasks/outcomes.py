@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from tower.factory.model import Pipeline
-from tower.rules.itinerary import UNFINISHED, reported_fault
+from tower.rules.itinerary import TAKEN_OVER, UNFINISHED, reported_fault
 from tower.rules.records import Itinerary, ItineraryState
 from tower.rules.refusal import listing
 from tower.rules.taint import ancestors, globs, relative, within
@@ -44,6 +44,8 @@ def after_failure(attempt: Itinerary) -> TaskMove | None:
     """Block the task of an attempt that did not succeed."""
     if attempt.state is ItineraryState.SUCCEEDED:
         return None
+    if words := attempt.faults.get(TAKEN_OVER):
+        return _blocked(Reason.TAKEOVER, words)
     if attempt.state is ItineraryState.ABORTED:
         return TaskMove(TaskEvent.BLOCK, Reason.CANCELLED, "its attempt was cancelled")
     if words := reported_fault(attempt):

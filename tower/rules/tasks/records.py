@@ -30,6 +30,7 @@ class Reason(StrEnum):
     NO_CHANGE = "no_change"
     RUN_FAILED = "run_failed"
     CANCELLED = "cancelled"
+    TAKEOVER = "takeover"
     DEPENDENCY = "dependency"
     MERGE = "merge"
     # It is in review, though its pipeline merges by itself.

@@ -12,6 +12,7 @@ _ADVICE = {
     Reason.NO_CHANGE: "Nothing was changed; use `tower tell` or `tower tasks drop`",
     Reason.RUN_FAILED: "A run failed; see `tower tasks show`, then `tower tasks retry`",
     Reason.CANCELLED: "The work was cancelled; use `tower tasks retry` or `tower tasks drop`",
+    Reason.TAKEOVER: "You took the work over; go on with `tower takeover`, `tower tell` or `tower tasks retry`",
     Reason.DEPENDENCY: "An earlier task was dropped; change `after` with `tower tasks edit`",
     Reason.MERGE: "The change could not be merged; fix the cause, then `tower tasks retry`",
 }

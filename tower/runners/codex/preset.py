@@ -37,6 +37,7 @@ _ANY_RUNS_SERVER = {
 
 class Codex(AgentCli):
     cli = "codex"
+    opens_conversation = ("resume", "--", "{}")
     local_files = (
         *("AGENTS.md", "AGENTS.override.md", ".agents/skills/**/*"),
         *(".codex/config.toml", ".codex/rules/*", ".codex/agents/*", ".codex/skills/**/*"),

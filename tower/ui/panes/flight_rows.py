@@ -128,6 +128,11 @@ def _heading(itinerary: views.ItineraryRow, board: Board, folded: bool) -> Acros
         ("  spawned  " if itinerary["parent"] else "  ", "faint"),
         words.span(itinerary["title"], "muted"),
     ]
+    if itinerary["taken_over"] or itinerary["paused"]:
+        return Across(
+            left,
+            [("‖ paused  " if itinerary["paused"] else "◆ taken over  ", "warn-strong"), *_fuel(itinerary)],
+        )
     if needs := itinerary["needs"]:
         return Across(left, [(f"◆ out of {needs}  ", "warn-strong"), *_fuel(itinerary)])
     if is_running:
@@ -182,7 +187,9 @@ def _run(run: views.RunRow, now: float) -> Row:
 
 
 def _flags(run: views.RunRow) -> Iterator[Span]:
-    if run["held_for"] and run["state"] != "parked":
+    if run["paused"]:
+        yield "paused  ", "warn-strong"
+    elif run["held_for"] and run["state"] != "parked":
         yield f"{_HELD.get(run['held_for'], 'held')}  ", "warn-strong"
     elif run["state"] not in ("running", "succeeded"):
         yield f"{run['state'].replace('_', ' ')}  ", words.symbol(run["state"])[1]

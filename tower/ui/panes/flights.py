@@ -7,6 +7,7 @@ from textual.binding import BindingType
 
 from tower.amounts import count
 from tower.protocol import requests, views
+from tower.ui import steering
 from tower.ui.desk import AGENT, TIME, Desk
 from tower.ui.dialogs import details
 from tower.ui.dialogs.base import confirm
@@ -35,6 +36,8 @@ class FlightsPane(TablePane):
         bind("flights.cancel", "cancel"),
         bind("flights.retry", "retry"),
         bind("flights.refuel", "refuel"),
+        bind("flights.pause", "pause"),
+        bind("flights.take_over", "take_over"),
         bind("flights.clear", "clear"),
         bind("flights.fold", "fold", show=False),
     ]
@@ -121,6 +124,8 @@ class FlightsPane(TablePane):
             else bool(flight) or (is_running and not self.selected.refusal),
             "retry": self._to_retry() is not None,
             "refuel": is_running,
+            "pause": run["ended_at"] is None if run else is_running,
+            "take_over": self.desk.run is not None,
             "clear": itinerary is not None and bool(itinerary["private_files"]),
             "fold": itinerary is not None,
         }
@@ -175,6 +180,16 @@ class FlightsPane(TablePane):
                 harmful=False,
             )
         )
+
+    def action_pause(self) -> None:
+        if work := self.selected.run or self.selected.itinerary:
+            steering.pause_or_resume(self.desk, work["id"])
+
+    def action_take_over(self) -> None:
+        if (itinerary := self.selected.itinerary) is not None:
+            steering.take_over(
+                self.app, self.desk, (self.selected.run or itinerary)["id"], itinerary["title"]
+            )
 
     def action_refuel(self) -> None:
         assert self.selected.itinerary is not None

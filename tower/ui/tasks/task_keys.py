@@ -10,6 +10,7 @@ from textual.message import Message
 from tower.amounts import count
 from tower.protocol import task_requests
 from tower.protocol.task_views import ChangedTasks, TaskRow
+from tower.ui import steering
 from tower.ui.attention import NEEDS_OPERATOR
 from tower.ui.dialogs.base import confirm
 from tower.ui.keys import bind
@@ -26,7 +27,7 @@ class TaskKeys(Pane):
     BINDINGS: ClassVar[list[BindingType]] = [
         bind(f"tasks.{verb}", verb)
         for verb in ("approve", "send_back", "retry", "add", "edit", "drop", "revert", "import", "summary")
-    ]
+    ] + [bind("tasks.pause", "pause"), bind("tasks.take_over", "take_over")]
 
     _awaited: str | None = None
     _awaited_until = 0.0
@@ -66,6 +67,14 @@ class TaskKeys(Pane):
                 return task["commit"] is None and (task["state"], TaskEvent(action)) in TRANSITIONS
             case "retry":
                 return task["state"] == "blocked" or rows.paused_queue(self.desk.board, task) is not None
+            case "pause":
+                return task["state"] == "working"
+            case "take_over":
+                return (
+                    bool(task["itineraries"])
+                    and task["state"] not in ("merging", "dropped")
+                    and not task["commit"]
+                )
             case "edit":
                 return task["state"] not in rows.ENDED
             case "revert":
@@ -99,6 +108,14 @@ class TaskKeys(Pane):
     def action_retry(self) -> None:
         if task := self.selected:
             self.desk.do(task_requests.RetryTasks(ids=[task["id"]]), f"Retrying {rows.quoted(task)}.")
+
+    def action_pause(self) -> None:
+        if task := self.selected:
+            steering.pause_or_resume(self.desk, task["itineraries"][-1])
+
+    def action_take_over(self) -> None:
+        if task := self.selected:
+            steering.take_over(self.app, self.desk, task["id"], task["title"])
 
     def action_drop(self) -> None:
         if (task := self.selected) is None:

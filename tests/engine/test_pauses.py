@@ -1,0 +1,77 @@
+"""`tower pause` freezes one piece of work, until `tower resume` and nothing else."""
+
+import json
+
+import pytest
+
+from tests.support.processes import is_frozen
+from tests.support.waiting import until
+
+pytestmark = pytest.mark.slow
+
+FACTORY = """
+[agents.coder]
+entry = true
+timeout = "10m"
+fuel_usd = 1
+[agents.tester]
+entry = true
+[[routes]]
+from = "coder"
+to = "tester"
+"""
+
+
+def test_a_pause_freezes_only_its_work_and_outlasts_a_ground_stop_and_a_crash(factory):
+    shop = factory(FACTORY)
+    shop.serve()
+    coder, tester = shop.fly("coder"), shop.fly("tester")
+    run, pid, other = coder.row["id"], coder.row["pid"], tester.row["pid"]
+
+    assert json.loads(shop.cli("pause", run[:-1], "--json").stdout)["runs"] == [run]
+    assert (is_frozen(pid), is_frozen(other)) == (True, False)
+    shop.ask("ground_stop.engage")
+    shop.ask("ground_stop.release")
+    until(lambda: not is_frozen(other))
+    assert is_frozen(pid)
+    shop.kill()
+    until(lambda: is_frozen(other))
+    shop.serve()
+    until(lambda: not is_frozen(other))
+    assert (is_frozen(pid), coder.row["state"], coder.row["paused"]) == (True, "frozen", True)
+
+    shop.cli("resume", run)
+    coder.exit()
+    assert [event["kind"] for event in shop.events("work.")] == ["work.paused", "work.resumed"]
+    assert "no run or flight left" in shop.refusal("pause", id=run).message
+    assert "is not paused" in shop.refusal("resume", id=tester.row["id"]).message
+    assert "no run, itinerary or task" in shop.refusal("pause", id="nothing").message
+
+
+def test_a_pause_stops_the_timeout_and_refuelling_does_not_lift_it(factory):
+    shop = factory(FACTORY)
+    shop.start()
+    coder = shop.fly("coder")
+    itinerary, pid = coder.row["itinerary"], coder.row["pid"]
+    coder.order("""echo '{"total_cost_usd": 2}'""")
+    coder.until(held_for="fuel")
+    shop.ask("pause", id=itinerary)
+    shop.ask("refuel", itinerary=itinerary, usd=5)
+    shop.hurry(3600)
+    assert (coder.row["state"], is_frozen(pid)) == ("frozen", True)
+    shop.ask("resume", id=itinerary)
+    until(lambda: not is_frozen(pid))
+
+
+def test_the_queued_flights_of_a_paused_itinerary_wait_while_others_start(factory):
+    shop = factory(FACTORY.replace("fuel_usd = 1", "max_concurrent = 1"))
+    shop.start()
+    first = shop.fly("coder")
+    paused, later = shop.send("coder"), shop.send("coder")
+    shop.ask("pause", id=paused)
+    first.exit()
+    second = shop.puppet("coder")
+    assert second.row["itinerary"] == later
+    second.exit()
+    shop.ask("resume", id=paused)
+    assert shop.puppet("coder").row["itinerary"] == paused

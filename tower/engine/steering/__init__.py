@@ -1,0 +1,1 @@
+"""The operator steers one piece of work."""

@@ -1,0 +1,1 @@
+"""What a takeover needs of the machine on which the operator works."""

@@ -1,0 +1,47 @@
+"""Pausing and taking over work, for the panes that list it."""
+
+import contextlib
+from typing import Any
+
+from textual.app import App, SuspendNotSupported
+
+from tower.protocol import requests
+from tower.protocol.errors import TowerError
+from tower.ui.desk import Desk
+from tower.ui.dialogs.base import confirm
+
+_COST = (
+    "Its runs end, and this screen gives way to the agent's own CLI, or to a shell for a script. "
+    "The gate, the sandbox and the meter are off there. When you leave, you say where the work goes."
+)
+
+
+def pause_or_resume(desk: Desk, id: str) -> None:
+    """`id` is a run or an itinerary. An itinerary with a paused run is resumed."""
+    work = (each for each in desk.board.runs.values() if id in (each["id"], each["itinerary"]))
+    itinerary = desk.board.itineraries.get(id)
+    if (itinerary and itinerary["paused"]) or any(run["paused"] for run in work):
+        desk.do(requests.ResumeWork(id=id), "Resumed.")
+    else:
+        desk.do(requests.PauseWork(id=id), "Paused. The same key resumes it.")
+
+
+def take_over(app: App[Any], desk: Desk, id: str, title: str) -> None:
+    def give_way() -> None:
+        from tower.client import takeover
+
+        said, trouble = f"This screen cannot be suspended; run `tower takeover {id}` in a terminal.", True
+        with contextlib.suppress(SuspendNotSupported), app.suspend():
+            # Caught in here, since Textual does not come back from a block that raises.
+            try:
+                said, trouble = takeover.take_over(desk.link.home, id), False
+            except TowerError as error:
+                said = error.message
+        desk.say(said, trouble=trouble)
+
+    cost = f"{id}: {title}\n\n{_COST}"
+    app.push_screen(
+        confirm(
+            desk, "Take this work over?", cost, "Take over", lambda: app.call_later(give_way), harmful=False
+        )
+    )
