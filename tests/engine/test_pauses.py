@@ -45,7 +45,7 @@ def test_a_pause_freezes_only_its_work_and_outlasts_a_ground_stop_and_a_crash(fa
     assert [event["kind"] for event in shop.events("work.")] == ["work.paused", "work.resumed"]
     assert "no run or flight left" in shop.refusal("pause", id=run).message
     assert "is not paused" in shop.refusal("resume", id=tester.row["id"]).message
-    assert "no run, itinerary or task" in shop.refusal("pause", id="nothing").message
+    assert "no run or itinerary" in shop.refusal("pause", id="run-none").message
 
 
 def test_a_pause_stops_the_timeout_and_refuelling_does_not_lift_it(factory):

@@ -77,7 +77,7 @@ def test_a_refused_hand_back_leaves_the_work_with_the_operator(backlog, take_ove
     begin_cart(shop)
     shop.ask("ground_stop.engage")
     seat = take_over(shop, "cart")
-    assert shop.refusal("takeover.end", terminal="seat", to="agent", text="x" * 300_000)
+    assert shop.refusal("takeover.end", terminal="seat", to="agent", text="x" * 5_000_000)
     assert shop.itinerary(seat.work["itinerary"])["taken_over"]
     seat.leave("blocked")
     shop.reaches("cart", "blocked", reason="takeover", files=["cart.py"])

@@ -8,7 +8,6 @@ from tower.engine.runs.queue import FlightQueue
 from tower.engine.steering.subjects import Subject, find_subject
 from tower.protocol import events, views
 from tower.rules.refusal import Refusal
-from tower.rules.takeovers import refuse_taken
 
 
 class Pauses:
@@ -19,7 +18,7 @@ class Pauses:
         self._queue = queue
 
     def pause(self, given: str) -> views.PausedWork | Refusal:
-        if isinstance(subject := self._find(given), Refusal):
+        if isinstance(subject := find_subject(self._store, given), Refusal):
             return subject
         runs = self._runs(subject)
         if not runs and (subject.run or not self._store.pending(subject.itinerary.id)):
@@ -27,7 +26,7 @@ class Pauses:
         return self._set(subject, runs, paused=True)
 
     def resume(self, given: str) -> views.PausedWork | Refusal:
-        if isinstance(subject := self._find(given), Refusal):
+        if isinstance(subject := find_subject(self._store, given), Refusal):
             return subject
         if subject.run and subject.itinerary.paused:
             subject = Subject(subject.itinerary)  # Otherwise what the run sends would wait, unseen.
@@ -36,10 +35,6 @@ class Pauses:
             lift = "; the Ground Stop is lifted with `tower ground-stop --release`" * self._context.stopped
             return Refusal("not_now", f"{given} is not paused{lift}")
         return self._set(subject, runs, paused=False)
-
-    def _find(self, given: str) -> Subject | Refusal:
-        subject = find_subject(self._store, given)
-        return subject if isinstance(subject, Refusal) else refuse_taken(subject.itinerary) or subject
 
     def _runs(self, subject: Subject) -> list[LiveRun]:
         runs = (run for run in self._live_runs.of(subject.itinerary.id) if not run.is_over)

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from tower.engine.tasks import lookup
-from tower.rules import prefixes
+from tower.engine.tasks import work
 from tower.rules.records import Itinerary, Run
-from tower.rules.refusal import Refusal, quoted
+from tower.rules.refusal import Refusal
+from tower.rules.takeovers import refuse_taken
 from tower.store.store import Store
 
 
@@ -17,23 +17,9 @@ class Subject:
 
 
 def find_subject(store: Store, given: str) -> Subject | Refusal:
-    """A task stands for its last attempt."""
-    ids = (
-        ()
-        if lookup.named(store, given)
-        else (*store.runs.ids_like(given), *store.itineraries.ids_like(given))
-    )
-    if isinstance(key := prefixes.expand(given, ids), Refusal):
-        return key
-    if run := store.runs.get(key):
-        return Subject(store.itineraries[run.itinerary], run)
-    if itinerary := store.itineraries.get(key):
-        return Subject(itinerary)
-    if isinstance(task := lookup.find(store, given), Refusal):
-        unknown = Refusal(
-            "not_found", f"there is no run, itinerary or task {quoted(given)}; see `tower status`"
-        )
-        return unknown if task.code == "no_such_task" else task
-    if attempt := store.itineraries.get(task.last_attempt):
-        return Subject(attempt)
-    return Refusal("not_now", f"no agent has begun on {given}")
+    """A task stands for its last attempt. Work that is taken over is refused."""
+    if isinstance(found := work.find(store, given), Refusal):
+        return found
+    if found.itinerary is None:
+        return Refusal("not_now", f"no agent has begun on {given}")
+    return refuse_taken(found.itinerary) or Subject(found.itinerary, found.last if found.is_run else None)

@@ -108,8 +108,7 @@ class Takeovers:
             return Refusal(
                 "ground_stop", "its worktree cannot be opened under the Ground Stop; lift that first"
             )
-        refusal = rules.refuse_taken(itinerary) or self._tasks.may_reopen(itinerary)
-        return refusal or (DRAINING if context.draining else None)
+        return self._tasks.may_reopen(itinerary) or (DRAINING if context.draining else None)
 
     def _follow(self, key: str, takeover: Takeover) -> None:
         async def watch() -> None:
@@ -132,6 +131,7 @@ class Takeovers:
             disconnect()
 
     async def _describe(self, run: Run, agent: Agent, request: requests.TakeOver) -> views.TakenWork:
+        factory = self._context.factory
         screen = (
             Screen() if request.shell or run.cli is None else await self._screen(run, agent, request.terminal)
         )
@@ -142,7 +142,9 @@ class Takeovers:
             "work_dir": run.work_dir,
             "argv": list(screen.argv),
             "env": dict(screen.env),
-            "env_from": list(self._context.factory.own_env_names(agent)) if screen.argv else [],
+            "env_from": list(factory.own_env_names(agent, factory.runners.get(run.runner)))
+            if screen.argv
+            else [],
             "warning": screen.why_not
             and f"This is a shell, since its conversation cannot be opened: {screen.why_not}",
         }
@@ -154,7 +156,7 @@ class Takeovers:
             return Screen(why_not=f"the factory no longer has its runner, {run.runner}")
         if run.conversation is None:
             return Screen(why_not="its CLI never gave the conversation's id")
-        variables = Variables(preset_for(runner).home_names, {**runner.env, **agent.env})
+        variables = Variables(preset_for(runner).home_names, factory.literal_env(agent, runner))
         spec = ScreenSpec(terminal, run, runner, Tuning(run.model), variables, factory.folder, agent.work_dir)
         return await self._context.node.terminals.prepare(spec)
 
@@ -197,7 +199,7 @@ class Takeovers:
             lost_flights = key in takeover.ended and store.flights.select(
                 "sender_run = ? AND state = 'dropped'", key
             )
-            words = "\n\n".join(filter(None, (text.strip(), lost_flights and _DROPPED)))
+            words = "\n\n".join(filter(None, (text.strip(), _DROPPED if lost_flights else "")))
             flight = self._dispatcher.continue_run(store.runs[key], words, Resumption.TAKEOVER)
             if isinstance(flight, Refusal):
                 raise _Refused(flight)

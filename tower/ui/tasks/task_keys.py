@@ -19,15 +19,16 @@ from tower.ui.tasks import rows
 from tower.ui.tasks.forms import BacklogImport, NewTask, SendBack, TaskEditor
 from tower.ui.tasks.summary import SummaryDialog, fetch_summary
 
+_VERBS = (
+    *("approve", "send_back", "retry", "add", "edit", "drop", "revert", "import", "summary"),
+    *("pause", "take_over"),
+)
 _DAY = 86400
 _LINGER = 0.3
 
 
 class TaskKeys(Pane):
-    BINDINGS: ClassVar[list[BindingType]] = [
-        bind(f"tasks.{verb}", verb)
-        for verb in ("approve", "send_back", "retry", "add", "edit", "drop", "revert", "import", "summary")
-    ] + [bind("tasks.pause", "pause"), bind("tasks.take_over", "take_over")]
+    BINDINGS: ClassVar[list[BindingType]] = [bind(f"tasks.{verb}", verb) for verb in _VERBS]
 
     _awaited: str | None = None
     _awaited_until = 0.0
