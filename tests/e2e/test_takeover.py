@@ -55,7 +55,7 @@ def test_the_screen_pauses_a_task_gives_way_to_a_takeover_and_comes_back(shop, t
     terminal.tower()
     terminal.expect("builder")
     terminal.press("b")
-    terminal.expect("Attempt")
+    terminal.expect("WORKING 1")
     terminal.press("P")
     until(lambda: shop.runs()[0]["paused"])
     terminal.press("O")

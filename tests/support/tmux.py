@@ -8,7 +8,7 @@ from tests.support.waiting import until
 
 
 class Tmux:
-    def __init__(self, folder, *, env, cwd, patience=60):
+    def __init__(self, folder, *, env, cwd, patience=30):
         self._command = ["tmux", "-u", "-f", "/dev/null", "-S", str(folder / "tmux")]
         self._env, self._patience = {**env, "SHELL": "/bin/sh"}, patience
         self._ask("new-session", "-d", "-x", "150", "-y", "45", "-c", str(cwd), "/bin/sh")

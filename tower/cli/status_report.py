@@ -118,6 +118,8 @@ def _title_and_note(row: dict[str, Any]) -> tuple[str | None, str | None]:
     """In a pipe the note comes first and is never empty, since scripts read that column."""
     title, branch = row.get("title"), row.get("branch")
     trouble = f"needs {row['needs']}: tower refuel, or tower cancel" if row.get("needs") else row.get("fault")
+    if row.get("taken_over") or row.get("paused"):
+        trouble = "paused: tower resume" if row["paused"] else "taken over in a terminal"
     if not sys.stdout.isatty():
         return trouble or branch or title, title
     return title, "; ".join(filter(None, (trouble, branch and f"branch {branch}")))

@@ -40,7 +40,7 @@ def itinerary(
         "tokens": record.tokens,
         "max_tokens": record.rails.max_tokens,
         "unmetered": record.unmetered,
-        "fault": next(iter(record.faults.values()), None),
+        "fault": None if record.takeover else next(iter(record.faults.values()), None),
         "branch": record.branch,
         "private_files": list(private_files[:MOST_FILES_LISTED]),
         "needs": needs,

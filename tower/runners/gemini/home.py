@@ -43,6 +43,15 @@ def build(plan: Plan, setup: GeminiSetup, instructed_by: Collection[str]) -> Pat
     return ours.parent
 
 
+def build_for_operator(plan: Plan, setup: GeminiSetup) -> Path:
+    """The user's own home, but with the conversation's records, which the CLI looks for nowhere else."""
+    ours = plan.folder / HOME / ".gemini"
+    link_all(setup.home, ours.parent, but=[PurePath(".gemini")])
+    link_all(setup.folder, ours, but=map(PurePath, ("tmp", "history", "projects.json")))
+    _make_scratch(plan, setup, ours / "tmp/project")
+    return ours.parent
+
+
 def project_memory(setup: GeminiSetup) -> Path | None:
     """Return the folder of the notes that the CLI keeps on this project for the user."""
     with suppress(OSError):

@@ -77,6 +77,11 @@ class Gemini(AgentCli):
         hosts = (*self.spec.hosts, *base_urls(variables, environment.ADDRESSES))
         return Needs(hosts, log_in=tuple(readable), writable=log_ins, shown=shown)
 
+    def own_screen(self, plan: Plan, conversation: str) -> Invocation:
+        setup = GeminiSetup(plan.runner, plan.env, plan.work_dir, plan.checkout)
+        env = {"GEMINI_CLI_HOME": str(home.build_for_operator(plan, setup))}
+        return Invocation(super().own_screen(plan, conversation).argv, env)
+
     def session(self, folder: Path, prices: Prices) -> Session:
         return GeminiSession(folder, prices)
 
