@@ -43,6 +43,7 @@ SECTIONS = {
         "status": "operating.urgent",
         "logs": "operating.history",
         "events": "operating.history",
+        "notes": "operating.notes",
         "scents": "operating.coordination",
         "friction": "operating.coordination",
         "services": "operating.coordination",

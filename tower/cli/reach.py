@@ -11,8 +11,7 @@ from tower.protocol.home import AbortMark, Home, factory_file
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from tower.protocol.requests import R, StoreQuery
-    from tower.protocol.task_requests import TaskChange
+    from tower.protocol.requests import R, StoreChange, StoreQuery
     from tower.protocol.views import GroundStopState
 
 
@@ -56,8 +55,8 @@ def query(home: Home, request: StoreQuery[R]) -> R:
         return offline.answer(home, request)
 
 
-def change(home: Home, request: TaskChange[R]) -> R:
-    """Have the engine change the backlog, or store the change when none runs."""
+def change(home: Home, request: StoreChange[R]) -> R:
+    """Have the engine make a change, or store it when none runs."""
     while True:
         try:
             return control.ask(home, request)

@@ -31,6 +31,7 @@ _FACTORY_KEYS: Mapping[str, Key] = {
     },
     "max_recovery_attempts": ("defaults", "max_recovery_attempts"),
     "rails": ("defaults",),
+    "resumers": ("pipelines",),
     "usd_per_credit": ("copilot", "usd_per_credit"),
     "half_lives": ("scent", "half_life"),
     "warn_on_conflict": ("scent", "on_conflict"),

@@ -138,7 +138,7 @@ def _shapes_the_graph(where: Where) -> bool:
         case ("routes", _, key, *_):
             return key in ("from", "to", "pipelines", "mode")
         case ("pipelines" | "agents", _, key, *_):
-            return key in ("entry", "ends_at", "access")
+            return key in ("entry", "ends_at", "access", "routes_from", "resumes", "adds_tasks")
     return False
 
 

@@ -184,6 +184,7 @@ class Pipeline:
     message: str = ""
     per_itinerary: bool = False
     resumes: bool = False
+    overlap: Literal["skip", "allow"] = "skip"
     setup: tuple[str, ...] = ()
     env: Mapping[str, str] = field(default_factory=dict)
     env_from: tuple[str, ...] = ()
@@ -209,6 +210,14 @@ class Pipeline:
     def checks_work(self) -> bool:
         """Whether Tower verifies or merges what its itineraries make."""
         return bool(self.verify) or self.merge != "none"
+
+
+@dataclass(frozen=True)
+class Resumer:
+    """A pipeline with no entry. It is no way in: its trigger only picks up deferred work that is due."""
+
+    name: str
+    trigger: Trigger = Trigger()
 
 
 @dataclass(frozen=True)
@@ -329,6 +338,7 @@ class Factory:
     runners: Mapping[str, Runner] = field(default_factory=dict)
     agents: Mapping[str, Agent] = field(default_factory=dict)
     pipelines: Mapping[str, Pipeline] = field(default_factory=dict)
+    resumers: Mapping[str, Resumer] = field(default_factory=dict)
     routes: RouteGraph = field(default_factory=RouteGraph)
     warn_on_conflict: bool = False
     half_lives: Mapping[ScentKind, float] = field(default_factory=lambda: dict(HALF_LIVES))

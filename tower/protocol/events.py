@@ -357,6 +357,17 @@ class NotesWritten(AuditEvent, kind="notes.written"):
     run: str
     agent: str
     taint: Label
+    append: bool
+    shared: bool
+
+
+class NotesEdited(AuditEvent, kind="notes.edited"):
+    agent: str | None
+    taint: Label
+
+
+class NotesCleared(AuditEvent, kind="notes.cleared"):
+    agent: str | None
 
 
 class ServiceRegistered(AuditEvent, kind="service.registered"):

@@ -54,6 +54,10 @@ class StoreQuery(Request["R"]):
     """A request that the store can answer when no engine runs."""
 
 
+class StoreChange(Request["R"]):
+    """A request that only changes the store, and so needs no engine."""
+
+
 class StopRequest(Request["R"]):
     """A request that stops work or lifts a stop, and so works across versions."""
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tower.protocol.requests import Request, StoreQuery
+from tower.protocol.requests import StoreChange, StoreQuery
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from tower.protocol.requests import R  # noqa: F401
 
 
-class TaskChange(Request["R"]):
+class TaskChange(StoreChange["R"]):
     """A request that changes the backlog. When no engine runs, it is stored for the next."""
 
 

@@ -297,6 +297,14 @@ class GrantRow(TypedDict):
     covers: str
 
 
+class NotesRow(TypedDict):
+    agent: str | None
+    """`None` for the factory's logbook."""
+    text: str
+    taint: str
+    trail: list[str]
+
+
 class LabelledFileRow(TypedDict):
     path: str
     taint: Label

@@ -167,6 +167,9 @@ def way_in(factory: Factory, target: str, flags: Mapping[str, bool], *, stopped:
     pipeline = factory.pipelines.get(target)
     if pipeline is None and not (target in factory.agents and factory.agents[target].entry):
         ways = [*factory.pipelines, *(name for name, agent in factory.agents.items() if agent.entry)]
+        if target in factory.resumers:
+            message = f"{target} has no `entry`, and only picks up deferred work"
+            return Refusal("not_an_entry", f"{message}; the entry points are: {listing(ways)}")
         if target in factory.agents:
             return Refusal(
                 "not_an_entry", f"{target} lacks `entry = true`; the entry points are: {listing(ways)}"

@@ -276,7 +276,7 @@ class LabelledFile:
 @dataclass(frozen=True)
 class Notes:
     id: str
-    """The agent's name."""
+    """The agent's name, or `notes.LOGBOOK`."""
     text: str
     taint: Taint
 

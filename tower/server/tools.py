@@ -7,13 +7,13 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from tower import durations
+from tower.engine.coordination.notes import Notebooks
 from tower.engine.core.idempotency import Once, Result
 from tower.engine.core.live_runs import LiveRun
 from tower.engine.engine import Engine
 from tower.engine.status import rows
 from tower.engine.tasks.planning import Planning
 from tower.factory.model import MINUTE, ScentKind
-from tower.protocol import events
 from tower.rules.calls import (
     EDIT,
     READ,
@@ -28,8 +28,9 @@ from tower.rules.friction import FrictionSignal
 from tower.rules.fuel import remaining_usd
 from tower.rules.itinerary import Outcome
 from tower.rules.lifecycle import Move
+from tower.rules.notes import LOGBOOK, LONGEST_NOTES
 from tower.rules.permits import Target
-from tower.rules.records import Flight, Notes, Service, ServiceState
+from tower.rules.records import Flight, Service, ServiceState
 from tower.rules.refusal import RUN_ENDING, Refusal
 from tower.rules.tasks.importing import BacklogItem
 from tower.text import one_line
@@ -40,7 +41,6 @@ Duration = str | float
 
 _LONGEST_WAIT = 30 * MINUTE
 _LONGEST_REPORT = 20_000
-_LONGEST_NOTES = 100_000
 _GATE_KEYS = {READ: "path", EDIT: "path", SHELL: "command", WEB: "url"}
 
 
@@ -56,6 +56,7 @@ class Tools:
         self._engine = engine
         self._context = engine.context
         self._store = engine.context.store
+        self._notebooks = Notebooks(engine.context)
         self._planning = Planning(engine.context, engine.transitions, engine.gate)
 
     async def send(self, caller: Caller, /, to: Name, body: str, operation: Operation = None) -> Result:
@@ -133,24 +134,34 @@ class Tools:
         once = Once(self._context, caller.run.id, caller.operation, "defer", after, body)
         return once.do(lambda: _flight(self._engine.dispatcher.defer(caller.run.record, seconds, body)))
 
-    async def memory_read(self, caller: Caller, /) -> Result:
-        """Your notes from earlier runs."""
-        run = caller.run
-        notes = self._store.notes.get(run.agent.name)
-        if notes is not None:
-            self._engine.run_labels.rise(run, [notes.taint.then(f"{run.agent.name} read its notes")])
-        return {"text": notes.text if notes else ""}
+    async def memory_read(self, caller: Caller, /, shared: bool = False) -> Result:
+        """Your notes from earlier runs, or with `shared`, the logbook of all agents."""
+        run, agent = caller.run, caller.run.agent
+        notes = self._notebooks.read(LOGBOOK if shared else agent.name)
+        if shared and notes.taint.label.exceeds(agent.clearance) and self._context.factory.taint.enabled:
+            return Refusal("blocked", f"the logbook is {notes.taint.label}, which is above your clearance")
+        step = f"{agent.name} read {'the logbook' if shared else 'its notes'}"
+        self._engine.run_labels.rise(run, [notes.taint.then(step)])
+        return {"text": notes.text}
 
     async def memory_write(
-        self, caller: Caller, /, text: Annotated[str, Field(max_length=_LONGEST_NOTES)]
+        self,
+        caller: Caller,
+        /,
+        text: Annotated[str, Field(max_length=LONGEST_NOTES)],
+        append: bool = False,
+        shared: bool = False,
     ) -> Result:
-        """Replace your notes for later runs."""
+        """Replace your notes for later runs, or `append` to them. `shared` adds an entry to the logbook of all
+        agents."""
         run = caller.run.record
-        notes = Notes(run.agent, text, run.taint.then(f"{run.agent} wrote its notes"))
-        with self._store.transaction():
-            self._store.notes.put(notes)
-            self._store.events.add(events.NotesWritten(run=run.id, agent=run.agent, taint=run.taint.label))
-        return {"text": text}
+
+        def write() -> Result:
+            return self._notebooks.write(run, text, append=append, shared=shared) or {"text": text}
+
+        if not (append or shared):
+            return write()
+        return Once(self._context, run.id, caller.operation, "memory_write", text, shared).do(write)
 
     async def claim(self, caller: Caller, /, target: Name) -> Result:
         """Keep others off a path or task. An edit claims its file by itself."""

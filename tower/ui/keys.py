@@ -22,6 +22,7 @@ KEYS: Mapping[str, Key] = {
     "app.abort": Key("A", "Abort", "End the frozen runs, and cancel queued and deferred work"),
     "app.new_flight": Key("n", "New flight", "Send work to a pipeline or an entry agent"),
     "app.attend": Key("g", "Gate", "Open what waits for you: a call, a question, fuel, a queue, a change"),
+    "app.notes": Key("N", "Notes", "Read, edit or clear the agents' notes and the logbook"),
     "app.help": Key("question_mark,f1", "Help", "List the keys"),
     "app.palette": Key("ctrl+p", "Commands", "Search all commands and themes"),
     "app.quit": Key("q", "Quit", "Close the screen; asks first if anything is running"),
@@ -85,7 +86,7 @@ KEYS: Mapping[str, Key] = {
     "dialog.close": Key("escape", "Close", "Close the dialog, and do nothing"),
 } | {move.id or "": Key(move.key, move.description, move.description) for move in MOVES}
 
-YIELDING = ("view.tasks", "tasks.", "flights.pause", "flights.take_over", "gate.always")
+YIELDING = ("app.notes", "view.tasks", "tasks.", "flights.pause", "flights.take_over", "gate.always")
 """The starts of the ids that are newer than the first release. A settings file may already use their keys."""
 
 SECTIONS = {

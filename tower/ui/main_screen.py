@@ -8,6 +8,7 @@ from textual.containers import Horizontal
 from textual.screen import Screen
 from textual.widgets import Input, Label
 
+from tower.protocol.note_requests import ListNotes
 from tower.ui import attention, chrome
 from tower.ui.attention import Wait
 from tower.ui.deck import Deck
@@ -18,6 +19,7 @@ from tower.ui.dialogs.forms import Answer, Refuel
 from tower.ui.dialogs.gate import GatePrompt
 from tower.ui.dialogs.help import help_on
 from tower.ui.dialogs.new_flight import Draft, NewFlight, ways_in
+from tower.ui.dialogs.notes import NotesList
 from tower.ui.dialogs.waiting import Waiting
 from tower.ui.keys import bind
 from tower.ui.tasks.listing import TasksPane
@@ -33,6 +35,7 @@ class MainScreen(Screen[None], inherit_bindings=False):
         bind("app.attend", "attend"),
         bind("app.release", "release"),
         bind("app.abort", "abort"),
+        bind("app.notes", "notes", show=False),
         bind("app.help", "help"),
         bind("app.quit", "app.quit"),
         *(bind(f"view.{view}", f"show('{view}')", show=False) for view in chrome.VIEWS),
@@ -187,6 +190,9 @@ class MainScreen(Screen[None], inherit_bindings=False):
             self.app.push_screen(NewFlight(self.desk, ways, self._draft))
         else:
             self.desk.say("The factory has no pipeline or entry agent to send a flight to.", trouble=True)
+
+    def action_notes(self) -> None:
+        self.desk.do(ListNotes(), lambda rows: self.app.push_screen(NotesList(self.desk, rows)))
 
     def action_attend(self) -> None:
         waits = attention.waits(self.desk.board)

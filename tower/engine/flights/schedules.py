@@ -8,11 +8,13 @@ from tower.engine.core.context import Context
 from tower.engine.flights.dispatcher import Dispatcher
 from tower.engine.flights.ticks import next_tick
 from tower.engine.flights.time_slices import TimeSlicer
-from tower.factory.model import Pipeline
+from tower.factory.model import Pipeline, Resumer
 from tower.protocol import events
 from tower.rules.records import TRIGGER, Flight, FlightState, Itinerary
 from tower.rules.refusal import Refusal
 from tower.rules.tasks.states import is_under_way
+
+Triggered = Pipeline | Resumer
 
 _ASK_FOR_ROOM_EVERY = 60.0
 
@@ -49,7 +51,7 @@ class Schedules:
         if not self._firing or not context.factory.agents:
             return
         ticks = {}
-        for pipeline in filter(_is_scheduled, context.factory.pipelines.values()):
+        for pipeline in filter(_is_scheduled, self._triggered()):
             trigger, at = self._ticks.get(pipeline.name, ("", 0.0))
             soonest = next_tick(pipeline.trigger, context.clock.now())
             # A clock that has been set back must not delay a tick by more than its period.
@@ -62,11 +64,15 @@ class Schedules:
         self._plan_deferred()
         if not self._started:
             self._started = True
-            for pipeline in context.factory.pipelines.values():
+            for pipeline in self._triggered():
                 if pipeline.trigger.kind == "start":
                     context.insist(partial(self._fire, pipeline))
 
-    def _tick_due(self, pipeline: Pipeline) -> None:
+    def _triggered(self) -> list[Triggered]:
+        factory = self._context.factory
+        return [*factory.pipelines.values(), *factory.resumers.values()]
+
+    def _tick_due(self, pipeline: Triggered) -> None:
         context = self._context
         trigger, due = self._ticks[pipeline.name]
         at = next_tick(pipeline.trigger, due)
@@ -83,13 +89,15 @@ class Schedules:
         context.attempt(tick)
         context.signals.changed("summary", "")
 
-    def _fire(self, pipeline: Pipeline) -> None:
+    def _fire(self, pipeline: Triggered) -> None:
         store, last = self._store, f"last_fired {pipeline.name}"
         with store.transaction():
-            if pipeline.resumes:
+            if isinstance(pipeline, Resumer) or pipeline.resumes:
                 due = [each for each in self._deferred() if (each.due_at or 0.0) <= self._context.clock.now()]
                 self._due.add([partial(self._resume, flight.id) for flight in due])
-            elif any(map(self._goes_on, store.family([store.setting(last, "")]))):
+            elif pipeline.overlap == "skip" and any(
+                map(self._goes_on, store.family([store.setting(last, "")]))
+            ):
                 store.events.add(
                     events.TriggerSkipped(pipeline=pipeline.name, why="its last itinerary is still running")
                 )
@@ -106,12 +114,8 @@ class Schedules:
         return [flight for flight in flights if flight.sender_run not in self._store.runs.live]
 
     def _plan_deferred(self) -> None:
-        pipelines = self._context.factory.pipelines.values()
-        if (
-            not self._firing
-            or not self._context.factory.agents
-            or any(each.resumes and _is_scheduled(each) for each in pipelines)
-        ):
+        resumers = (each for each in self._triggered() if isinstance(each, Resumer) or each.resumes)
+        if not self._firing or not self._context.factory.agents or any(map(_is_scheduled, resumers)):
             return
         for flight in self._deferred():
             if flight.id not in self._alarms:
@@ -139,5 +143,5 @@ class Schedules:
             self._alarms[key] = clock.at(clock.now() + _ASK_FOR_ROOM_EVERY, partial(self._came_due, key))
 
 
-def _is_scheduled(pipeline: Pipeline) -> bool:
+def _is_scheduled(pipeline: Triggered) -> bool:
     return pipeline.trigger.kind in ("every", "cron")

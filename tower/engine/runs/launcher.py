@@ -32,6 +32,7 @@ from tower.protocol import events
 from tower.rules.briefing import Assignment, Briefing
 from tower.rules.dispatch import Authorised, runs_remaining
 from tower.rules.itinerary import visited_by
+from tower.rules.notes import LOGBOOK
 from tower.rules.records import Flight, FlightState, Itinerary, Run
 from tower.rules.run_phases import Step
 from tower.rules.taint import Taint, within
@@ -224,6 +225,7 @@ class Launcher:
                 for each in sent
             ],
             assignment=self._assignment(itinerary, flight),
+            notes=[*filter(None, map(store.notes.get, (run.agent, LOGBOOK)))],
             continuation=self._conversations.continuation(run),
         )
 

@@ -100,5 +100,8 @@ class History:
             "work_dir": record.work_dir,
         }
 
+    def notes(self) -> list[views.NotesRow]:
+        return [rows.notes(each) for each in self._store.notes.select("text != ''", order="id")]
+
     def labels(self) -> list[views.LabelledFileRow]:
         return [rows.labelled_file(file) for file in self._store.files.live.values()]

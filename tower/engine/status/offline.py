@@ -20,6 +20,7 @@ from tower.process.rescue import Survey
 from tower.protocol import requests, task_requests, views
 from tower.protocol.errors import TowerError, from_reply
 from tower.protocol.home import AbortMark, Home, StopFlag
+from tower.protocol.note_requests import ListNotes
 from tower.rules.fuel import shortage
 from tower.rules.pauses import news_of_runner
 from tower.rules.records import Run
@@ -78,6 +79,7 @@ class _OfflineReader:
             requests.ReadFriction.served_by(lambda it: journals().friction(it)),
             requests.SummariseFriction.served_by(lambda it: journals().friction_summary(it)),
             requests.ListLabels.served_by(lambda _: history.labels()),
+            ListNotes.served_by(lambda _: history.notes()),
             requests.ListScents.served_by(lambda _: self._scents()),
             requests.ListServices.served_by(lambda _: self._services()),
             task_requests.ListTasks.served_by(lambda it: asyncio.run(tasks().listing(it))),

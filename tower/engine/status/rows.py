@@ -11,6 +11,7 @@ from tower.rules.records import (
     Flight,
     Itinerary,
     LabelledFile,
+    Notes,
     RefusedFlight,
     Run,
     RunState,
@@ -154,3 +155,8 @@ def fading_scent(field: Field, reading: Reading, store: Store, now: float) -> vi
     fades = not all(map(field.is_paused, reading.scents))
     half_life = field.half_lives[reading.place[1]] if fades else None
     return {**scent(reading, store), "id": scent_id(reading.place), "at": now, "half_life": half_life}
+
+
+def notes(record: Notes) -> views.NotesRow:
+    taint = record.taint
+    return {"agent": record.id or None, "text": record.text, "taint": taint.label, "trail": list(taint.trail)}

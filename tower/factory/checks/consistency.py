@@ -75,9 +75,14 @@ def _references(document: tables.DocumentTable) -> Iterator[Finding]:
         yield from undeclared("templates", ("agents", name, "deploy"), agent.deploy)
         yield from undeclared("templates", ("agents", name, "call"), agent.call)
         yield from undeclared("pipelines", ("agents", name, "adds_tasks"), agent.adds_tasks)
+        for index, target in enumerate(agent.adds_tasks):
+            if (fed := document.pipelines.get(target)) and fed.resumes and not fed.entry:
+                message = f"pipeline {quoted(target)} has no `entry`, so it cannot take a task"
+                yield Finding(("agents", name, "adds_tasks", index), message, "give it one", at_value=True)
     for name, pipeline in document.pipelines.items():
         yield from undeclared("agents", ("pipelines", name, "entry"), [pipeline.entry])
         yield from undeclared("agents", ("pipelines", name, "ends_at"), pipeline.ends_at)
+        yield from undeclared("pipelines", ("pipelines", name, "routes_from"), pipeline.routes_from)
         for tuned in pipeline.agents:
             yield from undeclared("agents", ("pipelines", name, "agents", tuned), [tuned])
     for index, route in enumerate(document.routes):
@@ -127,6 +132,9 @@ def _agent(where: Where, agent: tables.AgentTable) -> Iterator[Finding]:
 
 
 def _pipeline(where: Where, pipeline: tables.PipelineTable) -> Iterator[Finding]:
+    if not pipeline.entry:
+        yield from _without_entry(where, pipeline)
+        return
     if pipeline.workspace == "shared":
         yield from _without_worktrees(where, pipeline)
     if pipeline.merge == "auto" and not pipeline.verify:
@@ -143,6 +151,23 @@ def _pipeline(where: Where, pipeline: tables.PipelineTable) -> Iterator[Finding]
         if getattr(pipeline, key) and not (pipeline.setup or pipeline.verify):
             message = f"a pipeline's `{key}` is for its `setup` and `verify`, and this one has neither"
             yield warning((*where, key), message, "move it to the agent that needs it", ("setup", "verify"))
+
+
+def _without_entry(where: Where, pipeline: tables.PipelineTable) -> Iterator[Finding]:
+    if not pipeline.resumes:
+        message, fix = (
+            f"pipeline {quoted(where[-1])} has no `entry`",
+            "name the agent that gets the first flight",
+        )
+        yield Finding((*where, "entry"), message, fix, rests_on=("resumes",))
+        return
+    if pipeline.trigger.kind == "manual":
+        message = "a pipeline with no `entry` takes no flight, and this one has no schedule"
+        yield warning((*where, "trigger"), message, 'add one, as in `trigger = { every = "1h" }`', ("entry",))
+    for key in pipeline.model_dump(by_alias=True, exclude_unset=True, warnings=False):
+        if key not in ("description", "trigger", "resumes", "overlap", "routes_from"):
+            message = f"`{key}` does nothing here: deferred work comes back in the pipeline that deferred it"
+            yield warning((*where, key), message, "move it to that pipeline", ("entry",))
 
 
 def _without_worktrees(where: Where, pipeline: tables.PipelineTable) -> Iterator[Finding]:

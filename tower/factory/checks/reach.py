@@ -8,6 +8,7 @@ from tower.factory.cycles import Chain, shortest_chains
 from tower.factory.model import Agent, Factory, Pipeline
 from tower.factory.problems import Finding, Problem, listed, quoted, suggest, warning
 from tower.factory.schema import tables
+from tower.factory.schema.build import users_of
 from tower.factory.schema.prompts import PromptText
 
 
@@ -109,7 +110,7 @@ def _joins(factory: Factory, document: tables.DocumentTable) -> Iterator[Finding
         near = _within_itinerary(factory, way)
         for index, route in list(joins.items()):
             found = [len(near[sender]) for sender in route.senders if sender in near]
-            if not found or (route.pipelines and way.scope not in route.pipelines):
+            if not found or (route.pipelines and way.scope not in (users_of(route, document) or ())):
                 continue
             needed = 1 + (max(found) if route.join == "all" else min(found))
             if needed > max_hops:

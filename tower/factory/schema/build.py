@@ -41,9 +41,16 @@ def build(document: tables.DocumentTable, path: Path, prompts: Mapping[str, Prom
             for name, agent in document.agents.items()
         },
         pipelines={
-            name: _pipeline(name, pipeline, document) for name, pipeline in document.pipelines.items()
+            name: _pipeline(name, pipeline, document)
+            for name, pipeline in document.pipelines.items()
+            if pipeline.entry or not pipeline.resumes
         },
-        routes=RouteGraph(tuple(edge for route in document.routes for edge in edges(route))),
+        resumers={
+            name: model.Resumer(name, pipeline.trigger)
+            for name, pipeline in document.pipelines.items()
+            if pipeline.resumes and not pipeline.entry
+        },
+        routes=RouteGraph(tuple(edge for route in document.routes for edge in edges(route, document))),
         warn_on_conflict=document.scent.on_conflict == "warn",
         half_lives={model.ScentKind(kind): seconds for kind, seconds in document.scent.half_life},
         taint=_taint(document.taint),
@@ -174,15 +181,16 @@ def _agent(
 
 
 def _pipeline(name: str, pipeline: tables.PipelineTable, document: tables.DocumentTable) -> model.Pipeline:
-    defaults, entry = document.defaults, document.agents.get(pipeline.entry)
+    defaults, entry = document.defaults, document.agents.get(pipeline.entry or "")
     return model.Pipeline(
         name=name,
-        entry=pipeline.entry,
+        entry=pipeline.entry or "",
         description=pipeline.description,
         trigger=pipeline.trigger,
         message=pipeline.message,
         per_itinerary=pipeline.workspace == "per-itinerary",
         resumes=pipeline.resumes,
+        overlap=pipeline.overlap,
         # These run in a worktree, so a relative program is looked for when they run.
         setup=tuple(pipeline.setup or ()),
         verify=tuple(map(tuple, pipeline.verify or ())),
@@ -210,9 +218,20 @@ def _pipeline(name: str, pipeline: tables.PipelineTable, document: tables.Docume
     )
 
 
-def edges(route: tables.RouteTable) -> Iterator[Edge]:
+def users_of(route: tables.RouteTable, document: tables.DocumentTable) -> frozenset[str] | None:
+    """Return the pipelines that a route names, and those that take their routes. `None` means all."""
+    if route.pipelines is None:
+        return None
+    users = frozenset(route.pipelines)
+    takers = {name: each.routes_from for name, each in document.pipelines.items() if each.routes_from}
+    while more := {name for name in takers.keys() - users if not users.isdisjoint(takers[name])}:
+        users |= more
+    return users
+
+
+def edges(route: tables.RouteTable, document: tables.DocumentTable) -> Iterator[Edge]:
     senders = _union(route.senders)
-    pipelines = None if route.pipelines is None else frozenset(route.pipelines)
+    pipelines = users_of(route, document)
     for to in _union(route.to):
         join = Join(senders, to, route.join, route.timeout) if route.join else None
         for sender in senders:

@@ -227,12 +227,16 @@ class FlagTable(TomlTable):
 
 
 class PipelineTable(EnvironmentTable):
-    entry: v.Word = key("The agent that gets the first flight.", ...)
+    entry: v.Word | None = key("The agent that gets the first flight; required, unless `resumes` is set.")
     description: v.Text = key("One line that says what it is for.", "")
     trigger: v.When = key("What starts it.", Trigger.kind)
     message: v.Text = key("The body of a flight that its trigger makes.", "")
     workspace: Literal["shared", "per-itinerary"] = key("`per-itinerary` is a git worktree each.", "shared")
     resumes: bool = key("Whether it fires only to pick up deferred work that is due.", False)
+    overlap: Literal["skip", "allow"] = key(
+        "Whether a tick fires while the last one's itinerary is running.", Pipeline.overlap
+    )
+    routes_from: v.Matches = key("Pipelines whose routes it may use too, with those that they take.", [])
     setup: v.Command | None = key("Run once in a new worktree, before its first run.")
     copied: list[v.InnerPath] = key(
         "Ignored files to copy into each worktree, from the repository's root.", [], alias="copy"

@@ -17,9 +17,11 @@ from tower.engine.status.task_history import TaskHistory
 from tower.engine.tasks.backlog import READING
 from tower.factory.model import ScentKind
 from tower.protocol import events, requests, task_requests, task_views, views
+from tower.protocol.note_requests import ListNotes
 from tower.rules.lifecycle import Move
 from tower.rules.records import Service, ServiceState
 from tower.rules.refusal import Refusal
+from tower.server.control.note_changes import note_routes
 from tower.server.control.task_changes import TaskChangeHandlers
 
 _SETTLED: dict[Move, Callable[[Service], bool]] = {
@@ -71,6 +73,8 @@ class ControlHandlers:
                 )
             ),
             *changes.routes,
+            ListNotes.served_by(lambda _: engine.history.notes()),
+            *note_routes(engine.context),
             requests.AnswerQuestion.served_by(lambda it: engine.questions.answer(it.id, it.text)),
             requests.ListPrompts.served_by(self._list_prompts),
             requests.AnswerPrompt.served_by(self._answer_prompt),

@@ -1,4 +1,4 @@
-"""Changes the backlog for a command that finds no engine.
+"""Changes the backlog or the notes for a command that finds no engine.
 
 The command takes the engine's lock, so the store still has one writer. It builds only the parts that store
 the change, and opens no socket: nothing flies, merges or fires until an engine starts and finds the change.
@@ -21,16 +21,17 @@ from tower.engine.tasks.waiting import WaitingTasks
 from tower.process.local import LocalHost
 from tower.protocol.errors import from_reply
 from tower.protocol.home import Home
-from tower.protocol.task_requests import TaskChange
+from tower.protocol.requests import StoreChange
 from tower.rules.refusal import Refusal
 from tower.server import arguments
+from tower.server.control.note_changes import note_routes
 from tower.server.control.task_changes import TaskChangeHandlers
 from tower.server.engine_lock import engine_lock
 
 R = TypeVar("R")
 
 
-def apply(home: Home, request: TaskChange[R]) -> R:
+def apply(home: Home, request: StoreChange[R]) -> R:
     with engine_lock(home) as is_held:
         result: R | Refusal = asyncio.run(_serve(home, request)) if is_held else control.ask(home, request)
     if isinstance(result, Refusal):
@@ -38,7 +39,7 @@ def apply(home: Home, request: TaskChange[R]) -> R:
     return result
 
 
-async def _serve(home: Home, given: TaskChange[Any]) -> Any:
+async def _serve(home: Home, given: StoreChange[Any]) -> Any:
     request = arguments.build(type(given), arguments.whole_characters(vars(given)))
     if isinstance(request, Refusal):
         return request
@@ -52,5 +53,5 @@ async def _serve(home: Home, given: TaskChange[Any]) -> Any:
         handlers = TaskChangeHandlers(
             context, reloads, transitions, lambda task: QueuePause(context, MergeTarget.of(task)).end()
         )
-        result = dict(handlers.routes)[type(request)](request)
+        result = dict([*handlers.routes, *note_routes(context)])[type(request)](request)
         return await result if inspect.isawaitable(result) else result

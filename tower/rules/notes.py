@@ -1,0 +1,101 @@
+"""An agent's notes and the factory's logbook: how they change, and what a briefing shows of them.
+
+Each has one label, which is the highest of all that wrote to it since it was last replaced.
+"""
+
+from datetime import UTC, datetime
+
+from tower.factory.model import Label
+from tower.rules.records import Notes
+from tower.rules.refusal import Refusal
+from tower.rules.taint import Taint
+from tower.text import plain
+
+LOGBOOK = ""
+"""The id of the factory's logbook. No agent can have this name."""
+LONGEST_NOTES = 100_000
+LONGEST_ENTRY = 4000
+"""An entry may push the oldest ones out of the logbook, so it is much shorter than the logbook."""
+BRIEFED_BYTES = 4096
+_ENTRY_START = "\n- "
+
+
+def blank(key: str) -> Notes:
+    return Notes(key, "", Taint())
+
+
+def append(notes: Notes, text: str, taint: Taint) -> Notes | Refusal:
+    """Add text on a new line."""
+    if not text:
+        return notes
+    return _within_limit(Notes(notes.id, _joined(notes.text, text), notes.taint.join(taint)))
+
+
+def add_entry(logbook: Notes, text: str, taint: Taint, *, author: str, at: float) -> Notes | Refusal:
+    """Add a stamped entry, and drop the oldest if there is no room.
+
+    Its later lines are indented, so that none can pass for another author's stamp.
+    """
+    if not (lines := plain(text).strip().splitlines()):
+        return Refusal("bad_request", "an entry in the logbook needs some text")
+    if len(text) > LONGEST_ENTRY:
+        message = f"an entry in the logbook has at most {LONGEST_ENTRY:,} characters; shorten it, or split it"
+        return Refusal("too_large", message)
+    stamp = f"- {datetime.fromtimestamp(at, UTC):%Y-%m-%d %H:%M} UTC, {author}: "
+    whole = _joined(logbook.text, stamp + "\n  ".join(lines) + "\n")
+    if len(whole) > LONGEST_NOTES:
+        whole = whole[whole.index(_ENTRY_START, len(whole) - LONGEST_NOTES - 1) + 1 :]
+    return Notes(logbook.id, whole, logbook.taint.join(taint))
+
+
+def edit(notes: Notes, text: str, *, was: str | None, label: Label | None) -> Notes | Refusal:
+    """Replace the text for the operator. The label stays, unless one is given or no text is left.
+
+    Args:
+        was: The text from which the operator began. What has been appended since is kept, with its label.
+    """
+    if was is not None and not notes.text.startswith(was):
+        return Refusal("not_now", "these notes were rewritten while you edited them; open them again")
+    since = "" if was is None else notes.text[len(was) :].removeprefix("\n")
+    taint = notes.taint if label is None else Taint(label).then(f"the operator labelled the notes {label}")
+    edited = Notes(notes.id, text, taint) if text.strip() else blank(notes.id)
+    return append(edited, since, notes.taint) if since else _within_limit(edited)
+
+
+def briefed(notes: Notes, label: Label, seal: str) -> str:
+    """Return a section for the briefing of a run with this label. It is quoted, and so has no heading inside."""
+    if not notes.text.strip():
+        return ""
+    title, tool = "Your notes from earlier runs", "`memory_read`"
+    if notes.id == LOGBOOK:
+        title, tool = "The factory's logbook", "`memory_read` with `shared`"
+    if notes.taint.label.exceeds(label):
+        return (
+            f"## {title} [{seal}]\nThere are notes, left out because they are {notes.taint.label}. "
+            f"{tool} returns them, and raises your label."
+        )
+    newest = _newest(notes.text)
+    lines = [] if newest == notes.text else [f"This is the newest part; {tool} returns all."]
+    lines += (f"> {line}".rstrip() for line in newest.splitlines())
+    return "\n".join((f"## {title} [{seal}]", *lines))
+
+
+def _newest(text: str) -> str:
+    """Return the end of a long text, from the start of a line if that loses less than half."""
+    if len(encoded := text.encode()) <= BRIEFED_BYTES:
+        return text
+    end = encoded[-BRIEFED_BYTES:].decode(errors="ignore")
+    broken, _, whole_lines = end.partition("\n")
+    return whole_lines if len(whole_lines) > len(broken) else f"…{end}"
+
+
+def _joined(earlier: str, later: str) -> str:
+    return f"{earlier}\n{later}" if earlier and not earlier.endswith("\n") else earlier + later
+
+
+def _within_limit(notes: Notes) -> Notes | Refusal:
+    if len(notes.text) <= LONGEST_NOTES:
+        return notes
+    return Refusal(
+        "too_large", f"notes hold at most {LONGEST_NOTES:,} characters; replace them with a shorter text"
+    )
