@@ -111,8 +111,17 @@ def test_deferred_work_comes_back_when_due_with_its_label_flags_and_routes_even_
     assert again.send("next")
 
 
-def test_a_pipeline_that_resumes_fires_only_for_deferred_work_that_is_due(tower):
-    shop = tower(scheduled('{ every = "1h" }') + "resumes = true")
+def test_ticks_may_be_allowed_to_overlap(tower):
+    shop = tower(scheduled('{ every = "1h" }') + 'overlap = "allow"')
+    for _ in range(2):
+        shop.pass_time(3600)
+        shop.puppet("coder")
+    assert ([run["state"] for run in shop.runs()], shop.events("trigger.skipped")) == (["running"] * 2, [])
+
+
+@pytest.mark.parametrize("entry", ['entry = "coder"', ""])
+def test_a_pipeline_that_resumes_fires_only_for_deferred_work_that_is_due(tower, entry):
+    shop = tower(f'{AGENT}[pipelines.tick]\n{entry}\ntrigger = {{ every = "1h" }}\nresumes = true')
     coder = shop.fly("coder")
     coder.call("defer", after="90m", body="Look again")
     coder.exit()

@@ -7,6 +7,8 @@ FILE = """
 work_dir = "shop"
 [defaults]
 runner = "r"
+max_hops = 9
+fuel_usd = 2
 {timeout}
 [reserve]
 {window}
@@ -44,7 +46,7 @@ def test_both_spellings_at_once_are_an_error(loaded, text, line):
     ("table", "key"),
     [
         *(("[layover]", key) for key in ("state_dir", "logbook", "http_addr")),
-        *(("[pipelines.p]\nentry = 'lead'", key) for key in ("routes_from", "overlap")),
+        *(("[layover]", key) for key in ("routes_from", "overlap")),
         ("[agents.b]\nentry = true", "resident"),
         ("[runners.r]\ncli = 'claude'", "provider_errors"),
         *(("", key) for key in ("learnings", "update")),
@@ -75,3 +77,56 @@ def test_its_tools_in_a_prompt_are_given_towers_names(loaded):
 
 def test_the_price_of_a_copilot_credit_is_read(factory):
     assert factory("[copilot]\nusd_per_credit = 0.04").usd_per_credit == 0.04
+
+
+@pytest.mark.parametrize(("table", "limits"), [("layover", (8, 5, 900)), ("tower", (24, 20, 3600))])
+def test_its_files_get_its_defaults(factory, table, limits):
+    built = factory(f"[{table}]\n[pipelines.p]\nentry = 'lead'")
+    rails = built.pipelines["p"].rails
+    assert (rails.max_hops, rails.fuel_usd, built.timeout) == limits
+
+
+def test_its_memory_write_appends_and_the_warning_says_so(loaded):
+    (problem,) = loaded("[agents.b]\nentry = true\nprompt = 'Call layover_memory_write.'").problems
+    assert "`memory_write` with `append`" in problem.fix
+
+
+def test_routes_are_taken_transitively_and_in_one_direction(loaded):
+    result = loaded("""
+        routes = [{ from = "lead", to = "x", pipelines = "a" }, { from = "lead", to = "y", pipelines = "c" }]
+        [agents.x]
+        [pipelines]
+        a = { entry = "lead" }
+        b = { entry = "lead", routes_from = ["a", "d"] }
+        c = { entry = "lead", routes_from = "b" }
+        d = { entry = "lead", routes_from = "b" }
+        e = { entry = "lead", routes_from = [] }
+        [agents.y]
+    """)
+    reached = {name: "".join(result.factory.routes.leaving("lead", name)) for name in "abcde"}
+    assert (reached, result.problems) == ({"a": "x", "b": "x", "c": "xy", "d": "x", "e": ""}, ())
+
+
+SWEEP = "[pipelines.sweep]\nresumes = true\ntrigger = { every = '1h' }\n"
+
+
+def test_a_pipeline_that_resumes_needs_no_entry(loaded):
+    result = loaded(SWEEP)
+    assert (list(result.factory.resumers), result.factory.pipelines, result.problems) == (["sweep"], {}, ())
+
+
+@pytest.mark.parametrize(
+    ("text", "severity", "words"),
+    [
+        ("[pipelines.p]\nresumes = false", "error", "has no `entry`"),
+        ("[pipelines.p]\nresumes = 'maybe'", "error", "resumes"),
+        ("[pipelines.p]\nresumes = true", "warning", "no schedule"),
+        (f"{SWEEP}copy = ['.env']", "warning", "`copy` does nothing here"),
+        (f"{SWEEP}[agents.b]\nentry = true\nadds_tasks = ['sweep']", "error", "cannot take a task"),
+        (f"{SWEEP}routes_from = ['swep']", "error", "no pipeline is named `swep`"),
+        (f"{SWEEP}overlap = 'queue'", "error", "overlap"),
+    ],
+)
+def test_a_mistake_in_such_a_pipeline_is_one_problem(loaded, text, severity, words):
+    (problem,) = loaded(text).problems
+    assert (problem.severity, words in problem.message) == (severity, True)

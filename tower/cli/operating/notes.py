@@ -115,8 +115,8 @@ def _require_one(agent: str | None, shared: bool) -> None:
 
 
 def _current(home: Home, agent: str | None) -> NotesRow:
-    found = (row for row in reach.query(home, ListNotes()) if row["agent"] == agent)
-    return next(found, {"agent": agent, "text": "", "taint": "public", "trail": []})
+    empty: NotesRow = {"agent": agent, "text": "", "taint": "public", "trail": []}
+    return next((row for row in reach.query(home, ListNotes()) if row["agent"] == agent), empty)
 
 
 def _from_editor(start: str) -> str:
