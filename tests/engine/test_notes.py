@@ -56,7 +56,7 @@ def test_the_operator_shows_edits_and_clears_them(shop, engine):
     assert "as private" in shop.cli("notes", "edit", "spy").stderr
     assert shop.cli("notes", "show", "spy").stdout == "keep this\n"
     shop.cli("notes", "edit", "--shared", "--append", "--from", "-", input="\ufeffone\r\ntwo\r\n")
-    assert "did you mean" in shop.cli("notes", "clear", "spi", code=1).stderr
+    assert "did you mean" in shop.cli("notes", "clear", "spi", code=3).stderr
     shop.cli("notes", "clear", "spy")
     (logbook,) = json.loads(shop.cli("notes", "--json").stdout)
     assert (logbook["agent"], logbook["text"].partition("UTC, ")[2]) == (None, "operator: one\n  two\n")

@@ -118,7 +118,7 @@ def test_a_pipeline_that_resumes_needs_no_entry(loaded):
 @pytest.mark.parametrize(
     ("text", "severity", "words"),
     [
-        ("[pipelines.p]\nresumes = false", "error", "has no `entry`"),
+        ("[pipelines.p]\nresumes = false", "error", "needs `entry`"),
         ("[pipelines.p]\nresumes = 'maybe'", "error", "resumes"),
         ("[pipelines.p]\nresumes = true", "warning", "no schedule"),
         (f"{SWEEP}copy = ['.env']", "warning", "`copy` does nothing here"),

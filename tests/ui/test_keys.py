@@ -18,7 +18,7 @@ def settle(text):
 
 def test_settings_take_ids_with_or_without_quotes():
     settings = settle('theme = "light"\n[keys]\napp.new_flight = "N"\n"gate.once" = "y,f5"')
-    assert settings == Settings("light", {"app.new_flight": "N", "gate.once": "y,f5"})
+    assert settings == Settings("light", {"app.new_flight": "N", "gate.once": "y,f5", "app.notes": "alt+N"})
 
 
 def test_a_newer_binding_gives_way_to_the_settings():

@@ -156,8 +156,8 @@ def _pipeline(where: Where, pipeline: tables.PipelineTable) -> Iterator[Finding]
 def _without_entry(where: Where, pipeline: tables.PipelineTable) -> Iterator[Finding]:
     if not pipeline.resumes:
         message, fix = (
-            f"pipeline {quoted(where[-1])} has no `entry`",
-            "name the agent that gets the first flight",
+            f"pipeline {quoted(where[-1])} needs `entry`",
+            "add it, naming the agent that gets the first flight",
         )
         yield Finding((*where, "entry"), message, fix, rests_on=("resumes",))
         return
