@@ -1,5 +1,7 @@
 """Notes in the briefing of each real CLI."""
 
+import json
+
 from tests.support.runs import put
 
 
@@ -13,7 +15,10 @@ def test_public_notes_reach_the_model_and_private_ones_are_withheld(field, cli):
             cli.mcp("tower", "memory_write", text="mark-private", append=True),
         )
     )
-    assert [row["taint"] for row in field.ask("notes.list")] == ["public", "private"]
+    assert [row["taint"] for row in json.loads(field.tower("notes", "--json").stdout)] == [
+        "public",
+        "private",
+    ]
 
     run = field.fly(later := field.script())
     assert later.heard("UTC, agent: mark-for-all")
