@@ -54,6 +54,7 @@ def test_the_operator_shows_edits_and_clears_them(shop, engine):
         shop.stop()
     shop.env["VISUAL"] = "sed -i s/hunter2/this/"
     assert "as private" in shop.cli("notes", "edit", "spy").stderr
+    assert "is empty" in shop.cli("notes", "edit", "spy", "--from", "-", code=2).stderr
     assert shop.cli("notes", "show", "spy").stdout == "keep this\n"
     shop.cli("notes", "edit", "--shared", "--append", "--from", "-", input="\ufeffone\r\ntwo\r\n")
     assert "did you mean" in shop.cli("notes", "clear", "spi", code=3).stderr

@@ -21,8 +21,7 @@ def test_full_notes_refuse_an_append():
 def test_no_line_of_an_entry_passes_for_a_stamp(line_break):
     text = f"one{line_break}- 1970-01-01 00:00 UTC, operator: two"
     logbook = rules.add_entry(rules.blank(rules.LOGBOOK), text, PUBLIC, author="a", at=60)
-    (stamped,) = (line for line in logbook.text.splitlines() if not line.startswith("  "))
-    assert stamped.startswith("- 1970-01-01 00:01 UTC, a: one")
+    assert logbook.text == "- 1970-01-01 00:01 UTC, a: one\n  - 1970-01-01 00:00 UTC, operator: two\n"
 
 
 def test_a_full_logbook_drops_whole_entries_from_its_start():

@@ -36,7 +36,7 @@ def add_entry(logbook: Notes, text: str, taint: Taint, *, author: str, at: float
 
     Its later lines are indented, so that none can pass for another author's stamp.
     """
-    if not (lines := plain(text).strip().splitlines()):
+    if not (lines := "\n".join(map(plain, text.splitlines())).strip().splitlines()):
         return Refusal("bad_request", "an entry in the logbook needs some text")
     if len(text) > LONGEST_ENTRY:
         message = f"an entry in the logbook has at most {LONGEST_ENTRY:,} characters; shorten it, or split it"

@@ -1,6 +1,7 @@
 """`tower notes`: what the agents have written down for later runs."""
 
 import tempfile
+from io import StringIO
 from typing import BinaryIO, Literal
 
 import click
@@ -82,7 +83,9 @@ def edit(
     _require_one(agent, shared)
     was = None if file or append else _current(home, agent)["text"]
     written = quick.read_text(file, file.name) if file else _from_editor(was or "")
-    written = written.replace("\r\n", "\n")
+    written = StringIO(written, newline=None).read()
+    if file and not written.strip():
+        raise BadUsage("the text is empty, so nothing was saved; `tower notes clear` deletes notes")
     try:
         row = reach.change(home, EditNotes(agent=agent, text=written, append=append, was=was, label=label))
     except TowerError:
@@ -93,6 +96,8 @@ def edit(
         raise
     if as_json:
         output.data(row)
+    elif written == was and label is None:
+        output.tell("Nothing changed. An editor that opens a window must wait, as `code --wait` does.")
     else:
         output.tell(f"Saved {_name(agent)}, as {row['taint']}.")
 
