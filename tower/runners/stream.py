@@ -7,8 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from tower.rules.calls import Call, unknown
-from tower.runners import fields, tools
-from tower.runners.interface import Fault, Hook, Json, Line, Observation, Prices, Session
+from tower.runners import fields, resuming, tools
+from tower.runners.interface import Conversing, Fault, Hook, Json, Line, Observation, Prices, Session
 from tower.runners.journal import Journal
 from tower.runners.prices import Meter
 from tower.runners.wiring import TOWER
@@ -19,6 +19,7 @@ class CliSession(Session):
         self.folder = folder
         self.journal = Journal(folder)
         self.meter = Meter(prices)
+        self.resumed_at = resuming.resumed_at(self.journal)
         self.work_dir = next(iter(self.journal["work_dir"]), "")
 
     @abstractmethod
@@ -28,6 +29,10 @@ class CliSession(Session):
     def on_record(self, record: Json) -> Iterable[Observation]:
         """Handle one line of a side file."""
         return ()
+
+    def is_inherited(self, record: Json) -> bool:
+        """Whether a side file's record is from before this run resumed its conversation."""
+        return resuming.is_before(record, self.resumed_at)
 
     def on_stderr(self, text: str) -> Iterable[Observation]:
         return [Line("stderr", text)]
@@ -55,6 +60,9 @@ class CliSession(Session):
             return
         if os.path.isfile(path) or not os.path.lexists(path):
             self.journal.add("file", path)
+
+    def conversing(self, key: str) -> tuple[Observation, ...]:
+        return (Conversing(key),) if resuming.is_id(key) else ()
 
     def before(self, key: str, call: Call) -> Hook:
         """Record a call before it runs.

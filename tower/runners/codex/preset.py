@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from tower.factory.model import Runner
-from tower.runners import fields, instructions, providers, wiring
+from tower.runners import fields, instructions, providers, resuming, wiring
 from tower.runners.agent_cli import AgentCli, base_urls, direct_to_tower, settings_in, tuned, user_home
 from tower.runners.codex import hooks, inspection, layers, overrides, sandbox
 from tower.runners.codex.layers import Layers, UnreadableConfig
@@ -87,7 +87,15 @@ class Codex(AgentCli):
 
     def prepare(self, plan: Plan) -> Invocation:
         own = super().prepare(plan)
-        return replace(own, argv=layers.without_sandbox_options(own.argv))
+        argv = layers.without_sandbox_options(own.argv)
+        if conversation := resuming.begin(plan):
+            # Last, since this subcommand takes only some of the options of `exec`.
+            argv += (*resuming.in_own_folder(plan), "resume", conversation, "-")
+        return replace(own, argv=argv)
+
+    def cannot_resume(self, plan: Plan, conversation: str) -> str | None:
+        sessions, glob = self._home(plan.env) / "sessions", f"*/*/*/rollout-*{conversation}*.jsonl"
+        return resuming.fault(conversation, sessions, glob, lambda it: fields.text(it, "payload", "id"))
 
     def configure(self, plan: Plan) -> Invocation:
         found = self._layers_of(plan)

@@ -116,6 +116,8 @@ class CodexSession(CliSession):
             self._under_way = True
             yield UnderWay()
         match event.get("type"):
+            case "thread.started":
+                yield from self.conversing(fields.text(event, "thread_id"))
             case "item.started":
                 yield from self._on_start(fields.table(event, "item"))
             case "item.completed":
@@ -126,7 +128,9 @@ class CodexSession(CliSession):
                     yield from retrying(message)
             case "turn.completed":
                 # This leaves out subagents, so it counts only if the session files said less.
-                yield from self.meter.settle({"": _usage(fields.table(event, "usage"))})
+                # In a resumed run it also has all that earlier runs spent.
+                if self.resumed_at is None:
+                    yield from self.meter.settle({"": _usage(fields.table(event, "usage"))})
                 yield Finished(True)
             case "turn.failed":
                 message = fields.text(event, "error", "message")
@@ -185,14 +189,14 @@ class CodexSession(CliSession):
         payload = fields.table(record, "payload")
         thread = fields.text(payload, "thread_id")
         match record.get("type"):
-            case "token_usage_record":
+            case "token_usage_record" if not self.is_inherited(record):
                 usage = replace(_usage(fields.table(payload, "usage")), fast=self._fast.get(thread, False))
                 yield from self.meter.record(
                     fields.text(payload, "response_id"), fields.text(payload, "model"), usage
                 )
             case "event_msg" if settings := fields.table(payload, "thread_settings"):
                 self._fast[thread] = settings.get("service_tier") == "priority"
-            case "compacted":
+            case "compacted" if not self.is_inherited(record):
                 yield Line("note", "The conversation was compacted.")
 
 

@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from tower.factory.model import Runner
-from tower.runners import fields, instructions, providers, wiring
+from tower.runners import fields, instructions, providers, resuming, wiring
 from tower.runners.agent_cli import (
     AgentCli,
     base_urls,
@@ -17,12 +17,12 @@ from tower.runners.agent_cli import (
 )
 from tower.runners.copilot import home, policy, registry
 from tower.runners.copilot.remarks import remarks
-from tower.runners.copilot.session import OWN_LSP, SPANS, TOTALS, CopilotSession
+from tower.runners.copilot.session import EVENTS, OWN_LSP, SPANS, TOTALS, CopilotSession
 from tower.runners.copilot.settings import CopilotSettings, names_language_servers, own_folder, read
 from tower.runners.interface import Invocation, Needs, Plan, Prices, Remark, Session, Unfit
 from tower.runners.journal import Journal
 
-_EVENTS = ("userPromptSubmitted", "preToolUse", "postToolUse", "postToolUseFailure")
+_HOOKS = ("userPromptSubmitted", "preToolUse", "postToolUse", "postToolUseFailure")
 _INSTRUCTIONS = ("AGENTS.md", "CLAUDE.md", "GEMINI.md", ".github/copilot-instructions.md")
 _PROTECTED = (
     "config.json permissions-config.json providers.json lsp-config.json copilot-instructions.md "
@@ -53,6 +53,8 @@ class Copilot(AgentCli):
             *("--usage-output-file", str(plan.folder / TOTALS)),
             *tuned(plan, "--model", "{model}", "--reasoning-effort", "{effort}", "--context", "{context}"),
         )
+        if conversation := resuming.begin(plan):
+            argv += (f"--resume={conversation}", *resuming.in_own_folder(plan))
         env = {
             "COPILOT_HOME": str(home.make(plan, settings)),
             "COPILOT_ALLOW_ALL": "false",
@@ -71,6 +73,10 @@ class Copilot(AgentCli):
         )
         found = instructions.gather(places, imports_from=user_home(plan))
         return Invocation(argv, env, instructed_by=tuple(found))
+
+    def cannot_resume(self, plan: Plan, conversation: str) -> str | None:
+        sessions, glob = self.own_folder(plan) / home.SESSIONS, f"{conversation}/{EVENTS}"
+        return resuming.fault(conversation, sessions, glob, lambda it: fields.text(it, "data", "sessionId"))
 
     def provider(self, runner: Runner, env: Mapping[str, str], folder: Path) -> str:
         with suppress(Unfit):
@@ -115,7 +121,7 @@ def _gate_plugin(plan: Plan) -> str:
     """
     plugin, command = plan.folder / "plugin", wiring.hook_command(plan)
     hook = {"type": "command", "timeoutSec": wiring.PATIENCE}
-    hooks = {event: [hook | {"bash": f"{command} {event}"}] for event in _EVENTS}
+    hooks = {event: [hook | {"bash": f"{command} {event}"}] for event in _HOOKS}
     wiring.write(plugin / "plugin.json", {"name": "tower", "version": "1.0.0", "hooks": "hooks.json"})
     wiring.write(plugin / "hooks.json", {"version": 1, "hooks": hooks})
     return str(plugin)

@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from tower.rules.calls import BOOKKEEPING, EDIT, READ, Call, Verdict, unclassed, unknown
-from tower.runners import fields, tools, wiring
+from tower.runners import fields, resuming, tools, wiring
 from tower.runners.copilot.home import HOME, SESSIONS, STORE
 from tower.runners.copilot.policy import TOWERS_SERVERS
 from tower.runners.copilot.settings import names_language_servers
@@ -27,6 +27,7 @@ from tower.runners.prices import Usage
 from tower.runners.stream import CliSession, placed
 
 SPANS = "spans.jsonl"
+EVENTS = "events.jsonl"
 TOTALS = "usage.json"
 OWN_LSP = "repository_lsp"
 """In the journal if the repository named language servers when the run began."""
@@ -62,6 +63,8 @@ class CopilotSession(CliSession):
         self._usd_per_credit = prices.usd_per_credit
         self._other_servers: set[str] = set()
         self._error: Json = {}
+        self._earlier_totals: Json = {}
+        """What Copilot counts on from when it resumes a conversation."""
 
     def side_files(self) -> tuple[Path, ...]:
         return (self.folder / SPANS, *super().side_files())
@@ -69,8 +72,11 @@ class CopilotSession(CliSession):
     def hook(self, payload: Json) -> Hook:
         name = fields.text(payload, "toolName")
         match payload["hook_event_name"]:
-            case "userPromptSubmitted" if re.fullmatch(r"[\w-]+", key := fields.text(payload, "sessionId")):
-                self.follow(os.path.join(self._own(SESSIONS), key, "events.jsonl"))
+            case "userPromptSubmitted" if resuming.is_id(key := fields.text(payload, "sessionId")):
+                self.follow(os.path.join(self._own(SESSIONS), key, EVENTS))
+                # The output has the id only at its end, which a killed run never reaches. Later ids are subagents'.
+                self.journal.add("conversation", key)
+                return Hook(observations=self.conversing(next(iter(self.journal["conversation"]))))
             case "preToolUse":
                 return self.before(name, self._call(payload))
             case "postToolUse" if (call := self._call(payload)).tool != BOOKKEEPING:
@@ -171,7 +177,9 @@ class CopilotSession(CliSession):
             self._other_servers.add(name)
 
     def on_record(self, record: Json) -> Iterator[Observation]:
-        if record.get("type") == "session.compaction_complete":
+        if self.is_inherited(record):
+            self._earlier_totals = fields.table(record, "data", "accountingSnapshot") or self._earlier_totals
+        elif record.get("type") == "session.compaction_complete":
             yield from self._on_compaction(fields.text(record, "id"), fields.table(record, "data"))
         elif fields.text(record, "attributes", "gen_ai.operation.name") == "chat":
             yield from self._on_reply(fields.text(record, "spanId"), fields.table(record, "attributes"))
@@ -202,11 +210,17 @@ class CopilotSession(CliSession):
         totals = None
         with suppress(OSError):
             totals = fields.parse((self.folder / TOTALS).read_bytes())
+        if self.resumed_at is not None and not self._earlier_totals:
+            return  # This run's share of the totals is unknown, so its requests stand as counted.
+
+        def new(*keys: str) -> int:
+            return max(fields.count(totals, *keys) - fields.count(self._earlier_totals, *keys), 0)
+
         by_model = {
-            model: _usage(fields.table(metrics, "usage"))
-            for model, metrics in fields.table(totals, "modelMetrics").items()
+            model: Usage.of_prompt(*(new("modelMetrics", model, "usage", key) for key in _COUNTS))
+            for model in fields.table(totals, "modelMetrics")
         }
-        yield from self.meter.settle(by_model, self._dollars(fields.count(totals, "totalNanoAiu")))
+        yield from self.meter.settle(by_model, self._dollars(new("totalNanoAiu")))
 
     def _dollars(self, nano_credits: int) -> float:
         return nano_credits / 1e9 * self._usd_per_credit

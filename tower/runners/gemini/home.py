@@ -52,6 +52,11 @@ def build_for_operator(plan: Plan, setup: GeminiSetup) -> Path:
     return ours.parent
 
 
+def chats(plan: Plan) -> Path:
+    """Return the folder of the conversation's records, which outlasts the run and its home."""
+    return (plan.conversation.folder if plan.conversation else plan.folder) / CHATS
+
+
 def project_memory(setup: GeminiSetup) -> Path | None:
     """Return the folder of the notes that the CLI keeps on this project for the user."""
     with suppress(OSError):
@@ -92,7 +97,9 @@ def _make_scratch(plan: Plan, setup: GeminiSetup, link: Path) -> None:
     """Send saved output and plans where the agent may use them, but not the chat records, which are the meter."""
     scratch = plan.folder / "scratch"
     wiring.write(scratch / ".project_root", str(plan.work_dir))
-    (plan.folder / CHATS).mkdir()
+    chats(plan).mkdir(mode=0o700, parents=True, exist_ok=True)
+    if plan.conversation:
+        (plan.folder / CHATS).symlink_to(chats(plan))
     (scratch / "chats").symlink_to(plan.folder / CHATS)
     link.parent.mkdir()
     link.symlink_to(scratch)

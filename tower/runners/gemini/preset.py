@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from tower.factory.model import Runner
-from tower.runners import credentials, instructions, providers, wiring
+from tower.runners import credentials, fields, instructions, providers, resuming, wiring
 from tower.runners.agent_cli import AgentCli, base_urls, tuned
 from tower.runners.gemini import dotenv, environment, extensions, home, log_in, remarks, settings
 from tower.runners.gemini.session import GeminiSession
@@ -64,10 +64,15 @@ class Gemini(AgentCli):
             *("--output-format", "stream-json", "--skip-trust", "--approval-mode", "yolo"),
             *(f"--allowed-mcp-server-names={name}" for name in only),
             *tuned(plan, "--model", "{model}"),
+            *(("--resume", conversation) if (conversation := resuming.begin(plan)) else ()),
         )
         env = environment.for_run(plan, setup, home.build(plan, setup, instructed_by))
         unseen = (*agents, *_definitions(setup, "skills/*/SKILL.md"), *environment.general_files(setup))
         return Invocation(argv, env, instructed_by=(*instructed_by, *unseen))
+
+    def cannot_resume(self, plan: Plan, conversation: str) -> str | None:
+        glob = f"session-*{conversation[:8]}*.jsonl"
+        return resuming.fault(conversation, home.chats(plan), glob, lambda it: fields.text(it, "sessionId"))
 
     def needs(self, plan: Plan) -> Needs:
         setup, log_ins = GeminiSetup(plan.runner, plan.env, plan.work_dir, plan.checkout), self.log_in(plan)

@@ -123,6 +123,8 @@ class GeminiSession(CliSession):
             return
         yield from self._said()
         match event.get("type"):
+            case "init":
+                yield from self.conversing(fields.text(event, "session_id"))
             case "tool_use":
                 name, arguments = fields.text(event, "tool_name"), fields.table(event, "parameters")
                 yield self.call_line(name, arguments)
@@ -166,6 +168,8 @@ class GeminiSession(CliSession):
             yield self.unconnected(wiring.TOWER, "MCP issues detected")
 
     def on_record(self, record: Json) -> Iterator[Observation]:
+        if self.is_inherited(record):
+            return
         is_summary = fields.prose(record.get("content")) == _AFTER_A_SUMMARY and not record.get("tokens")
         if is_summary and (key := fields.text(record, "id")) not in self._compressions:
             self._compressions.add(key)
