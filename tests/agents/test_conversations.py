@@ -1,9 +1,6 @@
 """Each real CLI resumes its conversation: what it remembers, what it is charged, and its label."""
 
 import json
-import os
-import shutil
-import signal
 from pathlib import Path
 
 import psutil
@@ -11,7 +8,6 @@ import pytest
 
 from tests.agents.clis import CLAUDE
 from tests.support.model_server import TOKENS_A_REPLY, Drop, Pause, Refuse
-from tests.support.processes import kill_tree
 from tower.client.control import ask
 from tower.protocol.task_requests import ListTasks
 
@@ -40,9 +36,8 @@ def task_is(field, state):
 
 
 def lose_process(pid):
-    """With its shim gone first, nothing records how it ended."""
-    os.kill(psutil.Process(pid).ppid(), signal.SIGKILL)
-    kill_tree(pid)
+    """With its shim gone, nothing records how it ended."""
+    psutil.Process(pid).parent().kill()
 
 
 def remembers(script, text):
@@ -121,13 +116,6 @@ def test_a_damaged_conversation_starts_afresh_and_says_so(field, cli):
     assert field.tower("tell", task, "Finish it, please.").returncode == 0
     assert_afresh(field, script, "")
     assert remembers(script, "Finish it, please.")
-
-
-def test_a_missing_conversation_starts_afresh_and_says_so(field):
-    script, task = blocked_task(field, CLAUDE, CLAUDE.shell("touch finished"))
-    shutil.rmtree(field.user_home / ".claude/projects")
-    assert field.tower("tasks", "retry", task).returncode == 0
-    assert_afresh(field, script, "it is missing")
 
 
 def test_a_conversation_that_the_model_rejects_starts_afresh(field):

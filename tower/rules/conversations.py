@@ -27,7 +27,7 @@ def why_afresh(run: Run, flight: Flight, earlier: Run) -> str | None:
     if flight.fresh:
         return "its CLI could not resume it" if was_rejected(earlier) else "the operator asked for that"
     if (run.cli, run.runner) != (earlier.cli, earlier.runner):
-        return f"that was on the runner {earlier.runner}, and this run is on {run.runner}"
+        return f"that was on another runner, {earlier.runner} ({earlier.cli})"
     if earlier.conversation is None:
         return "its CLI never gave the conversation's id"
     return None
