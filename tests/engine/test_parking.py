@@ -1,8 +1,11 @@
 """A run that waits for the operator gives up its process and its slot, and goes on when answered."""
 
+import json
+
 import psutil
 import pytest
 
+from tests.support.puppets import ASKS
 from tests.support.waiting import until
 
 PARK = '[tower]\nunanswered = "park"\n'
@@ -222,8 +225,7 @@ def test_a_hundred_parked_runs_have_no_process_and_no_slot_and_outlive_a_restart
         [defaults]
         max_concurrent_runs = 50
         [runners.asker]
-        command = ["sh", "-c", '''exec curl -sH "Authorization: Bearer $TOWER_TOKEN" \
-            -d '{{"question": "Which way?"}}' "${{TOWER_MCP_URL%/mcp}}/call/help"''']
+        command = {json.dumps(ASKS)}
         [agents.asker]
         entry = true
         runner = "asker"

@@ -13,6 +13,13 @@ from urllib.parse import urlsplit
 from tests.support.waiting import until
 
 SCRIPT = Path(__file__).with_name("puppet.sh")
+ASKS = [
+    "sh",
+    "-c",
+    """exec curl -s --noproxy '*' -H "Authorization: Bearer $TOWER_TOKEN" """
+    """-d '{"question": "Which way?"}' "${TOWER_MCP_URL%/mcp}/call/help" """,
+]
+"""A runner that asks the operator one question, and ends with the answer."""
 
 
 def in_background(work, *arguments, **named):

@@ -1,0 +1,44 @@
+"""Parking on each CLI. A marker file, and a request at the test's own server, prove that a command ran."""
+
+import psutil
+
+from tests.agents.test_gate import PRIVATE, markers
+
+PARKS = {"unanswered": "park", "park_after": "2s"}
+
+
+def test_only_the_parked_call_that_was_allowed_passes_and_only_once(field, cli):
+    field.open(cli, agent=PRIVATE, tower=PARKS)
+    allowed, other = (cli.shell(field.fetch(name)) for name in ("marker-allowed", "marker-other"))
+    script = field.script(allowed, other, allowed, allowed)
+    itinerary = field.send(script)
+    parked = field.run(itinerary, "parked")
+    assert markers(field) == []
+    assert not psutil.pid_exists(parked["pid"])
+
+    # From here on a call waits for its answer, however slow the machine is.
+    field.crash()
+    field.open(cli, agent=PRIVATE, tower=PARKS | {"park_after": "10m"})
+    field.answer("once")
+    assert "marker-other" in str(field.prompt()["input"])
+    field.answer("deny")
+    assert "marker-allowed" in str(field.prompt()["input"])
+    assert markers(field) == ["marker-allowed"]
+    field.answer("deny")
+
+    _, resumed = field.landed(itinerary)
+    assert (resumed["state"], resumed["resumes"], resumed["taint"]) == ("succeeded", parked["id"], "private")
+    assert script.heard("The operator allows it once")
+    assert markers(field) == ["marker-allowed"]
+
+
+def test_the_answer_to_a_parked_question_reaches_the_model(field, cli):
+    field.open(cli, tower=PARKS)
+    script = field.script(cli.mcp("tower", "help", question="Which way?"))
+    itinerary = field.send(script)
+    parked = field.run(itinerary, "parked")
+    [question] = field.ask("status")["questions"]
+    field.ask("answer", id=question["id"], text="By the river.")
+    _, resumed = field.landed(itinerary)
+    assert (resumed["state"], resumed["resumes"]) == ("succeeded", parked["id"])
+    assert script.heard("By the river.")
