@@ -175,6 +175,39 @@ def test_the_ground_stop_holds_the_clock_and_an_answered_run(shop):
     assert shop.puppet("coder").gate("shell", command=UPLOAD)["allowed"]
 
 
+def test_a_paused_run_does_not_park_and_a_parked_one_that_is_paused_does_not_go_on(shop):
+    coder = shop.fly("coder")
+    hold(coder)
+    shop.ask("pause", id=coder.id)
+    shop.hurry(TEN_MINUTES)
+    assert shop.events("run.parked") == []
+    shop.ask("resume", id=coder.id)
+    park(shop, coder)
+    shop.ask("pause", id=coder.id)
+    shop.answer("once")
+    assert (len(shop.runs()), shop.status()["queued"]) == (1, 1)
+    shop.ask("resume", id=coder.id)
+    assert shop.puppet("coder").gate("shell", command=UPLOAD)["allowed"]
+
+
+def test_a_run_that_was_being_parked_is_parked_by_the_next_engine(shop):
+    coder = shop.fly("coder")
+    coder.order("trap '' TERM")
+    coder.sh("true")
+    hold(coder)
+    shop.hurry(TEN_MINUTES)
+    assert coder.row["ended_at"] is None
+    shop.restart().answer("once")
+    assert shop.puppet("coder").gate("shell", command=UPLOAD)["allowed"]
+    assert coder.row["state"] == "parked"
+
+
+def test_a_new_rule_lets_a_parked_call_through(shop, parked):
+    shop.rewrite(FACTORY + '[[taint.allow]]\ntool = "shell"\nprograms = ["curl"]\nup_to = "private"')
+    shop.ask("reload")
+    assert shop.puppet("coder").gate("shell", command=UPLOAD)["allowed"]
+
+
 def test_a_secret_in_a_parked_call_is_not_stored(tower):
     secret = "sk-0123456789abcdefghij"
     shop = tower(FACTORY + '[defaults]\nenv_from = ["API_KEY"]', env={"API_KEY": secret})

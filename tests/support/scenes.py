@@ -34,6 +34,7 @@ class Scene(Link):
             "path": "/srv/shop/factory.toml",
             "loaded": True,
             "waiting_change": None,
+            "parks": False,
             "problems": [],
             "agents": [],
             "pipelines": [],

@@ -198,3 +198,17 @@ async def test_always_is_offered_for_an_unknown_program_alone_and_writes_it(scre
         await operator.until(fetch.done)
     assert (verdict.result()["allowed"], fetch.result()["allowed"]) == (True, False)
     assert 'build = ["frob"]' in (shop.folder / "factory.toml").read_text()
+
+
+async def test_a_parked_call_is_answered_as_a_live_one_is(screen, tower):
+    shop = tower('[tower]\nunanswered = "park"\n' + FACTORY)
+    spy = shop.fly("spy")
+    async with screen(shop) as operator:
+        spy.ask_gate("web", url=URL)
+        await operator.prompt()
+        await operator.sees("parks in")
+        shop.hurry(601)
+        await operator.sees("1 run parked")
+        await operator.press("1")
+        await operator.until(lambda: len(shop.runs()) == 2)
+    assert shop.puppet("spy").gate("web", url=URL)["allowed"]

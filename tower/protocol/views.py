@@ -148,6 +148,7 @@ class FactoryView(TypedDict):
     problems: list[ProblemRow]
     waiting_change: list[str] | None
     """What `reload` would apply."""
+    parks: bool
     agents: list[AgentRow]
     pipelines: list[PipelineRow]
     edges: list[EdgeRow]

@@ -19,7 +19,11 @@ CAUSES = {
 
 def has_history(run: Run) -> bool:
     """Whether a model has answered in its conversation. A script has none."""
-    return run.cli is not None and bool(run.tokens or run.resumes or run.state is RunState.SUCCEEDED)
+    # A CLI that is ended in the middle of its turn may have reported no tokens.
+    has_asked = run.state is RunState.PARKED and run.conversation is not None
+    return run.cli is not None and bool(
+        run.tokens or run.resumes or has_asked or run.state is RunState.SUCCEEDED
+    )
 
 
 def why_afresh(run: Run, flight: Flight, earlier: Run) -> str | None:

@@ -1,6 +1,7 @@
 """Parks runs, and keeps their requests and the answers to them. `runs/parking.py` continues the runs."""
 
 from collections.abc import Callable, Iterable
+from functools import partial
 
 from tower.engine.core.context import Context
 from tower.engine.core.live_runs import LiveRun, LiveRuns
@@ -26,6 +27,10 @@ class ParkedRuns:
         """Store all that a run waits on, and then end its processes."""
         store, live = self._store, self._live_runs.runs.get(key)
         if live is None or live.is_over:
+            return
+        if live.is_paused:  # The operator has asked for it to stay as it is.
+            again = partial(self._context.insist, partial(self.park, key))
+            self._context.timers.after(self._context.factory.park_after, again)
             return
         run = live.record
         requests = [request for source in self.sources for request in source(run)]

@@ -168,6 +168,7 @@ class LiveState:
             "loaded": reloads.applied is not None,
             "problems": [self._problem(problem) for problem in reloads.on_disk.problems],
             "waiting_change": reloads.waiting,
+            "parks": factory.parks,
             "agents": [self._agent(agent) for agent in factory.agents.values()],
             "pipelines": [
                 {

@@ -20,8 +20,11 @@ class Pauses:
     def pause(self, given: str) -> views.PausedWork | Refusal:
         if isinstance(subject := find_subject(self._store, given), Refusal):
             return subject
+        store, key = self._store, subject.itinerary.id
+        if subject.run and subject.run.id in store.parked:
+            subject = Subject(subject.itinerary)  # What is left to pause is the flight that will continue it.
         runs = self._runs(subject)
-        if not runs and (subject.run or not self._store.pending(subject.itinerary.id)):
+        if not runs and (subject.run or not (store.pending(key) or store.parked.runs_of(key))):
             return Refusal("not_now", f"{given} has no run or flight left to pause")
         return self._set(subject, runs, paused=True)
 

@@ -67,6 +67,8 @@ class Takeovers:
             return subject
         itinerary, key = subject.itinerary, subject.itinerary.id
         live = [run.record for run in self._live_runs.of(key) if not run.is_over]
+        parked = [store.runs[each.id] for each in store.parked.runs_of(key)]
+        live += parked
         run = subject.run or next(reversed(live or store.runs.select("itinerary = ?", key)), None)
         if run is None:
             return Refusal("not_now", f"no run of {request.id} has started, so there is nothing to take over")
@@ -77,6 +79,8 @@ class Takeovers:
         with store.transaction():
             store.itineraries.put(rules.taken(itinerary, takeover))
             self._tasks.reopen(itinerary)
+            for each in parked:
+                self._itineraries.abandon_parked(each.id, _WHY, RunState.ABORTED)
             store.events.add(events.TakeoverBegan(itinerary=key, run=run.id, task=itinerary.task))
         self._follow(key, takeover)
         await self._until_no_runs(key)

@@ -81,10 +81,9 @@ def news_of_task(task: Task) -> str | None:
 
 def news_of_backlog(still_open: Mapping[str, int]) -> str:
     """Say that no task can move. `still_open` counts the open tasks by state."""
+    names = {TaskState.REVIEW: "in review", TaskState.WORKING: "waiting for you"}
     left = ", ".join(
-        f"{still_open[state]:,} {'in review' if state is TaskState.REVIEW else state}"
-        for state in TaskState
-        if state in still_open
+        f"{still_open[state]:,} {names.get(state, state)}" for state in TaskState if state in still_open
     )
     return f"the backlog is finished{f', with {left}' if left else ''}; see `tower summary`"
 

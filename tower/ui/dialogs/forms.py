@@ -44,7 +44,9 @@ class Refuel(Form):
         facts = [f"{spent}."]
         if itinerary["needs"] == "reserve":
             facts.append("The factory's reserve is spent; what you add lets this itinerary go past it.")
-        if itinerary["needs"]:
+        if itinerary["needs"] and self.desk.board.factory and self.desk.board.factory["parks"]:
+            facts.append("Its work waits until you add more, or cancel it.")
+        elif itinerary["needs"]:
             facts.append("Its runs are frozen, and end if an hour passes with no answer.")
         yield TextView([*words.prose(itinerary["title"], "muted"), *words.prose(" ".join(facts))])
         yield Label("Tokens to add" if self._in_tokens else "Dollars to add")

@@ -105,7 +105,7 @@ class FlightsPane(TablePane):
         """Return the selected run if it has ended, or else the last unsuccessful run of an unsuccessful itinerary."""
         _, itinerary, run, flight, refusal, _ = self.selected
         if run or flight or refusal or not itinerary or itinerary["state"] not in ("failed", "aborted"):
-            return run if run and run["ended_at"] is not None else None
+            return run if run and not _is_open(run) else None
         runs = (each for each in self.desk.board.runs.values() if each["itinerary"] == itinerary["id"])
         return max(
             (each for each in runs if each["state"] != "succeeded"),
@@ -119,12 +119,10 @@ class FlightsPane(TablePane):
         possible = {
             "open": bool(key),
             "transcript": self.desk.run is not None,
-            "cancel": run["ended_at"] is None
-            if run
-            else bool(flight) or (is_running and not self.selected.refusal),
+            "cancel": _is_open(run) if run else bool(flight) or (is_running and not self.selected.refusal),
             "retry": self._to_retry() is not None,
             "refuel": is_running,
-            "pause": run["ended_at"] is None if run else is_running,
+            "pause": _is_open(run) if run else is_running,
             "take_over": self.desk.run is not None,
             "clear": itinerary is not None and bool(itinerary["private_files"]),
             "fold": itinerary is not None,
@@ -152,7 +150,9 @@ class FlightsPane(TablePane):
             id, what, cost = (
                 run["id"],
                 f"this run of {run['agent']}",
-                "Its processes end, and its flights are dropped.",
+                "Its request is withdrawn, and its flights are dropped."
+                if run["state"] == "parked"
+                else "Its processes end, and its flights are dropped.",
             )
         elif flight:
             id, what, cost = flight["id"], f"the flight to {flight['to']}", "It will never start."
@@ -205,3 +205,8 @@ class FlightsPane(TablePane):
         self.table.select(id)
         self._folded ^= {id}
         self.redraw()
+
+
+def _is_open(run: views.RunRow) -> bool:
+    """Whether it is live, or is parked and still waits."""
+    return run["ended_at"] is None or run["held_for"] is not None
