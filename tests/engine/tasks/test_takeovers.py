@@ -93,3 +93,17 @@ def test_a_blocked_task_is_opened_again_mended_and_verified(backlog, take_over):
     shop.reaches("cart", "done", files=["mine.py"])
     assert (shop.merged(), len(shop.runs())) == (["cart"], 1)
     assert "is merged" in shop.refusal("takeover.begin", id="cart", terminal="seat").message
+
+
+def test_a_parked_run_is_taken_over_and_its_request_withdrawn(backlog, take_over):
+    shop = backlog('[tower]\nunanswered = "park"', builder={"runner": "puppet"})
+    shop.add("cart")
+    builder = shop.puppet("builder")
+    builder.later("help", question="Which way?")
+    builder.until(held_for="help")
+    shop.hurry(601)
+    builder.until(state="parked")
+    seat = take_over(shop, "cart")
+    assert (shop.status()["questions"], shop.task("cart")["detail"] or "") == ([], "")
+    seat.leave("agent", "Left.")
+    assert "Left." in shop.puppet("builder").stdin
