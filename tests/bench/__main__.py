@@ -29,6 +29,7 @@ GROUPS = {
     "launch": agent_clis.launch,
     "ingest": processes.ingest,
     "gate": apis.gate,
+    "messages": apis.idle_messages,
     "claims": apis.claims,
     "commands": apis.commands,
     "start": screen.start,

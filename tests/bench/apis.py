@@ -97,6 +97,25 @@ def gate(rig):
     yield within("the gate by command hook", ours, "`python -I -S` with a socket", floor, 1.5)
 
 
+def idle_messages(rig):
+    """The hook of a run that has no message, while many wait for another run."""
+    ours = rig.as_claude(SAY_WHERE).serve()
+    without = rig.as_claude(SAY_WHERE).serve(
+        (sys.executable, str(ROOT / "tests/bench/engine_without_messages.py"))
+    )
+    lines, numbers = [line_to(ours), line_to(without)], count()
+    other = ours.send("a")
+    for _ in range(rig.size.calls):
+        ours.ask("tell", id=other, text="Wait.")
+
+    def ask(line):
+        hook = {"hook_event_name": "PreToolUse", "tool_name": "Read", "tool_use_id": f"u{next(numbers)}"}
+        return timed(line.post, "/hook", hook | {"tool_input": {"file_path": "cart.py"}}, b'"allow"')
+
+    took, floor = interleaved(3 * rig.size.calls, *(partial(ask, line) for line in lines))
+    yield within("the gate's hook with no message waiting", took, "an engine without messages", floor, 1.1)
+
+
 def fill(shop, scents):
     for number in range(scents):
         shop.ask("scents.mark", kind="done", target=f"t{number:05}")

@@ -80,6 +80,18 @@ async def test_an_itinerary_out_of_fuel_is_refuelled(screen, shop):
         await operator.until(lambda: not is_frozen(coder.row["pid"]))
 
 
+async def test_a_live_run_is_told_something(screen, shop):
+    coder = shop.fly("coder")
+    async with screen(shop) as operator:
+        await operator.sees("● coder", "m Tell")
+        await operator.press("m", "ctrl+s")
+        await operator.sees("write a message")
+        await operator.press("p", "ctrl+s")
+        await operator.sees("Sent.")
+        assert coder.call("status")["messages"] == ["p"]
+        await operator.sees("Message 1 from the operator: p")
+
+
 async def test_a_question_is_answered(screen, shop):
     answer = shop.fly("coder").later("help", question="Pence or pounds?")
     async with screen(shop) as operator:

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from functools import partial
 
 from tower.engine.coordination.conflicts import Conflicts
+from tower.engine.coordination.messages import Messages
 from tower.engine.coordination.questions import Questions
 from tower.engine.coordination.scents import Scents
 from tower.engine.coordination.services import Services
@@ -73,6 +74,7 @@ class Engine:
         self.transitions = Transitions(context)
         self.grants = Grants(context)
         self.services = Services(context, ServiceSandboxes(context, self.grants))
+        self.messages = Messages(context)
         self.questions = Questions(context, live_runs, parked)
 
         self.scents = Scents(context, live_runs)
@@ -106,6 +108,7 @@ class Engine:
             joins=joins,
             runner_health=self.runner_health,
             file_labels=self.file_labels,
+            messages=self.messages,
         )
         self.supervisor = Supervisor(
             context,
@@ -124,6 +127,7 @@ class Engine:
             worktrees=worktrees,
             run_labels=self.run_labels,
             scents=self.scents,
+            messages=self.messages,
         )
         self._recovery = Recovery(context, live_runs, self._launcher, completion)
         self.headroom = Headroom(context)

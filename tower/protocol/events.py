@@ -200,6 +200,22 @@ class RunAfresh(AuditEvent, kind="run.afresh"):
     why: str
 
 
+class MessageSent(AuditEvent, kind="message.sent"):
+    message: str
+    itinerary: str
+    run: str | None
+
+
+class MessageDelivered(AuditEvent, kind="message.delivered"):
+    message: str
+    run: str
+
+
+class MessagesKept(AuditEvent, kind="message.kept"):
+    itinerary: str
+    messages: Sequence[str]
+
+
 class RunSilent(AuditEvent, kind="run.silent"):
     run: str
 

@@ -84,7 +84,9 @@ class RevertTask(TaskChange["task_views.ChangedTasks"], op="tasks.revert"):
     id: str
 
 
-class TellTask(TaskChange["task_views.ChangedTasks"], op="tell"):
+class TellTask(TaskChange["task_views.Told"], op="tell"):
+    """`id` may also name a run or an itinerary."""
+
     id: str
     text: str
     fresh: bool = False

@@ -97,6 +97,23 @@ class ChangedTasks(TypedDict):
     tasks: list[TaskRow]
 
 
+class MessageRow(TypedDict):
+    id: str
+    number: int
+    itinerary: str
+    agent: str | None
+    run: str | None
+    """The live run that will read it. `None` if it waits for one to start."""
+
+
+class Told(ChangedTasks):
+    """`tasks` holds the task if it was sent back. Otherwise there is a message for each run that is to hear."""
+
+    messages: list[MessageRow]
+    follow_up: str | None
+    """The flight that was queued, if the work had ended."""
+
+
 class EditedTask(ChangedTasks):
     warnings: list[str]
 

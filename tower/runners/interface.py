@@ -203,6 +203,14 @@ class Session(ABC):
         """Return the reply to a hook's request, in the CLI's dialect."""
         return {"allowed": verdict.allowed, "message": verdict.message}
 
+    def carry(self, payload: Json, reply: Json, words: str) -> Json | None:
+        """Add words for the model to a reply. `None` if they would not reach it, or only a subagent."""
+        return None
+
+    def unrecorded(self, phrases: Iterable[str]) -> list[str]:
+        """Return the phrases that the CLI's own record of the conversation lacks. May block."""
+        return []
+
 
 class Preset(ABC):
     @property

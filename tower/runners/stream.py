@@ -3,7 +3,9 @@
 import os
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
+from mmap import ACCESS_READ, mmap
 from pathlib import Path
 
 from tower.rules.calls import Call, unknown
@@ -54,6 +56,21 @@ class CliSession(Session):
     def side_files(self) -> tuple[Path, ...]:
         return tuple(map(Path, self.journal["file"]))
 
+    def records(self) -> Iterable[Path]:
+        """Return the files in which the CLI keeps the conversation."""
+        return self.side_files()
+
+    def unrecorded(self, phrases: Iterable[str]) -> list[str]:
+        missing = list(phrases)
+        for path in filter(os.path.isfile, self.records()):
+            with (
+                suppress(OSError, ValueError),
+                open(path, "rb") as file,
+                mmap(file.fileno(), 0, access=ACCESS_READ) as record,
+            ):
+                missing = [phrase for phrase in missing if record.find(phrase.encode()) < 0]
+        return missing
+
     def follow(self, path: str) -> None:
         """Follow a record of the conversation that a hook has named."""
         if path in self.journal["file"] or not (os.path.isabs(path) and path.endswith(".jsonl")):
@@ -102,3 +119,16 @@ def placed(call: Call, payload: Json) -> Call:
     """Set the call's folder to the one that its hook reports, since an agent's `cd` can outlast a command."""
     folder = fields.text(payload, "cwd")
     return replace(call, cwd=os.path.join(folder, call.cwd) if call.cwd else folder) if folder else call
+
+
+def with_words(reply: Json, key: str, words: str, **rest: str) -> Json:
+    """Add words to a field of a hook's reply, after any that it has."""
+    return {**reply, **rest, key: "\n\n".join(filter(None, (fields.text(reply, key), words)))}
+
+
+def with_context(reply: Json, event: str, words: str) -> Json:
+    """Add words for the model to a reply, in the dialect of Claude Code's hooks that other CLIs share."""
+    output = with_words(
+        fields.table(reply, "hookSpecificOutput"), "additionalContext", words, hookEventName=event
+    )
+    return {**reply, "hookSpecificOutput": output}

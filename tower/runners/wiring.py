@@ -44,6 +44,11 @@ def hook_command(plan: Plan) -> str:
     return shlex.join([sys.executable, "-I", "-S", *files])
 
 
+def unguarded(command: str) -> str:
+    """Make a hook's command harmless when it fails. At the end of a turn, a failure would start another."""
+    return f"{command} || echo '{{}}'"
+
+
 def server_urls(plan: Plan) -> dict[str, str]:
     return {TOWER: f"{plan.api_url}/mcp"} | {name: f"{plan.api_url}/mcp/{name}" for name in plan.servers}
 

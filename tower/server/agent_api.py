@@ -14,7 +14,7 @@ from tower.engine.core.live_runs import LiveRun
 from tower.engine.engine import Engine
 from tower.rules.friction import FrictionSignal
 from tower.rules.refusal import Refusal
-from tower.server import hooks, http, json_codec
+from tower.server import hooks, http, json_codec, messages
 from tower.server.http import Rejected
 from tower.server.imports import import_in_background
 from tower.server.toolbox import Holder, Toolbox
@@ -40,6 +40,15 @@ class AgentApi:
         self._mcp: asyncio.Future[McpServers | Refusal] | None = None
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        was_written = False
+        try:
+            was_written = await self._serve(scope, receive, send)
+        finally:
+            if run := scope.get(messages.CARRIES_FOR):
+                self._engine.messages.end_reply(run, was_written=was_written)
+
+    async def _serve(self, scope: Scope, receive: Receive, send: Send) -> bool:
+        """Return whether the client stayed for a reply."""
         request = Request(scope, receive)
         try:
             app = await self._route(request)
@@ -48,8 +57,9 @@ class AgentApi:
                 self._hook_unread(request)
             app = http.json_response(rejected.refusal.as_json(), rejected.status)
         except (ClientDisconnect, TimeoutError):
-            return
+            return False
         await app(scope, receive, send)
+        return True
 
     async def _route(self, request: Request) -> ASGIApp:
         headers, path = request.headers, request.scope["path"].rstrip("/")
@@ -65,7 +75,7 @@ class AgentApi:
             request.scope.update({http.HOLDER: holder, http.SERVER: server})
             return http.with_body(body, (servers.tools if path == "/mcp" else servers.proxied).handle_request)
         if request.method == "POST" and path == "/hook" and isinstance(holder, LiveRun):
-            answer = hooks.answer(self._engine, holder, await http.parse(body))
+            answer = hooks.answer(self._engine, request.scope, holder, await http.parse(body))
             return http.json_response(await http.while_connected(request.receive, answer))
         if request.method == "POST" and path.startswith("/call/"):
             operation = headers.get("tower-operation") or None
@@ -73,6 +83,7 @@ class AgentApi:
                 raise Rejected(400, Refusal("bad_request", "Tower-Operation is at most 200 characters"))
             call = self._call(holder, path.removeprefix("/call/"), await http.parse(body), operation)
             result = await http.while_connected(request.receive, call)
+            result = messages.with_result(self._engine, request.scope, holder, result, operation)
             if isinstance(result, Refusal):
                 raise Rejected(409, result)
             return http.json_response(result)

@@ -8,21 +8,28 @@ from tower.engine.engine import Engine
 from tower.node.launches.interface import LaunchError
 from tower.rules.calls import Verdict
 from tower.rules.refusal import Refusal
-from tower.runners.interface import Json
+from tower.runners.interface import Hook, Json
+from tower.server import messages
 from tower.server.arguments import whole_characters
 from tower.server.http import Rejected
 
 
-async def answer(engine: Engine, run: LiveRun, payload: Json) -> Json:
-    verdict = await _verdict(engine, run, payload)
+async def answer(engine: Engine, scope: messages.Scope, run: LiveRun, payload: Json) -> Json:
+    hook = await _take(engine, run, payload)
+    verdict = hook if isinstance(hook, Verdict) else await _judge(engine, run, hook)
     try:
-        return await engine.context.node.launches.answer(run.id, payload, verdict)
+        reply = await engine.context.node.launches.answer(run.id, payload, verdict)
+        if engine.messages.waits_for(run.id):
+            is_after = isinstance(hook, Hook) and hook.after is not None
+            return await messages.with_hook_reply(engine, scope, run, payload, reply, after_a_call=is_after)
+        return reply
     except LaunchError as error:
         # The hook client denies the call on any status but 200.
         raise Rejected(409, Refusal("not_now", f"Tower could not answer this call: {error}")) from None
 
 
-async def _verdict(engine: Engine, run: LiveRun, payload: Json) -> Verdict:
+async def _take(engine: Engine, run: LiveRun, payload: Json) -> Hook | Verdict:
+    """Return what the request says, or a denial if it cannot be read."""
     try:
         hook, position = await engine.context.node.launches.hook(run.id, whole_characters(payload))
         await engine.supervisor.hooked(run, hook, position)
@@ -30,6 +37,10 @@ async def _verdict(engine: Engine, run: LiveRun, payload: Json) -> Verdict:
         return Verdict(False, f"[blocked] Tower could not take this call: {error}")
     except Exception as error:
         return Verdict(False, f"[blocked] Tower could not take this call: {cause_of(error, run.id)}")
+    return hook
+
+
+async def _judge(engine: Engine, run: LiveRun, hook: Hook) -> Verdict:
     if hook.after is not None:
         await engine.gate.review(run, hook.after, hook.result)
     if hook.before is None:

@@ -15,7 +15,7 @@ from tower.server.toolbox import Toolbox
 class McpServers:
     def __init__(self, engine: Engine, toolbox: Toolbox) -> None:
         self.proxy = McpProxy(engine)
-        self.tools, self.proxied = _over_http(tool_server(toolbox)), _over_http(self.proxy.server())
+        self.tools, self.proxied = _over_http(tool_server(engine, toolbox)), _over_http(self.proxy.server())
 
 
 def _over_http(server: Server[Any]) -> StreamableHTTPSessionManager:

@@ -9,8 +9,9 @@ from mcp import types
 from mcp.server.context import ServerRequestContext
 from mcp.server.lowlevel import Server
 
+from tower.engine.engine import Engine
 from tower.rules.refusal import Refusal
-from tower.server import arguments
+from tower.server import arguments, messages
 from tower.server.http import HOLDER
 from tower.server.toolbox import Holder, Tool, Toolbox
 
@@ -21,7 +22,7 @@ def holder_of(context: ServerRequestContext[Any]) -> Holder:
     return holder
 
 
-def tool_server(toolbox: Toolbox) -> Server[Any]:
+def tool_server(engine: Engine, toolbox: Toolbox) -> Server[Any]:
     async def list_tools(context: ServerRequestContext[Any], _params: object) -> types.ListToolsResult:
         return types.ListToolsResult(
             tools=list(map(_describe, toolbox.shown_to(holder_of(context)).values()))
@@ -31,6 +32,8 @@ def tool_server(toolbox: Toolbox) -> Server[Any]:
         context: ServerRequestContext[Any], params: types.CallToolRequestParams
     ) -> types.CallToolResult:
         result = await toolbox.call(holder_of(context), params.name, params.arguments or {})
+        assert context.request is not None
+        result = messages.with_result(engine, context.request.scope, holder_of(context), result)
         text = json.dumps(result.as_json() if isinstance(result, Refusal) else result, ensure_ascii=False)
         return types.CallToolResult(
             content=[types.TextContent(type="text", text=text)],

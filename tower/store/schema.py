@@ -111,6 +111,15 @@ STEPS = (
         agent TEXT NOT NULL, likeness TEXT NOT NULL, asked_at REAL NOT NULL, call TEXT, question TEXT, answer TEXT
     );
 
+    CREATE TABLE messages (
+        id TEXT PRIMARY KEY, work TEXT NOT NULL, number INT NOT NULL, text TEXT NOT NULL,
+        itinerary TEXT NOT NULL REFERENCES itineraries ON DELETE CASCADE, agent TEXT, run TEXT,
+        state TEXT NOT NULL, in_briefing INT, operation TEXT, noted_at INT
+    );
+    CREATE INDEX messages_by_work ON messages (work);
+    CREATE INDEX messages_by_run ON messages (run);
+    CREATE INDEX messages_by_itinerary ON messages (itinerary);
+
     CREATE TABLE own_work (
         id TEXT PRIMARY KEY REFERENCES itineraries ON DELETE CASCADE, named TEXT, unnamed TEXT, commits TEXT,
         mixed TEXT, branches TEXT, first_head TEXT

@@ -9,6 +9,7 @@ from typing import Any
 from tower.protocol import events
 from tower.rules.damage.ownership import OwnWork
 from tower.rules.itinerary import is_cut_off
+from tower.rules.messages import Delivery, Message
 from tower.rules.pauses import RunnerPause
 from tower.rules.records import (
     PENDING,
@@ -79,6 +80,13 @@ class Store:
             database, "services", Service, live_where="1", is_live=lambda service: True
         )
         self.parked = ParkedTables(database)
+        self.messages = RecordTable(
+            database,
+            "messages",
+            Message,
+            live_where="state != 'delivered'",
+            is_live=lambda message: message.state is not Delivery.DELIVERED,
+        )
         self.own_work = RecordTable(database, "own_work", OwnWork)
         self.notes = RecordTable(database, "notes", Notes)
         self.operations = RecordTable(database, "operations", Operation)
@@ -213,6 +221,8 @@ class Store:
                 for (run,) in execute("SELECT id FROM runs WHERE itinerary = ?", (itinerary.id,)):
                     self.runs.delete(run)
                     runs.append(run)
+                for message in self.messages.select("itinerary = ?", itinerary.id):
+                    self.messages.delete(message.id)
                 execute("DELETE FROM flights WHERE itinerary = ?", (itinerary.id,))
                 self.itineraries.delete(itinerary.id)
             refusals = self.refusals.select("ended_at < ?", before, order=f"ended_at LIMIT {batch * 5}")

@@ -43,6 +43,7 @@ KEYS: Mapping[str, Key] = {
     "tasks.approve": Key("y", "Approve", "Merge the change that is shown"),
     "tasks.comment": Key("c", "Comment", "Comment on the line of the diff"),
     "tasks.send_back": Key("t", "Send back", "Tell the agent what to change, with your comments"),
+    "tasks.tell": Key("m", "Tell", "Send a message to the runs that work on the task"),
     "tasks.retry": Key("r", "Retry", "Give a blocked task new attempts, or resume its merge queue"),
     "tasks.next_file": Key("right_square_bracket", "Next file", "Go to the next file of the diff"),
     "tasks.previous_file": Key("left_square_bracket", "Previous file", "Go to the previous file"),
@@ -55,6 +56,7 @@ KEYS: Mapping[str, Key] = {
     "tasks.import": Key("i", "Import", "Add the tasks in a Markdown or JSON file"),
     "tasks.summary": Key("S", "Summary", "Sum up the last day's work"),
     "flights.transcript": Key("t", "Transcript", "Read the run's transcript, full screen"),
+    "flights.tell": Key("m", "Tell", "Send a message to the work, or follow it up if it has ended"),
     "flights.cancel": Key("x", "Cancel", "End the run, flight or itinerary"),
     "flights.retry": Key("r", "Retry", "Retry the run's flight"),
     "flights.pause": Key("P", "Pause/resume", "Freeze the run or itinerary, or let it go on"),
@@ -86,7 +88,15 @@ KEYS: Mapping[str, Key] = {
     "dialog.close": Key("escape", "Close", "Close the dialog, and do nothing"),
 } | {move.id or "": Key(move.key, move.description, move.description) for move in MOVES}
 
-YIELDING = ("app.notes", "view.tasks", "tasks.", "flights.pause", "flights.take_over", "gate.always")
+YIELDING = (
+    "app.notes",
+    "view.tasks",
+    "tasks.",
+    "flights.tell",
+    "flights.pause",
+    "flights.take_over",
+    "gate.always",
+)
 """The starts of the ids that are newer than the first release. A settings file may already use their keys."""
 
 SECTIONS = {

@@ -101,7 +101,8 @@ def test_prompts_questions_scents_and_notifications_name_their_task(tower):
     run = shop.puppet("a")
     run.edit("cart.py", "")
     assert [row["tasks"] for row in shop.ask("scents.list")] == [["cart"]]
-    assert "being worked" in shop.refusal("tell", id="cart", text="Hurry").message
+    assert shop.ask("tell", id="cart", text="Hurry")["tasks"] == []
+    assert run.call("status")["messages"] == ["Hurry"]
 
     asked = run.later("help", question="Pence?")
     (question,) = until(lambda: shop.status()["questions"])

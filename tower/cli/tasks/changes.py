@@ -200,20 +200,32 @@ def revert(home: Home, id: str, as_json: bool) -> None:
     _report(home, "Queued", reach.change(home, task_requests.RevertTask(id=id)), as_json)
 
 
-@click.command(epilog=examples("tower tell round 'Round half to even.'", "tower tell round - < review.md"))
-@task_argument
+@click.command(
+    epilog=examples("tower tell run-3fa 'Leave the API as it is.'", "tower tell round - < review.md")
+)
+@click.argument("id", shell_complete=ids_from("tasks", "itineraries", "runs"))
 @click.argument("text", metavar="TEXT | -", callback=text_or_input)
 @fresh_option
 @with_home
 @json_option
 def tell(home: Home, id: str, text: str, fresh: bool, as_json: bool) -> None:
-    """Send a task back for another attempt, with your words.
+    """Say something to a run, an itinerary or a task.
 
-    The attempt goes on from the task's branch. A task that is being worked cannot be told.
+    Live work reads it at its next tool call, or before it may finish. Work that has ended flies again with
+    it, on the same branch. A task that is not being worked is sent back for another attempt.
     """
-    _report(
-        home, "Sent back", reach.change(home, task_requests.TellTask(id=id, text=text, fresh=fresh)), as_json
-    )
+    told = reach.change(home, task_requests.TellTask(id=id, text=text, fresh=fresh))
+    _report(home, "Sent back", told, as_json)
+    for message in () if as_json else told["messages"]:
+        number, agent = message["number"], message["agent"]
+        if told["follow_up"]:
+            output.tell(f"Queued a follow-up for {agent} in {message['itinerary']}.")
+        elif message["run"]:
+            output.tell(f"Message {number} reaches {agent} ({message['run']}) at its next tool call.")
+        else:
+            output.tell(f"Message {number} waits for the next run of {agent or message['itinerary']}.")
+    if told["messages"]:
+        _say_what_holds_work(home)
 
 
 def say_how_to_fly(home: Home, tasks: Collection[TaskRow]) -> None:

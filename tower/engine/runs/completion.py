@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
+from tower.engine.coordination.messages import Messages
 from tower.engine.core.context import Context
 from tower.engine.core.executions import cause_of
 from tower.engine.core.live_runs import LiveRun, LiveRuns
@@ -19,7 +20,8 @@ from tower.rules.conversations import was_rejected
 from tower.rules.dispatch import runs_remaining
 from tower.rules.friction import FrictionSignal
 from tower.rules.itinerary import concluded, ended, flies_again, reported_failure, restarts_after
-from tower.rules.records import Flight, FlightState, Run, RunState
+from tower.rules.messages import Message
+from tower.rules.records import Flight, FlightState, Resumption, Run, RunState
 from tower.rules.run_phases import Step
 from tower.store.opening import StoreError
 
@@ -37,6 +39,7 @@ class Completion:
         joins: Joins,
         runner_health: RunnerHealth,
         file_labels: FileLabels,
+        messages: Messages,
     ) -> None:
         self._context = context
         self._store = context.store
@@ -46,6 +49,7 @@ class Completion:
         self._joins = joins
         self._runner_health = runner_health
         self._file_labels = file_labels
+        self._messages = messages
 
     async def complete(self, live: LiveRun, exit: Exit, observer: RunObserver) -> None:
         """If any step raises, the run fails and its flights are dropped, since its files may lack labels."""
@@ -54,7 +58,8 @@ class Completion:
                 # What it left in files is labelled before any flight of its can start and read them.
                 await self._file_labels.survey(live)
             await self._context.persist(observer.charge)
-            await self._context.persist(partial(self._conclude, live, exit, observer))
+            missed = await self._messages.missed_by(live.record)
+            await self._context.persist(partial(self._conclude, live, exit, observer, missed))
         except Exception as error:
             why = f"Tower could not complete it: {cause_of(error, live.id)}"
             record = replace(_as_known(live), exit_code=exit.code)
@@ -65,7 +70,7 @@ class Completion:
         await self._context.node.launches.end(run.id)
         await self._context.persist(partial(self._fail, run, why, partial(self._announce, run.id)))
 
-    def _conclude(self, live: LiveRun, exit: Exit, observer: RunObserver) -> None:
+    def _conclude(self, live: LiveRun, exit: Exit, observer: RunObserver, missed: list[Message]) -> None:
         evidence = observer.evidence(exit)
         run = ended(_as_known(live), evidence, self._context.clock.now())
         if run.outage and run.cost_usd is None and not (run.tokens or observer.has_acted):
@@ -74,6 +79,8 @@ class Completion:
             with self._store.transaction():
                 self._put(run)
                 self._consequences(run, has_acted=observer.has_acted)
+                if self._messages.close(live, run.state, missed) and run.state is RunState.SUCCEEDED:
+                    self._dispatcher.continue_run(run, "", Resumption.FOLLOW_UP)
                 if run.outage and evidence.diagnosis is not None:
                     self._runner_health.failed(run, evidence.diagnosis)
                 for key in dict.fromkeys((*self._release_flights(run), run.itinerary)):

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from tower.engine.coordination.messages import Messages
 from tower.engine.coordination.scents import Scents
 from tower.engine.core.context import Context
 from tower.engine.core.executions import Execution
@@ -54,6 +55,7 @@ class Launcher:
         worktrees: Worktrees,
         run_labels: RunLabels,
         scents: Scents,
+        messages: Messages,
     ) -> None:
         self._context = context
         self._store = context.store
@@ -64,6 +66,7 @@ class Launcher:
         self._worktrees = worktrees
         self._run_labels = run_labels
         self._scents = scents
+        self._messages = messages
         self._conversations = Conversations(context)
         self._locations: dict[str, Location] = {}
         """Where each declared working folder was last found."""
@@ -131,6 +134,8 @@ class Launcher:
         if adopted is not None and adopted.sandbox is not None:
             self._sandboxes.serve(live, adopted.sandbox)
         self._supervisor.supervise(live, partial(self._start, run.work_dir), adopted)
+        if adopted is not None:
+            self._messages.restore_notes(live)
         return live
 
     def session(self, run: Run) -> SessionSpec:
@@ -226,6 +231,7 @@ class Launcher:
             ],
             assignment=self._assignment(itinerary, flight),
             notes=[*filter(None, map(store.notes.get, (run.agent, LOGBOOK)))],
+            messages=self._messages.for_briefing(live),
             continuation=self._conversations.continuation(run),
         )
 

@@ -233,6 +233,12 @@ class Launches(Protocol):
     async def answer(self, name: str, payload: Json, verdict: Verdict) -> Json:
         """Translate the verdict on a hook request into the CLI's dialect."""
 
+    async def carry(self, name: str, payload: Json, reply: Json, words: str) -> Json | None:
+        """Add words for the model to the reply to a hook request. `None` if this reply cannot take any."""
+
+    async def unrecorded(self, name: str, phrases: Sequence[str]) -> list[str]:
+        """Return the phrases that are not in a CLI's own record of the run's conversation."""
+
     async def write(self, name: str, data: bytes) -> None:
         """Write to a command's standard input, waiting while it is full."""
 

@@ -200,6 +200,15 @@ class LocalLaunches:
             raise LaunchError("its run is not live")
         return entry.parser.session.answer(payload, verdict)
 
+    async def carry(self, name: str, payload: Json, reply: Json, words: str) -> Json | None:
+        entry = self._entries.get(name)
+        return entry.parser.session.carry(payload, reply, words) if entry and entry.parser else None
+
+    async def unrecorded(self, name: str, phrases: Sequence[str]) -> list[str]:
+        if (entry := self._entries.get(name)) is None or entry.parser is None:
+            return list(phrases)
+        return await in_thread(entry.parser.session.unrecorded, phrases)
+
     async def write(self, name: str, data: bytes) -> None:
         loop, rest, entry = asyncio.get_running_loop(), memoryview(data), self._entries[name]
         while rest and (pipe := entry.input) is not None:

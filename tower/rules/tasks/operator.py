@@ -23,8 +23,6 @@ def may_approve(task: Task, seen: str | None) -> Refusal | None:
 def may_tell(task: Task, words: str) -> Refusal | None:
     if not words.strip():
         return Refusal("bad_request", "say what the next attempt should do, or use `tower tasks retry`")
-    if task.state is TaskState.WORKING:
-        return Refusal("not_now", f"{task.id} is being worked; wait for its attempt to end, or cancel that")
     if task.reverts:
         return Refusal("not_now", f"{task.id} is a revert, which no agent works on; drop it and add a task")
     return may_move(task, TaskEvent.SEND_BACK)

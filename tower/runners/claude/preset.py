@@ -158,7 +158,9 @@ def _hooks(plan: Plan, setup: Setup) -> Json:
     events += ["InstructionsLoaded", "ConfigChange", *(["PreSkillShellCommand"] if setup.is_current else [])]
     after = [{"matcher": "|".join(calls.GATED), "hooks": [hook]}]
     hooks = {event: [{"hooks": [hook]}] for event in events}
-    return {"hooks": {**hooks, "PostToolUse": after, "PostToolUseFailure": after}}
+    # The end of a turn has nothing to guard, so a failure lets it end.
+    stop = [{"hooks": [{key: value for key, value in hook.items() if key != "onFailure"}]}]
+    return {"hooks": {**hooks, "PostToolUse": after, "PostToolUseFailure": after, "Stop": stop}}
 
 
 def _settings(plan: Plan, setup: Setup) -> Json:

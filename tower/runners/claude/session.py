@@ -1,7 +1,7 @@
 """Reads Claude Code's stream, which carries tokens and dollars, and answers its hooks."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -23,7 +23,7 @@ from tower.runners.interface import (
     UnderWay,
 )
 from tower.runners.prices import Usage
-from tower.runners.stream import CliSession
+from tower.runners.stream import CliSession, with_context
 from tower.runners.wiring import TOWER
 
 
@@ -50,6 +50,8 @@ class ClaudeSession(CliSession):
                 if payload.get("tool_name") in ("Agent", "Task") and call.input.get("name"):
                     self.journal.add("subagent", fields.text(call.input, "name"))
                 return self.before(fields.text(payload, "tool_use_id"), call)
+            case "UserPromptSubmit":
+                self.journal.add("record", fields.text(payload, "transcript_path"))
             case "PreSkillShellCommand":
                 return Hook(before=replace(self._call(payload), in_background=True))
             case "PostToolUse":
@@ -83,6 +85,15 @@ class ClaudeSession(CliSession):
             case _:
                 return {}
         return {"hookSpecificOutput": output}
+
+    def carry(self, payload: Json, reply: Json, words: str) -> Json | None:
+        match "" if payload.get("agent_id") else fields.text(payload, "hook_event_name"):
+            case "PreToolUse" | "PostToolUse" | "PostToolUseFailure" | "Stop" as event:
+                return with_context(reply, event, words)
+        return None
+
+    def records(self) -> Iterable[Path]:
+        return map(Path, self.journal["record"])
 
     def _follow_subagent(self, subagent: str, payload: Json) -> None:
         """The stream leaves out a subagent's output tokens, and its last reply."""

@@ -21,7 +21,7 @@ from tower.runners.interface import (
     UnderWay,
 )
 from tower.runners.prices import Usage
-from tower.runners.stream import CliSession, placed
+from tower.runners.stream import CliSession, placed, with_context, with_words
 from tower.text import one_line
 
 
@@ -88,6 +88,14 @@ class CodexSession(CliSession):
         denial = {"permissionDecision": "deny", "permissionDecisionReason": verdict.message or "[blocked]"}
         output = {"additionalContext": verdict.message} if verdict.allowed else denial
         return {"hookSpecificOutput": {"hookEventName": "PreToolUse", **output}}
+
+    def carry(self, payload: Json, reply: Json, words: str) -> Json | None:
+        match "" if payload.get("agent_id") else fields.text(payload, "hook_event_name"):
+            case "PreToolUse" | "PostToolUse" as event:
+                return with_context(reply, event, words)
+            case "Stop":
+                return with_words(reply, "reason", words, decision="block")
+        return None
 
     def _reminder(self) -> Json:
         """Give the agent one more turn if commands are running, since Codex kills them when it exits."""

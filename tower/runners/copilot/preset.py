@@ -122,6 +122,7 @@ def _gate_plugin(plan: Plan) -> str:
     plugin, command = plan.folder / "plugin", wiring.hook_command(plan)
     hook = {"type": "command", "timeoutSec": wiring.PATIENCE}
     hooks = {event: [hook | {"bash": f"{command} {event}"}] for event in _HOOKS}
+    hooks["agentStop"] = [hook | {"bash": wiring.unguarded(f"{command} agentStop")}]
     wiring.write(plugin / "plugin.json", {"name": "tower", "version": "1.0.0", "hooks": "hooks.json"})
     wiring.write(plugin / "hooks.json", {"version": 1, "hooks": hooks})
     return str(plugin)

@@ -24,7 +24,7 @@ from tower.runners.interface import (
     UnderWay,
 )
 from tower.runners.prices import Usage
-from tower.runners.stream import CliSession, placed
+from tower.runners.stream import CliSession, placed, with_words
 
 SPANS = "spans.jsonl"
 EVENTS = "events.jsonl"
@@ -92,6 +92,16 @@ class CopilotSession(CliSession):
         if verdict.message:
             answer["additionalContext" if verdict.allowed else "permissionDecisionReason"] = verdict.message
         return answer
+
+    def carry(self, payload: Json, reply: Json, words: str) -> Json | None:
+        match "" if payload.get("parentAgentId") else payload.get("hook_event_name"):
+            case "preToolUse" if reply.get("permissionDecision") == "deny":
+                return with_words(reply, "permissionDecisionReason", words)
+            case "postToolUse" | "postToolUseFailure":
+                return with_words(reply, "additionalContext", words)
+            case "agentStop":
+                return with_words(reply, "reason", words, decision="block")
+        return None
 
     def _call(self, payload: Json) -> Call:
         name, arguments = fields.text(payload, "toolName"), _arguments(payload.get("toolArgs"))

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from http import HTTPStatus
 from pathlib import Path
+from uuid import uuid4
 
 from tower.rules.calls import BOOKKEEPING, EDIT, Call, Verdict, unclassed, unknown
 from tower.runners import fields, tools, wiring
@@ -25,7 +26,7 @@ from tower.runners.interface import (
     UnderWay,
 )
 from tower.runners.prices import Usage
-from tower.runners.stream import CliSession, placed
+from tower.runners.stream import CliSession, placed, with_context, with_words
 
 # The stream does not give the model service's HTTP status, but the exit code is that status modulo 256.
 _STATUSES = {status % 256: status for status in (401, 403, 429, 500, 502, 503, 504)}
@@ -36,6 +37,8 @@ _CHATTER = re.compile(
 )
 _RETRY = re.compile(r"^Attempt \d+ failed.*", re.MULTILINE)
 _BAD_POLICY = re.compile(r"^.{0,12}\[\w+\] (Policy file error in .*(?:\n.+){0,4})", re.MULTILINE)
+_GOES_ON = "the operator has sent a message"
+"""What the CLI reports, as if it were an error, when a message keeps a turn from ending."""
 _AFTER_A_SUMMARY = "Got it. Thanks for the additional context!"
 """The reply that the CLI writes for the model when it compresses a conversation."""
 _REQUEST_LOG = re.compile(
@@ -91,6 +94,9 @@ class GeminiSession(CliSession):
     def answer(self, payload: Json, verdict: Verdict) -> Json:
         if not verdict.allowed:
             return {"decision": "deny", "reason": verdict.message}
+        if payload.get("tool_name") == "invoke_agent":
+            has_returned = payload.get("hook_event_name") == "AfterTool"
+            self.journal.add("returned" if has_returned else "delegated", uuid4().hex)
         # Only the hook after a tool can send text to the model, so a warning waits for it.
         call = json.dumps([payload.get("tool_name"), payload.get("tool_input")], sort_keys=True)
         if verdict.message:
@@ -98,6 +104,18 @@ class GeminiSession(CliSession):
         if payload.get("hook_event_name") == "AfterTool" and call in self._warnings:
             return {"hookSpecificOutput": {"additionalContext": self._warnings.pop(call)}}
         return {"decision": "allow"}
+
+    def carry(self, payload: Json, reply: Json, words: str) -> Json | None:
+        match payload.get("hook_event_name"):
+            case "BeforeTool" | "AfterTool" if len(self.journal["delegated"]) > len(self.journal["returned"]):
+                return None  # Nothing in a subagent's request says whose it is.
+            case "BeforeTool" if reply.get("decision") == "deny":
+                return with_words(reply, "reason", words)
+            case "AfterTool":
+                return with_context(reply, "AfterTool", words)
+            case "AfterAgent":
+                return with_words(reply, "reason", words, decision="deny", systemMessage=_GOES_ON)
+        return None
 
     def _call(self, payload: Json) -> Call:
         name, arguments = fields.text(payload, "tool_name"), fields.table(payload, "tool_input")
@@ -132,7 +150,7 @@ class GeminiSession(CliSession):
                 failed = event.get("status") != "success"
                 result = fields.text(event, "output") or fields.text(event, "error", "message")
                 yield from tools.result_lines(result, failed=failed)
-            case "error":
+            case "error" if not fields.text(event, "message").endswith(_GOES_ON):
                 message = fields.text(event, "message")
                 yield Line("error", message)
                 # A prompt that a failed hook rejected is reported as a success.

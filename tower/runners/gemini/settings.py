@@ -61,8 +61,9 @@ def _allowed(setup: GeminiSetup, file: SettingsFile) -> Json:
 
 
 def _hooks(plan: Plan) -> Json:
+    client = wiring.hook_command(plan)
     # Only exit code 2 with a reason blocks, so any other failure of the client is turned into that.
-    command = f"{wiring.hook_command(plan)} || {{ echo '[blocked] The gate gave no answer.' >&2; exit 2; }}"
+    command = f"{client} || {{ echo '[blocked] The gate gave no answer.' >&2; exit 2; }}"
     # `hooksConfig.disabled` lists hooks by name, so this one's cannot be known beforehand.
     hook = {
         "name": f"tower-{uuid4().hex}",
@@ -73,6 +74,7 @@ def _hooks(plan: Plan) -> Json:
     # It runs after the user's hooks, so that the gate judges a call as they have rewritten it.
     last = [{"sequential": True, "hooks": [hook]}]
     hooks = dict.fromkeys(("BeforeAgent", "BeforeTool", "AfterTool"), last)
+    hooks["AfterAgent"] = [{"sequential": True, "hooks": [hook | {"command": wiring.unguarded(client)}]}]
     return {"hooksConfig": {"enabled": True}, "hooks": hooks}
 
 

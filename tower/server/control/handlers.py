@@ -37,7 +37,12 @@ class ControlHandlers:
         self._context = engine.context
         self._tasks = tasks = TaskHistory(engine.context.store, engine.context.clock.now)
         changes = TaskChangeHandlers(
-            engine.context, engine.reloads, engine.transitions, engine.merge_queues.resume
+            engine.context,
+            engine.reloads,
+            engine.transitions,
+            engine.merge_queues.resume,
+            engine.messages,
+            engine.dispatcher,
         )
         routes = [
             requests.WatchBoard.served_by(self._watch),

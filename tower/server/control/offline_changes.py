@@ -11,6 +11,7 @@ from contextlib import AsyncExitStack
 from typing import Any, TypeVar
 
 from tower.client import control, leftovers
+from tower.engine.coordination.messages import Messages
 from tower.engine.core.clock import Clock
 from tower.engine.core.opening import close_store, open_context
 from tower.engine.reloads import Reloads
@@ -51,7 +52,11 @@ async def _serve(home: Home, given: StoreChange[Any]) -> Any:
         reloads.begin()
         WaitingTasks(context, transitions).begin()
         handlers = TaskChangeHandlers(
-            context, reloads, transitions, lambda task: QueuePause(context, MergeTarget.of(task)).end()
+            context,
+            reloads,
+            transitions,
+            lambda task: QueuePause(context, MergeTarget.of(task)).end(),
+            Messages(context),
         )
         result = dict([*handlers.routes, *note_routes(context)])[type(request)](request)
         return await result if inspect.isawaitable(result) else result

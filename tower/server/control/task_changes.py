@@ -3,16 +3,19 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+from tower.engine.coordination.messages import Messages
 from tower.engine.core.context import Context
+from tower.engine.flights.dispatcher import Dispatcher
 from tower.engine.reloads import Reloads
 from tower.engine.status import task_rows
+from tower.engine.steering.telling import Teller
 from tower.engine.tasks import lookup
 from tower.engine.tasks.backlog import Backlog, Destination
 from tower.engine.tasks.imports import Imports
 from tower.engine.tasks.transitions import Transitions
 from tower.engine.tasks.verbs import Changed, TaskVerbs
 from tower.protocol import task_requests
-from tower.protocol.task_views import AddedTasks, ChangedTasks, EditedTask
+from tower.protocol.task_views import AddedTasks, ChangedTasks, EditedTask, Told
 from tower.rules.refusal import Refusal
 from tower.rules.tasks.importing import BacklogItem
 from tower.rules.tasks.records import Task
@@ -23,19 +26,26 @@ if TYPE_CHECKING:
 
 class TaskChangeHandlers:
     def __init__(
-        self, context: Context, reloads: Reloads, transitions: Transitions, resume: Callable[[Task], None]
+        self,
+        context: Context,
+        reloads: Reloads,
+        transitions: Transitions,
+        resume: Callable[[Task], None],
+        messages: Messages,
+        dispatcher: Dispatcher | None = None,
     ) -> None:
         self._store = context.store
         self._reloads = reloads
         self._backlog = Backlog(context, transitions)
         self._imports = Imports(context, self._backlog)
         self._verbs = verbs = TaskVerbs(context, transitions, resume)
+        self._teller = Teller(context, messages, verbs, dispatcher)
         self.routes: list[Route] = [
             task_requests.AddTask.served_by(self._add),
             task_requests.ImportTasks.served_by(self._import),
             task_requests.ApproveTasks.served_by(self._approve),
             task_requests.EditTask.served_by(self._edit),
-            task_requests.TellTask.served_by(lambda it: _rows(verbs.tell(it))),
+            task_requests.TellTask.served_by(self._tell),
             task_requests.RetryTasks.served_by(lambda it: _rows(verbs.retry(it))),
             task_requests.DropTasks.served_by(lambda it: _rows(verbs.drop(it))),
             task_requests.RevertTask.served_by(lambda it: _rows(verbs.revert(it))),
@@ -64,6 +74,24 @@ class TaskChangeHandlers:
 
     async def _approve(self, request: task_requests.ApproveTasks) -> ChangedTasks | Refusal:
         return _rows(await self._verbs.approve(request))
+
+    def _tell(self, request: task_requests.TellTask) -> Told | Refusal:
+        if isinstance(telling := self._teller.tell(request), Refusal):
+            return telling
+        return {
+            "tasks": list(map(task_rows.task, telling.sent_back)),
+            "messages": [
+                {
+                    "id": each.id,
+                    "number": each.number,
+                    "itinerary": each.itinerary,
+                    "agent": each.agent,
+                    "run": each.run if each.run in self._store.runs.live else None,
+                }
+                for each in telling.messages
+            ],
+            "follow_up": telling.follow_up.id if telling.follow_up else None,
+        }
 
     async def _destination(self, pipeline: str | None) -> Destination | Refusal:
         await self._reloads.check()

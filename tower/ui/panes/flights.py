@@ -12,6 +12,7 @@ from tower.ui.desk import AGENT, TIME, Desk
 from tower.ui.dialogs import details
 from tower.ui.dialogs.base import confirm
 from tower.ui.dialogs.forms import Refuel
+from tower.ui.dialogs.tell import Tell
 from tower.ui.keys import bind
 from tower.ui.panes import flight_rows
 from tower.ui.panes.base import TablePane
@@ -33,6 +34,7 @@ class FlightsPane(TablePane):
     BINDINGS: ClassVar[list[BindingType]] = [
         bind("pane.open", "open"),
         bind("flights.transcript", "transcript"),
+        bind("flights.tell", "tell"),
         bind("flights.cancel", "cancel"),
         bind("flights.retry", "retry"),
         bind("flights.refuel", "refuel"),
@@ -121,6 +123,7 @@ class FlightsPane(TablePane):
             "transcript": self.desk.run is not None,
             "cancel": _is_open(run) if run else bool(flight) or (is_running and not self.selected.refusal),
             "retry": self._to_retry() is not None,
+            "tell": bool(run or itinerary) and not self.selected.refusal,
             "refuel": is_running,
             "pause": _is_open(run) if run else is_running,
             "take_over": self.desk.run is not None,
@@ -190,6 +193,14 @@ class FlightsPane(TablePane):
             steering.take_over(
                 self.app, self.desk, (self.selected.run or itinerary)["id"], itinerary["title"]
             )
+
+    def action_tell(self) -> None:
+        _, itinerary, run, *_ = self.selected
+        work = run or itinerary
+        assert work is not None
+        name = f"{run['agent']} ({run['id']})" if run else work["id"]
+        has_ended = work["ended_at"] is not None and work["state"] != "parked"
+        self.app.push_screen(Tell(self.desk, work["id"], name, has_ended=has_ended))
 
     def action_refuel(self) -> None:
         assert self.selected.itinerary is not None

@@ -13,6 +13,7 @@ from tower.protocol.task_views import ChangedTasks, TaskRow
 from tower.ui import steering
 from tower.ui.attention import NEEDS_OPERATOR
 from tower.ui.dialogs.base import confirm
+from tower.ui.dialogs.tell import Tell
 from tower.ui.keys import bind
 from tower.ui.panes.base import Pane
 from tower.ui.tasks import rows
@@ -20,7 +21,7 @@ from tower.ui.tasks.forms import BacklogImport, NewTask, SendBack, TaskEditor
 from tower.ui.tasks.summary import SummaryDialog, fetch_summary
 
 _VERBS = (
-    *("approve", "send_back", "retry", "add", "edit", "drop", "revert", "import", "summary"),
+    *("approve", "send_back", "tell", "retry", "add", "edit", "drop", "revert", "import", "summary"),
     *("pause", "take_over"),
 )
 _DAY = 86400
@@ -68,7 +69,7 @@ class TaskKeys(Pane):
                 return task["commit"] is None and (task["state"], TaskEvent(action)) in TRANSITIONS
             case "retry":
                 return task["state"] == "blocked" or rows.paused_queue(self.desk.board, task) is not None
-            case "pause":
+            case "pause" | "tell":
                 return task["state"] == "working"
             case "take_over":
                 return (
@@ -105,6 +106,10 @@ class TaskKeys(Pane):
         if task := self.selected:
             sent = self._then(task, f"Sent {rows.quoted(task)} back.")
             self.app.push_screen(SendBack(self.desk, task, sent))
+
+    def action_tell(self) -> None:
+        if task := self.selected:
+            self.app.push_screen(Tell(self.desk, task["id"], rows.quoted(task)))
 
     def action_retry(self) -> None:
         if task := self.selected:
