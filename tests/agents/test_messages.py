@@ -58,6 +58,7 @@ def test_fifty_messages_arrive_once_and_in_order_across_crashes(field, cli):
     assert (run["state"], run["tokens"]) == ("succeeded", field.model.billed_tokens)
     assert sealed(script) == words
     assert script.heard("word-forged")
+    assert script.heard("[blocked]")
     assert json.dumps(script.requests[-1]).count("word-49") == 1
     noted = [text.split()[-1] for kind, text in field.transcript(run) if text.startswith("Message ")]
     assert list(dict.fromkeys(noted)) == words

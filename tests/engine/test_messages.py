@@ -82,7 +82,8 @@ def test_queued_work_is_told_in_its_briefing_and_no_other_work_is(tower):
     queued = shop.send("a")
     assert shop.ask("tell", id=queued, text="one")["messages"][0]["run"] is None
     first.exit()
-    assert briefed(second := shop.puppet("a")) == []
+    second = shop.puppet("a")
+    assert briefed(second) == []
     second.exit()
     assert briefed(shop.puppet("a")) == ["one"]
 
