@@ -31,6 +31,13 @@ class Countdown:
         if self._pauses == 0 and self in self._timers._countdowns:
             self._handle = asyncio.get_running_loop().call_later(self._left, self._fire)
 
+    def renew(self, seconds: float) -> None:
+        """Run again, from its own callback."""
+        self._left = seconds
+        self._timers._countdowns.add(self)
+        self._pauses += 1
+        self.resume()
+
     def cancel(self) -> None:
         self._halt()
         self._timers._countdowns.discard(self)
@@ -64,6 +71,11 @@ class Timers:
         countdown = Countdown(seconds, callback, self)
         if not self._paused:
             countdown.resume()
+        return countdown
+
+    def after_unless(self, seconds: float, callback: Callable[[], object], is_excused: Callable[[], bool]) -> Countdown:
+        """Like `after`, but it starts over if it is excused when its time is up."""
+        countdown: Countdown = self.after(seconds, lambda: countdown.renew(max(seconds, 1.0)) if is_excused() else callback())
         return countdown
 
     async def wait(self, done: asyncio.Event, seconds: float) -> None:

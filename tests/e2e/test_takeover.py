@@ -25,7 +25,7 @@ def terminal(shop, tmp_path):
 
 
 def write_a_file(terminal):
-    terminal.expect("The gate, the sandbox and the meter are off")
+    terminal.expect("the meter are off: Tower neither")
     terminal.type("echo mine > mine.py; echo $((6 * 7)) written")
     terminal.expect("42 written")
 

@@ -75,3 +75,22 @@ def test_the_queued_flights_of_a_paused_itinerary_wait_while_others_start(factor
     second.exit()
     shop.ask("resume", id=paused)
     assert shop.puppet("coder").row["itinerary"] == paused
+
+
+@pytest.mark.parametrize("unanswered", ["deny", "park"])
+def test_what_a_paused_run_waits_for_does_not_time_out(factory, unanswered):
+    shop = factory(f'[tower]\nunanswered = "{unanswered}"\n[agents.coder]\nentry = true\ntaint = "private"\n')
+    shop.start()
+    coder = shop.fly("coder")
+    answer = coder.later("help", question="Which?")
+    [question] = until(lambda: shop.status()["questions"])
+    verdict = coder.ask_gate("web", url="http://127.0.0.1:9/")
+    shop.prompt()
+    shop.ask("pause", id=coder.row["id"])
+    shop.hurry(7200)
+    shop.hurry(7200)
+    shop.ask("resume", id=coder.row["id"])
+    shop.answer("once")
+    shop.ask("answer", id=question["id"], text="This one.")
+    assert verdict.result()["allowed"]
+    assert "This one." in str(answer.result())

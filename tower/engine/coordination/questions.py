@@ -60,8 +60,8 @@ class Questions:
             if run.record.taint.label is Label.PRIVATE:  # The news may leave the machine.
                 news = f"{question.agent} has a question; see `tower status`"
             context.signals.operator_needed_for(run.record.itinerary, news)
-            deadline = context.timers.after(
-                self._parked.patience(PATIENCE), partial(self._time_out, question)
+            deadline = context.timers.after_unless(
+                self._parked.patience(PATIENCE), partial(self._time_out, question), lambda: run.is_paused
             )
             try:
                 with self._live_runs.holding(run, "help"):

@@ -183,12 +183,15 @@ class Fuel:
         # Work that an earlier engine parked does not wait a second time.
         waits = itinerary.attended and (self._live_runs.of(key) or not self._store.parked.runs_of(key))
         patience = self._parked.patience(PATIENCE) if waits else 0.0
-        self._dry[key] = _Dry(needs, context.timers.after(patience, give_up))
+        self._dry[key] = _Dry(needs, context.timers.after_unless(patience, give_up, partial(self._is_paused, key)))
         self.needs_changed(key)
         context.attempt(lambda: self._store.events.add(events.ItineraryDry(itinerary=key, needs=needs)))
         context.signals.changed("itineraries", key)
         if itinerary.attended and is_news:
             context.signals.operator_needed_for(key, f"{key} has spent its {needs}: refuel or cancel it")
+
+    def _is_paused(self, key: str) -> bool:
+        return self._store.itineraries[key].paused or any(run.is_paused for run in self._live_runs.of(key))
 
     def _give_up(self, key: str) -> None:
         if (dry := self._dry.get(key)) is None:

@@ -82,9 +82,7 @@ class Approvals:
         """Wait for the operator's decision. Cancelling the wait withdraws the call."""
         context, prompt = self._context, self._prompt_for(run, call, asked)
         prompt.call = call
-        if prompt.deadline is None:
-            patience = self._parked.patience(context.factory.taint.timeout)
-            prompt.deadline = context.timers.after(patience, partial(self._time_out, prompt))
+        self._start_clock(prompt)
         ruling: asyncio.Future[Ruling] = asyncio.get_running_loop().create_future()
         prompt.calls[ruling] = run.id
         context.signals.changed("prompts", prompt.id)
@@ -192,10 +190,17 @@ class Approvals:
         self.all.pop(prompt.id, None)
         self._context.signals.changed("prompts", prompt.id)
 
+    def _start_clock(self, prompt: Prompt) -> None:
+        if prompt.deadline is None:
+            patience = self._parked.patience(self._context.factory.taint.timeout)
+            prompt.deadline = self._context.timers.after(patience, partial(self._time_out, prompt))
+
     def _time_out(self, prompt: Prompt) -> None:
         _stop_clock(prompt)
         for call, run in tuple(prompt.calls.items()):
-            if self._context.factory.parks:
+            if self._store.runs[run].paused:
+                self._start_clock(prompt)
+            elif self._context.factory.parks:
                 self._context.insist(partial(self._parked.park, run))
             elif not call.done():
                 del prompt.calls[call]
