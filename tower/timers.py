@@ -73,9 +73,13 @@ class Timers:
             countdown.resume()
         return countdown
 
-    def after_unless(self, seconds: float, callback: Callable[[], object], is_excused: Callable[[], bool]) -> Countdown:
+    def after_unless(
+        self, seconds: float, callback: Callable[[], object], is_excused: Callable[[], bool]
+    ) -> Countdown:
         """Like `after`, but it starts over if it is excused when its time is up."""
-        countdown: Countdown = self.after(seconds, lambda: countdown.renew(max(seconds, 1.0)) if is_excused() else callback())
+        countdown: Countdown = self.after(
+            seconds, lambda: countdown.renew(max(seconds, 1.0)) if is_excused() else callback()
+        )
         return countdown
 
     async def wait(self, done: asyncio.Event, seconds: float) -> None:

@@ -1,23 +1,101 @@
 """A takeover opens the conversation in each real CLI's own screen, driven in tmux."""
 
-import pytest
+import json
+import time
 
 from tests.agents.airfield import PATIENCE
-from tests.agents.clis import CLAUDE, KEY
+from tests.agents.clis import KEY
+from tests.support.model_server import TOKENS_A_REPLY, Pause
+from tests.support.processes import is_alive, working_in
 from tests.support.tmux import Tmux
+from tower.client.control import ask
+from tower.protocol.task_requests import ListTasks
 
-BUILD = {"entry": "agent", "workspace": "per-itinerary", "verify": ["test", "-e", "cart.txt"], "merge": "review"}
+BUILD = {
+    "entry": "agent",
+    "workspace": "per-itinerary",
+    "verify": ["test", "-e", "cart.txt"],
+    "merge": "review",
+}
+LOGGED_IN = {
+    "home/.claude.json": {"hasCompletedOnboarding": True, "customApiKeyResponses": {"approved": [KEY[-20:]]}},
+    "home/.codex/auth.json": {"OPENAI_API_KEY": KEY},
+}
+TRUST = {
+    "claude": ("Yes, I trust this repository", "Down", "Enter"),
+    "codex": ("Trust and continue", "Enter"),
+    "gemini": ("Do you trust the files", "Enter"),
+    "copilot": ("Do you trust the files", "Enter"),
+}
+"""How each CLI asks about a folder that is new to it, and the keys that agree."""
 
 
-def test_explore(field, cli):
-    import time
+def task_that_is(field, state):
+    def row():
+        [task] = ask(field.home, ListTasks())["tasks"]
+        return task["state"] == state and task
+
+    return field.until(row, f"a task that is {state}")
+
+
+def sees_the_conversation(terminal, cli):
+    question, *agree = TRUST[cli.name]
+    terminal.expect(question, "echo marmalade")
+    while question in terminal.text:
+        time.sleep(0.5)  # A dialog takes no keys in its first moments.
+        if question in terminal.text:
+            terminal.press(*agree)
+    terminal.expect("echo marmalade")
+
+
+def test_the_command_and_the_screen_open_the_conversation_and_the_agent_goes_on_from_it(field, cli):
+    field.put(LOGGED_IN)
     field.open(cli, pipelines={"build": BUILD})
-    script = field.script(cli.shell("echo marmalade > cart.txt"), cli.shell("touch $HOME/busy; sleep 100"))
+    thinking = Pause()
+    script = field.script(cli.shell("echo marmalade > cart.txt"), thinking)
     field.tower("tasks", "add", "Cart", "--key", "cart", "--body", script.cue)
-    field.until((field.user_home / "busy").exists, "the agent to be at work")
+    field.until(lambda: thinking.reached, "the agent to be at work")
+    [worktree] = field.root.glob("state/*/worktrees/itn-*[0-9a-f]")
+
     with Tmux(field.root, env=field.env, cwd=field.work, patience=PATIENCE) as terminal:
         terminal.tower("takeover", "cart")
-        for _ in range(3):
-            time.sleep(7)
-            print("=====", cli, "\n".join(l.rstrip() for l in terminal.text.splitlines() if l.strip()), file=open(f"/tmp/tk-{cli}.txt","a"))
-            terminal.press("Enter")
+        sees_the_conversation(terminal, cli)
+        programs = working_in(worktree)
+    thinking.resume()
+
+    task = task_that_is(field, "blocked")
+    assert (task["reason"], task["files"]) == ("takeover", ["cart.txt"])
+    assert programs
+    assert not any(map(is_alive, programs))
+
+    with Tmux(field.root / "tmp", env=field.env, cwd=field.work, patience=PATIENCE) as terminal:
+        terminal.tower()
+        terminal.expect("Flights")
+        terminal.press("b")
+        terminal.expect("BLOCKED 1")
+        terminal.press("O")
+        terminal.expect("Take this work over?")
+        terminal.press("Left", "Enter")
+        sees_the_conversation(terminal, cli)
+        field.until(
+            lambda: "quince" in terminal.text or terminal.press("-l", "Use quince") or time.sleep(1),
+            "the prompt",
+        )
+        field.until(
+            lambda: script.heard("quince") or terminal.press("Enter") or time.sleep(1), "the operator's turn"
+        )
+        terminal.expect("All done.")
+        field.until(
+            lambda: "Type a, v or b" in terminal.text or terminal.press("C-d") or time.sleep(0.4),
+            "it to exit",
+        )
+        replies = script.replies
+        terminal.type("a")
+        terminal.type("Carry on.")
+        terminal.expect("back to its agent")
+        assert task_that_is(field, "review")["attempts"] == 1
+
+    first, second = sorted(field.ask("status")["runs"], key=lambda run: run["started_at"])
+    assert second["resumes"] == first["id"]
+    assert all(words in json.dumps(script.requests[-1]) for words in ("marmalade", "quince", "Carry on."))
+    assert second["tokens"] == (script.replies - replies) * TOKENS_A_REPLY

@@ -29,8 +29,8 @@ _STRING_OR_LAST_COMMA = re.compile(rf"{_STRING}|,(?=\s*[\]}}])")
 
 class AgentCli(Preset):
     cli: ClassVar[Cli]
-    opens_conversation: ClassVar[tuple[str, ...]] = ("--resume={}",)
-    """The arguments that open its interactive screen on the conversation whose id is `{}`."""
+    opens_conversation: ClassVar[tuple[str, ...]] = ("--resume={id}",)
+    """The arguments that open its interactive screen on the conversation `{id}`, to work in `{folder}`."""
     local_files: ClassVar[tuple[str, ...]]
     """Globs for the files that a worktree gets from the checkout if git ignores them there."""
 
@@ -103,7 +103,7 @@ class AgentCli(Preset):
         raise Unfit(f"`{program} --version` gave no version; it said: {said}. {fix}")
 
     def own_screen(self, plan: Plan, conversation: str) -> Invocation:
-        resuming = (each.format(conversation) for each in self.opens_conversation)
+        resuming = (each.format(id=conversation, folder=plan.work_dir) for each in self.opens_conversation)
         return Invocation((plan.runner.program or self.cli, *tuned(plan, "--model", "{model}"), *resuming))
 
     def prepare(self, plan: Plan) -> Invocation:

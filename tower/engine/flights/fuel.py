@@ -183,7 +183,9 @@ class Fuel:
         # Work that an earlier engine parked does not wait a second time.
         waits = itinerary.attended and (self._live_runs.of(key) or not self._store.parked.runs_of(key))
         patience = self._parked.patience(PATIENCE) if waits else 0.0
-        self._dry[key] = _Dry(needs, context.timers.after_unless(patience, give_up, partial(self._is_paused, key)))
+        self._dry[key] = _Dry(
+            needs, context.timers.after_unless(patience, give_up, partial(self._is_paused, key))
+        )
         self.needs_changed(key)
         context.attempt(lambda: self._store.events.add(events.ItineraryDry(itinerary=key, needs=needs)))
         context.signals.changed("itineraries", key)

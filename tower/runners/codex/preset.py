@@ -37,7 +37,8 @@ _ANY_RUNS_SERVER = {
 
 class Codex(AgentCli):
     cli = "codex"
-    opens_conversation = ("resume", "--", "{}")
+    # In its shared server, a turn would go on in the worktree after the operator has left.
+    opens_conversation = ("resume", "--no-daemon", "-C", "{folder}", "--", "{id}")
     local_files = (
         *("AGENTS.md", "AGENTS.override.md", ".agents/skills/**/*"),
         *(".codex/config.toml", ".codex/rules/*", ".codex/agents/*", ".codex/skills/**/*"),

@@ -32,6 +32,7 @@ _PROTECTED = (
 
 class Copilot(AgentCli):
     cli = "copilot"
+    opens_conversation = ("--resume={id}", "-C", "{folder}")
     local_files = (*_INSTRUCTIONS, ".github/instructions/**/*.md")
 
     def configure(self, plan: Plan) -> Invocation:
