@@ -40,12 +40,12 @@ def task_that_is(field, state):
 
 def sees_the_conversation(terminal, cli):
     question, *agree = TRUST[cli.name]
-    terminal.expect(question, "echo marmalade")
+    terminal.expect(question, "Working on it.")
     while question in terminal.text:
         time.sleep(0.5)  # A dialog takes no keys in its first moments.
         if question in terminal.text:
             terminal.press(*agree)
-    terminal.expect("echo marmalade")
+    terminal.expect("Working on it.")
 
 
 def test_the_command_and_the_screen_open_the_conversation_and_the_agent_goes_on_from_it(field, cli):
@@ -70,8 +70,8 @@ def test_the_command_and_the_screen_open_the_conversation_and_the_agent_goes_on_
 
     with Tmux(field.root / "tmp", env=field.env, cwd=field.work, patience=PATIENCE) as terminal:
         terminal.tower()
-        terminal.expect("Flights")
-        terminal.press("b")
+        terminal.expect("While you were away")
+        terminal.press("Left", "Enter")
         terminal.expect("BLOCKED 1")
         terminal.press("O")
         terminal.expect("Take this work over?")

@@ -7,6 +7,7 @@ an engine, and no engine closes a worktree in which the operator is still at wor
 import fcntl
 import os
 import signal
+import subprocess
 import sys
 import tempfile
 import termios
@@ -24,6 +25,7 @@ from tower.text import one_line
 
 _GRACE = 3.0
 """Seconds that the CLI has to save its conversation once the terminal has gone."""
+_MARK = "TOWER_TAKEOVER"
 _CHOICES: Mapping[str, views.Leaving] = {"a": "agent", "v": "verify", "b": "blocked"}
 _MENU = """
 Where does the work go?
@@ -51,8 +53,13 @@ def take_over(home: Home, id: str, *, shell: bool = False) -> str:
                 work = control.ask(
                     home, requests.TakeOver(id=id, terminal=terminal, shell=shell), patience=None
                 )
-            _work_on(work)
-            return _DONE[_send_on(home, terminal)].format(id)
+            try:
+                _work_on(work, terminal)
+                return _DONE[_send_on(home, terminal)].format(id)
+            except _Signalled:
+                with _handling(lambda *_: None, signal.SIGHUP, signal.SIGTERM):
+                    _end_programs(terminal)
+                raise
     except _Signalled as ended:
         signal.raise_signal(ended.number)
         raise TowerError("the takeover was interrupted, so the work is kept and left blocked") from None
@@ -60,9 +67,9 @@ def take_over(home: Home, id: str, *, shell: bool = False) -> str:
         raise TowerError("the takeover was interrupted, so the work is kept and left blocked") from None
 
 
-def _work_on(work: views.TakenWork) -> None:
+def _work_on(work: views.TakenWork, terminal: str) -> None:
     argv = work["argv"] or [os.environ.get("SHELL") or "/bin/sh"]
-    env = {**os.environ, **work["env"], "PWD": work["work_dir"]}
+    env = {**os.environ, **work["env"], "PWD": work["work_dir"], _MARK: terminal}
     unset = [name for name in work["env_from"] if name not in env]
     lines = (
         f"You have taken over from {work['agent']}, in {work['work_dir']}",
@@ -76,27 +83,28 @@ def _work_on(work: views.TakenWork) -> None:
     # Ctrl-C and Ctrl-\ are for the program. Unlike ignoring them, a handler is not inherited.
     with _handling(lambda *_: None, signal.SIGINT, signal.SIGQUIT):
         try:
-            program = psutil.Popen(argv, cwd=work["work_dir"], env=env)
+            program = subprocess.Popen(argv, cwd=work["work_dir"], env=env)
         except OSError as error:
             print(f"{argv[0]} could not be started: {error.strerror}. Try `--shell`.")
             return
-        try:
-            program.wait()
-        except _Signalled:
-            _end(program)
-            raise
+        program.wait()
     # A program that was killed leaves the terminal raw, and keys that were meant for it must choose nothing.
     with suppress(termios.error):
         termios.tcsetattr(sys.stdin, termios.TCSAFLUSH, modes)
 
 
-def _end(program: psutil.Process) -> None:
-    """End a program and its children, so that nothing writes to the worktree while it is committed."""
-    tree = [program]
-    with suppress(psutil.Error):
-        tree += program.children(recursive=True)
+def _end_programs(terminal: str) -> None:
+    """End what the takeover has started here, so that nothing writes to the worktree while it is committed.
+
+    A CLI's launcher dies with the terminal before its children do, so those are found by their environment.
+    """
+    tree: list[psutil.Process] = []
+    for process in psutil.process_iter():
+        with suppress(psutil.Error, OSError):
+            if os.getsid(process.pid) == os.getsid(0) and process.environ().get(_MARK) == terminal:
+                tree += (process, *process.children(recursive=True))
     for number in (signal.SIGHUP, signal.SIGKILL):
-        for process in tree:
+        for process in set(tree):
             with suppress(psutil.Error):
                 process.send_signal(number)
         _, tree = psutil.wait_procs(tree, _GRACE)
