@@ -68,6 +68,7 @@ class Scene(Link):
     def itinerary(self, id, title, ago, **facts):
         self.board.itineraries[id] = {
             **dict.fromkeys(("parent", "ended_at", "max_tokens", "fault", "branch", "needs", "task")),
+            **dict.fromkeys(("paused", "taken_over"), False),
             "id": id,
             "pipeline": "build",
             "entry": "analyst",
@@ -86,7 +87,7 @@ class Scene(Link):
     def run(self, id, agent, itinerary, ago, doing, **facts):
         run = self.board.runs[id] = {
             **dict.fromkeys(("held_for", "exit_code", "tokens", "report", "ended_at")),
-            **dict.fromkeys(("estimated", "silent", "sandboxed"), False),
+            **dict.fromkeys(("estimated", "silent", "paused", "sandboxed"), False),
             **dict.fromkeys(("conversation", "resumes")),
             "id": id,
             "agent": agent,

@@ -168,11 +168,11 @@ class CancelWork(Request[None], op="cancel"):
     id: str
 
 
-class PauseWork(Request["views.PausedWork"], op="pause"):
+class PauseWork(Request["views.PauseChange"], op="pause"):
     id: str
 
 
-class ResumeWork(Request["views.PausedWork"], op="resume"):
+class ResumeWork(Request["views.PauseChange"], op="resume"):
     id: str
 
 

@@ -41,7 +41,7 @@ class RunnerPauseRow(TypedDict):
     """The runner on which its flights fly meanwhile."""
 
 
-class PausedWork(TypedDict):
+class PauseChange(TypedDict):
     itinerary: str
     runs: list[str]
     """Those that were frozen, or thawed."""

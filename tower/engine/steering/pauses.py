@@ -17,7 +17,7 @@ class Pauses:
         self._live_runs = live_runs
         self._queue = queue
 
-    def pause(self, given: str) -> views.PausedWork | Refusal:
+    def pause(self, given: str) -> views.PauseChange | Refusal:
         if isinstance(subject := find_subject(self._store, given), Refusal):
             return subject
         store, key = self._store, subject.itinerary.id
@@ -28,7 +28,7 @@ class Pauses:
             return Refusal("not_now", f"{given} has no run or flight left to pause")
         return self._set(subject, runs, paused=True)
 
-    def resume(self, given: str) -> views.PausedWork | Refusal:
+    def resume(self, given: str) -> views.PauseChange | Refusal:
         if isinstance(subject := find_subject(self._store, given), Refusal):
             return subject
         if subject.run and subject.itinerary.paused:
@@ -43,7 +43,7 @@ class Pauses:
         runs = (run for run in self._live_runs.of(subject.itinerary.id) if not run.is_over)
         return [run for run in runs if subject.run is None or run.id == subject.run.id]
 
-    def _set(self, subject: Subject, runs: list[LiveRun], *, paused: bool) -> views.PausedWork:
+    def _set(self, subject: Subject, runs: list[LiveRun], *, paused: bool) -> views.PauseChange:
         store, key, ids = self._store, subject.itinerary.id, [run.id for run in runs]
         with store.transaction():
             if subject.run is None:

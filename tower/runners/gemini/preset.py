@@ -8,7 +8,16 @@ from pathlib import Path
 from tower.factory.model import Runner
 from tower.runners import credentials, fields, instructions, providers, resuming, wiring
 from tower.runners.agent_cli import AgentCli, base_urls, tuned
-from tower.runners.gemini import dotenv, environment, extensions, home, log_in, remarks, settings
+from tower.runners.gemini import (
+    dotenv,
+    environment,
+    extensions,
+    home,
+    interruptions,
+    log_in,
+    remarks,
+    settings,
+)
 from tower.runners.gemini.session import GeminiSession
 from tower.runners.gemini.setup import GOOGLE_LOG_IN, VERTEX, GeminiSetup
 from tower.runners.interface import Invocation, Needs, Obstacle, Plan, Prices, Remark, Session, Unfit
@@ -59,6 +68,7 @@ class Gemini(AgentCli):
         journal.add("only_server", *only)
         journal.add("remote_agent", *_remote_agents(agents))
         log_in.remember(setup.folder / log_in.FILE, journal)
+        interruptions.restore(home.chats(plan), for_operator=False)
         argv = (
             # A hook cannot grant a tool, so all are approved and the hook is the only barrier.
             *("--output-format", "stream-json", "--skip-trust", "--approval-mode", "yolo"),
@@ -84,6 +94,7 @@ class Gemini(AgentCli):
 
     def own_screen(self, plan: Plan, conversation: str) -> Invocation:
         setup = GeminiSetup(plan.runner, plan.env, plan.work_dir, plan.checkout)
+        interruptions.restore(home.chats(plan), for_operator=True)
         env = {"GEMINI_CLI_HOME": str(home.build_for_operator(plan, setup))}
         return Invocation(super().own_screen(plan, conversation).argv, env)
 
