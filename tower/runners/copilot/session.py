@@ -189,6 +189,9 @@ class CopilotSession(CliSession):
     def on_record(self, record: Json) -> Iterator[Observation]:
         if self.is_inherited(record):
             self._earlier_totals = fields.table(record, "data", "accountingSnapshot") or self._earlier_totals
+            if record.get("type") == "session.usage_record":
+                # Unless a snapshot follows, a killed run left it, and Copilot adds it to the last one.
+                self._earlier_totals = {}
         elif record.get("type") == "session.compaction_complete":
             yield from self._on_compaction(fields.text(record, "id"), fields.table(record, "data"))
         elif fields.text(record, "attributes", "gen_ai.operation.name") == "chat":
