@@ -94,6 +94,7 @@ def test_the_same_call_from_many_runs_is_one_request(shop, parked):
     assert all(shop.puppet("coder").gate("shell", command=UPLOAD)["allowed"] for _ in range(2))
 
 
+@pytest.mark.slow
 def test_a_run_goes_on_when_all_its_requests_are_answered_and_then_its_flights_depart(shop):
     coder = shop.fly("coder")
     coder.send("reviewer")
@@ -129,6 +130,7 @@ def test_spent_fuel_parks_until_it_is_added(tower):
     assert shop.ended(row["itinerary"])["state"] == "succeeded"
 
 
+@pytest.mark.slow
 def test_a_spent_reserve_is_one_request(tower):
     shop = tower(FACTORY + "[reserve]\nfuel_usd = 1")
     runs = [shop.fly("coder") for _ in range(2)]
@@ -140,6 +142,7 @@ def test_a_spent_reserve_is_one_request(tower):
     assert all("there is more now" in shop.puppet("coder").stdin for _ in runs)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", ["run", "itinerary", "abort", "continuation"])
 def test_cancelling_parked_work_takes_its_request_and_its_flights(shop, how):
     coder = shop.fly("coder")
@@ -160,6 +163,7 @@ def test_cancelling_parked_work_takes_its_request_and_its_flights(shop, how):
     assert (shop.status()["prompts"], shop.status()["flights"]) == ([], [])
 
 
+@pytest.mark.slow
 def test_the_ground_stop_holds_the_clock_and_an_answered_run(shop):
     coder = shop.fly("coder")
     hold(coder)
@@ -175,6 +179,7 @@ def test_the_ground_stop_holds_the_clock_and_an_answered_run(shop):
     assert shop.puppet("coder").gate("shell", command=UPLOAD)["allowed"]
 
 
+@pytest.mark.slow
 def test_a_paused_run_does_not_park_and_a_parked_one_that_is_paused_does_not_go_on(shop):
     coder = shop.fly("coder")
     hold(coder)
@@ -190,6 +195,7 @@ def test_a_paused_run_does_not_park_and_a_parked_one_that_is_paused_does_not_go_
     assert shop.puppet("coder").gate("shell", command=UPLOAD)["allowed"]
 
 
+@pytest.mark.slow
 def test_a_run_that_was_being_parked_is_parked_by_the_next_engine(shop):
     coder = shop.fly("coder")
     coder.order("trap '' TERM")
@@ -208,6 +214,14 @@ def test_a_new_rule_lets_a_parked_call_through(shop, parked):
     assert shop.puppet("coder").gate("shell", command=UPLOAD)["allowed"]
 
 
+def test_a_message_waits_for_the_run_that_goes_on(shop, parked):
+    shop.ask("tell", id=parked.id, text="Mind the step.")
+    assert len(shop.runs()) == 1
+    shop.answer("once")
+    again = shop.puppet("coder")
+    assert (again.stdin + str(again.call("status"))).count("Mind the step.") == 1
+
+
 def test_a_secret_in_a_parked_call_is_not_stored(tower):
     secret = "sk-0123456789abcdefghij"
     shop = tower(FACTORY + '[defaults]\nenv_from = ["API_KEY"]', env={"API_KEY": secret})
@@ -219,6 +233,7 @@ def test_a_secret_in_a_parked_call_is_not_stored(tower):
     assert shop.puppet("coder").gate("shell", command=f"{UPLOAD} -H {secret}")["allowed"]
 
 
+@pytest.mark.slow
 def test_a_parked_task_says_so_and_leaves_its_place_to_the_next(backlog):
     shop = backlog(PARK + "[defaults]\nmax_concurrent_runs = 1", builder={"runner": "puppet"}, max_tasks=1)
     shop.add("first")

@@ -111,6 +111,8 @@ def _mention_tasks(counts: dict[str, int]) -> None:
 
 
 def _task_of(row: dict[str, Any]) -> str | None:
+    if len(row.get("runs", ())) > 1:
+        return f"for {len(row['runs'])} runs"
     return f"for {row['task']}: {row['task_title']}" if row.get("task") else None
 
 

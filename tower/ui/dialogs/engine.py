@@ -129,6 +129,8 @@ class Leaving(Choices):
             )
             choices.append(Choice("Drain", lambda: desk.do(requests.StopEngine())))
         later = " Deferred work is kept." if desk.board.summary and desk.board.summary["deferred"] else ""
+        if any(run["state"] == "parked" and run["held_for"] for run in desk.board.runs.values()):
+            later += " Parked runs are cancelled too; the other choices keep them."
         text += words.field(
             "Stop now", [(f"End the runs and services, and cancel the queue.{later}", "muted")]
         )
