@@ -33,7 +33,8 @@ class Run:
             "token": TOKEN,
             "servers": servers,
         }
-        self.invocation = self.preset.prepare(Plan(**given | (plan or {})))
+        self.plan = Plan(**given | (plan or {}))
+        self.invocation = self.preset.prepare(self.plan)
         self.argv = self.invocation.argv
         self.restart()
 
