@@ -54,7 +54,7 @@ def test_a_conversation_resumed_three_times_keeps_its_label_and_is_charged_once(
         *(cli.shell("cat plan.txt && rm plan.txt"), Refuse(400, "Your credit balance is too low")),
         *(cli.shell("echo after the outage"), crash),
         *(cli.shell("echo after the crash | tee begun"), END_OF_TURN),
-        cli.shell("mv begun finished"),
+        [cli.shell("mv begun finished"), cli.mcp("tower", "report", summary="Moved.", outcome="done")],
     )
     itinerary = field.send(script, "build")
     field.until(lambda: field.events("runner.paused"), "the outage")
@@ -72,6 +72,7 @@ def test_a_conversation_resumed_three_times_keeps_its_label_and_is_charged_once(
     assert {run["conversation"] for run in runs} == {runs[0]["conversation"]} != {None}
     assert remembers(script, "the plan is teal")
     assert remembers(script, "after the crash")
+    assert runs[-1]["report"] == "Moved."
     assert [run["tokens"] / TOKENS_A_REPLY for run in runs] == [2, 1, 2, 2]
     assert sum(run["tokens"] for run in runs) == field.model.billed_tokens
     costs = [run["cost_usd"] for run in runs]

@@ -45,8 +45,8 @@ def test_earlier_runs_records_are_neither_charged_nor_shown(tmp_path, cli, recor
     assert ([each.tokens for each in only(Spent, seen)], len(only(Line, seen))) == ([100], 1)
 
 
-@pytest.mark.parametrize(("saved", "charged"), [((1, 3), [(0.02, 200)]), ((), [])])
-def test_copilots_totals_count_from_the_last_that_it_saved(tmp_path, saved, charged):
+@pytest.mark.parametrize(("saved", "charged"), [((1, 3), [(0.02, 200)]), ((), []), ((1, 0), [])])
+def test_copilots_totals_count_only_if_the_last_run_saved_them(tmp_path, saved, charged):
     def totals(credits):
         return {
             "totalNanoAiu": credits * 1e9,
@@ -54,7 +54,11 @@ def test_copilots_totals_count_from_the_last_that_it_saved(tmp_path, saved, char
         }
 
     run = resumed(tmp_path, "copilot")
-    ends = ({"timestamp": BEFORE, "data": {"accountingSnapshot": totals(each)}} for each in saved)
+    killed = {"type": "session.usage_record"}
+    ends = (
+        {"timestamp": BEFORE} | ({"data": {"accountingSnapshot": totals(each)}} if each else killed)
+        for each in saved
+    )
     run.read(*ends, {"timestamp": AFTER, "data": {"accountingSnapshot": totals(5)}}, source="events.jsonl")
     put(run.folder / "usage.json", json.dumps(totals(5)))
     assert [(each.usd, each.tokens) for each in run.session.exited(0)] == charged

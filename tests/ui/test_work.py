@@ -271,6 +271,16 @@ async def test_a_failed_itinerarys_own_row_retries_what_failed(screen, shop):
     assert shop.puppet("coder").row["attempt"] == 2
 
 
+async def test_a_paused_runners_dialog_names_its_fallback(screen, tower):
+    runner = '[runners.cli]\ncli = "claude"\nprogram = "./no"\nfallback = "puppet"'
+    shop = tower(f'[agents.coder]\nentry = true\nrunner = "cli"\n{runner}')
+    shop.fly("coder")
+    async with screen(shop) as operator:
+        await operator.sees("◆ The runner cli is paused.")
+        await operator.press("g")
+        await operator.sees("Its flights and tasks fly on puppet.")
+
+
 async def test_a_paused_runner_is_shown_on_its_flights_and_tried_from_its_banner(screen, tower):
     shop = tower(
         '[agents.coder]\nentry = true\nrunner = "cli"\n[runners.cli]\ncli = "claude"\nprogram = "./no"'
