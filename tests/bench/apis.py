@@ -101,7 +101,7 @@ def idle_messages(rig):
     """The hook of a run that has no message, while many wait for another run."""
     ours = rig.as_claude(SAY_WHERE).serve()
     without = rig.as_claude(SAY_WHERE).serve(
-        (sys.executable, str(ROOT / "tests/bench/engine_without_messages.py"))
+        (sys.executable, "-P", str(ROOT / "tests/bench/engine_without_messages.py"))
     )
     lines, numbers = [line_to(ours), line_to(without)], count()
     other = ours.send("a")

@@ -11,7 +11,11 @@ async def answer(engine, scope, run, payload):
     return await engine.context.node.launches.answer(run.id, payload, verdict)
 
 
+async def serve(api, scope, receive, send):
+    await api._serve(scope, receive, send)
+
+
 if __name__ == "__main__":
     hooks.answer = answer
-    agent_api.AgentApi.__call__ = agent_api.AgentApi._serve
+    agent_api.AgentApi.__call__ = serve
     sys.exit(main())

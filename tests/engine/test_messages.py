@@ -168,3 +168,19 @@ def test_the_command_says_where_its_words_went_with_or_without_an_engine(factory
     run.exit()
     assert "Queued a follow-up" in shop.cli("tell", run.id, "two").stderr
     assert briefed(shop.puppet("a")) == ["one", "two"]
+
+
+def test_a_task_that_is_being_verified_is_followed_up_in_the_same_attempt(backlog, tmp_path):
+    started, go = tmp_path / "started", tmp_path / "go"
+    check = f"touch {started}; until [ -e {go} ]; do sleep 0.02; done"
+    shop = backlog(merge="review", verify=["sh", "-c", check])
+    shop.add("cart", "write cart.py")
+    until(started.exists, "the check to start")
+    assert shop.ask("tell", id="cart", text="Also tax.\ndo: write tax.py")["follow_up"]
+    go.touch()
+    task = shop.reaches("cart", "review")
+    assert task["attempts"] == 1
+    assert shop.git("ls-tree", "--name-only", task["branch"], "cart.py", "tax.py").split() == [
+        "cart.py",
+        "tax.py",
+    ]
