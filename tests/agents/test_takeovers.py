@@ -11,6 +11,7 @@ from tests.support.tmux import Tmux
 from tower.client.control import ask
 from tower.protocol.task_requests import ListTasks
 
+_BETWEEN_KEYS = 0.4
 BUILD = {
     "entry": "agent",
     "workspace": "per-itinerary",
@@ -38,14 +39,29 @@ def task_that_is(field, state):
     return field.until(row, f"a task that is {state}")
 
 
-def sees_the_conversation(terminal, cli):
+def insist(field, terminal, cli, condition, *keys):
+    """Press keys until they have had their effect, since a CLI drops those that come while it starts.
+
+    Its question about trust may come before or after it shows the conversation.
+    """
     question, *agree = TRUST[cli.name]
-    terminal.expect(question, "Working on it.")
-    while question in terminal.text:
-        time.sleep(0.5)  # A dialog takes no keys in its first moments.
+
+    def attempt():
         if question in terminal.text:
+            time.sleep(_BETWEEN_KEYS)
             terminal.press(*agree)
-    terminal.expect("Working on it.")
+        elif condition():
+            return True
+        elif keys:
+            terminal.press(*keys)
+        time.sleep(_BETWEEN_KEYS)
+        return False
+
+    try:
+        field.until(attempt, f"the effect of {keys}")
+    except AssertionError as error:
+        error.add_note(terminal.text)
+        raise
 
 
 def test_the_command_and_the_screen_open_the_conversation_and_the_agent_goes_on_from_it(field, cli):
@@ -59,7 +75,7 @@ def test_the_command_and_the_screen_open_the_conversation_and_the_agent_goes_on_
 
     with Tmux(field.root, env=field.env, cwd=field.work, patience=PATIENCE) as terminal:
         terminal.tower("takeover", "cart")
-        sees_the_conversation(terminal, cli)
+        insist(field, terminal, cli, lambda: "Working on it." in terminal.text)
         programs = working_in(worktree)
     thinking.resume()
 
@@ -71,24 +87,17 @@ def test_the_command_and_the_screen_open_the_conversation_and_the_agent_goes_on_
     with Tmux(field.root / "tmp", env=field.env, cwd=field.work, patience=PATIENCE) as terminal:
         terminal.tower()
         terminal.expect("While you were away")
-        terminal.press("Left", "Enter")
-        terminal.expect("BLOCKED 1")
+        terminal.press("Escape")
+        terminal.expect("O Take over")
         terminal.press("O")
         terminal.expect("Take this work over?")
-        terminal.press("Left", "Enter")
-        sees_the_conversation(terminal, cli)
-        field.until(
-            lambda: "quince" in terminal.text or terminal.press("-l", "Use quince") or time.sleep(1),
-            "the prompt",
-        )
-        field.until(
-            lambda: script.heard("quince") or terminal.press("Enter") or time.sleep(1), "the operator's turn"
-        )
+        terminal.confirm()
+        insist(field, terminal, cli, lambda: "Working on it." in terminal.text)
+        insist(field, terminal, cli, lambda: "quince" in terminal.text, "-l", "Use quince")
+        insist(field, terminal, cli, lambda: script.heard("quince"), "Enter")
         terminal.expect("All done.")
-        field.until(
-            lambda: "Type a, v or b" in terminal.text or terminal.press("C-d") or time.sleep(0.4),
-            "it to exit",
-        )
+        terminal.press("-l", "/exit")
+        insist(field, terminal, cli, lambda: "Type a, v or b" in terminal.text, "Enter")
         replies = script.replies
         terminal.type("a")
         terminal.type("Carry on.")

@@ -60,7 +60,7 @@ def test_the_screen_pauses_a_task_gives_way_to_a_takeover_and_comes_back(shop, t
     until(lambda: shop.runs()[0]["paused"])
     terminal.press("O")
     terminal.expect("Take this work over?")
-    terminal.press("Left", "Enter")
+    terminal.confirm()
     write_a_file(terminal)
     terminal.press("C-c")
     terminal.type("exit")

@@ -30,6 +30,20 @@ class Tmux:
     def press(self, *keys):
         self._ask("send-keys", *keys)
 
+    def confirm(self):
+        """Agree to a dialog of Tower's, which begins with the focus on its last button."""
+
+        def look():
+            return [line for line in self._ask("capture-pane", "-p", "-e").splitlines() if "Go back" in line][
+                -1
+            ]
+
+        self.expect("Go back")
+        before = look()
+        self.press("Left")
+        until(lambda: look() != before, "the focus to move", self._patience)
+        self.press("Enter")
+
     def type(self, line):
         self.press("-l", line)
         self.press("Enter")
