@@ -39,8 +39,8 @@ def task_that_is(field, state):
     return field.until(row, f"a task that is {state}")
 
 
-def insist(field, terminal, cli, condition, *keys):
-    """Press keys until they have had their effect, since a CLI drops those that come while it starts.
+def insist(field, terminal, cli, condition, line=None):
+    """Enter a line until it has had its effect, since a CLI drops the keys that come while it starts or restarts.
 
     Its question about trust may come before or after it shows the conversation.
     """
@@ -52,13 +52,16 @@ def insist(field, terminal, cli, condition, *keys):
             terminal.press(*agree)
         elif condition():
             return True
-        elif keys:
-            terminal.press(*keys)
+        elif line:
+            terminal.press("C-u")
+            terminal.press("-l", line)
+            time.sleep(_BETWEEN_KEYS)
+            terminal.press("Enter")
         time.sleep(_BETWEEN_KEYS)
         return False
 
     try:
-        field.until(attempt, f"the effect of {keys}")
+        field.until(attempt, f"the effect of {line!r}")
     except AssertionError as error:
         error.add_note(terminal.text)
         raise
@@ -93,11 +96,9 @@ def test_the_command_and_the_screen_open_the_conversation_and_the_agent_goes_on_
         terminal.expect("Take this work over?")
         terminal.confirm()
         insist(field, terminal, cli, lambda: "Working on it." in terminal.text)
-        insist(field, terminal, cli, lambda: "quince" in terminal.text, "-l", "Use quince")
-        insist(field, terminal, cli, lambda: script.heard("quince"), "Enter")
+        insist(field, terminal, cli, lambda: script.heard("quince"), "Use quince")
         terminal.expect("All done.")
-        terminal.press("-l", "/exit")
-        insist(field, terminal, cli, lambda: "Type a, v or b" in terminal.text, "Enter")
+        insist(field, terminal, cli, lambda: "Type a, v or b" in terminal.text, "/exit")
         replies = script.replies
         terminal.type("a")
         terminal.type("Carry on.")
