@@ -46,6 +46,7 @@ def test_nothing_touches_the_work_until_the_terminal_goes_even_across_engines(id
         "cancel": {"id": run["itinerary"]},
         "retry": {"run": run["id"]},
         "pause": {"id": "cart"},
+        "tell": {"id": "cart", "text": "More."},
         "tasks.drop": {"ids": ["cart"]},
         "takeover.begin": {"id": "cart", "terminal": "another"},
     }.items():
