@@ -17,6 +17,10 @@ from tests.support.waiting import until
 from tower.store.schema import STEPS
 
 FACTORY = """
+    [tower]
+    unanswered = "park"
+    [agents.asker]
+    entry = true
     [agents.coder]
     entry = true
     deploy = ["db"]
@@ -54,6 +58,18 @@ def fill(shop):
     shop.puppet("tester").exit(1)
     fill_backlog(shop)
     shop.stop()
+    fill_parked(shop.start())
+    shop.vanish()  # A stop would abort the parked run.
+
+
+def fill_parked(shop):
+    """A run that is parked on a question, with a message that it has yet to read."""
+    asker = shop.fly("asker")
+    asker.later("help", question="Pence or pounds?")
+    asker.until(held_for="help")
+    shop.hurry(601)
+    asker.until(state="parked")
+    shop.ask("tell", id=asker.row["id"], text="Round half up")
 
 
 def fill_backlog(shop):

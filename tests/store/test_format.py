@@ -65,6 +65,7 @@ def test_the_store_of_each_release_opens_whole_and_its_work_goes_on(factory, ver
         )
         assert [task["state"] for task in shop.ask("tasks.list")["tasks"]] == ["done", "merging", "waiting"]
         assert status["runs"][0]["denied_count"] == 1
+        assert (runs[-1][:2], status["questions"][0]["question"]) == (("asker", "parked"), "Pence or pounds?")
     shop.ask("reload")
     shop.pass_time(3601)
     resumed = shop.puppet("coder")
