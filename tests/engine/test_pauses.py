@@ -1,7 +1,9 @@
 """`tower pause` freezes one piece of work, until `tower resume` and nothing else."""
 
 import json
+from contextlib import suppress
 
+import psutil
 import pytest
 
 from tests.support.processes import is_frozen
@@ -94,3 +96,21 @@ def test_what_a_paused_run_waits_for_does_not_time_out(factory, unanswered):
     shop.ask("answer", id=question["id"], text="This one.")
     assert verdict.result()["allowed"]
     assert "This one." in str(answer.result())
+
+
+def test_a_paused_run_whose_processes_are_lost_does_not_fly_again_until_it_is_resumed(factory):
+    shop = factory(FACTORY)
+    shop.serve()
+    row = shop.fly("coder").row
+    shop.ask("pause", id=row["id"])
+    shop.kill()
+    program = psutil.Process(row["pid"])
+    lost = [program.parent(), program, *program.children(recursive=True)]
+    for process in lost:
+        with suppress(psutil.NoSuchProcess):
+            process.kill()
+    shop.serve()
+    until(lambda: shop.events("flight.repeated"))
+    assert (shop.itinerary(row["itinerary"])["paused"], len(shop.runs())) == (True, 1)
+    shop.ask("resume", id=row["id"])
+    assert shop.puppet("coder").row["itinerary"] == row["itinerary"]

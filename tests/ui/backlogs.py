@@ -66,6 +66,7 @@ class BacklogScene(scenes.Scene):
             "taint": "internal",
             "into": "main",
             "flaky": False,
+            "paused": False,
             "added_at": 1.0,
             "changed_at": len(self.board.tasks) + 1.0,
             **(CHANGE if has_change else {}),

@@ -63,6 +63,8 @@ def cost(task: TaskRow) -> str:
 
 def note(task: TaskRow, unfinished: Mapping[str, TaskRow]) -> str:
     """What its state leaves unsaid. `unfinished` holds the tasks that are not done, by id."""
+    if task["paused"]:
+        return "paused: tower resume"
     if task["state"] == "waiting" and (
         earlier := [name(unfinished[id]) for id in task["after"] if id in unfinished]
     ):

@@ -161,10 +161,13 @@ class Engine:
             scheduler=self.scheduler,
             verifier=self.verifier,
         )
-        self.pauses = Pauses(context, live_runs, self._queue)
+        self.pauses = Pauses(
+            context, live_runs, queue=self._queue, transitions=self.transitions, attempts=self.attempts
+        )
         self.takeovers = Takeovers(
             context,
             live_runs,
+            transitions=self.transitions,
             itineraries=itineraries,
             dispatcher=dispatcher,
             worktrees=worktrees,

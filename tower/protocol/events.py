@@ -86,12 +86,14 @@ class ItineraryDry(AuditEvent, kind="itinerary.dry"):
 
 
 class WorkPaused(AuditEvent, kind="work.paused"):
-    itinerary: str
+    itinerary: str | None
+    task: str | None
     runs: Sequence[str]
 
 
 class WorkResumed(AuditEvent, kind="work.resumed"):
-    itinerary: str
+    itinerary: str | None
+    task: str | None
     runs: Sequence[str]
 
 

@@ -32,6 +32,7 @@ class TaskRow(TypedDict):
     tip: str | None
     """The commit that its diff shows."""
     flaky: bool
+    paused: bool
     added_at: float
     changed_at: float
 

@@ -42,7 +42,8 @@ class RunnerPauseRow(TypedDict):
 
 
 class PauseChange(TypedDict):
-    itinerary: str
+    itinerary: str | None
+    task: str | None
     runs: list[str]
     """Those that were frozen, or thawed."""
 

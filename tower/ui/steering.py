@@ -17,10 +17,11 @@ _COST = (
 
 
 def pause_or_resume(desk: Desk, id: str) -> None:
-    """`id` is a run or an itinerary. An itinerary with a paused run is resumed."""
-    work = (each for each in desk.board.runs.values() if id in (each["id"], each["itinerary"]))
-    itinerary = desk.board.itineraries.get(id)
-    if (itinerary and itinerary["paused"]) or any(run["paused"] for run in work):
+    """`id` is a run, an itinerary or a task. Work of which any part is paused is resumed."""
+    task = desk.board.tasks.get(id)
+    key = task["itineraries"][-1] if task and task["itineraries"] else id
+    runs = (each for each in desk.board.runs.values() if key in (each["id"], each["itinerary"]))
+    if any(each and each["paused"] for each in (task, desk.board.itineraries.get(key), *runs)):
         desk.do(requests.ResumeWork(id=id), "Resumed.")
     else:
         desk.do(requests.PauseWork(id=id), "Paused. The same key resumes it.")

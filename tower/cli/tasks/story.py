@@ -54,7 +54,7 @@ def _facts(home: Home, details: TaskDetails) -> list[tuple[str, str | None]]:
     return [
         ("id", f"{task['id']}, key {task['key']}" if task["key"] else task["id"]),
         ("state", f"{state}, {output.ago(task['changed_at'])}"),
-        ("why", wording.note(task, {}) if task["detail"] or task["flaky"] else None),
+        ("why", wording.note(task, {}) if task["detail"] or task["flaky"] or task["paused"] else None),
         ("pipeline", task["pipeline"] + (f", priority {task['priority']}" if task["priority"] else "")),
         ("after", ", ".join(_describe_earlier(home, id) for id in task["after"])),
         ("merged", task["commit"] and f"{task['commit'][:10]} on {task['into']}"),

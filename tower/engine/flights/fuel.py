@@ -193,7 +193,8 @@ class Fuel:
             context.signals.operator_needed_for(key, f"{key} has spent its {needs}: refuel or cancel it")
 
     def _is_paused(self, key: str) -> bool:
-        return self._store.itineraries[key].paused or any(run.is_paused for run in self._live_runs.of(key))
+        itinerary, runs = self._store.itineraries[key], self._live_runs.of(key)
+        return itinerary.paused or itinerary.takeover is not None or any(run.is_paused for run in runs)
 
     def _give_up(self, key: str) -> None:
         if (dry := self._dry.get(key)) is None:

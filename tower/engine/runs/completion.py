@@ -161,6 +161,8 @@ class Completion:
             if reported_failure(run):
                 return  # The report has its own fault, which a later `done` removes.
             if flight := self._repetition(run, has_acted=has_acted):
+                if run.paused:  # Its processes were lost, as in a reboot, which must not lift its pause.
+                    self._store.itineraries.put(replace(self._store.itineraries[run.itinerary], paused=True))
                 self._dispatcher.repeat(flight, by="recovery")
             else:
                 self._itineraries.fault(run.itinerary, run.id, f"{run.agent} {run.state}: {run.outcome}")

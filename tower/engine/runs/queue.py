@@ -154,8 +154,11 @@ class FlightQueue:
         return flight.state is FlightState.QUEUED and not is_set_aside and not self._is_withheld(flight)
 
     def _is_withheld(self, flight: Flight) -> bool:
-        itinerary = self._context.store.itineraries.live.get(flight.itinerary)
-        return itinerary is not None and (itinerary.paused or itinerary.takeover is not None)
+        store = self._context.store
+        if (itinerary := store.itineraries.live.get(flight.itinerary)) is None:
+            return False
+        task = store.tasks.live.get(itinerary.task or "")
+        return itinerary.paused or itinerary.takeover is not None or (task is not None and task.paused)
 
     def regroup(self, itinerary: str) -> None:
         """Look again at whether an itinerary's flights may start."""

@@ -31,6 +31,7 @@ def task(record: Task) -> task_views.TaskRow:
         "into": record.into,
         "tip": record.tip,
         "flaky": record.flaky,
+        "paused": record.paused,
         "added_at": record.added_at,
         "changed_at": record.changed_at,
     }

@@ -1,4 +1,4 @@
-"""Finds the itinerary that a pause or a takeover is about."""
+"""Finds the work that a pause or a takeover is about."""
 
 from dataclasses import dataclass
 
@@ -6,20 +6,25 @@ from tower.engine.tasks import work
 from tower.rules.records import Itinerary, Run
 from tower.rules.refusal import Refusal
 from tower.rules.takeovers import refuse_taken
+from tower.rules.tasks.records import Task
 from tower.store.store import Store
 
 
 @dataclass(frozen=True)
 class Subject:
-    itinerary: Itinerary
+    itinerary: Itinerary | None
+    """For a task, its last attempt. `None` if it has had none."""
     run: Run | None = None
-    """Set if the operator named one of its runs."""
+    """Set if the operator named a run. One that was flown again stands for the latest run of its flight."""
+    task: Task | None = None
+    """Set if the operator named a task."""
 
 
 def find_subject(store: Store, given: str) -> Subject | Refusal:
-    """A task stands for its last attempt. Work that is taken over is refused."""
+    """Work that is taken over is refused."""
     if isinstance(found := work.find(store, given), Refusal):
         return found
-    if found.itinerary is None:
-        return Refusal("not_now", f"no agent has begun on {given}")
-    return refuse_taken(found.itinerary) or Subject(found.itinerary, found.last if found.is_run else None)
+    run = store.attempts(found.runs[0])[-1] if found.is_run else None
+    return refuse_taken(found.itinerary) or Subject(
+        found.itinerary, run, found.task if found.is_task else None
+    )

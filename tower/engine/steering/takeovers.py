@@ -12,6 +12,7 @@ from tower.engine.flights.task_links import TaskLinks
 from tower.engine.flights.worktrees import Worktrees
 from tower.engine.runs.queue import FlightQueue
 from tower.engine.steering.subjects import find_subject
+from tower.engine.tasks.transitions import Transitions
 from tower.factory.model import Agent, Tuning
 from tower.node.launches.interface import Variables
 from tower.node.terminals.interface import Screen, ScreenSpec
@@ -43,6 +44,7 @@ class Takeovers:
         worktrees: Worktrees,
         queue: FlightQueue,
         tasks: TaskLinks,
+        transitions: Transitions,
     ) -> None:
         self._context = context
         self._store = context.store
@@ -52,6 +54,7 @@ class Takeovers:
         self._worktrees = worktrees
         self._queue = queue
         self._tasks = tasks
+        self._transitions = transitions
 
     def recover(self) -> None:
         """Follow the takeovers that began under an earlier engine."""
@@ -65,6 +68,8 @@ class Takeovers:
             return Refusal("bad_request", "`terminal` must be the name of a new, locked file")
         if isinstance(subject := find_subject(store, request.id), Refusal):
             return subject
+        if subject.itinerary is None:
+            return Refusal("not_now", f"no agent has begun on {request.id}")
         itinerary, key = subject.itinerary, subject.itinerary.id
         live = [run.record for run in self._live_runs.of(key) if not run.is_over]
         parked = [store.runs[each.id] for each in store.parked.runs_of(key)]
@@ -79,6 +84,8 @@ class Takeovers:
         with store.transaction():
             store.itineraries.put(rules.taken(itinerary, takeover))
             self._tasks.reopen(itinerary)
+            if task := store.task_of(key):
+                self._transitions.update(task.id, paused=False)
             for each in parked:
                 self._itineraries.abandon_parked(each.id, _WHY, RunState.ABORTED)
             store.events.add(events.TakeoverBegan(itinerary=key, run=run.id, task=itinerary.task))

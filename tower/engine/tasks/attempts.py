@@ -92,6 +92,13 @@ class Attempts:
                 self._block_as_cancelled(task.id, "cancelled by the operator")
         return None if under_way else refusal
 
+    def follow_pause(self, key: str) -> None:
+        """End the check of a task that has been paused, or begin it again for one that has been resumed."""
+        if self._store.tasks[key].paused:
+            self._stop_checking(key)
+        else:
+            self._context.insist(partial(self._judge, key))
+
     def _abort_all(self, why: str) -> None:
         self._judge_all()
         for task in self._by_state.members(TaskState.WORKING):
@@ -167,6 +174,8 @@ class Attempts:
         pipeline = context.factory.pipelines.get(task.pipeline)
         if move := outcomes.after_failure(attempt):
             self._move(task, move, is_fruitless=move.reason is Reason.RUN_FAILED and not task.files)
+        elif task.paused:
+            return
         elif pipeline is None:
             detail = f"the factory has no pipeline {task.pipeline} to check its work; put it back, or drop it"
             self._transitions.update(key, detail=detail)

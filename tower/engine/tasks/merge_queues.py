@@ -117,7 +117,7 @@ def queue_rows(store: Store, tasks: Iterable[Task] | None = None) -> list[MergeQ
 
 
 def _is_merging(task: Task) -> bool:
-    return task.state is TaskState.MERGING
+    return task.state is TaskState.MERGING and not task.paused
 
 
 def _in_order(tasks: Iterable[Task]) -> list[Task]:

@@ -53,7 +53,9 @@ class WaitingTasks:
         elif self._is_misplaced(task):
             self.order.withdraw(key)
             self._moves.add([partial(self._block_or_unblock, key)])
-        elif task.state is not TaskState.WAITING or key in self._unmet or self._is_closing(task):
+        elif (
+            task.state is not TaskState.WAITING or task.paused or key in self._unmet or self._is_closing(task)
+        ):
             self.order.withdraw(key)
         else:
             self.order.offer(task)

@@ -95,6 +95,8 @@ class Task:
     flaky: bool = False
     has_unseen_commits: bool = False
     """Its branch was merged by hand with commits that were never measured, so its whole change is unknown."""
+    paused: bool = False
+    """No attempt, check or merge of it starts until the operator resumes it."""
     ended_at: float | None = None
     """Set once it is done or dropped."""
 

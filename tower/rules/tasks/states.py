@@ -26,6 +26,8 @@ from tower.rules.tasks.records import Reason, Task, TaskState
 
 WAITING, WORKING, REVIEW, MERGING, DONE, BLOCKED, DROPPED = TaskState
 OPEN = (WAITING, WORKING, REVIEW, MERGING, BLOCKED)
+MOVING = (WAITING, WORKING, MERGING)
+"""The states that a task leaves without the operator."""
 
 
 class TaskEvent(StrEnum):
@@ -120,6 +122,7 @@ def moved(
         state=state,
         reason=reason if state in (BLOCKED, REVIEW) else None,
         detail=detail,
+        paused=task.paused and (state in MOVING or reason is Reason.DEPENDENCY),
         changed_at=at,
         ended_at=None if state in OPEN else at,
     )

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from tower.rules.tasks.records import MergeQueue, Reason, Task, TaskState
+from tower.rules.tasks.states import MOVING
 
 _ADVICE = {
     Reason.AGENT: "An agent could not finish, or rejected the change; answer it with `tower tell`",
@@ -17,7 +18,7 @@ _ADVICE = {
     Reason.MERGE: "The change could not be merged; fix the cause, then `tower tasks retry`",
 }
 _REVIEW = "Ready for review; see `tower tasks diff`, then `tower tasks approve` or `tower tell`"
-MOVING = (TaskState.WAITING, TaskState.WORKING, TaskState.MERGING)
+_PAUSED = "You paused the work; go on with `tower resume`"
 
 
 @dataclass(frozen=True)
@@ -101,7 +102,10 @@ def _pause(queue: MergeQueue, tasks: Sequence[Task]) -> Cause:
 
 def _causes(tasks: Sequence[Task]) -> list[Cause]:
     blocked = _in(tasks, TaskState.BLOCKED)
-    causes = [Cause("review", _REVIEW, _in(tasks, TaskState.REVIEW))]
+    causes = [
+        Cause("review", _REVIEW, _in(tasks, TaskState.REVIEW)),
+        Cause("paused", _PAUSED, [task for task in tasks if task.paused]),
+    ]
     for reason, advice in _ADVICE.items():
         causes.append(Cause(reason.value, advice, [task for task in blocked if task.reason is reason]))
     return [cause for cause in causes if cause.tasks]

@@ -62,6 +62,8 @@ def mark(state: str) -> Span:
 
 def note(board: Board, task: TaskRow) -> Line:
     """Return the one fact that says most about a task in its state."""
+    if task["paused"]:
+        return [("‖ paused", "warn-strong")]
     match task["state"]:
         case "blocked":
             return [((task["reason"] or "").replace("_", " "), "bad")]

@@ -69,7 +69,9 @@ class TaskKeys(Pane):
                 return task["commit"] is None and (task["state"], TaskEvent(action)) in TRANSITIONS
             case "retry":
                 return task["state"] == "blocked" or rows.paused_queue(self.desk.board, task) is not None
-            case "pause" | "tell":
+            case "pause":
+                return task["paused"] or task["state"] in ("waiting", "working", "merging")
+            case "tell":
                 return task["state"] == "working"
             case "take_over":
                 return (
@@ -117,7 +119,7 @@ class TaskKeys(Pane):
 
     def action_pause(self) -> None:
         if task := self.selected:
-            steering.pause_or_resume(self.desk, task["itineraries"][-1])
+            steering.pause_or_resume(self.desk, task["id"])
 
     def action_take_over(self) -> None:
         if task := self.selected:

@@ -50,7 +50,8 @@ class MergeIntents:
         """Return whether every task is still in the queue, with the commit that was squashed."""
         tasks = ((each, self._store.tasks.live.get(each.id)) for each in self.stored)
         return all(
-            task and task.state is TaskState.MERGING and task.tip == each.approved for each, task in tasks
+            task and task.state is TaskState.MERGING and not task.paused and task.tip == each.approved
+            for each, task in tasks
         )
 
     async def advance(self) -> Advance:
