@@ -18,7 +18,7 @@ import psutil
 
 from tower.client import control
 from tower.client.start import Starter, is_running
-from tower.protocol import requests, views
+from tower.protocol import requests, results, views
 from tower.protocol.errors import TowerError
 from tower.protocol.home import Home
 from tower.text import one_line
@@ -67,7 +67,7 @@ def take_over(home: Home, id: str, *, shell: bool = False) -> str:
         raise TowerError("the takeover was interrupted, so the work is kept and left blocked") from None
 
 
-def _work_on(work: views.TakenWork, terminal: str) -> None:
+def _work_on(work: results.TakenWork, terminal: str) -> None:
     argv = work["argv"] or [os.environ.get("SHELL") or "/bin/sh"]
     env = {**os.environ, **work["env"], "PWD": work["work_dir"], _MARK: terminal}
     unset = [name for name in work["env_from"] if name not in env]

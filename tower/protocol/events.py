@@ -1,13 +1,13 @@
 """The events of the audit trail, each declared once under its public name. See docs/events.md.
 
-Events and fields may be added, but none is renamed or removed.
+Events and fields may be added, but none is renamed or removed. The gate's are in `gate_events`.
 """
 
 from collections.abc import Sequence
-from typing import ClassVar, TypedDict, dataclass_transform
+from typing import ClassVar, dataclass_transform
 
 from tower.factory.model import Label
-from tower.protocol.views import Answer, Leaving
+from tower.protocol.views import Leaving
 from tower.rules.records import ItineraryState, RunState, ServiceState
 from tower.rules.tasks.records import Reason, TaskState
 
@@ -265,98 +265,6 @@ class RunnerFellBack(AuditEvent, kind="runner.fell_back"):
 
 class RunnerResumed(AuditEvent, kind="runner.resumed"):
     runner: str
-
-
-class GateEvent(AuditEvent):
-    run: str
-    agent: str
-    tool: str
-    destination: str | None
-    call: str
-
-
-class HeldUse(TypedDict):
-    """What held a call, in enough detail to judge it again."""
-
-    tool: str
-    program: str | None
-    destination: str | None
-    why: str
-    is_classed: bool
-
-
-class GateHeld(GateEvent, kind="gate.held"):
-    taint: Label
-    clearance: Label
-    trail: Sequence[str]
-    uses: Sequence[HeldUse] = ()
-    losses: Sequence[str] = ()
-
-
-class GateAllowed(GateEvent, kind="gate.allowed"):
-    taint: Label
-    clearance: Label
-    by: str
-    answer: Answer | None
-
-
-class GateDenied(GateEvent, kind="gate.denied"):
-    by: str
-    taint: Label | None = None
-    clearance: Label | None = None
-    why: str | None = None
-    uses: Sequence[HeldUse] = ()
-
-
-class GateAnswered(AuditEvent, kind="gate.answered"):
-    prompt: str
-    run: str
-    agent: str
-    answer: str
-
-
-class GateWithdrawn(AuditEvent, kind="gate.withdrawn"):
-    run: str
-    agent: str
-    tool: str
-
-
-class GrantEvent(AuditEvent):
-    grant: str
-    agent: str
-    tool: str
-    up_to: Label
-    covers: str
-
-
-class GrantAdded(GrantEvent, kind="grant.added"):
-    pass
-
-
-class GrantRevoked(GrantEvent, kind="grant.revoked"):
-    pass
-
-
-class GrantSaved(GrantEvent, kind="grant.saved"):
-    pass
-
-
-class LabelRose(AuditEvent, kind="label.rose"):
-    run: str
-    agent: str
-    taint: Label
-    trail: Sequence[str]
-
-
-class LabelSet(AuditEvent, kind="label.set"):
-    path: str
-    taint: Label
-    run: str
-
-
-class LabelCleared(AuditEvent, kind="label.cleared"):
-    path: str
-    by: str
 
 
 class HelpAsked(AuditEvent, kind="help.asked"):

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
     from typing import Any, ClassVar, Generic, Self, TypeVar, dataclass_transform
 
-    from tower.protocol import fields, views
+    from tower.protocol import fields, results, views  # noqa: F401
     from tower.rules.refusal import Refusal
 
     R = TypeVar("R")
@@ -106,7 +106,7 @@ class DetachEngine(Request[None], op="detach"):
     pass
 
 
-class ReloadFactory(Request["views.AppliedChanges"], op="reload"):
+class ReloadFactory(Request["results.AppliedChanges"], op="reload"):
     expected: fields.Texts | None = None
 
 
@@ -115,7 +115,7 @@ class AddRoute(Request[None], op="routes.add"):
     to: str
 
 
-class GetPreflight(Request["views.PreflightText"], op="preflight"):
+class GetPreflight(Request["results.PreflightText"], op="preflight"):
     pass
 
 
@@ -157,7 +157,7 @@ class SummariseFriction(StoreQuery["views.FrictionSummary"], op="friction.summar
 # Itineraries
 
 
-class SendFlight(Request["views.SentFlight"], op="send"):
+class SendFlight(Request["results.SentFlight"], op="send"):
     target: str
     message: str = ""
     flags: dict[str, bool] | None = None
@@ -168,15 +168,15 @@ class CancelWork(Request[None], op="cancel"):
     id: str
 
 
-class PauseWork(Request["views.PauseChange"], op="pause"):
+class PauseWork(Request["results.PauseChange"], op="pause"):
     id: str
 
 
-class ResumeWork(Request["views.PauseChange"], op="resume"):
+class ResumeWork(Request["results.PauseChange"], op="resume"):
     id: str
 
 
-class TakeOver(Request["views.TakenWork"], op="takeover.begin"):
+class TakeOver(Request["results.TakenWork"], op="takeover.begin"):
     """Answered once the work's processes have gone and its folder is ready."""
 
     id: str
@@ -192,12 +192,12 @@ class EndTakeover(Request[None], op="takeover.end"):
     """For the agent."""
 
 
-class RetryRun(Request["views.RetriedFlight"], op="retry"):
+class RetryRun(Request["results.RetriedFlight"], op="retry"):
     run: str
     fresh: bool = False
 
 
-class ProbeRunners(Request["views.ProbedRunners"], op="probe"):
+class ProbeRunners(Request["results.ProbedRunners"], op="probe"):
     """Tries a paused runner now, or with no name, all of them."""
 
     runner: str | None = None
@@ -243,7 +243,7 @@ class ListLabels(StoreQuery["list[views.LabelledFileRow]"], op="labels.list"):
     pass
 
 
-class ClearLabels(Request["views.ClearedLabels"], op="labels.clear"):
+class ClearLabels(Request["results.ClearedLabels"], op="labels.clear"):
     paths: fields.Texts
 
 
@@ -261,12 +261,12 @@ class MarkScent(Request[None], op="scents.mark"):
     intensity: fields.Intensity = 1.0
 
 
-class ClearScents(Request["views.ClearedScents"], op="scents.clear"):
+class ClearScents(Request["results.ClearedScents"], op="scents.clear"):
     target: str
     project: str | None = None
 
 
-class ListServices(StoreQuery["views.ServiceList"], op="services.list"):
+class ListServices(StoreQuery["results.ServiceList"], op="services.list"):
     pass
 
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from tower.engine.core.context import Context
 from tower.node.files.interface import FOLDER
-from tower.protocol import events
+from tower.protocol import gate_events
 from tower.rules.records import Itinerary, LabelledFile
 from tower.rules.taint import ancestors, within
 from tower.rules.tasks.records import Task
@@ -24,7 +24,7 @@ def label_merged_files(context: Context, task: Task) -> None:
             path = f"{task.repository}/{name}"
             if (label := store.files.live.get(path)) is None or file.taint.exceeds(label.taint):
                 label = replace(file, id=path, taint=file.taint.then(f"{task.id} merged {name}", file=path))
-                store.events.add(events.LabelSet(path=path, taint=label.taint.label, run=label.run))
+                store.events.add(gate_events.LabelSet(path=path, taint=label.taint.label, run=label.run))
             store.files.put(replace(label, at=time.time(), digest=None, merged=True))
 
 

@@ -16,7 +16,7 @@ from tower.engine.core.parked_runs import ParkedRuns
 from tower.engine.gate.grants import Grants
 from tower.engine.gate.parked_calls import blanked, record_answer
 from tower.factory.model import Label
-from tower.protocol import events
+from tower.protocol import gate_events
 from tower.protocol.views import Answer
 from tower.rules.calls import Call
 from tower.rules.gate import Held, Passed, grants_for, judge
@@ -175,7 +175,7 @@ class Approvals:
             call.set_result(WITHDRAWN)
         self._review(prompt)
         if run not in self._store.parked:
-            event = events.GateWithdrawn(run=run, agent=prompt.agent, tool=prompt.asked.held.tool)
+            event = gate_events.GateWithdrawn(run=run, agent=prompt.agent, tool=prompt.asked.held.tool)
             self._context.attempt(lambda: self._store.events.add(event))
 
     def _review(self, prompt: Prompt) -> None:

@@ -14,7 +14,7 @@ from tower.engine.gate.label_feed import LabelFeed, written_label
 from tower.factory.model import Label
 from tower.node.files.interface import CLOCK_SLACK, FOLDER, FileName, Outdated, Surveyed, Write
 from tower.node.shortage import patiently
-from tower.protocol import events
+from tower.protocol import gate_events
 from tower.rules.records import LabelledFile, Run
 from tower.rules.taint import Taint, within
 
@@ -173,7 +173,7 @@ class FileLabels:
         if earlier is not None and not file.taint.exceeds(earlier.taint):
             file = replace(file, taint=earlier.taint, at=min(file.at, earlier.at))
         else:
-            self._store.events.add(events.LabelSet(path=file.id, taint=file.taint.label, run=file.run))
+            self._store.events.add(gate_events.LabelSet(path=file.id, taint=file.taint.label, run=file.run))
         self._store.files.put(file)
         self._store.after_commit(lambda: self._context.signals.changed("itineraries", file.itinerary))
 
@@ -184,7 +184,7 @@ class FileLabels:
                     self._context.signals.changed, "itineraries", self._store.files[path].itinerary
                 )
                 self._store.files.delete(path)
-                self._store.events.add(events.LabelCleared(path=path, by=by))
+                self._store.events.add(gate_events.LabelCleared(path=path, by=by))
                 self._store.after_commit(changed)
 
 

@@ -20,7 +20,7 @@ from tower.engine.gate.run_labels import RunLabels
 from tower.engine.gate.stashes import Stashes
 from tower.factory.model import Label
 from tower.node.files.interface import Facts, TooLarge
-from tower.protocol import events
+from tower.protocol import gate_events
 from tower.protocol.views import Answer
 from tower.rules.calls import BOOKKEEPING, EDIT, NET, SEND, SHELL, WEB, Call, Verdict
 from tower.rules.friction import FrictionSignal
@@ -37,7 +37,7 @@ _OVER = Verdict(False, "[blocked] This run is ending, so nothing more is done in
 
 
 class _CallFacts(TypedDict):
-    """The fields of `events.GateEvent`."""
+    """The fields of `gate_events.GateEvent`."""
 
     run: str
     agent: str
@@ -140,12 +140,12 @@ class Gate:
                 return _OVER
             if why := seen.forbidden or self._stash_objection(run, seen):
                 about = self._about(run, call, call.tool, None)
-                self._deny(run, events.GateDenied(**about, by="protection", why=why), call.tool, None)
+                self._deny(run, gate_events.GateDenied(**about, by="protection", why=why), call.tool, None)
                 return Verdict(False, f"[blocked] {why}.")
             if denial := seen.denial:
                 about = self._about(run, call, denial.tool, denial.destination)
                 blank = self._context.secrets.blank
-                event = events.GateDenied(**about, by="rule", why=blank(denial.why))
+                event = gate_events.GateDenied(**about, by="rule", why=blank(denial.why))
                 self._deny(run, event, denial.tool, denial.destination)
                 return Verdict(False, blank(denial.message))
             decision, taint = self.decide(run, seen)
@@ -182,7 +182,7 @@ class Gate:
             ruling = earlier
         elif self._store.itineraries[run.record.itinerary].attended:
             self._store.events.add(
-                events.GateHeld(
+                gate_events.GateHeld(
                     **about,
                     taint=taint.label,
                     clearance=held.clearance,
@@ -200,7 +200,7 @@ class Gate:
         if ruling is OUTDATED:
             return None
         if not ruling.allowed:
-            denial = events.GateDenied(
+            denial = gate_events.GateDenied(
                 **about,
                 taint=taint.label,
                 clearance=held.clearance,
@@ -263,7 +263,9 @@ class Gate:
                 for tool, destination, clearance, by in outbound:
                     about = self._about(run, call, tool, destination)
                     self._store.events.add(
-                        events.GateAllowed(**about, taint=label, clearance=clearance, by=by, answer=answer)
+                        gate_events.GateAllowed(
+                            **about, taint=label, clearance=clearance, by=by, answer=answer
+                        )
                     )
                 self._run_labels.rise(run, [taint])
                 if changes:
@@ -315,7 +317,7 @@ class Gate:
             if not run.holds["gate"]:
                 self._batches.pop(run.id).set()
 
-    def _deny(self, run: LiveRun, event: events.GateDenied, tool: str, destination: str | None) -> None:
+    def _deny(self, run: LiveRun, event: gate_events.GateDenied, tool: str, destination: str | None) -> None:
         self._context.attempt(lambda: self._store.events.add(event))
         self._context.friction(FrictionSignal.GATE_DENIED, run.record)
         self._flag(run, f"{tool} to {destination}" if destination else tool, event.call)
@@ -338,12 +340,12 @@ class Gate:
             run=run.id, agent=run.agent.name, tool=tool[:200], destination=where, call=self._excerpt(call)
         )
 
-    def _recorded(self, use: Use) -> events.HeldUse:
+    def _recorded(self, use: Use) -> gate_events.HeldUse:
         def kept(name: str) -> str:
             """A name that cannot be recorded as it is cannot be written in a rule."""
             return name if len(name) <= _EXCERPT and self._context.secrets.blank(name) == name else UNKNOWN
 
-        return events.HeldUse(
+        return gate_events.HeldUse(
             tool=kept(use.tool),
             program=use.program and kept(use.program),
             destination=use.destination and kept(use.destination),

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from tower.protocol import events
+from tower.protocol import gate_events
 from tower.rules.gate import Use
 from tower.rules.parking import DENY, HeldCall
 from tower.rules.records import with_denial
@@ -38,7 +38,7 @@ def record_answer(store: Store, prompt: str, answer: str) -> None:
     with store.transaction():
         for each in store.parked.answer(prompt, answer):
             store.events.add(
-                events.GateAnswered(prompt=prompt, run=each.run, agent=each.agent, answer=answer)
+                gate_events.GateAnswered(prompt=prompt, run=each.run, agent=each.agent, answer=answer)
             )
             if answer == DENY and each.call is not None:
                 _record_denial(store, each.run, each.call)
@@ -50,7 +50,7 @@ def _record_denial(store: Store, key: str, call: HeldCall) -> None:
     store.denials.add(run, one_line(f"{kind}: {call.excerpt}", 300) if call.excerpt else kind)
     store.runs.put(with_denial(run, kind))
     store.events.add(
-        events.GateDenied(
+        gate_events.GateDenied(
             run=run.id,
             agent=run.agent,
             tool=held.tool,

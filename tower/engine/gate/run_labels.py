@@ -14,7 +14,7 @@ from tower.engine.gate.file_labels import FileLabels
 from tower.factory.clis import capabilities
 from tower.factory.model import Factory, Label
 from tower.node.files.interface import Facts, RunScope, TooLarge
-from tower.protocol import events
+from tower.protocol import gate_events
 from tower.rules.calls import NET, READ, SEND, SHELL, WEB, Call
 from tower.rules.gate import Use
 from tower.rules.taint import Taint
@@ -76,7 +76,9 @@ class RunLabels:
             with store.transaction():
                 self._live_runs.update(run, taint=taint)
                 store.events.add(
-                    events.LabelRose(run=run.id, agent=run.agent.name, taint=taint.label, trail=taint.trail)
+                    gate_events.LabelRose(
+                        run=run.id, agent=run.agent.name, taint=taint.label, trail=taint.trail
+                    )
                 )
                 store.after_commit(lambda: self._context.signals.label_rose(run.record))
         self._suspect_a_script(run)

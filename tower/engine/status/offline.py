@@ -17,7 +17,7 @@ from tower.engine.status.journals import Journals
 from tower.factory.model import HALF_LIVES
 from tower.process.record import Record
 from tower.process.rescue import Survey
-from tower.protocol import requests, task_requests, views
+from tower.protocol import requests, results, task_requests, views
 from tower.protocol.errors import TowerError, from_reply
 from tower.protocol.home import AbortMark, Home, StopFlag
 from tower.protocol.note_requests import ListNotes
@@ -170,7 +170,7 @@ class _OfflineReader:
         field = Field(factory.half_lives if factory else HALF_LIVES, self._store.scents())
         return [rows.scent(reading, self._store) for reading in field.readings(time.time())]
 
-    def _services(self) -> views.ServiceList:
+    def _services(self) -> results.ServiceList:
         factory = self._load().factory
         services = [rows.service(each) for each in self._store.services.live.values()]
         return {"templates": list(factory.templates) if factory else [], "services": services}

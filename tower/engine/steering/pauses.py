@@ -8,7 +8,7 @@ from tower.engine.runs.queue import FlightQueue
 from tower.engine.steering.subjects import Subject, find_subject
 from tower.engine.tasks.attempts import Attempts
 from tower.engine.tasks.transitions import Transitions
-from tower.protocol import events, views
+from tower.protocol import events, results
 from tower.rules.refusal import Refusal
 from tower.rules.tasks.states import MOVING
 
@@ -30,7 +30,7 @@ class Pauses:
         self._transitions = transitions
         self._attempts = attempts
 
-    def pause(self, given: str) -> views.PauseChange | Refusal:
+    def pause(self, given: str) -> results.PauseChange | Refusal:
         if isinstance(subject := find_subject(self._store, given), Refusal):
             return subject
         if task := subject.task:
@@ -44,7 +44,7 @@ class Pauses:
             subject = replace(subject, run=None)  # What is left to pause is the flight that continues it.
         return self._set(subject, self._runs(subject), paused=True)
 
-    def resume(self, given: str) -> views.PauseChange | Refusal:
+    def resume(self, given: str) -> results.PauseChange | Refusal:
         """Any id lifts the pause of its itinerary and its task too, or what it sends would wait unseen."""
         if isinstance(subject := find_subject(self._store, given), Refusal):
             return subject
@@ -70,9 +70,9 @@ class Pauses:
             return run.id in store.parked or any(flight.repeats == run.id for flight in store.pending(key))
         return bool(store.pending(key) or store.parked.runs_of(key))
 
-    def _set(self, subject: Subject, runs: list[LiveRun], *, paused: bool) -> views.PauseChange:
+    def _set(self, subject: Subject, runs: list[LiveRun], *, paused: bool) -> results.PauseChange:
         store, itinerary, task = self._store, subject.itinerary, subject.task
-        change: views.PauseChange = {
+        change: results.PauseChange = {
             "itinerary": itinerary.id if itinerary else None,
             "task": task.id if task else None,
             "runs": [run.id for run in runs],

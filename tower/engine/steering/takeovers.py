@@ -16,7 +16,7 @@ from tower.engine.tasks.transitions import Transitions
 from tower.factory.model import Agent, Tuning
 from tower.node.launches.interface import Variables
 from tower.node.terminals.interface import Screen, ScreenSpec
-from tower.protocol import events, requests, views
+from tower.protocol import events, requests, results, views
 from tower.rules import takeovers as rules
 from tower.rules.records import Itinerary, Resumption, Run, RunState, Takeover
 from tower.rules.refusal import Refusal
@@ -62,7 +62,7 @@ class Takeovers:
             if itinerary.takeover:
                 self._follow(itinerary.id, itinerary.takeover)
 
-    async def begin(self, request: requests.TakeOver) -> views.TakenWork | Refusal:
+    async def begin(self, request: requests.TakeOver) -> results.TakenWork | Refusal:
         store = self._store
         if not re.fullmatch(r"\w{1,64}", request.terminal) or self._held_by(request.terminal):
             return Refusal("bad_request", "`terminal` must be the name of a new, locked file")
@@ -141,7 +141,7 @@ class Takeovers:
         finally:
             disconnect()
 
-    async def _describe(self, run: Run, agent: Agent, request: requests.TakeOver) -> views.TakenWork:
+    async def _describe(self, run: Run, agent: Agent, request: requests.TakeOver) -> results.TakenWork:
         factory = self._context.factory
         screen = (
             Screen() if request.shell or run.cli is None else await self._screen(run, agent, request.terminal)

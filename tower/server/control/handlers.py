@@ -16,7 +16,7 @@ from tower.engine.status.journals import Journals, JournalThread
 from tower.engine.status.task_history import TaskHistory
 from tower.engine.tasks.backlog import READING
 from tower.factory.model import ScentKind
-from tower.protocol import events, requests, task_requests, task_views, views
+from tower.protocol import gate_events, requests, results, task_requests, task_views, views
 from tower.protocol.note_requests import ListNotes
 from tower.rules.lifecycle import Move
 from tower.rules.records import Service, ServiceState
@@ -149,7 +149,7 @@ class ControlHandlers:
     def _ground_stop(self) -> views.GroundStopState:
         return {"engaged": self._context.stopped, "frozen": self._engine.ground_stop.frozen, "engine": True}
 
-    async def _reload(self, request: requests.ReloadFactory) -> views.AppliedChanges | Refusal:
+    async def _reload(self, request: requests.ReloadFactory) -> results.AppliedChanges | Refusal:
         changes = await self._engine.reloads.apply(request.expected)
         return changes if isinstance(changes, Refusal) else {"changes": changes}
 
@@ -158,7 +158,7 @@ class ControlHandlers:
 
         return await self._engine.reloads.edit(partial(add_route, sender=request.sender, to=request.to))
 
-    async def _preflight(self, _: requests.GetPreflight) -> views.PreflightText:
+    async def _preflight(self, _: requests.GetPreflight) -> results.PreflightText:
         factory = self._context.factory
 
         def report() -> str:
@@ -179,7 +179,7 @@ class ControlHandlers:
         stdin = await context.node.launches.briefing(run.id, BRIEFING_BYTES)
         return history.run(run.id, stdin, self._engine.live_state.run, context.secrets.blank)
 
-    async def _send(self, request: requests.SendFlight) -> views.SentFlight | Refusal:
+    async def _send(self, request: requests.SendFlight) -> results.SentFlight | Refusal:
         engine = self._engine
         await engine.reloads.check()
         if not engine.ground_stop.is_engaged() and engine.reloads.applied is None:
@@ -189,12 +189,12 @@ class ControlHandlers:
         )
         return begun if isinstance(begun, Refusal) else {"itinerary": begun.id}
 
-    async def _retry(self, request: requests.RetryRun) -> views.RetriedFlight | Refusal:
+    async def _retry(self, request: requests.RetryRun) -> results.RetriedFlight | Refusal:
         await self._engine.reloads.check()
         flight = self._engine.dispatcher.retry(request.run, fresh=request.fresh)
         return flight if isinstance(flight, Refusal) else {"itinerary": flight.itinerary, "flight": flight.id}
 
-    async def _probe(self, request: requests.ProbeRunners) -> views.ProbedRunners | Refusal:
+    async def _probe(self, request: requests.ProbeRunners) -> results.ProbedRunners | Refusal:
         await self._engine.reloads.check()
         runners = self._engine.runner_health.probe(request.runner)
         return runners if isinstance(runners, Refusal) else {"runners": runners}
@@ -229,7 +229,7 @@ class ControlHandlers:
     def _revoke_grant(self, request: requests.RevokeGrant) -> Refusal | None:
         if isinstance(grant := self._engine.grants.find(request.id), Refusal):
             return grant
-        self._engine.grants.remove(request.id, events.GrantRevoked)
+        self._engine.grants.remove(request.id, gate_events.GrantRevoked)
         return None
 
     async def _save_grant(self, request: requests.SaveGrant) -> Refusal | None:
@@ -247,14 +247,14 @@ class ControlHandlers:
             return refusal
         # While the rule waits behind another change to the file, the grant is still needed.
         if rule in self._context.factory.taint.allow:
-            engine.grants.remove(request.id, events.GrantSaved)
+            engine.grants.remove(request.id, gate_events.GrantSaved)
         return None
 
     async def _list_labels(self, _: requests.ListLabels) -> list[views.LabelledFileRow]:
         await self._engine.file_labels.review()
         return self._engine.history.labels()
 
-    async def _clear_labels(self, request: requests.ClearLabels) -> views.ClearedLabels:
+    async def _clear_labels(self, request: requests.ClearLabels) -> results.ClearedLabels:
         paths = [os.path.normpath(path) for path in request.paths if path]
         return {"cleared": await self._engine.file_labels.clear(paths)}
 
@@ -267,10 +267,10 @@ class ControlHandlers:
             ScentKind(request.kind), request.target, request.project, request.intensity
         )
 
-    async def _clear_scents(self, request: requests.ClearScents) -> views.ClearedScents:
+    async def _clear_scents(self, request: requests.ClearScents) -> results.ClearedScents:
         return {"cleared": await self._engine.scents.clear(request.target, request.project)}
 
-    def _list_services(self, _: requests.ListServices) -> views.ServiceList:
+    def _list_services(self, _: requests.ListServices) -> results.ServiceList:
         services = [rows.service(each) for each in self._engine.services.visible(None)]
         return {"templates": list(self._context.factory.templates), "services": services}
 

@@ -7,7 +7,7 @@ from textual.app import App
 
 from tower.amounts import count
 from tower.client.denials import denied_lines
-from tower.protocol import requests, views
+from tower.protocol import requests, results, views
 from tower.ui import words
 from tower.ui.desk import Desk
 from tower.ui.dialogs.base import Choice, Choices
@@ -116,7 +116,7 @@ def facts(event: Mapping[str, Any]) -> dict[str, str]:
 
 
 def clear_labels(desk: Desk, paths: Sequence[str]) -> None:
-    def tell(result: views.ClearedLabels) -> None:
+    def tell(result: results.ClearedLabels) -> None:
         desk.say(f"Cleared the label of {count(len(result['cleared']), 'file')}. Live runs keep theirs.")
 
     desk.do(requests.ClearLabels(paths=list(paths)), tell)

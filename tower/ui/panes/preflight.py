@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from textual.app import ComposeResult
 
-from tower.protocol import requests, views
+from tower.protocol import requests, results, views
 from tower.text import plain
 from tower.ui import words
 from tower.ui.desk import Desk
@@ -86,7 +86,7 @@ class ReportPane(Pane):
             self.fetch(factory, self._take, requests.GetPreflight())
             self.document.show([*_problems(factory["problems"]), *map(_hanging, self._report.splitlines())])
 
-    def _take(self, report: views.PreflightText) -> None:
+    def _take(self, report: results.PreflightText) -> None:
         self._report = plain(report["text"])
 
 
