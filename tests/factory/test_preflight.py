@@ -205,3 +205,9 @@ def test_a_dense_factory_gets_a_short_report_that_leads_with_what_passes_unasked
     lines = render(report(f"{everyone}>{everyone}", text=rule, a="taint = 'private'"))
     assert len(lines) < 45
     assert "by rule" in next(line for line in lines if "passes" in line or "held" in line)
+
+
+def test_a_pipeline_with_no_entry_is_listed_with_its_trigger(factory):
+    text = f"{GATED}[agents.a]\n[pipelines.sweep]\nresumes = true\ntrigger = {{ every = '1h' }}\n"
+    lines = render(preflight(factory(text, whole=True)))
+    assert "deferred work that is due" in lines[lines.index("Pipeline sweep (every 1h)") + 1]

@@ -9,7 +9,7 @@ from tower import durations
 from tower.factory.checks.reach import EntryPoint, fed_pipelines, ways_in
 from tower.factory.clis import GateStrength, capabilities
 from tower.factory.cycles import Chain, cycles
-from tower.factory.model import Agent, Factory, Pipeline, Trigger
+from tower.factory.model import Agent, Factory, Pipeline, Resumer, Trigger
 from tower.preflight.bounds import Bound, Bounds, bounds
 from tower.preflight.leaks import READS_A_FILE, Fate, Leak, Leaks, Outlet
 from tower.preflight.vendors import Vendor, vendors
@@ -71,6 +71,7 @@ class PreflightReport:
     sections: tuple[Section, ...]
     agents: tuple[Gating, ...]
     taint_enabled: bool
+    resumers: tuple[Resumer, ...]
 
 
 def preflight(factory: Factory) -> PreflightReport:
@@ -82,6 +83,7 @@ def preflight(factory: Factory) -> PreflightReport:
         tuple(_section(factory, scope, ways, leaks) for scope, ways in by_scope.items()),
         tuple(_gating(factory, agent) for agent in factory.agents.values()),
         factory.taint.enabled,
+        tuple(factory.resumers.values()),
     )
 
 
@@ -135,6 +137,9 @@ def render(report: PreflightReport) -> list[str]:
     for index, section in enumerate(report.sections):
         twin = next((each for each in report.sections[:index] if each.leaks == section.leaks), None)
         lines += [*_render_section(section, twin), ""]
+    for resumer in report.resumers:
+        does = "picks up the deferred work that is due, with the routes that it had"
+        lines += [f"Pipeline {resumer.name} ({_when(resumer.trigger)})", *_labelled("no entry", [does]), ""]
     lines += ["Deferred work comes on top: a trigger may defer `max_runs` jobs, each with fresh limits", ""]
     lines += _render_fallbacks(report.agents)
     if not report.taint_enabled:
