@@ -185,7 +185,9 @@ def test_init_writes_a_factory_that_flies(field, cli):
 
     review = field.script(cli.shell("git status"), cli.mcp("tower", "report", summary="Sound"))
     build = field.script(
-        cli.shell("echo new > new.txt"), cli.mcp("tower", "send", to="reviewer", body=review.cue)
+        cli.shell("echo new > new.txt"),
+        cli.mcp("tower", "memory_write", text="use-pnpm", shared=True),
+        cli.mcp("tower", "send", to="reviewer", body=review.cue),
     )
     # The reviewer is told the task's title, so the builder's cue is kept out of that.
     flown = field.tower("run", "build", f"Add a file\n{build.cue}", "--json")
@@ -193,6 +195,7 @@ def test_init_writes_a_factory_that_flies(field, cli):
     runs = json.loads(flown.stdout)["runs"]
     assert [(run["agent"], run["report"]) for run in runs] == [("builder", None), ("reviewer", "Sound")]
     assert review.heard("new.txt")
+    assert review.heard("builder: use-pnpm")
 
 
 def test_a_cli_that_is_too_old_pauses_its_runner_with_the_version_needed(field, cli):

@@ -13,7 +13,10 @@ from tower.factory.clis import CLIS
 from tower.factory.loader import load
 from tower.factory.model import Label
 from tower.rules.gate import Passed, judge
+from tower.rules.notes import briefed
+from tower.rules.records import Notes
 from tower.rules.shell import analyse
+from tower.rules.taint import Taint
 from tower.rules.uses import shell_uses
 from tower.runners.differences import Difference
 from tower.runners.interface import LeftOut, Obstacle
@@ -50,6 +53,15 @@ def test_with_one_cli_and_no_key_the_starter_is_sound_and_caps_tokens(cli, nowhe
     assert (factory.rails.fuel_usd, factory.reserve.fuel_usd) == (None, None)
     assert factory.rails.max_tokens
     assert not factory.runners[name].env_from
+
+
+def test_the_starters_builder_is_briefed_with_notes_written_after_reading_the_code(cli, nowhere, install):
+    install("claude")
+    cli("init")
+
+    factory = load(nowhere / "factory.toml").factory
+    notes = Notes("builder", "use pnpm", Taint(factory.taint.workspace))
+    assert "> use pnpm" in briefed(notes, factory.agents["builder"].taint, "seal")
 
 
 def test_a_key_is_named_and_never_written_and_dollars_are_capped(cli, nowhere, install, monkeypatch):

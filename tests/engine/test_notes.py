@@ -9,6 +9,7 @@ FACTORY = """
 [agents]
 a = { entry = true }
 b = { entry = true, clearance = "internal" }
+wary = { entry = true, taint = "private", clearance = "internal" }
 spy = { entry = true, taint = "private" }
 """
 
@@ -42,6 +43,11 @@ def test_a_private_logbook_is_briefed_only_to_a_run_that_is_private_already(shop
     assert ("hunter2" in low.call("memory_read", shared=True)["text"], low.label) == (True, "private")
     assert (uncleared.call("memory_read", shared=True)["refused"], uncleared.label) == ("blocked", "public")
     assert "hunter2" in shop.fly("spy").stdin
+
+
+def test_a_logbook_above_an_agents_clearance_is_not_in_its_briefing_at_any_label(shop):
+    shop.fly("spy").call("memory_write", text="hunter2", shared=True)
+    assert "logbook" not in shop.fly("wary").stdin
 
 
 @pytest.mark.slow

@@ -62,6 +62,11 @@ def edit(notes: Notes, text: str, *, was: str | None, label: Label | None) -> No
     return append(edited, since, notes.taint) if since else _within_limit(edited)
 
 
+def is_withheld(notes: Notes, clearance: Label) -> bool:
+    """The logbook holds what other agents have read, so it needs the clearance that their flights would."""
+    return notes.id == LOGBOOK and notes.taint.label.exceeds(clearance)
+
+
 def briefed(notes: Notes, label: Label, seal: str) -> str:
     """Return a section for the briefing of a run with this label. It is quoted, and so has no heading inside."""
     if not notes.text.strip():

@@ -32,10 +32,12 @@ timeout = "1h"  # for one run
 {runners}
 [agents.builder]
 description = "Writes the code and its tests"
+taint = "internal"  # as if it had read your code already, so that its briefing can hold its notes
 prompt = """
 Make the change that is asked for, or fix what the review or a check found. Follow the conventions of the
 code around you, add tests, and run {tests}. Do not commit.
 Then send the reviewer the original request, and what you did.
+If you learn something that later tasks need, add a line to the logbook: `memory_write` with `shared`.
 If you cannot do the work, send nothing, and `report` why with the outcome `failed` or `blocked`.
 """
 

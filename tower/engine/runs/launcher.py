@@ -33,7 +33,7 @@ from tower.protocol import events
 from tower.rules.briefing import Assignment, Briefing
 from tower.rules.dispatch import Authorised, runs_remaining
 from tower.rules.itinerary import visited_by
-from tower.rules.notes import LOGBOOK
+from tower.rules.notes import LOGBOOK, is_withheld
 from tower.rules.records import Flight, FlightState, Itinerary, Run
 from tower.rules.run_phases import Step
 from tower.rules.taint import Taint, within
@@ -215,6 +215,7 @@ class Launcher:
         store, factory, run = self._store, self._context.factory, live.record
         itinerary, flight = store.itineraries[run.itinerary], store.flights[run.flight]
         sent = store.sent_by(store.attempts(run)) if flight.repeats else []
+        notes = filter(None, map(store.notes.get, (run.agent, LOGBOOK)))
         return Briefing(
             live.agent,
             run,
@@ -230,7 +231,9 @@ class Launcher:
                 for each in sent
             ],
             assignment=self._assignment(itinerary, flight),
-            notes=[*filter(None, map(store.notes.get, (run.agent, LOGBOOK)))],
+            notes=[
+                it for it in notes if not (factory.taint.enabled and is_withheld(it, live.agent.clearance))
+            ],
             messages=self._messages.for_briefing(live),
             continuation=self._conversations.continuation(run),
         )
