@@ -82,3 +82,16 @@ def test_a_message_goes_to_the_agent_and_not_to_its_subagent(field, cli):
         "truncated" not in json.dumps(script.requests[-1]).partition("word-long")[2].partition("end-of-it")[0]
     )
     assert not helper.heard("word-long")
+
+
+def test_a_message_too_long_for_one_reply_arrives_whole_before_the_run_finishes(field, cli):
+    field.open(cli)
+    script = field.script(pause := Pause(cli.shell("true")))
+    itinerary = field.send(script, attended=False)
+    reach(field, pause)
+    words = [f"line-{number:04}" for number in range(3000)]
+    ask(field.home, TellTask(id=itinerary, text="\n".join(words)))
+    pause.resume()
+
+    assert len(field.landed(itinerary)) == 1
+    assert re.findall(r"line-\d{4}", json.dumps(script.requests[-1])) == words

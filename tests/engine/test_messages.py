@@ -105,10 +105,34 @@ def test_a_message_that_cannot_be_taken_is_refused_with_the_reason(tower):
 
 
 def test_a_batch_is_the_oldest_messages_that_fit_in_a_reply():
-    texts = ["x" * rules.LONGEST, "y" * 3000, "z" * 3000, "é" * 1500]
+    texts = ["x" * rules.LONGEST_PART, "y" * 3000, "z" * 3000, "é" * 1500]
     waiting = [rules.Message(f"m{n}", "w", n, text, "i", None, None) for n, text in enumerate(texts)]
     assert rules.batch(waiting, "seal") == waiting[:1]
     assert rules.batch(waiting[1:], "seal") == waiting[1:3]
+
+
+@pytest.mark.parametrize("text", ["€" * 9000, "a line\n" * 3000, "\n" + "x" * 15_000])
+def test_a_long_message_is_cut_into_parts_that_fit_and_lose_nothing(text):
+    parts = [rules.Message("m", "w", 1000, part, "i", None, None) for part in rules.parts(text)]
+    assert all(len(rules.worded([part], "12345678").encode()) <= rules.LARGEST_BATCH for part in parts)
+    assert "".join(part.text.partition(".)\n")[2] for part in parts) == text
+    assert rules.parts(short := "x" * rules.LONGEST_PART) == [short]
+
+
+def test_a_follow_ups_message_is_not_taken_by_another_run_of_the_same_agent(tower):
+    shop = tower(PAIR)
+    sender = shop.fly("a")
+    for body in ("first", "second", "third"):
+        sender.send("b", body)
+    sender.exit()
+    (first := shop.puppet("b")).exit()
+    second = shop.puppet("b")
+    shop.ask("tell", id=first.id, text="one")
+    second.exit()
+    third = shop.puppet("b")
+    assert ("third" in third.stdin, briefed(third)) == (True, [])
+    third.exit()
+    assert briefed(shop.puppet("b")) == ["one"]
 
 
 def test_a_seal_that_an_agent_lets_out_is_removed_from_what_agents_wrote(tower, monkeypatch):

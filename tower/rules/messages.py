@@ -8,7 +8,9 @@ from tower.rules.refusal import Refusal
 
 LARGEST_BATCH = 8000
 """Bytes in one reply to a hook. The CLIs cut a longer text short, or put it in a file."""
-LONGEST = LARGEST_BATCH - 500
+LONGEST_PART = LARGEST_BATCH - 500
+LONGEST = 100_000
+"""Bytes in a message to a live CLI. Each part of it costs a request to the model."""
 MOST_WAITING = 1000
 
 
@@ -48,6 +50,24 @@ def worded(messages: Iterable[Message], seal: str) -> str:
     return "\n\n".join(f"{heading(each, seal)}\n{each.text}" for each in messages)
 
 
+def parts(text: str) -> list[str]:
+    """Cut a text so that each part fits in a reply to a hook, at the end of a line if one is near."""
+    pieces, rest = [], text
+    while len(encoded := rest.encode()) > LONGEST_PART:
+        fitting = encoded[:LONGEST_PART].decode(errors="ignore")
+        lines = fitting[: fitting.rfind("\n") + 1]
+        pieces.append(lines if 2 * len(lines) > len(fitting) else fitting)
+        rest = rest[len(pieces[-1]) :]
+    if not pieces:
+        return [text]
+    count = len(pieces) + 1
+    more = "The next comes with your next tool call, or when you finish. Read them all before you act"
+    return [
+        *(f"(Part {number} of {count}. {more}.)\n{piece}" for number, piece in enumerate(pieces, 1)),
+        f"(Part {count} of {count}.)\n{rest}",
+    ]
+
+
 def batch(waiting: Sequence[Message], seal: str) -> Sequence[Message]:
     """Return the oldest messages that fit in one reply to a hook, and at least one."""
     size = 0
@@ -64,8 +84,8 @@ def may_send(text: str, *, to_live_cli: bool, waiting: int) -> Refusal | None:
     if to_live_cli and (size := len(text.encode())) > LONGEST:
         return Refusal(
             "too_large",
-            f"the message has {size:,} bytes, and a live agent CLI can take {LONGEST:,} at once; "
-            "send it in parts, or put it in a file and name that",
+            f"the message has {size:,} bytes, and a live agent CLI can take {LONGEST:,}; "
+            "put it in a file and name that",
         )
     if waiting >= MOST_WAITING:
         return Refusal(

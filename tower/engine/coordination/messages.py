@@ -38,32 +38,35 @@ class Messages:
     def count_waiting(self, itinerary: Itinerary) -> int:
         return self._by_work.count(_work(itinerary))
 
-    def add(self, text: str, itinerary: Itinerary, run: Run | None) -> Message:
-        """Store a message for a run, or for the next one of its agent. With no run, it is for any next one."""
-        store, work = self._store, _work(itinerary)
-        message = Message(
-            store.messages.new_id("msg"),
-            work,
-            store.messages.count("work = ?", work) + 1,
-            self._context.secrets.blank(text),
-            itinerary.id,
-            run.agent if run else None,
-            run.id if run else None,
-        )
+    def add(self, text: str, itinerary: Itinerary, run: Run | None) -> list[Message]:
+        """Store a message for a run, or for the next one of its agent. With no run, it is for any next one.
+
+        A long one to a live CLI is stored as several.
+        """
+        store, work, text = self._store, _work(itinerary), self._context.secrets.blank(text)
+        texts = rules.parts(text) if run and run.cli and run.ended_at is None else [text]
+        agent, key = (run.agent, run.id) if run else (None, None)
+        added = []
         with store.transaction():
-            store.events.add(events.MessageSent(message=message.id, itinerary=itinerary.id, run=message.run))
-            return store.messages.put(message)
+            for number, part in enumerate(texts, store.messages.count("work = ?", work) + 1):
+                message = Message(store.messages.new_id("msg"), work, number, part, itinerary.id, agent, key)
+                store.events.add(events.MessageSent(message=message.id, itinerary=itinerary.id, run=key))
+                added.append(store.messages.put(message))
+        return added
 
     def for_briefing(self, live: LiveRun) -> list[Message]:
         """Deliver what waits for a run that starts. One that goes on without its conversation hears all again."""
         store, run = self._store, live.record
         flight, work = store.flights[run.flight], _work(store.itineraries[run.itinerary])
         has_forgotten = run.resumes is None and bool(flight.resumes or flight.repeats)
+        to_go_on = {each.repeats for each in store.pending(run.itinerary) if each.repeats}
 
         def is_due(message: Message) -> bool:
             if message.run == run.id:
                 return True
-            is_free = message.run not in store.runs.live and message.agent in (None, run.agent)
+            key = message.run or ""
+            is_anothers = key in store.runs.live or key in to_go_on or key in store.parked
+            is_free = not is_anothers and message.agent in (None, run.agent)
             return is_free and (has_forgotten or message.state is not Delivery.DELIVERED)
 
         due = list(filter(is_due, store.messages.select("work = ?", work, order="number")))

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 from tower.engine.coordination.messages import Messages
 from tower.engine.core.context import Context
@@ -63,7 +64,8 @@ class Teller:
                     "not_now", f"{work.id} has not ended, so it cannot start afresh; cancel it first"
                 )
             with self._store.transaction():
-                return Telling(messages=[self._messages.add(request.text, itinerary, run) for run in hearers])
+                added = (self._messages.add(request.text, itinerary, run) for run in hearers)
+                return Telling(messages=[*chain.from_iterable(added)])
         if last is None:
             return Refusal("not_now", f"{work.id} ended before any run started; send its flight again")
         return self._follow_up(request, itinerary, last)
@@ -89,4 +91,4 @@ class Teller:
             flight = self._dispatcher.continue_run(run, "", Resumption.FOLLOW_UP, fresh=request.fresh)
             if isinstance(flight, Refusal):
                 return flight
-            return Telling(messages=[self._messages.add(request.text, itinerary, run)], follow_up=flight)
+            return Telling(messages=self._messages.add(request.text, itinerary, run), follow_up=flight)
