@@ -74,6 +74,9 @@ def _work_on(work: results.TakenWork, terminal: str) -> None:
     lines = (
         f"You have taken over from {work['agent']}, in {work['work_dir']}",
         "The gate, the sandbox and the meter are off: Tower neither checks nor counts what happens here.",
+        work["argv"]
+        and "The CLI runs as you. If it trusts this folder, it runs the hooks and MCP servers that the folder's "
+        "settings name, and the agent could write those.",
         work["warning"],
         unset and f"The agent had {', '.join(unset)}, which this terminal lacks.",
         f"Leave {os.path.basename(argv[0])} to say where the work goes.",

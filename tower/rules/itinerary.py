@@ -179,6 +179,12 @@ def reopened(
     return replace(flying, faults=kept, aborted=others_aborted)
 
 
+def unparked(before: Itinerary, as_reopened: Itinerary) -> Itinerary:
+    """An answer is not a retry: what was cancelled or refused before the wait still counts."""
+    refused = {key: why for key, why in before.faults.items() if _REFUSED in key}
+    return replace(as_reopened, aborted=before.aborted, faults={**refused, **as_reopened.faults})
+
+
 def leads_to_an_end(factory: Factory, pipeline: str | None, agent: str) -> bool:
     declared = factory.pipelines.get(pipeline or "")
     return declared is not None and not factory.routes.reachable([agent], pipeline).isdisjoint(

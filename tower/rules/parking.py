@@ -15,6 +15,9 @@ from tower.rules.taint import Taint, relative
 ONCE, DENY, AGAIN = "once", "deny", "again"
 """The answers to a parked call. With `again`, the rules have changed and the gate judges it anew."""
 
+CANNOT_GO_ON = "it is answered, but cannot go on: "
+"""Begins the outcome of a parked run whose next flight was refused."""
+
 _COSMETIC = frozenset({"description", "justification", "timeout", "timeout_ms", "initial_wait"})
 """A shell tool's arguments that a model words anew each time, and that do not change what runs."""
 

@@ -10,6 +10,7 @@ from tower.protocol import events
 from tower.rules.damage.ownership import OwnWork
 from tower.rules.itinerary import is_cut_off
 from tower.rules.messages import Delivery, Message
+from tower.rules.parking import CANNOT_GO_ON, ParkedRun
 from tower.rules.pauses import RunnerPause
 from tower.rules.records import (
     PENDING,
@@ -166,6 +167,11 @@ class Store:
         while (earlier := self.runs.get(self.flights[run.flight].repeats or "")) and is_cut_off(earlier):
             found.append(run := earlier)
         return found
+
+    def stranded(self, parked: Iterable[ParkedRun]) -> list[Run]:
+        """Return those of some parked runs that are answered, but whose next flight was refused."""
+        runs = self.runs.having("id", [each.id for each in parked])
+        return [run for run in runs if (run.outcome or "").startswith(CANNOT_GO_ON)]
 
     def sent_by(self, runs: Iterable[Run]) -> list[Flight]:
         """Return the flights that these runs sent or deferred, except dropped ones."""

@@ -1,27 +1,14 @@
 """The engine's side of a takeover. The test holds the lock that the operator's command would."""
 
-import fcntl
 from contextlib import ExitStack
-from pathlib import Path
 
 import pytest
 
+from tests.support.seats import Seat
 from tests.support.waiting import until
+from tower.rules.itinerary import TAKEN_OVER
 
 pytestmark = pytest.mark.slow
-
-
-class Seat:
-    def __init__(self, shop, id, files):
-        folder = Path(shop.home.terminals)
-        folder.mkdir(exist_ok=True)
-        self.shop, self.lock = shop, files.enter_context((folder / "seat").open("w"))
-        fcntl.flock(self.lock, fcntl.LOCK_EX)
-        self.work = shop.ask("takeover.begin", id=id, terminal="seat")
-        self.folder = Path(self.work["work_dir"])
-
-    def leave(self, to, text=""):
-        self.shop.ask("takeover.end", terminal="seat", to=to, text=text)
 
 
 @pytest.fixture
@@ -78,7 +65,7 @@ def test_a_refused_hand_back_leaves_the_work_with_the_operator(backlog, take_ove
     begin_cart(shop)
     shop.ask("ground_stop.engage")
     seat = take_over(shop, "cart")
-    assert shop.refusal("takeover.end", terminal="seat", to="agent", text="x" * 5_000_000)
+    assert shop.refusal("takeover.end", terminal=seat.name, to="agent", text="x" * 5_000_000)
     assert shop.itinerary(seat.work["itinerary"])["taken_over"]
     seat.leave("blocked")
     shop.reaches("cart", "blocked", reason="takeover", files=["cart.py"])
@@ -93,7 +80,7 @@ def test_a_blocked_task_is_opened_again_mended_and_verified(backlog, take_over):
     seat.leave("verify")
     shop.reaches("cart", "done", files=["mine.py"])
     assert (shop.merged(), len(shop.runs())) == (["cart"], 1)
-    assert "is merged" in shop.refusal("takeover.begin", id="cart", terminal="seat").message
+    assert "is merged" in shop.refusal("takeover.begin", id="cart", terminal="another").message
 
 
 def test_a_parked_run_is_taken_over_and_its_request_withdrawn(backlog, take_over):
@@ -108,3 +95,27 @@ def test_a_parked_run_is_taken_over_and_its_request_withdrawn(backlog, take_over
     assert (shop.status()["questions"], shop.task("cart")["detail"] or "") == ([], "")
     seat.leave("agent", "Left.")
     assert "Left." in shop.puppet("builder").stdin
+
+
+def test_a_run_that_was_flown_again_stands_for_its_successor(backlog, take_over):
+    shop = backlog(builder={"runner": "puppet"})
+    shop.add("cart")
+    first = shop.puppet("builder")
+    take_over(shop, "cart").leave("agent")
+    shop.puppet("builder")
+    take_over(shop, first.id).leave("agent", "Once more.")
+    assert "Once more." in shop.puppet("builder").stdin
+
+
+def test_spent_fuel_does_not_end_work_that_is_taken_over(backlog, take_over):
+    shop = backlog("[defaults]\nfuel_usd = 0.5", builder={"runner": "puppet"})
+    shop.add("cart")
+    builder = shop.puppet("builder")
+    builder.spend(0.75)
+    builder.until(held_for="fuel")
+    seat = take_over(shop, "cart")
+    shop.hurry(7200)
+    assert "taken" in shop.refusal("tell", id=builder.id, text="More.").message
+    assert shop.inside(
+        lambda: list(shop.engine.context.store.itineraries[seat.work["itinerary"]].faults)
+    ) == [TAKEN_OVER]

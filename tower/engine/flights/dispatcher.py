@@ -19,6 +19,7 @@ from tower.rules.itinerary import (
     no_such_run,
     refusal_key,
     reopened,
+    unparked,
     without_faults,
 )
 from tower.rules.join import fan_out_points, is_half_sent, wave_of
@@ -207,6 +208,8 @@ class Dispatcher:
             self.second_attempt(latest), attempt=latest.attempt, resumes=latest.id, reason=reason, fresh=fresh
         )
         itinerary = self._reopened(latest, flight)
+        if reason is Resumption.ANSWER:
+            itinerary = unparked(self._store.itineraries[itinerary.id], itinerary)
         itinerary = replace(itinerary, spared=itinerary.spared + 1)
         refusal = rules.within_limits(text, len(self._store.flights.live)) or self._check(
             flight, itinerary, ""

@@ -152,10 +152,12 @@ class Itineraries:
         self._drop_unsent([run, *store.cut_off_before(run)], why)
 
     def _drop_unsendable(self, key: str) -> None:
-        """Drop what a parked run had sent, if the flight that was to continue it has been dropped."""
+        """Drop what a parked run had sent, if it or the flight that was to continue it has been given up."""
         store = self._store
         if not any(flight.repeats for flight in store.pending(key)):
-            parked = store.runs.select("itinerary = ? AND state = ?", key, RunState.PARKED)
+            parked = store.runs.select(
+                "itinerary = ? AND state IN (?, ?)", key, RunState.PARKED, RunState.ABORTED
+            )
             self._drop_unsent(parked, "its sender did not finish")
 
     def _drop_unsent(self, senders: list[Run], why: str) -> None:

@@ -11,8 +11,8 @@ from tower.engine.flights.dispatcher import Dispatcher
 from tower.engine.flights.fuel import Fuel
 from tower.engine.flights.itineraries import Itineraries
 from tower.protocol import events
-from tower.rules.parking import on_resuming
-from tower.rules.records import FlightState, Resumption, RunState
+from tower.rules.parking import CANNOT_GO_ON, on_resuming
+from tower.rules.records import FlightState, Resumption, Run, RunState
 from tower.rules.refusal import Refusal
 
 
@@ -81,7 +81,7 @@ class Parking:
             flight = self._dispatcher.continue_run(run, on_resuming(requests), Resumption.ANSWER)
             if isinstance(flight, Refusal):  # A change to the factory, or the next engine, may mend that.
                 store.parked.runs.put(parked)
-                store.runs.put(replace(run, outcome=f"it is answered, but cannot go on: {flight.message}"))
+                self._report_refusal(run, flight)
                 return
             store.runs.put(
                 replace(run, outcome="it waited for the operator, and a later run goes on from it")
@@ -89,3 +89,12 @@ class Parking:
             store.events.add(
                 events.RunUnparked(run=key, agent=run.agent, itinerary=run.itinerary, flight=flight.id)
             )
+
+    def _report_refusal(self, run: Run, refusal: Refusal) -> None:
+        """With no request left in the operator's list, nothing else would show that the work stands still."""
+        if (why := CANNOT_GO_ON + refusal.message) != run.outcome:
+            self._store.runs.put(replace(run, outcome=why))
+            news = partial(
+                self._context.signals.operator_needed_for, run.itinerary, f"{run.id} is parked: {why}"
+            )
+            self._store.after_commit(news)

@@ -21,6 +21,9 @@ def of_requests(
         who = f"{asked['agent']} is parked, and" if asked["parked"] else asked["agent"]
         text = f"{who} asks: {one_line(asked['question'], 200)} (`tower answer {asked['id']} TEXT`)"
         causes.append(_cause(store, "question", text, [store.runs[asked["run"]].itinerary]))
+    for run in store.stranded(store.parked.runs.live.values()):
+        text = f"{run.id} is parked: {run.outcome}. Fix that, or use `tower cancel {run.id}`"
+        causes.append(_cause(store, "parked", text, [run.itinerary]))
     return causes
 
 

@@ -80,7 +80,9 @@ class Attempts:
                 return Refusal("not_now", f"{key} is not being worked; to give it up, drop it")
             key = task.last_attempt
         family = store.family([key])
-        if taken := next(filter(None, map(refuse_taken, family)), None):
+        part = store.runs.live.get(key) or store.flights.live.get(key)
+        touched = [store.itineraries[part.itinerary]] if part else family
+        if taken := next(filter(None, map(refuse_taken, touched)), None):
             return taken
         tasks = filter(None, (store.tasks.live.get(each.task or "") for each in family))
         under_way = {task.id: task for task in tasks if is_under_way(task)}.values()

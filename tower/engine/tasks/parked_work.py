@@ -32,7 +32,9 @@ class ParkedWork:
         self._scheduler.set_aside(task, is_parked)
         if is_parked:
             asked = (each.request for each in store.parked.requests_of(key) if each.answer is None)
-            if (detail := _PARKED + why_parked(list(dict.fromkeys(asked)))) != task.detail:
+            stranded = (run.outcome for run in store.stranded(store.parked.runs_of(key)))
+            why = next(stranded, None) or why_parked(list(dict.fromkeys(asked)))
+            if (detail := _PARKED + why) != task.detail:
                 self._transitions.update(task.id, detail=detail)
         elif (task.detail or "").startswith(_PARKED):
             self._transitions.update(task.id, detail=None)

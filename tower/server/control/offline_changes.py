@@ -8,6 +8,7 @@ import asyncio
 import inspect
 import os
 from contextlib import AsyncExitStack
+from dataclasses import replace
 from typing import Any, TypeVar
 
 from tower.client import control, leftovers
@@ -23,11 +24,14 @@ from tower.process.local import LocalHost
 from tower.protocol.errors import from_reply
 from tower.protocol.home import Home
 from tower.protocol.requests import StoreChange
+from tower.rules.records import RunState
 from tower.rules.refusal import Refusal
+from tower.rules.tasks.records import Task, TaskState
 from tower.server import arguments
 from tower.server.control.note_changes import note_routes
 from tower.server.control.task_changes import TaskChangeHandlers
 from tower.server.engine_lock import engine_lock
+from tower.store.store import Store
 
 R = TypeVar("R")
 
@@ -51,6 +55,7 @@ async def _serve(home: Home, given: StoreChange[Any]) -> Any:
         reloads, transitions = Reloads(context), Transitions(context)
         reloads.begin()
         WaitingTasks(context, transitions).begin()
+        transitions.changed.connect(lambda task, _before: _withdraw_requests(context.store, task))
         handlers = TaskChangeHandlers(
             context,
             reloads,
@@ -60,3 +65,14 @@ async def _serve(home: Home, given: StoreChange[Any]) -> Any:
         )
         result = dict([*handlers.routes, *note_routes(context)])[type(request)](request)
         return await result if inspect.isawaitable(result) else result
+
+
+def _withdraw_requests(store: Store, task: Task) -> None:
+    """Stop listing what a dropped task's parked runs ask. The next engine ends the rest of its attempt."""
+    if task.state is TaskState.DROPPED:
+        with store.transaction():
+            for parked in store.parked.runs_of(task.last_attempt):
+                run, why = store.runs[parked.id], "its task is dropped"
+                store.parked.forget(parked)
+                state = RunState.ABORTED if run.ended_at else run.state
+                store.runs.put(replace(run, state=state, ending=RunState.ABORTED, outcome=why))
