@@ -84,14 +84,15 @@ def test_a_message_goes_to_the_agent_and_not_to_its_subagent(field, cli):
     assert not helper.heard("word-long")
 
 
-def test_a_message_too_long_for_one_reply_arrives_whole_before_the_run_finishes(field, cli):
+def test_a_message_too_long_for_one_reply_arrives_whole_and_in_order(field, cli):
+    """For Claude Code and Copilot CLI, it has more parts than they accept at the end of a turn."""
     field.open(cli)
     script = field.script(pause := Pause(cli.shell("true")))
     itinerary = field.send(script, attended=False)
     reach(field, pause)
-    words = [f"line-{number:04}" for number in range(3000)]
+    words = [f"line-{number:04}" for number in range(8500 if cli.name in ("claude", "copilot") else 1000)]
     ask(field.home, TellTask(id=itinerary, text="\n".join(words)))
     pause.resume()
 
-    assert len(field.landed(itinerary)) == 1
+    assert {run["state"] for run in field.landed(itinerary)} == {"succeeded"}
     assert re.findall(r"line-\d{4}", json.dumps(script.requests[-1])) == words

@@ -15,6 +15,9 @@ from tower.runners.journal import Journal
 from tower.runners.prices import Meter
 from tower.runners.wiring import TOWER
 
+MOST_EXTRA_TURNS = 5
+"""After eight in a row, Claude Code and Copilot CLI end the turn and drop the hook's words."""
+
 
 class CliSession(Session):
     def __init__(self, folder: Path, prices: Prices) -> None:
@@ -70,6 +73,13 @@ class CliSession(Session):
             ):
                 missing = [phrase for phrase in missing if record.find(phrase.encode()) < 0]
         return missing
+
+    def for_another_turn(self, reply: Json) -> Json | None:
+        """Return a reply that keeps the agent from finishing, unless there have been too many."""
+        if (count := len(self.journal["extra_turn"])) >= MOST_EXTRA_TURNS:
+            return None
+        self.journal.add("extra_turn", str(count))
+        return reply
 
     def follow(self, path: str) -> None:
         """Follow a record of the conversation that a hook has named."""

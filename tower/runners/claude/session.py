@@ -88,8 +88,10 @@ class ClaudeSession(CliSession):
 
     def carry(self, payload: Json, reply: Json, words: str) -> Json | None:
         match "" if payload.get("agent_id") else fields.text(payload, "hook_event_name"):
-            case "PreToolUse" | "PostToolUse" | "PostToolUseFailure" | "Stop" as event:
+            case "PreToolUse" | "PostToolUse" | "PostToolUseFailure" as event:
                 return with_context(reply, event, words)
+            case "Stop":
+                return self.for_another_turn(with_context(reply, "Stop", words))
         return None
 
     def records(self) -> Iterable[Path]:

@@ -100,7 +100,7 @@ class CopilotSession(CliSession):
             case "postToolUse" | "postToolUseFailure":
                 return with_words(reply, "additionalContext", words)
             case "agentStop":
-                return with_words(reply, "reason", words, decision="block")
+                return self.for_another_turn(with_words(reply, "reason", words, decision="block"))
         return None
 
     def _call(self, payload: Json) -> Call:
