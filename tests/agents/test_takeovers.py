@@ -4,7 +4,7 @@ import json
 import time
 
 from tests.agents.airfield import PATIENCE
-from tests.agents.clis import KEY
+from tests.agents.clis import CLAUDE, KEY
 from tests.support.model_server import TOKENS_A_REPLY, Pause
 from tests.support.processes import is_alive, working_in
 from tests.support.tmux import Tmux
@@ -109,3 +109,19 @@ def test_the_command_and_the_screen_open_the_conversation_and_the_agent_goes_on_
     assert second["resumes"] == first["id"]
     assert all(words in json.dumps(script.requests[-1]) for words in ("marmalade", "quince", "Carry on."))
     assert second["tokens"] == (script.replies - replies) * TOKENS_A_REPLY
+
+
+def test_a_conversation_that_the_operator_opened_goes_on_with_the_workspaces_label(field):
+    field.put(LOGGED_IN)
+    field.open(CLAUDE)
+    run = field.fly(field.script())
+    assert run["taint"] == "public"
+
+    with Tmux(field.root, env=field.env, cwd=field.work, patience=PATIENCE) as terminal:
+        terminal.tower("takeover", run["id"])
+        terminal.expect("Leave claude to say where the work goes")
+    field.landed(run["itinerary"])
+    field.tower("tell", run["id"], "Go on.")
+
+    later = [each for each in field.landed(run["itinerary"]) if each["resumes"] == run["id"]]
+    assert [each["taint"] for each in later] == ["internal"]

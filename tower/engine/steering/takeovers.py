@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+from dataclasses import replace
 from functools import partial
 
 from tower.engine.core.context import Context
@@ -16,10 +17,11 @@ from tower.engine.tasks.transitions import Transitions
 from tower.factory.model import Agent, Tuning
 from tower.node.launches.interface import Variables
 from tower.node.terminals.interface import Screen, ScreenSpec
-from tower.protocol import events, requests, results, views
+from tower.protocol import events, gate_events, requests, results, views
 from tower.rules import takeovers as rules
 from tower.rules.records import Itinerary, Resumption, Run, RunState, Takeover
 from tower.rules.refusal import Refusal
+from tower.rules.taint import Taint
 from tower.runners.registry import preset_for
 
 _WHY = "taken over by the operator"
@@ -146,6 +148,8 @@ class Takeovers:
         screen = (
             Screen() if request.shell or run.cli is None else await self._screen(run, agent, request.terminal)
         )
+        if screen.argv:
+            self._assume_workspace_read(run.id)
         return {
             "itinerary": run.itinerary,
             "task": self._store.itineraries[run.itinerary].task,
@@ -159,6 +163,17 @@ class Takeovers:
             "warning": screen.why_not
             and f"This is a shell, since its conversation cannot be opened: {screen.why_not}",
         }
+
+    def _assume_workspace_read(self, key: str) -> None:
+        """No gate sees what the CLI's own screen reads, and a run may resume that conversation."""
+        store, run = self._store, self._store.runs[key]
+        step = f"the operator opened the conversation of {run.agent} in the workspace"
+        if (taint := Taint(self._context.factory.taint.workspace).then(step)).exceeds(run.taint):
+            with store.transaction():
+                store.runs.put(replace(run, taint=taint))
+                store.events.add(
+                    gate_events.LabelRose(run=key, agent=run.agent, taint=taint.label, trail=taint.trail)
+                )
 
     async def _screen(self, run: Run, agent: Agent, terminal: str) -> Screen:
         factory = self._context.factory
