@@ -127,7 +127,7 @@ def long_diffs(rig):
     with opened(shop) as terminal:
         terminal.expect("While you were away")
         terminal.press("\x1b")
-        terminal.expect("Next pane")
+        terminal.expect("tab Pane")
         idle = key_to_repaint(terminal, presses)
         terminal.press("b")
         terminal.expect("first_00001")

@@ -72,6 +72,7 @@ def test_version(cli):
         ("gate ID yes", "'once', 'session', 'always', 'deny'"),
         ("scents mark claimed x", "'avoid', 'done', 'stuck'"),
         ("demo", "needs a terminal"),
+        ("takeover cart", "a takeover needs a terminal; without one, use `tower tell`"),
     ],
 )
 def test_a_mistake_exits_2_and_names_the_fix(cli, nowhere, line, fix):

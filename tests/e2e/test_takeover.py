@@ -33,6 +33,8 @@ def write_a_file(terminal):
 def test_closing_the_terminal_keeps_the_work_and_a_second_takeover_finishes_it(shop, terminal, tmp_path):
     terminal.tower("takeover", "cart")
     write_a_file(terminal)
+    for command in ("tasks", "summary"):
+        assert "Taken over in a terminal" in shop.cli(command).stdout
 
     terminal.close()
 

@@ -8,6 +8,10 @@ import pytest
 
 from tests.support.processes import is_frozen
 from tests.support.waiting import until
+from tower.cli.operating import lifetime
+from tower.client import control
+from tower.client.board import Board
+from tower.protocol import requests
 
 pytestmark = pytest.mark.slow
 
@@ -48,6 +52,22 @@ def test_a_pause_freezes_only_its_work_and_outlasts_a_ground_stop_and_a_crash(fa
     assert "no run or flight left" in shop.refusal("pause", id=run).message
     assert "is not paused" in shop.refusal("resume", id=tester.row["id"]).message
     assert "no run or itinerary" in shop.refusal("pause", id="run-none").message
+
+
+def test_the_summary_a_message_and_a_drain_each_say_that_a_paused_run_waits_for_resume(factory):
+    shop = factory(FACTORY)
+    shop.start()
+    run = shop.fly("coder").row
+    shop.ask("pause", id=run["id"])
+    [need] = shop.ask("tasks.summary")["needs_you"]
+    assert (need["cause"], run["itinerary"] in need["text"]) == ("paused", True)
+    assert f"resume {run['id']}" in shop.cli("tell", run["id"], "Hello").stderr
+    assert "paused: tower resume" in shop.cli("status").stdout
+    board = Board()
+    board.apply(next(control.stream(shop.home, requests.WatchBoard(topics=["summary", "runs"]))))
+    assert f"tower resume {run['id']}" in lifetime._awaited(board, "")
+    shop.ask("resume", id=run["id"])
+    assert shop.ask("tasks.summary")["needs_you"] == []
 
 
 def test_a_pause_stops_the_timeout_and_refuelling_does_not_lift_it(factory):

@@ -30,9 +30,9 @@ _GAP = "  "
 _NARROWEST = 16
 
 
-def need_terminal() -> None:
+def need_terminal(what: str = "the screen", instead: str = "`tower serve` or `tower run`") -> None:
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
-        raise BadUsage("the screen needs a terminal; without one, use `tower serve` or `tower run`")
+        raise BadUsage(f"{what} needs a terminal; without one, use {instead}")
 
 
 def in_colour(stream: TextIO) -> bool:

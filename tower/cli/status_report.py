@@ -129,7 +129,12 @@ def _title_and_note(row: dict[str, Any]) -> tuple[str | None, str | None]:
 
 def _run_note(row: dict[str, Any]) -> str:
     denied = row.get("denied_count") or len(row.get("denied", ()))
-    return "; ".join(filter(None, (f"{denied} denied" if denied else "", row.get("doing") or row["report"])))
+    notes = (
+        row.get("paused") and "paused: tower resume",
+        denied and f"{denied} denied",
+        row.get("doing") or row["report"],
+    )
+    return "; ".join(filter(None, notes))
 
 
 def _due(flight: dict[str, Any]) -> str:

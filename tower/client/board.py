@@ -1,9 +1,11 @@
 """A client's copy of the engine's live state, kept up to date by the `watch` request."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 from tower.protocol import task_views, views
+
+Standstill = Literal["paused", "parked", "taken over"]
 
 SINGLES = ("summary", "factory")
 TABLES = (
@@ -47,6 +49,19 @@ class Board:
         """Whether a task is still being worked, although its last attempt has ended."""
         last = self.itineraries.get(task["itineraries"][-1]) if task["itineraries"] else None
         return task["state"] == "working" and last is not None and last["state"] != "flying"
+
+    def standstills(self) -> dict[str, Standstill]:
+        """Say why each live itinerary stands still, for those that only the operator can move."""
+        found: dict[str, Standstill] = {}
+        for run in self.runs.values():
+            if run["paused"]:
+                found[run["itinerary"]] = "paused"
+            elif run["state"] == "parked" and run["held_for"]:
+                found.setdefault(run["itinerary"], "parked")
+        for id, itinerary in self.itineraries.items():
+            if itinerary["ended_at"] is None and (itinerary["taken_over"] or itinerary["paused"]):
+                found[id] = "taken over" if itinerary["taken_over"] else "paused"
+        return found
 
     def apply(self, update: dict[str, Any]) -> set[str]:
         """Take one update, in which a table holds the rows that changed and `None` for those that went.

@@ -45,11 +45,8 @@ def _waits(board: Board) -> Iterator[Wait]:
     for id, prompt in board.prompts.items():
         yield Wait("prompt", id, f"{words.asker(prompt)} {_held(prompt)}{_parked(prompt['parked'])}")
     for id, question in board.questions.items():
-        yield Wait(
-            "question",
-            id,
-            f"{words.asker(question)}{_parked(question['parked'])} asks: {question['question']}",
-        )
+        asks = "is parked, and asks" if question["parked"] else "asks"
+        yield Wait("question", id, f"{words.asker(question)} {asks}: {question['question']}")
     for id, itinerary in board.itineraries.items():
         if (needs := itinerary["needs"]) and needs != "reserve":
             task = board.tasks.get(itinerary["task"] or "")

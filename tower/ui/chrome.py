@@ -10,6 +10,7 @@ from tower.ui import words
 from tower.ui.attention import needing_operator
 from tower.ui.desk import Desk
 from tower.ui.keys import KEYS
+from tower.ui.panes.base import Pane
 from widgets.bar import Bar, Item
 from widgets.spans import Line, both_ends
 from widgets.tones import Tone
@@ -17,7 +18,6 @@ from widgets.tones import Tone
 VIEWS = tuple(id.removeprefix("view.") for id in KEYS if id.startswith("view."))
 _HINT_RANKS = {
     "app.help": 9,
-    "app.attend": 8,
     "tasks.approve": 8,
     "tasks.comment": 8,
     "tasks.send_back": 8,
@@ -27,12 +27,17 @@ _HINT_RANKS = {
     "app.new_flight": 6,
     "app.quit": 5,
     "pane.next": 4,
+    "pane.filter": 2,
+    "app.palette": 2,
     "tasks.import": 1,
     "tasks.summary": 1,
-    "pane.filter": 1,
-    "app.palette": 0,
+    "flights.take_over": 1,
+    "flights.refuel": 1,
+    "app.attend": 1,
     "pane.zoom": 0,
 }
+"""Hints leave a narrow bar from the lowest rank up. A banner names the key for whatever waits, fuel included."""
+_USUAL_RANK = 3
 
 
 class StopButton(Static):
@@ -138,7 +143,9 @@ class Hints(Bar):
     def _hint(self, active: ActiveBinding) -> Item:
         binding = active.binding
         id = binding.id or ""
-        rank = _HINT_RANKS.get(id, 2)
-        line: Line = [(self._desk.key(id), "accent-strong"), (f" {binding.description}", "muted")]
+        rank = _HINT_RANKS.get(id, _USUAL_RANK)
+        reworded = active.node.reworded_hints() if isinstance(active.node, Pane) else {}
+        says = reworded.get(id, binding.description)
+        line: Line = [(self._desk.key(id), "accent-strong"), (f" {says}", "muted")]
         is_general = id in ("app.help", "app.palette", "app.quit")
         return Item(line, rank, f"app.simulate_key({binding.key!r})", right=is_general)

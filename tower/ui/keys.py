@@ -33,7 +33,7 @@ KEYS: Mapping[str, Key] = {
     "view.spend": Key("dollar_sign", "Spend", "Cost by pipeline and agent"),
     "view.events": Key("e", "Events", "Everything that has happened"),
     "view.preflight": Key("p", "Pre-flight", "Agents, pipelines, warnings and the pre-flight report"),
-    "pane.next": Key("tab", "Next pane", "Go to the next pane"),
+    "pane.next": Key("tab", "Pane", "Go to the next pane"),
     "pane.previous": Key("shift+tab", "Previous pane", "Go to the previous pane"),
     "pane.open": Key("enter", "Details", "Open the selected row"),
     "pane.filter": Key("slash", "Filter", "Filter the rows, or search a transcript"),

@@ -5,6 +5,7 @@ from typing import Any
 
 from textual.app import App, SuspendNotSupported
 
+from tower.client.board import Board
 from tower.protocol import requests
 from tower.protocol.errors import TowerError
 from tower.ui.desk import Desk
@@ -16,12 +17,16 @@ _COST = (
 )
 
 
-def pause_or_resume(desk: Desk, id: str) -> None:
-    """`id` is a run, an itinerary or a task. Work of which any part is paused is resumed."""
-    task = desk.board.tasks.get(id)
+def is_paused(board: Board, id: str) -> bool:
+    """Return whether any part of a run, an itinerary or a task is paused."""
+    task = board.tasks.get(id)
     key = task["itineraries"][-1] if task and task["itineraries"] else id
-    runs = (each for each in desk.board.runs.values() if key in (each["id"], each["itinerary"]))
-    if any(each and each["paused"] for each in (task, desk.board.itineraries.get(key), *runs)):
+    runs = (each for each in board.runs.values() if key in (each["id"], each["itinerary"]))
+    return any(each and each["paused"] for each in (task, board.itineraries.get(key), *runs))
+
+
+def pause_or_resume(desk: Desk, id: str) -> None:
+    if is_paused(desk.board, id):
         desk.do(requests.ResumeWork(id=id), "Resumed.")
     else:
         desk.do(requests.PauseWork(id=id), "Paused. The same key resumes it.")

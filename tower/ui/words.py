@@ -16,6 +16,8 @@ _STATES: dict[str, tuple[str, Tone]] = {
     "held": ("◆", "warn"),
     "parked": ("◇", "warn"),
     "frozen": ("‖", "bad"),
+    "paused": ("‖", "warn"),
+    "taken over": ("◆", "warn"),
     "succeeded": ("✓", "good"),
     "failed": ("✗", "bad"),
     "timed_out": ("✗", "bad"),

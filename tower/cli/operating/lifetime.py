@@ -83,7 +83,7 @@ def stop(home: Home, now: bool) -> None:
 
 def stop_engine(home: Home, *, now: bool) -> None:
     board = Board()
-    updates = control.stream(home, requests.WatchBoard(topics=["summary", "prompts"]))
+    updates = control.stream(home, requests.WatchBoard(topics=["summary", "prompts", "runs"]))
     board.apply(next(updates, {}))
     if board.summary is None:
         raise control.no_answer(home, "it hung up")
@@ -115,8 +115,11 @@ def _awaited(board: Board, frozen: str) -> str:
     waiting = f"Waiting for {amounts.count(board.summary['flying'], 'run')}"
     if board.summary["ground_stop"]:
         return f"{waiting}, but {frozen}."
-    if board.prompts:
-        return f"{waiting}, and for you: `tower gate` lists {amounts.count(len(board.prompts), 'prompt')}."
+    if paused := [id for id, run in board.runs.items() if run["paused"]]:
+        return f"{waiting}, and for you: a paused run ends only after `tower resume {paused[0]}`."
+    # A drain does not wait for parked runs.
+    if prompts := sum(prompt["parked"] < len(prompt["runs"]) for prompt in board.prompts.values()):
+        return f"{waiting}, and for you: `tower gate` lists {amounts.count(prompts, 'prompt')}."
     return f"{waiting} to finish; --now would not wait."
 
 

@@ -56,5 +56,5 @@ def takeover(home: Home, id: str, shell: bool) -> None:
     """
     from tower.client.takeover import take_over
 
-    output.need_terminal()
+    output.need_terminal("a takeover", "`tower tell`")
     output.tell(take_over(home, id, shell=shell))

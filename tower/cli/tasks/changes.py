@@ -18,7 +18,7 @@ from tower.cli.options import (
     with_home,
 )
 from tower.client.start import is_running
-from tower.protocol import task_requests
+from tower.protocol import requests, task_requests
 from tower.protocol.home import Home, StopFlag
 from tower.protocol.task_views import AddedTasks, ChangedTasks, TaskRow
 
@@ -221,11 +221,21 @@ def tell(home: Home, id: str, text: str, fresh: bool, as_json: bool) -> None:
         if told["follow_up"]:
             output.tell(f"Queued a follow-up for {agent} in {message['itinerary']}.")
         elif message["run"]:
-            output.tell(f"Message {number} reaches {agent} ({message['run']}) at its next tool call.")
+            when = _when_read(home, message["run"])
+            output.tell(f"Message {number} reaches {agent} ({message['run']}) {when}.")
         else:
             output.tell(f"Message {number} waits for the next run of {agent or message['itinerary']}.")
     if told["messages"]:
         _say_what_holds_work(home)
+
+
+def _when_read(home: Home, id: str) -> str:
+    run = reach.query(home, requests.GetRun(id=id))["run"]
+    if run["paused"]:
+        return f"once you let it go on, with `{reach.command_line(home, f'resume {id}')}`"
+    if run["held_for"]:
+        return f"once it is no longer held; `{reach.command_line(home, 'status')}` says what it waits for"
+    return "at its next tool call"
 
 
 def say_how_to_fly(home: Home, tasks: Collection[TaskRow]) -> None:

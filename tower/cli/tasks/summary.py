@@ -62,8 +62,8 @@ def show_summary(home: Home, work: WorkSummary) -> None:
         output.table(("id", "change", "cost", "title"), rows, last_below=True)
         if group.more:
             output.say(f"{group.more:,} more; `{reach.command_line(home, 'tasks')}` lists them.", "dim")
-    first = next((task for need in work["needs_you"] for task in need["tasks"]), None)
-    if first and (steps := wording.next_steps(first)):
+    needed = (task for need in work["needs_you"] for task in need["tasks"])
+    if steps := next(filter(None, map(wording.next_steps, needed)), None):
         output.say()
         wording.suggest(home, steps)
 

@@ -1,10 +1,10 @@
-"""Prompts, questions and spent fuel, as causes in a summary. One cause is listed once, with all its tasks."""
+"""What waits for the operator, as causes in a summary. One cause is listed once, with all its tasks."""
 
 from collections.abc import Iterable, Mapping
 
 from tower.amounts import count
 from tower.protocol import views
-from tower.rules.tasks.summary import Cause
+from tower.rules.tasks.summary import PAUSED, Cause
 from tower.store.store import Store
 from tower.text import one_line
 
@@ -40,6 +40,25 @@ def of_fuel(store: Store, needs: Mapping[str, str]) -> list[Cause]:
         if spent != "reserve":
             text = f"{key} has spent its {spent}; use `tower refuel {key}` or `tower cancel {key}`"
             causes.append(_cause(store, "fuel", text, [key]))
+    return causes
+
+
+def of_steering(store: Store) -> list[Cause]:
+    """List the work that the operator has paused or taken over, since nothing else will move it."""
+    live = store.itineraries.live
+    frozen = {run.itinerary for run in store.runs.live.values() if run.paused}
+    taken = [key for key, each in live.items() if each.takeover]
+    paused = [key for key, each in live.items() if (each.paused or key in frozen) and not each.takeover]
+    # A task that is itself paused says so in its own record.
+    paused = [key for key in paused if not ((task := store.task_of(key)) and task.paused)]
+    causes = []
+    for name, keys, advice in (
+        ("paused", paused, PAUSED),
+        ("taken_over", taken, "Taken over in a terminal; leave the CLI there to say where the work goes"),
+    ):
+        if of_tasks := [key for key in keys if live[key].task]:
+            causes.append(_cause(store, name, advice, of_tasks))
+        causes += (Cause(name, f"{key}: {advice}", ()) for key in keys if not live[key].task)
     return causes
 
 

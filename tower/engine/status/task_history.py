@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from itertools import chain
 
-from tower.engine.status import task_rows
+from tower.engine.status import causes, task_rows
 from tower.engine.status.pacing import Pacer
 from tower.engine.tasks import lookup
 from tower.factory.model import DAY
@@ -28,7 +28,13 @@ class TaskHistory:
         """List the tasks in the order in which they were added."""
         tasks, ended = await self._open_and_ended(since=0.0, most=request.recent)
         more = 0 if request.recent is None else max(0, self._store.tasks.count_ended() - ended)
-        return {"tasks": await _rows(sorted(tasks, key=lambda task: task.added_at), Pacer()), "more": more}
+        rows = await _rows(sorted(tasks, key=lambda task: task.added_at), Pacer())
+        return {"tasks": self._explained(rows), "more": more}
+
+    def _explained(self, rows: list[task_views.TaskRow]) -> list[task_views.TaskRow]:
+        """Say so on each task whose attempt the operator holds, since its own record does not."""
+        held = {task.id: cause.text for cause in causes.of_steering(self._store) for task in cause.tasks}
+        return [row | {"detail": held[row["id"]]} if row["id"] in held else row for row in rows]
 
     def details(self, request: task_requests.GetTask) -> task_views.TaskDetails | Refusal:
         store = self._store
@@ -36,7 +42,7 @@ class TaskHistory:
             return task
         text = store.task_texts.get(task.id) or TaskText(task.id)
         return {
-            "task": task_rows.task(task),
+            "task": self._explained([task_rows.task(task)])[0],
             "body": text.body,
             "feedback": text.feedback,
             "trail": list(task.taint.trail),
@@ -78,6 +84,7 @@ class TaskHistory:
         holds = [
             *(Cause("runner", news_of_runner(name, it, standing_in(name)), ()) for name, it in paused),
             *holds,
+            *causes.of_steering(self._store),
         ]
         overview, pacer = summarise(tasks, since, holds, self._store.merge_queues.live.values()), Pacer()
         return {

@@ -18,7 +18,7 @@ _ADVICE = {
     Reason.MERGE: "The change could not be merged; fix the cause, then `tower tasks retry`",
 }
 _REVIEW = "Ready for review; see `tower tasks diff`, then `tower tasks approve` or `tower tell`"
-_PAUSED = "You paused the work; go on with `tower resume`"
+PAUSED = "You paused the work; go on with `tower resume`"
 
 
 @dataclass(frozen=True)
@@ -104,7 +104,7 @@ def _causes(tasks: Sequence[Task]) -> list[Cause]:
     blocked = _in(tasks, TaskState.BLOCKED)
     causes = [
         Cause("review", _REVIEW, _in(tasks, TaskState.REVIEW)),
-        Cause("paused", _PAUSED, [task for task in tasks if task.paused]),
+        Cause("paused", PAUSED, [task for task in tasks if task.paused]),
     ]
     for reason, advice in _ADVICE.items():
         causes.append(Cause(reason.value, advice, [task for task in blocked if task.reason is reason]))

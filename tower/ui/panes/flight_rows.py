@@ -174,6 +174,8 @@ def _run(run: views.RunRow, now: float) -> Row:
     mark, tone = words.symbol(run["state"])
     if run["denied"] and run["state"] == "succeeded":
         mark, tone = "!", "warn"
+    elif _was_parked(run):
+        tone = "muted"
     live = run["ended_at"] is None
     name: Line = [(f"  {mark} ", tone), words.span(run["agent"], "" if live else "muted")]
     return [
@@ -186,11 +188,18 @@ def _run(run: views.RunRow, now: float) -> Row:
     ]
 
 
+def _was_parked(run: views.RunRow) -> bool:
+    """Return whether it has had its answer, so that it must not look as if it still waits."""
+    return run["state"] == "parked" and not run["held_for"]
+
+
 def _flags(run: views.RunRow) -> Iterator[Span]:
     if run["paused"]:
         yield "paused  ", "warn-strong"
     elif run["held_for"] and run["state"] != "parked":
         yield f"{_HELD.get(run['held_for'], 'held')}  ", "warn-strong"
+    elif _was_parked(run):
+        yield "was parked  ", "muted"
     elif run["state"] not in ("running", "succeeded"):
         yield f"{run['state'].replace('_', ' ')}  ", words.symbol(run["state"])[1]
     elif run["silent"]:

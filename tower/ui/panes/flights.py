@@ -25,7 +25,7 @@ class FlightsPane(TablePane):
     TITLE = "Flights"
     HELP = (
         "Each itinerary with its fuel, and under it its runs, waiting flights and refusals. ● is running, ◆ is held, "
-        "‖ is frozen, ✓ succeeded, ! succeeded after denied calls, ✗ failed or refused, ▣ is in the sandbox. "
+        "◇ is parked, ‖ is frozen, ✓ succeeded, ! succeeded after denied calls, ✗ failed or refused, ▣ is in the sandbox. "
         "A cost with ~ is estimated from tokens."
     )
     SELECTS = True
@@ -48,7 +48,7 @@ class FlightsPane(TablePane):
         super().__init__(desk)
         self._entries: dict[str, Entry] = {}
         self._folded: set[str] = set()
-        self._possible: set[str] = set()
+        self._keys_depend_on: object = None
 
     @property
     def selected(self) -> Entry:
@@ -90,9 +90,13 @@ class FlightsPane(TablePane):
 
     def on_table_view_moved(self) -> None:
         self.desk.choose(run=self._run_in_view())
-        if (possible := self._actions()) != self._possible:
-            self._possible = possible
+        if (keys := (self._actions(), self.reworded_hints())) != self._keys_depend_on:
+            self._keys_depend_on = keys
             self.refresh_bindings()
+
+    def reworded_hints(self) -> dict[str, str]:
+        work = self.selected.run or self.selected.itinerary
+        return {"flights.pause": "Resume"} if work and steering.is_paused(self.desk.board, work["id"]) else {}
 
     def _run_in_view(self) -> str | None:
         """Return the selected run, or else its itinerary's most relevant one: live, then held, then newest."""
@@ -198,9 +202,10 @@ class FlightsPane(TablePane):
         _, itinerary, run, *_ = self.selected
         work = run or itinerary
         assert work is not None
+        why = self.desk.board.standstills().get(run["itinerary"] if run else work["id"])
         name = f"{run['agent']} ({run['id']})" if run else work["id"]
         has_ended = work["ended_at"] is not None and work["state"] != "parked"
-        self.app.push_screen(Tell(self.desk, work["id"], name, has_ended=has_ended))
+        self.app.push_screen(Tell(self.desk, work["id"], name, why, has_ended=has_ended))
 
     def action_refuel(self) -> None:
         assert self.selected.itinerary is not None

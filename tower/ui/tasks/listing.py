@@ -5,9 +5,10 @@ from typing import ClassVar
 from textual.binding import BindingType
 
 from tower.amounts import count
+from tower.client.board import Standstill
 from tower.protocol.task_views import TaskRow
 from tower.ui import words
-from tower.ui.desk import COMMENTS, Desk
+from tower.ui.desk import COMMENTS, TIME, Desk
 from tower.ui.keys import bind
 from tower.ui.panes.base import TablePane
 from tower.ui.tasks import rows
@@ -22,7 +23,7 @@ class TasksPane(TaskKeys, TablePane):
         "The backlog, with what needs you first. A task in review has passed its checks, and merges when you "
         "approve it. A blocked one says why, and waits to be retried, sent back or dropped."
     )
-    TOPICS = frozenset({"tasks", "merge_queues", COMMENTS})
+    TOPICS = frozenset({"tasks", "merge_queues", COMMENTS, TIME})
     SELECTS = True
     COLUMNS = ()
     BINDINGS: ClassVar[list[BindingType]] = [bind("pane.open", "open", "Diff")]
@@ -33,6 +34,7 @@ class TasksPane(TaskKeys, TablePane):
         self._tasks: dict[str, TaskRow] = {}
         self._headings: dict[str, Across] = {}
         self._keys_depend_on: object = None
+        self._standstills: dict[str, Standstill] = {}
 
     def row(self, key: str) -> Row:
         if key in self._headings:
@@ -40,13 +42,22 @@ class TasksPane(TaskKeys, TablePane):
         task, comments = self._tasks[key], len(self.desk.review.comments.get(key, ()))
         title = words.span(task["title"], "muted" if task["state"] in rows.ENDED else "")
         unsent: Line = [(f"»{comments}", "warn-strong")] if comments else ()
-        return Across([rows.mark(task["state"]), title], [*unsent, *rows.note(self.desk.board, task)])
+        why = rows.standstill(self._standstills, task)
+        note: Line = [(why, "warn-strong")] if why else rows.note(self.desk.board, task)
+        return Across([rows.mark(why or task["state"]), title], [*unsent, *note])
 
     def text(self, key: str) -> str:
         task = self._tasks[key]
-        return f"{key} {task['key'] or ''} {task['title']} {task['pipeline']} {task['state']} {task['reason'] or ''}"
+        why = task["reason"] or rows.standstill(self._standstills, task) or ""
+        return f"{key} {task['key'] or ''} {task['title']} {task['pipeline']} {task['state']} {why}"
+
+    def tick(self) -> None:
+        """Runs change too often to list a long backlog again for each, so they are looked at by the clock."""
+        if self.desk.board.standstills() != self._standstills:
+            self.redraw()
 
     def redraw(self) -> None:
+        self._standstills = self.desk.board.standstills()
         self._tasks = tasks = dict(self.desk.board.tasks)
         keys: list[str] = []
         self._headings = {}
@@ -65,8 +76,8 @@ class TasksPane(TaskKeys, TablePane):
             event.prevent_default()
         task = self.selected
         state = task and (task["state"], not task["commit"], not rows.paused_queue(self.desk.board, task))
-        if state != self._keys_depend_on:
-            self._keys_depend_on = state
+        if (keys := (state, task and rows.standstill(self._standstills, task))) != self._keys_depend_on:
+            self._keys_depend_on = keys
             self.refresh_bindings()
 
     def _when_empty(self) -> list[Line]:

@@ -1,10 +1,10 @@
 """Orders the board's tasks, and formats them for a list."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 
 from tower.amounts import count
-from tower.client.board import Board
+from tower.client.board import Board, Standstill
 from tower.protocol.task_views import MergeQueueRow, TaskRow
 from tower.text import one_line
 from tower.ui import words
@@ -55,6 +55,13 @@ def quoted(task: TaskRow) -> str:
     return words.quoted(task["title"])
 
 
+def standstill(standstills: Mapping[str, Standstill], task: TaskRow) -> Standstill | None:
+    """Say why a task does not move, given the board's `standstills`."""
+    if task["paused"]:
+        return "paused"
+    return standstills.get(task["itineraries"][-1]) if task["itineraries"] else None
+
+
 def mark(state: str) -> Span:
     symbol, tone = words.symbol(state)
     return f"{symbol} ", tone
@@ -62,8 +69,6 @@ def mark(state: str) -> Span:
 
 def note(board: Board, task: TaskRow) -> Line:
     """Return the one fact that says most about a task in its state."""
-    if task["paused"]:
-        return [("‖ paused", "warn-strong")]
     match task["state"]:
         case "blocked":
             return [((task["reason"] or "").replace("_", " "), "bad")]

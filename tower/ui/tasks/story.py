@@ -68,7 +68,8 @@ def _status(board: Board, task: TaskRow) -> Iterator[Paragraph]:
         "" if task["spent_usd"] is None else dollars(task["spent_usd"]),
         f"into {task['into']}" if task["into"] else "",
     )
-    yield Paragraph([*words.state(task["state"]), *((f" · {words.span(f)[0]}", "muted") for f in facts if f)])
+    state = words.state(rows.standstill(board.standstills(), task) or task["state"])
+    yield Paragraph([*state, *((f" · {words.span(f)[0]}", "muted") for f in facts if f)])
     yield from _text(task["detail"] or "", "bad" if task["state"] == "blocked" else "warn")
     for run in board.runs.values() if task["state"] == "working" else ():
         if run["ended_at"] is None and run["itinerary"] in task["itineraries"]:

@@ -55,6 +55,11 @@ class TaskKeys(Pane):
             self.set_timer(_LINGER * 1.1, self.redraw)
         return time.monotonic() < self._awaited_until
 
+    def reworded_hints(self) -> dict[str, str]:
+        task = self.selected
+        is_paused = task and steering.is_paused(self.desk.board, task["id"])
+        return {"tasks.pause": "Resume"} if is_paused else {}
+
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         task = self.selected
         if action in ("add", "import", "summary"):
@@ -111,7 +116,8 @@ class TaskKeys(Pane):
 
     def action_tell(self) -> None:
         if task := self.selected:
-            self.app.push_screen(Tell(self.desk, task["id"], rows.quoted(task)))
+            why = rows.standstill(self.desk.board.standstills(), task)
+            self.app.push_screen(Tell(self.desk, task["id"], rows.quoted(task), why))
 
     def action_retry(self) -> None:
         if task := self.selected:
