@@ -72,7 +72,6 @@ def test_version(cli):
         ("gate ID yes", "'once', 'session', 'always', 'deny'"),
         ("scents mark claimed x", "'avoid', 'done', 'stuck'"),
         ("demo", "needs a terminal"),
-        ("takeover cart", "a takeover needs a terminal; without one, use `tower tell`"),
     ],
 )
 def test_a_mistake_exits_2_and_names_the_fix(cli, nowhere, line, fix):
@@ -136,6 +135,7 @@ def test_the_screen_is_not_opened_into_a_pipe(cli, nowhere):
     (nowhere / "factory.toml").touch()
     for arguments in ([], ["factory.toml"], ["."]):
         assert "needs a terminal" in cli(*arguments, code=2).err
+    assert "a takeover needs a terminal; without one, use `tower tell`" in cli("takeover", "cart", code=2).err
 
 
 def test_a_bug_is_one_line_unless_a_traceback_is_asked_for(nowhere, monkeypatch, capsys):

@@ -276,7 +276,7 @@ async def test_a_paused_runners_dialog_names_its_fallback(screen, tower):
     shop = tower(f'[agents.coder]\nentry = true\nrunner = "cli"\n{runner}')
     shop.fly("coder")
     async with screen(shop) as operator:
-        await operator.sees("◆ The runner cli is paused.")
+        await operator.sees("◆ The runner cli is paused, and its work flies on puppet.")
         await operator.press("g")
         await operator.sees("Its flights and tasks fly on puppet.")
 

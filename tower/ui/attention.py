@@ -57,7 +57,8 @@ def _waits(board: Board) -> Iterator[Wait]:
         yield Wait("fuel", held[0], f"The factory has spent its reserve{many}")
     for runner, pause in board.summary["paused_runners"].items() if board.summary else ():
         if pause["needs_operator"]:
-            yield Wait("runner", runner, f"The runner {runner} is paused. {pause['why']}")
+            meanwhile = f", and its work flies on {pause['fallback']}" if pause["fallback"] else ""
+            yield Wait("runner", runner, f"The runner {runner} is paused{meanwhile}. {pause['why']}")
     for id, queue in board.merge_queues.items():
         if queue["paused"]:
             yield Wait("queue", id, f"Merging into {queue['into']} is paused: {queue['paused']}")

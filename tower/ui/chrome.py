@@ -1,5 +1,7 @@
 """The status line, the Ground Stop button, the tabs and the key hints."""
 
+from typing import Protocol, runtime_checkable
+
 from textual.binding import ActiveBinding
 from textual.content import Content
 from textual.widgets import Static
@@ -10,7 +12,6 @@ from tower.ui import words
 from tower.ui.attention import needing_operator
 from tower.ui.desk import Desk
 from tower.ui.keys import KEYS
-from tower.ui.panes.base import Pane
 from widgets.bar import Bar, Item
 from widgets.spans import Line, both_ends
 from widgets.tones import Tone
@@ -38,6 +39,12 @@ _HINT_RANKS = {
 }
 """Hints leave a narrow bar from the lowest rank up. A banner names the key for whatever waits, fuel included."""
 _USUAL_RANK = 3
+
+
+@runtime_checkable
+class Rewording(Protocol):
+    def reworded_hints(self) -> dict[str, str]:
+        """Return the hints that depend on the selection, by the id of their key."""
 
 
 class StopButton(Static):
@@ -144,7 +151,7 @@ class Hints(Bar):
         binding = active.binding
         id = binding.id or ""
         rank = _HINT_RANKS.get(id, _USUAL_RANK)
-        reworded = active.node.reworded_hints() if isinstance(active.node, Pane) else {}
+        reworded = active.node.reworded_hints() if isinstance(active.node, Rewording) else {}
         says = reworded.get(id, binding.description)
         line: Line = [(self._desk.key(id), "accent-strong"), (f" {says}", "muted")]
         is_general = id in ("app.help", "app.palette", "app.quit")

@@ -115,10 +115,13 @@ def _awaited(board: Board, frozen: str) -> str:
     waiting = f"Waiting for {amounts.count(board.summary['flying'], 'run')}"
     if board.summary["ground_stop"]:
         return f"{waiting}, but {frozen}."
-    if paused := [id for id, run in board.runs.items() if run["paused"]]:
+    # This also stops an engine from before an upgrade, whose rows lack the newer keys.
+    if paused := [id for id, run in board.runs.items() if run.get("paused")]:
         return f"{waiting}, and for you: a paused run ends only after `tower resume {paused[0]}`."
     # A drain does not wait for parked runs.
-    if prompts := sum(prompt["parked"] < len(prompt["runs"]) for prompt in board.prompts.values()):
+    if prompts := sum(
+        not it.get("parked") or it["parked"] < len(it["runs"]) for it in board.prompts.values()
+    ):
         return f"{waiting}, and for you: `tower gate` lists {amounts.count(prompts, 'prompt')}."
     return f"{waiting} to finish; --now would not wait."
 

@@ -23,7 +23,9 @@ class Tell(Form):
     VERB = "Tell"
     AUTO_FOCUS = "TextArea"
 
-    def __init__(self, desk: Desk, id: str, name: str, why: Standstill | None, *, has_ended: bool = False) -> None:
+    def __init__(
+        self, desk: Desk, id: str, name: str, why: Standstill | None, *, has_ended: bool = False
+    ) -> None:
         super().__init__(desk, f"Tell {name}")
         self._work = id
         self._effect = _IF_ENDED if has_ended else _IF_STILL.get(why or "", _IF_LIVE)

@@ -44,10 +44,6 @@ class Pane(Widget):
         """Called instead of `redraw` when only the time has changed."""
         self.redraw()
 
-    def reworded_hints(self) -> dict[str, str]:
-        """Return the hints that depend on the selection, by the id of their key."""
-        return {}
-
     def take_focus(self) -> None:
         self.screen.set_focus(self.query(Lines).first())
 

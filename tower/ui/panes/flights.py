@@ -25,8 +25,8 @@ class FlightsPane(TablePane):
     TITLE = "Flights"
     HELP = (
         "Each itinerary with its fuel, and under it its runs, waiting flights and refusals. ● is running, ◆ is held, "
-        "◇ is parked, ‖ is frozen, ✓ succeeded, ! succeeded after denied calls, ✗ failed or refused, ▣ is in the sandbox. "
-        "A cost with ~ is estimated from tokens."
+        "◇ is parked, ‖ is frozen, ✓ succeeded, ! succeeded after denied calls, ✗ failed or refused, "
+        "▣ is in the sandbox. A cost with ~ is estimated from tokens."
     )
     SELECTS = True
     TOPICS = frozenset({"itineraries", "runs", "flights", "refusals", "tasks", TIME, AGENT})
