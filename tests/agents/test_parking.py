@@ -10,12 +10,14 @@ PARKS = {"unanswered": "park", "park_after": "2s"}
 def test_only_the_parked_call_that_was_allowed_passes_and_only_once(field, cli):
     field.open(cli, agent=PRIVATE, tower=PARKS)
     allowed, other = (cli.shell(field.fetch(name)) for name in ("marker-allowed", "marker-other"))
-    script = field.script(allowed, other, allowed, allowed)
+    script = field.script(allowed)
     itinerary = field.send(script)
     parked = field.run(itinerary, "parked")
     assert markers(field) == []
     assert not psutil.pid_exists(parked["pid"])
 
+    # Only now, since a CLI that is being ended may still ask the model once more.
+    script.go_on_with(other, allowed, allowed)
     # From here on a call waits for its answer, however slow the machine is.
     field.crash()
     field.open(cli, agent=PRIVATE, tower=PARKS | {"park_after": "10m"})

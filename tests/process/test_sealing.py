@@ -1,11 +1,12 @@
 import json
+import os
 import stat
 import sys
 from contextlib import closing
 
 import pytest
 
-from tower.process.output import Tail, seal
+from tower.process.output import Tail, blank_folder, seal
 
 LIMIT = 128 * 1024
 LINES = b"".join(b"line %09d hunter2\n" % number for number in range(50_000))
@@ -76,3 +77,16 @@ def test_with_no_room_for_a_copy_the_secrets_still_go_and_the_ends_stay(path):
     assert content.startswith(b"line 000000000")
     assert content.endswith(b"line 000049999 *******\n")
     assert list(path.parent.iterdir()) == [path]
+
+
+def test_a_folder_is_blanked_without_following_links_or_reading_pipes(tmp_path):
+    kept, outside = tmp_path / "kept" / "chats", tmp_path / "outside"
+    for folder in (kept, outside):
+        folder.mkdir(parents=True)
+        (folder / "file").write_text("key=hunter2hunter2")
+    (kept / "linked file").symlink_to(outside / "file")
+    (kept / "linked folder").symlink_to(outside)
+    os.mkfifo(kept / "pipe")
+    blank_folder(kept.parent, [b"hunter2hunter2"])
+    assert (kept / "file").read_text() == "key=**************"
+    assert (outside / "file").read_text() == "key=hunter2hunter2"

@@ -83,6 +83,10 @@ class Script:
         self.replies += 1
         return [step] if isinstance(step, Use) else step
 
+    def go_on_with(self, *steps):
+        """Replace the steps that are left."""
+        self._steps = iter(steps)
+
     def relent(self):
         """End a refusal, and go on with the next step."""
         self._refusal = None

@@ -148,10 +148,12 @@ class Completion:
             self._announce(live.id)
 
     def _announce(self, key: str) -> None:
-        context = self._context
-        label = self._store.runs[key].taint.label.join(context.factory.taint.workspace)
-        context.spawn(context.node.launches.archive(key, context.tokens.of(key), label), finish=True)
-        context.signals.run_ended(self._store.runs[key])
+        context, run = self._context, self._store.runs[key]
+        label = run.taint.label.join(context.factory.taint.workspace)
+        context.spawn(
+            context.node.launches.archive(key, context.tokens.of(key), run.first_run, label), finish=True
+        )
+        context.signals.run_ended(run)
 
     def _consequences(self, run: Run, *, has_acted: bool) -> None:
         if run.state is RunState.ABORTED:

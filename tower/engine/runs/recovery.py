@@ -31,10 +31,12 @@ class Recovery:
         context, store = self._context, self._context.store
         services = (service.launch for service in store.services.live.values() if service.running)
         for name in set(await self._launches.names()).difference(store.runs.live, services):
-            if store.runs.get(name) is None:
+            if (run := store.runs.get(name)) is None:
                 context.at_once(self._launches.discard(name), finish=True)
             else:
-                context.at_once(self._launches.archive(name, context.tokens.of(name)), finish=True)
+                context.at_once(
+                    self._launches.archive(name, context.tokens.of(name), run.first_run), finish=True
+                )
         context.spawn(context.node.workspaces.delete_leftovers())
 
     async def find_runs(self) -> Found:

@@ -12,7 +12,7 @@ from typing import Protocol
 from tower.factory.model import Label
 from tower.node.launches import caches
 from tower.node.launches.interface import Cursor, LaunchError
-from tower.process.output import seal
+from tower.process.output import blank_folder, seal
 from tower.protocol.home import Home
 from tower.text import plain
 
@@ -99,7 +99,9 @@ def last_lines(folder: Path, sources: Sequence[str], redactor: Redactor) -> str:
     return ""
 
 
-def archive(home: Home, name: str, token: str, redactor: Redactor, label: Label | None) -> None:
+def archive(
+    home: Home, name: str, token: str, conversation: str, redactor: Redactor, label: Label | None
+) -> None:
     folder, kept = Path(home.live, name), Path(home.ended, name)
     caches.put_back(home, folder, label)
     kept.mkdir(mode=0o700, exist_ok=True)
@@ -107,6 +109,9 @@ def archive(home: Home, name: str, token: str, redactor: Redactor, label: Label 
         if (path := folder / file).exists():
             seal(path, [*redactor.raw, token.encode(), *_earlier_secrets_in(path, redactor)])
             path.replace(kept / file)
+    # Blanking a short value could change the CLI's own syntax, and make the conversation unreadable.
+    long_secrets = [secret for secret in redactor.raw if redactor.blank_raw(secret) != secret]
+    blank_folder(Path(home.conversations, conversation), [*long_secrets, token.encode()])
     shutil.rmtree(folder, ignore_errors=True)
 
 

@@ -284,9 +284,10 @@ class Launches(Protocol):
         While the node has any process, a pid that has gone belongs to "unknown".
         """
 
-    async def archive(self, name: str, token: str, label: Label | None = None) -> None:
+    async def archive(self, name: str, token: str, conversation: str, label: Label | None = None) -> None:
         """Kill what is left of a run, keep its input and output with secrets blanked, and delete the rest.
 
+        They are also blanked in the folder of `conversation`, which is the id of that conversation's first run.
         Its sandbox's package cache is kept for later ones, if `label` says what the run may have put there.
         """
 

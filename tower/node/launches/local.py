@@ -263,8 +263,10 @@ class LocalLaunches:
             return folder.name
         return None if _is_alive(pid) else "unknown"
 
-    async def archive(self, name: str, token: str, label: Label | None = None) -> None:
-        await self._remove(name, partial(folders.archive, self._home, name, token, self._redactor, label))
+    async def archive(self, name: str, token: str, conversation: str, label: Label | None = None) -> None:
+        await self._remove(
+            name, partial(folders.archive, self._home, name, token, conversation, self._redactor, label)
+        )
 
     async def prune_caches(self) -> None:
         await in_thread(caches.prune, self._home)

@@ -3,7 +3,9 @@
 import json
 import os
 import shutil
+import stat
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from tower.process.output import gaps
@@ -20,7 +22,7 @@ def seal(
 
     Each secret becomes as many asterisks, in place, which needs no disk and keeps offsets true.
     """
-    spellings = {spelling for secret in secrets if secret for spelling in _spellings(secret)}
+    spellings = _spellings(secrets)
     longest = max(map(len, spellings), default=0)
     try:
         size = path.stat().st_size
@@ -28,8 +30,7 @@ def seal(
         return
     if spellings and size:
         with path.open("r+b", buffering=0) as file:
-            for offset, length in _find(file.fileno(), size, spellings, longest, block):
-                os.pwrite(file.fileno(), b"*" * length, offset)
+            _blank(file.fileno(), spellings, block)
     # The margin also drops any part of a secret whose rest fell in a hole.
     keep = max(limit // 2 - _NOTE_ROOM - longest, 0)
     if size > limit and not _cut_middle(path, size, keep, block):
@@ -38,14 +39,35 @@ def seal(
             gaps.punch(source.fileno(), limit // 2, size - limit // 2)
 
 
-def _spellings(secret: bytes) -> set[bytes]:
-    """As it is, and as it stands in the JSON that agents print."""
-    text = secret.decode(errors="replace")
-    return {secret, *(json.dumps(text, ensure_ascii=escaped)[1:-1].encode() for escaped in (True, False))}
+def blank_folder(folder: Path, secrets: Collection[bytes]) -> None:
+    """Blank the secrets in each regular file under a folder. A run can write there, so no link is followed."""
+    spellings = _spellings(secrets)
+    if not spellings or not folder.exists():
+        return
+    for _, _, names, parent in os.fwalk(folder):
+        for name in names:
+            with suppress(OSError):
+                fd = os.open(name, os.O_RDWR | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=parent)
+                with open(fd, "r+b", buffering=0):
+                    if stat.S_ISREG(os.fstat(fd).st_mode):
+                        _blank(fd, spellings, MB)
 
 
-def _find(fd: int, size: int, secrets: set[bytes], longest: int, block: int) -> Iterator[tuple[int, int]]:
+def _spellings(secrets: Collection[bytes]) -> set[bytes]:
+    """Each as it is, and as it stands in the JSON that agents print."""
+    texts = [secret.decode(errors="replace") for secret in secrets]
+    escaped = (json.dumps(text, ensure_ascii=only)[1:-1].encode() for text in texts for only in (True, False))
+    return {*secrets, *escaped} - {b""}
+
+
+def _blank(fd: int, spellings: set[bytes], block: int) -> None:
+    for offset, length in _find(fd, spellings, block):
+        os.pwrite(fd, b"*" * length, offset)
+
+
+def _find(fd: int, secrets: set[bytes], block: int) -> Iterator[tuple[int, int]]:
     """Each secret's offset and length. Blocks overlap from memory, so that blanking one hides no other."""
+    size, longest = os.fstat(fd).st_size, max(map(len, secrets))
     position, carried = 0, b""
     while (start := gaps.next_data(fd, position)) < size and (data := os.pread(fd, block, start)):
         window = (carried if start == position else b"") + data
