@@ -92,7 +92,8 @@ def test_a_parked_run_is_taken_over_and_its_request_withdrawn(backlog, take_over
     shop.hurry(601)
     builder.until(state="parked")
     seat = take_over(shop, "cart")
-    assert (shop.status()["questions"], shop.task("cart")["detail"] or "") == ([], "")
+    assert shop.status()["questions"] == []
+    assert shop.task("cart")["detail"].startswith("Taken over")
     seat.leave("agent", "Left.")
     assert "Left." in shop.puppet("builder").stdin
 
