@@ -65,6 +65,7 @@ class BacklogScene(scenes.Scene):
             "tip": f"{key}-tip" if has_change else None,
             "taint": "internal",
             "into": "main",
+            "url": None,
             "flaky": False,
             "paused": False,
             "added_at": 1.0,

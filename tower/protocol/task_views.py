@@ -10,6 +10,7 @@ TaskStateName = Literal["waiting", "working", "review", "merging", "done", "bloc
 class TaskRow(TypedDict):
     id: str
     key: str | None
+    url: str | None
     title: str
     pipeline: str
     state: TaskStateName

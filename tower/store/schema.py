@@ -127,7 +127,7 @@ STEPS = (
 
     CREATE TABLE tasks (
         id TEXT PRIMARY KEY, title TEXT NOT NULL, pipeline TEXT NOT NULL,
-        added_at REAL NOT NULL, changed_at REAL NOT NULL, key TEXT, state TEXT NOT NULL,
+        added_at REAL NOT NULL, changed_at REAL NOT NULL, key TEXT, url TEXT, state TEXT NOT NULL,
         reason TEXT, detail TEXT, after TEXT, priority INT, origin TEXT, reverts TEXT,
         taint TEXT NOT NULL, attempts INT, attempts_used INT, itineraries TEXT, spent_usd REAL, report TEXT,
         repository TEXT, "into" TEXT, branch TEXT, base TEXT, tip TEXT, files TEXT, added INT, removed INT,

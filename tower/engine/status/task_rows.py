@@ -11,6 +11,7 @@ def task(record: Task) -> task_views.TaskRow:
     return {
         "id": record.id,
         "key": record.key,
+        "url": record.url,
         "title": record.title,
         "pipeline": record.pipeline,
         "state": record.state.value,

@@ -53,6 +53,8 @@ class Task:
     changed_at: float
     """When its state last changed. For a task that is merging, this is its place in the queue."""
     key: str | None = None
+    url: str | None = None
+    """The address of the item that it was imported from."""
     state: TaskState = TaskState.WAITING
     reason: Reason | None = None
     detail: str | None = None
