@@ -4,7 +4,7 @@ import fnmatch
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property, lru_cache, reduce
+from functools import cached_property, lru_cache
 from itertools import islice
 
 from pathspec import GitIgnoreSpec
@@ -36,32 +36,57 @@ _ENVIRONMENT_OF_A_PROCESS = re.compile(r"/proc/[^/]+(/task/[^/]+)?/environ")
 
 @dataclass(frozen=True)
 class Taint:
-    """A label, and the steps by which it came."""
+    """How secret some data is, and whether a stranger could have written it. Each has its own trail."""
 
     label: Label = Label.PUBLIC
     trail: tuple[str, ...] = ()
     files: tuple[str, ...] = ()
     """The files on the trail that carry a writer's label."""
+    mark: tuple[str, ...] = ()
+    """The steps by which untrusted text came, from its origin on. Empty if none has."""
+
+    @classmethod
+    def marked(cls, origin: str) -> "Taint":
+        """Public text that a stranger could have written. The origin is the first step of its trail."""
+        return cls(mark=(origin,))
+
+    @property
+    def untrusted(self) -> bool:
+        return bool(self.mark)
+
+    def unmarked(self) -> "Taint":
+        """The same label on data that the operator has vouched for."""
+        return Taint(self.label, self.trail, self.files) if self.mark else self
 
     def then(self, step: str, *, file: str | None = None) -> "Taint":
-        """The same label, one step further on. Public data needs no explaining."""
+        """The same data, one step further on. What is public and trusted needs no explaining."""
+        mark = self.mark and _extended(self.mark, step)
         if self.label is Label.PUBLIC:
-            return self
-        trail = (*self.trail, step)
-        if len(trail) > _LONGEST_TRAIL:
-            trail = (*trail[:4], "…", *trail[5 - _LONGEST_TRAIL :])
-        return Taint(self.label, trail, (*self.files, file)[-_LONGEST_TRAIL:] if file else self.files)
+            return Taint(mark=mark) if mark else self
+        files = (*self.files, file)[-_LONGEST_TRAIL:] if file else self.files
+        return Taint(self.label, _extended(self.trail, step), files, mark)
 
     def written(self, agent: str, shown: str, path: str) -> "Taint":
         """The label of a file that a run with this label has written."""
         return self.then(f"{agent} wrote {shown}", file=path)
 
     def exceeds(self, other: "Taint") -> bool:
-        return self.label.exceeds(other.label)
+        """Whether joining it would raise the other. Two may exceed each other, so keep their `join`."""
+        return self.label.exceeds(other.label) or (bool(self.mark) and not other.mark)
 
     def join(self, *others: "Taint") -> "Taint":
-        """The label of data that is made from all. It keeps the trail of the first that has it."""
-        return reduce(lambda joined, other: other if other.exceeds(joined) else joined, others, self)
+        """The label of data that is made from all. Each axis keeps the trail of the first that has it."""
+        joined = self
+        for other in others:
+            if other.exceeds(joined):
+                higher = other if other.label.exceeds(joined.label) else joined
+                joined = Taint(higher.label, higher.trail, higher.files, joined.mark or other.mark)
+        return joined
+
+
+def _extended(trail: tuple[str, ...], step: str) -> tuple[str, ...]:
+    trail = (*trail, step)
+    return trail if len(trail) <= _LONGEST_TRAIL else (*trail[:4], "…", *trail[5 - _LONGEST_TRAIL :])
 
 
 def within(path: str, folder: str) -> bool:

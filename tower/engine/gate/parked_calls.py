@@ -29,7 +29,9 @@ def blanked(call: HeldCall, blank: Callable[[str], str]) -> HeldCall:
     return replace(
         call,
         held=replace(call.held, uses=tuple(map(of_use, call.held.uses))),
-        taint=replace(call.taint, trail=tuple(map(blank, call.taint.trail))),
+        taint=replace(
+            call.taint, trail=tuple(map(blank, call.taint.trail)), mark=tuple(map(blank, call.taint.mark))
+        ),
     )
 
 

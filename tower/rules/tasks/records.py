@@ -111,6 +111,10 @@ class Task:
     def is_private(self) -> bool:
         return self.taint.label is Label.PRIVATE
 
+    @property
+    def is_untrusted(self) -> bool:
+        return self.taint.untrusted
+
 
 def dropped_ref(task: str) -> str:
     """Return the ref that keeps a dropped task's commits."""
