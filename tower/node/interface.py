@@ -14,6 +14,7 @@ from typing import Protocol
 
 from tower.node.commands.interface import CommandJobs
 from tower.node.files.interface import Files
+from tower.node.github.interface import GitHub
 from tower.node.launches.interface import Launches
 from tower.node.repositories.interface import Repositories
 from tower.node.terminals.interface import Terminals
@@ -32,6 +33,10 @@ class Node(Protocol):
     @property
     def repositories(self) -> Repositories:
         """Branches, merges and scratch checkouts."""
+
+    @property
+    def github(self) -> GitHub:
+        """Pull requests."""
 
     @property
     def files(self) -> Files:

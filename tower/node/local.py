@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from tower.node.commands.local import LocalCommands
 from tower.node.files.local import LocalFiles
+from tower.node.github.local import LocalGitHub
 from tower.node.jobs import Jobs
 from tower.node.launches.folders import Redactor
 from tower.node.launches.local import LocalLaunches
@@ -27,6 +28,7 @@ class LocalNode:
         self._watcher = Watcher()
         self.workspaces = LocalWorkspaces(home, self._jobs, self._watcher, environment)
         self.repositories = LocalRepositories(home, self.workspaces)
+        self.github = LocalGitHub(self._jobs.run, environment)
         self.files = LocalFiles(home, environment)
         self.launches = LocalLaunches(home, self.trees, self._watcher, environment, redactor)
         self.terminals = LocalTerminals(home, environment)
