@@ -7,7 +7,7 @@ TOOLS := .venv/.tools
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: help install demo test test-slow test-install test-agents test-sandbox lint check bench soak screenshots
+.PHONY: help install demo test test-slow test-install test-agents test-github test-sandbox lint check bench soak screenshots
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-13s %s\n", $$1, $$2 }' Makefile
@@ -28,6 +28,9 @@ test-install: $(TOOLS) ## Install from a wheel and from a git URL, and fly the d
 
 test-agents: $(TOOLS) ## Test against the real agent CLIs, which npm installs into .cache
 	sh tests/agents/run -n 2 --dist worksteal
+
+test-github: $(TOOLS) ## Test sources and pull requests with the real gh, against a stand-in for GitHub
+	sh tests/github/run -n 2 --dist worksteal
 
 test-sandbox: $(TOOLS) ## Install packages in the sandbox with the real pip, uv, npm, pnpm, cargo and go
 	sh tests/installs/run -n 2 --dist worksteal

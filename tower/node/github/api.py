@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from http import HTTPStatus
 from typing import Any
 
-from tower.node.github.interface import Fault, GitHubError, Remote
+from tower.node.github.interface import GitHubError, GitHubFault, Remote
 from tower.node.github.replies import Json, Reply
 from tower.node.jobs import Job, JobResult, Limits, in_thread
 from tower.node.workspaces import git
@@ -62,11 +62,11 @@ async def locate(run: Run, own: Mapping[str, str], remote: Remote, limits: Limit
     listed = await run(Job(argv, environment, limits, brief=True))
     if listed.code != 0:
         fix = f"run `git remote add {remote.name} URL`, or change `remote`"
-        raise GitHubError(Fault.SETUP, f"{remote.repository} has no remote {remote.name}; {fix}")
+        raise GitHubError(GitHubFault.SETUP, f"{remote.repository} has no remote {remote.name}; {fix}")
     if not (address := _ADDRESS.fullmatch(os.fsdecode(listed.stdout).strip())):
         # The URL is not shown, as it may hold a password.
         fix = "give it a URL that ends in HOST/OWNER/NAME, or change `remote`"
-        raise GitHubError(Fault.SETUP, f"the remote {remote.name} is not a repository on GitHub; {fix}")
+        raise GitHubError(GitHubFault.SETUP, f"the remote {remote.name} is not a repository on GitHub; {fix}")
     host = address["host"].lower()
     if "ssh" in (address["scheme"] or "ssh") and host != "github.com":
         settings = await run(Job(("ssh", "-G", address["host"]), scrubbed(own), limits))
@@ -98,7 +98,7 @@ class Api:
         data = await in_thread(reply.data)
         if "repository" in data and data["repository"] is None:
             fix = "check the remote's URL, and that gh's account can see it"
-            raise GitHubError(Fault.SETUP, f"{self.project} was not found; {fix}")
+            raise GitHubError(GitHubFault.SETUP, f"{self.project} was not found; {fix}")
         return data
 
     async def pages(self, query: str, path: tuple[str, ...], **variables: object) -> tuple[Json, list[Json]]:
@@ -111,7 +111,7 @@ class Api:
             if not dig(data, *path, "pageInfo", "hasNextPage"):
                 return data, nodes
             if (cursor := dig(data, *path, "pageInfo", "endCursor")) in cursors:
-                raise GitHubError(Fault.UNAVAILABLE, f"{self.project.host} sent the same page twice")
+                raise GitHubError(GitHubFault.UNAVAILABLE, f"{self.project.host} sent the same page twice")
             cursors.append(cursor)
 
     async def job_log(self, job: int) -> bytes:
@@ -119,7 +119,7 @@ class Api:
         reply = await self._call(f"repos/{self.project.owner}/{self.project.name}/actions/jobs/{job:d}/logs")
         if reply.status == HTTPStatus.OK:
             return reply.body
-        if (failure := reply.failure()).fault is Fault.RATE_LIMITED or reply.status >= 500:
+        if (failure := reply.failure()).fault is GitHubFault.RATE_LIMITED or reply.status >= 500:
             raise failure
         return b""
 

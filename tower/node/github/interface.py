@@ -10,14 +10,14 @@ from enum import StrEnum
 from typing import Protocol
 
 from tower.node.jobs import Limits
-from tower.rules.tasks.hosted import FailedCheck, PullStatus, Review
+from tower.rules.tasks.hosted import ChangeRequest, FailedCheck, PullStatus
 
 LONGEST_TITLE = 256
 LONGEST_BODY = 65_536
 """In characters. GitHub refuses more."""
 
 
-class Fault(StrEnum):
+class GitHubFault(StrEnum):
     RATE_LIMITED = "rate_limited"
     """Ask nothing for `retry_after` seconds."""
     UNAVAILABLE = "unavailable"
@@ -31,7 +31,7 @@ class Fault(StrEnum):
 class GitHubError(Exception):
     """Its message is one line for the operator, with the fix if there is one."""
 
-    def __init__(self, fault: Fault, message: str, retry_after: float = 0) -> None:
+    def __init__(self, fault: GitHubFault, message: str, retry_after: float = 0) -> None:
         super().__init__(message)
         self.fault = fault
         self.retry_after = retry_after
@@ -69,11 +69,14 @@ class GitHub(Protocol):
     async def describe(self, remote: Remote, number: int, title: str, body: str, limits: Limits) -> None:
         """Replace a pull request's title and body."""
 
+    async def close(self, remote: Remote, number: int, limits: Limits) -> PullStatus | None:
+        """Close a pull request if it is open. Returns its status, which may be merged, or `None` if it is gone."""
+
     async def follow(self, remote: Remote, numbers: Sequence[int], limits: Limits) -> dict[int, PullStatus]:
         """Return the status of each, in one call for each page of them. One that GitHub has deleted is left out."""
 
     async def failed_checks(self, remote: Remote, commit: str, limits: Limits) -> list[FailedCheck]:
         """Return the check runs and commit statuses that have failed on a commit."""
 
-    async def reviews(self, remote: Remote, ids: Sequence[str], limits: Limits) -> list[Review]:
+    async def reviews(self, remote: Remote, ids: Sequence[str], limits: Limits) -> list[ChangeRequest]:
         """Return the reviews that `PullStatus.change_requests` names, with their comments on lines."""

@@ -6,10 +6,17 @@ from dataclasses import dataclass
 
 from tower.node.github import checks, queries
 from tower.node.github.api import Api, Project, Run, dig, gh_environment, locate
-from tower.node.github.interface import LONGEST_BODY, LONGEST_TITLE, Fault, GitHubError, Proposal, Remote
+from tower.node.github.interface import (
+    LONGEST_BODY,
+    LONGEST_TITLE,
+    GitHubError,
+    GitHubFault,
+    Proposal,
+    Remote,
+)
 from tower.node.github.replies import Json
 from tower.node.jobs import Limits, in_thread
-from tower.rules.tasks.hosted import Checks, FailedCheck, LineComment, PullState, PullStatus, Review
+from tower.rules.tasks.hosted import ChangeRequest, Checks, FailedCheck, PullState, PullStatus, ReviewComment
 
 PAGE = 50
 """Pull requests in one call. GitHub gives up on a query after 10 s, and working out conflicts is slow."""
@@ -18,7 +25,7 @@ _CHECKS = {None: Checks.NONE, "SUCCESS": Checks.PASSING, "FAILURE": Checks.FAILI
 
 
 @dataclass(frozen=True)
-class Access:
+class RemoteAccess:
     project: Project
     login: str
     can_push: bool
@@ -30,13 +37,15 @@ class LocalGitHub:
         self._run = run
         self._environment = environment
 
-    async def access(self, remote: Remote, limits: Limits) -> Access:
+    async def access(self, remote: Remote, limits: Limits) -> RemoteAccess:
         """Say who `gh` is to the remote's host, and what they may do there."""
         async with self._api(remote, limits) as api:
             data = await api.ask(queries.ACCESS)
             # An app's token has no permission to show.
             can_push = data["repository"]["viewerPermission"] not in ("READ", "TRIAGE")
-            return Access(api.project, data["viewer"]["login"], can_push, data["repository"]["isArchived"])
+            return RemoteAccess(
+                api.project, data["viewer"]["login"], can_push, data["repository"]["isArchived"]
+            )
 
     async def find(self, remote: Remote, branch: str, limits: Limits) -> PullStatus | None:
         async with self._api(remote, limits) as api:
@@ -55,16 +64,23 @@ class LocalGitHub:
                     (await api.ask(queries.OPEN, input=fields))["createPullRequest"]["pullRequest"]
                 )
             except GitHubError as error:
-                found = await _find(api, proposal.branch) if error.fault is Fault.REFUSED else None
+                found = await _find(api, proposal.branch) if error.fault is GitHubFault.REFUSED else None
                 if found is None or found.state is not PullState.OPEN:
                     raise
                 return found
 
     async def describe(self, remote: Remote, number: int, title: str, body: str, limits: Limits) -> None:
         async with self._api(remote, limits) as api:
-            if not (pull := (await api.ask(queries.PULL_ID, number=number))["repository"]["pullRequest"]):
-                raise GitHubError(Fault.REFUSED, f"{api.project} has no pull request {number}")
+            if not (pull := (await api.ask(queries.PULL, number=number))["repository"]["pullRequest"]):
+                raise GitHubError(GitHubFault.REFUSED, f"{api.project} has no pull request {number}")
             await api.ask(queries.DESCRIBE, input={"pullRequestId": pull["id"], **_text(title, body)})
+
+    async def close(self, remote: Remote, number: int, limits: Limits) -> PullStatus | None:
+        async with self._api(remote, limits) as api:
+            pull = (await api.ask(queries.PULL, number=number))["repository"]["pullRequest"]
+            if pull and pull["state"] == "OPEN":
+                pull = (await api.ask(queries.CLOSE, id=pull["id"]))["closePullRequest"]["pullRequest"]
+            return _status(pull) if pull else None
 
     async def follow(self, remote: Remote, numbers: Sequence[int], limits: Limits) -> dict[int, PullStatus]:
         found: list[Json] = []
@@ -84,7 +100,7 @@ class LocalGitHub:
                 lambda: [checks.failed_check(each, logs.get(each.get("databaseId"), b"")) for each in failed]
             )
 
-    async def reviews(self, remote: Remote, ids: Sequence[str], limits: Limits) -> list[Review]:
+    async def reviews(self, remote: Remote, ids: Sequence[str], limits: Limits) -> list[ChangeRequest]:
         async with self._api(remote, limits) as api:
             return [review for id in ids if (review := await _review(api, id))]
 
@@ -94,9 +110,9 @@ class LocalGitHub:
             project = await locate(self._run, self._environment, remote, limits)
             yield Api(self._run, gh_environment(self._environment), project, limits)
         except OSError as error:
-            raise GitHubError(Fault.UNAVAILABLE, f"gh could not be run: {error}") from error
+            raise GitHubError(GitHubFault.UNAVAILABLE, f"gh could not be run: {error}") from error
         except (AttributeError, LookupError, TypeError, ValueError) as error:
-            raise GitHubError(Fault.UNAVAILABLE, f"GitHub's reply is incomplete: {error!r}") from error
+            raise GitHubError(GitHubFault.UNAVAILABLE, f"GitHub's reply is incomplete: {error!r}") from error
 
 
 async def _find(api: Api, branch: str) -> PullStatus | None:
@@ -105,14 +121,16 @@ async def _find(api: Api, branch: str) -> PullStatus | None:
     return max(own, key=lambda pull: (pull.state is PullState.OPEN, pull.number), default=None)
 
 
-async def _review(api: Api, id: str) -> Review | None:
+async def _review(api: Api, id: str) -> ChangeRequest | None:
     data, comments = await api.pages(queries.REVIEW, ("node", "comments"), id=id)
     if not (review := data["node"]):
         return None
     lines = (
-        LineComment(each["path"], each["line"] or each["originalLine"], each["body"]) for each in comments
+        ReviewComment(each["path"], each["line"] or each["originalLine"], each["body"]) for each in comments
     )
-    return Review(id, dig(review, "author", "login") or "ghost", review["url"], review["body"], tuple(lines))
+    return ChangeRequest(
+        id, dig(review, "author", "login") or "ghost", review["url"], review["body"], tuple(lines)
+    )
 
 
 def _text(title: str, body: str) -> dict[str, str]:

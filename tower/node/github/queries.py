@@ -34,10 +34,15 @@ mutation Open($input: CreatePullRequestInput!) {{
   createPullRequest(input: $input) {{ pullRequest {{ ...Status }} }}
 }}{_STATUS}"""
 
-PULL_ID = """
-query PullId($owner: String!, $name: String!, $number: Int!) {
-  repository(owner: $owner, name: $name) { pullRequest(number: $number) { id } }
-}"""
+PULL = f"""
+query Pull($owner: String!, $name: String!, $number: Int!) {{
+  repository(owner: $owner, name: $name) {{ pullRequest(number: $number) {{ id ...Status }} }}
+}}{_STATUS}"""
+
+CLOSE = f"""
+mutation Close($id: ID!) {{
+  closePullRequest(input: {{pullRequestId: $id}}) {{ pullRequest {{ ...Status }} }}
+}}{_STATUS}"""
 
 DESCRIBE = """
 mutation Describe($input: UpdatePullRequestInput!) { updatePullRequest(input: $input) { pullRequest { id } } }"""

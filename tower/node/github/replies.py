@@ -10,7 +10,7 @@ from email.utils import parsedate_to_datetime
 from http import HTTPStatus
 from typing import Any
 
-from tower.node.github.interface import Fault, GitHubError
+from tower.node.github.interface import GitHubError, GitHubFault
 from tower.node.jobs import JobResult
 from tower.text import one_line
 
@@ -37,15 +37,17 @@ class Reply:
     def of(cls, host: str, result: JobResult) -> "Reply":
         """Raises if no reply came."""
         if not result.started:
-            raise GitHubError(Fault.SETUP, "gh cannot be run; install GitHub's CLI, 2.23 or later, on PATH")
+            raise GitHubError(
+                GitHubFault.SETUP, "gh cannot be run; install GitHub's CLI, 2.23 or later, on PATH"
+            )
         if result.timed_out:
-            raise GitHubError(Fault.UNAVAILABLE, f"{host} did not answer in time")
+            raise GitHubError(GitHubFault.UNAVAILABLE, f"{host} did not answer in time")
         if found := _REPLY.match(result.stdout):
             return cls(host, int(found[1]), BytesHeaderParser().parsebytes(found[2]), found[3])
         if result.code == _NEEDS_LOG_IN:
-            raise GitHubError(Fault.SETUP, f"gh is not logged in; {_log_in(host)}")
+            raise GitHubError(GitHubFault.SETUP, f"gh is not logged in; {_log_in(host)}")
         complaint = one_line(result.stderr.decode(errors="replace"), 300) or "it printed nothing"
-        raise GitHubError(Fault.UNAVAILABLE, f"gh got no answer from {host}: {complaint}")
+        raise GitHubError(GitHubFault.UNAVAILABLE, f"gh got no answer from {host}: {complaint}")
 
     def data(self) -> Json:
         """Return the data of a GraphQL reply. What was not found in it is `None`."""
@@ -62,16 +64,20 @@ class Reply:
         kinds = {each.get("type") for each in errors}
         said = one_line("; ".join(str(each.get("message", "")) for each in errors or [document]), 300)
         if self.status == HTTPStatus.TOO_MANY_REQUESTS or "RATE_LIMITED" in kinds or _LIMITED.search(said):
-            return GitHubError(Fault.RATE_LIMITED, f"{self.host} limits the rate of calls", self._wait())
+            return GitHubError(
+                GitHubFault.RATE_LIMITED, f"{self.host} limits the rate of calls", self._wait()
+            )
         if self.status == HTTPStatus.UNAUTHORIZED:
-            return GitHubError(Fault.SETUP, f"{self.host} refuses gh's log-in ({said}); {_log_in(self.host)}")
+            return GitHubError(
+                GitHubFault.SETUP, f"{self.host} refuses gh's log-in ({said}); {_log_in(self.host)}"
+            )
         if said and (self.status == HTTPStatus.FORBIDDEN or kinds & _LACKS_ACCESS):
             fix = "give gh's token write access to contents and pull requests, and read access to checks"
-            return GitHubError(Fault.SETUP, f"{self.host} denies access ({said}); {fix}")
+            return GitHubError(GitHubFault.SETUP, f"{self.host} denies access ({said}); {fix}")
         if "UNPROCESSABLE" in kinds:
-            return GitHubError(Fault.REFUSED, f"{self.host} refuses: {said}")
+            return GitHubError(GitHubFault.REFUSED, f"{self.host} refuses: {said}")
         what = said or "something other than its API's reply"
-        return GitHubError(Fault.UNAVAILABLE, f"{self.host} answered HTTP {self.status}: {what}")
+        return GitHubError(GitHubFault.UNAVAILABLE, f"{self.host} answered HTTP {self.status}: {what}")
 
     def _document(self) -> Json:
         with suppress(ValueError):

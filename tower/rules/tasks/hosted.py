@@ -47,18 +47,18 @@ class FailedCheck:
 
 
 @dataclass(frozen=True)
-class LineComment:
+class ReviewComment:
     path: str
     line: int | None
     body: str
 
 
 @dataclass(frozen=True)
-class Review:
+class ChangeRequest:
     """All of it is text that a stranger could have written."""
 
     id: str
     author: str
     url: str
     body: str
-    comments: tuple[LineComment, ...] = ()
+    comments: tuple[ReviewComment, ...] = ()
