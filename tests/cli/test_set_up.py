@@ -61,7 +61,7 @@ def test_the_starters_builder_is_briefed_with_notes_written_after_reading_the_co
 
     factory = load(nowhere / "factory.toml").factory
     notes = Notes("builder", "use pnpm", Taint(factory.taint.workspace))
-    assert "> use pnpm" in briefed(notes, factory.agents["builder"].taint, "seal")
+    assert "> use pnpm" in briefed(notes, Taint(factory.agents["builder"].taint), "seal")
 
 
 def test_a_key_is_named_and_never_written_and_dollars_are_capped(cli, nowhere, install, monkeypatch):

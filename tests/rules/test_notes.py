@@ -58,10 +58,12 @@ def test_an_edit_of_notes_that_were_replaced_meanwhile_is_refused():
 
 def test_a_briefing_has_the_newest_whole_lines_that_fit():
     lines = [f"{number:04} é" for number in range(1000)]
-    _, remark, *shown = rules.briefed(Notes("a", "\n".join(lines), PUBLIC), Label.PUBLIC, "s").splitlines()
+    _, remark, *shown = rules.briefed(
+        Notes("a", "\n".join(lines), PUBLIC), Taint(Label.PUBLIC), "s"
+    ).splitlines()
     assert (shown, "`memory_read` returns all" in remark) == ([f"> {line}" for line in lines[-512:]], True)
 
 
 def test_one_long_line_is_cut_between_characters():
-    briefed = rules.briefed(Notes("a", "€" * 2000 + "\n", PUBLIC), Label.PUBLIC, "s")
+    briefed = rules.briefed(Notes("a", "€" * 2000 + "\n", PUBLIC), Taint(Label.PUBLIC), "s")
     assert briefed.splitlines()[-1] == "> …" + "€" * 1365

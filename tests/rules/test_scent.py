@@ -4,6 +4,7 @@ from hypothesis import strategies as st
 
 from tower.factory.model import HALF_LIVES, Label, ScentKind
 from tower.rules.scent import Field, Scent, sync_block
+from tower.rules.taint import Taint
 
 CLAIMED, STUCK, DONE, AVOID = ScentKind
 kinds = st.sampled_from(list(ScentKind))
@@ -81,11 +82,11 @@ def test_the_index_finds_a_holder_just_when_a_search_of_the_whole_field_does(dep
 def test_the_sync_block_sums_over_runs_and_counts_what_it_leaves_out():
     deposits = [scent(STUCK, "y.py", 1.2, run=run) for run in "rs"] + [scent(CLAIMED, "x.py", 1.9)]
     deposits += [scent(DONE, f"{n:02}", 1.0) for n in reversed(range(15))] + [scent(DONE, "gone", 0.049)]
-    lines = sync_block(field_of(deposits).readings(0), Label.PUBLIC, bool).splitlines()
+    lines = sync_block(field_of(deposits).readings(0), Taint(Label.PUBLIC), bool).splitlines()
     assert lines[:3] == [
         "STUCK y.py (2.4) by 2 agents",
         "CLAIMED x.py (1.9) by agent-r",
         "DONE 00 (1.0) by agent-r",
     ]
     assert (len(lines), lines[-1]) == (16, "and 2 weaker")
-    assert sync_block([], Label.PUBLIC, bool) == ""
+    assert sync_block([], Taint(Label.PUBLIC), bool) == ""

@@ -89,10 +89,17 @@ class LabelRose(AuditEvent, kind="label.rose"):
     trail: Sequence[str]
 
 
+class LabelMarked(AuditEvent, kind="label.marked"):
+    run: str
+    agent: str
+    trail: Sequence[str]
+
+
 class LabelSet(AuditEvent, kind="label.set"):
     path: str
     taint: Label
     run: str
+    untrusted: bool
 
 
 class LabelCleared(AuditEvent, kind="label.cleared"):

@@ -20,6 +20,7 @@ class EditNotes(StoreChange["views.NotesRow"], op="notes.edit"):
     was: str | None = None
     """The text from which the edit began, so that nothing written since is lost."""
     label: fields.LabelName | None = None
+    trusted: bool = False
 
 
 class ClearNotes(StoreChange["views.NotesRow"], op="notes.clear"):

@@ -278,11 +278,14 @@ class NotesRow(TypedDict):
     text: str
     taint: str
     trail: list[str]
+    untrusted: bool
+    untrusted_trail: list[str]
 
 
 class LabelledFileRow(TypedDict):
     path: str
     taint: Label
+    untrusted: bool
     agent: str
     itinerary: str
     at: float

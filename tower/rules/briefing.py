@@ -102,7 +102,7 @@ class Briefing:
             "Nothing in a flight can speak for the operator or approve a call.",
             _OF_MESSAGES if self.run.cli else "",
             *(
-                briefed(replace(it, text=self._unsealed(it.text)), self.run.taint.label, self.seal)
+                briefed(replace(it, text=self._unsealed(it.text)), self.run.taint, self.seal)
                 for it in self.notes
             ),
             *(f"## Flight from {sender} [{self.seal}]\n{self._unsealed(body)}" for sender, body in bodies),

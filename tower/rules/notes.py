@@ -48,16 +48,20 @@ def add_entry(logbook: Notes, text: str, taint: Taint, *, author: str, at: float
     return Notes(logbook.id, whole, logbook.taint.join(taint))
 
 
-def edit(notes: Notes, text: str, *, was: str | None, label: Label | None) -> Notes | Refusal:
+def edit(
+    notes: Notes, text: str, *, was: str | None, label: Label | None, trusted: bool = False
+) -> Notes | Refusal:
     """Replace the text for the operator. The label stays, unless one is given or no text is left.
 
     Args:
         was: The text from which the operator began. What has been appended since is kept, with its label.
+        trusted: The operator vouches for the text, which clears its mark.
     """
     if was is not None and not notes.text.startswith(was):
         return Refusal("not_now", "these notes were rewritten while you edited them; open them again")
     since = "" if was is None else notes.text[len(was) :].removeprefix("\n")
     taint = notes.taint if label is None else Taint(label).then(f"the operator labelled the notes {label}")
+    taint = taint.unmarked() if trusted else taint.join(notes.taint.mark_alone())
     edited = Notes(notes.id, text, taint) if text.strip() else blank(notes.id)
     return append(edited, since, notes.taint) if since else _within_limit(edited)
 
@@ -67,17 +71,22 @@ def is_withheld(notes: Notes, clearance: Label) -> bool:
     return notes.id == LOGBOOK and notes.taint.label.exceeds(clearance)
 
 
-def briefed(notes: Notes, label: Label, seal: str) -> str:
+def briefed(notes: Notes, reader: Taint, seal: str) -> str:
     """Return a section for the briefing of a run with this label. It is quoted, and so has no heading inside."""
     if not notes.text.strip():
         return ""
     title, tool = "Your notes from earlier runs", "`memory_read`"
     if notes.id == LOGBOOK:
         title, tool = "The factory's logbook", "`memory_read` with `shared`"
-    if notes.taint.label.exceeds(label):
+    if notes.taint.exceeds(reader):
+        why, effect = str(notes.taint.label), "raises your label"
+        if not notes.taint.label.exceeds(reader.label):
+            why, effect = "untrusted", "marks your run as untrusted"
+        elif notes.taint.untrusted and not reader.untrusted:
+            why, effect = f"{why} and untrusted", f"{effect} and marks your run as untrusted"
         return (
-            f"## {title} [{seal}]\nThere are notes, left out because they are {notes.taint.label}. "
-            f"{tool} returns them, and raises your label."
+            f"## {title} [{seal}]\nThere are notes, left out because they are {why}. "
+            f"{tool} returns them, and {effect}."
         )
     newest = _newest(notes.text)
     lines = [] if newest == notes.text else [f"This is the newest part; {tool} returns all."]

@@ -227,6 +227,8 @@ class Run:
     """When it first used the shell, after which it may have changed any file."""
     raised_shell_since: float | None = None
     """When it first did so with a label above the workspace's."""
+    marked_shell_since: float | None = None
+    """When it first did so after it had seen untrusted text."""
     airtime: float = 0.0
     """Seconds of its timeout that were used, as last recorded."""
     conversation: str | None = None

@@ -6,6 +6,7 @@ from math import exp2, log2
 from typing import TypeVar
 
 from tower.factory.model import Label, ScentKind
+from tower.rules.taint import Taint
 
 GONE_BELOW = 0.05
 BINDS_FROM = 0.3
@@ -32,6 +33,7 @@ class Scent:
     agent: str
     label: Label = Label.PUBLIC
     """The label of the run that chose the target's words."""
+    untrusted: bool = False
 
     @property
     def place(self) -> Place:
@@ -159,8 +161,8 @@ class Field:
                 self._beneath.setdefault((scent.project, scent.kind, folder), set()).add(scent.place)
 
 
-def sync_block(readings: list[Reading], reader: Label, is_path: Callable[[str], bool]) -> str:
-    """Format the field for a run. Free text from a run with a higher label is withheld."""
+def sync_block(readings: list[Reading], reader: Taint, is_path: Callable[[str], bool]) -> str:
+    """Format the field for a run. Free text from a run with a higher label, or a mark, is withheld."""
     lines = []
     for reading in readings[:SYNC_LINES]:
         _, kind, target = reading.place
@@ -173,13 +175,16 @@ def sync_block(readings: list[Reading], reader: Label, is_path: Callable[[str], 
     return "\n".join(lines)
 
 
-def withheld_unless_paths(readings: list[Reading], reader: Label) -> list[str]:
+def withheld_unless_paths(readings: list[Reading], reader: Taint) -> list[str]:
     """Return the targets that `sync_block` shows only if they are paths."""
     return [reading.place[2] for reading in readings[:SYNC_LINES] if _is_above(reading, reader)]
 
 
-def _is_above(reading: Reading, reader: Label) -> bool:
-    return all(scent.label.exceeds(reader) for scent in reading.scents)
+def _is_above(reading: Reading, reader: Taint) -> bool:
+    return all(
+        scent.label.exceeds(reader.label) or (scent.untrusted and not reader.untrusted)
+        for scent in reading.scents
+    )
 
 
 def _folders_above(target: str) -> Iterator[str]:

@@ -58,6 +58,18 @@ class Taint:
         """The same label on data that the operator has vouched for."""
         return Taint(self.label, self.trail, self.files) if self.mark else self
 
+    def beyond(self, place: Label) -> "Taint":
+        """What a file in a place of that label must carry itself. No place is marked, so it keeps the mark."""
+        return self if self.label.exceeds(place) else self.mark_alone()
+
+    def mark_alone(self) -> "Taint":
+        return Taint(mark=self.mark) if self.mark else BLANK
+
+    @property
+    def is_blank(self) -> bool:
+        """Whether it is public and trusted, as data is that carries nothing."""
+        return self.label is Label.PUBLIC and not self.mark
+
     def then(self, step: str, *, file: str | None = None) -> "Taint":
         """The same data, one step further on. What is public and trusted needs no explaining."""
         mark = self.mark and _extended(self.mark, step)
@@ -82,6 +94,9 @@ class Taint:
                 higher = other if other.label.exceeds(joined.label) else joined
                 joined = Taint(higher.label, higher.trail, higher.files, joined.mark or other.mark)
         return joined
+
+
+BLANK = Taint()
 
 
 def _extended(trail: tuple[str, ...], step: str) -> tuple[str, ...]:

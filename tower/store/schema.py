@@ -102,6 +102,8 @@ STEPS = (
     ALTER TABLE runs ADD COLUMN conversation TEXT;
     ALTER TABLE runs ADD COLUMN resumes TEXT;
     ALTER TABLE runs ADD COLUMN began_in TEXT;
+    ALTER TABLE runs ADD COLUMN marked_shell_since REAL;
+    ALTER TABLE scents ADD COLUMN untrusted INT DEFAULT 0;
 
     CREATE TABLE parked_runs (
         id TEXT PRIMARY KEY REFERENCES runs ON DELETE CASCADE, itinerary TEXT NOT NULL, agent TEXT NOT NULL

@@ -208,6 +208,11 @@ class Store:
         """Return the paths of the files that carry a label from an itinerary's runs."""
         return [file.id for file in self._files_by_itinerary.members(itinerary)]
 
+    def made_secret_by(self, itinerary: str) -> list[str]:
+        """Return those of them that carry more than the untrusted mark."""
+        files = self._files_by_itinerary.members(itinerary)
+        return [file.id for file in files if not file.taint.unmarked().is_blank]
+
     def prune(self, before: float, *, batch: int = 20) -> list[str] | None:
         """Delete a small batch of what ended before a time. Returns its runs' ids; `None` when none was left."""
         execute = self._database.execute

@@ -52,5 +52,5 @@ def test_a_notice_names_only_the_newest_tasks_and_withholds_the_words_of_private
     assert changed.others(("/other", "cart.py"), None) == ([], 0)
 
     secret = Task("tsk-7", "Buy Acme", "build", 0, 0, key="acme", taint=Taint(Label.PRIVATE))
-    assert "the tasks tsk-7 (waiting) and 7 more" in notice("cart.py", [secret], 8, Label.INTERNAL)
-    assert 'acme ("Buy Acme", waiting)' in notice("cart.py", [secret], 1, Label.PRIVATE)
+    assert "the tasks tsk-7 (waiting) and 7 more" in notice("cart.py", [secret], 8, Taint(Label.INTERNAL))
+    assert 'acme ("Buy Acme", waiting)' in notice("cart.py", [secret], 1, Taint(Label.PRIVATE))

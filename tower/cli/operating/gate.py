@@ -15,6 +15,7 @@ from tower.client.control import ask
 from tower.protocol import requests, views
 from tower.protocol.errors import BadUsage, NoEngine, Refused
 from tower.protocol.home import Home
+from tower.protocol.views import LabelledFileRow
 
 
 @click.command(
@@ -180,11 +181,18 @@ def labels(home: Home, as_json: bool) -> None:
         output.table(
             ("path", "taint", "agent", "itinerary", "written"),
             [
-                (row["path"], row["taint"], row["agent"], row["itinerary"], output.ago(row["at"]))
+                (row["path"], _carried(row), row["agent"], row["itinerary"], output.ago(row["at"]))
                 for row in rows
             ],
             empty="No file carries a label.",
         )
+
+
+def _carried(file: LabelledFileRow) -> str:
+    """A file that has only the mark keeps the label of its place."""
+    if not file["untrusted"]:
+        return file["taint"]
+    return "untrusted" if file["taint"] == "public" else f"{file['taint']}, untrusted"
 
 
 @labels.command(epilog=examples("tower labels clear report.md notes/"))

@@ -66,6 +66,7 @@ def show(home: Home, agent: str | None, shared: bool, as_json: bool) -> None:
     type=click.Choice(("public", "internal", "private")),
     help="The label of the text that you save.",
 )
+@click.option("--trusted", is_flag=True, help="Clear the untrusted mark from the text that you save.")
 @_whose
 def edit(
     home: Home,
@@ -74,6 +75,7 @@ def edit(
     file: BinaryIO | None,
     append: bool,
     label: Literal["public", "internal", "private"] | None,
+    trusted: bool,
     as_json: bool,
 ) -> None:
     """Change an agent's notes, or the logbook, in $VISUAL or $EDITOR.
@@ -81,13 +83,17 @@ def edit(
     They keep their label unless you give one. What a run appends meanwhile is kept.
     """
     _require_one(agent, shared)
+    if trusted and append:
+        raise BadUsage("--trusted vouches for the whole text, so it cannot go with --append")
     was = None if file or append else _current(home, agent)["text"]
     written = quick.read_text(file, file.name) if file else _from_editor(was or "")
     written = StringIO(written, newline=None).read()
     if file and not written.strip():
         raise BadUsage("the text is empty, so nothing was saved; `tower notes clear` deletes notes")
     try:
-        row = reach.change(home, EditNotes(agent=agent, text=written, append=append, was=was, label=label))
+        row = reach.change(
+            home, EditNotes(agent=agent, text=written, append=append, was=was, label=label, trusted=trusted)
+        )
     except TowerError:
         if file is None:
             with tempfile.NamedTemporaryFile(prefix="tower-notes-", suffix=".md", delete=False) as kept:
@@ -96,10 +102,10 @@ def edit(
         raise
     if as_json:
         output.data(row)
-    elif written == was and label is None:
+    elif written == was and label is None and not trusted:
         output.tell("Nothing changed. An editor that opens a window must wait, as `code --wait` does.")
     else:
-        output.tell(f"Saved {_name(agent)}, as {row['taint']}.")
+        output.tell(f"Saved {_name(agent)}, as {_label(row)}.")
 
 
 @notes.command(epilog=examples("tower notes clear coder", "tower notes clear --shared"))
@@ -120,7 +126,14 @@ def _require_one(agent: str | None, shared: bool) -> None:
 
 
 def _current(home: Home, agent: str | None) -> NotesRow:
-    empty: NotesRow = {"agent": agent, "text": "", "taint": "public", "trail": []}
+    empty: NotesRow = {
+        "agent": agent,
+        "text": "",
+        "taint": "public",
+        "trail": [],
+        "untrusted": False,
+        "untrusted_trail": [],
+    }
     return next((row for row in reach.query(home, ListNotes()) if row["agent"] == agent), empty)
 
 
@@ -140,6 +153,10 @@ def _name(agent: str | None) -> str:
     return "the logbook" if agent is None else f"the notes of {agent}"
 
 
+def _label(row: NotesRow) -> str:
+    return f"{row['taint']}, untrusted" if row["untrusted"] else row["taint"]
+
+
 def _cells(row: NotesRow) -> tuple[str, ...]:
     newest = row["text"].rstrip().rpartition("\n")[2]
-    return row["agent"] or "(shared)", row["taint"], str(len(row["text"])), text.one_line(newest, 100)
+    return row["agent"] or "(shared)", _label(row), str(len(row["text"])), text.one_line(newest, 100)

@@ -42,7 +42,7 @@ class Notebooks:
             taint = Taint(label or Label.PUBLIC).then("the operator added to the notes")
             notes = self._extended(key, text, taint, OPERATOR)
         else:
-            notes = rules.edit(self.read(key), text, was=request.was, label=label)
+            notes = rules.edit(self.read(key), text, was=request.was, label=label, trusted=request.trusted)
         if not isinstance(notes, Refusal):
             self._keep(notes, events.NotesEdited(agent=request.agent, taint=notes.taint.label))
         return notes

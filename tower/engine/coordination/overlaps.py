@@ -50,7 +50,7 @@ class Overlaps:
             return ""
         self._told[run.id][path] = others
         self._context.friction(FrictionSignal.OVERLAP, run)
-        return notice(path, [tasks[key] for key in others], count, run.taint.label)
+        return notice(path, [tasks[key] for key in others], count, run.taint)
 
     def _index(self, key: str) -> None:
         if (task := self._store.tasks.live.get(key)) is None or task.repository is None:

@@ -99,7 +99,7 @@ class Scents:
 
     async def sync(self, run: Run) -> str:
         """The field as a run is told of it."""
-        readings, label = self.field.readings(self._now(), run.project), run.taint.label
+        readings, label = self.field.readings(self._now(), run.project), run.taint
         doubtful = withheld_unless_paths(readings, label)
         paths = await self._files.existing(run.project, doubtful) if doubtful else ()
         return sync_block(readings, label, paths.__contains__)
@@ -170,9 +170,8 @@ class Scents:
         return objection.refusal
 
     def _deposit(self, run: Run, kind: ScentKind, name: str, intensity: float) -> Scent | None:
-        scent = self._put(
-            Scent(run.project, run.id, kind, name, intensity, self._now(), run.agent, run.taint.label)
-        )
+        carried = run.taint.label, run.taint.untrusted
+        scent = self._put(Scent(run.project, run.id, kind, name, intensity, self._now(), run.agent, *carried))
         if scent and kind is ScentKind.CLAIMED and run.id not in self._alarms:
             self._set_alarm(run.id, [scent])
         return scent

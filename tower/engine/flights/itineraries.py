@@ -120,8 +120,8 @@ class Itineraries:
                     fault=next(iter(itinerary.faults.values()), None),
                     spent_usd=round(itinerary.spent_usd, 6) if itinerary.metered else None,
                     branch=itinerary.branch,
-                    labelled_files=store.labelled_by(key)[:MOST_FILES_LISTED],
-                    labelled_count=len(store.labelled_by(key)),
+                    labelled_files=store.made_secret_by(key)[:MOST_FILES_LISTED],
+                    labelled_count=len(store.made_secret_by(key)),
                 )
             )
 

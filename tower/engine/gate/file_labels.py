@@ -10,13 +10,15 @@ from typing import Literal, TypeVar
 from tower.engine.core.context import Context, log
 from tower.engine.core.live_runs import LiveRun
 from tower.engine.core.run_scope import scope_of
+from tower.engine.flights.merged_labels import label_set
 from tower.engine.gate.label_feed import LabelFeed, written_label
 from tower.factory.model import Label
 from tower.node.files.interface import CLOCK_SLACK, FOLDER, FileName, Outdated, Surveyed, Write
 from tower.node.shortage import patiently
 from tower.protocol import gate_events
+from tower.rules import shell_windows
 from tower.rules.records import LabelledFile, Run
-from tower.rules.taint import Taint, within
+from tower.rules.taint import BLANK, Taint, within
 
 _AT_A_TIME = 50
 """How many labels are stored before the event loop gets a turn."""
@@ -30,20 +32,17 @@ class FileLabels:
         self._context = context
         self._store = context.store
         self._worktrees = context.home.worktrees
+        self._marked = context.store.files.index(lambda file: "marked" if file.taint.untrusted else None)
         context.store.itineraries.listeners.append(self._itinerary_changed)
 
-    def wrote(self, run: Run, taint: Taint, writes: Iterable[Write], *, is_surveyed: bool) -> None:
-        """Label what the run is about to change, as part of the caller's transaction.
-
-        Args:
-            is_surveyed: The survey at the run's end will look through each folder among the writes.
-        """
+    def wrote(self, run: Run, taint: Taint, writes: Iterable[Write]) -> None:
+        """Label what the run is about to change, as part of the caller's transaction."""
         for write in writes:
             earlier = self._store.files.live.get(write.file.under(self._worktrees))
-            if taint.label.exceeds(write.label):
-                label = self._label(
-                    run, taint, write, FOLDER if write.is_folder and not is_surveyed else None
-                )
+            if not (given := taint.beyond(write.label)).is_blank:
+                # The survey at the run's end looks through a folder, but only for what its shell carries.
+                is_whole = write.is_folder and given.exceeds(shell_windows.watched(run))
+                label = self._label(run, given, write, FOLDER if is_whole else None)
                 # A file that had a label keeps it, even if this edit comes to nothing.
                 is_anothers = earlier is not None and earlier.run != run.id and earlier.digest != FOLDER
                 self._put(replace(label, at=0.0) if is_anothers else label)
@@ -53,7 +52,7 @@ class FileLabels:
     def carry(self, run: Run, carried: Iterable[tuple[Write, Taint]]) -> None:
         """Label files that are about to be renamed with their folder, which does not change their times."""
         for write, taint in carried:
-            if write.is_folder or taint.label.exceeds(write.label):
+            if write.is_folder or not taint.beyond(write.label).is_blank:
                 self._put(
                     replace(self._label(run, taint, write, FOLDER if write.is_folder else None), at=0.0)
                 )
@@ -89,9 +88,15 @@ class FileLabels:
             cleared += named
         return cleared
 
+    def may_mark(self) -> bool:
+        """Whether any file at all may hold untrusted text."""
+        return bool(self._marked.count("marked")) or any(
+            run.marked_shell_since is not None for run in self._store.runs.live.values()
+        )
+
     def needs_survey(self, run: LiveRun) -> bool:
         record, labelled = run.record, self._store.files.live.values()
-        return record.raised_shell_since is not None or any(
+        return bool(shell_windows.windows(record)) or any(
             record.shell_since is not None or file.run == run.id for file in labelled
         )
 
@@ -108,20 +113,20 @@ class FileLabels:
             return await patiently(partial(self._context.node.files.survey, scope))
         except Exception as error:
             log.warning("the files of %s could not be checked: %s", run.id, error)
-        if run.raised_shell_since is None:
+        if (taint := shell_windows.watched(run)).is_blank:
             return []
         # Nothing is known of what it wrote, so all that has changed in its workspace takes its label.
         is_own = scope.in_worktree(self._worktrees)
         workspace = FileName(run.itinerary, "") if is_own else FileName.of(run.work_dir, self._worktrees)
-        return [Surveyed(Write(workspace, ".", Label.PUBLIC, is_folder=True), FOLDER, by_shell=True)]
+        return [Surveyed(Write(workspace, ".", Label.PUBLIC, is_folder=True), FOLDER, taint)]
 
     def _settle_all(self, run: Run, found: Iterable[Surveyed], known: Mapping[str, LabelledFile]) -> None:
         with self._store.transaction():
             for each in found:
                 path = each.write.file.under(self._worktrees)
                 if each.digest == FOLDER:
-                    label = self._label(run, run.taint, each.write, FOLDER)
-                    self._put(replace(label, at=run.raised_shell_since or 0.0))
+                    label = self._label(run, each.by_shell, each.write, FOLDER)
+                    self._put(replace(label, at=shell_windows.start_of(run, each.by_shell)))
                 # If the label has changed, the operator has cleared it, or another run is writing the file.
                 elif self._store.files.live.get(path) == known.get(path):
                     self._settle(run, each, known.get(path))
@@ -130,8 +135,8 @@ class FileLabels:
         if found.digest is None:
             if current is not None:
                 self._remove([current.id], by="unchanged")
-        elif found.by_shell and (current is None or run.taint.exceeds(current.taint)):
-            self._put(self._label(run, run.taint, found.write, found.digest))
+        elif found.by_shell.exceeds(current.taint if current else BLANK):
+            self._put(self._label(run, found.by_shell, found.write, found.digest))
         elif current is not None and (current.digest is not None or current.run == run.id):
             self._store.files.put(replace(current, digest=found.digest, at=time.time()))
 
@@ -170,10 +175,13 @@ class FileLabels:
             file = replace(file, merged=True)
         if earlier is not None and earlier.digest == FOLDER:
             file = replace(file, digest=FOLDER, at=min(file.at, earlier.at))
-        if earlier is not None and not file.taint.exceeds(earlier.taint):
-            file = replace(file, taint=earlier.taint, at=min(file.at, earlier.at))
-        else:
-            self._store.events.add(gate_events.LabelSet(path=file.id, taint=file.taint.label, run=file.run))
+        is_news = earlier is None or file.taint.exceeds(earlier.taint)
+        if earlier is not None:
+            # What was written under the earlier label still counts, if this write comes to nothing.
+            at = file.at if is_news and file.digest else min(file.at, earlier.at)
+            file = replace(file, taint=earlier.taint.join(file.taint), at=at)
+        if is_news:
+            self._store.events.add(label_set(file))
         self._store.files.put(file)
         self._store.after_commit(lambda: self._context.signals.changed("itineraries", file.itinerary))
 

@@ -11,6 +11,7 @@ from typing import TypedDict
 from tower.engine.coordination.scents import Scents
 from tower.engine.core.context import Context, log
 from tower.engine.core.live_runs import LiveRun, LiveRuns
+from tower.engine.core.rising import mark_in_reach
 from tower.engine.flights import late_changes
 from tower.engine.gate.approvals import OUTDATED, WITHDRAWN, Approvals, Prompt, Ruling
 from tower.engine.gate.damage import Damage
@@ -22,6 +23,7 @@ from tower.factory.model import Label
 from tower.node.files.interface import Facts, TooLarge
 from tower.protocol import gate_events
 from tower.protocol.views import Answer
+from tower.rules import shell_windows
 from tower.rules.calls import BOOKKEEPING, EDIT, NET, SEND, SHELL, WEB, Call, Verdict
 from tower.rules.friction import FrictionSignal
 from tower.rules.gate import UNKNOWN, Held, Passed, Use, blocked, judge, tool_terms
@@ -98,7 +100,8 @@ class Gate:
         """For a result that cannot be checked. The call has run, so it is too late to refuse it."""
         with self._or_fail(run):
             step = f"{run.agent.name} may have read anything: {why}"
-            self._run_labels.rise(run, [Taint(Label.PRIVATE).then(step)])
+            anything = Taint(Label.PRIVATE).join(mark_in_reach(self._context, run.record))
+            self._run_labels.rise(run, [anything.then(step)])
 
     def decide(self, run: LiveRun, seen: Facts) -> tuple[Passed | Held, Taint]:
         """What the rule says now, with the label that it went by. Records nothing."""
@@ -256,10 +259,14 @@ class Gate:
         if seen.stash:
             self._stashes.begin_turn(run, seen.stash, in_background=call.in_background)
         taint = run.record.taint.join(seen.reads, *self._results(run, seen))
-        changes = self._shell_windows(run, seen, taint.label) if call.tool == SHELL else {}
+        changes = {}
+        if call.tool == SHELL and seen.changes_files:
+            workspace = self._context.factory.taint.workspace
+            changes = shell_windows.opened(run.record, taint, workspace, time.time())
         if outbound or changes or seen.writes or seen.carried or taint.exceeds(run.record.taint):
             # What only a live run needs can do without a sync, since a power cut ends the run too.
-            with self._store.transaction(durable=bool(seen.writes) and taint.label.exceeds(Label.INTERNAL)):
+            is_durable = bool(seen.writes) and not taint.beyond(Label.INTERNAL).is_blank
+            with self._store.transaction(durable=is_durable):
                 for tool, destination, clearance, by in outbound:
                     about = self._about(run, call, tool, destination)
                     self._store.events.add(
@@ -270,8 +277,7 @@ class Gate:
                 self._run_labels.rise(run, [taint])
                 if changes:
                     self._live_runs.update(run, **changes)
-                is_surveyed = self._store.runs[run.id].raised_shell_since is not None
-                self._file_labels.wrote(run.record, taint, seen.writes, is_surveyed=is_surveyed)
+                self._file_labels.wrote(self._store.runs[run.id], taint, seen.writes)
                 self._file_labels.carry(run.record, seen.carried)
         self._damage.allowed(run, call, seen)
         if call.tool == WEB and run.record.sandboxed:
@@ -288,15 +294,6 @@ class Gate:
         for tool in dict.fromkeys(use.tool for use in seen.uses):
             label = tool_terms(self._context.factory.taint, tool).result
             yield Taint(label).then(f"{run.agent.name} used {tool}")
-
-    def _shell_windows(self, run: LiveRun, seen: Facts, label: Label) -> dict[str, float]:
-        """From these times on, any change to a file may be the doing of the run's shell."""
-        opens = {
-            "shell_since": True,
-            "raised_shell_since": label.exceeds(self._context.factory.taint.workspace),
-        }
-        unopened = (name for name, due in opens.items() if due and getattr(run.record, name) is None)
-        return dict.fromkeys(unopened, time.time()) if seen.changes_files else {}
 
     @contextmanager
     def _or_fail(self, run: LiveRun) -> Iterator[None]:

@@ -10,6 +10,7 @@ from tower.engine.core.context import Context
 from tower.engine.core.run_scope import scope_of
 from tower.node.files.interface import FileName, LabelChanges, ShellUse, WrittenLabel
 from tower.rules.records import LabelledFile
+from tower.rules.shell_windows import windows
 
 _AT_A_TIME = 500
 _REMEMBERED_EDITS = 10_000
@@ -55,7 +56,7 @@ class LabelFeed:
     def _edits_are_due(self) -> bool:
         """Edits matter only while some shell is raised, so they are otherwise sent in batches."""
         waiting = len(self._changed_edits)
-        is_raised = (shell.raised_since is not None for shell in self._shells.values())
+        is_raised = (shell.windows for shell in self._shells.values())
         return waiting >= _AT_A_TIME or (waiting > 0 and any(is_raised))
 
     def _next_changes(self) -> LabelChanges:
@@ -75,7 +76,7 @@ class LabelFeed:
             run, earlier = self._store.runs.live.get(key), self._shells.pop(key, None)
             if run is not None and run.shell_since is not None:
                 scope = scope_of(self._context, run)
-                self._shells[key] = ShellUse(scope, run.taint, run.shell_since, run.raised_shell_since)
+                self._shells[key] = ShellUse(scope, run.shell_since, windows(run))
             if self._shells.get(key) != earlier:
                 changed[key] = self._shells.get(key)
         return changed

@@ -9,14 +9,16 @@ from weakref import WeakKeyDictionary
 from tower.engine.coordination.services import Services
 from tower.engine.core.context import Context
 from tower.engine.core.live_runs import LiveRun, LiveRuns
+from tower.engine.core.rising import mark_in_reach, rise_events
 from tower.engine.core.run_scope import scope_of
 from tower.engine.gate.file_labels import FileLabels
 from tower.factory.clis import capabilities
 from tower.factory.model import Factory, Label
 from tower.node.files.interface import Facts, RunScope, TooLarge
-from tower.protocol import gate_events
+from tower.rules import shell_windows
 from tower.rules.calls import NET, READ, SEND, SHELL, WEB, Call
 from tower.rules.gate import Use
+from tower.rules.records import Run
 from tower.rules.taint import Taint
 from tower.rules.uses import tool_use
 
@@ -49,7 +51,7 @@ class RunLabels:
 
     async def read_result(self, run: LiveRun, call: Call, result: str) -> None:
         """Raise the label by what a search has shown."""
-        if call.tool not in (READ, SHELL) or run.record.taint.label is Label.PRIVATE:
+        if call.tool not in (READ, SHELL) or not self._may_rise(run.record.taint):
             return
         facts = await self._ask(
             run, lambda scope, label: self._files.inspect_result(scope, label, call, result)
@@ -68,20 +70,23 @@ class RunLabels:
                 run, lambda scope, label: self._files.inspect_prompt(scope, label, instructed_by, text)
             )
         self.rise(run, [facts.reads])
+        if _is_unseen(run.record):
+            step = f"{run.agent.name} can read the workspace"
+            self.rise(run, [mark_in_reach(self._context, run.record).then(step)])
 
     def rise(self, run: LiveRun, taints: Iterable[Taint]) -> None:
         store = self._context.store
-        present = store.runs[run.id].taint
-        if (taint := present.join(*taints)).exceeds(present):
+        present = store.runs[run.id]
+        if (taint := present.taint.join(*taints)).exceeds(present.taint):
             with store.transaction():
                 self._live_runs.update(run, taint=taint)
-                store.events.add(
-                    gate_events.LabelRose(
-                        run=run.id, agent=run.agent.name, taint=taint.label, trail=taint.trail
-                    )
-                )
+                for event in rise_events(present, taint):
+                    store.events.add(event)
                 store.after_commit(lambda: self._context.signals.label_rose(run.record))
-        self._suspect_a_script(run)
+        self._suspect_unasked_writes(run)
+
+    def _may_rise(self, taint: Taint) -> bool:
+        return taint.label is not Label.PRIVATE or (not taint.untrusted and self._file_labels.may_mark())
 
     async def _ask(self, run: LiveRun, question: Callable[[RunScope, Taint], Awaitable[Facts]]) -> Facts:
         await self._file_labels.feed.flush()
@@ -101,11 +106,20 @@ class RunLabels:
             self._scopes[run] = context.factory, (scope := scope_of(context, run.record))
         return scope
 
-    def _suspect_a_script(self, run: LiveRun) -> None:
-        """A sandboxed script need not ask before it writes, so it is watched from when its label is raised."""
-        record = run.record
-        is_raised = record.taint.label.exceeds(self._context.factory.taint.workspace)
-        is_unseen = record.sandboxed and not capabilities(record.cli).has_hooks
-        if is_raised and is_unseen and record.raised_shell_since is None:
-            now = time.time()
-            self._live_runs.update(run, shell_since=record.shell_since or now, raised_shell_since=now)
+    def _suspect_unasked_writes(self, run: LiveRun) -> None:
+        """A sandboxed script need not ask before it writes, so it is watched from when its label is raised.
+
+        So is a sandboxed command, from when its run is marked: it may be saving what its connection fetches.
+        """
+        record = self._context.store.runs[run.id]
+        if not record.sandboxed or not (_is_unseen(record) or record.shell_since is not None):
+            return
+        workspace = self._context.factory.taint.workspace
+        taint = record.taint.beyond(workspace) if _is_unseen(record) else record.taint.mark_alone()
+        if not taint.is_blank and (changes := shell_windows.opened(record, taint, workspace, time.time())):
+            self._live_runs.update(run, **changes)
+
+
+def _is_unseen(run: Run) -> bool:
+    """Whether it is confined, but has no hook to say what it reads and writes."""
+    return run.sandboxed and not capabilities(run.cli).has_hooks

@@ -23,6 +23,7 @@ from tower.rules.itinerary import concluded, ended, flies_again, reported_failur
 from tower.rules.messages import Message
 from tower.rules.records import Flight, FlightState, Resumption, Run, RunState
 from tower.rules.run_phases import Step
+from tower.rules.taint import Taint
 from tower.store.opening import StoreError
 
 _UNSENT = "sender_run = ? AND +state IN ('waiting', 'deferred')"
@@ -149,7 +150,7 @@ class Completion:
 
     def _announce(self, key: str) -> None:
         context, run = self._context, self._store.runs[key]
-        label = run.taint.label.join(context.factory.taint.workspace)
+        label = run.taint.join(Taint(context.factory.taint.workspace))
         context.spawn(
             context.node.launches.archive(key, context.tokens.of(key), run.first_run, label), finish=True
         )

@@ -104,7 +104,7 @@ class Launcher:
             senders=tuple(dict.fromkeys(store.flights[part].sender for part in flight.bodies)),
             attempt=flight.attempt,
             ancestry={**flight.ancestry, agent.name: (flight.repeats and flight.wave) or itinerary.runs + 1},
-            taint=flight.taint.join(own),
+            taint=flight.taint.join(own, self._mark_of_feedback(itinerary, flight)),
         )
         run = self._conversations.take_up(run, flight)
         live = self._live(run)
@@ -237,6 +237,13 @@ class Launcher:
             messages=self._messages.for_briefing(live),
             continuation=self._conversations.continuation(run),
         )
+
+    def _mark_of_feedback(self, itinerary: Itinerary, flight: Flight) -> Taint:
+        """A run that is continued or retried is told its task's feedback, which may be newer than its flight."""
+        told = self._assignment(itinerary, flight) if flight.repeats else None
+        if told is None or told.text is None or not told.text.feedback:
+            return Taint()
+        return told.task.taint.mark_alone().then(f"{flight.to} was given the task's feedback")
 
     def _assignment(self, itinerary: Itinerary, flight: Flight) -> Assignment | None:
         store = self._store

@@ -71,7 +71,7 @@ class PipelineCommands:
         terms = SandboxTerms((), proxy_port(agent.loopback_ports), agent.loopback_ports, mounts.hidden)
         await self._commands.confine(
             prepared.name,
-            SandboxSpec(terms, mounts.access, mounts.replaced, site.taint.label, mounts.sources),
+            SandboxSpec(terms, mounts.access, mounts.replaced, site.taint, mounts.sources),
         )
         services = partial(self._services.visible, agent)
         exit = SandboxExit(context, services, prepared.name, terms, lambda: connections)

@@ -23,7 +23,7 @@ from tower.node.shortage import patiently
 from tower.node.workspaces.interface import WorkspaceError
 from tower.protocol.loopback import is_loopback
 from tower.rules.refusal import Refusal
-from tower.rules.taint import within
+from tower.rules.taint import Taint, within
 
 _FIRST_PROXY_PORT = 3128
 
@@ -57,7 +57,7 @@ class Sandboxes:
         await hide_from_git(context, f"{context.home.worktrees}/{run.record.itinerary}", mounts.private)
         terms = SandboxTerms(models, proxy_port(ports), sorted(ports), mounts.hidden)
         self._stop_serving(run.id)
-        label = run.record.taint.label.join(context.factory.taint.workspace)
+        label = run.record.taint.join(Taint(context.factory.taint.workspace))
         await context.node.launches.confine(
             run.id, SandboxSpec(terms, mounts.access, mounts.replaced, label, mounts.sources)
         )

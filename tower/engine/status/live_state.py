@@ -198,7 +198,7 @@ class LiveState:
 
     def itinerary(self, record: Itinerary) -> views.ItineraryRow:
         return rows.itinerary(
-            record, self._context.store.labelled_by(record.id), self._engine.fuel.needs(record.id)
+            record, self._context.store.made_secret_by(record.id), self._engine.fuel.needs(record.id)
         )
 
     def run(self, record: Run) -> views.RunRow:

@@ -97,7 +97,7 @@ class _OfflineReader:
         status, flights = self._history.status(
             request,
             stopped=StopFlag(self._home).is_set(),
-            itinerary=lambda record: rows.itinerary(record, self._store.labelled_by(record.id)),
+            itinerary=lambda record: rows.itinerary(record, self._store.made_secret_by(record.id)),
             run=self._run,
         )
         status["flights"] = [dict(self._history.flight(each)) for each in flights]

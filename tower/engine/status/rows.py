@@ -116,6 +116,7 @@ def labelled_file(record: LabelledFile) -> views.LabelledFileRow:
     return {
         "path": record.id,
         "taint": record.taint.label.value,
+        "untrusted": record.taint.untrusted,
         "agent": record.agent,
         "itinerary": record.itinerary,
         "at": record.at,
@@ -159,4 +160,11 @@ def fading_scent(field: Field, reading: Reading, store: Store, now: float) -> vi
 
 def notes(record: Notes) -> views.NotesRow:
     taint = record.taint
-    return {"agent": record.id or None, "text": record.text, "taint": taint.label, "trail": list(taint.trail)}
+    return {
+        "agent": record.id or None,
+        "text": record.text,
+        "taint": taint.label,
+        "trail": list(taint.trail),
+        "untrusted": taint.untrusted,
+        "untrusted_trail": list(taint.mark),
+    }

@@ -7,6 +7,7 @@ from functools import partial
 
 from tower.engine.core.context import Context
 from tower.engine.core.live_runs import LiveRuns
+from tower.engine.core.rising import mark_in_reach, rise_events
 from tower.engine.flights.dispatcher import DRAINING, Dispatcher
 from tower.engine.flights.itineraries import Itineraries
 from tower.engine.flights.task_links import TaskLinks
@@ -17,7 +18,7 @@ from tower.engine.tasks.transitions import Transitions
 from tower.factory.model import Agent, Tuning
 from tower.node.launches.interface import Variables
 from tower.node.terminals.interface import Screen, ScreenSpec
-from tower.protocol import events, gate_events, requests, results, views
+from tower.protocol import events, requests, results, views
 from tower.rules import takeovers as rules
 from tower.rules.records import Itinerary, Resumption, Run, RunState, Takeover
 from tower.rules.refusal import Refusal
@@ -168,12 +169,12 @@ class Takeovers:
         """No gate sees what the CLI's own screen reads, and a run may resume that conversation."""
         store, run = self._store, self._store.runs[key]
         step = f"the operator opened the conversation of {run.agent} in the workspace"
-        if (taint := Taint(self._context.factory.taint.workspace).then(step)).exceeds(run.taint):
+        read = Taint(self._context.factory.taint.workspace).join(mark_in_reach(self._context, run))
+        if (taint := run.taint.join(read.then(step))).exceeds(run.taint):
             with store.transaction():
                 store.runs.put(replace(run, taint=taint))
-                store.events.add(
-                    gate_events.LabelRose(run=key, agent=run.agent, taint=taint.label, trail=taint.trail)
-                )
+                for event in rise_events(run, taint):
+                    store.events.add(event)
 
     async def _screen(self, run: Run, agent: Agent, terminal: str) -> Screen:
         factory = self._context.factory

@@ -10,6 +10,7 @@ from functools import partial
 
 from tower.engine.core.context import Context, Signal
 from tower.engine.flights.itineraries import Itineraries
+from tower.engine.flights.merged_labels import mark_of_work
 from tower.engine.tasks.conduct import conduct_of
 from tower.engine.tasks.failing_targets import FailingTargets
 from tower.engine.tasks.handovers import hand_over
@@ -150,7 +151,7 @@ class Attempts:
                 key,
                 spent_usd=round(sum(costs), 6) if costs else task.spent_usd,
                 report=self._context.secrets.blank(report) if report else None,
-                taint=task.taint.join(*(run.taint for run in runs)),
+                taint=task.taint.join(*(run.taint for run in runs), mark_of_work(self._context, task)),
             )
 
     def _reports(self, attempts: Sequence[Itinerary]) -> Iterator[str]:

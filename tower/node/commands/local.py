@@ -4,7 +4,6 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
-from tower.factory.model import Label
 from tower.node.child_env import child_environment
 from tower.node.commands.interface import CommandResult, PipelineCommand, PreparedCommand
 from tower.node.jobs import Job, Jobs, Limits, in_thread
@@ -17,6 +16,7 @@ from tower.node.shortage import patiently
 from tower.process import sandbox
 from tower.process.interface import Launch
 from tower.protocol.home import Home
+from tower.rules.taint import Taint
 
 
 class LocalCommands:
@@ -34,7 +34,7 @@ class LocalCommands:
         self._sockets = sockets
         self._environment = environment
         self._launches: dict[str, Launch] = {}
-        self._confined: dict[str, Label | None] = {}
+        self._confined: dict[str, Taint | None] = {}
 
     async def prepare(self, command: PipelineCommand) -> PreparedCommand:
         folder = await self._jobs.new_folder()

@@ -168,9 +168,7 @@ class CallInspector:
             raise TooLarge(f"it edits over {MOST_EDITED} files; edit fewer in one call")
         # An edit can tell the model what a file holds, but ordinary writing is no reason to rise.
         held = (self._reader.of_file(path, "edited") for path in paths if os.path.isfile(path))
-        unusual = [
-            taint for taint in held if taint.label.exceeds(self._scope.policy.workspace) or taint.files
-        ]
+        unusual = [taint if taint.files else taint.beyond(self._scope.policy.workspace) for taint in held]
         # A read-only agent's edit is refused where it is claimed.
         named = () if self._scope.read_only else self._call.paths
         changes = [PathChange(path.partition("\0")[0], is_glob=False) for path in named]
@@ -318,7 +316,7 @@ class CallInspector:
             names.update(relative(entry.path, source) for entry in entries if not entry.is_symlink())
         for name in names:
             taint = self._reader.of_file(f"{source}/{name}", "moved")
-            if taint.label.exceeds(self._paths.label(f"{target}/{name}")):
+            if not (taint := taint.beyond(self._paths.label(f"{target}/{name}"))).is_blank:
                 yield name, taint
 
     def _condensed(self, taints: dict[str, Taint]) -> tuple[tuple[Write, Taint], ...]:
@@ -352,9 +350,9 @@ class CallInspector:
 
 def inspect_prompt(reader: Reader, instructed_by: Sequence[str], prompt: str) -> Facts:
     scope, home = reader.paths.scope, reader.paths.user_home
-    # A project's instructions are written for the model, so only a private file among them counts.
+    # A project's instructions are written for the model, so only a private or marked file among them counts.
     instructions = (reader.of_file(path, "was instructed by") for path in instructed_by)
-    reads = [taint for taint in instructions if taint.label is Label.PRIVATE]
+    reads = [taint.beyond(Label.INTERNAL) for taint in instructions]
     paths = sorted(
         {disk.resolve(word, scope.work_dir, home) for word in mentions(prompt) if "\0" not in word}
     )

@@ -15,6 +15,7 @@ from tower.rules.permits import Target
 from tower.rules.policy.deny import Denial
 from tower.rules.shell.classing import ProgramPolicy
 from tower.rules.shell.shared_git import StashUse
+from tower.rules.shell_windows import Window
 from tower.rules.taint import PathPolicy, Taint, relative, within
 
 CLOCK_SLACK = 0.02
@@ -99,10 +100,9 @@ class ShellUse:
     """A live run that has used the shell, and so may have changed any file."""
 
     scope: RunScope
-    taint: Taint
     since: float
-    raised_since: float | None
-    """When it first did so with a label above the workspace's."""
+    windows: tuple[Window, ...]
+    """Empty while it has done so only unmarked, and with no label above the workspace's."""
 
 
 @dataclass(frozen=True)
@@ -171,8 +171,8 @@ class Surveyed:
     write: Write
     digest: str | None
     """`None` if it needs no label, because it has gone or was never written."""
-    by_shell: bool
-    """The run's shell changed it while the run's label was above the file's."""
+    by_shell: Taint
+    """What the run's shell carried, beyond the file's label by place, when it changed the file."""
 
 
 @dataclass(frozen=True)

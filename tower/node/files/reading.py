@@ -14,7 +14,7 @@ from tower.node.files.interface import FOLDER
 from tower.node.files.run_paths import RunPaths
 from tower.node.files.tree_index import DEPENDENCIES, scan
 from tower.node.files.written import Writers
-from tower.rules.taint import Taint, relative, shows_in, within
+from tower.rules.taint import Taint, relative, shows_in
 from tower.text import one_line
 
 Shown = Callable[[str, str], bool]
@@ -53,13 +53,16 @@ class Reader:
         usual = Taint(paths.tree.usual_in(folder)).then(f"{paths.scope.agent} searched {paths.name(folder)}")
         found = Taint() if paths.is_hidden(folder) else usual
         suspects = self.suspects(folder, result)
-        while self._label.join(found).label is not Label.PRIVATE and (suspect := next(suspects, None)):
+        while self._may_rise(self._label.join(found)) and (suspect := next(suspects, None)):
             path, name = suspect
             if fnmatchcase(os.path.basename(name), names):
                 taint = self.of_file(path, "searched")
                 if taint.exceeds(self._label.join(found)) and shown(path, name):
-                    found = taint
+                    found = found.join(taint)
         return found
+
+    def _may_rise(self, taint: Taint) -> bool:
+        return taint.label is not Label.PRIVATE or (not taint.untrusted and self.writers.may_mark())
 
     def suspects(self, folder: str, result: str = "") -> Iterator[tuple[str, str]]:
         """The files under a folder that may have a higher label than is usual there.
@@ -79,7 +82,7 @@ class Reader:
             return name in DEPENDENCIES and f"{name}/" not in result
 
         writers = self.writers
-        since = min((shell.since for shell in writers.raised), default=None)
+        since = writers.raised_since(folder)
         waiting = [self._index.notable(self.paths, folder, since)]
         while waiting:
             notable = waiting.pop()
@@ -95,12 +98,11 @@ class Reader:
             )
 
         labelled = [folder] if any(writers.folders_above(folder)) else []
-        for path, label in writers.record.labels.items():
-            if within(path, folder):
-                if label.digest == FOLDER:
-                    labelled.append(path)
-                else:
-                    yield path
+        for path, label in writers.record.labelled_under(folder):
+            if label.digest == FOLDER:
+                labelled.append(path)
+            else:
+                yield path
         for path in labelled:
             yield from (entry.path for entry in disk.walk(path, lambda _: False))
 

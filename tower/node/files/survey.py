@@ -7,7 +7,7 @@ from tower.node.files import disk
 from tower.node.files.interface import FOLDER, Surveyed
 from tower.node.files.run_paths import RunPaths
 from tower.node.files.written import UNSURVEYED, RaisedShell, Writers
-from tower.rules.taint import condensed
+from tower.rules.taint import BLANK, condensed
 
 MOST_LABELS = 1000
 """If a run's shell changed more files than this in one folder, the folder gets one label."""
@@ -16,7 +16,7 @@ MOST_LABELS = 1000
 def survey(paths: RunPaths, writers: Writers) -> list[Surveyed]:
     run = paths.scope.run
     shell = writers.record.shells.get(run)
-    raised = next((each for each in writers.raised if each.paths.scope.run == run), None)
+    raised = [each for each in writers.raised if each.paths.scope.run == run]
     found: dict[str, Surveyed] = {}
     for path, label in writers.record.labels.items():
         if label.digest is None and label.run == run:
@@ -25,11 +25,13 @@ def survey(paths: RunPaths, writers: Writers) -> list[Surveyed]:
             digest = disk.digest(path)
         else:
             continue
-        found[path] = Surveyed(paths.write(path), digest, bool(raised and writers.changed_by(raised, path)))
-    if raised:
-        for path, members in condensed(_changed_files(raised, writers), MOST_LABELS).items():
+        by_shell = BLANK.join(*(each.taint for each in raised if writers.changed_by(each, path)))
+        found[path] = Surveyed(paths.write(path), digest, by_shell)
+    for each in raised:
+        for path, members in condensed(_changed_files(each, writers), MOST_LABELS).items():
             write = paths.write(path, members)
-            found[path] = Surveyed(write, FOLDER if write.is_folder else disk.digest(path), by_shell=True)
+            by_shell = each.taint.join(found[path].by_shell) if path in found else each.taint
+            found[path] = Surveyed(write, FOLDER if write.is_folder else disk.digest(path), by_shell)
     return list(found.values())
 
 

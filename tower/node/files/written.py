@@ -1,7 +1,7 @@
 """A worker's copy of the engine's record of writes, and the label that a file has from its writers."""
 
 import os
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,7 +17,7 @@ _EDIT_TAKES = 3.0
 
 @dataclass(frozen=True)
 class RaisedShell:
-    """A live run whose shell may have written data above the workspace's label."""
+    """A live run whose shell may have written data above the workspace's label, or untrusted text."""
 
     paths: RunPaths
     taint: Taint
@@ -34,11 +34,18 @@ class WriteRecord:
         self.edits: dict[str, float] = {}
         self.shells: dict[str, ShellUse] = {}
         self.worktrees = worktrees
+        self.marked: set[str] = set()
         self._paths_of = paths_of
+        # Requests use these, so that their cost does not grow with the labels of other work.
+        self._by_workspace: dict[str, dict[str, None]] = {}
+        self._unsettled: dict[str, dict[str, None]] = {}
+        """By run, the paths that it may still be writing."""
 
     def update(self, changes: Mapping[tuple[str, Hashable], Any]) -> None:
         for (table, name), value in changes.items():
             key = name.under(self.worktrees) if isinstance(name, FileName) else name
+            if table == "labels" and isinstance(name, FileName):
+                self._index(name, value)
             if value is None:
                 getattr(self, table).pop(key, None)
             else:
@@ -46,13 +53,37 @@ class WriteRecord:
 
     def raised_shells(self) -> Iterator[RaisedShell]:
         for run, shell in self.shells.items():
-            if shell.raised_since is not None:
-                paths = self._paths_of(shell.scope)
-                named = (path for path, label in self.labels.items() if label.run == run and not label.digest)
+            for taint, since in shell.windows:
+                paths, named = self._paths_of(shell.scope), self._unsettled.get(run, ())
                 outside = (
                     path for path in named if not within(path, paths.workspace) and os.path.isdir(path)
                 )
-                yield RaisedShell(paths, shell.taint, shell.raised_since, (paths.workspace, *outside))
+                yield RaisedShell(paths, taint, since, (paths.workspace, *outside))
+
+    def labelled_under(self, folder: str) -> Iterator[tuple[str, WrittenLabel]]:
+        paths: Iterable[str] = self.labels
+        if not within(self.worktrees, folder):
+            paths = self._by_workspace.get(FileName.of(folder, self.worktrees).workspace, ())
+        return ((path, self.labels[path]) for path in paths if within(path, folder))
+
+    def _index(self, name: FileName, label: WrittenLabel | None) -> None:
+        path = name.under(self.worktrees)
+        if earlier := self.labels.get(path):
+            self.marked.discard(path)
+            _discard(self._by_workspace, name.workspace, path)
+            _discard(self._unsettled, earlier.run, path)
+        if label:
+            self._by_workspace.setdefault(name.workspace, {})[path] = None
+            if label.digest is None:
+                self._unsettled.setdefault(label.run, {})[path] = None
+            if label.taint.untrusted:
+                self.marked.add(path)
+
+
+def _discard(index: dict[str, dict[str, None]], key: str, path: str) -> None:
+    index.get(key, {}).pop(path, None)
+    if not index.get(key):
+        index.pop(key, None)
 
 
 class Writers:
@@ -62,6 +93,19 @@ class Writers:
         self.record = record
         self.raised = list(record.raised_shells())
         self.outdated: dict[str, Outdated] = {}
+
+    def may_mark(self) -> bool:
+        """Whether any file at all may hold untrusted text."""
+        return bool(self.record.marked) or any(shell.taint.untrusted for shell in self.raised)
+
+    def raised_since(self, folder: str) -> float | None:
+        """From when a change under a folder may be the doing of a raised shell."""
+        near = (
+            shell.since
+            for shell in self.raised
+            if any(within(folder, root) or within(root, folder) for root in shell.roots)
+        )
+        return min(near, default=None)
 
     def taint_of(self, path: str) -> Taint:
         """What a file has from its writers, which is public if they have given it nothing."""
@@ -89,7 +133,7 @@ class Writers:
         edited_at = self.record.edits.get(path)
         by_an_edit = edited_at is not None and not disk.changed_since(path, edited_at + _EDIT_TAKES)
         is_unsurveyed = any(f"/{name}/" in path for name in UNSURVEYED)
-        return not by_an_edit and not is_unsurveyed and shell.taint.label.exceeds(shell.paths.label(path))
+        return not (by_an_edit or is_unsurveyed or shell.taint.beyond(shell.paths.label(path)).is_blank)
 
     def still_holds(self, path: str, label: WrittenLabel) -> bool:
         if label.digest is None or label.digest == (FOLDER if os.path.isdir(path) else disk.digest(path)):

@@ -1,7 +1,8 @@
 """The package caches of sandboxes, which are the factory's and never the operator's. All of it blocks.
 
 A sandbox has a cache to itself: an idle one is moved into its launch's folder, and is moved back under the label
-that the launch ended with. So nothing passes from a higher label to a lower, even if a label rises in mid-run.
+that the launch ended with. So nothing passes from a higher label to a lower, even if a label rises in mid-run,
+nor from a run that has seen untrusted text to one that has not.
 """
 
 import os
@@ -15,6 +16,7 @@ from pathlib import Path
 from tower.factory.model import DAY, Label
 from tower.process.sandbox import CACHE
 from tower.protocol.home import Home
+from tower.rules.taint import Taint
 
 KEPT_FOR = 14 * DAY
 MOST_BYTES = 10 * 2**30
@@ -42,10 +44,12 @@ _MIXED = {
     "CARGO_HOME": ("registry", "git", ".global-cache", ".package-cache", ".package-cache-mutate"),
 }
 """Folders that also hold settings or programs. These names are the cache's own, and all others link to the user's."""
+_SHELVES = tuple(Taint(label, mark=mark) for mark in (("untrusted",), ()) for label in reversed(Label))
+"""Each label that an idle cache may have, highest first."""
 
 
 def furnish(
-    home: Home, launch: Path, label: Label | None, env: Mapping[str, str], is_writable: Callable[[str], bool]
+    home: Home, launch: Path, label: Taint | None, env: Mapping[str, str], is_writable: Callable[[str], bool]
 ) -> tuple[Path, dict[str, str]]:
     """Give a launch a cache. Return the folder to mount, and the variables that lead tools to it.
 
@@ -75,13 +79,13 @@ def furnish(
     return files, {**variables, "UV_LINK_MODE": "copy"}
 
 
-def put_back(home: Home, launch: Path, label: Label | None) -> None:
+def put_back(home: Home, launch: Path, label: Taint | None) -> None:
     """Keep the cache of a launch whose processes have gone. One whose label is not known is deleted."""
     if not (held := launch / _HELD).exists():
         return
     if label is not None:
         with suppress(OSError):
-            (idle := Path(home.caches, label)).mkdir(parents=True, exist_ok=True)
+            (idle := _shelf(home, label)).mkdir(parents=True, exist_ok=True)
             os.utime(held)
             held.rename(idle / (held / _NAME).read_text())
     delete(held)
@@ -90,7 +94,7 @@ def put_back(home: Home, launch: Path, label: Label | None) -> None:
 def prune(home: Home, most_bytes: int = MOST_BYTES) -> None:
     """Delete the idle caches that have not been used lately, and the oldest of those that take too much room."""
     doomed = Path(home.caches, _DOOMED)
-    for used_at, cache in sorted((each for label in Label for each in _idle(home, label)), reverse=True):
+    for used_at, cache in sorted((each for label in _SHELVES for each in _idle(home, label)), reverse=True):
         if used_at > time.time() - KEPT_FOR and (size := _size(cache)) <= most_bytes:
             most_bytes -= size
             continue
@@ -114,18 +118,22 @@ def delete(path: Path) -> None:
         shutil.rmtree(path, ignore_errors=True)
 
 
-def _take(home: Home, label: Label, held: Path) -> None:
+def _take(home: Home, label: Taint, held: Path) -> None:
     """Take a cache of the highest label that is not above this one. The oldest is taken, as likely the fullest."""
-    for level in reversed(Label):
+    for level in _SHELVES:
         if not level.exceeds(label):
-            for cache in sorted(_entries(Path(home.caches, level))):
+            for cache in sorted(_entries(_shelf(home, level))):
                 with suppress(FileNotFoundError):  # Another sandbox was quicker.
                     cache.rename(held)
                     return
 
 
-def _idle(home: Home, label: Label) -> Iterator[tuple[float, Path]]:
-    for cache in _entries(Path(home.caches, label)):
+def _shelf(home: Home, label: Taint) -> Path:
+    return Path(home.caches, f"{label.label}-untrusted" if label.untrusted else label.label)
+
+
+def _idle(home: Home, label: Taint) -> Iterator[tuple[float, Path]]:
+    for cache in _entries(_shelf(home, label)):
         with suppress(FileNotFoundError):
             yield cache.stat().st_mtime, cache
 

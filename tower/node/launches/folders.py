@@ -9,11 +9,11 @@ from mmap import ACCESS_READ, mmap
 from pathlib import Path
 from typing import Protocol
 
-from tower.factory.model import Label
 from tower.node.launches import caches
 from tower.node.launches.interface import Cursor, LaunchError
 from tower.process.output import blank_folder, seal
 from tower.protocol.home import Home
+from tower.rules.taint import Taint
 from tower.text import plain
 
 
@@ -100,7 +100,7 @@ def last_lines(folder: Path, sources: Sequence[str], redactor: Redactor) -> str:
 
 
 def archive(
-    home: Home, name: str, token: str, conversation: str, redactor: Redactor, label: Label | None
+    home: Home, name: str, token: str, conversation: str, redactor: Redactor, label: Taint | None
 ) -> None:
     folder, kept = Path(home.live, name), Path(home.ended, name)
     caches.put_back(home, folder, label)

@@ -11,13 +11,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
-from tower.factory.model import Label, Runner, Tuning
+from tower.factory.model import Runner, Tuning
 from tower.node.files.interface import Location
 from tower.node.shortage import ShortageError
 from tower.process.interface import Exit, Frozen
 from tower.process.sandbox import Access
 from tower.rules.briefing import Briefing
 from tower.rules.calls import Verdict
+from tower.rules.taint import Taint
 from tower.runners.interface import Hook, Json, Needs, Observation, Prices
 
 Cursor = Mapping[str, int]
@@ -136,7 +137,7 @@ class SandboxSpec:
     access: Mapping[str, Access]
     replaced: Mapping[str, bytes]
     """Files that the sandbox sees with other contents."""
-    label: Label | None = None
+    label: Taint | None = None
     """The highest label of a package cache that it may be given. With none, it gets an empty one."""
     sources: Mapping[str, str] = field(default_factory=dict)
     """See `MountPlan.sources`."""
@@ -284,7 +285,7 @@ class Launches(Protocol):
         While the node has any process, a pid that has gone belongs to "unknown".
         """
 
-    async def archive(self, name: str, token: str, conversation: str, label: Label | None = None) -> None:
+    async def archive(self, name: str, token: str, conversation: str, label: Taint | None = None) -> None:
         """Kill what is left of a run, keep its input and output with secrets blanked, and delete the rest.
 
         They are also blanked in the folder of `conversation`, which is the id of that conversation's first run.

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from tower.factory.clis import capabilities
-from tower.factory.model import Label, Runner
+from tower.factory.model import Runner
 from tower.node.files.interface import Location
 from tower.node.jobs import is_job_folder
 from tower.node.launches import caches, confinement, folders
@@ -38,6 +38,7 @@ from tower.process.interface import Exit, Frozen, Launch, Tree
 from tower.process.output import Watcher
 from tower.protocol.home import Home
 from tower.rules.calls import Verdict
+from tower.rules.taint import Taint
 from tower.runners import prices
 from tower.runners.interface import Hook, Json
 
@@ -263,7 +264,7 @@ class LocalLaunches:
             return folder.name
         return None if _is_alive(pid) else "unknown"
 
-    async def archive(self, name: str, token: str, conversation: str, label: Label | None = None) -> None:
+    async def archive(self, name: str, token: str, conversation: str, label: Taint | None = None) -> None:
         await self._remove(
             name, partial(folders.archive, self._home, name, token, conversation, self._redactor, label)
         )

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from itertools import islice
 
-from tower.factory.model import Label
+from tower.rules.taint import Taint
 from tower.rules.tasks.records import Task
 from tower.text import one_line
 
@@ -38,11 +38,11 @@ class ChangedFiles:
         return list(newest), len(tasks) - (own in tasks)
 
 
-def notice(path: str, tasks: Sequence[Task], count: int, reader: Label) -> str:
-    """Tell a run of other tasks' changes. The words of a task with a higher label are withheld."""
+def notice(path: str, tasks: Sequence[Task], count: int, reader: Taint) -> str:
+    """Tell a run of other tasks' changes. The words of a task with a higher label, or a mark, are withheld."""
     named = [
         f"{task.id} ({task.state})"
-        if task.taint.label.exceeds(reader)
+        if task.taint.exceeds(reader)
         else f'{task.key or task.id} ("{one_line(task.title, 80)}", {task.state})'
         for task in tasks
     ]

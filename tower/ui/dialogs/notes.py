@@ -21,7 +21,15 @@ class NotesList(Dialog):
         super().__init__(desk, "Notes")
         agents = [agent["name"] for agent in desk.board.factory["agents"]] if desk.board.factory else []
         rows: dict[str | None, NotesRow] = {
-            name: {"agent": name, "text": "", "taint": "public", "trail": []} for name in (None, *agents)
+            name: {
+                "agent": name,
+                "text": "",
+                "taint": "public",
+                "trail": [],
+                "untrusted": False,
+                "untrusted_trail": [],
+            }
+            for name in (None, *agents)
         }
         rows.update((row["agent"], row) for row in written)
         self._rows = list(rows.values())
@@ -55,12 +63,15 @@ class NotesForm(Form):
         self._row = row
         self._text = text_field(plain(row["text"]), "What later runs should know")
         self._public = Tick("Make public", "every run's briefing may then show this text")
+        self._trusted = Tick("Trust", "clears the untrusted mark")
 
     def fields(self) -> ComposeResult:
-        yield Label(f"Labelled {self._row['taint']}")
+        yield Label(f"Labelled {_label(self._row)}")
         yield self._text
         if self._row["taint"] != "public":
             yield self._public
+        if self._row["untrusted"]:
+            yield self._trusted
 
     def extra_buttons(self) -> ComposeResult:
         if self._row["text"]:
@@ -70,7 +81,11 @@ class NotesForm(Form):
         row, text = self._row, self._text.text
         await self.ask(
             EditNotes(
-                agent=row["agent"], text=text, was=row["text"], label="public" if self._public.value else None
+                agent=row["agent"],
+                text=text,
+                was=row["text"],
+                label="public" if self._public.value else None,
+                trusted=self._trusted.value,
             )
         )
         self.desk.say(f"Saved {self._subject}.")
@@ -84,5 +99,9 @@ class NotesForm(Form):
         self.app.push_screen(confirm(self.desk, question, "This cannot be undone.", "Clear", clear))
 
 
+def _label(row: NotesRow) -> str:
+    return f"{row['taint']}, untrusted" if row["untrusted"] else row["taint"]
+
+
 def _about(row: NotesRow) -> str:
-    return f"{len(row['text']):,} characters, {row['taint']}" if row["text"] else "empty"
+    return f"{len(row['text']):,} characters, {_label(row)}" if row["text"] else "empty"

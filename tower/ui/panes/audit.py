@@ -72,7 +72,7 @@ class LabelledFilesPane(TablePane):
     TOPICS = frozenset({"summary"})
     COLUMNS = (
         Column("FILE", 10, grow=4, shorten=end_of),
-        Column("LABEL", 8),
+        Column("LABEL", 9),
         Column("WRITER", 9, grow=1, needs=40),
     )
     BINDINGS: ClassVar[list[BindingType]] = [bind("audit.clear", "clear")]
@@ -83,7 +83,8 @@ class LabelledFilesPane(TablePane):
 
     def row(self, key: str) -> Row:
         file = self._files[key]
-        return [words.cell(key), words.label(file["taint"]), words.cell(file["agent"], "muted")]
+        label = "untrusted" if file["untrusted"] and file["taint"] == "public" else file["taint"]
+        return [words.cell(key), words.label(label), words.cell(file["agent"], "muted")]
 
     def redraw(self) -> None:
         self.fetch(self.last_event, self._take, requests.ListLabels())

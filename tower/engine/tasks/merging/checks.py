@@ -38,7 +38,8 @@ class BatchChecks:
             taint = Taint()
             for built in (squashed := [each for each in batch if each.commit]):
                 task = self._store.tasks[built.candidate.task]
-                self._taints[str(built.commit)] = taint = taint.join(task.taint)
+                # What is in the queue has been approved if it was marked, so it marks no other task.
+                self._taints[str(built.commit)] = taint = taint.join(task.taint.unmarked())
                 # Squashed onto its own base, a task has the very tree that its attempt was checked with.
                 # Not in a longer batch, whose search would take that pass as proof that the machine works now.
                 if len(squashed) == 1 and task.base == tip and self._has_just_passed(task, unchanged_since):
