@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from http import HTTPStatus
 from typing import Any
 
+from tower.node.github import queries
 from tower.node.github.interface import GitHubError, GitHubFault, Remote
 from tower.node.github.replies import Json, Reply
 from tower.node.jobs import Job, JobResult, Limits, in_thread
@@ -33,6 +34,8 @@ LOG_IN_VARIABLES = (
 )
 """How `gh` finds its token, also when git runs it as a credential helper."""
 _QUIET = {"GH_PROMPT_DISABLED": "1", "GH_NO_UPDATE_NOTIFIER": "1", "GH_TELEMETRY": "false", "NO_COLOR": "1"}
+_RAW = "--allow-escape-sequences"
+"""Without it, a newer `gh` withholds a log that has colours, and names this flag. An older one lacks it."""
 _ADDRESS = re.compile(
     r"(?:(?P<scheme>[a-z+]+)://)?(?:[^/]*@)?(?P<host>\w[\w.-]*)(?(scheme)(?::\d+)?/|:/?)"
     r"(?P<owner>\w[\w.-]*)/(?P<name>[\w.-]+?)(?:\.git)?/?",
@@ -94,8 +97,8 @@ class Api:
         if "$owner" in query:
             variables |= {"owner": self.project.owner, "name": self.project.name}
         request = json.dumps({"query": query, "variables": variables}, ensure_ascii=False)
-        reply = await self._call("graphql", "--input", "-", stdin=request.encode(errors="replace"))
-        data = await in_thread(reply.data)
+        result = await self._call("graphql", "--input", "-", stdin=request.encode(errors="replace"))
+        data = await in_thread(lambda: Reply.of(self.project.host, result).data())
         if "repository" in data and data["repository"] is None:
             fix = "check the remote's URL, and that gh's account can see it"
             raise GitHubError(GitHubFault.SETUP, f"{self.project} was not found; {fix}")
@@ -115,15 +118,33 @@ class Api:
             cursors.append(cursor)
 
     async def job_log(self, job: int) -> bytes:
-        """Return the log of a job of GitHub Actions, or nothing if it has expired or cannot be had."""
-        reply = await self._call(f"repos/{self.project.owner}/{self.project.name}/actions/jobs/{job:d}/logs")
-        if reply.status == HTTPStatus.OK:
-            return reply.body
-        if (failure := reply.failure()).fault is GitHubFault.RATE_LIMITED or reply.status >= 500:
-            raise failure
+        """Return the log of a job of GitHub Actions, or nothing if it has expired or cannot be had.
+
+        Logs come from another host, which a firewall may block for good. So a failure is an outage only if the API
+        is down too.
+        """
+        for _ in range(2):
+            try:
+                return await self._job_log(job)
+            except GitHubError as error:
+                if error.fault is not GitHubFault.UNAVAILABLE:
+                    raise
+            await self.ask(queries.REPOSITORY_ID)
         return b""
 
-    async def _call(self, *arguments: str, stdin: bytes = b"") -> Reply:
+    async def _job_log(self, job: int) -> bytes:
+        path = f"repos/{self.project.owner}/{self.project.name}/actions/jobs/{job:d}/logs"
+        result = await self._call(path)
+        if _RAW.encode() in result.stderr:
+            result = await self._call(_RAW, path)
+        reply = await in_thread(Reply.of, self.project.host, result)
+        if reply.status == HTTPStatus.OK and result.code == 0:
+            return reply.body
+        failure = reply.failure()
+        if 400 <= reply.status < 500 and failure.fault is not GitHubFault.RATE_LIMITED:
+            return b""
+        raise failure
+
+    async def _call(self, *arguments: str, stdin: bytes = b"") -> JobResult:
         argv = ("gh", "api", "--hostname", self.project.host, "--include", *arguments)
-        result = await self.run(Job(argv, self.environment, self.limits, stdin=stdin, whole_stdout=True))
-        return await in_thread(Reply.of, self.project.host, result)
+        return await self.run(Job(argv, self.environment, self.limits, stdin=stdin, whole_stdout=True))

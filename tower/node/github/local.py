@@ -86,8 +86,9 @@ class LocalGitHub:
         found: list[Json] = []
         async with self._api(remote, limits) as api:
             for start in range(0, len(numbers), PAGE):
-                data = await api.ask(queries.follow(numbers[start : start + PAGE]))
-                found += filter(None, data["repository"].values())
+                page = numbers[start : start + PAGE]
+                data = await api.ask(queries.follow(page))
+                found += filter(None, (data["repository"][f"n{number}"] for number in page))
             return {pull["number"]: _status(pull) for pull in found}
 
     async def failed_checks(self, remote: Remote, commit: str, limits: Limits) -> list[FailedCheck]:

@@ -53,7 +53,7 @@ class Reply:
         """Return the data of a GraphQL reply. What was not found in it is `None`."""
         document = self._document()
         errors = [each for each in document.get("errors") or () if isinstance(each, dict)]
-        faults = [each for each in errors if each.get("type") != "NOT_FOUND"]
+        faults = [each for each in errors if not _is_a_gap(each)]
         if self.status == HTTPStatus.OK and not faults and isinstance(data := document.get("data"), dict):
             return data
         raise self.failure()
@@ -95,6 +95,12 @@ class Reply:
                 now = parsedate_to_datetime(self.headers["date"]).timestamp()
                 wait = int(self.headers["x-ratelimit-reset"]) - now
         return min(max(wait, 1), _LONGEST_WAIT)
+
+
+def _is_a_gap(error: Json) -> bool:
+    """Whether the rest of the reply holds: a thing is gone, or the token may not read one of the checks."""
+    kind = error.get("type")
+    return kind == "NOT_FOUND" or (kind == "FORBIDDEN" and "contexts" in error.get("path", ()))
 
 
 def _log_in(host: str) -> str:
