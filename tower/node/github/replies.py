@@ -72,7 +72,7 @@ class Reply:
                 GitHubFault.SETUP, f"{self.host} refuses gh's log-in ({said}); {_log_in(self.host)}"
             )
         if said and (self.status == HTTPStatus.FORBIDDEN or kinds & _LACKS_ACCESS):
-            fix = "give gh's token write access to contents and pull requests, and read access to checks"
+            fix = "give gh's token write access to contents and pull requests, and read access to actions"
             return GitHubError(GitHubFault.SETUP, f"{self.host} denies access ({said}); {fix}")
         if "UNPROCESSABLE" in kinds:
             return GitHubError(GitHubFault.REFUSED, f"{self.host} refuses: {said}")
