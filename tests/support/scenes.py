@@ -24,6 +24,7 @@ class Scene(Link):
             "window": 86400,
             "trouble": None,
             "shortage": None,
+            "source_faults": [],
             "paused_runners": {},
             "next_firings": {},
             "last_event": 0,

@@ -51,6 +51,7 @@ from tower.engine.tasks.merge_queues import MergeQueues
 from tower.engine.tasks.parked_work import ParkedWork
 from tower.engine.tasks.paused_work import PausedWork
 from tower.engine.tasks.scheduler import Scheduler
+from tower.engine.tasks.sources.polling import Sources
 from tower.engine.tasks.transitions import Transitions
 from tower.engine.tasks.verifier import Verifier
 from tower.engine.upkeep import Upkeep
@@ -146,6 +147,7 @@ class Engine:
         )
 
         self.merge_queues = MergeQueues(context, self.transitions, self.verifier)
+        self.sources = Sources(context, self.transitions)
         self.scheduler = Scheduler(
             context,
             self.transitions,
@@ -153,6 +155,7 @@ class Engine:
             queue=self._queue,
             runner_health=self.runner_health,
             is_catching_up=self.merge_queues.is_catching_up,
+            is_unread=self.sources.is_unread,
         )
         self.attempts = Attempts(
             context,
@@ -182,6 +185,7 @@ class Engine:
             itineraries=itineraries,
             queue=self._queue,
             schedules=self.schedules,
+            sources=self.sources,
             services=self.services,
             scheduler=self.scheduler,
             attempts=self.attempts,
@@ -267,6 +271,7 @@ class Engine:
         self._queue.close()
         self.attempts.close()
         self.schedules.fire(False)
+        self.sources.poll(False)
         self.supervisor.close()
         self.services.close()
         await context.node.close()

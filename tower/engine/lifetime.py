@@ -16,6 +16,7 @@ from tower.engine.tasks.attempts import Attempts
 from tower.engine.tasks.clearing import Clearing
 from tower.engine.tasks.merge_queues import MergeQueues
 from tower.engine.tasks.scheduler import Scheduler
+from tower.engine.tasks.sources.polling import Sources
 from tower.protocol import events
 from tower.protocol.fields import Attendance
 from tower.rules.records import FlightState
@@ -23,7 +24,7 @@ from tower.rules.records import FlightState
 Keeper = Literal["operator", "command"] | Attendance
 """For a screen or `tower serve`, triggers fire and the backlog is flown. For a `tower run`, neither happens.
 
-`tower tasks run` flies only the backlog, and says whether anyone is there to answer prompts.
+`tower tasks run` flies only the backlog with its sources, and says whether anyone is there to answer prompts.
 """
 
 
@@ -36,6 +37,7 @@ class Lifetime:
         itineraries: Itineraries,
         queue: FlightQueue,
         schedules: Schedules,
+        sources: Sources,
         services: Services,
         scheduler: Scheduler,
         attempts: Attempts,
@@ -51,9 +53,10 @@ class Lifetime:
         self._itineraries = itineraries
         self._queue = queue
         self._schedules = schedules
+        self._sources = sources
         self._services = services
         self._scheduler = scheduler
-        self._task_work = scheduler, attempts, merge_queues
+        self._task_work = scheduler, sources, attempts, merge_queues
         self._clearing = clearing
         self._has_had_operator = False
         self._was_at_rest = True
@@ -67,6 +70,7 @@ class Lifetime:
         context.signals.ground_stop.connect(lambda _engaged: self.review_soon())
         context.signals.trouble.connect(self.review_soon)
         itineraries.aborted_all.connect(self.review_soon)
+        sources.polled.connect(lambda _pipeline: self.review_soon())
         scheduler.looked.connect(self.review_soon)
         clearing.step_ended.connect(self.review_soon)
         attempts.check_ended.connect(self.review_soon)
@@ -121,6 +125,8 @@ class Lifetime:
         has_operator = self.detached or self._keepers["operator"] > 0
         self._has_had_operator |= has_operator
         self._schedules.fire(wanted and has_operator)
+        is_followed = self._keepers["attended"] + self._keepers["unattended"] > 0
+        self._sources.poll(wanted and (has_operator or is_followed))
         self._scheduler.fly_backlog(self._attendance(has_operator))
         self._note_rest()
         if self._was_at_rest and not self.ending:
@@ -179,5 +185,6 @@ class Lifetime:
         self.ending = self._context.draining = True
         self._queue.close()
         self._schedules.fire(False)
+        self._sources.poll(False)
         self._services.hold_all("the engine ended", at_once=at_once)
         self._context.signals.changed("summary", "")

@@ -51,6 +51,8 @@ class Job:
     cwd: str = "/"
     stdin: bytes = b""
     whole_stdout: bool = False
+    most_stdout: int | None = None
+    """With `whole_stdout`, the bytes after which the rest is left unread."""
     one_stream: bool = False
     """Whether standard error goes to standard output."""
     graceful: bool = False
@@ -238,8 +240,13 @@ async def _outlast(future: asyncio.Future[Any], timeout: float | None = None) ->
 def _result(job: Job, folder: Path, exit: Exit, timed_out: bool) -> JobResult:
     if exit.error:
         return JobResult(CANNOT_START, stderr=exit.error.encode(errors="replace"), started=False)
-    stdout = (folder / STDOUT).read_bytes() if job.whole_stdout else _end_of(folder / STDOUT)
+    stdout = _start_of(folder / STDOUT, job.most_stdout) if job.whole_stdout else _end_of(folder / STDOUT)
     return JobResult(exit.code, stdout, b"" if job.one_stream else _end_of(folder / STDERR), timed_out)
+
+
+def _start_of(path: Path, most: int | None) -> bytes:
+    with path.open("rb") as file:
+        return file.read(most and min(most, os.fstat(file.fileno()).st_size))
 
 
 def _end_of(path: Path) -> bytes:

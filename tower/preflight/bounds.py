@@ -51,8 +51,10 @@ def bounds(factory: Factory, way: EntryPoint) -> Bounds:
     runs = (own.runs or 0) + added * max((each.runs or 0 for each in others), default=0)
     usd = (own.usd or math.inf) + added * max((each.usd or math.inf for each in others), default=0)
     worst = Bound(None, None) if spawns else Bound(runs, _finite(usd))
-    # One tick of a pipeline that resumes starts as many itineraries as are due.
-    triggers = _triggers_a_day(way.pipeline.trigger) if way.pipeline and not way.pipeline.resumes else None
+    # One tick of a pipeline that resumes starts as many itineraries as are due. A source may list any number.
+    pipeline = way.pipeline
+    is_paced = pipeline and not (pipeline.resumes or pipeline.source)
+    triggers = _triggers_a_day(pipeline.trigger) if pipeline and is_paced else None
     by_rails = triggers * worst.usd if triggers and worst.usd else math.inf
     by_reserve = (factory.reserve.fuel_usd or math.inf) * math.ceil(DAY / max(factory.reserve.window, 1))
     day = Bound(

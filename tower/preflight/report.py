@@ -43,6 +43,8 @@ class Start:
     name: str
     trigger: Trigger
     bounds: Bounds
+    source_every: float | None = None
+    """The seconds between polls of its source, if it has one."""
 
 
 @dataclass(frozen=True)
@@ -94,7 +96,7 @@ def _section(factory: Factory, scope: str | None, ways: Sequence[EntryPoint], le
     pipelines = [*filter(None, (way.pipeline for way in ways)), *fed]
     paths = leaks.worst_among(_with_tasks(factory, receivers, fed), pipelines, MOST_LEAKS + 1)
     starts = (
-        Start("pipeline", way.pipeline.name, way.pipeline.trigger, bounds(factory, way))
+        Start("pipeline", way.pipeline.name, way.pipeline.trigger, bounds(factory, way), _poll_period(way.pipeline))
         if way.pipeline
         else Start("agent", way.entry, Trigger(), bounds(factory, way))
         for way in ways
@@ -171,6 +173,9 @@ def _render_section(section: Section, twin: Section | None) -> Iterator[str]:
             if start.kind == "pipeline"
             else f"Entry agent {start.name}"
         )
+        if start.source_every:
+            polled = f"polled every {durations.brief(start.source_every)}; each new item counts as a trigger"
+            yield from _labelled("source", [polled])
         yield from _labelled("one trigger", list(_one_trigger(start.bounds)))
         yield from _labelled("a day", [_a_day(start.bounds)])
     if len(section.starts) > _SHOWN:
@@ -202,6 +207,10 @@ def _names(names: Sequence[str]) -> str:
 
 def _chain(agents: Chain) -> str:
     return " → ".join(agents if len(agents) <= _SHOWN else (*agents[: _SHOWN - 2], "…", *agents[-2:]))
+
+
+def _poll_period(pipeline: Pipeline) -> float | None:
+    return pipeline.source.every if pipeline.source else None
 
 
 def _when(trigger: Trigger) -> str:

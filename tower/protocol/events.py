@@ -1,6 +1,6 @@
 """The events of the audit trail, each declared once under its public name. See docs/events.md.
 
-Events and fields may be added, but none is renamed or removed. The gate's are in `gate_events`.
+Events and fields may be added, but none is renamed or removed. Others are in the `*_events` files.
 """
 
 from collections.abc import Sequence

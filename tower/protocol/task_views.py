@@ -133,7 +133,7 @@ class Need(TypedDict):
     """One cause for which the operator is needed."""
 
     cause: str
-    """`review`, a blocked task's reason, `queue`, `pipeline`, `prompt`, `question` or `fuel`."""
+    """`review`, a blocked task's reason, `queue`, `pipeline`, `source`, `prompt`, `question` or `fuel`."""
     text: str
     tasks: list[TaskRow]
 

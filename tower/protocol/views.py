@@ -64,9 +64,10 @@ class Summary(TypedDict):
     next_firings: dict[str, float]
     deferred: int
     trouble: str | None
+    """A fault of the engine's own, such as a full disk."""
     shortage: str | None
     """Why queued flights wait, when descriptors or memory are short."""
-    """A fault of the engine's own, such as a full disk."""
+    source_faults: list[str]
     last_event: int
     last_friction: int
     """These two only grow: ask for `events` or `friction.summary` again when they do."""

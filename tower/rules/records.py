@@ -11,6 +11,7 @@ from tower.rules.taint import Taint
 
 OPERATOR = "operator"
 TRIGGER = "trigger"
+SOURCE = "source"
 MOST_FILES_LISTED = 1000
 """The most labelled files shown in an itinerary's row and last event. `tower labels` lists all."""
 _KEPT_DENIALS = 20

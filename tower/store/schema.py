@@ -145,6 +145,12 @@ STEPS = (
     );
     CREATE TABLE imports (id TEXT PRIMARY KEY, heading TEXT NOT NULL, task TEXT NOT NULL);
     CREATE INDEX imports_by_heading ON imports (heading);
+    CREATE TABLE sourced (
+        id TEXT PRIMARY KEY, heading TEXT NOT NULL, pipeline TEXT NOT NULL, task TEXT NOT NULL, fields TEXT,
+        is_gone INT
+    );
+    CREATE INDEX sourced_by_pipeline ON sourced (pipeline);
+    CREATE INDEX sourced_by_task ON sourced (task);
     CREATE TABLE checks (
         id TEXT PRIMARY KEY, task TEXT NOT NULL REFERENCES tasks ON DELETE CASCADE, result TEXT NOT NULL,
         command TEXT, output TEXT, started_at REAL, ended_at REAL, "commit" TEXT, in_queue INT

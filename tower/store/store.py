@@ -26,6 +26,8 @@ from tower.rules.records import (
 )
 from tower.rules.scent import Scent
 from tower.rules.tasks.records import Check, ImportedItem, MergeIntent, MergeQueue, Task, TaskText
+from tower.rules.tasks.records import SourcedItem
+from tower.rules.tasks.sources import SourceFault
 from tower.store.database import Database
 from tower.store.denials import DenialLog
 from tower.store.logs import EventLog, FrictionLog, Spending
@@ -67,6 +69,7 @@ class Store:
         self._tasks_by_state = self.tasks.index(lambda task: task.state)
         self.task_texts = RecordTable(database, "task_texts", TaskText)
         self.imports = RecordTable(database, "imports", ImportedItem)
+        self.sourced = RecordTable(database, "sourced", SourcedItem)
         self.checks = RecordTable(database, "checks", Check)
         self.merge_queues = RecordTable(
             database, "merge_queues", MergeQueue, live_where="1", is_live=lambda queue: True
@@ -112,6 +115,13 @@ class Store:
 
     def set_runner_pauses(self, pauses: Mapping[str, RunnerPause]) -> None:
         self.set("paused_runners", {name: asdict(pause) for name, pause in pauses.items()})
+
+    def source_faults(self) -> dict[str, SourceFault]:
+        """Return, by pipeline, what went wrong when its source was last polled."""
+        return {name: SourceFault(**it) for name, it in self.setting("source_faults", {}).items()}
+
+    def set_source_faults(self, faults: Mapping[str, SourceFault]) -> None:
+        self.set("source_faults", {name: asdict(fault) for name, fault in faults.items()})
 
     def body(self, flight: str) -> str:
         """Read a flight's body. Bodies may be megabytes each, so they are read only when needed."""

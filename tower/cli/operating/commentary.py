@@ -128,6 +128,7 @@ class Commentary:
                 yield board.summary["trouble"], "red"
             if board.summary["shortage"]:
                 yield board.summary["shortage"], "yellow"
+            yield from ((fault, "yellow") for fault in board.summary["source_faults"])
             for runner, pause in board.summary["paused_runners"].items():
                 yield from _runner_paused(runner, pause)
         for queue in board.merge_queues.values():

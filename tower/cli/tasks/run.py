@@ -22,7 +22,7 @@ from tower.protocol.home import Home, StopFlag
 def run(home: Home, ask: bool, as_json: bool) -> int:
     """Fly the backlog until nothing can move, then sum it up.
 
-    Exits 0 only if every task is done or in review. Without --ask, a call that the gate holds is denied at
+    Exits 0 only if every task is done or in review, and no source fails. Without --ask, a call that the gate holds is denied at
     once. With no engine running, it starts one that fires no triggers and ends with it. Ctrl-C cancels the
     attempts that it began, and leaves the other tasks waiting.
     """
@@ -39,4 +39,5 @@ def run(home: Home, ask: bool, as_json: bool) -> int:
         output.tell("")
         show_summary(home, work)
     is_held = any(task["state"] != "review" for need in work["needs_you"] for task in need["tasks"])
-    return 1 if is_held or work["open"] else 0
+    is_unread = any(need["cause"] == "source" for need in work["needs_you"])
+    return 1 if is_held or is_unread or work["open"] else 0

@@ -53,6 +53,7 @@ def _facts(home: Home, details: TaskDetails) -> list[tuple[str, str | None]]:
         files.append(f"{more:,} more")
     return [
         ("id", f"{task['id']}, key {task['key']}" if task["key"] else task["id"]),
+        ("url", task["url"]),
         ("state", f"{state}, {output.ago(task['changed_at'])}"),
         ("why", wording.note(task, {}) if task["detail"] or task["flaky"] or task["paused"] else None),
         ("pipeline", task["pipeline"] + (f", priority {task['priority']}" if task["priority"] else "")),

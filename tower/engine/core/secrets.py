@@ -68,6 +68,8 @@ class Secrets:
         names.update(name for runner in fallbacks for name in runner.env_from)
         names.update(name for template in factory.templates.values() for name in template.env_from)
         names.update(name for pipeline in factory.pipelines.values() for name in pipeline.env_from)
+        sources = filter(None, (pipeline.source for pipeline in factory.pipelines.values()))
+        names.update(name for source in sources for name in source.env_from)
         credentials = {self._environment.get(name, "") for name in filter(looks_like_credential, names)}
         credentials.update(*(passwords_in_urls(self._environment.get(name, "")) for name in names))
         for server in (server for agent in factory.agents.values() for server in agent.mcp.values()):

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from tower.amounts import count
 from tower.protocol import views
 from tower.rules.tasks.summary import PAUSED, Cause
+from tower.rules.tasks.sources import news_of_source
 from tower.store.store import Store
 from tower.text import one_line
 
@@ -65,3 +66,7 @@ def of_steering(store: Store) -> list[Cause]:
 def _cause(store: Store, name: str, text: str, itineraries: Iterable[str]) -> Cause:
     tasks = map(store.task_of, itineraries)
     return Cause(name, text, list({task.id: task for task in tasks if task}.values()))
+
+
+def news_of_sources(store: Store) -> list[str]:
+    return [news_of_source(pipeline, fault) for pipeline, fault in store.source_faults().items()]

@@ -21,7 +21,7 @@ from tower.engine.lifetime import Lifetime
 from tower.engine.reloads import Reloads
 from tower.engine.runs.headroom import Headroom
 from tower.engine.runs.runner_health import RunnerHealth
-from tower.engine.status import request_rows, rows, task_rows
+from tower.engine.status import causes, request_rows, rows, task_rows
 from tower.engine.status.history import History
 from tower.engine.status.pacing import Pacer
 from tower.engine.tasks.merge_queues import MergeQueues
@@ -156,6 +156,7 @@ class LiveState:
             "deferred": store.count_flights(FlightState.DEFERRED),
             "trouble": context.trouble,
             "shortage": engine.headroom.shortage,
+            "source_faults": causes.news_of_sources(store),
             "last_event": store.events.last,
             "last_friction": store.friction.last,
         }

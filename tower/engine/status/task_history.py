@@ -83,6 +83,7 @@ class TaskHistory:
         paused = ((name, it) for name, it in self._store.runner_pauses().items() if it.needs_operator)
         holds = [
             *(Cause("runner", news_of_runner(name, it, standing_in(name)), ()) for name, it in paused),
+            *(Cause("source", news, ()) for news in causes.news_of_sources(self._store)),
             *holds,
             *causes.of_steering(self._store),
         ]

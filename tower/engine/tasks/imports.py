@@ -18,6 +18,7 @@ from tower.rules.tasks.dependencies import refuse_cycle
 from tower.rules.tasks.importing import BacklogItem, read_backlog
 from tower.rules.tasks.records import ImportedItem
 from tower.rules.tasks.repeats import ItemDigests, digests_of, recognise
+from tower.store.store import Store
 
 _MOST_WARNINGS = 20
 
@@ -45,7 +46,7 @@ class Imports:
         ids = dict(zip(fresh, self._store.tasks.new_ids("tsk", len(fresh)), strict=True))
         by_key = {items[digests].key: task for digests, task in (known | ids).items()}
         new = {task: items[digests] for digests, task in ids.items()}
-        if isinstance(after := self._order(new, by_key, source), Refusal):
+        if isinstance(after := resolve_after(self._store, new, by_key, source), Refusal):
             return after
         drafts = [
             (self._backlog.draft(item, to, id=task, after=after[task]), item) for task, item in new.items()
@@ -77,27 +78,28 @@ class Imports:
                     warn(item, f"it was left out, since {task} has its title and another body; {advice}")
         return known
 
-    def _order(
-        self, new: Mapping[str, BacklogItem], by_key: Mapping[str | None, str], source: str
-    ) -> Mapping[str, Sequence[str]] | Refusal:
-        """Return each new task's `after`. A file must name tasks in full, since nobody sees what a prefix chose."""
-        after = {}
-        for task, item in new.items():
-            found: dict[str, None] = {}
-            for name in item.after:
-                if by_key.get(name) in new:
-                    found[by_key[name]] = None
-                elif earlier := lookup.named(self._store, name):
-                    found[earlier.id] = None
-                elif name not in by_key:  # or else it was pruned, and nothing waits for it
-                    unknown = (
-                        f"`after` names {quoted(name)}, which is no task's key or id, here or in the backlog"
-                    )
-                    return _at_line(source, item, Refusal("bad_request", unknown))
-            after[task] = tuple(found)
-        if cycle := refuse_cycle(after, lambda task: f"{new[task].key} (line {new[task].line})"):
-            return replace(cycle, message=f"{source}: {cycle.message}. Nothing was imported")
-        return after
+
+def resolve_after(
+    store: Store, new: Mapping[str, BacklogItem], by_key: Mapping[str | None, str], source: str
+) -> Mapping[str, Sequence[str]] | Refusal:
+    """Return each new task's `after`. A file must name tasks in full, since nobody sees what a prefix chose."""
+    after = {}
+    for task, item in new.items():
+        found: dict[str, None] = {}
+        for name in item.after:
+            if by_key.get(name) in new:
+                found[by_key[name]] = None
+            elif earlier := lookup.named(store, name):
+                found[earlier.id] = None
+            elif name not in by_key:  # or else it was pruned, and nothing waits for it
+                unknown = (
+                    f"`after` names {quoted(name)}, which is no task's key or id, here or in the backlog"
+                )
+                return at_line(source, item, Refusal("bad_request", unknown))
+        after[task] = tuple(found)
+    if cycle := refuse_cycle(after, lambda task: f"{new[task].key} (line {new[task].line})"):
+        return replace(cycle, message=f"{source}: {cycle.message}. Nothing was imported")
+    return after
 
 
 def _read(
@@ -108,11 +110,11 @@ def _read(
     items: Items = {}
     for given in written:
         if isinstance(item := tidy(given, blank), Refusal):
-            return _at_line(source, given, item)
+            return at_line(source, given, item)
         if items.setdefault(digests_of(item, to.pipeline), item) is not item:
             warn(item, "it repeats an earlier task, and was left out")
     return items
 
 
-def _at_line(source: str, item: BacklogItem, refusal: Refusal) -> Refusal:
+def at_line(source: str, item: BacklogItem, refusal: Refusal) -> Refusal:
     return replace(refusal, message=f"{source}, line {item.line}: {refusal.message}. Nothing was imported")

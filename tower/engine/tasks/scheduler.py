@@ -20,7 +20,7 @@ from tower.engine.tasks.waiting import WaitingTasks
 from tower.protocol.fields import Attendance
 from tower.rules.briefing import task_as_flight
 from tower.rules.pauses import why_held
-from tower.rules.records import Itinerary
+from tower.rules.records import SOURCE, Itinerary
 from tower.rules.refusal import Refusal
 from tower.rules.tasks.records import Task, TaskState
 from tower.rules.tasks.states import TaskEvent
@@ -57,6 +57,7 @@ class Scheduler:
         queue: FlightQueue,
         runner_health: RunnerHealth,
         is_catching_up: Callable[[], bool],
+        is_unread: Callable[[str], bool],
     ) -> None:
         self.looked: Signal[()] = Signal()
         """`is_busy` may have become false."""
@@ -69,6 +70,7 @@ class Scheduler:
         self._queue = queue
         self._runner_health = runner_health
         self._is_catching_up = is_catching_up
+        self._is_unread = is_unread
         self._waiting = WaitingTasks(context, transitions)
         self._parked: set[str] = set()
         """Tasks whose attempt waits for the operator with no process."""
@@ -203,6 +205,8 @@ class Scheduler:
         if (failing := self.failing_targets.get(task.pipeline)) and task.priority <= failing.priority:
             return _Hold(failing.why)
         if task.attempts_used and self._is_catching_up():  # its branch may have been merged by hand
+            return _Hold(None, passes=True)
+        if task.added_by == SOURCE and not task.itineraries and self._is_unread(task.pipeline):
             return _Hold(None, passes=True)
         pipeline = context.factory.pipelines[task.pipeline]
         attempt = self._dispatcher.draft_attempt(task, pipeline, attended=self._attendance != "unattended")

@@ -41,7 +41,10 @@ def environments(document: tables.DocumentTable) -> Iterator[tuple[Where, tables
         yield ("agents", name), agent
         yield from ((("agents", name, "mcp", key), server) for key, server in agent.mcp.items())
     yield from ((("templates", name), template) for name, template in document.templates.items())
-    yield from ((("pipelines", name), pipeline) for name, pipeline in document.pipelines.items())
+    for name, pipeline in document.pipelines.items():
+        yield ("pipelines", name), pipeline
+        if pipeline.source:
+            yield ("pipelines", name, "source"), pipeline.source
 
 
 def _names(document: tables.DocumentTable) -> Iterator[Finding]:

@@ -59,6 +59,8 @@ def _commands(
             env = server.filled(os.environ).env
             yield ("agents", name, "mcp", server.name, "command"), server.command, env
     for pipeline in factory.pipelines.values():
+        if source := pipeline.source:
+            yield ("pipelines", pipeline.name, "source", "command"), source.command, source.env
         for where, command in pipeline_commands(pipeline):
             if not is_relative(command[0]):
                 yield where, command, pipeline.env

@@ -8,6 +8,7 @@ from pathlib import Path
 from tower.factory import model
 from tower.factory.graph import Edge, Join, RouteGraph
 from tower.factory.model import Label
+from tower.factory.task_source import Source
 from tower.factory.schema import tables
 from tower.factory.schema.presets import as_preset
 from tower.factory.schema.prompts import PromptText
@@ -41,7 +42,7 @@ def build(document: tables.DocumentTable, path: Path, prompts: Mapping[str, Prom
             for name, agent in document.agents.items()
         },
         pipelines={
-            name: _pipeline(name, pipeline, document)
+            name: _pipeline(name, pipeline, document, folder)
             for name, pipeline in document.pipelines.items()
             if pipeline.entry or not pipeline.resumes
         },
@@ -180,7 +181,12 @@ def _agent(
     )
 
 
-def _pipeline(name: str, pipeline: tables.PipelineTable, document: tables.DocumentTable) -> model.Pipeline:
+def _source(source: tables.SourceTable, folder: Path) -> Source:
+    command, env_from = _command(source.command, folder), _union(source.env_from)
+    return Source(command, source.every, source.timeout, source.trusted, source.env, env_from)
+
+
+def _pipeline(name: str, pipeline: tables.PipelineTable, document: tables.DocumentTable, folder: Path) -> model.Pipeline:
     defaults, entry = document.defaults, document.agents.get(pipeline.entry or "")
     return model.Pipeline(
         name=name,
@@ -195,6 +201,7 @@ def _pipeline(name: str, pipeline: tables.PipelineTable, document: tables.Docume
         setup=tuple(pipeline.setup or ()),
         verify=tuple(map(tuple, pipeline.verify or ())),
         verify_timeout=pipeline.verify_timeout,
+        source=pipeline.source and _source(pipeline.source, folder),
         copy=_union(pipeline.copied),
         merge=pipeline.merge,
         into=pipeline.into,

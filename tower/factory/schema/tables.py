@@ -32,6 +32,7 @@ from tower.factory.model import (
 )
 from tower.factory.schema import values as v
 from tower.factory.servers import McpServer, Transport
+from tower.factory.task_source import Source
 
 SALVAGE = "salvage"
 """A validation context: keep the valid keys of each table, and leave the rest at their defaults."""
@@ -226,6 +227,13 @@ class FlagTable(TomlTable):
     description: v.Text = key("What turning it on does.", "")
 
 
+class SourceTable(EnvironmentTable):
+    command: v.Command = key("Prints the tasks, as JSON or Markdown.", ...)
+    every: v.Duration = key("The time between its runs.", brief(Source.every))
+    timeout: v.Duration = key("It has failed after this long.", brief(Source.timeout))
+    trusted: bool = key("Whether no stranger can write what it prints.", Source.trusted)
+
+
 class PipelineTable(EnvironmentTable):
     entry: v.Word | None = key("The agent that gets the first flight; required, unless `resumes` is set.")
     description: v.Text = key("One line that says what it is for.", "")
@@ -247,6 +255,7 @@ class PipelineTable(EnvironmentTable):
         "Whether work is merged when the operator approves, or by itself.", Pipeline.merge
     )
     into: v.Branch | None = key("The target; the branch checked out when a task is added, unless set.")
+    source: SourceTable | None = key("A command that prints its tasks, run on a schedule.")
     max_attempts: v.Limit = key("The itineraries that Tower starts for one task.", Pipeline.max_attempts)
     max_tasks: v.Limit | None = key("The most tasks being worked at once; else `max_concurrent_runs`.")
     protected: list[v.Glob] = key("Globs whose change always needs review, beside the built-in ones.", [])

@@ -1,7 +1,8 @@
-"""What the engine asks of a node to run a pipeline's `setup` or `verify`.
+"""What the engine asks of a node to run a pipeline's `setup`, `verify` or source.
 
 A command is a job with a port of its own. It takes separate steps (`prepare`, `confine` if it is sandboxed,
 and `run`), and is ended by `discard`, however far it got. A step that fails raises `LaunchError`.
+A source needs neither a port nor a sandbox, and takes the one step `capture`.
 """
 
 from dataclasses import dataclass
@@ -36,7 +37,20 @@ class CommandResult:
     timed_out: bool = False
 
 
+@dataclass(frozen=True)
+class CapturedOutput:
+    code: int | None
+    output: bytes
+    """Its standard output, from the start."""
+    errors: bytes
+    """The end of its standard error."""
+    timed_out: bool
+
+
 class CommandJobs(Protocol):
+    async def capture(self, command: PipelineCommand, limits: Limits, most: int) -> CapturedOutput:
+        """Run a command for its output, of which `most` bytes are read. Raises if its program never started."""
+
     async def prepare(self, command: PipelineCommand) -> PreparedCommand:
         """Find a command's program, and give it a name and a `TOWER_PORT`."""
 

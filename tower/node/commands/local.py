@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from tower.node.child_env import child_environment
-from tower.node.commands.interface import CommandResult, PipelineCommand, PreparedCommand
+from tower.node.commands.interface import CapturedOutput, CommandResult, PipelineCommand, PreparedCommand
 from tower.node.jobs import Job, Jobs, Limits, in_thread
 from tower.node.launches import caches, confinement, folders
 from tower.node.launches.errors import plain_errors
@@ -35,6 +35,16 @@ class LocalCommands:
         self._environment = environment
         self._launches: dict[str, Launch] = {}
         self._confined: dict[str, Taint | None] = {}
+
+    async def capture(self, command: PipelineCommand, limits: Limits, most: int) -> CapturedOutput:
+        variables = command.variables
+        environment = child_environment(self._home, self._environment, variables.inherited, variables.literal)
+        job = Job(command.argv, environment, limits, command.work_dir, whole_stdout=True, most_stdout=most)
+        with plain_errors():
+            result = await self._jobs.run(job)
+        if not result.started:
+            raise LaunchError(result.stderr.decode(errors="replace"))
+        return CapturedOutput(result.code, result.stdout, result.stderr, result.timed_out)
 
     async def prepare(self, command: PipelineCommand) -> PreparedCommand:
         folder = await self._jobs.new_folder()

@@ -14,6 +14,7 @@ _JSON_START = re.compile(r'\s*(\{|\[\s*([{"]|\]?\s*\Z))')
 """A bracket alone does not make JSON, since Markdown may begin with a link."""
 _SPACE = re.compile(r"\s*")
 _BETWEEN_ELEMENTS = re.compile(r"[\s,]*")
+_URL = re.compile(r"https?://[^\s<>]{1,2000}", re.IGNORECASE)
 _PRIORITY = re.compile(r"[-+]?[0-9]{1,9}")
 
 
@@ -27,26 +28,43 @@ class BacklogItem:
     priority: int = 0
     line: int = 1
     """Where it begins in the file."""
+    url: str | None = None
 
 
-def read_backlog(text: str, source: str) -> list[BacklogItem] | Refusal:
+def read_backlog(text: str, source: str, *, is_unattended: bool = False) -> list[BacklogItem] | Refusal:
     """The tasks in a file, or its first mistake. `source` is the file's name.
 
-    A list that is empty, or whose items are all ticked, is no mistake.
+    A list that is empty, or whose items are all ticked, is no mistake. `is_unattended` is for text that
+    nobody has looked at, and that may be an error message.
     """
     text = re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff"))
     is_json = source.lower().endswith(_JSON_NAMES) or _JSON_START.match(text)
     try:
         entries = list(_json_entries(text)) if is_json else markdown_entries(text)
+        if is_unattended:
+            _require_keys(entries)
         if entries or (is_json and text.strip()):
             return _open_items(entries)
     except BrokenLine as mistake:
         return Refusal("bad_request", f"{source}, line {mistake.line}: {mistake}. Nothing was imported")
+    if is_unattended:
+        found = f"begins {one_line(text.lstrip(), 60)!r}" if text.strip() else "is empty"
+        fix = "print a JSON array, which is `[]` when there are none, or Markdown with `- [ ] TITLE` lines"
+        return Refusal("bad_request", f"{source} is no list of tasks: it {found}; {fix}")
     return Refusal(
         "bad_request",
         f"{source} holds no tasks; write each as a line `- [ ] TITLE`, as a section `## TITLE`, "
         'or in JSON as {"title": "TITLE"}',
     )
+
+
+def _require_keys(entries: list[BacklogEntry]) -> None:
+    """An error message can have headings and bullets, or be a JSON object with a title. It has no key."""
+    for entry in entries:
+        if not entry.is_explicit and not _names(entry, "key"):
+            fix = "give each task a `key`, or list them with checkboxes or in a JSON array"
+            start = one_line(str(entry.fields.get("title", entry.fields)), 80)
+            raise BrokenLine(entry.line, f"{start!r} may be an error message; if it is not, {fix}")
 
 
 def _open_items(entries: list[BacklogEntry]) -> list[BacklogItem]:
@@ -71,6 +89,9 @@ def _item(entry: BacklogEntry) -> BacklogItem:
     priority = str(entry.fields.get("priority", "")).strip() or "0"
     if not _PRIORITY.fullmatch(priority):
         raise _wrong(entry, "priority", "a whole number of up to 9 digits; higher goes first")
+    url = _text(entry, "url").strip()
+    if url and not (_URL.fullmatch(url) and url.isprintable()):
+        raise _wrong(entry, "url", "an http or https address")
     return BacklogItem(
         title=title,
         body=_text(entry, "body").replace("\r\n", "\n").strip("\n").rstrip(),
@@ -78,6 +99,7 @@ def _item(entry: BacklogEntry) -> BacklogItem:
         after=_names(entry, "after"),
         priority=int(priority),
         line=entry.line,
+        url=url or None,
     )
 
 
@@ -106,11 +128,11 @@ def _wrong(entry: BacklogEntry, name: str, wanted: str) -> BrokenLine:
 
 def _json_entries(text: str) -> Iterator[BacklogEntry]:
     line, counted = 1, 0
-    for start, value in _json_values(text):
+    for start, value, is_element in _json_values(text):
         line, counted = line + text.count("\n", counted, start), start
         if not isinstance(value, dict):
             raise BrokenLine(line, 'write each task as an object, such as {"title": "Fix the rounding"}')
-        yield BacklogEntry(line, _json_fields(value))
+        yield BacklogEntry(line, _json_fields(value), is_explicit=is_element)
 
 
 def _json_fields(written: Mapping[str, object]) -> dict[str, object]:
@@ -118,11 +140,12 @@ def _json_fields(written: Mapping[str, object]) -> dict[str, object]:
     for name, other in (("body", "description"), ("key", "id"), ("key", "number")):
         if other in given:
             given.setdefault(name, given[other])
-    return given
+    # In the REST APIs of GitHub and others, `url` is the API's own address for the item.
+    return given | {"url": given[name] for name in ("web_url", "html_url") if name in given}
 
 
-def _json_values(text: str) -> Iterator[tuple[int, object]]:
-    """Each value in the text with its offset; for an array, each of its elements."""
+def _json_values(text: str) -> Iterator[tuple[int, object, bool]]:
+    """Each value in the text, or each element of one that is an array: its offset, and whether it is an element."""
     start = _skip(_SPACE, text, 0)
     while start < len(text):
         value, end = _decode(text, start)
@@ -130,10 +153,10 @@ def _json_values(text: str) -> Iterator[tuple[int, object]]:
             start += 1
             for element in value:
                 start = _skip(_BETWEEN_ELEMENTS, text, start)
-                yield start, element
+                yield start, element, True
                 _, start = _decode(text, start)
         else:
-            yield start, value
+            yield start, value, False
         start = _skip(_SPACE, text, end)
 
 

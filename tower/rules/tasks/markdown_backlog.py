@@ -5,7 +5,7 @@ The parser says which lines are text, headings and code. Titles and bodies are c
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import chain, pairwise
 
 from markdown_it import MarkdownIt
@@ -35,6 +35,8 @@ class BacklogEntry:
     fields: dict[str, object]
     field_lines: dict[str, int] = field(default_factory=dict)
     is_ticked: bool = False
+    is_explicit: bool = False
+    """It has a checkbox or is in a JSON array, which other text seldom has by chance."""
 
 
 def markdown_entries(text: str) -> list[BacklogEntry]:
@@ -44,7 +46,7 @@ def markdown_entries(text: str) -> list[BacklogEntry]:
     tokens = _PARSER.parse("\n".join(lines))
     _require_closed_fences(tokens, lines)
     return (
-        list(_items(_BOX, tokens, lines))
+        [replace(entry, is_explicit=True) for entry in _items(_BOX, tokens, lines)]
         or list(_sections(tokens, lines))
         or list(_items(_BULLET, tokens, lines))
     )

@@ -64,7 +64,7 @@ class Task:
     origin: str | None = None
     """For a task that an agent added, the first itinerary of the trigger that it comes from."""
     added_by: str = OPERATOR
-    """The operator, a trigger or an agent."""
+    """The operator, a trigger, a source or an agent."""
     added_in: str | None = None
     """The itinerary that added, spawned or deferred it."""
     was_sent: bool = False
@@ -144,6 +144,21 @@ class ImportedItem:
     heading: str
     """These two are its `repeats.ItemDigests`."""
     task: str
+
+
+@dataclass(frozen=True)
+class SourcedItem:
+    """An item that a pipeline's source has listed. It is never pruned either."""
+
+    id: str
+    heading: str
+    """These two are its `sources.ListedItem.identity`."""
+    pipeline: str
+    task: str
+    fields: tuple[str, ...]
+    """The digests of its fields, as its task last took them. Empty if this source did not add that task."""
+    is_gone: bool = False
+    """Its task was dropped because the source no longer listed it."""
 
 
 class CheckResult(StrEnum):

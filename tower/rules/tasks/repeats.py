@@ -4,10 +4,12 @@ import hashlib
 import json
 from collections import defaultdict
 from collections.abc import Collection, Iterable
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from tower.rules.tasks.importing import BacklogItem
-from tower.rules.tasks.records import ImportedItem
+from tower.rules.tasks.records import ImportedItem, SourcedItem
+
+_Record = TypeVar("_Record", ImportedItem, SourcedItem)
 
 
 class ItemDigests(NamedTuple):
@@ -23,13 +25,13 @@ def digests_of(item: BacklogItem, pipeline: str) -> ItemDigests:
 
 
 def recognise(
-    items: Collection[ItemDigests], earlier: Iterable[ImportedItem]
-) -> dict[ItemDigests, ImportedItem]:
+    items: Collection[ItemDigests], earlier: Iterable[_Record]
+) -> dict[ItemDigests, _Record]:
     """Pair each item with its earlier import, if it had one.
 
     An item that matches none is taken for an edit of one with its title that is no longer in the file.
     """
-    unpaired: defaultdict[str, dict[str, ImportedItem]] = defaultdict(dict)
+    unpaired: defaultdict[str, dict[str, _Record]] = defaultdict(dict)
     for each in earlier:
         unpaired[each.heading][each.id] = each
     paired = {item: same for item in items if (same := unpaired[item.heading].pop(item.whole, None))}

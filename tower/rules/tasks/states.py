@@ -15,6 +15,7 @@ on its pipeline's `merge`. Four kinds of event lead off that way:
 - The task's change turns up on the target. That makes it done, whatever it was doing.
 
 A task that is done or dropped has ended. Unless it was merged, the operator can still open it again.
+A source drops a task that has not begun when its item goes, and takes `restore` if that comes back.
 """
 
 from collections.abc import Mapping
@@ -56,6 +57,8 @@ class TaskEvent(StrEnum):
     UNBLOCK = auto()
     """The dependency that blocked it no longer does."""
     DROP = auto()
+    RESTORE = auto()
+    """Its source, which dropped it, lists it again."""
 
 
 # Each event: the states that it applies in, and the state that it leads to.
@@ -76,6 +79,7 @@ _EVENTS: Mapping[TaskEvent, tuple[tuple[TaskState, ...], TaskState]] = {
     TaskEvent.BLOCK: (OPEN, BLOCKED),
     TaskEvent.UNBLOCK: ((BLOCKED,), WAITING),
     TaskEvent.DROP: (OPEN, DROPPED),
+    TaskEvent.RESTORE: ((DROPPED,), WAITING),
 }
 TRANSITIONS: Mapping[tuple[TaskState, TaskEvent], TaskState] = {
     (state, event): to for event, (states, to) in _EVENTS.items() for state in states

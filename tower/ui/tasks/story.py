@@ -137,6 +137,7 @@ def _facts(board: Board, task: TaskRow, details: TaskDetails | None) -> Iterator
 
     trail = (words.cell(step, "muted") for step in (details["trail"] if details else ()))
     yield Paragraph()
+    yield from words.field("URL", *words.maybe(task["url"]))
     yield from words.field("After", *map(earlier, task["after"]))
     yield from words.field("Priority", *words.maybe(task["priority"]))
     yield from words.field("Branch", *words.maybe(task["commit"] is None and task["branch"]))

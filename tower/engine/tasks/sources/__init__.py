@@ -1,0 +1,1 @@
+"""Sources: commands that print tasks, and the tasks that follow what they print."""
