@@ -18,6 +18,7 @@ from tests.bench import (
     processes,
     queue,
     screen,
+    sources,
     stalls,
     worktrees,
 )
@@ -38,6 +39,7 @@ GROUPS = {
     "parked": parking.at_rest,
     "queue": queue.sends,
     "backlog": backlog.growth,
+    "sources": sources.unchanged_poll,
     "stalls": stalls.stalls,
     "scaling": stalls.scaling,
     "history": history.growth,

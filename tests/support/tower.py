@@ -164,7 +164,10 @@ class Tower:
         async def take():
             return step()
 
-        return asyncio.run_coroutine_threadsafe(take(), self._loop).result(30)
+        return self.wait_inside(take())
+
+    def wait_inside(self, coroutine):
+        return asyncio.run_coroutine_threadsafe(coroutine, self._loop).result(30)
 
     def pass_time(self, seconds):
         """Moves the wall clock, and returns once every alarm that is due has rung."""

@@ -96,7 +96,13 @@ def _section(factory: Factory, scope: str | None, ways: Sequence[EntryPoint], le
     pipelines = [*filter(None, (way.pipeline for way in ways)), *fed]
     paths = leaks.worst_among(_with_tasks(factory, receivers, fed), pipelines, MOST_LEAKS + 1)
     starts = (
-        Start("pipeline", way.pipeline.name, way.pipeline.trigger, bounds(factory, way), _poll_period(way.pipeline))
+        Start(
+            "pipeline",
+            way.pipeline.name,
+            way.pipeline.trigger,
+            bounds(factory, way),
+            _poll_period(way.pipeline),
+        )
         if way.pipeline
         else Start("agent", way.entry, Trigger(), bounds(factory, way))
         for way in ways

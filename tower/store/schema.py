@@ -147,7 +147,7 @@ STEPS = (
     CREATE INDEX imports_by_heading ON imports (heading);
     CREATE TABLE sourced (
         id TEXT PRIMARY KEY, heading TEXT NOT NULL, pipeline TEXT NOT NULL, task TEXT NOT NULL, fields TEXT,
-        is_gone INT
+        is_gone INT, was_paused INT
     );
     CREATE INDEX sourced_by_pipeline ON sourced (pipeline);
     CREATE INDEX sourced_by_task ON sourced (task);

@@ -25,8 +25,15 @@ from tower.rules.records import (
     Service,
 )
 from tower.rules.scent import Scent
-from tower.rules.tasks.records import Check, ImportedItem, MergeIntent, MergeQueue, Task, TaskText
-from tower.rules.tasks.records import SourcedItem
+from tower.rules.tasks.records import (
+    Check,
+    ImportedItem,
+    MergeIntent,
+    MergeQueue,
+    SourcedItem,
+    Task,
+    TaskText,
+)
 from tower.rules.tasks.sources import SourceFault
 from tower.store.database import Database
 from tower.store.denials import DenialLog

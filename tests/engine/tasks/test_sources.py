@@ -25,7 +25,7 @@ def occupied(backlog, tracker):
 
     def start(toml=None, **options):
         shop = backlog(toml or tracker.table(), max_tasks=1, timeout="999d", **options)
-        shop.add("first", "hold")
+        shop.add("first", "hold", pipeline="build")
         shop.briefing("first")
         poll(shop)
         return shop
@@ -43,10 +43,13 @@ def listen(shop):
     return news
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("trusted", "state"), [(False, "review"), (True, "done")])
-def test_tasks_run_works_what_the_source_lists_and_merges_only_a_trusted_one(idle_backlog, tracker, trusted, state):
+def test_tasks_run_works_what_the_source_lists_and_merges_only_a_trusted_one(
+    idle_backlog, tracker, trusted, state
+):
     url = "https://tracker.test/7"
-    tracker.lists({"number": 7, "title": "$(touch x) [b]", "body": script("7", "write a"), "url": url})
+    tracker.lists({"number": 7, "title": "$(touch x) [b]", "body": script("7", "write a", "report done"), "url": url})
     shop = idle_backlog(tracker.table(trusted=trusted), merge="auto", verify=["true"])
     shop.cli("tasks", "run")
     assert [(task["url"], task["state"]) for task in shop.tasks()] == [(url, state)]
@@ -96,9 +99,16 @@ def test_a_task_follows_its_item_until_it_begins_and_keeps_the_operators_other_e
     tracker.lists(edited, {"key": "b", "title": "New", "after": ["c"]}, "c")
     poll(shop)
     a, b = shop.task("a"), shop.task("b")
-    assert (a["title"], a["priority"], a["url"], a["after"]) == ("Mine", 5, "http://t/1", [shop.task("first")["id"]])
+    assert (a["title"], a["priority"], a["url"], a["after"]) == (
+        "Mine",
+        5,
+        "http://t/1",
+        [shop.task("first")["id"]],
+    )
     assert (b["title"], b["after"]) == ("New", [shop.task("c")["id"]])
-    tracker.lists(edited, {"key": "b", "title": "New", "after": ["c"]}, {"key": "c", "title": "c", "after": "b"})
+    tracker.lists(
+        edited, {"key": "b", "title": "New", "after": ["c"]}, {"key": "c", "title": "c", "after": "b"}
+    )
     poll(shop)
     assert "makes a cycle" in shop.status()["notices"][0]
     shop.release("first")
@@ -116,6 +126,7 @@ def test_a_task_is_dropped_while_its_item_is_gone_unless_the_operator_dropped_it
     poll(shop)
     ids = [task["id"] for task in shop.tasks()]
     shop.ask("tasks.drop", ids=["mine"])
+    shop.ask("pause", id="a")
     tracker.lists(later)
     poll(shop)
     shop.reaches("later", "blocked", reason="dependency")
@@ -127,6 +138,7 @@ def test_a_task_is_dropped_while_its_item_is_gone_unless_the_operator_dropped_it
     poll(shop)
     assert states(shop) == {"a": "waiting", "later": "waiting", "mine": "dropped"}
     assert ([task["id"] for task in shop.tasks()], shop.task("a")["title"]) == (ids, "Back")
+    assert shop.task("a")["paused"]
 
 
 def test_an_item_that_comes_back_after_its_dropped_task_was_pruned_is_added(occupied, tracker):
@@ -184,7 +196,11 @@ def test_a_source_that_fails_in_any_way_changes_nothing_and_raises_one_notice(oc
     tracker.lists("a", "b")
     poll(shop)
     assert (shop.status()["notices"], shop.tasks()) == ([], before)
-    assert [each["kind"] for each in shop.events("source.")] == ["source.changed", "source.failed", "source.recovered"]
+    assert [each["kind"] for each in shop.events("source.")] == [
+        "source.changed",
+        "source.failed",
+        "source.recovered",
+    ]
 
 
 def test_a_source_that_hangs_is_killed_with_its_children_and_asked_less_often(occupied, tracker):
@@ -202,10 +218,13 @@ def test_a_source_that_hangs_is_killed_with_its_children_and_asked_less_often(oc
     assert 600 < min(due) <= 1200
 
 
+@pytest.mark.slow
 def test_tasks_run_fails_with_a_source_that_cannot_start_and_the_summary_says_why(idle_backlog):
     shop = idle_backlog('[pipelines.build.source]\ncommand = ["no-such-tracker"]')
     assert "no-such-tracker was not found" in shop.cli("tasks", "run", code=1).stderr
-    assert [need["cause"] for need in json.loads(shop.cli("summary", "--json").stdout)["needs_you"]] == ["source"]
+    assert [need["cause"] for need in json.loads(shop.cli("summary", "--json").stdout)["needs_you"]] == [
+        "source"
+    ]
 
 
 def test_a_changed_source_is_polled_at_once_and_a_removed_one_leaves_its_tasks(occupied, tracker, tmp_path):
@@ -265,3 +284,15 @@ def test_the_markdown_recipe_follows_what_is_committed_on_the_target(occupied):
         ("cart.py", "dropped"),
         ("tax.py", "waiting"),
     ]
+
+
+def test_the_jq_recipe_reshapes_a_trackers_reply_and_fails_with_any_other(occupied, tmp_path):
+    reply = tmp_path / "reply.json"
+    reply.write_text(json.dumps({"issues": [{"key": "SHOP-1", "fields": {"summary": "Round", "description": None}}]}))
+    shop = occupied(recipe("jq"), env={"TRACKER_SEARCH": reply.as_uri(), "TRACKER_TOKEN": "dummy-token"})
+    before = shop.tasks()
+    assert (before[1]["title"], before[1]["url"]) == ("Round", "https://tracker.example/browse/SHOP-1")
+    for spoil in (lambda: reply.write_text('{"errors": ["Bad query"]}'), reply.unlink):
+        spoil()
+        poll(shop)
+        assert ("ended with code" in shop.status()["notices"][0], shop.tasks()) == (True, before)

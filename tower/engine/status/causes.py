@@ -4,8 +4,8 @@ from collections.abc import Iterable, Mapping
 
 from tower.amounts import count
 from tower.protocol import views
-from tower.rules.tasks.summary import PAUSED, Cause
 from tower.rules.tasks.sources import news_of_source
+from tower.rules.tasks.summary import PAUSED, Cause
 from tower.store.store import Store
 from tower.text import one_line
 

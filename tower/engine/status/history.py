@@ -3,8 +3,7 @@
 from collections.abc import Callable
 
 from tower.engine.core.secrets import blank_tokens
-from tower.engine.status import causes
-from tower.engine.status import rows
+from tower.engine.status import causes, rows
 from tower.protocol import requests, views
 from tower.protocol.home import Home
 from tower.rules import prefixes
@@ -63,7 +62,10 @@ class History:
             "prompts": [],
             "questions": [],
             "tasks": store.count_open_tasks(),
-            "notices": [*map(news_of_pause, store.merge_queues.live.values()), *causes.news_of_sources(store)],
+            "notices": [
+                *map(news_of_pause, store.merge_queues.live.values()),
+                *causes.news_of_sources(store),
+            ],
             "more": {
                 table.name: table.count_older(recent) if of is None else 0
                 for table in (store.itineraries, store.runs, store.refusals)

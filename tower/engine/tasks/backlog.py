@@ -68,7 +68,9 @@ class Backlog:
         return self.commit([(task, item)])
 
     def draft(self, item: BacklogItem, to: Destination, **fields: Any) -> Task:
-        return self._transitions.draft(item.title, key=item.key, url=item.url, priority=item.priority, **vars(to), **fields)
+        return self._transitions.draft(
+            item.title, key=item.key, url=item.url, priority=item.priority, **vars(to), **fields
+        )
 
     def commit(self, new: Sequence[tuple[Task, BacklogItem]]) -> AddedTasks | Refusal:
         """Store drafts, if there is room for all of them."""

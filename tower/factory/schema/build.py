@@ -8,11 +8,11 @@ from pathlib import Path
 from tower.factory import model
 from tower.factory.graph import Edge, Join, RouteGraph
 from tower.factory.model import Label
-from tower.factory.task_source import Source
 from tower.factory.schema import tables
 from tower.factory.schema.presets import as_preset
 from tower.factory.schema.prompts import PromptText
 from tower.factory.servers import ENV_NAME, McpServer, OAuthClient
+from tower.factory.task_source import Source
 from tower.factory.text.sources import absolute
 
 
@@ -186,7 +186,9 @@ def _source(source: tables.SourceTable, folder: Path) -> Source:
     return Source(command, source.every, source.timeout, source.trusted, source.env, env_from)
 
 
-def _pipeline(name: str, pipeline: tables.PipelineTable, document: tables.DocumentTable, folder: Path) -> model.Pipeline:
+def _pipeline(
+    name: str, pipeline: tables.PipelineTable, document: tables.DocumentTable, folder: Path
+) -> model.Pipeline:
     defaults, entry = document.defaults, document.agents.get(pipeline.entry or "")
     return model.Pipeline(
         name=name,
@@ -201,7 +203,7 @@ def _pipeline(name: str, pipeline: tables.PipelineTable, document: tables.Docume
         setup=tuple(pipeline.setup or ()),
         verify=tuple(map(tuple, pipeline.verify or ())),
         verify_timeout=pipeline.verify_timeout,
-        source=pipeline.source and _source(pipeline.source, folder),
+        source=_source(pipeline.source, folder) if pipeline.source else None,
         copy=_union(pipeline.copied),
         merge=pipeline.merge,
         into=pipeline.into,

@@ -36,7 +36,9 @@ def tidy(item: BacklogItem, blank: Callable[[str], str]) -> BacklogItem | Refusa
 
     Secrets are blanked first, so that cutting a title leaves no part of one.
     """
-    item = replace(item, title=blank(item.title), key=item.key and blank(item.key), url=item.url and blank(item.url))
+    item = replace(
+        item, title=blank(item.title), key=item.key and blank(item.key), url=item.url and blank(item.url)
+    )
     title, body = one_line(item.title), item.body
     if not title:
         return Refusal("bad_request", "a task needs a title")

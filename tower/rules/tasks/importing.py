@@ -141,7 +141,9 @@ def _json_fields(written: Mapping[str, object]) -> dict[str, object]:
         if other in given:
             given.setdefault(name, given[other])
     # In the REST APIs of GitHub and others, `url` is the API's own address for the item.
-    return given | {"url": given[name] for name in ("web_url", "html_url") if name in given}
+    if page := given.get("html_url") or given.get("web_url"):
+        given["url"] = page
+    return given
 
 
 def _json_values(text: str) -> Iterator[tuple[int, object, bool]]:

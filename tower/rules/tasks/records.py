@@ -159,6 +159,8 @@ class SourcedItem:
     """The digests of its fields, as its task last took them. Empty if this source did not add that task."""
     is_gone: bool = False
     """Its task was dropped because the source no longer listed it."""
+    was_paused: bool = False
+    """The operator had paused that task, so it comes back paused."""
 
 
 class CheckResult(StrEnum):

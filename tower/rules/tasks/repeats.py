@@ -24,9 +24,7 @@ def digests_of(item: BacklogItem, pipeline: str) -> ItemDigests:
     return ItemDigests(heading if item.key else _digest(" ".join((heading, *item.body.split()))), heading)
 
 
-def recognise(
-    items: Collection[ItemDigests], earlier: Iterable[_Record]
-) -> dict[ItemDigests, _Record]:
+def recognise(items: Collection[ItemDigests], earlier: Iterable[_Record]) -> dict[ItemDigests, _Record]:
     """Pair each item with its earlier import, if it had one.
 
     An item that matches none is taken for an edit of one with its title that is no longer in the file.

@@ -9,9 +9,9 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
 from tower.factory.model import HOUR, Pipeline
+from tower.rules.refusal import Refusal
 from tower.rules.taint import Taint
 from tower.rules.tasks.importing import BacklogItem, read_backlog
-from tower.rules.refusal import Refusal
 from tower.rules.tasks.records import SourcedItem, Task, TaskState
 from tower.rules.tasks.repeats import ItemDigests, digests_of, recognise
 from tower.text import one_line
@@ -37,7 +37,9 @@ class ListedItem:
 
     def edited_since(self, record: SourcedItem) -> list[str]:
         """Only these are copied to the task, so the operator's edits of its other fields stay."""
-        return [name for name, old, new in zip(FOLLOWED, record.fields, self.fields, strict=True) if old != new]
+        return [
+            name for name, old, new in zip(FOLLOWED, record.fields, self.fields, strict=True) if old != new
+        ]
 
 
 @dataclass(frozen=True)

@@ -60,7 +60,9 @@ class Following:
         """
         store, known, in_the_way = self._store, [], []
         holders = lookup.holders(store, [each.item.key for each in found.new if each.item.key])
-        owners = {each.task: each for each in store.sourced.having("task", [it.id for it in holders.values()])}
+        owners = {
+            each.task: each for each in store.sourced.having("task", [it.id for it in holders.values()])
+        }
         digests = [digests_of(each.item, pipeline).whole for each in found.new]
         forgotten = {record.task for record in found.forgotten}
         imported = {each.id: each.task for each in store.imports.having("id", digests)}
@@ -96,12 +98,15 @@ class Following:
         edited = {was.task: now for was, now in found.changed if "after" in now.edited_since(was)}
         items = {task: now.item for task, now in {**new, **edited}.items()}
         by_key = found.tasks | {item.key: task for task, item in items.items()}
-        if isinstance(after := resolve_after(self._store, items, by_key, sources.OUTPUT), Refusal) or not edited:
+        if (
+            isinstance(after := resolve_after(self._store, items, by_key, sources.OUTPUT), Refusal)
+            or not edited
+        ):
             return after
         # An edit can also close a cycle through tasks that have not changed.
         stored = filter(None, (tasks.get(key) for keys in after.values() for key in keys))
         others = upstream(stored, tasks.get)
-        names = {key: each.key for key, each in (*others.items(), *items.items())}
+        names = {key: task.key for key, task in others.items()} | {key: it.key for key, it in items.items()}
         graph = {**{key: task.after for key, task in others.items()}, **after}
         return refuse_cycle(graph, lambda key: names.get(key) or key) or after
 
@@ -117,18 +122,20 @@ class Following:
         for record in found.forgotten:
             store.sourced.delete(record.id)
         for record in found.gone:
+            store.sourced.put(replace(record, is_gone=True, was_paused=store.tasks[record.task].paused))
             self._transitions.move(record.task, TaskEvent.DROP, detail=_GONE)
-            store.sourced.put(replace(record, is_gone=True))
         for task, now in new.items():
             taint = sources.taint_of(now.item, pipeline)
-            draft = self._backlog.draft(now.item, to, id=task, after=after[task], added_by=SOURCE, taint=taint)
+            draft = self._backlog.draft(
+                now.item, to, id=task, after=after[task], added_by=SOURCE, taint=taint
+            )
             self._transitions.add(draft, now.item.body)
             store.sourced.put(now.record(name, task))
             store.imports.put(ImportedItem(*digests_of(now.item, name), task))
         for record, now in found.changed:
             self._edit(pipeline, record, now, after)
             if record.is_gone:
-                self._transitions.move(record.task, TaskEvent.RESTORE)
+                self._transitions.move(record.task, TaskEvent.RESTORE, paused=record.was_paused)
             store.sourced.delete(record.id)
             store.sourced.put(now.record(name, record.task))
         if new or found.changed or found.gone:
@@ -148,15 +155,17 @@ class Following:
         if not (edited := now.edited_since(record)):
             return
         fields = {name: after[key] if name == "after" else getattr(now.item, name) for name in edited}
-        if "body" in fields:
-            body = self._context.secrets.blank(fields.pop("body"))
+        if fields.pop("body", None) is not None:
+            body = self._context.secrets.blank(now.item.body)
             store.task_texts.put(replace(store.task_texts[key], body=body))
         taint = store.tasks[key].taint.join(sources.taint_of(now.item, pipeline))
         self._transitions.update(key, taint=taint, **fields)
         store.events.add(events.TaskEdited(task=key, fields=edited))
 
 
-def _read(output: bytes, pipeline: str, blank: Callable[[str], str]) -> dict[ItemDigests, ListedItem] | Refusal:
+def _read(
+    output: bytes, pipeline: str, blank: Callable[[str], str]
+) -> dict[ItemDigests, ListedItem] | Refusal:
     if isinstance(written := sources.read_output(output), Refusal):
         return written
     items: dict[ItemDigests, ListedItem] = {}

@@ -91,7 +91,9 @@ class Sources:
                 context.signals.wake()
                 self.polled(name)
             due = asyncio.Event()
-            cancel = context.clock.at(context.clock.now() + wait_after(failures, poller.source.every), due.set)
+            cancel = context.clock.at(
+                context.clock.now() + wait_after(failures, poller.source.every), due.set
+            )
             try:
                 await due.wait()
             finally:
