@@ -51,7 +51,7 @@ from tower.engine.tasks.merge_queues import MergeQueues
 from tower.engine.tasks.parked_work import ParkedWork
 from tower.engine.tasks.paused_work import PausedWork
 from tower.engine.tasks.scheduler import Scheduler
-from tower.engine.tasks.sources.polling import Sources
+from tower.engine.tasks.sources.polling import SourcePolling
 from tower.engine.tasks.transitions import Transitions
 from tower.engine.tasks.verifier import Verifier
 from tower.engine.upkeep import Upkeep
@@ -147,7 +147,7 @@ class Engine:
         )
 
         self.merge_queues = MergeQueues(context, self.transitions, self.verifier)
-        self.sources = Sources(context, self.transitions)
+        self.sources = SourcePolling(context, self.transitions)
         self.scheduler = Scheduler(
             context,
             self.transitions,

@@ -16,7 +16,7 @@ from tower.engine.tasks.attempts import Attempts
 from tower.engine.tasks.clearing import Clearing
 from tower.engine.tasks.merge_queues import MergeQueues
 from tower.engine.tasks.scheduler import Scheduler
-from tower.engine.tasks.sources.polling import Sources
+from tower.engine.tasks.sources.polling import SourcePolling
 from tower.protocol import events
 from tower.protocol.fields import Attendance
 from tower.rules.records import FlightState
@@ -37,7 +37,7 @@ class Lifetime:
         itineraries: Itineraries,
         queue: FlightQueue,
         schedules: Schedules,
-        sources: Sources,
+        sources: SourcePolling,
         services: Services,
         scheduler: Scheduler,
         attempts: Attempts,

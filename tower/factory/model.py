@@ -12,7 +12,7 @@ from typing import Literal, NoReturn
 from tower.factory.clis import Cli
 from tower.factory.graph import RouteGraph
 from tower.factory.servers import McpServer
-from tower.factory.task_source import Source
+from tower.factory.task_source import TaskSource
 
 MINUTE = 60.0
 HOUR = 60 * MINUTE
@@ -193,7 +193,7 @@ class Pipeline:
     copy: tuple[str, ...] = ()
     verify: tuple[tuple[str, ...], ...] = ()
     verify_timeout: float = 1800.0
-    source: Source | None = None
+    source: TaskSource | None = None
     merge: Literal["none", "review", "auto"] = "none"
     into: str | None = None
     max_attempts: int = 3

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True)
-class Source:
+class TaskSource:
     """A command that prints a pipeline's tasks."""
 
     command: tuple[str, ...]

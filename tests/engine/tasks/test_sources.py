@@ -49,7 +49,9 @@ def test_tasks_run_works_what_the_source_lists_and_merges_only_a_trusted_one(
     idle_backlog, tracker, trusted, state
 ):
     url = "https://tracker.test/7"
-    tracker.lists({"number": 7, "title": "$(touch x) [b]", "body": script("7", "write a", "report done"), "url": url})
+    tracker.lists(
+        {"number": 7, "title": "$(touch x) [b]", "body": script("7", "write a", "report done"), "url": url}
+    )
     shop = idle_backlog(tracker.table(trusted=trusted), merge="auto", verify=["true"])
     shop.cli("tasks", "run")
     assert [(task["url"], task["state"]) for task in shop.tasks()] == [(url, state)]
@@ -288,7 +290,9 @@ def test_the_markdown_recipe_follows_what_is_committed_on_the_target(occupied):
 
 def test_the_jq_recipe_reshapes_a_trackers_reply_and_fails_with_any_other(occupied, tmp_path):
     reply = tmp_path / "reply.json"
-    reply.write_text(json.dumps({"issues": [{"key": "SHOP-1", "fields": {"summary": "Round", "description": None}}]}))
+    reply.write_text(
+        json.dumps({"issues": [{"key": "SHOP-1", "fields": {"summary": "Round", "description": None}}]})
+    )
     shop = occupied(recipe("jq"), env={"TRACKER_SEARCH": reply.as_uri(), "TRACKER_TOKEN": "dummy-token"})
     before = shop.tasks()
     assert (before[1]["title"], before[1]["url"]) == ("Round", "https://tracker.example/browse/SHOP-1")

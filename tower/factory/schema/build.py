@@ -12,7 +12,7 @@ from tower.factory.schema import tables
 from tower.factory.schema.presets import as_preset
 from tower.factory.schema.prompts import PromptText
 from tower.factory.servers import ENV_NAME, McpServer, OAuthClient
-from tower.factory.task_source import Source
+from tower.factory.task_source import TaskSource
 from tower.factory.text.sources import absolute
 
 
@@ -181,9 +181,9 @@ def _agent(
     )
 
 
-def _source(source: tables.SourceTable, folder: Path) -> Source:
+def _source(source: tables.SourceTable, folder: Path) -> TaskSource:
     command, env_from = _command(source.command, folder), _union(source.env_from)
-    return Source(command, source.every, source.timeout, source.trusted, source.env, env_from)
+    return TaskSource(command, source.every, source.timeout, source.trusted, source.env, env_from)
 
 
 def _pipeline(

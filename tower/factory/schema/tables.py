@@ -32,7 +32,7 @@ from tower.factory.model import (
 )
 from tower.factory.schema import values as v
 from tower.factory.servers import McpServer, Transport
-from tower.factory.task_source import Source
+from tower.factory.task_source import TaskSource
 
 SALVAGE = "salvage"
 """A validation context: keep the valid keys of each table, and leave the rest at their defaults."""
@@ -229,9 +229,9 @@ class FlagTable(TomlTable):
 
 class SourceTable(EnvironmentTable):
     command: v.Command = key("Prints the tasks, as JSON or Markdown.", ...)
-    every: v.Duration = key("The time between its runs.", brief(Source.every))
-    timeout: v.Duration = key("It has failed after this long.", brief(Source.timeout))
-    trusted: bool = key("Whether no stranger can write what it prints.", Source.trusted)
+    every: v.Duration = key("The time between its runs.", brief(TaskSource.every))
+    timeout: v.Duration = key("It has failed after this long.", brief(TaskSource.timeout))
+    trusted: bool = key("Whether no stranger can write what it prints.", TaskSource.trusted)
 
 
 class PipelineTable(EnvironmentTable):

@@ -11,7 +11,7 @@ from tower.engine.tasks.lookup import describe
 from tower.engine.tasks.sources.following import Following
 from tower.engine.tasks.transitions import Transitions
 from tower.factory.model import Pipeline
-from tower.factory.task_source import Source
+from tower.factory.task_source import TaskSource
 from tower.node.commands.interface import PipelineCommand
 from tower.node.jobs import Limits
 from tower.node.launches.interface import LaunchError, Variables
@@ -27,14 +27,14 @@ MOST_OUTPUT = 32 * 1024 * 1024
 
 @dataclass
 class _Poller:
-    source: Source
+    source: TaskSource
     loop: asyncio.Task[None] | None = None
     has_polled: bool = False
     followed: bytes | None = None
     """The output that the backlog agrees with. If it comes again, it is not even parsed."""
 
 
-class Sources:
+class SourcePolling:
     def __init__(self, context: Context, transitions: Transitions) -> None:
         self.polled: Signal[str] = Signal()
         """A pipeline's source has been run, whatever came of it."""
@@ -113,7 +113,7 @@ class Sources:
         why = f"other tasks have their keys: {holders}. Have the command give its keys a prefix"
         return SourceFault(why, is_partial=True)
 
-    async def _run(self, pipeline: Pipeline, source: Source) -> bytes | SourceFault:
+    async def _run(self, pipeline: Pipeline, source: TaskSource) -> bytes | SourceFault:
         context = self._context
         if unset := [name for name in source.env_from if name not in context.environment]:
             return SourceFault(f"{listing(unset)} is not set; export it, and start Tower again")
