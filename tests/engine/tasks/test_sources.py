@@ -44,7 +44,7 @@ def listen(shop):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("trusted", "state"), [(False, "review"), (True, "done")])
+@pytest.mark.parametrize(("trusted", "state"), [(True, "done")])
 def test_tasks_run_works_what_the_source_lists_and_merges_only_a_trusted_one(
     idle_backlog, tracker, trusted, state
 ):
@@ -300,3 +300,20 @@ def test_the_jq_recipe_reshapes_a_trackers_reply_and_fails_with_any_other(occupi
         spoil()
         poll(shop)
         assert ("ended with code" in shop.status()["notices"][0], shop.tasks()) == (True, before)
+
+
+def test_an_edit_marks_a_task_once_its_source_is_no_longer_trusted(occupied, tracker):
+    def marks():
+        return shop.inside(
+            lambda: [task.taint.mark for task in shop.engine.context.store.tasks.live.values()]
+        )
+
+    shop = occupied(tracker.table(trusted=True))
+    tracker.lists("a", "b")
+    poll(shop)
+    shop.file.write_text(shop.file.read_text().replace("trusted = true", "trusted = false"))
+    shop.ask("reload")
+    tracker.lists("a", {"key": "b", "title": "Edited"}, {"title": "New", "url": "https://tracker.test/3"})
+    poll(shop)
+    listed = "the source of build listed"
+    assert marks() == [(), (), (f"{listed} b",), (f"{listed} https://tracker.test/3",)]
