@@ -205,6 +205,19 @@ def test_a_source_that_fails_in_any_way_changes_nothing_and_raises_one_notice(oc
     ]
 
 
+def test_markdown_that_is_cut_off_within_a_line_changes_nothing(occupied, tracker):
+    whole = "- [ ] Round\n- [ ] Tidy up\n- [ ] Document\n"
+    tracker.prints(whole)
+    shop = occupied()
+    before = shop.tasks()
+    tracker.prints(whole[: whole.index(" up")])
+    poll(shop)
+    assert ("is cut off" in shop.status()["notices"][0], shop.tasks()) == (True, before)
+    tracker.prints("- [ ] Round\n- [ ] Tidy up")
+    poll(shop)
+    assert states(shop) == {"Round": "waiting", "Tidy up": "waiting", "Document": "dropped"}
+
+
 def test_a_source_that_hangs_is_killed_with_its_children_and_asked_less_often(occupied, tracker):
     shop = occupied(tracker.table(every=600, timeout=60))
     tracker.lists("a")
@@ -227,6 +240,18 @@ def test_tasks_run_fails_with_a_source_that_cannot_start_and_the_summary_says_wh
     assert [need["cause"] for need in json.loads(shop.cli("summary", "--json").stdout)["needs_you"]] == [
         "source"
     ]
+
+
+def test_no_poll_runs_under_a_ground_stop(occupied, tracker):
+    shop = occupied()
+    shop.ask("ground_stop.engage")
+    polls = tracker.polls
+    tracker.lists("a")
+    shop.pass_time(EVERY)
+    shop.restart()
+    assert (tracker.polls, states(shop)) == (polls, {})
+    shop.ask("ground_stop.release")
+    assert until(lambda: states(shop)) == {"a": "waiting"}
 
 
 def test_a_changed_source_is_polled_at_once_and_a_removed_one_leaves_its_tasks(occupied, tracker, tmp_path):

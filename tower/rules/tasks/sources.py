@@ -74,6 +74,13 @@ def read_output(output: bytes) -> list[BacklogItem] | Refusal:
         return Refusal("bad_request", f"{OUTPUT} is not UTF-8 text (line {line}); convert it to UTF-8")
 
 
+def is_cut_off(output: bytes, earlier: bytes) -> bool:
+    """Whether it is the start of an earlier list, and stops within a line. Markdown would still parse."""
+    rest_of_line, line_end, _ = earlier[len(output) :].partition(b"\n")
+    stops_within = bool(output) and not output.endswith(b"\n") and bool(rest_of_line.strip() and line_end)
+    return stops_within and earlier.startswith(output)
+
+
 def listed(item: BacklogItem, pipeline: str) -> ListedItem:
     identity = digests_of(replace(item, title="") if item.key else item, pipeline)
     values = (repr(getattr(item, name)).encode() for name in FOLLOWED)

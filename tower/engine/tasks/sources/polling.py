@@ -17,7 +17,7 @@ from tower.node.jobs import Limits
 from tower.node.launches.interface import LaunchError, Variables
 from tower.protocol import source_events
 from tower.rules.refusal import Refusal, listing
-from tower.rules.tasks.sources import SourceFault, wait_after
+from tower.rules.tasks.sources import SourceFault, is_cut_off, wait_after
 from tower.runners.placeholders import expand
 from tower.store.opening import StoreError
 from tower.text import one_line
@@ -104,6 +104,10 @@ class SourcePolling:
             return output
         if output == poller.followed:
             return None
+        if poller.followed and is_cut_off(output, poller.followed):
+            return SourceFault(
+                "its output is cut off within a line; if it is whole, end it with a line break"
+            )
         if isinstance(in_the_way := await self._following.follow(pipeline, output), Refusal):
             return SourceFault(in_the_way.message)
         poller.followed = None if in_the_way else output
