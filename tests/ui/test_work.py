@@ -4,6 +4,7 @@ import pytest
 from textual import events
 
 from tests.support.processes import is_frozen
+from tests.support.sources import Tracker, poll
 
 pytestmark = pytest.mark.anyio
 
@@ -292,3 +293,19 @@ async def test_a_paused_runner_is_shown_on_its_flights_and_tried_from_its_banner
         await operator.press("g")
         await operator.choose("Try now")
         await operator.until(lambda: shop.events("runner.paused")[1:])
+
+
+async def test_a_sources_task_shows_its_url_and_its_failure_shows_until_it_passes(screen, tower, tmp_path):
+    tracker = Tracker(tmp_path / "tracker")
+    tracker.lists({"key": "7", "title": "[b]Round[/b]", "url": "https://tracker.test/7"})
+    shop = tower(f'[agents.a]\n[pipelines.build]\nentry = "a"\n{tracker.table()}')
+    poll(shop)
+    tracker.does("echo '[red]Bad credentials' >&2; false")
+    poll(shop)
+    async with screen(shop) as operator:
+        await operator.press("b")
+        await operator.sees("The source of build fails", "[b]Round[/b]", "https://tracker.test/7")
+        await operator.sees("[red]Bad credentials")
+        tracker.lists()
+        poll(shop)
+        await operator.no_longer_sees("The source of build fails")

@@ -109,9 +109,8 @@ def notice(desk: Desk) -> list[Item]:
         return [
             Item([("Draining: no new work is taken, and Tower ends when what is running has ended.", "warn")])
         ]
-    if faults := board.summary["source_faults"]:
-        return [Item([words.span(f"! {fault}", "warn")], elastic=True) for fault in faults]
-    return [
+    faults = [Item([words.span(f"! {it}", "warn")], elastic=True) for it in board.summary["source_faults"]]
+    return faults + [
         Item([words.span(f"‖ {runner} {_waiting(pause, desk.now())}: {pause['why']}", "warn")], elastic=True)
         for runner, pause in board.summary["paused_runners"].items()
         if not pause["needs_operator"]

@@ -75,6 +75,7 @@ def test_a_thousand_items_polled_a_hundred_times_are_each_imported_once(occupied
     assert [len(shop.events(kind)) for kind in kinds] == [1001, 0, 1, 1]
 
 
+@pytest.mark.slow
 def test_an_item_is_not_imported_again_after_its_task_has_ended_or_been_pruned(backlog, tracker):
     item = {"key": "a", "title": "A", "body": script("a", "write a")}
     tracker.lists(item)
@@ -143,6 +144,7 @@ def test_a_task_is_dropped_while_its_item_is_gone_unless_the_operator_dropped_it
     assert shop.task("a")["paused"]
 
 
+@pytest.mark.slow
 def test_an_item_that_comes_back_after_its_dropped_task_was_pruned_is_added(occupied, tracker):
     shop = occupied()
     for items in (["a"], []):
@@ -242,6 +244,7 @@ def test_tasks_run_fails_with_a_source_that_cannot_start_and_the_summary_says_wh
     ]
 
 
+@pytest.mark.slow
 def test_no_poll_runs_under_a_ground_stop(occupied, tracker):
     shop = occupied()
     shop.ask("ground_stop.engage")
@@ -280,6 +283,7 @@ def test_the_operators_tasks_are_not_repeated_or_dropped_and_a_taken_key_is_repo
     assert states(shop) == {"Plain": "waiting", "a": "waiting", "b": "waiting", "c": "dropped"}
 
 
+@pytest.mark.slow
 def test_an_item_moves_between_two_sources_whichever_is_polled_first(occupied, tracker, tmp_path):
     other = Tracker(tmp_path / "other")
     shop = occupied(f'{tracker.table()}[pipelines.other]\nentry = "builder"\n{other.table("other")}')
@@ -313,6 +317,7 @@ def test_the_markdown_recipe_follows_what_is_committed_on_the_target(occupied):
     ]
 
 
+@pytest.mark.slow
 def test_the_jq_recipe_reshapes_a_trackers_reply_and_fails_with_any_other(occupied, tmp_path):
     reply = tmp_path / "reply.json"
     reply.write_text(

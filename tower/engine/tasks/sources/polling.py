@@ -1,7 +1,7 @@
 """Runs each pipeline's source on its schedule, and tells the operator once when one fails."""
 
 import asyncio
-import shlex
+import os
 from dataclasses import dataclass
 from functools import partial
 
@@ -126,7 +126,7 @@ class SourcePolling:
             Variables(source.env_from, source.env),
             str(context.factory.agents[pipeline.entry].work_dir),
         )
-        shown = f"`{one_line(context.secrets.blank(shlex.join(source.command)), 60)}`"
+        shown = f"`{os.path.basename(command.argv[0])}`"
         try:
             ended = await context.node.commands.capture(command, Limits(source.timeout), MOST_OUTPUT + 1)
         except LaunchError as error:
