@@ -68,7 +68,7 @@ KEYS = [
     (pipeline("verify = [['true'], ¦'pytest -q']"), "no shell will split it", "write a list"),
     (pipeline("verify = ¦[]"), "names no program", "program first"),
     (pipeline("verify = ['sleep', ¦1]"), "item 2 of `pipelines.p.verify` must be text", "quotes"),
-    (with_worktrees("merge = ¦true"), "cannot be `True`", "`none`, `review` or `auto`"),
+    (with_worktrees("merge = ¦true"), "cannot be `True`", "`none`, `review`, `auto` or `pull-request`"),
     *(
         (with_worktrees(f"into = ¦'{bad}'"), "cannot name a branch", '"main"')
         for bad in ("--force", "a b", "a..b", "refs/heads/main", "HEAD")

@@ -66,6 +66,7 @@ class BacklogScene(scenes.Scene):
             "taint": "internal",
             "into": "main",
             "url": None,
+            "pull_request": None,
             "flaky": False,
             "paused": False,
             "added_at": 1.0,

@@ -45,6 +45,11 @@ def name(task: TaskRow) -> str:
     return task["key"] if task["key"] and re.fullmatch(_EASY_KEY, task["key"]) else task["id"]
 
 
+def is_proposed(task: TaskRow) -> bool:
+    """Whether it waits for people to merge its pull request."""
+    return task["state"] == "merging" and task["pull_request"] is not None
+
+
 def by_state(tasks: Iterable[TaskRow]) -> dict[str, int]:
     return Counter(task["state"] for task in tasks)
 

@@ -50,6 +50,7 @@ from tower.engine.tasks.links import LinkedTasks
 from tower.engine.tasks.merge_queues import MergeQueues
 from tower.engine.tasks.parked_work import ParkedWork
 from tower.engine.tasks.paused_work import PausedWork
+from tower.engine.tasks.pull_requests import PullRequests
 from tower.engine.tasks.scheduler import Scheduler
 from tower.engine.tasks.sources.polling import SourcePolling
 from tower.engine.tasks.transitions import Transitions
@@ -148,14 +149,15 @@ class Engine:
 
         self.merge_queues = MergeQueues(context, self.transitions, self.verifier)
         self.sources = SourcePolling(context, self.transitions)
+        self.pull_requests = PullRequests(context, self.transitions, self.verifier)
         self.scheduler = Scheduler(
             context,
             self.transitions,
             dispatcher=dispatcher,
             queue=self._queue,
             runner_health=self.runner_health,
-            is_catching_up=self.merge_queues.is_catching_up,
             is_unread=self.sources.is_unread,
+            is_catching_up=lambda: self.merge_queues.is_catching_up() or self.pull_requests.is_catching_up(),
         )
         self.attempts = Attempts(
             context,
@@ -190,6 +192,7 @@ class Engine:
             scheduler=self.scheduler,
             attempts=self.attempts,
             merge_queues=self.merge_queues,
+            pull_requests=self.pull_requests,
             clearing=self._clearing,
         )
         self.live_state = LiveState(self)
@@ -242,6 +245,7 @@ class Engine:
         self.scheduler.begin()
         self._clearing.begin()
         self.merge_queues.begin()
+        self.pull_requests.begin()
         self.reloads.watch()
         self._upkeep.begin()
 

@@ -15,6 +15,7 @@ from tower.engine.runs.queue import FlightQueue
 from tower.engine.tasks.attempts import Attempts
 from tower.engine.tasks.clearing import Clearing
 from tower.engine.tasks.merge_queues import MergeQueues
+from tower.engine.tasks.pull_requests import PullRequests
 from tower.engine.tasks.scheduler import Scheduler
 from tower.engine.tasks.sources.polling import SourcePolling
 from tower.protocol import events
@@ -42,6 +43,7 @@ class Lifetime:
         scheduler: Scheduler,
         attempts: Attempts,
         merge_queues: MergeQueues,
+        pull_requests: PullRequests,
         clearing: Clearing,
     ) -> None:
         self.came_to_rest: Signal[()] = Signal()
@@ -56,7 +58,7 @@ class Lifetime:
         self._sources = sources
         self._services = services
         self._scheduler = scheduler
-        self._task_work = scheduler, sources, attempts, merge_queues
+        self._task_work = scheduler, sources, attempts, merge_queues, pull_requests
         self._clearing = clearing
         self._has_had_operator = False
         self._was_at_rest = True
@@ -73,6 +75,7 @@ class Lifetime:
         sources.polled.connect(lambda _pipeline: self.review_soon())
         scheduler.looked.connect(self.review_soon)
         clearing.step_ended.connect(self.review_soon)
+        pull_requests.rested.connect(self.review_soon)
         attempts.check_ended.connect(self.review_soon)
         merge_queues.changed.connect(lambda _queue: self.review_soon())
 

@@ -194,7 +194,8 @@ class Pipeline:
     verify: tuple[tuple[str, ...], ...] = ()
     verify_timeout: float = 1800.0
     source: TaskSource | None = None
-    merge: Literal["none", "review", "auto"] = "none"
+    merge: Literal["none", "review", "auto", "pull-request"] = "none"
+    remote: str = "origin"
     into: str | None = None
     max_attempts: int = 3
     max_tasks: int | None = None
@@ -207,6 +208,11 @@ class Pipeline:
     flags: Mapping[str, Flag] = field(default_factory=dict)
     """The factory's flags and its own."""
     tunings: Mapping[str, Tuning] = field(default_factory=dict)
+
+    @property
+    def pushes_to(self) -> str | None:
+        """The remote on which it opens pull requests, if it does."""
+        return self.remote if self.merge == "pull-request" else None
 
     @property
     def checks_work(self) -> bool:

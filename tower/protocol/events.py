@@ -344,6 +344,19 @@ class TaskMoved(AuditEvent, kind="task.moved"):
     detail: str | None
 
 
+class TaskPushed(AuditEvent, kind="task.pushed"):
+    task: str
+    remote: str
+    branch: str
+    commit: str
+
+
+class PullRequestOpened(AuditEvent, kind="pull_request.opened"):
+    task: str
+    number: int
+    url: str
+
+
 class MergeQueuePaused(AuditEvent, kind="merge_queue.paused"):
     repository: str
     into: str

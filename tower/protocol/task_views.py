@@ -30,6 +30,8 @@ class TaskRow(TypedDict):
     report: str | None
     taint: Label
     into: str | None
+    pull_request: str | None
+    """The address of its pull request."""
     tip: str | None
     """The commit that its diff shows."""
     flaky: bool

@@ -141,8 +141,9 @@ class Briefing:
             earlier = " Earlier attempts' work is committed here." if task.tip else ""
             lines.append(f"`git diff {itinerary.base[:12]}` shows its whole change.{earlier}")
         if itinerary.conflicts:
+            merged = f"{task.into} and its pull request's commits" if task.pull else task.into
             lines.append(
-                f"Tower has merged {task.into} into this worktree. Edit the conflicts out of these files, "
+                f"Tower has merged {merged} into this worktree. Edit the conflicts out of these files, "
                 f"and Tower concludes the merge: {listing(map(repr, itinerary.conflicts))}."
             )
         if pipeline.verify:

@@ -31,8 +31,8 @@ def run(home: Home, target: str, message: str, flags: dict[str, bool], ask: bool
     """Start an itinerary, and watch it to its end.
 
     Exits 0 only if it, and all that it spawned, succeeded; for work that has a task, only if the task is
-    done or in review. Without --ask, a call that the gate holds is denied at once. With no engine running,
-    it starts one that fires no triggers and ends with it. Ctrl-C cancels the work.
+    done, in review or in an open pull request. Without --ask, a call that the gate holds is denied at once.
+    With no engine running, it starts one that fires no triggers and ends with it. Ctrl-C cancels the work.
     """
     with Watch(home) as watch, Progress() as progress:
         request = requests.SendFlight(target=target, message=message, flags=flags, attended=ask)
@@ -45,12 +45,14 @@ def run(home: Home, target: str, message: str, flags: dict[str, bool], ask: bool
     if as_json:
         output.data(status)
     for task in tasks:
-        if task["state"] == "waiting":
+        if wording.is_proposed(task):
+            output.tell(f"{wording.name(task)} has the pull request {task['pull_request']}")
+        elif task["state"] == "waiting" or (task["state"] == "merging" and task["detail"]):
             output.complain(
                 f"{wording.name(task)} cannot go on: {task['detail'] or 'it waits for an engine'}"
             )
         wording.suggest(home, wording.next_steps(task))
-    has_passed = all(task["state"] in ("done", "review") for task in tasks)
+    has_passed = all(task["state"] in ("done", "review") or wording.is_proposed(task) for task in tasks)
     others = (row for row in status["itineraries"] if not row["task"])
     return 0 if has_passed and all(row["state"] == "succeeded" for row in others) else 1
 
@@ -60,7 +62,7 @@ def _is_over(home: Home, root: str, commentary: Commentary, board: Board) -> boo
     is_at_rest = board.summary is not None and board.summary["at_rest"]
 
     def is_moving(task: TaskRow) -> bool:
-        is_held = task["id"] in held or (task["state"] == "waiting" and is_at_rest)
+        is_held = task["id"] in held or (task["state"] in ("waiting", "merging") and is_at_rest)
         return task["state"] in wording.MOVING and not is_held
 
     seen = commentary.itineraries

@@ -4,7 +4,7 @@ import time
 
 import click
 
-from tower.cli import output, reach
+from tower.cli import output, reach, wording
 from tower.cli.operating.commentary import Commentary
 from tower.cli.operating.watch import Watch
 from tower.cli.options import ask_option, examples, json_option, with_home
@@ -22,9 +22,9 @@ from tower.protocol.home import Home, StopFlag
 def run(home: Home, ask: bool, as_json: bool) -> int:
     """Fly the backlog until nothing can move, then sum it up.
 
-    Exits 0 only if every task is done or in review, and no source fails. Without --ask, a call that the
-    gate holds is denied at once. With no engine running, it starts one that fires no triggers and ends with
-    it. Ctrl-C cancels the attempts that it began, and leaves the other tasks waiting.
+    Exits 0 only if every task is done, in review or in an open pull request, and no source fails. Without
+    --ask, a call that the gate holds is denied at once. With no engine running, it starts one that fires no
+    triggers and ends with it. Ctrl-C cancels the attempts that it began, and leaves the other tasks waiting.
     """
     if StopFlag(home).is_set():
         release = reach.command_line(home, "ground-stop --release")
@@ -40,4 +40,5 @@ def run(home: Home, ask: bool, as_json: bool) -> int:
         show_summary(home, work)
     is_held = any(task["state"] != "review" for need in work["needs_you"] for task in need["tasks"])
     is_unread = any(need["cause"] == "source" for need in work["needs_you"])
-    return 1 if is_held or is_unread or work["open"] else 0
+    is_open = not all(map(wording.is_proposed, work["open"]))
+    return 1 if is_held or is_unread or is_open else 0

@@ -61,6 +61,7 @@ def _facts(home: Home, details: TaskDetails) -> list[tuple[str, str | None]]:
         ("merged", task["commit"] and f"{task['commit'][:10]} on {task['into']}"),
         ("branch", None if task["commit"] else task["branch"]),
         ("into", None if task["commit"] else task["into"]),
+        ("pull", task["pull_request"]),
         ("change", f"{wording.size(task)} in {', '.join(files)}" if files else None),
         ("cost", wording.cost(task)),
         ("label", task["taint"] if task["taint"] == "private" else None),

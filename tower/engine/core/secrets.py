@@ -11,6 +11,7 @@ from typing import Any
 from tower.engine.core.fingerprints import Fingerprint, find, fingerprint, new_salt
 from tower.factory.credentials import looks_like_credential, passwords_in_urls
 from tower.factory.model import Factory
+from tower.node.github.api import LOG_IN_VARIABLES
 from tower.rules.records import Run
 
 BLANK = "[secret]"
@@ -70,6 +71,8 @@ class Secrets:
         names.update(name for pipeline in factory.pipelines.values() for name in pipeline.env_from)
         sources = filter(None, (pipeline.source for pipeline in factory.pipelines.values()))
         names.update(name for source in sources for name in source.env_from)
+        if any(pipeline.pushes_to for pipeline in factory.pipelines.values()):
+            names.update(LOG_IN_VARIABLES)
         credentials = {self._environment.get(name, "") for name in filter(looks_like_credential, names)}
         credentials.update(*(passwords_in_urls(self._environment.get(name, "")) for name in names))
         for server in (server for agent in factory.agents.values() for server in agent.mcp.values()):

@@ -23,7 +23,7 @@ class TaskLinks(Protocol):
     def reopen(self, itinerary: Itinerary) -> None:
         """Put the task of an itinerary back to work, for a run that is retried."""
 
-    def note_target(self, task: str, repository: str, into: str | None) -> None:
+    def note_target(self, task: str, repository: str, into: str | None, remote: str | None) -> None:
         """Record where a task's work is to go."""
 
     def note_work(self, task: str, branch: str | None, work: Measurement | None) -> None:

@@ -15,7 +15,7 @@ from typing import Any, Literal
 from tower.engine.coordination.services import Services
 from tower.engine.core.command_sites import CommandRunner
 from tower.engine.core.context import Context, Signal, log
-from tower.engine.flights import late_changes
+from tower.engine.flights import late_changes, remote_targets
 from tower.engine.flights.measuring import measure_work
 from tower.engine.flights.merged_labels import forget_merged_labels, inherit_merged_labels
 from tower.engine.flights.task_links import TaskLinks
@@ -29,6 +29,7 @@ from tower.rules.itinerary import UNFINISHED, with_fault
 from tower.rules.records import Itinerary
 from tower.rules.refusal import Refusal, listing
 from tower.rules.taint import within
+from tower.rules.tasks.inert import inert
 from tower.rules.tasks.records import Task
 from tower.store.opening import StoreError
 
@@ -168,6 +169,9 @@ class Worktrees:
         itinerary = self._store.itineraries[key]
         if itinerary.repository is None:
             await self._find_target(itinerary, agent, limits)
+            if task := self._task(itinerary):
+                await remote_targets.refresh(self._context, task, limits)
+                await remote_targets.require_dependencies(self._context, task, limits)
             await self._forget_lost_work(itinerary, limits)
             source, revisions = self._origins(itinerary)
             start = await self._workspaces.starting_point(str(agent.work_dir), source, revisions, limits)
@@ -187,13 +191,19 @@ class Worktrees:
 
     async def _find_target(self, itinerary: Itinerary, agent: Agent, limits: Limits) -> None:
         task, pipeline = self._task(itinerary), self._pipeline(itinerary)
-        if task is None or (task.repository and task.into):
+        if task is None:
+            return
+        # Once it has been pushed, a task keeps to its pull request whatever its pipeline says.
+        remote = pipeline.pushes_to if pipeline and not task.pull else task.remote
+        if task.repository and task.into:
+            if remote != task.remote:
+                self._tasks.note_target(task.id, task.repository, task.into, remote)
             return
         found = await self._context.node.repositories.locate(str(agent.work_dir), limits)
         into = task.into or (pipeline.into if pipeline else None)
         if into is None and self._merges(itinerary) and (into := found.branch) is None:
             raise WorkspaceError("no branch is checked out to merge into; check one out, or set `into`")
-        self._tasks.note_target(task.id, found.repository, into)
+        self._tasks.note_target(task.id, found.repository, into, remote)
 
     async def _forget_lost_work(self, itinerary: Itinerary, limits: Limits) -> None:
         """A task whose branch was deleted starts again from the target, which has its work if that was merged."""
@@ -206,10 +216,20 @@ class Worktrees:
     async def _catch_up(self, itinerary: Itinerary, limits: Limits) -> None:
         """Bring the target into a later attempt's worktree, so that it works on what it will be merged with."""
         task = self._task(itinerary)
-        if task and task.tip and task.into and not itinerary.runs and self._merges(itinerary):
-            repositories, target = self._context.node.repositories, f"refs/heads/{task.into}"
+        if (
+            task
+            and (task.tip or task.pull)
+            and task.target
+            and not itinerary.runs
+            and self._merges(itinerary)
+        ):
+            repositories, target = self._context.node.repositories, task.target_ref
+            worktree = self._worktree(itinerary)
+            if conflicts := await remote_targets.merge_pushed(self._context, task, worktree, limits):
+                self._change(itinerary.id, conflicts=conflicts)
+                return
             tips = await repositories.tips(str(itinerary.repository), [target], limits)
-            conflicts = await repositories.merge_target(self._worktree(itinerary), task.into, limits)
+            conflicts = await repositories.merge_target(worktree, task.target, limits)
             self._change(itinerary.id, conflicts=conflicts, base=tips.get(target, itinerary.base))
 
     def _origins(self, itinerary: Itinerary) -> tuple[Worktree | None, list[str]]:
@@ -222,7 +242,7 @@ class Worktrees:
         earlier = self._task(source) if source else None
         # A branch that has been merged is gone, and its work is on the target.
         if source is None or (earlier is not None and (earlier.id == itinerary.task or earlier.commit)):
-            return None, [f"refs/heads/{task.into}" if task and task.into else "HEAD"]
+            return None, [task.target_ref if task and task.into else "HEAD"]
         revisions = [*filter(None, (source.branch, source.base)), "HEAD"]
         return self._worktree(source) if source.branch else None, revisions
 
@@ -313,7 +333,7 @@ class Worktrees:
 
     def _worktree(self, itinerary: Itinerary) -> Worktree:
         key, repository, base = itinerary.id, str(itinerary.repository), str(itinerary.base)
-        title = self._context.secrets.blank(itinerary.title)
+        title = inert(self._context.secrets.blank(itinerary.title))
         task = self._task(itinerary)
         return Worktree(
             key,
@@ -323,7 +343,7 @@ class Worktrees:
             was_opened=itinerary.branch is not None,
             title=title,
             keeps_branch=task is not None and task.tip is not None,
-            into=task.into if task and self._merges(itinerary) else None,
+            into=task.target if task and self._merges(itinerary) else None,
         )
 
 

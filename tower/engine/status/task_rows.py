@@ -30,6 +30,7 @@ def task(record: Task) -> task_views.TaskRow:
         "report": record.report,
         "taint": record.taint.label.value,
         "into": record.into,
+        "pull_request": record.pull.url if record.pull else None,
         "tip": record.tip,
         "flaky": record.flaky,
         "paused": record.paused,

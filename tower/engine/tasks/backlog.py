@@ -100,7 +100,8 @@ class Backlog:
                 f"no branch is checked out in {found.repository}, so the task would have none to merge into; "
                 f"check one out, or set `into` in the pipeline {pipeline.name}",
             )
-        if pipeline.into and not await repositories.tips(found.repository, [f"refs/heads/{into}"], READING):
+        is_local = pipeline.into and not pipeline.pushes_to
+        if is_local and not await repositories.tips(found.repository, [f"refs/heads/{into}"], READING):
             return Refusal(
                 "workspace_failed",
                 f"{found.repository} has no branch {pipeline.into}; create it, or change `into` in the "

@@ -9,13 +9,13 @@ from collections import defaultdict
 from contextlib import suppress
 
 from tower.engine.core.context import Context
-from tower.engine.tasks.merging.target import GIT_LIMITS, LOOK_EVERY, ref_of
+from tower.engine.tasks.merging.target import GIT_LIMITS, LOOK_EVERY
 from tower.engine.tasks.scheduler import Scheduler, TargetFault
 from tower.engine.tasks.verifier import Verifier
 from tower.factory.model import Pipeline
 from tower.node.workspaces.interface import WorkspaceError
 from tower.rules.taint import Taint
-from tower.rules.tasks.records import CheckResult, Task
+from tower.rules.tasks.records import FETCHED, CheckResult, Task
 
 
 class FailingTargets:
@@ -43,10 +43,12 @@ class FailingTargets:
             # A pass may mean that an outage is over, or only that this task fixes the target.
             if passed if held else len(self._failed[name]) > 1:
                 with suppress(WorkspaceError):  # the next attempt meets the same fault, and reports it
-                    await self._check_target(pipeline, task.repository, task.into, (held or task).priority)
+                    await self._check_target(
+                        pipeline, task.repository, task.target_ref, (held or task).priority
+                    )
 
-    async def _check_target(self, pipeline: Pipeline, repository: str, into: str, priority: int) -> None:
-        refs = [ref_of(into)]
+    async def _check_target(self, pipeline: Pipeline, repository: str, ref: str, priority: int) -> None:
+        refs, into = [ref], ref.removeprefix("refs/heads/").removeprefix(FETCHED)
         stamp = await self._repositories.ref_stamp(repository, refs)
         for tip in (await self._repositories.tips(repository, refs, GIT_LIMITS)).values():
             found = await self._verifier.verify(pipeline, repository, tip, Taint())

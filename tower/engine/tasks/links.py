@@ -77,8 +77,8 @@ class LinkedTasks:
             branch = task.branch or (f"tower/{itinerary.id}" if task.repository else None)
             self._transitions.move(task.id, TaskEvent.REOPEN, branch=branch)
 
-    def note_target(self, task: str, repository: str, into: str | None) -> None:
-        self._transitions.update(task, repository=repository, into=into)
+    def note_target(self, task: str, repository: str, into: str | None, remote: str | None) -> None:
+        self._transitions.update(task, repository=repository, into=into, remote=remote)
 
     def note_work(self, task: str, branch: str | None, work: Measurement | None) -> None:
         if work is None:

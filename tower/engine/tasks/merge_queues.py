@@ -64,7 +64,7 @@ class MergeQueues:
             worker.resume()
 
     def _task_changed(self, task: Task, before: TaskState | None) -> None:
-        if TaskState.MERGING in (task.state, before):
+        if TaskState.MERGING in (task.state, before) and not task.remote:
             self._wake(target := MergeTarget.of(task))
             self.changed(target.id)
 
@@ -117,7 +117,7 @@ def queue_rows(store: Store, tasks: Iterable[Task] | None = None) -> list[MergeQ
 
 
 def _is_merging(task: Task) -> bool:
-    return task.state is TaskState.MERGING and not task.paused
+    return task.state is TaskState.MERGING and not (task.paused or task.remote)
 
 
 def _in_order(tasks: Iterable[Task]) -> list[Task]:

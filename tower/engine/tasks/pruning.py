@@ -6,7 +6,7 @@ from collections import defaultdict
 from tower.engine.core.context import Context, log
 from tower.node.jobs import Limits
 from tower.node.workspaces.interface import WorkspaceError
-from tower.rules.tasks.records import Task, TaskState, dropped_ref
+from tower.rules.tasks.records import Task, TaskState, dropped_ref, fetched_ref
 
 _BATCH = 100
 _LIMITS = Limits(timeout=300)
@@ -36,8 +36,10 @@ async def _delete_refs(context: Context, tasks: list[Task]) -> None:
     for task in tasks:
         if task.state is TaskState.DROPPED and task.repository:
             refs[task.repository][dropped_ref(task.id)] = None
+        if task.pull and task.remote and task.repository:
+            refs[task.repository][fetched_ref(task.remote, task.pull.branch)] = None
     for repository, names in refs.items():
         try:
             await context.node.repositories.delete(repository, names, _LIMITS)
         except WorkspaceError as error:
-            log.warning("the refs of old dropped tasks stay in %s: %s", repository, error)
+            log.warning("the refs of old tasks stay in %s: %s", repository, error)

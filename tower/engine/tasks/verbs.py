@@ -26,7 +26,7 @@ Changed = list[Task] | Refusal
 
 class TaskVerbs:
     def __init__(self, context: Context, transitions: Transitions, resume: Callable[[Task], None]) -> None:
-        """`resume` ends the pause of the merge queue that holds a task."""
+        """`resume` ends the pause of the merge queue that holds a task, or looks at its pull request."""
         self._context = context
         self._store = context.store
         self._transitions = transitions
@@ -159,10 +159,10 @@ class TaskVerbs:
             refs = {f"refs/heads/{task.branch}": task for task in tasks if task.repository == repository}
             for ref, tip in (await repositories.tips(repository, list(refs), READING)).items():
                 task = refs[ref]
-                if tip == task.tip or not (task.branch and task.into):
+                if tip == task.tip or not (task.branch and task.target):
                     continue
                 now = await measure_work(
-                    repositories, repository, task.branch, task.into, READING, start=task.base
+                    repositories, repository, task.branch, task.target, READING, start=task.base
                 )
                 # With no change left, it was merged by hand or reset. The queue tells which, from what it had.
                 if now and now.files and self._store.tasks[task.id].state is TaskState.REVIEW:

@@ -147,6 +147,12 @@ def _pipeline(where: Where, pipeline: tables.PipelineTable) -> Iterator[Finding]
     if pipeline.protected and pipeline.merge == "none":
         message = "`protected` holds a merge for review, and this pipeline does not merge"
         yield warning((*where, "protected"), message, "set `merge`, or remove it", ("merge",))
+    if "remote" in pipeline.model_fields_set and pipeline.merge != "pull-request":
+        message, fix = (
+            "`remote` is for pull requests, and this pipeline opens none",
+            'set `merge = "pull-request"`',
+        )
+        yield warning((*where, "remote"), message, f"{fix}, or remove it", ("merge",))
     if "verify_timeout" in pipeline.model_fields_set and not pipeline.verify:
         message = "`verify_timeout` is for `verify`, and this pipeline has none"
         yield warning((*where, "verify_timeout"), message, "add `verify`, or remove it", ("verify",))

@@ -206,6 +206,7 @@ def _pipeline(
         source=_source(pipeline.source, folder) if pipeline.source else None,
         copy=_union(pipeline.copied),
         merge=pipeline.merge,
+        remote=pipeline.remote,
         into=pipeline.into,
         max_attempts=pipeline.max_attempts,
         max_tasks=pipeline.max_tasks,

@@ -251,9 +251,10 @@ class PipelineTable(EnvironmentTable):
     )
     verify: v.Commands | None = key("A command, or a list of commands, that must exit 0.")
     verify_timeout: v.Duration = key("Verification fails after this long.", brief(Pipeline.verify_timeout))
-    merge: Literal["none", "review", "auto"] = key(
-        "Whether work is merged when the operator approves, or by itself.", Pipeline.merge
+    merge: Literal["none", "review", "auto", "pull-request"] = key(
+        "Whether work is merged when the operator approves, by itself, or by pull request.", Pipeline.merge
     )
+    remote: v.Branch = key("The git remote on which pull requests are opened.", Pipeline.remote)
     into: v.Branch | None = key("The target; the branch checked out when a task is added, unless set.")
     source: SourceTable | None = key("A command that prints its tasks, run on a schedule.")
     max_attempts: v.Limit = key("The itineraries that Tower starts for one task.", Pipeline.max_attempts)

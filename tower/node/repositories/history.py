@@ -8,6 +8,7 @@ from tower.node.jobs import in_thread
 from tower.node.repositories.interface import Measurement
 from tower.node.workspaces.git import Git, GitFailed, readable
 from tower.node.workspaces.interface import WorkspaceError
+from tower.rules.tasks.records import branch_ref
 
 TRAILER = "Tower-Task"
 COMMIT = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
@@ -17,7 +18,7 @@ _NUMSTAT = re.compile(r"(\d+|-)\t(\d+|-)\t(?:\0([^\0]*)\0)?([^\0]*)\0")
 
 def revision_of(into: str) -> str:
     """Return a target's full name, which no tag can shadow and no command can take for an option."""
-    return into if COMMIT.fullmatch(into) else f"refs/heads/{into}"
+    return into if COMMIT.fullmatch(into) else branch_ref(into)
 
 
 async def measure(git: Git, branch: str, into: str) -> Measurement | None:

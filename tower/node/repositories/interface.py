@@ -91,7 +91,10 @@ class ScratchCheckout:
 
 
 class Repositories(Protocol):
-    """`branch` and `into` are short names, such as `main`. A `ref` is a full name, such as `refs/heads/main`."""
+    """`branch` and `into` are short names, such as `main`. A `ref` is a full name, such as `refs/heads/main`.
+
+    A target that is only read may also be the ref of a fetched branch.
+    """
 
     async def locate(self, folder: str, limits: Limits) -> CurrentBranch:
         """Find the repository that holds a folder."""
@@ -145,6 +148,20 @@ class Repositories(Protocol):
 
         Those are left for the agent. It need only edit them, since closing the worktree concludes the merge.
         """
+
+    async def fetch(
+        self, repository: str, remote: str, branches: Sequence[str], limits: Limits
+    ) -> dict[str, str]:
+        """Copy a remote's branches to their `fetched_ref`, and return the commit of each that it has."""
+
+    async def commit_for_push(self, repository: str, change: Squash, head: str | None, limits: Limits) -> str:
+        """Return a commit with the tree of a change's `tip`, and with only its `base` and `head` as history.
+
+        `head` is where the branch is on the remote. It is itself returned if it will do. No ref moves.
+        """
+
+    async def push(self, repository: str, remote: str, commit: str, branch: str, limits: Limits) -> None:
+        """Create a remote's branch, or move it forward. It is never forced."""
 
     async def shelve(self, repository: str, branch: str, ref: str, limits: Limits) -> None:
         """Keep a branch's commits on a ref, and delete the branch as `delete` does."""

@@ -1,11 +1,14 @@
 """Repositories on this machine's disk. The methods are documented in `interface.Repositories`."""
 
+import asyncio
+from collections import defaultdict
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import ExitStack, asynccontextmanager
+from dataclasses import replace
 
 from tower.node import threads
 from tower.node.jobs import Limits, in_thread
-from tower.node.repositories import advancing, branches, history
+from tower.node.repositories import advancing, branches, history, remotes
 from tower.node.repositories.interface import (
     Advance,
     CurrentBranch,
@@ -23,10 +26,13 @@ from tower.node.workspaces.interface import WorkspaceError, Worktree
 from tower.node.workspaces.local import LocalWorkspaces
 from tower.node.workspaces.worktrees import repository_of, same_place
 from tower.protocol.home import Home
+from tower.rules.tasks.records import FETCHED
 
 
 class LocalRepositories:
-    def __init__(self, home: Home, workspaces: LocalWorkspaces) -> None:
+    def __init__(self, home: Home, workspaces: LocalWorkspaces, environment: Mapping[str, str]) -> None:
+        self._credentials = remotes.credentials(environment)
+        self._fetching: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._git = workspaces.git
         self._worktrees = workspaces.worktrees
         self._scratch = ScratchCheckouts(home.worktrees, workspaces.worktrees)
@@ -90,7 +96,22 @@ class LocalRepositories:
         async with self._at_rest(worktree.repository, limits) as git:
             if (commit := await git.tip(history.revision_of(into))) is None:
                 raise history.no_target(git, into)
-            return await self._worktrees.merge(git, worktree, into, commit)
+            return await self._worktrees.merge(git, worktree, into.removeprefix(FETCHED), commit)
+
+    async def fetch(
+        self, repository: str, remote: str, branches: Sequence[str], limits: Limits
+    ) -> dict[str, str]:
+        with plain_errors():
+            async with self._fetching[repository]:
+                return await remotes.fetch(self._logged_in(repository, limits), remote, branches)
+
+    async def commit_for_push(self, repository: str, change: Squash, head: str | None, limits: Limits) -> str:
+        with plain_errors():
+            return await remotes.commit_for_push(self._git(limits).at(repository), change, head)
+
+    async def push(self, repository: str, remote: str, commit: str, branch: str, limits: Limits) -> None:
+        with plain_errors():
+            await remotes.push(self._logged_in(repository, limits), remote, commit, branch)
 
     async def shelve(self, repository: str, branch: str, ref: str, limits: Limits) -> None:
         own = f"refs/heads/{branch}"
@@ -116,6 +137,10 @@ class LocalRepositories:
     async def delete_checkouts(self, limits: Limits) -> None:
         with plain_errors():
             await self._scratch.delete_idle(self._git(limits))
+
+    def _logged_in(self, repository: str, limits: Limits) -> Git:
+        git = self._git(limits).at(repository)
+        return replace(git, environment={**git.environment, **self._credentials})
 
     async def _delete(
         self, repository: str, refs: Mapping[str, str | None], shelves: Mapping[str, str], limits: Limits

@@ -12,6 +12,7 @@ from tower.node.repositories.history import TRAILER
 from tower.node.repositories.interface import Squash, Squashed
 from tower.node.workspaces.git import Git, GitFailed, readable
 from tower.node.workspaces.interface import WorkspaceError
+from tower.rules.tasks.inert import inert
 from tower.text import one_line, plain
 
 _MISREAD = re.compile(rf"^(?=[ \t]*{TRAILER}[ \t]*:|. -+ >8 -+$)", re.IGNORECASE | re.MULTILINE)
@@ -22,7 +23,7 @@ class Squasher:
     """Serves one request. `borrow` returns a git in a clean checkout of a commit."""
 
     def __init__(self, git: Git, borrow: Callable[[str], Awaitable[Git]]) -> None:
-        self._git = git.with_settings("i18n.commitEncoding=UTF-8")
+        self._git = git
         self._borrow = borrow
         self._checkout: Git | None = None
         self._checked_out: str | None = None
@@ -59,7 +60,7 @@ class Squasher:
             tree = self._checked_out = await checkout("write-tree")
         if tree == parent_tree:
             return Squashed(change.task)
-        return Squashed(change.task, await self._commit(tree, parent, message(change)), tree)
+        return Squashed(change.task, await commit_as_user(self._git, tree, [parent], message(change)), tree)
 
     async def _checkout_of(self, commit: str, tree: str) -> Git:
         if self._checkout is None:
@@ -74,17 +75,18 @@ class Squasher:
             return self._objects[change.tip]
         return await self._git("commit-tree", "-p", self._objects[change.base], "-m", change.task, tree)
 
-    async def _commit(self, tree: str, parent: str, text: str) -> str:
-        arguments = ("commit-tree", "--no-gpg-sign", "-p", parent, tree)
-        git = replace(self._git, as_user=True)
-        try:
-            return await git(*arguments, stdin=text.encode())
-        except GitFailed:
-            await _require_identity(git)
-            raise
-
     def _tree_of(self, commit: str) -> str | None:
         return self._objects.get(f"{commit}^{{tree}}")
+
+
+async def commit_as_user(git: Git, tree: str, parents: Sequence[str], text: str) -> str:
+    options = (word for parent in parents for word in ("-p", parent))
+    git = replace(git, as_user=True).with_settings("i18n.commitEncoding=UTF-8")
+    try:
+        return await git("commit-tree", "--no-gpg-sign", *options, tree, stdin=text.encode())
+    except GitFailed:
+        await _require_identity(git)
+        raise
 
 
 async def _require_identity(git: Git) -> None:
@@ -99,5 +101,5 @@ async def _require_identity(git: Git) -> None:
 def message(change: Squash) -> str:
     """Return a commit's message, in which only the last line can be taken for Tower's trailer."""
     paragraphs = (one_line(change.title) or change.task, plain(change.report).strip())
-    text = _MISREAD.sub("> ", "\n\n".join(filter(None, paragraphs)))
+    text = _MISREAD.sub("> ", inert("\n\n".join(filter(None, paragraphs))))
     return f"{text}\n\n{TRAILER}: {change.task}\n"

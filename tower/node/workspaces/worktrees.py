@@ -33,6 +33,7 @@ from tower.node.workspaces.interface import (
 )
 from tower.node.workspaces.setup_changes import SetupChanges
 from tower.rules.taint import relative, within
+from tower.rules.tasks.records import branch_ref
 
 # Files go eight at a time, because on some disks each unlink waits for the device.
 # Some tools, such as Go's module cache, make their folders read-only.
@@ -207,7 +208,7 @@ async def _rebased(git: Git, worktree: Worktree) -> Worktree:
     if worktree.into:
         with suppress(GitFailed):  # the target is gone
             # Given three commits, this finds the newest that the first shares with either of the others.
-            base = await git("merge-base", "HEAD", f"refs/heads/{worktree.into}", worktree.base)
+            base = await git("merge-base", "HEAD", branch_ref(worktree.into), worktree.base)
             if base != worktree.base:
                 await snapshots.accept_files_of(git, base)
                 return replace(worktree, base=base, keeps_branch=True)

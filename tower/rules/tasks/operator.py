@@ -91,6 +91,7 @@ def revert_of(task: Task, draft: Task, earlier: Iterable[Task]) -> Task | Refusa
         taint=task.taint,
         repository=task.repository,
         into=task.into,
+        remote=task.remote,
         base=task.tip,
         tip=task.base,
         files=task.files,

@@ -86,7 +86,8 @@ def after_check(check: Check) -> TaskMove | None:
 def after_passing(task: Task, pipeline: Pipeline, conduct: Conduct) -> TaskMove:
     if pipeline.merge == "none":
         return TaskMove(TaskEvent.FINISH)
-    if pipeline.merge == "review":
+    # A task that began under another `merge` goes where it was made for, but not unasked.
+    if pipeline.merge == "review" or task.remote != pipeline.pushes_to:
         return TaskMove(TaskEvent.HOLD)
     doubts = []
     if task.is_private:
@@ -96,9 +97,10 @@ def after_passing(task: Task, pipeline: Pipeline, conduct: Conduct) -> TaskMove:
     if conduct.inherited:
         sources = listing(conduct.inherited, most=3)
         doubts.append((Reason.INHERITED, f"it includes the work of {sources}, which has not been accepted"))
-    if conduct.denied:
+    # A pull request is itself reviewed, so it is held only for what a push could do.
+    if conduct.denied and not task.remote:
         doubts.append((Reason.DENIED, f"calls were denied: {listing(conduct.denied, most=3)}"))
-    if not conduct.reported_done:
+    if not (conduct.reported_done or task.remote):
         doubts.append((Reason.NO_OUTCOME, "it did not end with a report whose outcome is `done`"))
     if not doubts:
         return TaskMove(TaskEvent.QUEUE)

@@ -8,6 +8,8 @@ from tower.rules.records import OPERATOR
 from tower.rules.taint import Taint
 
 MOST_OPEN_TASKS = 10_000
+FETCHED = "refs/tower/remotes/"
+"""Where Tower keeps its copies of a remote's branches, apart from the operator's."""
 
 
 class TaskState(StrEnum):
@@ -33,6 +35,7 @@ class Reason(StrEnum):
     TAKEOVER = "takeover"
     DEPENDENCY = "dependency"
     MERGE = "merge"
+    REVIEWER = "reviewer"
     # It is in review, though its pipeline merges by itself.
     NO_OUTCOME = "no_outcome"
     DENIED = "denied"
@@ -40,6 +43,28 @@ class Reason(StrEnum):
     PRIVATE = "private"
     INHERITED = "inherited"
     CHANGED = "changed"
+
+
+@dataclass(frozen=True)
+class Publication:
+    """How far a task has got with its pull request. Each step is stored before or after it, and can be repeated."""
+
+    branch: str
+    """Its branch on the remote."""
+    tip: str | None = None
+    commit: str | None = None
+    """The task's `tip` that was last to be pushed, and the commit made of it. Both are stored before the push."""
+    is_published: bool = False
+    """That commit is pushed, and the pull request describes it."""
+    was_proposed: bool = False
+    """GitHub has been asked to open it, so it may exist though it has no `number` here."""
+    number: int | None = None
+    url: str | None = None
+    is_closed: bool = False
+    answered: tuple[str, ...] = ()
+    """The failures, conflicts and reviews that have had their attempt."""
+    fault: str | None = None
+    """Why its last step failed. It is tried again."""
 
 
 @dataclass(frozen=True)
@@ -81,6 +106,9 @@ class Task:
     repository: str | None = None
     into: str | None = None
     """The target branch."""
+    remote: str | None = None
+    """Where the target is, if it merges by pull request."""
+    pull: Publication | None = None
     branch: str | None = None
     base: str | None = None
     """The commit that its change is measured from."""
@@ -108,12 +136,30 @@ class Task:
         return self.itineraries[-1] if self.itineraries else ""
 
     @property
+    def target_ref(self) -> str:
+        return fetched_ref(self.remote, str(self.into)) if self.remote else f"refs/heads/{self.into}"
+
+    @property
+    def target(self) -> str | None:
+        """Its target as the node takes it: a local branch's name, or the ref of a fetched one."""
+        return self.target_ref if self.remote else self.into
+
+    @property
     def is_private(self) -> bool:
         return self.taint.label is Label.PRIVATE
 
     @property
     def is_untrusted(self) -> bool:
         return self.taint.untrusted
+
+
+def fetched_ref(remote: str, branch: str) -> str:
+    return f"{FETCHED}{remote}/{branch}"
+
+
+def branch_ref(branch: str) -> str:
+    """Return the full name of a local branch. That of a fetched one is full already."""
+    return branch if branch.startswith(FETCHED) else f"refs/heads/{branch}"
 
 
 def dropped_ref(task: str) -> str:

@@ -15,9 +15,11 @@ _ADVICE = {
     Reason.CANCELLED: "The work was cancelled; use `tower tasks retry` or `tower tasks drop`",
     Reason.TAKEOVER: "You took the work over; go on with `tower takeover`, `tower tell` or `tower tasks retry`",
     Reason.DEPENDENCY: "An earlier task was dropped; change `after` with `tower tasks edit`",
+    Reason.REVIEWER: "A pull request has changes requested, and no attempt left; use `tower tasks retry`",
     Reason.MERGE: "The change could not be merged; fix the cause, then `tower tasks retry`",
 }
 _REVIEW = "Ready for review; see `tower tasks diff`, then `tower tasks approve` or `tower tell`"
+_STALLED = "A pull request cannot be opened or followed; fix the cause, then `tower tasks retry`"
 PAUSED = "You paused the work; go on with `tower resume`"
 
 
@@ -104,6 +106,11 @@ def _causes(tasks: Sequence[Task]) -> list[Cause]:
     blocked = _in(tasks, TaskState.BLOCKED)
     causes = [
         Cause("review", _REVIEW, _in(tasks, TaskState.REVIEW)),
+        Cause(
+            "pull_request",
+            _STALLED,
+            [task for task in tasks if task.pull and task.pull.fault and not task.ended_at],
+        ),
         Cause("paused", PAUSED, [task for task in tasks if task.paused]),
     ]
     for reason, advice in _ADVICE.items():

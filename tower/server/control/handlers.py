@@ -40,7 +40,7 @@ class ControlHandlers:
             engine.context,
             engine.reloads,
             engine.transitions,
-            engine.merge_queues.resume,
+            lambda task: (engine.pull_requests.look_now if task.remote else engine.merge_queues.resume)(task),
             engine.messages,
             engine.dispatcher,
         )

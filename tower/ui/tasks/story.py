@@ -141,6 +141,7 @@ def _facts(board: Board, task: TaskRow, details: TaskDetails | None) -> Iterator
     yield from words.field("After", *map(earlier, task["after"]))
     yield from words.field("Priority", *words.maybe(task["priority"]))
     yield from words.field("Branch", *words.maybe(task["commit"] is None and task["branch"]))
+    yield from words.field("Pull", *words.maybe(task["pull_request"]))
     yield from words.field("Commit", *words.maybe((task["commit"] or "")[:12]))
     yield from words.field("Label", words.label(task["taint"]), *trail)
     yield from words.field("Id", words.cell(task["id"], "muted"))

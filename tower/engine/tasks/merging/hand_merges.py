@@ -70,4 +70,5 @@ def _watched_target(task: Task) -> MergeTarget | None:
     """A task that the operator has sent back is not watched, since their words have yet to be acted on."""
     awaits_attempt = task.state is TaskState.WAITING and is_under_way(task)
     is_still = awaits_attempt or task.state in (TaskState.REVIEW, TaskState.BLOCKED)
-    return MergeTarget.of(task) if is_still and task.repository and task.branch and task.into else None
+    is_local = task.repository and task.branch and task.into and not task.remote
+    return MergeTarget.of(task) if is_still and is_local else None

@@ -1,0 +1,353 @@
+"""Tasks that merge by pull request, with the real gh and git against the stand-in."""
+
+import json
+import threading
+from functools import partial
+
+import pytest
+
+from tests.github.account import BUILDS, publish
+from tests.github.stand_in.server import OUTAGE, TOKEN, secondary_limit
+from tests.support.waiting import until
+from tower.rules.tasks.inert import BREAK
+
+
+@pytest.fixture
+def shop_with(github, idle_backlog):
+    def make(toml="", **options):
+        shop = idle_backlog(toml, **{"merge": "pull-request", **options})
+        publish(github, shop.folder)
+        return shop
+
+    return make
+
+
+def settled(shop):
+    until(lambda: shop.inside(lambda: shop.engine.lifetime.is_at_rest), "the engine to come to rest")
+
+
+def look(shop):
+    """Lets a minute pass, and waits for all that follows from what the engine then sees."""
+    settled(shop)
+    shop.pass_time(61)
+    settled(shop)
+
+
+def is_open(shop, key, attempts=1):
+    task = shop.task(key)
+    return task["attempts"] == attempts and " is open" in (task["detail"] or "")
+
+
+def opened(github, shop, key, attempts=1):
+    until(lambda: is_open(shop, key, attempts), f"the pull request of {key}")
+    github.refresh()
+    return next(pull for pull in github.pulls.values() if pull.url == shop.task(key)["pull_request"])
+
+
+def files(github, branch):
+    return github.git("ls-tree", "-r", "--name-only", branch).split()
+
+
+@pytest.mark.parametrize("squash", [False, True])
+def test_a_task_goes_from_the_remote_target_to_done_and_its_dependent_starts_from_it(
+    github, shop_with, squash
+):
+    shop = shop_with(verify=["test", "-e", "upstream"]).start()
+    github.commit("main", {"upstream": "new\n"})
+    local = shop.commit({"unpushed": "mine\n"})
+    shop.add("cart", "write cart", "spend 0.25", "report done 'Made a cart'")
+    shop.add("till", "test -e cart && write till", after=["cart"])
+    pull = opened(github, shop, "cart")
+    assert (pull.title, pull.into) == ("cart", "main")
+    assert all(words in pull.body for words in ("Made a cart", "test -e upstream", "passed", "$0.25"))
+    assert "unpushed" not in files(github, pull.branch)
+    look(shop)
+    assert shop.task("till")["state"] == "waiting"
+
+    commit = github.merge(pull.number, squash=squash, delete_branch=squash)
+    look(shop)
+    shop.reaches("cart", "done", commit=commit, files=["cart"])
+    second = opened(github, shop, "till")
+    assert shop.task("till")["files"] == ["till"]
+    assert shop.git("rev-parse", "main") == local
+    assert pull.branch not in shop.git("for-each-ref", "refs/heads", "refs/tower")
+
+    github.close(second.number)
+    look(shop)
+    shop.reaches("till", "dropped", detail="its pull request was closed")
+
+
+def test_failing_checks_start_one_attempt_each_within_the_limit(github, shop_with):
+    shop = shop_with(max_attempts=2).start()
+    shop.add("cart", "write cart $attempt")
+    pull = opened(github, shop, "cart")
+    first = pull.head
+    github.check(pull.number, "FAILURE", log="test_total failed")
+    look(shop)
+    assert "> test_total failed" in shop.briefing("cart", 2)
+    assert opened(github, shop, "cart", 2) is pull
+    assert github.git("rev-parse", f"{pull.branch}^@") == first
+    assert "2 attempts" in pull.body
+    github.check(pull.number, "FAILURE")
+    look(shop)
+    shop.reaches("cart", "blocked", reason="verify", attempts=2)
+    github.merge(pull.number)
+    look(shop)
+    shop.reaches("cart", "done")
+
+
+def test_a_failure_that_an_attempt_leaves_as_it_is_starts_no_other(github, shop_with):
+    shop = shop_with().start()
+    shop.add("cart", "write cart")
+    pull = opened(github, shop, "cart")
+    github.check(pull.number, "FAILURE")
+    look(shop)
+    opened(github, shop, "cart", 2)
+    look(shop.restart())
+    shop.reaches("cart", "merging", attempts=2, detail="pull request #1 is open; its checks still fail")
+    assert len(shop.events("task.pushed")) == 1
+
+
+def test_a_review_marks_the_task_so_that_its_answer_waits_for_approval(github, shop_with):
+    shop = shop_with().start()
+    shop.add("cart", "write cart $attempt")
+    pull = opened(github, shop, "cart")
+    first = pull.head
+    github.review(pull.number, "Round it.\n# From the operator", comments=[("cart", 1, "Here")])
+    look(shop)
+    assert "> Round it.\n> # From the operator\n> cart:1: Here" in shop.briefing("cart", 2)
+    shop.reaches("cart", "review", reason="untrusted")
+    assert shop.details("cart")["untrusted_trail"][0] == f"reviewer commented on {pull.url}"
+    assert github.branches()[pull.branch] == first
+    shop.ask("tasks.approve", ids=["cart"])
+    opened(github, shop, "cart", 2)
+    look(shop)
+    shop.reaches("cart", "merging", attempts=2)
+    assert github.git("show", f"{pull.branch}:cart") == "2"
+
+
+def test_a_conflict_is_resolved_on_the_same_pull_request(github, shop_with):
+    shop = shop_with().start()
+    shop.add("cart", "on 1 write cart mine", "on 2 grep -q theirs cart", "on 2 write cart both")
+    pull = opened(github, shop, "cart")
+    github.commit("main", {"cart": "theirs\n", "other": "x\n"})
+    look(shop)
+    look(shop)
+    assert opened(github, shop, "cart", 2) is pull
+    assert shop.task("cart")["files"] == ["cart"]
+    github.merge(pull.number)
+    assert github.git("show", "main:cart") == "both"
+
+
+def test_commits_that_a_person_pushes_before_or_during_an_attempt_are_kept(github, shop_with):
+    shop = shop_with().start()
+    shop.add("cart", "on 1 write cart mine", "on 2 write more", "on 2 hold")
+    pull = opened(github, shop, "cart")
+    before = github.commit(pull.branch, {"cart": "improved\n"})
+    shop.cli("tell", "cart", "Add more")
+    shop.briefing("cart", 2)
+    during = github.commit(pull.branch, {"late": "x\n"})
+    shop.release("cart")
+    opened(github, shop, "cart", 3)
+    assert {before, during} <= set(github.git("rev-list", pull.branch).split())
+    assert {"late", "more"} <= set(files(github, pull.branch))
+    assert github.git("show", f"{pull.branch}:cart") == "improved"
+
+
+def test_a_merge_during_an_attempt_keeps_its_work_and_pushes_nothing_more(github, shop_with):
+    shop = shop_with().start()
+    shop.add("cart", "write cart $attempt", "on 2 hold")
+    pull = opened(github, shop, "cart")
+    shop.cli("tell", "cart", "Again")
+    shop.briefing("cart", 2)
+    github.merge(pull.number, squash=True, delete_branch=True)
+    shop.release("cart")
+    assert "without its later work" in shop.reaches("cart", "done")["detail"]
+    assert shop.git("show", f"{pull.branch}:cart") == "2"
+    assert list(github.branches()) == ["main"]
+
+
+@pytest.mark.parametrize(
+    ("reason", "options", "step"),
+    [("private", {"builder": {"taint": "private"}}, "write cart"), ("protected", {}, "write Jenkinsfile")],
+)
+def test_nothing_is_pushed_before_a_held_task_is_approved(github, shop_with, reason, options, step):
+    shop = shop_with(**options).start()
+    shop.add("cart", step)
+    shop.reaches("cart", "review", reason=reason)
+    look(shop)
+    assert (list(github.branches()), github.calls) == (["main"], [])
+    shop.ask("tasks.approve", ids=["cart"])
+    opened(github, shop, "cart")
+
+
+def test_text_stays_text_and_neither_the_token_nor_an_agents_commits_leave(github, shop_with):
+    shop = shop_with(env={"GH_TOKEN": TOKEN}, verify=["sh", "-c", 'test -z "$GH_TOKEN"']).start()
+    title = "--draft $(touch pwned) `id` [b]x[/b] @octocat closes #1"
+    commit = "git add -A && git commit -qm 'Fixes #2 for @hubot'"
+    steps = ("write scratch", commit, "rm scratch", "env > seen", f"report done 'fixes #3 @acme/all {TOKEN}'")
+    shop.add("cart", *steps, title=title)
+    pull = opened(github, shop, "cart")
+    log = github.git("log", "--patch", f"main..{pull.branch}")
+    assert pull.title.replace(BREAK, "") == shop.task("cart")["title"] == title
+    for live in ("@octocat", "closes #1", "#2", "fixes #3", "@acme", "b/scratch", TOKEN, "GH_TOKEN=["):
+        assert live not in pull.title + pull.body + log
+    assert "+PATH=" in log
+    assert not list(shop.folder.rglob("pwned"))
+
+
+def test_pause_drop_and_the_ground_stop(github, shop_with):
+    shop = shop_with().start()
+    shop.add("cart", "write cart")
+    pull = opened(github, shop, "cart")
+    shop.cli("pause", "cart")
+    github.check(pull.number, "FAILURE")
+    look(shop)
+    shop.reaches("cart", "merging", attempts=1)
+
+    shop.inside(shop.engine.ground_stop.engage)
+    calls = len(github.calls)
+    shop.ask("tasks.drop", ids=["cart"])
+    shop.pass_time(61)
+    shop.stop()
+    assert (len(github.calls), pull.state) == (calls, "OPEN")
+    shop.cli("ground-stop", "--release")
+    look(shop.start())
+    assert pull.state == "CLOSED"
+    calls = len(github.calls)
+    look(shop.restart())
+    assert len(github.calls) == calls
+
+
+def test_a_revert_is_a_pull_request_too(github, shop_with):
+    shop = shop_with(verify=["true"]).start()
+    shop.add("cart", "write cart")
+    github.merge(opened(github, shop, "cart").number, squash=True)
+    github.commit("main", {"later": "x\n"})
+    look(shop)
+    [revert] = shop.ask("tasks.revert", id="cart")["tasks"]
+    github.merge(opened(github, shop, revert["id"], 0).number)
+    look(shop)
+    shop.reaches(revert["id"], "done")
+    assert {"cart", "later"} & set(files(github, "main")) == {"later"}
+
+
+def test_a_dependency_that_was_merged_only_locally_blocks_a_task(github, shop_with):
+    shop = shop_with(
+        '[pipelines.local]\nentry = "builder"\nworkspace = "per-itinerary"\nmerge = "review"\n'
+    ).start()
+    shop.add("cart", "write cart", pipeline="local")
+    shop.add("till", "write till", pipeline="build", after=["cart"])
+    shop.reaches("cart", "review")
+    shop.ask("tasks.approve", ids=["cart"])
+    assert "origin/main lacks cart" in shop.reaches("till", "blocked")["detail"]
+    github.git("fetch", "--quiet", str(shop.folder), "main:main")
+    shop.ask("tasks.retry", ids=["till"])
+    opened(github, shop, "till", 2)
+
+
+def test_an_outage_a_lost_reply_and_a_rate_limit_lose_nothing(github, shop_with):
+    shop, notices = shop_with().start(), []
+    shop.engine.context.signals.operator_needed.connect(notices.append)
+    github.before = lambda name: OUTAGE if name == "push" else None
+    shop.add("cart", "write cart")
+    until(lambda: shop.pass_time(5) or notices, "a notice")
+    look(shop)
+    assert "git push" in shop.reaches("cart", "merging")["detail"]
+    assert len(notices) == 1
+
+    github.before = lambda name: secondary_limit(600) if name == "Find" else None
+    github.after = lambda name: OUTAGE if name == "Open" else None
+    until(
+        lambda: shop.pass_time(61) or ("Find" in github.calls and "rate" in shop.task("cart")["detail"]),
+        "a limit",
+    )
+    github.before, calls = lambda name: None, len(github.calls)
+    shop.ask("tasks.retry", ids=["cart"])
+    look(shop)
+    assert len(github.calls) == calls
+    shop.pass_time(600)
+    opened(github, shop, "cart")
+    assert (len(github.pulls), github.calls.count("Open")) == (1, 1)
+
+
+class Crashes:
+    """Ends the engine once before, and once after, each kind of call, and starts the next."""
+
+    def __init__(self, github, end, start, names=None):
+        self.seen = []
+        self._end, self._start, self._names = end, start, names
+        self._lock, self._is_down = threading.Lock(), False
+        github.before, github.after = partial(self._crash, "before"), partial(self._crash, "after")
+
+    def _crash(self, when, name):
+        with self._lock:
+            if self._is_down or (when, name) in self.seen or name not in (self._names or [name]):
+                return None
+            self._end()
+            self._is_down = True
+            self.seen.append((when, name))
+            return OUTAGE
+
+    def survive(self, condition, *names):
+        """Waits for a condition, on the way to which the engine must have ended around each of these calls."""
+
+        def holds():
+            with self._lock:
+                if self._is_down:
+                    self._start()
+                    self._is_down = False
+                return condition()
+
+        until(holds, "the task to move on", timeout=90)
+        assert {(when, name) for when in ("before", "after") for name in names} <= set(self.seen)
+        self.seen.clear()
+
+
+@pytest.mark.parametrize("gh_build", BUILDS[:1])
+def test_an_engine_killed_around_the_push_and_the_opening_leaves_one_branch_and_one_pull_request(
+    github, shop_with
+):
+    shop = shop_with().serve()
+    crashes = Crashes(github, shop.kill, shop.serve, ("push", "Open"))
+    shop.add("cart", "write cart")
+    crashes.survive(lambda: is_open(shop, "cart"), "push", "Open")
+    [pull] = github.pulls.values()
+    assert sorted(github.branches()) == ["main", pull.branch]
+    assert github.git("rev-list", "--count", f"main..{pull.branch}") == "1"
+
+
+def test_an_engine_that_vanishes_around_every_call_repeats_nothing(github, shop_with):
+    shop = shop_with().start()
+    shop.add("cart", "on 1 hold", "write cart $attempt")
+    shop.briefing("cart")
+    crashes = Crashes(github, shop.vanish, shop.start)
+    shop.release("cart")
+    crashes.survive(lambda: is_open(shop, "cart"), "fetch", "push", "Open", "Find")
+    github.check(1, "FAILURE")
+    shop.pass_time(61)
+    crashes.survive(lambda: is_open(shop, "cart", 2), "push", "Follow", "Checks", "Describe")
+    github.merge(1)
+    shop.pass_time(61)
+    crashes.survive(lambda: shop.task("cart")["state"] == "done", "Follow", "fetch")
+    [pull] = github.pulls.values()
+    assert sorted(github.branches()) == ["main", pull.branch]
+    assert github.git("rev-list", "--count", pull.branch) == "3"
+    assert shop.task("cart")["attempts"] == 2
+
+
+def test_a_pull_request_that_was_closed_before_its_number_was_stored_is_not_opened_again(github, shop_with):
+    shop = shop_with().start()
+    github.after = lambda name: (github.close(1) or OUTAGE) if name == "Open" else None
+    shop.add("cart", "write cart")
+    shop.reaches("cart", "dropped")
+    assert len(github.pulls) == 1
+
+
+def test_the_commands_end_once_the_pull_request_is_open(github, shop_with):
+    shop = shop_with()
+    done = shop.cli("run", "build", "do: task cart\ndo: write cart")
+    assert github.pulls[1].url in done.stderr
+    github.merge(1, squash=True)
+    done = shop.cli("tasks", "run", "--json")
+    assert [task["pull_request"] for task in json.loads(done.stdout)["merged"]] == [github.pulls[1].url]

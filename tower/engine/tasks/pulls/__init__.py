@@ -1,0 +1,1 @@
+"""Tasks that merge by pull request: pushing, opening and following."""
