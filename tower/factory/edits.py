@@ -45,7 +45,7 @@ def as_block(key: tuple[str, ...], entry: Entry | str) -> str:
 def allow_entry(rule: AllowRule) -> Entry:
     lists = {"to": rule.to, "agents": rule.agents, "programs": rule.programs}
     entry = {"tool": rule.tool, **{key: [*items] for key, items in lists.items() if items}}
-    return entry | {"up_to": str(rule.up_to)}
+    return entry | {"up_to": str(rule.up_to)} | ({"trusted_only": True} if rule.trusted_only else {})
 
 
 def add_route(path: Path, sender: str, to: str) -> None:

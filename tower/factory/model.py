@@ -139,6 +139,7 @@ class Agent:
     recovery: Literal["automatic", "manual", "never"] = "automatic"
     taint: Label = Label.PUBLIC
     clearance: Label = Label.PRIVATE
+    trusted_only: bool = False
     deploy: tuple[str, ...] = ()
     call: tuple[str, ...] = ()
     adds_tasks: tuple[str, ...] = ()
@@ -251,6 +252,7 @@ class ToolPolicy:
     outbound: bool | None = None
     result: Label | None = None
     clearance: Label | None = None
+    trusted: bool | None = None
 
 
 @dataclass(frozen=True)
@@ -282,6 +284,7 @@ class AllowRule:
     programs: tuple[str, ...] = ()
     """For the shell: the programs that the rule covers."""
     up_to: Label = Label.INTERNAL
+    trusted_only: bool = False
 
 
 @dataclass(frozen=True)
@@ -305,6 +308,7 @@ class TaintPolicy:
     deny: tuple[DenyRule, ...] = ()
     unknown_programs: Literal["ask", "build"] = "ask"
     programs: ProgramLists = ProgramLists()
+    trusted_hosts: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
-from functools import cache
+from functools import cache, partial
 from itertools import pairwise, product
 from typing import Literal
 
@@ -46,9 +46,11 @@ class Leak:
 
 
 class Leaks:
-    def __init__(self, factory: Factory) -> None:
+    def __init__(self, factory: Factory, *, untrusted: bool = False) -> None:
+        """With `untrusted`, the calls are those of runs that have seen untrusted text."""
         self._factory = factory
-        self._exits = cache(self._exits_of)
+        self._judge = partial(judge, untrusted=untrusted)
+        self.exits = cache(self._exits_of)
         self._holds = cache(self._holds_flight)
 
     def worst_among(
@@ -64,12 +66,17 @@ class Leaks:
                 break
         return (*unasked, *held)[:most]
 
-    def _among(self, receivers: Mapping[str, Sequence[str]], pipelines: Sequence[Pipeline]) -> Iterator[Leak]:
-        """Find the shortest path that the gate allows from each source to each agent that it can reach."""
-        agents = [self._factory.agents[name] for name in receivers]
+    def origins(self, agents: Sequence[Agent], pipelines: Sequence[Pipeline]) -> dict[str, str | None]:
+        """Say how the factory itself gives each agent private data, if it does."""
         origins = {agent.name: self._declared_origin(agent) for agent in agents}
         for pipeline in pipelines:
             origins[pipeline.entry] = origins[pipeline.entry] or self._origin_in_checks(pipeline)
+        return origins
+
+    def _among(self, receivers: Mapping[str, Sequence[str]], pipelines: Sequence[Pipeline]) -> Iterator[Leak]:
+        """Find the shortest path that the gate allows from each source to each agent that it can reach."""
+        agents = [self._factory.agents[name] for name in receivers]
+        origins = self.origins(agents, pipelines)
         # The sandbox hides private files, so these agents get such data only in a flight.
         blind = {agent.name for agent in agents if agent.sandbox and not origins[agent.name]}
         plain = {name for name, origin in origins.items() if not origin}
@@ -80,14 +87,14 @@ class Leaks:
         for source, origin in origins.items():
             if source in blind:
                 continue
-            if exits := self._exits(source):
+            if exits := self.exits(source):
                 yield Leak(origin or READS_A_FILE, (source,), None, exits)
             # A path adds nothing if its last agent has an equally certain source of its own.
             if not (ends := plain if origin else blind):
                 continue
             free = shortest_chains(source, unheld)
             for last, path in (shortest_chains(source, receivers.__getitem__) | free).items():
-                if last in ends and (exits := self._exits(last)):
+                if last in ends and (exits := self.exits(last)):
                     held = () if last in free else (each for each in pairwise(path) if self._holds(*each))
                     yield Leak(origin or READS_A_FILE, path, next(iter(held), None), exits)
 
@@ -108,8 +115,8 @@ class Leaks:
         return f"is told the output of a check that can read {copied}" if copied and pipeline.verify else None
 
     def _holds_flight(self, sender: str, to: str) -> bool:
-        use = Use(SEND, to, receiver_clearance=self._factory.agents[to].clearance)
-        return isinstance(judge(self._factory.taint, sender, Label.PRIVATE, [use]), Held)
+        use = Use.flight_to(self._factory.agents[to])
+        return isinstance(self._judge(self._factory.taint, sender, Label.PRIVATE, [use]), Held)
 
     def _tools(self, agent: Agent) -> list[str]:
         """List an agent's built-in and MCP tools, including each that the policy names."""
@@ -143,7 +150,7 @@ class Leaks:
         return tuple(dict.fromkeys(exits))
 
     def _fate(self, agent: str, use: Use) -> Fate:
-        verdict = judge(self._factory.taint, agent, Label.PRIVATE, [use])
+        verdict = self._judge(self._factory.taint, agent, Label.PRIVATE, [use])
         if isinstance(verdict, Held):
             return "held"
         if not verdict.outbound:
@@ -157,7 +164,7 @@ class Leaks:
             Use(tool, _example(to), _example(program))
             for to, program in product(rule.to or "*", rule.programs or "*")
         )
-        return any(not isinstance(judge(alone, agent, Label.PRIVATE, [use]), Held) for use in uses)
+        return any(not isinstance(self._judge(alone, agent, Label.PRIVATE, [use]), Held) for use in uses)
 
 
 def _example(glob: str) -> str:

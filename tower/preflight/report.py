@@ -11,6 +11,7 @@ from tower.factory.clis import GateStrength, capabilities
 from tower.factory.cycles import Chain, cycles
 from tower.factory.model import Agent, Factory, Pipeline, Resumer, Trigger
 from tower.preflight.bounds import Bound, Bounds, bounds
+from tower.preflight.exposure import Exposure, exposures
 from tower.preflight.leaks import READS_A_FILE, Fate, Leak, Leaks, Outlet
 from tower.preflight.vendors import Vendor, vendors
 
@@ -57,6 +58,7 @@ class Section:
     leaks: tuple[Leak, ...]
     """Those that pass unasked come first."""
     more_leaks: bool
+    exposures: tuple[Exposure, ...]
 
 
 @dataclass(frozen=True)
@@ -94,7 +96,8 @@ def _section(factory: Factory, scope: str | None, ways: Sequence[EntryPoint], le
     loops = tuple(islice(cycles(receivers), MOST_CYCLES + 1))
     fed = fed_pipelines(factory, ways)
     pipelines = [*filter(None, (way.pipeline for way in ways)), *fed]
-    paths = leaks.worst_among(_with_tasks(factory, receivers, fed), pipelines, MOST_LEAKS + 1)
+    reached = _with_tasks(factory, receivers, fed)
+    paths = leaks.worst_among(reached, pipelines, MOST_LEAKS + 1)
     starts = (
         Start(
             "pipeline",
@@ -113,6 +116,7 @@ def _section(factory: Factory, scope: str | None, ways: Sequence[EntryPoint], le
         len(loops) > MOST_CYCLES,
         paths[:MOST_LEAKS],
         len(paths) > MOST_LEAKS,
+        exposures(factory, reached, pipelines),
     )
 
 
@@ -194,6 +198,10 @@ def _render_section(section: Section, twin: Section | None) -> Iterator[str]:
     if leaks and twin:
         leaks = [f"as in pipeline {twin.starts[0].name}"]
     yield from _labelled("private data", leaks or ["can reach no outbound tool"])
+    exposed = _first(_exposures_said(section.exposures), more=False)
+    if exposed and twin and twin.exposures == section.exposures:
+        exposed = [f"as in pipeline {twin.starts[0].name}"]
+    yield from _labelled("untrusted", exposed or ["meets private data and a way out in no agent"])
 
 
 def _labelled(label: str, lines: Sequence[str]) -> Iterator[str]:
@@ -285,6 +293,18 @@ def _leaks_said(leaks: Sequence[Leak]) -> list[list[str]]:
         )
         items.append([heading, *(f"  {fate}" for fate in fates)])
     return items
+
+
+def _exposures_said(exposed: Sequence[Exposure]) -> list[list[str]]:
+    alike: dict[tuple[str, ...], list[str]] = {}
+    for each in exposed:
+        unasked = [outlet for outlet in each.exits if outlet.fate != "held"]
+        facts = f"text: {each.untrusted}", f"data: {each.private}"
+        alike.setdefault((*facts, *(_fates(unasked) or ["the gate holds each way out"])), []).append(each.agent)
+    return [
+        [f"meets private data and a way out in {_names(agents)}", *(f"  {line}" for line in lines)]
+        for lines, agents in alike.items()
+    ]
 
 
 def _fates(exits: Sequence[Outlet]) -> list[str]:

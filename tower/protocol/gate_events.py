@@ -32,6 +32,7 @@ class GateHeld(GateEvent, kind="gate.held"):
     trail: Sequence[str]
     uses: Sequence[HeldUse] = ()
     losses: Sequence[str] = ()
+    untrusted: bool = False
 
 
 class GateAllowed(GateEvent, kind="gate.allowed"):
@@ -47,6 +48,7 @@ class GateDenied(GateEvent, kind="gate.denied"):
     clearance: Label | None = None
     why: str | None = None
     uses: Sequence[HeldUse] = ()
+    untrusted: bool = False
 
 
 class GateAnswered(AuditEvent, kind="gate.answered"):

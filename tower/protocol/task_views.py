@@ -29,6 +29,7 @@ class TaskRow(TypedDict):
     spent_usd: float | None
     report: str | None
     taint: Label
+    untrusted: bool
     into: str | None
     pull_request: str | None
     """The address of its pull request."""
@@ -75,6 +76,7 @@ class TaskDetails(TypedDict):
     feedback: str
     """What its next attempt will be told."""
     trail: list[str]
+    untrusted_trail: list[str]
     repository: str | None
     commits: tuple[str, str] | None
     """The commits before and after its change."""

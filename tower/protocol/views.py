@@ -3,7 +3,7 @@
 Secrets are blanked, but the text is still the agents': clean it before it is shown.
 """
 
-from typing import Any, Literal, NotRequired, TypedDict
+from typing import get_args, Any, Literal, NotRequired, TypedDict
 
 Label = Literal["public", "internal", "private"]
 RunState = Literal[
@@ -176,6 +176,7 @@ class RunRow(TypedDict):
     estimated: bool
     tokens: int | None
     taint: Label
+    untrusted: bool
     report: str | None
     silent: bool
     paused: bool
@@ -230,6 +231,8 @@ class PromptRow(TypedDict):
     taint: Label
     clearance: Label
     trail: list[str]
+    untrusted: bool
+    untrusted_trail: list[str]
     input: dict[str, Any]
     why: str
     """What makes the call outbound; may be empty."""
@@ -252,6 +255,11 @@ class PromptRow(TypedDict):
     """`None` while the Ground Stop holds the clock, or all its runs are parked."""
 
 
+def is_above_clearance(prompt: PromptRow) -> bool:
+    labels = get_args(Label)
+    return labels.index(prompt["taint"]) > labels.index(prompt["clearance"])
+
+
 class QuestionRow(TypedDict):
     id: str
     run: str
@@ -270,6 +278,7 @@ class GrantRow(TypedDict):
     program: str | None
     destination: str | None
     up_to: Label
+    trusted_only: bool
     covers: str
 
 
@@ -339,6 +348,7 @@ class RunDetails(TypedDict):
     briefing: str
     """Its standard input. Past 200 kB it is cut, and says so."""
     trail: list[str]
+    untrusted_trail: list[str]
     outcome: str | None
     work_dir: str
 

@@ -6,9 +6,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from tower.factory.model import Label
 from tower.rules.calls import SHELL, Call
-from tower.rules.gate import Held
+from tower.rules.gate import Grant, Held, grants_for
 from tower.rules.records import Run
 from tower.rules.taint import Taint, relative
 
@@ -39,6 +38,10 @@ class HeldCall:
     excerpt: str
     held: Held
     taint: Taint
+
+    def grants(self, agent: str, *, anywhere: bool = False) -> list[Grant]:
+        """What the answer `session` gives."""
+        return grants_for(agent, self.held, self.taint.label, anywhere=anywhere, untrusted=self.taint.untrusted)
 
 
 @dataclass(frozen=True)
@@ -81,11 +84,12 @@ class ParkedRequest:
         )
 
 
-def likeness_of_call(agent: str, call: Call, held: Held, label: Label, work_dir: str) -> str:
+def likeness_of_call(agent: str, call: Call, held: Held, taint: Taint, work_dir: str) -> str:
     """Return a digest that is equal for calls that one answer covers."""
     ignored = _COSMETIC if call.tool == SHELL else ()
     given = {name: value for name, value in call.input.items() if name not in ignored}
-    return _digest(agent, call.tool, given, relative(call.cwd or work_dir, work_dir), repr(held), label)
+    folder = relative(call.cwd or work_dir, work_dir)
+    return _digest(agent, call.tool, given, folder, repr(held), taint.label, taint.untrusted)
 
 
 def likeness_of_question(agent: str, question: str) -> str:

@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 from tower.rules.calls import BUILD, LOCAL_SHELL, SHELL, Call
 from tower.rules.gate import UNKNOWN, Use
 from tower.rules.shell import Analysis, Part, Reach
+from tower.rules.shell.fetching import fetches
 
 _HOST = re.compile(r"[a-z0-9_.:-]+")
 
@@ -44,7 +45,7 @@ def shell_uses(command: str, analysis: Analysis, foreign_scripts: tuple[str, ...
 
     def outbound(part: Part, whole: tuple[Use, ...] = ()) -> tuple[Use, ...]:
         return tuple(
-            Use(SHELL, destination, part.program, text=command, why=part.why, whole=whole)
+            Use(SHELL, destination, part.program, text=command, why=part.why, whole=whole, fetches=fetches(part))
             for destination in part.destinations or (None,)
         )
 

@@ -109,6 +109,7 @@ class Tools:
             "fuel_remaining_usd": remaining_usd(itinerary),
             "runs_remaining": runs_remaining(itinerary, self._store.pending(itinerary.id)),
             "taint": run.taint.label,
+            "untrusted": run.taint.untrusted,
         }
 
     async def report(self, caller: Caller, /, summary: str, outcome: Outcome | None = None) -> Result:

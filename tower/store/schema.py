@@ -134,7 +134,7 @@ STEPS = (
         taint TEXT NOT NULL, attempts INT, attempts_used INT, itineraries TEXT, spent_usd REAL, report TEXT,
         repository TEXT, "into" TEXT, branch TEXT, base TEXT, tip TEXT, files TEXT, added INT, removed INT,
         "commit" TEXT, flaky INT, has_unseen_commits INT, added_by TEXT NOT NULL, added_in TEXT, was_sent INT,
-        remote TEXT, pull TEXT,
+        remote TEXT, pull TEXT, admitted INT DEFAULT 0,
         paused INT DEFAULT 0, ended_at REAL
     );
     CREATE INDEX tasks_by_end ON tasks (ended_at);

@@ -88,6 +88,11 @@ def label(name: str) -> Line:
     return [(name, _LABELS.get(name, ""))]
 
 
+def untrusted(trail: Iterable[str]) -> list[Paragraph]:
+    """Format the trail of the untrusted mark, whose first step is where the text came from."""
+    return field("Untrusted", *([verbatim(step, "muted" if at else "warn")] for at, step in enumerate(trail)))
+
+
 def cost(usd: float | None, estimated: bool = False) -> Line:
     return [(dollars(usd, estimated), "faint" if usd is None else "")]
 

@@ -93,7 +93,7 @@ def describe_prompt(home: Home, prompt: views.PromptRow) -> str:
     if prompt["count"] > 1:
         call += f" ({prompt['count']} identical calls)"
     above = (
-        "" if prompt["taint"] == prompt["clearance"] else f", above the clearance of {prompt['clearance']}"
+        f", above the clearance of {prompt['clearance']}" if views.is_above_clearance(prompt) else ""
     )
     always = ", ".join(prompt["always"])
     is_outbound = bool(prompt["why"]) or not prompt["losses"]
@@ -103,6 +103,7 @@ def describe_prompt(home: Home, prompt: views.PromptRow) -> str:
         ("label", prompt["taint"] + above if is_outbound else None),
         ("why", prompt["why"]),
         *(("trail", step) for step in prompt["trail"] if is_outbound),
+        *(("untrusted", step) for step in prompt["untrusted_trail"]),
         ("session", prompt["grant"]),
         ("always", always and f"every agent may run {always} as a build; written in the factory"),
     ]

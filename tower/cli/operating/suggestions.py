@@ -83,7 +83,8 @@ def _holds(factory: Factory, events: list[dict[str, Any]]) -> Iterator[Hold]:
     for event in events:
         if event.get("uses") and event["agent"] in factory.agents:
             uses = tuple(_use(factory, each) for each in event["uses"])
-            yield Hold(event["agent"], Label(event["taint"]), uses, event["call"], likeness(event) in refused)
+            was_refused, untrusted = likeness(event) in refused, event.get("untrusted", False)
+            yield Hold(event["agent"], Label(event["taint"]), uses, event["call"], was_refused, untrusted)
 
 
 def _use(factory: Factory, recorded: dict[str, Any]) -> Use:
@@ -95,4 +96,4 @@ def _use(factory: Factory, recorded: dict[str, Any]) -> Use:
         is_classed=recorded["is_classed"],
     )
     receiver = factory.agents.get(use.destination or "") if use.tool == SEND else None
-    return replace(use, receiver_clearance=receiver.clearance) if receiver else use
+    return Use.flight_to(receiver) if receiver else use

@@ -73,6 +73,9 @@ to = "builder"
 # A program that Tower does not know counts as a build, unless its arguments name a host. That is no
 # weaker than running the tests, which can already run any code. "ask" holds each such program.
 unknown_programs = "build"
+{trusted_hosts}
+# A run that has seen text from the web, an MCP server or an issue is untrusted, and its task always waits
+# for your review. Give each rule that you add `trusted_only = true`, so that it leaves such runs out.
 
 # Package installs need not wait, unless the agent has also read something private, such as .env.
 # Outside the sandbox they are known by their commands.
@@ -135,6 +138,7 @@ def starter(
     return _STARTER.format(
         for_indexes=variables + _listed("loopback_ports", sorted(indexes.ports), "your package indexes"),
         hosts=hosts and _HOSTS.format(hosts),
+        trusted_hosts=_listed("trusted_hosts", list(indexes.hosts), "installs do not make a run untrusted"),
         builder=builder,
         reviewer=reviewer,
         tests=f"`{shlex.join(suite.verify)}`" if suite else "the tests",

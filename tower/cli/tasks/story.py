@@ -66,6 +66,7 @@ def _facts(home: Home, details: TaskDetails) -> list[tuple[str, str | None]]:
         ("cost", wording.cost(task)),
         ("label", task["taint"] if task["taint"] == "private" else None),
         *(("trail", step) for step in details["trail"] if task["taint"] == "private"),
+        *(("untrusted", step) for step in details["untrusted_trail"]),
     ]
 
 

@@ -11,6 +11,7 @@ from tower.engine.core.executions import Execution, cause_of
 from tower.engine.core.transcripts import Transcript
 from tower.factory.model import Agent, Label
 from tower.rules.allowance import Allowance
+from tower.rules.taint import Taint
 from tower.rules.records import Run, RunState
 from tower.rules.run_phases import OVER, SPENDING, Phase, Step, after
 from tower.timers import Countdown
@@ -39,7 +40,7 @@ class LiveRun:
     countdowns: list[Countdown] = field(default_factory=list)
     """These pause while it is held or waits."""
     allowance: Allowance = field(default_factory=Allowance)
-    passes: dict[str, Label] = field(default_factory=dict)
+    passes: dict[str, Taint] = field(default_factory=dict)
     """Hosts that its sandbox may connect to once, for a `web` call that was allowed at that label."""
     pauses: int = 0
     doing: str = ""

@@ -19,7 +19,7 @@ from tower.factory.model import Label
 from tower.protocol import gate_events
 from tower.protocol.views import Answer
 from tower.rules.calls import Call
-from tower.rules.gate import Held, Passed, grants_for, judge
+from tower.rules.gate import Held, Passed, judge
 from tower.rules.parking import AGAIN, DENY, ONCE, HeldCall, ParkedRequest, likeness_of_call
 from tower.rules.policy import always
 from tower.rules.records import Run
@@ -75,7 +75,7 @@ class Approvals:
 
     def earlier_ruling(self, run: LiveRun, call: Call, held: Held, taint: Taint) -> Ruling | None:
         """Take what the operator decided about this very call while the run's work was parked."""
-        likeness = likeness_of_call(run.agent.name, call, held, taint.label, run.record.work_dir)
+        likeness = likeness_of_call(run.agent.name, call, held, taint, run.record.work_dir)
         return _KEPT_RULINGS.get(self._parked.take_answer(run, likeness) or "")
 
     async def ask(self, run: LiveRun, call: Call, asked: HeldCall) -> Ruling:
@@ -101,9 +101,8 @@ class Approvals:
         if prompt is None:
             return Refusal("not_found", f"no prompt {quoted(key)} is waiting; it was answered or withdrawn")
         if answer == "session":
-            asked = prompt.asked
             with self._store.transaction():
-                for grant in grants_for(prompt.agent, asked.held, asked.taint.label, anywhere=anywhere):
+                for grant in prompt.asked.grants(prompt.agent, anywhere=anywhere):
                     self._grants.add(grant)
         self._settle(prompt, Ruling(answer != "deny", "operator", answer))
         self.release_covered()
@@ -114,7 +113,7 @@ class Approvals:
         if (prompt := self.all.get(key)) is None:
             return ()
         context, asked = self._context, prompt.asked
-        found = always.programs_to_allow(context.factory.taint, prompt.agent, asked.taint.label, asked.held)
+        found = always.programs_to_allow(context.factory.taint, prompt.agent, asked.taint.label, asked.held, untrusted=asked.taint.untrusted)
         return found if all(context.secrets.blank(name) == name for name in found) else ()
 
     def outdate(self, prompt: Prompt) -> None:
@@ -125,14 +124,15 @@ class Approvals:
         """Let each call through that a rule or a grant now covers."""
         policy, grants = self._context.factory.taint, self._grants.all.values()
         for prompt in tuple(self.all.values()):
-            decision = judge(policy, prompt.agent, prompt.asked.taint.label, prompt.asked.held.uses, grants)
+            taint, uses = prompt.asked.taint, prompt.asked.held.uses
+            decision = judge(policy, prompt.agent, taint.label, uses, grants, untrusted=taint.untrusted)
             if isinstance(decision, Passed):
                 by = decision.outbound[0][2] if decision.outbound else "clearance"
                 self._settle(prompt, Ruling(allowed=True, by=by))
 
     def _prompt_for(self, run: LiveRun, call: Call, asked: HeldCall) -> Prompt:
         context, agent, held, taint = self._context, run.agent.name, asked.held, asked.taint
-        likeness = likeness_of_call(agent, call, held, taint.label, run.record.work_dir)
+        likeness = likeness_of_call(agent, call, held, taint, run.record.work_dir)
         for prompt in self.all.values():
             # Where runs park, the way by which each came by its label does not make a prompt of its own.
             if prompt.likeness == likeness and (context.factory.parks or prompt.asked.taint == taint):
@@ -142,6 +142,7 @@ class Approvals:
         prompt = self.all[key] = Prompt(key, likeness, agent, shown, context.clock.now())
         where = f" to {held.destination}" if held.destination else ""
         news = f"{agent} wants to use {held.tool}{where} with {taint.label} data"
+        news += ", and has seen untrusted text" * taint.untrusted
         if held.losses:
             news = (
                 f"{agent} wants to run {held.uses[0].program}, which would destroy work that is not its own"

@@ -3,13 +3,14 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any, NamedTuple, Protocol
 
 from tower.engine.core.context import Context
 from tower.engine.core.live_runs import LiveRun
 from tower.engine.gate.gate import Gate
 from tower.engine.gate.grants import Grants
-from tower.factory.model import Label
+from tower.rules.taint import Taint
 from tower.rules.calls import Call, Verdict
 from tower.rules.gate import Held, blocked, judge
 from tower.rules.policy import deny
@@ -42,20 +43,22 @@ class Admission(Protocol):
 class UnattendedConnections:
     """Those of a pipeline's own command. Its label never rises, and what the gate would hold is refused."""
 
-    def __init__(self, context: Context, grants: Grants, agent: str, label: Label) -> None:
+    def __init__(self, context: Context, grants: Grants, agent: str, taint: Taint) -> None:
         self.refused: set[str] = set()
         self._context = context
         self._grants = grants
         self._agent = agent
-        self._label = label
+        self._taint = taint
 
     async def admit(self, call: Call) -> Verdict:
         policy, grants = self._context.factory.taint, self._grants.all.values()
         if denial := _denial(self._context, self._agent, call):
             return Verdict(False, self._context.secrets.blank(denial.message))
-        if isinstance(held := judge(policy, self._agent, self._label, [tool_use(call)], grants), Held):
+        label, untrusted = self._taint.label, self._taint.untrusted
+        held = judge(policy, self._agent, label, [tool_use(call)], grants, untrusted=untrusted)
+        if isinstance(held, Held):
             self.refused.add(held.destination or "")
-            return Verdict(False, blocked(held, self._label, "no operator"))
+            return Verdict(False, blocked(held, label, "no operator"))
         return Verdict(True)
 
     async def guard(self, call: Call) -> None:
@@ -74,7 +77,7 @@ class Connection:
         self._run = run
         self._cleared = asyncio.Event()
         self._cleared.set()
-        self._judged_at: Label | None = None
+        self._judged_at: Taint | None = None
 
     async def admit(self, call: Call) -> Verdict:
         """Decide whether to allow the connection, without asking again about a `web` call that was just allowed."""
@@ -102,18 +105,19 @@ class Connection:
             ignore_changes()
 
     async def cleared(self) -> None:
-        if self._judged_at is not None and self._run.record.taint.label.exceeds(self._judged_at):
+        if self._judged_at is not None and self._run.record.taint.exceeds(self._judged_at):
             self._cleared.clear()
         await self._cleared.wait()
 
     async def _judge(self, call: Call) -> Verdict:
         if (denial := _denial(self._context, self._run.agent.name, call)) and denial.is_certain:
             self._judged_at = None
-        while self._judged_at is None or self._run.record.taint.label.exceeds(self._judged_at):
+        while self._judged_at is None or self._run.record.taint.exceeds(self._judged_at):
             label = self._run.record.taint.label
             if not (verdict := await self._gate.judge(self._run, call)).allowed:
                 return verdict
-            self._judged_at = label
+            # The mark that the connection itself brings is no reason to judge it again.
+            self._judged_at = replace(self._run.record.taint, label=label)
         return Verdict(True)
 
 

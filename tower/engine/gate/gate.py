@@ -23,7 +23,7 @@ from tower.factory.model import Label
 from tower.node.files.interface import Facts, TooLarge
 from tower.protocol import gate_events
 from tower.protocol.views import Answer
-from tower.rules import shell_windows
+from tower.rules import shell_windows, trust
 from tower.rules.calls import BOOKKEEPING, EDIT, NET, SEND, SHELL, WEB, Call, Verdict
 from tower.rules.friction import FrictionSignal
 from tower.rules.gate import UNKNOWN, Held, Passed, Use, blocked, judge, tool_terms
@@ -106,8 +106,8 @@ class Gate:
     def decide(self, run: LiveRun, seen: Facts) -> tuple[Passed | Held, Taint]:
         """What the rule says now, with the label that it went by. Records nothing."""
         taint = run.record.taint.join(seen.reads)
-        policy = self._context.factory.taint
-        return judge(policy, run.agent.name, taint.label, seen.uses, self._grants.all.values()), taint
+        policy, grants = self._context.factory.taint, self._grants.all.values()
+        return judge(policy, run.agent.name, taint.label, seen.uses, grants, untrusted=taint.untrusted), taint
 
     async def turn(self, run: LiveRun) -> None:
         """Wait while the Ground Stop is engaged, or any call of the run is held."""
@@ -190,6 +190,7 @@ class Gate:
                     taint=taint.label,
                     clearance=held.clearance,
                     trail=taint.trail,
+                    untrusted=taint.untrusted,
                     uses=uses,
                     losses=[self._context.secrets.blank(line) for line in held.losses],
                 )
@@ -207,6 +208,7 @@ class Gate:
                 **about,
                 taint=taint.label,
                 clearance=held.clearance,
+                untrusted=taint.untrusted,
                 by=ruling.by,
                 uses=uses if ruling.by == "no operator" else (),
             )
@@ -281,7 +283,7 @@ class Gate:
                 self._file_labels.carry(run.record, seen.carried)
         self._damage.allowed(run, call, seen)
         if call.tool == WEB and run.record.sandboxed:
-            run.passes.update((use.destination, label) for use in seen.uses if use.destination)
+            run.passes.update((use.destination, replace(taint, label=label)) for use in seen.uses if use.destination)
         if seen.edited:
             late_changes.note_edit(self._context, run.record, seen.edited)
         if call.tool == EDIT:
@@ -290,10 +292,14 @@ class Gate:
         return replace(verdict, message=f"{seen.caution} {verdict.message}".strip())
 
     def _results(self, run: LiveRun, seen: Facts) -> Iterator[Taint]:
-        """The label that each tool of a call gives its result."""
-        for tool in dict.fromkeys(use.tool for use in seen.uses):
-            label = tool_terms(self._context.factory.taint, tool).result
-            yield Taint(label).then(f"{run.agent.name} used {tool}")
+        """The label and the mark that each use of a call gives its result."""
+        policy, agent = self._context.factory.taint, run.agent
+        for use in seen.uses:
+            terms = tool_terms(policy, use.tool)
+            if terms.result is not Label.PUBLIC:
+                yield Taint(terms.result).then(f"{agent.name} used {use.tool}")
+            if not terms.trusted and trust.brings_untrusted(policy, agent, use, terms):
+                yield Taint.marked(one_line(self._context.secrets.blank(trust.origin(agent.name, use)), 200))
 
     @contextmanager
     def _or_fail(self, run: LiveRun) -> Iterator[None]:

@@ -60,6 +60,7 @@ def _record_denial(store: Store, key: str, call: HeldCall) -> None:
             call=call.excerpt,
             taint=call.taint.label,
             clearance=held.clearance,
+            untrusted=call.taint.untrusted,
             by="operator",
         )
     )

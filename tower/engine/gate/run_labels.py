@@ -39,7 +39,7 @@ class RunLabels:
     async def inspect(self, run: LiveRun, call: Call) -> Facts:
         """Return what a call would do, without changing the run's label."""
         if call.tool == SEND and (receiver := self._context.factory.agents.get(call.destination or "")):
-            return Facts((Use(SEND, receiver.name, receiver_clearance=receiver.clearance),))
+            return Facts((Use.flight_to(receiver),))
         if call.tool in (WEB, NET) and not (call.destination or "").lower().startswith("file:"):
             return Facts((tool_use(call),))
         try:

@@ -33,7 +33,7 @@ class PipelineCommands:
     async def run(self, site: CommandSite, command: Sequence[str], limits: Limits) -> Ending:
         """Run a command to its end. It never runs outside a sandbox that could not be made."""
         context = self._context
-        connections = UnattendedConnections(context, self._grants, site.agent.name, site.taint.label)
+        connections = UnattendedConnections(context, self._grants, site.agent.name, site.taint)
         try:
             result = await self._run(site, command, limits, connections)
         except (LaunchError, TooLarge) as error:

@@ -13,6 +13,7 @@ from tower.factory.model import Template
 from tower.node.files.interface import MountRequest
 from tower.node.launches.interface import CommandSpec, Inlet, LaunchError, SandboxSpec, SandboxTerms
 from tower.rules.records import Service
+from tower.rules.taint import Taint
 
 
 class ServiceSandboxes:
@@ -52,6 +53,7 @@ class ServiceSandboxes:
 
     async def serve(self, service: Service, terms: SandboxTerms) -> None:
         context = self._context
-        name, label = f"service {service.template}", context.factory.taint.workspace
-        admission = partial(UnattendedConnections, context, self._grants, name, label)
+        name = f"service {service.template}"
+        taint = Taint(context.factory.taint.workspace).join(Taint.marked(f"{name} may run any run's code"))
+        admission = partial(UnattendedConnections, context, self._grants, name, taint)
         await SandboxExit(context, tuple, service.launch, terms, admission).serve()

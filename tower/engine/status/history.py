@@ -99,6 +99,7 @@ class History:
             "run": view(record),
             "briefing": briefing,
             "trail": list(record.taint.trail),
+            "untrusted_trail": [blank(step) for step in record.taint.mark],
             "outcome": record.outcome,
             "work_dir": record.work_dir,
         }

@@ -240,6 +240,7 @@ class LiveState:
             "program": grant.program and blank(grant.program),
             "destination": "*" if grant.anywhere else grant.destination and blank(grant.destination),
             "up_to": grant.up_to.value,
+            "trusted_only": grant.trusted_only,
             "covers": blank(grant.describe()),
         }
 

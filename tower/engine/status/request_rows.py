@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator, Sequence
 
 from tower.engine.core.secrets import blank_tokens
 from tower.protocol import views
-from tower.rules.gate import grants_for
 from tower.rules.parking import HeldCall
 from tower.store.store import Store
 
@@ -19,7 +18,7 @@ def prompt(
 ) -> views.PromptRow:
     """An engine adds what only it knows: the clock, and whether `always` is offered."""
     run, held, taint = store.runs[runs[0]], asked.held, asked.taint
-    task, grants = store.task_of(run.itinerary), grants_for(run.agent, held, taint.label)
+    task, grants = store.task_of(run.itinerary), asked.grants(run.agent)
     return {
         "id": key,
         "run": run.id,
@@ -32,11 +31,13 @@ def prompt(
         "taint": taint.label.value,
         "clearance": held.clearance.value,
         "trail": [blank(step) for step in taint.trail],
+        "untrusted": taint.untrusted,
+        "untrusted_trail": [blank(step) for step in taint.mark],
         "input": dict(asked.input),
-        "why": blank("; ".join(dict.fromkeys(use.why for use in held.uses if use.why))),
+        "why": blank("; ".join(held.reasons)),
         "losses": [blank(line) for line in held.losses],
         "grant": blank("; ".join(dict.fromkeys(grant.describe() for grant in grants))),
-        "can_widen": grants_for(run.agent, held, taint.label, anywhere=True) != grants,
+        "can_widen": asked.grants(run.agent, anywhere=True) != grants,
         "always": [],
         "files": [path for path in taint.files if path in store.files.live],
         "count": len(runs),

@@ -72,6 +72,7 @@ def run(
         "estimated": record.estimated,
         "tokens": record.tokens,
         "taint": record.taint.label.value,
+        "untrusted": record.taint.untrusted,
         "report": record.report,
         "silent": False,
         "paused": record.paused and record.ended_at is None,

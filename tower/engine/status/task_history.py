@@ -46,6 +46,7 @@ class TaskHistory:
             "body": text.body,
             "feedback": text.feedback,
             "trail": list(task.taint.trail),
+            "untrusted_trail": list(task.taint.mark),
             "repository": task.repository,
             "commits": (task.base, task.tip) if task.base and task.tip else None,
             "attempts": [

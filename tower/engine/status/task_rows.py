@@ -29,6 +29,7 @@ def task(record: Task) -> task_views.TaskRow:
         "spent_usd": record.spent_usd,
         "report": record.report,
         "taint": record.taint.label.value,
+        "untrusted": record.taint.untrusted,
         "into": record.into,
         "pull_request": record.pull.url if record.pull else None,
         "tip": record.tip,

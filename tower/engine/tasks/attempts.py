@@ -146,12 +146,13 @@ class Attempts:
         runs = store.runs.select("itinerary = ?", task.last_attempt)
         report = next(self._reports(attempts), None)
         costs = [each.spent_usd for each in attempts if each.metered]
+        taint = task.taint.join(*(run.taint for run in runs), mark_of_work(self._context, task))
         with store.transaction(durable=False):
             self._transitions.update(
                 key,
                 spent_usd=round(sum(costs), 6) if costs else task.spent_usd,
                 report=self._context.secrets.blank(report) if report else None,
-                taint=task.taint.join(*(run.taint for run in runs), mark_of_work(self._context, task)),
+                taint=taint.unmarked() if task.commit else taint,
             )
 
     def _reports(self, attempts: Sequence[Itinerary]) -> Iterator[str]:

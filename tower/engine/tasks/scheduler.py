@@ -22,6 +22,7 @@ from tower.rules.briefing import task_as_flight
 from tower.rules.pauses import why_held
 from tower.rules.records import SOURCE, Itinerary
 from tower.rules.refusal import Refusal
+from tower.rules.tasks.outcomes import before_attempt
 from tower.rules.tasks.records import Task, TaskState
 from tower.rules.tasks.states import TaskEvent
 
@@ -210,6 +211,10 @@ class Scheduler:
             return _Hold(None, passes=True)
         pipeline = context.factory.pipelines[task.pipeline]
         attempt = self._dispatcher.draft_attempt(task, pipeline, attended=self._attendance != "unattended")
+        entry = context.factory.agents[attempt.entry]
+        if context.factory.taint.enabled and (move := before_attempt(task, entry)):
+            self._transitions.move(task.id, move.event, reason=move.reason, detail=move.detail)
+            return None
         if hold := self._hold(task, attempt):
             return hold
         text = store.task_texts[task.id]

@@ -174,6 +174,7 @@ def _agent(
         recovery=agent.recovery,
         taint=Label(agent.taint),
         clearance=Label(agent.clearance),
+        trusted_only=agent.trusted_only,
         deploy=tuple(agent.deploy),
         call=tuple(agent.call),
         adds_tasks=_union(agent.adds_tasks),
@@ -254,14 +255,15 @@ def _taint(taint: tables.TaintTable) -> model.TaintPolicy:
         workspace=Label(taint.workspace),
         private=tuple(taint.private),
         public=tuple(taint.public),
+        trusted_hosts=tuple(taint.trusted_hosts),
         timeout=taint.timeout,
         tools={
-            name: model.ToolPolicy(tool.outbound, _label(tool.result), _label(tool.clearance))
+            name: model.ToolPolicy(tool.outbound, _label(tool.result), _label(tool.clearance), tool.trusted)
             for name, tool in taint.tools.items()
         },
         allow=tuple(
             model.AllowRule(
-                rule.tool, tuple(rule.to), tuple(rule.agents), tuple(rule.programs), Label(rule.up_to)
+                rule.tool, tuple(rule.to), tuple(rule.agents), tuple(rule.programs), Label(rule.up_to), rule.trusted_only
             )
             for rule in taint.allow
         ),

@@ -216,6 +216,7 @@ class AgentTable(TuningTable, EnvironmentTable, _Confinement):
     recovery: Literal["automatic", "manual", "never"] = key("How a cut-off run is retried.", Agent.recovery)
     taint: v.LabelName = key("The lowest label that its runs start with.", Agent.taint.value)
     clearance: v.LabelName = key("The highest label that may be sent to it unasked.", Agent.clearance.value)
+    trusted_only: bool = key("Whether untrusted text needs your approval to be sent to it.", False)
     deploy: v.Matches = key("Templates whose services it may register, start, stop and retire.", [])
     call: v.Matches = key("Templates whose services it may see and use.", [])
     adds_tasks: v.Matches = key("Pipelines to which it may add tasks.", [])
@@ -300,6 +301,7 @@ class ToolPolicyTable(TomlTable):
     outbound: bool | None = key("Whether the tool can carry data out.")
     result: v.LabelName | None = key("The label of what it returns.")
     clearance: v.LabelName | None = key("The highest label that may use it unasked.")
+    trusted: bool | None = key("Whether no stranger can write what it returns.")
 
 
 class RuleTable(TomlTable):
@@ -315,6 +317,7 @@ class DenyTable(RuleTable):
 
 class AllowTable(RuleTable):
     up_to: v.LabelName = key("The highest label that it lets through.", AllowRule.up_to.value)
+    trusted_only: bool = key("Whether it leaves out runs that have seen untrusted text.", False)
 
 
 class ProgramsTable(TomlTable):
@@ -328,6 +331,7 @@ class TaintTable(TomlTable):
     workspace: v.LabelName = key("The label of ordinary files in the workspace.", TaintPolicy.workspace.value)
     private: list[v.Glob] = key("Globs of private files, beside the built-in ones.", [])
     public: list[v.Glob] = key("Globs of public files.", [])
+    trusted_hosts: list[v.HostGlob] = key("Globs of hosts whose text does not mark a run untrusted.", [])
     timeout: v.Duration = key("A prompt unanswered for this long is denied.", brief(TaintPolicy.timeout))
     tools: dict[v.Word, ToolPolicyTable] = key(
         "Terms for a tool's name or a glob; the most specific wins.", {}

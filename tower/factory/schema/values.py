@@ -92,6 +92,13 @@ def _glob(value: str) -> str:
     return value
 
 
+def _host_glob(value: str) -> str:
+    if not re.fullmatch(r"[\w.*-]+|[0-9a-fA-F]*:[0-9a-fA-F]*:[0-9a-fA-F:]*", value, re.ASCII):
+        fix = 'give the host alone, with no scheme, port or path, as in "docs.example.com" or "*.example.com"'
+        raise Mistake(f"has {quoted(value)}, which is not a host's name", fix)
+    return value.rstrip(".")
+
+
 def _inner_path(value: str) -> str:
     path = PurePosixPath(value)
     if path.is_absolute() or value.startswith("~") or ".." in path.parts:
@@ -221,6 +228,7 @@ Commands = Annotated[
 Names = Annotated[list[Text], BeforeValidator(_names), _STRINGS]
 Matches = Annotated[list[Word], BeforeValidator(_one_or_more), _STRINGS]
 EnvName = Annotated[str, AfterValidator(_env_name)]
+HostGlob = Annotated[str, AfterValidator(_host_glob)]
 Glob = Annotated[Text, AfterValidator(_glob)]
 InnerPath = Annotated[Word, AfterValidator(_inner_path)]
 Branch = Annotated[Word, AfterValidator(_branch)]

@@ -25,6 +25,7 @@ class Hold:
     call: str = ""
     was_refused: bool = False
     """The operator has denied such a call."""
+    untrusted: bool = False
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ def still_held(policy: TaintPolicy, holds: Iterable[Hold]) -> Counter[Hold]:
     """Count the holds that the policy would ask about again, each with the uses that it would ask about."""
     left: Counter[Hold] = Counter()
     for hold, times in Counter(holds).items():
-        decision = judge(policy, hold.agent, hold.label, _as_classed_now(policy, hold))
+        decision = judge(policy, hold.agent, hold.label, _as_classed_now(policy, hold), untrusted=hold.untrusted)
         denial = _denial(policy, hold)
         if isinstance(decision, Held) and not (denial and denial.is_certain):
             left[replace(hold, uses=decision.uses)] += times
@@ -65,6 +66,7 @@ def suggest(policy: TaintPolicy, held: Counter[Hold], most: int) -> list[Suggest
             break
         risks = list(dict.fromkeys(map(_risk, rules)))
         risks += ["You have denied such a call."] * any(hold.was_refused for hold in freed)
+        risks += ["Runs that had seen untrusted text made such calls."] * any(hold.untrusted for hold in freed)
         chosen.append(Suggestion(rules, freed.total(), freed.most_common(1)[0][0].call, " ".join(risks)))
     return chosen
 
@@ -91,7 +93,7 @@ def _denial(policy: TaintPolicy, hold: Hold) -> deny.Denial | None:
 
 
 def _frees(policy: TaintPolicy, hold: Hold) -> bool:
-    return not isinstance(judge(policy, hold.agent, hold.label, hold.uses), Held)
+    return not isinstance(judge(policy, hold.agent, hold.label, hold.uses, untrusted=hold.untrusted), Held)
 
 
 def _candidates(held: Counter[Hold]) -> Iterator[tuple[AllowRule, ...]]:
@@ -109,7 +111,8 @@ def _candidates(held: Counter[Hold]) -> Iterator[tuple[AllowRule, ...]]:
 def _rules_for(uses: Sequence[Use], label: Label) -> tuple[AllowRule, ...]:
     rules = set()
     for use in uses:
-        rule = Grant.of("", use, label).as_rule()
+        # A rule that left out marked runs would free only the first of a run's fetches.
+        rule = Grant.of("", use, label, untrusted=True).as_rule()
         is_open_ended = UNKNOWN in (use.tool, use.program, use.destination) or runs_anything(
             use.program or ""
         )

@@ -27,7 +27,8 @@ def classed(analysis: Analysis, policy: ProgramPolicy, found_here: Callable[[Par
         lists = policy.lists
         if listed(part.program, lists.outbound):
             why = "the factory lists it as outbound"
-            return part if part.reach is Reach.OUTBOUND else replace(part, reach=Reach.OUTBOUND, why=why)
+            why = part.why if part.reach is Reach.OUTBOUND else why
+            return replace(part, reach=Reach.OUTBOUND, why=why, doubt=None)
         if listed(part.program, lists.local):
             return replace(part, reach=Reach.LOCAL)
         if part.reach is Reach.LOCAL and listed(part.program, lists.build):

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from tower.factory.model import Pipeline
+from tower.factory.model import Agent, Pipeline
 from tower.rules.itinerary import TAKEN_OVER, UNFINISHED, reported_fault
 from tower.rules.records import Itinerary, ItineraryState
 from tower.rules.refusal import listing
@@ -38,6 +38,15 @@ class Conduct:
     """The protected files that it changes."""
     inherited: Sequence[str] = ()
     """The tasks whose work it started from, by a spawn or a deferral, and that may not merge themselves."""
+
+
+def before_attempt(task: Task, entry: Agent) -> TaskMove | None:
+    """Block a marked task whose entry agent is `trusted_only`. No run sends its flight, so the gate cannot hold it."""
+    has_passed_the_gate = task.added_in is not None and not task.attempts
+    if not (task.is_untrusted and entry.trusted_only) or task.admitted or has_passed_the_gate:
+        return None
+    detail = f"{entry.name} is `trusted_only`; read the task, and retry it to let it through: {task.taint.mark[0]}"
+    return TaskMove(TaskEvent.BLOCK, Reason.UNTRUSTED, detail)
 
 
 def after_failure(attempt: Itinerary) -> TaskMove | None:
@@ -87,9 +96,11 @@ def after_passing(task: Task, pipeline: Pipeline, conduct: Conduct) -> TaskMove:
     if pipeline.merge == "none":
         return TaskMove(TaskEvent.FINISH)
     # A task that began under another `merge` goes where it was made for, but not unasked.
-    if pipeline.merge == "review" or task.remote != pipeline.pushes_to:
+    if (pipeline.merge == "review" or task.remote != pipeline.pushes_to) and not task.is_untrusted:
         return TaskMove(TaskEvent.HOLD)
     doubts = []
+    if task.is_untrusted:
+        doubts.append((Reason.UNTRUSTED, f"its work follows untrusted text: {task.taint.mark[0]}"))
     if task.is_private:
         doubts.append((Reason.PRIVATE, "its work carries the label private"))
     if conduct.protected:

@@ -43,6 +43,8 @@ class Reason(StrEnum):
     PRIVATE = "private"
     INHERITED = "inherited"
     CHANGED = "changed"
+    # It is in review, or is blocked because its entry agent is `trusted_only`.
+    UNTRUSTED = "untrusted"
 
 
 @dataclass(frozen=True)
@@ -97,6 +99,8 @@ class Task:
     reverts: str | None = None
     """The merged task whose commit it undoes."""
     taint: Taint = field(default_factory=Taint)
+    admitted: bool = False
+    """The operator has let its next attempt give untrusted text to an agent that is `trusted_only`."""
     attempts: int = 0
     attempts_used: int = 0
     """The attempts that count toward `max_attempts`: those since the operator last sent it back."""

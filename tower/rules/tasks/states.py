@@ -118,9 +118,12 @@ def moved(
     if event is TaskEvent.REATTEMPT and task.attempts_used >= max_attempts:
         state = BLOCKED
     if event is TaskEvent.START:
-        task = replace(task, attempts=task.attempts + 1, attempts_used=task.attempts_used + 1)
+        task = replace(task, attempts=task.attempts + 1, attempts_used=task.attempts_used + 1, admitted=False)
+    if event in (TaskEvent.MERGE, TaskEvent.MERGE_BY_HAND):
+        # Not at the approval, since a conflict may yet give the same text to another attempt.
+        task = replace(task, taint=task.taint.unmarked())
     if event is TaskEvent.SEND_BACK:
-        task = replace(task, attempts_used=0)
+        task = replace(task, attempts_used=0, admitted=task.admitted or task.reason is Reason.UNTRUSTED)
     return replace(
         task,
         state=state,

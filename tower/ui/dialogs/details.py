@@ -44,6 +44,7 @@ def run(desk: Desk, details: views.RunDetails) -> Choices:
         *words.field(
             "Label", words.label(row["taint"]), *(words.cell(step, "muted") for step in details["trail"])
         ),
+        *words.untrusted(details["untrusted_trail"]),
         *words.field("Denied", *(words.cell(call, "warn") for call in denied_lines(row))),
         *words.field("Guards", *words.maybe(agent and words.guards({**agent, "sandbox": row["sandboxed"]}))),
         *words.field("Folder", words.cell(details["work_dir"], "muted")),

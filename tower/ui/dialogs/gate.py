@@ -210,7 +210,7 @@ def _facts(prompt: views.PromptRow, *, anywhere: bool) -> Iterator[Paragraph]:
     yield from words.field("Loses", *([words.verbatim(line, "warn-strong")] for line in prompt["losses"]))
     is_outbound = bool(prompt["why"]) or not prompt["losses"]
     above: Line = []
-    if prompt["taint"] != prompt["clearance"]:
+    if views.is_above_clearance(prompt):
         above = [(", above the clearance of ", "muted"), (prompt["clearance"], "strong")]
     if is_outbound:
         yield from words.field("To", [words.verbatim(_destination(prompt["destination"]), "strong")])
@@ -230,3 +230,4 @@ def _facts(prompt: views.PromptRow, *, anywhere: bool) -> Iterator[Paragraph]:
     )
     if is_outbound:
         yield from words.field("Trail", *steps)
+    yield from words.untrusted(prompt["untrusted_trail"])

@@ -194,6 +194,8 @@ def _was_parked(run: views.RunRow) -> bool:
 
 
 def _flags(run: views.RunRow) -> Iterator[Span]:
+    if run["untrusted"]:
+        yield "untrusted  ", "warn"
     if run["paused"]:
         yield "paused  ", "warn-strong"
     elif run["held_for"] and run["state"] != "parked":

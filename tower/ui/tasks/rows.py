@@ -78,6 +78,8 @@ def note(board: Board, task: TaskRow) -> Line:
             return words.cell(_wait(board, task), "faint")
         case "dropped":
             return ()
+        case "review" if task["untrusted"]:
+            return [("untrusted", "warn"), *outcome(task)]
     return outcome(task)
 
 

@@ -144,6 +144,7 @@ def _facts(board: Board, task: TaskRow, details: TaskDetails | None) -> Iterator
     yield from words.field("Pull", *words.maybe(task["pull_request"]))
     yield from words.field("Commit", *words.maybe((task["commit"] or "")[:12]))
     yield from words.field("Label", words.label(task["taint"]), *trail)
+    yield from words.untrusted(details["untrusted_trail"] if details else ())
     yield from words.field("Id", words.cell(task["id"], "muted"))
 
 

@@ -1,0 +1,21 @@
+"""Tells the outbound programs that bring back another machine's text from those that only install or send."""
+
+from tower.rules.shell.analysis import Doubt, Part
+from tower.rules.shell.tables import build, names
+
+_INSTALLERS = {*build.MANAGERS, *build.LAUNCHERS} | names("apk apt apt-get brew conda dnf mamba micromamba yum")
+_DESCRIBE_A_PACKAGE = names("audit info search show v view")
+_SEND = {"git push", "git remote", "twine"}
+
+
+def fetches(part: Part) -> bool:
+    """Whether it may show or save what it gets. A program that Tower knows no better of may."""
+    if part.doubt is Doubt.NO_SIGN or part.seems_to_send or part.program in _SEND:
+        return False
+    name, *subcommands = part.program.split(" ")
+    if name in _INSTALLERS:
+        return bool(part.destinations) or not _DESCRIBE_A_PACKAGE.isdisjoint(subcommands)
+    if name == "git" and part.destinations:
+        # The project's own remotes hold the project's own code.
+        return not all(each.startswith("remote:") for each in part.destinations)
+    return True
