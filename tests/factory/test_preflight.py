@@ -211,3 +211,29 @@ def test_a_pipeline_with_no_entry_is_listed_with_its_trigger(factory):
     text = f"{GATED}[agents.a]\n[pipelines.sweep]\nresumes = true\ntrigger = {{ every = '1h' }}\n"
     lines = render(preflight(factory(text, whole=True)))
     assert "deferred work that is due" in lines[lines.index("Pipeline sweep (every 1h)") + 1]
+
+
+SOURCE = "[pipelines.p.source]\ncommand = ['cat', 'issues']\nevery = '5m'\n"
+NO_WEB = "[taint.tools.'*']\ntrusted = true\n"
+
+
+def exposed_in(report):
+    return {each.agent: each for each in report.sections[0].exposures}
+
+
+def test_it_names_each_agent_where_untrusted_text_private_data_and_a_way_out_meet(report):
+    blind = "sandbox = true\nclearance = 'internal'"
+    found = report("a>bcd", text=SOURCE + NO_WEB, c="trusted_only = true", d=blind)
+    assert {name: each.untrusted for name, each in exposed_in(found).items()} == {
+        "a": "the source of p",
+        "b": "through a: the source of p",
+    }
+    assert "  untrusted     meets private data and a way out in a" in render(found)
+    assert exposed_in(report("a>b", text=f"{SOURCE}trusted = true\n{NO_WEB}")) == {}
+    assert exposed_in(report())["a"].untrusted == "web, shell"
+
+
+@pytest.mark.parametrize(("trusted_only", "fate"), [("true", "held"), ("false", "rule")])
+def test_a_rule_for_trusted_runs_is_no_way_out_for_untrusted_text(report, trusted_only, fate):
+    rule = f"[[taint.allow]]\ntool = 'web'\nup_to = 'private'\ntrusted_only = {trusted_only}\n"
+    assert Outlet("web", fate) in exposed_in(report(text=rule))["a"].exits

@@ -163,3 +163,11 @@ def test_a_deny_rule_covers_commands_and_connections_that_are_otherwise_allowed(
     assert not coder.gate("shell", command="git tag v1")["allowed"]
     assert coder.gate("web", url="http://shop.test/notes")["allowed"]
     assert (coder.sh(POST)[1].startswith("[blocked] Closed."), web.requests) == (True, [])
+
+
+def test_a_connection_marks_the_run_unless_its_host_is_trusted(confined):
+    rules = '[taint]\ntrusted_hosts = ["index.test"]\n[[taint.allow]]\ntool = "net"\ntrusted_only = true'
+    coder = confined(rest=rules).start().fly("coder", attended=False)
+    assert (coder.sh("curl -s http://index.test/")[1], coder.row["untrusted"]) == ("hello\n", False)
+    assert (coder.sh(POST)[1], coder.row["untrusted"]) == ("hello\n", True)
+    assert "has seen untrusted text" in coder.sh(POST)[1]

@@ -64,6 +64,7 @@ class BacklogScene(scenes.Scene):
             "branch": f"tower/{key}" if has_change else None,
             "tip": f"{key}-tip" if has_change else None,
             "taint": "internal",
+            "untrusted": False,
             "into": "main",
             "url": None,
             "pull_request": None,
@@ -130,6 +131,7 @@ def task_answer(scene, request):
         "body": "See the ticket.",
         "feedback": "",
         "trail": [],
+        "untrusted_trail": [],
         "attempts": getattr(scene, "attempts", []),
         "checks": checks,
     }

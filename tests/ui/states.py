@@ -178,6 +178,7 @@ def responsive(scene, random):
                 "run": run,
                 "briefing": "Fix it\n" * 50,
                 "trail": [],
+                "untrusted_trail": ["analyst searched the web"],
                 "outcome": None,
                 "work_dir": "/srv/shop",
             }

@@ -155,7 +155,8 @@ def _rule(rule: AllowRule) -> str:
     return (
         f"{', '.join(rule.agents) or 'every agent'} may use {rule.tool}{programs} "
         f"to {', '.join(rule.to) or 'any destination'}, with data up to {rule.up_to}"
-        + ", unless it has seen untrusted text" * rule.trusted_only
+        + ", unless it has seen untrusted text"
+        * rule.trusted_only
     )
 
 

@@ -46,7 +46,11 @@ def exposures(
     # What comes with every task says more than what an agent might fetch.
     untrusted = spread(fetched, Label.PUBLIC, untrusted=True) | spread(sourced, Label.PUBLIC, untrusted=True)
     declared = leaks.origins(agents, pipelines)
-    readers = {each.name: declared[each.name] or READS_A_FILE for each in agents if declared[each.name] or not each.sandbox}
+    readers = {
+        each.name: declared[each.name] or READS_A_FILE
+        for each in agents
+        if declared[each.name] or not each.sandbox
+    }
     private = spread(readers, Label.PRIVATE, untrusted=False)
     return tuple(
         Exposure(name, untrusted[name], private[name], exits)

@@ -300,7 +300,9 @@ def _exposures_said(exposed: Sequence[Exposure]) -> list[list[str]]:
     for each in exposed:
         unasked = [outlet for outlet in each.exits if outlet.fate != "held"]
         facts = f"text: {each.untrusted}", f"data: {each.private}"
-        alike.setdefault((*facts, *(_fates(unasked) or ["the gate holds each way out"])), []).append(each.agent)
+        alike.setdefault((*facts, *(_fates(unasked) or ["the gate holds each way out"])), []).append(
+            each.agent
+        )
     return [
         [f"meets private data and a way out in {_names(agents)}", *(f"  {line}" for line in lines)]
         for lines, agents in alike.items()

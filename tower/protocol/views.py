@@ -3,7 +3,7 @@
 Secrets are blanked, but the text is still the agents': clean it before it is shown.
 """
 
-from typing import get_args, Any, Literal, NotRequired, TypedDict
+from typing import Any, Literal, NotRequired, TypedDict, get_args
 
 Label = Literal["public", "internal", "private"]
 RunState = Literal[
@@ -256,8 +256,9 @@ class PromptRow(TypedDict):
 
 
 def is_above_clearance(prompt: PromptRow) -> bool:
-    labels = get_args(Label)
-    return labels.index(prompt["taint"]) > labels.index(prompt["clearance"])
+    """A call may also be held for another cause, at or below its clearance."""
+    label, clearance = prompt["taint"], prompt["clearance"]
+    return label not in ("public", clearance) and clearance != "private"
 
 
 class QuestionRow(TypedDict):

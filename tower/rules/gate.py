@@ -89,7 +89,9 @@ class Use:
 
     @classmethod
     def flight_to(cls, receiver: Agent) -> "Use":
-        return cls(SEND, receiver.name, receiver_clearance=receiver.clearance, trusted_only=receiver.trusted_only)
+        return cls(
+            SEND, receiver.name, receiver_clearance=receiver.clearance, trusted_only=receiver.trusted_only
+        )
 
 
 @dataclass(frozen=True)
@@ -108,9 +110,13 @@ class Grant:
     """It was given to a run that had seen no untrusted text, and covers only such runs."""
 
     @classmethod
-    def of(cls, agent: str, use: Use, label: Label, *, anywhere: bool = False, untrusted: bool = False) -> "Grant":
+    def of(
+        cls, agent: str, use: Use, label: Label, *, anywhere: bool = False, untrusted: bool = False
+    ) -> "Grant":
         if use.tool == DESTROY:
-            return cls(agent, use.tool, Label.PRIVATE, use.program, text=use.stake, trusted_only=not untrusted)
+            return cls(
+                agent, use.tool, Label.PRIVATE, use.program, text=use.stake, trusted_only=not untrusted
+            )
         anywhere = anywhere and use.destination is not None
         opaque = use.program == UNKNOWN or (use.destination == UNKNOWN and not anywhere)
         destination = None if anywhere else use.destination
@@ -127,7 +133,7 @@ class Grant:
         )
 
     def describe(self) -> str:
-        return self._scope() + ("" if self.trusted_only else ", even after untrusted text")
+        return f"{self._scope()}, {'unless' if self.trusted_only else 'even if'} it has seen untrusted text"
 
     def _scope(self) -> str:
         if self.tool == DESTROY:
@@ -184,14 +190,22 @@ class Held:
         return ", ".join(dict.fromkeys(use.destination for use in self.uses if use.destination)) or None
 
 
-def grants_for(agent: str, held: Held, label: Label, *, anywhere: bool = False, untrusted: bool = False) -> list[Grant]:
+def grants_for(
+    agent: str, held: Held, label: Label, *, anywhere: bool = False, untrusted: bool = False
+) -> list[Grant]:
     """Return the grants that would cover a held call."""
     grants = (Grant.of(agent, use, label, anywhere=anywhere, untrusted=untrusted) for use in held.uses)
     return list(dict.fromkeys(grants))
 
 
 def judge(
-    policy: TaintPolicy, agent: str, label: Label, uses: Sequence[Use], grants: Iterable[Grant] = (), *, untrusted: bool = False
+    policy: TaintPolicy,
+    agent: str,
+    label: Label,
+    uses: Sequence[Use],
+    grants: Iterable[Grant] = (),
+    *,
+    untrusted: bool = False,
 ) -> Passed | Held:
     """Decide a call. It is allowed only if every one of its uses is."""
     if not policy.enabled:
@@ -217,7 +231,9 @@ def judge(
             passed.append((use, terms.clearance, "rule"))
         elif any(grant.covers(agent, use, label, untrusted=untrusted) for grant in grants):
             passed.append((use, terms.clearance, "grant"))
-        elif use.whole and isinstance(whole := judge(policy, agent, label, use.whole, grants, untrusted=untrusted), Passed):
+        elif use.whole and isinstance(
+            whole := judge(policy, agent, label, use.whole, grants, untrusted=untrusted), Passed
+        ):
             passed += whole.outbound
         else:
             held.append((terms.clearance, use))

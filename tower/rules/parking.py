@@ -41,7 +41,9 @@ class HeldCall:
 
     def grants(self, agent: str, *, anywhere: bool = False) -> list[Grant]:
         """What the answer `session` gives."""
-        return grants_for(agent, self.held, self.taint.label, anywhere=anywhere, untrusted=self.taint.untrusted)
+        return grants_for(
+            agent, self.held, self.taint.label, anywhere=anywhere, untrusted=self.taint.untrusted
+        )
 
 
 @dataclass(frozen=True)

@@ -45,7 +45,15 @@ def shell_uses(command: str, analysis: Analysis, foreign_scripts: tuple[str, ...
 
     def outbound(part: Part, whole: tuple[Use, ...] = ()) -> tuple[Use, ...]:
         return tuple(
-            Use(SHELL, destination, part.program, text=command, why=part.why, whole=whole, fetches=fetches(part))
+            Use(
+                SHELL,
+                destination,
+                part.program,
+                text=command,
+                why=part.why,
+                whole=whole,
+                fetches=fetches(part),
+            )
             for destination in part.destinations or (None,)
         )
 

@@ -92,9 +92,7 @@ def describe_prompt(home: Home, prompt: views.PromptRow) -> str:
     call = prompt["tool"] + (f" → {prompt['destination']}" if prompt["destination"] else "")
     if prompt["count"] > 1:
         call += f" ({prompt['count']} identical calls)"
-    above = (
-        f", above the clearance of {prompt['clearance']}" if views.is_above_clearance(prompt) else ""
-    )
+    above = f", above the clearance of {prompt['clearance']}" if views.is_above_clearance(prompt) else ""
     always = ", ".join(prompt["always"])
     is_outbound = bool(prompt["why"]) or not prompt["losses"]
     facts = [

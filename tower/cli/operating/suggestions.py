@@ -1,7 +1,6 @@
 """`tower gate suggest`: reads past holds from the audit trail, and prints the rules that would free them."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 

@@ -9,11 +9,11 @@ from typing import Any, Literal
 from tower.engine.core.context import Context
 from tower.engine.core.executions import Execution, cause_of
 from tower.engine.core.transcripts import Transcript
-from tower.factory.model import Agent, Label
+from tower.factory.model import Agent
 from tower.rules.allowance import Allowance
-from tower.rules.taint import Taint
 from tower.rules.records import Run, RunState
 from tower.rules.run_phases import OVER, SPENDING, Phase, Step, after
+from tower.rules.taint import Taint
 from tower.timers import Countdown
 
 Hold = Literal["gate", "help", "fuel"]

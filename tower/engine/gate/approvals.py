@@ -113,7 +113,13 @@ class Approvals:
         if (prompt := self.all.get(key)) is None:
             return ()
         context, asked = self._context, prompt.asked
-        found = always.programs_to_allow(context.factory.taint, prompt.agent, asked.taint.label, asked.held, untrusted=asked.taint.untrusted)
+        found = always.programs_to_allow(
+            context.factory.taint,
+            prompt.agent,
+            asked.taint.label,
+            asked.held,
+            untrusted=asked.taint.untrusted,
+        )
         return found if all(context.secrets.blank(name) == name for name in found) else ()
 
     def outdate(self, prompt: Prompt) -> None:

@@ -10,11 +10,11 @@ from tower.engine.core.context import Context
 from tower.engine.core.live_runs import LiveRun
 from tower.engine.gate.gate import Gate
 from tower.engine.gate.grants import Grants
-from tower.rules.taint import Taint
 from tower.rules.calls import Call, Verdict
 from tower.rules.gate import Held, blocked, judge
 from tower.rules.policy import deny
 from tower.rules.records import Run
+from tower.rules.taint import Taint
 from tower.rules.uses import host_of, tool_use
 
 BLOCK = 65536

@@ -283,7 +283,9 @@ class Gate:
                 self._file_labels.carry(run.record, seen.carried)
         self._damage.allowed(run, call, seen)
         if call.tool == WEB and run.record.sandboxed:
-            run.passes.update((use.destination, replace(taint, label=label)) for use in seen.uses if use.destination)
+            run.passes.update(
+                (use.destination, replace(taint, label=label)) for use in seen.uses if use.destination
+            )
         if seen.edited:
             late_changes.note_edit(self._context, run.record, seen.edited)
         if call.tool == EDIT:

@@ -263,7 +263,12 @@ def _taint(taint: tables.TaintTable) -> model.TaintPolicy:
         },
         allow=tuple(
             model.AllowRule(
-                rule.tool, tuple(rule.to), tuple(rule.agents), tuple(rule.programs), Label(rule.up_to), rule.trusted_only
+                rule.tool,
+                tuple(rule.to),
+                tuple(rule.agents),
+                tuple(rule.programs),
+                Label(rule.up_to),
+                rule.trusted_only,
             )
             for rule in taint.allow
         ),

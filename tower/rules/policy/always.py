@@ -23,7 +23,9 @@ def runs_anything(program: str) -> bool:
     return _VERSION.sub("", program.lower()) in _RUN_ANYTHING
 
 
-def programs_to_allow(policy: TaintPolicy, agent: str, label: Label, held: Held, *, untrusted: bool = False) -> tuple[str, ...]:
+def programs_to_allow(
+    policy: TaintPolicy, agent: str, label: Label, held: Held, *, untrusted: bool = False
+) -> tuple[str, ...]:
     """The programs that would free the call if they counted as builds; none if that is unsafe or no help."""
     frees_it = isinstance(judge(policy, agent, label, [Use(BUILD)], untrusted=untrusted), Passed)
     if not (frees_it and all(map(_is_only_unknown, held.uses))):

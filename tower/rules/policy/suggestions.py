@@ -42,7 +42,9 @@ def still_held(policy: TaintPolicy, holds: Iterable[Hold]) -> Counter[Hold]:
     """Count the holds that the policy would ask about again, each with the uses that it would ask about."""
     left: Counter[Hold] = Counter()
     for hold, times in Counter(holds).items():
-        decision = judge(policy, hold.agent, hold.label, _as_classed_now(policy, hold), untrusted=hold.untrusted)
+        decision = judge(
+            policy, hold.agent, hold.label, _as_classed_now(policy, hold), untrusted=hold.untrusted
+        )
         denial = _denial(policy, hold)
         if isinstance(decision, Held) and not (denial and denial.is_certain):
             left[replace(hold, uses=decision.uses)] += times
@@ -66,7 +68,9 @@ def suggest(policy: TaintPolicy, held: Counter[Hold], most: int) -> list[Suggest
             break
         risks = list(dict.fromkeys(map(_risk, rules)))
         risks += ["You have denied such a call."] * any(hold.was_refused for hold in freed)
-        risks += ["Runs that had seen untrusted text made such calls."] * any(hold.untrusted for hold in freed)
+        risks += ["Runs that had seen untrusted text made such calls."] * any(
+            hold.untrusted for hold in freed
+        )
         chosen.append(Suggestion(rules, freed.total(), freed.most_common(1)[0][0].call, " ".join(risks)))
     return chosen
 

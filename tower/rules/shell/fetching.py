@@ -3,7 +3,9 @@
 from tower.rules.shell.analysis import Doubt, Part
 from tower.rules.shell.tables import build, names
 
-_INSTALLERS = {*build.MANAGERS, *build.LAUNCHERS} | names("apk apt apt-get brew conda dnf mamba micromamba yum")
+_INSTALLERS = {*build.MANAGERS, *build.LAUNCHERS} | names(
+    "apk apt apt-get brew conda dnf mamba micromamba yum"
+)
 _DESCRIBE_A_PACKAGE = names("audit info search show v view")
 _SEND = {"git push", "git remote", "twine"}
 

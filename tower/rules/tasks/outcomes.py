@@ -45,7 +45,9 @@ def before_attempt(task: Task, entry: Agent) -> TaskMove | None:
     has_passed_the_gate = task.added_in is not None and not task.attempts
     if not (task.is_untrusted and entry.trusted_only) or task.admitted or has_passed_the_gate:
         return None
-    detail = f"{entry.name} is `trusted_only`; read the task, and retry it to let it through: {task.taint.mark[0]}"
+    detail = (
+        f"{entry.name} is `trusted_only`; read the task, and retry it to let it through: {task.taint.mark[0]}"
+    )
     return TaskMove(TaskEvent.BLOCK, Reason.UNTRUSTED, detail)
 
 
