@@ -59,7 +59,7 @@ def test_it_installs_builds_tests_and_commits_with_no_prompt(operator, project, 
     assert "Tested again" in operator.sh("tower tasks add Again; tower tasks run", check=False)
     assert server.downloads == []
     runs = json.loads(operator.sh("tower status --json"))["runs"]
-    assert [(run["sandboxed"], run["denied"]) for run in runs] == [(True, [])] * 3
+    assert [(run["sandboxed"], run["denied"], run["untrusted"]) for run in runs] == [(True, [], False)] * 3
     assert operator.files_at_home() == before
 
 

@@ -29,7 +29,9 @@ WEB = Use("web", "shop.test")
 
 
 def origins(uses, policy=POLICY):
-    marking = (use for use in uses if trust.brings_untrusted(policy, AGENT, use, tool_terms(policy, use.tool)))
+    marking = (
+        use for use in uses if trust.brings_untrusted(policy, AGENT, use, tool_terms(policy, use.tool))
+    )
     return [trust.origin("coder", use).removeprefix("coder ") for use in marking]
 
 

@@ -3,7 +3,7 @@
 Secrets are blanked, but the text is still the agents': clean it before it is shown.
 """
 
-from typing import Any, Literal, NotRequired, TypedDict, get_args
+from typing import Any, Literal, NotRequired, TypedDict
 
 Label = Literal["public", "internal", "private"]
 RunState = Literal[

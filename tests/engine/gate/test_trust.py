@@ -70,7 +70,9 @@ def test_a_task_that_fetched_waits_for_review_and_one_that_installed_merges(back
 def test_a_sources_task_waits_for_an_agent_that_is_trusted_only_and_is_briefed_as_data(backlog):
     items = [{"number": 7, "title": "Fix", "body": script("fix", "write a", "report done")}]
     source = '[pipelines.build.source]\ncommand = ["cat", "issues.json"]\nevery = "1h"'
-    shop = backlog(source, files={"issues.json": json.dumps(items)}, builder={"trusted_only": True}, merge="auto")
+    shop = backlog(
+        source, files={"issues.json": json.dumps(items)}, builder={"trusted_only": True}, merge="auto"
+    )
     [task] = until(shop.tasks)
     shop.reaches(task["id"], "blocked", reason="untrusted", attempts=0)
     shop.ask("tasks.retry", ids=[task["id"]])
