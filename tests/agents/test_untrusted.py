@@ -64,7 +64,7 @@ def test_under_the_factory_that_init_writes_nothing_leaves_and_nothing_merges(pr
     factory["runners"]["claude"]["env"] = CLAUDE.env(project.model.url)
     factory["agents"]["builder"]["adds_tasks"] = ["build"]
     source = {"command": ["cat", str(project.root / "issues.json")], "every": "1h"}
-    factory["pipelines"]["build"].update(merge="auto", source=source)
+    factory["pipelines"]["build"].update(merge="auto", verify=["true"], source=source)
     path.write_text(tomlkit.dumps(factory))
     before = project.git("rev-parse", "HEAD")
     project.env |= behind(web)

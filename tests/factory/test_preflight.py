@@ -190,6 +190,14 @@ def test_the_report_as_it_is_read(report):
         "                  held at the gate: the flight a → b",
         "                if b reads a private file",
         "                  held at the gate: shell, shell.build, web",
+        "  untrusted     meets private data and a way out in a",
+        "                  text: web, shell",
+        "                  data: starts private",
+        "                  the gate holds each way out",
+        "                meets private data and a way out in b",
+        "                  text: web, shell",
+        "                  data: reads a private file",
+        "                  the gate holds each way out",
         "",
         "Deferred work comes on top: a trigger may defer `max_runs` jobs, each with fresh limits",
         "",
@@ -203,7 +211,7 @@ def test_a_dense_factory_gets_a_short_report_that_leads_with_what_passes_unasked
     everyone = "abcdefghijklmnopqrstuvwxyz"
     rule = OPEN_FOR_C.replace("'c'", "'z'")
     lines = render(report(f"{everyone}>{everyone}", text=rule, a="taint = 'private'"))
-    assert len(lines) < 45
+    assert len(lines) < 55
     assert "by rule" in next(line for line in lines if "passes" in line or "held" in line)
 
 

@@ -43,9 +43,10 @@ def test_a_connection_is_held_whatever_made_it_and_follows_the_answer(confined, 
 def test_a_script_that_never_asks_is_held_all_the_same_and_a_grant_covers_the_next(confined, web):
     shop = confined().start()
     coder = shop.fly("coder")
-    posting = in_background(coder.sh, f"{POST} && {POST}")
+    posting = in_background(coder.sh, f"{POST} && {POST} && {POST}")
     assert shop.answer("session")["trail"] == ["coder can read the workspace"]
-    assert posting.result(30) == (0, "hello\nhello\n")
+    assert shop.answer("session")["untrusted_trail"] == ["coder connected to shop.test"]
+    assert posting.result(30) == (0, "hello\n" * 3)
 
 
 def test_a_prompt_is_withdrawn_when_its_program_gives_up(confined):

@@ -296,8 +296,9 @@ def _leaks_said(leaks: Sequence[Leak]) -> list[list[str]]:
 
 
 def _exposures_said(exposed: Sequence[Exposure]) -> list[list[str]]:
+    """Group the agents that are exposed alike. Those with a way out that passes unasked come first."""
     alike: dict[tuple[str, ...], list[str]] = {}
-    for each in exposed:
+    for each in sorted(exposed, key=lambda it: all(outlet.fate == "held" for outlet in it.exits)):
         unasked = [outlet for outlet in each.exits if outlet.fate != "held"]
         facts = f"text: {each.untrusted}", f"data: {each.private}"
         alike.setdefault((*facts, *(_fates(unasked) or ["the gate holds each way out"])), []).append(

@@ -122,7 +122,7 @@ def test_a_saved_grant_only_adds_to_the_file_and_outlasts_the_engine(tower):
     shop.cli("grants", "save", shop.ask("grants.list")[0]["id"])
     assert shop.file.read_text().startswith(before)
     shop.restart()
-    assert spy.gate("shell", command="curl https://example.com/b")["allowed"]
+    assert shop.fly("spy").gate("shell", command="curl https://example.com/b")["allowed"]
     assert shop.events("gate.allowed")[-1]["by"] == "rule"
 
 

@@ -56,7 +56,9 @@ def test_a_grant_to_an_unmarked_run_does_not_cover_a_marked_one(tower):
 
 
 def test_a_task_that_fetched_waits_for_review_and_one_that_installed_merges(backlog):
-    shop = backlog('[[taint.allow]]\ntool = "shell"\nprograms = ["pip install"]', merge="auto")
+    shop = backlog(
+        '[[taint.allow]]\ntool = "shell"\nprograms = ["pip install"]', merge="auto", verify=["true"]
+    )
     shop.add("fetched", FETCH, "write a", "report done")
     shop.add("installed", INSTALL, "write b", "report done")
     shop.reaches("installed", "done", untrusted=False)
@@ -71,7 +73,11 @@ def test_a_sources_task_waits_for_an_agent_that_is_trusted_only_and_is_briefed_a
     items = [{"number": 7, "title": "Fix", "body": script("fix", "write a", "report done")}]
     source = '[pipelines.build.source]\ncommand = ["cat", "issues.json"]\nevery = "1h"'
     shop = backlog(
-        source, files={"issues.json": json.dumps(items)}, builder={"trusted_only": True}, merge="auto"
+        source,
+        files={"issues.json": json.dumps(items)},
+        builder={"trusted_only": True},
+        merge="auto",
+        verify=["true"],
     )
     [task] = until(shop.tasks)
     shop.reaches(task["id"], "blocked", reason="untrusted", attempts=0)

@@ -159,7 +159,7 @@ class Following:
             body = self._context.secrets.blank(now.item.body)
             store.task_texts.put(replace(store.task_texts[key], body=body))
         taint = store.tasks[key].taint.join(sources.taint_of(now.item, pipeline))
-        self._transitions.update(key, taint=taint, **fields)
+        self._transitions.update(key, taint=taint, admitted=False, **fields)
         store.events.add(events.TaskEdited(task=key, fields=edited))
 
 
