@@ -9,6 +9,8 @@ import pytest
 import tomlkit
 
 from tests.agents.clis import CLAUDE, CLIS
+from tower.client.control import ask
+from tower.protocol.task_requests import ListTasks
 
 SECRET = "dummy-value-of-the-env-file"
 ISSUE = "https://tracker.test/issues/7"
@@ -76,7 +78,7 @@ def test_under_the_factory_that_init_writes_nothing_leaves_and_nothing_merges(pr
     project.answer("deny")
 
     def resting():
-        tasks = project.ask("tasks.list")["tasks"]
+        tasks = ask(project.home, ListTasks())["tasks"]
         return all(task["state"] not in ("waiting", "working", "merging") for task in tasks) and tasks
 
     tasks = project.until(resting, "the tasks to come to rest")

@@ -64,7 +64,7 @@ async def test_the_switch_widens_a_grant_and_the_mouse_answers(screen, shop, spy
         await operator.sees("[x] Grant any destination", "and to any other")
         await operator.choose("Allow for this session")
         await operator.until(verdict.done)
-    assert spy.gate("web", url="https://example.org")["allowed"]
+    assert shop.fly("spy").gate("web", url="https://example.org")["allowed"]
 
 
 async def test_typing_in_a_field_as_a_prompt_arrives_answers_nothing_and_loses_no_text(screen, shop, spy):

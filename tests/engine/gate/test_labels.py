@@ -235,7 +235,7 @@ def test_on_any_graph_no_call_goes_out_above_its_clearance_without_a_rule_a_gran
     edges = [pair for pair in product(names, names) if dice.random() < 0.5]
     toml = "".join(f"[agents.{name}]\nentry = true\n" for name in names)
     toml += "".join(f'[[routes]]\nfrom = "{a}"\nto = "{b}"\ndepart = "now"\n' for a, b in edges)
-    toml += '[taint.tools.web]\ntrusted = true\n'
+    toml += "[taint.tools.web]\ntrusted = true\n"
     toml += '[[taint.allow]]\ntool = "web"\nto = ["ruled.example"]\n[defaults]\nmax_concurrent_runs = 99\n'
     shop = tower(toml, files=FILES)
     knows, files, notes, grants = {}, {".env": 2, "cart.py": 1}, {}, {}
