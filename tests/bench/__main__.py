@@ -16,6 +16,7 @@ from tests.bench import (
     parking,
     peers,
     processes,
+    pull_requests,
     queue,
     screen,
     sources,
@@ -46,6 +47,7 @@ GROUPS = {
     "worktrees": worktrees.open_and_close,
     "merging": merging.queue,
     "one-task": merging.one_task,
+    "pull-requests": pull_requests.following,
 }
 
 

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from tower import amounts
 from tower.cli import reach
 from tower.cli.starting.git_checkup import GitCheck, check_git
+from tower.cli.starting.github_checkup import GitHubCheck, check_github
 from tower.cli.starting.runner_checkup import RunnerCheck, check_every_cli, check_runners
 from tower.cli.starting.sandbox_checkup import Trial, try_clis
 from tower.cli.starting.state_checkup import StateCheck, check_state
@@ -62,6 +63,7 @@ class Checkup:
     state: StateCheck
     servers: "list[ServerState]" = field(default_factory=list)
     sandbox_trials: list[Trial] = field(default_factory=list)
+    github: GitHubCheck | None = None
 
 
 def examine(given: str | None) -> Checkup:
@@ -85,10 +87,10 @@ def examine(given: str | None) -> Checkup:
     git, servers = check_git(factory), _servers(factory, home)
     trials = [] if unconfinable else try_clis(home, factory, factory.runners.keys() - unfit)
     ok = not (git.faults or state.faults or any(agent.fault or agent.runner in unfit for agent in agents))
-    ok = ok and not any(trial.fault for trial in trials)
-    return Checkup(
-        ok, home.factory, True, problems, runners, agents, history, unconfinable, git, state, servers, trials
-    )
+    github = check_github(factory)
+    ok = ok and not any(trial.fault for trial in trials) and not (github and github.faults)
+    found = Checkup(ok, home.factory, True, problems, runners, agents, history, unconfinable, git, state)
+    return replace(found, servers=servers, sandbox_trials=trials, github=github)
 
 
 def _servers(factory: Factory, home: Home) -> "list[ServerState]":

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 @factory_option
 @json_option
 def doctor(as_json: bool) -> int:
-    """Check the agent CLIs, git, the gate's reach and recent history.
+    """Check the agent CLIs, git, gh, the gate's reach and recent history.
 
     Exits 1 when an agent or a pipeline could not fly on this machine, and 2 when the factory does not load. With no
     factory, it looks for every agent CLI.
@@ -61,6 +61,15 @@ def _show(checkup: Checkup) -> None:
     if not (checkup.git.faults or checkup.git.warnings):
         author = f"; tasks are merged as {checkup.git.identity}" if checkup.git.identity else ""
         _verdict(True, f"git {checkup.git.version}{author}")
+
+    if checkup.github:
+        output.say("\nGitHub", "bold")
+        for words in checkup.github.ready:
+            _verdict(True, words)
+        for words in checkup.github.faults:
+            _verdict(False, words)
+        for words in checkup.github.warnings:
+            _warn(words)
 
     output.say("\nThe sandbox", "bold")
     _show_sandbox(checkup)

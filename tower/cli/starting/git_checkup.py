@@ -100,7 +100,8 @@ def _start_fault(pipeline: Pipeline, folder: Path) -> str | None:
     """Return why the pipeline's tasks have no commit to start from."""
     if fault := head_fault(folder):
         return f"{pipeline.name}: {fault}"
-    if pipeline.into and ask_git(folder, "rev-parse", "--verify", f"refs/heads/{pipeline.into}") is None:
+    is_local = pipeline.into and not pipeline.pushes_to
+    if is_local and ask_git(folder, "rev-parse", "--verify", f"refs/heads/{pipeline.into}") is None:
         return f"{pipeline.name}: there is no branch {pipeline.into} in {folder}; create it, or change `into`"
     return None
 
