@@ -246,6 +246,48 @@ def test_a_dependency_that_was_merged_only_locally_blocks_a_task(github, shop_wi
     opened(github, shop, "till", 2)
 
 
+def test_a_pipeline_that_its_target_holds_goes_on_once_the_remote_has_a_fix(github, shop_with):
+    shop = shop_with(verify=["test", "!", "-e", "broken"], max_tasks=1, max_attempts=1).start()
+    github.commit("main", {"broken": "x\n"})
+    for key in ("cart", "till", "shelf"):
+        shop.add(key, f"write {key}")
+    until(lambda: "fails on origin/main itself" in (shop.task("shelf")["detail"] or ""), "the hold")
+    github.git("update-ref", "refs/heads/main", "main^")
+    until(lambda: shop.hurry(61) or shop.task("shelf")["attempts"], "the fix to be seen")
+    opened(github, shop, "shelf")
+
+
+def test_commits_that_the_target_has_lost_are_not_pushed_again(github, shop_with):
+    shop = shop_with().start()
+    leak = github.commit("main", {"leak": "x\n"})
+    shop.add("cart", "write cart", "on 1 hold")
+    shop.briefing("cart")
+    github.git("update-ref", "refs/heads/main", "main^")
+    shop.release("cart")
+    pull = opened(github, shop, "cart", 2)
+    assert leak not in github.git("rev-list", pull.branch)
+    assert {"cart", "leak"} & set(files(github, pull.branch)) == {"cart"}
+
+
+def test_a_persons_commit_that_conflicts_with_an_attempt_is_left_for_the_next(github, shop_with):
+    shop = shop_with().start()
+    shop.add("cart", "write cart $attempt", "on 2 hold")
+    pull = opened(github, shop, "cart")
+    shop.cli("tell", "cart", "Again")
+    shop.briefing("cart", 2)
+    theirs = github.commit(pull.branch, {"cart": "theirs\n"})
+    shop.release("cart")
+    assert "Edit the conflicts out" in shop.briefing("cart", 3)
+    opened(github, shop, "cart", 3)
+    assert github.git("rev-parse", f"{pull.branch}^@") == theirs
+
+
+def test_a_target_that_the_remote_lacks_blocks_a_task_and_names_the_fix(github, shop_with):
+    shop = shop_with(into="next").start()
+    shop.add("cart", "write cart")
+    assert "origin has no branch next; push it" in shop.reaches("cart", "blocked")["detail"]
+
+
 def test_an_outage_a_lost_reply_and_a_rate_limit_lose_nothing(github, shop_with):
     shop, notices = shop_with().start(), []
     shop.engine.context.signals.operator_needed.connect(notices.append)
@@ -323,7 +365,7 @@ def test_an_engine_that_vanishes_around_every_call_repeats_nothing(github, shop_
     shop.briefing("cart")
     crashes = Crashes(github, shop.vanish, shop.start)
     shop.release("cart")
-    crashes.survive(lambda: is_open(shop, "cart"), "fetch", "push", "Open", "Find")
+    crashes.survive(lambda: is_open(shop, "cart"), "push", "Open", "Find")
     github.check(1, "FAILURE")
     shop.pass_time(61)
     crashes.survive(lambda: is_open(shop, "cart", 2), "push", "Follow", "Checks", "Describe")

@@ -21,9 +21,7 @@ async def refresh(context: Context, task: Task, limits: Limits) -> None:
             raise WorkspaceError(
                 f"{task.remote} could not be fetched ({error}); see `tower doctor`"
             ) from None
-        log.warning(
-            "%s starts from the last copy of its target: %s", task.id, context.secrets.blank(str(error))
-        )
+        log.warning("the target of %s could not be fetched: %s", task.id, context.secrets.blank(str(error)))
         return
     if task.into not in tips:
         raise no_target(task)

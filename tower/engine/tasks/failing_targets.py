@@ -9,13 +9,16 @@ from collections import defaultdict
 from contextlib import suppress
 
 from tower.engine.core.context import Context
+from tower.engine.flights import remote_targets
 from tower.engine.tasks.merging.target import GIT_LIMITS, LOOK_EVERY
 from tower.engine.tasks.scheduler import Scheduler, TargetFault
 from tower.engine.tasks.verifier import Verifier
 from tower.factory.model import Pipeline
 from tower.node.workspaces.interface import WorkspaceError
 from tower.rules.taint import Taint
-from tower.rules.tasks.records import FETCHED, CheckResult, Task
+from tower.rules.tasks.records import CheckResult, Task
+
+_FETCH_EVERY = 60.0
 
 
 class FailingTargets:
@@ -43,12 +46,11 @@ class FailingTargets:
             # A pass may mean that an outage is over, or only that this task fixes the target.
             if passed if held else len(self._failed[name]) > 1:
                 with suppress(WorkspaceError):  # the next attempt meets the same fault, and reports it
-                    await self._check_target(
-                        pipeline, task.repository, task.target_ref, (held or task).priority
-                    )
+                    await self._check_target(pipeline, task, (held or task).priority)
 
-    async def _check_target(self, pipeline: Pipeline, repository: str, ref: str, priority: int) -> None:
-        refs, into = [ref], ref.removeprefix("refs/heads/").removeprefix(FETCHED)
+    async def _check_target(self, pipeline: Pipeline, task: Task, priority: int) -> None:
+        repository, refs = str(task.repository), [task.target_ref]
+        into = f"{task.remote}/{task.into}" if task.remote else task.into
         stamp = await self._repositories.ref_stamp(repository, refs)
         for tip in (await self._repositories.tips(repository, refs, GIT_LIMITS)).values():
             found = await self._verifier.verify(pipeline, repository, tip, Taint())
@@ -57,13 +59,15 @@ class FailingTargets:
                 fix = f"commit a fix, add a task for it with a priority above {priority}, or correct `verify`"
                 fault = TargetFault(f"`{found.command}` fails on {into} itself; {fix}", priority)
                 self._scheduler.hold_for_target(pipeline.name, fault)
-                watching = self._release_once_moved(pipeline.name, repository, refs, stamp)
+                watching = self._release_once_moved(pipeline.name, task, stamp)
                 self._watching[pipeline.name] = self._context.spawn(watching)
 
-    async def _release_once_moved(self, pipeline: str, repository: str, refs: list[str], stamp: str) -> None:
+    async def _release_once_moved(self, pipeline: str, task: Task, stamp: str) -> None:
+        repository, refs = str(task.repository), [task.target_ref]
         with suppress(WorkspaceError):
-            while await self._repositories.ref_stamp(repository, refs) == stamp:  # noqa: ASYNC110
-                await asyncio.sleep(LOOK_EVERY)
+            while await self._repositories.ref_stamp(repository, refs) == stamp:
+                await self._context.timers.wait(asyncio.Event(), _FETCH_EVERY if task.remote else LOOK_EVERY)
+                await remote_targets.refresh(self._context, task, GIT_LIMITS)
         self._release(pipeline)
 
     def _release(self, pipeline: str) -> None:

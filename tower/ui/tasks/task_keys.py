@@ -135,6 +135,7 @@ class TaskKeys(Pane):
         if (task := self.selected) is None:
             return
         name, ends = rows.quoted(task), "Its attempt is cancelled. " * (task["state"] == "working")
+        ends += "Its pull request is closed. " if task["pull_request"] else ""
         cost = f"{ends}It will not be merged, and tasks that wait for it are blocked. This cannot be undone."
         request, dropped = task_requests.DropTasks(ids=[task["id"]]), self._then(task, f"Dropped {name}.")
         self.app.push_screen(
@@ -147,6 +148,9 @@ class TaskKeys(Pane):
         name, request = rows.quoted(task), task_requests.RevertTask(id=task["id"])
         cost = f"A commit that undoes it joins the merge queue, and reaches {task['into']} if it passes the checks."
         said = f"The revert of {name} is in the merge queue."
+        if task["pull_request"]:
+            cost = "A commit that undoes it is pushed for a new pull request, if it passes the checks."
+            said = f"The revert of {name} is being checked."
         self.app.push_screen(
             confirm(self.desk, f"Revert {name}?", cost, "Revert", lambda: self.desk.do(request, said))
         )
