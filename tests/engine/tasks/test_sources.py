@@ -44,7 +44,7 @@ def listen(shop):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("trusted", "state"), [(True, "done")])
+@pytest.mark.parametrize(("trusted", "state"), [(False, "review"), (True, "done")])
 def test_tasks_run_works_what_the_source_lists_and_merges_only_a_trusted_one(
     idle_backlog, tracker, trusted, state
 ):
