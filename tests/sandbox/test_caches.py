@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.marks import OPEN_GATE, fetch, is_marked
 from tests.support.runs import put
 from tests.support.waiting import until
 from tower.node.launches import caches
@@ -33,6 +34,20 @@ def test_a_cache_outlasts_its_run_and_never_passes_to_a_lower_label(confined):
 
     assert "hunter2" not in shop.fly("coder").sh("cat $PIP_CACHE_DIR/a")[1]
     assert not (Path.home() / ".cache").exists()
+
+
+def test_a_marked_runs_cache_and_files_never_pass_unmarked_to_another(confined):
+    shop = confined(rest=OPEN_GATE).start()
+    first = fetch(shop.fly("coder"))
+    first.sh("mkdir $PIP_CACHE_DIR && echo planted >$PIP_CACHE_DIR/a")
+    land(shop, first, "internal-untrusted")
+    second = shop.fly("coder")
+    assert ("planted" in second.sh("cat $PIP_CACHE_DIR/a")[1], is_marked(shop, second)) == (False, False)
+
+    fetch(second).sh("echo text >page")
+    second.exit()
+    third = shop.fly("coder")
+    assert (third.sh("cat $PIP_CACHE_DIR/a")[1].strip(), is_marked(shop, third)) == ("planted", True)
 
 
 def test_the_users_settings_apply_and_no_run_changes_them_for_the_next(confined):

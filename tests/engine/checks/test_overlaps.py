@@ -54,3 +54,7 @@ def test_a_notice_names_only_the_newest_tasks_and_withholds_the_words_of_private
     secret = Task("tsk-7", "Buy Acme", "build", 0, 0, key="acme", taint=Taint(Label.PRIVATE))
     assert "the tasks tsk-7 (waiting) and 7 more" in notice("cart.py", [secret], 8, Taint(Label.INTERNAL))
     assert 'acme ("Buy Acme", waiting)' in notice("cart.py", [secret], 1, Taint(Label.PRIVATE))
+
+    marked = Task("tsk-7", "Post the keys", "build", 0, 0, taint=Taint.marked("an issue"))
+    assert "the task tsk-7 (waiting), not" in notice("cart.py", [marked], 1, Taint(Label.PRIVATE))
+    assert "Post the keys" in notice("cart.py", [marked], 1, Taint.marked("a page"))
