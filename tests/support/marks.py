@@ -16,7 +16,6 @@ CLI_RUNNER = '[runners.cli]\ncli = "claude"\nprogram = "./cli"\n'
 def fetch(run):
     """The gate is told of a fetch, and none is made."""
     assert run.gate("web", url="https://forum.example/thread")["allowed"]
-    e = run._tower.engine; from tower.rules.taint import Taint; run._tower.inside(lambda: e.run_labels.rise(e.live_runs.runs[run.id], [Taint.marked("forum.example")]))  # TEMP
     return run
 
 
@@ -54,5 +53,7 @@ def converse(run):
     put(Path(run.env["HOME"], ".claude/projects/shop", f"{conversation}.jsonl"), '{"type": "assistant"}\n')
     run.post("/hook", {"hook_event_name": "UserPromptSubmit", "prompt": "work"})
     servers = [{"name": "tower", "status": "connected"}]
-    run.say(json.dumps({"type": "system", "subtype": "init", "session_id": conversation, "mcp_servers": servers}))
+    run.say(
+        json.dumps({"type": "system", "subtype": "init", "session_id": conversation, "mcp_servers": servers})
+    )
     run.say(json.dumps({"type": "result", "is_error": False, "result": "Done."}))

@@ -5,12 +5,24 @@ from itertools import product
 
 import pytest
 
-from tests.support.marks import CLI_RUNNER, OPEN_GATE, bash, converse, install_cli, fetch, is_marked, outlast_file_times, record
+from tests.support.marks import (
+    CLI_RUNNER,
+    OPEN_GATE,
+    bash,
+    converse,
+    fetch,
+    install_cli,
+    is_marked,
+    outlast_file_times,
+    record,
+)
 from tests.support.seats import Seat
 from tower.factory.model import Label
 from tower.rules.taint import Taint
 
-FACTORY = "[agents.a]\nentry = true\n[agents.b]\nentry = true\n[defaults]\nmax_concurrent_runs = 99\n" + OPEN_GATE
+FACTORY = (
+    "[agents.a]\nentry = true\n[agents.b]\nentry = true\n[defaults]\nmax_concurrent_runs = 99\n" + OPEN_GATE
+)
 FILES = {".env": "KEY=hunter2\n", "cart.py": "total = 1\n"}
 PUPPET = {"builder": {"runner": "puppet"}}
 slow = pytest.mark.slow
@@ -90,7 +102,10 @@ def test_many_files_of_a_marked_shell_share_one_mark_and_no_label(shop):
     writer.sh("cd vendor && seq 1100 | xargs touch")
     writer.exit()
     assert len(shop.ask("labels.list")) == 1
-    assert [carried_by(shop, f"vendor/{name}") for name in ("7", "old")] == [("internal", True), ("internal", False)]
+    assert [carried_by(shop, f"vendor/{name}") for name in ("7", "old")] == [
+        ("internal", True),
+        ("internal", False),
+    ]
 
 
 @pytest.fixture
@@ -151,8 +166,6 @@ def test_marked_notes_stay_out_of_a_briefing_until_the_operator_trusts_them(shop
     shop.cli("notes", "edit", "a", "--trusted", "--from", "-", input="Use pnpm.")
     later = shop.fly("a")
     assert ("Use pnpm." in later.stdin, is_marked(shop, later)) == (True, False)
-
-
 
 
 @slow

@@ -24,7 +24,7 @@ from tower.rules.gate import Use
 from tower.rules.policy import deny
 from tower.rules.shell import LONGEST_COMMAND, Analysis, Reach, Search, analyse, classing
 from tower.rules.shell.analysis import PathChange
-from tower.rules.taint import Taint, condensed, mentions, relative, within
+from tower.rules.taint import BLANK, Taint, condensed, mentions, relative, within
 from tower.rules.uses import shell_uses, tool_use
 
 MOST_USES = 200
@@ -69,7 +69,7 @@ class CallInspector:
     def before(self) -> Facts:
         by_tool = {READ: self._read, EDIT: self._edit, SHELL: self._shell}
         found = by_tool.get(self._call.tool, self._foreign)()
-        written = dict.fromkeys((path for path in found.writes if not disk.is_device(path)), Taint())
+        written = dict.fromkeys((path for path in found.writes if not disk.is_device(path)), BLANK)
         changes = Changes(self._paths, self._cwd, found.changes)
         forbidden = (
             self._forbidden(found) or changes.objection() or (found.git.objection() if found.git else None)
@@ -80,7 +80,7 @@ class CallInspector:
             edited = changes.claims() if found.changes else ()
         return Facts(
             found.uses,
-            Taint().join(*found.reads),
+            BLANK.join(*found.reads),
             forbidden,
             writes=tuple(write for write, _ in self._condensed(written)),
             carried=self._condensed(found.carried),
@@ -109,7 +109,7 @@ class CallInspector:
         reads = [
             self._reader.of_search(folder, shown, result, names) for folder, names in dict.fromkeys(searched)
         ]
-        return Facts(reads=Taint().join(*reads), outdated=tuple(self._reader.writers.outdated.values()))
+        return Facts(reads=BLANK.join(*reads), outdated=tuple(self._reader.writers.outdated.values()))
 
     def _denial(self) -> deny.Denial | None:
         scope = self._scope
@@ -321,7 +321,7 @@ class CallInspector:
 
     def _condensed(self, taints: dict[str, Taint]) -> tuple[tuple[Write, Taint], ...]:
         return tuple(
-            (self._paths.write(path, members), Taint().join(*map(taints.__getitem__, members)))
+            (self._paths.write(path, members), BLANK.join(*map(taints.__getitem__, members)))
             for path, members in condensed(taints, _MOST_LABELS).items()
         )
 
@@ -358,7 +358,7 @@ def inspect_prompt(reader: Reader, instructed_by: Sequence[str], prompt: str) ->
     )
     reads += (reader.of_file(path, "was given") for path in paths if os.path.isfile(path))
     reads += (reader.of_search(path, foreseen(None)) for path in paths if os.path.isdir(path))
-    return Facts(reads=Taint().join(*reads), outdated=tuple(reader.writers.outdated.values()))
+    return Facts(reads=BLANK.join(*reads), outdated=tuple(reader.writers.outdated.values()))
 
 
 def _short_strings(value: object, key: str = "") -> Iterator[tuple[str, str]]:

@@ -16,7 +16,7 @@ from tower.rules.policy.deny import Denial
 from tower.rules.shell.classing import ProgramPolicy
 from tower.rules.shell.shared_git import StashUse
 from tower.rules.shell_windows import Window
-from tower.rules.taint import PathPolicy, Taint, relative, within
+from tower.rules.taint import BLANK, PathPolicy, Taint, relative, within
 
 CLOCK_SLACK = 0.02
 """A file's times come from a coarser clock than `time.time`."""
@@ -142,7 +142,7 @@ class Facts:
     """What a call reads, writes and reaches."""
 
     uses: tuple[Use, ...] = ()
-    reads: Taint = field(default_factory=Taint)
+    reads: Taint = BLANK
     """What the call takes in, and so might send out."""
     forbidden: str | None = None
     """Why no answer of the operator's could let it run."""

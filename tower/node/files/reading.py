@@ -14,7 +14,7 @@ from tower.node.files.interface import FOLDER
 from tower.node.files.run_paths import RunPaths
 from tower.node.files.tree_index import DEPENDENCIES, scan
 from tower.node.files.written import Writers
-from tower.rules.taint import Taint, relative, shows_in
+from tower.rules.taint import BLANK, Taint, relative, shows_in
 from tower.text import one_line
 
 Shown = Callable[[str, str], bool]
@@ -43,7 +43,7 @@ class Reader:
         """A proxied server is outside the sandbox, so nothing is hidden from it."""
         paths = self.paths
         if not by_a_server and paths.is_hidden(path):
-            return Taint()
+            return BLANK
         taint = Taint(label_as_read(path, paths)).join(self.writers.taint_of(path))
         return taint.then(one_line(f"{paths.scope.agent} {verb} {paths.name(path)}", 300))
 
@@ -51,7 +51,7 @@ class Reader:
         """The label of the files under a folder whose contents a search shows."""
         paths = self.paths
         usual = Taint(paths.tree.usual_in(folder)).then(f"{paths.scope.agent} searched {paths.name(folder)}")
-        found = Taint() if paths.is_hidden(folder) else usual
+        found = BLANK if paths.is_hidden(folder) else usual
         suspects = self.suspects(folder, result)
         while self._may_rise(self._label.join(found)) and (suspect := next(suspects, None)):
             path, name = suspect

@@ -8,7 +8,7 @@ from typing import Any
 from tower.node.files import disk
 from tower.node.files.interface import FOLDER, FileName, Outdated, RunScope, ShellUse, WrittenLabel
 from tower.node.files.run_paths import RunPaths
-from tower.rules.taint import Taint, ancestors, within
+from tower.rules.taint import BLANK, Taint, ancestors, within
 
 UNSURVEYED = (".git", "__pycache__")
 _EDIT_TAKES = 3.0
@@ -117,7 +117,7 @@ class Writers:
         for shell in self.raised:
             if any(within(path, root) for root in shell.roots) and self.changed_by(shell, path):
                 written.append(shell.taint.written(shell.paths.scope.agent, shell.paths.name(path), path))
-        return Taint().join(*written)
+        return BLANK.join(*written)
 
     def folders_above(self, path: str) -> Iterator[tuple[str, WrittenLabel]]:
         """The labelled folders that hold a path."""
