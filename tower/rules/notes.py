@@ -5,7 +5,7 @@ Each has one label, which is the highest of all that wrote to it since it was la
 
 from datetime import UTC, datetime
 
-from tower.factory.model import Label
+from tower.factory.model import Agent, Label
 from tower.rules.records import Notes
 from tower.rules.refusal import Refusal
 from tower.rules.taint import Taint
@@ -66,9 +66,15 @@ def edit(
     return append(edited, since, notes.taint) if since else _within_limit(edited)
 
 
-def is_withheld(notes: Notes, clearance: Label) -> bool:
-    """The logbook holds what other agents have read, so it needs the clearance that their flights would."""
-    return notes.id == LOGBOOK and notes.taint.label.exceeds(clearance)
+def why_withheld(notes: Notes, reader: Agent) -> str | None:
+    """The logbook holds what other agents have read, so it is kept from an agent as their flights would be."""
+    if notes.id != LOGBOOK:
+        return None
+    if notes.taint.label.exceeds(reader.clearance):
+        return f"the logbook is {notes.taint.label}, which is above your clearance"
+    if notes.taint.untrusted and reader.trusted_only:
+        return "the logbook holds untrusted text, and you take only trusted text"
+    return None
 
 
 def briefed(notes: Notes, reader: Taint, seal: str) -> str:

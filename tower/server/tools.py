@@ -28,7 +28,7 @@ from tower.rules.friction import FrictionSignal
 from tower.rules.fuel import remaining_usd
 from tower.rules.itinerary import Outcome
 from tower.rules.lifecycle import Move
-from tower.rules.notes import LOGBOOK, LONGEST_NOTES, is_withheld
+from tower.rules.notes import LOGBOOK, LONGEST_NOTES, why_withheld
 from tower.rules.permits import Target
 from tower.rules.records import Flight, Service, ServiceState
 from tower.rules.refusal import RUN_ENDING, Refusal
@@ -139,8 +139,8 @@ class Tools:
         """Your notes from earlier runs, or with `shared`, the logbook of all agents."""
         run, agent = caller.run, caller.run.agent
         notes = self._notebooks.read(LOGBOOK if shared else agent.name)
-        if is_withheld(notes, agent.clearance) and self._context.factory.taint.enabled:
-            return Refusal("blocked", f"the logbook is {notes.taint.label}, which is above your clearance")
+        if self._context.factory.taint.enabled and (why := why_withheld(notes, agent)):
+            return Refusal("blocked", why)
         step = f"{agent.name} read {'the logbook' if shared else 'its notes'}"
         self._engine.run_labels.rise(run, [notes.taint.then(step)])
         return {"text": notes.text}

@@ -33,7 +33,7 @@ from tower.protocol import events
 from tower.rules.briefing import Assignment, Briefing
 from tower.rules.dispatch import Authorised, runs_remaining
 from tower.rules.itinerary import visited_by
-from tower.rules.notes import LOGBOOK, is_withheld
+from tower.rules.notes import LOGBOOK, why_withheld
 from tower.rules.records import Flight, FlightState, Itinerary, Run
 from tower.rules.run_phases import Step
 from tower.rules.taint import Taint, within
@@ -231,9 +231,7 @@ class Launcher:
                 for each in sent
             ],
             assignment=self._assignment(itinerary, flight),
-            notes=[
-                it for it in notes if not (factory.taint.enabled and is_withheld(it, live.agent.clearance))
-            ],
+            notes=[it for it in notes if not (factory.taint.enabled and why_withheld(it, live.agent))],
             messages=self._messages.for_briefing(live),
             continuation=self._conversations.continuation(run),
         )
