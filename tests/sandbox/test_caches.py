@@ -20,7 +20,7 @@ def land(shop, coder, label):
 
 
 def test_a_cache_outlasts_its_run_and_never_passes_to_a_lower_label(confined):
-    shop = confined(rest='[taint.tools.vault]\nresult = "private"\noutbound = false').start()
+    shop = confined(rest='[taint.tools.vault]\nresult = "private"\noutbound = false\ntrusted = true').start()
     first = shop.fly("coder")
     first.sh("mkdir $PIP_CACHE_DIR && echo wheel >$PIP_CACHE_DIR/a")
     land(shop, first, "internal")
