@@ -212,3 +212,13 @@ async def test_a_parked_call_is_answered_as_a_live_one_is(screen, tower):
         await operator.press("1")
         await operator.until(lambda: len(shop.runs()) == 2)
     assert shop.puppet("spy").gate("web", url=URL)["allowed"]
+
+
+async def test_a_prompt_shows_where_untrusted_text_came_from(screen, tower):
+    shop = tower(FACTORY + '[[taint.allow]]\ntool = "web"\nup_to = "private"\ntrusted_only = true')
+    spy = shop.fly("spy")
+    assert spy.gate("web", url=URL)["allowed"]
+    async with screen(shop) as operator:
+        spy.ask_gate("web", url=URL)
+        await operator.prompt()
+        await operator.sees("Untrusted   spy fetched a page from example.com", "it would pass if")

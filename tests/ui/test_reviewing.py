@@ -61,3 +61,15 @@ async def test_a_task_is_added_edited_retried_and_dropped(screen, backlog):
         await operator.choose("Drop")
         await operator.sees("DROPPED 1")
     assert [(task["title"], task["state"]) for task in shop.tasks()] == [("Hopeless!", "dropped")]
+
+
+async def test_a_marked_task_shows_where_its_text_came_from(screen, backlog):
+    shop = backlog(merge="auto", verify=["true"])
+    fetch = """call gate '{"tool": "[b]mail.read", "input": {}}'"""
+    async with screen(shop) as operator:
+        await operator.press("b")
+        await operator.sees("No tasks yet.")
+        shop.add("cart", fetch, "write cart.py")
+        await operator.sees("◆ review · untrusted", "untrusted text: builder used [b]mail.read")
+        await operator.press("tab", "end")
+        await operator.sees("Untrusted   builder used [b]mail.read")

@@ -110,8 +110,8 @@ def _describe_indexes(indexes: Indexes) -> None:
     if indexes.hosts:
         output.say(
             "An agent that has read your code can fetch anything from an allowed host, and upload to one that "
-            "takes uploads. One that has read a private file is asked first. What it fetches there does not mark "
-            "it untrusted."
+            "takes uploads. One that has read a private file is asked first. Text from these hosts does not mark "
+            "a run untrusted."
         )
     if indexes.ports:
         output.say("An allowed port is open to every run, even one that has read a private file.")

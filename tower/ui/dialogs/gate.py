@@ -212,9 +212,10 @@ def _facts(prompt: views.PromptRow, *, anywhere: bool) -> Iterator[Paragraph]:
     above: Line = []
     if views.is_above_clearance(prompt):
         above = [(", above the clearance of ", "muted"), (prompt["clearance"], "strong")]
+    mark: Line = [("; ", "muted"), ("untrusted", "warn")] if prompt["untrusted"] else []
     if is_outbound:
         yield from words.field("To", [words.verbatim(_destination(prompt["destination"]), "strong")])
-        yield from words.field("Label", [*words.label(prompt["taint"]), *above])
+        yield from words.field("Label", [*words.label(prompt["taint"]), *above, *mark])
     if prompt["count"] > 1:
         yield from words.field("Calls", [(f"{prompt['count']} identical; one answer settles all", "warn")])
     if prompt["why"]:
