@@ -126,6 +126,14 @@ def test_a_review_marks_the_task_so_that_its_answer_waits_for_approval(github, s
     assert github.git("show", f"{pull.branch}:cart") == "2"
 
 
+def test_a_review_leaves_no_mark_where_the_source_is_trusted(github, shop_with):
+    shop = shop_with('[pipelines.build.source]\ncommand = ["echo", "[]"]\ntrusted = true\n').start()
+    shop.add("cart", "write cart $attempt")
+    github.review(opened(github, shop, "cart").number, "Round it.")
+    look(shop)
+    assert github.git("show", f"{opened(github, shop, 'cart', 2).branch}:cart") == "2"
+
+
 def test_a_conflict_is_resolved_on_the_same_pull_request(github, shop_with):
     shop = shop_with().start()
     shop.add("cart", "on 1 write cart mine", "on 2 grep -q theirs cart", "on 2 write cart both")

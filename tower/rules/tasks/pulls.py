@@ -144,7 +144,7 @@ def after_rewritten_target(task: Task) -> TaskMove:
 
 def mark_of(reviews: Sequence[ChangeRequest], status: PullStatus) -> Taint:
     authors = listing(list(dict.fromkeys(one_line(review.author, 40) for review in reviews)), most=3)
-    return Taint.marked(f"{authors} commented on {status.url}") if reviews else Taint()
+    return Taint.marked(f"{authors} commented on {status.url}")
 
 
 def _again(task: Task, reason: Reason, detail: str, feedback: str) -> TaskMove:

@@ -51,9 +51,9 @@ class Follower(PullSteps):
         pipeline = self._context.factory.pipelines.get(task.pipeline)
         with self._store.transaction():
             self._note(task, answered=(*pulls.publication(task).answered, *found.names))
-            if not (pipeline and pipeline.source and pipeline.source.trusted):
+            if reviews and not (pipeline and pipeline.source and pipeline.source.trusted):
                 taint = self._store.tasks[task.id].taint.join(pulls.mark_of(reviews, status))
-                self._transitions.update(task.id, taint=taint)
+                self._transitions.update(task.id, taint=taint, admitted=False)
             self._move(task, pulls.answer(task, found, checks, reviews))
 
     async def _finish(self, task: Task, status: PullStatus) -> None:
