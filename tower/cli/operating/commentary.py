@@ -217,8 +217,8 @@ def _itinerary_ended(itinerary: views.ItineraryRow) -> Iterator[News]:
         )
 
 
-def _stage(task: TaskRow | None) -> tuple[str, int] | None:
-    return task and (task["state"], task["attempts"])
+def _stage(task: TaskRow | None) -> tuple[str, int, bool] | None:
+    return task and (task["state"], task["attempts"], wording.is_proposed(task))
 
 
 def _task_moved(task: TaskRow) -> Iterator[News]:
@@ -227,6 +227,8 @@ def _task_moved(task: TaskRow) -> Iterator[News]:
     match task["state"]:
         case "review":
             yield f"◆ {name} is ready for review ({wording.size(task)}){why}", "yellow"
+        case "merging" if wording.is_proposed(task):
+            yield f"→ {name} has the pull request {task['pull_request']}", "cyan"
         case "blocked":
             yield f"✗ {name} is blocked{why}", "red"
         case "done" if task["commit"]:

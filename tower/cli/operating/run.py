@@ -45,9 +45,8 @@ def run(home: Home, target: str, message: str, flags: dict[str, bool], ask: bool
     if as_json:
         output.data(status)
     for task in tasks:
-        if wording.is_proposed(task):
-            output.tell(f"{wording.name(task)} has the pull request {task['pull_request']}")
-        elif task["state"] == "waiting" or (task["state"] == "merging" and task["detail"]):
+        is_unopened = task["state"] == "merging" and task["detail"] and not task["pull_request"]
+        if task["state"] == "waiting" or is_unopened:
             output.complain(
                 f"{wording.name(task)} cannot go on: {task['detail'] or 'it waits for an engine'}"
             )
