@@ -34,6 +34,13 @@ def test_issues_are_listed_in_pages(github, checkout, flags, count):
     assert sum(name in ("IssueList", "IssueSearch") for name in github.calls) == 3
 
 
+def test_a_fetch_that_brings_nothing_is_seen_too(github, checkout):
+    seen = []
+    github.before = seen.append
+    checkout.git("fetch", "origin")
+    assert seen == ["fetch"]
+
+
 def test_a_push_takes_the_token(github, checkout, monkeypatch, tmp_path):
     tip = checkout.branch("cart", {"cart.py": "new\n"})
     with monkeypatch.context() as patch:

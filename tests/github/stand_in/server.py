@@ -143,6 +143,7 @@ class GitHub(Hub):
             "QUERY_STRING": url.query,
             "CONTENT_TYPE": headers.get("Content-Type", ""),
             "HTTP_CONTENT_ENCODING": headers.get("Content-Encoding", ""),
+            "GIT_PROTOCOL": headers.get("Git-Protocol", ""),
         }
         with self.lock:
             done = subprocess.run(["git", "http-backend"], input=body, env=environment, capture_output=True)
