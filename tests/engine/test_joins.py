@@ -126,6 +126,7 @@ def test_a_spawn_has_fresh_rails_the_same_flags_and_label_and_a_last_generation(
         "fuel_remaining_usd": 2.0,
         "runs_remaining": 63,
         "taint": "private",
+        "untrusted": False,
     }
     assert '"deep": true' in child.sh('cat "$TOWER_FLIGHT"')[1]
     assert shop.itinerary(child.row["itinerary"])["parent"] == parent
