@@ -5,6 +5,7 @@
 Run it once for each new format. The fixture of a released format is never made again.
 """
 
+import json
 import os
 import sqlite3
 import tempfile
@@ -36,7 +37,12 @@ FACTORY = """
     workspace = "per-itinerary"
     verify = ["true"]
     merge = "review"
+    [pipelines.tracked]
+    entry = "builder"
+    workspace = "per-itinerary"
+    source = { command = ["cat", "issues.json"], every = "1h" }
 """
+ISSUE = {"key": "issue", "title": "Show pence", "url": "https://example.com/7", "after": ["held"]}
 
 
 def fill(shop):
@@ -58,7 +64,9 @@ def fill(shop):
     shop.puppet("tester").exit(1)
     fill_backlog(shop)
     shop.stop()
+    shop.put("issues.json", json.dumps([ISSUE]))
     fill_parked(shop.start())
+    until(lambda: len(shop.ask("tasks.list")["tasks"]) == 4, "the source's task")
     shop.vanish()  # A stop would abort the parked run.
 
 
@@ -79,14 +87,19 @@ def fill_backlog(shop):
         ("merged", lambda: state(shop, "merged") == "done"),
         ("held", lambda: shop.engine.context.store.merge_queues.live),
     ):
-        shop.ask("tasks.add", title=f"Write {key}.py", key=key, body="Briefly")
+        shop.ask("tasks.add", title=f"Write {key}.py", key=key, pipeline="build", body="Briefly")
         builder = shop.puppet("builder")
         builder.sh(f"echo pass >{key}.py")
         builder.exit()
         until(lambda key=key: state(shop, key) == "review")
         shop.ask("tasks.approve", ids=[key])
         until(is_settled)
-    shop.ask("tasks.import", text="- [ ] Go on\n  key: later\n  after: held\n", source="backlog.md")
+    shop.ask(
+        "tasks.import",
+        text="- [ ] Go on\n  key: later\n  after: held\n",
+        source="backlog.md",
+        pipeline="build",
+    )
 
 
 def state(shop, key):
