@@ -180,6 +180,19 @@ def withheld_unless_paths(readings: list[Reading], reader: Taint) -> list[str]:
     return [reading.place[2] for reading in readings[:SYNC_LINES] if _is_above(reading, reader)]
 
 
+def withheld_for_a_mark(
+    readings: list[Reading], reader: Taint, is_path: Callable[[str], bool]
+) -> list[Scent]:
+    """Return the scents whose words `sync_block` would show to the reader only if it were marked."""
+    return [
+        scent
+        for reading in readings[:SYNC_LINES]
+        if _is_above(reading, reader) and not is_path(reading.place[2])
+        for scent in reading.scents
+        if not scent.label.exceeds(reader.label)
+    ]
+
+
 def _is_above(reading: Reading, reader: Taint) -> bool:
     return all(
         scent.label.exceeds(reader.label) or (scent.untrusted and not reader.untrusted)

@@ -1,9 +1,18 @@
 """Decides which calls bring a run text that a stranger could have written."""
 
-from tower.factory.model import Agent, TaintPolicy
+from tower.factory.model import Agent, Factory, TaintPolicy
 from tower.rules.calls import NET, SHELL, WEB
 from tower.rules.gate import UNKNOWN, Terms, Use
 from tower.rules.uses import host_matches, host_of
+
+
+def restricts_marked_runs(factory: Factory) -> bool:
+    """Whether a run loses more by a mark than the grants that were given to unmarked runs."""
+    return (
+        any(pipeline.merge != "none" for pipeline in factory.pipelines.values())
+        or any(agent.trusted_only for agent in factory.agents.values())
+        or any(rule.trusted_only for rule in factory.taint.allow)
+    )
 
 
 def is_trusted_host(policy: TaintPolicy, host: str | None) -> bool:

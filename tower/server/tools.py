@@ -192,7 +192,9 @@ class Tools:
 
     async def sync(self, caller: Caller, /) -> Result:
         """What others have claimed and marked."""
-        return {"text": await self._engine.scents.sync(caller.run.record)}
+        text, mark = await self._engine.scents.sync(caller.run.record)
+        self._engine.run_labels.rise(caller.run, [mark])
+        return {"text": text}
 
     async def wait(self, caller: Caller, /, target: Name, timeout: Duration = "10m") -> Result:
         """Wait until a claim is free or a service is live; at most 30m."""

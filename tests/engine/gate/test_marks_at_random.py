@@ -25,6 +25,9 @@ entry = true
 [agents.right]
 [agents.judge]
 [agents.worker]
+[agents.wary]  # with it, marked scents are withheld
+entry = true
+trusted_only = true
 [[routes]]
 from = "fan"
 to = ["left", "right"]

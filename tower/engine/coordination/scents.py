@@ -26,9 +26,11 @@ from tower.rules.scent import (
     Place,
     Scent,
     sync_block,
+    withheld_for_a_mark,
     withheld_unless_paths,
 )
-from tower.rules.taint import within
+from tower.rules.taint import BLANK, Taint, within
+from tower.rules.trust import restricts_marked_runs
 
 _CUT_OFF = (RunState.TIMED_OUT, RunState.OUT_OF_FUEL, RunState.ABORTED, RunState.INTERRUPTED)
 _SWEEP_FROM = 1000
@@ -97,12 +99,19 @@ class Scents:
     def mark(self, run: LiveRun, kind: ScentKind, target: Target, intensity: float) -> Refusal | None:
         return _FULL if target.name and not self._deposit(run.record, kind, target.name, intensity) else None
 
-    async def sync(self, run: Run) -> str:
-        """The field as a run is told of it."""
+    async def sync(self, run: Run) -> tuple[str, Taint]:
+        """Return the field as a run is told of it, and the mark that the run must take with it.
+
+        A marked run's words are withheld only where the mark would restrict their reader, who did not ask for it.
+        """
         readings, label = self.field.readings(self._now(), run.project), run.taint
         doubtful = withheld_unless_paths(readings, label)
         paths = await self._files.existing(run.project, doubtful) if doubtful else ()
-        return sync_block(readings, label, paths.__contains__)
+        marked = withheld_for_a_mark(readings, label, paths.__contains__)
+        mark = BLANK
+        if marked and not restricts_marked_runs(self._context.factory):
+            mark = self._mark_of(marked[0]).then(f"{run.agent} was shown a scent of {marked[0].agent}")
+        return sync_block(readings, label.join(mark), paths.__contains__), mark
 
     def is_taken(self, run: LiveRun, target: Target) -> bool:
         return self.field.holder(run.record.project, target.name, self._now(), besides=run.id) is not None
@@ -147,6 +156,10 @@ class Scents:
     def pause_or_resume_all(self) -> None:
         for run in self._live_runs:
             self._pause_or_resume(run.id)
+
+    def _mark_of(self, scent: Scent) -> Taint:
+        author = self._context.store.runs.get(scent.run)
+        return author.taint.mark_alone() if author else Taint.marked(f"{scent.agent} had seen untrusted text")
 
     async def _name_in(self, project: str, written: str) -> str:
         return (await self._files.target(written, Location(project, project))).name

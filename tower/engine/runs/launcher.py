@@ -212,6 +212,9 @@ class Launcher:
         )
 
     async def _briefing(self, live: LiveRun) -> Briefing:
+        sync, mark = await self._scents.sync(live.record)
+        if mark.untrusted:
+            self._run_labels.rise(live, [mark])
         store, factory, run = self._store, self._context.factory, live.record
         itinerary, flight = store.itineraries[run.itinerary], store.flights[run.flight]
         sent = store.sent_by(store.attempts(run)) if flight.repeats else []
@@ -224,7 +227,7 @@ class Launcher:
             runs_remaining=runs_remaining(itinerary, store.pending(itinerary.id)),
             bodies=[(store.flights[part].sender, store.body(part)) for part in flight.bodies],
             seal=self._context.tokens.seal(run),
-            sync=await self._scents.sync(run),
+            sync=sync,
             earlier=store.runs.get(flight.repeats) if flight.repeats else None,
             sent_earlier=[
                 f"{'deferred' if each.due_at else f'to {each.to}'}: {one_line(store.body(each.id), 300)}"
