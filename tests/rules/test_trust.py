@@ -79,6 +79,7 @@ def test_no_glob_trusts_a_host_that_cannot_be_told():
         'curl "$URL"',
         "gh issue view 1",
         "git clone https://shop.test/a.git",
+        "git fetch origin pull/7/head && git show FETCH_HEAD",
         "npm view left-pad readme",
         "pip install https://shop.test/a.whl",
         "python -c 'import urllib.request as r; print(r.urlopen(\"http://shop.test\").read())'",

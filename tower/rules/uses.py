@@ -52,7 +52,7 @@ def shell_uses(command: str, analysis: Analysis, foreign_scripts: tuple[str, ...
                 text=command,
                 why=part.why,
                 whole=whole,
-                fetches=fetches(part),
+                fetches=fetches(part, command),
             )
             for destination in part.destinations or (None,)
         )

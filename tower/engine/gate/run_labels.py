@@ -11,6 +11,7 @@ from tower.engine.core.context import Context
 from tower.engine.core.live_runs import LiveRun, LiveRuns
 from tower.engine.core.rising import mark_in_reach, rise_events
 from tower.engine.core.run_scope import scope_of
+from tower.engine.gate.branch_marks import mark_of_branches
 from tower.engine.gate.file_labels import FileLabels
 from tower.factory.clis import capabilities
 from tower.factory.model import Factory, Label
@@ -43,11 +44,13 @@ class RunLabels:
         if call.tool in (WEB, NET) and not (call.destination or "").lower().startswith("file:"):
             return Facts((tool_use(call),))
         try:
-            return await self._ask(
+            facts = await self._ask(
                 run, lambda scope, label: self._files.inspect(self._with_ports(scope, run, call), label, call)
             )
         except TooLarge as limit:
             return Facts(forbidden=f"Tower cannot check this call: {limit}")
+        mark = mark_of_branches(self._context.store, run.record, call.command)
+        return replace(facts, reads=facts.reads.join(mark)) if mark.untrusted else facts
 
     async def read_result(self, run: LiveRun, call: Call, result: str) -> None:
         """Raise the label by what a search has shown."""
