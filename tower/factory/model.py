@@ -12,6 +12,7 @@ from typing import Literal, NoReturn
 from tower.factory.clis import Cli
 from tower.factory.graph import RouteGraph
 from tower.factory.servers import McpServer
+from tower.factory.service_template import Template
 from tower.factory.task_source import TaskSource
 
 MINUTE = 60.0
@@ -309,24 +310,6 @@ class TaintPolicy:
     unknown_programs: Literal["ask", "build"] = "ask"
     programs: ProgramLists = ProgramLists()
     trusted_hosts: tuple[str, ...] = ()
-
-
-@dataclass(frozen=True)
-class Template:
-    name: str
-    command: tuple[str, ...]
-    subject: str
-    work_dir: Path
-    ready: Literal["register", "port"] = "register"
-    ready_timeout: float = 30.0
-    stop_timeout: float = 5.0
-    serves_caller: bool = False
-    """Whether it runs in the worktree of the run that starts it."""
-    sandbox: bool = False
-    writable: tuple[Path, ...] = ()
-    loopback_ports: tuple[int, ...] = ()
-    env: Mapping[str, str] = field(default_factory=dict)
-    env_from: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 from enum import StrEnum, auto
 
-from tower.factory.model import Agent, Template
+from tower.factory.model import Agent
+from tower.factory.service_template import Template
 from tower.rules.records import Service, ServiceState
 from tower.rules.refusal import Refusal, listing, nearest, quoted
 

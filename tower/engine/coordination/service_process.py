@@ -11,7 +11,7 @@ from tower.durations import brief
 from tower.engine.core.context import Context
 from tower.engine.core.executions import Execution, cause_of
 from tower.engine.core.transcripts import Transcript
-from tower.factory.model import Template
+from tower.factory.service_template import Template
 from tower.node.launches.interface import Adopted, CommandSpec, LaunchError, Output, SandboxTerms, Variables
 from tower.rules.records import Service, ServiceState
 from tower.rules.taint import relative, within

@@ -9,7 +9,8 @@ from functools import partial
 from tower.engine.coordination.service_process import Confiner, ServiceProcess
 from tower.engine.core.context import Context
 from tower.engine.core.executions import cause_of
-from tower.factory.model import Agent, Template
+from tower.factory.model import Agent
+from tower.factory.service_template import Template
 from tower.node.launches.interface import Adopted
 from tower.protocol import events
 from tower.rules import lifecycle

@@ -9,7 +9,7 @@ from tower.engine.gate.connections import UnattendedConnections
 from tower.engine.gate.grants import Grants
 from tower.engine.runs.sandbox_exit import SandboxExit
 from tower.engine.runs.sandboxes import proxy_port
-from tower.factory.model import Template
+from tower.factory.service_template import Template
 from tower.node.files.interface import MountRequest
 from tower.node.launches.interface import CommandSpec, Inlet, LaunchError, SandboxSpec, SandboxTerms
 from tower.rules.records import Service

@@ -12,6 +12,7 @@ from tower.factory.schema import tables
 from tower.factory.schema.presets import as_preset
 from tower.factory.schema.prompts import PromptText
 from tower.factory.servers import ENV_NAME, McpServer, OAuthClient
+from tower.factory.service_template import Template
 from tower.factory.task_source import TaskSource
 from tower.factory.text.sources import absolute
 
@@ -289,8 +290,8 @@ def _label(name: str | None) -> Label | None:
     return Label(name) if name else None
 
 
-def _template(name: str, template: tables.TemplateTable, folder: Path, work_dir: Path) -> model.Template:
-    return model.Template(
+def _template(name: str, template: tables.TemplateTable, folder: Path, work_dir: Path) -> Template:
+    return Template(
         name=name,
         command=_command(template.command, folder),
         subject=template.subject or name,

@@ -27,11 +27,11 @@ from tower.factory.model import (
     Reserve,
     ScentKind,
     TaintPolicy,
-    Template,
     Trigger,
 )
 from tower.factory.schema import values as v
 from tower.factory.servers import McpServer, Transport
+from tower.factory.service_template import Template
 from tower.factory.task_source import TaskSource
 
 SALVAGE = "salvage"
