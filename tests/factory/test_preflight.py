@@ -241,6 +241,12 @@ def test_it_names_each_agent_where_untrusted_text_private_data_and_a_way_out_mee
     assert exposed_in(report())["a"].untrusted == "web, shell"
 
 
+def test_reviews_bring_untrusted_text_unless_the_source_is_trusted(report):
+    text = f"merge = 'pull-request'\nworkspace = 'per-itinerary'\nverify = ['true']\n{NO_WEB}"
+    assert exposed_in(report(text=text))["a"].untrusted == "reviews of the pull requests of p"
+    assert exposed_in(report(text=f"{text}{SOURCE}trusted = true\n")) == {}
+
+
 @pytest.mark.parametrize(("trusted_only", "fate"), [("true", "held"), ("false", "rule")])
 def test_a_rule_for_trusted_runs_is_no_way_out_for_untrusted_text(report, trusted_only, fate):
     rule = f"[[taint.allow]]\ntool = 'web'\nup_to = 'private'\ntrusted_only = {trusted_only}\n"

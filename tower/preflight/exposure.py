@@ -38,9 +38,9 @@ def exposures(
         return _spread(origins, receivers, passes)
 
     sourced = {
-        each.entry: f"the source of {each.name}"
+        each.entry: way
         for each in pipelines
-        if each.source and not each.source.trusted and not factory.agents[each.entry].trusted_only
+        if (way := _way_in(each)) and not factory.agents[each.entry].trusted_only
     }
     fetched = {agent.name: ", ".join(tools) for agent in agents if (tools := [*_fetchers(factory, agent)])}
     # What comes with every task says more than what an agent might fetch.
@@ -57,6 +57,13 @@ def exposures(
         for name in receivers
         if name in untrusted and name in private and (exits := leaks.exits(name))
     )
+
+
+def _way_in(pipeline: Pipeline) -> str | None:
+    """How a stranger's text comes with the pipeline's tasks, if it does."""
+    if pipeline.source:
+        return None if pipeline.source.trusted else f"the source of {pipeline.name}"
+    return f"reviews of the pull requests of {pipeline.name}" if pipeline.pushes_to else None
 
 
 def _fetchers(factory: Factory, agent: Agent) -> Iterator[str]:
