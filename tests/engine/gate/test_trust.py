@@ -46,6 +46,8 @@ def test_a_grant_to_an_unmarked_run_does_not_cover_a_marked_one(tower):
     reader.read("cart.py")
     for untrusted in (False, True):
         verdict = reader.ask_gate("web", url=PAGE)
+        shop.prompt()
+        assert ("no untrusted text" in " ".join(shop.cli("gate").stdout.split())) is untrusted
         assert shop.answer("session")["untrusted"] is untrusted
         assert verdict.result(30)["allowed"]
     assert reader.gate("web", url=PAGE)["allowed"]
