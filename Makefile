@@ -27,7 +27,7 @@ test-install: $(TOOLS) ## Install from a wheel and from a git URL, and fly the d
 	TOWER_INSTALL_TESTS=1 $(BIN)/python -m pytest tests/e2e/test_install.py
 
 test-agents: $(TOOLS) ## Test against the real agent CLIs, which npm installs into .cache
-	sh tests/agents/run -n 2 --dist worksteal
+	sh tests/agents/run -n 3 --dist worksteal
 
 test-github: $(TOOLS) ## Test sources and pull requests with the real gh, against a stand-in for GitHub
 	sh tests/github/run -n 2 --dist worksteal

@@ -65,7 +65,7 @@ def test_the_store_of_each_release_opens_whole_and_its_work_goes_on(factory, ver
         )
         tasks = shop.ask("tasks.list")["tasks"]
         assert [task["state"] for task in tasks] == ["done", "merging", "waiting", "waiting"]
-        assert (tasks[-1]["url"], tasks[-1]["untrusted"]) == (ISSUE["url"], True)
+        assert (tasks[-1]["url"], tasks[-1]["untrusted"]) == ("https://example.com/7", True)
         assert status["runs"][0]["denied_count"] == 1
         assert (runs[-1][:2], status["questions"][0]["question"]) == (("asker", "parked"), "Pence or pounds?")
     shop.ask("reload")

@@ -11,6 +11,7 @@ from widgets.diff_view import DiffView
 from widgets.patches import DiffLine, parse_patch
 from widgets.spans import text_of
 from widgets.syntax import highlighted, language_of
+from widgets.timely_app import TimelyApp
 
 ODD_NAMES = ["a b/c d.txt", 'say "hi"\t\\.txt', "計算.py", "two\nlines", "--force"]
 
@@ -117,7 +118,7 @@ async def test_only_the_visible_lines_of_a_huge_diff_are_coloured(monkeypatch):
     coloured = set()
     monkeypatch.setattr(diff_view, "highlighted", lambda code, _: coloured.add(code) or [(code, "")])
     diff = parse_patch(added(*(f"n = {n}" for n in range(5000))) + added("last", path="b.py"))
-    async with App().run_test(size=(60, 20)) as pilot:
+    async with TimelyApp().run_test(size=(60, 20)) as pilot:
         operator, view = Operator(pilot), DiffView()
         await pilot.app.mount(view)
         view.show(diff, {})

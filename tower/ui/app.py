@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, ClassVar
 
 from textual import events
-from textual.app import App, SystemCommand
+from textual.app import SystemCommand
 from textual.binding import Binding, BindingType
 from textual.screen import Screen
 from textual.theme import Theme
@@ -29,6 +29,7 @@ from tower.ui.main_screen import MainScreen
 from tower.ui.panes.routes import GLOW
 from tower.ui.settings import Settings, settings_file
 from tower.ui.themes import THEMES
+from widgets.timely_app import TimelyApp
 from widgets.workers import in_background
 
 _BETWEEN_REDRAWS, _BETWEEN_CROWDED_REDRAWS = 0.1, 0.5
@@ -37,7 +38,7 @@ LEFT_FLYING = "The engine keeps running."
 _BUSY_TICK, _CALM_TICK = 1.0, 15.0
 
 
-class TowerApp(App[str | TowerError], inherit_bindings=False):
+class TowerApp(TimelyApp[str | TowerError], inherit_bindings=False):
     """The app. Its result is a message for the operator, or the error that prevented it from connecting."""
 
     CSS_PATH = "tower.tcss"
