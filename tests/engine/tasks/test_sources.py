@@ -220,6 +220,19 @@ def test_markdown_that_is_cut_off_within_a_line_changes_nothing(occupied, tracke
     assert states(shop) == {"Round": "waiting", "Tidy up": "waiting", "Document": "dropped"}
 
 
+@pytest.mark.parametrize("line", ["- [ ] {0}\n", '{{"key": "{0}", "title": "{0}"}}\n'])
+def test_a_list_that_is_once_cut_off_at_the_end_of_a_line_changes_nothing(occupied, tracker, line):
+    tracker.prints("".join(map(line.format, "abc")))
+    shop = occupied()
+    before = shop.tasks()
+    tracker.does('if mkdir "$0/cut"; then head -n 1 "$0/list"; else cat "$0/list"; fi')
+    poll(shop)
+    assert shop.tasks() == before
+    tracker.prints(line.format("a"))
+    poll(shop)
+    assert states(shop) == {"a": "waiting", "b": "dropped", "c": "dropped"}
+
+
 def test_a_source_that_hangs_is_killed_with_its_children_and_asked_less_often(occupied, tracker):
     shop = occupied(tracker.table(every=600, timeout=60))
     tracker.lists("a")

@@ -5,6 +5,7 @@ list gives the items that are new, edited, gone or back. A task follows its item
 """
 
 import hashlib
+import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
@@ -20,6 +21,7 @@ FOLLOWED = ("title", "body", "after", "priority", "url")
 OUTPUT = "its output"
 """What messages call it, in place of a file's name."""
 _LONGEST_BACK_OFF = HOUR
+_ARRAY = re.compile(rb"\s*\[\s*[{\]]")
 
 
 @dataclass(frozen=True)
@@ -72,6 +74,11 @@ def read_output(output: bytes) -> list[BacklogItem] | Refusal:
     except UnicodeDecodeError as error:
         line = output.count(b"\n", 0, error.start) + 1
         return Refusal("bad_request", f"{OUTPUT} is not UTF-8 text (line {line}); convert it to UTF-8")
+
+
+def shows_its_end(output: bytes) -> bool:
+    """Whether it is a JSON array, which does not parse if it is cut off. Markdown and JSON Lines may."""
+    return _ARRAY.match(output) is not None
 
 
 def is_cut_off(output: bytes, earlier: bytes) -> bool:

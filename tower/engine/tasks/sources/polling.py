@@ -17,7 +17,7 @@ from tower.node.jobs import Limits
 from tower.node.launches.interface import LaunchError, Variables
 from tower.protocol import source_events
 from tower.rules.refusal import Refusal, listing
-from tower.rules.tasks.sources import SourceFault, is_cut_off, wait_after
+from tower.rules.tasks.sources import SourceFault, is_cut_off, shows_its_end, wait_after
 from tower.runners.placeholders import expand
 from tower.store.opening import StoreError
 from tower.text import one_line
@@ -100,7 +100,7 @@ class SourcePolling:
                 cancel()
 
     async def _poll_once(self, pipeline: Pipeline, poller: _Poller) -> SourceFault | None:
-        if isinstance(output := await self._run(pipeline, poller.source), SourceFault):
+        if isinstance(output := await self._read(pipeline, poller), SourceFault):
             return output
         if output == poller.followed:
             return None
@@ -116,6 +116,14 @@ class SourcePolling:
         holders = listing(list(map(describe, in_the_way)))
         why = f"other tasks have their keys: {holders}. Have the command give its keys a prefix"
         return SourceFault(why, is_partial=True)
+
+    async def _read(self, pipeline: Pipeline, poller: _Poller) -> bytes | SourceFault:
+        """A changed list that does not show its own end may be cut off. So it is the longer of two."""
+        first = await self._run(pipeline, poller.source)
+        if isinstance(first, SourceFault) or first == poller.followed or shows_its_end(first):
+            return first
+        second = await self._run(pipeline, poller.source)
+        return second if isinstance(second, SourceFault) else max(second, first, key=len)
 
     async def _run(self, pipeline: Pipeline, source: TaskSource) -> bytes | SourceFault:
         context = self._context
