@@ -40,3 +40,13 @@ def github(gh_build, _scratch_home, tmp_path_factory, monkeypatch):
         for name, value in account.log_in(stand_in, os.environ["HOME"], gh_build).items():
             monkeypatch.setenv(name, value)
         yield stand_in
+
+
+@pytest.fixture
+def shop_with(github, idle_backlog):
+    def make(toml="", **options):
+        shop = idle_backlog(toml, **{"merge": "pull-request", **options})
+        account.publish(github, shop.folder)
+        return shop
+
+    return make

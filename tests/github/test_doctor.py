@@ -63,6 +63,12 @@ def test_a_remote_that_cannot_take_pull_requests_fails(github, shop):
     assert "git remote add origin" in fault(shop)
 
 
+def test_a_setting_that_could_pass_the_log_in_on_fails(shop):
+    shop.git("config", "credential.helper", "cache")
+    shop.git("config", "core.sshCommand", "./ssh")
+    assert "settings have core.sshcommand, which" in fault(shop)
+
+
 def test_an_outage_is_only_a_warning(github, shop):
     github.before = lambda name: OUTAGE
     (warning,) = examined(shop, 0)["warnings"]

@@ -1,51 +1,13 @@
 """Tasks that merge by pull request, with the real gh and git against the stand-in."""
 
 import json
-import threading
-from functools import partial
 
 import pytest
 
-from tests.github.account import BUILDS, publish
-from tests.github.stand_in.server import OUTAGE, TOKEN, secondary_limit
+from tests.github.stand_in.server import TOKEN
+from tests.github.watching import files, look, opened
 from tests.support.waiting import until
 from tower.rules.tasks.inert import BREAK
-
-
-@pytest.fixture
-def shop_with(github, idle_backlog):
-    def make(toml="", **options):
-        shop = idle_backlog(toml, **{"merge": "pull-request", **options})
-        publish(github, shop.folder)
-        return shop
-
-    return make
-
-
-def settled(shop):
-    until(lambda: shop.inside(lambda: shop.engine.lifetime.is_at_rest), "the engine to come to rest")
-
-
-def look(shop):
-    """Lets a minute pass, and waits for all that follows from what the engine then sees."""
-    settled(shop)
-    shop.pass_time(61)
-    settled(shop)
-
-
-def is_open(shop, key, attempts=1):
-    task = shop.task(key)
-    return task["attempts"] == attempts and " is open" in (task["detail"] or "")
-
-
-def opened(github, shop, key, attempts=1):
-    until(lambda: is_open(shop, key, attempts), f"the pull request of {key}")
-    github.refresh()
-    return next(pull for pull in github.pulls.values() if pull.url == shop.task(key)["pull_request"])
-
-
-def files(github, branch):
-    return github.git("ls-tree", "-r", "--name-only", branch).split()
 
 
 @pytest.mark.parametrize("squash", [False, True])
@@ -294,104 +256,6 @@ def test_a_target_that_the_remote_lacks_blocks_a_task_and_names_the_fix(github, 
     shop = shop_with(into="next").start()
     shop.add("cart", "write cart")
     assert "origin has no branch next; push it" in shop.reaches("cart", "blocked")["detail"]
-
-
-def test_an_outage_a_lost_reply_and_a_rate_limit_lose_nothing(github, shop_with):
-    shop, notices = shop_with().start(), []
-    shop.engine.context.signals.operator_needed.connect(notices.append)
-    github.before = lambda name: OUTAGE if name == "push" else None
-    shop.add("cart", "write cart")
-    until(lambda: shop.pass_time(5) or notices, "a notice")
-    look(shop)
-    assert "git push" in shop.reaches("cart", "merging")["detail"]
-    assert len(notices) == 1
-
-    github.before = lambda name: secondary_limit(600) if name == "Find" else None
-    github.after = lambda name: OUTAGE if name == "Open" else None
-    until(
-        lambda: shop.pass_time(61) or ("Find" in github.calls and "rate" in shop.task("cart")["detail"]),
-        "a limit",
-    )
-    github.before, calls = lambda name: None, len(github.calls)
-    shop.ask("tasks.retry", ids=["cart"])
-    look(shop)
-    assert len(github.calls) == calls
-    shop.pass_time(600)
-    opened(github, shop, "cart")
-    assert (len(github.pulls), github.calls.count("Open")) == (1, 1)
-
-
-class Crashes:
-    """Ends the engine once before, and once after, each kind of call, and starts the next."""
-
-    def __init__(self, github, end, start, names=None):
-        self.seen = []
-        self._end, self._start, self._names = end, start, names
-        self._lock, self._is_down = threading.Lock(), False
-        github.before, github.after = partial(self._crash, "before"), partial(self._crash, "after")
-
-    def _crash(self, when, name):
-        with self._lock:
-            if self._is_down or (when, name) in self.seen or name not in (self._names or [name]):
-                return None
-            self._end()
-            self._is_down = True
-            self.seen.append((when, name))
-            return OUTAGE
-
-    def survive(self, condition, *names):
-        """Waits for a condition, on the way to which the engine must have ended around each of these calls."""
-
-        def holds():
-            with self._lock:
-                if self._is_down:
-                    self._start()
-                    self._is_down = False
-                return condition()
-
-        until(holds, "the task to move on", timeout=90)
-        assert {(when, name) for when in ("before", "after") for name in names} <= set(self.seen)
-        self.seen.clear()
-
-
-@pytest.mark.parametrize("gh_build", BUILDS[:1])
-def test_an_engine_killed_around_the_push_and_the_opening_leaves_one_branch_and_one_pull_request(
-    github, shop_with
-):
-    shop = shop_with().serve()
-    crashes = Crashes(github, shop.kill, shop.serve, ("push", "Open"))
-    shop.add("cart", "write cart")
-    crashes.survive(lambda: is_open(shop, "cart"), "push", "Open")
-    [pull] = github.pulls.values()
-    assert sorted(github.branches()) == ["main", pull.branch]
-    assert github.git("rev-list", "--count", f"main..{pull.branch}") == "1"
-
-
-def test_an_engine_that_vanishes_around_every_call_repeats_nothing(github, shop_with):
-    shop = shop_with().start()
-    shop.add("cart", "on 1 hold", "write cart $attempt")
-    shop.briefing("cart")
-    crashes = Crashes(github, shop.vanish, shop.start)
-    shop.release("cart")
-    crashes.survive(lambda: is_open(shop, "cart"), "push", "Open", "Find")
-    github.check(1, "FAILURE")
-    shop.pass_time(61)
-    crashes.survive(lambda: is_open(shop, "cart", 2), "push", "Follow", "Checks", "Describe")
-    github.merge(1)
-    shop.pass_time(61)
-    crashes.survive(lambda: shop.task("cart")["state"] == "done", "Follow", "fetch")
-    [pull] = github.pulls.values()
-    assert sorted(github.branches()) == ["main", pull.branch]
-    assert github.git("rev-list", "--count", pull.branch) == "3"
-    assert shop.task("cart")["attempts"] == 2
-
-
-def test_a_pull_request_that_was_closed_before_its_number_was_stored_is_not_opened_again(github, shop_with):
-    shop = shop_with().start()
-    github.after = lambda name: (github.close(1) or OUTAGE) if name == "Open" else None
-    shop.add("cart", "write cart")
-    shop.reaches("cart", "dropped")
-    assert len(github.pulls) == 1
 
 
 def test_the_commands_end_once_the_pull_request_is_open(github, shop_with):

@@ -14,7 +14,7 @@ from tower.node.github.api import LOG_IN_VARIABLES, gh_environment, locate
 from tower.node.github.interface import GitHubError, GitHubFault, Remote
 from tower.node.github.local import LocalGitHub
 from tower.node.jobs import Job, JobResult, Limits
-from tower.node.repositories.remotes import credentials
+from tower.node.repositories.remotes import LIST_SETTINGS, credentials, unsafe_settings
 from tower.node.workspaces import git
 from tower.process.record import CANNOT_START
 from tower.rules.briefing import scrubbed
@@ -105,6 +105,9 @@ async def _check_remote(check: GitHubCheck, pipeline: Pipeline, remote: Remote) 
 async def _git_fault(remote: Remote, into: str | None) -> str | None:
     """Git has a log-in of its own, which may not be `gh`'s."""
     environment = git.variables(remote.repository, git.git_environment(os.environ) | credentials(os.environ))
+    settings = await _run(Job((*git.command(remote.repository), *LIST_SETTINGS), environment, _LIMITS))
+    if fault := unsafe_settings(os.fsdecode(settings.stdout)):
+        return fault
     fix = "run `gh auth setup-git`, or load your key into ssh-agent"
     target = f"refs/heads/{into}" if into else "HEAD"
     for verb, *arguments in (

@@ -38,7 +38,7 @@ class PullStatus:
 
 @dataclass(frozen=True)
 class FailedCheck:
-    """All of it is text that a stranger could have written."""
+    """What the project's own CI said. Like the output of `verify`, it is quoted, and marks no task."""
 
     name: str
     url: str | None

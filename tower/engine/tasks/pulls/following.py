@@ -10,7 +10,7 @@ from tower.node.workspaces.interface import WorkspaceError
 from tower.rules.takeovers import refuse_taken
 from tower.rules.tasks import pulls
 from tower.rules.tasks.hosted import PullState, PullStatus
-from tower.rules.tasks.records import Task, TaskState, fetched_ref
+from tower.rules.tasks.records import Publication, Task, TaskState, fetched_ref
 from tower.rules.tasks.states import TaskEvent
 
 
@@ -25,7 +25,12 @@ class Follower(PullSteps):
                     if task.ended_at is None:
                         self._transitions.move(task.id, TaskEvent.DROP, detail=f"its pull request was {how}")
         elif status.state is PullState.MERGED:
-            await self._finish(task, status)
+            try:
+                await self._finish(task, status)
+            except WorkspaceError:
+                if not pulls.must_close(self._store.tasks[task.id]):
+                    raise
+                self._note(task, is_closed=True)  # it was merged elsewhere, and the operator has given it up
         elif pulls.must_close(task):
             after = await self._github.close(self._remote, status.number, GH_LIMITS)
             if after is None or after.state is not PullState.OPEN:
@@ -70,9 +75,11 @@ class Follower(PullSteps):
             )
             raise WorkspaceError(f"{lacks}; merge it there, or drop the task")
         fields = await self._change_on_target(task, status, commit)
+        is_whole = await self._has_last_commit(pull, status)
         if not self._may_end(task):
             return
-        await delete_merged(self._context, repository, {task.branch: pull.tip})
+        if is_whole:
+            await delete_merged(self._context, repository, {task.branch: pull.tip})
         with suppress(WorkspaceError):  # it goes when the task is pruned
             await self._repositories.delete(
                 repository, {fetched_ref(self._remote.name, pull.branch): None}, GIT_LIMITS
@@ -80,12 +87,19 @@ class Follower(PullSteps):
         if not self._may_end(task):
             return
         task, detail = self._store.tasks[task.id], f"pull request #{status.number} was merged"
-        if task.state is TaskState.WORKING or task.tip != pull.tip:
+        if task.state is TaskState.WORKING or task.tip != pull.tip or not is_whole:
             detail += f" without its later work, which stays on {task.branch}"
             fields = {"has_unseen_commits": True}
         with self._store.transaction():
             label_merged_files(self._context, task)
             self._transitions.move(task.id, TaskEvent.MERGE, detail=detail, commit=commit, **fields)
+
+    async def _has_last_commit(self, pull: Publication, status: PullStatus) -> bool:
+        """Whether a pull request was merged with the commit that Tower last made. Its push may have come too late."""
+        if pull.commit is None or await self._holds(status.head, pull.commit):
+            return True
+        # Someone else's commit, or their rebase, is taken to have all that was published.
+        return pull.is_published and not await self._holds(pull.commit, status.head)
 
     async def _change_on_target(self, task: Task, status: PullStatus, commit: str) -> dict[str, Any]:
         """Return the fields by which a merged task's change is shown and reverted.
