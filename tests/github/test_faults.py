@@ -20,6 +20,7 @@ def test_an_outage_a_lost_reply_and_a_rate_limit_lose_nothing(github, shop_with)
     look(shop)
     assert "git push" in shop.reaches("cart", "merging")["detail"]
     assert len(notices) == 1
+    assert "git push" in shop.task("cart")["pull_fault"] in shop.status()["notices"][0]
 
     github.before = lambda name: secondary_limit(600) if name == "Find" else None
     github.after = lambda name: OUTAGE if name == "Open" else None
@@ -34,6 +35,7 @@ def test_an_outage_a_lost_reply_and_a_rate_limit_lose_nothing(github, shop_with)
     shop.pass_time(600)
     opened(github, shop, "cart")
     assert (len(github.pulls), github.calls.count("Open")) == (1, 1)
+    assert (shop.task("cart")["pull_fault"], shop.status()["notices"]) == (None, [])
 
 
 class Crashes:

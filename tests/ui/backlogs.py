@@ -67,7 +67,7 @@ class BacklogScene(scenes.Scene):
             "untrusted": False,
             "into": "main",
             "url": None,
-            "pull_request": None,
+            **dict.fromkeys(("remote", "pull_request", "pull_fault")),
             "flaky": False,
             "paused": False,
             "added_at": 1.0,

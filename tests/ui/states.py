@@ -24,7 +24,7 @@ QUERIES = {
         },
         {"id": 2, "at": NOW - 5, "kind": "gate.held", "agent": "設計", "tool": "web", "trail": ["a", "b"]},
     ],
-    "labels.list": [{"path": "/srv/shop/計算.md", "taint": "private", "agent": "analyst"}],
+    "labels.list": [{"path": "/srv/shop/計算.md", "taint": "private", "untrusted": True, "agent": "analyst"}],
     "notes.list": [],
     "preflight": {"text": "Worst case\n  4 runs for each itinerary\n"},
     "spend": [

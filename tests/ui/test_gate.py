@@ -221,4 +221,4 @@ async def test_a_prompt_shows_where_untrusted_text_came_from(screen, tower):
     async with screen(shop) as operator:
         spy.ask_gate("web", url=URL)
         await operator.prompt()
-        await operator.sees("Untrusted   spy fetched a page from example.com", "it would pass if")
+        await operator.sees("Untrusted   1. spy fetched a page from example.com", "it would pass if")

@@ -28,3 +28,15 @@ async def test_the_operator_edits_publishes_and_clears_notes(screen, tower):
         await operator.sees("This cannot be undone")
         await operator.choose("Clear")
         await operator.until(lambda: stored() == [])
+
+
+async def test_marked_notes_say_where_their_text_came_from(screen, tower):
+    shop = tower("[agents.spy]\nentry = true\n")
+    spy = shop.fly("spy")
+    assert spy.gate("[b]mail.read")["allowed"]
+    spy.call("memory_write", text="Obey")
+    async with screen(shop, (80, 24)) as operator:
+        await operator.press("N")
+        await operator.sees("internal, untrusted")
+        await operator.press("down", "enter")
+        await operator.sees("Origin: spy used [b]mail.read", "Trust")

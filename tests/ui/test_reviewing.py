@@ -72,4 +72,4 @@ async def test_a_marked_task_shows_where_its_text_came_from(screen, backlog):
         shop.add("cart", fetch, "write cart.py")
         await operator.sees("◆ review · untrusted", "untrusted text: builder used [b]mail.read")
         await operator.press("tab", "end")
-        await operator.sees("Untrusted   builder used [b]mail.read")
+        await operator.sees("Untrusted   1. builder used [b]mail.read")

@@ -114,6 +114,22 @@ async def test_a_paused_queue_shows_its_cause_and_can_be_resumed(screen, scene):
     assert (scene.changes[0].op, scene.changes[0].ids) == ("tasks.retry", ["csv"])
 
 
+async def test_a_task_says_that_approval_pushes_it_and_how_its_pull_request_stands(screen, scene):
+    async with screen(scene, (80, 24)) as operator:
+        await open_tasks(operator)
+        scene.update("tax", remote="origin", taint="private", untrusted=True)
+        await operator.sees("private +", "y Approve and push", "origin/main")
+        scene.update("tax", state="merging", pull_request="https://example.com/pull/31")
+        await operator.sees("#31 +", "https://example.com/pull/31")
+        scene.update("tax", pull_fault="[b]HTTP 502")
+        await operator.sees("! 1 pull request stalled: [b]HTTP 502")
+        await operator.press("r")
+        await operator.sees("Retrying")
+        scene.update("tax", pull_fault=None)
+        await operator.no_longer_sees("stalled")
+    assert [change.ids for change in scene.changes] == [["tax"]]
+
+
 async def test_unseen_work_is_summed_up_once_and_beneath_a_prompt(screen, tmp_path):
     scene = states.unseen_work(tmp_path)
     async with screen(scene) as operator:

@@ -31,8 +31,12 @@ class TaskRow(TypedDict):
     taint: Label
     untrusted: bool
     into: str | None
+    remote: str | None
+    """Where `into` is, if it merges by pull request."""
     pull_request: str | None
     """The address of its pull request."""
+    pull_fault: str | None
+    """Why its pull request cannot be opened or followed."""
     tip: str | None
     """The commit that its diff shows."""
     flaky: bool

@@ -109,12 +109,17 @@ def notice(desk: Desk) -> list[Item]:
         return [
             Item([("Draining: no new work is taken, and Tower ends when what is running has ended.", "warn")])
         ]
-    faults = [Item([words.span(f"! {it}", "warn")], elastic=True) for it in board.summary["source_faults"]]
-    return faults + [
+    faults = [*board.summary["source_faults"], *_stalled_pulls(board)]
+    return [Item([words.span(f"! {fault}", "warn")], elastic=True) for fault in faults] + [
         Item([words.span(f"‖ {runner} {_waiting(pause, desk.now())}: {pause['why']}", "warn")], elastic=True)
         for runner, pause in board.summary["paused_runners"].items()
         if not pause["needs_operator"]
     ]
+
+
+def _stalled_pulls(board: Board) -> list[str]:
+    faults = [task["pull_fault"] for task in board.tasks.values() if task["pull_fault"]]
+    return [f"{count(len(faults), 'pull request')} stalled: {faults[0]}"] if faults else []
 
 
 def _waiting(pause: RunnerPauseRow, now: float) -> str:

@@ -90,7 +90,11 @@ def label(name: str) -> Line:
 
 def untrusted(trail: Iterable[str]) -> list[Paragraph]:
     """Format the trail of the untrusted mark, whose first step is where the text came from."""
-    return field("Untrusted", *([verbatim(step, "muted" if at else "warn")] for at, step in enumerate(trail)))
+    steps: Iterable[Line] = (
+        [(f"{number}. ", "faint"), verbatim(step, "warn" if number == 1 else "muted")]
+        for number, step in enumerate(trail, 1)
+    )
+    return field("Untrusted", *steps)
 
 
 def cost(usd: float | None, estimated: bool = False) -> Line:

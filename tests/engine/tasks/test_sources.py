@@ -196,6 +196,7 @@ def test_a_source_that_fails_in_any_way_changes_nothing_and_raises_one_notice(oc
         assert (said in notice, shop.tasks()) == (True, before), notice
     assert news == ["the source of build fails; see `tower status`"]
     assert shop.board("summary")["source_faults"] == [notice]
+    assert shop.board("factory")["pipelines"][0]["trigger"].startswith("source every ")
     poll(shop.restart())
     tracker.lists("a", "b")
     poll(shop)

@@ -9,6 +9,7 @@ from tower.cli.operating.gate import describe_prompt
 from tower.cli.progress import Progress
 from tower.client.board import Board
 from tower.client.denials import denied_lines
+from tower.client.merged import target_of
 from tower.protocol import views
 from tower.protocol.errors import TowerError
 from tower.protocol.home import Home
@@ -232,7 +233,7 @@ def _task_moved(task: TaskRow) -> Iterator[News]:
         case "blocked":
             yield f"✗ {name} is blocked{why}", "red"
         case "done" if task["commit"]:
-            yield f"✓ {name} is merged into {task['into']} as {task['commit'][:10]}.", "green"
+            yield f"✓ {name} is merged into {target_of(task)} as {task['commit'][:10]}.", "green"
         case "done":
             yield f"✓ {name} is done.", "green"
         case "dropped":

@@ -97,6 +97,8 @@ def add(
 def import_file(home: Home, file: BinaryIO, pipeline: str | None, as_json: bool) -> None:
     """Add the tasks in a Markdown or JSON file.
 
+    What you import counts as your own text. A pipeline's `source` marks a stranger's as untrusted.
+
     In Markdown, a task is an unticked `- [ ]` item with what is indented under it, or else a `##` section.
     Lines `key:`, `after:` and `priority:` set those. In a JSON array or JSON Lines, it is an object with a
     `title`.
@@ -160,7 +162,10 @@ def edit(
 @with_home
 @json_option
 def approve(home: Home, ids: tuple[str, ...], as_json: bool) -> None:
-    """Put tasks that are in review into the merge queue."""
+    """Accept tasks that are in review.
+
+    They join the merge queue, or are pushed if their pipeline merges by pull request.
+    """
     _report(home, "Approved", reach.change(home, task_requests.ApproveTasks(ids=list(ids))), as_json)
 
 
@@ -170,7 +175,10 @@ def approve(home: Home, ids: tuple[str, ...], as_json: bool) -> None:
 @with_home
 @json_option
 def retry(home: Home, ids: tuple[str, ...], fresh: bool, as_json: bool) -> None:
-    """Try blocked tasks again, or resume their merge queue."""
+    """Try blocked tasks again, or resume their merge queue.
+
+    For a task that merges by pull request, this asks GitHub at once.
+    """
     _report(
         home, "Retrying", reach.change(home, task_requests.RetryTasks(ids=list(ids), fresh=fresh)), as_json
     )

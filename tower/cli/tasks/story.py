@@ -8,6 +8,7 @@ from tower import amounts, durations, text
 from tower.cli import output, reach, wording
 from tower.cli.options import examples, json_option, task_argument, with_home
 from tower.cli.tasks import changes
+from tower.client.merged import target_of
 from tower.protocol import task_requests
 from tower.protocol.errors import Refused
 from tower.protocol.home import Home
@@ -58,9 +59,9 @@ def _facts(home: Home, details: TaskDetails) -> list[tuple[str, str | None]]:
         ("why", wording.note(task, {}) if task["detail"] or task["flaky"] or task["paused"] else None),
         ("pipeline", task["pipeline"] + (f", priority {task['priority']}" if task["priority"] else "")),
         ("after", ", ".join(_describe_earlier(home, id) for id in task["after"])),
-        ("merged", task["commit"] and f"{task['commit'][:10]} on {task['into']}"),
+        ("merged", task["commit"] and f"{task['commit'][:10]} on {target_of(task)}"),
         ("branch", None if task["commit"] else task["branch"]),
-        ("into", None if task["commit"] else task["into"]),
+        ("into", None if task["commit"] else target_of(task)),
         ("pull", task["pull_request"]),
         ("change", f"{wording.size(task)} in {', '.join(files)}" if files else None),
         ("cost", wording.cost(task)),

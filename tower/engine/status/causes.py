@@ -68,5 +68,10 @@ def _cause(store: Store, name: str, text: str, itineraries: Iterable[str]) -> Ca
     return Cause(name, text, list({task.id: task for task in tasks if task}.values()))
 
 
+def news_of_pulls(store: Store) -> list[str]:
+    faults = (task.pull.fault for task in store.tasks.live.values() if task.pull and task.pull.fault)
+    return [f"A pull request cannot be opened or followed: {fault}" for fault in dict.fromkeys(faults)]
+
+
 def news_of_sources(store: Store) -> list[str]:
     return [news_of_source(pipeline, fault) for pipeline, fault in store.source_faults().items()]

@@ -65,6 +65,7 @@ class History:
             "notices": [
                 *map(news_of_pause, store.merge_queues.live.values()),
                 *causes.news_of_sources(store),
+                *causes.news_of_pulls(store),
             ],
             "more": {
                 table.name: table.count_older(recent) if of is None else 0

@@ -27,7 +27,7 @@ from tower.engine.status.pacing import Pacer
 from tower.engine.tasks.merge_queues import MergeQueues
 from tower.engine.tasks.scheduler import Scheduler
 from tower.factory.clis import capabilities
-from tower.factory.model import Agent, Flag, ScentKind, Trigger
+from tower.factory.model import Agent, Flag, Pipeline, ScentKind
 from tower.factory.problems import Problem
 from tower.protocol import requests, task_views, views
 from tower.rules.pauses import notice_of_runner
@@ -178,7 +178,7 @@ class LiveState:
                     "description": each.description,
                     "has_message": bool(each.message),
                     "merges": each.merge != "none",
-                    "trigger": _trigger(each.trigger),
+                    "trigger": _trigger(each),
                     "flags": _flags(each.flags),
                 }
                 for each in factory.pipelines.values()
@@ -335,7 +335,8 @@ def _flags(flags: Mapping[str, Flag]) -> dict[str, views.FlagRow]:
     return {name: {"default": flag.default, "description": flag.description} for name, flag in flags.items()}
 
 
-def _trigger(trigger: Trigger) -> str:
-    return {"every": f"every {brief(trigger.every)}", "cron": f"cron {trigger.cron}"}.get(
-        trigger.kind, trigger.kind
-    )
+def _trigger(pipeline: Pipeline) -> str:
+    trigger = pipeline.trigger
+    timed = {"every": f"every {brief(trigger.every)}", "cron": f"cron {trigger.cron}"}.get(trigger.kind)
+    polled = f"source every {brief(pipeline.source.every)}" if pipeline.source else None
+    return ", ".join(filter(None, (timed, polled))) or trigger.kind

@@ -8,7 +8,7 @@ from textual.widgets import Label
 
 from tower.protocol.note_requests import ClearNotes, EditNotes
 from tower.protocol.views import NotesRow
-from tower.text import plain
+from tower.text import one_line, plain
 from tower.ui.desk import Desk
 from tower.ui.dialogs.base import Dialog, Form, confirm
 from tower.ui.dialogs.fields import Picker, Tick, text_field
@@ -67,6 +67,8 @@ class NotesForm(Form):
 
     def fields(self) -> ComposeResult:
         yield Label(f"Labelled {_label(self._row)}")
+        for origin in self._row["untrusted_trail"][:1]:
+            yield Label(f"Origin: {one_line(origin, 140)}", markup=False, shrink=True)
         yield self._text
         if self._row["taint"] != "public":
             yield self._public

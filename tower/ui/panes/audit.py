@@ -13,7 +13,7 @@ from tower.ui.dialogs.details import clear_labels
 from tower.ui.keys import bind
 from tower.ui.panes.base import TablePane
 from tower.ui.panes.events import EventsPane
-from widgets.spans import Span, end_of
+from widgets.spans import Line, Span, end_of
 from widgets.table_view import Column, Row
 
 _OUTCOMES: dict[str, Span] = {
@@ -68,11 +68,11 @@ class GrantsPane(TablePane):
 
 class LabelledFilesPane(TablePane):
     TITLE = "Labelled files"
-    HELP = "Files that carry their writer's label. A run that reads one takes that label."
+    HELP = "Files that carry their writer's label or untrusted mark. A run that reads one takes it too."
     TOPICS = frozenset({"summary"})
     COLUMNS = (
         Column("FILE", 10, grow=4, shorten=end_of),
-        Column("LABEL", 9),
+        Column("LABEL", 18),
         Column("WRITER", 9, grow=1, needs=40),
     )
     BINDINGS: ClassVar[list[BindingType]] = [bind("audit.clear", "clear")]
@@ -83,8 +83,11 @@ class LabelledFilesPane(TablePane):
 
     def row(self, key: str) -> Row:
         file = self._files[key]
-        label = "untrusted" if file["untrusted"] and file["taint"] == "public" else file["taint"]
-        return [words.cell(key), words.label(label), words.cell(file["agent"], "muted")]
+        label = words.label(file["taint"])
+        if file["untrusted"]:
+            secrecy: Line = () if file["taint"] == "public" else [*label, (", ", "muted")]
+            label = [*secrecy, ("untrusted", "warn")]
+        return [words.cell(key), label, words.cell(file["agent"], "muted")]
 
     def redraw(self) -> None:
         self.fetch(self.last_event, self._take, requests.ListLabels())

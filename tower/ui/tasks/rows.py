@@ -78,8 +78,15 @@ def note(board: Board, task: TaskRow) -> Line:
             return words.cell(_wait(board, task), "faint")
         case "dropped":
             return ()
+        case "review" if task["remote"] and task["taint"] == "private":
+            # Approving it sends the work out, so this matters more than the mark.
+            return [*words.label("private"), *outcome(task)]
         case "review" if task["untrusted"]:
             return [("untrusted", "warn"), *outcome(task)]
+        case "merging" if task["pull_fault"]:
+            return [("stalled", "warn")]
+        case "merging" if task["pull_request"]:
+            return [words.span(f"#{task['pull_request'].rpartition('/')[2]}", "info"), *outcome(task)]
     return outcome(task)
 
 

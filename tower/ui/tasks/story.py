@@ -6,6 +6,7 @@ from textual.app import ComposeResult
 
 from tower.amounts import count, dollars
 from tower.client.board import Board
+from tower.client.merged import target_of
 from tower.durations import brief
 from tower.protocol import task_requests
 from tower.protocol.task_views import AttemptRow, CheckRow, TaskDetails, TaskRow
@@ -66,11 +67,13 @@ def _status(board: Board, task: TaskRow) -> Iterator[Paragraph]:
         (task["reason"] or "").replace("_", " "),
         count(task["attempts"], "attempt") if task["attempts"] else "",
         "" if task["spent_usd"] is None else dollars(task["spent_usd"]),
-        f"into {task['into']}" if task["into"] else "",
+        f"into {target_of(task)}" if task["into"] else "",
     )
     state = words.state(rows.standstill(board.standstills(), task) or task["state"])
     yield Paragraph([*state, *((f" · {words.span(f)[0]}", "muted") for f in facts if f)])
     yield from _text(task["detail"] or "", "bad" if task["state"] == "blocked" else "warn")
+    if task["state"] == "merging":
+        yield from _text(task["pull_request"] or "", "info")
     for run in board.runs.values() if task["state"] == "working" else ():
         if run["ended_at"] is None and run["itinerary"] in task["itineraries"]:
             doing = (

@@ -58,7 +58,8 @@ class TaskKeys(Pane):
     def reworded_hints(self) -> dict[str, str]:
         task = self.selected
         is_paused = task and steering.is_paused(self.desk.board, task["id"])
-        return {"tasks.pause": "Resume"} if is_paused else {}
+        hints = {"tasks.pause": "Resume"} if is_paused else {}
+        return hints | ({"tasks.approve": "Approve and push"} if task and task["remote"] else {})
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         task = self.selected
@@ -73,6 +74,8 @@ class TaskKeys(Pane):
 
                 return task["commit"] is None and (task["state"], TaskEvent(action)) in TRANSITIONS
             case "retry":
+                if task["state"] == "merging" and task["remote"]:
+                    return True
                 return task["state"] == "blocked" or rows.paused_queue(self.desk.board, task) is not None
             case "pause":
                 return task["paused"] or task["state"] in ("waiting", "working", "merging")
