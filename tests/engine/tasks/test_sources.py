@@ -210,8 +210,9 @@ def test_a_source_that_fails_in_any_way_changes_nothing_and_raises_one_notice(oc
 
 def test_markdown_that_is_cut_off_within_a_line_changes_nothing(occupied, tracker):
     whole = "- [ ] Round\n- [ ] Tidy up\n- [ ] Document\n"
-    tracker.prints(whole)
     shop = occupied()
+    tracker.prints(whole)
+    poll(shop)
     before = shop.tasks()
     tracker.prints(whole[: whole.index(" up")])
     poll(shop)
