@@ -75,7 +75,8 @@ class TasksPane(TaskKeys, TablePane):
         if event:
             event.prevent_default()
         task = self.selected
-        state = task and (task["state"], not task["commit"], not rows.paused_queue(self.desk.board, task))
+        queue = task and rows.paused_queue(self.desk.board, task)
+        state = task and (task["state"], task["remote"], not task["commit"], not queue)
         if (keys := (state, task and rows.standstill(self._standstills, task))) != self._keys_depend_on:
             self._keys_depend_on = keys
             self.refresh_bindings()
