@@ -1,5 +1,6 @@
 import pytest
 
+from tests.ui import states
 from tower.ui import alerts
 from tower.ui.dialogs import gate
 from tower.ui.dialogs.gate import GatePrompt
@@ -222,3 +223,11 @@ async def test_a_prompt_shows_where_untrusted_text_came_from(screen, tower):
         spy.ask_gate("web", url=URL)
         await operator.prompt()
         await operator.sees("Untrusted   1. spy fetched a page from example.com", "it would pass if")
+
+
+async def test_a_private_file_shows_its_untrusted_mark_too(screen, tmp_path):
+    scene = states.flying(tmp_path)
+    scene.answers |= states.QUERIES
+    async with screen(scene, (80, 24)) as operator:
+        await operator.press("a")
+        await operator.sees("private, untrusted")
