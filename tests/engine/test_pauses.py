@@ -1,12 +1,11 @@
 """`tower pause` freezes one piece of work, until `tower resume` and nothing else."""
 
 import json
-from contextlib import suppress
 
 import psutil
 import pytest
 
-from tests.support.processes import is_frozen
+from tests.support.processes import is_frozen, kill_each
 from tests.support.waiting import until
 from tower.cli.operating import lifetime
 from tower.client import control
@@ -125,10 +124,7 @@ def test_a_paused_run_whose_processes_are_lost_does_not_fly_again_until_it_is_re
     shop.ask("pause", id=row["id"])
     shop.kill()
     program = psutil.Process(row["pid"])
-    lost = [program.parent(), program, *program.children(recursive=True)]
-    for process in lost:
-        with suppress(psutil.NoSuchProcess):
-            process.kill()
+    kill_each([program.parent(), program, *program.children(recursive=True)])
     shop.serve()
     until(lambda: shop.events("flight.repeated"))
     assert (shop.itinerary(row["itinerary"])["paused"], len(shop.runs())) == (True, 1)

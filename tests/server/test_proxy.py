@@ -11,6 +11,8 @@ from tests.support.mcp_client import connected
 from tests.support.processes import is_alive, is_frozen
 from tests.support.waiting import until
 
+pytestmark = pytest.mark.slow
+
 TRACKER = Path(__file__).parents[1] / "support/tracker.py"
 TOKEN = {"TRACKER_TOKEN": "tok-hunter2-hunter2"}
 OPEN = '[taint.tools."tracker.*"]\nclearance = "internal"\n'

@@ -32,10 +32,15 @@ def working_in(folder):
     return [each.pid for each in found if f"{each.info['cwd']}/".startswith(inside) and is_alive(each.pid)]
 
 
+def kill_each(processes):
+    """Kill processes that the test started. The death of one may have ended the next."""
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            process.kill()
+
+
 def kill_tree(pid):
     """Clean up a process that the test started, with its descendants."""
     with suppress(psutil.NoSuchProcess):
         root = psutil.Process(pid)
-        for process in [*root.children(recursive=True), root]:
-            with suppress(psutil.NoSuchProcess):
-                process.kill()
+        kill_each([*root.children(recursive=True), root])

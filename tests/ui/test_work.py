@@ -6,7 +6,7 @@ from textual import events
 from tests.support.processes import is_frozen
 from tests.support.sources import Tracker, poll
 
-pytestmark = pytest.mark.anyio
+pytestmark = [pytest.mark.anyio, pytest.mark.slow]
 
 FACTORY = """
     [agents.planner]

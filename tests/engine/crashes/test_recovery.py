@@ -11,7 +11,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from tests.support.processes import is_alive, is_frozen, working_in
+from tests.support.processes import is_alive, is_frozen, kill_each, working_in
 from tests.support.tower import COMMAND
 from tests.support.waiting import until
 from tower.client.start import Starter, is_running
@@ -96,8 +96,7 @@ def test_after_a_reboot_a_run_is_interrupted_and_the_new_holder_of_its_pid_is_le
     program = psutil.Process(coder.row["pid"])
     shim = program.parent()
     shop.vanish()
-    for process in (shim, program):
-        process.kill()
+    kill_each([shim, program])
     until(lambda: not is_alive(shim.pid) and not is_alive(program.pid))
     with subprocess.Popen(["sleep", "600"]) as innocent:
         try:

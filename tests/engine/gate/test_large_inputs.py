@@ -7,6 +7,7 @@ import time
 import psutil
 import pytest
 
+from tests.support.processes import kill_each
 from tests.support.waiting import until
 from tower.node.files.survey import MOST_LABELS
 from tower.rules.taint import condensed, mentions
@@ -146,8 +147,7 @@ def test_the_gate_goes_on_after_its_helper_processes_are_killed(factory):
         each for each in children if each.is_running() and "tower.node.files.service" in each.cmdline()
     ]
     assert len(helpers) >= 3
-    for helper in helpers:
-        helper.kill()
+    kill_each(helpers)
     until(lambda: all(not each.is_running() or each.status() == "zombie" for each in helpers), "them to end")
     assert label_after(shop, "shell", command="grep -r hunter .") == "private"
 

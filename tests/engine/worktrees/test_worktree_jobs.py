@@ -8,6 +8,8 @@ from tests.engine.worktrees.test_worktrees import FACTORY, FILES, begin
 from tests.support.processes import is_alive, is_frozen
 from tests.support.waiting import until
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def shop(tower):
