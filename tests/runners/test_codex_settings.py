@@ -209,3 +209,11 @@ def test_a_command_cannot_pause_the_runner_by_quoting_an_error(tmp_path):
     assert only(Failure, run.read(error, source="stderr"))
     run.read({"type": "item.completed", "item": {"type": "agent_message", "text": "Working."}})
     assert not only(Failure, run.read(error, source="stderr"))
+
+
+def test_the_file_is_named_though_it_comes_after_the_errors_first_line(tmp_path):
+    run = Run(tmp_path, "codex")
+    run.read("Error loading rules:", source="stderr")
+    assert "Error loading rules: own.rules:1: no" in str(
+        only(Failure, run.read("own.rules:1: no", source="stderr"))
+    )

@@ -67,6 +67,8 @@ class CodexSession(CliSession):
         self._fast: dict[str, bool] = {}
         """Whether each thread is served at the priority tier."""
         self._under_way = False
+        self._bad_settings = ""
+        """The complaint about its settings so far. Its lines can arrive one at a time."""
 
     def hook(self, payload: Json) -> Hook:
         # A subagent has a session file of its own.
@@ -185,7 +187,8 @@ class CodexSession(CliSession):
         # Later, these words could be quoted from a command of the agent's.
         if self._under_way or self.journal["asked"]:
             return
-        if settings := _BAD_SETTINGS.search(text):
+        if settings := _BAD_SETTINGS.search(f"{self._bad_settings}\n{text}"):
+            self._bad_settings = settings[0][: 2 * _DETAIL_WIDTH]
             yield from unfit(
                 f"Codex cannot load its settings. Fix this: {one_line(settings[0], _DETAIL_WIDTH)}"
             )
