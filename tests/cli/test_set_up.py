@@ -13,9 +13,9 @@ from tower.factory.clis import CLIS
 from tower.factory.loader import load
 from tower.factory.model import Label
 from tower.rules.gate import Passed, judge
-from tower.rules.notes import briefed
 from tower.rules.records import Notes
 from tower.rules.shell import analyse
+from tower.rules.steering.notes import briefed
 from tower.rules.taint import Taint
 from tower.rules.uses import shell_uses
 from tower.runners.differences import Difference

@@ -12,7 +12,7 @@ import pytest
 
 from tests.support.waiting import until
 from tower.engine.core.secrets import Tokens
-from tower.rules import messages as rules
+from tower.rules.steering import messages as rules
 
 PAIR = """
     [defaults]

@@ -7,8 +7,8 @@ import pytest
 
 from tower.factory.model import Agent, Label, Rails
 from tower.rules.briefing import Briefing, Continuation
-from tower.rules.conversations import CAUSES, has_history, resuming, was_rejected, why_afresh
 from tower.rules.records import Flight, Itinerary, Resumption, Run, RunState
+from tower.rules.steering.conversations import CAUSES, has_history, resuming, was_rejected, why_afresh
 from tower.rules.taint import Taint
 
 NEW = Run("run-2", "coder", "itn-1", "flt-2", 3, 0, "/new", "/new", "main", cli="claude")

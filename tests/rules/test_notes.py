@@ -1,8 +1,8 @@
 import pytest
 
 from tower.factory.model import Label
-from tower.rules import notes as rules
 from tower.rules.records import Notes
+from tower.rules.steering import notes as rules
 from tower.rules.taint import Taint
 
 PUBLIC, PRIVATE = Taint(), Taint(Label.PRIVATE, ("read .env",))

@@ -6,12 +6,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from tower.factory.model import Agent, Pipeline
-from tower.rules.conversations import CAUSES, OPERATORS_WORDS
 from tower.rules.fuel import remaining_usd
-from tower.rules.messages import Message, worded
-from tower.rules.notes import briefed
 from tower.rules.records import SOURCE, Itinerary, Notes, Resumption, Run
 from tower.rules.refusal import listing
+from tower.rules.steering.conversations import CAUSES, OPERATORS_WORDS
+from tower.rules.steering.messages import Message, worded
+from tower.rules.steering.notes import briefed
 from tower.rules.tasks.feedback import finding
 from tower.rules.tasks.records import Task, TaskText
 from tower.text import one_line

@@ -6,8 +6,8 @@ from typing import Any
 from tower.engine.core.idempotency import Result
 from tower.engine.core.live_runs import LiveRun
 from tower.engine.engine import Engine
-from tower.rules.messages import worded
 from tower.rules.refusal import Refusal
+from tower.rules.steering.messages import worded
 from tower.runners.interface import Json
 
 Scope = MutableMapping[str, Any]

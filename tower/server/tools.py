@@ -28,10 +28,10 @@ from tower.rules.friction import FrictionSignal
 from tower.rules.fuel import remaining_usd
 from tower.rules.itinerary import Outcome
 from tower.rules.lifecycle import Move
-from tower.rules.notes import LOGBOOK, LONGEST_NOTES, why_withheld
 from tower.rules.permits import Target
 from tower.rules.records import Flight, Service, ServiceState
 from tower.rules.refusal import RUN_ENDING, Refusal
+from tower.rules.steering.notes import LOGBOOK, LONGEST_NOTES, why_withheld
 from tower.rules.tasks.importing import BacklogItem
 from tower.text import one_line
 

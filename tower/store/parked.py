@@ -3,8 +3,8 @@
 from dataclasses import replace
 from typing import Literal
 
-from tower.rules.parking import ParkedRequest, ParkedRun
 from tower.rules.records import Run
+from tower.rules.steering.parking import ParkedRequest, ParkedRun
 from tower.store.database import Database
 from tower.store.table import RecordTable
 

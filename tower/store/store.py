@@ -9,8 +9,6 @@ from typing import Any
 from tower.protocol import events
 from tower.rules.damage.ownership import OwnWork
 from tower.rules.itinerary import is_cut_off
-from tower.rules.messages import Delivery, Message
-from tower.rules.parking import CANNOT_GO_ON, ParkedRun
 from tower.rules.pauses import RunnerPause
 from tower.rules.records import (
     PENDING,
@@ -25,6 +23,8 @@ from tower.rules.records import (
     Service,
 )
 from tower.rules.scent import Scent
+from tower.rules.steering.messages import Delivery, Message
+from tower.rules.steering.parking import CANNOT_GO_ON, ParkedRun
 from tower.rules.tasks.records import (
     Check,
     ImportedItem,

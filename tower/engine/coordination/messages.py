@@ -13,9 +13,9 @@ from functools import partial
 from tower.engine.core.context import Context
 from tower.engine.core.live_runs import LiveRun
 from tower.protocol import events
-from tower.rules import messages as rules
-from tower.rules.messages import Delivery, Message
 from tower.rules.records import Itinerary, Run, RunState
+from tower.rules.steering import messages as rules
+from tower.rules.steering.messages import Delivery, Message
 
 _RECORD_LAG = 0.5
 """Seconds that a CLI may take to write down what it has been given."""

@@ -4,9 +4,9 @@ from tower.engine.core.context import Context
 from tower.factory.model import Label
 from tower.protocol import events
 from tower.protocol.note_requests import EditNotes
-from tower.rules import notes as rules
 from tower.rules.records import OPERATOR, Notes, Run
 from tower.rules.refusal import Refusal, listing, nearest, quoted
+from tower.rules.steering import notes as rules
 from tower.rules.taint import Taint
 
 

@@ -12,9 +12,9 @@ from tower.engine.core.parked_runs import ParkedRuns
 from tower.factory.model import HOUR, Label
 from tower.protocol import events
 from tower.rules.friction import FrictionSignal
-from tower.rules.parking import ParkedRequest, likeness_of_question
 from tower.rules.records import Run
 from tower.rules.refusal import Refusal, quoted
+from tower.rules.steering.parking import ParkedRequest, likeness_of_question
 from tower.text import one_line
 
 PATIENCE = HOUR

@@ -6,8 +6,8 @@ from functools import partial
 from tower.engine.core.context import Context
 from tower.engine.core.live_runs import LiveRun, LiveRuns
 from tower.protocol import events
-from tower.rules.parking import DENY, ParkedRequest, ParkedRun, why_parked
 from tower.rules.records import Run, RunState
+from tower.rules.steering.parking import DENY, ParkedRequest, ParkedRun, why_parked
 
 
 class ParkedRuns:

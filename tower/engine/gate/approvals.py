@@ -20,10 +20,10 @@ from tower.protocol import gate_events
 from tower.protocol.views import Answer
 from tower.rules.calls import Call
 from tower.rules.gate import Held, Passed, judge
-from tower.rules.parking import AGAIN, DENY, ONCE, HeldCall, ParkedRequest, likeness_of_call
 from tower.rules.policy import always
 from tower.rules.records import Run
 from tower.rules.refusal import Refusal, quoted
+from tower.rules.steering.parking import AGAIN, DENY, ONCE, HeldCall, ParkedRequest, likeness_of_call
 from tower.rules.taint import Taint
 from tower.timers import Countdown
 

@@ -27,9 +27,9 @@ from tower.rules import shell_windows, trust
 from tower.rules.calls import BOOKKEEPING, EDIT, NET, SEND, SHELL, WEB, Call, Verdict
 from tower.rules.friction import FrictionSignal
 from tower.rules.gate import UNKNOWN, Held, Passed, Use, blocked, judge, tool_terms
-from tower.rules.parking import HeldCall
 from tower.rules.policy import deny
 from tower.rules.records import RunState, with_denial
+from tower.rules.steering.parking import HeldCall
 from tower.rules.taint import Taint
 from tower.store.opening import StoreError
 from tower.text import one_line

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from tower.protocol import gate_events
 from tower.rules.gate import Use
-from tower.rules.parking import DENY, HeldCall
 from tower.rules.records import with_denial
+from tower.rules.steering.parking import DENY, HeldCall
 from tower.store.store import Store
 from tower.text import one_line
 

@@ -16,13 +16,13 @@ from tower.engine.runs.observer import RunObserver
 from tower.engine.runs.runner_health import RunnerHealth
 from tower.process.interface import Exit
 from tower.protocol import events
-from tower.rules.conversations import was_rejected
 from tower.rules.dispatch import runs_remaining
 from tower.rules.friction import FrictionSignal
 from tower.rules.itinerary import concluded, ended, flies_again, reported_failure, restarts_after
-from tower.rules.messages import Message
 from tower.rules.records import Flight, FlightState, Resumption, Run, RunState
 from tower.rules.run_phases import Step
+from tower.rules.steering.conversations import was_rejected
+from tower.rules.steering.messages import Message
 from tower.rules.taint import Taint
 from tower.store.opening import StoreError
 

@@ -5,9 +5,9 @@ from functools import partial
 from tower.engine.core.context import Context
 from tower.engine.core.live_runs import LiveRun
 from tower.protocol import events
-from tower.rules import conversations as rules
 from tower.rules.briefing import Continuation
 from tower.rules.records import Flight, Run
+from tower.rules.steering import conversations as rules
 
 
 class Conversations:

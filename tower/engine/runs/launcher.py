@@ -33,9 +33,9 @@ from tower.protocol import events
 from tower.rules.briefing import Assignment, Briefing
 from tower.rules.dispatch import Authorised, runs_remaining
 from tower.rules.itinerary import visited_by
-from tower.rules.notes import LOGBOOK, why_withheld
 from tower.rules.records import Flight, FlightState, Itinerary, Run
 from tower.rules.run_phases import Step
+from tower.rules.steering.notes import LOGBOOK, why_withheld
 from tower.rules.taint import Taint, within
 from tower.runners.interface import Prices
 from tower.runners.registry import preset_for

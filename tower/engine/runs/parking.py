@@ -11,9 +11,9 @@ from tower.engine.flights.dispatcher import Dispatcher
 from tower.engine.flights.fuel import Fuel
 from tower.engine.flights.itineraries import Itineraries
 from tower.protocol import events
-from tower.rules.parking import CANNOT_GO_ON, on_resuming
 from tower.rules.records import FlightState, Resumption, Run, RunState
 from tower.rules.refusal import Refusal
+from tower.rules.steering.parking import CANNOT_GO_ON, on_resuming
 
 
 class Parking:

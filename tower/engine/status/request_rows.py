@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from tower.engine.core.secrets import blank_tokens
 from tower.protocol import views
-from tower.rules.parking import HeldCall
+from tower.rules.steering.parking import HeldCall
 from tower.store.store import Store
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from tower.engine.tasks import work
 from tower.rules.records import Itinerary, Run
 from tower.rules.refusal import Refusal
-from tower.rules.takeovers import refuse_taken
+from tower.rules.steering.takeovers import refuse_taken
 from tower.rules.tasks.records import Task
 from tower.store.store import Store
 

@@ -19,9 +19,9 @@ from tower.factory.model import Agent, Tuning
 from tower.node.launches.interface import Variables
 from tower.node.terminals.interface import Screen, ScreenSpec
 from tower.protocol import events, requests, results, views
-from tower.rules import takeovers as rules
 from tower.rules.records import Itinerary, Resumption, Run, RunState, Takeover
 from tower.rules.refusal import Refusal
+from tower.rules.steering import takeovers as rules
 from tower.rules.taint import Taint
 from tower.runners.registry import preset_for
 

@@ -12,10 +12,10 @@ from tower.engine.tasks.verbs import TaskVerbs
 from tower.engine.tasks.work import Work
 from tower.protocol.task_requests import TellTask
 from tower.rules.dispatch import within_limits
-from tower.rules.messages import Message, may_send
 from tower.rules.records import Flight, Itinerary, Resumption, Run
 from tower.rules.refusal import Refusal
-from tower.rules.takeovers import refuse_taken
+from tower.rules.steering.messages import Message, may_send
+from tower.rules.steering.takeovers import refuse_taken
 from tower.rules.tasks.records import Task, TaskState
 
 

@@ -20,7 +20,7 @@ from tower.engine.tasks.verifier import Verification, Verifier
 from tower.factory.model import Pipeline
 from tower.rules.records import Itinerary, ItineraryState, Run
 from tower.rules.refusal import Refusal
-from tower.rules.takeovers import refuse_taken
+from tower.rules.steering.takeovers import refuse_taken
 from tower.rules.tasks import outcomes
 from tower.rules.tasks.outcomes import TaskMove
 from tower.rules.tasks.records import Check, CheckResult, Reason, Task, TaskState

@@ -10,8 +10,8 @@ from tower.node.repositories.interface import Measurement
 from tower.rules.briefing import title_of
 from tower.rules.records import TRIGGER, Itinerary
 from tower.rules.refusal import Refusal
+from tower.rules.steering.takeovers import refuse_taken
 from tower.rules.taint import Taint
-from tower.rules.takeovers import refuse_taken
 from tower.rules.tasks.admission import refuse_overflow
 from tower.rules.tasks.records import MOST_OPEN_TASKS, TaskState
 from tower.rules.tasks.states import TaskEvent, may_move

@@ -14,7 +14,7 @@ from tower.engine.tasks.transitions import Transitions
 from tower.node.workspaces.interface import WorkspaceError
 from tower.protocol import events, task_requests
 from tower.rules.refusal import Refusal
-from tower.rules.takeovers import refuse_taken
+from tower.rules.steering.takeovers import refuse_taken
 from tower.rules.tasks import admission, operator
 from tower.rules.tasks.dependencies import refuse_cycle, upstream
 from tower.rules.tasks.importing import BacklogItem

@@ -17,8 +17,8 @@ from tower.protocol.errors import from_reply
 from tower.protocol.home import Home
 from tower.protocol.requests import AnswerPrompt, AnswerQuestion
 from tower.rules import prefixes
-from tower.rules.parking import DENY, ONCE
 from tower.rules.refusal import Refusal, quoted
+from tower.rules.steering.parking import DENY, ONCE
 from tower.server import arguments
 from tower.server.engine_lock import engine_lock
 

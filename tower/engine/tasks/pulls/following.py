@@ -7,7 +7,7 @@ from tower.engine.flights.merged_labels import label_merged_files
 from tower.engine.tasks.merging.branches import delete_merged
 from tower.engine.tasks.pulls.steps import GH_LIMITS, GIT_LIMITS, PullSteps
 from tower.node.workspaces.interface import WorkspaceError
-from tower.rules.takeovers import refuse_taken
+from tower.rules.steering.takeovers import refuse_taken
 from tower.rules.tasks import pulls
 from tower.rules.tasks.hosted import PullState, PullStatus
 from tower.rules.tasks.records import Publication, Task, TaskState, fetched_ref
