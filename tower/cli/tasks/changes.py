@@ -86,9 +86,7 @@ def add(
 
 @click.command(
     "import",
-    epilog=examples(
-        "tower tasks import TODO.md", "gh issue list --json number,title,body | tower tasks import -"
-    ),
+    epilog=examples("tower tasks import TODO.md", "./my-tasks.sh | tower tasks import -"),
 )
 @click.argument("file", metavar="FILE|-", type=click.File("rb"))
 @_pipeline_option
