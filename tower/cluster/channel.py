@@ -1,0 +1,58 @@
+"""The two ends of the connection between an engine and one node, as the rest of the package sees them."""
+
+from collections.abc import AsyncGenerator, Callable
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+
+class NodeRestarted(Exception):
+    """The node's process is a new one. It knows nothing of the request, which may or may not have been carried out."""
+
+
+@dataclass(frozen=True)
+class Greeting:
+    """What an engine tells a node first."""
+
+    factory: str
+    """Names the engine's store, and so the node's folder for it. One node can serve several."""
+    name: str
+    """The factory's own name."""
+    lease: float
+    state_dir: str
+    """The engine's `Home.folder`, by which it names worktrees and conversations."""
+    factory_file: str
+
+
+class Channel(Protocol):
+    """The engine's end. Requests start on the node in the order in which they were made, and run side by side.
+
+    A request waits while the node is silent, and is carried out once. Cancelling it cancels it on the node.
+    It raises what the node raised, or `NodeRestarted`, or `NodeLost`.
+    """
+
+    name: str
+
+    async def call(self, method: str, *arguments: Any, **keywords: Any) -> Any:
+        """Await a method of the `Served` object. `method` is a dotted name, such as `files.inspect`."""
+
+    def notify(self, method: str, *arguments: Any, **keywords: Any) -> None:
+        """Like `call`, but nobody waits for the result, and it may go with the next request."""
+
+    def stream(self, method: str, *arguments: Any, **keywords: Any) -> AsyncGenerator[Any, None]:
+        """Iterate over a method that is an asynchronous generator. The node sends a bounded amount ahead."""
+
+    def on_fresh(self, listener: Callable[[], None]) -> None:
+        """Call a listener whenever the `Served` object is a new one, before any waiting request is sent."""
+
+
+class Served(Protocol):
+    """The node's end: one object for each engine that greets it, whose attributes are the node's parts."""
+
+    async def lease_lapsed(self) -> None:
+        """Freeze everything, because the engine has not been heard from for the lease."""
+
+    async def lease_renewed(self) -> None:
+        """Undo `lease_lapsed` alone. Called only on the word of an engine that has not given the node up."""
+
+    async def close(self) -> None:
+        """Called before the next engine of the same factory is served. Live processes freeze."""
