@@ -51,7 +51,7 @@ _CHOICES = {
     "parks": ("deny", "park"),
     "warn_on_conflict": ("refuse", "warn"),
 }
-_DURATIONS = re.compile(r"(.*_)?timeout|silent_after|every|window|half_lives")
+_DURATIONS = re.compile(r"(.*_)?timeout|silent_after|every|lease|give_up_after|window|half_lives")
 _WITHHELD = ("env", "headers")
 
 
@@ -78,7 +78,7 @@ def _differences(key: Key, field: str, old: Any, new: Any) -> Iterator[str]:
         for each in fields(new):
             inner = _key_of(key, each.name)
             yield from _differences(inner, each.name, getattr(old, each.name), getattr(new, each.name))
-    elif field == "source":
+    elif field in ("source", "cluster"):
         yield from _entries(key[:-1], field, {field: old} if old else {}, {field: new} if new else {})
     else:
         before, after = _shown(field, old), _shown(field, new)

@@ -8,7 +8,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from tower.factory.checks import checkout, consistency, fallbacks, machine, reach
+from tower.factory.checks import checkout, cluster, consistency, fallbacks, machine, reach
 from tower.factory.model import Factory
 from tower.factory.problems import Finding, Problem, Unreadable, Where, listed, position, quoted
 from tower.factory.schema import tables
@@ -107,6 +107,9 @@ def _examine(data: dict[str, Any], files: Sources) -> tuple[Factory, list[Findin
     errors = [each.where for each in reports if isinstance(each, Finding) and each.severity == "error"]
     if not any(map(_shapes_the_graph, (*spoilt, *errors))):
         reports += reach.check_routes(factory, document)
+    reports += cluster.check(document, is_declared="cluster" in data)
+    if not any(where[0] == "pipelines" for where in spoilt):
+        reports += cluster.unused(document)
     reports += fallbacks.check(factory)
     reports += machine.check(factory, document)
     reports += checkout.check(factory)

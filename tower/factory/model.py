@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Literal, NoReturn
 
 from tower.factory.clis import Cli
+from tower.factory.cluster import ClusterSettings
 from tower.factory.graph import RouteGraph
 from tower.factory.servers import McpServer
 from tower.factory.service_template import Template
@@ -186,6 +187,8 @@ class Pipeline:
     trigger: Trigger = Trigger()
     message: str = ""
     per_itinerary: bool = False
+    nodes: tuple[str, ...] = ()
+    """Tags of the nodes on which it runs, or `*` for any. Empty for this machine."""
     resumes: bool = False
     overlap: Literal["skip", "allow"] = "skip"
     setup: tuple[str, ...] = ()
@@ -339,6 +342,7 @@ class Factory:
     half_lives: Mapping[ScentKind, float] = field(default_factory=lambda: dict(HALF_LIVES))
     taint: TaintPolicy = TaintPolicy()
     templates: Mapping[str, Template] = field(default_factory=dict)
+    cluster: ClusterSettings | None = None
 
     @property
     def folder(self) -> Path:

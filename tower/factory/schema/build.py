@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from tower.factory import model
+from tower.factory.cluster import ClusterSettings
 from tower.factory.graph import Edge, Join, RouteGraph
 from tower.factory.model import Label
 from tower.factory.schema import tables
@@ -59,7 +60,13 @@ def build(document: tables.DocumentTable, path: Path, prompts: Mapping[str, Prom
         templates={
             name: _template(name, template, folder, work_dir) for name, template in document.templates.items()
         },
+        cluster=_cluster(document.cluster, folder) if document.cluster else None,
     )
+
+
+def _cluster(cluster: tables.ClusterTable, folder: Path) -> ClusterSettings:
+    keys = absolute(cluster.keys, folder)
+    return ClusterSettings(cluster.address, keys, cluster.lease, cluster.give_up_after)
 
 
 def _cap(amount: float) -> float | None:
@@ -199,6 +206,7 @@ def _pipeline(
         trigger=pipeline.trigger,
         message=pipeline.message,
         per_itinerary=pipeline.workspace == "per-itinerary",
+        nodes=_union(pipeline.nodes),
         resumes=pipeline.resumes,
         overlap=pipeline.overlap,
         # These run in a worktree, so a relative program is looked for when they run.

@@ -14,6 +14,7 @@ from pydantic import (
 
 from tower.durations import brief
 from tower.factory.clis import Cli
+from tower.factory.cluster import ClusterSettings
 from tower.factory.model import (
     HALF_LIVES,
     Agent,
@@ -36,6 +37,7 @@ from tower.factory.task_source import TaskSource
 
 SALVAGE = "salvage"
 """A validation context: keep the valid keys of each table, and leave the rest at their defaults."""
+_STAND_INS = {"address": "tls://unknown:1"}
 
 
 def key(description: str, default: Any = None, *, alias: str | None = None) -> Any:
@@ -67,7 +69,7 @@ class TomlTable(BaseModel):
         except ValidationError as error:
             spoilt = {fault["loc"][0] for fault in error.errors()}
         stand_ins = {
-            name: "?" if field.annotation is str else ["?"]
+            name: _STAND_INS.get(name, "?") if field.annotation is str else ["?"]
             for name, field in cls.by_key().items()
             if field.is_required()
         }
@@ -241,6 +243,7 @@ class PipelineTable(EnvironmentTable):
     trigger: v.When = key("What starts it.", Trigger.kind)
     message: v.Text = key("The body of a flight that its trigger makes.", "")
     workspace: Literal["shared", "per-itinerary"] = key("`per-itinerary` is a git worktree each.", "shared")
+    nodes: v.Tags = key("Tags of the nodes on which it runs, or `*` for any; else this machine.", [])
     resumes: bool = key("Whether it fires only to pick up deferred work that is due.", False)
     overlap: Literal["skip", "allow"] = key(
         "Whether a tick fires while the last one's itinerary is running.", Pipeline.overlap
@@ -362,6 +365,15 @@ class TemplateTable(EnvironmentTable):
     loopback_ports: list[v.Port] = key("Local ports that it may reach from its sandbox.", [])
 
 
+class ClusterTable(TomlTable):
+    address: v.Scheduler = key("The scheduler, as `tls://HOST:PORT`.", ...)
+    keys: v.Word = key("The folder that `tower cluster keys` made.", ...)
+    lease: v.Duration = key("A node freezes its runs after this silence.", brief(ClusterSettings.lease))
+    give_up_after: v.Duration = key(
+        "A silent node's work flies elsewhere after this long.", brief(ClusterSettings.give_up_after)
+    )
+
+
 class DocumentTable(TomlTable):
     """A Tower factory: its agents, the routes between them, and the rails on their work."""
 
@@ -380,3 +392,4 @@ class DocumentTable(TomlTable):
     scent: ScentTable = key("How agents keep out of each other's way.", {})
     taint: TaintTable = key("The labels on data, and the gate.", {})
     templates: dict[str, TemplateTable] = key("The services that may be started, by name.", {})
+    cluster: ClusterTable | None = key("The Dask cluster whose nodes serve the pipelines that have `nodes`.")

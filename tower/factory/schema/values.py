@@ -15,6 +15,7 @@ from pathspec import GitIgnoreSpec
 from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, TypeAdapter, WithJsonSchema
 
 from tower import durations
+from tower.factory import cluster
 from tower.factory.model import MINUTE, Trigger
 from tower.factory.problems import quoted, suggest
 from tower.factory.servers import ENV_NAME, is_http_url, variables_in
@@ -128,6 +129,23 @@ def _redirect(value: str) -> str:
     return value
 
 
+def _scheduler(value: str) -> str:
+    if cluster.is_address(value):
+        return value
+    scheme, _, rest = value.rpartition("://")
+    fix = f'write "tls://{rest if cluster.host_and_port(rest) else "HOST:PORT"}"'
+    if scheme not in ("", "tls"):
+        raise Mistake(f"is {quoted(value)}, and a cluster has no mode without TLS", fix)
+    raise Mistake(f"is {quoted(value)}, which is not a scheduler's address", fix)
+
+
+def _tag(value: str) -> str:
+    if value != cluster.ANY_NODE and not cluster.is_name(value):
+        fix = 'list tags of letters, digits, `-`, `_` and `.`, as in ["linux", "gpu"], or write ["*"] for any node'
+        raise Mistake(f"has {quoted(value)}, which is not a tag", fix)
+    return value
+
+
 def _scopes(value: object) -> object:
     return value.split() if isinstance(value, str) else value
 
@@ -234,6 +252,8 @@ InnerPath = Annotated[Word, AfterValidator(_inner_path)]
 Branch = Annotated[Word, AfterValidator(_branch)]
 Url = Annotated[Text, AfterValidator(_url)]
 Redirect = Annotated[Text, AfterValidator(_redirect)]
+Scheduler = Annotated[Text, AfterValidator(_scheduler)]
+Tags = Annotated[list[Annotated[str, AfterValidator(_tag)]], BeforeValidator(_one_or_more), _STRINGS]
 Scopes = Annotated[list[Word], BeforeValidator(_scopes), _STRINGS]
 Port = Annotated[int, Field(ge=1, le=65535)]
 Count = Annotated[int, Field(ge=0, le=_LARGEST)]
