@@ -278,7 +278,7 @@ class Engine:
         self.sources.poll(False)
         self.supervisor.close()
         self.services.close()
-        await context.node.close()
+        await context.nodes.close()
         self._notifier.close()
         while context.tasks:  # A task may start another as it ends.
             for task in context.tasks - context.finishing:

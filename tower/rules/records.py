@@ -148,6 +148,8 @@ class Itinerary:
     """The files that conflicted when its task's target was merged into its worktree."""
     spared: int = 0
     """How many of its runs were ended by an outage, and so do not count toward `max_runs`."""
+    node: str | None = None
+    """The node that has its worktree, or last had it. `None` is the engine's own."""
 
 
 @dataclass(frozen=True)
@@ -238,6 +240,8 @@ class Run:
     """The run whose conversation it resumed."""
     began_in: str | None = None
     """The first run of that conversation."""
+    node: str | None = None
+    """The node that it flies on. `None` is the engine's own."""
 
     @property
     def first_run(self) -> str:

@@ -18,7 +18,7 @@ async def answer(engine: Engine, scope: messages.Scope, run: LiveRun, payload: J
     hook = await _take(engine, run, payload)
     verdict = hook if isinstance(hook, Verdict) else await _judge(engine, run, hook)
     try:
-        reply = await engine.context.node.launches.answer(run.id, payload, verdict)
+        reply = await engine.context.nodes.of(run.record).launches.answer(run.id, payload, verdict)
         if engine.messages.waits_for(run.id):
             is_after = isinstance(hook, Hook) and hook.after is not None
             return await messages.with_hook_reply(engine, scope, run, payload, reply, after_a_call=is_after)
@@ -31,7 +31,9 @@ async def answer(engine: Engine, scope: messages.Scope, run: LiveRun, payload: J
 async def _take(engine: Engine, run: LiveRun, payload: Json) -> Hook | Verdict:
     """Return what the request says, or a denial if it cannot be read."""
     try:
-        hook, position = await engine.context.node.launches.hook(run.id, whole_characters(payload))
+        hook, position = await engine.context.nodes.of(run.record).launches.hook(
+            run.id, whole_characters(payload)
+        )
         await engine.supervisor.hooked(run, hook, position)
     except (LookupError, RecursionError) as error:
         return Verdict(False, f"[blocked] Tower could not take this call: {error}")

@@ -23,7 +23,7 @@ async def with_hook_reply(
     if not (batch := await messages.next_for_cli(run, after_a_call=after_a_call)):
         return reply
     words = worded(batch, context.tokens.seal(run.record))
-    fuller = await context.node.launches.carry(run.id, payload, reply, words)
+    fuller = await context.nodes.of(run.record).launches.carry(run.id, payload, reply, words)
     if fuller is None or not messages.begin_reply(run, batch):
         return reply
     scope[CARRIES_FOR] = run

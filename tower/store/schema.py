@@ -104,6 +104,8 @@ STEPS = (
     ALTER TABLE runs ADD COLUMN began_in TEXT;
     ALTER TABLE runs ADD COLUMN marked_shell_since REAL;
     ALTER TABLE scents ADD COLUMN untrusted INT DEFAULT 0;
+    ALTER TABLE itineraries ADD COLUMN node TEXT;
+    ALTER TABLE runs ADD COLUMN node TEXT;
 
     CREATE TABLE parked_runs (
         id TEXT PRIMARY KEY REFERENCES runs ON DELETE CASCADE, itinerary TEXT NOT NULL, agent TEXT NOT NULL

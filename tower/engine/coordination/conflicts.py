@@ -55,7 +55,7 @@ class Conflicts:
             self._cursors.pop(run.project, None)
 
     async def _index_state(self, project: str, *, wait: bool) -> IndexState | None:
-        workspaces = self._context.node.workspaces
+        workspaces = self._context.nodes.at(project).workspaces
         return await workspaces.index_state(project, self._cursors.get(project), _LIMITS, wait=wait)
 
     def _record(self, state: IndexState, run: Run) -> None:

@@ -153,7 +153,10 @@ class Messages:
 
     async def _unrecorded(self, run: Run, given: Sequence[Message]) -> list[Message]:
         headings = {rules.heading(each, self._context.tokens.seal(run)): each for each in given}
-        return [headings[each] for each in await self._context.node.launches.unrecorded(run.id, [*headings])]
+        return [
+            headings[each]
+            for each in await self._context.nodes.of(run.id).launches.unrecorded(run.id, [*headings])
+        ]
 
     def _deliver(self, live: LiveRun, messages: Sequence[Message]) -> None:
         if not messages:

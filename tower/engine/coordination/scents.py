@@ -43,7 +43,7 @@ class Scents:
         self.rejected: int = context.store.setting("claims_rejected", 0)
         self.changed: Signal[Place] = Signal()
         self._context = context
-        self._files = context.node.files
+        self._nodes = context.nodes
         self._live_runs = live_runs
         self._overlaps = Overlaps(context)
         self._alarms: dict[str, Cancel] = {}
@@ -106,7 +106,7 @@ class Scents:
         """
         readings, label = self.field.readings(self._now(), run.project), run.taint
         doubtful = withheld_unless_paths(readings, label)
-        paths = await self._files.existing(run.project, doubtful) if doubtful else ()
+        paths = await self._nodes.of(run).files.existing(run.project, doubtful) if doubtful else ()
         marked = withheld_for_a_mark(readings, label, paths.__contains__)
         mark = BLANK
         if marked and not restricts_marked_runs(self._context.factory):
@@ -149,7 +149,7 @@ class Scents:
         return len(doomed)
 
     async def target(self, run: LiveRun, written: str, *, is_path: bool = False) -> Target:
-        return await self._files.target(
+        return await self._nodes.of(run.record).files.target(
             written, Location(run.record.work_dir, run.record.project), is_path=is_path
         )
 
@@ -162,10 +162,10 @@ class Scents:
         return author.taint.mark_alone() if author else Taint.marked(f"{scent.agent} had seen untrusted text")
 
     async def _name_in(self, project: str, written: str) -> str:
-        return (await self._files.target(written, Location(project, project))).name
+        return (await self._nodes.at(project).files.target(written, Location(project, project))).name
 
     async def _projects(self, folders: Iterable[str]) -> list[str]:
-        return sorted({(await self._files.locate(folder)).project for folder in folders})
+        return sorted({(await self._nodes.at(folder).files.locate(folder)).project for folder in folders})
 
     def _objection(self, run: LiveRun, target: Target) -> Objection | None:
         record = run.record

@@ -9,6 +9,7 @@ from typing import Any, Generic, TypeVarTuple
 from tower.callbacks import call_each
 from tower.engine.core import eager
 from tower.engine.core.clock import Clock
+from tower.engine.core.nodes import Nodes
 from tower.engine.core.secrets import Secrets, Tokens
 from tower.factory.model import Factory
 from tower.node.interface import Node
@@ -60,6 +61,8 @@ class Signals:
     """The store could be written, and now cannot."""
     trouble_over: Signal[()] = field(default_factory=Signal[()])
     factory_changed: Signal[()] = field(default_factory=Signal[()])
+    nodes_changed: Signal[()] = field(default_factory=Signal[()])
+    """The cluster has been opened or closed, or its status has changed."""
     operator_needed: Signal[str] = field(default_factory=Signal)
     operator_needed_for: Signal[str, str] = field(default_factory=Signal)
     """An itinerary, so that its task can be named, and what it needs."""
@@ -71,7 +74,7 @@ class Context:
     store: Store
     clock: Clock
     timers: Timers
-    node: Node
+    nodes: Nodes
     tokens: Tokens
     secrets: Secrets
     environment: Mapping[str, str]
@@ -92,6 +95,11 @@ class Context:
     """Set while the Ground Stop is not engaged."""
     tasks: set[asyncio.Task[Any]] = field(default_factory=set)
     finishing: set[asyncio.Task[Any]] = field(default_factory=set)
+
+    @property
+    def node(self) -> Node:
+        """The engine's own node, which has the repositories. For a piece of work, use `nodes.of`."""
+        return self.nodes.home
 
     @property
     def stopped(self) -> bool:

@@ -33,10 +33,10 @@ class Supervised(Protocol):
 
 
 class Execution:
-    def __init__(self, context: Context, name: str, transcript: Transcript) -> None:
+    def __init__(self, context: Context, name: str, transcript: Transcript, node: str | None = None) -> None:
         self.pid: int | None = None
         self._context = context
-        self._launches = context.node.launches
+        self._launches = context.nodes.named(node).launches
         self._name = name
         self._transcript = transcript
         self._cursor: Cursor | None = None

@@ -1,7 +1,7 @@
 """The runs that have not ended, with what only a live engine knows of them."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
@@ -100,14 +100,14 @@ class LiveRuns:
     def freeze(self, runs: Sequence[LiveRun], reason: Freeze) -> None:
         for run in runs:
             run.frozen_for.add(reason)
-        self._context.at_once(self._context.node.launches.freeze([run.id for run in runs]))
+        for node, keys in _by_node(runs).items():
+            self._context.at_once(self._context.nodes.named(node).launches.freeze(keys))
 
     def thaw(self, runs: Sequence[LiveRun], reason: Freeze) -> None:
         for run in runs:
             run.frozen_for.discard(reason)
-        self._context.at_once(
-            self._context.node.launches.thaw([run.id for run in runs if not run.frozen_for])
-        )
+        for node, keys in _by_node(run for run in runs if not run.frozen_for).items():
+            self._context.at_once(self._context.nodes.named(node).launches.thaw(keys))
 
     def follow_pause(self, run: LiveRun) -> None:
         """Freeze a run and stop its clocks, or undo that, as its record says."""
@@ -191,3 +191,10 @@ class LiveRuns:
     def _refresh(self, key: str) -> None:
         if (run := self.runs.get(key)) and (record := self._context.store.runs.get(key)):
             run.record = record
+
+
+def _by_node(runs: Iterable[LiveRun]) -> dict[str | None, list[str]]:
+    found: dict[str | None, list[str]] = {}
+    for run in runs:
+        found.setdefault(run.record.node, []).append(run.id)
+    return found

@@ -7,6 +7,7 @@ from pathlib import Path
 from tower.engine.core import fingerprints
 from tower.engine.core.clock import Clock
 from tower.engine.core.context import Context
+from tower.engine.core.nodes import Nodes
 from tower.engine.core.secrets import Secrets, Tokens
 from tower.factory.model import Factory
 from tower.node.local import LocalNode
@@ -29,7 +30,8 @@ def open_context(
     path, timers = Path(home.factory), Timers()
     node = LocalNode(home, host, timers, environment, redactor)
     empty = Factory(path, path.parent.name, path.parent)
-    return Context(home, store, clock, timers, node, Tokens(key), redactor, environment, empty), node.trees
+    nodes = Nodes(node, store, home.worktrees)
+    return Context(home, store, clock, timers, nodes, Tokens(key), redactor, environment, empty), node.trees
 
 
 def close_store(context: Context) -> None:

@@ -30,13 +30,17 @@ def note_edit(context: Context, run: Run, targets: Iterable[Target]) -> None:
 async def before_run(context: Context, worktree: Worktree, agent: str, limits: Limits) -> None:
     itinerary = context.store.itineraries[worktree.id]
     if itinerary.tree_at_end is None and works_after_an_end(context.factory, itinerary, agent):
-        _store(context, worktree.id, tree_at_end=await context.node.workspaces.tree(worktree, limits))
+        _store(
+            context,
+            worktree.id,
+            tree_at_end=await context.nodes.of(worktree.id).workspaces.tree(worktree, limits),
+        )
 
 
 async def before_closing(context: Context, worktree: Worktree, limits: Limits) -> None:
     if seen := context.store.itineraries[worktree.id].tree_at_end:
         with suppress(WorkspaceError):  # closing meets the same fault, and reports it
-            if await context.node.workspaces.tree(worktree, limits) not in (None, seen):
+            if await context.nodes.of(worktree.id).workspaces.tree(worktree, limits) not in (None, seen):
                 await context.persist(lambda: _store(context, worktree.id, changed_after_end=True))
 
 

@@ -78,7 +78,9 @@ class Damage:
             if not seen.may_destroy:
                 return seen
             scope = scope_of(self._context, run.record)
-            found = await self._context.node.files.losses(scope, call, self._ownership(run.record))
+            found = await self._context.nodes.of(run.record).files.losses(
+                scope, call, self._ownership(run.record)
+            )
         except TooLarge as limit:
             return replace(seen, forbidden=f"Tower cannot check this call: {limit}")
         if not self._context.factory.warn_on_conflict and (why := losses.refusal(found)):
@@ -135,7 +137,7 @@ class Damage:
         work = self._work_of(record.itinerary)
         if not within(record.work_dir, self._context.home.worktrees):
             scope = scope_of(self._context, record)
-            found = await self._context.node.files.baseline(
+            found = await self._context.nodes.of(run.record).files.baseline(
                 scope, replace(self._ownership(record), claims={})
             )
             if found.is_tracked:

@@ -110,7 +110,7 @@ class FileLabels:
         scope = scope_of(self._context, run)
         try:
             await self.feed.flush()
-            return await patiently(partial(self._context.node.files.survey, scope))
+            return await patiently(partial(self._context.nodes.of(run).files.survey, scope))
         except Exception as error:
             log.warning("the files of %s could not be checked: %s", run.id, error)
         if (taint := shell_windows.watched(run)).is_blank:

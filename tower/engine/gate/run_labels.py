@@ -15,7 +15,7 @@ from tower.engine.gate.branch_marks import mark_of_branches
 from tower.engine.gate.file_labels import FileLabels
 from tower.factory.clis import capabilities
 from tower.factory.model import Factory, Label
-from tower.node.files.interface import Facts, RunScope, TooLarge
+from tower.node.files.interface import Facts, Files, RunScope, TooLarge
 from tower.rules import shell_windows
 from tower.rules.calls import NET, READ, SEND, SHELL, WEB, Call
 from tower.rules.gate import Use
@@ -32,7 +32,6 @@ class RunLabels:
     ) -> None:
         self._services = services
         self._context = context
-        self._files = context.node.files
         self._live_runs = live_runs
         self._file_labels = file_labels
         self._scopes: WeakKeyDictionary[LiveRun, tuple[Factory, RunScope]] = WeakKeyDictionary()
@@ -45,7 +44,10 @@ class RunLabels:
             return Facts((tool_use(call),))
         try:
             facts = await self._ask(
-                run, lambda scope, label: self._files.inspect(self._with_ports(scope, run, call), label, call)
+                run,
+                lambda scope, label: self._files(run).inspect(
+                    self._with_ports(scope, run, call), label, call
+                ),
             )
         except TooLarge as limit:
             return Facts(forbidden=f"Tower cannot check this call: {limit}")
@@ -57,7 +59,7 @@ class RunLabels:
         if call.tool not in (READ, SHELL) or not self._may_rise(run.record.taint):
             return
         facts = await self._ask(
-            run, lambda scope, label: self._files.inspect_result(scope, label, call, result)
+            run, lambda scope, label: self._files(run).inspect_result(scope, label, call, result)
         )
         self.rise(run, [facts.reads])
 
@@ -70,7 +72,7 @@ class RunLabels:
         facts, text = Facts(), prompt if prompt and "@" in prompt else ""
         if instructed_by or text:
             facts = await self._ask(
-                run, lambda scope, label: self._files.inspect_prompt(scope, label, instructed_by, text)
+                run, lambda scope, label: self._files(run).inspect_prompt(scope, label, instructed_by, text)
             )
         self.rise(run, [facts.reads])
         if _is_unseen(run.record):
@@ -87,6 +89,9 @@ class RunLabels:
                     store.events.add(event)
                 store.after_commit(lambda: self._context.signals.label_rose(run.record))
         self._suspect_unasked_writes(run)
+
+    def _files(self, run: LiveRun) -> Files:
+        return self._context.nodes.of(run.record).files
 
     def _may_rise(self, taint: Taint) -> bool:
         return taint.label is not Label.PRIVATE or (not taint.untrusted and self._file_labels.may_mark())

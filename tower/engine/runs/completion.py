@@ -68,7 +68,7 @@ class Completion:
 
     async def abandon(self, run: Run, why: str) -> None:
         """Fail a stored run that cannot be supervised, and kill whatever is left of it."""
-        await self._context.node.launches.end(run.id)
+        await self._context.nodes.of(run.id).launches.end(run.id)
         await self._context.persist(partial(self._fail, run, why, partial(self._announce, run.id)))
 
     def _conclude(self, live: LiveRun, exit: Exit, observer: RunObserver, missed: list[Message]) -> None:
@@ -152,7 +152,8 @@ class Completion:
         context, run = self._context, self._store.runs[key]
         label = run.taint.join(Taint(context.factory.taint.workspace))
         context.spawn(
-            context.node.launches.archive(key, context.tokens.of(key), run.first_run, label), finish=True
+            context.nodes.of(run).launches.archive(key, context.tokens.of(key), run.first_run, label),
+            finish=True,
         )
         context.signals.run_ended(run)
 

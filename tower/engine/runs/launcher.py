@@ -60,7 +60,6 @@ class Launcher:
         self._context = context
         self._store = context.store
         self._live_runs = live_runs
-        self._launches = context.node.launches
         self._sandboxes = sandboxes
         self._supervisor = supervisor
         self._worktrees = worktrees
@@ -105,6 +104,7 @@ class Launcher:
             attempt=flight.attempt,
             ancestry={**flight.ancestry, agent.name: (flight.repeats and flight.wave) or itinerary.runs + 1},
             taint=flight.taint.join(own, self._mark_of_feedback(itinerary, flight)),
+            node=itinerary.node,
         )
         run = self._conversations.take_up(run, flight)
         live = self._live(run)
@@ -152,13 +152,15 @@ class Launcher:
         begun = (key for key, each in store.itineraries.live.items() if each.runs and not each.repository)
         runs = (run for key in begun for run in store.runs.select("itinerary = ?", key))
         used = {run.work_dir for run in runs if run.pid or run.id in adopted}
-        self._context.at_once(patiently(partial(self._launches.note_folders, declared, existed=used)))
+        self._context.at_once(
+            patiently(partial(self._context.node.launches.note_folders, declared, existed=used))
+        )
 
     def _live(self, run: Run) -> LiveRun:
         context = self._context
         agent = context.factory.agents.get(run.agent) or Agent(run.agent, Path(run.work_dir))
         transcript = Transcript(context, run.id)
-        execution = Execution(context, run.id, transcript)
+        execution = Execution(context, run.id, transcript, run.node)
         return LiveRun(run, agent, transcript, execution)
 
     async def _start(self, work_dir: str, live: LiveRun) -> None:
@@ -173,12 +175,14 @@ class Launcher:
         if live.record.sandboxed:
             await self._sandboxes.confine(live, prepared)
         await self._context.released.wait()
-        await self._launches.start(live.id)
+        await self._context.nodes.of(live.record).launches.start(live.id)
 
     async def _prepare(self, live: LiveRun, work_dir: str) -> Prepared:
         lost: str | None = None
         while True:
-            match await self._launches.prepare(await self._spec(live, work_dir)):
+            match await self._context.nodes.of(live.record).launches.prepare(
+                await self._spec(live, work_dir)
+            ):
                 case Location() as found:
                     if len(self._locations) >= _MOST_LOCATIONS:
                         self._locations.clear()

@@ -53,12 +53,12 @@ class Sandboxes:
         context = self._context
         models = [endpoint for url in prepared.needs.models if (endpoint := _endpoint(url))]
         ports = _fixed_ports(context, run, models)
-        mounts = await context.node.files.plan_mounts(self._mount_request(run, prepared))
+        mounts = await context.nodes.of(run.record).files.plan_mounts(self._mount_request(run, prepared))
         await hide_from_git(context, f"{context.home.worktrees}/{run.record.itinerary}", mounts.private)
         terms = SandboxTerms(models, proxy_port(ports), sorted(ports), mounts.hidden)
         self._stop_serving(run.id)
         label = run.record.taint.join(Taint(context.factory.taint.workspace))
-        await context.node.launches.confine(
+        await context.nodes.of(run.record).launches.confine(
             run.id, SandboxSpec(terms, mounts.access, mounts.replaced, label, mounts.sources)
         )
         self.serve(run, terms)
@@ -112,7 +112,9 @@ async def hide_from_git(context: Context, worktree: str, hidden: Sequence[str]) 
     """Tell git not to look at hidden tracked files, on which it would fail. Only for Tower's own worktrees."""
     if paths := [path for path in hidden if within(path, worktree)]:
         with suppress(WorkspaceError):
-            await context.node.workspaces.assume_unchanged(worktree, paths, Limits(context.factory.timeout))
+            await context.nodes.at(worktree).workspaces.assume_unchanged(
+                worktree, paths, Limits(context.factory.timeout)
+            )
 
 
 def _endpoint(url: str) -> tuple[str, int] | None:

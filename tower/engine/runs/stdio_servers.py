@@ -26,7 +26,7 @@ class StdioServer:
         self.fate = ""
         """Why it has gone, once it has."""
         self._context = context
-        self._launches = context.node.launches
+        self._launches = context.nodes.of(run.record).launches
         self._name = f"{run.id}.{os.urandom(3).hex()}"
         argv, cwd = command_of(server, context.factory.folder, run.agent.name)
         self._spec = CommandSpec(

@@ -151,7 +151,7 @@ class Supervisor:
 
     async def catch_up(self, run: LiveRun) -> None:
         """Take in the output that a run has written so far, before acting on something that it did later."""
-        await run.execution.reach(await self._context.node.launches.catch_up(run.id))
+        await run.execution.reach(await self._context.nodes.of(run.record).launches.catch_up(run.id))
         self._observe(run, ())
 
     def close(self) -> None:

@@ -1,0 +1,96 @@
+"""The engine's nodes: its own, called home, and those of its cluster. A name of `None` means home."""
+
+import asyncio
+from collections.abc import Collection, Sequence
+
+from tower.node.awaited import awaited_node
+from tower.node.cluster import Cluster, ClusterStatus, NodeState
+from tower.node.interface import Node
+from tower.rules.records import Itinerary, Run
+from tower.store.store import Store
+
+
+class Nodes:
+    def __init__(self, home: Node, store: Store, worktrees: str) -> None:
+        self.home = home
+        self.cluster: Cluster | None = None
+        self.fault: str | None = None
+        """Why the factory's cluster could not be opened, and the fix."""
+        self._store = store
+        self._worktrees = f"{worktrees}/"
+        self._opened = asyncio.Event()
+
+    def named(self, name: str | None) -> Node:
+        """Return a node. While no cluster is open, requests to any but home wait for one."""
+        if name is None:
+            return self.home
+        if self.cluster is not None:
+            return self.cluster.node(name)
+
+        async def find() -> Node:
+            return (await self._until_open()).node(name)
+
+        return awaited_node(find)
+
+    def of(self, work: Itinerary | Run | str) -> Node:
+        """Return the node of an itinerary or a run, given its record or its id."""
+        return self.named(self.name_of(work))
+
+    def name_of(self, work: Itinerary | Run | str) -> str | None:
+        if not isinstance(work, str):
+            return work.node
+        record = (self._store.runs if work.startswith("run-") else self._store.itineraries).get(work)
+        return record.node if record else None
+
+    def at(self, path: str) -> Node:
+        """Return the node that has one of the engine's paths: a worktree's own, and home for any other."""
+        return self.named(self.name_at(path))
+
+    def name_at(self, path: str) -> str | None:
+        if not path.startswith(self._worktrees):
+            return None
+        return self.name_of(path.removeprefix(self._worktrees).partition("/")[0])
+
+    def all(self, *states: NodeState) -> dict[str | None, Node]:
+        """Return home and the cluster's nodes by name: those in the given states, or else in any."""
+        names = [each.name for each in self.status().nodes if not states or each.state in states]
+        return {name: self.named(name) for name in (None, *names)}
+
+    def status(self) -> ClusterStatus:
+        return self.cluster.status() if self.cluster else ClusterStatus((), self.fault)
+
+    async def place(
+        self,
+        key: str,
+        tags: Sequence[str],
+        *,
+        avoid: Collection[str] = (),
+        prefer: str | None = None,
+        takes_slot: bool = True,
+    ) -> str | None:
+        """Wait for a node, as `Cluster.place` does. Work with no tags stays at home, and never waits."""
+        if not tags:
+            return None
+        cluster = await self._until_open()
+        return await cluster.place(key, tags, avoid=avoid, prefer=prefer, takes_slot=takes_slot)
+
+    def release(self, key: str) -> None:
+        if self.cluster is not None:
+            self.cluster.release(key)
+
+    def attach(self, cluster: Cluster | None) -> None:
+        self.cluster = cluster
+        if cluster is None:
+            self._opened.clear()
+        else:
+            self._opened.set()
+
+    async def close(self) -> None:
+        await self.home.close()
+        if self.cluster is not None:
+            await self.cluster.close()
+
+    async def _until_open(self) -> Cluster:
+        while self.cluster is None:
+            await self._opened.wait()
+        return self.cluster
