@@ -7,7 +7,7 @@ TOOLS := .venv/.tools
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: help install demo test test-slow test-install test-agents test-github test-sandbox lint check bench soak screenshots
+.PHONY: help install demo test test-slow test-install test-agents test-github test-sandbox test-cluster lint check bench soak screenshots
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-13s %s\n", $$1, $$2 }' Makefile
@@ -34,6 +34,9 @@ test-github: $(TOOLS) ## Test sources and pull requests with the real gh, agains
 
 test-sandbox: $(TOOLS) ## Install packages in the sandbox with the real pip, uv, npm, pnpm, cargo and go
 	sh tests/installs/run -n 2 --dist worksteal
+
+test-cluster: $(TOOLS) ## Test runs on other hosts, which are namespaces of this machine, over real Dask
+	sh tests/cluster/run -n 3 --dist worksteal
 
 lint: $(TOOLS) ## Check style, types and the contracts between packages
 	$(BIN)/ruff check .

@@ -47,7 +47,7 @@ class Shop(Tower):
     whose agents are puppets unless they set `runner = "builder"`.
     """
 
-    def __init__(self, root, toml="", *, files=None, builder=None, env=None, **pipeline):
+    def __init__(self, root, toml="", *, files=None, builder=None, env=None, folder="shop", **pipeline):
         self.notes = root / f"notes-{len(list(root.glob('notes-*')))}"
         self.notes.mkdir()
         tables = (
@@ -56,7 +56,7 @@ class Shop(Tower):
             _table("pipelines.build", {"entry": "builder", "workspace": "per-itinerary", **pipeline}),
         )
         files = {"README.md": "A shop.\n", **(files or {})}
-        super().__init__(root, "".join(tables) + toml, files=files, env=env)
+        super().__init__(root, "".join(tables) + toml, files=files, env=env, folder=folder)
         self.commit_all()
         self.git("config", "user.name", "Operator")
         self.git("config", "user.email", "operator@localhost")
