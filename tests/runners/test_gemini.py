@@ -183,3 +183,12 @@ def test_a_refreshed_log_in_is_written_back_unless_the_users_has_changed(tmp_pat
     run.restart()
     list(run.session.exited(0))
     assert (tmp_path / LOG_IN).read_text() == log_in(*kept)
+
+
+def test_a_lock_on_the_users_list_of_projects_is_not_a_lock_on_the_runs(tmp_path, set_up):
+    """Even `gemini --version` can exit while it holds that lock."""
+    env = set_up({"home/yarn.lock": ""})
+    (tmp_path / "home/.gemini/projects.json.lock").mkdir()
+    Run(tmp_path, "gemini", env=env)
+    assert list(tmp_path.rglob("projects.json.lock")) == [tmp_path / "home/.gemini/projects.json.lock"]
+    assert len(list(tmp_path.rglob("yarn.lock"))) == 2
