@@ -8,7 +8,7 @@ import pytest
 
 from tower.factory.loader import load
 from tower.factory.schema import tables
-from tower.protocol import events, gate_events, source_events
+from tower.protocol import events, gate_events, node_events, source_events
 from tower.rules.friction import FrictionSignal
 from tower.server.toolbox import NAMES
 from tower.ui.keys import KEYS
@@ -46,7 +46,7 @@ def test_the_reference_names_every_key_of_the_factory():
 def test_the_manual_lists_exactly_the_declared_events_and_their_fields():
     declared = [
         (each.kind, {name.rstrip("_") for name in get_type_hints(each)} - {"kind"})
-        for each in (vars(events) | vars(gate_events) | vars(source_events)).values()
+        for each in (vars(events) | vars(gate_events) | vars(node_events) | vars(source_events)).values()
         if isinstance(each, type) and issubclass(each, events.AuditEvent) and getattr(each, "kind", "")
     ]
     listed = [

@@ -26,6 +26,7 @@ from tower.engine.gate.file_labels import FileLabels
 from tower.engine.gate.gate import Gate
 from tower.engine.gate.grants import Grants
 from tower.engine.gate.run_labels import RunLabels
+from tower.engine.health.node_health import NodeHealth
 from tower.engine.lifetime import Lifetime
 from tower.engine.notifier import Notifier
 from tower.engine.reloads import Reloads
@@ -72,6 +73,7 @@ class Engine:
         self.history = History(home, context.store)
         self.reloads = Reloads(context)
         self.live_runs = live_runs = LiveRuns(context)
+        self.node_health = NodeHealth(context, live_runs)
         parked = ParkedRuns(context, live_runs)
         self.transitions = Transitions(context)
         self.grants = Grants(context)

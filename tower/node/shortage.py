@@ -1,6 +1,7 @@
-"""Recognises failures that come from a lack of descriptors, memory or processes, and so may pass."""
+"""Recognises failures that come from a lack of descriptors, memory, processes or space, and so may pass."""
 
 import asyncio
+import os
 from collections.abc import Awaitable, Callable, Iterator
 from typing import TypeVar
 
@@ -8,6 +9,7 @@ from tower.process.descriptors import SHORTAGES
 
 _T = TypeVar("_T")
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 5.0
+_SPARE_BYTES, _SPARE_FILES = 16 * 2**20, 64
 
 
 class ShortageError(Exception):
@@ -28,6 +30,20 @@ def is_shortage(error: BaseException | None) -> bool:
         return False
     is_short = isinstance(error, ShortageError) or (isinstance(error, OSError) and error.errno in SHORTAGES)
     return is_short or is_shortage(error.__cause__)
+
+
+def lack_of_space(folder: str) -> str | None:
+    """Say that a folder's disk is full, if it has less than 16 MB or a twentieth of its size, or few inodes."""
+    try:
+        disk = os.statvfs(folder)
+    except OSError as error:
+        return f"Its folder {folder} cannot be used: {error.strerror}. Put it back."
+    free, size = disk.f_bavail * disk.f_frsize, disk.f_blocks * disk.f_frsize
+    if free < min(_SPARE_BYTES, size // 20):
+        return f"Its disk is full: {folder} has {free // 1024:,} kB left. Free some space."
+    if disk.f_files and disk.f_favail < _SPARE_FILES:
+        return f"Its disk is full: {folder} has no inodes left. Delete some files."
+    return None
 
 
 async def patiently(step: Callable[[], Awaitable[_T]]) -> _T:

@@ -9,6 +9,7 @@ from typing import Any
 from tower.protocol import events
 from tower.rules.damage.ownership import OwnWork
 from tower.rules.itinerary import is_cut_off
+from tower.rules.node_health import Leftover, NodeCondition, Unfitness
 from tower.rules.pauses import RunnerPause
 from tower.rules.records import (
     PENDING,
@@ -122,6 +123,19 @@ class Store:
 
     def set_runner_pauses(self, pauses: Mapping[str, RunnerPause]) -> None:
         self.set("paused_runners", {name: asdict(pause) for name, pause in pauses.items()})
+
+    def node_conditions(self) -> dict[str, NodeCondition]:
+        return {
+            name: NodeCondition(
+                it["is_lost"],
+                {need: Unfitness(**fault) for need, fault in it["unfit"].items()},
+                tuple(Leftover(**each) for each in it["leftovers"]),
+            )
+            for name, it in self.setting("node_conditions", {}).items()
+        }
+
+    def set_node_conditions(self, conditions: Mapping[str, NodeCondition]) -> None:
+        self.set("node_conditions", {name: asdict(condition) for name, condition in conditions.items()})
 
     def source_faults(self) -> dict[str, SourceFault]:
         """Return, by pipeline, what went wrong when its source was last polled."""

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Callable, Coroutine, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVarTuple
 
@@ -12,6 +13,7 @@ from tower.engine.core.clock import Clock
 from tower.engine.core.nodes import Nodes
 from tower.engine.core.secrets import Secrets, Tokens
 from tower.factory.model import Factory
+from tower.node.cluster import NodeLost
 from tower.node.interface import Node
 from tower.node.shortage import is_shortage
 from tower.protocol.home import Home
@@ -116,8 +118,9 @@ class Context:
 
     def at_once(self, request: Coroutine[Any, Any, object], *, finish: bool = False) -> None:
         """Make a request of the node from synchronous code. It runs now, and in the background if it suspends."""
-        if rest := eager.begin(request):
-            self.spawn(rest, finish=finish)
+        with suppress(NodeLost):
+            if rest := eager.begin(request):
+                self.spawn(rest, finish=finish)
 
     def insist(self, step: Callable[[], object]) -> None:
         """Run a step that nobody waits for, and retry it for as long as the store cannot be written.
@@ -178,7 +181,7 @@ class Context:
     def _reap(self, task: asyncio.Task[Any]) -> None:
         self.tasks.discard(task)
         self.finishing.discard(task)
-        if not task.cancelled() and (error := task.exception()):
+        if not task.cancelled() and (error := task.exception()) and not isinstance(error, NodeLost):
             self._report_bug(error)
 
     def _report_bug(self, error: BaseException) -> None:

@@ -10,6 +10,7 @@ from typing import Protocol
 
 from tower.engine.core.context import Context, log
 from tower.engine.core.transcripts import Transcript
+from tower.node.cluster import NodeLost
 from tower.node.launches.interface import Adopted, Cursor, LaunchError, Output
 from tower.node.shortage import is_shortage, pauses
 from tower.process.interface import Exit
@@ -53,6 +54,12 @@ class Execution:
 
     async def run(self, subject: Supervised) -> Exit:
         """Return once no process is left. After an exception, the caller must `kill`."""
+        try:
+            return await self._run(subject)
+        except NodeLost:
+            return Exit(None)
+
+    async def _run(self, subject: Supervised) -> Exit:
         waits, pause = pauses(), 0.0
         while self._cursor is not None or subject.is_wanted():
             if self._cursor is None:
@@ -84,8 +91,11 @@ class Execution:
             self._starting.cancel()
 
     async def kill(self) -> Exit:
-        await self._launches.end(self._name)
-        return await self._launches.wait(self._name)
+        try:
+            await self._launches.end(self._name)
+            return await self._launches.wait(self._name)
+        except NodeLost:
+            return Exit(None)
 
     async def reach(self, position: int) -> None:
         """Wait until the output up to a position has been taken, or no more will be."""
@@ -128,7 +138,7 @@ class Execution:
 
 def cause_of(error: Exception, subject: str) -> str:
     """Describe an exception for the operator. One that Tower does not expect is logged too."""
-    if isinstance(error, LaunchError | OSError | StoreError):
+    if isinstance(error, LaunchError | NodeLost | OSError | StoreError):
         return str(error)
     log.error("unexpected error for %s", subject, exc_info=error)
     return one_line(f"{type(error).__name__}: {error}", 300)

@@ -17,7 +17,7 @@ from tower.rules.taint import Taint
 from tower.timers import Countdown
 
 Hold = Literal["gate", "help", "fuel"]
-Freeze = Literal["fuel", "store", "operator"]
+Freeze = Literal["fuel", "store", "operator", "silence"]
 
 GRACE = 3.0
 """Seconds between SIGTERM and SIGKILL, for a run that is not frozen."""
@@ -164,6 +164,26 @@ class LiveRuns:
             run.execution.end(0.0 if frozen else GRACE)
         run.transcript.write("note", f"Tower is ending this run: {why}")
 
+    def displace(self, run: LiveRun, why: str) -> None:
+        """End a run for its node's fault. That is an outage, unless the run was being ended on purpose."""
+        state = RunState.INTERRUPTED
+        if run.reason is None or run.reason[0] in (RunState.FAILED, RunState.TIMED_OUT):
+            self._context.attempt(lambda: self.update(run, outage=True, ending=state, outcome=why))
+            self.end(run, state, why, at_once=True)
+            run.reason = state, why
+
+    def follow_silence(self, run: LiveRun, is_silent: bool, *, since: float | None = None) -> None:
+        """Stop a run's clocks while its node is silent, perhaps as of an earlier loop time, or undo that."""
+        if is_silent == ("silence" in run.frozen_for):
+            return
+        if is_silent:
+            run.frozen_for.add("silence")  # The node does the freezing, at its lease.
+            self._pause(run, since)
+        else:
+            self._resume(run)
+            self.thaw([run], "silence")
+        self.touch(run)
+
     @contextmanager
     def failing(self, run: LiveRun, step: str) -> Iterator[None]:
         """End the run as failed if the block raises. `step` completes "Tower could not ..."."""
@@ -173,10 +193,10 @@ class LiveRuns:
             why = self._context.secrets.blank(f"Tower could not {step}: {cause_of(error, run.id)}")
             self.end(run, RunState.FAILED, why, at_once=True)
 
-    def _pause(self, run: LiveRun) -> None:
+    def _pause(self, run: LiveRun, since: float | None = None) -> None:
         run.pauses += 1
         for countdown in run.countdowns:
-            countdown.pause()
+            countdown.pause(since)
 
     def _resume(self, run: LiveRun) -> None:
         run.pauses -= 1

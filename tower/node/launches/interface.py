@@ -184,6 +184,9 @@ class Launches(Protocol):
     async def probe_sandbox(self) -> str | None:
         """Return why no sandbox can start on this node, with the fix, or `None` if one can."""
 
+    async def probe_disk(self) -> str | None:
+        """Return why the disk has no room for work, with the fix, or `None` if it has."""
+
     async def note_folders(self, folders: Collection[str], *, existed: Collection[str] = ()) -> None:
         """Remember which working folders exist now, and which are known to have `existed`.
 

@@ -30,7 +30,7 @@ from tower.node.launches.interface import (
 )
 from tower.node.launches.output import OutputReader, Parser
 from tower.node.launches.preparation import INPUT, Preparer, named_paths, parser_for
-from tower.node.shortage import patiently
+from tower.node.shortage import lack_of_space, patiently
 from tower.node.threads import in_thread
 from tower.node.trees import ProcessTrees
 from tower.process import sandbox
@@ -102,6 +102,9 @@ class LocalLaunches:
     async def probe_sandbox(self) -> str | None:
         with plain_errors():
             return await in_thread(sandbox.fault, self._environment)
+
+    async def probe_disk(self) -> str | None:
+        return await in_thread(lack_of_space, self._home.folder)
 
     async def note_folders(self, folders: Collection[str], *, existed: Collection[str] = ()) -> None:
         self._preparer.working_folders.known.update(existed)
