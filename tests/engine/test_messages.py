@@ -11,7 +11,7 @@ from itertools import count
 import pytest
 
 from tests.support.waiting import until
-from tower.engine.core.secrets import Tokens
+from tower.engine.core.tokens import Tokens
 from tower.rules.steering import messages as rules
 
 PAIR = """

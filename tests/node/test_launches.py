@@ -7,9 +7,9 @@ import pickle
 import pytest
 
 from tower.engine.core import eager
-from tower.engine.core.secrets import Secrets
 from tower.node.launches.interface import CommandSpec, LaunchError, Variables
 from tower.node.local import LocalNode
+from tower.node.secrets import Secrets
 from tower.process.local import LocalHost
 from tower.protocol.home import Home
 from tower.timers import Timers

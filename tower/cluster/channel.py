@@ -1,7 +1,9 @@
 """The two ends of the connection between an engine and one node, as the rest of the package sees them."""
 
+import os
+import sys
 from collections.abc import AsyncGenerator, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 
@@ -21,6 +23,9 @@ class Greeting:
     state_dir: str
     """The engine's `Home.folder`, by which it names worktrees and conversations."""
     factory_file: str
+    python: str = sys.executable
+    """What `{python}` stands for at the engine."""
+    user_home: str = field(default_factory=lambda: os.path.expanduser("~"))
 
 
 class Channel(Protocol):

@@ -12,9 +12,9 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from tower.engine.core import fingerprints
 from tower.engine.core.context import Context, log
 from tower.factory.loader import Loaded, load
+from tower.node import fingerprints
 from tower.node.shortage import patiently
 from tower.protocol import events
 from tower.rules.refusal import Refusal

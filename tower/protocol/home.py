@@ -4,6 +4,9 @@ import hashlib
 import os
 import sys
 
+CLONES = "clones"
+"""The folder, in `root`, in which a cluster's node keeps its copies of engines' repositories."""
+
 
 def root() -> str:
     """The folder that holds the state of every factory of this user."""

@@ -10,8 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support.waiting import until
-from tower.engine.core.fingerprints import find, fingerprint
 from tower.factory.credentials import passwords_in_urls
+from tower.node.fingerprints import find, fingerprint
 
 SECRET = "sk-correct-horse"
 DIGEST = hashlib.sha256(SECRET.encode()).hexdigest()

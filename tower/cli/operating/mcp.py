@@ -148,7 +148,7 @@ def _with_log_in(
 
     from mcp.client.oauth import OAuthError
 
-    from tower.engine.core.secrets import Secrets
+    from tower.node.secrets import Secrets
     from tower.server.proxy.log_in import ServerLogIn
 
     _require_operator(home)

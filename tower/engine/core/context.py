@@ -11,10 +11,11 @@ from tower.callbacks import call_each
 from tower.engine.core import eager
 from tower.engine.core.clock import Clock
 from tower.engine.core.nodes import Nodes
-from tower.engine.core.secrets import Secrets, Tokens
+from tower.engine.core.tokens import Tokens
 from tower.factory.model import Factory
 from tower.node.cluster import NodeLost
 from tower.node.interface import Node
+from tower.node.secrets import Secrets
 from tower.node.shortage import is_shortage
 from tower.protocol.home import Home
 from tower.rules.friction import FrictionSignal

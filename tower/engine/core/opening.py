@@ -4,13 +4,14 @@ import secrets
 from collections.abc import Mapping
 from pathlib import Path
 
-from tower.engine.core import fingerprints
 from tower.engine.core.clock import Clock
 from tower.engine.core.context import Context
 from tower.engine.core.nodes import Nodes
-from tower.engine.core.secrets import Secrets, Tokens
+from tower.engine.core.tokens import Tokens
 from tower.factory.model import Factory
+from tower.node import fingerprints
 from tower.node.local import LocalNode
+from tower.node.secrets import Secrets
 from tower.node.trees import ProcessTrees
 from tower.process.interface import Host
 from tower.protocol.home import Home

@@ -62,4 +62,5 @@ def _scope(
         sees_results=True,
         deny=rules_for(factory.taint.deny, agent),
         programs=ProgramPolicy.of(factory.taint),
+        keys=(str(factory.cluster.keys),) if factory.cluster else (),
     )

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
-from tower.engine.core.secrets import blank_tokens
 from tower.engine.status import causes, rows
+from tower.node.secrets import blank_tokens
 from tower.protocol import requests, views
 from tower.protocol.home import Home
 from tower.rules import prefixes

@@ -10,11 +10,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 from tower.client import leftovers
-from tower.engine.core.secrets import Secrets
 from tower.engine.status import causes, request_rows, rows
 from tower.engine.status.history import BRIEFING_BYTES, History
 from tower.engine.status.journals import Journals
 from tower.factory.model import HALF_LIVES
+from tower.node.secrets import Secrets
 from tower.process.record import Record
 from tower.process.rescue import Survey
 from tower.protocol import requests, results, task_requests, views

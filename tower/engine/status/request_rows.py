@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
-from tower.engine.core.secrets import blank_tokens
+from tower.node.secrets import blank_tokens
 from tower.protocol import views
 from tower.rules.steering.parking import HeldCall
 from tower.store.store import Store

@@ -46,8 +46,10 @@ class LocalCommands:
             raise LaunchError(result.stderr.decode(errors="replace"))
         return CapturedOutput(result.code, result.stdout, result.stderr, result.timed_out)
 
-    async def prepare(self, command: PipelineCommand) -> PreparedCommand:
+    async def prepare(self, command: PipelineCommand, name: str | None = None) -> PreparedCommand:
+        """With `name`, it replaces a command that an earlier process had prepared."""
         folder = await self._jobs.new_folder()
+        folder = folder.with_name(name or folder.name)
         try:
             with plain_errors():
                 launch = await patiently(lambda: in_thread(self._prepare, command, folder))

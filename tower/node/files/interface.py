@@ -34,7 +34,20 @@ class FileName(NamedTuple):
     workspace: str
     """The itinerary whose worktree holds the file, or empty for any other file on the node."""
     path: str
-    """Relative to that worktree, or else to the root."""
+    """Relative to that worktree, or else to the root. On a cluster's node, that is the root `/@NODE`."""
+
+    @property
+    def node(self) -> str | None:
+        """The cluster's node that has the file, if it is in no worktree."""
+        return None if self.workspace or self.path[:1] != "@" else self.path[1:].partition("/")[0]
+
+    def of_node(self, node: str) -> "FileName":
+        """The engine's name for a file that a cluster's node knows by this one."""
+        return self if self.workspace else FileName("", f"@{node}/{self.path}".rstrip("/"))
+
+    def on_its_node(self) -> "FileName":
+        """The inverse of `of_node`."""
+        return FileName("", self.path.partition("/")[2])
 
     @classmethod
     def of(cls, path: str, worktrees: str) -> "FileName":
@@ -79,6 +92,8 @@ class RunScope:
     """When its itinerary began."""
     service_ports: frozenset[int] = frozenset()
     """Those of the services that it may call. Given only with a command that may name one."""
+    keys: tuple[str, ...] = ()
+    """Where this machine keeps the cluster's keys, which are guarded as Tower's state is."""
 
     def in_worktree(self, worktrees: str) -> bool:
         return self.repository is not None and within(self.work_dir, f"{worktrees}/{self.itinerary}")

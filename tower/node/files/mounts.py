@@ -35,7 +35,7 @@ class Mounts:
 
     def plan(self) -> MountPlan:
         self._show()
-        self._set(Access.NONE, [self._paths.state])
+        self._set(Access.NONE, self._paths.guarded)
         private = self._private() if self._request.hides_private_files else []
         for path in (*private, *bound_sockets()):
             if self._inherited(path) is not Access.NONE:
@@ -62,7 +62,7 @@ class Mounts:
                 real,
                 os.path.join(os.path.realpath(os.path.dirname(path)), os.path.basename(path)),
             ):
-                if self._inherited(place) is Access.NONE and not within(real, self._paths.state):
+                if self._inherited(place) is Access.NONE and not self._paths.is_guarded(real):
                     self._access[place], self._sources[place] = Access.READ, real
 
     def _guard_branches(self) -> Mapping[str, bytes]:
@@ -133,7 +133,7 @@ class Mounts:
             if (
                 os.path.isabs(path)
                 and os.path.exists(path)
-                and not within(real := os.path.realpath(path), paths.state)
+                and not paths.is_guarded(real := os.path.realpath(path))
             ):
                 yield real
 
@@ -149,7 +149,7 @@ class Mounts:
             if root == request.project or not any(within(root, other) for other in roots - {root}):
                 found += self._private_under(root)
         present = {os.path.realpath(path) for path in found if os.path.exists(path)}
-        return sorted(present - {paths.state, *map(os.path.realpath, request.log_in), *request.copied})
+        return sorted(present - {*paths.guarded, *map(os.path.realpath, request.log_in), *request.copied})
 
     def _private_under(self, root: str) -> Iterator[str]:
         """A folder that is private as a whole is one mount, however much is in it."""

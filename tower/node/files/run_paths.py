@@ -12,7 +12,7 @@ from tower.factory.model import Label
 from tower.node.checkouts import project_of
 from tower.node.files import disk
 from tower.node.files.interface import FileName, RunScope, Write
-from tower.protocol.home import Home
+from tower.protocol.home import CLONES, Home
 from tower.rules.taint import PathLabels, private_places, relative, within
 
 
@@ -79,7 +79,9 @@ class RunPaths:
         # A workspace inside the folder of all factories' state leaves only this factory's to protect.
         is_nested = any(within(folder, machine.state_root) for folder in self.workspaces)
         self.state = home.folder if is_nested else machine.state_root
-        private = (*map(os.path.realpath, private_places(user_home, machine.environment)), self.state)
+        self.guarded = (self.state, *map(os.path.realpath, scope.keys), *_beside_clones(machine, declared))
+        """What no run may read or change, apart from its own files in `state`."""
+        private = (*map(os.path.realpath, private_places(user_home, machine.environment)), *self.guarded)
         # A link may lead to the user's dotfiles, but must not make just any folder public.
         linked = map(os.path.realpath, all_skills_folders(user_home, machine.environment))
         skills = tuple(folder for folder in linked if folder.endswith("/skills"))
@@ -97,7 +99,10 @@ class RunPaths:
         return {self.workspace, self.scope.factory_dir, *self.workspaces}
 
     def is_towers(self, path: str) -> bool:
-        return within(path, self.state) and not any(within(path, own) for own in self._own)
+        return self.is_guarded(path) and not any(within(path, own) for own in self._own)
+
+    def is_guarded(self, path: str) -> bool:
+        return any(within(path, place) for place in self.guarded)
 
     def is_read_only(self, path: str) -> bool:
         return path in self.scope.factory_files or path in self.given
@@ -113,7 +118,7 @@ class RunPaths:
 
     def protected_within(self, folder: str) -> str | None:
         """Something of Tower's or of the factory's that removing a folder would remove."""
-        protected = (self.state, *sorted(self.scope.factory_files))
+        protected = (*self.guarded, *sorted(self.scope.factory_files))
         return next((path for path in protected if within(path, folder)), None)
 
     def is_hidden(self, path: str) -> bool:
@@ -146,3 +151,10 @@ class RunPaths:
         """`MountPlan.hidden`, as it was saved when the sandbox was made."""
         hidden: Mapping[str, int | None] = json.loads(Path(self.launch, "exit/terms").read_bytes())["hidden"]
         return hidden
+
+
+def _beside_clones(machine: Machine, workspaces: Iterable[str]) -> list[str]:
+    """A cluster's node keeps its clones among the state folders, which must all stay protected."""
+    if not any(within(folder, f"{machine.state_root}/{CLONES}") for folder in workspaces):
+        return []
+    return [entry.path for entry in disk.entries(machine.state_root) if entry.name != CLONES]

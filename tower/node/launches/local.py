@@ -121,10 +121,17 @@ class LocalLaunches:
                 raise LaunchError("its run has ended")
             entry.parent.children.add(entry)
         if spec.takes_input:
-            with plain_errors():
-                # Open for reading too, so that neither end waits for the other.
-                entry.input = os.open(entry.folder / INPUT, os.O_RDWR | os.O_NONBLOCK)
+            _open_input(entry)
         await self.start(spec.name)
+
+    def rejoin(self, spec: CommandSpec) -> None:
+        """Give an adopted command its input and its parent again."""
+        entry = self._entries[spec.name]
+        if parent := self._entries.get(spec.parent or ""):
+            entry.parent = parent
+            parent.children.add(entry)
+        if spec.takes_input:
+            _open_input(entry)
 
     async def prepare_command(self, spec: CommandSpec) -> tuple[str, ...]:
         entry = self._enter(spec.name)
@@ -363,6 +370,12 @@ class LocalLaunches:
         if entry.input is not None:
             os.close(entry.input)
             entry.input = None
+
+
+def _open_input(entry: _Entry) -> None:
+    with plain_errors():
+        # Open for reading too, so that neither end waits for the other.
+        entry.input = os.open(entry.folder / INPUT, os.O_RDWR | os.O_NONBLOCK)
 
 
 def _is_alive(pid: int) -> bool:

@@ -1,48 +1,26 @@
-"""Issues tokens, and blanks them and credentials in text."""
+"""Blanks tokens and credentials in text."""
 
-import hmac
 import json
 import re
-from collections.abc import Iterable, Mapping
-from functools import lru_cache
+from collections.abc import Collection, Iterable, Mapping
 from mmap import mmap
 from typing import Any
 
-from tower.engine.core.fingerprints import Fingerprint, find, fingerprint, new_salt
 from tower.factory.credentials import looks_like_credential, passwords_in_urls
 from tower.factory.model import Factory
+from tower.node.fingerprints import Fingerprint, find, fingerprint, new_salt
 from tower.node.github.api import LOG_IN_VARIABLES
-from tower.rules.records import Run
 
 BLANK = "[secret]"
-_PREFIX = "twr_"
-_TOKEN = re.compile(rf"{_PREFIX}([a-z0-9.-]{{1,40}})_[0-9a-f]{{40}}")
+TOKEN_PREFIX = "twr_"
+TOKEN = re.compile(rf"{TOKEN_PREFIX}([a-z0-9.-]{{1,40}})_[0-9a-f]{{40}}")
 _SHORTEST = 4
 _SHORTEST_IN_RAW_OUTPUT = 8
 """A shorter value could be part of the JSON around the text, so it is blanked only after parsing."""
 
 
-class Tokens:
-    """A token is its holder's id, signed. So none is stored, and each works again after a crash."""
-
-    def __init__(self, key: str) -> None:
-        self._key = key.encode()
-        self.of = lru_cache(maxsize=4096)(self._sign)
-
-    def _sign(self, holder: str) -> str:
-        return f"{_PREFIX}{holder}_{hmac.digest(self._key, holder.encode(), 'sha256').hex()[:40]}"
-
-    def seal(self, run: Run) -> str:
-        """Return the marker of authentic headings, which is the same throughout a conversation."""
-        return hmac.digest(self._key, f"seal of {run.first_run}".encode(), "sha256").hex()[:8]
-
-    def holder(self, token: str) -> str | None:
-        match = _TOKEN.fullmatch(token)
-        return match[1] if match and hmac.compare_digest(token, self.of(match[1])) else None
-
-
 def blank_tokens(text: str) -> str:
-    return _TOKEN.sub(BLANK, text) if _PREFIX in text else text
+    return TOKEN.sub(BLANK, text) if TOKEN_PREFIX in text else text
 
 
 class Secrets:
@@ -53,7 +31,7 @@ class Secrets:
         self.raw: list[bytes] = []
         self._salt = new_salt()
         self._inherited = tuple(earlier)
-        """Those whose secrets this engine has yet to see."""
+        """Those whose secrets have yet to be seen here."""
 
     def fingerprints(self) -> list[Fingerprint]:
         return [*self._inherited, *(fingerprint(value, self._salt) for value in self.raw)]
@@ -73,11 +51,20 @@ class Secrets:
         names.update(name for source in sources for name in source.env_from)
         if any(pipeline.pushes_to for pipeline in factory.pipelines.values()):
             names.update(LOG_IN_VARIABLES)
+        self.learn_variables(names)
+        for server in (server for agent in factory.agents.values() for server in agent.mcp.values()):
+            self.add(*server.secrets(self._environment))
+
+    def learn_variables(self, names: Collection[str]) -> None:
+        """Add the credentials among the values of some variables."""
         credentials = {self._environment.get(name, "") for name in filter(looks_like_credential, names)}
         credentials.update(*(passwords_in_urls(self._environment.get(name, "")) for name in names))
-        for server in (server for agent in factory.agents.values() for server in agent.mcp.values()):
-            credentials.update(server.secrets(self._environment))
         self.add(*credentials)
+
+    def expect(self, fingerprints: Iterable[Fingerprint]) -> None:
+        """Blank another machine's secrets too, wherever they turn up."""
+        unseen = (each for each in fingerprints if not any(map(each.matches, self.raw)))
+        self._inherited = tuple(dict.fromkeys((*self._inherited, *unseen)))
 
     def add(self, *credentials: str) -> None:
         values: set[str] = set()

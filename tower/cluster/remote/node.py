@@ -1,0 +1,40 @@
+"""A node on another host, as the engine uses it."""
+
+from collections.abc import Callable, Sequence
+
+from tower.cluster.channel import Channel
+from tower.cluster.remote.commands import RemoteCommands
+from tower.cluster.remote.files import RemoteFiles
+from tower.cluster.remote.forwarding import Forwarder
+from tower.cluster.remote.launches import RemoteLaunches
+from tower.cluster.remote.secrets import RemoteSecrets
+from tower.node.fingerprints import Fingerprint
+from tower.node.github.interface import GitHub
+from tower.node.interface import Node
+from tower.node.repositories.interface import Repositories
+from tower.node.terminals.interface import Terminals
+from tower.node.workspaces.interface import Workspaces
+
+
+class RemoteNode:
+    """`home` is the engine's own node. `expect` is given the fingerprints of this node's secrets."""
+
+    def __init__(self, channel: Channel, home: Node, expect: Callable[[Sequence[Fingerprint]], None]) -> None:
+        self._secrets = secrets = RemoteSecrets(channel, expect)
+        self.launches = RemoteLaunches(channel, secrets)
+        self.files = RemoteFiles(channel)
+        self.commands = RemoteCommands(channel, secrets)
+        self.terminals: Terminals = Forwarder(Terminals, channel, "terminals")
+        self.github: GitHub = home.github
+        self.workspaces: Workspaces = Forwarder(Workspaces, channel, "workspaces")
+        self.repositories: Repositories = Forwarder(Repositories, channel, "repositories")
+        channel.on_fresh(self._restore)
+
+    async def close(self) -> None:
+        """The cluster releases its nodes together."""
+
+    def _restore(self) -> None:
+        """Tell a new process of the node what the last one knew. It thaws nothing before it knows the rest."""
+        self._secrets.restore()
+        self.files.restore()
+        self.launches.restore()
