@@ -2,9 +2,13 @@
 
 import os
 import sys
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator, Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import Any, Protocol
+
+
+class ClusterError(Exception):
+    """A part of the cluster cannot start, or cannot be reached. The message names the cause and the fix."""
 
 
 class NodeRestarted(Exception):
@@ -33,21 +37,26 @@ class Channel(Protocol):
 
     A request waits while the node is silent, and is carried out once. Cancelling it cancels it on the node.
     It raises what the node raised, or `NodeRestarted`, or `NodeLost`.
+
+    A call or stream with large arguments takes its turn once they have crossed, so that it delays no other.
     """
 
     name: str
 
-    async def call(self, method: str, *arguments: Any, **keywords: Any) -> Any:
+    async def call(self, method: str, /, *arguments: Any, **keywords: Any) -> Any:
         """Await a method of the `Served` object. `method` is a dotted name, such as `files.inspect`."""
 
-    def notify(self, method: str, *arguments: Any, **keywords: Any) -> None:
+    def notify(self, method: str, /, *arguments: Any, **keywords: Any) -> None:
         """Like `call`, but nobody waits for the result, and it may go with the next request."""
 
-    def stream(self, method: str, *arguments: Any, **keywords: Any) -> AsyncGenerator[Any, None]:
+    def stream(self, method: str, /, *arguments: Any, **keywords: Any) -> AsyncGenerator[Any, None]:
         """Iterate over a method that is an asynchronous generator. The node sends a bounded amount ahead."""
 
     def on_fresh(self, listener: Callable[[], None]) -> None:
-        """Call a listener whenever the `Served` object is a new one, before any waiting request is sent."""
+        """Call a listener whenever the `Served` object is a new one, including the first.
+
+        What the listener sends with `notify` goes before any request that was waiting.
+        """
 
 
 class Served(Protocol):
@@ -60,4 +69,11 @@ class Served(Protocol):
         """Undo `lease_lapsed` alone. Called only on the word of an engine that has not given the node up."""
 
     async def close(self) -> None:
-        """Called before the next engine of the same factory is served. Live processes freeze."""
+        """Called before the next engine of the same factory is served. Live processes freeze.
+
+        A node that returns after it was given up also gets a new object, whose lease has lapsed.
+        """
+
+
+OpenServed = Callable[[Greeting, str], Awaitable[Served]]
+"""Makes the node's end, from the engine's greeting and the node's name."""

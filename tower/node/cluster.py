@@ -7,6 +7,7 @@ maps them to its disk. While a node is silent its requests wait, and each is car
 from collections.abc import AsyncIterator, Collection, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
+from pathlib import Path
 from typing import Protocol
 
 from tower.node.interface import Node
@@ -82,6 +83,9 @@ class Cluster(Protocol):
 
     def readmit(self, name: str) -> None:
         """Let a node that has returned take work again, once its old runs are ended."""
+
+    def reconfigure(self, address: str, keys: Path, lease: float) -> None:
+        """Follow an edit of the factory file. Nodes, waiting requests and slots are kept."""
 
     async def close(self) -> None:
         """Release every node. Their live processes freeze, for the next engine to adopt."""

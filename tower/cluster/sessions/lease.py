@@ -1,0 +1,53 @@
+"""The node's lease: its runs may go on only for so long after a moment at which the engine heard from it."""
+
+import asyncio
+import logging
+import time
+
+from tower.cluster.channel import Served
+
+_log = logging.getLogger("tower")
+_CLOCK = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)
+_LOOK_EVERY = 1.0
+
+
+def stamp() -> float:
+    """Read a clock that also counts the time for which the machine slept, as the engine's patience does."""
+    return time.clock_gettime(_CLOCK)
+
+
+class NodeLease:
+    def __init__(self, served: Served, seconds: float) -> None:
+        self.has_lapsed = False
+        self._served = served
+        self.seconds = seconds
+        self._until = stamp() + seconds
+        self._changing = asyncio.Lock()
+
+    def covers(self, since: float) -> bool:
+        return stamp() < since + self.seconds
+
+    async def renew(self, since: float) -> None:
+        self._until = max(self._until, since + self.seconds)
+        await self._settle()
+
+    async def end(self) -> None:
+        self._until = 0.0
+        await self._settle()
+
+    async def watch(self) -> None:
+        """Run until cancelled. A failure to freeze is tried again."""
+        while True:
+            left = self._until - stamp()
+            await asyncio.sleep(min(left if left > 0 else self.seconds / 2, _LOOK_EVERY))
+            try:
+                await self._settle()
+            except Exception:
+                _log.exception("the node could not freeze or thaw its runs for its lease")
+
+    async def _settle(self) -> None:
+        async with self._changing:
+            is_over = stamp() >= self._until
+            if is_over != self.has_lapsed:
+                await (self._served.lease_lapsed() if is_over else self._served.lease_renewed())
+                self.has_lapsed = is_over
