@@ -19,6 +19,7 @@ class Scene(Link):
             **dict.fromkeys(("ground_stop", "draining", "detached", "at_rest"), False),
             **dict.fromkeys(("frozen", "flying", "queued", "unmetered", "claims_rejected", "deferred"), 0),
             "pid": 1,
+            "unanswered": [],
             "spent_usd": 0.0,
             "reserve_usd": 100.0,
             "window": 86400,

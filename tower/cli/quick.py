@@ -88,6 +88,8 @@ def ground_stop(file: str | None, move: str, *, as_json: bool) -> int:
         said = said if was_engaged else "was not engaged."
     elif move == "engage":
         stop = ground_stop.engage(home)
+        if not stop["engine"]:
+            stop["unanswered"] = reach.nodes_with_work(home)
         frozen = amounts.count(stop["frozen"], "process", "processes")
         said = f"engaged: {frozen} frozen. Carry on with --release, or end the runs with --abort."
     else:
@@ -99,6 +101,15 @@ def ground_stop(file: str | None, move: str, *, as_json: bool) -> int:
         output.data(stop)
     else:
         output.say(f"Ground Stop {said}")
+    if nodes := stop.get("unanswered"):
+        from tower.protocol import unreached
+
+        cause = (
+            ""
+            if stop["engine"] or move == "abort"
+            else "Only an engine can reach a node, and none answered. "
+        )
+        output.tell(cause + (unreached.not_ended if move == "abort" else unreached.not_frozen)(nodes))
     return 0
 
 

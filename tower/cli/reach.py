@@ -95,8 +95,22 @@ def abort(home: Home) -> tuple[GroundStopState, str]:
         stop = control.ask(home, requests.AbortRuns(), patience=120)
     except NoEngine:
         report = clear_leftovers(home, deferred_too=True)
-        stop["frozen"] = 0
+        stop["frozen"], stop["unanswered"] = 0, nodes_with_work(home)
     return stop, report
+
+
+def nodes_with_work(home: Home) -> list[str]:
+    """Name the nodes that have an itinerary, for when no engine can. A store that cannot be read names none."""
+    import sqlite3
+    from contextlib import closing
+    from urllib.parse import quote
+
+    query = "SELECT DISTINCT node FROM itineraries WHERE ended_at IS NULL AND node IS NOT NULL ORDER BY node"
+    try:
+        with closing(sqlite3.connect(f"file:{quote(home.store)}?mode=ro", uri=True, timeout=1)) as store:
+            return [name for (name,) in store.execute(query)]
+    except (sqlite3.Error, ValueError):
+        return []
 
 
 def clear_leftovers(home: Home, *, deferred_too: bool = False) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from tower.client.control import ask
 from tower.protocol import requests
-from tower.protocol.errors import NoEngine, TowerError
+from tower.protocol.errors import NoAnswer, NoEngine, TowerError
 from tower.protocol.home import Home, StopFlag
 
 TYPE_CHECKING = False
@@ -15,7 +15,10 @@ _STALLED_AFTER = 5.0
 
 
 def engage(home: Home) -> GroundStopState:
-    """Freeze everything. Returns only if the engine, or else this process, has seen every process stop."""
+    """Freeze everything. Returns only if the engine, or else this process, has seen every process stop.
+
+    That is on this machine. Only an engine can reach the other nodes.
+    """
     try:
         answer: GroundStopState = ask(home, requests.EngageGroundStop(), patience=1.0)
     except (TowerError, OSError, ValueError) as error:
@@ -23,7 +26,16 @@ def engage(home: Home) -> GroundStopState:
             raise
         from tower.client import leftovers
 
-        return {"engaged": True, "frozen": leftovers.freeze(home), "engine": False}
+        return {"engaged": True, "frozen": leftovers.freeze(home), "engine": False, "unanswered": []}
+    return _confirmed(home, answer) if answer.setdefault("unanswered", []) else answer
+
+
+def _confirmed(home: Home, so_far: GroundStopState) -> GroundStopState:
+    """Wait for the other nodes. The stop holds whatever becomes of the engine meanwhile."""
+    try:
+        answer: GroundStopState = ask(home, requests.ConfirmGroundStop(), patience=_STALLED_AFTER)
+    except (NoEngine, NoAnswer):
+        return so_far
     return answer
 
 
@@ -37,7 +49,7 @@ def release(home: Home) -> GroundStopState:
         leftovers.refuse_agents(home)
         leftovers.refuse_if_unrecorded(home)
         StopFlag(home).clear()
-        return {"engaged": False, "frozen": 0, "engine": False}
+        return {"engaged": False, "frozen": 0, "engine": False, "unanswered": []}
     if answer["engaged"]:
         raise TowerError("the Ground Stop is still engaged; see `tower status`")
     return answer

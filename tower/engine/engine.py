@@ -27,6 +27,7 @@ from tower.engine.gate.gate import Gate
 from tower.engine.gate.grants import Grants
 from tower.engine.gate.run_labels import RunLabels
 from tower.engine.health.node_health import NodeHealth
+from tower.engine.health.watch import NodeWatch
 from tower.engine.lifetime import Lifetime
 from tower.engine.notifier import Notifier
 from tower.engine.reloads import Reloads
@@ -61,6 +62,9 @@ from tower.node.child_env import install_command
 from tower.process.interface import Host
 from tower.protocol import events
 from tower.protocol.home import AbortMark, Home
+
+_LAST_REQUESTS = 2.0
+"""Seconds that the nodes have to archive the last runs. The next engine does what they have not."""
 
 
 class Engine:
@@ -113,6 +117,7 @@ class Engine:
             runner_health=self.runner_health,
             file_labels=self.file_labels,
             messages=self.messages,
+            node_health=self.node_health,
         )
         self.supervisor = Supervisor(
             context,
@@ -134,6 +139,7 @@ class Engine:
             messages=self.messages,
         )
         self._recovery = Recovery(context, live_runs, self._launcher, completion)
+        self.node_watch = NodeWatch(context, live_runs, self.node_health, self._recovery.recover_node)
         self.headroom = Headroom(context)
         self._queue = FlightQueue(
             context,
@@ -196,6 +202,7 @@ class Engine:
             merge_queues=self.merge_queues,
             pull_requests=self.pull_requests,
             clearing=self._clearing,
+            node_watch=self.node_watch,
         )
         self.live_state = LiveState(self)
         self._upkeep = Upkeep(context)
@@ -224,6 +231,8 @@ class Engine:
         is_aborted = mark.is_set()
         self._recovery.resume_runs(runs, reachable=reachable or is_aborted, start=fly and not is_aborted)
         self.services.resume(services)
+        self.node_watch.begin(fly=fly)
+        self.node_health.begin()
         if stopped and fly:
             self.ground_stop.engage()
         if is_aborted:
@@ -268,7 +277,7 @@ class Engine:
         self.services.hold_all("aborted by the operator")
         self.itineraries.abort_all("aborted by the operator")
         self.itineraries.drop_deferred("aborted by the operator")
-        self.ground_stop.frozen = 0
+        self.ground_stop.reset_count()
         self.context.store.events.add(events.GroundStopAborted())
 
     async def close(self) -> None:
@@ -278,6 +287,9 @@ class Engine:
         self.attempts.close()
         self.schedules.fire(False)
         self.sources.poll(False)
+        self.node_watch.close()
+        if context.nodes.cluster is not None and context.finishing:
+            await asyncio.wait(context.finishing, timeout=_LAST_REQUESTS)
         self.supervisor.close()
         self.services.close()
         await context.nodes.close()

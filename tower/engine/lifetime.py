@@ -3,7 +3,7 @@
 import asyncio
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Literal
 
 from tower.engine.coordination.services import Services
@@ -11,6 +11,7 @@ from tower.engine.core.context import Context, Signal
 from tower.engine.core.live_runs import LiveRuns
 from tower.engine.flights.itineraries import Itineraries
 from tower.engine.flights.schedules import Schedules
+from tower.engine.health.watch import NodeWatch
 from tower.engine.runs.queue import FlightQueue
 from tower.engine.tasks.attempts import Attempts
 from tower.engine.tasks.clearing import Clearing
@@ -45,6 +46,7 @@ class Lifetime:
         merge_queues: MergeQueues,
         pull_requests: PullRequests,
         clearing: Clearing,
+        node_watch: NodeWatch,
     ) -> None:
         self.came_to_rest: Signal[()] = Signal()
         self.detached = False
@@ -60,6 +62,7 @@ class Lifetime:
         self._scheduler = scheduler
         self._task_work = scheduler, sources, attempts, merge_queues, pull_requests
         self._clearing = clearing
+        self._node_watch = node_watch
         self._has_had_operator = False
         self._was_at_rest = True
         self._keepers: Counter[Keeper] = Counter()
@@ -75,6 +78,7 @@ class Lifetime:
         sources.polled.connect(lambda _pipeline: self.review_soon())
         scheduler.looked.connect(self.review_soon)
         clearing.step_ended.connect(self.review_soon)
+        node_watch.changed.connect(self.review_soon)
         pull_requests.rested.connect(self.review_soon)
         attempts.check_ended.connect(self.review_soon)
         merge_queues.changed.connect(lambda _queue: self.review_soon())
@@ -115,6 +119,18 @@ class Lifetime:
         self._itineraries.abort_all("the engine was stopped", at_once=at_once)
         self._end(at_once=at_once)
         self.review_soon()
+
+    async def until_aborted(self) -> None:
+        """Wait until no process is left, except on the nodes that do not answer."""
+        context, news = self._context, asyncio.Event()
+        with ExitStack() as listening:
+            listening.callback(context.signals.changed.connect(lambda *_: news.set()))
+            listening.callback(self._node_watch.changed.connect(news.set))
+            while not context.trouble and (
+                self._has_runs_in_reach() or self._has_services_in_reach() or self._itineraries.is_aborting
+            ):
+                news.clear()
+                await news.wait()
 
     def review_soon(self) -> None:
         # A keeper that was never closed lets go only as it is collected.
@@ -161,19 +177,31 @@ class Lifetime:
 
     def _is_settled(self) -> bool:
         # With a store that cannot be written, the next engine records how it all ended.
-        return bool(self._context.trouble) or (self._is_idle() and not self._services.any_running())
+        return bool(self._context.trouble) or (self._is_idle() and not self._has_services_in_reach())
 
     def _is_idle(self) -> bool:
         # Newest first, so that a send finds its own itinerary at once however many are left to the next engine.
         itineraries = reversed(self._context.store.itineraries.live)
-        is_busy = self._live_runs.runs or self._itineraries.is_aborting
+        has_runs = self._has_runs_in_reach() if self._context.draining else self._live_runs.runs
+        is_busy = has_runs or self._itineraries.is_aborting
         if not self.ending and any(part.is_busy for part in self._task_work):
             return False
         return not is_busy and all(map(self._is_left_to_the_next, itineraries))
 
+    def _has_runs_in_reach(self) -> bool:
+        runs = self._live_runs.runs.values()
+        return not all(self._node_watch.is_unreachable(run.record.node) for run in runs)
+
+    def _has_services_in_reach(self) -> bool:
+        store, nodes = self._context.store, self._context.nodes
+        served = (each.itinerary for each in store.services.live.values() if each.running)
+        return not all(self._node_watch.is_unreachable(key and nodes.name_of(key)) for key in served)
+
     def _is_left_to_the_next(self, itinerary: str) -> bool:
         """Whether this engine can take an itinerary no further."""
         store = self._context.store
+        if self._context.draining and self._node_watch.is_out_of_reach(store.itineraries[itinerary]):
+            return True
         if store.itineraries[itinerary].takeover:
             return self._context.draining
         pending = store.pending(itinerary)

@@ -94,12 +94,16 @@ class EngageGroundStop(StopRequest["views.GroundStopState"], op="ground_stop.eng
     pass
 
 
+class ConfirmGroundStop(Request["views.GroundStopState"], op="ground_stop.confirm"):
+    """Answered once every node that is up has frozen its runs, or after a short wait."""
+
+
 class ReleaseGroundStop(StopRequest["views.GroundStopState"], op="ground_stop.release"):
     pass
 
 
 class AbortRuns(StopRequest["views.GroundStopState"], op="ground_stop.abort"):
-    """Answered once the last process has gone."""
+    """Answered once the last process has gone, except on a node that does not answer."""
 
 
 class DetachEngine(Request[None], op="detach"):

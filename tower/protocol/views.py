@@ -30,6 +30,8 @@ class GroundStopState(TypedDict):
     """How many processes."""
     engine: bool
     """Whether an engine did it, or the client alone."""
+    unanswered: list[str]
+    """The nodes that were not reached. Each freezes itself at its lease."""
 
 
 class RunnerPauseRow(TypedDict):
@@ -45,6 +47,8 @@ class Summary(TypedDict):
     pid: int
     ground_stop: bool
     frozen: int
+    unanswered: list[str]
+    """The nodes that have not confirmed the Ground Stop."""
     draining: bool
     detached: bool
     at_rest: bool

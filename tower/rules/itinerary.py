@@ -108,6 +108,11 @@ def blameless(run: Run) -> bool:
     return run.outage or run.state is RunState.INTERRUPTED
 
 
+def was_displaced(run: Run) -> bool:
+    """Whether it was ended because its node was lost or unfit. Its work is not in the next run's worktree."""
+    return run.outage and run.ending is RunState.INTERRUPTED
+
+
 def is_cut_off(run: Run) -> bool:
     """Whether it ended in the middle of work that a later run may go on with."""
     return blameless(run) or run.state is RunState.PARKED

@@ -69,9 +69,16 @@ def _waits(board: Board) -> Iterator[Wait]:
 def stop_banner(desk: Desk) -> list[Item]:
     assert desk.board.summary is not None
     frozen = count(desk.board.summary["frozen"], "process", "processes")
+    meaning = Item([("Nothing starts, and nothing is lost.", "")])
+    if nodes := desk.board.summary.get("unanswered"):
+        named = ", ".join(nodes) if len(nodes) <= 3 else count(len(nodes), "node")
+        frozen, meaning = (
+            f"no answer from {named}; {frozen}",
+            Item([("A node freezes itself at its lease.", "")]),
+        )
     return [
         Item([(f"‖ GROUND STOP: {frozen} frozen", "strong")], 3),
-        Item([("Nothing starts, and nothing is lost.", "")]),
+        meaning,
         Item([(desk.key("app.release"), "strong"), (" Release", "")], 2, "screen.release", right=True),
         Item([(desk.key("app.abort"), "strong"), (" Abort", "")], 2, "screen.abort", right=True),
     ]

@@ -97,3 +97,4 @@ class Link:
     def _note_stop(self, stop: GroundStopState) -> None:
         if not stop["engine"] and (summary := self.board.summary):
             summary["ground_stop"], summary["frozen"] = stop["engaged"], stop["frozen"]
+            summary["unanswered"] = stop.get("unanswered", [])

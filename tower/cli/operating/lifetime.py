@@ -12,7 +12,7 @@ from tower.cli.progress import Progress
 from tower.client import control, ground_stop, leftovers
 from tower.client.board import Board
 from tower.client.start import is_running
-from tower.protocol import requests
+from tower.protocol import requests, unreached
 from tower.protocol.errors import NoAnswer, NoEngine, Refused, TowerError
 from tower.protocol.home import Home
 
@@ -61,16 +61,16 @@ def stop(home: Home, now: bool) -> None:
         if not now:
             leftovers.refuse_if_unrecorded(home)
             raise
-        output.tell(
-            reach.clear_leftovers(home) or "No engine was running, and nothing is left of the last one."
-        )
+        report, left = reach.clear_leftovers(home), " here" if reach.nodes_with_work(home) else ""
+        output.tell(report or f"No engine was running, and nothing is left{left} of the last one.")
     except NoAnswer:
         if not now:
             raise
         leftovers.kill_engine(home)
         if is_running(home):
             raise
-        report = reach.clear_leftovers(home) or "Nothing is left of its runs."
+        report, left = reach.clear_leftovers(home), " here" if reach.nodes_with_work(home) else ""
+        report = report or f"Nothing is left{left} of its runs."
         output.tell(f"The engine did not answer, so it was killed. {report}")
     else:
         # An engine that has lost its folders exits too, but leaves its runs frozen.
@@ -79,6 +79,8 @@ def stop(home: Home, now: bool) -> None:
                 output.tell(report)
             leftovers.require_none(home)
         output.tell("The engine has stopped.")
+    if nodes := reach.nodes_with_work(home):
+        output.tell(unreached.not_ended(nodes) if now else unreached.left_frozen(nodes))
 
 
 def stop_engine(home: Home, *, now: bool) -> None:

@@ -7,12 +7,15 @@ script's client repeats its call instead, under the same operation id.
 
 import asyncio
 from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
 from tower.engine.core.context import Context
 from tower.engine.core.live_runs import LiveRun
+from tower.node.cluster import NodeLost
 from tower.protocol import events
+from tower.rules.itinerary import was_displaced
 from tower.rules.records import Itinerary, Run, RunState
 from tower.rules.steering import messages as rules
 from tower.rules.steering.messages import Delivery, Message
@@ -129,7 +132,10 @@ class Messages:
     async def missed_by(self, run: Run) -> list[Message]:
         """Return what an exited CLI was given but never put in its conversation."""
         given = self._store.messages.select("run = ? AND state != 'waiting'", run.id, order="number")
-        return await self._unrecorded(run, given) if given and run.cli else []
+        if not was_displaced(run):
+            with suppress(NodeLost):
+                return await self._unrecorded(run, given) if given and run.cli else []
+        return given  # Its conversation stays on the node.
 
     def close(self, live: LiveRun, state: RunState, missed: Collection[Message]) -> bool:
         """Keep what an ended run has not heard for the next one, and return whether there is any."""

@@ -2,29 +2,45 @@
 
 A client sets the flag and freezes the trees by itself when the engine does not answer. So the engine
 checks the flag around every start and thaw, before every timeout, and a few times a second.
+
+Every other node is asked to freeze too, side by side. The request waits for one that is silent, and comes
+before anything that could thaw it. `health/watch.py` thaws the nodes after the release.
 """
 
 import asyncio
 from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
 
 from tower.engine.core.context import Context, log
+from tower.node.cluster import NodeLost, NodeState
 from tower.process.descriptors import with_reserve
 from tower.protocol import events
 from tower.protocol.home import Anchors, StopFlag
 from tower.rules.refusal import Refusal
 
 _CHECK_EVERY = 0.25
+_NODES_ANSWER_WITHIN = 2.0
+_MAY_HAVE_RUNS = (NodeState.UP, NodeState.SILENT, NodeState.RETURNED)
+
+
+@dataclass
+class _Freezing:
+    is_answered: bool = False
+    count: int = 0
+    failure: str | None = None
 
 
 class GroundStop:
     def __init__(self, context: Context) -> None:
-        self.frozen = 0
         self.lost: str | None = None
         """The path whose removal or replacement has made the engine freeze everything and exit."""
         self._context = context
         self._flag = StopFlag(context.home)
         self._anchors = Anchors()
-        self._failure: str | None = None
+        self._freezings: dict[str | None, _Freezing] = {}
+        """By node: the latest request of this stop."""
+        self._answered = asyncio.Event()
         self._exit: Callable[[], None] = lambda: None
         self._now = asyncio.get_running_loop().time
         self._last_clear = self._now()
@@ -32,6 +48,21 @@ class GroundStop:
         context.released.set()
         context.attempt(self._flag.prepare)
         context.timers.check_stop = self.is_engaged
+        context.signals.nodes_changed.connect(self._freeze_new_nodes)
+
+    @property
+    def frozen(self) -> int:
+        """How many processes the nodes have said that they froze."""
+        return sum(each.count for each in self._freezings.values())
+
+    @property
+    def unanswered(self) -> list[str]:
+        """The nodes that have yet to say that their runs are frozen."""
+        return sorted(name for name, each in self._freezings.items() if name and not each.is_answered)
+
+    def reset_count(self) -> None:
+        for each in self._freezings.values():
+            each.count = 0
 
     def explain_loss(self) -> str | None:
         """Return the cause and the fix, if the engine is exiting because a path has gone."""
@@ -81,11 +112,22 @@ class GroundStop:
             failure = f"every run is frozen, but the stop will not outlast a restart: {cause}"
         return None if failure is None else Refusal("failed", failure)
 
+    async def confirm(self) -> Refusal | None:
+        """Wait briefly for the nodes that are not known to be silent. A refusal says what one could not freeze."""
+        nodes = self._context.nodes
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_NODES_ANSWER_WITHIN):
+                while not nodes.all(NodeState.UP, NodeState.RETURNED).keys().isdisjoint(self.unanswered):
+                    self._answered.clear()
+                    await self._answered.wait()
+        failures = [f"on {name}, {it.failure}" for name, it in self._freezings.items() if name and it.failure]
+        return Refusal("failed", "; ".join(failures)) if failures else None
+
     def release(self) -> None:
         context = self._context
         if self.is_engaged() and self.lost is None:
             with_reserve(self._flag.clear)
-            self.frozen = 0
+            self._freezings.clear()
             self._last_clear = self._now()
             context.released.set()
             context.timers.resume()
@@ -101,18 +143,31 @@ class GroundStop:
             context.released.clear()
             context.timers.pause(since=self._last_clear)
         context.signals.freezing()
-        self._failure = "the node has not confirmed that the runs are frozen"
-        context.at_once(self._freeze_node())
-        return self._failure
+        self._freezings = {None: (home := _Freezing())}
+        context.at_once(self._freeze_node(None, home))
+        self._freeze_new_nodes()
+        return home.failure if home.is_answered else "the node has not confirmed that the runs are frozen"
 
-    async def _freeze_node(self) -> None:
+    def _freeze_new_nodes(self) -> None:
+        context = self._context
+        for name in context.nodes.all(*_MAY_HAVE_RUNS) if context.stopped else ():
+            if name not in self._freezings:
+                freezing = self._freezings[name] = _Freezing()
+                context.at_once(self._freeze_node(name, freezing))
+
+    async def _freeze_node(self, name: str | None, freezing: _Freezing) -> None:
         try:
-            frozen = await self._context.node.launches.freeze_all()
+            frozen = await self._context.nodes.named(name).launches.freeze_all()
+        except NodeLost:
+            self._freezings.pop(name, None)  # Its lease has lapsed. It is asked again if it returns.
         except OSError as error:
-            self._failure = f"the engine could not freeze the runs: {error}"
-            return
-        self.frozen, missed = frozen.count, ", ".join(map(str, frozen.missed[:20]))
-        self._failure = f"these processes have not stopped: {missed}" if missed else None
+            freezing.failure = f"the engine could not freeze the runs: {error}"
+        else:
+            freezing.count, missed = frozen.count, ", ".join(map(str, frozen.missed[:20]))
+            freezing.failure = f"these processes have not stopped: {missed}" if missed else None
+        freezing.is_answered = True
+        self._answered.set()
+        self._context.signals.changed("summary", "")
 
     def _announce(self, *, engaged: bool) -> None:
         context = self._context

@@ -112,7 +112,8 @@ class NodeHealth:
         with store.transaction():
             self._put(name, self._with_leftovers(replace(self.of(name), is_lost=True), placed))
             store.events.add(node_events.NodeGivenUp(node=name, runs=runs))
-            self._tell(f"The node {name} was silent for {silence}, so its work flies elsewhere.")
+            if placed:
+                self._tell(f"The node {name} was silent for {silence}, so its work flies elsewhere.")
         for itinerary in placed:
             self._leave(itinerary.id, name, f"its node {name} was silent for {silence}")
 

@@ -1,6 +1,7 @@
 """Completes a run whose processes have gone: its outcome, its flights, another attempt and its itinerary."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -12,13 +13,22 @@ from tower.engine.flights.dispatcher import Dispatcher
 from tower.engine.flights.itineraries import Itineraries
 from tower.engine.flights.joins import Joins
 from tower.engine.gate.file_labels import FileLabels
+from tower.engine.health.node_health import NodeHealth
 from tower.engine.runs.observer import RunObserver
 from tower.engine.runs.runner_health import RunnerHealth
+from tower.node.cluster import NodeLost
 from tower.process.interface import Exit
 from tower.protocol import events
 from tower.rules.dispatch import runs_remaining
 from tower.rules.friction import FrictionSignal
-from tower.rules.itinerary import concluded, ended, flies_again, reported_failure, restarts_after
+from tower.rules.itinerary import (
+    concluded,
+    ended,
+    flies_again,
+    reported_failure,
+    restarts_after,
+    was_displaced,
+)
 from tower.rules.records import Flight, FlightState, Resumption, Run, RunState
 from tower.rules.run_phases import Step
 from tower.rules.steering.conversations import was_rejected
@@ -41,6 +51,7 @@ class Completion:
         runner_health: RunnerHealth,
         file_labels: FileLabels,
         messages: Messages,
+        node_health: NodeHealth,
     ) -> None:
         self._context = context
         self._store = context.store
@@ -51,13 +62,13 @@ class Completion:
         self._runner_health = runner_health
         self._file_labels = file_labels
         self._messages = messages
+        self._node_health = node_health
 
     async def complete(self, live: LiveRun, exit: Exit, observer: RunObserver) -> None:
         """If any step raises, the run fails and its flights are dropped, since its files may lack labels."""
         try:
-            if self._file_labels.needs_survey(live):
-                # What it left in files is labelled before any flight of its can start and read them.
-                await self._file_labels.survey(live)
+            with suppress(NodeLost):
+                await self._secure_work(live)
             await self._context.persist(observer.charge)
             missed = await self._messages.missed_by(live.record)
             await self._context.persist(partial(self._conclude, live, exit, observer, missed))
@@ -66,9 +77,18 @@ class Completion:
             record = replace(_as_known(live), exit_code=exit.code)
             await self._context.persist(partial(self._fail, record, why, partial(self._forget, live)))
 
+    async def _secure_work(self, live: LiveRun) -> None:
+        """A run that ends on a full disk is repeated whatever it says, since its writes may have failed."""
+        key = live.record.itinerary
+        await self._node_health.displace_if_full(key)
+        if not self._node_health.is_moving(key) and self._file_labels.needs_survey(live):
+            # What it left in files is labelled before any flight of its can start and read them.
+            await self._file_labels.survey(live)
+
     async def abandon(self, run: Run, why: str) -> None:
         """Fail a stored run that cannot be supervised, and kill whatever is left of it."""
-        await self._context.nodes.of(run.id).launches.end(run.id)
+        with suppress(NodeLost):
+            await self._context.nodes.of(run.id).launches.end(run.id)
         await self._context.persist(partial(self._fail, run, why, partial(self._announce, run.id)))
 
     def _conclude(self, live: LiveRun, exit: Exit, observer: RunObserver, missed: list[Message]) -> None:
@@ -82,7 +102,7 @@ class Completion:
                 self._consequences(run, has_acted=observer.has_acted)
                 if self._messages.close(live, run.state, missed) and run.state is RunState.SUCCEEDED:
                     self._dispatcher.continue_run(run, "", Resumption.FOLLOW_UP)
-                if run.outage and evidence.diagnosis is not None:
+                if run.outage and evidence.diagnosis is not None and not was_displaced(run):
                     self._runner_health.failed(run, evidence.diagnosis)
                 for key in dict.fromkeys((*self._release_flights(run), run.itinerary)):
                     self._itineraries.settle(key)
@@ -200,6 +220,10 @@ class Completion:
             if run.state is RunState.ABORTED:
                 self._store.drop_flight(flight, "its sender was cancelled")
                 self._itineraries.mark_aborted(flight.itinerary)
+            elif was_displaced(run):
+                self._store.drop_flight(flight, "its sender's work was not saved")
+                if flight.itinerary != run.itinerary and flight.state is FlightState.WAITING:
+                    self._itineraries.mark_aborted(flight.itinerary)
             elif flight.state is FlightState.WAITING:
                 self._joins.arrive(flight)
         return [flight.itinerary for flight in sent]

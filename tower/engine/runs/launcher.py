@@ -125,18 +125,20 @@ class Launcher:
                 store.events.add(events.RunnerFellBack(runner=agent.runner, fallback=run.runner, run=run.id))
             store.after_commit(lambda: self._supervisor.supervise(live, partial(self._start, work_dir)))
 
-    def resume(self, run: Run, adopted: Adopted | None) -> LiveRun:
-        """Supervise a run that an earlier engine stored."""
+    def recall(self, run: Run) -> LiveRun:
+        """Return a run that an earlier engine stored, for `resume`."""
         live = self._live(run)
         if run.ending is not None:
             live.take(Step.END)
             live.reason = run.ending, run.outcome
+        return live
+
+    def resume(self, live: LiveRun, adopted: Adopted | None) -> None:
         if adopted is not None and adopted.sandbox is not None:
             self._sandboxes.serve(live, adopted.sandbox)
-        self._supervisor.supervise(live, partial(self._start, run.work_dir), adopted)
+        self._supervisor.supervise(live, partial(self._start, live.record.work_dir), adopted)
         if adopted is not None:
             self._messages.restore_notes(live)
-        return live
 
     def session(self, run: Run) -> SessionSpec:
         factory = self._context.factory

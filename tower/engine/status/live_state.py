@@ -29,7 +29,7 @@ from tower.engine.tasks.scheduler import Scheduler
 from tower.factory.clis import capabilities
 from tower.factory.model import Agent, Flag, Pipeline, ScentKind
 from tower.factory.problems import Problem
-from tower.protocol import requests, task_views, views
+from tower.protocol import requests, task_views, unreached, views
 from tower.rules.pauses import notice_of_runner
 from tower.rules.records import FlightState, Itinerary, Run
 from tower.store.table import RecordTable
@@ -133,6 +133,7 @@ class LiveState:
             "pid": os.getpid(),
             "ground_stop": context.stopped,
             "frozen": engine.ground_stop.frozen,
+            "unanswered": engine.ground_stop.unanswered,
             "draining": context.draining,
             "detached": engine.lifetime.detached,
             "at_rest": engine.lifetime.is_at_rest,
@@ -267,6 +268,8 @@ class LiveState:
         for runner, pause in engine.runner_health.in_force().items():
             fallback = engine.runner_health.standing_in(runner)
             notices.append(notice_of_runner(runner, pause, context.clock.now(), fallback))
+        if unanswered := engine.ground_stop.unanswered:
+            notices.append(unreached.not_frozen(unanswered))
         if context.background_failures:
             notices.append(
                 f"The engine has had {count(context.background_failures, 'internal error')}; see {context.home.log}. "

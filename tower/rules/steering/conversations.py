@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from tower.rules.itinerary import was_displaced
 from tower.rules.records import Flight, Resumption, Run, RunState
 
 OPERATORS_WORDS = frozenset({Resumption.FOLLOW_UP, Resumption.TAKEOVER})
@@ -28,6 +29,8 @@ def has_history(run: Run) -> bool:
 
 def why_afresh(run: Run, flight: Flight, earlier: Run) -> str | None:
     """Say why a run does not resume the conversation of `earlier`, or return `None` if it does."""
+    if was_displaced(earlier):
+        return "that run's work was not saved before its node failed"
     if flight.fresh:
         return "its CLI could not resume it" if was_rejected(earlier) else "the operator asked for that"
     if (run.cli, run.runner) != (earlier.cli, earlier.runner):

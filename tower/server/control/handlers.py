@@ -48,6 +48,7 @@ class ControlHandlers:
             requests.WatchBoard.served_by(self._watch),
             requests.StopEngine.served_by(self._stop),
             requests.EngageGroundStop.served_by(self._engage),
+            requests.ConfirmGroundStop.served_by(self._confirm),
             requests.ReleaseGroundStop.served_by(self._release),
             requests.AbortRuns.served_by(self._abort),
             requests.DetachEngine.served_by(lambda _: engine.lifetime.detach()),
@@ -130,24 +131,20 @@ class ControlHandlers:
         self._engine.ground_stop.release()
         return self._ground_stop()
 
+    async def _confirm(self, _: requests.ConfirmGroundStop) -> views.GroundStopState | Refusal:
+        return await self._engine.ground_stop.confirm() or self._ground_stop()
+
     async def _abort(self, _: requests.AbortRuns) -> views.GroundStopState:
-        context, news = self._context, asyncio.Event()
-        self._engine.abort()
-        disconnect = context.signals.changed.connect(lambda *_: news.set())
-        try:
-            while not context.trouble and (
-                self._engine.live_runs.runs
-                or self._engine.services.any_running()
-                or self._engine.itineraries.is_aborting
-            ):
-                news.clear()
-                await news.wait()
-        finally:
-            disconnect()
+        engine = self._engine
+        engine.abort()
+        await engine.lifetime.until_aborted()
+        await engine.ground_stop.confirm()
+        engine.ground_stop.reset_count()
         return self._ground_stop()
 
     def _ground_stop(self) -> views.GroundStopState:
-        return {"engaged": self._context.stopped, "frozen": self._engine.ground_stop.frozen, "engine": True}
+        stop, engaged = self._engine.ground_stop, self._context.stopped
+        return {"engaged": engaged, "frozen": stop.frozen, "engine": True, "unanswered": stop.unanswered}
 
     async def _reload(self, request: requests.ReloadFactory) -> results.AppliedChanges | Refusal:
         changes = await self._engine.reloads.apply(request.expected)

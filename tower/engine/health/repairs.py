@@ -1,0 +1,63 @@
+"""Brings a node back into service: waits for room on its disk, and puts its leftovers' work on side branches."""
+
+import asyncio
+from functools import partial
+
+from tower.engine.core.context import Context
+from tower.engine.core.executions import cause_of
+from tower.engine.health.node_health import NodeHealth
+from tower.node.cluster import NodeLost
+from tower.node.jobs import Limits
+from tower.node.workspaces.interface import WorkspaceError, Worktree
+from tower.rules.node_health import DISK, Leftover
+
+_LEAST_TIME = 300.0
+"""Seconds. A short `timeout` for runs must not stop their work from being committed."""
+
+
+class Repairs:
+    def __init__(self, context: Context, health: NodeHealth) -> None:
+        self._context = context
+        self._health = health
+        self._tasks: dict[str, asyncio.Task[None]] = {}
+
+    def attend(self, name: str) -> None:
+        """Take the next step that is due for a node that answers, unless one is under way."""
+        context, condition = self._context, self._health.conditions.get(name)
+        if condition is None or context.stopped or (name in self._tasks and not self._tasks[name].done()):
+            return
+        if (full := condition.unfit.get(DISK)) is not None:
+            if full.until <= context.clock.now():
+                self._tasks[name] = context.spawn(self._measure_disk(name))
+        elif left := [each for each in condition.leftovers if context.nodes.name_of(each.itinerary) != name]:
+            self._tasks[name] = context.spawn(self._set_aside(name, left[0]))
+
+    async def _measure_disk(self, name: str) -> None:
+        if not await self._is_full(name):
+            await self._context.persist(partial(self._health.mark_fit, name, DISK))
+
+    async def _is_full(self, name: str) -> bool:
+        if why := await self._context.nodes.named(name).launches.probe_disk():
+            await self._context.persist(partial(self._health.mark_unfit, name, why, DISK))
+        return why is not None
+
+    async def _set_aside(self, name: str, leftover: Leftover) -> None:
+        context, key = self._context, leftover.itinerary
+        title = f"Keep the work that {key} had not saved"
+        worktree = Worktree(key, leftover.repository, leftover.branch, leftover.base, True, title)
+        limits = Limits(max(context.factory.timeout, _LEAST_TIME))
+        has_work, fault = False, None
+        try:
+            has_work = await context.nodes.named(name).workspaces.set_aside(  # type: ignore[attr-defined]
+                worktree, leftover.side_branch, limits
+            )
+        except NodeLost:
+            raise
+        except Exception as error:
+            if await self._is_full(name):
+                return
+            cause = str(error) if isinstance(error, WorkspaceError) else cause_of(error, key)
+            fault = context.secrets.blank(cause)
+        await context.persist(
+            partial(self._health.forget_leftover, name, leftover, has_work=has_work, fault=fault)
+        )
