@@ -8,8 +8,8 @@ import pytest
 from tests.support.processes import is_frozen, working_in
 from tests.support.puppets import in_background
 from tests.support.waiting import until
-from tower.engine.gate import net_proxy
 from tower.engine.runs import sandboxes
+from tower.node.network import proxy
 from tower.protocol.loopback import is_loopback
 
 POST = "curl -s -d secret http://shop.test/notes"
@@ -88,7 +88,7 @@ def test_loopback_is_known_however_it_is_spelt(host):
 
 
 def test_a_name_that_resolves_to_loopback_is_closed_too(confined, web, monkeypatch):
-    for module in (net_proxy, sandboxes):
+    for module in (proxy, sandboxes):
         monkeypatch.setattr(module, "is_loopback", lambda host: host != "localhost" and is_loopback(host))
     shop = confined(rest='[[taint.allow]]\ntool = "net"', env={"no_proxy": "localhost"}).start()
     assert (

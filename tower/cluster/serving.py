@@ -13,6 +13,7 @@ from tower.cluster.served.files import ServedFiles
 from tower.cluster.served.freezer import Freezer
 from tower.cluster.served.launches import ServedLaunches
 from tower.cluster.served.mapping import Mapped
+from tower.cluster.served.network import ServedNetwork
 from tower.cluster.served.secrets import ServedSecrets
 from tower.node.child_env import install_command
 from tower.node.local import LocalNode
@@ -37,7 +38,8 @@ class ServedNode:
         host = LocalHost(tag=tag_of(home))
         self.local = local = LocalNode(home, host, timers, environment, self.secrets.redactor)
         self.freezer = Freezer(local.launches, timers)
-        self.launches = ServedLaunches(local.launches, paths, self.freezer)
+        self.network = ServedNetwork(home, local)
+        self.launches = ServedLaunches(local.launches, paths, self.freezer, self.network.api.has_moved)
         self.files = ServedFiles(local.files, paths, name, keys)
         self.commands = ServedCommands(local.commands, paths)
         self.terminals = Mapped(local.terminals, paths)
@@ -50,6 +52,7 @@ class ServedNode:
 
     async def close(self) -> None:
         await self.local.close()
+        await self.network.api.close()
 
 
 async def open_served(
@@ -62,6 +65,7 @@ async def open_served(
     """
     served = ServedNode(greeting, name, keys, dict(os.environ) if environment is None else environment)
     await served.freezer.settle()
+    await served.network.api.start()
     return served
 
 

@@ -16,6 +16,7 @@ from tower.node.commands.interface import CommandJobs
 from tower.node.files.interface import Files
 from tower.node.github.interface import GitHub
 from tower.node.launches.interface import Launches
+from tower.node.network.interface import Network
 from tower.node.repositories.interface import Repositories
 from tower.node.terminals.interface import Terminals
 from tower.node.workspaces.interface import Workspaces
@@ -45,6 +46,10 @@ class Node(Protocol):
     @property
     def launches(self) -> Launches:
         """The processes of runs, services and stdio MCP servers."""
+
+    @property
+    def network(self) -> Network:
+        """The connections out of sandboxes, and the node's loopback."""
 
     @property
     def terminals(self) -> Terminals:

@@ -8,6 +8,8 @@ from tower.node.github.local import LocalGitHub
 from tower.node.jobs import Jobs
 from tower.node.launches.folders import Redactor
 from tower.node.launches.local import LocalLaunches
+from tower.node.network.exits import SandboxExits
+from tower.node.network.local import LocalNetwork
 from tower.node.repositories.local import LocalRepositories
 from tower.node.terminals.local import LocalTerminals
 from tower.node.trees import ProcessTrees
@@ -31,6 +33,7 @@ class LocalNode:
         self.repositories = LocalRepositories(home, self.workspaces, environment)
         self.files = LocalFiles(home, environment)
         self.launches = LocalLaunches(home, self.trees, self._watcher, environment, redactor)
+        self.network = LocalNetwork(SandboxExits(self.launches.sockets, environment))
         self.terminals = LocalTerminals(home, environment)
         self.commands = LocalCommands(
             home, self._jobs, self.launches.ports, self.launches.sockets, environment

@@ -312,6 +312,8 @@ class Service:
     history: tuple[Mapping[str, Any], ...] = ()
     itinerary: str | None = None
     """The one whose worktree it serves, from when a run starts it there until the worktree closes."""
+    node: str | None = None
+    """The node of its latest process. `None` is the engine's own."""
 
     @property
     def launch(self) -> str:

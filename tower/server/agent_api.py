@@ -12,6 +12,7 @@ from tower.engine.core.context import log
 from tower.engine.core.idempotency import Result
 from tower.engine.core.live_runs import LiveRun
 from tower.engine.engine import Engine
+from tower.rules.calls import Verdict
 from tower.rules.friction import FrictionSignal
 from tower.rules.refusal import Refusal
 from tower.server import hooks, http, json_codec, messages
@@ -59,7 +60,7 @@ class AgentApi:
         except (ClientDisconnect, TimeoutError):
             return False
         await app(scope, receive, send)
-        return True
+        return not scope.get(http.UNDELIVERED)
 
     async def _route(self, request: Request) -> ASGIApp:
         headers, path = request.headers, request.scope["path"].rstrip("/")
@@ -76,7 +77,8 @@ class AgentApi:
             return http.with_body(body, (servers.tools if path == "/mcp" else servers.proxied).handle_request)
         if request.method == "POST" and path == "/hook" and isinstance(holder, LiveRun):
             answer = hooks.answer(self._engine, request.scope, holder, await http.parse(body))
-            return http.json_response(await http.while_connected(request.receive, answer))
+            reply = await http.while_connected(request.receive, answer)
+            return http.verdict_response(reply) if isinstance(reply, Verdict) else http.json_response(reply)
         if request.method == "POST" and path.startswith("/call/"):
             operation = headers.get("tower-operation") or None
             if operation and len(operation) > 200:
@@ -101,8 +103,17 @@ class AgentApi:
             self._engine.gate.assume_private(run, "its hook's request was too large to check")
 
     def _holder_id(self, request: Request) -> str | None:
+        """A token counts only on its holder's own node."""
         scheme, _, token = request.headers.get("authorization", "").partition(" ")
-        return self._context.tokens.holder(token.strip()) if scheme.lower() == "bearer" else None
+        key = self._context.tokens.holder(token.strip()) if scheme.lower() == "bearer" else None
+        return key if key is not None and self._node_of(key) == request.scope.get(http.NODE) else None
+
+    def _node_of(self, key: str) -> str | None:
+        if run := self._engine.live_runs.runs.get(key):
+            return run.record.node
+        if service := self._engine.services.of_launch(key):
+            return service.node
+        return self._context.nodes.name_of(key)
 
     async def _authenticate(self, request: Request, path: str, body: bytes) -> Holder:
         if (key := self._holder_id(request)) is not None:

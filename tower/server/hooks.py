@@ -6,17 +6,21 @@ from tower.engine.core.executions import cause_of
 from tower.engine.core.live_runs import LiveRun
 from tower.engine.engine import Engine
 from tower.node.launches.interface import LaunchError
+from tower.protocol.characters import whole_characters
 from tower.rules.calls import Verdict
 from tower.rules.refusal import Refusal
 from tower.runners.interface import Hook, Json
 from tower.server import messages
-from tower.server.arguments import whole_characters
-from tower.server.http import Rejected
+from tower.server.http import HOOK_OF, TRANSLATED, Rejected
 
 
-async def answer(engine: Engine, scope: messages.Scope, run: LiveRun, payload: Json) -> Json:
-    hook = await _take(engine, run, payload)
+async def answer(engine: Engine, scope: messages.Scope, run: LiveRun, payload: Json) -> Json | Verdict:
+    """Return the reply. A node that sent the request translated gets the bare verdict, which saves a round trip."""
+    scope[HOOK_OF], translated = run.id, scope.get(TRANSLATED)
+    hook = await _take(engine, run, payload, translated)
     verdict = hook if isinstance(hook, Verdict) else await _judge(engine, run, hook)
+    if translated and not engine.messages.waits_for(run.id):
+        return verdict
     try:
         reply = await engine.context.nodes.of(run.record).launches.answer(run.id, payload, verdict)
         if engine.messages.waits_for(run.id):
@@ -28,10 +32,12 @@ async def answer(engine: Engine, scope: messages.Scope, run: LiveRun, payload: J
         raise Rejected(409, Refusal("not_now", f"Tower could not answer this call: {error}")) from None
 
 
-async def _take(engine: Engine, run: LiveRun, payload: Json) -> Hook | Verdict:
+async def _take(
+    engine: Engine, run: LiveRun, payload: Json, translated: tuple[Hook, int] | None = None
+) -> Hook | Verdict:
     """Return what the request says, or a denial if it cannot be read."""
     try:
-        hook, position = await engine.context.nodes.of(run.record).launches.hook(
+        hook, position = translated or await engine.context.nodes.of(run.record).launches.hook(
             run.id, whole_characters(payload)
         )
         await engine.supervisor.hooked(run, hook, position)

@@ -10,6 +10,7 @@ from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from tower.protocol.wire import MAX_REQUEST
+from tower.rules.calls import Verdict
 from tower.rules.refusal import Refusal
 from tower.server import json_codec
 
@@ -19,6 +20,16 @@ HOLDER = "tower.holder"
 """The key in a request's scope for the holder of its token."""
 SERVER = "tower.server"
 """The key for the name of the proxied MCP server."""
+NODE = "tower.node"
+"""The key for the name of the node that relayed the request. One from home has none."""
+TRANSLATED = "tower.translated"
+"""The key for `ApiRequest.translated`."""
+HOOK_OF = "tower.hook_of"
+"""The key for the id of the run whose hook the request proved to be."""
+UNDELIVERED = "tower.undelivered"
+"""The key that is true if a relayed reply did not reach its client."""
+VERDICT = "tower.verdict"
+"""The type of the one message in a reply that the node is to word."""
 _LISTEN_AFTER = 0.02
 
 
@@ -89,3 +100,10 @@ async def while_connected(receive: Receive, work: Awaitable[T]) -> T:
 def json_response(data: Mapping[str, Any], status: int = 200) -> Response:
     # Not JSONResponse, which fails on a lone surrogate.
     return Response(json.dumps(data), status, media_type="application/json")
+
+
+def verdict_response(verdict: Verdict) -> ASGIApp:
+    async def respond(_scope: Scope, _receive: Receive, send: Send) -> None:
+        await send({"type": VERDICT, "verdict": verdict})
+
+    return respond

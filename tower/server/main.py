@@ -12,6 +12,7 @@ from tower.client import leftovers
 from tower.client.start import Purpose
 from tower.engine.core.clock import Clock
 from tower.engine.engine import Engine
+from tower.node.network import http_server
 from tower.process.local import LocalHost
 from tower.process.rescue import own_name
 from tower.protocol.errors import Refused, TowerError, from_reply
@@ -64,7 +65,7 @@ async def running(
             raise from_reply(engine.reloads.broken().as_json())
         store = engine.context.store
         is_awaited = store.runs.live or engine.services.any_running()
-        listener = sockets.enter_context(agent_server.listen(store.setting("port", 0) if is_awaited else 0))
+        listener = sockets.enter_context(http_server.listen(store.setting("port", 0) if is_awaited else 0))
         control = ControlSocket(engine)
         closing.push_async_callback(control.close)
         # Nothing has given it a reason to stay yet, and an engine without one ends.

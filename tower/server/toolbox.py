@@ -8,6 +8,7 @@ from tower.engine.core.idempotency import Result
 from tower.engine.core.live_runs import LiveRun
 from tower.engine.engine import Engine
 from tower.factory.clis import capabilities
+from tower.protocol.characters import whole_characters
 from tower.rules.records import Service
 from tower.rules.refusal import RUN_ENDING, Refusal, listing, nearest, quoted
 from tower.server import arguments
@@ -57,7 +58,7 @@ class Toolbox:
         if arguments.are_too_many(given):
             return Refusal("bad_request", f"too many arguments for {name}")
         try:
-            given = arguments.whole_characters(given)
+            given = whole_characters(given)
             # The gate judges the exact text that will run, and blanks them only to show them.
             checked = arguments.check(
                 tool, given if name == "gate" else self._context.secrets.blank_all(given)

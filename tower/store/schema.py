@@ -106,6 +106,7 @@ STEPS = (
     ALTER TABLE scents ADD COLUMN untrusted INT DEFAULT 0;
     ALTER TABLE itineraries ADD COLUMN node TEXT;
     ALTER TABLE runs ADD COLUMN node TEXT;
+    ALTER TABLE services ADD COLUMN node TEXT;
 
     CREATE TABLE parked_runs (
         id TEXT PRIMARY KEY REFERENCES runs ON DELETE CASCADE, itinerary TEXT NOT NULL, agent TEXT NOT NULL

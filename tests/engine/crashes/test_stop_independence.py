@@ -23,10 +23,10 @@ from tower.client import control, ground_stop
 from tower.engine.runs import headroom
 from tower.process.descriptors import RESERVE
 from tower.process.interface import Launch
+from tower.process.listener import Listener
 from tower.protocol.errors import NoAnswer
 from tower.protocol.home import AbortMark, Home, StopFlag
 from tower.protocol.sockets import at_address
-from tower.server.listener import Listener
 
 pytestmark = pytest.mark.slow
 

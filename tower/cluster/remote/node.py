@@ -7,6 +7,7 @@ from tower.cluster.remote.commands import RemoteCommands
 from tower.cluster.remote.files import RemoteFiles
 from tower.cluster.remote.forwarding import Forwarder
 from tower.cluster.remote.launches import RemoteLaunches
+from tower.cluster.remote.network import RemoteNetwork
 from tower.cluster.remote.secrets import RemoteSecrets
 from tower.node.fingerprints import Fingerprint
 from tower.node.github.interface import GitHub
@@ -24,6 +25,7 @@ class RemoteNode:
         self.launches = RemoteLaunches(channel, secrets)
         self.files = RemoteFiles(channel)
         self.commands = RemoteCommands(channel, secrets)
+        self.network = RemoteNetwork(channel)
         self.terminals: Terminals = Forwarder(Terminals, channel, "terminals")
         self.github: GitHub = home.github
         self.workspaces: Workspaces = Forwarder(Workspaces, channel, "workspaces")

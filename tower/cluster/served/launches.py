@@ -25,10 +25,11 @@ from tower.rules.taint import Taint
 
 
 class ServedLaunches(Mapped):
-    def __init__(self, local: LocalLaunches, paths: Paths, freezer: Freezer) -> None:
+    def __init__(self, local: LocalLaunches, paths: Paths, freezer: Freezer, api_has_moved: bool) -> None:
         super().__init__(local, paths)
         self._local = local
         self._freezer = freezer
+        self._api_has_moved = api_has_moved
         self._prepared: set[str] = set()
         self._adopted: set[str] = set()
 
@@ -44,6 +45,9 @@ class ServedLaunches(Mapped):
 
     async def adopt(self, name: str, session: SessionSpec | None = None) -> Adopted | None:
         if adopted := await self._local.adopt(name, inward(self._paths, session)):
+            if adopted.alive and session and self._api_has_moved:
+                await self._local.end(name)
+                raise LaunchError("another program took Tower's port on its node while that was down")
             self._adopted.add(name)
             await self._freezer.hold_again(name)
         return adopted

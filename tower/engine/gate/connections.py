@@ -1,10 +1,9 @@
 """A connection out of a sandbox, which carries data out only for as long as the gate allows it."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Coroutine
-from contextlib import suppress
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, NamedTuple, Protocol
+from typing import Protocol
 
 from tower.engine.core.context import Context
 from tower.engine.core.live_runs import LiveRun
@@ -17,27 +16,13 @@ from tower.rules.records import Run
 from tower.rules.taint import Taint
 from tower.rules.uses import host_of, tool_use
 
-BLOCK = 65536
-
-
-class Stream(NamedTuple):
-    reader: asyncio.StreamReader
-    writer: asyncio.StreamWriter
-
-    async def send(self, data: bytes) -> None:
-        self.writer.write(data)
-        await self.writer.drain()
+Decide = Callable[[Verdict | None], None]
+"""Tells the node what becomes of a connection. See `Network.decide`."""
 
 
 class Admission(Protocol):
-    async def admit(self, call: Call) -> Verdict:
-        """Decide whether to allow a connection."""
-
-    async def guard(self, call: Call) -> None:
-        """Return when an allowed connection must close."""
-
-    async def cleared(self) -> None:
-        """Wait until data may go out."""
+    async def govern(self, call: Call, decide: Decide) -> None:
+        """Judge a connection, and again whenever the verdict may change. It is cancelled when that closes."""
 
 
 class UnattendedConnections:
@@ -50,7 +35,10 @@ class UnattendedConnections:
         self._agent = agent
         self._taint = taint
 
-    async def admit(self, call: Call) -> Verdict:
+    async def govern(self, call: Call, decide: Decide) -> None:
+        decide(self._judge(call))
+
+    def _judge(self, call: Call) -> Verdict:
         policy, grants = self._context.factory.taint, self._grants.all.values()
         if denial := _denial(self._context, self._agent, call):
             return Verdict(False, self._context.secrets.blank(denial.message))
@@ -61,12 +49,6 @@ class UnattendedConnections:
             return Verdict(False, blocked(held, label, "no operator"))
         return Verdict(True)
 
-    async def guard(self, call: Call) -> None:
-        await asyncio.Future()
-
-    async def cleared(self) -> None:
-        return
-
 
 class Connection:
     """One of a run's."""
@@ -75,39 +57,30 @@ class Connection:
         self._context = context
         self._gate = gate
         self._run = run
-        self._cleared = asyncio.Event()
-        self._cleared.set()
         self._judged_at: Taint | None = None
 
-    async def admit(self, call: Call) -> Verdict:
-        """Decide whether to allow the connection, without asking again about a `web` call that was just allowed."""
-        self._judged_at = self._run.passes.pop(host_of(call.destination or ""), None)
-        return await self._judge(call)
-
-    async def guard(self, call: Call) -> None:
-        """Recheck the connection whenever the run's label rises or the factory changes. Returns when it must close."""
+    async def govern(self, call: Call, decide: Decide) -> None:
+        """Judge it again whenever the factory changes or the run's label rises, which holds its data at once."""
 
         def rose(run: Run) -> None:
             if run.id == self._run.id:
-                self._cleared.clear()
+                decide(None)
                 news.set()
 
+        # A `web` call that was just allowed is not asked about again.
+        self._judged_at = self._run.passes.pop(host_of(call.destination or ""), None)
         news = asyncio.Event()
         disconnect = self._context.signals.label_rose.connect(rose)
         ignore_changes = self._context.signals.factory_changed.connect(news.set)
         try:
-            while (await self._judge(call)).allowed:
+            while (verdict := await self._judge(call)).allowed:
                 news.clear()
-                self._cleared.set()
+                decide(verdict)
                 await news.wait()
+            decide(verdict)
         finally:
             disconnect()
             ignore_changes()
-
-    async def cleared(self) -> None:
-        if self._judged_at is not None and self._run.record.taint.exceeds(self._judged_at):
-            self._cleared.clear()
-        await self._cleared.wait()
 
     async def _judge(self, call: Call) -> Verdict:
         if (denial := _denial(self._context, self._run.agent.name, call)) and denial.is_certain:
@@ -123,31 +96,3 @@ class Connection:
 
 def _denial(context: Context, agent: str, call: Call) -> deny.Denial | None:
     return deny.of_uses(deny.rules_for(context.factory.taint.deny, agent), [tool_use(call)])
-
-
-async def copy(source: Stream, sink: Stream, before: Callable[[], Awaitable[None]] | None = None) -> None:
-    with suppress(OSError):
-        while data := await source.reader.read(BLOCK):
-            if before is not None:
-                await before()
-            await sink.send(data)
-        sink.writer.write_eof()
-
-
-async def splice(inside: Stream, outside: Stream) -> None:
-    try:
-        await asyncio.gather(copy(inside, outside), copy(outside, inside))
-    finally:
-        outside.writer.close()
-
-
-async def first_of(*works: Coroutine[Any, Any, Any]) -> Any:
-    """Return the result of whichever finishes first, and cancel the others."""
-    tasks = list(map(asyncio.ensure_future, works))
-    try:
-        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-        return done.pop().result()
-    finally:
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)

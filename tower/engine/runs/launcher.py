@@ -211,7 +211,7 @@ class Launcher:
             self.environment(agent, runner),
             factory.tuning(agent, run.pipeline, runner),
             factory.folder,
-            context.api_url,
+            await context.nodes.of(run).network.api_url(context.api_url),
             context.tokens.of(run.id),
             factory.taint.timeout,
             in_worktree=within(run.work_dir, context.home.worktrees),

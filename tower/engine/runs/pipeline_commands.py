@@ -74,7 +74,7 @@ class PipelineCommands:
             SandboxSpec(terms, mounts.access, mounts.replaced, site.taint, mounts.sources),
         )
         services = partial(self._services.visible, agent)
-        exit = SandboxExit(context, services, prepared.name, terms, lambda: connections)
+        exit = SandboxExit(context, context.node, services, prepared.name, terms, lambda: connections)
         serving = context.spawn(exit.serve())
         try:
             yield

@@ -17,6 +17,7 @@ from tower.engine.gate.gate import Gate
 from tower.engine.runs.sandbox_exit import SandboxExit
 from tower.factory.model import Label
 from tower.node.files.interface import MountRequest
+from tower.node.interface import Node
 from tower.node.jobs import Limits
 from tower.node.launches.interface import Prepared, SandboxSpec, SandboxTerms
 from tower.node.shortage import patiently
@@ -52,7 +53,7 @@ class Sandboxes:
         """Make a prepared run start inside a sandbox."""
         context = self._context
         models = [endpoint for url in prepared.needs.models if (endpoint := _endpoint(url))]
-        ports = _fixed_ports(context, run, models)
+        ports = _fixed_ports(await api_port(context, context.nodes.of(run.record)), run, models)
         mounts = await context.nodes.of(run.record).files.plan_mounts(self._mount_request(run, prepared))
         await hide_from_git(context, f"{context.home.worktrees}/{run.record.itinerary}", mounts.private)
         terms = SandboxTerms(models, proxy_port(ports), sorted(ports), mounts.hidden)
@@ -70,7 +71,8 @@ class Sandboxes:
             with self._live_runs.failing(run, "serve its sandbox's connections"):
                 admission = partial(Connection, self._context, self._gate, run)
                 services = partial(self._services.visible, run.agent)
-                await SandboxExit(self._context, services, run.id, terms, admission).serve()
+                node = self._context.nodes.of(run.record)
+                await SandboxExit(self._context, node, services, run.id, terms, admission).serve()
 
         self._exits[run.id] = self._context.spawn(serve())
 
@@ -104,6 +106,10 @@ class Sandboxes:
             exit.cancel()
 
 
+async def api_port(context: Context, node: Node) -> int:
+    return int((await node.network.api_url(context.api_url)).rpartition(":")[2])
+
+
 def proxy_port(taken: Container[int]) -> int:
     return next(port for port in count(_FIRST_PROXY_PORT) if port not in taken)
 
@@ -125,6 +131,6 @@ def _endpoint(url: str) -> tuple[str, int] | None:
     return None
 
 
-def _fixed_ports(context: Context, run: LiveRun, models: Sequence[tuple[str, int]]) -> set[int]:
+def _fixed_ports(api: int, run: LiveRun, models: Sequence[tuple[str, int]]) -> set[int]:
     local_models = (port for host, port in models if is_loopback(host))
-    return {int(context.api_url.rpartition(":")[2]), *run.agent.loopback_ports, *local_models}
+    return {api, *run.agent.loopback_ports, *local_models}

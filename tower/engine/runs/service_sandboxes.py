@@ -56,4 +56,6 @@ class ServiceSandboxes:
         name = f"service {service.template}"
         taint = Taint(context.factory.taint.workspace).join(Taint.marked(f"{name} may run any run's code"))
         admission = partial(UnattendedConnections, context, self._grants, name, taint)
-        await SandboxExit(context, tuple, service.launch, terms, admission).serve()
+        await SandboxExit(
+            context, context.nodes.named(service.node), tuple, service.launch, terms, admission
+        ).serve()

@@ -12,6 +12,7 @@ from tower.node.launches.errors import plain_errors
 from tower.node.launches.interface import LaunchError, SandboxSpec
 from tower.node.launches.ports import RunPorts
 from tower.node.launches.preparation import named_paths
+from tower.node.launches.sockets import SandboxSockets
 from tower.node.shortage import patiently
 from tower.process import sandbox
 from tower.process.interface import Launch
@@ -25,7 +26,7 @@ class LocalCommands:
         home: Home,
         jobs: Jobs,
         ports: RunPorts,
-        sockets: confinement.SandboxSockets,
+        sockets: SandboxSockets,
         environment: Mapping[str, str],
     ) -> None:
         self._home = home

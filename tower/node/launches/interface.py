@@ -207,7 +207,7 @@ class Launches(Protocol):
         """
 
     async def confine(self, name: str, spec: SandboxSpec) -> None:
-        """Make a prepared run start inside a sandbox, whose connections arrive through `accept`."""
+        """Make a prepared run start inside a sandbox, whose connections wait for `Network.exits`."""
 
     async def start(self, name: str) -> None:
         """Start a prepared run. Waits while the run is frozen by name."""
@@ -251,17 +251,6 @@ class Launches(Protocol):
 
     async def last_lines(self, name: str, sources: Sequence[str] = ("stderr", "stdout")) -> str:
         """Return the end of the first of these files that holds anything, to say why a launch failed."""
-
-    async def accept(self, name: str) -> int:
-        """Wait for a connection out of a run's sandbox, and return a number for it."""
-
-    async def receive(self, connection: int) -> bytes:
-        """Read from a sandbox's connection. Empty at its end."""
-
-    async def send(self, connection: int, data: bytes) -> None:
-        """Write to a sandbox's connection. Empty data marks the end."""
-
-    async def hang_up(self, connection: int) -> None: ...
 
     async def freeze(self, names: Collection[str]) -> None:
         """Freeze launches until `thaw`, whatever `thaw_all` does meanwhile. They need not have started."""

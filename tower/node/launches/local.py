@@ -30,6 +30,7 @@ from tower.node.launches.interface import (
 )
 from tower.node.launches.output import OutputReader, Parser
 from tower.node.launches.preparation import INPUT, Preparer, named_paths, parser_for
+from tower.node.launches.sockets import SandboxSockets
 from tower.node.shortage import lack_of_space, patiently
 from tower.node.threads import in_thread
 from tower.node.trees import ProcessTrees
@@ -90,9 +91,7 @@ class LocalLaunches:
         self._emptied = asyncio.Event()
         self._prices_loaded = False
         trees.on_empty = self._emptied.set
-        self.sockets = sockets = confinement.SandboxSockets()
-        self.accept, self.receive = sockets.accept, sockets.receive
-        self.send, self.hang_up = sockets.send, sockets.hang_up
+        self.sockets = SandboxSockets()
 
     async def vet(self, runner: Runner, variables: Variables) -> None:
         with plain_errors():

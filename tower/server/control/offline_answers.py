@@ -13,6 +13,7 @@ from tower.engine.core.parked_runs import ParkedRuns
 from tower.engine.gate.parked_calls import record_answer
 from tower.engine.reloads import Reloads
 from tower.process.local import LocalHost
+from tower.protocol.characters import whole_characters
 from tower.protocol.errors import from_reply
 from tower.protocol.home import Home
 from tower.protocol.requests import AnswerPrompt, AnswerQuestion
@@ -31,7 +32,7 @@ def apply(home: Home, request: AnswerPrompt | AnswerQuestion) -> None:
 
 
 async def _serve(home: Home, given: AnswerPrompt | AnswerQuestion) -> Refusal | None:
-    request = arguments.build(type(given), arguments.whole_characters(vars(given)))
+    request = arguments.build(type(given), whole_characters(vars(given)))
     if isinstance(request, Refusal):
         return request
     assert isinstance(request, AnswerPrompt | AnswerQuestion)

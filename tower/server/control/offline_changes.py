@@ -21,6 +21,7 @@ from tower.engine.tasks.merging.target import MergeTarget
 from tower.engine.tasks.transitions import Transitions
 from tower.engine.tasks.waiting import WaitingTasks
 from tower.process.local import LocalHost
+from tower.protocol.characters import whole_characters
 from tower.protocol.errors import from_reply
 from tower.protocol.home import Home
 from tower.protocol.requests import StoreChange
@@ -45,7 +46,7 @@ def apply(home: Home, request: StoreChange[R]) -> R:
 
 
 async def _serve(home: Home, given: StoreChange[Any]) -> Any:
-    request = arguments.build(type(given), arguments.whole_characters(vars(given)))
+    request = arguments.build(type(given), whole_characters(vars(given)))
     if isinstance(request, Refusal):
         return request
     context, _ = open_context(home, LocalHost(tag=leftovers.tag_of(home, "")), Clock(), dict(os.environ))

@@ -17,14 +17,15 @@ from tower.engine.core.context import log
 from tower.engine.engine import Engine
 from tower.engine.status.journals import JournalThread
 from tower.process.descriptors import RESERVE
+from tower.process.listener import Listener
 from tower.process.tag import inode
 from tower.protocol import events, requests, wire
+from tower.protocol.characters import whole_characters
 from tower.protocol.sockets import at_address
 from tower.rules.refusal import Refusal, quoted
 from tower.server import arguments, json_codec
 from tower.server.control.handlers import ControlHandlers
 from tower.server.control.short_ids import ShortIds
-from tower.server.listener import Listener
 from tower.store.opening import StoreError
 
 _CLOSING_GRACE = 1.0
@@ -113,7 +114,7 @@ class ControlSocket:
         name, given = envelope.get("op"), envelope.get("arguments", {})
         # A process that has gone may have handed its socket to any run.
         if intruder := await self._context.node.launches.owner(peer):
-            op = arguments.whole_characters(name[:80]) if isinstance(name, str) else ""
+            op = whole_characters(name[:80]) if isinstance(name, str) else ""
             event = events.OperatorRefused(run=intruder, op=op, pid=peer)
             self._context.attempt(lambda: self._context.store.events.add(event))
             return _NOT_OPERATOR
@@ -128,7 +129,7 @@ class ControlSocket:
         if kind is None:
             return Refusal("bad_request", f"this engine knows no request {quoted(name)}")
         try:
-            request = arguments.build(kind, arguments.whole_characters(given))
+            request = arguments.build(kind, whole_characters(given))
         except RecursionError:
             return Refusal("bad_request", "the arguments are nested too deeply")
         if isinstance(request, Refusal):

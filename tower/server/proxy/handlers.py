@@ -12,10 +12,10 @@ from pydantic import BaseModel
 from tower.engine.core.idempotency import Result
 from tower.engine.core.live_runs import LiveRun
 from tower.engine.engine import Engine
+from tower.protocol.characters import whole_characters
 from tower.rules.calls import unknown
 from tower.rules.records import Run, RunState
 from tower.rules.refusal import Refusal
-from tower.server.arguments import whole_characters
 from tower.server.http import HOLDER, SERVER
 from tower.server.proxy.faults import LogInNeeded, Unusable
 from tower.server.proxy.upstream import SessionLost, Upstream, every_item

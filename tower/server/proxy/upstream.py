@@ -13,9 +13,9 @@ from mcp.shared.message import SessionMessage
 
 from tower.engine.core.context import Context
 from tower.engine.core.live_runs import LiveRun
-from tower.engine.gate.connections import first_of
 from tower.engine.runs.stdio_servers import StdioServer
 from tower.factory.servers import McpServer
+from tower.node.network.streams import first_of
 from tower.server.proxy.faults import Unusable, failed, innermost, too_slow
 from tower.server.proxy.remote import RemoteServer, client_of
 

@@ -10,9 +10,9 @@ from urllib.parse import SplitResult, unquote, urlsplit
 
 import h11
 
-from tower.engine.gate.connections import BLOCK, Admission, Stream, copy, first_of
+from tower.node.network.streams import BLOCK, Stream, copy, first_of
 from tower.protocol.loopback import is_loopback
-from tower.rules.calls import NET, Call
+from tower.rules.calls import NET, Call, Verdict
 from tower.rules.gate import UNKNOWN
 from tower.rules.uses import host_of
 
@@ -27,6 +27,39 @@ _NOT_PASSED_ON = (
     b"proxy-authorization",
 )
 _CLOSED = "[blocked] This machine's loopback is closed to the sandbox; `loopback_ports` opens a port."
+
+
+class Clearance:
+    """The engine's last word on one connection."""
+
+    def __init__(self, ask: Callable[[Call], None]) -> None:
+        self._ask = ask
+        self._first: asyncio.Future[Verdict] = asyncio.get_running_loop().create_future()
+        self._cleared = asyncio.Event()
+        self._cleared.set()
+        self._refused = asyncio.Event()
+
+    def decide(self, verdict: Verdict | None) -> None:
+        if verdict is not None and verdict.allowed and not self._refused.is_set():
+            self._cleared.set()
+        else:
+            self._cleared.clear()
+        if verdict is not None and not verdict.allowed:
+            self._refused.set()
+        if verdict is not None and not self._first.done():
+            self._first.set_result(verdict)
+
+    async def admit(self, call: Call) -> Verdict:
+        self._ask(call)
+        return await self._first
+
+    async def cleared(self) -> None:
+        """Wait until data may go out."""
+        while not self._cleared.is_set():
+            await self._cleared.wait()
+
+    async def refused(self) -> None:
+        await self._refused.wait()
 
 
 class _TurnedAway(Exception):
@@ -71,7 +104,7 @@ class _Request:
 
 async def serve(
     inside: Stream,
-    connection: Admission,
+    clearance: Clearance,
     is_open: Callable[[str, int], bool],
     environment: Mapping[str, str],
 ) -> None:
@@ -82,7 +115,7 @@ async def serve(
         if judged and is_loopback(request.host):
             raise _TurnedAway(403, _CLOSED)
         if judged:
-            verdict = await first_of(connection.admit(request.call), _until_hung_up(parser, inside))
+            verdict = await first_of(clearance.admit(request.call), _until_hung_up(parser, inside))
             if verdict is None:
                 return
             if not verdict.allowed:
@@ -96,8 +129,7 @@ async def serve(
         await _until_hung_up(h11.Connection(h11.SERVER), inside)
         return
     try:
-        guards = [connection.guard(request.call)] if judged else []
-        await first_of(_carry(request, parser, inside, outside, proxy, connection), *guards)
+        await first_of(_carry(request, parser, inside, outside, proxy, clearance), clearance.refused())
     finally:
         outside.writer.close()
 
@@ -127,7 +159,7 @@ async def _until_hung_up(parser: h11.Connection, inside: Stream) -> None:
 
 
 def _upstream(request: _Request, environment: Mapping[str, str]) -> SplitResult | None:
-    """Return the proxy that the engine's own environment names for this request."""
+    """Return the proxy that the node's own environment names for this request."""
 
     def setting(name: str) -> str:
         return environment.get(name) or environment.get(name.upper(), "")
@@ -177,20 +209,20 @@ async def _carry(
     inside: Stream,
     outside: Stream,
     proxy: SplitResult | None,
-    connection: Admission,
+    clearance: Clearance,
 ) -> None:
     writer = h11.Connection(h11.CLIENT)
 
     async def tunnel() -> None:
-        await connection.cleared()
+        await clearance.cleared()
         await outside.send(parser.trailing_data[0])
-        await copy(inside, outside, connection.cleared)
+        await copy(inside, outside, clearance.cleared)
 
     async def one_request() -> None:
         event: object = request.onward(proxy)
         with suppress(h11.ProtocolError):
             while isinstance(event, h11.Request | h11.Data | h11.EndOfMessage):
-                await connection.cleared()
+                await clearance.cleared()
                 await outside.send(writer.send(event) or b"")
                 if isinstance(event, h11.EndOfMessage):
                     # Any further bytes would be a request that the gate has not checked.

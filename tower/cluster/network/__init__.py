@@ -1,0 +1,1 @@
+"""Joins the loopback of a node on another host to the engine, over the channel."""

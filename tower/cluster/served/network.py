@@ -1,0 +1,20 @@
+"""The node's end of `Network`."""
+
+from pathlib import Path
+
+from tower.cluster.network.agent_port import AgentPort
+from tower.cluster.network.forwarding import ForwardedPorts
+from tower.node.local import LocalNode
+from tower.protocol.home import Home
+
+
+class ServedNetwork:
+    """Its attributes are what `RemoteNetwork` names in its requests."""
+
+    def __init__(self, home: Home, local: LocalNode) -> None:
+        self.own = local.network
+        self.api = AgentPort(Path(home.folder, "port"), local.launches)
+        self.ports = ForwardedPorts()
+
+    async def api_port(self) -> int:
+        return self.api.port
