@@ -38,8 +38,8 @@ def test_a_pass_does_not_look_at_the_flights_behind_an_agents_cap(tower, monkeyp
     t = tower(TWO.format(slots=4))
     for _ in range(20):
         t.send("a")
-    looked_at, has_room = [], t.engine._queue._agent_has_room
-    monkeypatch.setattr(t.engine._queue, "_agent_has_room", lambda *a: looked_at.append(a) or has_room(*a))
+    looked_at, has_room = [], t.engine._queue._has_room
+    monkeypatch.setattr(t.engine._queue, "_has_room", lambda *a: looked_at.append(a) or has_room(*a))
 
     assert t.inside(lambda: (looked_at.clear(), t.engine._queue._depart_some(), len(looked_at)))[-1] == 1
     assert body(t.fly("b", "overtakes")) == "overtakes"

@@ -36,6 +36,8 @@ from tower.engine.runs.headroom import Headroom
 from tower.engine.runs.launcher import Launcher
 from tower.engine.runs.parking import Parking
 from tower.engine.runs.pipeline_commands import PipelineCommands
+from tower.engine.runs.placement.router import Router
+from tower.engine.runs.placement.slots import Slots
 from tower.engine.runs.queue import FlightQueue
 from tower.engine.runs.recovery import Recovery
 from tower.engine.runs.runner_health import RunnerHealth
@@ -50,6 +52,7 @@ from tower.engine.tasks.attempts import Attempts
 from tower.engine.tasks.clearing import Clearing
 from tower.engine.tasks.links import LinkedTasks
 from tower.engine.tasks.merge_queues import MergeQueues
+from tower.engine.tasks.node_waits import NodeWaits
 from tower.engine.tasks.parked_work import ParkedWork
 from tower.engine.tasks.paused_work import PausedWork
 from tower.engine.tasks.pull_requests import PullRequests
@@ -103,7 +106,7 @@ class Engine:
         self.verifier = Verifier(context, pipeline_commands, self.file_labels)
         tasks = LinkedTasks(context, self.transitions)
         joins, worktrees = Joins(context), Worktrees(context, pipeline_commands, tasks, self.services)
-        self.runner_health = RunnerHealth(context)
+        self.runner_health = RunnerHealth(context, self.node_health)
         self.itineraries = itineraries = Itineraries(context, live_runs, joins, worktrees)
         self.fuel = Fuel(context, live_runs, itineraries, parked)
         self.dispatcher = dispatcher = Dispatcher(context, itineraries, joins, self.fuel, tasks)
@@ -141,6 +144,13 @@ class Engine:
         self._recovery = Recovery(context, live_runs, self._launcher, completion)
         self.node_watch = NodeWatch(context, live_runs, self.node_health, self._recovery.recover_node)
         self.headroom = Headroom(context)
+        router = Router(
+            context,
+            Slots(context, live_runs, worktrees),
+            node_health=self.node_health,
+            runner_health=self.runner_health,
+            launcher=self._launcher,
+        )
         self._queue = FlightQueue(
             context,
             live_runs,
@@ -153,7 +163,9 @@ class Engine:
             launcher=self._launcher,
             ground_stop=self.ground_stop,
             headroom=self.headroom,
+            router=router,
         )
+        self.node_waits = NodeWaits(context, self.transitions, self._queue)
 
         self.merge_queues = MergeQueues(context, self.transitions, self.verifier)
         self.sources = SourcePolling(context, self.transitions)
@@ -163,6 +175,7 @@ class Engine:
             self.transitions,
             dispatcher=dispatcher,
             queue=self._queue,
+            router=router,
             runner_health=self.runner_health,
             is_unread=self.sources.is_unread,
             is_catching_up=lambda: self.merge_queues.is_catching_up() or self.pull_requests.is_catching_up(),
@@ -298,5 +311,6 @@ class Engine:
             for task in context.tasks - context.finishing:
                 task.cancel()
             await asyncio.wait(context.tasks)
+        self.node_waits.close()
         context.attempt(lambda: context.store.events.add(events.EngineEnded()))
         close_store(context)

@@ -80,12 +80,40 @@ def authorise(
         return Refusal(
             "no_such_runner", f"{agent.name} needs [runners.{agent.runner}], which is not declared"
         )
-    if unset := [name for name in factory.env_names(agent) if name not in now.environment]:
+    needed = _engine_variables(agent) if is_for_a_node(factory, itinerary) else factory.env_names(agent)
+    if unset := [name for name in needed if name not in now.environment]:
         return Refusal(
             "missing_env",
             f"{agent.name} needs {listing(unset)} in the engine's environment; set it and restart",
         )
     return Authorised(agent, runner, edge, flight.hops - 1)
+
+
+def is_for_a_node(factory: Factory, itinerary: Itinerary) -> bool:
+    """Whether an itinerary flies on a node of the cluster. An open worktree stays, whatever its pipeline now says."""
+    if itinerary.repository and (itinerary.node or itinerary.set_up):
+        return itinerary.node is not None
+    pipeline = factory.pipelines.get(itinerary.pipeline or "")
+    return bool(pipeline and pipeline.nodes)
+
+
+def node_variables(factory: Factory, agent: Agent, pipeline: str, runner: Runner | None = None) -> list[str]:
+    """Return the names that must be set on the node of a run: for the processes that start there."""
+    declared = factory.pipelines.get(pipeline)
+    names = (
+        *agent.env_from,
+        *(runner.env_from if runner else ()),
+        *(name for server in agent.mcp.values() if not server.url for name in server.needs()),
+        *(declared.env_from if declared and declared.setup else ()),
+    )
+    return list(dict.fromkeys(names))
+
+
+def _engine_variables(agent: Agent) -> tuple[str, ...]:
+    """The engine itself calls the servers that have a URL."""
+    return tuple(
+        dict.fromkeys(name for server in agent.mcp.values() if server.url for name in server.needs())
+    )
 
 
 def _rails(flight: Flight, itinerary: Itinerary, now: Conditions) -> Refusal | None:

@@ -8,7 +8,7 @@
 
 silent    Its work waits, and its runs' clocks stop. It freezes them itself at its lease. This is not stored.
 lost      Its runs have ended in the store, and their itineraries have left it. It is never thawed like this.
-unfit     It lacks one *need*: disk space, a sandbox or a runner. Work with that need leaves it and avoids it.
+unfit     It lacks one *need*: disk space, a sandbox, a variable or a runner. Work with that need avoids it.
 
 An itinerary that leaves a node leaves its worktree there, as a *leftover*. The node gets no work until the
 work in those is on side branches, since a task's branch can be checked out only once.
@@ -17,9 +17,8 @@ work in those is on side branches, since a task's branch can be checked out only
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 
-from tower.factory.model import Factory
+from tower.factory.model import Factory, Runner
 from tower.rules.pauses import BACK_OFF
-from tower.rules.records import Itinerary
 
 DISK = "disk"
 SANDBOX = "sandbox"
@@ -70,12 +69,21 @@ def runner_need(name: str) -> str:
     return f"runner {name}"
 
 
-def needs_of(factory: Factory, itinerary: Itinerary) -> set[str]:
+def variable_need(name: str) -> str:
+    return f"variable {name}"
+
+
+def needs_of_runner(runner: Runner) -> list[str]:
+    return [runner_need(runner.name), *map(variable_need, runner.env_from)]
+
+
+def needs_from(factory: Factory, entry: str, pipeline: str | None) -> set[str]:
     """Return what any agent that an itinerary may reach needs of its node."""
-    names = {itinerary.entry, *factory.routes.reachable([itinerary.entry], itinerary.pipeline)}
+    names = {entry, *factory.routes.reachable([entry], pipeline)}
     agents = [factory.agents[name] for name in names if name in factory.agents]
     runners = {runner_need(agent.runner) for agent in agents if agent.runner}
-    return runners | {SANDBOX for agent in agents if agent.sandbox}
+    variables = {variable_need(name) for agent in agents for name in factory.own_env_names(agent)}
+    return runners | variables | {SANDBOX for agent in agents if agent.sandbox}
 
 
 def takes_work(condition: NodeCondition, needs: Collection[str], now: float) -> bool:

@@ -27,6 +27,13 @@ class RunnerPause:
     """When the fault was last met."""
     told: str = ""
     """The advice that the operator was last given during this pause."""
+    met_on_node: bool = False
+    """The fault has followed work from node to node."""
+
+    @property
+    def holds_nodes(self) -> bool:
+        """A CLI or a log-in that the engine's machine lacks is no reason to hold work on other hosts."""
+        return self.met_on_node or not _is_the_runners(self)
 
 
 def paused(before: RunnerPause | None, found: Diagnosis, now: float, *, by_probe: bool) -> RunnerPause:

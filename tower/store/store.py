@@ -60,6 +60,7 @@ class Store:
         self.runs = RecordTable(
             database, "runs", Run, live_where=unended, is_live=lambda run: run.ended_at is None
         )
+        self._flying = self.runs.index(lambda run: run.itinerary)
         self.flights = RecordTable(
             database,
             "flights",
@@ -158,6 +159,10 @@ class Store:
         self.events.add(
             events.FlightDropped(flight=flight.id, itinerary=flight.itinerary, to=flight.to, why=why)
         )
+
+    def flying(self, itinerary: str) -> list[Run]:
+        """Return an itinerary's runs that have not ended."""
+        return self._flying.members(itinerary)
 
     def pending(self, itinerary: str) -> list[Flight]:
         """Return an itinerary's flights that are waiting, parked or queued, oldest first."""

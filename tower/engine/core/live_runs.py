@@ -79,6 +79,9 @@ class LiveRun:
 class LiveRuns:
     def __init__(self, context: Context) -> None:
         self.runs: dict[str, LiveRun] = {}
+        self.at_home: dict[str, LiveRun] = {}
+        self.by_agent: Counter[str] = Counter()
+        self._by_itinerary: dict[str, list[LiveRun]] = {}
         self._context = context
         context.store.runs.listeners.append(self._refresh)
 
@@ -86,7 +89,22 @@ class LiveRuns:
         return iter(tuple(self.runs.values()))
 
     def of(self, itinerary: str) -> list[LiveRun]:
-        return [run for run in self.runs.values() if run.record.itinerary == itinerary]
+        return list(self._by_itinerary.get(itinerary, ()))
+
+    def add(self, run: LiveRun) -> None:
+        self.runs[run.id] = run
+        self.by_agent[run.agent.name] += 1
+        self._by_itinerary.setdefault(run.record.itinerary, []).append(run)
+        if run.record.node is None:
+            self.at_home[run.id] = run
+
+    def remove(self, run: LiveRun) -> None:
+        del self.runs[run.id]
+        self.by_agent[run.agent.name] -= 1
+        self.at_home.pop(run.id, None)
+        self._by_itinerary[run.record.itinerary].remove(run)
+        if not self._by_itinerary[run.record.itinerary]:
+            del self._by_itinerary[run.record.itinerary]
 
     def update(self, run: LiveRun, **changes: Any) -> None:
         """Store a change to a run's record, as part of the open transaction or else in a quick one."""

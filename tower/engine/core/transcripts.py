@@ -14,7 +14,9 @@ MAX_KEPT = 256 * 1024 * 1024
 class Transcript:
     """Losing a line to a full disk is better than failing the run, so no write raises."""
 
-    def __init__(self, context: Context, name: str) -> None:
+    def __init__(self, context: Context, name: str, *, stays_open: bool = True) -> None:
+        """Without `stays_open` it holds no descriptor, for runs that the engine's limits do not bound."""
+        self._stays_open = stays_open
         self.path = Path(context.home.transcript(name))
         self._secrets = context.secrets
         self._file: int | None = None
@@ -32,6 +34,8 @@ class Transcript:
             self._size += os.write(self._file, data)
             if self._size > MAX_KEPT:
                 self._cut_the_middle(self._file)
+        if not self._stays_open:
+            self.close()
 
     @property
     def size(self) -> int:

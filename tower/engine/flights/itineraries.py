@@ -100,7 +100,7 @@ class Itineraries:
         if key not in store.itineraries.live or store.itineraries[key].takeover:
             return
         with store.transaction():
-            flying = [run.agent for run in store.runs.live.values() if run.itinerary == key]
+            flying = [run.agent for run in store.flying(key)]
             flying += [run.agent for run in store.parked.runs_of(key)]
             if not flying:
                 self._drop_unsendable(key)

@@ -68,6 +68,7 @@ class Worktrees:
 
     @property
     def preparing(self) -> int:
+        """How many worktrees are being made ready on the engine's machine."""
         return len(self._opening)
 
     def work_dir(self, itinerary: Itinerary, agent: Agent) -> str:
@@ -85,10 +86,13 @@ class Worktrees:
         if (outcome := self._outcomes.get(key, {}).pop(str(agent.work_dir), None)) is not None:
             return outcome
         needed = pipeline.env_from if pipeline and pipeline.setup and not itinerary.set_up else ()
-        if unset := [name for name in needed if name not in self._context.environment]:
+        if not itinerary.node and (
+            unset := [name for name in needed if name not in self._context.environment]
+        ):
             needs = f"the `setup` of {itinerary.pipeline} needs {listing(unset)}"
             return Refusal("missing_env", f"{needs} in the engine's environment; set it and restart")
-        self._opening.add(key)
+        if itinerary.node is None:
+            self._opening.add(key)
         self._begin(key, _WorktreeStep("open", self._context.spawn(self._prepare(key, pipeline, agent))))
         return False
 
@@ -101,6 +105,10 @@ class Worktrees:
     def is_open(self, itinerary: Itinerary) -> bool:
         """Return whether it has a worktree that is set up, and on which no step is under way."""
         return itinerary.set_up and itinerary.id not in self._steps
+
+    def is_busy(self, key: str) -> bool:
+        """Whether a step is under way. `closed` says when it has ended."""
+        return key in self._steps
 
     def close(self, itinerary: Itinerary) -> bool:
         """Return whether the itinerary has no worktree left. If it has, `closed` says when to ask again."""

@@ -7,6 +7,7 @@ they have gone it loses its node, so that its next flight is placed afresh. Both
 import errno
 import os
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
 
@@ -14,8 +15,8 @@ from tower.engine.core.context import Context, Signal, log
 from tower.engine.core.live_runs import LiveRuns
 from tower.protocol import node_events
 from tower.rules import node_health as rules
-from tower.rules.node_health import DISK, SANDBOX, Leftover, NodeCondition
-from tower.rules.records import Itinerary, Run
+from tower.rules.node_health import DISK, Leftover, NodeCondition
+from tower.rules.records import Itinerary
 from tower.text import one_line
 
 _LONGEST_CAUSE = 600
@@ -36,7 +37,6 @@ class NodeHealth:
         self._live_runs = live_runs
         self._moves: Counter[tuple[str, str]] = Counter()
         """By itinerary and node."""
-        context.signals.run_started.connect(self._run_started)
         context.signals.run_ended.connect(lambda run: self._move_soon(run.itinerary))
 
     def begin(self) -> None:
@@ -50,11 +50,10 @@ class NodeHealth:
     def of(self, name: str) -> NodeCondition:
         return self.conditions.get(name) or NodeCondition()
 
-    def avoided(self, itinerary: Itinerary) -> set[str]:
-        """Return the nodes on which an itinerary must not be placed."""
-        if not self.conditions:
-            return set()
-        return self.unusable(*rules.needs_of(self._context.factory, itinerary))
+    def lacks(self, name: str, needs: Iterable[str]) -> str | None:
+        """Return the first of some needs that a node is unfit for, and not yet due to be tried for again."""
+        unfit, now = self.of(name).unfit, self._context.clock.now()
+        return next((need for need in needs if need in unfit and now < unfit[need].until), None)
 
     def unusable(self, *needs: str) -> set[str]:
         now = self._context.clock.now()
@@ -161,22 +160,13 @@ class NodeHealth:
     def _move(self, key: str) -> None:
         store = self._store
         itinerary = store.itineraries[key]
-        if itinerary.node is None or any(run.itinerary == key for run in store.runs.live.values()):
+        if itinerary.node is None or store.flying(key):
             return
         with store.transaction():
             store.itineraries.put(replace(itinerary, node=None, set_up=False))
             store.events.add(node_events.ItineraryMoved(itinerary=key, node=itinerary.node))
-        self._context.nodes.release(key)
         self.moved(key)
         self._announce()
-
-    def _run_started(self, run: Run) -> None:
-        if run.node in self.conditions:
-            met = [rules.runner_need(run.runner), *([SANDBOX] if run.sandboxed else [])]
-            for need in met:
-                fault = self.of(run.node).unfit.get(need)
-                if fault is not None and fault.until <= run.started_at:
-                    self._context.insist(partial(self.mark_fit, run.node, need))
 
     def _put(self, name: str, condition: NodeCondition) -> None:
         merged = {**self.conditions, name: condition}

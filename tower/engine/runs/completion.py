@@ -137,7 +137,7 @@ class Completion:
         except Exception as error:
             with store.transaction():
                 self._itineraries.fault(key, "settling", f"Tower could not end it: {cause_of(error, key)}")
-                is_busy = store.pending(key) or any(run.itinerary == key for run in store.runs.live.values())
+                is_busy = store.pending(key) or store.flying(key)
                 if key in store.itineraries.live and not is_busy:
                     context = self._context
                     store.itineraries.put(
@@ -163,7 +163,8 @@ class Completion:
             store.itineraries.put(replace(itinerary, unmetered=itinerary.unmetered + 1))
 
     def _forget(self, live: LiveRun) -> None:
-        if self._live_runs.runs.pop(live.id, None):
+        if live.id in self._live_runs.runs:
+            self._live_runs.remove(live)
             live.take(Step.COMPLETE)
             live.transcript.close()
             self._announce(live.id)

@@ -161,7 +161,7 @@ class Launcher:
     def _live(self, run: Run) -> LiveRun:
         context = self._context
         agent = context.factory.agents.get(run.agent) or Agent(run.agent, Path(run.work_dir))
-        transcript = Transcript(context, run.id)
+        transcript = Transcript(context, run.id, stays_open=run.node is None)
         execution = Execution(context, run.id, transcript, run.node)
         return LiveRun(run, agent, transcript, execution)
 
@@ -170,8 +170,9 @@ class Launcher:
         for warning in self._store.itineraries[live.record.itinerary].warnings:
             live.transcript.write("note", warning)
         if live.agent.runner != live.record.runner:
+            why = "paused, or no node is fit for it" if live.record.node else "paused"
             live.transcript.write(
-                "note", f"It flies on {live.record.runner}, since {live.agent.runner} is paused."
+                "note", f"It flies on {live.record.runner}, since {live.agent.runner} is {why}."
             )
         await self._run_labels.read_prompt(live, prepared.instructed_by, prepared.prompt)
         if live.record.sandboxed:

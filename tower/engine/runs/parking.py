@@ -48,7 +48,7 @@ class Parking:
         store, is_dry = self._store, self._fuel.has_parked(key)
         if not (is_dry or store.parked.runs_of(key)):
             return False
-        is_running = any(run.itinerary == key for run in store.runs.live.values())
+        is_running = bool(store.flying(key))
         is_queued = any(each.state is FlightState.QUEUED for each in store.pending(key))
         return not is_running and (is_dry or not is_queued)
 

@@ -1,14 +1,13 @@
 """The queue: starts queued flights, oldest first, each as soon as nothing blocks it.
 
-Queued flights are indexed by agent, and those that wait for fuel or for the next engine are left out
-of the index. So a pass costs time for each agent and for each flight that it acts on, and none for
-the flights that wait.
+Queued flights are indexed by lane, which at home is their agent. Those that wait for fuel, for their worktree or
+for the next engine are left out of the index. So a pass costs time for each lane and for each flight
+that it acts on, and none for the flights that wait.
 """
 
 import asyncio
 import heapq
 import time
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from enum import Enum, auto
@@ -24,11 +23,14 @@ from tower.engine.flights.time_slices import TIME_SLICE
 from tower.engine.flights.worktrees import Worktrees
 from tower.engine.runs.headroom import Headroom
 from tower.engine.runs.launcher import Launcher
+from tower.engine.runs.placement.lacks import Lack
+from tower.engine.runs.placement.router import Lane, Router, Wait
 from tower.engine.runs.runner_health import RunnerHealth
 from tower.engine.runs.sandboxes import Sandboxes
-from tower.rules.dispatch import PASSING, Authorised, has_slot
-from tower.rules.pauses import why_held
-from tower.rules.records import Flight, FlightState
+from tower.factory.model import Runner
+from tower.rules.dispatch import PASSING, Authorised, has_slot, is_for_a_node
+from tower.rules.pauses import RunnerPause, why_held
+from tower.rules.records import Flight, FlightState, Itinerary
 from tower.rules.refusal import Refusal
 from tower.store.opening import StoreError
 
@@ -42,8 +44,9 @@ class _Step(Enum):
     STARTED = auto()
     REFUSED = auto()
     FLIGHT_WAITS = auto()
-    AGENT_WAITS = auto()
-    ALL_WAIT = auto()
+    """It has left its lane, for a step that wakes the queue."""
+    LANE_WAITS = auto()
+    HOME_WAITS = auto()
 
 
 class FlightQueue:
@@ -61,6 +64,7 @@ class FlightQueue:
         launcher: Launcher,
         ground_stop: GroundStop,
         headroom: Headroom,
+        router: Router,
     ) -> None:
         self._context = context
         self._live_runs = live_runs
@@ -73,6 +77,7 @@ class FlightQueue:
         self._launcher = launcher
         self._ground_stop = ground_stop
         self._headroom = headroom
+        self._router = router
         self._due = False
         self._open = False
         store = context.store
@@ -81,14 +86,18 @@ class FlightQueue:
             key for key, each in store.flights.live.items() if store.itineraries[each.itinerary].attended
         }
         self._stranded: set[str] = set()
-        self._by_agent = store.flights.index(lambda flight: flight.to if self._is_candidate(flight) else None)
+        self._by_lane = store.flights.index(self._lane)
         self._unattended = store.flights.index(self._agent_if_unattended)
         fuel.needs_changed.connect(self.regroup)
+        worktrees.closed.connect(self.regroup)
+        router.slots.changed.connect(self.regroup)
+        store.itineraries.listeners.append(self.regroup)
         context.signals.wake.connect(self._wake)
-        context.signals.factory_changed.connect(self._retry_stranded)
+        context.signals.factory_changed.connect(self._regroup_all)
 
     def open(self) -> None:
         self._open = True
+        self._router.slots.begin()
         self._wake()
 
     def close(self) -> None:
@@ -100,13 +109,29 @@ class FlightQueue:
     def is_for_the_next_engine(self, flight: Flight) -> bool:
         """Whether a queued flight keeps its place without keeping this engine alive."""
         context, health = self._context, self._runner_health
-        pauses = health.holding(self._runner_of(flight.to))
+        pauses = self._pauses_of(flight)
         is_held = pauses and all(
             not health.is_due(runner) and (pause.needs_operator or context.draining)
             for runner, pause in pauses.items()
         )
         is_set_aside = flight.id in self._stranded or self._fuel.has_parked(flight.itinerary)
-        return context.stopped or is_set_aside or self._is_withheld(flight) or bool(is_held)
+        if context.stopped or is_set_aside or self._is_withheld(flight) or is_held:
+            return True
+        lack = self._router.lack(lane) if (lane := self._lane(flight)) else None
+        return lack is not None and (lack.is_lasting or (lack.is_news and context.draining))
+
+    def has_remote_work(self) -> bool:
+        return any(lane.is_remote for lane in self._by_lane.groups())
+
+    def waiting_for_nodes(self) -> Iterator[tuple[list[Flight], Lack]]:
+        for lane in self._by_lane.groups():
+            if self._has_room(lane) and (lack := self._router.lack(lane)):
+                yield self._by_lane.members(lane), lack
+
+    def _pauses_of(self, flight: Flight) -> dict[str, RunnerPause]:
+        context = self._context
+        on_node = is_for_a_node(context.factory, context.store.itineraries[flight.itinerary])
+        return self._runner_health.holding(self._runner_of(flight.to), on_node=on_node)
 
     def _runner_of(self, name: str) -> str:
         agent = self._context.factory.agents.get(name)
@@ -127,12 +152,24 @@ class FlightQueue:
             if not pauses or not all(pause.needs_operator for pause in pauses.values()):
                 continue
             for flight in filterfalse(self._is_of_the_backlog, self._unattended.members(agent)):
+                if not self._pauses_of(flight):
+                    continue
                 asked_at = self._asked_at(flight)
                 untried = [runner for runner, pause in pauses.items() if pause.failed_at < asked_at]
                 for runner in untried:
                     self._runner_health.probe_soon(runner)
                 if not untried:
                     self._refuse(flight, Refusal("runner_unfit", why_held(pauses)))
+
+    def _refuse_unplaceable(self) -> None:
+        """Nor does it wait for ever for a node."""
+        for lane in self._by_lane.groups():
+            if not (lane.is_remote and self._unattended.count(lane.agent) and self._has_room(lane)):
+                continue
+            if (lack := self._router.lack(lane)) and lack.is_lasting:
+                for flight in filter(self._agent_if_unattended, self._by_lane.members(lane)):
+                    if not self._is_of_the_backlog(flight):
+                        self._refuse(flight, Refusal("no_node", self._context.secrets.blank(lack.why)))
 
     def _asked_at(self, flight: Flight) -> float:
         """Return when a flight was first queued, before the outages that have sent it back."""
@@ -149,9 +186,13 @@ class FlightQueue:
         task = store.task_of(root.id)
         return task is not None and not task.was_sent
 
-    def _is_candidate(self, flight: Flight) -> bool:
-        is_set_aside = flight.id in self._stranded or self._fuel.needs(flight.itinerary)
-        return flight.state is FlightState.QUEUED and not is_set_aside and not self._is_withheld(flight)
+    def _lane(self, flight: Flight) -> Lane | None:
+        key = flight.itinerary
+        if flight.state is not FlightState.QUEUED or flight.id in self._stranded or self._is_withheld(flight):
+            return None
+        if self._fuel.needs(key) or self._worktrees.is_busy(key):
+            return None
+        return self._router.lane(flight.to, self._context.store.itineraries[key])
 
     def _is_withheld(self, flight: Flight) -> bool:
         store = self._context.store
@@ -165,9 +206,10 @@ class FlightQueue:
         for flight in self._context.store.pending(itinerary):
             self._context.store.flights.regroup(flight.id)
 
-    def _retry_stranded(self) -> None:
-        while self._stranded:
-            self._context.store.flights.regroup(self._stranded.pop())
+    def _regroup_all(self) -> None:
+        self._stranded.clear()
+        for key in tuple(self._context.store.flights.live):
+            self._context.store.flights.regroup(key)
         self._wake()
 
     def _wake(self) -> None:
@@ -181,55 +223,58 @@ class FlightQueue:
             self._headroom.nothing_waits()
             return
         self._refuse_unattended()
+        self._refuse_unplaceable()
         deadline = time.monotonic() + TIME_SLICE
-        running = Counter(run.agent.name for run in self._live_runs)
-        held = sum(run.stands_still for run in self._live_runs)
-        blocked: set[str] = set()
-        for flight in self._oldest_first(blocked):
-            if not has_slot(self._context.factory, alive=self._alive(), held=held):
-                break
-            if not self._agent_has_room(flight.to, running[flight.to]):
-                blocked.add(flight.to)
-                continue
-            step = self._try(flight)
-            if step is _Step.ALL_WAIT:
-                return
-            if step is _Step.AGENT_WAITS:
-                blocked.add(flight.to)
-            running[flight.to] += step is _Step.STARTED
+        held = sum(run.stands_still for run in self._live_runs.at_home.values())
+        blocked: set[Lane] = set()
+        is_short = False
+        for lane, flight in self._oldest_first(blocked):
+            has_place = lane.is_remote or (
+                not is_short and has_slot(self._context.factory, alive=self._alive(), held=held)
+            )
+            step = self._try(flight, lane) if has_place and self._has_room(lane) else _Step.LANE_WAITS
+            is_short |= step is _Step.HOME_WAITS
+            if step in (_Step.LANE_WAITS, _Step.HOME_WAITS):
+                blocked.add(lane)
             # Only after progress, or the next pass could spend its time on the same flights.
-            if step in (_Step.STARTED, _Step.REFUSED) and time.monotonic() > deadline:
+            elif time.monotonic() > deadline:
                 self._wake()
                 return
-        self._headroom.nothing_waits()
+        self._router.free_idle_slots()
+        if not is_short:
+            self._headroom.nothing_waits()
 
-    def _oldest_first(self, blocked: set[str]) -> Iterator[Flight]:
-        """Merge the agents' queues. The caller may change flights, and add agents to `blocked`, as it goes."""
-        index = self._by_agent
-        cursors = sorted((-1, agent) for agent in index.groups())
+    def _oldest_first(self, blocked: set[Lane]) -> Iterator[tuple[Lane, Flight]]:
+        """Merge the lanes. The caller may change flights, and add lanes to `blocked`, as it goes."""
+        index = self._by_lane
+        cursors = sorted((-1, lane) for lane in index.groups())
         while cursors:
-            position, agent = heapq.heappop(cursors)
-            if agent in blocked or (found := index.next_after(agent, position - 1)) is None:
+            position, lane = heapq.heappop(cursors)
+            if lane in blocked or (found := index.next_after(lane, position - 1)) is None:
                 continue
             if found[0] == position:
-                yield found[1]
-            heapq.heappush(cursors, (max(found[0], position + 1), agent))
+                yield lane, found[1]
+            heapq.heappush(cursors, (max(found[0], position + 1), lane))
 
     def _alive(self) -> int:
-        return len(self._live_runs.runs) + self._worktrees.preparing
+        return len(self._live_runs.at_home) + self._worktrees.preparing
 
-    def _agent_has_room(self, name: str, running: int) -> bool:
-        agent = self._context.factory.agents.get(name)
+    def _has_room(self, lane: Lane) -> bool:
+        """Whether the lane's agent and its runner admit another run."""
+        agent, health = self._context.factory.agents.get(lane.agent), self._runner_health
         if agent is None:
             return True  # Its flights are refused.
-        at_its_cap = agent.max_concurrent is not None and running >= agent.max_concurrent
-        return not at_its_cap and (
-            agent.runner not in self._runner_health.pauses or bool(self._runner_health.choose(agent.runner))
-        )
+        if agent.max_concurrent is not None and self._live_runs.by_agent[agent.name] >= agent.max_concurrent:
+            return False
+        return agent.runner not in health.pauses or bool(health.choose(agent.runner, on_node=lane.is_remote))
 
-    def _try(self, flight: Flight) -> _Step:
+    def _try(self, flight: Flight, lane: Lane) -> _Step:
+        if self._lane(flight) != lane:
+            self.regroup(flight.itinerary)
+            self._wake()
+            return _Step.FLIGHT_WAITS
         try:
-            outcome = self._depart(flight)
+            outcome = self._depart(flight, lane)
         except (StoreError, OSError):
             raise  # The pass is repeated until the machine lets it through.
         except Exception as error:
@@ -242,24 +287,43 @@ class FlightQueue:
             self._refuse(flight, outcome)
         return _Step.REFUSED
 
-    def _depart(self, flight: Flight) -> _Step | Refusal:
+    def _depart(self, flight: Flight, lane: Lane) -> _Step | Refusal:
         itinerary = self._context.store.itineraries[flight.itinerary]
         # Its route was checked when it was sent, and removing the route since does not undo that.
         decision = self._dispatcher.authorise(replace(flight, routed=False), itinerary)
         if isinstance(decision, Refusal):
             return decision
-        decision = replace(
-            decision, runner=self._runner_health.choose(decision.runner.name) or decision.runner
+        runner = (
+            self._on_node(flight, lane, decision) if lane.is_remote else self._at_home(itinerary, decision)
         )
-        sandboxed = decision.agent.sandbox + sum(run.agent.sandbox for run in self._live_runs)
-        if not self._headroom.admits(alive=self._alive(), sandboxed=sandboxed):
-            return _Step.ALL_WAIT
-        if (fit := self.fitness(decision)) is not True:
-            return fit or _Step.AGENT_WAITS
+        if not isinstance(runner, Runner):
+            return runner
         if (ready := self._worktrees.readiness(flight.itinerary, decision.agent)) is not True:
+            self.regroup(flight.itinerary)
             return ready or _Step.FLIGHT_WAITS
-        self._launcher.launch(flight, decision)
+        self._launcher.launch(flight, replace(decision, runner=runner))
         return _Step.STARTED
+
+    def _on_node(self, flight: Flight, lane: Lane, decision: Authorised) -> Runner | _Step | Refusal:
+        found = self._router.route(flight, lane, decision.agent)
+        if not isinstance(found, Wait):
+            return found
+        self.regroup(flight.itinerary)
+        return _Step.LANE_WAITS if found is Wait.LANE else _Step.FLIGHT_WAITS
+
+    def _at_home(self, itinerary: Itinerary, decision: Authorised) -> Runner | _Step | Refusal:
+        runner = self._runner_health.choose(decision.runner.name) or decision.runner
+        sandboxed = decision.agent.sandbox + sum(
+            run.agent.sandbox for run in self._live_runs.at_home.values()
+        )
+        if not self._headroom.admits(alive=self._alive(), sandboxed=sandboxed):
+            return _Step.HOME_WAITS
+        if (fit := self.fitness(replace(decision, runner=runner))) is not True:
+            return fit or _Step.LANE_WAITS
+        if itinerary.node is not None:  # Its pipeline no longer has `nodes`.
+            with self._context.store.transaction():
+                self._context.store.itineraries.put(replace(itinerary, node=None))
+        return runner
 
     def fitness(self, decision: Authorised) -> Refusal | bool:
         """False while the sandbox or the runner is being checked, which wakes the queue when it is done."""

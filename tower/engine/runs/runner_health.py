@@ -2,13 +2,17 @@
 
 A paused runner is a circuit breaker. When its time is up, one waiting flight starts as the probe, since only a
 real run has the log-in, the settings and the sandbox that failed. The runner resumes once the model answers it.
+
+A CLI or a log-in that one node lacks pauses nothing: that node is unfit, and the work goes to another.
 """
 
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
 from tower.engine.core.context import Context
 from tower.engine.core.executions import cause_of
+from tower.engine.health.node_health import NodeHealth
 from tower.factory.model import Label, Runner
 from tower.node.launches.interface import Variables
 from tower.node.shortage import patiently
@@ -16,19 +20,23 @@ from tower.protocol import events
 from tower.rules.blame import Blame, Diagnosis, Failure, diagnose
 from tower.rules.friction import FrictionSignal
 from tower.rules.itinerary import reported_failure
+from tower.rules.node_health import runner_need
 from tower.rules.pauses import RunnerPause, news_of_runner, paused, usable_runners
 from tower.rules.records import FlightState, Run, RunState
 from tower.rules.refusal import Refusal, listing, quoted
 
 
 class RunnerHealth:
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: Context, node_health: NodeHealth) -> None:
         self.pauses = context.store.runner_pauses()
         self._context = context
+        self._node_health = node_health
         self._probes: dict[str, str] = {}
         """By runner: the run that is its probe."""
         self._told: dict[str, object] = {}
         """By runner: the flight and the cause that the operator was last told of."""
+        self._faults_of_nodes: dict[str, Diagnosis] = {}
+        """By run, until it has been completed."""
         self._vetted: dict[str, dict[object, bool]] = {}
         """By runner: whether each of its programs has passed, or is still being vetted."""
         context.signals.run_ended.connect(self._run_ended)
@@ -40,21 +48,32 @@ class RunnerHealth:
         """Whether a flight may start: the runner is not paused, or is due a probe."""
         return runner not in self.pauses or (self.is_due(runner) and runner not in self._probes)
 
-    def choose(self, runner: str | None) -> Runner | None:
+    def choose(self, runner: str | None, *, on_node: bool = False) -> Runner | None:
         """Return what a runner's next flight flies on: the runner, or else its first fallback that admits one."""
-        return next((each for each in self._chain(runner) if self.admits(each.name)), None)
+        return next(self.admitted(runner, on_node=on_node), None)
+
+    def admitted(self, runner: str | None, *, on_node: bool) -> Iterator[Runner]:
+        chain = self._chain(runner, on_node)
+        return (each for each in chain if not self._holds(each.name, on_node) or self.admits(each.name))
 
     def standing_in(self, runner: str) -> str | None:
         """Return the fallback on which a paused runner's flights fly."""
         return next((each.name for each in self._chain(runner)[1:] if each.name not in self.pauses), None)
 
-    def holding(self, runner: str | None) -> dict[str, RunnerPause]:
+    def holding(self, runner: str | None, *, on_node: bool = False) -> dict[str, RunnerPause]:
         """Return the pauses of a runner and of its fallbacks, or none if one of them is not paused."""
-        names = [each.name for each in self._chain(runner)]
-        return {name: self.pauses[name] for name in names} if self.pauses.keys() >= {*names} else {}
+        names = [each.name for each in self._chain(runner, on_node)]
+        are_paused = all(self._holds(name, on_node) for name in names)
+        return {name: self.pauses[name] for name in names} if are_paused else {}
 
-    def _chain(self, runner: str | None) -> list[Runner]:
-        return usable_runners(self._context.factory, runner, self._context.environment)
+    def _holds(self, runner: str, on_node: bool) -> bool:
+        pause = self.pauses.get(runner)
+        return pause is not None and (pause.holds_nodes or not on_node)
+
+    def _chain(self, runner: str | None, on_node: bool = False) -> list[Runner]:
+        """A fallback's variables are looked for on each node, once there is one."""
+        factory, environment = self._context.factory, self._context.environment
+        return list(factory.runner_chain(runner)) if on_node else usable_runners(factory, runner, environment)
 
     def is_due(self, runner: str) -> bool:
         return self.pauses[runner].until <= self._context.clock.now()
@@ -77,18 +96,26 @@ class RunnerHealth:
 
     def started(self, run: Run, *, adopted: bool) -> None:
         """A run that began after the fault is the probe, even if an earlier engine began it."""
-        if (pause := self.pauses.get(run.runner)) and (not adopted or run.started_at >= pause.failed_at):
+        if not self._holds(run.runner, run.node is not None):
+            return
+        if not adopted or run.started_at >= self.pauses[run.runner].failed_at:
             self._probes.setdefault(run.runner, run.id)
             self._changed()
 
     def answered(self, run: Run) -> None:
         """The model has answered a run. If that is a probe, its runner resumes."""
+        health, need = self._node_health, runner_need(run.runner)
+        if run.node in health.conditions and not health.lacks(run.node, [need]):
+            self._context.attempt(partial(health.mark_fit, run.node, need))
         if self._probes.get(run.runner) == run.id:
             del self._probes[run.runner]
             self._resume(run.runner)
 
     def failed(self, run: Run, found: Diagnosis) -> None:
-        """Pause a run's runner, in the transaction that completes the run."""
+        """Pause a run's runner or take its work off its node, in the transaction that completes the run."""
+        if found.blame is Blame.RUNNER and run.node is not None:
+            self._faults_of_nodes[run.id] = found
+            return
         if found.blame is Blame.PASSING:
             self._context.friction(FrictionSignal.RATE_LIMITED, run)
         self._pause(run.runner, found, by_probe=self._probes.get(run.runner) == run.id, run=run)
@@ -131,6 +158,8 @@ class RunnerHealth:
     def _pause(self, runner: str, found: Diagnosis, *, by_probe: bool, run: Run | None = None) -> None:
         store, before = self._context.store, self.pauses.get(runner)
         pause = paused(before, found, self._context.clock.now(), by_probe=by_probe)
+        if run and run.node and found.blame is Blame.RUNNER:
+            pause = replace(pause, met_on_node=True)
         with store.transaction():
             store.set_runner_pauses({**self.pauses, runner: pause})
             if before is None or (before.until, before.why) != (pause.until, pause.why):
@@ -169,12 +198,20 @@ class RunnerHealth:
 
     def _run_ended(self, run: Run) -> None:
         """A probe that was ended or lost proves nothing, so the next flight takes its place."""
+        if (found := self._faults_of_nodes.pop(run.id, None)) and run.outage:
+            self._context.insist(partial(self._leave_node, run, found))
         has_exited = run.ending is None and run.exit_code is not None and not run.outage
         if has_exited or run.state is RunState.SUCCEEDED or reported_failure(run):
             self.answered(run)
         elif self._probes.get(run.runner) == run.id:
             del self._probes[run.runner]
             self._changed()
+
+    def _leave_node(self, run: Run, found: Diagnosis) -> None:
+        """A fault that follows its work from node to node is the runner's after all."""
+        is_there = self._context.nodes.name_of(run.itinerary) == run.node
+        if is_there and not self._node_health.displace(run.itinerary, found.why, runner_need(run.runner)):
+            self._pause(run.runner, found, by_probe=self._probes.get(run.runner) == run.id, run=run)
 
     def _factory_changed(self) -> None:
         for runner, pause in tuple(self.pauses.items()):

@@ -120,7 +120,7 @@ class Supervisor:
             runner_health=self._runner_health,
         )
         watch = self._watches[run.id] = _RunWatch(context, live_runs, run, timeouts, observer, start)
-        live_runs.runs[run.id] = run
+        live_runs.add(run)
         live_runs.follow_pause(run)
         self._tasks.add(task := context.spawn(self._supervise(watch)))
         task.add_done_callback(self._tasks.discard)

@@ -25,6 +25,7 @@ from tower.engine.status import causes, request_rows, rows, task_rows
 from tower.engine.status.history import History
 from tower.engine.status.pacing import Pacer
 from tower.engine.tasks.merge_queues import MergeQueues
+from tower.engine.tasks.node_waits import NodeWaits
 from tower.engine.tasks.scheduler import Scheduler
 from tower.factory.clis import capabilities
 from tower.factory.model import Agent, Flag, Pipeline, ScentKind
@@ -54,6 +55,7 @@ class EngineParts(Protocol):
     headroom: Headroom
     merge_queues: MergeQueues
     scheduler: Scheduler
+    node_waits: NodeWaits
 
 
 @dataclass(frozen=True)
@@ -156,7 +158,7 @@ class LiveState:
             "next_firings": engine.schedules.next_firings(),
             "deferred": store.count_flights(FlightState.DEFERRED),
             "trouble": context.trouble,
-            "shortage": engine.headroom.shortage,
+            "shortage": engine.headroom.shortage or engine.node_waits.shortage,
             "source_faults": causes.news_of_sources(store),
             "last_event": store.events.last,
             "last_friction": store.friction.last,
@@ -257,6 +259,7 @@ class LiveState:
     def _notices(self) -> list[str]:
         engine, context = self._engine, self._context
         notices = [each for each in (context.trouble, engine.headroom.shortage) if each]
+        notices += engine.node_waits.notices
         if engine.reloads.on_disk.factory is None:
             notices.append(engine.reloads.broken().message.replace("the factory", "The factory", 1))
         if engine.reloads.waiting is not None:

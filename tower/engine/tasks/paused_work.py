@@ -5,6 +5,7 @@ import asyncio
 from tower.engine.core.context import Context
 from tower.engine.runs.runner_health import RunnerHealth
 from tower.engine.tasks.transitions import Transitions
+from tower.rules.dispatch import is_for_a_node
 from tower.rules.records import FlightState
 from tower.rules.tasks.records import Task, TaskState
 
@@ -39,10 +40,15 @@ class PausedWork:
         context = self._context
         for flight in context.store.pending(task.itineraries[-1]):
             agent = context.factory.agents.get(flight.to)
+            on_node = is_for_a_node(context.factory, context.store.itineraries[flight.itinerary])
             if (
                 agent
                 and flight.state is FlightState.QUEUED
-                and (pause := self._runner_health.holding(agent.runner).get(agent.runner or ""))
+                and (
+                    pause := self._runner_health.holding(agent.runner, on_node=on_node).get(
+                        agent.runner or ""
+                    )
+                )
             ):
                 return f"{_WAITS}{agent.runner}, which is paused. {pause.why}"
         return None

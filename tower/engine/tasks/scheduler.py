@@ -13,10 +13,13 @@ from functools import partial
 from tower.engine.core.context import Context, Signal
 from tower.engine.flights.dispatcher import Dispatcher
 from tower.engine.flights.time_slices import TIME_SLICE
+from tower.engine.runs.placement.lacks import ALL_TAKEN
+from tower.engine.runs.placement.router import Lane, Router
 from tower.engine.runs.queue import FlightQueue
 from tower.engine.runs.runner_health import RunnerHealth
 from tower.engine.tasks.transitions import Transitions
 from tower.engine.tasks.waiting import WaitingTasks
+from tower.factory.model import Pipeline
 from tower.protocol.fields import Attendance
 from tower.rules.briefing import task_as_flight
 from tower.rules.pauses import why_held
@@ -28,6 +31,7 @@ from tower.rules.tasks.states import TaskEvent
 
 MOST_FRUITLESS = 5
 """After this many attempts in a row that could not work or be checked, the fault is taken to be the pipeline's."""
+WAITS_FOR_A_NODE = "it waits for a node: "
 _ASK_AGAIN_AFTER = 60.0
 
 
@@ -56,6 +60,7 @@ class Scheduler:
         *,
         dispatcher: Dispatcher,
         queue: FlightQueue,
+        router: Router,
         runner_health: RunnerHealth,
         is_catching_up: Callable[[], bool],
         is_unread: Callable[[str], bool],
@@ -69,6 +74,7 @@ class Scheduler:
         self._transitions = transitions
         self._dispatcher = dispatcher
         self._queue = queue
+        self._router = router
         self._runner_health = runner_health
         self._is_catching_up = is_catching_up
         self._is_unread = is_unread
@@ -77,6 +83,13 @@ class Scheduler:
         """Tasks whose attempt waits for the operator with no process."""
         self._working = self._tasks.index(
             lambda it: it.pipeline if it.state is TaskState.WORKING and it.id not in self._parked else None
+        )
+        self._paused = self._tasks.index(
+            lambda it: (
+                it.pipeline
+                if it.state is TaskState.WORKING and it.paused and it.id not in self._parked
+                else None
+            )
         )
         self._attendance: Attendance | None = None
         self._has_begun = False
@@ -173,10 +186,15 @@ class Scheduler:
                 place = self._waiting.order.first_above(name, failing.priority) or first
             task = self._tasks.live[place.task]
             pipeline = factory.pipelines.get(task.pipeline)
-            is_full = pipeline and self._working.count(task.pipeline) >= factory.max_tasks(pipeline)
-            if not is_full and (self._attendance or not place.is_fresh):
+            if not (pipeline and self._is_full(pipeline)) and (self._attendance or not place.is_fresh):
                 found.append(task)
         return found
+
+    def _is_full(self, pipeline: Pipeline) -> bool:
+        """Without `max_tasks`, a pipeline with `nodes` is limited by their slots alone."""
+        if pipeline.nodes and not pipeline.max_tasks:
+            return False
+        return self._working.count(pipeline.name) >= self._context.factory.max_tasks(pipeline)
 
     def _look(self) -> None:
         self._due = False
@@ -215,7 +233,7 @@ class Scheduler:
         if context.factory.taint.enabled and (move := before_attempt(task, entry)):
             self._transitions.move(task.id, move.event, reason=move.reason, detail=move.detail)
             return None
-        if hold := self._hold(task, attempt):
+        if hold := self._hold(task, pipeline, attempt):
             return hold
         text = store.task_texts[task.id]
         attempt = replace(attempt, cause=text.cause or None)
@@ -234,14 +252,17 @@ class Scheduler:
             self._stop_showing(task.pipeline)
         return None
 
-    def _hold(self, task: Task, attempt: Itinerary) -> _Hold | None:
+    def _hold(self, task: Task, pipeline: Pipeline, attempt: Itinerary) -> _Hold | None:
         decision = self._dispatcher.authorise_attempt(task, attempt)
         if isinstance(decision, Refusal):
             return _Hold(decision.message)
         health, runner = self._runner_health, decision.runner
-        if (pauses := health.holding(runner.name)) and not any(map(health.is_due, pauses)):
+        pauses = health.holding(runner.name, on_node=bool(pipeline.nodes))
+        if pauses and not any(map(health.is_due, pauses)):
             passes = not all(pause.needs_operator for pause in pauses.values())
             return _Hold(why_held(pauses), passes=passes, is_news=False)
+        if pipeline.nodes:
+            return self._hold_for_node(pipeline, attempt.entry)
         fit = self._queue.fitness(replace(decision, runner=health.choose(runner.name) or runner))
         if isinstance(fit, Refusal):
             self._faults[task.pipeline] = fit.message
@@ -249,6 +270,16 @@ class Scheduler:
             self._context.clock.at(self._context.clock.now() + _ASK_AGAIN_AFTER, again)
             return _Hold(fit.message)
         return None if fit else _Hold(None, passes=True)
+
+    def _hold_for_node(self, pipeline: Pipeline, entry: str) -> _Hold | None:
+        lack = self._router.lack(Lane(entry, is_remote=True, pipeline=pipeline.name, entry=entry))
+        if lack is not None and lack is not ALL_TAKEN:
+            return _Hold(WAITS_FOR_A_NODE + lack.why, passes=not lack.is_lasting, is_news=lack.is_news)
+        # A task that starts while other work has the slots gets its turn in the queue.
+        working = self._working.count(pipeline.name) - self._paused.count(pipeline.name)
+        if working < self._router.slots.capacity(pipeline.nodes):
+            return None
+        return _Hold(WAITS_FOR_A_NODE + ALL_TAKEN.why, is_news=False)
 
     def _ask_again(self, pipeline: str, fault: str) -> None:
         if self._faults.get(pipeline) == fault:

@@ -181,6 +181,9 @@ class Launches(Protocol):
     async def vet(self, runner: Runner, variables: Variables) -> None:
         """Check that a runner's CLI is installed and can be gated, or raise `LaunchError`."""
 
+    async def unset(self, names: Sequence[str]) -> list[str]:
+        """Return the names that are not in the node's environment."""
+
     async def probe_sandbox(self) -> str | None:
         """Return why no sandbox can start on this node, with the fix, or `None` if one can."""
 

@@ -98,6 +98,9 @@ class LocalLaunches:
             await in_thread(self._preparer.vet, runner, variables)
             await self._load_prices()
 
+    async def unset(self, names: Sequence[str]) -> list[str]:
+        return [name for name in names if name not in self._environment]
+
     async def probe_sandbox(self) -> str | None:
         with plain_errors():
             return await in_thread(sandbox.fault, self._environment)

@@ -35,6 +35,8 @@ def why_afresh(run: Run, flight: Flight, earlier: Run) -> str | None:
         return "its CLI could not resume it" if was_rejected(earlier) else "the operator asked for that"
     if (run.cli, run.runner) != (earlier.cli, earlier.runner):
         return f"that was on another runner, {earlier.runner} ({earlier.cli})"
+    if run.node != earlier.node:
+        return f"that is kept on another host, {earlier.node or 'where the engine is'}"
     if earlier.conversation is None:
         return "its CLI never gave the conversation's id"
     return None

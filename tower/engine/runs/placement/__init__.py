@@ -1,0 +1,1 @@
+"""Finds a node of the cluster for the work of pipelines that have `nodes`."""
