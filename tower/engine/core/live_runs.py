@@ -92,6 +92,8 @@ class LiveRuns:
         return list(self._by_itinerary.get(itinerary, ()))
 
     def add(self, run: LiveRun) -> None:
+        if run.id in self.runs:
+            return
         self.runs[run.id] = run
         self.by_agent[run.agent.name] += 1
         self._by_itinerary.setdefault(run.record.itinerary, []).append(run)

@@ -50,6 +50,12 @@ class NodeHealth:
     def of(self, name: str) -> NodeCondition:
         return self.conditions.get(name) or NodeCondition()
 
+    def avoided(self, itinerary: Itinerary) -> set[str]:
+        """Return the nodes that are not fit for all of an itinerary."""
+        if not self.conditions:
+            return set()
+        return self.unusable(*rules.needs_from(self._context.factory, itinerary.entry, itinerary.pipeline))
+
     def lacks(self, name: str, needs: Iterable[str]) -> str | None:
         """Return the first of some needs that a node is unfit for, and not yet due to be tried for again."""
         unfit, now = self.of(name).unfit, self._context.clock.now()

@@ -57,7 +57,7 @@ class Recovery:
             if record.node is None:
                 self._take_over(record, found[record.id], reachable=reachable, start=start)
             else:
-                run = self._live_runs.runs[record.id] = self._launcher.recall(record)
+                self._live_runs.add(run := self._launcher.recall(record))
                 self._live_runs.follow_silence(run, True)
                 adoption = context.spawn(self._adopt_when_heard(run, start=start))
                 self._adoptions.setdefault(record.node, []).append(adoption)
@@ -97,7 +97,7 @@ class Recovery:
         if isinstance(found, NodeLost):
             self._launcher.resume(run, Adopted(alive=False, pid=None, cursor={}))
             return
-        del self._live_runs.runs[run.id]  # It is put back if it can be supervised.
+        self._live_runs.remove(run)  # It is put back if it can be supervised.
         self._take_over(run.record, found, run, reachable=True, start=start)
         for reason in run.frozen_for - {"silence"}:  # Until now, the node had no process to apply these to.
             self._live_runs.freeze([run], reason)
