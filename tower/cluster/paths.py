@@ -8,8 +8,6 @@ from tower.cluster.channel import Greeting
 from tower.protocol.home import Home
 from tower.rules.taint import ancestors, within
 
-_NAME = r"[\w.@+-]"
-
 
 class Paths:
     """The engine's state folder is the node's `Home`. Its other folders are at their own paths under `mirror`.
@@ -29,7 +27,7 @@ class Paths:
         }
         longest_first = "|".join(map(re.escape, sorted(self._filled, key=len, reverse=True)))
         # It may follow a short option, as in `-I{factory_dir}`.
-        self._filled_in = re.compile(rf"(?:(?<!{_NAME})(?<!/)|(?<=^-\w))(?:{longest_first})(?!{_NAME})")
+        self._filled_in = re.compile(rf"(?:(?<![\w.])|(?<=^-\w))(?:{longest_first})(?![\w.@+-])")
 
     def place(self, path: str) -> str:
         """Map a path in the engine's state or in a project: a worktree, a repository or a working folder."""

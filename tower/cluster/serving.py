@@ -41,7 +41,7 @@ class ServedNode:
         self.network = ServedNetwork(home, local)
         self.launches = ServedLaunches(local.launches, paths, self.freezer, self.network.api.has_moved)
         self.files = ServedFiles(local.files, paths, name, keys)
-        self.commands = ServedCommands(local.commands, paths)
+        self.commands = ServedCommands(local.commands, paths, self.secrets.redactor)
         self.terminals = Mapped(local.terminals, paths)
 
     async def lease_lapsed(self) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 
 from tower.cluster.channel import Channel, NodeRestarted
 from tower.cluster.orders import Holds, Started
+from tower.cluster.remote.files import RemoteFiles
 from tower.cluster.remote.forwarding import Forwarder, Step, after, repeated
 from tower.cluster.remote.secrets import RemoteSecrets
 from tower.node.files.interface import Location
@@ -15,6 +16,7 @@ from tower.node.launches.interface import (
     Adopted,
     CommandSpec,
     Cursor,
+    LaunchError,
     Launches,
     Output,
     Prepared,
@@ -36,10 +38,11 @@ class _Launch:
 
 
 class RemoteLaunches(Forwarder):
-    def __init__(self, channel: Channel, secrets: RemoteSecrets) -> None:
+    def __init__(self, channel: Channel, secrets: RemoteSecrets, files: RemoteFiles) -> None:
         super().__init__(Launches, channel, "launches")
         self._far: Launches = Forwarder(Launches, channel, "launches")
         self._secrets = secrets
+        self._files = files
         self._launches: dict[str, _Launch] = {}
         self._holds = Holds()
 
@@ -67,9 +70,11 @@ class RemoteLaunches(Forwarder):
 
     async def prepare(self, spec: RunSpec) -> Prepared | Location | Unresumable:
         await self._secrets.share(spec.variables.inherited)
-        step = partial(self._far.prepare, spec)
+        await self._files.compare_clocks()
+        spec = replace(spec, checkout=spec.checkout.resolve())  # The node has none of this machine's links.
+        step = partial(self._prepare_again, spec)
         self._launches[spec.name] = _Launch(Started(spec.name, spec.session), [step])
-        return await step()
+        return await self._far.prepare(spec)
 
     async def confine(self, name: str, spec: SandboxSpec) -> None:
         steps = self._launches[name].steps
@@ -86,17 +91,23 @@ class RemoteLaunches(Forwarder):
         self._launches[name] = _Launch(Started(name, session), may_have_started=True)
         self._channel.notify("freezer.obey", self._hold(adopted=self._holds.adopted | {name}))
         await self._secrets.share()
+        await self._files.compare_clocks()
         if (adopted := await self._far.adopt(name, session)) is None:
             self._forget(name)
         return adopted
 
     async def output(self, name: str, cursor: Cursor) -> AsyncGenerator[Output, None]:
+        """Once the reader is past its first cursor it knows the run's state, and is not told that again."""
+        reached = cursor
         while True:
             try:
-                async with aclosing(self._channel.stream("launches.output", name, cursor)) as stream:
+                stream = self._channel.stream("launches.output", name, reached, reached == cursor)
+                async with aclosing(stream):
                     async for output in stream:
-                        cursor = output.cursor
+                        reached = output.cursor
                         yield output
+                        if output.exit is not None:
+                            return
                 return
             except NodeRestarted:
                 continue
@@ -118,22 +129,30 @@ class RemoteLaunches(Forwarder):
         await self._order(named=self._holds.named.difference(names))
 
     async def freeze_all(self) -> Frozen:
-        return await self._order(everything=True)
+        frozen: Frozen = await repeated(self._channel, "freezer.stop", self._hold(everything=True))
+        return frozen
 
     async def thaw_all(self) -> None:
         await self._order(everything=False, adopted=frozenset())
 
     async def archive(self, name: str, token: str, conversation: str, label: Taint | None = None) -> None:
-        await self._far.archive(name, token, conversation, label)
-        self._forget(name)
+        try:
+            await self._far.archive(name, token, conversation, label)
+        finally:
+            self._forget(name)
 
     async def discard(self, name: str) -> None:
-        await self._far.discard(name)
-        self._forget(name)
+        try:
+            await self._far.discard(name)
+        finally:
+            self._forget(name)
 
-    async def _order(self, **changes: Any) -> Frozen:
-        frozen: Frozen = await repeated(self._channel, "freezer.obey", self._hold(**changes))
-        return frozen
+    async def _prepare_again(self, spec: RunSpec) -> None:
+        if not isinstance(await self._far.prepare(spec), Prepared):
+            raise LaunchError(f"its files changed while the node {self._channel.name} restarted")
+
+    async def _order(self, **changes: Any) -> None:
+        await repeated(self._channel, "freezer.obey", self._hold(**changes))
 
     def _hold(self, **changes: Any) -> Holds:
         self._holds = replace(self._holds, serial=self._holds.serial + 1, **changes)

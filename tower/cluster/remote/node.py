@@ -22,8 +22,8 @@ class RemoteNode:
 
     def __init__(self, channel: Channel, home: Node, expect: Callable[[Sequence[Fingerprint]], None]) -> None:
         self._secrets = secrets = RemoteSecrets(channel, expect)
-        self.launches = RemoteLaunches(channel, secrets)
         self.files = RemoteFiles(channel)
+        self.launches = RemoteLaunches(channel, secrets, self.files)
         self.commands = RemoteCommands(channel, secrets)
         self.network = RemoteNetwork(channel)
         self.terminals: Terminals = Forwarder(Terminals, channel, "terminals")

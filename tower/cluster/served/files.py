@@ -1,5 +1,6 @@
 """A node's files, for an engine on another host. The gate's questions are answered from this disk."""
 
+import time
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
@@ -16,6 +17,7 @@ from tower.node.files.interface import (
     MountRequest,
     Outdated,
     RunScope,
+    ShellUse,
     Surveyed,
     Write,
     WrittenLabel,
@@ -33,16 +35,26 @@ class ServedFiles(Mapped):
         super().__init__(local, paths)
         self._local = local
         self._node = node
-        self._scope = lru_cache(maxsize=1024)(lambda scope: replace(inward(paths, scope), keys=tuple(keys)))
+        self._keys = tuple(keys)
+        self._scope = lru_cache(maxsize=1024)(self._scope_here)
         self._labels: dict[FileName, dict[FileName, WrittenLabel]] = {}
         """For each file outside the worktrees, its labels by the engine's names. One in a clone may have two."""
+        self._ahead = 0.0
+
+    async def now(self) -> float:
+        return time.time()
+
+    async def set_ahead(self, seconds: float) -> None:
+        """Note how far this machine's clock is ahead of the engine's. Every label must be sent again."""
+        self._ahead = seconds
+        self._scope.cache_clear()
 
     async def update_labels(self, changes: LabelChanges) -> None:
         await self._local.update_labels(
             LabelChanges(
                 {self._here(file): self._label(file, label) for file, label in changes.labels.items()},
-                {self._here(file): at for file, at in changes.edits.items()},
-                {run: it and replace(it, scope=self._scope(it.scope)) for run, it in changes.shells.items()},
+                {self._here(file): at and at + self._ahead for file, at in changes.edits.items()},
+                {run: shell and self._shell(shell) for run, shell in changes.shells.items()},
             )
         )
 
@@ -87,6 +99,13 @@ class ServedFiles(Mapped):
     async def existing(self, project: str, names: Sequence[str]) -> Sequence[str]:
         return await self._local.existing(self._paths.place(project), names)
 
+    def _scope_here(self, scope: RunScope) -> RunScope:
+        return replace(inward(self._paths, scope), keys=self._keys, started_at=scope.started_at + self._ahead)
+
+    def _shell(self, shell: ShellUse) -> ShellUse:
+        windows = tuple((taint, since + self._ahead) for taint, since in shell.windows)
+        return ShellUse(self._scope(shell.scope), shell.since + self._ahead, windows)
+
     def _here(self, file: FileName) -> FileName:
         """A file of the engine's machine stands for its copy in a clone, if it has one."""
         if file.workspace:
@@ -96,6 +115,7 @@ class ServedFiles(Mapped):
         return FileName("", self._paths.place(f"/{file.path}").removeprefix("/"))
 
     def _label(self, file: FileName, label: WrittenLabel | None) -> WrittenLabel | None:
+        label = label and _later(label, self._ahead)
         if file.workspace:
             return label
         labels = self._labels.pop(here := self._here(file), {})
@@ -121,7 +141,12 @@ class ServedFiles(Mapped):
 
     def _outdated(self, found: Sequence[Outdated]) -> tuple[Outdated, ...]:
         return tuple(
-            Outdated(file, label, each.changed_at)
+            Outdated(file, _later(label, -self._ahead), each.changed_at and each.changed_at - self._ahead)
             for each in found
             for file, label in self._labels.get(each.file, {each.file: each.label}).items()
         )
+
+
+def _later(label: WrittenLabel, seconds: float) -> WrittenLabel:
+    """A time of zero stands for always."""
+    return replace(label, at=label.at + seconds) if label.at else label

@@ -14,18 +14,24 @@ class Freezer:
         self._launches = launches
         self._timers = timers
         self._holds = Holds(-1, everything=True)
-        self._is_paused = False
+        self._is_held = False
 
-    async def obey(self, holds: Holds) -> Frozen:
-        if holds.serial >= self._holds.serial:
-            before, self._holds = self._holds.named | self._holds.adopted, holds
-            after = holds.named | holds.adopted
-            if after - before:
-                await self._launches.freeze(after - before)
-            if holds.everything:
-                await self.settle()
-            await self._launches.thaw(before - after)
-        return await self.settle()
+    async def obey(self, holds: Holds) -> None:
+        if holds.serial < self._holds.serial:
+            return
+        before, after = self._holds.named | self._holds.adopted, holds.named | holds.adopted
+        self._holds = holds
+        if after - before:
+            await self._launches.freeze(after - before)
+        await self.settle()
+        await self._launches.thaw(before - after)
+
+    async def stop(self, holds: Holds) -> Frozen:
+        """Obey a Ground Stop. It also freezes the jobs that were started despite an earlier one."""
+        is_latest = holds.serial >= self._holds.serial
+        frozen = await self._launches.freeze_all() if is_latest or self._is_held else Frozen(0)
+        await self.obey(holds)
+        return frozen
 
     async def set_lapsed(self, has_lapsed: bool) -> None:
         self.has_lapsed = has_lapsed
@@ -36,14 +42,11 @@ class Freezer:
         if name in self._holds.named or name in self._holds.adopted:
             await self._launches.freeze([name])
 
-    async def settle(self) -> Frozen:
-        is_held = self.has_lapsed or self._holds.everything
-        was_held, self._is_paused = self._is_paused, is_held
-        if is_held:
-            if not was_held:
-                self._timers.pause()
-            return await self._launches.freeze_all()
-        if was_held:
+    async def settle(self) -> None:
+        was_held, self._is_held = self._is_held, self.has_lapsed or self._holds.everything
+        if self._is_held and not was_held:
+            self._timers.pause()
+            await self._launches.freeze_all()
+        elif was_held and not self._is_held:
             self._timers.resume()
             await self._launches.thaw_all()
-        return Frozen(0)

@@ -1,7 +1,7 @@
 """A node's launches, for an engine on another host."""
 
 from collections.abc import AsyncGenerator, Collection, Sequence
-from contextlib import suppress
+from contextlib import aclosing, suppress
 
 from tower.cluster.orders import Forgotten, Started
 from tower.cluster.paths import Paths
@@ -21,6 +21,7 @@ from tower.node.launches.interface import (
     Unresumable,
 )
 from tower.node.launches.local import LocalLaunches
+from tower.process.interface import Exit
 from tower.rules.taint import Taint
 
 
@@ -32,11 +33,14 @@ class ServedLaunches(Mapped):
         self._api_has_moved = api_has_moved
         self._prepared: set[str] = set()
         self._adopted: set[str] = set()
+        self._lost: set[str] = set()
+        """Those of which an earlier process left no trace."""
 
     async def restore(self, launches: Sequence[Started]) -> None:
         """Adopt what an earlier process started for the same engine. It does not suspend."""
         for each in launches:
-            with suppress(LaunchError):  # its output then ends as lost
+            self._lost.add(each.name)
+            with suppress(LaunchError):
                 if await self.adopt(each.name, each.session) and each.command:
                     self._local.rejoin(each.command)
 
@@ -49,6 +53,7 @@ class ServedLaunches(Mapped):
                 await self._local.end(name)
                 raise LaunchError("another program took Tower's port on its node while that was down")
             self._adopted.add(name)
+            self._lost.discard(name)
             await self._freezer.hold_again(name)
         return adopted
 
@@ -89,8 +94,13 @@ class ServedLaunches(Mapped):
         elif name not in self._adopted:
             raise Forgotten
 
-    def output(self, name: str, cursor: Cursor) -> AsyncGenerator[Output, None]:
-        return self._local.output(name, cursor)
+    async def output(self, name: str, cursor: Cursor, restate: bool) -> AsyncGenerator[Output, None]:
+        if name in self._lost:
+            yield Output(cursor, 0, None, alive=False, exit=Exit(None))
+            return
+        async with aclosing(self._local.output(name, cursor, restate=restate)) as stream:
+            async for output in stream:
+                yield output
 
     async def end(self, name: str, grace: float = 0.0) -> None:
         """A grace would let it run, while its work may be flying elsewhere."""
@@ -107,3 +117,4 @@ class ServedLaunches(Mapped):
     def _forget(self, name: str) -> None:
         self._prepared.discard(name)
         self._adopted.discard(name)
+        self._lost.discard(name)

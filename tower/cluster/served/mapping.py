@@ -43,7 +43,7 @@ _INWARD: Table = {
         "lasting": _PLACE,
         "copied": _PLACE,
     },
-    Ownership: {"named": _PATH, "mixed": _PATH, "claims": _PLACE},
+    Ownership: {"claims": _PLACE},
     PathPolicy: {"private": _WORD, "public": _WORD},
     Pipeline: {"verify": _WORD},
     PipelineCommand: {"argv": _WORD, "work_dir": _PLACE, "original_dir": _PLACE},

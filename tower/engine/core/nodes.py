@@ -2,12 +2,15 @@
 
 import asyncio
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 
 from tower.node.awaited import awaited_node
-from tower.node.cluster import Cluster, ClusterStatus, NodeState
+from tower.node.cluster import Cluster, ClusterStatus, NodeLost, NodeState
 from tower.node.interface import Node
 from tower.rules.records import Itinerary, Run
 from tower.store.store import Store
+
+_SCREEN_WAITS = 2.0
 
 
 class Nodes:
@@ -58,6 +61,16 @@ class Nodes:
 
     def status(self) -> ClusterStatus:
         return self.cluster.status() if self.cluster else ClusterStatus((), self.fault)
+
+    async def briefing(self, run: str, limit: int) -> bytes:
+        """Return the start of a run's input, or else a line that says which node has it and does not answer."""
+        if (name := self.name_of(run)) is None:
+            return await self.home.launches.briefing(run, limit)
+        if node := self.all(NodeState.UP, NodeState.RETURNED).get(name):
+            with suppress(NodeLost, TimeoutError):
+                async with asyncio.timeout(_SCREEN_WAITS):
+                    return await node.launches.briefing(run, limit)
+        return f"Its input is on the node {name}, which does not answer.".encode()
 
     async def place(
         self,

@@ -3,8 +3,10 @@
 import asyncio
 import time
 from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from itertools import starmap
 from typing import Literal, TypeVar
 
 from tower.engine.core.context import Context, log
@@ -13,6 +15,7 @@ from tower.engine.core.run_scope import scope_of
 from tower.engine.flights.merged_labels import label_set
 from tower.engine.gate.label_feed import LabelFeed, written_label
 from tower.factory.model import Label
+from tower.node.cluster import NodeLost, NodeState
 from tower.node.files.interface import CLOCK_SLACK, FOLDER, FileName, Outdated, Surveyed, Write
 from tower.node.shortage import patiently
 from tower.protocol import gate_events
@@ -22,6 +25,7 @@ from tower.rules.taint import BLANK, Taint, within
 
 _AT_A_TIME = 50
 """How many labels are stored before the event loop gets a turn."""
+_REVIEW_WAITS = 2.0
 
 _T = TypeVar("_T")
 
@@ -57,14 +61,14 @@ class FileLabels:
                     replace(self._label(run, taint, write, FOLDER if write.is_folder else None), at=0.0)
                 )
 
-    async def expire(self, outdated: Sequence[Outdated]) -> list[Taint]:
-        """Remove labels whose files were changed outside Tower. Returns those that turn out to hold."""
+    async def expire(self, outdated: Sequence[Outdated], node: str | None) -> list[Taint]:
+        """Remove labels whose files a node found changed outside Tower. Returns those that turn out to hold."""
         holding: list[Taint] = []
         async for batch in _in_batches(outdated):
             expired = []
             for each in batch:
                 file = self._store.files.live.get(each.file.under(self._worktrees))
-                if file and self._still_holds(file, each):
+                if file and self._still_holds(file, each, node):
                     holding.append(file.taint)
                 elif file:
                     expired.append(file.id)
@@ -72,11 +76,26 @@ class FileLabels:
         return holding
 
     async def review(self, paths: Iterable[str] | None = None) -> None:
-        """Check some labelled files, or all, and remove the labels that no longer hold."""
+        """Check some labelled files, or all, and remove the labels that no longer hold.
+
+        It waits only briefly for a cluster's nodes. The labels of one that does not answer stay.
+        """
+        by_node: dict[str | None, list[FileName]] = {}
         async for batch in _in_batches(list(self._store.files.live if paths is None else paths)):
-            await self.feed.flush()
-            names = [FileName.of(path, self._worktrees) for path in batch]
-            await self.expire(await self._context.node.files.outdated_labels(names))
+            for file in (FileName.of(path, self._worktrees) for path in batch):
+                by_node.setdefault(self.feed.node_of(file), []).append(file)
+        await asyncio.gather(*starmap(self._review_on, by_node.items()))
+
+    async def _review_on(self, node: str | None, names: Sequence[FileName]) -> None:
+        nodes = self._context.nodes
+        if node not in nodes.all(NodeState.UP):
+            return
+        with suppress(NodeLost, TimeoutError):
+            async for batch in _in_batches(names):
+                async with asyncio.timeout(None if node is None else _REVIEW_WAITS):
+                    await self.feed.flush(node)
+                    outdated = await nodes.named(node).files.outdated_labels(batch)
+                await self.expire(outdated, node)
 
     async def clear(self, paths: Sequence[str]) -> list[str]:
         """Remove the labels of files, or of all under a folder, for the operator."""
@@ -109,7 +128,7 @@ class FileLabels:
     async def _survey(self, run: Run) -> Sequence[Surveyed]:
         scope = scope_of(self._context, run)
         try:
-            await self.feed.flush()
+            await self.feed.flush(run.node)
             return await patiently(partial(self._context.nodes.of(run).files.survey, scope))
         except Exception as error:
             log.warning("the files of %s could not be checked: %s", run.id, error)
@@ -140,14 +159,19 @@ class FileLabels:
         elif current is not None and (current.digest is not None or current.run == run.id):
             self._store.files.put(replace(current, digest=found.digest, at=time.time()))
 
-    def _still_holds(self, file: LabelledFile, outdated: Outdated) -> bool:
+    def _still_holds(self, file: LabelledFile, outdated: Outdated, node: str | None) -> bool:
         """The node judged by an earlier copy of the record, and knows nothing of branches."""
         live = self._store.runs.live
+        if node != self.feed.node_of(outdated.file):  # It saw only its own copy, if it has one.
+            return True
         if written_label(file) != outdated.label or (file.digest == FOLDER and file.run in live):
             return True
         if outdated.changed_at is None:
             return self._may_come_back(outdated.file)
-        shells = (run.shell_since for run in live.values() if run.shell_since is not None)
+        if node is not None and outdated.file.workspace:
+            return True  # Work that has moved starts from an earlier commit of the same file.
+        beside = (run for run in live.values() if run.node == node)
+        shells = (run.shell_since for run in beside if run.shell_since is not None)
         return any(outdated.changed_at >= since - CLOCK_SLACK for since in shells)
 
     def _may_come_back(self, file: FileName) -> bool:

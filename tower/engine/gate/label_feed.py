@@ -1,4 +1,4 @@
-"""Keeps the node's copy of the record of writes up to date: file labels, recent edits and live shells."""
+"""Keeps each node's copy of the record of writes up to date: file labels, recent edits and live shells."""
 
 import asyncio
 import time
@@ -20,8 +20,36 @@ _K = TypeVar("_K")
 
 
 class LabelFeed:
+    """A node is told what has changed only when it is about to be asked, so none waits for another."""
+
     def __init__(self, context: Context) -> None:
         self._context = context
+        self._feeds: dict[str | None, _NodeFeed] = {}
+
+    def node_of(self, file: FileName) -> str | None:
+        """Return the one node whose disk says whether a file's label still holds."""
+        return self._context.nodes.name_of(file.workspace) if file.workspace else file.node
+
+    def note_edit(self, file: FileName) -> None:
+        """Record an edit, so that it is not put down to the shell of a private run that works at the same time."""
+        self._feed(self.node_of(file)).note_edit(file)
+
+    async def flush(self, node: str | None) -> None:
+        """Send a node all changes. Call this before any request that depends on them."""
+        await self._feed(node).flush()
+
+    def _feed(self, node: str | None) -> "_NodeFeed":
+        if node not in self._feeds:
+            self._feeds[node] = _NodeFeed(self._context, node)
+        return self._feeds[node]
+
+
+class _NodeFeed:
+    """It sends the labels of every worktree and checkout, since work moves, but only its own node's shells."""
+
+    def __init__(self, context: Context, node: str | None) -> None:
+        self._context = context
+        self._node = node
         self._store = store = context.store
         self._edited_at: dict[FileName, float] = {}
         self._shells: dict[str, ShellUse] = {}
@@ -36,7 +64,6 @@ class LabelFeed:
         )
 
     def note_edit(self, file: FileName) -> None:
-        """Record an edit, so that it is not put down to the shell of a private run that works at the same time."""
         self._edited_at.pop(file, None)
         self._edited_at[file] = time.time()
         self._changed_edits[file] = None
@@ -45,11 +72,10 @@ class LabelFeed:
             self._changed_edits[forgotten] = None
 
     async def flush(self) -> None:
-        """Send all changes. Call this before any request that depends on them."""
         async with self._sending:
             while self._changed_files or self._changed_runs or self._edits_are_due():
                 changes = self._next_changes()
-                await self._context.node.files.update_labels(changes)
+                await self._context.nodes.named(self._node).files.update_labels(changes)
                 if self._changed_files or self._changed_edits:
                     await asyncio.sleep(0)
 
@@ -62,8 +88,9 @@ class LabelFeed:
     def _next_changes(self) -> LabelChanges:
         worktrees, files = self._context.home.worktrees, self._store.files.live
         labels = {
-            FileName.of(path, worktrees): written_label(files[path]) if path in files else None
+            file: written_label(files[path]) if path in files else None
             for path in _take(self._changed_files, _AT_A_TIME)
+            if (file := FileName.of(path, worktrees)).node in (None, self._node)
         }
         edits = {file: self._edited_at.get(file) for file in _take(self._changed_edits, _AT_A_TIME)}
         # A shell that has ended stays until the node has the labels that replace it.
@@ -74,7 +101,7 @@ class LabelFeed:
         changed: dict[str, ShellUse | None] = {}
         for key in runs:
             run, earlier = self._store.runs.live.get(key), self._shells.pop(key, None)
-            if run is not None and run.shell_since is not None:
+            if run is not None and run.shell_since is not None and run.node == self._node:
                 scope = scope_of(self._context, run)
                 self._shells[key] = ShellUse(scope, run.shell_since, windows(run))
             if self._shells.get(key) != earlier:
@@ -83,7 +110,7 @@ class LabelFeed:
 
     def _run_changed(self, key: str) -> None:
         run = self._store.runs.live.get(key)
-        if key in self._shells or (run is not None and run.shell_since is not None):
+        if key in self._shells or (run and run.shell_since is not None and run.node == self._node):
             self._changed_runs[key] = None
 
 

@@ -97,11 +97,12 @@ class RunLabels:
         return taint.label is not Label.PRIVATE or (not taint.untrusted and self._file_labels.may_mark())
 
     async def _ask(self, run: LiveRun, question: Callable[[RunScope, Taint], Awaitable[Facts]]) -> Facts:
-        await self._file_labels.feed.flush()
+        await self._file_labels.feed.flush(run.record.node)
         facts = await question(self._scope(run), run.record.taint)
         if not facts.outdated:
             return facts
-        return replace(facts, reads=facts.reads.join(*await self._file_labels.expire(facts.outdated)))
+        holding = await self._file_labels.expire(facts.outdated, run.record.node)
+        return replace(facts, reads=facts.reads.join(*holding))
 
     def _with_ports(self, scope: RunScope, run: LiveRun, call: Call) -> RunScope:
         if scope.sandboxed or not _NAMES_LOOPBACK.search(call.command):

@@ -150,7 +150,10 @@ class _OfflineReader:
 
         if isinstance(run := self._history.find_run(request.id), Refusal):
             return run
-        return self._history.run(run.id, read_briefing(self._home, run.id, BRIEFING_BYTES), self._run)
+        stdin = read_briefing(self._home, run.id, BRIEFING_BYTES)
+        if run.node:
+            stdin = f"Its input is on the node {run.node}; `tower serve` lets Tower read it.".encode()
+        return self._history.run(run.id, stdin, self._run)
 
     @cached_property
     def _survey(self) -> Survey:

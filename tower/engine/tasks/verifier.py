@@ -142,7 +142,7 @@ class Verifier:
         """Add the labels of the copied files, and of any other file whose contents the output shows."""
         scope = scope_at(self._context, site)
         originals = [f"{site.repository}/{name}" for name in site.copied]
-        await self._file_labels.feed.flush()
+        await self._file_labels.feed.flush(None)
         return await self._node.files.inspect_check(scope, site.taint, originals, output)
 
     def _entry(self, pipeline: Pipeline) -> Agent:

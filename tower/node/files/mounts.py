@@ -36,6 +36,8 @@ class Mounts:
     def plan(self) -> MountPlan:
         self._show()
         self._set(Access.NONE, self._paths.guarded)
+        for path in self._paths.guarded:
+            self._pin(path)
         private = self._private() if self._request.hides_private_files else []
         for path in (*private, *bound_sockets()):
             if self._inherited(path) is not Access.NONE:

@@ -179,7 +179,9 @@ class LocalLaunches:
                 self.sockets.listen(name, entry.folder)
             return Adopted(not tree.has_exited, tree.pid, folders.load_cursor(entry.folder), terms)
 
-    async def output(self, name: str, cursor: Cursor) -> AsyncGenerator[Output, None]:
+    async def output(
+        self, name: str, cursor: Cursor, *, restate: bool = True
+    ) -> AsyncGenerator[Output, None]:
         entry = self._entries[name]
         if entry.session is not None and capabilities(entry.session.runner.cli).calls_a_model:
             await patiently(self._load_prices)
@@ -187,7 +189,7 @@ class LocalLaunches:
             entry.reader.close()
             entry.reader = None
             entry.parser = parser_for(entry.folder, entry.session) if entry.session else None
-        async with aclosing(self._reader(entry).stream(cursor)) as stream:
+        async with aclosing(self._reader(entry).stream(cursor, restate=restate)) as stream:
             async for output in stream:
                 yield output
 

@@ -36,6 +36,8 @@ class _Block:
     source: str
     data: bytes
     end_offset: int
+    skipped: int
+    """Bytes of the file that it stands for but lacks. They count, so that every reader has the same positions."""
     start: int = 0
 
     @property
@@ -67,6 +69,7 @@ class OutputReader:
         self._blocks: deque[_Block] = deque()
         self._cursor: dict[str, int] = {}
         self._replay_to: dict[str, int] = {}
+        self._left_out: tuple[type, ...] = ()
         self._offsets: dict[str, int] = {}
         self._read = self._parsed = 0
         self._exit: Exit | None = None
@@ -90,7 +93,9 @@ class OutputReader:
             self._news.set()
         return self._read
 
-    async def stream(self, cursor: Cursor) -> AsyncGenerator[Output, None]:
+    async def stream(self, cursor: Cursor, *, restate: bool = True) -> AsyncGenerator[Output, None]:
+        """Without `restate`, nothing at all that lies before the cursor is delivered."""
+        self._left_out = (Line, EditFailed) if restate else (object,)
         self.started, self._cursor, self._replay_to = True, dict(cursor), dict(cursor)
         told: tuple[int | None, bool] = (None, True)
         waits, busy = pauses(), False
@@ -144,9 +149,11 @@ class OutputReader:
         """Read a block from each file. Returns whether any may hold more."""
         found = False
         for source, tail in self._tails.items():
+            before = tail.offset
             if data := tail.read(final=self._exit is not None, most=_LONG_LINE):
-                self._blocks.append(_Block(source, data, tail.offset))
-                self._read += len(data)
+                skipped = max(0, tail.offset - before - len(data))
+                self._blocks.append(_Block(source, data, tail.offset, skipped))
+                self._read += len(data) + skipped
             found = found or bool(data) or tail.behind
         return found
 
@@ -158,7 +165,7 @@ class OutputReader:
             source, piece, replayed = self._take()
             if self._parser is not None:
                 seen = self._parser.session.read(source, self._blank(piece))
-                observations += (e for e in seen if not (replayed and isinstance(e, Line | EditFailed)))
+                observations += (e for e in seen if not (replayed and isinstance(e, self._left_out)))
             elif not replayed:
                 lines.append((source, self._blank(piece)))
         return self._output(observations, lines)
@@ -182,7 +189,7 @@ class OutputReader:
         self._cursor[source] = max(block.offset, replay_to)
         self._parsed += end - start
         if end == len(data):
-            self._blocks.popleft()
+            self._parsed += self._blocks.popleft().skipped
         return source, data[start:end], bool(replayed_end)
 
     def _output(self, observations: list[Observation], lines: list[tuple[str, bytes]]) -> Output:

@@ -173,7 +173,7 @@ class ControlHandlers:
         context, history = self._context, self._engine.history
         if isinstance(run := history.find_run(request.id), Refusal):
             return run
-        stdin = await context.nodes.of(run.id).launches.briefing(run.id, BRIEFING_BYTES)
+        stdin = await context.nodes.briefing(run.id, BRIEFING_BYTES)
         return history.run(run.id, stdin, self._engine.live_state.run, context.secrets.blank)
 
     async def _send(self, request: requests.SendFlight) -> results.SentFlight | Refusal:
