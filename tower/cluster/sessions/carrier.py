@@ -14,6 +14,11 @@ class ClusterMember:
     slots: int
     tags: tuple[str, ...] = ()
 
+    @property
+    def silence(self) -> str:
+        """What to tell the operator when it does not answer."""
+        return f"it does not answer at {self.address}; check its process and the network"
+
 
 @dataclass(frozen=True)
 class SlotOrder:

@@ -83,8 +83,8 @@ class NodeConnection:
         if self._answers or self._refusal:
             return self._refusal
         if self.member is None:
-            return "it has not joined the scheduler. Start `tower cluster node` on it"
-        return f"it does not answer at {self.member.address}. Check its process and the network"
+            return "it has not joined the scheduler; start `tower cluster node` on it"
+        return self.member.silence
 
     @property
     def _patience(self) -> float:

@@ -196,8 +196,8 @@ class NodeHost:
         async with self._greeting[factory]:
             if hello.engine in self._replaced:
                 return NodeRefusal(
-                    "another engine with a copy of this factory's store has taken it over. "
-                    "Stop one of the two, and restart the other"
+                    "another engine with a copy of this factory's store has taken it over; "
+                    "stop one of the two, and restart the other"
                 )
             session = self.sessions.get(factory)
             if session is None or session.engine != hello.engine:
@@ -208,7 +208,7 @@ class NodeHost:
                 try:
                     session = await self._begin(hello)
                 except Exception as error:
-                    return NodeRefusal(f"it cannot open its state folder: {error}. Mend that on the node")
+                    return NodeRefusal(f"it cannot open its state folder: {error}; mend that on the node")
             session.begin_round(hello)
             return NodeWelcome(session.id, stamp(), self._used_by_others(session))
 
