@@ -14,7 +14,7 @@ class Holds:
     """All that the engine wants frozen. It is sent whole, so a late or repeated order can undo no newer one."""
 
     serial: int = 0
-    everything: bool = True
+    everything: bool = False
     named: frozenset[str] = frozenset()
     adopted: frozenset[str] = frozenset()
     """The launches that the engine has adopted since it last thawed everything."""

@@ -5,6 +5,7 @@ import os
 from collections.abc import Mapping
 from functools import partial
 
+from tower.engine.cluster_connection import ClusterConnection
 from tower.engine.coordination.conflicts import Conflicts
 from tower.engine.coordination.messages import Messages
 from tower.engine.coordination.questions import Questions
@@ -232,6 +233,7 @@ class Engine:
         context, store = self.context, self.context.store
         context.api_url = f"http://127.0.0.1:{port}"
         context.attempt(lambda: install_command(context.home))
+        ClusterConnection(context).begin()
         await self._recovery.clear_leftovers()
         runs, services = await self._recovery.find_runs(), await self.services.find()
         # Nothing below suspends, so no run moves until all are known.

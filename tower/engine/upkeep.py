@@ -7,6 +7,8 @@ from pathlib import Path
 from tower.engine.core.context import Context
 from tower.engine.tasks.pruning import prune_tasks
 from tower.factory.model import DAY
+from tower.node.cluster import NodeState
+from tower.node.interface import Node
 from tower.store.opening import StoreError
 
 KEPT_FOR = 90 * DAY
@@ -16,6 +18,10 @@ _PROBE_EVERY = 2.0
 class Upkeep:
     def __init__(self, context: Context) -> None:
         self._context = context
+        self._pruned: list[str] = []
+        """The runs that were last pruned. Their records have gone, so every node is told of them all."""
+        self._tended: set[str | None] | None = None
+        context.signals.nodes_changed.connect(self._tend_nodes)
         context.signals.trouble.connect(lambda: context.spawn(self._probe()))
 
     def begin(self) -> None:
@@ -24,13 +30,30 @@ class Upkeep:
 
     async def _prune(self) -> None:
         context, before = self._context, self._context.clock.now() - KEPT_FOR
+        pruned: list[str] = []
         with suppress(StoreError):
             await prune_tasks(context, before)  # First, since a task keeps its itineraries.
             while (runs := context.store.prune(before)) is not None:
                 for run in runs:
                     await context.node.launches.discard(run)
                 await asyncio.to_thread(self._delete_transcripts, runs)
+                pruned += runs if context.nodes.cluster else []
         await context.node.launches.prune_caches()
+        self._pruned, self._tended = pruned, {None}
+        self._tend_nodes()
+
+    def _tend_nodes(self) -> None:
+        """Each node is pruned once a day, when it answers."""
+        if self._tended is not None:
+            for name, node in self._context.nodes.all(NodeState.UP).items():
+                if name not in self._tended:
+                    self._tended.add(name)
+                    self._context.spawn(self._prune_node(node))
+
+    async def _prune_node(self, node: Node) -> None:
+        for run in self._pruned:
+            await node.launches.discard(run)
+        await node.launches.prune_caches()
 
     def _delete_transcripts(self, runs: list[str]) -> None:
         for run in runs:

@@ -13,7 +13,7 @@ class Freezer:
         self.has_lapsed = False
         self._launches = launches
         self._timers = timers
-        self._holds = Holds()
+        self._holds = Holds(-1, everything=True)
         self._is_held = False
 
     async def obey(self, holds: Holds) -> None:

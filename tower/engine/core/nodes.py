@@ -17,8 +17,6 @@ class Nodes:
     def __init__(self, home: Node, store: Store, worktrees: str) -> None:
         self.home = home
         self.cluster: Cluster | None = None
-        self.fault: str | None = None
-        """Why the factory's cluster could not be opened, and the fix."""
         self._store = store
         self._worktrees = f"{worktrees}/"
         self._opened = asyncio.Event()
@@ -59,8 +57,12 @@ class Nodes:
         names = [each.name for each in self.status().nodes if not states or each.state in states]
         return {name: self.named(name) for name in (None, *names)}
 
+    def answers(self, name: str | None) -> bool:
+        """Whether a request to a node would not have to wait for it to be heard from."""
+        return name is None or any(it.name == name and it.state is NodeState.UP for it in self.status().nodes)
+
     def status(self) -> ClusterStatus:
-        return self.cluster.status() if self.cluster else ClusterStatus((), self.fault)
+        return self.cluster.status() if self.cluster else ClusterStatus(())
 
     async def briefing(self, run: str, limit: int) -> bytes:
         """Return the start of a run's input, or else a line that says which node has it and does not answer."""
@@ -91,19 +93,18 @@ class Nodes:
         if self.cluster is not None:
             self.cluster.release(key)
 
-    def attach(self, cluster: Cluster | None) -> None:
+    def attach(self, cluster: Cluster) -> None:
         self.cluster = cluster
-        if cluster is None:
-            self._opened.clear()
-        else:
-            self._opened.set()
+        self._opened.set()
 
     async def close(self) -> None:
+        self._opened.set()
         await self.home.close()
         if self.cluster is not None:
             await self.cluster.close()
 
     async def _until_open(self) -> Cluster:
-        while self.cluster is None:
-            await self._opened.wait()
+        await self._opened.wait()
+        if self.cluster is None:
+            raise NodeLost("the engine has ended with no cluster")
         return self.cluster

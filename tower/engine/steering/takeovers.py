@@ -1,4 +1,7 @@
-"""Gives an itinerary's folder to the operator, and takes it back when they leave or their terminal closes."""
+"""Gives an itinerary's folder to the operator, and takes it back when they leave or their terminal closes.
+
+Work on a node is brought home by way of its branch, and goes back the same way if it is handed back to its agent.
+"""
 
 import asyncio
 import re
@@ -94,6 +97,7 @@ class Takeovers:
             store.events.add(events.TakeoverBegan(itinerary=key, run=run.id, task=itinerary.task))
         self._follow(key, takeover)
         await self._until_no_runs(key)
+        await self._bring_home(key, request.terminal)
         if self._held_by(request.terminal) is None:
             return Refusal("not_now", "the terminal has closed")
         if not self._worktrees.is_open(store.itineraries[key]) and (
@@ -117,7 +121,11 @@ class Takeovers:
         context = self._context
         if run.agent not in context.factory.agents:
             return Refusal("not_now", f"the factory no longer has the agent {run.agent}; put it back first")
-        needs_git = run.work_dir.startswith(context.home.worktrees) and not self._worktrees.is_open(itinerary)
+        if itinerary.repository and not context.nodes.answers(itinerary.node):
+            where = f"its worktree is on the node {itinerary.node}, which does not answer"
+            return Refusal("not_now", f"{where}; try again when `tower cluster` shows that it is up")
+        is_here = itinerary.node is None and self._worktrees.is_open(itinerary)
+        needs_git = run.work_dir.startswith(context.home.worktrees) and not is_here
         if context.stopped and needs_git:
             return Refusal(
                 "ground_stop", "its worktree cannot be opened under the Ground Stop; lift that first"
@@ -141,6 +149,21 @@ class Takeovers:
             while self._live_runs.of(key):
                 ended.clear()
                 await ended.wait()
+        finally:
+            disconnect()
+
+    async def _bring_home(self, key: str, terminal: str) -> None:
+        """Close an itinerary's worktree on its node, so that the next one is opened at home."""
+        store, closed = self._store, asyncio.Event()
+        disconnect = self._worktrees.closed.connect(lambda _key: closed.set())
+        try:
+            while store.itineraries[key].node is not None and self._held_by(terminal):
+                closed.clear()
+                if self._worktrees.close(store.itineraries[key]):
+                    with store.transaction():
+                        store.itineraries.put(replace(store.itineraries[key], node=None))
+                else:
+                    await closed.wait()
         finally:
             disconnect()
 
@@ -181,6 +204,10 @@ class Takeovers:
         runner = factory.runners.get(run.runner)
         if runner is None or runner.cli != run.cli:
             return Screen(why_not=f"the factory no longer has its runner, {run.runner}")
+        if run.node is not None:
+            return Screen(
+                why_not=f"it is on the node {run.node}, from which only the files have been brought"
+            )
         if run.conversation is None:
             return Screen(why_not="its CLI never gave the conversation's id")
         variables = Variables(preset_for(runner).home_names, factory.literal_env(agent, runner))
@@ -232,3 +259,5 @@ class Takeovers:
                 raise _Refused(flight)
         # Each of those took the others, which were ended too, for cancelled.
         store.itineraries.put(rules.handed_back(store.itineraries[itinerary.id]))
+        if store.runs[takeover.run].node is not None:
+            store.after_commit(lambda: self._worktrees.close(store.itineraries[itinerary.id]))

@@ -117,7 +117,7 @@ class Router:
             for delay in (_TIME_TO_JOIN, patience):
                 context.clock.at(since + delay, context.signals.wake)
         now = context.clock.now()
-        is_lasting = are_unfit or bool(context.nodes.fault) or now >= since + patience
+        is_lasting = are_unfit or now >= since + patience
         return Lack(why, is_lasting or now >= since + _TIME_TO_JOIN, is_lasting)
 
     def _candidates(self, lane: Lane) -> frozenset[str]:

@@ -35,6 +35,7 @@ class Slots:
         self._live_runs = live_runs
         self._worktrees = worktrees
         self._cluster: Cluster | None = None
+        self._fault: str | None = None
         self._taken = _Tally()
         self._standing = _Tally()
         """Itineraries that have no slot, but processes that wait for the operator."""
@@ -174,8 +175,8 @@ class Slots:
             self.release(key)
 
     def _nodes_changed(self) -> None:
-        nodes = self._context.nodes
-        found = {node.name: replace(node, used=0, silent_for=0.0) for node in nodes.status().nodes}
+        nodes, status = self._context.nodes, self._context.nodes.status()
+        found = {node.name: replace(node, used=0, silent_for=0.0) for node in status.nodes}
         for name in found.keys() & self.nodes.keys():
             if found[name].state is not NodeState.UP:  # The scheduler may no longer know its tags.
                 found[name] = replace(found[name], tags=self.nodes[name].tags)
@@ -186,6 +187,9 @@ class Slots:
         if is_new or found != self.nodes:
             self.nodes = found
             self.ask_again()
+        elif status.fault != self._fault:
+            self._context.signals.wake()
+        self._fault = status.fault
 
 
 class _Tally:
