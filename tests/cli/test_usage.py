@@ -29,7 +29,7 @@ COMMANDS = dict(every_command())
 def test_help_has_an_example_and_offers_the_factory_option(cli, nowhere, name):
     options, _, example = cli(*name.split(), "--help").out.partition("Example")
     assert f"tower {name}" in example
-    assert "-f, --factory FILE" in options
+    assert ("-f, --factory FILE" in options) != name.startswith("cluster ")
 
 
 @pytest.mark.parametrize("name", COMMANDS)

@@ -69,7 +69,7 @@ class Scene(Link):
 
     def itinerary(self, id, title, ago, **facts):
         self.board.itineraries[id] = {
-            **dict.fromkeys(("parent", "ended_at", "max_tokens", "fault", "branch", "needs", "task")),
+            **dict.fromkeys(("parent", "ended_at", "max_tokens", "fault", "branch", "needs", "task", "node")),
             **dict.fromkeys(("paused", "taken_over"), False),
             "id": id,
             "pipeline": "build",
@@ -90,7 +90,7 @@ class Scene(Link):
         run = self.board.runs[id] = {
             **dict.fromkeys(("held_for", "exit_code", "tokens", "report", "ended_at")),
             **dict.fromkeys(("estimated", "silent", "paused", "sandboxed"), False),
-            **dict.fromkeys(("conversation", "resumes")),
+            **dict.fromkeys(("conversation", "resumes", "node")),
             "id": id,
             "agent": agent,
             "itinerary": itinerary,

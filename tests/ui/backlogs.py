@@ -67,7 +67,7 @@ class BacklogScene(scenes.Scene):
             "untrusted": False,
             "into": "main",
             "url": None,
-            **dict.fromkeys(("remote", "pull_request", "pull_fault")),
+            **dict.fromkeys(("remote", "pull_request", "pull_fault", "node")),
             "flaky": False,
             "paused": False,
             "added_at": 1.0,

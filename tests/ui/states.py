@@ -146,6 +146,25 @@ def unseen_work(folder):
     return scene
 
 
+def clustered(folder):
+    scene = flying(folder)
+    nodes = [
+        {"name": "big", "state": "up", "tags": ["gpu", "linux"], "slots": 8, "used": 2, "why": None},
+        {
+            "name": "full",
+            "state": "unfit",
+            "tags": [],
+            "slots": 2,
+            "used": 0,
+            "why": "[b]Its disk\x1b[2J is full.",
+        },
+        {"name": "gone", "state": "silent", "tags": [], "slots": 0, "used": 1, "why": None},
+    ]
+    scene.board.cluster = {"address": "tls://hub:8786", "nodes": nodes, "fault": None, "unserved": []}
+    scene.board.runs["run-5"]["node"], scene.board.runs["run-4"]["node"] = "big", "full"
+    return scene
+
+
 def crowded(folder):
     return scenes.overloaded(folder)
 
@@ -161,6 +180,7 @@ STATES = (
     engine_gone,
     unknown_values,
     crowded,
+    clustered,
     tasks,
     unseen_work,
 )

@@ -160,7 +160,7 @@ async def test_an_attempt_whose_checks_failed_is_not_shown_as_a_success(screen, 
 
 
 async def test_a_task_says_why_it_was_tried_again_and_that_it_is_being_checked(screen, scene):
-    attempt = {"state": "succeeded", "fault": None, "reports": [], "spent_usd": None}
+    attempt = {"state": "succeeded", "fault": None, "reports": [], "spent_usd": None, "node": None}
     scene.attempts = [{**attempt, "cause": cause} for cause in (None, "it conflicts with [b]")]
     scene.itinerary("second", "Search by colour", 9, task="search", state="succeeded", ended_at=NOW)
     scene.board.tasks["search"]["itineraries"] = ["first", "second"]

@@ -52,6 +52,7 @@ SECTIONS = {
         "serve": "operating.lifetime",
         "reload": "operating.lifetime",
         "stop": "operating.lifetime",
+        "cluster": "operating.cluster",
     },
     "Inside a run": {"call": "operating.urgent"},
 }

@@ -18,8 +18,10 @@ if TYPE_CHECKING:
 _STYLES = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33, "cyan": 36}
 STATE_STYLES = {
     **dict.fromkeys(("flying", "running", "live", "working", "merging"), "cyan"),
-    **dict.fromkeys(("succeeded", "ok", "done"), "green"),
+    **dict.fromkeys(("succeeded", "ok", "done", "up"), "green"),
     **dict.fromkeys(("held", "parked", "frozen", "private", "stuck", "warning", "review"), "yellow"),
+    **dict.fromkeys(("unfit", "silent", "returned"), "yellow"),
+    **dict.fromkeys(("lost", "refused"), "red"),
     **dict.fromkeys(
         ("failed", "timed_out", "out_of_fuel", "aborted", "interrupted", "fault", "blocked"), "red"
     ),

@@ -136,6 +136,7 @@ def _title_and_note(row: dict[str, Any]) -> tuple[str | None, str | None]:
 def _run_note(row: dict[str, Any]) -> str:
     denied = row.get("denied_count") or len(row.get("denied", ()))
     notes = (
+        f"on {row['node']}" if row.get("node") else "",
         "paused: tower resume" if row.get("paused") else "",
         f"{denied} denied" if denied else "",
         row.get("doing") or row["report"],

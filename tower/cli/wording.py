@@ -74,8 +74,9 @@ def note(task: TaskRow, unfinished: Mapping[str, TaskRow]) -> str:
         earlier := [name(unfinished[id]) for id in task["after"] if id in unfinished]
     ):
         return f"after {', '.join(earlier)}"
+    where = task["node"] and f"on {task['node']}"
     flaky = "Its check failed once, and passed when repeated." if task["flaky"] else None
-    return " ".join(filter(None, (task["detail"] or task["reason"], flaky)))
+    return " ".join(filter(None, (task["detail"] or task["reason"] or where, flaky)))
 
 
 def next_steps(task: TaskRow, *, besides: str = "") -> list[str]:

@@ -4,10 +4,11 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from tower.protocol import task_views, views
+from tower.protocol.cluster import ClusterView
 
 Standstill = Literal["paused", "parked", "taken over"]
 
-SINGLES = ("summary", "factory")
+SINGLES = ("summary", "factory", "cluster")
 TABLES = (
     "itineraries",
     "runs",
@@ -29,6 +30,7 @@ class Board:
 
     summary: views.Summary | None = None
     factory: views.FactoryView | None = None
+    cluster: ClusterView | None = None
     itineraries: dict[str, views.ItineraryRow] = field(default_factory=dict)
     runs: dict[str, views.RunRow] = field(default_factory=dict)
     flights: dict[str, views.FlightRow] = field(default_factory=dict)

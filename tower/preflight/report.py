@@ -8,6 +8,7 @@ from typing import Literal
 from tower import durations
 from tower.factory.checks.reach import EntryPoint, fed_pipelines, ways_in
 from tower.factory.clis import GateStrength, capabilities
+from tower.factory.cluster import ANY_NODE
 from tower.factory.cycles import Chain, cycles
 from tower.factory.model import Agent, Factory, Pipeline, Resumer, Trigger
 from tower.preflight.bounds import Bound, Bounds, bounds
@@ -46,6 +47,9 @@ class Start:
     bounds: Bounds
     source_every: float | None = None
     """The seconds between polls of its source, if it has one."""
+    nodes: tuple[str, ...] = ()
+    lease: float | None = None
+    """With `nodes`: the seconds for which a run may spend unseen, once its node is cut off."""
 
 
 @dataclass(frozen=True)
@@ -105,6 +109,8 @@ def _section(factory: Factory, scope: str | None, ways: Sequence[EntryPoint], le
             way.pipeline.trigger,
             bounds(factory, way),
             _poll_period(way.pipeline),
+            way.pipeline.nodes,
+            factory.cluster.lease if factory.cluster and way.pipeline.nodes else None,
         )
         if way.pipeline
         else Start("agent", way.entry, Trigger(), bounds(factory, way))
@@ -188,6 +194,8 @@ def _render_section(section: Section, twin: Section | None) -> Iterator[str]:
             yield from _labelled("source", [polled])
         yield from _labelled("one trigger", list(_one_trigger(start.bounds)))
         yield from _labelled("a day", [_a_day(start.bounds)])
+        if start.lease:
+            yield from _labelled("nodes", _nodes_said(start.nodes, start.lease))
     if len(section.starts) > _SHOWN:
         yield f"… and {len(section.starts) - _SHOWN:,} more entry agents"
     if len(section.starts) > 1:
@@ -202,6 +210,15 @@ def _render_section(section: Section, twin: Section | None) -> Iterator[str]:
     if exposed and twin and twin.exposures == section.exposures:
         exposed = [f"as in pipeline {twin.starts[0].name}"]
     yield from _labelled("untrusted", exposed or ["meets private data and a way out in no agent"])
+
+
+def _nodes_said(tags: Sequence[str], lease: float) -> list[str]:
+    which = "any node" if ANY_NODE in tags else f"nodes tagged {' or '.join(tags)}"
+    return [
+        f"runs on {which}, with the repository's history and the nodes' own log-ins",
+        f"on top of the caps: up to {durations.brief(lease)} of spending on a node that is cut off, "
+        "and a repeat of each run that a node loses",
+    ]
 
 
 def _labelled(label: str, lines: Sequence[str]) -> Iterator[str]:

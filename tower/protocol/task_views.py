@@ -20,6 +20,8 @@ class TaskRow(TypedDict):
     priority: int
     attempts: int
     itineraries: list[str]
+    node: str | None
+    """Where its attempt flies now, if not at home."""
     branch: str | None
     commit: str | None
     """Its commit on the target, once it is merged."""
@@ -53,6 +55,7 @@ class TaskList(TypedDict):
 
 class AttemptRow(TypedDict):
     itinerary: str
+    node: str | None
     state: str
     cause: str | None
     """Why it was started, unless it is the first."""

@@ -160,6 +160,7 @@ class ItineraryRow(TypedDict):
     """Set while it waits for the operator to refuel or cancel it."""
     paused: bool
     taken_over: bool
+    node: str | None
 
 
 class RunRow(TypedDict):
@@ -171,6 +172,8 @@ class RunRow(TypedDict):
     held_for: Literal["gate", "help", "fuel"] | None
     doing: str
     """What a live run is at; for one that has ended, its report or why it ended."""
+    node: str | None
+    """`None` at home. `pid` is a process of that host."""
     pid: int | None
     exit_code: int | None
     hops_remaining: int

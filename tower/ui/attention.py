@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 
 from tower.amounts import count
 from tower.client.board import Board
+from tower.protocol.cluster import news
 from tower.protocol.task_views import TaskRow
 from tower.protocol.views import PromptRow, RunnerPauseRow
 from tower.text import one_line
@@ -109,6 +110,17 @@ def notice(desk: Desk) -> list[Item]:
         return [
             Item([("✗ ", "bad"), words.span(error["text"], "bad")], 2, action, elastic=True),
             Item([("The last good factory stays in use.", "muted")], 1, action, right=True),
+        ]
+    if faults := news(board.cluster) if board.cluster else []:
+        action, more = "screen.show('nodes')", f"{len(faults) - 1} more · " if faults[1:] else ""
+        return [
+            Item([words.span(f"! {faults[0]}", "warn")], 2, action, elastic=True),
+            Item(
+                [(more, "warn"), (desk.key("view.nodes"), "accent-strong"), (" Nodes", "muted")],
+                1,
+                action,
+                right=True,
+            ),
         ]
     if shortage := board.summary["shortage"]:
         return [Item([words.span(f"‖ {shortage}", "warn")])]

@@ -105,8 +105,13 @@ def _spending(desk: Desk) -> list[Item]:
     return items
 
 
+def has_view(desk: Desk, view: object) -> bool:
+    return view != "nodes" or desk.board.cluster is not None
+
+
 def tabs(desk: Desk, current: str) -> list[Item]:
-    items = [Item(_tab(desk, view, view == current), 2, f"screen.show('{view}')") for view in VIEWS]
+    views = (view for view in VIEWS if has_view(desk, view))
+    items = [Item(_tab(desk, view, view == current), 2, f"screen.show('{view}')") for view in views]
     summary = desk.board.summary
     if desk.agent:
         only: Line = [words.span(f"only {desk.agent}", "info-strong"), (f" {desk.key('pane.back')}", "faint")]

@@ -12,6 +12,7 @@ from tower.ui.panes.base import Pane
 from tower.ui.panes.events import EventsPane
 from tower.ui.panes.flights import FlightsPane
 from tower.ui.panes.friction import FrictionPane
+from tower.ui.panes.nodes import NodeRunsPane, NodesPane, NodeStatePane
 from tower.ui.panes.preflight import AgentsPane, PipelinesPane, ProblemsPane, ReportPane
 from tower.ui.panes.routes import RoutesPane
 from tower.ui.panes.scents import ScentsPane
@@ -32,6 +33,7 @@ VIEWS: dict[str, dict[str, type[Pane]]] = {
     },
     "tasks": {"tasks": TasksPane, "story": StoryPane, "diff": DiffPane},
     "services": {"services": ServicesPane, "history": HistoryPane, "output": ServiceOutputPane},
+    "nodes": {"nodes": NodesPane, "node_state": NodeStatePane, "node_runs": NodeRunsPane},
     "audit": {"grants": GrantsPane, "files": LabelledFilesPane, "decisions": DecisionsPane},
     "spend": {"spend": SpendPane},
     "events": {"events": EventsPane},
@@ -121,7 +123,7 @@ class Deck(Widget):
                 else {current: room}
             )
         if self.view != "tower":
-            return layout.pair_and_one(room, names, pair_on_top=self.view != "services")
+            return layout.pair_and_one(room, names, pair_on_top=self.view not in ("services", "nodes"))
         front = self._current["tower"] if self._current["tower"] in _SHARE_A_PLACE else "flights"
         return layout.tower(self.screen.size, room, self.query_one(RoutesPane).map.size_within, front)
 

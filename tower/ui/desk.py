@@ -17,7 +17,7 @@ from tower.ui.review import Review
 from widgets.workers import in_background
 
 TIME = "time"
-AGENT, RUN, SERVICE, TASK, COMMENTS = CHOICES = ("agent", "run", "service", "task", "comments")
+AGENT, RUN, SERVICE, NODE, TASK, COMMENTS = CHOICES = ("agent", "run", "service", "node", "task", "comments")
 """Redraw topics in addition to the board's: a clock tick, or a change that the operator made."""
 R = TypeVar("R")
 
@@ -38,6 +38,7 @@ class Desk:
         self.run: str | None = None
         self.service: str | None = None
         """`run` and `service` select whose output is shown."""
+        self.node: str | None = None
         self.task: str | None = None
         self.review = Review()
         self.changed = changed

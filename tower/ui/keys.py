@@ -29,6 +29,7 @@ KEYS: Mapping[str, Key] = {
     "view.tower": Key("T", "Tower", "Routes, flights, scents, friction and the transcript"),
     "view.tasks": Key("b", "Tasks", "The backlog, and each task's report, checks and diff"),
     "view.services": Key("s", "Services", "Services, their history and their output"),
+    "view.nodes": Key("d", "Nodes", "The hosts of the cluster, if there is one, and their runs"),
     "view.audit": Key("a", "Audit", "Grants, labelled files and the gate's decisions"),
     "view.spend": Key("dollar_sign", "Spend", "Cost by pipeline and agent"),
     "view.events": Key("e", "Events", "Everything that has happened"),
@@ -91,6 +92,7 @@ KEYS: Mapping[str, Key] = {
 YIELDING = (
     "app.notes",
     "view.tasks",
+    "view.nodes",
     "tasks.",
     "flights.tell",
     "flights.pause",

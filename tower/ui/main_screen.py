@@ -91,6 +91,8 @@ class MainScreen(Screen[None], inherit_bindings=False):
         self.set_class(desk.stopped, "stopped")
         if factory and self._is_broken != (self.deck.view == "problems"):
             self.call_next(self.action_show, "problems" if self._is_broken else "tower")
+        elif not chrome.has_view(desk, self.deck.view):
+            self.call_next(self.action_show, "tower")
         self.deck.redraw(topics)
         state = (desk.stopped, bool(self.waiting), desk.agent, factory and factory["loaded"])
         if state != self._keys_depend_on:
@@ -114,7 +116,9 @@ class MainScreen(Screen[None], inherit_bindings=False):
                 return bool(self.waiting)
             case "new_flight":
                 return self.desk.board.factory is not None and not self._is_broken
-            case "show" | "show_needy" | "step" | "zoom":
+            case "show":
+                return not self._is_broken and chrome.has_view(self.desk, *parameters)
+            case "show_needy" | "step" | "zoom":
                 return not self._is_broken
             case "filter":
                 return deck.pane.FILTERS

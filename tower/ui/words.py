@@ -33,6 +33,12 @@ _STATES: dict[str, tuple[str, Tone]] = {
     "blocked": ("✗", "bad"),
     "dropped": ("■", "faint"),
     "passed": ("✓", "good"),
+    "up": ("●", "good"),
+    "unfit": ("!", "warn"),
+    "silent": ("◌", "warn"),
+    "returned": ("→", "info"),
+    "lost": ("✗", "bad"),
+    "refused": ("✗", "bad"),
     "not_started": ("✗", "bad"),
 }
 """A symbol and a tone for each state, so that no state is shown by colour alone."""

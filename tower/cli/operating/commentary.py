@@ -10,7 +10,7 @@ from tower.cli.progress import Progress
 from tower.client.board import Board
 from tower.client.denials import denied_lines
 from tower.client.merged import target_of
-from tower.protocol import views
+from tower.protocol import cluster, views
 from tower.protocol.errors import TowerError
 from tower.protocol.home import Home
 from tower.protocol.task_requests import GetTask
@@ -85,7 +85,8 @@ class Commentary:
         task = self._task_of(run)
         if task and task["attempts"] > 1 and self._is_new("attempt", run["itinerary"]):
             yield f"↻ {wording.name(task)}, attempt {task['attempts']}{self._why_again(task, run)}", "yellow"
-        words = f"● {run['agent']} started{self._on(run)} ({run['id']})"
+        where = f", on the node {run['node']}" if run["node"] else ""
+        words = f"● {run['agent']} started{self._on(run)} ({run['id']}{where})"
         is_unknown = task and not self._root and self._is_new("title", task["id"])
         yield f"{words}: {task['title']}" if task and is_unknown else words, None
 
@@ -132,6 +133,8 @@ class Commentary:
             yield from ((fault, "yellow") for fault in board.summary["source_faults"])
             for runner, pause in board.summary["paused_runners"].items():
                 yield from _runner_paused(runner, pause)
+        if board.cluster:
+            yield from ((line, "yellow") for line in cluster.news(board.cluster))
         for queue in board.merge_queues.values():
             if queue["paused"] and not self.tasks.keys().isdisjoint(queue["tasks"]):
                 yield text.one_line(f"◆ Merging into {queue['into']} is paused: {queue['paused']}"), "yellow"

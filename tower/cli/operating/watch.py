@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from tower.protocol.fields import Attendance
 
 _TOPICS = [
-    *("summary", "factory", "itineraries", "runs", "flights", "refusals"),
+    *("summary", "factory", "cluster", "itineraries", "runs", "flights", "refusals"),
     *("prompts", "questions", "tasks", "merge_queues"),
 ]
 _RESTARTS = 3

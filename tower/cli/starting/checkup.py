@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from tower import amounts
 from tower.cli import reach
+from tower.cli.starting.cluster_checkup import ClusterCheck, check_cluster
 from tower.cli.starting.git_checkup import GitCheck, check_git
 from tower.cli.starting.github_checkup import GitHubCheck, check_github
 from tower.cli.starting.runner_checkup import RunnerCheck, check_every_cli, check_runners
@@ -17,6 +18,7 @@ from tower.cli.starting.sandbox_checkup import Trial, try_clis
 from tower.cli.starting.state_checkup import StateCheck, check_state
 from tower.factory.loader import load
 from tower.factory.model import DAY, Agent, Factory
+from tower.factory.placement import home_share
 from tower.process import sandbox
 from tower.protocol import requests, views
 from tower.protocol.errors import TowerError
@@ -64,6 +66,7 @@ class Checkup:
     servers: "list[ServerState]" = field(default_factory=list)
     sandbox_trials: list[Trial] = field(default_factory=list)
     github: GitHubCheck | None = None
+    cluster: ClusterCheck | None = None
 
 
 def examine(given: str | None) -> Checkup:
@@ -81,16 +84,21 @@ def examine(given: str | None) -> Checkup:
         return replace(bare, factory=home.factory, loads=False, problems=problems, history=history)
     if not factory.taint.enabled:
         problems.append("[taint] has `enabled = false`, so the gate holds nothing")
-    runners = check_runners(home, factory)
-    agents = [_cover(factory, agent, unconfinable) for agent in factory.agents.values()]
+    local = home_share(factory)
+    runners = check_runners(home, local)
+    agents = [
+        _cover(factory, agent, unconfinable, is_local=name in local.agents)
+        for name, agent in factory.agents.items()
+    ]
     unfit = {runner.name for runner in runners if runner.fault}
     git, servers = check_git(factory), _servers(factory, home)
-    trials = [] if unconfinable else try_clis(home, factory, factory.runners.keys() - unfit)
-    ok = not (git.faults or state.faults or any(agent.fault or agent.runner in unfit for agent in agents))
-    github = check_github(factory)
+    trials = [] if unconfinable else try_clis(home, local, local.runners.keys() - unfit)
+    grounded = any(agent.fault or (agent.name in local.agents and agent.runner in unfit) for agent in agents)
+    github, cluster = check_github(factory), check_cluster(factory)
+    ok = not (git.faults or state.faults or grounded) and (cluster is None or cluster.ok)
     ok = ok and not any(trial.fault for trial in trials) and not (github and github.faults)
     found = Checkup(ok, home.factory, True, problems, runners, agents, history, unconfinable, git, state)
-    return replace(found, servers=servers, sandbox_trials=trials, github=github)
+    return replace(found, servers=servers, sandbox_trials=trials, github=github, cluster=cluster)
 
 
 def _servers(factory: Factory, home: Home) -> "list[ServerState]":
@@ -102,14 +110,19 @@ def _servers(factory: Factory, home: Home) -> "list[ServerState]":
     return asyncio.run(ServerSurvey(factory, home, os.environ).stored())
 
 
-def _cover(factory: Factory, agent: Agent, unconfinable: str | None) -> Cover:
+def _cover(factory: Factory, agent: Agent, unconfinable: str | None, *, is_local: bool) -> Cover:
+    """Of an agent that only nodes run, this machine serves just the MCP servers that have a `url`."""
     runner = factory.runners[agent.runner or ""]
     gate = preset_for(runner).capabilities.gate
     gated = factory.taint.enabled
-    unset = [name for name in factory.env_names(agent) if name not in os.environ]
-    fault = (
-        "its flights will be refused until a sandbox can start" if agent.sandbox and unconfinable else None
-    )
+    of_urls = (name for server in agent.mcp.values() if server.url for name in server.needs())
+    unset = [
+        name
+        for name in (factory.env_names(agent) if is_local else dict.fromkeys(of_urls))
+        if name not in os.environ
+    ]
+    cannot_confine = is_local and agent.sandbox and unconfinable
+    fault = "its flights will be refused until a sandbox can start" if cannot_confine else None
     return Cover(
         agent.name,
         runner.name,

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from tower.amounts import count
 from tower.cli import output
 from tower.cli.options import examples, factory_option, given_file, json_option
 from tower.cli.progress import Progress
@@ -16,6 +17,8 @@ from tower.protocol.errors import BadUsage
 
 if TYPE_CHECKING:
     from tower.cli.starting.checkup import Checkup
+    from tower.cli.starting.cluster_checkup import ClusterCheck, NodeFindings
+    from tower.cli.starting.github_checkup import GitHubCheck
     from tower.cli.starting.runner_checkup import RunnerCheck
 
 
@@ -23,9 +26,9 @@ if TYPE_CHECKING:
 @factory_option
 @json_option
 def doctor(as_json: bool) -> int:
-    """Check the agent CLIs, git, gh, the gate's reach and recent history.
+    """Check the CLIs, git, gh, nodes, the gate's reach and recent history.
 
-    Exits 1 when an agent or a pipeline could not fly on this machine, and 2 when the factory does not load. With no
+    Exits 1 when an agent or a pipeline could not fly here or on a node, and 2 when the factory does not load. With no
     factory, it looks for every agent CLI.
     """
     from tower.cli.starting.checkup import examine
@@ -49,7 +52,8 @@ def _show(checkup: Checkup) -> None:
     for problem in checkup.problems:
         _warn(problem)
 
-    output.say("\nRunners", "bold")
+    if checkup.runners or not checkup.cluster:
+        output.say("\nRunners", "bold")
     for runner in checkup.runners:
         _show_runner(runner)
 
@@ -64,12 +68,10 @@ def _show(checkup: Checkup) -> None:
 
     if checkup.github:
         output.say("\nGitHub", "bold")
-        for words in checkup.github.ready:
-            _verdict(True, words)
-        for words in checkup.github.faults:
-            _verdict(False, words)
-        for words in checkup.github.warnings:
-            _warn(words)
+        _show_findings(checkup.github)
+
+    if checkup.cluster:
+        _show_cluster(checkup.cluster)
 
     output.say("\nThe sandbox", "bold")
     _show_sandbox(checkup)
@@ -114,9 +116,29 @@ def _show(checkup: Checkup) -> None:
         _verdict(True, "nothing went wrong quietly")
 
 
+def _show_findings(found: GitHubCheck | NodeFindings) -> None:
+    for words in found.ready:
+        _verdict(True, words)
+    for words in found.faults:
+        _verdict(False, words)
+    for words in found.warnings:
+        _warn(words)
+
+
+def _show_cluster(cluster: ClusterCheck) -> None:
+    output.say("\nThe cluster", "bold")
+    if cluster.nodes:
+        _verdict(True, f"{cluster.address} answers, with {count(len(cluster.nodes), 'node')}")
+    for words in cluster.faults:
+        _verdict(False, words)
+    for node in cluster.nodes:
+        output.say(f"\nNode {node.name}, for {', '.join(node.pipelines) or 'no pipeline'}", "bold")
+        _show_findings(node)
+
+
 def _show_sandbox(checkup: Checkup) -> None:
     fault = checkup.sandbox_fault
-    if fault and not any(agent.sandbox for agent in checkup.agents):
+    if fault and not any(agent.sandbox and agent.fault for agent in checkup.agents):
         _warn(fault)
     else:
         _verdict(not fault, fault or "bubblewrap works here")

@@ -58,6 +58,7 @@ def _facts(home: Home, details: TaskDetails) -> list[tuple[str, str | None]]:
         ("state", f"{state}, {output.ago(task['changed_at'])}"),
         ("why", wording.note(task, {}) if task["detail"] or task["flaky"] or task["paused"] else None),
         ("pipeline", task["pipeline"] + (f", priority {task['priority']}" if task["priority"] else "")),
+        ("node", task["node"]),
         ("after", ", ".join(_describe_earlier(home, id) for id in task["after"])),
         ("merged", task["commit"] and f"{task['commit'][:10]} on {target_of(task)}"),
         ("branch", None if task["commit"] else task["branch"]),
@@ -90,6 +91,8 @@ def _tell_history(home: Home, details: TaskDetails) -> None:
 
 def _tell_attempt(home: Home, number: int, attempt: AttemptRow) -> None:
     facts = [attempt["itinerary"]]
+    if attempt["node"]:
+        facts.append(f"on {attempt['node']}")
     if attempt["ended_at"] is not None:
         facts.append(durations.brief(max(0, attempt["ended_at"] - attempt["started_at"])))
     if attempt["spent_usd"] is not None:

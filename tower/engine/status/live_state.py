@@ -17,11 +17,12 @@ from tower.engine.flights.fuel import Fuel
 from tower.engine.flights.schedules import Schedules
 from tower.engine.gate.approvals import Approvals
 from tower.engine.gate.grants import Grants
+from tower.engine.health.node_health import NodeHealth
 from tower.engine.lifetime import Lifetime
 from tower.engine.reloads import Reloads
 from tower.engine.runs.headroom import Headroom
 from tower.engine.runs.runner_health import RunnerHealth
-from tower.engine.status import causes, request_rows, rows, task_rows
+from tower.engine.status import causes, node_rows, request_rows, rows, task_rows
 from tower.engine.status.history import History
 from tower.engine.status.pacing import Pacer
 from tower.engine.tasks.merge_queues import MergeQueues
@@ -31,6 +32,7 @@ from tower.factory.clis import capabilities
 from tower.factory.model import Agent, Flag, Pipeline, ScentKind
 from tower.factory.problems import Problem
 from tower.protocol import requests, task_views, unreached, views
+from tower.protocol.cluster import ClusterView, news
 from tower.rules.pauses import notice_of_runner
 from tower.rules.records import FlightState, Itinerary, Run
 from tower.store.table import RecordTable
@@ -52,6 +54,7 @@ class EngineParts(Protocol):
     approvals: Approvals
     grants: Grants
     runner_health: RunnerHealth
+    node_health: NodeHealth
     headroom: Headroom
     merge_queues: MergeQueues
     scheduler: Scheduler
@@ -70,12 +73,16 @@ class LiveState:
         self._engine = engine
         self._context = context = engine.context
         store = context.store
-        self.singles: Mapping[str, Callable[[], object]] = {"summary": self.summary, "factory": self.factory}
+        self.singles: Mapping[str, Callable[[], object]] = {
+            "summary": self.summary,
+            "factory": self.factory,
+            "cluster": self.cluster,
+        }
         self.tables = {
             "itineraries": _ended_and_live(store.itineraries, self.itinerary),
             "runs": _ended_and_live(store.runs, self.run, also=store.parked.runs.live),
             "refusals": _ended_and_live(store.refusals, rows.refusal),
-            "tasks": _ended_and_live(store.tasks, task_rows.task, order="added_at"),
+            "tasks": _ended_and_live(store.tasks, partial(task_rows.task, store=store), order="added_at"),
             "merge_queues": Topic(
                 lambda: list(self._merge_queues()), lambda key: self._merge_queues().get(key)
             ),
@@ -99,6 +106,13 @@ class LiveState:
             table.listeners.append(partial(context.signals.changed, table.name))
         for journal in (store.events, store.friction):
             journal.listeners.append(lambda: context.signals.changed("summary", ""))
+        store.itineraries.listeners.append(self._itinerary_changed)
+        for signal in (
+            context.signals.nodes_changed,
+            context.signals.factory_changed,
+            engine.node_health.changed,
+        ):
+            signal.connect(lambda: context.signals.changed("cluster", ""))
         engine.merge_queues.changed.connect(partial(context.signals.changed, "merge_queues"))
         engine.scents.changed.connect(lambda place: context.signals.changed("scents", rows.scent_id(place)))
 
@@ -200,6 +214,10 @@ class LiveState:
             "templates": list(factory.templates),
         }
 
+    def cluster(self) -> ClusterView | None:
+        context, conditions = self._context, self._engine.node_health.conditions
+        return node_rows.cluster(context.factory, context.nodes.status(), conditions, context.store)
+
     def itinerary(self, record: Itinerary) -> views.ItineraryRow:
         return rows.itinerary(
             record, self._context.store.made_secret_by(record.id), self._engine.fuel.needs(record.id)
@@ -247,6 +265,14 @@ class LiveState:
             "covers": blank(grant.describe()),
         }
 
+    def _itinerary_changed(self, key: str) -> None:
+        """It may have changed its node, which its task's row and the cluster's show too."""
+        context = self._context
+        if context.factory.cluster and (record := context.store.itineraries.in_view(key)):
+            context.signals.changed("cluster", "")
+            if record.task:
+                context.signals.changed("tasks", record.task)
+
     def _merge_queues(self) -> dict[str, task_views.MergeQueueRow]:
         return {row["id"]: row for row in self._engine.merge_queues.rows()}
 
@@ -273,6 +299,8 @@ class LiveState:
             notices.append(notice_of_runner(runner, pause, context.clock.now(), fallback))
         if unanswered := engine.ground_stop.unanswered:
             notices.append(unreached.not_frozen(unanswered))
+        if cluster := self.cluster():
+            notices += news(cluster)
         if context.background_failures:
             notices.append(
                 f"The engine has had {count(context.background_failures, 'internal error')}; see {context.home.log}. "

@@ -18,7 +18,8 @@ from tower.node.secrets import Secrets
 from tower.process.record import Record
 from tower.process.rescue import Survey
 from tower.protocol import requests, results, task_requests, views
-from tower.protocol.errors import TowerError, from_reply
+from tower.protocol.cluster import ClusterView, ListNodes
+from tower.protocol.errors import BadUsage, TowerError, from_reply
 from tower.protocol.home import AbortMark, Home, StopFlag
 from tower.protocol.note_requests import ListNotes
 from tower.rules.fuel import shortage
@@ -80,6 +81,7 @@ class _OfflineReader:
             requests.SummariseFriction.served_by(lambda it: journals().friction_summary(it)),
             requests.ListLabels.served_by(lambda _: history.labels()),
             ListNotes.served_by(lambda _: history.notes()),
+            ListNodes.served_by(lambda _: self._cluster()),
             requests.ListScents.served_by(lambda _: self._scents()),
             requests.ListServices.served_by(lambda _: self._services()),
             task_requests.ListTasks.served_by(lambda it: asyncio.run(tasks().listing(it))),
@@ -115,7 +117,8 @@ class _OfflineReader:
                 status["notices"].append(f"{news_of_runner(runner, pause)}\n  Start Tower to try it again.")
         if problem := leftovers.describe_unrecorded(self._survey):
             status["notices"].append(f"Runs that are not listed here {problem}.")
-        states = {self._run(record)["state"] for record in self._store.runs.live.values()}
+        live = self._store.runs.live.values()
+        states = {self._run(record)["state"] for record in live if record.node is None}
         if AbortMark(self._home.folder).is_set():
             status["notices"].append(
                 "The work here was aborted. The next engine records that, and runs none of it."
@@ -127,6 +130,11 @@ class _OfflineReader:
         if "frozen" in states:
             status["notices"].append(
                 "Runs are frozen with no engine. Start Tower to resume them; `tower stop --now` ends them."
+            )
+        if nodes := sorted({record.node for record in live if record.node}):
+            status["notices"].append(
+                f"Runs on {', '.join(nodes)} were not asked, and freeze with no engine. "
+                "Start Tower to resume them; `tower stop --now` ends them."
             )
         if self._store.setting("exposed") and self._load().sources != self._store.setting("sources"):
             status["notices"].append(
@@ -161,12 +169,30 @@ class _OfflineReader:
 
     def _run(self, record: Run) -> views.RunRow:
         view = rows.run(record, self._store.denials.of(record), self._store.parked.waits_for(record))
-        if record.ended_at is None:
+        # This machine cannot see the processes of a node.
+        if record.ended_at is None and record.node is None:
             launch = Record(f"{self._home.live}/{record.id}").load()
             view["pid"] = launch.program or None
             if not (launch.shim and self._survey.is_alive(launch)):
                 view["state"] = "aborted" if AbortMark(self._home.folder).is_set() else "interrupted"
         return view
+
+    def _cluster(self) -> ClusterView | Refusal:
+        """Ask the scheduler alone, so that no node takes this command for an engine."""
+        from tower.engine.status import node_rows
+
+        loaded, store = self._load(), self._store
+        if loaded.factory is None:
+            error = next(each for each in loaded.problems if each.severity == "error")
+            raise BadUsage(f"the factory does not load: {error}")
+        if (settings := loaded.factory.cluster) is None:
+            return node_rows.NO_CLUSTER
+        from tower.cluster.opening import survey
+
+        status = asyncio.run(survey(settings.address, settings.keys))
+        return (
+            node_rows.cluster(loaded.factory, status, store.node_conditions(), store) or node_rows.NO_CLUSTER
+        )
 
     def _scents(self) -> list[views.ScentRow]:
         factory = self._load(self._store.setting("sources")).factory

@@ -47,6 +47,7 @@ def itinerary(
         "needs": needs,
         "paused": record.paused,
         "taken_over": record.takeover is not None,
+        "node": record.node,
     }
 
 
@@ -63,6 +64,7 @@ def run(
         "state": "frozen" if record.state is RunState.RUNNING else cast(views.RunState, record.state.value),
         "held_for": parked_for,
         "doing": (well and record.report) or ": ".join(filter(None, (record.outcome, record.report))),
+        "node": record.node,
         "pid": record.pid,
         "exit_code": record.exit_code,
         "hops_remaining": record.hops_remaining,

@@ -28,7 +28,7 @@ class TaskHistory:
         """List the tasks in the order in which they were added."""
         tasks, ended = await self._open_and_ended(since=0.0, most=request.recent)
         more = 0 if request.recent is None else max(0, self._store.tasks.count_ended() - ended)
-        rows = await _rows(sorted(tasks, key=lambda task: task.added_at), Pacer())
+        rows = await self._rows(sorted(tasks, key=lambda task: task.added_at), Pacer())
         return {"tasks": self._explained(rows), "more": more}
 
     def _explained(self, rows: list[task_views.TaskRow]) -> list[task_views.TaskRow]:
@@ -42,7 +42,7 @@ class TaskHistory:
             return task
         text = store.task_texts.get(task.id) or TaskText(task.id)
         return {
-            "task": self._explained([task_rows.task(task)])[0],
+            "task": self._explained([task_rows.task(task, store)])[0],
             "body": text.body,
             "feedback": text.feedback,
             "trail": list(task.taint.trail),
@@ -92,13 +92,13 @@ class TaskHistory:
         return {
             "since": since,
             "needs_you": [
-                {"cause": cause.name, "text": cause.text, "tasks": await _rows(cause.tasks, pacer)}
+                {"cause": cause.name, "text": cause.text, "tasks": await self._rows(cause.tasks, pacer)}
                 for cause in overview.needs_you
             ],
-            "merged": await _rows(overview.merged, pacer),
-            "done": await _rows(overview.done, pacer),
-            "failed": await _rows(overview.failed, pacer),
-            "open": await _rows(overview.open, pacer),
+            "merged": await self._rows(overview.merged, pacer),
+            "done": await self._rows(overview.done, pacer),
+            "failed": await self._rows(overview.failed, pacer),
+            "open": await self._rows(overview.open, pacer),
             "spent_usd": overview.spent_usd,
             "usd_per_merged": overview.usd_per_merged,
         }
@@ -112,10 +112,9 @@ class TaskHistory:
             await pacer.pause_if_due()
         return tasks, len(tasks) - len(still_open)
 
-
-async def _rows(tasks: Iterable[Task], pacer: Pacer) -> list[task_views.TaskRow]:
-    rows = []
-    for task in tasks:
-        rows.append(task_rows.task(task))
-        await pacer.pause_if_due()
-    return rows
+    async def _rows(self, tasks: Iterable[Task], pacer: Pacer) -> list[task_views.TaskRow]:
+        rows = []
+        for task in tasks:
+            rows.append(task_rows.task(task, self._store))
+            await pacer.pause_if_due()
+        return rows

@@ -5,9 +5,11 @@ from collections.abc import Sequence
 from tower.protocol import task_views
 from tower.rules.records import Itinerary, Run
 from tower.rules.tasks.records import Check, Task
+from tower.store.store import Store
 
 
-def task(record: Task) -> task_views.TaskRow:
+def task(record: Task, store: Store) -> task_views.TaskRow:
+    flying = store.itineraries.live.get(record.itineraries[-1]) if record.itineraries else None
     return {
         "id": record.id,
         "key": record.key,
@@ -21,6 +23,7 @@ def task(record: Task) -> task_views.TaskRow:
         "priority": record.priority,
         "attempts": record.attempts,
         "itineraries": list(record.itineraries),
+        "node": flying.node if flying else None,
         "branch": record.branch,
         "commit": record.commit,
         "files": list(record.files),
@@ -45,6 +48,7 @@ def task(record: Task) -> task_views.TaskRow:
 def attempt(record: Itinerary, runs: Sequence[Run]) -> task_views.AttemptRow:
     return {
         "itinerary": record.id,
+        "node": record.node,
         "state": record.state.value,
         "cause": record.cause,
         "fault": next(iter(record.faults.values()), None),

@@ -50,7 +50,7 @@ def _programs(pipeline: Pipeline, work_dir: Path) -> Iterator[Finding]:
 
 
 def _copies(pipeline: Pipeline, work_dir: Path) -> Iterator[Finding]:
-    if not (pipeline.per_itinerary and pipeline.copy):
+    if pipeline.nodes or not (pipeline.per_itinerary and pipeline.copy):  # a node copies from its own clone
         return
     if root := next((each for each in (work_dir, *work_dir.parents) if os.path.exists(each / ".git")), None):
         for index, pattern in enumerate(pipeline.copy):

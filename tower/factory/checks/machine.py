@@ -7,17 +7,20 @@ from collections.abc import Iterator, Mapping, Sequence
 from tower.factory.checks.checkout import is_relative, pipeline_commands
 from tower.factory.checks.consistency import environments
 from tower.factory.model import Factory
+from tower.factory.placement import home_share
 from tower.factory.problems import Finding, Where, quoted, warning
 from tower.factory.schema import tables
 
 
 def check(factory: Factory, document: tables.DocumentTable) -> Iterator[Finding]:
-    idle = {("runners", name) for name in factory.runners}
+    local = home_share(factory)
+    idle: set[Where] = {("runners", name) for name in factory.runners}
     idle -= {
         ("runners", each.name)
-        for agent in factory.agents.values()
+        for agent in local.agents.values()
         for each in factory.runner_chain(agent.runner)
     }
+    idle |= _on_nodes_alone(factory, local)
     forwarded = [(("defaults",), document.defaults), *environments(document)]
     for where, table in forwarded:
         for index, name in enumerate(table.env_from):
@@ -25,20 +28,35 @@ def check(factory: Factory, document: tables.DocumentTable) -> Iterator[Finding]
                 yield _unset((*where, "env_from", index), name)
     for agent in factory.agents.values():
         for server in agent.mcp.values():
+            where = ("agents", agent.name, "mcp", server.name)
             for name in server.needs():
-                if name not in os.environ and name not in server.env_from:
-                    yield _unset(("agents", agent.name, "mcp", server.name), name)
+                if name not in os.environ and name not in server.env_from and where not in idle:
+                    yield _unset(where, name)
     for where, command, env in _commands(factory, document):
         program = command[0].replace("{factory_dir}", str(factory.folder)) if command else ""
-        if program and "{" not in program and where[:2] not in idle:
+        if program and "{" not in program and _table_of(where) not in idle:
             yield from _missing(where, program, env.get("PATH"))
-    confined = [("agents", name) for name, agent in factory.agents.items() if agent.sandbox]
+    confined = [("agents", name) for name, agent in local.agents.items() if agent.sandbox]
     confined += [("templates", name) for name, template in factory.templates.items() if template.sandbox]
     if confined:
         holder = ("defaults",) if document.defaults.sandbox else confined[0]
         if not shutil.which("bwrap"):
             message = "the sandbox needs `bwrap`, which is not on PATH, so its runs will be refused"
             yield warning((*holder, "sandbox"), message, "install bubblewrap (Linux only)")
+
+
+def _on_nodes_alone(factory: Factory, local: Factory) -> set[Where]:
+    """Return the tables whose variables and programs only nodes need. `tower doctor` asks those."""
+    tables: set[Where] = {("pipelines", name) for name, each in factory.pipelines.items() if each.nodes}
+    for name in factory.agents.keys() - local.agents.keys():
+        started = (server for server in factory.agents[name].mcp.values() if server.command)
+        tables |= {("agents", name), *(("agents", name, "mcp", server.name) for server in started)}
+    return tables | {("defaults",)} if tables and not local.agents else tables
+
+
+def _table_of(command: Where) -> Where:
+    """Return the table that holds a command's key. One of several commands has an index too."""
+    return command[:-2] if isinstance(command[-1], int) else command[:-1]
 
 
 def _unset(where: Where, name: str) -> Finding:

@@ -120,7 +120,7 @@ def _joins(factory: Factory, document: tables.DocumentTable) -> Iterator[Finding
 
 
 def _writers(factory: Factory, index: int, route: tables.RouteTable) -> Iterator[Finding]:
-    if route.mode == "spawn" or factory.max_concurrent_runs == 1:
+    if route.mode == "spawn" or (factory.max_concurrent_runs == 1 and not factory.cluster):
         return
     receivers = (factory.agents[name] for name in dict.fromkeys(route.to))
     writers = [agent for agent in receivers if not agent.read_only]

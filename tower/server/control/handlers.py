@@ -13,10 +13,12 @@ from tower.engine.status import feed, rows
 from tower.engine.status.history import BRIEFING_BYTES
 from tower.engine.status.holds import holds
 from tower.engine.status.journals import Journals, JournalThread
+from tower.engine.status.node_rows import NO_CLUSTER
 from tower.engine.status.task_history import TaskHistory
 from tower.engine.tasks.backlog import READING
 from tower.factory.model import ScentKind
 from tower.protocol import gate_events, requests, results, task_requests, task_views, views
+from tower.protocol.cluster import ListNodes
 from tower.protocol.note_requests import ListNotes
 from tower.rules.lifecycle import Move
 from tower.rules.records import Service, ServiceState
@@ -80,6 +82,7 @@ class ControlHandlers:
             ),
             *changes.routes,
             ListNotes.served_by(lambda _: engine.history.notes()),
+            ListNodes.served_by(lambda _: engine.live_state.cluster() or NO_CLUSTER),
             *note_routes(engine.context),
             requests.AnswerQuestion.served_by(lambda it: engine.questions.answer(it.id, it.text)),
             requests.ListPrompts.served_by(self._list_prompts),

@@ -46,9 +46,9 @@ class TaskChangeHandlers:
             task_requests.ApproveTasks.served_by(self._approve),
             task_requests.EditTask.served_by(self._edit),
             task_requests.TellTask.served_by(self._tell),
-            task_requests.RetryTasks.served_by(lambda it: _rows(verbs.retry(it))),
-            task_requests.DropTasks.served_by(lambda it: _rows(verbs.drop(it))),
-            task_requests.RevertTask.served_by(lambda it: _rows(verbs.revert(it))),
+            task_requests.RetryTasks.served_by(lambda it: self._rows(verbs.retry(it))),
+            task_requests.DropTasks.served_by(lambda it: self._rows(verbs.drop(it))),
+            task_requests.RevertTask.served_by(lambda it: self._rows(verbs.revert(it))),
         ]
 
     async def _add(self, request: task_requests.AddTask) -> AddedTasks | Refusal:
@@ -68,18 +68,18 @@ class TaskChangeHandlers:
         if isinstance(task := self._verbs.edit(request), Refusal):
             return task
         return {
-            "tasks": [task_rows.task(task)],
+            "tasks": [task_rows.task(task, self._store)],
             "warnings": self._backlog.warnings([task] if request.after else []),
         }
 
     async def _approve(self, request: task_requests.ApproveTasks) -> ChangedTasks | Refusal:
-        return _rows(await self._verbs.approve(request))
+        return self._rows(await self._verbs.approve(request))
 
     def _tell(self, request: task_requests.TellTask) -> Told | Refusal:
         if isinstance(telling := self._teller.tell(request), Refusal):
             return telling
         return {
-            "tasks": list(map(task_rows.task, telling.sent_back)),
+            "tasks": [task_rows.task(task, self._store) for task in telling.sent_back],
             "messages": [
                 {
                     "id": each.id,
@@ -99,6 +99,7 @@ class TaskChangeHandlers:
             return self._reloads.broken()
         return await self._backlog.destination(pipeline)
 
-
-def _rows(changed: Changed) -> ChangedTasks | Refusal:
-    return changed if isinstance(changed, Refusal) else {"tasks": list(map(task_rows.task, changed))}
+    def _rows(self, changed: Changed) -> ChangedTasks | Refusal:
+        if isinstance(changed, Refusal):
+            return changed
+        return {"tasks": [task_rows.task(task, self._store) for task in changed]}

@@ -47,6 +47,7 @@ def run(desk: Desk, details: views.RunDetails) -> Choices:
         *words.untrusted(details["untrusted_trail"]),
         *words.field("Denied", *(words.cell(call, "warn") for call in denied_lines(row))),
         *words.field("Guards", *words.maybe(agent and words.guards({**agent, "sandbox": row["sandboxed"]}))),
+        *words.field("Node", *words.maybe(row["node"])),
         *words.field("Folder", words.cell(details["work_dir"], "muted")),
         *words.field(
             "Session",
@@ -75,6 +76,7 @@ def itinerary(desk: Desk, row: views.ItineraryRow) -> Choices:
             "Fuel", [*words.cost(row["spent_usd"], row["estimated"]), (f" of {fuel}{unmetered}", "muted")]
         ),
         *words.field("Tokens", *words.maybe((row["tokens"] or most) and f"{row['tokens']:,}{most}")),
+        *words.field("Node", *words.maybe(row["node"])),
         *words.field("Branch", *words.maybe(row["branch"])),
         *words.field("Labelled", *(words.cell(file, "info") for file in files)),
         *words.field("Spawned by", *words.maybe(row["parent"], "muted")),

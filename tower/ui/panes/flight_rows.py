@@ -7,6 +7,7 @@ from typing import NamedTuple
 from tower.amounts import count, dollars
 from tower.client.board import Board
 from tower.protocol import views
+from tower.text import one_line
 from tower.ui import words
 from widgets.spans import Line, Span, both_ends, meter
 from widgets.table_view import Across, Column, Row
@@ -194,6 +195,8 @@ def _was_parked(run: views.RunRow) -> bool:
 
 
 def _flags(run: views.RunRow) -> Iterator[Span]:
+    if run["node"]:
+        yield f"on {one_line(run['node'], 20)}  ", "info" if run["ended_at"] is None else "faint"
     if run["untrusted"]:
         yield "untrusted  ", "warn"
     if run["paused"]:

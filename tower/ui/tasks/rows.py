@@ -73,7 +73,8 @@ def note(board: Board, task: TaskRow) -> Line:
         case "blocked":
             return [((task["reason"] or "").replace("_", " "), "bad")]
         case "working":
-            return [(f"attempt {task['attempts']}" if task["attempts"] > 1 else "", "info")]
+            where = f"on {one_line(task['node'], 12)}" if task["node"] else ""
+            return [(f"attempt {task['attempts']}" if task["attempts"] > 1 else where, "info")]
         case "waiting":
             return words.cell(_wait(board, task), "faint")
         case "dropped":

@@ -66,6 +66,7 @@ def _status(board: Board, task: TaskRow) -> Iterator[Paragraph]:
     facts = (
         (task["reason"] or "").replace("_", " "),
         count(task["attempts"], "attempt") if task["attempts"] else "",
+        f"on {task['node']}" if task["node"] else "",
         "" if task["spent_usd"] is None else dollars(task["spent_usd"]),
         f"into {target_of(task)}" if task["into"] else "",
     )
@@ -115,9 +116,10 @@ def _account(task: TaskRow, details: TaskDetails | None) -> Iterator[Paragraph]:
 
 def _attempt(number: int, attempt: AttemptRow) -> Iterator[Paragraph]:
     cost = "" if attempt["spent_usd"] is None else f"  {dollars(attempt['spent_usd'])}"
+    where = [("  ", ""), words.span(f"on {attempt['node']}", "muted")] if attempt["node"] else []
     # Its agents may have succeeded where its check then failed.
     state = words.state("finished" if attempt["state"] == "succeeded" else attempt["state"])
-    yield Paragraph([(f"{number}. ", "faint"), *state, (cost, "muted")])
+    yield Paragraph([(f"{number}. ", "faint"), *state, (cost, "muted"), *where])
     fault = attempt["fault"] or ""
     said = [
         words.cell(f"{agent}: {text}", "muted") for agent, text in attempt["reports"] if text not in fault

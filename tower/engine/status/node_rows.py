@@ -1,0 +1,58 @@
+"""A cluster's nodes as clients see them: what the cluster reports, joined with what the store remembers."""
+
+from collections import Counter
+from collections.abc import Mapping
+
+from tower.factory.model import Factory
+from tower.factory.placement import unserved
+from tower.node.cluster import ClusterStatus, NodeState, NodeStatus
+from tower.protocol.cluster import ClusterView, NodeRow
+from tower.rules.node_health import NodeCondition
+from tower.rules.refusal import Refusal
+from tower.store.store import Store
+from tower.text import one_line
+
+NO_CLUSTER = Refusal(
+    "bad_request",
+    "this factory has no cluster; add a `[cluster]` table with `address` and `keys`, or see `tower cluster --help`",
+)
+_LONGEST_CAUSE = 1000
+_ABSENT = "It holds work, and has not joined the scheduler. Start `tower cluster node` there."
+
+
+def cluster(
+    factory: Factory, status: ClusterStatus, conditions: Mapping[str, NodeCondition], store: Store
+) -> ClusterView | None:
+    """With no engine the scheduler knows of no slot in use, so the store's itineraries count too."""
+    if factory.cluster is None:
+        return None
+    placed = Counter(each.node for each in store.itineraries.live.values() if each.node)
+    nodes = {name: NodeStatus(name, NodeState.SILENT, why=_ABSENT) for name in (*placed, *conditions)}
+    nodes |= {each.name: each for each in status.nodes}
+    return {
+        "address": factory.cluster.address,
+        "nodes": [
+            _node(nodes[name], conditions.get(name, NodeCondition()), placed[name]) for name in sorted(nodes)
+        ],
+        "fault": status.fault,
+        "unserved": unserved(factory, [each.tags for each in nodes.values()]),
+    }
+
+
+def _node(status: NodeStatus, condition: NodeCondition, placed: int) -> NodeRow:
+    row: NodeRow = {
+        "name": status.name,
+        "state": status.state.value,
+        "tags": list(status.tags),
+        "slots": status.slots,
+        "used": max(status.used, placed),
+        "why": status.why,
+    }
+    if condition.is_lost and status.state in (NodeState.SILENT, NodeState.LOST):
+        row["state"], row["why"] = "lost", condition.why
+    elif condition.is_lost and status.state is not NodeState.REFUSED:
+        row["state"], row["why"] = "returned", "It takes work again once the engine has ended its old runs."
+    elif condition.is_unfit and status.state is NodeState.UP:
+        row["state"], row["why"] = "unfit", condition.why
+    row["why"] = row["why"] and one_line(row["why"], _LONGEST_CAUSE)
+    return row

@@ -1,0 +1,39 @@
+"""A cluster's nodes as clients see them, and the request for them."""
+
+from typing import Literal, TypedDict
+
+from tower.protocol.requests import StoreQuery
+
+NodeState = Literal["up", "unfit", "silent", "lost", "returned", "refused"]
+
+
+class NodeRow(TypedDict):
+    name: str
+    state: NodeState
+    tags: list[str]
+    slots: int
+    used: int
+    why: str | None
+    """The cause of its state, and the fix. It may hold the node's own words."""
+
+
+class ClusterView(TypedDict):
+    address: str
+    nodes: list[NodeRow]
+    """By name."""
+    fault: str | None
+    """Why the scheduler cannot be reached, and the fix."""
+    unserved: list[str]
+    """A line for each pipeline that no node could serve."""
+
+
+class ListNodes(StoreQuery[ClusterView], op="cluster"):
+    """Refused as a bad request if the factory has no cluster."""
+
+
+def news(cluster: ClusterView) -> list[str]:
+    """Return a line for each fault. Without the scheduler every node is silent, which is no news of its own."""
+    fault = cluster["fault"]
+    ailing = (row for row in cluster["nodes"] if row["state"] not in ("up", "silent" if fault else "up"))
+    lines = [f"The node {row['name']} is {row['state']}. {row['why'] or ''}".rstrip() for row in ailing]
+    return [fault[:1].upper() + fault[1:], *lines] if fault else [*lines, *cluster["unserved"]]
