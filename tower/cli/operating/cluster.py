@@ -168,7 +168,12 @@ def scheduler(folder: Path, listen: tuple[str, int]) -> None:
 @click.option(
     "--tag", "tags", metavar="TAG", multiple=True, callback=_tags, help="For `nodes`; may be repeated."
 )
-def node(address: str, folder: Path, listen: str, name: str, slots: int, tags: list[str]) -> None:
+@click.option(
+    "--port", metavar="PORT", type=click.IntRange(1, 65535), help="For a firewall; else any free one."
+)
+def node(
+    address: str, folder: Path, listen: str, name: str, slots: int, tags: list[str], port: int | None
+) -> None:
     """Serve runs on this machine, in the foreground.
 
     Runs use this machine's CLIs, log-ins and variables. When it stops they freeze, until it is started again.
@@ -177,7 +182,9 @@ def node(address: str, folder: Path, listen: str, name: str, slots: int, tags: l
     from tower.cluster.on_dask.worker import run_node
 
     _until_signalled(
-        lambda: run_node(address, folder, host=listen, name=name, slots=slots, tags=tags, say=output.tell)
+        lambda: run_node(
+            address, folder, host=listen, name=name, slots=slots, tags=tags, port=port or 0, say=output.tell
+        )
     )
     output.tell(f"Node {name} has stopped. Any runs that it had are frozen until it starts again.")
 
