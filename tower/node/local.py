@@ -26,22 +26,22 @@ class LocalNode:
     ) -> None:
         """`timers` are the ones that the Ground Stop pauses."""
         self.trees = ProcessTrees(host)
-        self._jobs = Jobs(home, self.trees, timers)
+        self.jobs = Jobs(home, self.trees, timers)
         self._watcher = Watcher()
-        self.workspaces = LocalWorkspaces(home, self._jobs, self._watcher, environment)
-        self.github = LocalGitHub(self._jobs.run, environment)
+        self.workspaces = LocalWorkspaces(home, self.jobs, self._watcher, environment)
+        self.github = LocalGitHub(self.jobs.run, environment)
         self.repositories = LocalRepositories(home, self.workspaces, environment)
         self.files = LocalFiles(home, environment)
         self.launches = LocalLaunches(home, self.trees, self._watcher, environment, redactor)
         self.network = LocalNetwork(SandboxExits(self.launches.sockets, environment))
         self.terminals = LocalTerminals(home, environment)
         self.commands = LocalCommands(
-            home, self._jobs, self.launches.ports, self.launches.sockets, environment
+            home, self.jobs, self.launches.ports, self.launches.sockets, environment
         )
 
     async def close(self) -> None:
         self.launches.close()
-        await self._jobs.close()
+        await self.jobs.close()
         self.trees.close()
         self._watcher.close()
         self.files.close()

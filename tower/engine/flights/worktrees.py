@@ -164,7 +164,7 @@ class Worktrees:
                 await self._catch_up(self._store.itineraries[key], limits)
                 worktree = self._worktree(self._store.itineraries[key])
                 await self._setup.run(pipeline, worktree, opened, limits)
-                warnings = await self._workspaces.empty_submodules(opened.path)
+                warnings = await self._workspaces.shortcomings(opened.path)
                 self._change(key, set_up=True, warnings=tuple(map(self._context.secrets.blank, warnings)))
             worktree = self._worktree(self._store.itineraries[key])
             await late_changes.before_run(self._context, worktree, agent.name, limits)

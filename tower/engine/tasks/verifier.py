@@ -77,7 +77,7 @@ class Verifier:
                 if last.result is not CheckResult.PASSED:
                     taint = await self._label(site, last.output)
                     warnings = (
-                        await self._node.workspaces.empty_submodules(site.root) if site.repository else []
+                        await self._node.workspaces.shortcomings(site.root) if site.repository else []
                     )
                     last = replace(last, output="\n".join((last.output, *warnings)))
         except Exception as error:

@@ -35,7 +35,7 @@ class LocalRepositories:
         self._fetching: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._git = workspaces.git
         self._worktrees = workspaces.worktrees
-        self._scratch = ScratchCheckouts(home.worktrees, workspaces.worktrees)
+        self.scratch = ScratchCheckouts(home.worktrees, workspaces.worktrees)
 
     async def locate(self, folder: str, limits: Limits) -> CurrentBranch:
         with plain_errors():
@@ -65,8 +65,8 @@ class LocalRepositories:
         git = self._git(limits).at(repository)
 
         async def borrow(commit: str) -> Git:
-            folder = await self._scratch.borrow(git, commit)
-            borrowed.callback(self._scratch.give_back, folder)
+            folder = await self.scratch.borrow(git, commit)
+            borrowed.callback(self.scratch.give_back, folder)
             return git.at(folder)
 
         with plain_errors(), ExitStack() as borrowed:
@@ -124,19 +124,19 @@ class LocalRepositories:
         self, repository: str, commit: str, work_dir: str, limits: Limits
     ) -> ScratchCheckout:
         with plain_errors():
-            folder = await self._scratch.borrow(self._git(limits).at(repository), commit)
+            folder = await self.scratch.borrow(self._git(limits).at(repository), commit)
             try:
                 return ScratchCheckout(folder, await in_thread(same_place, work_dir, repository, folder))
             except BaseException:
-                self._scratch.give_back(folder)
+                self.scratch.give_back(folder)
                 raise
 
     async def return_checkout(self, checkout: ScratchCheckout) -> None:
-        self._scratch.give_back(checkout.path)
+        self.scratch.give_back(checkout.path)
 
     async def delete_checkouts(self, limits: Limits) -> None:
         with plain_errors():
-            await self._scratch.delete_idle(self._git(limits))
+            await self.scratch.delete_idle(self._git(limits))
 
     def _logged_in(self, repository: str, limits: Limits) -> Git:
         git = self._git(limits).at(repository)

@@ -10,6 +10,7 @@ import hashlib
 import itertools
 import os
 import shutil
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -42,6 +43,10 @@ class ScratchCheckouts:
             self.give_back(folder)
             raise
         return folder
+
+    def note_lent(self, folders: Iterable[str]) -> None:
+        """Take over the loans that an earlier process made to the same engine."""
+        self._lent.update(folders)
 
     def give_back(self, folder: str) -> None:
         self._lent.discard(folder)

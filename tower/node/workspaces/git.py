@@ -44,7 +44,7 @@ _UNREAD = re.compile(
 """What `git add` prints, though it succeeds, when it passes over files that it cannot read."""
 _BRIEF = re.compile(
     "git (cat-file|commit-tree|config|diff-index|diff-tree|ls-files|ls-tree|merge-base|rev-list|rev-parse"
-    "|symbolic-ref|worktree list|worktree remove)"
+    "|for-each-ref|symbolic-ref|var|worktree list|worktree remove)"
 )
 """As Tower uses these, they lock nothing that others use, run no filter and change no checkout."""
 _MOST_NAMES = 10
@@ -127,10 +127,11 @@ class Git:
         subcommand = arguments[: 2 if arguments[0] == "worktree" else 1]
         return await self._run(" ".join(("git", *subcommand)), argv, stdin, graceful)
 
-    async def script(self, text: str, **values: str) -> bytes:
+    async def script(self, text: str, *, stdin: bytes = b"", **values: str) -> bytes:
         """Run a shell script in which `"$@"` is git, and the values are variables."""
         git = replace(self, environment={**self.environment, **values})
-        return await git._run("git", ("/bin/sh", "-c", text, "sh", *command(self.folder, self.settings)))
+        argv = ("/bin/sh", "-c", text, "sh", *command(self.folder, self.settings))
+        return await git._run("git", argv, stdin)
 
     async def _run(
         self, name: str, argv: tuple[str, ...], stdin: bytes = b"", graceful: bool = False

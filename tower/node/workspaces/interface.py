@@ -15,6 +15,10 @@ class WorkspaceError(Exception):
     """A request failed. The message is for the operator."""
 
 
+class DiskFull(WorkspaceError):
+    """A request failed because the disk of a cluster's node is full. Nothing is lost, and it can be repeated."""
+
+
 @dataclass(frozen=True)
 class Worktree:
     id: str
@@ -97,11 +101,27 @@ class Workspaces(Protocol):
             keep_out: closing the worktree removes them from every commit that an agent has put them in.
         """
 
-    async def empty_submodules(self, folder: str) -> list[str]:
-        """Describe each submodule that could not be copied into a worktree, and that is still empty."""
+    async def shortcomings(self, folder: str) -> list[str]:
+        """Describe what a worktree still lacks of the operator's checkout, such as a submodule's files."""
 
     async def tree(self, worktree: Worktree, limits: Limits) -> str | None:
         """Return the tree that closing a worktree now would commit, or `None` if it is not open."""
+
+    async def save(self, worktree: Worktree, limits: Limits) -> None:
+        """Make a worktree's contents outlast its node, and leave the worktree as it is.
+
+        Another host puts them on the branch in the engine's repository, in place of what it last saved.
+        """
+
+    async def held(self) -> list[str]:
+        """Return the ids of the worktrees that the node has."""
+
+    async def set_aside(self, worktree: Worktree, side_branch: str, limits: Limits) -> bool:
+        """Delete a worktree whose itinerary has left the node, and return whether it had unsaved work.
+
+        Only such work makes the side branch, in the engine's repository. The worktree's own branch stays as
+        it is. If any work would be lost, this raises and the folder stays.
+        """
 
     async def close(self, worktree: Worktree, limits: Limits) -> ClosedWorktree:
         """Commit a worktree's contents to its branch and delete the folder.

@@ -58,13 +58,24 @@ class LocalWorkspaces:
             git = self.git(limits).at(repository)
             return await copies.copy_untracked(git, folder, patterns, keep_out=keep_out)
 
-    async def empty_submodules(self, folder: str) -> list[str]:
+    async def shortcomings(self, folder: str) -> list[str]:
         with plain_errors():
             return await in_thread(local_state.empty_submodules, folder)
 
     async def tree(self, worktree: Worktree, limits: Limits) -> str | None:
         with plain_errors():
             return await self.worktrees.tree(self.git(limits), worktree)
+
+    async def save(self, worktree: Worktree, limits: Limits) -> None:
+        """The folder is on the engine's own disk, so it is as safe as the repository."""
+
+    async def held(self) -> list[str]:
+        with plain_errors():
+            return await in_thread(self.worktrees.ids)
+
+    async def set_aside(self, worktree: Worktree, side_branch: str, limits: Limits) -> bool:
+        with plain_errors():
+            return await self.worktrees.set_aside(self.git(limits), worktree, side_branch)
 
     async def close(self, worktree: Worktree, limits: Limits) -> ClosedWorktree:
         with plain_errors():

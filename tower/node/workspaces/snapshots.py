@@ -74,16 +74,21 @@ async def uncommitted(git: Git, setup: SetupChanges) -> tuple[list[Change], dict
     return await _differences(git, "HEAD", tree.name), files
 
 
+async def with_branch(git: Git, snapshot: Snapshot, tip: str | None) -> str:
+    """Return a snapshot's commit, joined with the branch's tip if an agent left the branch after committing."""
+    commit = snapshot.commit
+    if not (tip and tip != snapshot.head and await git("rev-list", "--max-count=1", tip, f"^{commit}")):
+        return commit
+    message = f"Keep both lines of {os.path.basename(git.folder)}'s work"
+    parents = ("-p", commit, "-p", tip)
+    return await git("commit-tree", "--no-gpg-sign", *parents, "-m", message, f"{commit}^{{tree}}")
+
+
 async def keep(git: Git, worktree: Worktree) -> str:
     """Put the worktree's work on its branch, and return the tip. Raises if deleting the folder would lose any."""
     snapshot, branch, base = await take(git, worktree.title), worktree.branch, worktree.base
-    commit, ref = snapshot.commit, f"refs/heads/{branch}"
-    tip = await git.tip(ref)
-    if tip and tip != snapshot.head and await git("rev-list", "--max-count=1", tip, f"^{commit}"):
-        # An agent left the branch after committing to it; both lines of work are kept.
-        message = f"Keep both lines of {os.path.basename(git.folder)}'s work"
-        parents = ("-p", commit, "-p", tip)
-        commit = await git("commit-tree", "--no-gpg-sign", *parents, "-m", message, f"{commit}^{{tree}}")
+    tip = await git.tip(ref := f"refs/heads/{branch}")
+    commit = await with_branch(git, snapshot, tip)
     # Against `HEAD` too: a submodule that was not updated after a merge would be moved back.
     starts = {base, snapshot.head} - {commit}
     for change in [change for start in starts for change in await _differences(git, start, commit)]:

@@ -22,7 +22,8 @@ from weakref import WeakValueDictionary
 
 from tower.node.checkouts import checkout_of, common_dir, git_dir
 from tower.node.jobs import Job, in_thread
-from tower.node.workspaces import copies, local_state, merges, setup_changes, snapshots, unfinished
+from tower.node.workspaces import captures, copies, local_state, merges, setup_changes, snapshots, unfinished
+from tower.node.workspaces.captures import Capture
 from tower.node.workspaces.git import Git, GitFailed, readable
 from tower.node.workspaces.interface import (
     ClosedWorktree,
@@ -125,6 +126,30 @@ class WorktreeFolders:
             if not await in_thread(is_complete, folder):
                 return None
             return (await snapshots.take(git.at(folder), worktree.title)).tree.name
+
+    async def capture(self, git: Git, worktree: Worktree, earlier: Capture | None) -> Capture | None:
+        """Commit an open worktree's work to no branch. If nothing has changed, the earlier capture will do."""
+        async with self._lock(folder := self.folder(worktree.id)):
+            if not await in_thread(is_complete, folder):
+                return None
+            return await captures.take(git.at(folder), worktree, earlier)
+
+    async def set_aside(self, git: Git, worktree: Worktree, side_branch: str) -> bool:
+        """Close a worktree onto another branch, which is kept only if something was uncommitted."""
+        folder = self.folder(worktree.id)
+        head = await git.at(folder).tip("HEAD") if await in_thread(is_complete, folder) else None
+        aside = Worktree(
+            worktree.id, worktree.repository, side_branch, head or worktree.base, True, worktree.title
+        )
+        closed = await self.close(git, aside)
+        if closed.fault and await in_thread(is_complete, folder):
+            raise WorkspaceError(closed.fault)
+        return closed.has_branch
+
+    def ids(self) -> list[str]:
+        """Blocks."""
+        names = (name for name in os.listdir(self._root) if not name.startswith("scratch-"))
+        return sorted(name for name in names if "." not in name)
 
     async def close(self, git: Git, worktree: Worktree) -> ClosedWorktree:
         git, tip, fault = git.at(worktree.repository), None, None

@@ -1,0 +1,50 @@
+"""What a node remembers of each worktree that it has for the engine. It outlasts the node's process."""
+
+import json
+import os
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from tower.node.jobs import in_thread
+from tower.node.workspaces.captures import Capture
+
+
+@dataclass(frozen=True)
+class Hold:
+    branch: str
+    saved: str
+    """The last commit that the engine's branch is known to have been given."""
+    offered: Capture
+    """The last work that the engine was told of. It may have taken that too."""
+
+
+class Holds:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    async def ids(self) -> list[str]:
+        return await in_thread(lambda: sorted(file.stem for file in self._folder.glob("*.json")))
+
+    async def get(self, worktree: str) -> Hold | None:
+        try:
+            fields = json.loads(await in_thread(self._file(worktree).read_bytes))
+        except FileNotFoundError:
+            return None
+        return Hold(fields["branch"], fields["saved"], Capture(**fields["offered"]))
+
+    async def put(self, worktree: str, hold: Hold) -> None:
+        def write() -> None:
+            self._folder.mkdir(mode=0o700, exist_ok=True)
+            with (draft := self._file(worktree).with_suffix(".new")).open("w") as file:
+                json.dump(asdict(hold), file)
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(self._file(worktree))
+
+        await in_thread(write)
+
+    async def delete(self, worktree: str) -> None:
+        await in_thread(self._file(worktree).unlink, True)
+
+    def _file(self, worktree: str) -> Path:
+        return self._folder / f"{worktree}.json"

@@ -1,0 +1,102 @@
+"""The node's end of `transfers`. Requests name the engine's paths."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+
+from tower.cluster.channel import NodeRestarted
+from tower.cluster.git import clones, spool
+from tower.cluster.git.clones import Likeness
+from tower.cluster.git.room import writing_to
+from tower.cluster.paths import Paths
+from tower.node.jobs import Limits
+from tower.node.local import LocalNode
+from tower.node.repositories import bundles
+from tower.node.repositories.bundles import Holdings
+from tower.node.workspaces.git import Git
+from tower.node.workspaces.interface import WorkspaceError
+
+_GARBAGE_LIMITS = Limits(timeout=3600)
+
+
+class ServedClones:
+    def __init__(self, local: LocalNode, paths: Paths) -> None:
+        self._local = local
+        self._paths = paths
+        self._locks: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._created: set[str] = set()
+        self._likenesses: dict[str, Likeness] = {}
+        self._files: dict[str, Path] = {}
+        self._collecting: dict[str, asyncio.Task[None]] = {}
+
+    async def lacking(
+        self, repository: str, commits: Sequence[str], limits: Limits
+    ) -> tuple[list[str], Holdings | None]:
+        """Make a clone if there is none. Return the commits that it lacks and, if there are any, what it has."""
+        async with self._changing(repository, limits) as git:
+            if repository not in self._created:
+                await clones.create(git, commits[0])
+                self._created.add(repository)
+            present = await bundles.present(git, commits)
+            missing = [commit for commit in commits if commit not in present]
+            return missing, await clones.holdings(git) if missing else None
+
+    async def put(self, bundle: str, offset: int, chunk: bytes) -> None:
+        async with writing_to(self._paths.mirror):
+            if offset == 0:
+                self._files[bundle] = await spool.new_file(self._local.jobs)
+            await spool.append(self._file(bundle), chunk)
+
+    async def receive(
+        self, repository: str, bundle: str, commits: Sequence[str], shallow: Sequence[str], limits: Limits
+    ) -> None:
+        async with self._changing(repository, limits) as git:
+            await clones.receive(git, self._file(bundle), commits, shallow)
+
+    async def imitate(self, repository: str, likeness: Likeness, limits: Limits) -> None:
+        async with self._changing(repository, limits) as git:
+            last = self._likenesses.get(repository)
+            if last is None or (last.name, last.email) != (likeness.name, likeness.email):
+                await clones.configure(git, {"user.name": likeness.name, "user.email": likeness.email})
+            self._likenesses[repository] = likeness
+            await clones.imitate(git, likeness)
+
+    async def pack(self, repository: str, bundle: str, commit: str, engine: Holdings, limits: Limits) -> int:
+        """Bundle a commit for the engine, and return the size."""
+        async with writing_to(self._paths.mirror):
+            file = self._files[bundle] = await spool.new_file(self._local.jobs)
+            return await bundles.write(self._git(repository, limits), file, [commit], engine)
+
+    async def get(self, bundle: str, offset: int) -> bytes:
+        return await spool.read(self._file(bundle), offset)
+
+    async def discard(self, bundle: str) -> None:
+        if file := self._files.pop(bundle, None):
+            await spool.delete(file)
+
+    def collect_garbage(self, repository: str) -> None:
+        async def collect() -> None:
+            with suppress(WorkspaceError, OSError):  # it is tried again after the next worktree
+                await clones.collect_garbage(self._git(repository, _GARBAGE_LIMITS))
+
+        if repository not in self._collecting or self._collecting[repository].done():
+            self._collecting[repository] = asyncio.create_task(collect())
+
+    def mirrored_refs(self, repository: str) -> list[str]:
+        likeness = self._likenesses.get(repository)
+        return list(likeness.refs) if likeness else []
+
+    def _file(self, bundle: str) -> Path:
+        if bundle not in self._files:
+            raise NodeRestarted
+        return self._files[bundle]
+
+    def _git(self, repository: str, limits: Limits) -> Git:
+        return self._local.workspaces.git(limits).at(self._paths.place(repository))
+
+    @asynccontextmanager
+    async def _changing(self, repository: str, limits: Limits) -> AsyncIterator[Git]:
+        async with self._locks[repository], writing_to(self._paths.mirror):
+            yield self._git(repository, limits)
