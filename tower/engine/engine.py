@@ -104,9 +104,10 @@ class Engine:
         )
 
         pipeline_commands = PipelineCommands(context, self.grants, self.services)
-        self.verifier = Verifier(context, pipeline_commands, self.file_labels)
+        self.verifier = Verifier(context, pipeline_commands, self.file_labels, self.node_health)
         tasks = LinkedTasks(context, self.transitions)
-        joins, worktrees = Joins(context), Worktrees(context, pipeline_commands, tasks, self.services)
+        joins = Joins(context)
+        worktrees = Worktrees(context, pipeline_commands, tasks, self.services, self.node_health)
         self.runner_health = RunnerHealth(context, self.node_health)
         self.itineraries = itineraries = Itineraries(context, live_runs, joins, worktrees)
         self.fuel = Fuel(context, live_runs, itineraries, parked)
@@ -122,6 +123,7 @@ class Engine:
             file_labels=self.file_labels,
             messages=self.messages,
             node_health=self.node_health,
+            worktrees=worktrees,
         )
         self.supervisor = Supervisor(
             context,

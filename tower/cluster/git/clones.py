@@ -14,6 +14,7 @@ from tower.node.jobs import in_thread
 from tower.node.repositories import branches, bundles
 from tower.node.repositories.bundles import Holdings
 from tower.node.workspaces.git import Git
+from tower.node.workspaces.local_state import declared_submodules
 from tower.text import one_line
 
 _RECEIVED = "refs/tower/received"
@@ -73,7 +74,9 @@ async def imitate(git: Git, likeness: Likeness) -> None:
     await set_refs(git, likeness.refs)
     if likeness.head and await git.tip("HEAD") != likeness.head:
         await in_thread(_delete, git.folder, ("index.lock",))
-        await git("checkout", "--quiet", "--force", "--no-recurse-submodules", "--detach", likeness.head, "--")
+        await git(
+            "checkout", "--quiet", "--force", "--no-recurse-submodules", "--detach", likeness.head, "--"
+        )
 
 
 async def set_refs(git: Git, refs: Mapping[str, str]) -> None:
@@ -103,21 +106,18 @@ async def drop_partial_packs(git: Git) -> None:
 
 async def shortcomings(git: Git) -> list[str]:
     """Describe what a worktree of a clone lacks, which one at home would have. `git` is at the worktree."""
-    found = []
-    declared = await git.lookup("config", "-z", "--file=.gitmodules", "--get-regexp", r"^submodule\..*\.path$")
-    for path in (item.partition("\n")[2] for item in (declared or "").split("\0")[:-1]):
-        if not await in_thread(os.path.lexists, f"{git.folder}/{path}/.git"):
-            found.append(
-                f"The submodule {one_line(path)} is empty, since submodules are not sent to nodes; "
-                "run `git submodule update --init` in `setup`."
-            )
-    for name in await in_thread(_filters, git.folder):
-        if name == "lfs" or not await git.lookup("config", "--get-regexp", rf"^filter\.{name}\."):
-            found.append(
-                f"The git filter {name} does not run on this node, so its files are as git stores them, "
-                "and new ones are committed unfiltered; remove the pipeline's `nodes` if the work needs it."
-            )
-    return found
+    empty = [
+        f"The submodule {one_line(path)} is empty, since submodules are not sent to nodes; "
+        "run `git submodule update --init` in `setup`."
+        for path in await declared_submodules(git)
+        if not await in_thread(os.path.lexists, f"{git.folder}/{path}/.git")
+    ]
+    return empty + [
+        f"The git filter {name} does not run on this node, so its files are as git stores them, "
+        "and new ones are committed unfiltered; remove the pipeline's `nodes` if the work needs it."
+        for name in await in_thread(_filters, git.folder)
+        if name == "lfs" or not await git.lookup("config", "--get-regexp", rf"^filter\.{name}\.")
+    ]
 
 
 def _filters(folder: str) -> list[str]:

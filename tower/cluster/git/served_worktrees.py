@@ -168,7 +168,9 @@ class ServedWorktrees:
     ) -> ScratchCheckout:
         place, back = self._paths.place, self._paths.back
         async with self._writing():
-            lent = await self._repositories.borrow_checkout(place(repository), commit, place(work_dir), limits)
+            lent = await self._repositories.borrow_checkout(
+                place(repository), commit, place(work_dir), limits
+            )
         return ScratchCheckout(back(lent.path), back(lent.work_dir))
 
     async def still_lent(self, paths: Sequence[str]) -> None:

@@ -100,7 +100,9 @@ class RemoteWorkspaces:
             return closed
         await self._ask("release", worktree, limits)
         if tip == worktree.base and not worktree.keeps_branch:
-            await self._home.repositories.delete(worktree.repository, {branch_ref(worktree.branch): tip}, limits)
+            await self._home.repositories.delete(
+                worktree.repository, {branch_ref(worktree.branch): tip}, limits
+            )
             return replace(closed, has_branch=False)
         return replace(closed, has_branch=True)
 
@@ -154,7 +156,9 @@ class RemoteWorkspaces:
         async with await folders.repository_lock(git.folder):
             uses = await branches.uses(git)
         for use in uses:
-            if use.ref == branch_ref(branch) and use.checkout != folders.folder(os.path.basename(use.checkout)):
+            if use.ref == branch_ref(branch) and use.checkout != folders.folder(
+                os.path.basename(use.checkout)
+            ):
                 return f"is checked out in {use.checkout}; check out another branch there"
         return None
 
@@ -164,7 +168,9 @@ class RemoteWorkspaces:
         offer: Offer | None = await call("worktrees.offer", worktree, tip, limits)
         if offer is not None and offer.commit != offer.saved and kept is None:
             await self._fetch(git, worktree, offer)
-            if not await self._home.repositories.reachable(git.folder, worktree.branch, [offer.commit], limits):
+            if not await self._home.repositories.reachable(
+                git.folder, worktree.branch, [offer.commit], limits
+            ):
                 await _move(git, side_branch, None, kept := offer.commit)
         await call("worktrees.abandon", worktree, limits)
         return kept is not None
@@ -178,7 +184,9 @@ class RemoteWorkspaces:
             return await despite_restarts(step)
 
     async def _ask(self, method: str, *arguments: object, **keywords: object) -> Any:
-        return await despite_restarts(partial(self._channel.call, f"worktrees.{method}", *arguments, **keywords))
+        return await despite_restarts(
+            partial(self._channel.call, f"worktrees.{method}", *arguments, **keywords)
+        )
 
 
 async def _move(git: Git, branch: str, old: str | None, new: str) -> None:

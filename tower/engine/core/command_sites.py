@@ -25,6 +25,7 @@ class CommandSite:
     copied: Sequence[str] = ()
     """The files that `copy` put there, from `root`. A sandbox shows them, private or not."""
     may_run_agents_code: bool = True
+    node: str | None = None
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from contextlib import suppress
 from tower.node.awaited import awaited_node
 from tower.node.cluster import Cluster, ClusterStatus, NodeLost, NodeState
 from tower.node.interface import Node
+from tower.node.local import LocalNode
 from tower.rules.records import Itinerary, Run
 from tower.store.store import Store
 
@@ -14,7 +15,7 @@ _SCREEN_WAITS = 2.0
 
 
 class Nodes:
-    def __init__(self, home: Node, store: Store, worktrees: str) -> None:
+    def __init__(self, home: LocalNode, store: Store, worktrees: str) -> None:
         self.home = home
         self.cluster: Cluster | None = None
         self._store = store

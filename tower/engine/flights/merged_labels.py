@@ -42,6 +42,22 @@ def mark_of_work(context: Context, task: Task) -> Taint:
     return BLANK.join(*(file.taint.mark_alone() for file in files))
 
 
+def inherit_source_labels(context: Context, itinerary: Itinerary) -> None:
+    """A file is no less private for having come by way of a branch. One that has its own label keeps that too."""
+    store = context.store
+    source = store.itineraries.get(itinerary.source or "")
+    # An attempt that ended before its worktree was made has not taken the labels over.
+    while source is not None and not source.runs and source.source is not None:
+        source = store.itineraries.get(source.source)
+    if earlier := (source.id if source else itinerary.source):
+        old, new = (f"{context.home.worktrees}/{key}" for key in (earlier, itinerary.id))
+        for file in tuple(store.files.live.values()):
+            if within(file.id, old):
+                copy = replace(file, id=new + file.id.removeprefix(old), itinerary=itinerary.id)
+                own = store.files.live.get(copy.id)
+                store.files.put(_joined(own, copy) if own else copy)
+
+
 def inherit_merged_labels(context: Context, itinerary: Itinerary) -> None:
     """Give a new worktree the labels that merges have left in its repository, in the caller's transaction."""
     files, repository, worktrees = context.store.files, str(itinerary.repository), context.home.worktrees

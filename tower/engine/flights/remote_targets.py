@@ -56,7 +56,7 @@ async def merge_pushed(context: Context, task: Task, worktree: Worktree, limits:
     """
     if not (task.remote and task.pull and task.pull.commit):
         return ()
-    repositories = context.node.repositories
+    repositories = context.nodes.of(worktree.id).repositories
     wanted = [task.pull.commit + "^{commit}", fetched_ref(task.remote, task.pull.branch)]
     for revision, commit in (await repositories.tips(worktree.repository, wanted, limits)).items():
         name = revision.removesuffix("^{commit}")

@@ -18,7 +18,6 @@ class WorktreeSetup:
     def __init__(self, context: Context, commands: CommandRunner) -> None:
         self._context = context
         self._store = context.store
-        self._workspaces = context.node.workspaces
         self._commands = commands
 
     async def run(
@@ -29,15 +28,16 @@ class WorktreeSetup:
         limits: Limits,
     ) -> None:
         """Raises `WorkspaceError` if either fails. It is safe to repeat."""
+        workspaces = self._context.nodes.of(worktree.id).workspaces
         if pipeline and pipeline.copy:
-            names = await self._workspaces.copy_files(
+            names = await workspaces.copy_files(
                 worktree.repository, opened.path, pipeline.copy, limits, keep_out=True
             )
             self._carry_labels(worktree, opened.path, names)
         if pipeline and pipeline.setup:
-            await self._workspaces.begin_setup(worktree, limits, is_new=opened.is_new)
+            await workspaces.begin_setup(worktree, limits, is_new=opened.is_new)
             await self._run_command(self._site(pipeline, worktree, opened), limits)
-        await self._workspaces.end_setup(worktree, limits)
+        await workspaces.end_setup(worktree, limits)
 
     def _carry_labels(self, worktree: Worktree, folder: str, names: Sequence[str]) -> None:
         """Give each copy the label that a run gave its original. A label by place holds in a worktree anyway."""
@@ -62,6 +62,7 @@ class WorktreeSetup:
             worktree.repository,
             least_label(factory, entry, task.taint if task else Taint()),
             may_run_agents_code=pipeline.checks_work or (task is not None and task.attempts > 1),
+            node=self._context.nodes.name_of(worktree.id),
         )
 
     async def _run_command(self, site: CommandSite, limits: Limits) -> None:

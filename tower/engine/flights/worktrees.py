@@ -8,6 +8,7 @@ has ended during it (`cancel`, abort or `tower stop --now`) is still closed, so 
 
 import asyncio
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Literal
@@ -17,18 +18,25 @@ from tower.engine.core.command_sites import CommandRunner
 from tower.engine.core.context import Context, Signal, log
 from tower.engine.flights import late_changes, remote_targets
 from tower.engine.flights.measuring import measure_work
-from tower.engine.flights.merged_labels import forget_merged_labels, inherit_merged_labels
+from tower.engine.flights.merged_labels import (
+    forget_merged_labels,
+    inherit_merged_labels,
+    inherit_source_labels,
+)
+from tower.engine.flights.saved_work import SavedWork
 from tower.engine.flights.task_links import TaskLinks
 from tower.engine.flights.worktree_setup import WorktreeSetup
+from tower.engine.health.node_health import NodeHealth
 from tower.factory.model import Agent, Pipeline
+from tower.node.cluster import NodeLost
 from tower.node.jobs import Limits
 from tower.node.repositories.interface import Measurement
-from tower.node.workspaces.interface import ClosedWorktree, OpenedWorktree, WorkspaceError, Worktree
+from tower.node.workspaces.interface import ClosedWorktree, DiskFull, OpenedWorktree, WorkspaceError, Worktree
 from tower.protocol import events
 from tower.rules.itinerary import UNFINISHED, with_fault
+from tower.rules.node_health import DISK
 from tower.rules.records import Itinerary
 from tower.rules.refusal import Refusal, listing
-from tower.rules.taint import within
 from tower.rules.tasks.inert import inert
 from tower.rules.tasks.records import Task
 from tower.store.opening import StoreError
@@ -45,7 +53,12 @@ class _WorktreeStep:
 
 class Worktrees:
     def __init__(
-        self, context: Context, commands: CommandRunner, tasks: TaskLinks, services: Services
+        self,
+        context: Context,
+        commands: CommandRunner,
+        tasks: TaskLinks,
+        services: Services,
+        health: NodeHealth,
     ) -> None:
         self.closed: Signal[str] = Signal()
         """A step has ended, so the itinerary should be looked at again."""
@@ -54,7 +67,9 @@ class Worktrees:
         self._setup = WorktreeSetup(context, commands)
         self._tasks = tasks
         self._services = services
-        self._workspaces = context.node.workspaces
+        self._nodes = context.nodes
+        self._health = health
+        self._saved = SavedWork(context)
         self._steps: dict[str, _WorktreeStep] = {}
         self._opening: set[str] = set()
         self._interrupted: set[str] = set()
@@ -65,6 +80,8 @@ class Worktrees:
         self._exempt: set[str] = set()
         context.signals.freezing.connect(self._end_exemption)
         context.signals.ground_stop.connect(lambda _engaged: self._end_exemption())
+        health.leaving.connect(self._leave_node)
+        health.moved.connect(self._leave_node)
 
     @property
     def preparing(self) -> int:
@@ -110,6 +127,15 @@ class Worktrees:
         """Whether a step is under way. `closed` says when it has ended."""
         return key in self._steps
 
+    async def save(self, key: str) -> None:
+        """Save the work of a run that has ended. If its node has no room for that, the itinerary leaves it."""
+        if (itinerary := self._store.itineraries[key]).repository is None:
+            return
+        try:
+            await self._saved.after_run(self._worktree(itinerary), self._closing_limits(itinerary))
+        except DiskFull as error:
+            self._health.displace(key, str(error), DISK)
+
     def close(self, itinerary: Itinerary) -> bool:
         """Return whether the itinerary has no worktree left. If it has, `closed` says when to ask again."""
         key = itinerary.id
@@ -118,11 +144,10 @@ class Worktrees:
             if step.kind == "open" or despite_stop:
                 self._interrupt(key)
             return False
-        self._outcomes.pop(key, None)
-        self._work_dirs.pop(key, None)
+        self._forget(key)
         if itinerary.repository is None:
             return True
-        limits = Limits(max(self._timeout(itinerary), _LEAST_TIME_TO_CLOSE), despite_stop)
+        limits = self._closing_limits(itinerary, despite_stop=despite_stop)
         task = self._context.spawn(self._close(self._worktree(itinerary), limits))
         self._begin(key, _WorktreeStep("close despite the stop" if despite_stop else "close", task))
         return False
@@ -137,6 +162,27 @@ class Worktrees:
         for key, step in self._steps.items():
             if step.kind == "close despite the stop":
                 self._interrupt(key)
+
+    def _leave_node(self, key: str) -> None:
+        """Its next step is taken elsewhere, from the saved work. With no node, it is closed at home."""
+        self._forget(key)
+        if key in self._steps:
+            self._interrupt(key)
+
+    def _forget(self, key: str) -> None:
+        self._outcomes.pop(key, None)
+        self._work_dirs.pop(key, None)
+        self._saved.forget(key)
+
+    async def _move_if_node_failed(self, key: str, error: Exception) -> None:
+        """Return only if the fault is the work's own. Otherwise the step is cancelled as the itinerary moves."""
+        with suppress(NodeLost):
+            if isinstance(error, DiskFull):
+                self._health.displace(key, str(error), DISK)
+            elif not isinstance(error, NodeLost):
+                await self._health.displace_if_full(key, error)
+        if key in self._interrupted or self._health.is_moving(key):
+            await asyncio.Event().wait()
 
     def _begin(self, key: str, step: _WorktreeStep) -> None:
         self._steps[key] = step
@@ -164,12 +210,14 @@ class Worktrees:
                 await self._catch_up(self._store.itineraries[key], limits)
                 worktree = self._worktree(self._store.itineraries[key])
                 await self._setup.run(pipeline, worktree, opened, limits)
-                warnings = await self._workspaces.shortcomings(opened.path)
+                warnings = await self._nodes.of(key).workspaces.shortcomings(opened.path)
                 self._change(key, set_up=True, warnings=tuple(map(self._context.secrets.blank, warnings)))
             worktree = self._worktree(self._store.itineraries[key])
+            await self._saved.before_run(worktree, limits)
             await late_changes.before_run(self._context, worktree, agent.name, limits)
             self._work_dirs.setdefault(key, {})[str(agent.work_dir)] = opened.work_dir
         except Exception as error:
+            await self._move_if_node_failed(key, error)
             outcome = Refusal("workspace_failed", f"its worktree could not be made: {_explain(error)}")
         self._outcomes.setdefault(key, {})[str(agent.work_dir)] = outcome
 
@@ -182,15 +230,16 @@ class Worktrees:
                 await remote_targets.require_dependencies(self._context, task, limits)
             await self._forget_lost_work(itinerary, limits)
             source, revisions = self._origins(itinerary)
-            start = await self._workspaces.starting_point(str(agent.work_dir), source, revisions, limits)
+            workspaces = self._nodes.of(source.id if source else key).workspaces
+            start = await workspaces.starting_point(str(agent.work_dir), source, revisions, limits)
             # Stored first, so that a crash leaves nothing on disk that the next engine does not know of.
             itinerary = self._change(key, repository=start.repository, base=start.commit)
         worktree = self._worktree(itinerary)
-        opened = await self._workspaces.open(worktree, str(agent.work_dir), limits)
+        opened = await self._nodes.of(key).workspaces.open(worktree, str(agent.work_dir), limits)
         if opened.is_new:
             with self._store.transaction():
                 self._change(key, branch=worktree.branch, set_up=False)
-                self._inherit_labels(itinerary)
+                inherit_source_labels(self._context, itinerary)
                 inherit_merged_labels(self._context, itinerary)
                 self._store.events.add(
                     events.WorktreeAdded(itinerary=key, branch=worktree.branch, path=opened.path)
@@ -231,7 +280,7 @@ class Worktrees:
             and not itinerary.runs
             and self._merges(itinerary)
         ):
-            repositories, target = self._context.node.repositories, task.target_ref
+            repositories, target = self._nodes.of(itinerary).repositories, task.target_ref
             worktree = self._worktree(itinerary)
             if conflicts := await remote_targets.merge_pushed(self._context, task, worktree, limits):
                 self._change(itinerary.id, conflicts=conflicts)
@@ -258,8 +307,9 @@ class Worktrees:
         await self._services.leave_worktree(worktree.id)
         try:
             await late_changes.before_closing(self._context, worktree, limits)
-            closed = await self._workspaces.close(worktree, limits)
+            closed = await self._nodes.of(worktree.id).workspaces.close(worktree, limits)
         except Exception as error:
+            await self._move_if_node_failed(worktree.id, error)
             fault = f"its worktree {self._folder(worktree.id)} could not be closed: {_explain(error)}"
             closed = ClosedWorktree(worktree.was_opened, fault)
         branch = worktree.branch if closed.has_branch else None
@@ -304,20 +354,6 @@ class Worktrees:
                 self._tasks.note_work(task.id, branch, work)
             self._store.events.add(events.WorktreeClosed(itinerary=key, branch=branch, fault=fault))
 
-    def _inherit_labels(self, itinerary: Itinerary) -> None:
-        """A file is no less private for having come by way of a branch."""
-        source = self._store.itineraries.get(itinerary.source or "")
-        # An attempt that ended before its worktree was made has not taken the labels over.
-        while source is not None and not source.runs and source.source is not None:
-            source = self._store.itineraries.get(source.source)
-        if earlier := (source.id if source else itinerary.source):
-            old, new = self._folder(earlier), self._folder(itinerary.id)
-            for file in tuple(self._store.files.live.values()):
-                if within(file.id, old):
-                    self._store.files.put(
-                        replace(file, id=new + file.id.removeprefix(old), itinerary=itinerary.id)
-                    )
-
     def _change(self, key: str, **changes: Any) -> Itinerary:
         with self._store.transaction():
             return self._store.itineraries.put(replace(self._store.itineraries[key], **changes))
@@ -335,6 +371,9 @@ class Worktrees:
     def _timeout(self, itinerary: Itinerary) -> float:
         pipeline = self._pipeline(itinerary)
         return (pipeline and pipeline.timeout) or self._context.factory.timeout
+
+    def _closing_limits(self, itinerary: Itinerary, *, despite_stop: bool = False) -> Limits:
+        return Limits(max(self._timeout(itinerary), _LEAST_TIME_TO_CLOSE), despite_stop)
 
     def _folder(self, key: str) -> str:
         return f"{self._context.home.worktrees}/{key}"
@@ -356,7 +395,7 @@ class Worktrees:
 
 
 def _explain(error: Exception) -> str:
-    if isinstance(error, WorkspaceError | StoreError):
+    if isinstance(error, WorkspaceError | StoreError | NodeLost):
         return str(error)
     log.error("a worktree step failed unexpectedly", exc_info=error)
     return f"{type(error).__name__}: {error}"

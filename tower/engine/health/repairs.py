@@ -48,7 +48,7 @@ class Repairs:
         limits = Limits(max(context.factory.timeout, _LEAST_TIME))
         has_work, fault = False, None
         try:
-            has_work = await context.nodes.named(name).workspaces.set_aside(  # type: ignore[attr-defined]
+            has_work = await context.nodes.named(name).workspaces.set_aside(
                 worktree, leftover.side_branch, limits
             )
         except NodeLost:

@@ -12,6 +12,7 @@ from tower.engine.core.live_runs import LiveRun, LiveRuns
 from tower.engine.flights.dispatcher import Dispatcher
 from tower.engine.flights.itineraries import Itineraries
 from tower.engine.flights.joins import Joins
+from tower.engine.flights.worktrees import Worktrees
 from tower.engine.gate.file_labels import FileLabels
 from tower.engine.health.node_health import NodeHealth
 from tower.engine.runs.observer import RunObserver
@@ -52,6 +53,7 @@ class Completion:
         file_labels: FileLabels,
         messages: Messages,
         node_health: NodeHealth,
+        worktrees: Worktrees,
     ) -> None:
         self._context = context
         self._store = context.store
@@ -63,6 +65,7 @@ class Completion:
         self._file_labels = file_labels
         self._messages = messages
         self._node_health = node_health
+        self._worktrees = worktrees
 
     async def complete(self, live: LiveRun, exit: Exit, observer: RunObserver) -> None:
         """If any step raises, the run fails and its flights are dropped, since its files may lack labels."""
@@ -84,6 +87,8 @@ class Completion:
         if not self._node_health.is_moving(key) and self._file_labels.needs_survey(live):
             # What it left in files is labelled before any flight of its can start and read them.
             await self._file_labels.survey(live)
+        if not self._node_health.is_moving(key):
+            await self._worktrees.save(key)
 
     async def abandon(self, run: Run, why: str) -> None:
         """Fail a stored run that cannot be supervised, and kill whatever is left of it."""

@@ -3,7 +3,7 @@
 import asyncio
 import os
 from collections.abc import AsyncIterator, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from functools import partial
 
 from tower.engine.coordination.services import Services
@@ -12,6 +12,7 @@ from tower.engine.core.context import Context
 from tower.engine.core.run_scope import scope_at
 from tower.engine.gate.connections import UnattendedConnections
 from tower.engine.gate.grants import Grants
+from tower.engine.health.interruptions import Interrupted, while_up
 from tower.engine.runs.sandbox_exit import SandboxExit
 from tower.engine.runs.sandboxes import hide_from_git, proxy_port
 from tower.factory.model import Label
@@ -26,7 +27,6 @@ from tower.runners.placeholders import expand
 class PipelineCommands:
     def __init__(self, context: Context, grants: Grants, services: Services) -> None:
         self._context = context
-        self._commands = context.node.commands
         self._grants = grants
         self._services = services
 
@@ -45,36 +45,47 @@ class PipelineCommands:
         self, site: CommandSite, command: Sequence[str], limits: Limits, connections: UnattendedConnections
     ) -> CommandResult:
         context, pipeline = self._context, site.pipeline
-        if unset := [name for name in pipeline.env_from if name not in context.environment]:
-            raise LaunchError(f"it needs {listing(unset)} in the engine's environment; set it and restart")
+        node = context.nodes.named(site.node)
+        if pipeline.env_from and (unset := await node.launches.unset(pipeline.env_from)):
+            whose = "node" if site.node else "engine"
+            raise LaunchError(f"it needs {listing(unset)} in the {whose}'s environment; set it and restart")
         argv = expand(command, {"factory_dir": str(context.factory.folder), "name": pipeline.name})
         variables = Variables(pipeline.env_from, pipeline.env)
         original_dir = str(site.agent.work_dir) if site.repository else None
-        prepared = await self._commands.prepare(PipelineCommand(argv, variables, site.work_dir, original_dir))
+        prepared = await node.commands.prepare(PipelineCommand(argv, variables, site.work_dir, original_dir))
         async with AsyncExitStack() as stack:
-            stack.push_async_callback(self._commands.discard, prepared.name)
+            stack.push_async_callback(self._discard, site.node, prepared.name)
             if site.may_run_agents_code:
                 context.signals.checking(True)
                 stack.callback(context.signals.checking, False)
                 if site.agent.sandbox:
                     await stack.enter_async_context(self._sandbox(site, prepared, connections))
-            return await self._commands.run(prepared.name, limits)
+            return await node.commands.run(prepared.name, limits)
+
+    async def _discard(self, node: str | None, name: str) -> None:
+        """A silent node is not waited for, and does it when it next hears."""
+        context = self._context
+        discarding = context.spawn(context.nodes.named(node).commands.discard(name))
+        with suppress(Interrupted):
+            async with while_up(context, node):
+                await asyncio.wait([discarding])
 
     @asynccontextmanager
     async def _sandbox(
         self, site: CommandSite, prepared: PreparedCommand, connections: UnattendedConnections
     ) -> AsyncIterator[None]:
         context, agent = self._context, site.agent
-        mounts = await context.node.files.plan_mounts(self._mount_request(site, prepared))
+        node = context.nodes.named(site.node)
+        mounts = await node.files.plan_mounts(self._mount_request(site, prepared))
         if site.repository:
-            await hide_from_git(context, site.root, mounts.private)
+            await hide_from_git(context, node, site.root, mounts.private)
         terms = SandboxTerms((), proxy_port(agent.loopback_ports), agent.loopback_ports, mounts.hidden)
-        await self._commands.confine(
+        await node.commands.confine(
             prepared.name,
             SandboxSpec(terms, mounts.access, mounts.replaced, site.taint, mounts.sources),
         )
         services = partial(self._services.visible, agent)
-        exit = SandboxExit(context, context.node, services, prepared.name, terms, lambda: connections)
+        exit = SandboxExit(context, node, services, prepared.name, terms, lambda: connections)
         serving = context.spawn(exit.serve())
         try:
             yield

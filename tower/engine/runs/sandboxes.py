@@ -55,7 +55,8 @@ class Sandboxes:
         models = [endpoint for url in prepared.needs.models if (endpoint := _endpoint(url))]
         ports = _fixed_ports(await api_port(context, context.nodes.of(run.record)), run, models)
         mounts = await context.nodes.of(run.record).files.plan_mounts(self._mount_request(run, prepared))
-        await hide_from_git(context, f"{context.home.worktrees}/{run.record.itinerary}", mounts.private)
+        worktree = f"{context.home.worktrees}/{run.record.itinerary}"
+        await hide_from_git(context, context.nodes.at(worktree), worktree, mounts.private)
         terms = SandboxTerms(models, proxy_port(ports), sorted(ports), mounts.hidden)
         self._stop_serving(run.id)
         label = run.record.taint.join(Taint(context.factory.taint.workspace))
@@ -114,13 +115,11 @@ def proxy_port(taken: Container[int]) -> int:
     return next(port for port in count(_FIRST_PROXY_PORT) if port not in taken)
 
 
-async def hide_from_git(context: Context, worktree: str, hidden: Sequence[str]) -> None:
+async def hide_from_git(context: Context, node: Node, worktree: str, hidden: Sequence[str]) -> None:
     """Tell git not to look at hidden tracked files, on which it would fail. Only for Tower's own worktrees."""
     if paths := [path for path in hidden if within(path, worktree)]:
         with suppress(WorkspaceError):
-            await context.nodes.at(worktree).workspaces.assume_unchanged(
-                worktree, paths, Limits(context.factory.timeout)
-            )
+            await node.workspaces.assume_unchanged(worktree, paths, Limits(context.factory.timeout))
 
 
 def _endpoint(url: str) -> tuple[str, int] | None:

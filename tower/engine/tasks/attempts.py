@@ -198,7 +198,9 @@ class Attempts:
         await self._context.released.wait()
         commit = (task.tip or attempt.base) if attempt.base else None
         if task.repository and commit:
-            found = await self._verifier.verify(pipeline, task.repository, commit, task.taint)
+            found = await self._verifier.verify(
+                pipeline, task.repository, commit, task.taint, prefer=attempt.node
+            )
         else:
             found = await self._verifier.verify_in_place(pipeline, task.taint)
         await self._failing_targets.note_check(task, pipeline, found.result)

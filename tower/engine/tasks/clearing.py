@@ -5,7 +5,9 @@ from functools import partial
 from typing import Any
 
 from tower.engine.core.context import Context, Signal, log
+from tower.engine.health.placed_checks import delete_checkouts
 from tower.engine.tasks.transitions import Transitions
+from tower.node.cluster import NodeState
 from tower.node.jobs import Limits
 from tower.node.workspaces.interface import WorkspaceError
 from tower.rules.tasks.records import Task, TaskState, dropped_ref
@@ -40,7 +42,8 @@ class Clearing:
         is_awaited = any(map(self._by_state.count, (TaskState.REVIEW, TaskState.MERGING)))
         if self._may_have_checkouts and not is_awaited:
             self._may_have_checkouts = False
-            self._take(self._context.node.repositories.delete_checkouts(_LIMITS))
+            for node in self._context.nodes.all(NodeState.UP):
+                self._take(delete_checkouts(self._context, node))
 
     def _take(self, step: Coroutine[Any, Any, None]) -> None:
         self._steps += 1

@@ -2,7 +2,7 @@
 
 import shlex
 from collections.abc import AsyncIterator, Sequence
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from dataclasses import dataclass, replace
 
 from tower import durations
@@ -11,10 +11,14 @@ from tower.engine.core.context import Context
 from tower.engine.core.executions import cause_of
 from tower.engine.core.run_scope import scope_at
 from tower.engine.gate.file_labels import FileLabels
+from tower.engine.health.interruptions import Interrupted, while_up
+from tower.engine.health.node_health import NodeHealth
+from tower.engine.health.placed_checks import PlacedCheck
 from tower.engine.runs.pipeline_commands import PipelineCommands
 from tower.factory.model import Agent, Pipeline
+from tower.node.cluster import NodeLost
 from tower.node.jobs import Limits
-from tower.node.workspaces.interface import WorkspaceError
+from tower.node.workspaces.interface import DiskFull, WorkspaceError
 from tower.rules.taint import Taint, within
 from tower.rules.tasks.records import CheckResult
 from tower.text import coloured, plain
@@ -22,6 +26,7 @@ from tower.text import coloured, plain
 MOST_OUTPUT = 8000
 """How many characters are kept of the end of a check's output."""
 _LEAST_TIME_FOR_GIT = 300.0
+_Place = AbstractAsyncContextManager[CommandSite]
 
 
 @dataclass(frozen=True)
@@ -47,27 +52,60 @@ class _LastCommand:
 class Verifier:
     """Calls may run side by side. Cancelling one ends its processes. A fault is a result, and is never raised."""
 
-    def __init__(self, context: Context, commands: PipelineCommands, file_labels: FileLabels) -> None:
+    def __init__(
+        self, context: Context, commands: PipelineCommands, file_labels: FileLabels, health: NodeHealth
+    ) -> None:
         self._context = context
-        self._node = context.node
         self._commands = commands
         self._file_labels = file_labels
+        self._health = health
 
-    async def verify(self, pipeline: Pipeline, repository: str, commit: str, taint: Taint) -> Verification:
-        """Check a commit, in a clean checkout of its own.
+    async def verify(
+        self, pipeline: Pipeline, repository: str, commit: str, taint: Taint, *, prefer: str | None = None
+    ) -> Verification:
+        """Check a commit, in a clean checkout of its own. If its node fails, it is repeated on another.
 
         Args:
             taint: the label of the work that the commit holds.
+            prefer: the node that has the commit already.
         """
-        return await self._check(pipeline, self._checkout(pipeline, repository, commit, taint), taint)
+        placed = PlacedCheck(self._context, self._health, pipeline, prefer)
+        while True:
+            node = await placed.place()
+            checkout = self._checkout(pipeline, repository, commit, taint, node)
+            if node is None:
+                return await self._check(pipeline, checkout, taint)
+            with suppress(Interrupted, NodeLost):
+                if found := await self._check_on(node, placed, pipeline, checkout, taint):
+                    return found
 
     async def verify_in_place(self, pipeline: Pipeline, taint: Taint) -> Verification:
         """Check the entry agent's folder as it is, for a pipeline that has no worktrees."""
         return await self._check(pipeline, self._own_folder(pipeline, taint), taint)
 
-    async def _check(
-        self, pipeline: Pipeline, place: AbstractAsyncContextManager[CommandSite], taint: Taint
-    ) -> Verification:
+    async def _check_on(
+        self, node: str, placed: PlacedCheck, pipeline: Pipeline, place: _Place, taint: Taint
+    ) -> Verification | None:
+        """Return `None` if the check is to be repeated."""
+        started_at = self._context.clock.now()
+        try:
+            async with while_up(self._context, node):
+                found = await self._check(pipeline, place, taint)
+                if found.result is CheckResult.PASSED:
+                    return found
+                if why := await self._context.nodes.named(node).launches.probe_disk():
+                    raise DiskFull(why)
+        except DiskFull as error:
+            if await placed.leaves_full(node, str(error)):
+                return None
+            found = self._verification(_not_started(pipeline, str(error)), taint, started_at)
+        if found.result is not CheckResult.NOT_STARTED:
+            return found
+        if placed.leaves_unable(node):
+            return None
+        return replace(found, output=f"On the node {node}: {found.output}")
+
+    async def _check(self, pipeline: Pipeline, place: _Place, taint: Taint) -> Verification:
         context = self._context
         started_at = context.clock.now()
         try:
@@ -76,13 +114,18 @@ class Verifier:
                 taint = site.taint
                 if last.result is not CheckResult.PASSED:
                     taint = await self._label(site, last.output)
-                    warnings = (
-                        await self._node.workspaces.shortcomings(site.root) if site.repository else []
-                    )
+                    workspaces = context.nodes.named(site.node).workspaces
+                    warnings = await workspaces.shortcomings(site.root) if site.repository else []
                     last = replace(last, output="\n".join((last.output, *warnings)))
+        except (NodeLost, DiskFull):
+            raise
         except Exception as error:
             cause = str(error) if isinstance(error, WorkspaceError) else cause_of(error, "a check")
-            last = _LastCommand(CheckResult.NOT_STARTED, next(iter(pipeline.verify), ()), cause)
+            last = _not_started(pipeline, cause)
+        return self._verification(last, taint, started_at)
+
+    def _verification(self, last: _LastCommand, taint: Taint, started_at: float) -> Verification:
+        context = self._context
         command, output = map(context.secrets.blank, (shlex.join(last.command), _legible(last.output)))
         taint = taint.then(f"`{command}` printed it")
         return Verification(
@@ -91,25 +134,27 @@ class Verifier:
 
     @asynccontextmanager
     async def _checkout(
-        self, pipeline: Pipeline, repository: str, commit: str, taint: Taint
+        self, pipeline: Pipeline, repository: str, commit: str, taint: Taint, name: str | None
     ) -> AsyncIterator[CommandSite]:
-        agent, repositories = self._entry(pipeline), self._node.repositories
+        agent, node = self._entry(pipeline), self._context.nodes.named(name)
         limits = Limits(max(self._setup_timeout(pipeline), _LEAST_TIME_FOR_GIT))
-        checkout = await repositories.borrow_checkout(repository, commit, str(agent.work_dir), limits)
+        checkout = await node.repositories.borrow_checkout(repository, commit, str(agent.work_dir), limits)
         try:
             if not within(checkout.work_dir, checkout.path):
                 raise WorkspaceError(f"{agent.name} no longer works in {repository}; restore its `work_dir`")
-            copied = await self._node.workspaces.copy_files(repository, checkout.path, pipeline.copy, limits)
+            copied = await node.workspaces.copy_files(repository, checkout.path, pipeline.copy, limits)
             taint = least_label(self._context.factory, agent, taint)
-            site = CommandSite(pipeline, agent, checkout.path, checkout.work_dir, repository, taint, copied)
+            site = CommandSite(
+                pipeline, agent, checkout.path, checkout.work_dir, repository, taint, copied, node=name
+            )
             yield replace(site, taint=await self._label(site)) if copied else site
         finally:
-            await repositories.return_checkout(checkout)
+            await node.repositories.return_checkout(checkout)
 
     @asynccontextmanager
     async def _own_folder(self, pipeline: Pipeline, taint: Taint) -> AsyncIterator[CommandSite]:
         agent = self._entry(pipeline)
-        where = await self._node.files.locate(str(agent.work_dir))
+        where = await self._context.node.files.locate(str(agent.work_dir))
         taint = least_label(self._context.factory, agent, taint)
         yield CommandSite(pipeline, agent, where.project, where.work_dir, None, taint)
 
@@ -142,8 +187,10 @@ class Verifier:
         """Add the labels of the copied files, and of any other file whose contents the output shows."""
         scope = scope_at(self._context, site)
         originals = [f"{site.repository}/{name}" for name in site.copied]
-        await self._file_labels.feed.flush(None)
-        return await self._node.files.inspect_check(scope, site.taint, originals, output)
+        await self._file_labels.feed.flush(site.node)
+        return await self._context.nodes.named(site.node).files.inspect_check(
+            scope, site.taint, originals, output
+        )
 
     def _entry(self, pipeline: Pipeline) -> Agent:
         if (agent := self._context.factory.agents.get(pipeline.entry)) is None:
@@ -152,6 +199,10 @@ class Verifier:
 
     def _setup_timeout(self, pipeline: Pipeline) -> float:
         return pipeline.timeout or self._context.factory.timeout
+
+
+def _not_started(pipeline: Pipeline, cause: str) -> _LastCommand:
+    return _LastCommand(CheckResult.NOT_STARTED, next(iter(pipeline.verify), ()), cause)
 
 
 def _judged(command: Sequence[str], ending: Ending, too_long: str) -> _LastCommand:

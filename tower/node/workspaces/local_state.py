@@ -46,6 +46,13 @@ async def renew_submodules(git: Git, checkout: str) -> None:
         await copy_submodules(git, checkout)
 
 
+async def declared_submodules(git: Git) -> list[str]:
+    if not await in_thread(os.path.isfile, f"{git.folder}/.gitmodules"):
+        return []
+    listed = await git.lookup("config", "-z", "--file=.gitmodules", "--get-regexp", r"^submodule\..*\.path$")
+    return [item.partition("\n")[2] for item in (listed or "").split("\0")[:-1]]
+
+
 def empty_submodules(folder: str) -> list[str]:
     """Describe each submodule that could not be copied and is still empty. Blocks."""
     try:
@@ -67,11 +74,9 @@ def forget(folder: str) -> None:
 async def _copy_submodules(git: Git, checkout: str) -> dict[str, str]:
     """Return git's words about each that is left empty, by its path."""
     causes: dict[str, str] = {}
-    if not await in_thread(os.path.isfile, f"{git.folder}/.gitmodules"):
+    if not (declared := await declared_submodules(git)):
         return causes
     git = replace(git, environment={**git.environment, **_NO_NETWORK})
-    listed = await git.lookup("config", "-z", "--file=.gitmodules", "--get-regexp", r"^submodule\..*\.path$")
-    declared = [item.partition("\n")[2] for item in (listed or "").split("\0")]
     if not (paths := await in_thread(_copyable, declared, checkout, git.folder)):
         return causes
     for line in (await git("ls-files", "-z", "--stage", "--", *paths)).split("\0")[:-1]:

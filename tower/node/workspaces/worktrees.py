@@ -137,12 +137,11 @@ class WorktreeFolders:
     async def set_aside(self, git: Git, worktree: Worktree, side_branch: str) -> bool:
         """Close a worktree onto another branch, which is kept only if something was uncommitted."""
         folder = self.folder(worktree.id)
-        head = await git.at(folder).tip("HEAD") if await in_thread(is_complete, folder) else None
-        aside = Worktree(
-            worktree.id, worktree.repository, side_branch, head or worktree.base, True, worktree.title
-        )
+        aside = Worktree(worktree.id, worktree.repository, side_branch, worktree.base, True, worktree.title)
+        if await in_thread(is_complete, folder):
+            aside = replace(aside, base=await git.at(folder)("rev-parse", "HEAD"))
         closed = await self.close(git, aside)
-        if closed.fault and await in_thread(is_complete, folder):
+        if await in_thread(is_complete, folder):
             raise WorkspaceError(closed.fault)
         return closed.has_branch
 
