@@ -144,7 +144,7 @@ class Engine:
             scents=self.scents,
             messages=self.messages,
         )
-        self._recovery = Recovery(context, live_runs, self._launcher, completion)
+        self._recovery = Recovery(context, live_runs, self._launcher, completion, self.services)
         self.node_watch = NodeWatch(context, live_runs, self.node_health, self._recovery.recover_node)
         self.headroom = Headroom(context)
         router = Router(
@@ -222,6 +222,7 @@ class Engine:
         )
         self.live_state = LiveState(self)
         self._upkeep = Upkeep(context)
+        self.node_health.leaving.connect(lambda key: context.spawn(self.services.leave_worktree(key)))
         Conflicts(context)
         PausedWork(context, self.transitions, self.runner_health)
         ParkedWork(context, self.transitions, self.parking, self.scheduler)

@@ -37,4 +37,4 @@ class _Member:
         return stream() if self._names in _STREAMS else request()
 
 
-_STREAMS = {("launches", "output"), ("network", "api_requests"), ("network", "exits")}
+_STREAMS = {("launches", "output"), ("network", "api_requests"), ("network", "exits"), ("network", "forward")}

@@ -223,6 +223,9 @@ class Tools:
             waiting.cancel()
             deadline.cancel()
         ready = not waiting.cancelled() and waiting.result()
+        if ready and service:
+            live = self._store.services[service.id]
+            return await engine.services.forwarded.refusal(run.record.node, live) or {"ready": True}
         if not ready:
             self._context.friction(FrictionSignal.WAIT_TIMEOUT, run.record)
         return {"ready": ready}
@@ -262,9 +265,13 @@ class Tools:
 
     async def services(self, caller: Caller, /) -> Result:
         """The templates that you may deploy, and the services that you may use."""
-        agent = caller.run.agent
-        visible = self._engine.services.visible(agent, caller.run.record.itinerary)
-        return {"templates": list(agent.deploy), "services": [rows.service(each) for each in visible]}
+        run, services = caller.run, self._engine.services
+        listed = []
+        for service in services.visible(run.agent, run.record.itinerary):
+            listed.append(row := rows.service(service))
+            if await services.forwarded.refusal(run.record.node, service):
+                row["address"] = None
+        return {"templates": list(run.agent.deploy), "services": listed}
 
     async def register(
         self, caller: Caller, /, template: Name, name: Name, operation: Operation = None

@@ -10,8 +10,9 @@ from uuid import uuid4
 
 from tower.cluster.channel import Channel, NodeRestarted
 from tower.node.cluster import NodeLost
-from tower.node.network.interface import PortTaken
 from tower.node.network.streams import BLOCK, Stream
+
+_RETRY_AFTER = 1.0
 
 
 def loopback_identity() -> str:
@@ -27,8 +28,12 @@ class ForwardedPorts:
     def __init__(self) -> None:
         self._connections: dict[str, Stream] = {}
 
-    async def connections(self, port: int, home: str) -> AsyncGenerator[str, None]:
-        """Listen for as long as this is read, and yield a key for each connection. `home` names its loopback."""
+    async def connections(self, port: int, home: str) -> AsyncGenerator[bool | str, None]:
+        """Listen for as long as this is read. Yields whether it has the port, and then a key for each connection.
+
+        Args:
+            home: the engine's `loopback_identity`. A node that shares its loopback has nothing to forward.
+        """
 
         def accept(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
             self._connections[key := uuid4().hex] = Stream(reader, writer)
@@ -37,15 +42,16 @@ class ForwardedPorts:
             accepted.put_nowait(key)
 
         if home == loopback_identity():
+            yield True
             await asyncio.Future()
+        while (listener := _listen(port)) is None:
+            yield False
+            await asyncio.sleep(_RETRY_AFTER)
         own: set[str] = set()
         accepted: asyncio.Queue[str] = asyncio.Queue()
-        try:
-            listener = socket.create_server(("127.0.0.1", port))
-        except OSError as error:
-            raise PortTaken(os.strerror(error.errno or 0)) from None
         server = await asyncio.start_server(accept, sock=listener)
         try:
+            yield True
             while True:
                 yield await accepted.get()
         finally:
@@ -72,7 +78,13 @@ class ForwardedPorts:
             connection.writer.close()
 
 
-async def forward(channel: Channel, port: int) -> None:
+def _listen(port: int) -> socket.socket | None:
+    with suppress(OSError):
+        return socket.create_server(("127.0.0.1", port))
+    return None
+
+
+async def forward(channel: Channel, port: int) -> AsyncGenerator[bool, None]:
     """The engine's end. It dials only the port that it named, whatever the node sends."""
     carrying: set[asyncio.Task[None]] = set()
     try:
@@ -80,9 +92,12 @@ async def forward(channel: Channel, port: int) -> None:
             connections = channel.stream("network.ports.connections", port, loopback_identity())
             with suppress(NodeRestarted):
                 async with aclosing(connections):
-                    async for key in connections:
-                        carrying.add(task := asyncio.create_task(_carry(channel, key, port)))
-                        task.add_done_callback(carrying.discard)
+                    async for news in connections:
+                        if isinstance(news, bool):
+                            yield news
+                        else:
+                            carrying.add(task := asyncio.create_task(_carry(channel, news, port)))
+                            task.add_done_callback(carrying.discard)
     finally:
         for task in carrying:
             task.cancel()

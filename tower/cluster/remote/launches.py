@@ -53,6 +53,8 @@ class RemoteLaunches(Forwarder):
 
     async def launch(self, spec: CommandSpec) -> None:
         await self._secrets.share(spec.variables.inherited)
+        if spec.server is not None:
+            await self._secrets.share_server(spec.server.declared)
         self._launches[spec.name] = _Launch(Started(spec.name, command=spec), may_have_started=True)
         while True:
             try:

@@ -50,8 +50,8 @@ class RemoteNetwork:
     async def accepts(self, port: int) -> bool:
         return bool(await repeated(self._channel, "network.own.accepts", port))
 
-    async def forward(self, port: int) -> None:
-        await forwarding.forward(self._channel, port)
+    def forward(self, port: int) -> AsyncGenerator[bool, None]:
+        return forwarding.forward(self._channel, port)
 
     def _forget_port(self) -> None:
         self._api_port = None

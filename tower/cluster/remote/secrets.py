@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Sequence
 
 from tower.cluster.channel import Channel
 from tower.cluster.remote.forwarding import repeated
+from tower.factory.servers import McpServer
 from tower.node.fingerprints import Fingerprint
 
 
@@ -12,6 +13,7 @@ class RemoteSecrets:
         self._channel = channel
         self._expect = expect
         self._names: set[str] = set()
+        self._servers: list[McpServer] = []
         self._answered: frozenset[str] | None = None
         """The names for which the node's present process has given its fingerprints."""
 
@@ -23,7 +25,13 @@ class RemoteSecrets:
             self._expect(await repeated(self._channel, "secrets.learn", asked))
             self._answered = asked
 
+    async def share_server(self, server: McpServer) -> None:
+        """The same, for the variables in a stdio server's settings."""
+        if server not in self._servers:
+            self._servers.append(server)
+        self._expect(await repeated(self._channel, "secrets.learn", (), [server]))
+
     def restore(self) -> None:
         self._answered = None
-        if self._names:
-            self._channel.notify("secrets.learn", frozenset(self._names))
+        if self._names or self._servers:
+            self._channel.notify("secrets.learn", frozenset(self._names), tuple(self._servers))

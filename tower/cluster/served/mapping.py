@@ -11,9 +11,10 @@ from typing import Any, TypeVar
 
 from tower.cluster.paths import Paths
 from tower.factory.model import Agent, Pipeline, Runner, Tuning
+from tower.factory.servers import McpServer
 from tower.node.commands.interface import PipelineCommand
 from tower.node.files.interface import Facts, Location, MountPlan, MountRequest, RunScope, ShellUse
-from tower.node.launches.interface import CommandSpec, RunSpec, SessionSpec
+from tower.node.launches.interface import CommandSpec, RunSpec, ServerSpec, SessionSpec
 from tower.node.terminals.interface import ScreenSpec
 from tower.rules.briefing import Assignment, Briefing, Continuation
 from tower.rules.damage.ownership import Footprint, Ownership
@@ -32,9 +33,10 @@ _INWARD: Table = {
     Agent: {"work_dir": _PLACE, "writable": _PATH},
     Assignment: {"pipeline": None},
     Briefing: {"agent": None, "run": None, "assignment": None, "continuation": None},
-    CommandSpec: {"argv": _WORD, "work_dir": _PATH},
+    CommandSpec: {"argv": _WORD, "work_dir": _PATH, "server": None},
     Continuation: {"moved_from": _PLACE},
     Location: {"work_dir": _PLACE, "project": _PLACE},
+    McpServer: {"command": _WORD, "cwd": _PATH},
     MountRequest: {
         "scope": None,
         "project": _PLACE,
@@ -60,6 +62,7 @@ _INWARD: Table = {
         **dict.fromkeys(("session", "briefing", "tuning")),
     },
     ScreenSpec: {"run": None, "runner": None, "tuning": None, "factory_dir": _PLACE, "checkout": _PLACE},
+    ServerSpec: {"declared": None, "factory_dir": _PLACE},
     SessionSpec: {"runner": None},
     ShellUse: {"scope": None},
     Tuning: {"args": _WORD},

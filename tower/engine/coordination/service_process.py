@@ -2,9 +2,8 @@
 
 import asyncio
 import os
-import socket
 from collections.abc import Callable
-from contextlib import suppress
+from dataclasses import replace
 from typing import Protocol
 
 from tower.durations import brief
@@ -14,6 +13,7 @@ from tower.engine.core.transcripts import Transcript
 from tower.factory.service_template import Template
 from tower.node.launches.interface import Adopted, CommandSpec, LaunchError, Output, SandboxTerms, Variables
 from tower.rules.records import Service, ServiceState
+from tower.rules.refusal import listing
 from tower.rules.taint import relative, within
 from tower.runners.placeholders import expand
 from tower.timers import Countdown
@@ -37,18 +37,25 @@ class ServiceProcess:
         template: Template,
         adopted: Adopted | None,
         *,
+        is_inherited: bool,
         confiner: Confiner,
         on_listening: Callable[[], None],
         on_exit: Callable[[str], None],
     ) -> None:
-        """Start the process, unless it was `adopted`. `on_exit` is called once, whatever fails."""
+        """Start the process, unless it was `adopted`. `on_exit` is called once, whatever fails.
+
+        Args:
+            is_inherited: the last engine left it on another node, and it is adopted once that answers.
+        """
+        self.adoption_over = asyncio.Event()
         self._context = context
+        self._node = context.nodes.named(service.node)
         self._service = service
         self._template = template
         self._on_listening = on_listening
         self._on_exit = on_exit
         self._transcript = Transcript(context, service.id)
-        self._execution = Execution(context, service.launch, self._transcript)
+        self._execution = Execution(context, service.launch, self._transcript, service.node)
         self._confiner = confiner
         self._serving: asyncio.Task[None] | None = None
         self._wanted = True
@@ -58,23 +65,26 @@ class ServiceProcess:
         if service.state is ServiceState.ASLEEP:
             self._deadline = context.timers.after(template.ready_timeout, self._give_up)
         if adopted is not None:
-            self._execution.resume(adopted)
-            self._serve(adopted.sandbox)
-            self._watch_port()
+            self._resume(adopted)
+        if not is_inherited:
+            self.adoption_over.set()
         self._task = context.spawn(self._supervise())
 
     def is_wanted(self) -> bool:
         return self._wanted
 
     async def start(self) -> None:
-        context, service, template = self._context, self._service, self._template
+        context, template = self._context, self._template
+        if unset := await self._node.launches.unset(template.env_from):
+            raise LaunchError(f"it needs {listing(unset)} in its node's environment")
+        service = await self._with_free_port()
         values = {"factory_dir": str(context.factory.folder), "name": service.name, "port": str(service.port)}
         literal = {
             **template.env,
             "TOWER_SERVICE": service.id,
             "TOWER_SUBJECT": service.subject,
             "PORT": str(service.port),
-            "TOWER_MCP_URL": f"{context.api_url}/mcp",
+            "TOWER_MCP_URL": f"{await self._node.network.api_url(context.api_url)}/mcp",
             "TOWER_TOKEN": context.tokens.of(service.launch),
         }
         variables = Variables(tuple(template.env_from), literal)
@@ -83,9 +93,9 @@ class ServiceProcess:
         if template.sandbox:
             self._serve(None)
             self._serve(await self._confiner.confine(service, template, spec))
-            await context.node.launches.start(spec.name)
+            await self._node.launches.start(spec.name)
         else:
-            await context.node.launches.launch(spec)
+            await self._node.launches.launch(spec)
         self._postponed_for = None
         self._watch_port()
 
@@ -116,6 +126,30 @@ class ServiceProcess:
         self._serve(None)
         self._transcript.close()
 
+    def _resume(self, adopted: Adopted) -> None:
+        self._execution.resume(adopted)
+        self._serve(adopted.sandbox)
+        self._watch_port()
+
+    async def _adopt(self) -> None:
+        try:
+            if adopted := await self._node.launches.adopt(self._service.launch):
+                self._resume(adopted)
+                if not self._wanted:
+                    self.end(at_once=True)
+            elif self._service.state is not ServiceState.ASLEEP:
+                self._wanted = False
+        finally:
+            self.adoption_over.set()
+
+    async def _with_free_port(self) -> Service:
+        """Return the service, with another port if the one that the engine chose is taken on its node."""
+        store = self._context.store
+        if (port := await self._node.network.free_port(self._service.port or 0)) != self._service.port:
+            with store.transaction():
+                self._service = store.services.put(replace(store.services[self._service.id], port=port))
+        return self._service
+
     def _serve(self, terms: SandboxTerms | None) -> None:
         """Serve this sandbox's connections, in place of any earlier one's."""
         if self._serving is not None:
@@ -135,9 +169,11 @@ class ServiceProcess:
 
     async def _supervise(self) -> None:
         try:
+            if not self.adoption_over.is_set():
+                await self._adopt()
             exit = await self._execution.run(self)
             how = "its process was lost" if exit.code is None else f"it exited with code {exit.code}"
-            said = await self._context.node.launches.last_lines(self._service.launch) or self._postponed_for
+            said = await self._node.launches.last_lines(self._service.launch) or self._postponed_for
             why = (self._fault or exit.error or how) + (f": {said}" if said else "")
         except Exception as error:
             why = f"Tower could not follow its output: {cause_of(error, self._service.id)}"
@@ -155,19 +191,10 @@ class ServiceProcess:
         """A probe that fails is repeated, until the deadline ends the process."""
         while self._deadline is not None:
             await self._context.released.wait()
-            if await _accepts(self._service.port or 0) and self._deadline is not None:
+            if await self._node.network.accepts(self._service.port or 0) and self._deadline is not None:
                 self._on_listening()
             await asyncio.sleep(_PROBE_EVERY)
 
     def _give_up(self) -> None:
         self._fault = f"it was not ready within {brief(self._template.ready_timeout)}"
         self.end(at_once=True)
-
-
-async def _accepts(port: int) -> bool:
-    with suppress(OSError), socket.socket() as probe:
-        probe.setblocking(False)
-        async with asyncio.timeout(1.0):
-            await asyncio.get_running_loop().sock_connect(probe, ("127.0.0.1", port))
-        return True
-    return False

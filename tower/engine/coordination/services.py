@@ -1,17 +1,18 @@
 """Registers services and moves them through `rules/lifecycle.py`, which starts and ends their processes."""
 
 import asyncio
-import socket
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 
+from tower.engine.coordination.service_ports import ServicePorts
 from tower.engine.coordination.service_process import Confiner, ServiceProcess
 from tower.engine.core.context import Context
 from tower.engine.core.executions import cause_of
 from tower.factory.model import Agent
 from tower.factory.service_template import Template
 from tower.node.launches.interface import Adopted
+from tower.node.network.local import free_port
 from tower.protocol import events
 from tower.rules import lifecycle
 from tower.rules.lifecycle import Move
@@ -26,14 +27,16 @@ class Services:
     """Where a verb takes an agent, `None` is the operator. An `itinerary` is that of the agent's run."""
 
     def __init__(self, context: Context, confiner: Confiner) -> None:
+        self.forwarded = ServicePorts(context)
         self._confiner = confiner
         self._context = context
         self._store = context.store
         self._processes: dict[str, ServiceProcess] = {}
 
-    def ports(self, agent: Agent, itinerary: str | None = None) -> list[int]:
-        """Those of the running services that an agent may call."""
-        return [each.port for each in self.visible(agent, itinerary) if each.running and each.port]
+    def ports(self, agent: Agent, node: str | None, itinerary: str | None = None) -> list[int]:
+        """Those of the running services that an agent may call, and can reach from a node."""
+        running = (each for each in self.visible(agent, itinerary) if each.running)
+        return [each.port for each in running if each.port and self.forwarded.reaches(node, each)]
 
     def visible(self, agent: Agent | None, itinerary: str | None = None) -> list[Service]:
         return [
@@ -91,11 +94,13 @@ class Services:
             return refusal
         if lifecycle.serves_another(service, itinerary):
             return Refusal("not_now", f"{service.name} serves another worktree; register one of your own")
+        note = None
         if move is Move.START:
+            service = self._placed(service, itinerary)
             if refusal := self._may_start(service):
                 return refusal
-            service = self._placed(service, itinerary)
-        return self._move(service, move, agent.name if agent else OPERATOR)
+            note = service.node and f"on the node {service.node}"
+        return self._move(service, move, agent.name if agent else OPERATOR, note)
 
     def ready(self, service: Service) -> Service | Refusal:
         return (
@@ -134,9 +139,11 @@ class Services:
             await self.until(service.id, lambda now: not now.running or now.state not in _STOPPED)
 
     async def find(self) -> Mapping[str, Adopted | str | None]:
-        """Adopt the last engine's processes. Text says why one could not be, and `None` that it never started."""
+        """Adopt the processes at home. Text says why one could not be, and `None` that it never started."""
         found: dict[str, Adopted | str | None] = {}
-        for service in [each for each in self._store.services.live.values() if each.running]:
+        for service in [
+            each for each in self._store.services.live.values() if each.running and not each.node
+        ]:
             try:
                 found[service.id] = await self._context.node.launches.adopt(service.launch)
             except Exception as error:
@@ -152,6 +159,16 @@ class Services:
                     self._end(service)
             else:
                 self._exited(key, adopted or "its process was lost")
+        for service in [each for each in self._store.services.live.values() if each.running and each.node]:
+            self._launch(service, is_inherited=True)
+            if service.state in _STOPPED:
+                self._end(service)
+
+    async def until_adopted(self, node: str) -> None:
+        """Wait until the processes that the last engine left on a node have been adopted, or found to be gone."""
+        for key, process in tuple(self._processes.items()):
+            if self._store.services[key].node == node:
+                await process.adoption_over.wait()
 
     def close(self) -> None:
         for process in self._processes.values():
@@ -164,7 +181,8 @@ class Services:
             return GROUND_STOP
         if template is None:
             return Refusal("no_such_template", f"the factory no longer has the template {service.template}")
-        if unset := [name for name in template.env_from if name not in context.environment]:
+        unset = [name for name in template.env_from if name not in context.environment]
+        if unset and service.node is None:
             return Refusal(
                 "missing_env", f"{template.name} needs {listing(unset)} in the engine's environment"
             )
@@ -174,8 +192,8 @@ class Services:
         """Return a service with the worktree in which it is to start. The operator restarts it where it was."""
         caller = self._store.itineraries.get(itinerary or service.itinerary or "")
         if caller and caller.repository and self._template(service).serves_caller:
-            return replace(service, itinerary=caller.id)
-        return replace(service, itinerary=None)
+            return replace(service, itinerary=caller.id, node=caller.node)
+        return replace(service, itinerary=None, node=None)
 
     def _move(self, service: Service, move: Move, by: str, note: str | None = None) -> Service | Refusal:
         moved = lifecycle.moved(service, move, by=by, at=self._context.clock.now(), note=note)
@@ -189,7 +207,7 @@ class Services:
         }
         with self._store.transaction():
             moved = self._store.services.put(
-                replace(moved, port=_free_port()) if move is Move.START else moved
+                replace(moved, port=free_port()) if move is Move.START else moved
             )
             self._store.events.add(
                 events.ServiceMoved(service=moved.id, move=move, state=moved.state, by=by, note=note)
@@ -198,7 +216,9 @@ class Services:
                 self._store.after_commit(partial(effects[move], moved))
         return moved
 
-    def _launch(self, service: Service, adopted: Adopted | None = None) -> None:
+    def _launch(
+        self, service: Service, adopted: Adopted | None = None, *, is_inherited: bool = False
+    ) -> None:
         def listening() -> None:
             self._context.attempt(lambda: self._move(self._store.services[service.id], Move.READY, TOWER))
 
@@ -207,6 +227,7 @@ class Services:
             service,
             self._template(service),
             adopted,
+            is_inherited=is_inherited,
             confiner=self._confiner,
             on_listening=listening,
             on_exit=partial(self._exited, service.id),
@@ -227,7 +248,7 @@ class Services:
             service = self._store.services[key]
             self._move(service, Move.EXIT, TOWER, None if service.state in _STOPPED else why)
             self._processes.pop(key, None)
-            context.spawn(context.node.launches.discard(service.launch), finish=True)
+            context.spawn(context.nodes.named(service.node).launches.discard(service.launch), finish=True)
 
         context.insist(record)
 
@@ -237,9 +258,3 @@ class Services:
         return factory.templates.get(service.template) or Template(
             service.template, ("false",), "", factory.folder
         )
-
-
-def _free_port() -> int:
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return int(probe.getsockname()[1])

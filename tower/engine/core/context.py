@@ -66,6 +66,8 @@ class Signals:
     factory_changed: Signal[()] = field(default_factory=Signal[()])
     nodes_changed: Signal[()] = field(default_factory=Signal[()])
     """The cluster has been opened or closed, or its status has changed."""
+    service_ports_changed: Signal[()] = field(default_factory=Signal[()])
+    """A service has changed, or so have the nodes from which it can be reached."""
     operator_needed: Signal[str] = field(default_factory=Signal)
     operator_needed_for: Signal[str, str] = field(default_factory=Signal)
     """An itinerary, so that its task can be named, and what it needs."""

@@ -107,7 +107,9 @@ class RunLabels:
     def _with_ports(self, scope: RunScope, run: LiveRun, call: Call) -> RunScope:
         if scope.sandboxed or not _NAMES_LOOPBACK.search(call.command):
             return scope
-        return replace(scope, service_ports=frozenset(self._services.ports(run.agent, scope.itinerary)))
+        return replace(
+            scope, service_ports=frozenset(self._services.ports(run.agent, run.record.node, scope.itinerary))
+        )
 
     def _scope(self, run: LiveRun) -> RunScope:
         context, (factory, scope) = self._context, self._scopes.get(run, (None, None))

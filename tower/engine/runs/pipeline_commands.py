@@ -84,7 +84,7 @@ class PipelineCommands:
             prepared.name,
             SandboxSpec(terms, mounts.access, mounts.replaced, site.taint, mounts.sources),
         )
-        services = partial(self._services.visible, agent)
+        services = partial(self._services.ports, agent, site.node)
         exit = SandboxExit(context, node, services, prepared.name, terms, lambda: connections)
         serving = context.spawn(exit.serve())
         try:

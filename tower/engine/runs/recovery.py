@@ -8,6 +8,7 @@ import asyncio
 from collections.abc import Mapping
 from functools import partial
 
+from tower.engine.coordination.services import Services
 from tower.engine.core.context import Context
 from tower.engine.core.executions import cause_of
 from tower.engine.core.live_runs import LiveRun, LiveRuns
@@ -25,12 +26,18 @@ Finding = Adopted | Exception | None
 
 class Recovery:
     def __init__(
-        self, context: Context, live_runs: LiveRuns, launcher: Launcher, completion: Completion
+        self,
+        context: Context,
+        live_runs: LiveRuns,
+        launcher: Launcher,
+        completion: Completion,
+        services: Services,
     ) -> None:
         self._context = context
         self._live_runs = live_runs
         self._launcher = launcher
         self._completion = completion
+        self._services = services
         self._adoptions: dict[str, list[asyncio.Task[None]]] = {}
         """By node."""
 
@@ -67,6 +74,7 @@ class Recovery:
         context, remote = self._context, self._context.nodes.named(node)
         if adoptions := self._adoptions.pop(node, None):
             await asyncio.wait(adoptions)
+        await self._services.until_adopted(node)
         names = await remote.launches.names()
         await asyncio.gather(
             *(self._remove(node, it) for it in (names if was_lost else self._unowned(names)))

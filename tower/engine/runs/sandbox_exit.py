@@ -1,16 +1,16 @@
 """Judges the connections out of one sandbox, which its node carries."""
 
 import asyncio
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection
 from contextlib import aclosing
 
 from tower.engine.core.context import Context
 from tower.engine.gate.connections import Admission
+from tower.node.cluster import NodeLost
 from tower.node.interface import Node
 from tower.node.launches.interface import SandboxTerms
 from tower.node.network.interface import Attempt, Closed, Opened
 from tower.rules.calls import Verdict
-from tower.rules.records import Service
 
 
 class SandboxExit:
@@ -18,26 +18,26 @@ class SandboxExit:
         self,
         context: Context,
         node: Node,
-        services: Callable[[], Iterable[Service]],
+        service_ports: Callable[[], Collection[int]],
         name: str,
         terms: SandboxTerms,
         admission: Callable[[], Admission],
     ) -> None:
-        """`services` lists those that it may call, and `name` is the node's for the launch or command.
+        """`service_ports` lists those of the services that it may call. `name` is the launch's or command's.
 
         `admission` is called for each connection that needs judging.
         """
         self._context = context
         self._network = node.network
-        self._services = services
+        self._service_ports = service_ports
         self._name = name
         self._terms = terms
         self._admission = admission
         self._judging: dict[str, asyncio.Task[None]] = {}
 
     async def serve(self) -> None:
-        listeners = self._context.store.services.listeners
-        listeners.append(self._open_ports)
+        """Serve until cancelled, or until the node is lost."""
+        disconnect = self._context.signals.service_ports_changed.connect(self._open_ports)
         try:
             async with (
                 asyncio.TaskGroup() as group,
@@ -54,9 +54,10 @@ class SandboxExit:
                         case Closed(key):
                             self._judging.pop(key).cancel()
         except ExceptionGroup as failures:
-            raise failures.exceptions[0] from None
+            if not isinstance(cause := failures.exceptions[0], NodeLost):
+                raise cause from None
         finally:
-            listeners.remove(self._open_ports)
+            disconnect()
 
     async def _govern(self, attempt: Attempt) -> None:
         def decide(verdict: Verdict | None) -> None:
@@ -64,6 +65,5 @@ class SandboxExit:
 
         await self._admission().govern(attempt.call, decide)
 
-    def _open_ports(self, _changed: str = "") -> None:
-        ports = [each.port for each in self._services() if each.running and each.port]
-        self._context.at_once(self._network.open_ports(self._name, ports))
+    def _open_ports(self) -> None:
+        self._context.at_once(self._network.open_ports(self._name, self._service_ports()))

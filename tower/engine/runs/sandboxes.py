@@ -71,7 +71,7 @@ class Sandboxes:
         async def serve() -> None:
             with self._live_runs.failing(run, "serve its sandbox's connections"):
                 admission = partial(Connection, self._context, self._gate, run)
-                services = partial(self._services.visible, run.agent)
+                services = partial(self._services.ports, run.agent, run.record.node)
                 node = self._context.nodes.of(run.record)
                 await SandboxExit(self._context, node, services, run.id, terms, admission).serve()
 

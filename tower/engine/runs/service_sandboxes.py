@@ -8,7 +8,7 @@ from tower.engine.core.run_scope import scope_of_service
 from tower.engine.gate.connections import UnattendedConnections
 from tower.engine.gate.grants import Grants
 from tower.engine.runs.sandbox_exit import SandboxExit
-from tower.engine.runs.sandboxes import proxy_port
+from tower.engine.runs.sandboxes import api_port, proxy_port
 from tower.factory.service_template import Template
 from tower.node.files.interface import MountRequest
 from tower.node.launches.interface import CommandSpec, Inlet, LaunchError, SandboxSpec, SandboxTerms
@@ -24,11 +24,12 @@ class ServiceSandboxes:
         self._grants = grants
 
     async def confine(self, service: Service, template: Template, spec: CommandSpec) -> SandboxTerms:
-        context, launches = self._context, self._context.node.launches
+        context, node = self._context, self._context.nodes.named(service.node)
+        launches = node.launches
         if fault := await launches.probe_sandbox():
             raise LaunchError(f"{fault}; or set `sandbox = false` in [templates.{template.name}]")
         named = await launches.prepare_command(spec)
-        place = await context.node.files.locate(spec.work_dir)
+        place = await node.files.locate(spec.work_dir)
         request = MountRequest(
             scope_of_service(context, service, place.work_dir),
             place.project,
@@ -42,9 +43,9 @@ class ServiceSandboxes:
             log_in=(),
             moves_branches=False,
         )
-        mounts = await context.node.files.plan_mounts(request)
+        mounts = await node.files.plan_mounts(request)
         inlet = Inlet(service.port or 0, template.ready)
-        ports = {int(context.api_url.rpartition(":")[2]), *template.loopback_ports}
+        ports = {await api_port(context, node), *template.loopback_ports}
         terms = SandboxTerms((), proxy_port({*ports, inlet.port}), sorted(ports), mounts.hidden)
         await launches.confine(
             spec.name, SandboxSpec(terms, mounts.access, mounts.replaced, sources=mounts.sources, inlet=inlet)

@@ -3,22 +3,12 @@
 import os
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
-from pathlib import Path
 
 from tower.engine.core.context import Context
 from tower.engine.core.live_runs import LiveRun
 from tower.factory.servers import McpServer
-from tower.node.launches.interface import CommandSpec, Variables
+from tower.node.launches.interface import CommandSpec, ServerSpec, Variables
 from tower.node.shortage import patiently
-from tower.runners.placeholders import expand
-
-
-def command_of(server: McpServer, factory_dir: Path, agent: str) -> tuple[tuple[str, ...], str | None]:
-    """The arguments and `cwd` of a server whose variables are filled in. Paths start from the factory's folder."""
-    places = {"factory_dir": str(factory_dir), "name": agent}
-    program, *arguments = expand(server.command, places)
-    cwd = server.cwd and str(factory_dir / os.path.expanduser(expand([server.cwd], places)[0]))
-    return (str(factory_dir / program) if "/" in program else program, *arguments), cwd
 
 
 class StdioServer:
@@ -28,14 +18,14 @@ class StdioServer:
         self._context = context
         self._launches = context.nodes.of(run.record).launches
         self._name = f"{run.id}.{os.urandom(3).hex()}"
-        argv, cwd = command_of(server, context.factory.folder, run.agent.name)
         self._spec = CommandSpec(
             self._name,
-            argv,
-            Variables(tuple(server.env_from), server.env),
-            cwd or run.record.work_dir,
+            (),
+            Variables(server.env_from),
+            run.record.work_dir,
             parent=run.id,
             takes_input=True,
+            server=ServerSpec(server, context.factory.folder, run.agent.name),
         )
 
     async def start(self) -> None:

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Protocol
 
 from tower.factory.model import Runner, Tuning
+from tower.factory.servers import McpServer
 from tower.node.files.interface import Location
 from tower.node.shortage import ShortageError
 from tower.process.interface import Exit, Frozen
@@ -47,6 +48,15 @@ class Variables:
 
 
 @dataclass(frozen=True)
+class ServerSpec:
+    """A stdio MCP server. Its `${NAME}` variables take the node's values, which never leave it."""
+
+    declared: McpServer
+    factory_dir: Path
+    agent: str
+
+
+@dataclass(frozen=True)
 class CommandSpec:
     """A service or a stdio MCP server. Its output is delivered as raw lines."""
 
@@ -58,6 +68,8 @@ class CommandSpec:
     """The launch that this one serves. It is frozen and ended with its parent."""
     takes_input: bool = False
     """Whether `write` feeds its standard input."""
+    server: ServerSpec | None = None
+    """Gives `argv` and `variables`, and the working folder if it declares one."""
 
 
 @dataclass(frozen=True)

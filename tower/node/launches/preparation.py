@@ -17,6 +17,7 @@ from tower.node.launches.folders import WorkingFolders, make_empty, write_privat
 from tower.node.launches.interface import CommandSpec, Prepared, RunSpec, SessionSpec, Unresumable, Variables
 from tower.node.launches.output import Parser
 from tower.node.launches.ports import RunPorts
+from tower.node.launches.servers import filled_in
 from tower.node.workspaces import copies
 from tower.process.interface import Launch
 from tower.protocol.home import Home
@@ -48,7 +49,7 @@ class Preparer:
             self._vetted.add(identity)
 
     def command(self, spec: CommandSpec) -> Launch:
-        folder = Path(self._home.live, spec.name)
+        folder, spec = Path(self._home.live, spec.name), filled_in(spec, self._environment)
         if spec.parent is None:
             self.working_folders.require(spec.work_dir)
         make_empty(folder)

@@ -15,10 +15,6 @@ from tower.runners.interface import Hook
 Headers = Sequence[tuple[bytes, bytes]]
 
 
-class PortTaken(Exception):
-    """Another program listens on that port of the node's loopback."""
-
-
 @dataclass(frozen=True)
 class Opened:
     """The start of a stream. It comes again if the node's process restarts, and all that came before is then closed."""
@@ -97,5 +93,8 @@ class Network(Protocol):
     async def accepts(self, port: int) -> bool:
         """Return whether something listens on a port of the node's loopback."""
 
-    async def forward(self, port: int) -> None:
-        """Make a port of the node's loopback lead to the same one at home, until cancelled. May raise `PortTaken`."""
+    def forward(self, port: int) -> AsyncGenerator[bool, None]:
+        """Make a port of the node's loopback lead to the same one at home, for as long as this is read.
+
+        Yields whether it does, after each try: another program may have the port for a while.
+        """

@@ -38,8 +38,8 @@ class LocalNetwork:
             return True
         return False
 
-    async def forward(self, port: int) -> None:
-        await asyncio.Future()
+    async def forward(self, port: int) -> AsyncGenerator[bool, None]:
+        yield True
 
 
 def free_port(wanted: int = 0) -> int:

@@ -70,7 +70,7 @@ class _TurnedAway(Exception):
         self.reply = f"{head}\r\nContent-Length: {len(why.encode()) + 1}\r\n\r\n{why}\n".encode()
 
 
-class _Request:
+class _Proxied:
     def __init__(self, head: h11.Request) -> None:
         self.head = head
         self.is_tunnel = head.method == b"CONNECT"
@@ -134,10 +134,10 @@ async def serve(
         outside.writer.close()
 
 
-async def _read_head(parser: h11.Connection, inside: Stream) -> _Request:
+async def _read_head(parser: h11.Connection, inside: Stream) -> _Proxied:
     with suppress(h11.ProtocolError, ValueError):
         if isinstance(head := await _next_event(parser, inside), h11.Request):
-            return _Request(head)
+            return _Proxied(head)
     raise _TurnedAway(400, "This is Tower's proxy. It takes CONNECT, and requests for http:// addresses.")
 
 
@@ -158,7 +158,7 @@ async def _until_hung_up(parser: h11.Connection, inside: Stream) -> None:
     await asyncio.Future()
 
 
-def _upstream(request: _Request, environment: Mapping[str, str]) -> SplitResult | None:
+def _upstream(request: _Proxied, environment: Mapping[str, str]) -> SplitResult | None:
     """Return the proxy that the node's own environment names for this request."""
 
     def setting(name: str) -> str:
@@ -174,7 +174,7 @@ def _upstream(request: _Request, environment: Mapping[str, str]) -> SplitResult 
     return urlsplit(proxy if "://" in proxy else f"http://{proxy}")
 
 
-async def _dial(request: _Request, proxy: SplitResult | None, *, anywhere: bool) -> Stream:
+async def _dial(request: _Proxied, proxy: SplitResult | None, *, anywhere: bool) -> Stream:
     """Open the outgoing connection. DNS is resolved only now, since a lookup could itself leak data."""
     try:
         async with asyncio.timeout(_DIAL_TIMEOUT):
@@ -195,7 +195,7 @@ async def _dial(request: _Request, proxy: SplitResult | None, *, anywhere: bool)
         ) from None
 
 
-async def _addresses(request: _Request, *, anywhere: bool) -> list[str]:
+async def _addresses(request: _Proxied, *, anywhere: bool) -> list[str]:
     found = await asyncio.get_running_loop().getaddrinfo(request.host, request.port, type=socket.SOCK_STREAM)
     addresses = [str(each[4][0]) for each in found]
     if not anywhere and any(map(is_loopback, addresses)):
@@ -204,7 +204,7 @@ async def _addresses(request: _Request, *, anywhere: bool) -> list[str]:
 
 
 async def _carry(
-    request: _Request,
+    request: _Proxied,
     parser: h11.Connection,
     inside: Stream,
     outside: Stream,
@@ -237,7 +237,7 @@ async def _carry(
         await asyncio.gather(tunnel(), copy(outside, inside))
 
 
-async def _open_tunnel(request: _Request, inside: Stream, outside: Stream, proxy: SplitResult | None) -> bool:
+async def _open_tunnel(request: _Proxied, inside: Stream, outside: Stream, proxy: SplitResult | None) -> bool:
     """Open a CONNECT tunnel.
 
     If an upstream proxy refused it, the run's next bytes would be read as another request.

@@ -14,10 +14,10 @@ from mcp.client.oauth import OAuthError
 from mcp.shared.exceptions import ConnectionClosedError
 
 from tower import amounts
-from tower.engine.runs.stdio_servers import command_of
 from tower.factory.model import Factory
 from tower.factory.servers import McpServer, is_http_url
 from tower.node.child_env import child_environment
+from tower.node.launches.servers import command_of
 from tower.node.secrets import Secrets
 from tower.protocol.home import Home
 from tower.server.proxy.faults import LogInNeeded, Unusable, failed, innermost, too_slow

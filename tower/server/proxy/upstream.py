@@ -45,7 +45,7 @@ class Upstream:
     def __init__(self, context: Context, run: LiveRun, server: McpServer) -> None:
         self._context = context
         self._run = run
-        self._server = server.filled(context.environment, run.record.work_dir)
+        self._server = server.filled(context.environment, run.record.work_dir) if server.url else server
         self._remote = RemoteServer(context.home, self._server, context.secrets.add) if server.url else None
         self._process: StdioServer | None = None
         self._client: Client | None = None
