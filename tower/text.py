@@ -40,3 +40,9 @@ def coloured(line: str) -> str:
         return line
     drawn = line.rstrip("\r").rpartition("\r")[2]
     return re.sub(f"({_COLOUR})|{_UNSAFE}", lambda match: match[1] or "", drawn)
+
+
+def sentence(clause: str, limit: int) -> str:
+    """Return a message on one line, with a capital letter and a full stop."""
+    line = one_line(clause, limit)
+    return line[:1].upper() + line[1:] + ("" if line.endswith((".", "…")) else ".")

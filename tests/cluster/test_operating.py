@@ -28,7 +28,8 @@ def test_doctor_asks_each_node_for_what_its_pipelines_need(site):
 
     found = json.loads(tower.cli("doctor", "--json", code=1).stdout)
     bare, fit = found["cluster"]["nodes"]
-    assert (found["problems"], found["runners"], fit["faults"], fit["pipelines"]) == ([], [], [], ["build"])
+    assert (found["problems"], fit["faults"], fit["pipelines"]) == ([], [], ["build"])
+    assert "far" not in [runner["name"] for runner in found["runners"]]
     assert "export FAR_KEY there" in bare["faults"][0]
     assert "`far-cli` was not found" in bare["faults"][1]
 

@@ -18,7 +18,7 @@ async def test_the_view_shows_each_node_with_its_runs_and_goes_with_the_cluster(
         await operator.sees("State: full", "Runs: full", "✗ publisher")
         assert "reviewer" not in operator.text
 
-        scene.board.cluster = scene.board.cluster | {"fault": "the scheduler does not answer"}
+        scene.board.cluster = scene.board.cluster | {"fault": "The scheduler does not answer"}
         operator.pilot.app.desk.changed(EVERYTHING)
         await operator.sees("! The scheduler does not answer")
 

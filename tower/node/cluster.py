@@ -39,6 +39,8 @@ class NodeStatus:
     """Seconds since it last answered."""
     why: str | None = None
     """For the operator: the cause of its state, and the fix."""
+    is_joining: bool = False
+    """It is silent only because the first try to reach it has yet to end."""
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,8 @@ class ClusterStatus:
     nodes: Sequence[NodeStatus]
     fault: str | None = None
     """Why the scheduler cannot be reached, and the fix."""
+    is_connecting: bool = False
+    """The first try to reach the scheduler has yet to end."""
 
 
 class Cluster(Protocol):

@@ -215,8 +215,8 @@ def _render_section(section: Section, twin: Section | None) -> Iterator[str]:
 def _nodes_said(tags: Sequence[str], lease: float) -> list[str]:
     which = "any node" if ANY_NODE in tags else f"nodes tagged {' or '.join(tags)}"
     return [
-        f"runs on {which}, with the repository's history and the nodes' own log-ins",
-        f"on top of the caps: up to {durations.brief(lease)} of spending on a node that is cut off, "
+        f"runs on {which}, with a clone of the repository",
+        f"on top of the caps: up to {durations.brief(lease)} of spending on a node that is cut off,",
         "and a repeat of each run that a node loses",
     ]
 

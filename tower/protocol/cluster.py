@@ -4,7 +4,7 @@ from typing import Literal, TypedDict
 
 from tower.protocol.requests import StoreQuery
 
-NodeState = Literal["up", "unfit", "silent", "lost", "returned", "refused"]
+NodeState = Literal["joining", "up", "unfit", "silent", "lost", "returned", "refused"]
 
 
 class NodeRow(TypedDict):
@@ -32,8 +32,7 @@ class ListNodes(StoreQuery[ClusterView], op="cluster"):
 
 
 def news(cluster: ClusterView) -> list[str]:
-    """Return a line for each fault. Without the scheduler every node is silent, which is no news of its own."""
-    fault = cluster["fault"]
-    ailing = (row for row in cluster["nodes"] if row["state"] not in ("up", "silent" if fault else "up"))
+    """Return a line for each fault, the scheduler's first."""
+    ailing = (row for row in cluster["nodes"] if row["state"] not in ("joining", "up"))
     lines = [f"The node {row['name']} is {row['state']}. {row['why'] or ''}".rstrip() for row in ailing]
-    return [fault[:1].upper() + fault[1:], *lines] if fault else [*lines, *cluster["unserved"]]
+    return [*filter(None, [cluster["fault"]]), *lines, *cluster["unserved"]]

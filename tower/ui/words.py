@@ -33,6 +33,7 @@ _STATES: dict[str, tuple[str, Tone]] = {
     "blocked": ("✗", "bad"),
     "dropped": ("■", "faint"),
     "passed": ("✓", "good"),
+    "joining": ("○", "muted"),
     "up": ("●", "good"),
     "unfit": ("!", "warn"),
     "silent": ("◌", "warn"),

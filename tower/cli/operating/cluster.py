@@ -2,6 +2,7 @@
 
 import ipaddress
 import os
+import sys
 from collections.abc import Callable, Coroutine
 from importlib.util import find_spec
 from pathlib import Path
@@ -111,7 +112,7 @@ def cluster(as_json: bool) -> int:
     if found["fault"]:
         raise TowerError(found["fault"])
     for line in found["unserved"]:
-        output.tell(line, "yellow")
+        output.tell(output.wrap(line, stream=sys.stderr), "yellow")
     return 0
 
 

@@ -80,7 +80,7 @@ def _node_check(node: NodeStatus, pipelines: list[str], answer: object) -> NodeC
     if isinstance(answer, NodeFindings):
         return NodeCheck(answer.ready, answer.faults, answer.warnings, node.name, pipelines)
     if answer is None:
-        fault = f"It is {node.state}. {node.why or ''}".rstrip()
+        fault = f"It is {node.state}: {one_line(node.why or 'it does not answer', 600)}"
     else:
         fault = (
             f"It could not be examined ({one_line(str(answer) or repr(answer), 300)}); see its own output."

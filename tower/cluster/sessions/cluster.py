@@ -22,6 +22,7 @@ class CarriedCluster:
         self._nodes: dict[str, Node] = {}
         self._members: dict[str, ClusterMember] = {}
         self._fault: str | None = None
+        self._is_connecting = True
         self._slots = SlotBook(greeting.factory, carrier, self._connections, self._note_change)
         self._changed = asyncio.Event()
         self._is_review_due = False
@@ -47,16 +48,17 @@ class CarriedCluster:
                 used[name] + each.used_by_others,
                 each.silent_for,
                 each.why,
+                each.is_joining,
             )
             for name, each in sorted(self._connections.items())
         ]
-        return ClusterStatus(nodes, self._fault)
+        return ClusterStatus(nodes, self._fault, self._is_connecting)
 
     async def changes(self) -> AsyncIterator[ClusterStatus]:
         last = None
         while True:
             changed, status = self._changed, self.status()
-            timeless = status.fault, [replace(node, silent_for=0.0) for node in status.nodes]
+            timeless = replace(status, nodes=[replace(node, silent_for=0.0) for node in status.nodes])
             if timeless != last:
                 last = timeless
                 yield status
@@ -130,8 +132,8 @@ class CarriedCluster:
 
     def _on_members(self, members: Sequence[ClusterMember], fault: str | None) -> None:
         by_name = {member.name: member for member in members}
-        if not self._is_closed and (by_name, fault) != (self._members, self._fault):
-            self._members, self._fault = by_name, fault
+        if not self._is_closed and (self._is_connecting or (by_name, fault) != (self._members, self._fault)):
+            self._members, self._fault, self._is_connecting = by_name, fault, False
             for member in members:
                 self._connection(member.name).meet(member)
             self._note_change()

@@ -61,6 +61,7 @@ class NodeConnection:
         self._heard_at = time.monotonic()
         self._heard_from: str | None = None
         self._answers = False
+        self._was_tried = False
         self._is_given_up = False
         self._refusal: str | None = None
         self._flushed = asyncio.Event()
@@ -73,6 +74,10 @@ class NodeConnection:
         if self._refusal:
             return NodeState.REFUSED
         return NodeState.LOST if self.channel.lost else NodeState.SILENT
+
+    @property
+    def is_joining(self) -> bool:
+        return self.member is not None and not self._was_tried
 
     @property
     def silent_for(self) -> float:
@@ -241,7 +246,7 @@ class NodeConnection:
             return pickle.loads(await self._carrier.exchange(member, pickle.dumps(message)))
 
     def _set_answers(self, answers: bool, refusal: str | None = None) -> None:
-        if (answers, refusal) != (self._answers, self._refusal):
-            self._answers, self._refusal = answers, refusal
+        if (answers, refusal, True) != (self._answers, self._refusal, self._was_tried):
+            self._answers, self._refusal, self._was_tried = answers, refusal, True
             self._flushed.set()
             self._on_change()

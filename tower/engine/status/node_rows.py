@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from dataclasses import replace
 
 from tower.factory.model import Factory
 from tower.factory.placement import unserved
@@ -10,7 +11,7 @@ from tower.protocol.cluster import ClusterView, NodeRow
 from tower.rules.node_health import NodeCondition
 from tower.rules.refusal import Refusal
 from tower.store.store import Store
-from tower.text import one_line
+from tower.text import sentence
 
 NO_CLUSTER = Refusal(
     "bad_request",
@@ -29,13 +30,16 @@ def cluster(
     placed = Counter(each.node for each in store.itineraries.live.values() if each.node)
     nodes = {name: NodeStatus(name, NodeState.SILENT, why=_ABSENT) for name in (*placed, *conditions)}
     nodes |= {each.name: each for each in status.nodes}
+    if status.is_connecting:
+        nodes = {name: replace(each, is_joining=True) for name, each in nodes.items()}
+    is_known = not (status.is_connecting or status.fault)
     return {
         "address": factory.cluster.address,
         "nodes": [
             _node(nodes[name], conditions.get(name, NodeCondition()), placed[name]) for name in sorted(nodes)
         ],
-        "fault": status.fault,
-        "unserved": unserved(factory, [each.tags for each in nodes.values()]),
+        "fault": status.fault and sentence(status.fault, _LONGEST_CAUSE),
+        "unserved": unserved(factory, [each.tags for each in nodes.values()]) if is_known else [],
     }
 
 
@@ -54,5 +58,7 @@ def _node(status: NodeStatus, condition: NodeCondition, placed: int) -> NodeRow:
         row["state"], row["why"] = "returned", "It takes work again once the engine has ended its old runs."
     elif condition.is_unfit and status.state is NodeState.UP:
         row["state"], row["why"] = "unfit", condition.why
-    row["why"] = row["why"] and one_line(row["why"], _LONGEST_CAUSE)
+    elif status.is_joining and status.state is NodeState.SILENT:
+        row["state"], row["why"] = "joining", None
+    row["why"] = row["why"] and sentence(row["why"], _LONGEST_CAUSE)
     return row
