@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 
 from tower.client.leftovers import tag_of
 from tower.cluster.channel import Greeting
+from tower.cluster.git.holds import Holds
 from tower.cluster.git.served_clones import ServedClones
 from tower.cluster.git.served_worktrees import ServedWorktrees
 from tower.cluster.paths import Paths
@@ -44,8 +45,9 @@ class ServedNode:
         self.launches = ServedLaunches(local.launches, paths, self.freezer, self.network.api.has_moved)
         self.files = ServedFiles(local.files, paths, name, keys)
         self.commands = ServedCommands(local.commands, paths, self.secrets.redactor)
-        self.clones = ServedClones(local, paths)
-        self.worktrees = ServedWorktrees(local, home, paths, self.clones)
+        holds = Holds(home)
+        self.clones = ServedClones(local, paths, holds)
+        self.worktrees = ServedWorktrees(local, paths, holds, self.clones)
         self.terminals = Mapped(local.terminals, paths)
 
     async def lease_lapsed(self) -> None:

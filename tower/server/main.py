@@ -42,6 +42,7 @@ def serve(home: Home) -> None:
 def run(home: Home, purpose: Purpose, opened: Callable[[Engine], None]) -> bool:
     """Run an engine until it ends, or return false if another serves the factory. `opened` must keep it alive."""
     logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(name)s: %(message)s")
+    logging.getLogger("tower.bundles").setLevel(logging.INFO)
     logging.getLogger("uvicorn.error").setLevel(logging.CRITICAL)
     with engine_lock(home) as is_held:
         if is_held:

@@ -56,7 +56,7 @@ class Fleet:
             lambda channel: RemoteNode(channel, self.home, Secrets({}).expect),
         )
         self.wires, self._caplog = {}, caplog
-        caplog.set_level(logging.INFO, "tower.cluster")
+        caplog.set_level(logging.INFO, "tower.bundles")
 
     async def add(self, name):
         self.wires[name] = self.cluster.add(name, open_served)

@@ -41,7 +41,7 @@ async def create(git: Git, commit: str) -> None:
     await git.jobs.recover()
     await in_thread(os.makedirs, git.folder, 0o700, True)
     await in_thread(_delete, git.folder, ("config.lock", "HEAD.lock", "refs/tower/**/*.lock"))
-    await drop_partial_packs(git)
+    await _drop_partial_packs(git)
     options = (f"--object-format={bundles.object_format(commit)}", "--initial-branch=tower-unborn")
     await git("init", "--quiet", "--template=", *options)
     await configure(git, _NO_LFS)
@@ -65,8 +65,9 @@ async def receive(git: Git, file: Path, commits: Sequence[str], shallow: Sequenc
         await in_thread(_cut_history, git.folder, shallow)
     try:
         await bundles.read(git, file)
-    finally:
-        await drop_partial_packs(git)
+    except BaseException:
+        await _drop_partial_packs(git)
+        raise
     await set_refs(git, {_RECEIVED: commits[-1]})
 
 
@@ -82,6 +83,8 @@ async def imitate(git: Git, likeness: Likeness) -> None:
 async def set_refs(git: Git, refs: Mapping[str, str]) -> None:
     now = await git.resolve(list(refs))
     if moved := {ref: commit for ref, commit in refs.items() if now.get(ref) != commit}:
+        if new := moved.keys() - now.keys():
+            await _make_way(git, new)
         for ref in moved:
             await in_thread(Path(git.folder, ".git", f"{ref}.lock").unlink, True)
         orders = "".join(f"update {ref} {commit}\n" for ref, commit in moved.items())
@@ -90,18 +93,13 @@ async def set_refs(git: Git, refs: Mapping[str, str]) -> None:
 
 async def delete_branches(git: Git, *, but: Collection[str]) -> None:
     """Delete the branches that agents have made. The caller holds the repository's lock."""
-    refs = (await git("for-each-ref", "--format=%(refname)", "refs/heads")).splitlines()
-    await branches.delete(git, {ref: None for ref in refs if ref not in but}, {})
+    await branches.delete(git, {ref: None for ref in await _branches(git) if ref not in but}, {})
 
 
 async def collect_garbage(git: Git) -> None:
     """Git does nothing until there is enough. Refs stay loose, since packing them would lock out other work."""
     settings = ("gc.auto=6700", "gc.autoDetach=false", "gc.packRefs=false")
     await git.with_settings(*settings)("gc", "--auto", "--quiet", graceful=True)
-
-
-async def drop_partial_packs(git: Git) -> None:
-    await in_thread(_delete, git.folder, ("objects/pack/tmp_pack_*",))
 
 
 async def shortcomings(git: Git) -> list[str]:
@@ -118,6 +116,21 @@ async def shortcomings(git: Git) -> list[str]:
         for name in await in_thread(_filters, git.folder)
         if name == "lfs" or not await git.lookup("config", "--get-regexp", rf"^filter\.{name}\.")
     ]
+
+
+async def _drop_partial_packs(git: Git) -> None:
+    await in_thread(_delete, git.folder, ("objects/pack/tmp_pack_*",))
+
+
+async def _make_way(git: Git, refs: Collection[str]) -> None:
+    """Git cannot have both `fix` and `fix/cart`. The engine has one of them, so the other is out of date."""
+    for old in await _branches(git):
+        if any(old.startswith(f"{ref}/") or ref.startswith(f"{old}/") for ref in refs):
+            await git("update-ref", "--no-deref", "-d", old, graceful=True)
+
+
+async def _branches(git: Git) -> list[str]:
+    return (await git("for-each-ref", "--format=%(refname)", "refs/heads")).splitlines()
 
 
 def _filters(folder: str) -> list[str]:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from tower.node.jobs import in_thread
 from tower.node.workspaces.captures import Capture
+from tower.protocol.home import Home
 
 
 @dataclass(frozen=True)
@@ -19,11 +20,16 @@ class Hold:
 
 
 class Holds:
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
+    def __init__(self, home: Home) -> None:
+        self._folder = Path(home.folder, "holds")
 
     async def ids(self) -> list[str]:
         return await in_thread(lambda: sorted(file.stem for file in self._folder.glob("*.json")))
+
+    async def branches(self, *, but: str | None = None) -> set[str]:
+        """Return the full name of each worktree's branch, leaving out one worktree."""
+        holds = [await self.get(worktree) for worktree in await self.ids() if worktree != but]
+        return {f"refs/heads/{hold.branch}" for hold in holds if hold}
 
     async def get(self, worktree: str) -> Hold | None:
         try:

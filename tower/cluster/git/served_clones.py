@@ -1,17 +1,20 @@
 """The node's end of `transfers`. Requests name the engine's paths."""
 
 import asyncio
+import os
 from collections import defaultdict
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 
 from tower.cluster.channel import NodeRestarted
 from tower.cluster.git import clones, spool
 from tower.cluster.git.clones import Likeness
+from tower.cluster.git.holds import Holds
 from tower.cluster.git.room import writing_to
 from tower.cluster.paths import Paths
-from tower.node.jobs import Limits
+from tower.node.jobs import Limits, in_thread
 from tower.node.local import LocalNode
 from tower.node.repositories import bundles
 from tower.node.repositories.bundles import Holdings
@@ -22,7 +25,8 @@ _GARBAGE_LIMITS = Limits(timeout=3600)
 
 
 class ServedClones:
-    def __init__(self, local: LocalNode, paths: Paths) -> None:
+    def __init__(self, local: LocalNode, paths: Paths, holds: Holds) -> None:
+        self._holds = holds
         self._local = local
         self._paths = paths
         self._locks: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
@@ -36,7 +40,9 @@ class ServedClones:
     ) -> tuple[list[str], Holdings | None]:
         """Make a clone if there is none. Return the commits that it lacks and, if there are any, what it has."""
         async with self._changing(repository, limits) as git:
-            if repository not in self._created:
+            is_there = await in_thread(os.path.isdir, f"{git.folder}/.git")
+            if not (is_there and repository in self._created):
+                self._likenesses.pop(repository, None)
                 await clones.create(git, commits[0])
                 self._created.add(repository)
             present = await bundles.present(git, commits)
@@ -61,7 +67,10 @@ class ServedClones:
             if last is None or (last.name, last.email) != (likeness.name, likeness.email):
                 await clones.configure(git, {"user.name": likeness.name, "user.email": likeness.email})
             self._likenesses[repository] = likeness
-            await clones.imitate(git, likeness)
+            # The operator may have checked out the branch of a worktree that is here.
+            in_use = await self._holds.branches()
+            refs = {ref: commit for ref, commit in likeness.refs.items() if ref not in in_use}
+            await clones.imitate(git, replace(likeness, refs=refs))
 
     async def pack(self, repository: str, bundle: str, commit: str, engine: Holdings, limits: Limits) -> int:
         """Bundle a commit for the engine, and return the size."""

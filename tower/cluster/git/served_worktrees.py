@@ -5,7 +5,6 @@ import os
 from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager, suppress
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from tower.cluster.git import clones
 from tower.cluster.git.holds import Hold, Holds
@@ -24,7 +23,6 @@ from tower.node.workspaces.interface import (
     WorkspaceError,
     Worktree,
 )
-from tower.protocol.home import Home
 
 _READING = Limits(timeout=300)
 
@@ -39,13 +37,13 @@ class Offer:
 
 
 class ServedWorktrees:
-    def __init__(self, local: LocalNode, home: Home, paths: Paths, served_clones: ServedClones) -> None:
+    def __init__(self, local: LocalNode, paths: Paths, holds: Holds, served_clones: ServedClones) -> None:
         self._workspaces = local.workspaces
         self._repositories = local.repositories
         self._folders = local.workspaces.worktrees
         self._paths = paths
         self._clones = served_clones
-        self._holds = Holds(Path(home.folder, "holds"))
+        self._holds = holds
         self._membership = asyncio.Lock()
         """Held while a worktree gets its branch, and while branches are deleted."""
 
@@ -142,12 +140,14 @@ class ServedWorktrees:
         async with self._membership, self._writing():
             if (hold := await self._holds.get(worktree.id)) is None:
                 return
-            refs = [f"refs/heads/{hold.branch}", f"refs/heads/{_abandoned(worktree)}", _offered_ref(worktree)]
-            await self._holds.delete(worktree.id)
-            await self._repositories.delete(clone, dict.fromkeys(refs), limits)
-            if not await self._holds.ids():
+            own = {f"refs/heads/{hold.branch}", f"refs/heads/{_abandoned(worktree)}", _offered_ref(worktree)}
+            needed = await self._holds.branches(but=worktree.id)
+            await self._repositories.delete(clone, dict.fromkeys(own - needed), limits)
+            if not await in_thread(self._folders.ids):  # no agent is left to want a branch of its own
+                needed.update(self._clones.mirrored_refs(worktree.repository))
                 async with await self._folders.repository_lock(clone):
-                    await clones.delete_branches(git, but=self._clones.mirrored_refs(worktree.repository))
+                    await clones.delete_branches(git, but=needed)
+            await self._holds.delete(worktree.id)
         self._clones.collect_garbage(worktree.repository)
 
     async def assume_unchanged(self, checkout: str, paths: Sequence[str], limits: Limits) -> None:

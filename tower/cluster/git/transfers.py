@@ -21,7 +21,7 @@ from tower.node.repositories.history import COMMIT
 from tower.node.workspaces.git import Git, GitFailed, plain_errors
 from tower.node.workspaces.interface import WorkspaceError
 
-log = logging.getLogger("tower.cluster")
+log = logging.getLogger("tower.bundles")
 
 _T = TypeVar("_T")
 _IDENTITY = re.compile(r"(.*) <(.*)>")
@@ -66,12 +66,17 @@ class Transfers:
         name = self._channel.name
         if not COMMIT.fullmatch(commit):
             raise WorkspaceError(f"the node {name} named no commit")
+        with suppress(GitFailed):
+            await bundles.require_whole(git, commit)
+            return
         try:
-            if not await bundles.present(git, [commit]):
-                await self._download(git, commit, Holdings(await bundles.present(git, shared)))
+            await self._download(git, commit, Holdings(await bundles.present(git, shared)))
             await bundles.require_whole(git, commit)
         except GitFailed as error:
-            raise WorkspaceError(f"its commits could not be taken from the node {name}: {error}") from None
+            raise WorkspaceError(
+                f"its work stays in the clone on the node {name}, as {commit}, "
+                f"since it could not be taken: {error}"
+            ) from None
 
     async def _upload(self, git: Git, commits: Sequence[str], holdings: Holdings) -> None:
         call, repository = self._channel.call, git.folder

@@ -35,6 +35,10 @@ from tower.rules.tasks.records import branch_ref
 _T = TypeVar("_T")
 
 
+class _Diverted(WorkspaceError):
+    """The work has reached the engine's repository, but not its own branch."""
+
+
 class RemoteWorkspaces:
     def __init__(self, channel: Channel, home: LocalNode, transfers: Transfers) -> None:
         self._channel = channel
@@ -93,9 +97,13 @@ class RemoteWorkspaces:
         try:
             tip = await self._in_turn(worktree, partial(self._save, worktree, limits))
         except WorkspaceError as error:
-            if stays and not isinstance(error, DiskFull):
+            if isinstance(error, DiskFull):
+                raise
+            if stays:
                 return closed
-            raise
+            if isinstance(error, _Diverted):
+                await self._ask("release", worktree, limits)
+            return ClosedWorktree(True, str(error))
         if stays:
             return closed
         await self._ask("release", worktree, limits)
@@ -124,7 +132,7 @@ class RemoteWorkspaces:
         if await call("worktrees.holds", worktree):
             await self._transfers.send(git, [worktree.base], targets)
         else:
-            if (tip := await git.tip(branch_ref(worktree.branch))) is None:
+            if (tip := await self._tip(git, worktree.branch)) is None:
                 await _move(git, worktree.branch, None, tip := worktree.base)
             await self._transfers.send(git, [worktree.base, tip], targets)
             await call("worktrees.take_on", worktree, tip, limits)
@@ -135,15 +143,15 @@ class RemoteWorkspaces:
     async def _save(self, worktree: Worktree, limits: Limits) -> str | None:
         """Return the tip of the engine's branch afterwards."""
         git, call = self._transfers.git(worktree.repository, limits), self._channel.call
-        tip = await git.tip(branch_ref(worktree.branch))
+        tip = await self._tip(git, worktree.branch)
         offer: Offer | None = await call("worktrees.offer", worktree, tip, limits)
         if offer is None or offer.commit == tip:
             return tip
         await self._fetch(git, worktree, offer)
         if tip is not None and (obstacle := await self._obstacle(git, worktree.branch, tip, offer)):
             side_branch = f"tower/unsaved/{worktree.id}"
-            await _move(git, side_branch, await git.tip(branch_ref(side_branch)), offer.commit)
-            raise WorkspaceError(f"its work is on {side_branch}, since {worktree.branch} {obstacle}")
+            await self._add_to(git, side_branch, offer.commit)
+            raise _Diverted(f"its work is on {side_branch}, since {worktree.branch} {obstacle}")
         await _move(git, worktree.branch, tip, offer.commit)
         await call("worktrees.note_saved", worktree, offer.commit)
         return offer.commit
@@ -164,16 +172,31 @@ class RemoteWorkspaces:
 
     async def _set_aside(self, worktree: Worktree, side_branch: str, limits: Limits) -> bool:
         git, call = self._transfers.git(worktree.repository, limits), self._channel.call
-        tip, kept = await git.tip(branch_ref(worktree.branch)), await git.tip(branch_ref(side_branch))
-        offer: Offer | None = await call("worktrees.offer", worktree, tip, limits)
-        if offer is not None and offer.commit != offer.saved and kept is None:
+        offer: Offer | None = await call(
+            "worktrees.offer", worktree, await self._tip(git, worktree.branch), limits
+        )
+        if offer is not None and offer.commit != offer.saved:
             await self._fetch(git, worktree, offer)
-            if not await self._home.repositories.reachable(
-                git.folder, worktree.branch, [offer.commit], limits
-            ):
-                await _move(git, side_branch, None, kept := offer.commit)
+            if not await self._has(git, worktree.branch, offer.commit):
+                await self._add_to(git, side_branch, offer.commit)
         await call("worktrees.abandon", worktree, limits)
-        return kept is not None
+        return await self._tip(git, side_branch) is not None
+
+    async def _add_to(self, git: Git, side_branch: str, commit: str) -> None:
+        """Put work on a side branch, which keeps whatever it has already."""
+        if (tip := await self._tip(git, side_branch)) is not None:
+            if await self._has(git, side_branch, commit):
+                return
+            parents = ("-p", commit, "-p", tip)
+            commit = await git("commit-tree", *parents, "-m", "Keep both lines of work", f"{commit}^{{tree}}")
+        await _move(git, side_branch, tip, commit)
+
+    async def _tip(self, git: Git, branch: str) -> str | None:
+        ref = branch_ref(branch)
+        return (await self._home.repositories.tips(git.folder, [ref], git.limits)).get(ref)
+
+    async def _has(self, git: Git, branch: str, commit: str) -> bool:
+        return bool(await self._home.repositories.reachable(git.folder, branch, [commit], git.limits))
 
     async def _fetch(self, git: Git, worktree: Worktree, offer: Offer) -> None:
         target = [branch_ref(worktree.into)] if worktree.into else []
@@ -191,5 +214,4 @@ class RemoteWorkspaces:
 
 async def _move(git: Git, branch: str, old: str | None, new: str) -> None:
     """It is detached, since a git that was killed would leave a lock on the branch."""
-    await git.jobs.wait_for_detached(git.limits)
     await replace(git, detached=True)("update-ref", "--no-deref", branch_ref(branch), new, old or "")

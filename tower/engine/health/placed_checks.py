@@ -30,14 +30,9 @@ class PlacedCheck:
 
     async def place(self) -> str | None:
         """Wait for a node. A check takes no slot, since the tasks that hold the slots may be waiting for it."""
-        nodes, key = self._context.nodes, f"check-{os.urandom(6).hex()}"
         while True:
-            avoid = self._avoided()
             with suppress(Interrupted):
-                async with unless(lambda: self._avoided() != avoid, self._health.changed):  # noqa: B023
-                    return await nodes.place(
-                        key, self._tags, avoid=avoid, prefer=self._prefer, takes_slot=False
-                    )
+                return await self._place(self._avoided())
 
     async def leaves_full(self, node: str, why: str) -> bool:
         """Mark a node's disk as full. Return False once it seems that the check itself fills it."""
@@ -49,7 +44,12 @@ class PlacedCheck:
     def leaves_unable(self, node: str) -> bool:
         """Note that the check could not start on a node. Return whether there is another to try."""
         self._unable.add(node)
-        return self._has_choice()
+        return len(self._unable) < MOST_MOVES and self._has_choice()
+
+    async def _place(self, avoid: set[str]) -> str | None:
+        nodes, key = self._context.nodes, f"check-{os.urandom(6).hex()}"
+        async with unless(lambda: self._avoided() != avoid, self._health.changed):
+            return await nodes.place(key, self._tags, avoid=avoid, prefer=self._prefer, takes_slot=False)
 
     def _avoided(self) -> set[str]:
         return self._health.unusable() | (self._unable if self._has_choice() else set())
