@@ -21,7 +21,7 @@ class Holds:
 
 
 @dataclass(frozen=True)
-class Started:
+class FollowedLaunch:
     """A launch that the engine follows, and that a new process of the node must adopt if it has started."""
 
     name: str

@@ -135,3 +135,16 @@ async def test_a_nodes_secret_is_blanked_there_and_known_to_the_engine_only_by_i
     await far.launches.names()
     (far.clone / "go").touch()
     assert await far.printed("a") == "[secret]\n[secret]\n"
+
+
+async def test_a_server_keeps_its_input_and_its_parent_over_a_restart(far):
+    await sleeper(far, "run")
+    script = 'touch up; while read line; do echo "$line" >>heard; done'
+    await far.launches.launch(far.spec("server", script, parent="run", takes_input=True))
+    await eventually((far.clone / "up").exists)
+    await far.wire.restart()
+    await far.launches.names()
+    await far.launches.write("server", b"hello\n")
+    await eventually((far.clone / "heard").exists, timeout=5)
+    await far.launches.end("run")
+    assert (await far.launches.wait("server")).code < 0

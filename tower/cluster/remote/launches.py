@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from tower.cluster.channel import Channel, NodeRestarted
-from tower.cluster.orders import Holds, Started
+from tower.cluster.orders import Holds, FollowedLaunch
 from tower.cluster.remote.files import RemoteFiles
 from tower.cluster.remote.forwarding import Forwarder, Step, after, repeated
 from tower.cluster.remote.secrets import RemoteSecrets
@@ -31,7 +31,7 @@ from tower.rules.taint import Taint
 
 @dataclass
 class _Launch:
-    started: Started
+    started: FollowedLaunch
     steps: list[Step] = field(default_factory=list)
     """Those taken before its start."""
     may_have_started: bool = False
@@ -55,7 +55,7 @@ class RemoteLaunches(Forwarder):
         await self._secrets.share(spec.variables.inherited)
         if spec.server is not None:
             await self._secrets.share_server(spec.server.declared)
-        self._launches[spec.name] = _Launch(Started(spec.name, command=spec), may_have_started=True)
+        self._launches[spec.name] = _Launch(FollowedLaunch(spec.name, command=spec), may_have_started=True)
         while True:
             try:
                 await self._channel.call("launches.launch", spec)
@@ -67,7 +67,7 @@ class RemoteLaunches(Forwarder):
     async def prepare_command(self, spec: CommandSpec) -> tuple[str, ...]:
         await self._secrets.share(spec.variables.inherited)
         step = partial(self._far.prepare_command, spec)
-        self._launches[spec.name] = _Launch(Started(spec.name), [step])
+        self._launches[spec.name] = _Launch(FollowedLaunch(spec.name), [step])
         return await step()
 
     async def prepare(self, spec: RunSpec) -> Prepared | Location | Unresumable:
@@ -75,7 +75,7 @@ class RemoteLaunches(Forwarder):
         await self._files.compare_clocks()
         spec = replace(spec, checkout=spec.checkout.resolve())  # The node has none of this machine's links.
         step = partial(self._prepare_again, spec)
-        self._launches[spec.name] = _Launch(Started(spec.name, spec.session), [step])
+        self._launches[spec.name] = _Launch(FollowedLaunch(spec.name, spec.session), [step])
         return await self._far.prepare(spec)
 
     async def confine(self, name: str, spec: SandboxSpec) -> None:
@@ -90,7 +90,7 @@ class RemoteLaunches(Forwarder):
         launch.steps = []
 
     async def adopt(self, name: str, session: SessionSpec | None = None) -> Adopted | None:
-        self._launches[name] = _Launch(Started(name, session), may_have_started=True)
+        self._launches[name] = _Launch(FollowedLaunch(name, session), may_have_started=True)
         self._channel.notify("freezer.obey", self._hold(adopted=self._holds.adopted | {name}))
         await self._secrets.share()
         await self._files.compare_clocks()

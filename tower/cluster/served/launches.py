@@ -3,7 +3,7 @@
 from collections.abc import AsyncGenerator, Collection, Sequence
 from contextlib import aclosing, suppress
 
-from tower.cluster.orders import Forgotten, Started
+from tower.cluster.orders import FollowedLaunch, Forgotten
 from tower.cluster.paths import Paths
 from tower.cluster.served.freezer import Freezer
 from tower.cluster.served.mapping import Mapped, inward, outward
@@ -36,7 +36,7 @@ class ServedLaunches(Mapped):
         self._lost: set[str] = set()
         """Those of which an earlier process left no trace."""
 
-    async def restore(self, launches: Sequence[Started]) -> None:
+    async def restore(self, launches: Sequence[FollowedLaunch]) -> None:
         """Adopt what an earlier process started for the same engine. It does not suspend."""
         for each in launches:
             self._lost.add(each.name)
