@@ -100,7 +100,9 @@ def test_a_sandboxed_cli_outlives_its_nodes_process_and_never_sees_the_keys(site
     tower.commit_all()
     tower.serve().nodes_are(a="up")
     wait = "touch waiting; until [ -e go ]; do sleep 0.1; done; echo went-$((1+1))"
-    script = model.script([CLAUDE.shell("sh look.sh"), CLAUDE.shell(wait), CLAUDE.shell("echo after-$((2+1))")])
+    script = model.script(
+        [CLAUDE.shell("sh look.sh"), CLAUDE.shell(wait), CLAUDE.shell("echo after-$((2+1))")]
+    )
     itinerary = tower.send("build", script.cue)
     [waiting] = until(lambda: [*site.host("a").state.glob("*/worktrees/*/waiting")], "the command", 90)
 

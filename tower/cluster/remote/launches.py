@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from tower.cluster.channel import Channel, NodeRestarted
-from tower.cluster.orders import Holds, FollowedLaunch
+from tower.cluster.orders import FollowedLaunch, Holds
 from tower.cluster.remote.files import RemoteFiles
 from tower.cluster.remote.forwarding import Forwarder, Step, after, repeated
 from tower.cluster.remote.secrets import RemoteSecrets
