@@ -109,7 +109,7 @@ def test_a_sandboxed_cli_outlives_its_nodes_process_and_never_sees_the_keys(site
     site.nodes["a"].kill()
     site.nodes["a"].start()
     waiting.with_name("go").touch()
-    assert tower.ended(itinerary)["state"] == "landed"
+    assert tower.ended(itinerary)["state"] == "succeeded"
     [run] = tower.runs()
     assert script.heard("keys seen: 0")
     assert run["tokens"] == model.billed_tokens

@@ -3,6 +3,7 @@
 import _signal  # type: ignore[import-not-found]
 import errno
 import posix
+from stat import S_ISFIFO
 import resource
 import time
 
@@ -34,7 +35,9 @@ class CannotStart(Exception):
 def start(program: "Program") -> int:
     """Start the program in a session of its own, and return its pid."""
     try:
-        posix.dup2(posix.open(program["stdin"], posix.O_RDONLY), 0)
+        # A pipe is held open for writing too, so that it does not end when its writer's process is replaced.
+        is_pipe = S_ISFIFO(posix.stat(program["stdin"]).st_mode)
+        posix.dup2(posix.open(program["stdin"], posix.O_RDWR if is_pipe else posix.O_RDONLY), 0)
     except OSError as error:
         raise CannotStart(f"cannot read its input, {_show(program['stdin'])}: {error.strerror}") from error
     try:

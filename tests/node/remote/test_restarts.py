@@ -145,6 +145,6 @@ async def test_a_server_keeps_its_input_and_its_parent_over_a_restart(far):
     await far.wire.restart()
     await far.launches.names()
     await far.launches.write("server", b"hello\n")
-    await eventually((far.clone / "heard").exists, timeout=5)
+    await eventually((far.clone / "heard").exists)
     await far.launches.end("run")
     assert (await far.launches.wait("server")).code < 0
