@@ -92,3 +92,10 @@ async def test_a_request_that_suspends_is_finished_by_a_task():
     assert steps == ["begun"]
     await asyncio.create_task(rest)
     assert steps == ["begun", "finished"]
+
+
+async def test_bytes_that_are_cut_count_in_a_position_so_that_every_reader_agrees(launches, launch):
+    await launch("a", "head -c 20000000 /dev/zero | tr '\\0' x; echo")
+    await launches.wait("a")
+    outputs = [output async for output in launches.output("a", {})]
+    assert len(text(outputs)) < outputs[-1].position == 20_000_001

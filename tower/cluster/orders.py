@@ -10,7 +10,7 @@ class Forgotten(Exception):
 
 
 @dataclass(frozen=True)
-class Holds:
+class FreezeOrder:
     """All that the engine wants frozen. It is sent whole, so a late or repeated order can undo no newer one."""
 
     serial: int = 0

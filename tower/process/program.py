@@ -3,9 +3,9 @@
 import _signal  # type: ignore[import-not-found]
 import errno
 import posix
-from stat import S_ISFIFO
 import resource
 import time
+from stat import S_ISFIFO
 
 from tower.process.record import CANNOT_START
 

@@ -7,7 +7,7 @@ import psutil
 import pytest
 
 from tests.support.waiting import eventually
-from tower.cluster.orders import Holds
+from tower.cluster.orders import FreezeOrder
 from tower.node.commands.interface import PipelineCommand
 from tower.node.jobs import Limits
 from tower.node.launches.interface import Variables
@@ -96,7 +96,7 @@ async def test_the_lease_and_the_ground_stop_each_hold_alone_and_a_late_order_un
     assert is_frozen(process)
     await far.launches.freeze_all()
     await served.lease_renewed()
-    await served.freezer.obey(Holds(1, everything=False))
+    await served.freezer.obey(FreezeOrder(1, everything=False))
     assert is_frozen(process)
     await far.launches.thaw_all()
     await eventually(lambda: not is_frozen(process))

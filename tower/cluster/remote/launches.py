@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from tower.cluster.channel import Channel, NodeRestarted
-from tower.cluster.orders import FollowedLaunch, Holds
+from tower.cluster.orders import FollowedLaunch, FreezeOrder
 from tower.cluster.remote.files import RemoteFiles
 from tower.cluster.remote.forwarding import Forwarder, Step, after, repeated
 from tower.cluster.remote.secrets import RemoteSecrets
@@ -44,7 +44,7 @@ class RemoteLaunches(Forwarder):
         self._secrets = secrets
         self._files = files
         self._launches: dict[str, _Launch] = {}
-        self._holds = Holds()
+        self._holds = FreezeOrder()
 
     def restore(self) -> None:
         started = [each.started for each in self._launches.values() if each.may_have_started]
@@ -156,7 +156,7 @@ class RemoteLaunches(Forwarder):
     async def _order(self, **changes: Any) -> None:
         await repeated(self._channel, "freezer.obey", self._hold(**changes))
 
-    def _hold(self, **changes: Any) -> Holds:
+    def _hold(self, **changes: Any) -> FreezeOrder:
         self._holds = replace(self._holds, serial=self._holds.serial + 1, **changes)
         return self._holds
 

@@ -1,6 +1,6 @@
 """Keeps a node's processes frozen, and its jobs' deadlines paused, while the engine or the lease says so."""
 
-from tower.cluster.orders import Holds
+from tower.cluster.orders import FreezeOrder
 from tower.node.launches.interface import Launches
 from tower.process.interface import Frozen
 from tower.timers import Timers
@@ -13,10 +13,10 @@ class Freezer:
         self.has_lapsed = False
         self._launches = launches
         self._timers = timers
-        self._holds = Holds(-1, everything=True)
+        self._holds = FreezeOrder(-1, everything=True)
         self._is_held = False
 
-    async def obey(self, holds: Holds) -> None:
+    async def obey(self, holds: FreezeOrder) -> None:
         if holds.serial < self._holds.serial:
             return
         before, after = self._holds.named | self._holds.adopted, holds.named | holds.adopted
@@ -26,7 +26,7 @@ class Freezer:
         await self.settle()
         await self._launches.thaw(before - after)
 
-    async def stop(self, holds: Holds) -> Frozen:
+    async def stop(self, holds: FreezeOrder) -> Frozen:
         """Obey a Ground Stop. It also freezes the jobs that were started despite an earlier one."""
         is_latest = holds.serial >= self._holds.serial
         frozen = await self._launches.freeze_all() if is_latest or self._is_held else Frozen(0)
