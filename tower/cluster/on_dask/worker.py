@@ -27,9 +27,14 @@ _SPARE_THREADS = 4
 class _SteadyWorker(Worker):
     """Goes on serving the engine when the scheduler has gone. It closes when a scheduler says it does not know it."""
 
+    on_alone: Callable[[], None] | None = None
+
     async def close(self, *arguments: Any, **options: Any) -> Any:
         scheduler_has_gone = ("scheduler-close", "worker-handle-scheduler-connection-broken")
         if self.status is Status.running and options.get("reason") in scheduler_has_gone:
+            if tell := self.on_alone:
+                self.on_alone = None
+                tell()
             return None
         return await super().close(*arguments, **options)
 
@@ -74,6 +79,7 @@ async def run_node(
                     dashboard=False,
                     dashboard_address=HTTP_ADDRESS,
                 )
+                worker.on_alone = lambda: say("The scheduler has gone. Runs carry on, but no new work comes.")
                 await _join(worker, address)
                 has_joined, last_fault = True, ""
                 say(f"The node {name} has joined {address}, and listens at {worker.address}.")

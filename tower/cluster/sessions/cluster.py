@@ -84,6 +84,8 @@ class CarriedCluster:
                 self._slots.drop(key, claim)
                 self._note_change()
         assert claim.node is not None
+        if self._connections[claim.node].is_given_up:
+            return await self.place(key, tags, avoid=avoid, prefer=prefer, takes_slot=takes_slot)
         return claim.node
 
     def hold(self, key: str, name: str) -> None:

@@ -62,7 +62,7 @@ class NodeConnection:
         self._heard_from: str | None = None
         self._answers = False
         self._was_tried = False
-        self._is_given_up = False
+        self.is_given_up = False
         self._refusal: str | None = None
         self._flushed = asyncio.Event()
         self._task: asyncio.Task[None] | None = None
@@ -70,7 +70,7 @@ class NodeConnection:
     @property
     def state(self) -> NodeState:
         if self._answers:
-            return NodeState.RETURNED if self._is_given_up else NodeState.UP
+            return NodeState.RETURNED if self.is_given_up else NodeState.UP
         if self._refusal:
             return NodeState.REFUSED
         return NodeState.LOST if self.channel.lost else NodeState.SILENT
@@ -110,13 +110,13 @@ class NodeConnection:
 
     def give_up(self) -> None:
         self._engine, self.session = secrets.token_hex(8), None
-        self._is_given_up, self._answers = True, False
+        self.is_given_up, self._answers = True, False
         self.channel.abandon(f"the node {self.name} was given up")
         self._reconnect()
 
     def readmit(self) -> None:
-        if self._is_given_up and not self.channel.lost:
-            self._is_given_up = False
+        if self.is_given_up and not self.channel.lost:
+            self.is_given_up = False
             self._reconnect()
 
     async def close(self) -> None:
@@ -174,7 +174,7 @@ class NodeConnection:
         await self._carrier.reach(member)
         answer: object = OtherSession(None)
         while isinstance(answer, OtherSession):
-            renews = not self._is_given_up
+            renews = not self.is_given_up
             hello = NodeHello(self._greeting, self.name, self._engine, this_round, answer.session, renews)
             answer = await self._ask(member, hello, self._patience)
         if this_round != self._round:
@@ -220,7 +220,7 @@ class NodeConnection:
             self.session,
             this_round,
             self._stamp,
-            not self._is_given_up,
+            not self.is_given_up,
             self.channel.outbox.has_caught_up,
             self.used,
             self._inbox.received,

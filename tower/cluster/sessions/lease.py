@@ -18,11 +18,21 @@ def stamp() -> float:
 
 class NodeLease:
     def __init__(self, served: Served, seconds: float) -> None:
-        self.has_lapsed = False
         self._served = served
         self.seconds = seconds
         self._until = stamp() + seconds
         self._changing = asyncio.Lock()
+        self._is_frozen: bool | None = False
+        """None after a change that did not finish."""
+
+    @property
+    def has_lapsed(self) -> bool:
+        return stamp() >= self._until
+
+    def resize(self, seconds: float) -> None:
+        """Use another length from now on. A shorter one also cuts what is left of this one."""
+        self.seconds = seconds
+        self._until = min(self._until, stamp() + seconds)
 
     def covers(self, since: float) -> bool:
         return stamp() < since + self.seconds
@@ -47,7 +57,8 @@ class NodeLease:
 
     async def _settle(self) -> None:
         async with self._changing:
-            is_over = stamp() >= self._until
-            if is_over != self.has_lapsed:
+            is_over = self.has_lapsed
+            if is_over != self._is_frozen:
+                self._is_frozen = None
                 await (self._served.lease_lapsed() if is_over else self._served.lease_renewed())
-                self.has_lapsed = is_over
+                self._is_frozen = is_over

@@ -53,7 +53,7 @@ class NodeSession:
     def begin_round(self, hello: NodeHello) -> None:
         if hello.round >= self._round:
             self._round, self._round_began_frozen = hello.round, self.lease.has_lapsed
-            self.lease.seconds = hello.greeting.lease
+            self.lease.resize(hello.greeting.lease)
             self._outbox.rewind()
             self._release_exchanges()
 
