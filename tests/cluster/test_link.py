@@ -3,11 +3,11 @@
 import asyncio
 import socket
 import ssl
+import subprocess
 import sys
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
-import psutil
 
 from tests.cluster.sites import PATIENCE, PORT, Daemon
 from tests.support.probes import greeting, states_are
@@ -100,8 +100,9 @@ def test_requests_and_slots_outlast_a_cut_link_and_the_scheduler(site):
 
     on_engine_host(site, scenario)
     for daemon in (site.scheduler, node):
-        sockets = daemon.program.process.net_connections("tcp")
-        hosts = sorted(each.laddr.ip for each in sockets if each.status == psutil.CONN_LISTEN)
+        with daemon.host.entered():
+            sockets = subprocess.check_output(["ss", "--listening", "--tcp", "--numeric", "--no-header"], text=True)
+        hosts = sorted(line.split()[3].rpartition(":")[0] for line in sockets.splitlines())
         assert hosts == ["127.0.0.1", daemon.host.address]
         assert "Traceback" not in daemon.log
 
@@ -127,7 +128,7 @@ def test_a_plain_worker_serves_and_others_are_refused_with_the_reason(site, tmp_
 
         (foreign / "ca.pem").write_bytes((site.keys / "ca.pem").read_bytes())
         assert "refused this certificate" in (await survey(site.address, foreign)).fault
-        assert "its certificate is from another authority" in site.scheduler.log
+        await eventually(lambda: "its certificate is from another authority" in site.scheduler.log)
 
     on_engine_host(site, scenario)
 

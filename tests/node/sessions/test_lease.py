@@ -42,12 +42,14 @@ async def test_the_requests_that_waited_start_before_the_node_thaws(engine):
 async def test_delayed_messages_neither_thaw_a_node_nor_start_anything(engine):
     cluster, wire = await engine(lease=SHORT, a={})
     delayed = overhear(wire)
+    wire.cut(silently=True)
     cluster.channel("a").notify("record", "too late")
-    await cut_until_lapsed(cluster, wire)
+    await eventually(lambda: any(b"too late" in each for each in delayed))
+    await eventually(lambda: wire.served.seen[-1:] == ["lapsed"])
+    wire.served.seen.clear()
     cluster.give_up("a")
     for data in [each for each in delayed if getattr(pickle.loads(each), "renews", False)]:
         await wire.host.exchange(data)
-    assert delayed
     assert wire.served.seen == []
 
 

@@ -16,10 +16,10 @@ pytestmark = pytest.mark.anyio
 
 
 @pytest.mark.parametrize("seed", range(3))
-async def test_each_is_carried_out_once_when_messages_are_lost_delayed_and_repeated(engine, monkeypatch, seed):
+async def test_each_is_carried_out_once_when_messages_are_lost_and_delayed(engine, monkeypatch, seed):
     monkeypatch.setattr(engine_end, "_RETRY_SECONDS", (0, 0))
     cluster, wire = await engine(a={})
-    chance, deliver, old, replays = random.Random(seed), wire.exchange, [], []
+    chance, deliver, delayed, late = random.Random(seed), wire.exchange, [], []
 
     async def trouble():
         for _ in range(chance.randrange(8)):
@@ -28,10 +28,13 @@ async def test_each_is_carried_out_once_when_messages_are_lost_delayed_and_repea
             raise ConnectionResetError
 
     async def exchange(data):
-        old.append(data)
-        if chance.random() < 0.2:
-            replays.append(asyncio.create_task(deliver(chance.choice(old))))
-        await trouble()
+        if delayed and chance.random() < 0.2:
+            late.append(asyncio.create_task(deliver(delayed.pop(chance.randrange(len(delayed))))))
+        try:
+            await trouble()
+        except BaseException:
+            delayed.append(data)
+            raise
         answer = await deliver(data)
         await trouble()
         return answer

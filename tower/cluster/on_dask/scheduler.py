@@ -35,7 +35,9 @@ async def run_scheduler(host: str, port: int, keys: Path, say: Callable[[str], N
         plugins=[_MembershipReporter(say)],
     )
     refusals = _RefusalReporter(say)
-    logging.getLogger("tornado.general").addHandler(refusals)
+    handshakes = logging.getLogger("tornado.general")
+    handshakes.setLevel(logging.WARNING)
+    handshakes.addHandler(refusals)
     try:
         try:
             await scheduler
@@ -49,7 +51,7 @@ async def run_scheduler(host: str, port: int, keys: Path, say: Callable[[str], N
         say(f"The scheduler listens at {scheduler.listen_address}.")
         await scheduler.finished()
     finally:
-        logging.getLogger("tornado.general").removeHandler(refusals)
+        handshakes.removeHandler(refusals)
         with suppress(TimeoutError):
             await asyncio.wait_for(scheduler.close(), _CLOSING_SECONDS)
 

@@ -22,6 +22,7 @@ class InProcessWire:
         self._is_cut = False
         self._is_silent = False
         self._mended = asyncio.Event()
+        self._under_way: set[asyncio.Timeout] = set()
 
     @property
     def served(self) -> Served:
@@ -29,9 +30,13 @@ class InProcessWire:
         return session.served
 
     def cut(self, *, silently: bool = False) -> None:
-        """Lose every message and answer. Unless it is done `silently`, each fails when it would have crossed."""
+        """Lose every message and answer. Unless it is done `silently`, the engine learns that at once."""
         self._is_cut, self._is_silent = True, silently
         self._mended = asyncio.Event()
+        if not silently:
+            for deadline in self._under_way:
+                deadline.reschedule(0)
+            self._under_way.clear()
 
     def mend(self) -> None:
         self._is_cut = False
@@ -46,7 +51,12 @@ class InProcessWire:
 
     async def exchange(self, data: bytes) -> bytes:
         await self._cross()
-        answer = await self.host.exchange(data)
+        async with asyncio.timeout(None) as deadline:
+            self._under_way.add(deadline)
+            try:
+                answer = await self.host.exchange(data)
+            finally:
+                self._under_way.discard(deadline)
         await self._cross()
         return answer
 
