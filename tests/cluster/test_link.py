@@ -95,7 +95,7 @@ def test_requests_and_slots_outlast_a_cut_link_and_the_scheduler(site):
 
             seen = await channel.call("history")
             assert [each for each in seen if each not in ("lapsed", "renewed")] == ["once", "no scheduler"]
-            assert seen[seen.index("once") - 1] == "lapsed"
+            assert seen[: seen.index("once")][-1:] == ["lapsed"], seen
         await slot_tasks_are(site, {"a": 0})
 
     on_engine_host(site, scenario)

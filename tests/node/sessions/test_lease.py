@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.probes import Probe, states_are
 from tests.support.waiting import eventually
-from tower.cluster.sessions import engine_end
+from tower.cluster.sessions import engine_end, lease
 from tower.cluster.sessions.messages import NodeHello
 from tower.node.cluster import NodeLost
 
@@ -119,7 +119,8 @@ async def test_a_node_that_cannot_serve_is_refused_until_it_can(engine, monkeypa
     assert await cluster.channel("a").call("echo", 1) == 1
 
 
-async def test_a_new_lease_applies_to_the_same_session(engine):
+async def test_a_new_lease_applies_to_the_same_session(engine, monkeypatch):
+    monkeypatch.setattr(lease, "_LOOK_EVERY", 0.02)
     cluster, wire = await engine(a={})
     served = wire.served
     cluster.reconfigure("tls://scheduler:1", None, SHORT)

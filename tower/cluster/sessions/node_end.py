@@ -66,6 +66,8 @@ class NodeSession:
             return None
         is_catching_up = self.lease.has_lapsed and not turn.has_caught_up
         if turn.renews and not is_catching_up:
+            if self.lease.has_lapsed:
+                await asyncio.sleep(0)  # A request that has been accepted starts at the loop's next turn.
             await self.lease.renew(turn.stamp)
             self._round_began_frozen = False
         if turn.round != self._round:
