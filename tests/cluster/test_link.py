@@ -8,7 +8,6 @@ import sys
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
-
 from tests.cluster.sites import PATIENCE, PORT, Daemon
 from tests.support.probes import greeting, states_are
 from tests.support.waiting import eventually, until
@@ -37,7 +36,16 @@ def plain_worker(site, name, prelude):
     site.nodes[name] = Daemon(
         host,
         *python(prelude, DASK),
-        *(site.address, "--protocol=tls", "--host", host.address, "--name", name, "--no-nanny", "--nthreads=1"),
+        *(
+            site.address,
+            "--protocol=tls",
+            "--host",
+            host.address,
+            "--name",
+            name,
+            "--no-nanny",
+            "--nthreads=1",
+        ),
         *("--no-dashboard", "--dashboard-address=127.0.0.1:0", "--resources", "runs=2 tag:gpu=1"),
         *("--tls-ca-file", keys / "ca.pem", "--tls-cert", keys / "cert.pem", "--tls-key", keys / "key.pem"),
     )
@@ -101,7 +109,9 @@ def test_requests_and_slots_outlast_a_cut_link_and_the_scheduler(site):
     on_engine_host(site, scenario)
     for daemon in (site.scheduler, node):
         with daemon.host.entered():
-            sockets = subprocess.check_output(["ss", "--listening", "--tcp", "--numeric", "--no-header"], text=True)
+            sockets = subprocess.check_output(
+                ["ss", "--listening", "--tcp", "--numeric", "--no-header"], text=True
+            )
         hosts = sorted(line.split()[3].rpartition(":")[0] for line in sockets.splitlines())
         assert hosts == ["127.0.0.1", daemon.host.address]
         assert "Traceback" not in daemon.log

@@ -4,11 +4,11 @@ import os
 import time
 
 from tower.node.workers import serving
-from tower.node.workers.wire import Channel
+from tower.node.workers.wire import WorkerChannel
 
 
 def run(requests):
-    serving.serve(Channel(requests), Service)
+    serving.serve(WorkerChannel(requests), Service)
 
 
 class Service:

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from tower.node.files.run_paths import RunPaths, TreeLabels
 from tower.node.files.tree_index import Notable, TreeIndex, scan
 from tower.node.files.watches import Watches
-from tower.node.workers.wire import Channel
+from tower.node.workers.wire import WorkerChannel
 from tower.rules.taint import within
 
 _MOST_INDEXES = 32
@@ -24,7 +24,7 @@ _SWITCH_INTERVAL = 0.0002
 
 
 class IndexClient:
-    def __init__(self, channel: Channel) -> None:
+    def __init__(self, channel: WorkerChannel) -> None:
         self._channel = channel
 
     def notable(
@@ -76,7 +76,7 @@ class Indexer:
         threading.Thread(target=self._follow_changes, daemon=True).start()
         while (message := socket.recv_fds(control, 1, 1))[0]:
             for fd in message[1]:
-                channel = Channel(socket.socket(fileno=fd))
+                channel = WorkerChannel(socket.socket(fileno=fd))
                 threading.Thread(target=self._answer, args=(channel,), daemon=True).start()
 
     def _follow_changes(self) -> None:
@@ -93,7 +93,7 @@ class Indexer:
             changes.poll(_LOOK_AGAIN_MS)
             time.sleep(_BETWEEN_READS)
 
-    def _answer(self, channel: Channel) -> None:
+    def _answer(self, channel: WorkerChannel) -> None:
         with closing(channel), suppress(EOFError, ConnectionError):
             while True:
                 channel.send(self._query(*channel.receive()))

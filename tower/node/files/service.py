@@ -17,7 +17,7 @@ from tower.node.files.reading import Reader, in_result
 from tower.node.files.run_paths import Machine, RunPaths
 from tower.node.files.written import WriteRecord, Writers
 from tower.node.workers import serving
-from tower.node.workers.wire import Channel
+from tower.node.workers.wire import WorkerChannel
 from tower.rules.calls import Call
 from tower.rules.damage.losses import Loss
 from tower.rules.damage.ownership import Baseline, Ownership
@@ -30,7 +30,7 @@ globs(PRIVATE_FILES)
 
 
 def run_worker(requests: socket.socket, index: socket.socket) -> None:
-    serving.serve(Channel(requests), partial(FileService, index=IndexClient(Channel(index))))
+    serving.serve(WorkerChannel(requests), partial(FileService, index=IndexClient(WorkerChannel(index))))
 
 
 def run_indexer(control: socket.socket) -> None:

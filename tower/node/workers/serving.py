@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, Protocol
 
-from tower.node.workers.wire import Channel
+from tower.node.workers.wire import WorkerChannel
 
 _SLOW_AFTER = 0.2
 """Seconds after which a request counts as slow. Its worker then yields the processor to others, for good."""
@@ -19,7 +19,7 @@ class WorkerService(Protocol):
         """Apply changes to this worker's copy of the pool's shared mapping."""
 
 
-def serve(channel: Channel, make_service: Callable[[Any], WorkerService]) -> None:
+def serve(channel: WorkerChannel, make_service: Callable[[Any], WorkerService]) -> None:
     """Build a service from the first message, then call the method that each later one names."""
     service = make_service(channel.receive())
     is_slow = False

@@ -19,7 +19,7 @@ async def read(reader: asyncio.StreamReader) -> Any:
     return pickle.loads(await reader.readexactly(size))
 
 
-class Channel:
+class WorkerChannel:
     """The blocking end of a connection."""
 
     def __init__(self, connection: socket.socket) -> None:
