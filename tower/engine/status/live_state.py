@@ -22,8 +22,9 @@ from tower.engine.lifetime import Lifetime
 from tower.engine.reloads import Reloads
 from tower.engine.runs.headroom import Headroom
 from tower.engine.runs.runner_health import RunnerHealth
-from tower.engine.status import causes, node_rows, request_rows, rows, task_rows
+from tower.engine.status import causes, request_rows, rows, task_rows
 from tower.engine.status.history import History
+from tower.engine.status.live_nodes import LiveNodes
 from tower.engine.status.pacing import Pacer
 from tower.engine.tasks.merge_queues import MergeQueues
 from tower.engine.tasks.node_waits import NodeWaits
@@ -32,7 +33,7 @@ from tower.factory.clis import capabilities
 from tower.factory.model import Agent, Flag, Pipeline, ScentKind
 from tower.factory.problems import Problem
 from tower.protocol import requests, task_views, unreached, views
-from tower.protocol.cluster import ClusterView, news
+from tower.protocol.cluster import news
 from tower.rules.pauses import notice_of_runner
 from tower.rules.records import FlightState, Itinerary, Run
 from tower.store.table import RecordTable
@@ -73,10 +74,11 @@ class LiveState:
         self._engine = engine
         self._context = context = engine.context
         store = context.store
+        self.nodes = LiveNodes(context, engine.node_health)
         self.singles: Mapping[str, Callable[[], object]] = {
             "summary": self.summary,
             "factory": self.factory,
-            "cluster": self.cluster,
+            "cluster": self.nodes.view,
         }
         self.tables = {
             "itineraries": _ended_and_live(store.itineraries, self.itinerary),
@@ -106,13 +108,6 @@ class LiveState:
             table.listeners.append(partial(context.signals.changed, table.name))
         for journal in (store.events, store.friction):
             journal.listeners.append(lambda: context.signals.changed("summary", ""))
-        store.itineraries.listeners.append(self._itinerary_changed)
-        for signal in (
-            context.signals.nodes_changed,
-            context.signals.factory_changed,
-            engine.node_health.changed,
-        ):
-            signal.connect(lambda: context.signals.changed("cluster", ""))
         engine.merge_queues.changed.connect(partial(context.signals.changed, "merge_queues"))
         engine.scents.changed.connect(lambda place: context.signals.changed("scents", rows.scent_id(place)))
 
@@ -214,10 +209,6 @@ class LiveState:
             "templates": list(factory.templates),
         }
 
-    def cluster(self) -> ClusterView | None:
-        context, conditions = self._context, self._engine.node_health.conditions
-        return node_rows.cluster(context.factory, context.nodes.status(), conditions, context.store)
-
     def itinerary(self, record: Itinerary) -> views.ItineraryRow:
         return rows.itinerary(
             record, self._context.store.made_secret_by(record.id), self._engine.fuel.needs(record.id)
@@ -231,6 +222,8 @@ class LiveState:
             view["state"] = "frozen" if is_frozen else "held" if live.held_for else "running"
             view["held_for"], view["doing"], view["silent"] = live.held_for, live.doing, live.silent
             view["pid"] = live.execution.pid
+            if record.node in self.nodes.silent:
+                view["doing"], view["silent"] = "its node does not answer", True
         return view
 
     def prompt(self, key: str) -> views.PromptRow | None:
@@ -265,14 +258,6 @@ class LiveState:
             "covers": blank(grant.describe()),
         }
 
-    def _itinerary_changed(self, key: str) -> None:
-        """It may have changed its node, which its task's row and the cluster's show too."""
-        context = self._context
-        if context.factory.cluster and (record := context.store.itineraries.in_view(key)):
-            context.signals.changed("cluster", "")
-            if record.task:
-                context.signals.changed("tasks", record.task)
-
     def _merge_queues(self) -> dict[str, task_views.MergeQueueRow]:
         return {row["id"]: row for row in self._engine.merge_queues.rows()}
 
@@ -299,7 +284,7 @@ class LiveState:
             notices.append(notice_of_runner(runner, pause, context.clock.now(), fallback))
         if unanswered := engine.ground_stop.unanswered:
             notices.append(unreached.not_frozen(unanswered))
-        if cluster := self.cluster():
+        if cluster := self.nodes.view():
             notices += news(cluster)
         if context.background_failures:
             notices.append(

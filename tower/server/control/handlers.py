@@ -82,7 +82,7 @@ class ControlHandlers:
             ),
             *changes.routes,
             ListNotes.served_by(lambda _: engine.history.notes()),
-            ListNodes.served_by(lambda _: engine.live_state.cluster() or NO_CLUSTER),
+            ListNodes.served_by(lambda _: engine.live_state.nodes.view() or NO_CLUSTER),
             *note_routes(engine.context),
             requests.AnswerQuestion.served_by(lambda it: engine.questions.answer(it.id, it.text)),
             requests.ListPrompts.served_by(self._list_prompts),

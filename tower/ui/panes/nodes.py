@@ -89,7 +89,7 @@ class NodeStatePane(Pane):
         )
         text = words.prose(cluster["fault"], "bad") if cluster and cluster["fault"] else []
         if node:
-            slots = f" · {node['used']} of {count(node['slots'], 'slot')} in use" if node["slots"] else ""
+            slots = f" · {node['used']} of {count(node['slots'], 'slot')}" if node["slots"] else ""
             text += [Paragraph([*words.state(node["state"]), (slots, "muted")])]
             text += words.prose(node["why"], "warn") if node["why"] else []
             text += words.prose(f"Tags: {', '.join(node['tags'])}", "muted") if node["tags"] else []
