@@ -33,6 +33,9 @@ class ListNodes(StoreQuery[ClusterView], op="cluster"):
 
 def news(cluster: ClusterView) -> list[str]:
     """Return a line for each fault, the scheduler's first."""
+    return [*filter(None, [cluster["fault"]]), *news_of_nodes(cluster), *cluster["unserved"]]
+
+
+def news_of_nodes(cluster: ClusterView) -> list[str]:
     ailing = (row for row in cluster["nodes"] if row["state"] not in ("joining", "up"))
-    lines = [f"The node {row['name']} is {row['state']}. {row['why'] or ''}".rstrip() for row in ailing]
-    return [*filter(None, [cluster["fault"]]), *lines, *cluster["unserved"]]
+    return [f"The node {row['name']} is {row['state']}. {row['why'] or ''}".rstrip() for row in ailing]

@@ -134,7 +134,7 @@ class Commentary:
             for runner, pause in board.summary["paused_runners"].items():
                 yield from _runner_paused(runner, pause)
         if board.cluster:
-            yield from ((line, "yellow") for line in cluster.news(board.cluster))
+            yield from ((line, "yellow") for line in cluster.news_of_nodes(board.cluster))
         for queue in board.merge_queues.values():
             if queue["paused"] and not self.tasks.keys().isdisjoint(queue["tasks"]):
                 yield text.one_line(f"◆ Merging into {queue['into']} is paused: {queue['paused']}"), "yellow"

@@ -1,0 +1,33 @@
+"""What clients are told of a cluster's nodes, and of the work on them."""
+
+from tests.support.nodes import TABLE, Nodes
+from tests.support.waiting import until
+from tower.rules.node_health import SANDBOX
+
+
+def test_a_node_that_is_missing_unfit_or_silent_is_named_with_its_work(backlog, monkeypatch):
+    shop = backlog(f'{TABLE}lease = "1s"', nodes=["gpu"], start=False)
+    nodes = Nodes(shop, monkeypatch)
+    shop.start()
+
+    def notices():
+        return " ".join(shop.status["notices"])
+
+    until(lambda: "No node has the tag gpu, so the work of build waits" in notices(), "the notice")
+    nodes.add("a", tags=["gpu"])
+    nodes.add("b")
+    shop.inside(lambda: shop.engine.node_health.mark_unfit("b", "it has no sandbox", SANDBOX))
+    shop.add("slow", "hold")
+    (run,) = until(lambda: [each for each in shop.runs() if each["pid"]], "the run")
+    assert (run["node"], shop.task("slow")["node"]) == ("a", "a")
+    assert shop.ask("cluster")["nodes"] == [
+        {"name": "a", "state": "up", "tags": ["gpu"], "slots": 1, "used": 1, "why": None},
+        {"name": "b", "state": "unfit", "tags": [], "slots": 1, "used": 0, "why": "It has no sandbox."},
+    ]
+    assert notices() == "The node b is unfit. It has no sandbox."
+
+    shop.inside(nodes.wires["a"].cut)
+    until(lambda: shop.runs()[0]["doing"] == "its node does not answer", "the run's row to say so")
+    assert "The node a is silent." in notices()
+    shop.inside(nodes.wires["a"].mend)
+    until(lambda: not shop.runs()[0]["silent"], "the run to be heard again")
