@@ -1,17 +1,20 @@
 """What clients are told of a cluster's nodes, and of the work on them."""
 
+import pytest
+
 from tests.support.nodes import TABLE, Nodes
 from tests.support.waiting import until
 from tower.rules.node_health import SANDBOX
 
 
-def test_a_node_that_is_missing_unfit_or_silent_is_named_with_its_work(backlog, monkeypatch):
-    shop = backlog(f'{TABLE}lease = "1s"', nodes=["gpu"], start=False)
+@pytest.mark.slow
+def test_a_node_that_is_missing_unfit_or_silent_is_named_with_its_work(idle_backlog, monkeypatch):
+    shop = idle_backlog(f'{TABLE}lease = "1s"', nodes=["gpu"])
     nodes = Nodes(shop, monkeypatch)
     shop.start()
 
     def notices():
-        return " ".join(shop.status["notices"])
+        return " ".join(shop.status()["notices"])
 
     until(lambda: "No node has the tag gpu, so the work of build waits" in notices(), "the notice")
     nodes.add("a", tags=["gpu"])

@@ -111,7 +111,10 @@ def has_view(desk: Desk, view: object) -> bool:
 
 def tabs(desk: Desk, current: str) -> list[Item]:
     views = (view for view in VIEWS if has_view(desk, view))
-    items = [Item(_tab(desk, view, view == current), 2 + (view == current), f"screen.show('{view}')") for view in views]
+    items = [
+        Item(_tab(desk, view, view == current), 2 + (view == current), f"screen.show('{view}')")
+        for view in views
+    ]
     summary = desk.board.summary
     if desk.agent:
         only: Line = [words.span(f"only {desk.agent}", "info-strong"), (f" {desk.key('pane.back')}", "faint")]

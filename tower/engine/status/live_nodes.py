@@ -18,7 +18,9 @@ class LiveNodes:
 
     def view(self) -> ClusterView | None:
         context = self._context
-        return node_rows.cluster(context.factory, context.nodes.status(), self._health.conditions, context.store)
+        return node_rows.cluster(
+            context.factory, context.nodes.status(), self._health.conditions, context.store
+        )
 
     def _nodes_changed(self) -> None:
         context, before = self._context, self.silent
