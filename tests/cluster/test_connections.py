@@ -5,6 +5,7 @@ import socket
 import sys
 
 from tests.agents.clis import CLAUDE
+from tests.cluster.sites import PATIENCE
 from tests.support.model_server import Pause
 from tests.support.waiting import until
 from tests.support.web import Web
@@ -53,15 +54,20 @@ def test_claude_code_on_a_node_is_gated_metered_sandboxed_steered_and_merged(sit
     )
     task = shop.ask("tasks.add", title="Count", body=script.cue)["tasks"][0]
 
-    until(lambda: shop.ask("gate.list"), "the connection to be held", timeout=120, pause=0.05)
+    until(lambda: shop.ask("gate.list"), "the connection to be held", timeout=PATIENCE, pause=0.05)
     prompt = shop.answer("deny")
     assert (prompt["tool"], prompt["destination"]) == ("net", "shop.test")
     until(lambda: pause.reached, "the model's third step")
     assert web.requests == []
     shop.cli("tell", task, "Count in pairs.")
+    shop.kill()
     pause.resume()
+    until(lambda: script.replies == 3, "the call that finds no engine")
+    shop.serve()
     shop.answer("once")
 
+    shop.reaches(task, "review", reason="untrusted")
+    shop.ask("tasks.approve", ids=[task])
     shop.reaches(task, "done")
     (run,) = shop.runs()
     assert (run["node"], run["sandboxed"], run["tokens"]) == ("a", True, model.billed_tokens)
@@ -88,7 +94,8 @@ def test_a_shared_service_at_home_answers_on_a_node_unless_its_port_is_taken_the
         squatter = socket.create_server(("127.0.0.1", int(address.partition(":")[2])))
     with squatter:
         node.start()
-        until(lambda: "another program on a has its port" in coder.sh(f"tower call wait '{{\"target\": \"{key}\"}}'")[1])
+        wait = f"tower call wait '{json.dumps({'target': key})}'"
+        until(lambda: "another program on a has its port" in coder.sh(wait)[1], timeout=PATIENCE)
         assert coder.call("services")["services"][0]["address"] is None
         assert coder.sh(f"curl -s {address}/page")[0] != 0
     until(lambda: coder.sh(f"curl -s {address}/page") == (0, "Hi"), "the port to be forwarded again")

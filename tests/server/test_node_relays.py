@@ -1,7 +1,5 @@
 """Runs on a node that is in the engine's process. All that they ask crosses its channel."""
 
-import sys
-import urllib.request
 from pathlib import Path
 
 import pytest
@@ -49,6 +47,7 @@ def fly(factory, monkeypatch):
     return begin
 
 
+@pytest.mark.slow
 def test_a_token_counts_only_on_its_own_node_and_bad_requests_are_refused_as_at_home(fly):
     shop, _, coder = fly()
     local = shop.fly("local")
@@ -104,7 +103,9 @@ async def test_a_stdio_server_has_its_nodes_variables_and_their_secrets_are_blan
         [taint.tools."tracker.*"]
         clearance = "internal"
     """
-    _, _, coder = fly(server, env={"PLACE": "home"}, node_env={"PLACE": "east", "HELD": "tok-hunter2-hunter2"})
+    _, _, coder = fly(
+        server, env={"PLACE": "home"}, node_env={"PLACE": "east", "HELD": "tok-hunter2-hunter2"}
+    )
     async with connected(coder, "tracker") as tracker:
         seen = (await tracker.call_tool("whoami")).structured_content
     assert (seen["REGION"], seen["TRACKER_TOKEN"]) == ("east", "[secret]")

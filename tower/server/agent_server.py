@@ -36,7 +36,7 @@ async def _serve(engine: Engine, listener: socket.socket) -> None:
     ):
         api.start_mcp()
     try:
-        with relaying(engine.context, api):
+        with relaying(engine, api):
             await asyncio.Future()
     finally:
         await http_server.stop(server)

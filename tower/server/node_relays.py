@@ -7,23 +7,25 @@ from contextlib import aclosing, contextmanager, suppress
 from starlette.types import ASGIApp, Message, Scope
 
 from tower.engine.core.context import Context
-from tower.node.cluster import NodeLost, NodeState
+from tower.engine.engine import Engine
+from tower.node.cluster import NodeLost
 from tower.node.network.interface import ApiRequest, Closed, Headers, Network, Opened, ReplyPart
 from tower.rules.calls import Verdict
 from tower.server import http
 
 
 @contextmanager
-def relaying(context: Context, api: ASGIApp) -> Iterator[None]:
-    """Serve each node of the cluster from when it is up until it is lost."""
+def relaying(engine: Engine, api: ASGIApp) -> Iterator[None]:
+    """Serve each node of the cluster from when its runs are adopted until it is lost."""
+    context = engine.context
     relays: dict[str, asyncio.Task[None]] = {}
 
     def review() -> None:
-        for name, node in context.nodes.all(NodeState.UP).items():
-            if name is not None and (name not in relays or relays[name].done()):
-                relays[name] = context.spawn(_relay(context, api, name, node.network))
+        for name in engine.node_watch.working():
+            if name not in relays or relays[name].done():
+                relays[name] = context.spawn(_relay(context, api, name, context.nodes.named(name).network))
 
-    disconnect = context.signals.nodes_changed.connect(review)
+    disconnect = engine.node_watch.changed.connect(review)
     try:
         review()
         yield

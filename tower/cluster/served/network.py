@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from tower.cluster.network.agent_port import AgentPort
+from tower.cluster.network.agent_port import agent_port
 from tower.cluster.network.forwarding import ForwardedPorts
 from tower.node.local import LocalNode
 from tower.protocol.home import Home
@@ -13,7 +13,8 @@ class ServedNetwork:
 
     def __init__(self, home: Home, local: LocalNode) -> None:
         self.own = local.network
-        self.api = AgentPort(Path(home.folder, "port"), local.launches)
+        self.api = agent_port(Path(home.folder, "port"), local.launches)
+        local.network.sandbox_exits.lasting_port = self.api.port
         self.ports = ForwardedPorts()
 
     async def api_port(self) -> int:

@@ -94,6 +94,10 @@ class NodeWatch:
         """Whether a node has been silent for so long that no command should wait for it."""
         return name in self._contacts and self._contacts[name].is_unreachable
 
+    def working(self) -> list[str]:
+        """The nodes that are up, and whose runs have been adopted."""
+        return [name for name, contact in self._contacts.items() if contact.may_work]
+
     def is_out_of_reach(self, itinerary: Itinerary) -> bool:
         """Whether an itinerary waits for a node: its own, or any that could take it."""
         if itinerary.node is not None:
@@ -157,6 +161,7 @@ class NodeWatch:
         contact.is_recovered = True
         self._thaw(name)
         self._hold_clocks()
+        self.changed()
 
     def _thaw(self, *names: str) -> None:
         context = self._context

@@ -18,17 +18,21 @@ from tower.rules.calls import Call, Verdict
 from tower.rules.uses import host_matches
 
 _MOST_CONNECTIONS = 512
+_lasting: set[asyncio.Task[None]] = set()
+"""The connections to a `lasting_port`, which their two ends alone can close."""
 
 
 class SandboxExits:
     def __init__(self, sockets: SandboxSockets, environment: Mapping[str, str]) -> None:
+        self.lasting_port: int | None = None
+        """A port of the node's loopback whose connections outlive the engine that served them."""
         self._sockets = sockets
         self._environment = environment
         self._served: dict[str, _Exit] = {}
         sockets.on_change = self._follow_socket
 
     async def serve(self, name: str, terms: SandboxTerms) -> AsyncGenerator[Opened | Attempt | Closed, None]:
-        exit = self._served[name] = _Exit(terms, self._environment)
+        exit = self._served[name] = _Exit(terms, self._environment, self.lasting_port)
         self._follow_socket(name)
         try:
             yield Opened()
@@ -54,10 +58,11 @@ class SandboxExits:
 
 
 class _Exit:
-    def __init__(self, terms: SandboxTerms, environment: Mapping[str, str]) -> None:
+    def __init__(self, terms: SandboxTerms, environment: Mapping[str, str], lasting_port: int | None) -> None:
         self.news: asyncio.Queue[Attempt | Closed | BaseException] = asyncio.Queue()
         self.judged: dict[str, proxy.Clearance] = {}
         self._terms = terms
+        self._lasting_port = lasting_port
         self._environment = environment
         self._service_ports: Collection[int] = ()
         self._knows_ports = asyncio.Event()
@@ -92,6 +97,12 @@ class _Exit:
         task.add_done_callback(ended)
         return task
 
+    def _disown_this_task(self) -> None:
+        if task := asyncio.current_task():
+            self._tasks.discard(task)
+            _lasting.add(task)
+            task.add_done_callback(_lasting.discard)
+
     async def _accept(self, listener: socket.socket) -> None:
         def routed(inside: Stream, _task: object) -> None:
             inside.writer.close()
@@ -112,6 +123,8 @@ class _Exit:
             elif port == self._terms.proxy:
                 await self._proxy(inside)
             elif self._is_open("127.0.0.1", port):
+                if port == self._lasting_port:
+                    self._disown_this_task()
                 await splice(inside, Stream(*await asyncio.open_connection("127.0.0.1", port)))
 
     async def _proxy(self, inside: Stream) -> None:

@@ -2,6 +2,7 @@
 
 import asyncio
 import socket
+from collections.abc import Container
 from typing import TYPE_CHECKING
 
 from tower.factory.model import DAY
@@ -50,9 +51,11 @@ async def start(app: "ASGIApp", listener: socket.socket) -> "Server":
     return server
 
 
-def drop_connections(server: "Server") -> None:
+def drop_connections(server: "Server", *, spared: Container[object] = ()) -> None:
+    """`spared` holds the addresses of clients, as a request's scope gives them."""
     for connection in tuple(server.server_state.connections):
-        connection.transport.abort()
+        if connection.transport.get_extra_info("peername") not in spared:
+            connection.transport.abort()
 
 
 async def stop(server: "Server") -> None:

@@ -14,6 +14,7 @@ class LocalNetwork:
     """Implements `Network`."""
 
     def __init__(self, exits: SandboxExits) -> None:
+        self.sandbox_exits = exits
         self.exits, self.open_ports, self.decide = exits.serve, exits.open_ports, exits.decide
 
     async def api_url(self, at_home: str) -> str:
