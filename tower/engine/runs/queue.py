@@ -24,7 +24,7 @@ from tower.engine.flights.worktrees import Worktrees
 from tower.engine.runs.headroom import Headroom
 from tower.engine.runs.launcher import Launcher
 from tower.engine.runs.placement.lacks import Lack
-from tower.engine.runs.placement.router import Lane, Router, Wait
+from tower.engine.runs.placement.router import Delay, Lane, Router
 from tower.engine.runs.runner_health import RunnerHealth
 from tower.engine.runs.sandboxes import Sandboxes
 from tower.factory.model import Runner
@@ -306,10 +306,10 @@ class FlightQueue:
 
     def _on_node(self, flight: Flight, lane: Lane, decision: Authorised) -> Runner | _Step | Refusal:
         found = self._router.route(flight, lane, decision.agent)
-        if not isinstance(found, Wait):
+        if not isinstance(found, Delay):
             return found
         self.regroup(flight.itinerary)
-        return _Step.LANE_WAITS if found is Wait.LANE else _Step.FLIGHT_WAITS
+        return _Step.LANE_WAITS if found is Delay.LANE else _Step.FLIGHT_WAITS
 
     def _at_home(self, itinerary: Itinerary, decision: Authorised) -> Runner | _Step | Refusal:
         runner = self._runner_health.choose(decision.runner.name) or decision.runner

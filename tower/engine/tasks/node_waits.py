@@ -1,9 +1,11 @@
 """Says why queued work waits for a node: on its task, in the status and, if no node can take it, to the operator."""
 
 import asyncio
+import time
 
 from tower.amounts import count
 from tower.engine.core.context import Context, log
+from tower.engine.flights.time_slices import TIME_SLICE
 from tower.engine.runs.queue import FlightQueue
 from tower.engine.tasks.scheduler import WAITS_FOR_A_NODE
 from tower.engine.tasks.transitions import Transitions
@@ -63,6 +65,7 @@ class NodeWaits:
             context.signals.changed("summary", "")
 
     def _note(self, details: dict[str, str]) -> None:
+        deadline = time.monotonic() + TIME_SLICE
         noted = {task.id for task in self._noted.members(TaskState.WORKING)}
         with self._context.store.transaction(durable=False):
             for key in noted | details.keys():
@@ -71,3 +74,6 @@ class NodeWaits:
                     continue
                 if key in noted or task.detail is None:
                     self._transitions.update(key, detail=details.get(key))
+                    if time.monotonic() > deadline:
+                        self._wake()
+                        return

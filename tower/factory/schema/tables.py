@@ -262,7 +262,9 @@ class PipelineTable(EnvironmentTable):
     into: v.Branch | None = key("The target; the branch checked out when a task is added, unless set.")
     source: SourceTable | None = key("A command that prints its tasks, run on a schedule.")
     max_attempts: v.Limit = key("The itineraries that Tower starts for one task.", Pipeline.max_attempts)
-    max_tasks: v.Limit | None = key("The most tasks being worked at once; else `max_concurrent_runs`.")
+    max_tasks: v.Limit | None = key(
+        "The most tasks being worked at once; else `max_concurrent_runs`, or its slots."
+    )
     protected: list[v.Glob] = key("Globs whose change always needs review, beside the built-in ones.", [])
     ends_at: v.Matches = key("An itinerary that ends with no run of one of these agents has stalled.", [])
     max_hops: v.Limit | None = key("The depth of its itineraries, in runs.")

@@ -31,6 +31,8 @@ def why_none(
     """Explain why none of the nodes that match some tags can take work, with the fix."""
     if status.fault and not any(node.state is NodeState.UP for node in matching):
         return status.fault
+    if status.is_connecting:
+        return "the engine is connecting to the scheduler"
     if matching:
         causes = [
             f"{node.name}: {why_unfit(node.name) or _why_away(node)}" for node in matching[:_MOST_NAMED]
@@ -52,6 +54,8 @@ def why_not_there(name: str, status: ClusterStatus, node: NodeStatus | None) -> 
 
 
 def _why_away(node: NodeStatus) -> str:
+    if node.is_joining:
+        return "It is joining."
     if node.state is NodeState.UP:
         return "It takes no work for now." if node.slots else "It has no slots."
     return node.why or f"It is {node.state}."

@@ -22,6 +22,8 @@ _Check = Callable[[Launches], Awaitable[str | None]]
 
 
 class NodeChecks:
+    """Each answer is False while its check is under way, which wakes the queue when it is done."""
+
     def __init__(self, context: Context, node_health: NodeHealth) -> None:
         self._context = context
         self._node_health = node_health
@@ -36,16 +38,14 @@ class NodeChecks:
     def is_checking(self, node: str) -> bool:
         return self._counts[node] > 0
 
-    def have_passed(
-        self, node: str, names: Sequence[str], runner: Runner, variables: Variables, *, sandbox: bool
-    ) -> bool:
-        """Return False while a check is under way, which wakes the queue when it is done."""
+    def has_variables(self, node: str, names: Sequence[str]) -> bool:
         are_set = [self._has_passed(node, variable_need(it), None, partial(_variable, it)) for it in names]
-        if not all(are_set):
-            return False
-        # Before the CLI, so that nothing of the runner's is run on a machine that cannot confine it.
-        if sandbox and not self._has_passed(node, SANDBOX, None, _sandbox):
-            return False
+        return all(are_set)
+
+    def has_sandbox(self, node: str) -> bool:
+        return self._has_passed(node, SANDBOX, None, _sandbox)
+
+    def has_cli(self, node: str, runner: Runner, variables: Variables) -> bool:
         identity = runner.cli, runner.program, variables.literal.get("PATH")
         return runner.cli is None or self._has_passed(
             node, runner_need(runner.name), identity, partial(_cli, runner, variables)

@@ -34,7 +34,7 @@ class Lane(NamedTuple):
     entry: str = ""
 
 
-class Wait(Enum):
+class Delay(Enum):
     FLIGHT = auto()
     LANE = auto()
 
@@ -71,24 +71,31 @@ class Router:
         node = itinerary.node if has_slot or itinerary.repository else None
         return Lane(agent, True, node or "", has_slot, itinerary.pipeline or "", itinerary.entry)
 
-    def route(self, flight: Flight, lane: Lane, agent: Agent) -> Runner | Refusal | Wait:
+    def route(self, flight: Flight, lane: Lane, agent: Agent) -> Runner | Refusal | Delay:
         """Return the runner for a flight whose itinerary has a slot on a node that is fit for it."""
         if not lane.node:
             if not self.slots.has_room(nodes := self._candidates(lane)):
-                return Wait.LANE
+                return Delay.LANE
             self._lacking_since.pop(lane.pipeline, None)
             self.slots.ask(flight.itinerary, self._tags(lane), nodes, self._node_of_conversation(flight))
-            return Wait.FLIGHT
+            return Delay.FLIGHT
         if not lane.has_slot:
             if not self.slots.has_room(frozenset([lane.node])):
-                return Wait.LANE
+                return Delay.LANE
             self.slots.take(flight.itinerary, lane.node)
         if not isinstance(runner := self._runner_there(flight, lane, agent), Runner):
             return runner
         names = node_variables(self._context.factory, agent, lane.pipeline, runner)
         variables = self._launcher.environment(agent, runner)
-        is_fit = self._checks.have_passed(lane.node, names, runner, variables, sandbox=agent.sandbox)
-        return runner if is_fit else Wait.LANE
+        # A CLI that is given by a path may be in the repository, which reaches the node with the first worktree.
+        may_be_cloned = "/" in str(runner.program or "") or "PATH" in variables.literal
+        is_early = may_be_cloned and not self._context.store.itineraries[flight.itinerary].set_up
+        is_fit = self._checks.has_variables(lane.node, names) and (
+            # Before the CLI, so that nothing of the runner's is run on a machine that cannot confine it.
+            (not agent.sandbox or self._checks.has_sandbox(lane.node))
+            and (is_early or self._checks.has_cli(lane.node, runner, variables))
+        )
+        return runner if is_fit else Delay.LANE
 
     def free_idle_slots(self) -> None:
         self.slots.review(self._checks.is_checking)
@@ -118,7 +125,8 @@ class Router:
                 context.clock.at(since + delay, context.signals.wake)
         now = context.clock.now()
         is_lasting = are_unfit or now >= since + patience
-        return Lack(why, is_lasting or now >= since + _TIME_TO_JOIN, is_lasting)
+        is_joining = status.is_connecting or any(node.is_joining for node in matching)
+        return Lack(why, is_lasting or (now >= since + _TIME_TO_JOIN and not is_joining), is_lasting)
 
     def _candidates(self, lane: Lane) -> frozenset[str]:
         """Return the nodes that are fit for all of an itinerary; or, if there are none, for its next run."""
@@ -131,11 +139,11 @@ class Router:
         able = frozenset(node for node in usable if self._runner_on(node, agent))
         return able - health.unusable(*needs_from(factory, lane.entry, lane.pipeline)) or able
 
-    def _runner_there(self, flight: Flight, lane: Lane, agent: Agent) -> Runner | Refusal | Wait:
+    def _runner_there(self, flight: Flight, lane: Lane, agent: Agent) -> Runner | Refusal | Delay:
         """Choose a runner, unless the itinerary should leave its node. It prefers another node to a fallback."""
         health, key, node = self._node_health, flight.itinerary, lane.node
         if (best := self._runner_health.choose(agent.runner, on_node=True)) is None:
-            return Wait.LANE
+            return Delay.LANE
         lacking = health.lacks(node, self._needs(lane, agent))
         runner = None if lacking else self._runner_on(node, agent)
         if (need := lacking or health.lacks(node, needs_of_runner(best))) is None:
@@ -144,10 +152,10 @@ class Router:
             return runner
         if self._context.store.itineraries[key].repository is None:
             self.slots.release(key)
-            return Wait.FLIGHT
+            return Delay.FLIGHT
         why = health.of(node).unfit[need].why
         if health.displace(key, why, need):
-            return Wait.FLIGHT
+            return Delay.FLIGHT
         return runner or Refusal("runner_unfit", f"its node {node} is unfit. {why}")
 
     def _runner_on(self, node: str, agent: Agent) -> Runner | None:

@@ -35,7 +35,8 @@ class Slots:
         self._live_runs = live_runs
         self._worktrees = worktrees
         self._cluster: Cluster | None = None
-        self._fault: str | None = None
+        self._link: object = None
+        """How the engine stands with the scheduler."""
         self._taken = _Tally()
         self._standing = _Tally()
         """Itineraries that have no slot, but processes that wait for the operator."""
@@ -180,6 +181,7 @@ class Slots:
         for name in found.keys() & self.nodes.keys():
             if found[name].state is not NodeState.UP:  # The scheduler may no longer know its tags.
                 found[name] = replace(found[name], tags=self.nodes[name].tags)
+        link = status.fault, status.is_connecting
         is_new, self._cluster = nodes.cluster is not self._cluster, nodes.cluster
         if is_new and self._cluster is not None:
             for key, node in self._taken.nodes.items():
@@ -187,9 +189,9 @@ class Slots:
         if is_new or found != self.nodes:
             self.nodes = found
             self.ask_again()
-        elif status.fault != self._fault:
+        elif link != self._link:
             self._context.signals.wake()
-        self._fault = status.fault
+        self._link = link
 
 
 class _Tally:
