@@ -13,7 +13,8 @@ from hypothesis import strategies as st
 from tests.support.tower import COMMAND
 from tower.cli import reach
 from tower.protocol import requests, task_requests
-from tower.protocol.errors import Refused
+from tower.protocol.cluster import ListNodes
+from tower.protocol.errors import BadUsage, Refused
 from tower.rules.refusal import Refusal
 from tower.server import arguments, json_codec
 from tower.server.control.handlers import ControlHandlers
@@ -31,8 +32,10 @@ def test_every_request_is_validated_and_served_and_every_query_also_without_an_e
     assert all(isinstance(arguments.build(kind, {"?": 1}), Refusal) for kind in requests.BY_NAME.values())
     shop.stop()
     by_id = {requests.GetRun, task_requests.GetTask, task_requests.GetTaskPatch}
-    for kind in set(requests.StoreQuery.__subclasses__()) - by_id:
+    for kind in set(requests.StoreQuery.__subclasses__()) - by_id - {ListNodes}:
         assert reach.query(shop.home, kind()) is not None
+    with pytest.raises(BadUsage, match="no cluster"):
+        reach.query(shop.home, ListNodes())
     for kind in by_id:
         with pytest.raises(Refused, match="unknown-0"):
             reach.query(shop.home, kind(id="unknown-0"))
