@@ -11,6 +11,7 @@ taint = "private"
 env_from = ["SHOP_KEY"]
 
 [agents.reader]
+entry = true
 
 [pipelines.keep]
 entry = "keeper"
@@ -44,6 +45,9 @@ def test_each_node_keeps_its_own_labels_keys_and_secrets(site):
 
     def labels():
         return [row["path"] for row in tower.ask("labels.list")]
+
+    at_home = tower.fly("reader")
+    assert not at_home.gate("read", path=f"{site.keys_on(tower.host)}/cert.pem")["allowed"]
 
     keeper = fly("keep", "keeper")
     assert not keeper.gate("read", path=f"{site.keys_on(keeper.host)}/cert.pem")["allowed"]

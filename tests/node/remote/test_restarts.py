@@ -12,6 +12,7 @@ from tower.node.commands.interface import PipelineCommand
 from tower.node.jobs import Limits
 from tower.node.launches.interface import Variables
 from tower.node.launches.local import LocalLaunches
+from tower.timers import Timers
 
 pytestmark = pytest.mark.anyio
 
@@ -148,3 +149,24 @@ async def test_a_server_keeps_its_input_and_its_parent_over_a_restart(far):
     await eventually((far.clone / "heard").exists)
     await far.launches.end("run")
     assert (await far.launches.wait("server")).code < 0
+
+
+async def test_a_lapsed_lease_pauses_a_jobs_deadline_but_lets_the_engine_clear_up(far, monkeypatch):
+    async def run(script, limits):
+        command = PipelineCommand(("sh", "-c", script), Variables(), str(far.shop))
+        return await far.commands.run((await far.commands.prepare(command)).name, limits)
+
+    def recorded(timers, seconds, callback):
+        countdowns[seconds] = after(timers, seconds, callback)
+        return countdowns[seconds]
+
+    countdowns, after = {}, Timers.after
+    monkeypatch.setattr(Timers, "after", recorded)
+    running = asyncio.create_task(run("touch up; until [ -e go ]; do sleep 0.01; done", Limits(77)))
+    await eventually((far.clone / "up").exists)
+    await far.wire.served.lease_lapsed()
+    left = countdowns[77].left
+    assert (await run("touch go", Limits(60, despite_stop=True))).code == 0
+    assert (countdowns[77].left, running.done()) == (left, False)
+    await far.wire.served.lease_renewed()
+    assert (await running).code == 0
