@@ -70,6 +70,9 @@ class DaskCarrier:
             raise ClusterError(f"Tower does not start there: {error!r}; install factory-tower[cluster] again")
         if actor.status != "finished":
             raise ConnectionResetError
+        async with asyncio.timeout(ANSWER_SECONDS):
+            # Otherwise a scheduler that has lost only the engine would delete the actor.
+            await client.publish_dataset(actor, name=f"tower-node-{member.name}", override=True)
         self._actors[member.address] = actor
 
     async def exchange(self, member: ClusterMember, data: bytes) -> bytes:

@@ -38,7 +38,7 @@ def _the_host() -> NodeHost:
 
 
 class NodeActor:
-    """Only a handle, which Dask drops with its client. The host lives as long as the process."""
+    """Only a handle, which goes with its worker. The host lives as long as the process."""
 
     async def exchange(self, data: bytes) -> bytes:
         return await _the_host().exchange(data)
