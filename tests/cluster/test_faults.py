@@ -136,7 +136,7 @@ def test_work_leaves_a_full_disk_and_a_node_without_the_cli_and_the_operator_is_
     filler = small.fill_disk()
     assert "disk is full" in first.exit(1)["outcome"]
 
-    writing = shop.send("write", model.script().cue)
+    writing = shop.send("write", model.script([]).cue)
     until(lambda: ("bare", "runner claude") in unfit(), "the CLI to be missed")
     notices = "\n".join(shop.status()["notices"])
     assert all(word in notices for word in ("small", "disk is full", "bare", "claude"))

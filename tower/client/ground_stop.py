@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from tower.client.control import ask
 from tower.protocol import requests
-from tower.protocol.errors import NoAnswer, NoEngine, TowerError
+from tower.protocol.errors import NoEngine, TowerError
 from tower.protocol.home import Home, StopFlag
 
 TYPE_CHECKING = False
@@ -34,7 +34,9 @@ def _confirmed(home: Home, so_far: GroundStopState) -> GroundStopState:
     """Wait for the other nodes. The stop holds whatever becomes of the engine meanwhile."""
     try:
         answer: GroundStopState = ask(home, requests.ConfirmGroundStop(), patience=_STALLED_AFTER)
-    except (NoEngine, NoAnswer):
+    except (TowerError, OSError, ValueError) as error:
+        if type(error) is TowerError:  # A node could not freeze every process.
+            raise
         return so_far
     return answer
 
