@@ -3,7 +3,6 @@
 import json
 import os
 import shutil
-import signal
 
 from tests.agents.clis import CLAUDE, KEY
 from tests.cluster.sites import PATIENCE
@@ -46,22 +45,20 @@ def test_the_ground_stop_names_a_node_that_is_cut_off_which_freezes_itself_at_it
     shop.cli("ground-stop", "--release")
     assert [run.sh("echo on") for run in runs.values()] == [(0, "on\n")] * 2
 
-    shop.process.send_signal(signal.SIGSTOP)
+    shop.kill()
     stop = shop.cli("ground-stop", "--json")
-    assert json.loads(stop.stdout) == {
-        "engaged": True,
-        "frozen": 0,
-        "engine": False,
-        "unanswered": ["a", "b"],
-    }
+    assert json.loads(stop.stdout)["unanswered"] == ["a", "b"] and "Only an engine" in stop.stderr
     until(lambda: is_frozen(near) and is_frozen(far), "the leases to lapse")
+    shop.cli("stop", "--now")
+    assert not is_alive(near) and not is_alive(far)
+    assert [each["state"] for each in shop.status()["itineraries"]] == ["aborted"] * 2
 
 
 def test_work_leaves_a_node_that_is_given_up_and_what_it_had_not_saved_comes_back_on_a_side_branch(site):
     site.start("a")
     toml = f'[agents.tester]\n[[routes]]\nfrom = "builder"\nto = "tester"\n{NOTIFY}'
     shop = site.shop(
-        toml, builder=PUPPET, merge="auto", cluster={"lease": "1s", "give_up_after": "3s"}
+        toml, builder=PUPPET, merge="auto", verify=["true"], cluster={"lease": "1s", "give_up_after": "3s"}
     ).serve()
     task = shop.add("cart")
     builder = shop.puppet("builder")
@@ -120,7 +117,7 @@ def test_work_leaves_a_full_disk_and_a_node_without_the_cli_and_the_operator_is_
         nodes = ["cli"]
         {NOTIFY}
     """
-    shop = site.shop(toml, builder=PUPPET, nodes=["scripts"], merge="auto").start()
+    shop = site.shop(toml, builder=PUPPET, nodes=["scripts"], merge="auto", verify=["true"]).start()
 
     def unfit():
         return [(each["node"], each["need"]) for each in shop.events("node.unfit")]

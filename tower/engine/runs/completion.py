@@ -99,12 +99,13 @@ class Completion:
     def _conclude(self, live: LiveRun, exit: Exit, observer: RunObserver, missed: list[Message]) -> None:
         evidence = observer.evidence(exit)
         run = ended(_as_known(live), evidence, self._context.clock.now())
-        if run.outage and run.cost_usd is None and not (run.tokens or observer.has_acted):
+        has_acted = observer.has_acted or was_displaced(run)  # The end of its output may not have arrived.
+        if run.outage and run.cost_usd is None and not (run.tokens or has_acted):
             run = replace(run, cost_usd=0.0)  # No model answered it, so it is not unmetered.
         if run.id in self._store.runs.live:
             with self._store.transaction():
                 self._put(run)
-                self._consequences(run, has_acted=observer.has_acted)
+                self._consequences(run, has_acted=has_acted)
                 if self._messages.close(live, run.state, missed) and run.state is RunState.SUCCEEDED:
                     self._dispatcher.continue_run(run, "", Resumption.FOLLOW_UP)
                 if run.outage and evidence.diagnosis is not None and not was_displaced(run):

@@ -1,0 +1,147 @@
+"""Silent, lost and unfit nodes. They are in the engine's process; `tests/cluster/test_faults.py` has real ones."""
+
+import time
+
+import pytest
+
+from tests.support.backlog import Shop
+from tests.support.nodes import TABLE, Nodes
+from tests.support.processes import is_alive, is_frozen
+from tests.support.waiting import until
+from tower.engine.health import watch
+from tower.node.launches import local
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture
+def cluster(tmp_path, monkeypatch):
+    """Returns a started shop whose builder is a puppet, and its nodes."""
+    monkeypatch.setattr(watch, "_PATIENCE", 0.25)
+    shops = []
+
+    def start(*names, keys='lease = "1s"\n', builder=None, **pipeline):
+        builder = {"runner": "puppet", **(builder or {})}
+        shops.append(shop := Shop(tmp_path, TABLE + keys, builder=builder, nodes=["*"], **pipeline))
+        nodes = Nodes(shop, monkeypatch)
+        shop.start()
+        for name in names:
+            nodes.add(name)
+        return shop, nodes
+
+    yield start
+    for shop in shops:
+        shop.close()
+
+
+def flying(shop):
+    shop.add("cart")
+    run = shop.puppet("builder")
+    return run, int(run.sh("echo $$")[1])
+
+
+def cut(shop, nodes, name):
+    shop.inside(nodes.wires[name].cut)
+    nodes.until(name, "silent")
+
+
+def test_abort_does_not_wait_for_a_silent_node_whose_run_is_later_ended_unthawed(cluster):
+    shop, nodes = cluster("a")
+    run, pid = flying(shop)
+    cut(shop, nodes, "a")
+    assert shop.ask("ground_stop.abort")["unanswered"] == ["a"]
+    until(lambda: is_frozen(pid), "the lease to lapse")
+    run.order(f"touch {shop.notes}/thawed")
+    shop.ask("ground_stop.release")
+
+    shop.inside(nodes.wires["a"].mend)
+    assert run.ended()["state"] == "aborted"
+    assert not is_alive(pid) and not (shop.notes / "thawed").exists()
+
+
+@pytest.mark.parametrize(("now", "state"), [(True, "aborted"), (False, "succeeded")])
+def test_stop_leaves_a_silent_nodes_run_to_the_next_engine(cluster, now, state):
+    shop, nodes = cluster("a")
+    run, pid = flying(shop)
+    cut(shop, nodes, "a")
+    until(lambda: is_frozen(pid), "the lease to lapse")
+    run.order(f"touch {shop.notes}/thawed; exit 0")
+    shop.stop(now=now)
+    assert is_frozen(pid)
+
+    shop.start()
+    assert run.ended()["state"] == state, run.row["outcome"]
+    assert (shop.notes / "thawed").exists() is not now
+
+
+def test_stop_does_not_wait_for_a_check_that_has_no_node(cluster):
+    shop, nodes = cluster("a", verify=["sh", "-c", "touch $0/checking; sleep 60", "{factory_dir}"])
+    flying(shop)[0].exit()
+    shop.reaches("cart", "verifying")
+    cut(shop, nodes, "a")
+    shop.stop(now=False)
+    assert shop.task("cart")["state"] == "verifying"
+
+
+def test_a_timeout_counts_neither_a_nodes_silence_nor_the_engines_stall(cluster):
+    shop, nodes = cluster("a", timeout="30s")
+    run, _ = flying(shop)
+    cut(shop, nodes, "a")
+    until(lambda: shop.engine.live_runs.runs[run.id].pauses, "its clocks to stop")
+    shop.hurry(60)
+    shop.inside(nodes.wires["a"].mend)
+    until(lambda: not shop.engine.live_runs.runs[run.id].pauses, "its clocks to go on")
+
+    def stall_past_the_timeout():
+        shop.engine.live_runs.runs[run.id].countdowns[0].cancel()
+        late = shop.engine.context.timers.after(1.3, lambda: fired.append(True))
+        shop.engine.live_runs.runs[run.id].countdowns.append(late)
+        time.sleep(1.4)
+
+    fired = []
+    shop.inside(stall_past_the_timeout)
+    assert not shop.inside(lambda: list(fired))
+    assert run.exit()["state"] == "succeeded"
+
+
+def test_a_node_that_joins_during_a_stop_confirms_it_and_works_after_the_release(cluster):
+    shop, nodes = cluster()
+    shop.add("cart")
+    shop.ask("ground_stop.engage")
+    nodes.add("a")
+    assert shop.ask("ground_stop.confirm")["unanswered"] == [] and not shop.runs()
+    shop.ask("ground_stop.release")
+    assert shop.puppet("builder").exit()["state"] == "succeeded"
+
+
+def test_a_lost_run_that_may_not_be_repeated_fails_its_attempt_and_the_node_is_readmitted(cluster):
+    keys = 'lease = "1s"\ngive_up_after = "2s"\n'
+    shop, nodes = cluster("a", keys=keys, builder={"recovery": "never"}, max_attempts=1)
+    run, pid = flying(shop)
+    run.edit("cart.py", "unsaved")
+    cut(shop, nodes, "a")
+    assert run.ended()["state"] == "interrupted"
+    shop.reaches("cart", "blocked")
+    assert len(shop.runs()) == 1
+
+    shop.inside(nodes.wires["a"].mend)
+    (kept,) = until(lambda: shop.events("worktree.set_aside"), "the side branch")
+    assert shop.git("show", f"{kept['branch']}:cart.py") == "unsaved" and not is_alive(pid)
+    assert not shop.engine.node_health.conditions
+
+
+def test_work_that_fills_every_disk_does_not_move_for_ever(cluster, monkeypatch):
+    shop, _ = cluster("a", max_attempts=1)
+    faults = []
+    monkeypatch.setattr(local, "lack_of_space", lambda _folder: faults.pop() if faults else None)
+    shop.add("cart")
+    for tries in range(1, 4):
+        run = shop.puppet("builder")
+        faults.append("Its disk is full.")
+        assert run.exit(1)["state"] == "interrupted"
+        shop.pass_time(1000)
+        until(lambda tries=tries: len(shop.events("node.fit")) == tries, "the disk to be measured again")
+    run = shop.puppet("builder")
+    faults.append("Its disk is full.")
+    assert run.exit(1)["state"] == "failed"
+    shop.reaches("cart", "blocked")
