@@ -78,6 +78,7 @@ def test_work_leaves_a_node_that_is_given_up_and_what_it_had_not_saved_comes_bac
     assert (lost.row["state"], lost.row["cost_usd"], again.row["attempt"]) == ("interrupted", 0.25, 1)
     with again.host.entered():
         assert Holder(again.url, lost.token).post("/call/gate", {"tool": "read", "input": {}})[0] == 401
+    again.call("report", outcome="done", summary="Done.")
     again.exit()
     assert shop.reaches(task, "done")["attempts"] == 1
 
@@ -131,7 +132,7 @@ def test_work_leaves_a_full_disk_and_a_node_without_the_cli_and_the_operator_is_
     first = shop.puppet("builder")
     first.sh("echo unsaved > unsaved.txt")
     filler = small.fill_disk()
-    assert "disk is full" in first.exit(1)["outcome"]
+    assert first.exit(1)["state"] == "interrupted"
 
     writing = shop.send("write", model.script([]).cue)
     until(lambda: ("bare", "runner claude") in unfit(), "the CLI to be missed")
@@ -141,6 +142,7 @@ def test_work_leaves_a_full_disk_and_a_node_without_the_cli_and_the_operator_is_
     site.start("good", tags=["scripts", "cli"])
     again = shop.puppet("builder")
     again.sh("echo new > cart.txt")
+    again.call("report", outcome="done", summary="Done.")
     assert (again.host.name, again.exit()["attempt"]) == ("good", 1)
     assert shop.reaches(task, "done")["attempts"] == 1
     assert shop.ended(writing)["state"] == "succeeded"

@@ -18,6 +18,7 @@ pytestmark = pytest.mark.slow
 def cluster(tmp_path, monkeypatch):
     """Returns a started shop whose builder is a puppet, and its nodes."""
     monkeypatch.setattr(watch, "_PATIENCE", 0.25)
+    monkeypatch.setattr(watch, "_FIRST_PATIENCE", 0.25)
     shops = []
 
     def start(*names, keys='lease = "1s"\n', builder=None, **pipeline):
@@ -66,21 +67,22 @@ def test_stop_leaves_a_silent_nodes_run_to_the_next_engine(cluster, now, state):
     cut(shop, nodes, "a")
     until(lambda: is_frozen(pid), "the lease to lapse")
     run.order(f"touch {shop.notes}/thawed; exit 0")
+    shop.wait_inside(nodes.wires["a"].restart())  # Its process here would otherwise outlive the engine's loop.
     shop.stop(now=now)
     assert is_frozen(pid)
 
     shop.start()
-    assert run.ended()["state"] == state, run.row["outcome"]
+    assert run.ended()["state"] == state
     assert (shop.notes / "thawed").exists() is not now
 
 
 def test_stop_does_not_wait_for_a_check_that_has_no_node(cluster):
-    shop, nodes = cluster("a", verify=["sh", "-c", "touch $0/checking; sleep 60", "{factory_dir}"])
+    shop, nodes = cluster("a", verify=["sleep", "60"])
     flying(shop)[0].exit()
-    shop.reaches("cart", "verifying")
+    until(lambda: shop.engine.verifier.checking, "the check")
     cut(shop, nodes, "a")
     shop.stop(now=False)
-    assert shop.task("cart")["state"] == "verifying"
+    assert shop.task("cart")["state"] == "working"
 
 
 def test_a_timeout_counts_neither_a_nodes_silence_nor_the_engines_stall(cluster):

@@ -218,6 +218,7 @@ class Engine:
             merge_queues=self.merge_queues,
             pull_requests=self.pull_requests,
             clearing=self._clearing,
+            verifier=self.verifier,
             node_watch=self.node_watch,
         )
         self.live_state = LiveState(self)

@@ -19,6 +19,7 @@ from tower.engine.tasks.merge_queues import MergeQueues
 from tower.engine.tasks.pull_requests import PullRequests
 from tower.engine.tasks.scheduler import Scheduler
 from tower.engine.tasks.sources.polling import SourcePolling
+from tower.engine.tasks.verifier import Verifier
 from tower.protocol import events
 from tower.protocol.fields import Attendance
 from tower.rules.records import FlightState
@@ -46,6 +47,7 @@ class Lifetime:
         merge_queues: MergeQueues,
         pull_requests: PullRequests,
         clearing: Clearing,
+        verifier: Verifier,
         node_watch: NodeWatch,
     ) -> None:
         self.came_to_rest: Signal[()] = Signal()
@@ -62,6 +64,7 @@ class Lifetime:
         self._scheduler = scheduler
         self._task_work = scheduler, sources, attempts, merge_queues, pull_requests
         self._clearing = clearing
+        self._verifier = verifier
         self._node_watch = node_watch
         self._has_had_operator = False
         self._was_at_rest = True
@@ -78,6 +81,7 @@ class Lifetime:
         sources.polled.connect(lambda _pipeline: self.review_soon())
         scheduler.looked.connect(self.review_soon)
         clearing.step_ended.connect(self.review_soon)
+        verifier.began.connect(self.review_soon)
         node_watch.changed.connect(self.review_soon)
         pull_requests.rested.connect(self.review_soon)
         attempts.check_ended.connect(self.review_soon)
@@ -184,9 +188,14 @@ class Lifetime:
         itineraries = reversed(self._context.store.itineraries.live)
         has_runs = self._has_runs_in_reach() if self._context.draining else self._live_runs.runs
         is_busy = has_runs or self._itineraries.is_aborting
-        if not self.ending and any(part.is_busy for part in self._task_work):
+        if not self.ending and any(part.is_busy for part in self._task_work) and not self._checks_are_stuck():
             return False
         return not is_busy and all(map(self._is_left_to_the_next, itineraries))
+
+    def _checks_are_stuck(self) -> bool:
+        """Whether a drain would wait only for checks that no node can take. The next engine repeats them."""
+        pipelines = set(self._verifier.checking) if self._context.draining else ()
+        return bool(pipelines) and all(map(self._node_watch.lacks_nodes, pipelines))
 
     def _has_runs_in_reach(self) -> bool:
         runs = self._live_runs.runs.values()

@@ -82,6 +82,7 @@ class NodeWatch:
             signals.factory_changed.connect(self._review),
             signals.ground_stop.connect(lambda _engaged: self._thaw(*self._contacts)),
         ]
+        self._health.changed.connect(self.changed)
         self._review()
 
     def close(self) -> None:
@@ -106,11 +107,12 @@ class NodeWatch:
             itinerary.pipeline, self._health.avoided(itinerary)
         )
 
-    def lacks_nodes(self, pipeline: str | None, avoided: set[str]) -> bool:
+    def lacks_nodes(self, pipeline: str | None, avoided: set[str] | None = None) -> bool:
         """Whether a pipeline works on nodes, and none that it may use answers."""
         declared = self._context.factory.pipelines.get(pipeline or "")
         if declared is None or not declared.nodes or self._age < _FIRST_PATIENCE:
             return False
+        avoided = self._health.unusable() if avoided is None else avoided
         return not any(
             may_use(declared.nodes, node.tags) and node.name not in avoided and node.state is NodeState.UP
             for node in self._context.nodes.status().nodes

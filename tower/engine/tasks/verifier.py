@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from tower import durations
 from tower.engine.core.command_sites import CommandSite, Ending, least_label
-from tower.engine.core.context import Context
+from tower.engine.core.context import Context, Signal
 from tower.engine.core.executions import cause_of
 from tower.engine.core.run_scope import scope_at
 from tower.engine.gate.file_labels import FileLabels
@@ -55,6 +55,9 @@ class Verifier:
     def __init__(
         self, context: Context, commands: PipelineCommands, file_labels: FileLabels, health: NodeHealth
     ) -> None:
+        self.checking: list[str] = []
+        """The pipeline of each check of a commit that is under way, or waits for a node."""
+        self.began: Signal[()] = Signal()
         self._context = context
         self._commands = commands
         self._file_labels = file_labels
@@ -70,6 +73,16 @@ class Verifier:
             prefer: the node that has the commit already.
         """
         placed = PlacedCheck(self._context, self._health, pipeline, prefer)
+        self.checking.append(pipeline.name)
+        self.began()
+        try:
+            return await self._verify(placed, pipeline, repository, commit, taint)
+        finally:
+            self.checking.remove(pipeline.name)
+
+    async def _verify(
+        self, placed: PlacedCheck, pipeline: Pipeline, repository: str, commit: str, taint: Taint
+    ) -> Verification:
         while True:
             node = await placed.place()
             checkout = self._checkout(pipeline, repository, commit, taint, node)
