@@ -35,22 +35,27 @@ def test_the_ground_stop_names_a_node_that_is_cut_off_which_freezes_itself_at_it
     runs["b"].host.cut()
     stop = shop.cli("ground-stop", "--json")
     assert json.loads(stop.stdout)["unanswered"] == ["b"] == shop.board("summary")["unanswered"]
-    assert "the node b" in stop.stderr and "lease" in stop.stderr
+    assert "the node b" in stop.stderr
+    assert "lease" in stop.stderr
     assert is_frozen(near)
     until(lambda: is_frozen(far), "the lease to lapse")
 
     runs["b"].host.restore()
     until(lambda: not shop.board("summary")["unanswered"], "the node to confirm the stop", PATIENCE)
-    assert is_frozen(near) and is_frozen(far)
+    assert is_frozen(near)
+    assert is_frozen(far)
     shop.cli("ground-stop", "--release")
     assert [run.sh("echo on") for run in runs.values()] == [(0, "on\n")] * 2
 
     shop.kill()
     stop = shop.cli("ground-stop", "--json")
-    assert json.loads(stop.stdout)["unanswered"] == ["a", "b"] and "Only an engine" in stop.stderr
+    assert json.loads(stop.stdout)["unanswered"] == ["a", "b"]
+    assert "Only an engine" in stop.stderr
     until(lambda: is_frozen(near) and is_frozen(far), "the leases to lapse")
+    shop.cli("ground-stop", "--release")
     shop.cli("stop", "--now")
-    assert not is_alive(near) and not is_alive(far)
+    assert not is_alive(near)
+    assert not is_alive(far)
     assert [each["state"] for each in shop.status()["itineraries"]] == ["aborted"] * 2
 
 
@@ -71,10 +76,11 @@ def test_work_leaves_a_node_that_is_given_up_and_what_it_had_not_saved_comes_bac
     pid = pid_of(lost)
 
     lost.host.cut()
-    site.start("b")
+    site.start("b", slots=1)
     again = shop.puppet("tester")
     assert is_frozen(pid)
-    assert again.host.name == "b" and again.sh("cat saved.txt; test ! -e unsaved.txt") == (0, "saved\n")
+    assert again.host.name == "b"
+    assert again.sh("cat saved.txt; test ! -e unsaved.txt") == (0, "saved\n")
     assert (lost.row["state"], lost.row["cost_usd"], again.row["attempt"]) == ("interrupted", 0.25, 1)
     with again.host.entered():
         assert Holder(again.url, lost.token).post("/call/gate", {"tool": "read", "input": {}})[0] == 401
@@ -88,14 +94,15 @@ def test_work_leaves_a_node_that_is_given_up_and_what_it_had_not_saved_comes_bac
     shop.serve()
     (kept,) = until(lambda: shop.events("worktree.set_aside"), "the side branch", PATIENCE)
     files = shop.git("ls-tree", "--name-only", kept["branch"]).split()
-    assert "unsaved.txt" in files and "thawed.txt" not in files and not is_alive(pid)
-    assert not lost.cwd.exists() and shop.merged() == ["cart"]
+    assert "unsaved.txt" in files
+    assert "thawed.txt" not in files
+    assert not is_alive(pid)
+    assert not lost.cwd.exists()
+    assert shop.merged() == ["cart"]
     until(lambda: any(kept["branch"] in line for line in told(shop)), "the operator to be told")
 
-    site.nodes["b"].kill()
-    shop.nodes_are(a="up", b="silent")
-    shop.add("till")
-    assert shop.puppet("builder").host.name == "a"
+    shop.add("till"), shop.add("shelf")
+    assert "a" in {shop.puppet("builder").host.name for _ in range(2)}
 
 
 def test_work_leaves_a_full_disk_and_a_node_without_the_cli_and_the_operator_is_told_once(site):

@@ -15,24 +15,21 @@ pytestmark = pytest.mark.slow
 
 
 @pytest.fixture
-def cluster(tmp_path, monkeypatch):
+def cluster(tmp_path, monkeypatch, _closed_at_end):
     """Returns a started shop whose builder is a puppet, and its nodes."""
     monkeypatch.setattr(watch, "_PATIENCE", 0.25)
     monkeypatch.setattr(watch, "_FIRST_PATIENCE", 0.25)
-    shops = []
 
     def start(*names, keys='lease = "1s"\n', builder=None, **pipeline):
         builder = {"runner": "puppet", **(builder or {})}
-        shops.append(shop := Shop(tmp_path, TABLE + keys, builder=builder, nodes=["*"], **pipeline))
+        shop = _closed_at_end(Shop(tmp_path, TABLE + keys, builder=builder, nodes=["*"], **pipeline))
         nodes = Nodes(shop, monkeypatch)
         shop.start()
         for name in names:
             nodes.add(name)
         return shop, nodes
 
-    yield start
-    for shop in shops:
-        shop.close()
+    return start
 
 
 def flying(shop):
@@ -57,7 +54,8 @@ def test_abort_does_not_wait_for_a_silent_node_whose_run_is_later_ended_unthawed
 
     shop.inside(nodes.wires["a"].mend)
     assert run.ended()["state"] == "aborted"
-    assert not is_alive(pid) and not (shop.notes / "thawed").exists()
+    assert not is_alive(pid)
+    assert not (shop.notes / "thawed").exists()
 
 
 @pytest.mark.parametrize(("now", "state"), [(True, "aborted"), (False, "succeeded")])
@@ -67,7 +65,9 @@ def test_stop_leaves_a_silent_nodes_run_to_the_next_engine(cluster, now, state):
     cut(shop, nodes, "a")
     until(lambda: is_frozen(pid), "the lease to lapse")
     run.order(f"touch {shop.notes}/thawed; exit 0")
-    shop.wait_inside(nodes.wires["a"].restart())  # Its process here would otherwise outlive the engine's loop.
+    shop.wait_inside(
+        nodes.wires["a"].restart()
+    )  # Its process here would otherwise outlive the engine's loop.
     shop.stop(now=now)
     assert is_frozen(pid)
 
@@ -111,7 +111,8 @@ def test_a_node_that_joins_during_a_stop_confirms_it_and_works_after_the_release
     shop.add("cart")
     shop.ask("ground_stop.engage")
     nodes.add("a")
-    assert shop.ask("ground_stop.confirm")["unanswered"] == [] and not shop.runs()
+    assert shop.ask("ground_stop.confirm")["unanswered"] == []
+    assert not shop.runs()
     shop.ask("ground_stop.release")
     assert shop.puppet("builder").exit()["state"] == "succeeded"
 
@@ -128,7 +129,8 @@ def test_a_lost_run_that_may_not_be_repeated_fails_its_attempt_and_the_node_is_r
 
     shop.inside(nodes.wires["a"].mend)
     (kept,) = until(lambda: shop.events("worktree.set_aside"), "the side branch")
-    assert shop.git("show", f"{kept['branch']}:cart.py") == "unsaved" and not is_alive(pid)
+    assert shop.git("show", f"{kept['branch']}:cart.py") == "unsaved"
+    assert not is_alive(pid)
     assert not shop.engine.node_health.conditions
 
 

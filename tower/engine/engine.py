@@ -250,7 +250,7 @@ class Engine:
         is_aborted = mark.is_set()
         self._recovery.resume_runs(runs, reachable=reachable or is_aborted, start=fly and not is_aborted)
         self.services.resume(services)
-        self.node_watch.begin(fly=fly)
+        self.node_watch.begin()
         self.node_health.begin()
         if stopped and fly:
             self.ground_stop.engage()

@@ -8,7 +8,7 @@ from tower.engine.core.executions import cause_of
 from tower.engine.health.node_health import NodeHealth
 from tower.node.cluster import NodeLost
 from tower.node.jobs import Limits
-from tower.node.workspaces.interface import WorkspaceError, Worktree
+from tower.node.workspaces.interface import DiskFull, WorkspaceError, Worktree
 from tower.rules.node_health import DISK, Leftover
 
 _LEAST_TIME = 300.0
@@ -26,22 +26,31 @@ class Repairs:
         context, condition = self._context, self._health.conditions.get(name)
         if condition is None or context.stopped or (name in self._tasks and not self._tasks[name].done()):
             return
-        if (full := condition.unfit.get(DISK)) is not None:
-            if full.until <= context.clock.now():
-                self._tasks[name] = context.spawn(self._measure_disk(name))
-        elif left := [each for each in condition.leftovers if context.nodes.name_of(each.itinerary) != name]:
-            self._tasks[name] = context.spawn(self._set_aside(name, left[0]))
+        full = condition.unfit.get(DISK)
+        if full.until <= context.clock.now() if full else self._next_leftover(name):
+            self._tasks[name] = context.spawn(self._repair(name))
 
-    async def _measure_disk(self, name: str) -> None:
-        if not await self._is_full(name):
-            await self._context.persist(partial(self._health.mark_fit, name, DISK))
+    def _next_leftover(self, name: str) -> Leftover | None:
+        """Return one whose itinerary has finished leaving."""
+        leftovers, nodes = self._health.of(name).leftovers, self._context.nodes
+        return next((each for each in leftovers if nodes.name_of(each.itinerary) != name), None)
+
+    async def _repair(self, name: str) -> None:
+        """A disk counts as full until it has had room for the leftovers' commits too."""
+        while not await self._is_full(name):
+            if (leftover := self._next_leftover(name)) is None:
+                await self._context.persist(partial(self._health.mark_fit, name, DISK))
+                return
+            if not await self._set_aside(name, leftover):
+                return
 
     async def _is_full(self, name: str) -> bool:
         if why := await self._context.nodes.named(name).launches.probe_disk():
             await self._context.persist(partial(self._health.mark_unfit, name, why, DISK))
         return why is not None
 
-    async def _set_aside(self, name: str, leftover: Leftover) -> None:
+    async def _set_aside(self, name: str, leftover: Leftover) -> bool:
+        """Return False if the disk has no room for it. After any other fault, the worktree is left alone."""
         context, key = self._context, leftover.itinerary
         title = f"Keep the work that {key} had not saved"
         worktree = Worktree(key, leftover.repository, leftover.branch, leftover.base, True, title)
@@ -55,9 +64,13 @@ class Repairs:
             raise
         except Exception as error:
             if await self._is_full(name):
-                return
+                return False
+            if isinstance(error, DiskFull):
+                await context.persist(partial(self._health.mark_unfit, name, str(error), DISK))
+                return False
             cause = str(error) if isinstance(error, WorkspaceError) else cause_of(error, key)
             fault = context.secrets.blank(cause)
         await context.persist(
             partial(self._health.forget_leftover, name, leftover, has_work=has_work, fault=fault)
         )
+        return True

@@ -37,7 +37,7 @@ class _Contact:
     was_heard: bool = False
     silent_for: float = 0.0
     missed_for: float = 0.0
-    """The part of its silence for which the scheduler could be reached."""
+    """The part of its silence since the scheduler was last out of reach."""
     is_recovered: bool = False
     recovering: asyncio.Task[None] | None = None
 
@@ -69,12 +69,11 @@ class NodeWatch:
         self._earlier_lease: float = context.store.setting("lease", 0.0)
         self._own_lease = 0.0
         """The longest that this engine has given."""
-        self._may_thaw = False
         self._disconnect: list[Callable[[], None]] = []
 
-    def begin(self, *, fly: bool) -> None:
-        """With `fly` false, no node is thawed."""
-        signals, self._may_thaw = self._context.signals, fly
+    def begin(self) -> None:
+        """A run that is ended before its node is heard is never thawed."""
+        signals = self._context.signals
         placed = (each.node for each in self._context.store.itineraries.live.values())
         self._contacts = {name: _Contact() for name in filter(None, (*placed, *self._health.conditions))}
         self._disconnect = [
@@ -169,7 +168,7 @@ class NodeWatch:
         context = self._context
         context.timers.check_stop()
         for name in names:
-            if self._may_thaw and self._contacts[name].may_work and not context.stopped:
+            if self._contacts[name].may_work and not context.stopped:
                 context.at_once(context.nodes.named(name).launches.thaw_all())
 
     def _tick(self) -> None:
@@ -181,7 +180,7 @@ class NodeWatch:
         self._count(min(elapsed, 2 * _TICK))
         self._note_lease()
         for name, contact in self._contacts.items():
-            if self._may_thaw and contact.may_work:
+            if contact.may_work:
                 self._repairs.attend(name)
 
     def _count(self, seconds: float) -> None:
@@ -192,7 +191,7 @@ class NodeWatch:
             for name, contact in silent:
                 was_unreachable = contact.is_unreachable
                 contact.silent_for += seconds
-                contact.missed_for += seconds * is_connected
+                contact.missed_for = contact.missed_for + seconds if is_connected else 0.0
                 has_news |= contact.is_unreachable != was_unreachable
                 self._give_up_if_due(name, contact)
         if has_news:
