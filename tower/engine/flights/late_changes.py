@@ -40,8 +40,16 @@ async def before_run(context: Context, worktree: Worktree, agent: str, limits: L
 async def before_closing(context: Context, worktree: Worktree, limits: Limits) -> None:
     if seen := context.store.itineraries[worktree.id].tree_at_end:
         with suppress(WorkspaceError):  # closing meets the same fault, and reports it
-            if await context.nodes.of(worktree.id).workspaces.tree(worktree, limits) not in (None, seen):
+            if await _final_tree(context, worktree, limits) not in (None, seen):
                 await context.persist(lambda: _store(context, worktree.id, changed_after_end=True))
+
+
+async def _final_tree(context: Context, worktree: Worktree, limits: Limits) -> str | None:
+    """If the worktree has gone with its node, the work is what was saved on its branch."""
+    if tree := await context.nodes.of(worktree.id).workspaces.tree(worktree, limits):
+        return tree
+    saved = f"refs/heads/{worktree.branch}^{{tree}}"
+    return (await context.node.repositories.tips(worktree.repository, [saved], limits)).get(saved)
 
 
 def _store(context: Context, key: str, **changes: Any) -> None:
