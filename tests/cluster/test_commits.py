@@ -5,6 +5,7 @@ import re
 from tests.cluster.sites import PATIENCE
 from tests.support.waiting import until
 
+QUICK = {"lease": "4s", "give_up_after": "8s"}
 HELD_CHECK = """
 echo "$WHERE" >>"$1/checks"
 until [ -e "$1/check-$WHERE.released" ]; do sleep 0.05; done
@@ -18,9 +19,10 @@ def start(site, *names):
     site.start()
 
 
-def test_a_later_attempt_resolves_a_conflict_and_only_its_work_is_merged(site):
+def test_a_later_attempt_takes_its_conflict_to_another_node_and_only_its_work_is_merged(site):
     start(site, "a", "b")
     shop = site.shop(
+        cluster=QUICK,
         files={"setup.sh": 'echo "$WHERE" >made\n', "cart.py": "old\n"},
         merge="auto",
         setup=["sh", "{factory_dir}/setup.sh"],
@@ -28,12 +30,21 @@ def test_a_later_attempt_resolves_a_conflict_and_only_its_work_is_merged(site):
         env_from=["WHERE"],
     ).serve()
     shop.nodes_are(a="up", b="up")
-    shop.add("cart", "on 1 hold", "write cart.py new", "git add -A && git commit -qm All", "report done")
+    stall = ("on 2 write $notes/second $(cat made)", "on 2 hold never", "on 3 cp cart.py $notes/seen")
+    shop.add(
+        "cart", "on 1 hold", *stall, "write cart.py new", "git add -A && git commit -qm All", "report done"
+    )
     shop.briefing("cart")
     shop.commit({"cart.py": "theirs\n", "added.py": "theirs\n"})
     shop.release("cart")
+    second = shop.notes / "second"
+    site.host(
+        until(lambda: second.exists() and second.read_text().strip(), "attempt 2", PATIENCE)
+    ).lose_power()
 
+    until((shop.notes / "seen").exists, "attempt 2 to move", PATIENCE)
     assert shop.reaches("cart", "done")["attempts"] == 2
+    assert "<<<<<<<" in (shop.notes / "seen").read_text()
     assert shop.git("show", "--name-status", "--format=", "main") == "M\tcart.py"
     assert re.search(r"sent a bundle of \d+ bytes to the node [ab]", shop.log)
     assert "Traceback" not in shop.log
@@ -58,7 +69,9 @@ def test_a_check_leaves_a_silent_node_and_a_full_one_and_fails_nothing(site):
         site.host(name).shrink_disk(40)
     start(site, "a", "b", "c")
     verify = ["sh", "{factory_dir}/check.sh", str(site.root / "notes-0")]
-    shop = site.shop(files={"check.sh": HELD_CHECK}, verify=verify, env_from=["WHERE"], cluster={"lease": "15s"}).serve()
+    shop = site.shop(
+        files={"check.sh": HELD_CHECK}, verify=verify, env_from=["WHERE"], cluster={"lease": "15s"}
+    ).serve()
     shop.nodes_are(a="up", b="up", c="up")
 
     def node_of_check(number):
@@ -86,7 +99,7 @@ def test_work_that_moves_is_set_up_again_and_keeps_its_labels(site):
         builder={"runner": "puppet"},
         setup=["sh", "-c", 'echo "$WHERE" >made'],
         env_from=["WHERE"],
-        cluster={"lease": "4s", "give_up_after": "8s"},
+        cluster=QUICK,
     ).serve()
     shop.nodes_are(a="up", b="up")
     shop.add("cart")

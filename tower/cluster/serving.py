@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 
 from tower.client.leftovers import tag_of
 from tower.cluster.channel import Greeting
-from tower.cluster.git.holds import Holds
+from tower.cluster.git.held import HeldWorktrees
 from tower.cluster.git.served_clones import ServedClones
 from tower.cluster.git.served_worktrees import ServedWorktrees
 from tower.cluster.paths import Paths
@@ -45,7 +45,7 @@ class ServedNode:
         self.launches = ServedLaunches(local.launches, paths, self.freezer, self.network.api.has_moved)
         self.files = ServedFiles(local.files, paths, name, keys)
         self.commands = ServedCommands(local.commands, paths, self.secrets.redactor)
-        holds = Holds(home)
+        holds = HeldWorktrees(home)
         self.clones = ServedClones(local, paths, holds)
         self.worktrees = ServedWorktrees(local, paths, holds, self.clones)
         self.terminals = Mapped(local.terminals, paths)

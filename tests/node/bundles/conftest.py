@@ -75,9 +75,9 @@ class Fleet:
         worktree = Worktree(key, repository.root, branch, base, False, "Do it", **{"into": "main", **fields})
         return await Work(self, node, worktree).open()
 
-    def sent(self):
-        """The size of each bundle that has gone to a node."""
-        return [int(size) for size in re.findall(r"sent a bundle of (\d+) bytes", self._caplog.text)]
+    def sizes(self, direction):
+        """The size of each bundle that was `sent` or `fetched`."""
+        return [int(size) for size in re.findall(rf"{direction} a bundle of (\d+) bytes", self._caplog.text)]
 
 
 @pytest.fixture

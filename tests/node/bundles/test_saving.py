@@ -92,16 +92,20 @@ async def test_new_work_starts_from_what_an_open_worktree_holds_without_its_copi
 
 
 @pytest.mark.slow
-async def test_a_conflicted_merge_of_the_target_can_be_resolved_on_another_node(fleet):
+async def test_a_conflicted_merge_of_the_target_is_saved_once_it_has_been_worked_on(fleet):
     home = fleet.repository
     home.branch(BRANCH, {"a": "task\n"})
     first = await fleet.open(keeps_branch=True)
     target = home.commit({"a": "target\n"})
     assert await first.node.repositories.merge_target(first.worktree, "main", LIMITS) == ("a",)
 
+    await first.save()
+    assert home.git("show", f"{BRANCH}:a") == "task", "conflicts that nobody has worked on are not saved"
+    first.folder.write({"a": "both\n"})
+    await first.save()
+
     second = await first.move_to("b")
-    assert "<<<<<<<" in second.folder.contents()["a"]
-    second.folder.write({"a": "both\n"})
+    assert second.folder.contents()["a"] == "both\n"
     assert await second.close() == ClosedWorktree(has_branch=True)
     measured = await second.node.repositories.measure(home.root, BRANCH, "main", LIMITS)
     assert (measured.base, measured.files) == (target, ("a",))

@@ -26,9 +26,21 @@ async def test_a_clone_is_sent_once_and_then_only_new_commits(fleet):
     fleet.repository.commit({"a": "2\n"})
     third = await fleet.open("itn-3")
 
-    first, second = fleet.sent()
+    first, second = fleet.sizes("sent")
     assert first > 100_000 > 1000 > second
     assert third.folder.contents() == fleet.clone.contents() == fleet.repository.contents()
+
+
+async def test_what_was_saved_is_not_fetched_again(fleet):
+    work = await fleet.open()
+    work.folder.write(noise(50))
+    await work.save()
+    await work.save()
+    work.folder.commit({"a": "2\n"})
+    await work.close()
+
+    first, second = fleet.sizes("fetched")
+    assert first > 50_000 > 1000 > second
 
 
 async def test_git_itself_can_read_a_bundle(fleet, tmp_path):

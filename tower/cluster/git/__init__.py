@@ -3,6 +3,6 @@
 The node has a clone of each repository, which only the engine feeds. Commits travel both ways as bundles.
 
     engine                                   node
-    workspaces, repositories ── requests ──► served_worktrees ──► holds, and its local node
+    workspaces, repositories ── requests ──► served_worktrees ──► held, and its local node
     transfers ◄──────────────── bundles ───► served_clones ─────► clones
 """

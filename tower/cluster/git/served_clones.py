@@ -11,7 +11,7 @@ from pathlib import Path
 from tower.cluster.channel import NodeRestarted
 from tower.cluster.git import clones, spool
 from tower.cluster.git.clones import Likeness
-from tower.cluster.git.holds import Holds
+from tower.cluster.git.held import HeldWorktrees
 from tower.cluster.git.room import writing_to
 from tower.cluster.paths import Paths
 from tower.node.jobs import Limits, in_thread
@@ -25,7 +25,7 @@ _GARBAGE_LIMITS = Limits(timeout=3600)
 
 
 class ServedClones:
-    def __init__(self, local: LocalNode, paths: Paths, holds: Holds) -> None:
+    def __init__(self, local: LocalNode, paths: Paths, holds: HeldWorktrees) -> None:
         self._holds = holds
         self._local = local
         self._paths = paths

@@ -7,7 +7,7 @@ from contextlib import AbstractAsyncContextManager, suppress
 from dataclasses import dataclass, replace
 
 from tower.cluster.git import clones
-from tower.cluster.git.holds import Hold, Holds
+from tower.cluster.git.held import HeldWorktree, HeldWorktrees
 from tower.cluster.git.room import blame_disk, writing_to
 from tower.cluster.git.served_clones import ServedClones
 from tower.cluster.paths import Paths
@@ -37,7 +37,9 @@ class Offer:
 
 
 class ServedWorktrees:
-    def __init__(self, local: LocalNode, paths: Paths, holds: Holds, served_clones: ServedClones) -> None:
+    def __init__(
+        self, local: LocalNode, paths: Paths, holds: HeldWorktrees, served_clones: ServedClones
+    ) -> None:
         self._workspaces = local.workspaces
         self._repositories = local.repositories
         self._folders = local.workspaces.worktrees
@@ -61,7 +63,7 @@ class ServedWorktrees:
                 await self._folders.remove(git, folder)  # its work was taken, and the node was stopped
             async with self._membership:
                 await clones.set_refs(git, {f"refs/heads/{worktree.branch}": tip})
-                await self._holds.put(worktree.id, Hold(worktree.branch, tip, Capture(tip)))
+                await self._holds.put(worktree.id, HeldWorktree(worktree.branch, tip, Capture(tip)))
 
     async def open(self, worktree: Worktree, work_dir: str, limits: Limits) -> OpenedWorktree:
         async with self._writing():
@@ -108,7 +110,7 @@ class ServedWorktrees:
             work = work or Capture(await git.tip(f"refs/heads/{hold.branch}") or saved)
             if work.commit != hold.offered.commit:
                 await clones.set_refs(git, {_offered_ref(worktree): work.commit})
-            if (changed := Hold(hold.branch, saved, work)) != hold:
+            if (changed := HeldWorktree(hold.branch, saved, work)) != hold:
                 await self._holds.put(worktree.id, changed)
         return Offer(work.commit, saved)
 

@@ -23,6 +23,7 @@ from tower.engine.flights.merged_labels import (
     inherit_merged_labels,
     inherit_source_labels,
 )
+from tower.engine.flights.origins import Origins
 from tower.engine.flights.saved_work import SavedWork
 from tower.engine.flights.task_links import TaskLinks
 from tower.engine.flights.worktree_setup import WorktreeSetup
@@ -65,6 +66,7 @@ class Worktrees:
         self._context = context
         self._store = context.store
         self._setup = WorktreeSetup(context, commands)
+        self._origins = Origins(context, tasks, self._worktree)
         self._tasks = tasks
         self._services = services
         self._nodes = context.nodes
@@ -224,14 +226,7 @@ class Worktrees:
     async def _open(self, key: str, agent: Agent, limits: Limits) -> OpenedWorktree:
         itinerary = self._store.itineraries[key]
         if itinerary.repository is None:
-            await self._find_target(itinerary, agent, limits)
-            if task := self._task(itinerary):
-                await remote_targets.refresh(self._context, task, limits)
-                await remote_targets.require_dependencies(self._context, task, limits)
-            await self._forget_lost_work(itinerary, limits)
-            source, revisions = self._origins(itinerary)
-            workspaces = self._nodes.of(source.id if source else key).workspaces
-            start = await workspaces.starting_point(str(agent.work_dir), source, revisions, limits)
+            start = await self._origins.find(itinerary, self._pipeline(itinerary), agent, limits)
             # Stored first, so that a crash leaves nothing on disk that the next engine does not know of.
             itinerary = self._change(key, repository=start.repository, base=start.commit)
         worktree = self._worktree(itinerary)
@@ -246,38 +241,17 @@ class Worktrees:
                 )
         return opened
 
-    async def _find_target(self, itinerary: Itinerary, agent: Agent, limits: Limits) -> None:
-        task, pipeline = self._task(itinerary), self._pipeline(itinerary)
-        if task is None:
-            return
-        # Once it has been pushed, a task keeps to its pull request whatever its pipeline says.
-        remote = pipeline.pushes_to if pipeline and not task.pull else task.remote
-        if task.repository and task.into:
-            if remote != task.remote:
-                self._tasks.note_target(task.id, task.repository, task.into, remote)
-            return
-        found = await self._context.node.repositories.locate(str(agent.work_dir), limits)
-        into = task.into or (pipeline.into if pipeline else None)
-        if into is None and self._merges(itinerary) and (into := found.branch) is None:
-            raise WorkspaceError("no branch is checked out to merge into; check one out, or set `into`")
-        self._tasks.note_target(task.id, found.repository, into, remote)
-
-    async def _forget_lost_work(self, itinerary: Itinerary, limits: Limits) -> None:
-        """A task whose branch was deleted starts again from the target, which has its work if that was merged."""
-        task = self._task(itinerary)
-        if task and task.repository and task.tip and not itinerary.base:
-            refs = [f"refs/heads/{task.branch}"]
-            if not await self._context.node.repositories.tips(task.repository, refs, limits):
-                self._tasks.note_work(task.id, task.branch, None)
-
     async def _catch_up(self, itinerary: Itinerary, limits: Limits) -> None:
-        """Bring the target into a later attempt's worktree, so that it works on what it will be merged with."""
+        """Bring the target into a later attempt's worktree, so that it works on what it will be merged with.
+
+        Conflicts that nobody had worked on are not saved, so they are made again if the itinerary has moved.
+        """
         task = self._task(itinerary)
         if (
             task
             and (task.tip or task.pull)
             and task.target
-            and not itinerary.runs
+            and (itinerary.conflicts or not itinerary.runs)
             and self._merges(itinerary)
         ):
             repositories, target = self._nodes.of(itinerary).repositories, task.target_ref
@@ -288,20 +262,6 @@ class Worktrees:
             tips = await repositories.tips(str(itinerary.repository), [target], limits)
             conflicts = await repositories.merge_target(worktree, task.target, limits)
             self._change(itinerary.id, conflicts=conflicts, base=tips.get(target, itinerary.base))
-
-    def _origins(self, itinerary: Itinerary) -> tuple[Worktree | None, list[str]]:
-        """Return the worktree that an itinerary starts from, and the revisions to try without it."""
-        if itinerary.base:
-            return None, [itinerary.base]
-        task, source = self._task(itinerary), self._store.itineraries.get(itinerary.source or "")
-        if task is not None and task.base:
-            return None, [task.base]
-        earlier = self._task(source) if source else None
-        # A branch that has been merged is gone, and its work is on the target.
-        if source is None or (earlier is not None and (earlier.id == itinerary.task or earlier.commit)):
-            return None, [task.target_ref if task and task.into else "HEAD"]
-        revisions = [*filter(None, (source.branch, source.base)), "HEAD"]
-        return self._worktree(source) if source.branch else None, revisions
 
     async def _close(self, worktree: Worktree, limits: Limits) -> None:
         await self._services.leave_worktree(worktree.id)

@@ -15,7 +15,8 @@ from tower.node.jobs import in_thread
 from tower.node.workspaces.git import Git
 from tower.node.workspaces.interface import WorkspaceError
 
-_WRITE = '"$@" pack-objects --quiet --revs --thin --delta-base-offset --stdout >>"$BUNDLE"'
+_WRITE = '"$@" pack-objects --quiet --revs --thin --shallow --delta-base-offset --stdout >>"$BUNDLE"'
+"""`--shallow` leaves out the files of every commit that the reader has, even of one that is no ancestor."""
 _READ = 'tail -c "+$START" "$BUNDLE" | "$@" $COMMAND'
 _PACK_HEADER = struct.Struct("!4sII")
 _LONGEST_HEADER = 1 << 20

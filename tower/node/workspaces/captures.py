@@ -21,7 +21,9 @@ async def take(git: Git, worktree: Worktree, earlier: Capture | None) -> Capture
     if earlier and earlier.state == state:
         return earlier
     if merge := await in_thread(merges.in_progress, git.folder):
-        # The work is measured from the target's commit, so it must hold that, resolved or not.
+        if snapshot.tree.name == await git("rev-parse", f"{merge.snapshot}^{{tree}}"):
+            # Nobody has worked on Tower's merge, and a commit would pass its conflicts off as resolved.
+            return Capture(snapshot.head, state)
         parents = ("-p", snapshot.head, "-p", merge.commit)
         merged = await git("commit-tree", *parents, "-m", f"Merge {merge.into}", snapshot.tree.name)
         snapshot = replace(snapshot, commit=merged)

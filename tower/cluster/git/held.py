@@ -11,7 +11,7 @@ from tower.protocol.home import Home
 
 
 @dataclass(frozen=True)
-class Hold:
+class HeldWorktree:
     branch: str
     saved: str
     """The last commit that the engine's branch is known to have been given."""
@@ -19,7 +19,7 @@ class Hold:
     """The last work that the engine was told of. It may have taken that too."""
 
 
-class Holds:
+class HeldWorktrees:
     def __init__(self, home: Home) -> None:
         self._folder = Path(home.folder, "holds")
 
@@ -31,14 +31,14 @@ class Holds:
         holds = [await self.get(worktree) for worktree in await self.ids() if worktree != but]
         return {f"refs/heads/{hold.branch}" for hold in holds if hold}
 
-    async def get(self, worktree: str) -> Hold | None:
+    async def get(self, worktree: str) -> HeldWorktree | None:
         try:
             fields = json.loads(await in_thread(self._file(worktree).read_bytes))
         except FileNotFoundError:
             return None
-        return Hold(fields["branch"], fields["saved"], Capture(**fields["offered"]))
+        return HeldWorktree(fields["branch"], fields["saved"], Capture(**fields["offered"]))
 
-    async def put(self, worktree: str, hold: Hold) -> None:
+    async def put(self, worktree: str, hold: HeldWorktree) -> None:
         def write() -> None:
             self._folder.mkdir(mode=0o700, exist_ok=True)
             with (draft := self._file(worktree).with_suffix(".new")).open("w") as file:
