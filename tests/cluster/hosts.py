@@ -17,7 +17,7 @@ import psutil
 from tests.support.processes import is_alive, kill_each
 from tests.support.waiting import until
 
-MOST_HOSTS = 16
+MOST_HOSTS = 64
 _NOWHERE = "02:00:00:00:00:ff"
 _CLONE_NEWNET = 0x40000000
 _UNSHARE = ("unshare", "--net", "--mount", "--uts", "--pid", "--fork", "--kill-child", "--mount-proc")

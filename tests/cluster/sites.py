@@ -103,7 +103,9 @@ class _OnEngineHost:
         return puppet
 
     def nodes(self):
-        """The rows of `tower cluster --json`, by name."""
+        """The rows of `tower cluster --json`, by name. Asking a running engine directly saves starting Python."""
+        if is_running(self.home):
+            return {row["name"]: row for row in self.ask("cluster")["nodes"]}
         return {row["name"]: row for row in json.loads(self.cli("cluster", "--json").stdout)}
 
     def nodes_are(self, **states):

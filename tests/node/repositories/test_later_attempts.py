@@ -47,7 +47,7 @@ async def test_editing_the_conflicted_files_is_enough(node, repo, conflicted, co
 
 
 async def test_a_merge_that_nobody_worked_on_is_undone(repo, conflicted):
-    before = repo.tip("task")
+    before = conflicted.tip()
     assert (await conflicted.close()).fault == "its conflicts with main in a, image were left unresolved"
     assert repo.tip("task") == before
 
