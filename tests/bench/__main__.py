@@ -5,12 +5,14 @@ import compileall
 import os
 import platform
 import tempfile
+from functools import partial
 from pathlib import Path
 
 from tests.bench import (
     agent_clis,
     apis,
     backlog,
+    cluster,
     history,
     merging,
     parking,
@@ -48,6 +50,7 @@ GROUPS = {
     "merging": merging.queue,
     "one-task": merging.one_task,
     "pull-requests": pull_requests.following,
+    **{name: partial(cluster.in_a_closed_network, name) for name in cluster.GROUPS},
 }
 
 

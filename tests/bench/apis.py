@@ -36,6 +36,9 @@ class Line:
             assert more, reply
         assert expected in reply, reply
 
+    def close(self):
+        self._socket.close()
+
 
 def line_to(shop):
     shop.send("a")

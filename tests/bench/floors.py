@@ -27,6 +27,22 @@ api.connect((b"127.0.0.1", int(sys.argv[1])))
 api.sendall(b"POST / HTTP/1.0\\r\\n\\r\\n")
 api.recv(999)
 """
+ACTOR = """
+import asyncio, sys, time
+from distributed import Client, Security
+class Echo:
+    async def echo(self, value):
+        return value
+async def main(address, keys):
+    files = dict(tls_ca_file=f"{keys}/ca.pem", tls_client_cert=f"{keys}/cert.pem", tls_client_key=f"{keys}/key.pem")
+    async with Client(address, security=Security(require_encryption=True, **files), asynchronous=True) as client:
+        actor = await client.submit(Echo, actor=True)
+        while await asyncio.to_thread(sys.stdin.readline):
+            began = time.perf_counter()
+            await actor.echo("src/cart.py")
+            print(time.perf_counter() - began, flush=True)
+asyncio.run(main(*sys.argv[1:]))
+"""
 APP = """
 from textual.app import App
 from textual.widgets import Static

@@ -34,6 +34,9 @@ class Size:
     diff_lines: int
     merges: int
     check_seconds: float
+    nodes: int
+    runs_a_node: int
+    waiting_tasks: int
 
 
 FULL = Size(
@@ -49,6 +52,9 @@ FULL = Size(
     diff_lines=5000,
     merges=20,
     check_seconds=5,
+    nodes=50,
+    runs_a_node=20,
+    waiting_tasks=32,
 )
 TINY = Size(
     rounds=1,
@@ -63,6 +69,9 @@ TINY = Size(
     merges=3,
     check_seconds=0.1,
     diff_lines=50,
+    nodes=1,
+    runs_a_node=2,
+    waiting_tasks=1,
 )
 
 
@@ -94,14 +103,9 @@ class Rig(ExitStack):
         )
 
     def as_claude(self, script, rest=""):
-        """An engine that takes a shell script for Claude Code. The script's hook has proved itself."""
-        hello = (
-            """curl -s --noproxy '*' -H "Authorization: Bearer $TOWER_TOKEN" "${TOWER_MCP_URL%mcp}hook" """
-        )
-        hello += """-d '{"hook_event_name": "UserPromptSubmit"}' >/dev/null"""
-        cli = f'#!/bin/sh\n[ "$1" != --version ] || exec echo 9.9.9\n{hello}\n{script}'
+        """An engine that takes a shell script for Claude Code."""
         toml = '[runners.it]\ncli = "claude"\nprogram = "./cli"\n[agents.a]\nentry = true\nrunner = "it"'
-        tower = self.factory(f"{toml}\n{rest}", files={"cli": cli})
+        tower = self.factory(f"{toml}\n{rest}", files={"cli": stand_in_for_claude(script)})
         (tower.folder / "cli").chmod(0o755)
         return tower
 
@@ -109,6 +113,13 @@ class Rig(ExitStack):
         process = self.enter_context(subprocess.Popen(argv, cwd=self.folder, **options))
         self.callback(kill_tree, process.pid)
         return process
+
+
+def stand_in_for_claude(script):
+    """A program that proves its hook, as Claude Code does, and then runs a shell script."""
+    hello = """curl -s --noproxy '*' -H "Authorization: Bearer $TOWER_TOKEN" "${TOWER_MCP_URL%mcp}hook" """
+    hello += """-d '{"hook_event_name": "UserPromptSubmit"}' >/dev/null"""
+    return f'#!/bin/sh\n[ "$1" != --version ] || exec echo 9.9.9\n{hello}\n{script}'
 
 
 def sweep(folder):
