@@ -168,7 +168,7 @@ class Engine:
             headroom=self.headroom,
             router=router,
         )
-        self.node_waits = NodeWaits(context, self.transitions, self._queue)
+        self.node_waits = NodeWaits(context, self.transitions, self._queue, router.slots)
 
         self.merge_queues = MergeQueues(context, self.transitions, self.verifier)
         self.sources = SourcePolling(context, self.transitions)

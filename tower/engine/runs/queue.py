@@ -23,7 +23,7 @@ from tower.engine.flights.time_slices import TIME_SLICE
 from tower.engine.flights.worktrees import Worktrees
 from tower.engine.runs.headroom import Headroom
 from tower.engine.runs.launcher import Launcher
-from tower.engine.runs.placement.lacks import Lack
+from tower.engine.runs.placement.lacks import ALL_TAKEN, Lack
 from tower.engine.runs.placement.router import Delay, Lane, Router
 from tower.engine.runs.runner_health import RunnerHealth
 from tower.engine.runs.sandboxes import Sandboxes
@@ -127,6 +127,8 @@ class FlightQueue:
         for lane in self._by_lane.groups():
             if self._has_room(lane) and (lack := self._router.lack(lane)):
                 yield self._by_lane.members(lane), lack
+        for key in self._router.slots.unanswered():
+            yield self._context.store.pending(key), ALL_TAKEN
 
     def _pauses_of(self, flight: Flight) -> dict[str, RunnerPause]:
         context = self._context

@@ -6,6 +6,7 @@ import time
 from tower.amounts import count
 from tower.engine.core.context import Context, log
 from tower.engine.flights.time_slices import TIME_SLICE
+from tower.engine.runs.placement.slots import Slots
 from tower.engine.runs.queue import FlightQueue
 from tower.engine.tasks.scheduler import WAITS_FOR_A_NODE
 from tower.engine.tasks.transitions import Transitions
@@ -16,7 +17,7 @@ _LOOK_AFTER = 0.25
 
 
 class NodeWaits:
-    def __init__(self, context: Context, transitions: Transitions, queue: FlightQueue) -> None:
+    def __init__(self, context: Context, transitions: Transitions, queue: FlightQueue, slots: Slots) -> None:
         self.notices: list[str] = []
         self.shortage: str | None = None
         """The first of the notices that needs the operator."""
@@ -24,6 +25,7 @@ class NodeWaits:
         self._tasks = context.store.tasks
         self._transitions = transitions
         self._queue = queue
+        self._slots = slots
         self._noted = self._tasks.index(
             lambda it: it.state if (it.detail or "").startswith(WAITS_FOR_A_NODE) else None
         )
@@ -53,6 +55,8 @@ class NodeWaits:
             tasks = (context.store.itineraries[flight.itinerary].task for flight in flights)
             details |= dict.fromkeys(filter(None, tasks), WAITS_FOR_A_NODE + why)
         self._note(details)
+        if self._slots.has_requests:
+            self._wake()
         self.notices = [
             f"Waiting for a node, {count(many, 'flight')}: {why}" for why, many in waiting.items()
         ]

@@ -29,7 +29,7 @@ def why_none(
     why_unfit: Callable[[str], str | None],
 ) -> str:
     """Explain why none of the nodes that match some tags can take work, with the fix."""
-    if status.fault and not any(node.state is NodeState.UP for node in matching):
+    if status.fault:
         return status.fault
     if status.is_connecting:
         return "the engine is connecting to the scheduler"

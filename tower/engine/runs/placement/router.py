@@ -131,7 +131,7 @@ class Router:
     def _candidates(self, lane: Lane) -> frozenset[str]:
         """Return the nodes that are fit for all of an itinerary; or, if there are none, for its next run."""
         factory, health = self._context.factory, self._node_health
-        matching = self.slots.matching(self._tags(lane))
+        matching = self.slots.matching(self._tags(lane)) if self.slots.has_scheduler else []
         up = frozenset(node.name for node in matching if node.state is NodeState.UP and node.slots)
         if not health.conditions or (agent := factory.agents.get(lane.agent)) is None:
             return up

@@ -18,11 +18,14 @@ from tower.engine.flights.worktrees import Worktrees
 from tower.factory.cluster import may_use
 from tower.node.cluster import Cluster, NodeState, NodeStatus
 
+_ANSWERED_WITHIN = 2.0
+
 
 class _Request(NamedTuple):
     nodes: frozenset[str]
     """Those that may answer it."""
     task: asyncio.Task[None]
+    made_at: float
 
 
 class Slots:
@@ -30,13 +33,13 @@ class Slots:
         self.changed: Signal[str] = Signal()
         """An itinerary has asked for a slot, has taken one, or no longer has either."""
         self.nodes: dict[str, NodeStatus] = {}
+        self.has_scheduler = False
+        """Without it, work that is on a node goes on, and no other is placed."""
         self._context = context
         self._itineraries = context.store.itineraries
         self._live_runs = live_runs
         self._worktrees = worktrees
         self._cluster: Cluster | None = None
-        self._link: object = None
-        """How the engine stands with the scheduler."""
         self._taken = _Tally()
         self._standing = _Tally()
         """Itineraries that have no slot, but processes that wait for the operator."""
@@ -62,6 +65,15 @@ class Slots:
     def has_asked(self, key: str) -> bool:
         return key in self._requests
 
+    @property
+    def has_requests(self) -> bool:
+        return bool(self._requests)
+
+    def unanswered(self) -> list[str]:
+        """Return the itineraries whose requests take long, because other engines have the slots."""
+        before = self._context.clock.now() - _ANSWERED_WITHIN
+        return [key for key, request in self._requests.items() if request.made_at < before]
+
     def matching(self, tags: Collection[str]) -> list[NodeStatus]:
         return [node for node in self.nodes.values() if may_use(tags, node.tags)]
 
@@ -81,7 +93,7 @@ class Slots:
         """Ask the scheduler for a slot on one of some nodes, and store its choice."""
         prefer = prefer if prefer in nodes and self._free([prefer]) else None
         task = self._context.spawn(self._place(key, tags, self.nodes.keys() - nodes, prefer))
-        self._requests[key] = _Request(nodes, task)
+        self._requests[key] = _Request(nodes, task, self._context.clock.now())
         self._requested[nodes] += 1
         self.changed(key)
 
@@ -181,17 +193,16 @@ class Slots:
         for name in found.keys() & self.nodes.keys():
             if found[name].state is not NodeState.UP:  # The scheduler may no longer know its tags.
                 found[name] = replace(found[name], tags=self.nodes[name].tags)
-        link = status.fault, status.is_connecting
+        has_scheduler = not (status.fault or status.is_connecting)
         is_new, self._cluster = nodes.cluster is not self._cluster, nodes.cluster
         if is_new and self._cluster is not None:
             for key, node in self._taken.nodes.items():
                 self._cluster.hold(key, node)
-        if is_new or found != self.nodes:
-            self.nodes = found
+        if is_new or (found, has_scheduler) != (self.nodes, self.has_scheduler):
+            self.nodes, self.has_scheduler = found, has_scheduler
             self.ask_again()
-        elif link != self._link:
+        elif not has_scheduler:  # The cause may be another.
             self._context.signals.wake()
-        self._link = link
 
 
 class _Tally:
