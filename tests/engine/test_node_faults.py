@@ -10,6 +10,7 @@ from tests.support.processes import is_alive, is_frozen
 from tests.support.waiting import until
 from tower.engine.health import watch
 from tower.node.launches import local
+from tower.rules import node_health
 
 pytestmark = pytest.mark.slow
 
@@ -137,15 +138,26 @@ def test_a_lost_run_that_may_not_be_repeated_fails_its_attempt_and_the_node_is_r
 def test_work_that_fills_every_disk_does_not_move_for_ever(cluster, monkeypatch):
     shop, _ = cluster("a", max_attempts=1)
     faults = []
+    monkeypatch.setattr(node_health, "MOST_MOVES", 1)
     monkeypatch.setattr(local, "lack_of_space", lambda _folder: faults.pop() if faults else None)
     shop.add("cart")
-    for tries in range(1, 4):
-        run = shop.puppet("builder")
-        faults.append("Its disk is full.")
-        assert run.exit(1)["state"] == "interrupted"
-        shop.pass_time(1000)
-        until(lambda tries=tries: len(shop.events("node.fit")) == tries, "the disk to be measured again")
+    run = shop.puppet("builder")
+    faults.append("Its disk is full.")
+    assert run.exit(1)["state"] == "interrupted"
+    shop.pass_time(16)
     run = shop.puppet("builder")
     faults.append("Its disk is full.")
     assert run.exit(1)["state"] == "failed"
     shop.reaches("cart", "blocked")
+
+
+def test_a_node_with_no_sandbox_is_reported_once_however_often_it_is_tried(cluster, monkeypatch):
+    monkeypatch.setattr(local.sandbox, "fault", lambda _environment: "bubblewrap is not installed")
+    shop, _ = cluster("a", builder={"sandbox": True})
+    shop.add("cart")
+    until(lambda: shop.events("node.unfit"), "the first try")
+    shop.pass_time(16)
+    until(lambda: shop.engine.node_health.of("a").unfit["sandbox"].failures == 2, "the second try")
+    assert [each["need"] for each in shop.events("node.unfit")] == ["sandbox"]
+    assert "bubblewrap is not installed" in " ".join(shop.status()["notices"])
+    assert (shop.runs(), shop.task("cart")["attempts"]) == ([], 1)

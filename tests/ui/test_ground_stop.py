@@ -4,6 +4,7 @@ import signal
 import pytest
 
 from tests.support.processes import is_alive, is_frozen
+from tower.engine.core.ground_stop import GroundStop
 
 pytestmark = pytest.mark.anyio
 
@@ -74,3 +75,11 @@ async def test_the_screen_stops_the_runs_of_a_wedged_engine_itself(screen, facto
             assert is_frozen(pid)
         finally:
             os.kill(shop.process.pid, signal.SIGCONT)
+
+
+async def test_the_banner_names_a_node_that_did_not_answer(screen, tower, monkeypatch):
+    monkeypatch.setattr(GroundStop, "unanswered", ["build-2"])
+    shop = tower(FACTORY)
+    shop.ask("ground_stop.engage")
+    async with screen(shop) as operator:
+        await operator.sees("GROUND STOP: no answer from build-2")
