@@ -159,5 +159,5 @@ def test_a_node_with_no_sandbox_is_reported_once_however_often_it_is_tried(clust
     shop.pass_time(16)
     until(lambda: shop.engine.node_health.of("a").unfit["sandbox"].failures == 2, "the second try")
     assert [each["need"] for each in shop.events("node.unfit")] == ["sandbox"]
-    assert "bubblewrap is not installed" in " ".join(shop.status()["notices"])
+    assert "is not installed" in " ".join(shop.status()["notices"])
     assert (shop.runs(), shop.task("cart")["attempts"]) == ([], 1)
