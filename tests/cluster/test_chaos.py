@@ -75,8 +75,13 @@ class Storm:
 
     def places(self, key):
         """Each run of a task with its host, once for every stretch in which no other run of it wrote."""
-        lines = (self.notes / f"{key}.beats").read_text().splitlines()
+        lines = (self.notes / f"{key}.beats").read_text().split("\n")[:-1]
         return [tuple(line.split()) for line, _ in groupby(lines)]
+
+    def check_no_task_ran_twice_at_once(self):
+        for path in self.notes.glob("*.beats"):
+            places = self.places(path.stem)
+            assert len(dict(places)) == len(places), f"a run of {path.stem} went on beside another: {places}"
 
     @contextmanager
     def _busy_node(self):
@@ -170,7 +175,9 @@ def test_each_task_merges_once_runs_in_one_place_at_a_time_and_keeps_its_saved_w
         print(f"{time.monotonic() - began:5.1f} s: {fault.__name__}")
         fault()
         storm.wait_until_left(8)
+        storm.check_no_task_ran_twice_at_once()
     storm.wait_until_left(0)
+    storm.check_no_task_ran_twice_at_once()
 
     tasks = storm.tasks()
     trailers = shop.git("log", "--format=%H %(trailers:key=Tower-Task,valueonly)", "--grep=^Tower-Task:")
@@ -181,11 +188,9 @@ def test_each_task_merges_once_runs_in_one_place_at_a_time_and_keeps_its_saved_w
     hosts = Counter()
     for task in tasks:
         places = storm.places(task["key"])
-        runs = [run for run, _ in places]
-        assert len(set(runs)) == len(runs), f"a run of {task['key']} went on beside another: {places}"
         merged = shop.git("show", f"main:work/{task['key']}").split()
         assert len(set(merged)) == len(merged), f"a run of {task['key']} was started twice: {merged}"
-        assert set() < saved.intersection(runs) <= set(merged), (task["key"], places)
+        assert set() < saved.intersection(dict(places)) <= set(merged), (task["key"], places)
         hosts.update(host for _, host in places)
     assert hosts.keys() == set(NODES)
     assert shop.git("status", "--porcelain") == ""
