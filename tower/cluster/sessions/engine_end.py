@@ -127,9 +127,11 @@ class NodeConnection:
                     self._flushed.clear()
                     await self._flushed.wait()
         self.channel.abandon("the engine is closing", asyncio.CancelledError)
-        if self._task:
-            self._task.cancel()
-            await asyncio.wait([self._task])
+        self._round += 1
+        task, self._task = self._task, None
+        if task:
+            task.cancel()
+            await asyncio.wait([task])
         if self.member and self.session and self._answers:
             with suppress(OSError):
                 goodbye = EngineGoodbye(self._greeting.factory, self.session)
@@ -165,6 +167,9 @@ class NodeConnection:
                 _log.exception("the connection to the node %s failed", self.name)
                 self._set_answers(False)
                 pause = _REFUSED_RETRY_SECONDS
+            # A task group drops a cancellation that comes together with a failure of one of its tasks.
+            if self._task is not asyncio.current_task():
+                return
             await asyncio.sleep(pause)
             pause = min(pause * 2, longest)
 
