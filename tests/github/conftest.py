@@ -14,6 +14,7 @@ import pytest
 
 from tests.github import account
 from tests.github.stand_in.server import GitHub
+from tests.support.nodes import TABLE, Nodes
 
 
 def pytest_configure(config):
@@ -50,3 +51,13 @@ def shop_with(github, idle_backlog):
         return shop
 
     return make
+
+
+@pytest.fixture
+def shop_on_a_node(shop_with, monkeypatch):
+    """A started shop whose work flies on a node in the engine's process."""
+    shop = shop_with(TABLE, nodes=["*"])
+    nodes = Nodes(shop, monkeypatch)
+    shop.start()
+    nodes.add("a")
+    return shop

@@ -265,3 +265,19 @@ def test_the_commands_end_once_the_pull_request_is_open(github, shop_with):
     github.merge(1, squash=True)
     done = shop.cli("tasks", "run", "--json")
     assert [task["pull_request"] for task in json.loads(done.stdout)["merged"]] == [github.pulls[1].url]
+
+
+def test_a_node_takes_up_a_persons_commit_and_a_conflict_on_the_same_pull_request(github, shop_on_a_node):
+    shop = shop_on_a_node
+    shop.add("cart", "on 1 write cart mine", "on 2 grep -q theirs cart", "on 2 write cart both")
+    pull = opened(github, shop, "cart")
+    persons = github.commit(pull.branch, {"more": "x\n"})
+    github.commit("main", {"cart": "theirs\n", "other": "x\n"})
+    look(shop)
+    look(shop)
+    assert opened(github, shop, "cart", 2) is pull
+    assert persons in github.git("rev-list", pull.branch).split()
+    assert sorted(shop.task("cart")["files"]) == ["cart", "more"]
+    assert {run["node"] for run in shop.runs()} == {"a"}
+    github.merge(pull.number)
+    assert github.git("show", "main:cart") == "both"

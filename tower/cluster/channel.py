@@ -30,6 +30,7 @@ class Greeting:
     python: str = sys.executable
     """What `{python}` stands for at the engine."""
     user_home: str = field(default_factory=lambda: os.path.expanduser("~"))
+    real_user_home: str = field(default_factory=lambda: os.path.realpath(os.path.expanduser("~")))
 
 
 class Channel(Protocol):

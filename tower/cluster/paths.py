@@ -6,7 +6,7 @@ import sys
 
 from tower.cluster.channel import Greeting
 from tower.protocol.home import Home
-from tower.rules.taint import ancestors, within
+from tower.rules.taint import Mirror, ancestors, within
 
 
 class Paths:
@@ -17,6 +17,7 @@ class Paths:
 
     def __init__(self, greeting: Greeting, home: Home, user_home: str) -> None:
         self.mirror = os.path.dirname(home.factory)
+        self.mirrored = Mirror(self.mirror, greeting.real_user_home)
         self._state = greeting.state_dir, home.folder
         self._user_home = greeting.user_home, user_home
         self._factory_dir = factory_dir = os.path.dirname(greeting.factory_file)
@@ -48,6 +49,10 @@ class Paths:
         mapped, count = self._filled_in.subn(lambda found: self._filled[found[0]], word)
         return self.place(word) if not count and os.path.isabs(word) and self._is_in_project(word) else mapped
 
+    def forth(self, path: str) -> str:
+        """The inverse of `back`, for a path that the node has reported."""
+        return self.place(path) if within(path, self._state[0]) or self._is_in_project(path) else path
+
     def back(self, path: str) -> str:
         """The inverse of `place`. Any other path is the node's own, and stays as it is."""
         if within(path, self._state[1]):
@@ -56,7 +61,9 @@ class Paths:
 
     def _is_in_project(self, path: str) -> bool:
         clones = (f"{self.mirror}{folder}/.git" for folder in ancestors(path))
-        return within(path, self._factory_dir) or any(map(os.path.exists, clones))
+        # A factory file in `~` does not make a project of all that is there.
+        is_apart = not within(self._user_home[0], self._factory_dir)
+        return (is_apart and within(path, self._factory_dir)) or any(map(os.path.exists, clones))
 
 
 def _moved(path: str, old: str, new: str) -> str:

@@ -159,12 +159,23 @@ def has_private_name(path: str) -> bool:
 
 
 @dataclass(frozen=True)
+class Mirror:
+    """The folder under which a cluster's node has its clones, each at the engine's path for it."""
+
+    folder: str
+    user_home: str
+    """What `~` stands for at the engine."""
+
+
+@dataclass(frozen=True)
 class PathPolicy:
     """The keys of `[taint]` that label files."""
 
     private: tuple[str, ...]
     public: tuple[str, ...]
     workspace: Label
+    mirror: Mirror | None = None
+    """The patterns match a file in it as they would match the engine's own."""
 
 
 @dataclass(frozen=True)
@@ -228,7 +239,10 @@ class PathLabels:
         roots = (root for root in (*self.workspaces, self.factory_dir) if within(path, root))
         if any(globs(patterns).match_file(relative(path, root)) for root in roots):
             return True
-        rooted = (self.user_home + p[1:] if p.startswith("~/") else p for p in patterns)
+        home, mirror = self.user_home, self.policy.mirror
+        if mirror and path.startswith(f"{mirror.folder}/"):
+            home, path = mirror.user_home, path.removeprefix(mirror.folder)
+        rooted = (home + p[1:] if p.startswith("~/") else p for p in patterns)
         return globs(tuple(p for p in rooted if p.startswith("/"))).match_file(path)
 
 

@@ -5,10 +5,12 @@ import errno
 import os
 import random
 import shutil
+from pathlib import Path
 
 import pytest
 
 from tests.support.repository import LIMITS, Repository
+from tests.support.runs import put
 from tower.cluster.git import spool
 from tower.node.repositories import bundles
 from tower.node.workspaces.interface import DiskFull, WorkspaceError
@@ -136,7 +138,39 @@ async def test_a_partial_clone_is_refused_with_the_fix(fleet):
 
 
 @pytest.mark.slow
-async def test_submodules_and_filters_are_warned_of(fleet):
+@pytest.mark.parametrize(
+    ("file", "name"),
+    [(".gitattributes", "git-crypt"), ("keys/.gitattributes", "rot13"), (".git/info/attributes", "rot13")],
+)
+async def test_a_node_is_refused_until_it_has_the_repositorys_filter(fleet, file, name):
+    home, rule, rot13 = fleet.repository, f"*.key filter={name}\n", "tr a-z n-za-m"
+    settings = {f"filter.{name}.clean": rot13, f"filter.{name}.smudge": rot13}
+    if name != "git-crypt":  # That one is needed even while the checkout is locked.
+        home.configure(settings)
+    if is_committed := not file.startswith(".git/"):
+        home.commit({file: rule})
+    else:
+        put(Path(home.root, file), rule)
+    with pytest.raises(WorkspaceError, match=rf"lacks the git filter {name}.*{fleet.clone.root}"):
+        await fleet.open()
+
+    fleet.clone.configure(settings)
+    if not is_committed:
+        put(Path(fleet.clone.root, file), rule)
+    work = await fleet.open()
+    put(Path(work.folder.root, "keys/shop.key"), "secret\n")
+    await work.close()
+    assert home.git("show", "tower/itn-1:keys/shop.key").strip() == "frperg"
+
+
+async def test_a_working_folder_outside_the_repository_is_refused(fleet, tmp_path):
+    work = await fleet.open()
+    with pytest.raises(WorkspaceError, match=r"notes is outside .*, so no node has it"):
+        await work.node.workspaces.open(work.worktree, str(tmp_path / "notes"), LIMITS)
+
+
+@pytest.mark.slow
+async def test_submodules_and_lfs_are_warned_of(fleet):
     fleet.repository.add_submodule("lib")
     fleet.repository.commit({".gitattributes": "*.bin filter=lfs -text\n# *.key filter=crypt\n"})
     work = await fleet.open()

@@ -24,8 +24,9 @@ from tower.node.files.interface import (
     WrittenLabel,
 )
 from tower.process.sandbox import Access
-from tower.rules.calls import EDIT, READ, Call
-from tower.rules.taint import BLANK, PathPolicy, Taint
+from tower.rules.calls import EDIT, READ, SHELL, Call
+from tower.rules.damage.ownership import Ownership, Span
+from tower.rules.taint import BLANK, Mirror, PathPolicy, Taint
 
 pytestmark = pytest.mark.anyio
 GREETING = Greeting(
@@ -64,6 +65,11 @@ def test_a_path_is_mapped_by_what_it_lies_in(rule, given, wanted):
     assert paths.back(paths.place(f"/{given.lstrip('/')}")) == f"/{given.lstrip('/')}"
 
 
+def test_a_factory_in_the_home_folder_leaves_the_rest_of_it_to_the_nodes_user():
+    greeting = dataclasses.replace(GREETING, factory_file="/home/ann/factory.toml")
+    assert Paths(greeting, home_of(greeting, "a"), "/users/bo").path("/home/ann/.cache") == "/users/bo/.cache"
+
+
 def test_the_tables_name_only_fields_that_exist():
     for kind, named in (*mapping._INWARD.items(), *mapping._OUTWARD.items()):
         assert named.keys() <= {field.name for field in dataclasses.fields(kind)}, kind
@@ -98,6 +104,44 @@ async def test_the_gate_judges_the_nodes_disk_and_answers_in_the_engines_names(f
     access = (await far.files.plan_mounts(request)).access
     assert [access[str(folder)] for folder in guarded] == [Access.NONE] * 3
     assert access[str(far.there(run.work_dir))] is Access.WRITE
+
+
+async def test_patterns_match_a_clone_as_they_match_the_engines_checkout(far):
+    far.wire.served.paths.mirrored = Mirror(far.wire.served.paths.mirror, str(far.shop.parent))
+    inside = f"{far.shop}/anchored"  # From the repository's root, as `/app/keys` is for a factory in `/app`.
+    private = ("~/shop/tilde", f"{far.shop.parent}/*/starred", f"{far.shop}/whole", inside)
+    public = (f"{far.wire.served.paths.mirror}/**",)
+    run = dataclasses.replace(scope(far), policy=PathPolicy(private, public, Label.INTERNAL))
+    names = ("tilde", "starred", "whole", inside[1:], "plain")
+    files = [far.there(run.work_dir) / name for name in names]
+    for file in files:
+        put(file, "text")
+    found = [await far.files.inspect(run, BLANK, Call(READ, paths=(name,))) for name in names]
+    assert [facts.reads.label for facts in found] == [*["private"] * 4, "internal"]
+    request = MountRequest(run, run.work_dir, False, True, run.factory_dir, (), (), (), (), ())
+    access = (await far.files.plan_mounts(request)).access
+    assert [access.get(str(file)) for file in files] == [*[Access.NONE] * 4, None]
+
+
+async def test_the_engines_keys_are_guarded_on_a_node_that_shares_its_disk(far, tmp_path):
+    put(key := tmp_path / "keys/cert", "text")
+    run = dataclasses.replace(scope(far), keys=(str(key.parent),))
+    assert (await far.files.inspect(run, BLANK, Call(READ, paths=(str(key),)))).forbidden
+
+
+async def test_the_damage_guard_knows_a_runs_own_file_in_the_clone_by_another_clock(far):
+    run, lead = scope(far), 3600
+    far.there(far.shop / ".git").rmdir()
+    put(file := far.clone / "draft", "text")
+    await far.wire.served.files.set_ahead(lead)
+    call = Call(SHELL, command=f"rm -rf {file}")
+    [(path, at)] = (
+        await far.files.inspect(run, BLANK, Call(EDIT, paths=(str(file),)))
+    ).footprint.named.items()
+    assert (path, at) == (f"{far.shop}/draft", pytest.approx(file.stat().st_ctime - lead, abs=1))
+
+    assert await far.files.losses(run, call, Ownership("it-1"))
+    assert not await far.files.losses(run, call, Ownership("it-1", {path: [Span("it-1", at - 1, at + 1)]}))
 
 
 async def test_labels_outlive_a_restart_and_count_on_a_clock_that_is_behind(far, monkeypatch):

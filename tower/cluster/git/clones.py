@@ -4,12 +4,11 @@ Its own checkout has the files of the commit that the operator has checked out, 
 """
 
 import os
-import re
 from collections.abc import Collection, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from tower.cluster.git import filters
 from tower.node.jobs import in_thread
 from tower.node.repositories import branches, bundles
 from tower.node.repositories.bundles import Holdings
@@ -110,11 +109,12 @@ async def shortcomings(git: Git) -> list[str]:
         for path in await declared_submodules(git)
         if not await in_thread(os.path.lexists, f"{git.folder}/{path}/.git")
     ]
-    return empty + [
-        f"The git filter {name} does not run on this node, so its files are as git stores them, "
-        "and new ones are committed unfiltered; remove the pipeline's `nodes` if the work needs it."
-        for name in await in_thread(_filters, git.folder)
-        if name == "lfs" or not await git.lookup("config", "--get-regexp", rf"^filter\.{name}\.")
+    if filters.LFS not in await filters.named(git, ["HEAD"]):
+        return empty
+    return [
+        *empty,
+        "The git filter lfs does not run on this node, so its files are pointers, "
+        "and new ones are committed whole; remove the pipeline's `nodes` if the work needs it.",
     ]
 
 
@@ -131,14 +131,6 @@ async def _make_way(git: Git, refs: Collection[str]) -> None:
 
 async def _branches(git: Git) -> list[str]:
     return (await git("for-each-ref", "--format=%(refname)", "refs/heads")).splitlines()
-
-
-def _filters(folder: str) -> list[str]:
-    """Return the filters that a checkout's top `.gitattributes` names."""
-    with suppress(OSError):
-        if (file := Path(folder, ".gitattributes")).is_file():
-            return sorted(set(re.findall(r"(?m)^[^#\n]*\sfilter=([\w-]+)", file.read_text(errors="replace"))))
-    return []
 
 
 def _cut_history(clone: str, shallow: Sequence[str]) -> None:

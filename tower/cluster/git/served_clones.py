@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from tower.cluster.channel import NodeRestarted
-from tower.cluster.git import clones, spool
+from tower.cluster.git import clones, filters, spool
 from tower.cluster.git.clones import Likeness
 from tower.cluster.git.held import HeldWorktrees
 from tower.cluster.git.room import writing_to
@@ -71,6 +71,11 @@ class ServedClones:
             in_use = await self._holds.branches()
             refs = {ref: commit for ref, commit in likeness.refs.items() if ref not in in_use}
             await clones.imitate(git, replace(likeness, refs=refs))
+
+    async def filters(self, repository: str, commits: Sequence[str], limits: Limits) -> tuple[set[str], str]:
+        """Return the filters that run on some commits' files, and where the clone is."""
+        git = self._git(repository, limits)
+        return await filters.running(git, commits), git.folder
 
     async def pack(self, repository: str, bundle: str, commit: str, engine: Holdings, limits: Limits) -> int:
         """Bundle a commit for the engine, and return the size."""

@@ -11,7 +11,7 @@ from dataclasses import replace
 from typing import TypeVar
 
 from tower.cluster.channel import Channel, NodeRestarted
-from tower.cluster.git import spool
+from tower.cluster.git import filters, spool
 from tower.cluster.git.clones import Likeness
 from tower.node.jobs import Limits, in_thread
 from tower.node.local import LocalNode
@@ -46,7 +46,11 @@ class Transfers:
         return self._home.workspaces.git(limits).at(repository)
 
     async def send(self, git: Git, commits: Sequence[str], refs: Sequence[str] = ()) -> None:
-        """Give the clone some commits and refs, and the commit that the operator has checked out."""
+        """Give the clone some commits and refs, and the commit that the operator has checked out.
+
+        Raises:
+            WorkspaceError: if the node lacks a filter that their files need.
+        """
         call, repository = self._channel.call, git.folder
         # One at a time, so that what several tasks need is sent once, and no ref goes backwards.
         async with self._sending[repository]:
@@ -56,6 +60,9 @@ class Transfers:
             if missing:
                 await self._upload(git, missing, holdings)
             await call("clones.imitate", repository, likeness, git.limits)
+        await self._require_filters(
+            git, [*dict.fromkeys((*commits, *filter(None, map(likeness.refs.get, refs))))]
+        )
 
     async def fetch(self, git: Git, commit: str, shared: Sequence[str]) -> None:
         """Bring a commit from the node, and check its objects. No ref moves.
@@ -77,6 +84,12 @@ class Transfers:
                 f"its work stays in the clone on the node {name}, as {commit}, "
                 f"since it could not be taken: {error}"
             ) from None
+
+    async def _require_filters(self, git: Git, commits: Sequence[str]) -> None:
+        if needed := await filters.needed(git, commits):
+            running, clone = await self._channel.call("clones.filters", git.folder, commits, git.limits)
+            if lacking := needed - running:
+                raise filters.refusal(lacking, self._channel.name, clone)
 
     async def _upload(self, git: Git, commits: Sequence[str], holdings: Holdings) -> None:
         call, repository = self._channel.call, git.folder

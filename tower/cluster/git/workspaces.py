@@ -30,6 +30,7 @@ from tower.node.workspaces.interface import (
     WorkspaceError,
     Worktree,
 )
+from tower.rules.taint import within
 from tower.rules.tasks.records import branch_ref
 
 _T = TypeVar("_T")
@@ -128,6 +129,11 @@ class RemoteWorkspaces:
 
     async def _open(self, worktree: Worktree, work_dir: str, limits: Limits) -> OpenedWorktree:
         git, call = self._transfers.git(worktree.repository, limits), self._channel.call
+        if not within(real := await in_thread(os.path.realpath, work_dir), worktree.repository):
+            raise WorkspaceError(
+                f"the working folder {work_dir} is outside {worktree.repository}, so no node has it; "
+                "give the agent a `work_dir` in the repository, or remove the pipeline's `nodes`"
+            )
         targets = [branch_ref(worktree.into)] if worktree.into else []
         if await call("worktrees.holds", worktree):
             await self._transfers.send(git, [worktree.base], targets)
@@ -136,7 +142,6 @@ class RemoteWorkspaces:
                 await _move(git, worktree.branch, None, tip := worktree.base)
             await self._transfers.send(git, [worktree.base, tip], targets)
             await call("worktrees.take_on", worktree, tip, limits)
-        real = await in_thread(os.path.realpath, work_dir)
         opened: OpenedWorktree = await call("worktrees.open", worktree, real, limits)
         return opened
 

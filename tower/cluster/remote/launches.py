@@ -10,7 +10,7 @@ from tower.cluster.channel import Channel, NodeRestarted
 from tower.cluster.orders import FollowedLaunch, FreezeOrder
 from tower.cluster.remote.files import RemoteFiles
 from tower.cluster.remote.forwarding import Forwarder, Step, after, repeated
-from tower.cluster.remote.secrets import RemoteSecrets
+from tower.cluster.remote.secrets import RemoteSecrets, without_settings
 from tower.node.files.interface import Location
 from tower.node.launches.interface import (
     Adopted,
@@ -73,7 +73,8 @@ class RemoteLaunches(Forwarder):
     async def prepare(self, spec: RunSpec) -> Prepared | Location | Unresumable:
         await self._secrets.share(spec.variables.inherited)
         await self._files.compare_clocks()
-        spec = replace(spec, checkout=spec.checkout.resolve())  # The node has none of this machine's links.
+        checkout = spec.checkout.resolve()  # The node has none of this machine's links.
+        spec = replace(spec, checkout=checkout, briefing=without_settings(spec.briefing))
         step = partial(self._prepare_again, spec)
         self._launches[spec.name] = _Launch(FollowedLaunch(spec.name, spec.session), [step])
         return await self._far.prepare(spec)

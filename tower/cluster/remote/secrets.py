@@ -1,11 +1,30 @@
-"""Tells a node which of its variables runs are given, and the engine the fingerprints of their secrets."""
+"""Keeps each side's secrets on its own machine. The engine gets only the fingerprints of a node's."""
 
 from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
 
 from tower.cluster.channel import Channel
 from tower.cluster.remote.forwarding import repeated
+from tower.factory.model import Agent, Pipeline
 from tower.factory.servers import McpServer
 from tower.node.fingerprints import Fingerprint
+from tower.rules.briefing import Briefing
+
+
+def without_settings(briefing: Briefing) -> Briefing:
+    """Leave out the settings that a run has no use for. A server's headers or a source's command may hold a token."""
+    agent, assignment = briefing.agent, briefing.assignment
+    if assignment is not None:
+        pipeline = assignment.pipeline
+        assignment = replace(
+            assignment, pipeline=Pipeline(pipeline.name, pipeline.entry, verify=pipeline.verify)
+        )
+    return replace(
+        briefing,
+        agent=replace(agent, mcp={name: McpServer(name) for name in agent.mcp}),
+        peers=[Agent(peer.name, peer.work_dir, peer.description) for peer in briefing.peers],
+        assignment=assignment,
+    )
 
 
 class RemoteSecrets:

@@ -24,7 +24,7 @@ from tower.node.files.interface import (
 )
 from tower.rules.calls import Call
 from tower.rules.damage.losses import Loss
-from tower.rules.damage.ownership import Baseline, Ownership
+from tower.rules.damage.ownership import Baseline, Ownership, Span
 from tower.rules.taint import Taint
 
 
@@ -65,12 +65,10 @@ class ServedFiles(Mapped):
         return self._facts(await self._local.inspect_result(self._scope(scope), label, call, result))
 
     async def losses(self, scope: RunScope, call: Call, ownership: Ownership) -> Sequence[Loss]:
-        return await self._local.losses(self._scope(scope), call, inward(self._paths, ownership))
+        return await self._local.losses(self._scope(scope), call, self._ownership(ownership))
 
     async def baseline(self, scope: RunScope, ownership: Ownership) -> Baseline:
-        return outward(
-            self._paths, await self._local.baseline(self._scope(scope), inward(self._paths, ownership))
-        )
+        return await self._local.baseline(self._scope(scope), self._ownership(ownership))
 
     async def inspect_prompt(
         self, scope: RunScope, label: Taint, instructed_by: Sequence[str], prompt: str
@@ -100,7 +98,26 @@ class ServedFiles(Mapped):
         return await self._local.existing(self._paths.place(project), names)
 
     def _scope_here(self, scope: RunScope) -> RunScope:
-        return replace(inward(self._paths, scope), keys=self._keys, started_at=scope.started_at + self._ahead)
+        """The engine's keys stay guarded too, since a node may share its disk."""
+        return replace(
+            inward(self._paths, scope),
+            policy=replace(scope.policy, mirror=self._paths.mirrored),
+            keys=(*self._keys, *scope.keys),
+            started_at=scope.started_at + self._ahead,
+        )
+
+    def _ownership(self, ownership: Ownership) -> Ownership:
+        def later(spans: Sequence[Span]) -> list[Span]:
+            return [Span(span.itinerary, span.start + self._ahead, span.end + self._ahead) for span in spans]
+
+        ownership = inward(self._paths, ownership)
+        return replace(
+            ownership,
+            named={path: later(spans) for path, spans in ownership.named.items()},
+            unnamed=later(ownership.unnamed),
+            commits=later(ownership.commits),
+            mixed={path: since + self._ahead for path, since in ownership.mixed.items()},
+        )
 
     def _shell(self, shell: ShellUse) -> ShellUse:
         windows = tuple((taint, since + self._ahead) for taint, since in shell.windows)
@@ -129,6 +146,9 @@ class ServedFiles(Mapped):
         return replace(first, taint=first.taint.join(*(each.taint for each in others)))
 
     def _facts(self, facts: Facts) -> Facts:
+        if footprint := facts.footprint:
+            named = {path: at and at - self._ahead for path, at in footprint.named.items()}
+            facts = replace(facts, footprint=replace(footprint, named=named))
         return replace(
             outward(self._paths, facts),
             writes=tuple(map(self._write, facts.writes)),

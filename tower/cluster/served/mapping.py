@@ -20,7 +20,6 @@ from tower.rules.briefing import Assignment, Briefing, Continuation
 from tower.rules.damage.ownership import Footprint, Ownership
 from tower.rules.permits import Target
 from tower.rules.records import Run
-from tower.rules.taint import PathPolicy
 
 _T = TypeVar("_T")
 Rule = Callable[[Paths, str], str] | None
@@ -45,8 +44,7 @@ _INWARD: Table = {
         "lasting": _PLACE,
         "copied": _PLACE,
     },
-    Ownership: {"claims": _PLACE},
-    PathPolicy: {"private": _WORD, "public": _WORD},
+    Ownership: {"claims": _PLACE, "named": Paths.forth, "mixed": Paths.forth},
     Pipeline: {"verify": _WORD},
     PipelineCommand: {"argv": _WORD, "work_dir": _PLACE, "original_dir": _PLACE},
     Run: {"work_dir": _PLACE, "project": _PLACE},
@@ -54,8 +52,7 @@ _INWARD: Table = {
     RunScope: {
         **dict.fromkeys(("work_dir", "repository", "declared_work_dirs"), _PLACE),
         **dict.fromkeys(("factory_dir", "factory_files"), _PLACE),
-        "writable": _PATH,
-        "policy": None,
+        **dict.fromkeys(("writable", "paths"), _PATH),
     },
     RunSpec: {
         **dict.fromkeys(("work_dir", "checkout", "factory_dir"), _PLACE),
@@ -72,7 +69,7 @@ _OUTWARD: Table = {
     Footprint: {"named": _BACK, "moves": _BACK},
     Location: {"work_dir": _BACK, "project": _BACK},
     MountPlan: {"private": _BACK},
-    Target: {"path": _BACK},
+    Target: {"name": _BACK, "path": _BACK},
 }
 
 

@@ -54,7 +54,8 @@ def _scope(
         worktree,
         work_dir,
         repository,
-        tuple(sorted({str(agent.work_dir) for agent in factory.agents.values()})),
+        # A cluster's node has none of this machine's links.
+        tuple(sorted(map(os.path.realpath, {agent.work_dir for agent in factory.agents.values()}))),
         str(factory.folder),
         frozenset(context.factory_files),
         PathPolicy(factory.taint.private, factory.taint.public, factory.taint.workspace),

@@ -9,6 +9,7 @@ from tower.store.store import Store
 
 _GIT = re.compile(r"\bgit\b")
 _BRANCH = re.compile(r"\btower/([a-z]+-\w+)")
+_SIDE_BRANCH = re.compile(r"\btower/unsaved/([a-z]+-\w+)(?:-\d+)?")
 _COMMIT = re.compile(r"\b[0-9a-f]{7,64}\b")
 _BETWEEN_COMMANDS = re.compile(r"[;&|\n]")
 _MOST_BRANCHES = 100
@@ -28,6 +29,9 @@ def mark_of_branches(store: Store, run: Run, command: str) -> Taint:
 def _reached(store: Store, run: Run, command: str) -> Iterator[tuple[str, Taint]]:
     for key in list(dict.fromkeys(_BRANCH.findall(command)))[:_MOST_BRANCHES]:
         yield f"tower/{key}", _label_of_work(store, key)
+    # Work that a node had not saved was never reviewed, so its task's merge does not clear it.
+    for branch, key in list({it[0]: it[1] for it in _SIDE_BRANCH.finditer(command)}.items())[:_MOST_BRANCHES]:
+        yield branch, _label_of_runs(store, key)
     commits = tuple(set(_COMMIT.findall(command)))
     if (logs_all := _logs_all(command)) or commits:
         repository = store.itineraries[run.itinerary].repository or run.project
@@ -43,8 +47,11 @@ def _label_of_work(store: Store, key: str) -> Taint:
     task = store.tasks.get((itinerary and itinerary.task) or key)
     if task and task.commit:
         return BLANK
-    runs = store.runs.select("itinerary = ?", task.last_attempt if task else key)
-    return (task.taint if task else BLANK).join(*(run.taint for run in runs))
+    return task.taint.join(_label_of_runs(store, task.last_attempt)) if task else _label_of_runs(store, key)
+
+
+def _label_of_runs(store: Store, itinerary: str) -> Taint:
+    return BLANK.join(*(run.taint for run in store.runs.select("itinerary = ?", itinerary)))
 
 
 def _logs_all(command: str) -> bool:
