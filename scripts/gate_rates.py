@@ -21,7 +21,7 @@ from tower.node.files.indexer import IndexClient
 from tower.node.files.interface import RunScope, TooLarge
 from tower.node.files.run_paths import Machine
 from tower.node.files.service import FileService
-from tower.node.workers.wire import Channel
+from tower.node.workers.wire import WorkerChannel
 from tower.protocol.home import Home, root
 from tower.rules.calls import SHELL, Call
 from tower.rules.damage import losses
@@ -107,7 +107,7 @@ def replay(
     ours, indexer = socket.socketpair()
     indexer.close()  # Without an indexer, each search walks its folder.
     with ours:
-        files = FileService(Machine(Home(factory), root(), {"HOME": home}), IndexClient(Channel(ours)))
+        files = FileService(Machine(Home(factory), root(), {"HOME": home}), IndexClient(WorkerChannel(ours)))
         packed = pickle.dumps(scope)
         labels: dict[int, Taint] = {}
         branches: dict[int, set[str]] = {}
