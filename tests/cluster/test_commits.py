@@ -70,7 +70,7 @@ def test_a_check_leaves_a_silent_node_and_a_full_one_and_fails_nothing(site):
     start(site, "a", "b", "c")
     verify = ["sh", "{factory_dir}/check.sh", str(site.root / "notes-0")]
     shop = site.shop(
-        files={"check.sh": HELD_CHECK}, verify=verify, env_from=["WHERE"], cluster={"lease": "15s"}
+        files={"check.sh": HELD_CHECK}, verify=verify, env_from=["WHERE"], cluster={"lease": "6s"}
     ).serve()
     shop.nodes_are(a="up", b="up", c="up")
 

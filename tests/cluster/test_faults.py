@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import signal
 
 from tests.agents.clis import CLAUDE, KEY
 from tests.cluster.sites import PATIENCE
@@ -103,6 +104,37 @@ def test_work_leaves_a_node_that_is_given_up_and_what_it_had_not_saved_comes_bac
 
     shop.add("till"), shop.add("shelf")
     assert "a" in {shop.puppet("builder").host.name for _ in range(2)}
+
+
+def test_the_runs_of_a_suspended_node_process_freeze_before_their_work_flies_elsewhere(site):
+    site.start("a", "b", slots=1)
+    shop = site.shop(builder=PUPPET, cluster={"lease": "2s", "give_up_after": "8s"}).serve()
+    shop.add("cart")
+    run = shop.puppet("builder")
+    pid, program = pid_of(run), site.nodes[run.host.name].program
+
+    program.send_signal(signal.SIGSTOP)
+    until(lambda: is_frozen(pid), "the lease to lapse")
+    program.send_signal(signal.SIGCONT)
+    assert run.sh("echo on") == (0, "on\n")
+
+    program.send_signal(signal.SIGSTOP)
+    assert shop.puppet("builder").host is not run.host
+    assert is_frozen(pid)
+    run.order(f"touch {shop.notes}/thawed")
+    program.send_signal(signal.SIGCONT)
+    until(lambda: not is_alive(pid), "the run to be ended", PATIENCE)
+    assert not (shop.notes / "thawed").exists()
+
+
+def test_an_engine_that_is_itself_cut_off_gives_up_no_node(site):
+    site.start("a")
+    shop = site.shop(builder=PUPPET, cluster={"lease": "1s", "give_up_after": "6s"}).serve()
+    shop.add("cart")
+    run = shop.puppet("builder")
+    shop.host.cut()
+    until(lambda: "scheduler at" in " ".join(shop.status()["notices"]), "the engine to notice", PATIENCE, 0.2)
+    assert [each["state"] for each in shop.runs()] == ["running"]
 
 
 def test_work_leaves_a_full_disk_and_a_node_without_the_cli_and_the_operator_is_told_once(site):

@@ -13,6 +13,10 @@ from tower.node.launches import local
 from tower.rules import node_health
 
 pytestmark = pytest.mark.slow
+SERVICE = """[templates.web]
+command = ["sh", "-c", "echo $$ >service.pid; tower call ready; exec sleep 600"]
+workspace = "caller"
+"""
 
 
 @pytest.fixture
@@ -86,6 +90,23 @@ def test_stop_does_not_wait_for_a_check_that_has_no_node(cluster):
     assert shop.task("cart")["state"] == "working"
 
 
+def test_a_check_starts_elsewhere_only_once_its_first_copy_is_frozen(cluster, tmp_path):
+    pids = tmp_path / "pids"
+    shop, nodes = cluster("a", keys='lease = "2s"\n', verify=["sh", "-c", f"echo $$ >>{pids}; exec sleep 60"])
+
+    def copies():
+        return [int(pid) for pid in pids.read_text().split()] if pids.exists() else []
+
+    flying(shop)[0].exit()
+    (first,) = until(copies, "the check")
+    nodes.add("b")
+    cut(shop, nodes, "a")
+    until(lambda: len(copies()) == 2, "the second copy")
+    assert is_frozen(first)
+    shop.inside(nodes.wires["a"].mend)
+    until(lambda: not is_alive(first), "the first copy to be ended")
+
+
 def test_a_timeout_counts_neither_a_nodes_silence_nor_the_engines_stall(cluster):
     shop, nodes = cluster("a", timeout="30s")
     run, _ = flying(shop)
@@ -133,6 +154,29 @@ def test_a_lost_run_that_may_not_be_repeated_fails_its_attempt_and_the_node_is_r
     assert shop.git("show", f"{kept['branch']}:cart.py") == "unsaved"
     assert not is_alive(pid)
     assert not shop.engine.node_health.conditions
+
+
+def test_a_node_is_given_up_even_after_the_table_is_removed_and_its_services_end(cluster):
+    keys = 'lease = "1s"\ngive_up_after = "2s"\n'
+    shop, nodes = cluster("a", keys=keys + SERVICE, builder={"deploy": ["web"]})
+    run, _ = flying(shop)
+    key = run.call("register", template="web", name="preview")["id"]
+    run.call("start", id=key)
+    assert run.call("wait", target=key) == {"ready": True}
+    service = int(run.sh("cat service.pid")[1])
+
+    shop.file.write_text(shop.file.read_text().replace(TABLE + keys, "").replace('nodes = ["*"]\n', ""))
+    shop.ask("reload")
+    cut(shop, nodes, "a")
+    again = shop.puppet("builder")
+    assert (run.row["state"], again.row["node"]) == ("interrupted", None)
+    assert is_frozen(service)
+    again.call("start", id=key)
+    assert again.call("wait", target=key) == {"ready": True}
+
+    shop.inside(nodes.wires["a"].mend)
+    until(lambda: not is_alive(service), "the first process to be ended")
+    assert shop.board("services")[key]["state"] == "live"
 
 
 def test_work_that_fills_every_disk_does_not_move_for_ever(cluster, monkeypatch):

@@ -73,6 +73,9 @@ class Probe:
             "local": Local("cannot be pickled"),
         }[how]
 
+    def lease_moved(self, until):
+        """It has no processes to tell."""
+
     async def lease_lapsed(self):
         self.seen.append("lapsed")
 

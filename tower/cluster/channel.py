@@ -63,6 +63,9 @@ class Channel(Protocol):
 class Served(Protocol):
     """The node's end: one object for each engine that greets it, whose attributes are the node's parts."""
 
+    def lease_moved(self, until: float) -> None:
+        """Have everything freeze soon after this `stamp`, even if this process stands still."""
+
     async def lease_lapsed(self) -> None:
         """Freeze everything, because the engine has not been heard from for the lease."""
 

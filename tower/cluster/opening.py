@@ -59,7 +59,7 @@ async def _import(module: str) -> None:
 
 
 class _LazyCarrier:
-    """Nothing but `run` and `redirect` is called before there are members, and so before Dask is imported."""
+    """The methods that take members are called only once there are some, and so once Dask is imported."""
 
     _dask: "DaskCarrier"
 
@@ -82,6 +82,9 @@ class _LazyCarrier:
                 following = group.create_task(self._dask.follow(*self._target, listener))
                 await self._redirected.wait()
                 following.cancel()
+
+    def hears_scheduler(self) -> bool:
+        return hasattr(self, "_dask") and self._dask.hears_scheduler()
 
     def redirect(self, address: str, keys: Path) -> None:
         if (address, keys) != self._target:

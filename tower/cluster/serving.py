@@ -20,6 +20,7 @@ from tower.cluster.served.network import ServedNetwork
 from tower.cluster.served.secrets import ServedSecrets
 from tower.node.child_env import install_command
 from tower.node.local import LocalNode
+from tower.process.lease_mark import LeaseMark
 from tower.process.local import LocalHost
 from tower.protocol.home import CLONES, Home, root
 from tower.timers import Timers
@@ -36,6 +37,7 @@ class ServedNode:
         home.create()
         os.makedirs(paths.mirror, mode=0o700, exist_ok=True)
         install_command(home)
+        self._lease_mark = LeaseMark(home.folder)
         timers = Timers()
         self.secrets = ServedSecrets(home, environment)
         host = LocalHost(tag=tag_of(home))
@@ -49,6 +51,9 @@ class ServedNode:
         self.clones = ServedClones(local, paths, holds)
         self.worktrees = ServedWorktrees(local, paths, holds, self.clones)
         self.terminals = Mapped(local.terminals, paths)
+
+    def lease_moved(self, until: float) -> None:
+        self._lease_mark.move(until)
 
     async def lease_lapsed(self) -> None:
         await self.freezer.set_lapsed(True)

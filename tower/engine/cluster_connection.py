@@ -17,7 +17,6 @@ class ClusterConnection:
     def __init__(self, context: Context) -> None:
         self._context = context
         self._store = context.store
-        self._settings: ClusterSettings | None = None
 
     def begin(self) -> None:
         self._use(self._context.factory.cluster or self._settings_of_unfinished_work())
@@ -30,16 +29,16 @@ class ClusterConnection:
         return ClusterSettings(**{**stored, "keys": Path(stored["keys"])}) if stored else None
 
     def _use(self, settings: ClusterSettings | None) -> None:
-        if settings is None or settings == self._settings:
+        if settings is None or settings == self._context.nodes.settings:
             return
-        self._settings = settings
+        self._context.nodes.settings = settings
         self._context.insist(
             lambda: self._store.set("cluster", {**asdict(settings), "keys": str(settings.keys)})
         )
         self._context.insist(self._connect)
 
     def _connect(self) -> None:
-        context, settings = self._context, self._settings
+        context, settings = self._context, self._context.nodes.settings
         assert settings is not None
         if context.nodes.cluster is not None:
             context.nodes.cluster.reconfigure(settings.address, settings.keys, settings.lease)

@@ -58,6 +58,9 @@ class Cluster(Protocol):
 
     def status(self) -> ClusterStatus: ...
 
+    def hears_scheduler(self) -> bool:
+        """Whether it has answered in the last moment. A `fault` comes only after a longer silence."""
+
     def changes(self) -> AsyncIterator[ClusterStatus]:
         """Yield the status now, and whenever anything but `silent_for` changes."""
 

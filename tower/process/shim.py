@@ -9,7 +9,7 @@ It does nothing until the engine's first `thaw`, and reads these orders, one a l
 
 Only the shim thaws its tree, so a thaw cannot overtake its own freeze. Others freeze the tree directly,
 and stop the shim with it. An order may be older than a Ground Stop, so the shim checks the stop's flag
-before and after it lets anything run.
+before and after it lets anything run. On a node of a cluster it also freezes its tree when the lease ends.
 
 One is forked for every launch, from `python -I -S`: it imports `posix` and `_signal` because `os` and
 `signal` would add to the size of each.
@@ -22,6 +22,7 @@ import select
 import time
 
 from tower.process import program, trees
+from tower.process.lease_mark import LeaseMark
 from tower.process.record import CANNOT_START, LOCK_FD, MARKER, ORDERS, ORDERS_FD, Record, line
 from tower.process.table import ProcessTable, ProcTable
 from tower.process.tag import Tag
@@ -42,6 +43,7 @@ class Shim:
         self._given = given
         self._table = table
         self._tag = tag
+        self._lease = LeaseMark(tag.state)
         self._exempt = False
         self._is_subreaper = isinstance(self._table, ProcTable)
         self._record = Record(folder)
@@ -63,12 +65,21 @@ class Shim:
     def run(self) -> "NoReturn":
         while True:
             self._take_orders()
+            lease_left = self._keep_lease()
             if not self._record.program and not self._frozen and not self._is_stopped():
                 self._start()
                 self._freeze_if_stopped()
             if not self._reap() and self._is_subreaper and self._code is not None:
                 self._finish(self._code)
-            self._wait(self._wind_down())
+            self._wait(self._wind_down() or lease_left)
+
+    def _keep_lease(self) -> float | None:
+        """Freeze the tree if its lease is over, and return the seconds until the next check."""
+        left = None if self._frozen or self._exempt else self._lease.seconds_left()
+        if left is None or left > 0:
+            return left
+        self._freeze()
+        return None
 
     def _wind_down(self) -> float | None:
         """Kill the tree if it is due, and return the seconds until the next check."""

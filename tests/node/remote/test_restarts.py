@@ -2,15 +2,16 @@
 
 import asyncio
 import shutil
+from dataclasses import replace
 
 import psutil
 import pytest
 
-from tests.support.waiting import eventually
+from tests.support.waiting import eventually, until
 from tower.cluster.orders import FreezeOrder
 from tower.node.commands.interface import PipelineCommand
 from tower.node.jobs import Limits
-from tower.node.launches.interface import Variables
+from tower.node.launches.interface import SandboxSpec, SandboxTerms, Variables
 from tower.node.launches.local import LocalLaunches
 from tower.timers import Timers
 
@@ -101,6 +102,27 @@ async def test_the_lease_and_the_ground_stop_each_hold_alone_and_a_late_order_un
     assert is_frozen(process)
     await far.launches.thaw_all()
     await eventually(lambda: not is_frozen(process))
+
+
+@pytest.mark.slow
+async def test_launches_freeze_at_the_lease_while_the_nodes_own_process_stands_still(far):
+    far.cluster.reconfigure("tls://scheduler:1", None, 0.5)
+    process = await sleeper(far, "a")
+    until(lambda: is_frozen(process), "the shim to freeze it", timeout=10)  # It blocks the node's loop.
+    await eventually(lambda: not is_frozen(process))
+
+
+async def test_a_sandbox_that_a_restart_has_lost_is_made_again_before_the_start(far, monkeypatch):
+    async def confine(self, name, _spec):
+        entry = self._entries[name]
+        entry.launch = replace(entry.launch, argv=("echo", "confined"))
+
+    monkeypatch.setattr(LocalLaunches, "confine", confine)
+    await far.launches.prepare_command(far.spec("a", "echo free"))
+    await far.launches.confine("a", SandboxSpec(SandboxTerms((), 1, (), {}), {}, {}))
+    await far.wire.restart()
+    await far.launches.start("a")
+    assert await far.printed("a") == "confined\n"
 
 
 async def test_once_the_lease_has_lapsed_a_launch_ends_without_running_again(far):

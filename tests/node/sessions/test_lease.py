@@ -127,3 +127,21 @@ async def test_a_new_lease_applies_to_the_same_session(engine, monkeypatch):
     await cluster.channel("a").call("echo", 0)
     await cut_until_lapsed(cluster, wire)
     assert wire.served is served
+
+
+async def test_closing_ends_even_if_an_exchange_fails_as_it_is_cancelled(engine):
+    cluster, wire = await engine(lease=SHORT, a={})
+    deliver, reached = wire.exchange, asyncio.Event()
+
+    async def fail_when_cancelled(_data):
+        wire.exchange = deliver
+        reached.set()
+        try:
+            await asyncio.Future()
+        finally:
+            raise ConnectionResetError
+
+    wire.exchange = fail_when_cancelled
+    await reached.wait()
+    async with asyncio.timeout(10):
+        await cluster.close()

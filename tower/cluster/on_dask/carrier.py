@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import secrets
+import time
 from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
@@ -31,6 +32,10 @@ class DaskCarrier:
         """Not the client's own, so that it outlasts a scheduler."""
         self._actors: dict[str, Future[NodeActor]] = {}
         """By the worker's address."""
+        self._next_answer_by = 0.0
+
+    def hears_scheduler(self) -> bool:
+        return time.monotonic() < self._next_answer_by
 
     async def follow(self, address: str, keys: Path, listener: MembersListener) -> NoReturn:
         """Connect, and connect again, until cancelled."""
@@ -129,6 +134,7 @@ class DaskCarrier:
             try:
                 while True:
                     members = await members_of(client)
+                    self._next_answer_by = time.monotonic() + 2 * _LOOK_EVERY
                     self._forget_lost_actors({member.address for member in members})
                     listener(members, None)
                     await asyncio.sleep(_LOOK_EVERY)

@@ -39,6 +39,9 @@ class Carrier(Protocol):
     async def run(self, listener: MembersListener) -> None:
         """Follow the scheduler until cancelled."""
 
+    def hears_scheduler(self) -> bool:
+        """Whether it has answered in the last moment."""
+
     def redirect(self, address: str, keys: Path) -> None:
         """Use another scheduler, or other keys."""
 

@@ -54,6 +54,9 @@ class CarriedCluster:
         ]
         return ClusterStatus(nodes, self._fault, self._is_connecting)
 
+    def hears_scheduler(self) -> bool:
+        return self._carrier.hears_scheduler()
+
     async def changes(self) -> AsyncIterator[ClusterStatus]:
         last = None
         while True:

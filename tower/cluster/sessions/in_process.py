@@ -79,6 +79,9 @@ class _InProcessCarrier:
             listener([wire.member for wire in self.wires.values()], None)
             await self.joined.wait()
 
+    def hears_scheduler(self) -> bool:
+        return True
+
     def redirect(self, address: str, keys: Path) -> None:
         """There is no scheduler."""
 

@@ -2,18 +2,12 @@
 
 import asyncio
 import logging
-import time
 
 from tower.cluster.channel import Served
+from tower.process.lease_mark import stamp
 
 _log = logging.getLogger("tower")
-_CLOCK = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)
 _LOOK_EVERY = 1.0
-
-
-def stamp() -> float:
-    """Read a clock that also counts the time for which the machine slept, as the engine's patience does."""
-    return time.clock_gettime(_CLOCK)
 
 
 class NodeLease:
@@ -24,6 +18,7 @@ class NodeLease:
         self._changing = asyncio.Lock()
         self._is_frozen: bool | None = False
         """None after a change that did not finish."""
+        served.lease_moved(self._until)
 
     @property
     def has_lapsed(self) -> bool:
@@ -33,12 +28,17 @@ class NodeLease:
         """Use another length from now on. A shorter one also cuts what is left of this one."""
         self.seconds = seconds
         self._until = min(self._until, stamp() + seconds)
+        self._served.lease_moved(self._until)
 
     def covers(self, since: float) -> bool:
         return stamp() < since + self.seconds
 
     async def renew(self, since: float) -> None:
-        self._until = max(self._until, since + self.seconds)
+        until = max(self._until, since + self.seconds)
+        self._served.lease_moved(until)
+        # A shim may have frozen its tree just now. It is thawed only if the lapse is noticed here too.
+        await self._settle()
+        self._until = max(self._until, until)
         await self._settle()
 
     async def end(self) -> None:

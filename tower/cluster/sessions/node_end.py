@@ -10,7 +10,7 @@ from collections.abc import Callable
 from tower.cluster.channel import OpenServed, Served
 from tower.cluster.sessions.execution import RequestExecutor
 from tower.cluster.sessions.frames import FrameInbox, FrameOutbox
-from tower.cluster.sessions.lease import NodeLease, stamp
+from tower.cluster.sessions.lease import NodeLease
 from tower.cluster.sessions.messages import (
     EngineGoodbye,
     EngineTurn,
@@ -24,6 +24,7 @@ from tower.cluster.sessions.messages import (
     WireFrame,
     poll_seconds,
 )
+from tower.process.lease_mark import stamp
 
 _log = logging.getLogger("tower")
 _LINGER_SECONDS = 0.05

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 
+from tower.factory.cluster import ClusterSettings
 from tower.node.awaited import awaited_node
 from tower.node.cluster import Cluster, ClusterStatus, NodeLost, NodeState
 from tower.node.interface import Node
@@ -18,6 +19,8 @@ class Nodes:
     def __init__(self, home: LocalNode, store: Store, worktrees: str) -> None:
         self.home = home
         self.cluster: Cluster | None = None
+        self.settings: ClusterSettings | None = None
+        """Those of the open cluster. They outlast the factory's table."""
         self._store = store
         self._worktrees = f"{worktrees}/"
         self._opened = asyncio.Event()

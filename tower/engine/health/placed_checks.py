@@ -1,5 +1,6 @@
 """Chooses the node for one check, and another whenever the node, and not the commit, has failed."""
 
+import asyncio
 import os
 from collections import Counter
 from contextlib import suppress
@@ -15,6 +16,7 @@ from tower.node.workspaces.interface import WorkspaceError
 from tower.rules.node_health import DISK, MOST_MOVES
 
 _CLEARING = Limits(timeout=300)
+_TIME_TO_FREEZE = 1.0
 
 
 class PlacedCheck:
@@ -33,6 +35,12 @@ class PlacedCheck:
         while True:
             with suppress(Interrupted):
                 return await self._place(self._avoided())
+
+    async def leaves_silent(self, node: str) -> None:
+        """Wait until the cancelled check cannot be running: its node has heard that, or its lease has lapsed."""
+        with suppress(TimeoutError, NodeLost):
+            async with asyncio.timeout(self._context.store.setting("lease", 0.0) + _TIME_TO_FREEZE):
+                await self._context.nodes.named(node).launches.probe_disk()
 
     async def leaves_full(self, node: str, why: str) -> bool:
         """Mark a node's disk as full. Return False once it seems that the check itself fills it."""

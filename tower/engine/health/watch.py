@@ -37,7 +37,7 @@ class _Contact:
     was_heard: bool = False
     silent_for: float = 0.0
     missed_for: float = 0.0
-    """The part of its silence since the scheduler was last out of reach."""
+    """The part of its silence in which the scheduler answered, since that was last out of reach."""
     is_recovered: bool = False
     recovering: asyncio.Task[None] | None = None
 
@@ -187,18 +187,20 @@ class NodeWatch:
         has_news = self._age < _FIRST_PATIENCE <= self._age + seconds
         self._age += seconds
         if silent := [(name, it) for name, it in self._contacts.items() if it.state not in _ANSWERING]:
-            is_connected = self._cluster is not None and self._cluster.status().fault is None
+            cluster = self._cluster
+            is_connected = cluster is not None and cluster.status().fault is None
+            missed = seconds if cluster is not None and cluster.hears_scheduler() else 0.0
             for name, contact in silent:
                 was_unreachable = contact.is_unreachable
                 contact.silent_for += seconds
-                contact.missed_for = contact.missed_for + seconds if is_connected else 0.0
+                contact.missed_for = contact.missed_for + missed if is_connected else 0.0
                 has_news |= contact.is_unreachable != was_unreachable
                 self._give_up_if_due(name, contact)
         if has_news:
             self.changed()
 
     def _give_up_if_due(self, name: str, contact: _Contact) -> None:
-        context, settings = self._context, self._context.factory.cluster
+        context, settings = self._context, self._context.nodes.settings
         if settings is None or self._cluster is None or self._health.of(name).is_lost:
             return
         limit = silence_to_give_up(settings.give_up_after, max(self._earlier_lease, self._own_lease))
@@ -221,7 +223,7 @@ class NodeWatch:
     def _note_lease(self) -> None:
         """Store the longest lease that a node may hold, for the next engine."""
         context, before = self._context, max(self._earlier_lease, self._own_lease)
-        if settings := context.factory.cluster:
+        if settings := context.nodes.settings:
             self._own_lease = max(self._own_lease, settings.lease)
         if self._age > 2 * self._earlier_lease:
             self._earlier_lease = 0.0

@@ -2,7 +2,7 @@
 
 import shlex
 from collections.abc import AsyncIterator, Sequence
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import dataclass, replace
 
 from tower import durations
@@ -88,9 +88,11 @@ class Verifier:
             checkout = self._checkout(pipeline, repository, commit, taint, node)
             if node is None:
                 return await self._check(pipeline, checkout, taint)
-            with suppress(Interrupted, NodeLost):
+            try:
                 if found := await self._check_on(node, placed, pipeline, checkout, taint):
                     return found
+            except (Interrupted, NodeLost):
+                await placed.leaves_silent(node)
 
     async def verify_in_place(self, pipeline: Pipeline, taint: Taint) -> Verification:
         """Check the entry agent's folder as it is, for a pipeline that has no worktrees."""
