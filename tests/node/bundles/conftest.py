@@ -10,6 +10,7 @@ import pytest
 
 from tests.support.repository import LIMITS, Repository, local_node
 from tower.cluster.channel import Greeting
+from tower.cluster.git.held import HeldWorktrees
 from tower.cluster.remote.node import RemoteNode
 from tower.cluster.serving import open_served
 from tower.cluster.sessions.in_process import InProcessCluster
@@ -61,6 +62,9 @@ class Fleet:
     async def add(self, name):
         self.wires[name] = self.cluster.add(name, open_served)
         await self.cluster.node(name).launches.thaw_all()
+
+    async def held(self, node):
+        return await HeldWorktrees(self.wires[node].served.home).ids()
 
     def on(self, node, path):
         return Repository(Path(self.wires[node].served.paths.place(str(path))))

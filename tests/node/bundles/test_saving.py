@@ -33,7 +33,7 @@ async def test_saving_leaves_the_worktree_alone_and_closing_brings_the_branch_ho
         "refs/tower/received",
     ]
     assert not work.folder.path.exists()
-    assert await work.node.workspaces.held() == []
+    assert await fleet.held("a") == []
     assert await work.close() == ClosedWorktree(has_branch=True), "a repeat gives the same"
 
 
@@ -60,7 +60,7 @@ async def test_work_goes_on_elsewhere_and_only_what_was_unsaved_is_set_aside(fle
     await second.save()
     tip = home.tip(BRANCH)
 
-    assert await first.node.workspaces.held() == ["itn-1"]
+    assert await fleet.held("a") == ["itn-1"]
     assert await first.set_aside()
     assert await first.set_aside(), "a repeat gives the same"
     assert home.git("show", "aside:b") == "unsaved"
@@ -71,7 +71,7 @@ async def test_work_goes_on_elsewhere_and_only_what_was_unsaved_is_set_aside(fle
     home.git("branch", "--delete", "--force", BRANCH, "aside")
     assert not await second.set_aside()
     assert home.git("branch", "--format=%(refname:short)") == "main"
-    assert await second.node.workspaces.held() == []
+    assert await fleet.held("b") == []
 
 
 @pytest.mark.slow

@@ -49,9 +49,6 @@ class ServedWorktrees:
         self._membership = asyncio.Lock()
         """Held while a worktree gets its branch, and while branches are deleted."""
 
-    async def held(self) -> list[str]:
-        return await self._holds.ids()
-
     async def holds(self, worktree: Worktree) -> bool:
         return await self._holds.get(worktree.id) is not None
 

@@ -82,9 +82,6 @@ class RemoteWorkspaces:
     async def save(self, worktree: Worktree, limits: Limits) -> None:
         await self._in_turn(worktree, partial(self._save, worktree, limits))
 
-    async def held(self) -> list[str]:
-        return list(await self._ask("held"))
-
     async def set_aside(self, worktree: Worktree, side_branch: str, limits: Limits) -> bool:
         return await self._in_turn(worktree, partial(self._set_aside, worktree, side_branch, limits))
 

@@ -113,9 +113,6 @@ class Workspaces(Protocol):
         Another host puts them on the branch in the engine's repository, in place of what it last saved.
         """
 
-    async def held(self) -> list[str]:
-        """Return the ids of the worktrees that the node has."""
-
     async def set_aside(self, worktree: Worktree, side_branch: str, limits: Limits) -> bool:
         """Delete a worktree whose itinerary has left the node, and return whether it had unsaved work.
 

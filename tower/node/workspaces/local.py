@@ -69,10 +69,6 @@ class LocalWorkspaces:
     async def save(self, worktree: Worktree, limits: Limits) -> None:
         """The folder is on the engine's own disk, so it is as safe as the repository."""
 
-    async def held(self) -> list[str]:
-        with plain_errors():
-            return await in_thread(self.worktrees.ids)
-
     async def set_aside(self, worktree: Worktree, side_branch: str, limits: Limits) -> bool:
         with plain_errors():
             return await self.worktrees.set_aside(self.git(limits), worktree, side_branch)
