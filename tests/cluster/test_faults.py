@@ -131,7 +131,7 @@ def test_an_engine_that_is_itself_cut_off_gives_up_no_node(site):
     site.start("a")
     shop = site.shop(builder=PUPPET, cluster={"lease": "1s", "give_up_after": "6s"}).serve()
     shop.add("cart")
-    run = shop.puppet("builder")
+    shop.puppet("builder")
     shop.host.cut()
     until(lambda: "scheduler at" in " ".join(shop.status()["notices"]), "the engine to notice", PATIENCE, 0.2)
     assert [each["state"] for each in shop.runs()] == ["running"]

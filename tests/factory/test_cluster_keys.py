@@ -50,6 +50,7 @@ def test_keys_are_found_from_the_factory_or_from_home(factory, tmp_path, written
         ('keys = "keys"\n', "", 1, "`keys`"),
         ('address = "tls://hub:8786"\n', "", 1, "`address`"),
         ('"keys"\n', '"keys"\ngive_up_after = "59s"\n', 4, "make `give_up_after` 1m or longer"),
+        ('"keys"\n', '"keys"\nlease = 0.01\n', 4, "make it 1s or longer"),
         ('"keys"\n', '"keys"\nlease = "6m"\n', 4, "make `give_up_after` 12m or longer"),
         ('"keys"\n', '"keys"\ngive_up_after = "2s"\nlease = "soon"\n', 5, "not a duration"),
         (CLUSTER, "", 4, "add a `[cluster]` table"),

@@ -8,6 +8,7 @@ from tower.factory.schema import tables
 
 LEASES_BEFORE_GIVING_UP = 2
 """A node needs one lease to notice the silence. The second is the margin in which it freezes its runs."""
+_SHORTEST_LEASE = 1.0
 
 
 def check(document: tables.DocumentTable, *, is_declared: bool) -> Iterator[Finding]:
@@ -23,7 +24,12 @@ def check(document: tables.DocumentTable, *, is_declared: bool) -> Iterator[Find
             yield Finding(where, message, 'set `workspace = "per-itinerary"`', rests_on=("workspace",))
     if not (cluster := document.cluster):
         return
-    if cluster.give_up_after < (least := LEASES_BEFORE_GIVING_UP * cluster.lease):
+    if cluster.lease < _SHORTEST_LEASE:
+        message = "`lease` is too short to be renewed in time, so runs would freeze again and again"
+        yield Finding(
+            ("cluster", "lease"), message, f"make it {brief(_SHORTEST_LEASE)} or longer", at_value=True
+        )
+    elif cluster.give_up_after < (least := LEASES_BEFORE_GIVING_UP * cluster.lease):
         message = (
             f"`give_up_after` ({brief(cluster.give_up_after)}) is under twice `lease` ({brief(cluster.lease)}), "
             "so work could start elsewhere before a silent node has frozen it"
