@@ -30,7 +30,7 @@ class Bar(Widget):
     def __init__(self, *, gap: int = 2, id: str | None = None) -> None:
         super().__init__(id=id)
         self.items: Sequence[Item] = ()
-        self._gap = gap
+        self.gap = gap
 
     def show(self, items: Sequence[Item]) -> None:
         if items != self.items:
@@ -48,7 +48,7 @@ class Bar(Widget):
         return width_of(self._join(items)) - give
 
     def _join(self, items: Sequence[Item]) -> list[Span]:
-        return [span for item in items for span in ((" " * self._gap, ""), *item.line)][1:]
+        return [span for item in items for span in ((" " * self.gap, ""), *item.line)][1:]
 
     def render_line(self, y: int) -> Strip:
         left, right = self._sides()
@@ -63,4 +63,4 @@ class Bar(Widget):
                 if item.action and x <= at.x < x + width_of(item.line):
                     await self.run_action(item.action)
                     return
-                x += width_of(item.line) + self._gap
+                x += width_of(item.line) + self.gap

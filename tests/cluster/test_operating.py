@@ -61,6 +61,16 @@ def test_looking_disturbs_no_run_and_takes_no_pid_for_a_local_one(site):
     assert shop.details("slow")["attempts"][0]["node"] == "a"
 
 
+def test_doctor_names_a_node_that_has_left_with_work(site):
+    shop = site.start("a").shop().serve()
+    shop.add("slow", "hold go")
+    until(lambda: [each for each in shop.runs() if each["pid"]], "the run", 90)
+    site.start("b")
+    site.nodes["a"].host.lose_power()
+    shop.nodes_are(a="silent", b="up")
+    assert "! The node a is silent" in shop.cli("doctor").stdout.partition("Node b")[0]
+
+
 def test_a_node_cannot_listen_on_the_address_of_another_host(site):
     node = site.node("a")
     said = node.host.run(*map(str, node.command), "--listen", site.scheduler.host.address, code=2).stderr

@@ -1,5 +1,6 @@
 """Silent, lost and unfit nodes. They are in the engine's process; `tests/cluster/test_faults.py` has real ones."""
 
+import re
 import time
 
 import pytest
@@ -205,3 +206,21 @@ def test_a_node_with_no_sandbox_is_reported_once_however_often_it_is_tried(clust
     assert [each["need"] for each in shop.events("node.unfit")] == ["sandbox"]
     assert "is not installed" in " ".join(shop.status()["notices"])
     assert (shop.runs(), shop.task("cart")["attempts"]) == ([], 1)
+
+
+def test_a_silent_node_is_shown_and_given_up_even_after_the_table_is_removed(cluster):
+    shop, nodes = cluster("a", keys='lease = "1s"\ngive_up_after = "2s"\n')
+    run, _ = flying(shop)
+    run.sh("echo unsaved > unsaved.txt")
+    shop.file.write_text(
+        re.sub(r"(?m)^(.cluster.|(address|keys|lease|give_up_after|nodes) = .*)$", "", shop.file.read_text())
+    )
+    shop.ask("reload")
+    cut(shop, nodes, "a")
+    (row,) = shop.ask("cluster")["nodes"]
+    assert row["why"].endswith("after 1s of silence, and its work flies elsewhere after 2s.")
+    assert shop.puppet("builder").row["node"] is None
+
+    shop.inside(nodes.wires["a"].mend)
+    (kept,) = until(lambda: shop.events("worktree.set_aside"), "the side branch")
+    assert kept["branch"] in shop.cli("tasks", "show", "cart").stdout

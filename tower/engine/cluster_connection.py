@@ -6,9 +6,9 @@ even if the table has been removed.
 
 import secrets
 from dataclasses import asdict
-from pathlib import Path
 
 from tower.engine.core.context import Context
+from tower.engine.core.nodes import cluster_in_force
 from tower.factory.cluster import ClusterSettings
 from tower.node.cluster import Cluster
 
@@ -19,14 +19,8 @@ class ClusterConnection:
         self._store = context.store
 
     def begin(self) -> None:
-        self._use(self._context.factory.cluster or self._settings_of_unfinished_work())
+        self._use(cluster_in_force(self._context.factory, self._store))
         self._context.signals.factory_changed.connect(lambda: self._use(self._context.factory.cluster))
-
-    def _settings_of_unfinished_work(self) -> ClusterSettings | None:
-        if not any(itinerary.node for itinerary in self._store.itineraries.live.values()):
-            return None
-        stored = self._store.setting("cluster")
-        return ClusterSettings(**{**stored, "keys": Path(stored["keys"])}) if stored else None
 
     def _use(self, settings: ClusterSettings | None) -> None:
         if settings is None or settings == self._context.nodes.settings:

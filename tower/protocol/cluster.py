@@ -37,5 +37,6 @@ def news(cluster: ClusterView) -> list[str]:
 
 
 def news_of_nodes(cluster: ClusterView) -> list[str]:
-    ailing = (row for row in cluster["nodes"] if row["state"] not in ("joining", "up"))
+    ailing = [row for row in cluster["nodes"] if row["state"] not in ("joining", "up")]
+    ailing.sort(key=lambda row: row["state"] == "lost")
     return [f"The node {row['name']} is {row['state']}. {row['why'] or ''}".rstrip() for row in ailing]

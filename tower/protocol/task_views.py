@@ -63,6 +63,8 @@ class AttemptRow(TypedDict):
     reports: list[tuple[str, str]]
     """Each run's agent and report, oldest first."""
     runs: list[str]
+    set_aside: list[str]
+    """The side branches with work that a node had not saved when the attempt left it."""
     spent_usd: float | None
     started_at: float
     ended_at: float | None

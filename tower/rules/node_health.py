@@ -58,7 +58,7 @@ class NodeCondition:
     @property
     def why(self) -> str | None:
         if self.is_lost:
-            return "It was given up, and its work flies elsewhere. It takes work again when it answers."
+            return "Its work flies elsewhere. To bring it back, check its network, or start `tower cluster node` there."
         return " ".join(each.why for each in self.unfit.values()) or None
 
     def has_leftover(self, itinerary: str) -> bool:

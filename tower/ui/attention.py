@@ -5,13 +5,14 @@ from typing import Literal, NamedTuple
 
 from tower.amounts import count
 from tower.client.board import Board
-from tower.protocol.cluster import news
+from tower.protocol.cluster import ClusterView, news
 from tower.protocol.task_views import TaskRow
 from tower.protocol.views import PromptRow, RunnerPauseRow
 from tower.text import one_line
 from tower.ui import words
 from tower.ui.desk import Desk
 from widgets.bar import Item
+from widgets.spans import Line
 
 NEEDS_OPERATOR = ("review", "blocked")
 
@@ -111,17 +112,30 @@ def notice(desk: Desk) -> list[Item]:
             Item([("✗ ", "bad"), words.span(error["text"], "bad")], 2, action, elastic=True),
             Item([("The last good factory stays in use.", "muted")], 1, action, right=True),
         ]
-    if faults := news(board.cluster) if board.cluster else []:
-        action, more = "screen.show('nodes')", f"{len(faults) - 1} more · " if faults[1:] else ""
-        return [
-            Item([words.span(f"! {faults[0]}", "warn")], 2, action, elastic=True),
-            Item(
-                [(more, "warn"), (desk.key("view.nodes"), "accent-strong"), (" Nodes", "muted")],
-                1,
-                action,
-                right=True,
-            ),
-        ]
+    if board.cluster and not _has_only_lost_nodes(board.cluster):
+        return _cluster_notice(desk, board.cluster)
+    return _factory_notice(desk) or (_cluster_notice(desk, board.cluster) if board.cluster else [])
+
+
+def _has_only_lost_nodes(cluster: ClusterView) -> bool:
+    """A lost node holds up no work and may be gone for good, so it must not hide other news."""
+    return len(news(cluster)) == sum(node["state"] == "lost" for node in cluster["nodes"])
+
+
+def _cluster_notice(desk: Desk, cluster: ClusterView) -> list[Item]:
+    if not (faults := news(cluster)):
+        return []
+    action, more = "screen.show('nodes')", f"{len(faults) - 1} more · " if faults[1:] else ""
+    way: Line = [(more, "warn"), (desk.key("view.nodes"), "accent-strong"), (" Nodes", "muted")]
+    return [
+        Item([words.span(f"! {faults[0]}", "warn")], 2, action, elastic=True),
+        Item(way, 1, action, right=True),
+    ]
+
+
+def _factory_notice(desk: Desk) -> list[Item]:
+    board = desk.board
+    assert board.summary is not None
     if shortage := board.summary["shortage"]:
         return [Item([words.span(f"‖ {shortage}", "warn")])]
     if board.summary["draining"]:

@@ -39,6 +39,7 @@ _HINT_RANKS = {
 }
 """Hints leave a narrow bar from the lowest rank up. A banner names the key for whatever waits, fuel included."""
 _USUAL_RANK = 3
+_ARMED = "■ GROUND STOP"
 
 
 @runtime_checkable
@@ -53,17 +54,22 @@ class StopButton(Static):
     ALLOW_SELECT = False
 
     def __init__(self, desk: Desk) -> None:
-        super().__init__(Content(f"■ GROUND STOP {desk.key('app.ground_stop')}"))
+        super().__init__(Content(f"{_ARMED} {desk.key('app.ground_stop')}"))
         self._desk = desk
+        self._says = _ARMED
 
     def on_mount(self) -> None:
         self.redraw()
 
     def redraw(self) -> None:
-        if self._desk.stopped != self.has_class("engaged"):
-            self.toggle_class("engaged")
-            says = "‖ ALL STOPPED" if self._desk.stopped else "■ GROUND STOP"
-            self.update(Content(f"{says} {self._desk.key('app.ground_stop')}"))
+        desk, says = self._desk, _ARMED
+        if desk.stopped:
+            is_confirmed = not (desk.board.summary and desk.board.summary.get("unanswered"))
+            says = "‖ ALL STOPPED" if is_confirmed else "‖ UNCONFIRMED"
+        if says != self._says:
+            self._says = says
+            self.set_class(desk.stopped, "engaged")
+            self.update(Content(f"{says} {desk.key('app.ground_stop')}"))
 
     async def on_click(self) -> None:
         await self.run_action("app.ground_stop")
@@ -109,11 +115,17 @@ def has_view(desk: Desk, view: object) -> bool:
     return view != "nodes" or desk.board.cluster is not None
 
 
+def gap_between_tabs(desk: Desk) -> int:
+    """With the Nodes tab, they fit in 80 columns only if they touch."""
+    return 0 if has_view(desk, "nodes") else 1
+
+
 def tabs(desk: Desk, current: str) -> list[Item]:
-    views = (view for view in VIEWS if has_view(desk, view))
+    ranks = {"nodes": 1, current: 3}  # A banner leads to the nodes whenever one needs a look.
     items = [
-        Item(_tab(desk, view, view == current), 2 + (view == current), f"screen.show('{view}')")
-        for view in views
+        Item(_tab(desk, view, view == current), ranks.get(view, 2), f"screen.show('{view}')")
+        for view in VIEWS
+        if has_view(desk, view)
     ]
     summary = desk.board.summary
     if desk.agent:
@@ -134,6 +146,7 @@ def _tab(desk: Desk, view: str, is_current: bool) -> Line:
         return [(name, "accent-pill")]
     needy = len(needing_operator(desk.board)) if view == "tasks" else 0
     badge = f"{needy:,} " if needy else ""
+    name = name.rstrip() if view == VIEWS[-1] else name
     return [(f" {desk.key(f'view.{view}')}", "accent"), (name, "muted"), (badge, "warn-strong")]
 
 

@@ -52,8 +52,7 @@ class MainScreen(Screen[None], inherit_bindings=False):
         self.deck = Deck(desk)
         self.waiting: list[Wait] = []
         self.field = line_field()
-        self._bars = {name: Bar(id=name) for name in ("status", "stop", "wait", "notice")}
-        self._bars["tabs"] = Bar(id="tabs", gap=1)
+        self._bars = {name: Bar(id=name) for name in ("status", "tabs", "stop", "wait", "notice")}
         self._draft = Draft()
         self._answers: dict[str, str] = {}
         self._keys_depend_on: object = None
@@ -84,6 +83,7 @@ class MainScreen(Screen[None], inherit_bindings=False):
         desk, factory = self.desk, self.desk.board.factory
         self.waiting = attention.waits(desk.board)
         self._show("status", chrome.status(desk, len(self.waiting)))
+        self._bars["tabs"].gap = chrome.gap_between_tabs(desk)
         self._show("tabs", [] if self._is_broken else chrome.tabs(desk, self.deck.view))
         self._show("stop", attention.stop_banner(desk) if desk.stopped else [])
         self._show("wait", attention.wait_banner(desk, self.waiting) if self.waiting else [])

@@ -94,6 +94,10 @@ _keys_option = click.option(
 def cluster(as_json: bool) -> int:
     """List the nodes on other hosts, or start a cluster.
 
+    To start one, make keys and copy them to each machine. Run the scheduler on one, and a node on each that is
+    to work. Then give the factory a `[cluster]` table with `address` and `keys`, give a pipeline
+    `nodes = ["*"]`, and run `tower doctor`.
+
     Exits 1 when the scheduler cannot be reached.
     """
     found = reach.query(reach.locate(given_file()), ListNodes())
@@ -106,7 +110,9 @@ def cluster(as_json: bool) -> int:
                 (row["name"], row["state"], row["used"], row["slots"], ", ".join(row["tags"]), row["why"])
                 for row in found["nodes"]
             ],
-            empty="" if found["fault"] or found["unserved"] else "No node has joined.",
+            empty=""
+            if found["fault"] or found["unserved"]
+            else "No node has joined; start one with `tower cluster node`.",
             last_below=True,
         )
     if found["fault"]:

@@ -94,9 +94,10 @@ def examine(given: str | None) -> Checkup:
     git, servers = check_git(factory), _servers(factory, home)
     trials = [] if unconfinable else try_clis(home, local, local.runners.keys() - unfit)
     grounded = any(agent.fault or (agent.name in local.agents and agent.runner in unfit) for agent in agents)
-    github, cluster = check_github(factory), check_cluster(factory)
+    github, cluster = check_github(factory), check_cluster(factory, home)
     ok = not (git.faults or state.faults or grounded) and (cluster is None or cluster.ok)
     ok = ok and not any(trial.fault for trial in trials) and not (github and github.faults)
+    history = [each for each in history if not (cluster and each.message in cluster.absent)]
     found = Checkup(ok, home.factory, True, problems, runners, agents, history, unconfinable, git, state)
     return replace(found, servers=servers, sandbox_trials=trials, github=github, cluster=cluster)
 

@@ -12,6 +12,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from tower import __version__
+from tower.cli import reach
 from tower.cli.starting.git import ask_git
 from tower.cli.starting.git_checkup import check_git
 from tower.cli.starting.runner_checkup import check_runners
@@ -25,6 +26,8 @@ from tower.node.checkouts import project_of
 from tower.node.cluster import NodeState, NodeStatus
 from tower.node.shortage import lack_of_space
 from tower.process import sandbox
+from tower.protocol.cluster import ListNodes, news_of_nodes
+from tower.protocol.errors import TowerError
 from tower.protocol.home import Home, root
 from tower.rules.taint import ancestors, within
 from tower.text import one_line
@@ -49,14 +52,31 @@ class ClusterCheck:
     address: str
     faults: list[str]
     nodes: list[NodeCheck]
+    absent: list[str] = field(default_factory=list)
+    """A line for each node that the factory knows, and the scheduler does not."""
 
     @property
     def ok(self) -> bool:
         return not (self.faults or any(node.faults for node in self.nodes))
 
 
-def check_cluster(factory: Factory) -> ClusterCheck | None:
-    return asyncio.run(_check(factory, factory.cluster)) if factory.cluster else None
+def check_cluster(factory: Factory, home: Home) -> ClusterCheck | None:
+    if factory.cluster is None:
+        return None
+    found = asyncio.run(_check(factory, factory.cluster))
+    return replace(found, absent=_absent_nodes(home, found.nodes)) if found.nodes else found
+
+
+def _absent_nodes(home: Home, present: Sequence[NodeCheck]) -> list[str]:
+    """The scheduler forgets a node that has gone, but the factory remembers it."""
+    if not os.path.isdir(home.folder):
+        return []
+    try:
+        known = reach.query(home, ListNodes())
+    except TowerError:
+        return []
+    names = {node.name for node in present}
+    return news_of_nodes(known | {"nodes": [row for row in known["nodes"] if row["name"] not in names]})
 
 
 async def _check(factory: Factory, settings: ClusterSettings) -> ClusterCheck:

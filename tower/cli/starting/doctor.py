@@ -131,6 +131,8 @@ def _show_cluster(cluster: ClusterCheck) -> None:
         _verdict(True, f"{cluster.address} answers, with {count(len(cluster.nodes), 'node')}")
     for words in cluster.faults:
         _verdict(False, words)
+    for words in cluster.absent:
+        _warn(words)
     for node in cluster.nodes:
         output.say(f"\nNode {node.name}, for {', '.join(node.pipelines) or 'no pipeline'}", "bold")
         _show_findings(node)

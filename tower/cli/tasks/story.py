@@ -103,6 +103,9 @@ def _tell_attempt(home: Home, number: int, attempt: AttemptRow) -> None:
         output.say(output.wrap(attempt["cause"], "  Why: ", "       "))
     if attempt["fault"]:
         output.say(output.wrap(attempt["fault"], "  ", "  "), "red")
+    for branch in attempt.get("set_aside", ()):
+        unsaved = f"Work that a node had not saved is on the branch {branch}."
+        output.say(output.wrap(unsaved, "  ", "  "), "yellow")
     for agent, report in attempt["reports"]:
         output.say(f"  {agent} reported:")
         _quote(report)

@@ -3,8 +3,10 @@
 import asyncio
 from collections.abc import Collection, Sequence
 from contextlib import suppress
+from pathlib import Path
 
 from tower.factory.cluster import ClusterSettings
+from tower.factory.model import Factory
 from tower.node.awaited import awaited_node
 from tower.node.cluster import Cluster, ClusterStatus, NodeLost, NodeState
 from tower.node.interface import Node
@@ -13,6 +15,14 @@ from tower.rules.records import Itinerary, Run
 from tower.store.store import Store
 
 _SCREEN_WAITS = 2.0
+
+
+def cluster_in_force(factory: Factory, store: Store) -> ClusterSettings | None:
+    """Return the `[cluster]` table. One that was removed holds for as long as work is out on its nodes."""
+    if factory.cluster or not any(each.node for each in store.itineraries.live.values()):
+        return factory.cluster
+    stored = store.setting("cluster")
+    return ClusterSettings(**{**stored, "keys": Path(stored["keys"])}) if stored else None
 
 
 class Nodes:

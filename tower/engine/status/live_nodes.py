@@ -34,7 +34,7 @@ class LiveNodes:
     def _itinerary_changed(self, key: str) -> None:
         """It may have changed its node, which its task's row and the cluster's show too."""
         context = self._context
-        if context.factory.cluster and (record := context.store.itineraries.in_view(key)):
+        if context.nodes.cluster and (record := context.store.itineraries.in_view(key)):
             context.signals.changed("cluster", "")
             if record.task:
                 context.signals.changed("tasks", record.task)

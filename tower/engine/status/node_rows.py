@@ -4,6 +4,9 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 
+from tower.durations import brief
+from tower.engine.core.nodes import cluster_in_force
+from tower.factory.cluster import ClusterSettings
 from tower.factory.model import Factory
 from tower.factory.placement import unserved
 from tower.node.cluster import ClusterStatus, NodeState, NodeStatus
@@ -25,7 +28,7 @@ def cluster(
     factory: Factory, status: ClusterStatus, conditions: Mapping[str, NodeCondition], store: Store
 ) -> ClusterView | None:
     """With no engine the scheduler knows of no slot in use, so the store's itineraries count too."""
-    if factory.cluster is None:
+    if (settings := cluster_in_force(factory, store)) is None:
         return None
     placed = Counter(each.node for each in store.itineraries.live.values() if each.node)
     nodes = {name: NodeStatus(name, NodeState.SILENT, why=_ABSENT) for name in (*placed, *conditions)}
@@ -34,16 +37,17 @@ def cluster(
         nodes = {name: replace(each, is_joining=True) for name, each in nodes.items()}
     is_known = not (status.is_connecting or status.fault)
     return {
-        "address": factory.cluster.address,
+        "address": settings.address,
         "nodes": [
-            _node(nodes[name], conditions.get(name, NodeCondition()), placed[name]) for name in sorted(nodes)
+            _node(nodes[name], conditions.get(name, NodeCondition()), placed[name], settings)
+            for name in sorted(nodes)
         ],
         "fault": status.fault and sentence(status.fault, _LONGEST_CAUSE),
         "unserved": unserved(factory, [each.tags for each in nodes.values()]) if is_known else [],
     }
 
 
-def _node(status: NodeStatus, condition: NodeCondition, placed: int) -> NodeRow:
+def _node(status: NodeStatus, condition: NodeCondition, placed: int, settings: ClusterSettings) -> NodeRow:
     row: NodeRow = {
         "name": status.name,
         "state": status.state.value,
@@ -61,4 +65,11 @@ def _node(status: NodeStatus, condition: NodeCondition, placed: int) -> NodeRow:
     elif status.is_joining and status.state is NodeState.SILENT:
         row["state"], row["why"] = "joining", None
     row["why"] = row["why"] and sentence(row["why"], _LONGEST_CAUSE)
+    if row["state"] == "silent" and placed:
+        row["why"] = f"{row['why'] or ''} {_fate_of_work(settings)}".lstrip()
     return row
+
+
+def _fate_of_work(settings: ClusterSettings) -> str:
+    lease, limit = brief(settings.lease), brief(settings.give_up_after)
+    return f"Its runs freeze after {lease} of silence, and its work flies elsewhere after {limit}."

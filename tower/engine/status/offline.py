@@ -179,13 +179,14 @@ class _OfflineReader:
 
     def _cluster(self) -> ClusterView | Refusal:
         """Ask the scheduler alone, so that no node takes this command for an engine."""
+        from tower.engine.core.nodes import cluster_in_force
         from tower.engine.status import node_rows
 
         loaded, store = self._load(), self._store
         if loaded.factory is None:
             error = next(each for each in loaded.problems if each.severity == "error")
             raise BadUsage(f"the factory does not load: {error}")
-        if (settings := loaded.factory.cluster) is None:
+        if (settings := cluster_in_force(loaded.factory, store)) is None:
             return node_rows.NO_CLUSTER
         from tower.cluster.opening import survey
 

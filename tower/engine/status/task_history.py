@@ -50,7 +50,7 @@ class TaskHistory:
             "repository": task.repository,
             "commits": (task.base, task.tip) if task.base and task.tip else None,
             "attempts": [
-                task_rows.attempt(each, store.runs.select("itinerary = ?", each.id))
+                task_rows.attempt(each, store)
                 for each in filter(None, map(store.itineraries.get, task.itineraries))
             ],
             "checks": [task_rows.check(each) for each in store.checks.select("task = ?", task.id)],

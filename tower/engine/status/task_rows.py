@@ -3,9 +3,12 @@
 from collections.abc import Sequence
 
 from tower.protocol import task_views
-from tower.rules.records import Itinerary, Run
+from tower.protocol.node_events import WorkSetAside
+from tower.rules.records import Itinerary, Run, RunState
 from tower.rules.tasks.records import Check, Task
 from tower.store.store import Store
+
+_MOST_SET_ASIDE = 10_000
 
 
 def task(record: Task, store: Store) -> task_views.TaskRow:
@@ -45,7 +48,8 @@ def task(record: Task, store: Store) -> task_views.TaskRow:
     }
 
 
-def attempt(record: Itinerary, runs: Sequence[Run]) -> task_views.AttemptRow:
+def attempt(record: Itinerary, store: Store) -> task_views.AttemptRow:
+    runs = store.runs.select("itinerary = ?", record.id)
     return {
         "itinerary": record.id,
         "node": record.node,
@@ -54,10 +58,19 @@ def attempt(record: Itinerary, runs: Sequence[Run]) -> task_views.AttemptRow:
         "fault": next(iter(record.faults.values()), None),
         "reports": [(run.agent, run.report) for run in runs if run.report],
         "runs": [run.id for run in runs],
+        "set_aside": _side_branches(record, runs, store),
         "spent_usd": round(record.spent_usd, 9) if record.metered else None,
         "started_at": record.started_at,
         "ended_at": record.ended_at,
     }
+
+
+def _side_branches(record: Itinerary, runs: Sequence[Run], store: Store) -> list[str]:
+    """Only the events name them, and those are read only for an attempt that has left a node."""
+    if not any(run.node and (run.node != record.node or run.state is RunState.INTERRUPTED) for run in runs):
+        return []
+    events = store.events.read(since=record.started_at, kinds=[WorkSetAside.kind], limit=_MOST_SET_ASIDE)
+    return [each["branch"] for each in events if each["itinerary"] == record.id and each["branch"]]
 
 
 def check(record: Check) -> task_views.CheckRow:

@@ -26,10 +26,10 @@ class NodesPane(TablePane):
     TOPICS = frozenset({"cluster"})
     SELECTS = True
     COLUMNS = (
-        Column("NODE", 14, grow=1, shorten=both_ends),
+        Column("NODE", 12, grow=1, shorten=both_ends),
         Column("STATE", 10),
         Column("SLOTS", 16),
-        Column("TAGS", 12, grow=1),
+        Column("TAGS", 10, grow=1),
         Column("WHY", 12, grow=4),
     )
 
@@ -88,6 +88,8 @@ class NodeStatePane(Pane):
             next((it for it in cluster["nodes"] if it["name"] == self.desk.node), None) if cluster else None
         )
         text = words.prose(cluster["fault"], "bad") if cluster and cluster["fault"] else []
+        for line in cluster["unserved"] if cluster else ():
+            text += words.prose(line, "warn")
         if node:
             slots = f" · {node['used']} of {count(node['slots'], 'slot')}" if node["slots"] else ""
             text += [Paragraph([*words.state(node["state"]), (slots, "muted")])]

@@ -107,6 +107,8 @@ def _account(task: TaskRow, details: TaskDetails | None) -> Iterator[Paragraph]:
         yield from (Paragraph(line.body, [("│ ", "track")]) for line in shown)
     yield from _section("Description", details["body"])
     attempts = details["attempts"]
+    for branch in (branch for attempt in attempts for branch in attempt.get("set_aside", ())):
+        yield from words.prose(f"Work that a node had not saved is on the branch {branch}.", "warn")
     # One attempt by one agent has been told in full above.
     if attempts[1:] or any(attempt["reports"][1:] for attempt in attempts):
         yield from words.heading("Attempts")
