@@ -204,11 +204,11 @@ def test_a_node_with_no_sandbox_is_reported_once_however_often_it_is_tried(clust
     shop.pass_time(16)
     until(lambda: shop.engine.node_health.of("a").unfit["sandbox"].failures == 2, "the second try")
     assert [each["need"] for each in shop.events("node.unfit")] == ["sandbox"]
-    assert "is not installed" in " ".join(shop.status()["notices"])
+    assert re.search("is not installed.* Later work tries it again", " ".join(shop.status()["notices"]))
     assert (shop.runs(), shop.task("cart")["attempts"]) == ([], 1)
 
 
-def test_a_silent_node_is_shown_and_given_up_even_after_the_table_is_removed(cluster):
+def test_a_silent_node_is_listed_after_the_table_is_removed_and_its_task_names_the_side_branch(cluster):
     shop, nodes = cluster("a", keys='lease = "1s"\ngive_up_after = "2s"\n')
     run, _ = flying(shop)
     run.sh("echo unsaved > unsaved.txt")

@@ -11,7 +11,7 @@ from tower.factory.model import Factory
 from tower.factory.placement import unserved
 from tower.node.cluster import ClusterStatus, NodeState, NodeStatus
 from tower.protocol.cluster import ClusterView, NodeRow
-from tower.rules.node_health import NodeCondition
+from tower.rules.node_health import DISK, NodeCondition
 from tower.rules.refusal import Refusal
 from tower.store.store import Store
 from tower.text import sentence
@@ -67,6 +67,8 @@ def _node(status: NodeStatus, condition: NodeCondition, placed: int, settings: C
     row["why"] = row["why"] and sentence(row["why"], _LONGEST_CAUSE)
     if row["state"] == "silent" and placed:
         row["why"] = f"{row['why'] or ''} {_fate_of_work(settings)}".lstrip()
+    elif row["state"] == "unfit" and DISK not in condition.unfit:
+        row["why"] = f"{row['why']} Later work tries it again."
     return row
 
 
