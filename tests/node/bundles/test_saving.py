@@ -137,3 +137,11 @@ async def test_work_that_no_commit_can_hold_stays_on_its_node(fleet):
     with pytest.raises(WorkspaceError, match="another repository"):
         await work.set_aside()
     assert (work.folder.path / "inner/lib").exists()
+
+
+async def test_a_restarted_node_does_not_take_the_target_for_an_agents_branch(fleet):
+    work = await fleet.open()
+    await fleet.wires["a"].restart()
+    await work.node.workspaces.index_state(work.opened.path, None, LIMITS, wait=False)
+    await fleet.wires["a"].served.worktrees.abandon(work.worktree, LIMITS)
+    assert fleet.clone.git("branch", "--format=%(refname)", "--list", "main", BRANCH) == "refs/heads/main"

@@ -3,7 +3,7 @@
 import asyncio
 import os
 from collections import defaultdict
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Sequence, Set
 from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -98,9 +98,12 @@ class ServedClones:
         if repository not in self._collecting or self._collecting[repository].done():
             self._collecting[repository] = asyncio.create_task(collect())
 
-    def mirrored_refs(self, repository: str) -> list[str]:
-        likeness = self._likenesses.get(repository)
-        return list(likeness.refs) if likeness else []
+    async def delete_branches(self, repository: str, limits: Limits, *, but: Set[str]) -> None:
+        """Delete the branches that agents have made, once the engine has said which are its own."""
+        async with self._changing(repository, limits) as git:
+            if likeness := self._likenesses.get(repository):
+                async with await self._local.workspaces.worktrees.repository_lock(git.folder):
+                    await clones.delete_branches(git, but={*but, *likeness.refs})
 
     def _file(self, bundle: str) -> Path:
         if bundle not in self._files:

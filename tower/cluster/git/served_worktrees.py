@@ -135,7 +135,7 @@ class ServedWorktrees:
 
     async def release(self, worktree: Worktree, limits: Limits) -> None:
         """Forget a worktree whose folder has gone. The engine has its work."""
-        git, clone = self._git(worktree, limits), self._paths.place(worktree.repository)
+        clone = self._paths.place(worktree.repository)
         async with self._membership, self._writing():
             if (hold := await self._holds.get(worktree.id)) is None:
                 return
@@ -143,9 +143,7 @@ class ServedWorktrees:
             needed = await self._holds.branches(but=worktree.id)
             await self._repositories.delete(clone, dict.fromkeys(own - needed), limits)
             if not await in_thread(self._folders.ids):  # no agent is left to want a branch of its own
-                needed.update(self._clones.mirrored_refs(worktree.repository))
-                async with await self._folders.repository_lock(clone):
-                    await clones.delete_branches(git, but=needed)
+                await self._clones.delete_branches(worktree.repository, limits, but=needed)
             await self._holds.delete(worktree.id)
         self._clones.collect_garbage(worktree.repository)
 
