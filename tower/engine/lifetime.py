@@ -13,11 +13,11 @@ from tower.engine.flights.itineraries import Itineraries
 from tower.engine.flights.schedules import Schedules
 from tower.engine.health.watch import NodeWatch
 from tower.engine.runs.queue import FlightQueue
-from tower.engine.tasks.attempts import Attempts
-from tower.engine.tasks.clearing import Clearing
-from tower.engine.tasks.merge_queues import MergeQueues
-from tower.engine.tasks.pull_requests import PullRequests
-from tower.engine.tasks.scheduler import Scheduler
+from tower.engine.tasks.attempts.judging import Attempts
+from tower.engine.tasks.backlog.clearing import Clearing
+from tower.engine.tasks.merging.queues import MergeQueues
+from tower.engine.tasks.pulls.remotes import PullRequests
+from tower.engine.tasks.scheduling.scheduler import Scheduler
 from tower.engine.tasks.sources.polling import SourcePolling
 from tower.engine.tasks.verifier import Verifier
 from tower.protocol import events

@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from tower.engine.core.context import Context
-from tower.engine.tasks.pruning import prune_tasks
+from tower.engine.tasks.backlog.pruning import prune_tasks
 from tower.factory.model import DAY
 from tower.node.cluster import NodeState
 from tower.node.interface import Node

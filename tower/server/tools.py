@@ -12,7 +12,7 @@ from tower.engine.core.idempotency import Once, Result
 from tower.engine.core.live_runs import LiveRun
 from tower.engine.engine import Engine
 from tower.engine.status import rows
-from tower.engine.tasks.planning import Planning
+from tower.engine.tasks.backlog.planning import Planning
 from tower.factory.model import MINUTE, ScentKind
 from tower.rules.calls import (
     EDIT,

@@ -103,7 +103,7 @@ def test_auto_merges_a_spawn_that_took_no_work_with_it(backlog):
 
 
 def test_a_full_backlog_refuses_a_spawn_and_keeps_deferred_work_until_there_is_room(backlog, monkeypatch):
-    monkeypatch.setattr("tower.engine.tasks.links.MOST_OPEN_TASKS", 2)
+    monkeypatch.setattr("tower.engine.tasks.attempts.links.MOST_OPEN_TASKS", 2)
     shop = backlog(HELPER, merge="review")
     shop.add("other", "write other.py")
     later = call("defer", after="1h", body=script("later", "write later.py"))

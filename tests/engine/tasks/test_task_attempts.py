@@ -205,7 +205,7 @@ def test_a_schedule_that_keeps_failing_leaves_one_open_task(backlog):
 
 @pytest.mark.slow
 def test_a_schedule_stops_firing_when_too_many_of_its_tasks_are_open(backlog, monkeypatch):
-    monkeypatch.setattr("tower.engine.tasks.links.MOST_TRIGGERED", 1)
+    monkeypatch.setattr("tower.engine.tasks.attempts.links.MOST_TRIGGERED", 1)
     shop = backlog('trigger = { every = "1h" }', message="do: write a 1", merge="review")
     shop.pass_time(3600)
     shop.reaches(only_task(shop), "review")

@@ -26,9 +26,9 @@ from tower.engine.status import causes, request_rows, rows, task_rows
 from tower.engine.status.history import History
 from tower.engine.status.live_nodes import LiveNodes
 from tower.engine.status.pacing import Pacer
-from tower.engine.tasks.merge_queues import MergeQueues
-from tower.engine.tasks.node_waits import NodeWaits
-from tower.engine.tasks.scheduler import Scheduler
+from tower.engine.tasks.merging.queues import MergeQueues
+from tower.engine.tasks.scheduling.node_waits import NodeWaits
+from tower.engine.tasks.scheduling.scheduler import Scheduler
 from tower.factory.clis import capabilities
 from tower.factory.model import Agent, Flag, Pipeline, ScentKind
 from tower.factory.problems import Problem

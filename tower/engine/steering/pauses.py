@@ -6,7 +6,7 @@ from tower.engine.core.context import Context
 from tower.engine.core.live_runs import LiveRun, LiveRuns
 from tower.engine.runs.queue import FlightQueue
 from tower.engine.steering.subjects import Subject, find_subject
-from tower.engine.tasks.attempts import Attempts
+from tower.engine.tasks.attempts.judging import Attempts
 from tower.engine.tasks.transitions import Transitions
 from tower.protocol import events, results
 from tower.rules.refusal import Refusal

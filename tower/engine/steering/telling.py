@@ -8,7 +8,7 @@ from tower.engine.coordination.messages import Messages
 from tower.engine.core.context import Context
 from tower.engine.flights.dispatcher import Dispatcher
 from tower.engine.tasks import work as works
-from tower.engine.tasks.verbs import TaskVerbs
+from tower.engine.tasks.backlog.verbs import TaskVerbs
 from tower.engine.tasks.work import Work
 from tower.protocol.task_requests import TellTask
 from tower.rules.dispatch import within_limits

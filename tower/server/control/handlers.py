@@ -15,7 +15,7 @@ from tower.engine.status.holds import holds
 from tower.engine.status.journals import Journals, JournalThread
 from tower.engine.status.node_rows import NO_CLUSTER
 from tower.engine.status.task_history import TaskHistory
-from tower.engine.tasks.backlog import READING
+from tower.engine.tasks.backlog.adding import READING
 from tower.factory.model import ScentKind
 from tower.protocol import gate_events, requests, results, task_requests, task_views, views
 from tower.protocol.cluster import ListNodes

@@ -18,8 +18,8 @@ from tower.engine.core.opening import close_store, open_context
 from tower.engine.reloads import Reloads
 from tower.engine.tasks.merging.pauses import QueuePause
 from tower.engine.tasks.merging.target import MergeTarget
+from tower.engine.tasks.scheduling.waiting import WaitingTasks
 from tower.engine.tasks.transitions import Transitions
-from tower.engine.tasks.waiting import WaitingTasks
 from tower.process.local import LocalHost
 from tower.protocol.characters import whole_characters
 from tower.protocol.errors import from_reply

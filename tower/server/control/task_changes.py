@@ -10,10 +10,10 @@ from tower.engine.reloads import Reloads
 from tower.engine.status import task_rows
 from tower.engine.steering.telling import Teller
 from tower.engine.tasks import lookup
-from tower.engine.tasks.backlog import Backlog, Destination
-from tower.engine.tasks.imports import Imports
+from tower.engine.tasks.backlog.adding import Backlog, Destination
+from tower.engine.tasks.backlog.imports import Imports
+from tower.engine.tasks.backlog.verbs import Changed, TaskVerbs
 from tower.engine.tasks.transitions import Transitions
-from tower.engine.tasks.verbs import Changed, TaskVerbs
 from tower.protocol import task_requests
 from tower.protocol.task_views import AddedTasks, ChangedTasks, EditedTask, Told
 from tower.rules.refusal import Refusal

@@ -7,8 +7,8 @@ from dataclasses import replace
 
 from tower.engine.core.context import Context
 from tower.engine.tasks import lookup
-from tower.engine.tasks.backlog import Backlog, Destination
-from tower.engine.tasks.imports import at_line, resolve_after
+from tower.engine.tasks.backlog.adding import Backlog, Destination
+from tower.engine.tasks.backlog.imports import at_line, resolve_after
 from tower.engine.tasks.transitions import Transitions
 from tower.factory.model import Pipeline
 from tower.protocol import events, source_events

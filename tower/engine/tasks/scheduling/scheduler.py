@@ -17,8 +17,8 @@ from tower.engine.runs.placement.lacks import ALL_TAKEN
 from tower.engine.runs.placement.router import Lane, Router
 from tower.engine.runs.queue import FlightQueue
 from tower.engine.runs.runner_health import RunnerHealth
+from tower.engine.tasks.scheduling.waiting import WaitingTasks
 from tower.engine.tasks.transitions import Transitions
-from tower.engine.tasks.waiting import WaitingTasks
 from tower.factory.model import Pipeline
 from tower.protocol.fields import Attendance
 from tower.rules.briefing import task_as_flight

@@ -11,7 +11,7 @@ from contextlib import suppress
 from tower.engine.core.context import Context
 from tower.engine.flights import remote_targets
 from tower.engine.tasks.merging.target import GIT_LIMITS, LOOK_EVERY
-from tower.engine.tasks.scheduler import Scheduler, TargetFault
+from tower.engine.tasks.scheduling.scheduler import Scheduler, TargetFault
 from tower.engine.tasks.verifier import Verifier
 from tower.factory.model import Pipeline
 from tower.node.workspaces.interface import WorkspaceError

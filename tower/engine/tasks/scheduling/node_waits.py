@@ -8,7 +8,7 @@ from tower.engine.core.context import Context, log
 from tower.engine.flights.time_slices import TIME_SLICE
 from tower.engine.runs.placement.slots import Slots
 from tower.engine.runs.queue import FlightQueue
-from tower.engine.tasks.scheduler import WAITS_FOR_A_NODE
+from tower.engine.tasks.scheduling.scheduler import WAITS_FOR_A_NODE
 from tower.engine.tasks.transitions import Transitions
 from tower.rules.tasks.records import TaskState
 

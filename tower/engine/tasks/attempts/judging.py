@@ -11,10 +11,10 @@ from functools import partial
 from tower.engine.core.context import Context, Signal
 from tower.engine.flights.itineraries import Itineraries
 from tower.engine.flights.merged_labels import mark_of_work
-from tower.engine.tasks.conduct import conduct_of
-from tower.engine.tasks.failing_targets import FailingTargets
-from tower.engine.tasks.handovers import hand_over
-from tower.engine.tasks.scheduler import Scheduler
+from tower.engine.tasks.attempts.conduct import conduct_of
+from tower.engine.tasks.attempts.failing_targets import FailingTargets
+from tower.engine.tasks.attempts.handovers import hand_over
+from tower.engine.tasks.scheduling.scheduler import Scheduler
 from tower.engine.tasks.transitions import Transitions
 from tower.engine.tasks.verifier import Verification, Verifier
 from tower.factory.model import Pipeline

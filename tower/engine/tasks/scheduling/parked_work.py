@@ -4,7 +4,7 @@ from functools import partial
 
 from tower.engine.core.context import Context
 from tower.engine.runs.parking import Parking
-from tower.engine.tasks.scheduler import Scheduler
+from tower.engine.tasks.scheduling.scheduler import Scheduler
 from tower.engine.tasks.transitions import Transitions
 from tower.rules.steering.parking import why_parked
 from tower.rules.tasks.records import TaskState

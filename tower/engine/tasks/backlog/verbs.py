@@ -9,7 +9,7 @@ from dataclasses import replace
 from tower.engine.core.context import Context
 from tower.engine.flights.measuring import measure_work, task_fields
 from tower.engine.tasks import lookup
-from tower.engine.tasks.backlog import READING
+from tower.engine.tasks.backlog.adding import READING
 from tower.engine.tasks.transitions import Transitions
 from tower.node.workspaces.interface import WorkspaceError
 from tower.protocol import events, task_requests

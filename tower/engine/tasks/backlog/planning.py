@@ -4,7 +4,7 @@ from tower.engine.core.context import Context
 from tower.engine.core.live_runs import LiveRun
 from tower.engine.gate.gate import Gate
 from tower.engine.tasks import lookup
-from tower.engine.tasks.backlog import Backlog, Destination
+from tower.engine.tasks.backlog.adding import Backlog, Destination
 from tower.engine.tasks.transitions import Transitions
 from tower.rules.calls import SEND, Call
 from tower.rules.records import Run

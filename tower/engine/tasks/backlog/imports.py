@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from tower.engine.core.context import Context
 from tower.engine.tasks import lookup
-from tower.engine.tasks.backlog import Backlog, Destination
+from tower.engine.tasks.backlog.adding import Backlog, Destination
 from tower.protocol.task_views import AddedTasks
 from tower.rules.refusal import Refusal, quoted
 from tower.rules.tasks.admission import tidy

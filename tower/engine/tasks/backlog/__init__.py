@@ -1,0 +1,1 @@
+"""Changes to the backlog: adding and importing tasks, the operator's verbs, and clearing up."""

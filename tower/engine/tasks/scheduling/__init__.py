@@ -1,0 +1,1 @@
+"""Starts waiting tasks in order, and says why the others wait."""
