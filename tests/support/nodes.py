@@ -2,10 +2,10 @@
 
 from functools import partial
 
+from tests.support.in_process import InProcessCluster
 from tests.support.waiting import until
 from tower.cluster import opening
 from tower.cluster.serving import open_served
-from tower.cluster.sessions.in_process import InProcessCluster
 
 TABLE = '[cluster]\naddress = "tls://127.0.0.1:1"\nkeys = "/no/keys"\n'
 

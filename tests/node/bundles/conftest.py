@@ -8,12 +8,12 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.in_process import InProcessCluster
 from tests.support.repository import LIMITS, Repository, local_node
 from tower.cluster.channel import Greeting
 from tower.cluster.git.held import HeldWorktrees
 from tower.cluster.remote.node import RemoteNode
 from tower.cluster.serving import open_served
-from tower.cluster.sessions.in_process import InProcessCluster
 from tower.node.secrets import Secrets
 from tower.node.workspaces.interface import Worktree
 from tower.protocol.home import Home

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.in_process import InProcessCluster
 from tower.cluster.channel import Greeting
 from tower.cluster.remote.node import RemoteNode
 from tower.cluster.serving import open_served
-from tower.cluster.sessions.in_process import InProcessCluster
 from tower.node.launches.interface import CommandSpec, Variables
 from tower.node.local import LocalNode
 from tower.node.secrets import Secrets

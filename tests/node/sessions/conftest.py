@@ -1,7 +1,7 @@
 import pytest
 
+from tests.support.in_process import InProcessCluster
 from tests.support.probes import Probe, greeting, states_are
-from tower.cluster.sessions.in_process import InProcessCluster
 
 
 @pytest.fixture
