@@ -9,7 +9,7 @@ import pytest
 from tower.factory.loader import load
 from tower.factory.schema import tables
 from tower.protocol import events, gate_events, node_events, source_events
-from tower.rules.friction import FrictionSignal
+from tower.rules.coordination.friction import FrictionSignal
 from tower.server.toolbox import NAMES
 from tower.ui.keys import KEYS
 

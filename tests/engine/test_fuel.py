@@ -2,7 +2,7 @@ import pytest
 
 from tests.support.processes import is_frozen
 from tests.support.waiting import until
-from tower.rules.pauses import RunnerPause
+from tower.rules.health.pauses import RunnerPause
 
 AGENTS = """
     [agents.coder]

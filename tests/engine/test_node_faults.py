@@ -11,7 +11,7 @@ from tests.support.processes import is_alive, is_frozen
 from tests.support.waiting import until
 from tower.engine.health import watch
 from tower.node.launches import local
-from tower.rules import node_health
+from tower.rules.health import node_health
 
 pytestmark = pytest.mark.slow
 SERVICE = """[templates.web]

@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.nodes import TABLE, Nodes
 from tests.support.waiting import until
-from tower.rules.node_health import SANDBOX
+from tower.rules.health.node_health import SANDBOX
 
 
 @pytest.mark.slow

@@ -8,8 +8,8 @@ import pytest
 from tests.support.terminal import Terminal
 from tests.support.tower import COMMAND
 from tests.support.waiting import until
-from tower.rules.itinerary import MOST_RESTARTS
-from tower.rules.pauses import MOST_PASSING
+from tower.rules.flights.itinerary import MOST_RESTARTS
+from tower.rules.health.pauses import MOST_PASSING
 from tower.runners.command import Command, CommandSession
 from tower.runners.failures import failure, retrying
 from tower.runners.interface import Line, Spent, Unfit

@@ -2,8 +2,8 @@
 
 import pytest
 
-from tower.rules.blame import Blame, Diagnosis, Failure, crash_cause, diagnose, failure_to_start
-from tower.rules.pauses import MOST_PASSING, paused
+from tower.rules.health.blame import Blame, Diagnosis, Failure, crash_cause, diagnose, failure_to_start
+from tower.rules.health.pauses import MOST_PASSING, paused
 
 PASSING = [
     (

@@ -7,7 +7,7 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, 
 
 from tower.factory.graph import Edge, RouteGraph
 from tower.factory.model import Agent, Factory, Rails, Reserve, Runner
-from tower.rules.dispatch import (
+from tower.rules.flights.dispatch import (
     PASSING,
     Authorised,
     Conditions,
@@ -16,7 +16,7 @@ from tower.rules.dispatch import (
     planned_runs,
     within_limits,
 )
-from tower.rules.fuel import charge
+from tower.rules.flights.fuel import charge
 from tower.rules.records import Flight, Itinerary, Run
 
 HERE = Path("/shop")

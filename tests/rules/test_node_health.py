@@ -1,4 +1,4 @@
-from tower.rules.node_health import (
+from tower.rules.health.node_health import (
     DISK,
     SANDBOX,
     Leftover,

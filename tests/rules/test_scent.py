@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tower.factory.model import HALF_LIVES, Label, ScentKind
-from tower.rules.scent import Field, Scent, sync_block
+from tower.rules.coordination.scent import Field, Scent, sync_block
 from tower.rules.taint import Taint
 
 CLAIMED, STUCK, DONE, AVOID = ScentKind

@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.runs import Run, codex_settings, only, put
 from tower.factory.model import Runner
-from tower.rules.blame import Failure
+from tower.rules.health.blame import Failure
 from tower.runners.codex import layers, sandbox
 from tower.runners.interface import LeftOut, Obstacle, Unfit
 from tower.runners.registry import PRESETS

@@ -7,8 +7,8 @@ import pytest
 from tests.runners.test_hooks import payload
 from tests.support.runs import Run, only, put
 from tower.factory.model import Runner
-from tower.rules.blame import Blame, Failure, diagnose
 from tower.rules.calls import EDIT, READ
+from tower.rules.health.blame import Blame, Failure, diagnose
 from tower.runners.copilot import policy
 from tower.runners.copilot.preset import Copilot
 from tower.runners.interface import Obstacle, Unfit

@@ -3,7 +3,7 @@ from datetime import datetime
 
 import pytest
 
-from tower.rules.blame import Blame, Diagnosis, diagnose
+from tower.rules.health.blame import Blame, Diagnosis, diagnose
 from tower.runners.failures import failure
 
 

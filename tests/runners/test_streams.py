@@ -5,7 +5,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from tests.support.runs import CLIS, Run, only, put
-from tower.rules.blame import Failure
+from tower.rules.health.blame import Failure
 from tower.runners.interface import Fault, Finished, Line, Prices, Spent
 from tower.runners.prices import Usage, price
 from tower.runners.tools import result_lines

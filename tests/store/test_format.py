@@ -10,7 +10,7 @@ import pytest
 from tests.support.waiting import until
 from tower.cli import reach
 from tower.protocol import task_requests
-from tower.rules.friction import FrictionSignal
+from tower.rules.coordination.friction import FrictionSignal
 from tower.store.database import Database
 from tower.store.logs import FrictionLog
 from tower.store.opening import StoreError, open_for_reading, open_for_writing

@@ -10,7 +10,7 @@ from cronsim import CronSim
 from tower.factory.checks.reach import EntryPoint, fed_pipelines
 from tower.factory.graph import Join
 from tower.factory.model import DAY, Factory, Rails, Trigger
-from tower.rules.dispatch import fresh_rails
+from tower.rules.flights.dispatch import fresh_rails
 
 # Only a cycle goes this deep, and a cycle goes on until the run cap ends it.
 _DEEPEST = 1001

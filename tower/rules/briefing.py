@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from tower.factory.model import Agent, Pipeline
-from tower.rules.fuel import remaining_usd
+from tower.rules.flights.fuel import remaining_usd
 from tower.rules.records import SOURCE, Itinerary, Notes, Resumption, Run
 from tower.rules.refusal import listing
 from tower.rules.steering.conversations import CAUSES, OPERATORS_WORDS

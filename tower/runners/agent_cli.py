@@ -14,7 +14,7 @@ from urllib.parse import urlsplit
 
 from tower.factory.clis import CLIS, Capabilities, Cli, CliSpec
 from tower.factory.model import Runner
-from tower.rules.blame import failure_to_start
+from tower.rules.health.blame import failure_to_start
 from tower.runners import checkout, credentials, providers, wiring
 from tower.runners.interface import Invocation, Json, Plan, Preset, Unfit
 from tower.runners.journal import Journal

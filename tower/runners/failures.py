@@ -1,11 +1,11 @@
-"""Reports a CLI's own errors, for `rules/blame.py` to sort. Never pass these what an agent or a tool printed."""
+"""Reports a CLI's own errors, for `rules/health/blame.py` to sort. Never pass these what an agent or a tool printed."""
 
 import re
 import time
 from datetime import datetime
 from http import HTTPStatus
 
-from tower.rules.blame import Failure
+from tower.rules.health.blame import Failure
 from tower.runners import fields
 from tower.runners.interface import Finished, Observation
 

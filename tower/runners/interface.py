@@ -8,8 +8,8 @@ from typing import Any, Literal
 
 from tower.factory.clis import Capabilities, capabilities
 from tower.factory.model import Factory, Rate, Runner, TaintPolicy, Tuning
-from tower.rules.blame import Failure
 from tower.rules.calls import Call, Verdict
+from tower.rules.health.blame import Failure
 from tower.runners.differences import Difference
 
 Json = Mapping[str, Any]

@@ -13,7 +13,7 @@ from tower.engine.core.idempotency import Result
 from tower.engine.core.live_runs import LiveRun
 from tower.engine.engine import Engine
 from tower.rules.calls import Verdict
-from tower.rules.friction import FrictionSignal
+from tower.rules.coordination.friction import FrictionSignal
 from tower.rules.refusal import Refusal
 from tower.server import hooks, http, json_codec, messages
 from tower.server.http import Rejected

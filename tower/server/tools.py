@@ -23,12 +23,12 @@ from tower.rules.calls import (
     Call,
     unknown,
 )
-from tower.rules.dispatch import runs_remaining
-from tower.rules.friction import FrictionSignal
-from tower.rules.fuel import remaining_usd
-from tower.rules.itinerary import Outcome
-from tower.rules.lifecycle import Move
-from tower.rules.permits import Target
+from tower.rules.coordination.friction import FrictionSignal
+from tower.rules.coordination.lifecycle import Move
+from tower.rules.coordination.permits import Target
+from tower.rules.flights.dispatch import runs_remaining
+from tower.rules.flights.fuel import remaining_usd
+from tower.rules.flights.itinerary import Outcome
 from tower.rules.records import Flight, Service, ServiceState
 from tower.rules.refusal import RUN_ENDING, Refusal
 from tower.rules.steering.notes import LOGBOOK, LONGEST_NOTES, why_withheld

@@ -6,7 +6,7 @@ from typing import Any
 
 from tower.callbacks import call_each
 from tower.protocol.events import AuditEvent
-from tower.rules.friction import MAX_EVENTS, FrictionSignal
+from tower.rules.coordination.friction import MAX_EVENTS, FrictionSignal
 from tower.store.database import Database
 
 

@@ -7,10 +7,11 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from tower.protocol import events
+from tower.rules.coordination.scent import Scent
 from tower.rules.damage.ownership import OwnWork
-from tower.rules.itinerary import is_cut_off
-from tower.rules.node_health import Leftover, NodeCondition, Unfitness
-from tower.rules.pauses import RunnerPause
+from tower.rules.flights.itinerary import is_cut_off
+from tower.rules.health.node_health import Leftover, NodeCondition, Unfitness
+from tower.rules.health.pauses import RunnerPause
 from tower.rules.records import (
     PENDING,
     Flight,
@@ -23,7 +24,6 @@ from tower.rules.records import (
     Run,
     Service,
 )
-from tower.rules.scent import Scent
 from tower.rules.steering.messages import Delivery, Message
 from tower.rules.steering.parking import CANNOT_GO_ON, ParkedRun
 from tower.rules.tasks.records import (

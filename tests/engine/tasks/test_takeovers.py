@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.seats import Seat
 from tests.support.waiting import until
-from tower.rules.itinerary import TAKEN_OVER
+from tower.rules.flights.itinerary import TAKEN_OVER
 
 pytestmark = pytest.mark.slow
 

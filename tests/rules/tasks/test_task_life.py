@@ -7,7 +7,7 @@ import pytest
 
 from tower.factory.model import Label, Pipeline, Rails
 from tower.rules.briefing import task_as_flight, title_of
-from tower.rules.itinerary import UNFINISHED
+from tower.rules.flights.itinerary import UNFINISHED
 from tower.rules.records import Itinerary, ItineraryState
 from tower.rules.taint import Taint
 from tower.rules.tasks import outcomes

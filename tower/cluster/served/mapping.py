@@ -17,8 +17,8 @@ from tower.node.files.interface import Facts, Location, MountPlan, MountRequest,
 from tower.node.launches.interface import CommandSpec, RunSpec, ServerSpec, SessionSpec
 from tower.node.terminals.interface import ScreenSpec
 from tower.rules.briefing import Assignment, Briefing, Continuation
+from tower.rules.coordination.permits import Target
 from tower.rules.damage.ownership import Footprint, Ownership
-from tower.rules.permits import Target
 from tower.rules.records import Run
 
 _T = TypeVar("_T")

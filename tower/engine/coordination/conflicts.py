@@ -6,7 +6,7 @@ from contextlib import suppress
 from tower.engine.core.context import Context
 from tower.node.jobs import Limits
 from tower.node.workspaces.interface import IndexState, WorkspaceError
-from tower.rules.friction import FrictionSignal
+from tower.rules.coordination.friction import FrictionSignal
 from tower.rules.records import Run
 from tower.rules.taint import within
 

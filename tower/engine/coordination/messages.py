@@ -15,7 +15,7 @@ from tower.engine.core.context import Context
 from tower.engine.core.live_runs import LiveRun
 from tower.node.cluster import NodeLost
 from tower.protocol import events
-from tower.rules.itinerary import was_displaced
+from tower.rules.flights.itinerary import was_displaced
 from tower.rules.records import Itinerary, Run, RunState
 from tower.rules.steering import messages as rules
 from tower.rules.steering.messages import Delivery, Message

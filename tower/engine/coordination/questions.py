@@ -11,7 +11,7 @@ from tower.engine.core.live_runs import LiveRun, LiveRuns
 from tower.engine.core.parked_runs import ParkedRuns
 from tower.factory.model import HOUR, Label
 from tower.protocol import events
-from tower.rules.friction import FrictionSignal
+from tower.rules.coordination.friction import FrictionSignal
 from tower.rules.records import Run
 from tower.rules.refusal import Refusal, quoted
 from tower.rules.steering.parking import ParkedRequest, likeness_of_question

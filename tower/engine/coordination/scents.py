@@ -11,13 +11,11 @@ from tower.engine.core.context import Context, Signal
 from tower.engine.core.live_runs import LiveRun, LiveRuns
 from tower.factory.model import ScentKind
 from tower.node.files.interface import Location
-from tower.rules import permits
 from tower.rules.calls import Verdict
-from tower.rules.friction import FrictionSignal
-from tower.rules.permits import Objection, Target
-from tower.rules.records import OPERATOR, Run, RunState
-from tower.rules.refusal import Refusal, listing
-from tower.rules.scent import (
+from tower.rules.coordination import permits
+from tower.rules.coordination.friction import FrictionSignal
+from tower.rules.coordination.permits import Objection, Target
+from tower.rules.coordination.scent import (
     BINDS_FROM,
     CLAIM,
     GONE_BELOW,
@@ -29,6 +27,8 @@ from tower.rules.scent import (
     withheld_for_a_mark,
     withheld_unless_paths,
 )
+from tower.rules.records import OPERATOR, Run, RunState
+from tower.rules.refusal import Refusal, listing
 from tower.rules.taint import BLANK, Taint, within
 from tower.rules.trust import restricts_marked_runs
 

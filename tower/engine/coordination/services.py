@@ -1,4 +1,4 @@
-"""Registers services and moves them through `rules/lifecycle.py`, which starts and ends their processes."""
+"""Registers services, and starts and ends their processes as `rules/coordination/lifecycle.py` decides."""
 
 import asyncio
 from collections.abc import Callable, Mapping
@@ -14,8 +14,8 @@ from tower.factory.service_template import Template
 from tower.node.launches.interface import Adopted
 from tower.node.network.local import free_port
 from tower.protocol import events
-from tower.rules import lifecycle
-from tower.rules.lifecycle import Move
+from tower.rules.coordination import lifecycle
+from tower.rules.coordination.lifecycle import Move
 from tower.rules.records import OPERATOR, Service, ServiceState
 from tower.rules.refusal import GROUND_STOP, Refusal, listing, quoted
 

@@ -18,7 +18,7 @@ from tower.node.interface import Node
 from tower.node.secrets import Secrets
 from tower.node.shortage import is_shortage
 from tower.protocol.home import Home
-from tower.rules.friction import FrictionSignal
+from tower.rules.coordination.friction import FrictionSignal
 from tower.rules.records import Run
 from tower.store.opening import StoreError
 from tower.store.store import Store

@@ -11,8 +11,8 @@ from tower.engine.flights.task_links import TaskLinks
 from tower.factory.graph import Edge
 from tower.factory.model import Pipeline
 from tower.protocol import events
-from tower.rules import dispatch as rules
-from tower.rules.itinerary import (
+from tower.rules.flights import dispatch as rules
+from tower.rules.flights.itinerary import (
     blameless,
     leads_to_an_end,
     may_retry,
@@ -22,7 +22,7 @@ from tower.rules.itinerary import (
     unparked,
     without_faults,
 )
-from tower.rules.join import fan_out_points, is_half_sent, wave_of
+from tower.rules.flights.join import fan_out_points, is_half_sent, wave_of
 from tower.rules.records import OPERATOR, Flight, FlightState, Itinerary, Resumption, Run, RunState
 from tower.rules.refusal import Refusal
 from tower.rules.tasks.records import Task

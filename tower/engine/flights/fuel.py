@@ -16,7 +16,7 @@ from tower.engine.flights.time_slices import TimeSlicer
 from tower.factory.clis import capabilities
 from tower.factory.model import HOUR
 from tower.protocol import events
-from tower.rules.fuel import Shortage, charge, refuelled, shortage
+from tower.rules.flights.fuel import Shortage, charge, refuelled, shortage
 from tower.rules.records import Itinerary, RunState
 from tower.rules.refusal import Refusal, quoted
 from tower.runners.interface import Spent

@@ -12,9 +12,9 @@ from tower.engine.flights.time_slices import TimeSlicer
 from tower.engine.flights.worktrees import Worktrees
 from tower.factory.model import Rails
 from tower.protocol import events
-from tower.rules.dispatch import RAILS
-from tower.rules.friction import FrictionSignal
-from tower.rules.itinerary import Outcome, concluded, refusal_key, reported, with_fault
+from tower.rules.coordination.friction import FrictionSignal
+from tower.rules.flights.dispatch import RAILS
+from tower.rules.flights.itinerary import Outcome, concluded, refusal_key, reported, with_fault
 from tower.rules.records import (
     MOST_FILES_LISTED,
     Flight,

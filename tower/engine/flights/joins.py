@@ -9,9 +9,9 @@ from tower.durations import brief
 from tower.engine.core.context import Context, Signal
 from tower.factory.graph import Join
 from tower.protocol import events
-from tower.rules import join as rules
-from tower.rules.friction import FrictionSignal
-from tower.rules.itinerary import with_fault
+from tower.rules.coordination.friction import FrictionSignal
+from tower.rules.flights import join as rules
+from tower.rules.flights.itinerary import with_fault
 from tower.rules.records import Flight, FlightState
 from tower.rules.taint import Taint
 from tower.timers import Countdown

@@ -11,8 +11,8 @@ from typing import Any
 from tower.engine.core.context import Context
 from tower.node.jobs import Limits
 from tower.node.workspaces.interface import WorkspaceError, Worktree
-from tower.rules.itinerary import works_after_an_end
-from tower.rules.permits import Target
+from tower.rules.coordination.permits import Target
+from tower.rules.flights.itinerary import works_after_an_end
 from tower.rules.records import Run
 from tower.rules.taint import within
 

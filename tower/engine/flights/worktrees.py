@@ -34,8 +34,8 @@ from tower.node.jobs import Limits
 from tower.node.repositories.interface import Measurement
 from tower.node.workspaces.interface import ClosedWorktree, DiskFull, OpenedWorktree, WorkspaceError, Worktree
 from tower.protocol import events
-from tower.rules.itinerary import UNFINISHED, with_fault
-from tower.rules.node_health import DISK
+from tower.rules.flights.itinerary import UNFINISHED, with_fault
+from tower.rules.health.node_health import DISK
 from tower.rules.records import Itinerary
 from tower.rules.refusal import Refusal, listing
 from tower.rules.tasks.inert import inert

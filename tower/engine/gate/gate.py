@@ -25,7 +25,7 @@ from tower.protocol import gate_events
 from tower.protocol.views import Answer
 from tower.rules import shell_windows, trust
 from tower.rules.calls import BOOKKEEPING, EDIT, NET, SEND, SHELL, WEB, Call, Verdict
-from tower.rules.friction import FrictionSignal
+from tower.rules.coordination.friction import FrictionSignal
 from tower.rules.gate import UNKNOWN, Held, Passed, Use, blocked, judge, tool_terms
 from tower.rules.policy import deny
 from tower.rules.records import RunState, with_denial

@@ -14,8 +14,8 @@ from functools import partial
 from tower.engine.core.context import Context, Signal, log
 from tower.engine.core.live_runs import LiveRuns
 from tower.protocol import node_events
-from tower.rules import node_health as rules
-from tower.rules.node_health import DISK, Leftover, NodeCondition
+from tower.rules.health import node_health as rules
+from tower.rules.health.node_health import DISK, Leftover, NodeCondition
 from tower.rules.records import Itinerary
 from tower.text import one_line
 

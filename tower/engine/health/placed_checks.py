@@ -13,7 +13,7 @@ from tower.factory.model import Pipeline
 from tower.node.cluster import NodeLost, NodeState
 from tower.node.jobs import Limits
 from tower.node.workspaces.interface import WorkspaceError
-from tower.rules.node_health import DISK, MOST_MOVES
+from tower.rules.health.node_health import DISK, MOST_MOVES
 
 _CLEARING = Limits(timeout=300)
 _TIME_TO_FREEZE = 1.0

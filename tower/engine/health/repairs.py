@@ -9,7 +9,7 @@ from tower.engine.health.node_health import NodeHealth
 from tower.node.cluster import NodeLost
 from tower.node.jobs import Limits
 from tower.node.workspaces.interface import DiskFull, WorkspaceError, Worktree
-from tower.rules.node_health import DISK, Leftover
+from tower.rules.health.node_health import DISK, Leftover
 
 _LEAST_TIME = 300.0
 """Seconds. A short `timeout` for runs must not stop their work from being committed."""

@@ -1,4 +1,4 @@
-"""Follows each node as it falls silent, is given up and is heard again. See `rules/node_health.py`.
+"""Follows each node as it falls silent, is given up and is heard again. See `rules/health/node_health.py`.
 
 Silence is counted here, in ticks, and never read from a clock. So it includes no time for which this engine
 was not running, was suspended or was stalled, and by `give_up_after` the node's lease has surely lapsed.
@@ -19,7 +19,7 @@ from tower.engine.health.repairs import Repairs
 from tower.factory.cluster import may_use
 from tower.node.cluster import Cluster, NodeState
 from tower.protocol import node_events
-from tower.rules.node_health import silence_to_give_up
+from tower.rules.health.node_health import silence_to_give_up
 from tower.rules.records import Itinerary
 
 _TICK = 0.25

@@ -20,9 +20,9 @@ from tower.engine.runs.runner_health import RunnerHealth
 from tower.node.cluster import NodeLost
 from tower.process.interface import Exit
 from tower.protocol import events
-from tower.rules.dispatch import runs_remaining
-from tower.rules.friction import FrictionSignal
-from tower.rules.itinerary import (
+from tower.rules.coordination.friction import FrictionSignal
+from tower.rules.flights.dispatch import runs_remaining
+from tower.rules.flights.itinerary import (
     concluded,
     ended,
     flies_again,

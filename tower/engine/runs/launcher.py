@@ -31,8 +31,8 @@ from tower.node.launches.interface import (
 from tower.node.shortage import patiently
 from tower.protocol import events
 from tower.rules.briefing import Assignment, Briefing
-from tower.rules.dispatch import Authorised, runs_remaining
-from tower.rules.itinerary import visited_by
+from tower.rules.flights.dispatch import Authorised, runs_remaining
+from tower.rules.flights.itinerary import visited_by
 from tower.rules.records import Flight, FlightState, Itinerary, Run
 from tower.rules.run_phases import Step
 from tower.rules.steering.notes import LOGBOOK, why_withheld

@@ -12,8 +12,8 @@ from tower.engine.runs.runner_health import RunnerHealth
 from tower.engine.runs.timeouts import RunTimeouts
 from tower.factory.clis import capabilities
 from tower.process.interface import Exit
-from tower.rules.blame import Failure, crash_cause, diagnose, failure_to_start
-from tower.rules.itinerary import Evidence
+from tower.rules.flights.itinerary import Evidence
+from tower.rules.health.blame import Failure, crash_cause, diagnose, failure_to_start
 from tower.rules.records import RunState
 from tower.rules.run_phases import Step
 from tower.runners.interface import (

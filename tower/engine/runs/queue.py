@@ -28,8 +28,8 @@ from tower.engine.runs.placement.router import Delay, Lane, Router
 from tower.engine.runs.runner_health import RunnerHealth
 from tower.engine.runs.sandboxes import Sandboxes
 from tower.factory.model import Runner
-from tower.rules.dispatch import PASSING, Authorised, has_slot, is_for_a_node
-from tower.rules.pauses import RunnerPause, why_held
+from tower.rules.flights.dispatch import PASSING, Authorised, has_slot, is_for_a_node
+from tower.rules.health.pauses import RunnerPause, why_held
 from tower.rules.records import Flight, FlightState, Itinerary
 from tower.rules.refusal import Refusal
 from tower.store.opening import StoreError

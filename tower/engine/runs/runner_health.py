@@ -17,11 +17,11 @@ from tower.factory.model import Label, Runner
 from tower.node.launches.interface import Variables
 from tower.node.shortage import patiently
 from tower.protocol import events
-from tower.rules.blame import Blame, Diagnosis, Failure, diagnose
-from tower.rules.friction import FrictionSignal
-from tower.rules.itinerary import reported_failure
-from tower.rules.node_health import runner_need
-from tower.rules.pauses import RunnerPause, news_of_runner, paused, usable_runners
+from tower.rules.coordination.friction import FrictionSignal
+from tower.rules.flights.itinerary import reported_failure
+from tower.rules.health.blame import Blame, Diagnosis, Failure, diagnose
+from tower.rules.health.node_health import runner_need
+from tower.rules.health.pauses import RunnerPause, news_of_runner, paused, usable_runners
 from tower.rules.records import FlightState, Run, RunState
 from tower.rules.refusal import Refusal, listing, quoted
 

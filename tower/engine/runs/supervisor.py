@@ -17,7 +17,7 @@ from tower.engine.runs.observer import RunObserver
 from tower.engine.runs.runner_health import RunnerHealth
 from tower.engine.runs.timeouts import RunTimeouts
 from tower.node.launches.interface import Adopted, Output, RunnerUnfit
-from tower.rules.blame import Failure
+from tower.rules.health.blame import Failure
 from tower.rules.run_phases import Phase, Step
 from tower.runners.interface import Hook, Observation
 

@@ -7,7 +7,7 @@ from tower.durations import brief
 from tower.engine.core.context import Context
 from tower.engine.core.live_runs import GRACE, LiveRun, LiveRuns
 from tower.protocol import events
-from tower.rules.friction import FrictionSignal
+from tower.rules.coordination.friction import FrictionSignal
 from tower.rules.records import RunState
 from tower.timers import Countdown
 

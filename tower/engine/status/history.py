@@ -7,7 +7,7 @@ from tower.node.secrets import blank_tokens
 from tower.protocol import requests, views
 from tower.protocol.home import Home
 from tower.rules import prefixes
-from tower.rules.itinerary import no_such_run
+from tower.rules.flights.itinerary import no_such_run
 from tower.rules.records import Flight, FlightState, Itinerary, Run
 from tower.rules.refusal import Refusal
 from tower.rules.tasks.summary import news_of_pause

@@ -34,7 +34,7 @@ from tower.factory.model import Agent, Flag, Pipeline, ScentKind
 from tower.factory.problems import Problem
 from tower.protocol import requests, task_views, unreached, views
 from tower.protocol.cluster import news
-from tower.rules.pauses import notice_of_runner
+from tower.rules.health.pauses import notice_of_runner
 from tower.rules.records import FlightState, Itinerary, Run
 from tower.store.table import RecordTable
 

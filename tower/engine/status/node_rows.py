@@ -11,7 +11,7 @@ from tower.factory.model import Factory
 from tower.factory.placement import unserved
 from tower.node.cluster import ClusterStatus, NodeState, NodeStatus
 from tower.protocol.cluster import ClusterView, NodeRow
-from tower.rules.node_health import DISK, NodeCondition
+from tower.rules.health.node_health import DISK, NodeCondition
 from tower.rules.refusal import Refusal
 from tower.store.store import Store
 from tower.text import sentence

@@ -22,11 +22,11 @@ from tower.protocol.cluster import ClusterView, ListNodes
 from tower.protocol.errors import BadUsage, TowerError, from_reply
 from tower.protocol.home import AbortMark, Home, StopFlag
 from tower.protocol.note_requests import ListNotes
-from tower.rules.fuel import shortage
-from tower.rules.pauses import news_of_runner
+from tower.rules.coordination.scent import Field
+from tower.rules.flights.fuel import shortage
+from tower.rules.health.pauses import news_of_runner
 from tower.rules.records import Run
 from tower.rules.refusal import Refusal
-from tower.rules.scent import Field
 from tower.rules.tasks.summary import Cause
 from tower.store.opening import StoreError, open_for_reading
 from tower.store.store import Store

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from typing import Literal, cast
 
 from tower.protocol import views
-from tower.rules.fuel import Shortage
+from tower.rules.coordination.scent import Field, Place, Reading
+from tower.rules.flights.fuel import Shortage
 from tower.rules.records import (
     MOST_FILES_LISTED,
     Flight,
@@ -17,7 +18,6 @@ from tower.rules.records import (
     RunState,
     Service,
 )
-from tower.rules.scent import Field, Place, Reading
 from tower.store.denials import Denials
 from tower.store.store import Store
 

@@ -10,7 +10,7 @@ from tower.factory.model import DAY
 from tower.node.repositories.interface import Patch
 from tower.node.workspaces.interface import WorkspaceError
 from tower.protocol import task_requests, task_views
-from tower.rules.pauses import news_of_runner
+from tower.rules.health.pauses import news_of_runner
 from tower.rules.refusal import Refusal
 from tower.rules.tasks.records import Task, TaskText
 from tower.rules.tasks.summary import Cause, summarise

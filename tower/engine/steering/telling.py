@@ -11,7 +11,7 @@ from tower.engine.tasks import work as works
 from tower.engine.tasks.backlog.verbs import TaskVerbs
 from tower.engine.tasks.work import Work
 from tower.protocol.task_requests import TellTask
-from tower.rules.dispatch import within_limits
+from tower.rules.flights.dispatch import within_limits
 from tower.rules.records import Flight, Itinerary, Resumption, Run
 from tower.rules.refusal import Refusal
 from tower.rules.steering.messages import Message, may_send

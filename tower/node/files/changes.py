@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from tower.node.checkouts import git_dir
 from tower.node.files import disk, git_state, targets
 from tower.node.files.run_paths import RunPaths
-from tower.rules.permits import Target, names_outside
+from tower.rules.coordination.permits import Target, names_outside
 from tower.rules.shell.analysis import PathChange
 from tower.rules.taint import condensed, relative, within
 

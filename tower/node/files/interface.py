@@ -8,10 +8,10 @@ from typing import NamedTuple, Protocol
 from tower.factory.model import DenyRule, Label
 from tower.process.sandbox import Access
 from tower.rules.calls import Call
+from tower.rules.coordination.permits import Target
 from tower.rules.damage.losses import Loss
 from tower.rules.damage.ownership import Baseline, Footprint, Ownership
 from tower.rules.gate import Use
-from tower.rules.permits import Target
 from tower.rules.policy.deny import Denial
 from tower.rules.shell.classing import ProgramPolicy
 from tower.rules.shell.shared_git import StashUse

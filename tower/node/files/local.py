@@ -28,9 +28,9 @@ from tower.node.workers import forking
 from tower.node.workers.pool import WorkerPool
 from tower.protocol.home import Home, root
 from tower.rules.calls import EDIT, READ, SHELL, Call
+from tower.rules.coordination.permits import Target
 from tower.rules.damage.losses import Loss
 from tower.rules.damage.ownership import Baseline, Ownership
-from tower.rules.permits import Target
 from tower.rules.taint import Taint
 
 CALL_TIMEOUT = 300.0

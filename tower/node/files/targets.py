@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from tower.node.checkouts import project_of
 from tower.node.files import disk
 from tower.node.files.interface import Location
-from tower.rules.permits import Target
+from tower.rules.coordination.permits import Target
 from tower.rules.taint import relative
 from tower.text import one_line
 

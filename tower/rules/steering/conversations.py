@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from tower.rules.itinerary import was_displaced
+from tower.rules.flights.itinerary import was_displaced
 from tower.rules.records import Flight, Resumption, Run, RunState
 
 OPERATORS_WORDS = frozenset({Resumption.FOLLOW_UP, Resumption.TAKEOVER})

@@ -6,7 +6,7 @@ itinerary ends with its work committed and its task blocked. Only the operator's
 
 from dataclasses import replace
 
-from tower.rules.itinerary import TAKEN_OVER, with_fault, without_faults
+from tower.rules.flights.itinerary import TAKEN_OVER, with_fault, without_faults
 from tower.rules.records import Itinerary, ItineraryState, Takeover
 from tower.rules.refusal import Refusal
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from tower.factory.model import Agent, Pipeline
-from tower.rules.itinerary import TAKEN_OVER, UNFINISHED, reported_fault
+from tower.rules.flights.itinerary import TAKEN_OVER, UNFINISHED, reported_fault
 from tower.rules.records import Itinerary, ItineraryState
 from tower.rules.refusal import listing
 from tower.rules.taint import ancestors, globs, relative, within

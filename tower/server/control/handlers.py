@@ -20,7 +20,7 @@ from tower.factory.model import ScentKind
 from tower.protocol import gate_events, requests, results, task_requests, task_views, views
 from tower.protocol.cluster import ListNodes
 from tower.protocol.note_requests import ListNotes
-from tower.rules.lifecycle import Move
+from tower.rules.coordination.lifecycle import Move
 from tower.rules.records import Service, ServiceState
 from tower.rules.refusal import Refusal
 from tower.server.control.note_changes import note_routes

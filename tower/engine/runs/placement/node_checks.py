@@ -15,7 +15,7 @@ from tower.factory.model import Runner
 from tower.node.cluster import NodeLost, NodeState
 from tower.node.launches.interface import Launches, Variables
 from tower.node.shortage import patiently
-from tower.rules.node_health import SANDBOX, runner_need, variable_need
+from tower.rules.health.node_health import SANDBOX, runner_need, variable_need
 
 _Check = Callable[[Launches], Awaitable[str | None]]
 """Returns the cause and the fix, if the node fails it."""

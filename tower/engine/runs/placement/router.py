@@ -13,8 +13,8 @@ from tower.engine.runs.placement.slots import Slots
 from tower.engine.runs.runner_health import RunnerHealth
 from tower.factory.model import Agent, Runner
 from tower.node.cluster import NodeState
-from tower.rules.dispatch import is_for_a_node, node_variables
-from tower.rules.node_health import SANDBOX, needs_from, needs_of_runner, variable_need
+from tower.rules.flights.dispatch import is_for_a_node, node_variables
+from tower.rules.health.node_health import SANDBOX, needs_from, needs_of_runner, variable_need
 from tower.rules.records import Flight, Itinerary
 from tower.rules.refusal import Refusal
 

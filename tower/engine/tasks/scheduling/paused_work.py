@@ -5,7 +5,7 @@ import asyncio
 from tower.engine.core.context import Context
 from tower.engine.runs.runner_health import RunnerHealth
 from tower.engine.tasks.transitions import Transitions
-from tower.rules.dispatch import is_for_a_node
+from tower.rules.flights.dispatch import is_for_a_node
 from tower.rules.records import FlightState
 from tower.rules.tasks.records import Task, TaskState
 

@@ -22,7 +22,7 @@ from tower.engine.tasks.transitions import Transitions
 from tower.factory.model import Pipeline
 from tower.protocol.fields import Attendance
 from tower.rules.briefing import task_as_flight
-from tower.rules.pauses import why_held
+from tower.rules.health.pauses import why_held
 from tower.rules.records import SOURCE, Itinerary
 from tower.rules.refusal import Refusal
 from tower.rules.tasks.outcomes import before_attempt

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 from tower.durations import brief
 from tower.factory.model import Agent, ScentKind
-from tower.rules.friction import FrictionSignal
+from tower.rules.coordination.friction import FrictionSignal
+from tower.rules.coordination.scent import Field
 from tower.rules.records import OPERATOR, Run
 from tower.rules.refusal import Refusal, listing
-from tower.rules.scent import Field
 from tower.rules.taint import globs, relative, within
 
 _EVERYTHING = ("**",)

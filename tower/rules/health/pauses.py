@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from tower.durations import brief
 from tower.factory.model import Factory, Runner
-from tower.rules.blame import Blame, Diagnosis, advice_in, advised
+from tower.rules.health.blame import Blame, Diagnosis, advice_in, advised
 
 BACK_OFF = (15.0, 60.0, 300.0, 900.0)
 """Seconds until the next probe, after each failure in a row. The last is repeated."""

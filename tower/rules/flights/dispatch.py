@@ -6,7 +6,7 @@ from math import isinf
 
 from tower.factory.graph import Edge
 from tower.factory.model import Agent, Factory, Pipeline, Rails, Runner
-from tower.rules.fuel import shortage
+from tower.rules.flights.fuel import shortage
 from tower.rules.records import Flight, Itinerary
 from tower.rules.refusal import GROUND_STOP, Refusal, listing, nearest, quoted
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from tower.factory.model import Factory
-from tower.rules.blame import Blame, Diagnosis
+from tower.rules.health.blame import Blame, Diagnosis
 from tower.rules.records import Flight, Itinerary, ItineraryState, Run, RunState
 from tower.rules.refusal import Refusal, quoted
 

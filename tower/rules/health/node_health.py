@@ -18,7 +18,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 
 from tower.factory.model import Factory, Runner
-from tower.rules.pauses import BACK_OFF
+from tower.rules.health.pauses import BACK_OFF
 
 DISK = "disk"
 SANDBOX = "sandbox"

@@ -1,0 +1,1 @@
+"""Decisions that keep runs out of each other's way: scents, permissions, services and friction."""
