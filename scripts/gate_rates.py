@@ -26,10 +26,11 @@ from tower.protocol.home import Home, root
 from tower.rules.calls import SHELL, Call
 from tower.rules.damage import losses
 from tower.rules.damage.ownership import Ownership
+from tower.rules.files.path_labels import PathPolicy
 from tower.rules.gate import Held, judge
 from tower.rules.policy.deny import rules_for
 from tower.rules.shell.classing import ProgramPolicy
-from tower.rules.taint import PathPolicy, Taint
+from tower.rules.taint import Taint
 from tower.text import one_line
 
 _AGENT = "builder"

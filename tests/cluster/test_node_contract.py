@@ -44,7 +44,8 @@ from tower.node.workspaces.interface import ClosedWorktree, WorkspaceError, Work
 from tower.process.local import LocalHost
 from tower.protocol.home import Home
 from tower.rules.calls import Call
-from tower.rules.taint import PathPolicy, Taint
+from tower.rules.files.path_labels import PathPolicy
+from tower.rules.taint import Taint
 from tower.timers import Timers
 
 pytestmark = pytest.mark.anyio

@@ -8,7 +8,8 @@ import pytest
 
 from tower.factory.changes import describe
 from tower.factory.loader import load
-from tower.preflight.report import preflight, render
+from tower.preflight.report import preflight
+from tower.preflight.text import render
 
 SAVED = {
     "byte-order mark": lambda text: codecs.BOM_UTF8 + text.encode(),

@@ -7,7 +7,8 @@ import pytest
 from tower.factory.changes import describe
 from tower.factory.cluster import ClusterSettings
 from tower.factory.placement import home_share, node_share, unserved
-from tower.preflight.report import preflight, render
+from tower.preflight.report import preflight
+from tower.preflight.text import render
 
 CLUSTER = '[cluster]\naddress = "tls://hub:8786"\nkeys = "keys"\n'
 PIPELINE = '[pipelines.build]\nentry = "lead"\nworkspace = "per-itinerary"\nnodes = ["*"]\n'

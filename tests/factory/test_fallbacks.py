@@ -3,7 +3,8 @@
 import pytest
 
 from tower.factory.model import Tuning
-from tower.preflight.report import preflight, render
+from tower.preflight.report import preflight
+from tower.preflight.text import render
 
 AGENT = "[agents.a]\nentry = true\nrunner = 'first'\n"
 FIRST = "[runners.first]\ncli = 'claude'\nfallback = 'second'\n"

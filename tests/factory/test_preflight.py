@@ -4,7 +4,8 @@ import pytest
 
 from tower.preflight.bounds import Bound
 from tower.preflight.leaks import Outlet
-from tower.preflight.report import preflight, render
+from tower.preflight.report import preflight
+from tower.preflight.text import render
 
 GATED = "[defaults]\nrunner = 'r'\n[runners.r]\ncli = 'claude'\n[pipelines.p]\nentry = 'a'\n"
 

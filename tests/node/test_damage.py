@@ -14,8 +14,8 @@ from tower.node.files.run_paths import Machine, RunPaths
 from tower.protocol.home import Home
 from tower.rules.calls import SHELL, Call
 from tower.rules.damage.ownership import Ownership, Span
+from tower.rules.files.path_labels import PathPolicy
 from tower.rules.shell import analyse
-from tower.rules.taint import PathPolicy
 
 
 def table(text):

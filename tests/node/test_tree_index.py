@@ -13,7 +13,7 @@ from tower.factory.model import Label
 from tower.node.files.run_paths import TreeLabels
 from tower.node.files.tree_index import TreeIndex
 from tower.node.files.watches import Watches
-from tower.rules.taint import PathLabels, PathPolicy
+from tower.rules.files.path_labels import PathLabels, PathPolicy
 
 POLICY = PathPolicy(
     ("ledger/**", "*.csv", "/a/b/plain", "[x-z].txt"), ("docs/**", "!docs/plain"), Label.INTERNAL

@@ -6,7 +6,8 @@ import sys
 
 from tower.cluster.channel import Greeting
 from tower.protocol.home import Home
-from tower.rules.taint import Mirror, ancestors, within
+from tower.rules.files.path_labels import Mirror
+from tower.rules.files.paths import ancestors, within
 
 
 class Paths:

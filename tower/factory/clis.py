@@ -10,6 +10,7 @@ from typing import Literal
 
 Cli = Literal["claude", "codex", "gemini", "copilot"]
 GateStrength = Literal["fails closed", "best effort", "asks"]
+"""Strongest first."""
 
 
 @dataclass(frozen=True)

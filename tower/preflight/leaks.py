@@ -12,8 +12,9 @@ from tower.factory.clis import capabilities
 from tower.factory.cycles import Chain, shortest_chains
 from tower.factory.model import Agent, AllowRule, Factory, Label, Pipeline
 from tower.rules.calls import BUILD, EDIT, LOCAL_SHELL, NET, READ, SEND, SHELL, WEB
+from tower.rules.files.path_labels import has_private_name
+from tower.rules.files.paths import globs
 from tower.rules.gate import Held, Use, judge, tool_terms
-from tower.rules.taint import globs, has_private_name
 
 Fate = Literal["disabled", "ungated", "clearance", "rule", "held"]
 """Why a call passes without a prompt, or `held`. `ungated` is a script's own call, seen only if it asks."""

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from tower.rules.taint import mentions
+from tower.rules.files.shown import mentions
 from tower.runners.interface import Unfit
 
 MOST_CHARACTERS = 4_000_000

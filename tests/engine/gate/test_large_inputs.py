@@ -10,7 +10,8 @@ import pytest
 from tests.support.processes import kill_each
 from tests.support.waiting import until
 from tower.node.files.survey import MOST_LABELS
-from tower.rules.taint import condensed, mentions
+from tower.rules.files.paths import condensed
+from tower.rules.files.shown import mentions
 
 FACTORY = '[agents.a]\nentry = true\n[taint]\nprivate = ["ledger/**"]\npublic = ["docs/**"]'
 FILES = {".env": "KEY=hunter2\n", "cart.py": "total = 1\n"}

@@ -19,9 +19,9 @@ from tower.node.files.interface import RunScope
 from tower.node.files.reading import label_as_read
 from tower.node.files.run_paths import Machine, RunPaths
 from tower.protocol.home import Home
+from tower.rules.files.path_labels import PathPolicy
 from tower.rules.shell import Reach, analyse
 from tower.rules.shell.classing import ProgramPolicy, classed
-from tower.rules.taint import PathPolicy
 
 CERTIFICATE = "-----BEGIN CERTIFICATE-----\nQUJD\n-----END CERTIFICATE-----\n"
 LISTEN = "import socket; s = socket.create_server(('127.0.0.1', 0)); print(s.getsockname()[1], flush=True); input()"

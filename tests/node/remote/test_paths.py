@@ -26,7 +26,8 @@ from tower.node.files.interface import (
 from tower.process.sandbox import Access
 from tower.rules.calls import EDIT, READ, SHELL, Call
 from tower.rules.damage.ownership import Ownership, Span
-from tower.rules.taint import BLANK, Mirror, PathPolicy, Taint
+from tower.rules.files.path_labels import Mirror, PathPolicy
+from tower.rules.taint import BLANK, Taint
 
 pytestmark = pytest.mark.anyio
 GREETING = Greeting(

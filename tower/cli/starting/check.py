@@ -42,7 +42,8 @@ def check(file: str | None, strict: bool, as_json: bool, schema: bool) -> None:
     # The parsers are slow to import, and `tower --help` loads this module.
     from tower.factory.loader import load
     from tower.factory.schema.validation import json_schema
-    from tower.preflight.report import MARGIN, preflight, render
+    from tower.preflight.report import preflight
+    from tower.preflight.text import MARGIN, render
 
     if schema:
         print(json.dumps(json_schema(), indent=2))

@@ -29,7 +29,7 @@ from tower.process import sandbox
 from tower.protocol.cluster import ListNodes, news_of_nodes
 from tower.protocol.errors import TowerError
 from tower.protocol.home import Home, root
-from tower.rules.taint import ancestors, within
+from tower.rules.files.paths import ancestors, within
 from tower.text import one_line
 
 

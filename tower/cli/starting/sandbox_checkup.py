@@ -25,7 +25,8 @@ from tower.process import sandbox
 from tower.process.interface import Launch
 from tower.protocol.home import Home, root
 from tower.protocol.sockets import at_address
-from tower.rules.taint import PathPolicy, ancestors
+from tower.rules.files.path_labels import PathPolicy
+from tower.rules.files.paths import ancestors
 from tower.runners import credentials
 from tower.runners.interface import Plan, Unfit
 from tower.runners.registry import preset_for

@@ -7,7 +7,7 @@ import psutil
 
 from tower.node.files.watches import NETWORK_FILE_SYSTEMS
 from tower.protocol.home import Home
-from tower.rules.taint import within
+from tower.rules.files.paths import within
 
 _OLDEST_SQLITE = (3, 35)
 """The first with `RETURNING`."""

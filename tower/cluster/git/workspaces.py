@@ -30,7 +30,7 @@ from tower.node.workspaces.interface import (
     WorkspaceError,
     Worktree,
 )
-from tower.rules.taint import within
+from tower.rules.files.paths import within
 from tower.rules.tasks.records import branch_ref
 
 _T = TypeVar("_T")

@@ -7,8 +7,8 @@ from tower.engine.core.context import Context
 from tower.node.jobs import Limits
 from tower.node.workspaces.interface import IndexState, WorkspaceError
 from tower.rules.coordination.friction import FrictionSignal
+from tower.rules.files.paths import within
 from tower.rules.records import Run
-from tower.rules.taint import within
 
 _LIMITS = Limits(timeout=60)
 _RETRY_AFTER = 5.0

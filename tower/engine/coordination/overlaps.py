@@ -6,8 +6,8 @@ from tower.engine.core.context import Context
 from tower.factory.model import ScentKind
 from tower.rules.coordination.friction import FrictionSignal
 from tower.rules.coordination.scent import Scent
+from tower.rules.files.paths import within
 from tower.rules.records import Run
-from tower.rules.taint import within
 from tower.rules.tasks.overlap import ChangedFiles, notice
 from tower.rules.tasks.records import TaskState
 

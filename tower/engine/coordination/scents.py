@@ -27,9 +27,10 @@ from tower.rules.coordination.scent import (
     withheld_for_a_mark,
     withheld_unless_paths,
 )
+from tower.rules.files.paths import within
 from tower.rules.records import OPERATOR, Run, RunState
 from tower.rules.refusal import Refusal, listing
-from tower.rules.taint import BLANK, Taint, within
+from tower.rules.taint import BLANK, Taint
 from tower.rules.trust import restricts_marked_runs
 
 _CUT_OFF = (RunState.TIMED_OUT, RunState.OUT_OF_FUEL, RunState.ABORTED, RunState.INTERRUPTED)

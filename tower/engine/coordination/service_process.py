@@ -12,9 +12,9 @@ from tower.engine.core.executions import Execution, cause_of
 from tower.engine.core.transcripts import Transcript
 from tower.factory.service_template import Template
 from tower.node.launches.interface import Adopted, CommandSpec, LaunchError, Output, SandboxTerms, Variables
+from tower.rules.files.paths import relative, within
 from tower.rules.records import Service, ServiceState
 from tower.rules.refusal import listing
-from tower.rules.taint import relative, within
 from tower.runners.placeholders import expand
 from tower.timers import Countdown
 

@@ -6,8 +6,9 @@ from tower.engine.core.context import Context
 from tower.node.files.interface import FOLDER
 from tower.protocol import gate_events
 from tower.protocol.events import AuditEvent
+from tower.rules.files.paths import within
 from tower.rules.records import Run
-from tower.rules.taint import BLANK, Taint, within
+from tower.rules.taint import BLANK, Taint
 
 
 def rise_events(run: Run, taint: Taint) -> Iterator[AuditEvent]:

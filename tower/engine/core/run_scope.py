@@ -7,10 +7,10 @@ from tower.engine.core.command_sites import CommandSite
 from tower.engine.core.context import Context
 from tower.factory.clis import capabilities
 from tower.node.files.interface import RunScope
+from tower.rules.files.path_labels import PathPolicy
 from tower.rules.policy.deny import rules_for
 from tower.rules.records import Run, Service
 from tower.rules.shell.classing import ProgramPolicy
-from tower.rules.taint import PathPolicy
 
 
 def scope_of(context: Context, run: Run) -> RunScope:

@@ -12,9 +12,9 @@ from tower.engine.core.context import Context
 from tower.node.jobs import Limits
 from tower.node.workspaces.interface import WorkspaceError, Worktree
 from tower.rules.coordination.permits import Target
+from tower.rules.files.paths import within
 from tower.rules.flights.itinerary import works_after_an_end
 from tower.rules.records import Run
-from tower.rules.taint import within
 
 
 def note_edit(context: Context, run: Run, targets: Iterable[Target]) -> None:

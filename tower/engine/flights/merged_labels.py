@@ -10,8 +10,9 @@ from dataclasses import replace
 from tower.engine.core.context import Context
 from tower.node.files.interface import FOLDER
 from tower.protocol import gate_events
+from tower.rules.files.paths import ancestors, within
 from tower.rules.records import Itinerary, LabelledFile
-from tower.rules.taint import BLANK, Taint, ancestors, within
+from tower.rules.taint import BLANK, Taint
 from tower.rules.tasks.records import Task
 
 

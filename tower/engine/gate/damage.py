@@ -16,8 +16,8 @@ from tower.node.files.interface import Facts, TooLarge
 from tower.rules.calls import DESTROY, EDIT, NET, Call
 from tower.rules.damage import losses
 from tower.rules.damage.ownership import Ownership, OwnWork, Span
+from tower.rules.files.paths import ancestors, within
 from tower.rules.records import Run
-from tower.rules.taint import ancestors, within
 
 _COARSE_CLOCK = 5
 """Linux's `CLOCK_REALTIME_COARSE`, from which files get their times. It lags by a few milliseconds."""

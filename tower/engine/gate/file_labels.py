@@ -20,8 +20,9 @@ from tower.node.files.interface import CLOCK_SLACK, FOLDER, FileName, Outdated, 
 from tower.node.shortage import patiently
 from tower.protocol import gate_events
 from tower.rules import shell_windows
+from tower.rules.files.paths import within
 from tower.rules.records import LabelledFile, Run
-from tower.rules.taint import BLANK, Taint, within
+from tower.rules.taint import BLANK, Taint
 
 _AT_A_TIME = 50
 """How many labels are stored before the event loop gets a turn."""

@@ -31,12 +31,13 @@ from tower.node.launches.interface import (
 from tower.node.shortage import patiently
 from tower.protocol import events
 from tower.rules.briefing import Assignment, Briefing
+from tower.rules.files.paths import within
 from tower.rules.flights.dispatch import Authorised, runs_remaining
 from tower.rules.flights.itinerary import visited_by
 from tower.rules.records import Flight, FlightState, Itinerary, Run
 from tower.rules.run_phases import Step
 from tower.rules.steering.notes import LOGBOOK, why_withheld
-from tower.rules.taint import Taint, within
+from tower.rules.taint import Taint
 from tower.runners.interface import Prices
 from tower.runners.registry import preset_for
 from tower.text import one_line

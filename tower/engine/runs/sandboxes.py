@@ -23,8 +23,9 @@ from tower.node.launches.interface import Prepared, SandboxSpec, SandboxTerms
 from tower.node.shortage import patiently
 from tower.node.workspaces.interface import WorkspaceError
 from tower.protocol.loopback import is_loopback
+from tower.rules.files.paths import within
 from tower.rules.refusal import Refusal
-from tower.rules.taint import Taint, within
+from tower.rules.taint import Taint
 
 _FIRST_PROXY_PORT = 3128
 

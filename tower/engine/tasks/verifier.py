@@ -19,7 +19,8 @@ from tower.factory.model import Agent, Pipeline
 from tower.node.cluster import NodeLost
 from tower.node.jobs import Limits
 from tower.node.workspaces.interface import DiskFull, WorkspaceError
-from tower.rules.taint import Taint, within
+from tower.rules.files.paths import within
+from tower.rules.taint import Taint
 from tower.rules.tasks.records import CheckResult
 from tower.text import coloured, plain
 

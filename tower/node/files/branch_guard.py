@@ -12,7 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from tower.process.sandbox import Access
-from tower.rules.taint import within
+from tower.rules.files.paths import within
 
 STAND_IN = "repository"
 """The folder's name in the run's own."""

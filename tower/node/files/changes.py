@@ -7,8 +7,8 @@ from tower.node.checkouts import git_dir
 from tower.node.files import disk, git_state, targets
 from tower.node.files.run_paths import RunPaths
 from tower.rules.coordination.permits import Target, names_outside
+from tower.rules.files.paths import condensed, relative, within
 from tower.rules.shell.analysis import PathChange
-from tower.rules.taint import condensed, relative, within
 
 _MOST_CLAIMS = 200
 """A command that changes more tracked files than this in one folder claims the folder."""

@@ -15,11 +15,11 @@ from tower.node.files.branch_guard import has_own_stash
 from tower.node.files.damage.checkout import Checkout, GitError
 from tower.node.files.run_paths import RunPaths
 from tower.process.sandbox import REPLACED
+from tower.rules.files.paths import relative, within
 from tower.rules.shell import Analysis, Reach, shared_git
 from tower.rules.shell.analysis import GitCall
 from tower.rules.shell.options import Options
 from tower.rules.shell.shared_git import StashEntry, StashUse
-from tower.rules.taint import relative, within
 
 _MADE_ON = re.compile(r"(?:WIP on|On) ([^:]+):")
 _KEEP_CHANGES = ("add", "branch", "config", "tag")

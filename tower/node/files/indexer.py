@@ -13,7 +13,7 @@ from tower.node.files.run_paths import RunPaths, TreeLabels
 from tower.node.files.tree_index import Notable, TreeIndex, scan
 from tower.node.files.watches import Watches
 from tower.node.workers.wire import WorkerChannel
-from tower.rules.taint import within
+from tower.rules.files.paths import within
 
 _MOST_INDEXES = 32
 _BETWEEN_READS = 0.02

@@ -20,11 +20,13 @@ from tower.node.files.reading import Reader, foreseen, in_result
 from tower.rules import effects
 from tower.rules.calls import BUILD, EDIT, READ, SHELL, Call
 from tower.rules.damage.ownership import Footprint
+from tower.rules.files.paths import condensed, relative, within
+from tower.rules.files.shown import mentions
 from tower.rules.gate import Use
 from tower.rules.policy import deny
 from tower.rules.shell import LONGEST_COMMAND, Analysis, Reach, Search, analyse, classing
 from tower.rules.shell.analysis import PathChange
-from tower.rules.taint import BLANK, Taint, condensed, mentions, relative, within
+from tower.rules.taint import BLANK, Taint
 from tower.rules.uses import shell_uses, tool_use
 
 MOST_USES = 200

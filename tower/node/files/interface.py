@@ -11,12 +11,14 @@ from tower.rules.calls import Call
 from tower.rules.coordination.permits import Target
 from tower.rules.damage.losses import Loss
 from tower.rules.damage.ownership import Baseline, Footprint, Ownership
+from tower.rules.files.path_labels import PathPolicy
+from tower.rules.files.paths import relative, within
 from tower.rules.gate import Use
 from tower.rules.policy.deny import Denial
 from tower.rules.shell.classing import ProgramPolicy
 from tower.rules.shell.shared_git import StashUse
 from tower.rules.shell_windows import Window
-from tower.rules.taint import BLANK, PathPolicy, Taint, relative, within
+from tower.rules.taint import BLANK, Taint
 
 CLOCK_SLACK = 0.02
 """A file's times come from a coarser clock than `time.time`."""

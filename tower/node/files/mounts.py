@@ -19,7 +19,7 @@ from tower.node.files.reading import label_as_read
 from tower.node.files.run_paths import RunPaths
 from tower.node.files.tree_index import scan
 from tower.process.sandbox import REPLACED, Access, bound_sockets
-from tower.rules.taint import ancestors, relative, within
+from tower.rules.files.paths import ancestors, relative, within
 
 _OF_A_REPOSITORY = ("config", "config.worktree", "hooks", "commondir", "gitdir")
 """What can make git run a program, the next time that the operator or the engine uses it."""

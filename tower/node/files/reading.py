@@ -14,7 +14,9 @@ from tower.node.files.interface import FOLDER
 from tower.node.files.run_paths import RunPaths
 from tower.node.files.tree_index import DEPENDENCIES, scan
 from tower.node.files.written import Writers
-from tower.rules.taint import BLANK, Taint, relative, shows_in
+from tower.rules.files.paths import relative
+from tower.rules.files.shown import shows_in
+from tower.rules.taint import BLANK, Taint
 from tower.text import one_line
 
 Shown = Callable[[str, str], bool]

@@ -13,7 +13,8 @@ from tower.node.checkouts import project_of
 from tower.node.files import disk
 from tower.node.files.interface import FileName, RunScope, Write
 from tower.protocol.home import CLONES, Home
-from tower.rules.taint import PathLabels, private_places, relative, within
+from tower.rules.files.path_labels import PathLabels, private_places
+from tower.rules.files.paths import relative, within
 
 
 @dataclass(frozen=True)

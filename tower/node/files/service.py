@@ -21,8 +21,10 @@ from tower.node.workers.wire import WorkerChannel
 from tower.rules.calls import Call
 from tower.rules.damage.losses import Loss
 from tower.rules.damage.ownership import Baseline, Ownership
+from tower.rules.files.path_labels import PRIVATE_FILES
+from tower.rules.files.paths import globs
 from tower.rules.shell import analyse
-from tower.rules.taint import PRIVATE_FILES, Taint, globs
+from tower.rules.taint import Taint
 
 # Done once before forking, so that a new worker's first request is as quick as any other.
 analyse("cat a | grep -r b . > c")

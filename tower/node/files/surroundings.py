@@ -7,8 +7,8 @@ import psutil
 
 from tower.node.files import disk
 from tower.node.files.run_paths import RunPaths
+from tower.rules.files.paths import ancestors, within
 from tower.rules.shell import Analysis, Part, Reach, classing
-from tower.rules.taint import ancestors, within
 
 _SYSTEM_PROGRAMS = ("/bin/", "/usr/")
 _TEMPORARY = ("/tmp", "/var/tmp", "/private/tmp", "/var/folders", "/private/var/folders")

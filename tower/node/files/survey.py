@@ -7,7 +7,8 @@ from tower.node.files import disk
 from tower.node.files.interface import FOLDER, Surveyed
 from tower.node.files.run_paths import RunPaths
 from tower.node.files.written import UNSURVEYED, RaisedShell, Writers
-from tower.rules.taint import BLANK, condensed
+from tower.rules.files.paths import condensed
+from tower.rules.taint import BLANK
 
 MOST_LABELS = 1000
 """If a run's shell changed more files than this in one folder, the folder gets one label."""

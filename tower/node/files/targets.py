@@ -8,7 +8,7 @@ from tower.node.checkouts import project_of
 from tower.node.files import disk
 from tower.node.files.interface import Location
 from tower.rules.coordination.permits import Target
-from tower.rules.taint import relative
+from tower.rules.files.paths import relative
 from tower.text import one_line
 
 _LIKE_A_PATH = re.compile(r"(/|\.\.?/|~/).*|(?!\w+://)\S*[./]\S*")

@@ -16,7 +16,7 @@ from tower.node.files import disk
 from tower.node.files.interface import CLOCK_SLACK
 from tower.node.files.run_paths import TreeLabels
 from tower.node.files.watches import FolderChange, Watches
-from tower.rules.taint import within
+from tower.rules.files.paths import within
 
 DEPENDENCIES = frozenset({".git", ".venv", "venv", "node_modules", "__pycache__", "target", ".tox"})
 """Folders that are not indexed. They are vast, and the keys in them are libraries' samples."""

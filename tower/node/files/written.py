@@ -8,7 +8,8 @@ from typing import Any
 from tower.node.files import disk
 from tower.node.files.interface import FOLDER, FileName, Outdated, RunScope, ShellUse, WrittenLabel
 from tower.node.files.run_paths import RunPaths
-from tower.rules.taint import BLANK, Taint, ancestors, within
+from tower.rules.files.paths import ancestors, within
+from tower.rules.taint import BLANK, Taint
 
 UNSURVEYED = (".git", "__pycache__")
 _EDIT_TAKES = 3.0

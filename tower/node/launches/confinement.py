@@ -13,7 +13,7 @@ from tower.node.launches.interface import LaunchError, SandboxSpec, SandboxTerms
 from tower.process import sandbox
 from tower.process.interface import Launch
 from tower.protocol.home import Home
-from tower.rules.taint import ancestors
+from tower.rules.files.paths import ancestors
 
 _PYTHON = (sys.executable, "-I", "-S")
 

@@ -14,7 +14,7 @@ from tower.node.jobs import in_thread
 from tower.node.workspaces import history
 from tower.node.workspaces.git import Git
 from tower.node.workspaces.interface import WorkspaceError, Worktree
-from tower.rules.taint import within
+from tower.rules.files.paths import within
 
 _NAMES_AT_A_TIME = 500
 _DRAFT = ".draft"

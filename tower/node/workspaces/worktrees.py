@@ -33,7 +33,7 @@ from tower.node.workspaces.interface import (
     Worktree,
 )
 from tower.node.workspaces.setup_changes import SetupChanges
-from tower.rules.taint import relative, within
+from tower.rules.files.paths import relative, within
 from tower.rules.tasks.records import branch_ref
 
 # Files go eight at a time, because on some disks each unlink waits for the device.

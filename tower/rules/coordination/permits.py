@@ -7,9 +7,9 @@ from tower.durations import brief
 from tower.factory.model import Agent, ScentKind
 from tower.rules.coordination.friction import FrictionSignal
 from tower.rules.coordination.scent import Field
+from tower.rules.files.paths import globs, relative, within
 from tower.rules.records import OPERATOR, Run
 from tower.rules.refusal import Refusal, listing
-from tower.rules.taint import globs, relative, within
 
 _EVERYTHING = ("**",)
 

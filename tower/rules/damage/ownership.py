@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from tower.rules.taint import ancestors
+from tower.rules.files.paths import ancestors
 
 
 @dataclass

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from tower.rules.calls import SHELL, Call
+from tower.rules.files.paths import relative
 from tower.rules.gate import Grant, Held, grants_for
 from tower.rules.records import Run
-from tower.rules.taint import Taint, relative
+from tower.rules.taint import Taint
 
 ONCE, DENY, AGAIN = "once", "deny", "again"
 """The answers to a parked call. With `again`, the rules have changed and the gate judges it anew."""

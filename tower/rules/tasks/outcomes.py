@@ -4,10 +4,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from tower.factory.model import Agent, Pipeline
+from tower.rules.files.paths import ancestors, globs, relative, within
 from tower.rules.flights.itinerary import TAKEN_OVER, UNFINISHED, reported_fault
 from tower.rules.records import Itinerary, ItineraryState
 from tower.rules.refusal import listing
-from tower.rules.taint import ancestors, globs, relative, within
 from tower.rules.tasks.records import Check, CheckResult, Reason, Task
 from tower.rules.tasks.states import TaskEvent
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from tower.rules.calls import READ, Call, unclassed, unknown
-from tower.rules.taint import mentions
+from tower.rules.files.shown import mentions
 from tower.runners import fields, tools
 from tower.runners.claude import extensions
 from tower.runners.interface import Json

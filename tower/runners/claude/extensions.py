@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from tower.rules.taint import mentions
+from tower.rules.files.shown import mentions
 from tower.runners import fields
 from tower.runners.claude.settings import Tier
 from tower.runners.interface import Json

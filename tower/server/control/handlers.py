@@ -162,7 +162,8 @@ class ControlHandlers:
         factory = self._context.factory
 
         def report() -> str:
-            from tower.preflight.report import preflight, render
+            from tower.preflight.report import preflight
+            from tower.preflight.text import render
 
             return "\n".join(render(preflight(factory)))
 

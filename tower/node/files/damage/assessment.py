@@ -19,10 +19,10 @@ from tower.node.files.run_paths import RunPaths
 from tower.rules.calls import Call
 from tower.rules.damage.losses import MOST_COUNTED, Loss
 from tower.rules.damage.ownership import Ownership
+from tower.rules.files.paths import globs, relative, within
 from tower.rules.shell import Analysis
 from tower.rules.shell.harms import Delete, Discard, ForcePush, Harm, MoveBranch, Overwrite, Unclear
 from tower.rules.shell.words import join
-from tower.rules.taint import globs, relative, within
 
 _TEMPORARY = ("/tmp", "/var/tmp", "/var/folders", "/dev/shm")
 _IN_GIT = re.compile(

@@ -12,7 +12,8 @@ from tower.node.files.damage.checkout import Checkout, GitError
 from tower.node.files.run_paths import RunPaths
 from tower.rules.damage import output
 from tower.rules.damage.ownership import Baseline, Ownership
-from tower.rules.taint import ancestors, has_private_name, within
+from tower.rules.files.path_labels import has_private_name
+from tower.rules.files.paths import ancestors, within
 
 UNTRACKED, IGNORED = "??", "!!"
 REPOSITORY = "a repository, with its history"

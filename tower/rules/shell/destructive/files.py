@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from itertools import product, takewhile
 
+from tower.rules.files.paths import within
 from tower.rules.shell.call import Handler, ProgramCall
 from tower.rules.shell.findings import Findings
 from tower.rules.shell.harms import Delete, Discard, Overwrite, Unclear
@@ -11,7 +12,6 @@ from tower.rules.shell.hosts import remote_host
 from tower.rules.shell.options import Options
 from tower.rules.shell.tables import names
 from tower.rules.shell.words import LISTED, MARKS, UNKNOWN, computed
-from tower.rules.taint import within
 
 _DESTRUCTIVE = re.compile(
     r"\brm\s+-\w*[rR]|\s--?delete\b"

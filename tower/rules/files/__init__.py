@@ -1,0 +1,1 @@
+"""Decisions about files, from their paths and contents alone."""
