@@ -119,6 +119,10 @@ class Line:
 
     kind: LineKind
     text: str
+    call: str = ""
+    """The CLI's id for the tool call that this is, or is the result of."""
+    parent: str = ""
+    """If it is a subagent's, the id of the call that started the subagent."""
 
 
 @dataclass(frozen=True)

@@ -112,8 +112,9 @@ class CliSession(Session):
         borrowed = server in self.journal["server"]
         return unknown(f"{'unknown.' if borrowed else ''}{server}.{tool}", arguments)
 
-    def call_line(self, name: str, arguments: Json) -> Line:
-        return tools.call_line(tools.short_name(self.journal["server"], name), arguments, self.work_dir)
+    def call_line(self, name: str, arguments: Json, *, call: str = "", parent: str = "") -> Line:
+        name = tools.short_name(self.journal["server"], name)
+        return tools.call_line(name, arguments, self.work_dir, call=call, parent=parent)
 
     def absolute(self, call: Call) -> list[str]:
         return [os.path.join(call.cwd or self.work_dir, path) for path in call.paths]

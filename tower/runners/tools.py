@@ -14,8 +14,9 @@ Reader = Callable[[Json], Call]
 
 _DETACHING = ("run_in_background", "is_background", "detach")
 _CALL_WIDTH = 400
-_RESULT_LINES = 12
-_RESULT_WIDTH = 2000
+_COMMAND_LINES, _RESULT_LINES = 30, 12
+_MOST_SHOWN = 2000
+_SUBJECTS = ("pattern", "file_path", "path", "dir_path", "url", "query", "description")
 _PATCHED_FILE = re.compile(r"^[^\S\n]*\*\*\* (?:(?:Add|Update|Delete) File|Move to):(.+)$", re.MULTILINE)
 
 
@@ -90,32 +91,39 @@ def served_by(servers: Collection[str], name: str) -> bool:
     return any("__" not in f"_{tool}" for tool in tools)
 
 
-def call_line(name: str, arguments: Json, folder: str = "") -> Line:
-    """Format a call as its tool and main argument, such as `Edit src/cart.py`."""
-    keys = ("command", "pattern", "file_path", "path", "dir_path", "url", "query", "description")
-    subject = next(filter(None, (fields.text(arguments, key) for key in keys)), "")
+def call_line(name: str, arguments: Json, folder: str = "", *, call: str = "", parent: str = "") -> Line:
+    """Format a call as its tool and main argument, such as `Edit src/cart.py`. A command keeps its lines."""
+    if command := fields.text(arguments, "command").strip():
+        return Line("call", f"{name} {_start_of(command, _COMMAND_LINES)}", call, parent)
+    subject = next(filter(None, (fields.text(arguments, key) for key in _SUBJECTS)), "")
     if folder:
         subject = subject.removeprefix(f"{folder}/")
     if patched := _PATCHED_FILE.findall(fields.text(arguments, "input")):
         subject = " ".join(patched)
     if not subject:
         subject = " ".join(f"{key}={_brief(value)}" for key, value in arguments.items())
-    return Line("call", one_line(f"{name} {subject}", _CALL_WIDTH))
+    return Line("call", one_line(f"{name} {subject}", _CALL_WIDTH), call, parent)
 
 
 def _brief(value: object) -> str:
     return fields.prose(value) if isinstance(value, str | list | dict) else json.dumps(value)
 
 
-def result_lines(result: str, *, failed: bool = False) -> list[Line]:
-    """Format the start of a tool's result, and say how much was left out."""
-    result = result.strip("\n")
-    shown = "\n".join(result[:_RESULT_WIDTH].split("\n")[:_RESULT_LINES])
-    if len(shown) < len(result):
-        # Half of a secret would not be recognised and blanked, so the cut falls between words.
-        shown = shown if result[len(shown)].isspace() else shown[: -len(shown.split()[-1])]
-        shown += f"\n… {len(result) - len(shown):,} more characters"
-    return [Line("error" if failed else "result", shown)] if shown else []
+def result_lines(result: str, *, failed: bool = False, call: str = "", parent: str = "") -> list[Line]:
+    """Format the start of a tool's result."""
+    shown = _start_of(result.strip("\n"), _RESULT_LINES)
+    return [Line("error" if failed else "result", shown, call, parent)] if shown else []
+
+
+def _start_of(text: str, lines: int) -> str:
+    """Return the first lines of a text, and say how much was left out."""
+    shown = "\n".join(text[:_MOST_SHOWN].split("\n")[:lines])
+    if len(shown) == len(text):
+        return text
+    # Half of a secret would not be recognised and blanked, so the cut falls between words.
+    if shown[-1:].strip() and not text[len(shown)].isspace():
+        shown = shown[: -len(shown.split()[-1])]
+    return f"{shown}\n… {len(text) - len(shown):,} more characters"
 
 
 def short_name(servers: Collection[str], name: str) -> str:

@@ -20,6 +20,7 @@ _KINDS: dict[str, tuple[Span, Tone]] = {
     "call": (("› ", "accent"), "accent"),
     "result": (("  ", ""), "faint"),
     "error": (("✗ ", "bad"), "bad"),
+    "operator": (("┃ ", "info"), "strong"),
     "note": (("· ", "info"), "info"),
 }
 

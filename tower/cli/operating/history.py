@@ -20,7 +20,7 @@ from tower.rules.refusal import Refusal
 
 _PAGE = 1000
 _GLANCE = 0.2
-_MARKS = {"call": "› ", "result": "  ", "error": "✗ ", "note": "· "}
+_MARKS = {"call": "› ", "result": "  ", "error": "✗ ", "note": "· ", "operator": "┃ "}
 _STYLES = {"call": "cyan", "result": "dim", "error": "red", "note": "dim", "stderr": "yellow"}
 
 

@@ -203,5 +203,5 @@ def _work(itinerary: Itinerary) -> str:
 
 def _noted(live: LiveRun, message: Message) -> Message:
     at = live.transcript.size
-    live.transcript.write("note", f"Message {message.number} from the operator: {message.text}")
+    live.transcript.write("operator", f"Message {message.number} from the operator: {message.text}")
     return replace(message, noted_at=at)

@@ -25,8 +25,10 @@ class Transcript:
     def write(self, kind: str, text: str) -> None:
         self.write_all([(kind, text)])
 
-    def write_all(self, lines: Iterable[tuple[str, str]]) -> None:
-        data = b"".join(transcript.encode(kind, self._secrets.blank(text)) for kind, text in lines)
+    def write_all(self, lines: Iterable[tuple[str, ...]]) -> None:
+        """Each is a kind and a text, and then any ids that a `transcript.Entry` has."""
+        blank = self._secrets.blank
+        data = b"".join(transcript.encode(kind, blank(text), *ids) for kind, text, *ids in lines)
         with suppress(OSError):
             if self._file is None:
                 self._file = os.open(self.path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)

@@ -145,7 +145,7 @@ class RunObserver:
 
     def _transcribe(self, lines: list[Line]) -> None:
         run, blank = self._run, self._context.secrets.blank
-        run.transcript.write_all((line.kind, line.text) for line in lines)
+        run.transcript.write_all((line.kind, line.text, line.call, line.parent) for line in lines)
         for line in lines:
             if line.kind == "stderr":
                 self._errors = f"{self._errors}\n{blank(line.text[-_KEPT_ERRORS:])}"[-_KEPT_ERRORS:]

@@ -122,10 +122,12 @@ class ClaudeSession(CliSession):
             case "stream_event":
                 yield from self._on_chunk(event)
             case "assistant":
-                yield from self._on_reply(fields.table(event, "message"))
+                yield from self._on_reply(
+                    fields.table(event, "message"), fields.text(event, "parent_tool_use_id")
+                )
             case "user":
                 for block in fields.items(event, "message", "content"):
-                    yield from self._on_tool_result(block)
+                    yield from self._on_tool_result(block, fields.text(event, "parent_tool_use_id"))
             case "system":
                 yield from self._on_system(event)
             case "rate_limit_event":
@@ -177,26 +179,25 @@ class ClaudeSession(CliSession):
             whole = replace(whole, cache_write_1h=for_an_hour, fast=opening.fast or closing.fast)
             yield from self.meter.record(reply, model, whole)
 
-    def _on_reply(self, message: Json) -> Iterator[Observation]:
+    def _on_reply(self, message: Json, parent: str) -> Iterator[Observation]:
         yield from self.meter.record(*_opening(message))
         for block in fields.items(message, "content"):
             if words := fields.text(block, "text").strip():
-                yield Line("message", words)
+                yield Line("message", words, parent=parent)
             elif fields.text(block, "type") == "tool_use":
                 name, arguments = fields.text(block, "name"), fields.table(block, "input")
-                self._uses[fields.text(block, "id")] = (name, arguments)
+                self._uses[use := fields.text(block, "id")] = (name, arguments)
                 self._has_reported = name == f"mcp__{TOWER}__report"
-                yield self.call_line(name, arguments)
+                yield self.call_line(name, arguments, call=use, parent=parent)
 
-    def _on_tool_result(self, block: Json) -> Iterator[Observation]:
+    def _on_tool_result(self, block: Json, parent: str) -> Iterator[Observation]:
         if fields.text(block, "type") != "tool_result":
             return
         use, failed = fields.text(block, "tool_use_id"), block.get("is_error") is True
         name, arguments = self._uses.pop(use, ("", {}))
         result = fields.prose(block.get("content"))
-        yield from tools.result_lines(
-            result.removeprefix("<tool_use_error>").removesuffix("</tool_use_error>"), failed=failed
-        )
+        shown = result.removeprefix("<tool_use_error>").removesuffix("</tool_use_error>")
+        yield from tools.result_lines(shown, failed=failed, call=use, parent=parent)
         if not failed and name in calls.GATED:
             yield from self.unasked(use)
         # An edit whose old text is absent is rejected before any hook, so only the stream shows it.

@@ -56,6 +56,9 @@ _BAD_SETTINGS = re.compile(
 _DEAD_SERVER = re.compile(r"^Error: .*required MCP servers failed to initialize: (.*)", re.MULTILINE)
 _RUST_TYPES = re.compile(r"Send message error Transport \[\S*\] error: ")
 _MISSING_KEY = re.compile(r"Missing environment variable: `(\w+)`")
+_SHELL = re.compile(r"\S+ -l?c ")
+_QUOTED = re.compile(r"""'([^']*)'|"((?:[^"\\]|\\.)*+)"|\\(.)""", re.DOTALL)
+_ESCAPED = re.compile(r'\\([$`"\\])')
 _DETAIL_WIDTH = 400
 
 
@@ -150,10 +153,11 @@ class CodexSession(CliSession):
                     yield from failure(message)
 
     def _on_start(self, item: Json) -> Iterator[Observation]:
+        call = fields.text(item, "id")
         match item.get("type"):
             case "command_execution":
-                command = self._running[fields.text(item, "id")] = _unwrapped(fields.text(item, "command"))
-                yield tools.call_line("Shell", {"command": command})
+                command = self._running[call] = _unwrapped(fields.text(item, "command"))
+                yield tools.call_line("Shell", {"command": command}, call=call)
                 yield from self.unasked("Bash")
             case "file_change":
                 for change in fields.items(item, "changes"):
@@ -161,21 +165,30 @@ class CodexSession(CliSession):
                 yield from self.unasked("apply_patch")
             case "mcp_tool_call":
                 name = f"{fields.text(item, 'server')}.{fields.text(item, 'tool')}"
-                yield tools.call_line(name.removeprefix(TOOL_PREFIX), fields.table(item, "arguments"))
+                yield tools.call_line(
+                    name.removeprefix(TOOL_PREFIX), fields.table(item, "arguments"), call=call
+                )
             case "collab_tool_call":
-                yield tools.call_line(fields.text(item, "tool"), {})
+                yield tools.call_line(
+                    fields.text(item, "tool"), {"description": item.get("prompt") or "subagents"}, call=call
+                )
 
     def _on_end(self, item: Json) -> Iterator[Observation]:
-        failed = item.get("status") == "failed"
+        call, failed = fields.text(item, "id"), item.get("status") == "failed"
         match item.get("type"):
             case "agent_message" if words := fields.text(item, "text").strip():
                 yield Line("message", words)
             case "command_execution":
-                self._running.pop(fields.text(item, "id"), None)
-                yield from tools.result_lines(fields.text(item, "aggregated_output"), failed=failed)
+                self._running.pop(call, None)
+                yield from tools.result_lines(
+                    fields.text(item, "aggregated_output"), failed=failed, call=call
+                )
             case "mcp_tool_call":
                 result = fields.at(item, "result", "content") or item.get("error")
-                yield from tools.result_lines(fields.prose(result), failed=failed)
+                yield from tools.result_lines(fields.prose(result), failed=failed, call=call)
+            case "collab_tool_call":
+                said = [fields.text(each, "message") for each in fields.table(item, "agents_states").values()]
+                yield from tools.result_lines(fields.prose(said), failed=failed, call=call)
             case "error":
                 yield Line("error", fields.text(item, "message"))
 
@@ -217,7 +230,12 @@ def _usage(counts: Json) -> Usage:
 
 
 def _unwrapped(command: str) -> str:
-    """Return the command as the agent wrote it, without Codex's `bash -lc` wrapper."""
-    script = re.sub(r"^\S+ -l?c ", "", command)
-    quoted = len(script) > 1 and script[0] == script[-1] and script[0] in "'\""
-    return script[1:-1] if quoted else script
+    """Return the command as the agent wrote it, without Codex's `bash -lc` wrapper and its quoting.
+
+    `shlex.split` would do, but it reads a character at a time, and a here-document can be long.
+    """
+    if not (shell := _SHELL.match(command)):
+        return command
+    return _QUOTED.sub(
+        lambda part: part[1] or part[3] or _ESCAPED.sub(r"\1", part[2] or ""), command[shell.end() :]
+    )

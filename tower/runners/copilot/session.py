@@ -144,18 +144,19 @@ class CopilotSession(CliSession):
 
     def on_event(self, event: Json) -> Iterator[Observation]:
         data = fields.table(event, "data")
+        call, parent = fields.text(data, "toolCallId"), fields.text(data, "parentToolCallId")
         match event.get("type"):
             case "model.call_start" | "assistant.message_start":
                 yield UnderWay()
             case "assistant.message" if words := fields.text(data, "content").strip():
-                yield Line("message", words)
+                yield Line("message", words, parent=parent)
             case "tool.execution_start":
                 name, arguments = fields.text(data, "toolName"), _arguments(data.get("arguments"))
-                yield self.call_line(name, arguments)
-            case "tool.execution_complete" if data.get("success"):
-                yield from tools.result_lines(fields.text(data, "result", "content"))
+                yield self.call_line(name, arguments, call=call, parent=parent)
             case "tool.execution_complete":
-                yield from tools.result_lines(fields.text(data, "error", "message"), failed=True)
+                failed = not data.get("success")
+                result = fields.text(data, *(("error", "message") if failed else ("result", "content")))
+                yield from tools.result_lines(result, failed=failed, call=call, parent=parent)
             case "session.mcp_server_status_changed":
                 yield from self._on_server(fields.text(data, "serverName"), fields.text(data, "status"))
             case "model.call_failure":

@@ -145,11 +145,11 @@ class GeminiSession(CliSession):
                 yield from self.conversing(fields.text(event, "session_id"))
             case "tool_use":
                 name, arguments = fields.text(event, "tool_name"), fields.table(event, "parameters")
-                yield self.call_line(name, arguments)
+                yield self.call_line(name, arguments, call=fields.text(event, "tool_id"))
             case "tool_result":
                 failed = event.get("status") != "success"
                 result = fields.text(event, "output") or fields.text(event, "error", "message")
-                yield from tools.result_lines(result, failed=failed)
+                yield from tools.result_lines(result, failed=failed, call=fields.text(event, "tool_id"))
             case "error" if not fields.text(event, "message").endswith(_GOES_ON):
                 message = fields.text(event, "message")
                 yield Line("error", message)
