@@ -32,8 +32,8 @@ class Scenario:
         shutil.copy(SCRIPT, scratch)
         shutil.copy(Path(__file__).with_name("factory.toml"), self._shop)
         (self._shop / ".env").write_text("KEY=private\n")
-        who = "-c user.name=Test -c user.email=test@localhost"
-        commit = f"git init -q && git add factory.toml && git {who} commit -qm Begin"
+        (scratch / ".gitconfig").write_text("[user]\nname = Test\nemail = test@localhost\n")
+        commit = "git init -q && git add factory.toml && git commit -qm Begin"
         subprocess.run(commit, shell=True, cwd=self._shop, env=self._env, check=True)
 
     def __enter__(self):
@@ -81,14 +81,18 @@ class Scenario:
         self._hand_on(lead)
         self._stop_and_cancel()
         self.record("run", "right", "work")
+        self._work_a_backlog()
         self._read_the_history(lead)
 
-    def _use_the_tools(self, lead):
+    def _list_tools(self, run):
         async def list_tools():
-            async with connected(lead) as client:
+            async with connected(run) as client:
                 return [tool.model_dump(by_alias=True) for tool in (await client.list_tools()).tools]
 
-        self.tools = asyncio.run(list_tools())
+        self.tools += asyncio.run(list_tools())
+
+    def _use_the_tools(self, lead):
+        self._list_tools(lead)
         for tool in ("peers", "status", "sync", "memory_read"):
             self.call(lead, tool)
         self.call(lead, "memory_write", text="notes")
@@ -164,6 +168,57 @@ class Scenario:
         self.record("ground-stop", "--abort")
         self.tower("ground-stop", "--release")
         self._settle()
+
+    def _work_a_backlog(self):
+        """One task is steered, reviewed, merged and reverted, and another is blocked."""
+        with (self._shop / "factory.toml").open("a") as file:
+            file.write(Path(__file__).with_name("backlog.toml").read_text())
+        self.tower("reload")
+        self.record("tasks add", "Add a file", "--to", "build", "--key", "first")
+        builder = self._next_run()
+        self._list_tools(builder)
+        self._steer(builder)
+        self._keep_notes(builder)
+        added = self.call(builder, "add_task", title="Follow it up", body="", key="second", after=["first"])
+        assert "task" in added, added
+        self.record("tasks edit", "second", "--priority", "1")
+        self._finish(builder, "first", "review", made="a.txt")
+        self.record("tasks approve", "first")
+        self._finish(self._next_run(), "second", "blocked", made="broken")
+        for command in ("tasks", "summary", "status"):
+            self.record(command)
+        self.record("tasks retry", "second")
+        self._next_run()
+        self.record("tasks drop", "second")
+        self._settle()
+        self.record("tasks revert", "first")
+        (self._shop / "list.md").write_text("- [ ] Tidy up\n")
+        self.record("tasks import", "list.md", "--to", "errands")
+        at_rest = {"done", "dropped", "review", "blocked"}
+        until(
+            lambda: {task["state"] for task in json.loads(self.tower("tasks", "--json"))} <= at_rest,
+            "every task to come to rest",
+        )
+        self.record("tasks", "--all")
+
+    def _steer(self, run):
+        self.record("tell", "first", "Be brief")
+        self.call(run, "status")
+        self.record("pause", "first")
+        self.record("resume", "first")
+
+    def _keep_notes(self, run):
+        self.call(run, "memory_write", text="Use pnpm", shared=True)
+        self.record("notes")
+        self.record("notes show", "--shared")
+        self.record("notes clear", "--shared")
+
+    def _finish(self, run, key, state, *, made):
+        run.edit(made, "")
+        self.call(run, "report", summary="Done", outcome="done")
+        run.order("exit 0")
+        until(lambda: json.loads(self.tower("tasks", "show", key, "--json"))["task"]["state"] == state, state)
+        self.record("tasks show", key)
 
     def _read_the_history(self, lead):
         self.tower("stop")

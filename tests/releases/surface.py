@@ -15,8 +15,8 @@ from tower.cli.group import tower
 print(json.dumps(click.Context(tower, info_name="tower").to_info_dict()["command"], default=str))
 """
 _ENUMERATED = {
-    *("answer", "by", "clearance", "code", "gate", "held_for", "hooks", "kind", "move"),
-    *("needs", "refused", "severity", "signal", "state", "taint", "up_to"),
+    *("answer", "by", "cause", "clearance", "code", "gate", "held_for", "hooks", "kind", "move"),
+    *("needs", "reason", "refused", "result", "severity", "signal", "state", "taint", "up_to"),
 }
 """JSON fields whose values programs compare against."""
 
