@@ -42,9 +42,11 @@ def test_the_manual_names_the_command_and_each_of_its_options(name):
             assert option.opts[-1] in section
 
 
-def test_the_top_help_lists_every_command_in_full(cli):
-    shown = cli("--help").out.partition("Getting started:")[2]
-    assert all(f"\n  {name} " in shown for name in group.MODULES)
+def test_the_top_help_gives_each_command_one_whole_line_with_a_beginners_first(cli):
+    shown = cli("--help").out.partition("Start here:")[2].partition("  Examples:")[0]
+    names = [line[2:].partition(" ")[0] for line in shown.splitlines() if line.startswith("  ")]
+    assert names == list(group.MODULES)
+    assert names[:3] == ["demo", "init", "tasks"]
     assert "..." not in shown
 
 

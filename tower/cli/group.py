@@ -12,51 +12,55 @@ from tower.protocol.errors import BadUsage
 from tower.protocol.home import Home
 
 SECTIONS = {
-    "Getting started": {
+    "Start here": {
         "demo": "starting.demo",
         "init": "starting.init",
-        "check": "starting.check",
-        "doctor": "starting.doctor",
-        "mcp": "operating.mcp",
-        "completion": "starting.completion",
+        "tasks": "tasks.commands",
+        "summary": "tasks.summary",
+        "ground-stop": "operating.urgent",
     },
-    "Tasks": {"tasks": "tasks.commands", "tell": "tasks.changes", "summary": "tasks.summary"},
-    "Flying": {
-        "send": "operating.flights",
+    "Answer what waits for you": {
+        "status": "operating.urgent",
+        "gate": "operating.gate",
+        "answer": "operating.flights",
+        "refuel": "operating.flights",
+        "reload": "operating.lifetime",
+        "probe": "operating.flights",
+    },
+    "Start and steer work": {
         "run": "operating.run",
-        "cancel": "operating.flights",
+        "send": "operating.flights",
+        "tell": "tasks.changes",
         "pause": "operating.steering",
         "resume": "operating.steering",
         "takeover": "operating.steering",
+        "cancel": "operating.flights",
         "retry": "operating.flights",
-        "probe": "operating.flights",
-        "ground-stop": "operating.urgent",
     },
-    "Answering": {
-        "gate": "operating.gate",
-        "grants": "operating.gate",
-        "labels": "operating.gate",
-        "answer": "operating.flights",
-        "refuel": "operating.flights",
-    },
-    "Looking": {
-        "status": "operating.urgent",
+    "Inspect": {
         "logs": "operating.history",
         "events": "operating.history",
+        "grants": "operating.gate",
+        "labels": "operating.gate",
         "notes": "operating.notes",
         "scents": "operating.coordination",
         "friction": "operating.coordination",
         "services": "operating.coordination",
     },
-    "The engine": {
+    "Set up": {
+        "check": "starting.check",
+        "doctor": "starting.doctor",
+        "mcp": "operating.mcp",
+        "completion": "starting.completion",
+    },
+    "Run the engine": {
         "serve": "operating.lifetime",
-        "reload": "operating.lifetime",
         "stop": "operating.lifetime",
         "cluster": "operating.cluster",
     },
     "Inside a run": {"call": "operating.urgent"},
 }
-"""Each command's module, which is imported only when the command is wanted."""
+"""The commands as `--help` lists them, each with its module, which is imported only when it is needed."""
 MODULES = {name: module for section in SECTIONS.values() for name, module in section.items()}
 
 
@@ -107,15 +111,20 @@ def _load(name: str) -> click.Command:
     invoke_without_command=True,
     subcommand_metavar="[FILE | COMMAND ...]",
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
-    epilog=options.examples("tower demo", "tower init && tower", "tower run build 'Fix the rounding bug'"),
+    epilog=options.examples("tower tasks import backlog.md", "tower run build 'Fix the rounding bug'"),
 )
 @options.factory_option
 @click.version_option(__version__, message="tower %(version)s")
 @click.pass_context
 def tower(context: click.Context) -> int:
-    """A control tower for a factory of AI agents.
+    """Give AI agents a backlog. Tower tests their work, and merges what passes.
 
-    With no command, it opens the screen for FILE, and starts the engine if need be.
+    \b
+    In your repository:
+      tower init   writes factory.toml, which declares the agents
+      tower        opens the screen, and works through the backlog
+
+    `tower COMMAND --help` shows a command's options and an example.
     """
     return 0 if context.invoked_subcommand is not None else open_tower(reach.locate(options.given_file()))
 
@@ -123,7 +132,7 @@ def tower(context: click.Context) -> int:
 @click.command(epilog=options.examples("tower factory.toml"))
 @click.argument("file")
 def open_file(file: str) -> int:
-    """Open the screen for FILE, and start the engine if need be."""
+    """Open the screen for FILE, and start the engine if none is running."""
     return open_tower(reach.locate(file))
 
 

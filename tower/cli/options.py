@@ -28,10 +28,10 @@ factory_option = click.option(
     type=click.Path(readable=False),
     expose_value=False,
     callback=_remember,
-    help="The factory file.  [default: $TOWER_FACTORY, else ./factory.toml or one above]",
+    help="The factory file.  [default: $TOWER_FACTORY, or ./factory.toml, or one in a folder above]",
 )
 ask_option = click.option(
-    "--ask", is_flag=True, help="Wait for an operator at the gate, and for fuel and help."
+    "--ask", is_flag=True, help="Wait for your answer to held calls, questions and spent fuel."
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 fresh_option = click.option(
@@ -72,6 +72,10 @@ class Listing(click.Group):
             return None
 
         super().__init__(name, callback=list_unless_verb, invoke_without_command=True, **settings)
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        """List the verbs in the order of their declaration, which is the order of use."""
+        return list(self.commands)
 
 
 def _seconds(_context: click.Context, _option: click.Parameter, written: str | None) -> float | None:

@@ -83,7 +83,7 @@ def table(
 
 def _align(headings: list[str], cells: list[list[str]], last_below: bool) -> None:
     notes = [row.pop() if last_below else "-" for row in cells]
-    widths = [max(map(_width, column)) for column in zip(headings, *cells, strict=True)]
+    widths = [max(map(width_of, column)) for column in zip(headings, *cells, strict=True)]
     excess = sum(widths) + len(_GAP) * (len(widths) - 1) - columns(sys.stdout)
     # An id is there to be copied, so it is never cut.
     flexible = [index for index, heading in enumerate(headings) if heading not in ("ID", "RUN", "ITINERARY")]
@@ -96,7 +96,7 @@ def _align(headings: list[str], cells: list[list[str]], last_below: bool) -> Non
         for heading, cell, width in zip(headings, row, widths, strict=True):
             shown = fit(cell, width)
             style = "dim" if row is headings else None if heading in _FREE_TEXT else STATE_STYLES.get(cell)
-            line += paint(shown, style, sys.stdout) + " " * (width - _width(shown)) + _GAP
+            line += paint(shown, style, sys.stdout) + " " * (width - width_of(shown)) + _GAP
         print(line.rstrip())
         if note != "-":
             print(wrap(note, _GAP, _GAP))
@@ -128,20 +128,21 @@ def columns(stream: TextIO) -> int:
 
 def fit(line: str, width: int) -> str:
     """The line, cut to `width` cells of a terminal."""
-    if _width(line) <= width:
+    if width_of(line) <= width:
         return line
     line = line[: width - 1]
-    while _width(line) >= width > 0:
+    while width_of(line) >= width > 0:
         line = line[:-1]
     return line + "…"
 
 
-def _width(line: str) -> int:
+def width_of(line: str) -> int:
+    """Return the number of cells that a line takes on a terminal."""
     if line.isascii():
         return len(line)
     from unicodedata import combining, east_asian_width
 
-    return sum(0 if combining(c) else 2 if east_asian_width(c) in "WF" else 1 for c in line)
+    return sum(0 if combining(c) else 2 if east_asianwidth_of(c) in "WF" else 1 for c in line)
 
 
 def ago(moment: float) -> str:

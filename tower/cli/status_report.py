@@ -11,7 +11,7 @@ from tower.client.denials import denied_lines
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Mapping, Sequence
+    from collections.abc import Sequence
     from typing import Any
 
     from tower.protocol.views import Status
@@ -40,7 +40,7 @@ def show(status: Status) -> None:
         [
             (
                 *(row[key] for key in ("id", "agent", "tool", "destination")),
-                _label(row),
+                wording.label(row),
                 row["clearance"],
                 _task_of(row),
             )
@@ -80,7 +80,7 @@ def show(status: Status) -> None:
                 row["itinerary"],
                 row["state"],
                 amounts.dollars(row["cost_usd"], row.get("estimated", False)),
-                _label(row),
+                wording.label(row),
                 _run_note(row),
             )
             for row in status["runs"]
@@ -110,10 +110,6 @@ def _mention_tasks(counts: dict[str, int]) -> None:
         output.say(f"Tasks: {wording.tally(counts)}. `tower summary` says what needs you.", "yellow")
     elif any(counts.values()):
         output.say(f"Tasks: {wording.tally(counts)}. `tower tasks` lists them.")
-
-
-def _label(row: Mapping[str, Any]) -> str:
-    return f"{row['taint']}{', untrusted' if row.get('untrusted') else ''}"
 
 
 def _task_of(row: dict[str, Any]) -> str | None:

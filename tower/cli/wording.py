@@ -1,4 +1,4 @@
-"""How every command names a task, says where it stands, and suggests what to do with it.
+"""How every command names a task or a label, and suggests what to do next.
 
 `tower status` imports this, so it must be quick to import.
 """
@@ -14,6 +14,7 @@ from tower.cli import output, reach
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable, Mapping
+    from typing import Any
 
     from tower.protocol.home import Home
     from tower.protocol.task_views import TaskRow
@@ -64,6 +65,11 @@ def size(task: TaskRow) -> str:
 
 def cost(task: TaskRow) -> str:
     return "" if task["spent_usd"] is None else amounts.dollars(task["spent_usd"])
+
+
+def label(row: Mapping[str, Any]) -> str:
+    """A row's label, with its untrusted mark."""
+    return f"{row['taint']}{', untrusted' if row.get('untrusted') else ''}"
 
 
 def note(task: TaskRow, unfinished: Mapping[str, TaskRow]) -> str:

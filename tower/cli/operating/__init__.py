@@ -1,1 +1,1 @@
-"""The commands that fly a factory, answer it and look at it."""
+"""The commands that run a factory, answer it and inspect it."""

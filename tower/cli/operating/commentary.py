@@ -34,7 +34,7 @@ class Commentary:
         self._said: set[object] = set()
         self._conditions: set[News] = set()
         self._past: set[str] | None = None
-        """What had ended before the watch began, and so is no news."""
+        """The ids of what had ended before the watch began, which is not reported."""
 
     def tell(self, board: Board) -> None:
         moved = self._adopt(board)
@@ -108,7 +108,7 @@ class Commentary:
         return f"`{reach.command_line(self._home, words)}`"
 
     def _standing(self, board: Board) -> Iterator[News]:
-        """What holds for a while, and is said again if it comes back."""
+        """Yield the conditions that hold now. One that ends and comes back is reported again."""
         if board.factory:
             if change := board.factory["waiting_change"]:
                 listed = "".join(f"\n  {text.one_line(line)}" for line in change)
@@ -178,7 +178,7 @@ class Commentary:
 
 
 def _runner_paused(runner: str, pause: views.RunnerPauseRow) -> Iterator[News]:
-    """A pause that is being probed may be over, so it is no news."""
+    """A pause that is being probed may be over, so it is not reported."""
     if pause["until"] <= time.time():
         return
     why = f"Its work flies on {pause['fallback']}. {pause['why']}" if pause["fallback"] else pause["why"]

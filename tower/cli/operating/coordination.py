@@ -29,7 +29,7 @@ service_argument = click.argument("id", shell_complete=ids_from("services"))
 @with_home
 @json_option
 def scents(home: Home, project: str | None, as_json: bool) -> None:
-    """List the scent field, strongest first."""
+    """List the claims and other marks on files, strongest first."""
     field = reach.query(home, requests.ListScents())
     rows = [scent for scent in field if project is None or scent["project"] == project_of(project)]
     if as_json:
@@ -84,7 +84,7 @@ def clear(home: Home, target: str, project: str | None) -> None:
 @with_home
 @json_option
 def friction(home: Home, since: float | None, jsonl: bool, as_json: bool) -> None:
-    """Count what has got in the agents' way, by signal."""
+    """Count conflicts, refusals and failures, by signal."""
     if jsonl and as_json:
         raise click.UsageError("Give --json or --jsonl, not both.")
     if jsonl:

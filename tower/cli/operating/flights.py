@@ -1,4 +1,4 @@
-"""Commands that start, end and look after itineraries."""
+"""Commands that start, end, repeat and answer itineraries."""
 
 import math
 
@@ -32,7 +32,7 @@ message_argument = click.argument("message", metavar="[MESSAGE | -]", default=""
 @with_home
 @json_option
 def send(home: Home, target: str, message: str, flags: dict[str, bool], as_json: bool) -> None:
-    """Start an itinerary, and print its id.
+    """Start one piece of work, print its id and return.
 
     TARGET is a pipeline or an entry agent. A MESSAGE of `-` is read from standard input.
     """
@@ -47,7 +47,7 @@ def send(home: Home, target: str, message: str, flags: dict[str, bool], as_json:
 @click.argument("id", shell_complete=ids_from("itineraries", "runs", "flights"))
 @with_home
 def cancel(home: Home, id: str) -> None:
-    """End a run, an itinerary or a flight that has yet to fly."""
+    """End a run, an itinerary or a queued flight."""
     ask(home, requests.CancelWork(id=id))
     output.tell(f"Cancelled {id}.")
 
@@ -58,7 +58,7 @@ def cancel(home: Home, id: str) -> None:
 @with_home
 @json_option
 def retry(home: Home, run: str, fresh: bool, as_json: bool) -> None:
-    """Fly a run's flight again, and print the id of its itinerary."""
+    """Repeat a run, and print the id of its itinerary."""
     again = ask(home, requests.RetryRun(run=run, fresh=fresh))
     if as_json:
         output.data(again)
@@ -71,7 +71,7 @@ def retry(home: Home, run: str, fresh: bool, as_json: bool) -> None:
 @with_home
 @json_option
 def probe(home: Home, runner: str | None, as_json: bool) -> None:
-    """Try paused runners again now.
+    """Try a paused runner again, as after you have logged in.
 
     One waiting flight of each starts, and the rest follow once the model answers it.
     """
@@ -90,7 +90,7 @@ def probe(home: Home, runner: str | None, as_json: bool) -> None:
 @click.option("--tokens", is_flag=True, help="AMOUNT is in tokens, not dollars.")
 @with_home
 def refuel(home: Home, itinerary: str, amount: str, tokens: bool) -> None:
-    """Add fuel to an itinerary, and thaw what waited for it."""
+    """Give more dollars or tokens to work that has run out."""
     try:
         number = int(amount) if tokens else float(amount.removeprefix("$"))
     except ValueError:

@@ -9,13 +9,12 @@ from typing import cast
 import click
 
 from tower import amounts, durations, text
-from tower.cli import output, reach
+from tower.cli import output, reach, wording
 from tower.cli.options import Listing, examples, ids_from, json_option, since_option, with_home
 from tower.client.control import ask
 from tower.protocol import requests, views
 from tower.protocol.errors import BadUsage, NoEngine, Refused
 from tower.protocol.home import Home
-from tower.protocol.views import LabelledFileRow
 
 
 @click.command(
@@ -40,7 +39,7 @@ def gate(
     since: float | None,
     as_json: bool,
 ) -> None:
-    """List the calls that the gate holds, answer one, or suggest rules.
+    """List, allow or deny the tool calls that the gate holds.
 
     `once` lets this call run. `session` also lets the agent make such calls until the engine ends.
     `always`, where it is offered, adds the program to the factory's `[taint.programs]`.
@@ -88,7 +87,7 @@ def _prompts(home: Home) -> list[views.PromptRow]:
 
 
 def describe_prompt(home: Home, prompt: views.PromptRow) -> str:
-    """All that an answer should rest on. Nothing is hidden, and no text can pass for a heading."""
+    """Describe a held call in full, so that none of the agent's text is hidden or can pass for a heading."""
     call = prompt["tool"] + (f" → {prompt['destination']}" if prompt["destination"] else "")
     if prompt["count"] > 1:
         call += f" ({prompt['count']} identical calls)"
@@ -172,7 +171,7 @@ def save(home: Home, id: str) -> None:
 @with_home
 @json_option
 def labels(home: Home, as_json: bool) -> None:
-    """List the files that carry their writer's label."""
+    """List the files that a private or untrusted run wrote."""
     rows = reach.query(home, requests.ListLabels())
     if as_json:
         output.data(rows)
@@ -187,11 +186,9 @@ def labels(home: Home, as_json: bool) -> None:
         )
 
 
-def _carried(file: LabelledFileRow) -> str:
+def _carried(file: views.LabelledFileRow) -> str:
     """A file that has only the mark keeps the label of its place."""
-    if not file["untrusted"]:
-        return file["taint"]
-    return "untrusted" if file["taint"] == "public" else f"{file['taint']}, untrusted"
+    return "untrusted" if file["untrusted"] and file["taint"] == "public" else wording.label(file)
 
 
 @labels.command(epilog=examples("tower labels clear report.md notes/"))
@@ -199,7 +196,7 @@ def _carried(file: LabelledFileRow) -> str:
 @with_home
 @json_option
 def clear(home: Home, paths: tuple[str, ...], as_json: bool) -> None:
-    """Take the label off files, or off all under a folder."""
+    """Clear the label of files, or of all files in a folder."""
     result = ask(home, requests.ClearLabels(paths=[os.path.realpath(path) for path in paths]))
     if as_json:
         output.data(result)

@@ -30,7 +30,7 @@ _STYLES = {"call": "cyan", "result": "dim", "error": "red", "note": "dim", "stde
 @with_home
 @json_option
 def logs(home: Home, id: str, follow: bool, as_json: bool) -> None:
-    """Print the transcript of a run, or the output of a service."""
+    """Print a run's transcript, or a service's output."""
     id, _ = _find(home, id)
 
     def may_grow() -> bool:

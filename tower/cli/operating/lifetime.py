@@ -22,9 +22,9 @@ _LONGEST_EXIT = 30.0
 @click.command(epilog=examples("tower serve -f /srv/shop/factory.toml"))
 @with_home
 def serve(home: Home) -> None:
-    """Run the engine in the foreground, for systemd and the like.
+    """Run the engine in the foreground, as under systemd.
 
-    The first SIGTERM or Ctrl-C drains it, and a second ends its runs now.
+    After one SIGTERM or Ctrl-C it lets running work finish. A second ends that work now.
     """
     from tower.server import main
 
@@ -35,7 +35,7 @@ def serve(home: Home) -> None:
 @with_home
 @json_option
 def reload(home: Home, as_json: bool) -> None:
-    """Apply a change to the factory that waits for your consent.
+    """Approve and apply a change to the factory file.
 
     A change made while a run was alive waits, since an agent may have made it. `tower status` lists it.
     """
@@ -50,7 +50,7 @@ def reload(home: Home, as_json: bool) -> None:
 @click.option("--now", is_flag=True, help="End the runs now. With no engine, clear what a dead one left.")
 @with_home
 def stop(home: Home, now: bool) -> None:
-    """Let what flies finish, then end the engine.
+    """Let running work finish, then end the engine.
 
     Returns once the engine has gone.
     """

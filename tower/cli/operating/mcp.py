@@ -84,7 +84,7 @@ def login(home: Home, name: str, agent: str | None, no_browser: bool) -> None:
     async def log_in(to: ServerLogIn) -> None:
         if no_browser or _is_remote_terminal():
             return await to.by_pasting(_visit)
-        output.tell("If this machine has no browser, press Ctrl+C and add --no-browser.")
+        output.tell("If this machine has no browser, press Ctrl-C and add --no-browser.")
         return await to.in_browser()
 
     _with_log_in(home, name, agent, "log in to", log_in)
@@ -120,7 +120,7 @@ def _visit(address: str) -> str:
 
     from tower.server.proxy.log_in import answer_to
 
-    # With asyncio's handler, Ctrl+C would take effect only once a line had been read.
+    # With asyncio's handler, Ctrl-C would take effect only once a line had been read.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     output.tell("Open this address in any browser, and log in:\n")
     output.say(address)

@@ -7,7 +7,7 @@ from typing import BinaryIO, Literal
 import click
 
 from tower import text
-from tower.cli import output, quick, reach
+from tower.cli import output, quick, reach, wording
 from tower.cli.options import Command, Listing, examples, json_option, with_home
 from tower.protocol.errors import BadUsage, TowerError
 from tower.protocol.home import Home
@@ -105,7 +105,7 @@ def edit(
     elif written == was and label is None and not trusted:
         output.tell("Nothing changed. An editor that opens a window must wait, as `code --wait` does.")
     else:
-        output.tell(f"Saved {_name(agent)}, as {_label(row)}.")
+        output.tell(f"Saved {_name(agent)}, as {wording.label(row)}.")
 
 
 @notes.command(epilog=examples("tower notes clear coder", "tower notes clear --shared"))
@@ -153,10 +153,6 @@ def _name(agent: str | None) -> str:
     return "the logbook" if agent is None else f"the notes of {agent}"
 
 
-def _label(row: NotesRow) -> str:
-    return f"{row['taint']}, untrusted" if row["untrusted"] else row["taint"]
-
-
 def _cells(row: NotesRow) -> tuple[str, ...]:
     newest = row["text"].rstrip().rpartition("\n")[2]
-    return row["agent"] or "(shared)", _label(row), str(len(row["text"])), text.one_line(newest, 100)
+    return row["agent"] or "(shared)", wording.label(row), str(len(row["text"])), text.one_line(newest, 100)

@@ -28,11 +28,15 @@ _MOST_ATTEMPTS = 99
 @with_home
 @json_option
 def run(home: Home, target: str, message: str, flags: dict[str, bool], ask: bool, as_json: bool) -> int:
-    """Start an itinerary, and watch it to its end.
+    """Start one piece of work, and follow it to its end.
 
-    Exits 0 only if it, and all that it spawned, succeeded; for work that has a task, only if the task is
-    done, in review or in an open pull request. Without --ask, a call that the gate holds is denied at once.
-    With no engine running, it starts one that fires no triggers and ends with it. Ctrl-C cancels the work.
+    TARGET is a pipeline or an entry agent. A MESSAGE of `-` is read from standard input.
+
+    It exits 0 only if the work, and all that it spawned, succeeded. Work that has a task must be done, in
+    review or in an open pull request.
+
+    Without --ask, a call that the gate holds is denied at once. With no engine running, it starts one that
+    fires no triggers and ends with it. Ctrl-C cancels the work.
     """
     with Watch(home) as watch, Progress() as progress:
         request = requests.SendFlight(target=target, message=message, flags=flags, attended=ask)

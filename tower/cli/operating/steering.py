@@ -1,4 +1,4 @@
-"""Commands that freeze one piece of work, or put it in the operator's hands."""
+"""Commands that freeze one piece of work, or hand it to the operator."""
 
 import click
 
@@ -17,9 +17,9 @@ work_argument = click.argument("id", shell_complete=ids_from("tasks", "itinerari
 @with_home
 @json_option
 def pause(home: Home, id: str, as_json: bool) -> None:
-    """Freeze one run, itinerary or task, and stop its timeouts.
+    """Freeze one task, itinerary or run.
 
-    It stays frozen across restarts and Ground Stops, until `tower resume`.
+    Its timeouts stop. It stays frozen across restarts and Ground Stops, until `tower resume`.
     """
     paused = ask(home, requests.PauseWork(id=id))
     if as_json:
@@ -49,7 +49,7 @@ def resume(home: Home, id: str, as_json: bool) -> None:
 @click.option("--shell", is_flag=True, help="Open a shell in its folder, instead of the agent's CLI.")
 @with_home
 def takeover(home: Home, id: str, shell: bool) -> None:
-    """Go on with an agent's work yourself, in its CLI's own screen.
+    """Continue an agent's work yourself, in its own CLI.
 
     ID is a run, an itinerary or a task. Its runs end and its worktree stays. The gate, the sandbox and the
     meter are off. When you leave, you hand the work back, send it on to verification, or leave it blocked.

@@ -10,7 +10,7 @@ from tower.cli.options import examples, factory_option, given_file, json_option
 @factory_option
 @json_option
 def status(as_json: bool) -> int:
-    """Show what flies, what waits for you and what it costs.
+    """Show what is running and what waits for you.
 
     Works with no engine running.
     """
@@ -27,7 +27,7 @@ def status(as_json: bool) -> int:
 @factory_option
 @json_option
 def ground_stop(release: bool, abort: bool, as_json: bool) -> int:
-    """Freeze every run and service, losing nothing.
+    """Freeze everything at once, without losing work.
 
     Returns once it has taken effect. Works with no engine running, and with a broken factory file.
     """

@@ -10,7 +10,6 @@ import textwrap
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
-from unicodedata import combining, east_asian_width
 
 import click
 
@@ -35,7 +34,7 @@ _TOKEN = r"""@include.*|"(?:\\.|[^"\\])+"|'[^']+'|\[\[?[^][]*\]\]?|\{[^{}]*\}|[\
 @options.json_option
 @click.option("--schema", is_flag=True, help="Print the JSON Schema of the factory file, for editors.")
 def check(file: str | None, strict: bool, as_json: bool, schema: bool) -> None:
-    """Report a factory's problems, and what it can cost and leak.
+    """Check the factory file, and show what it can cost and leak.
 
     Nothing is started. The exit code is 2 when there is an error.
     """
@@ -92,7 +91,8 @@ def _show(problem: Problem, lines: list[str]) -> None:
     if 0 < problem.line <= len(lines) and lines[problem.line - 1].strip():
         before, fault, after = _excerpt(lines[problem.line - 1], problem.column - 1)
         print(output.paint(f"{problem.line:>6} |", "dim", sys.stdout), before + fault + after)
-        marks = _under(before, " ") + output.paint(_under(fault, "^") or "^", colour, sys.stdout)
+        carets = "^" * max(1, output.width_of(fault))
+        marks = " " * output.width_of(before) + output.paint(carets, colour, sys.stdout)
         print(output.paint("       |", "dim", sys.stdout), marks)
     _say_wrapped(f"       = {text.one_line(problem.fix)}", 9, "cyan")
     output.say()
@@ -108,11 +108,6 @@ def _excerpt(line: str, column: int) -> tuple[str, ...]:
     fault = match[0] if (match := re.match(_TOKEN, rest)) else ""
     parts = "…" * bool(start) + before, fault, rest[len(fault) :] + "…" * (len(line) > start + _WIDEST)
     return tuple(text.visible(part).replace("\t", " ") for part in parts)
-
-
-def _under(words: str, mark: str) -> str:
-    """A mark for each cell that the words take on a terminal."""
-    return "".join(mark * (1 + (east_asian_width(char) in "WF")) for char in words if not combining(char))
 
 
 def _say_wrapped(line: str, margin: int, style: str | None) -> None:

@@ -1,4 +1,4 @@
-"""Whether a factory can fly on this machine, how far its gate reaches, and what has gone wrong unnoticed."""
+"""Checks whether a factory can run on this machine, what its gate covers, and what has gone wrong unnoticed."""
 
 import asyncio
 import os

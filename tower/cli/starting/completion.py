@@ -16,7 +16,7 @@ from tower.cli.options import examples, factory_option
 @factory_option
 @click.pass_context
 def completion(context: click.Context, shell: str) -> None:
-    """Print the script that completes commands and ids in your shell."""
+    """Print a script that completes commands in your shell."""
     kind = get_completion_class(shell)
     assert kind is not None
     print(kind(context.find_root().command, {}, "tower", "_TOWER_COMPLETE").source())

@@ -42,7 +42,7 @@ def copy_demo(folder: Path) -> Path:
 @click.command(epilog=examples("tower demo"))
 @factory_option
 def demo() -> int:
-    """Open a fresh copy of the demo; needs no key, model or network.
+    """Open the demo, which needs no key, model or network.
 
     Its agents are scripts that work in a scratch git repository. All of it is removed when you quit, unless
     you leave it flying.

@@ -1,4 +1,4 @@
-"""`tower doctor`: prints the examination of `checkup`."""
+"""`tower doctor`: prints what `checkup` finds."""
 
 from __future__ import annotations
 
@@ -26,10 +26,12 @@ if TYPE_CHECKING:
 @factory_option
 @json_option
 def doctor(as_json: bool) -> int:
-    """Check the CLIs, git, gh, nodes, the gate's reach and recent history.
+    """Check that this machine can run the factory.
 
-    Exits 1 when an agent or a pipeline could not fly here or on a node, and 2 when the factory does not load. With no
+    It checks the agent CLIs, git, gh, the sandbox and any nodes, and lists the last week's faults. With no
     factory, it looks for every agent CLI.
+
+    Exits 1 when an agent or a pipeline could not run, and 2 when the factory does not load.
     """
     from tower.cli.starting.checkup import examine
 

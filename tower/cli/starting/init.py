@@ -30,7 +30,7 @@ from tower.runners import providers
 @click.argument("folder", metavar="[DIR]", required=False, type=click.Path(file_okay=False))
 @factory_option
 def init(folder: str | None) -> None:
-    """Write a starter factory for this project and machine.
+    """Write a factory.toml for this project and machine.
 
     It looks for the agent CLIs and the project's test command, and runs neither. Where the sandbox works it turns
     that on, and asks your package managers and their indexes which hosts to allow. It never overwrites a file.

@@ -1,4 +1,4 @@
-"""The commands that change the backlog. Each works with no engine, and then says what will fly the work."""
+"""The commands that change the backlog. Each works with no engine, and then says how to start one."""
 
 import sys
 from collections.abc import Collection
@@ -187,7 +187,7 @@ def retry(home: Home, ids: tuple[str, ...], fresh: bool, as_json: bool) -> None:
 @with_home
 @json_option
 def drop(home: Home, ids: tuple[str, ...], as_json: bool) -> None:
-    """Give tasks up, and cancel their attempts.
+    """Give up tasks, and cancel their attempts.
 
     Their commits stay on a ref until history is pruned.
     """
@@ -215,9 +215,9 @@ def revert(home: Home, id: str, as_json: bool) -> None:
 @with_home
 @json_option
 def tell(home: Home, id: str, text: str, fresh: bool, as_json: bool) -> None:
-    """Say something to a run, an itinerary or a task.
+    """Send a message to a task, an itinerary or a run.
 
-    Live work reads it at its next tool call, or before it may finish. Work that has ended flies again with
+    Live work reads it at its next tool call, or before it may finish. Work that has ended runs again with
     it, on the same branch. A task that is not being worked is sent back for another attempt.
     """
     told = reach.change(home, task_requests.TellTask(id=id, text=text, fresh=fresh))

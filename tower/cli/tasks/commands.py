@@ -30,7 +30,7 @@ _RECENT = 10
 @with_home
 @json_option
 def tasks(home: Home, everything: bool, as_json: bool) -> None:
-    """List the backlog; or add, fly, review and change tasks.
+    """List, add, import, run and review tasks.
 
     An ID is a task's id, its key, or a unique prefix of either. Every verb works with no engine running.
     """

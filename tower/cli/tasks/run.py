@@ -20,11 +20,13 @@ from tower.protocol.home import Home, StopFlag
 @with_home
 @json_option
 def run(home: Home, ask: bool, as_json: bool) -> int:
-    """Fly the backlog until nothing can move, then sum it up.
+    """Work through the backlog, then print the summary.
 
-    Exits 0 only if every task is done, in review or in an open pull request, and no source fails. Without
-    --ask, a call that the gate holds is denied at once. With no engine running, it starts one that fires no
-    triggers and ends with it. Ctrl-C cancels the attempts that it began, and leaves the other tasks waiting.
+    It ends when no task can go on without you. It exits 0 only if every task is done, in review or in an open
+    pull request, and no source fails.
+
+    Without --ask, a call that the gate holds is denied at once. With no engine running, it starts one that
+    fires no triggers and ends with it. Ctrl-C cancels the attempts that it began, and leaves the other tasks waiting.
     """
     if StopFlag(home).is_set():
         release = reach.command_line(home, "ground-stop --release")

@@ -34,7 +34,7 @@ class _TaskGroup:
 @with_home
 @json_option
 def summary(home: Home, since: float | None, markdown: bool, as_json: bool) -> None:
-    """Say what needs you, what merged, what failed and what it cost.
+    """Show what needs you, what merged and what it cost.
 
     It covers the last day unless --since is given. What needs you is listed however old it is.
     """
