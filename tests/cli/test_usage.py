@@ -168,6 +168,12 @@ def test_status_starts_without_the_modules_that_are_slow_to_import():
     assert not {"click", "typing", "pathlib", "dataclasses"} & set(done.stdout.split())
 
 
+def test_the_help_starts_without_the_parsers_or_the_engine():
+    code = "import sys, tower.cli.group as group; group.dispatch(['-h']); print(*sys.modules)"
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
+    assert not {"asyncio", "tomlkit", "tower.factory.loader", "tower.engine"} & set(done.stdout.split())
+
+
 def test_the_completion_script_completes_commands_in_bash():
     script = """eval "$(tower completion bash)"; COMP_WORDS=(tower gr); COMP_CWORD=1
         _tower_completion tower; echo "${COMPREPLY[@]}" """

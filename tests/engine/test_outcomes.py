@@ -5,7 +5,7 @@ import tomllib
 import pytest
 
 from tests.support.puppets import in_background
-from tower.cli.starting.init import starter
+from tower.cli.starting.starter import starter
 
 PAIR = """
     [agents]

@@ -142,7 +142,7 @@ def width_of(line: str) -> int:
         return len(line)
     from unicodedata import combining, east_asian_width
 
-    return sum(0 if combining(c) else 2 if east_asianwidth_of(c) in "WF" else 1 for c in line)
+    return sum(0 if combining(c) else 2 if east_asian_width(c) in "WF" else 1 for c in line)
 
 
 def ago(moment: float) -> str:

@@ -1,29 +1,10 @@
-"""`tower init`: a starter factory, fitted to the project's tests and to this machine's agent CLIs and keys."""
+"""`tower init`."""
 
-import os
-import shlex
-import shutil
-import sys
 from pathlib import Path
 
 import click
 
-from tower.cli import output
 from tower.cli.options import examples, factory_option, given_file
-from tower.cli.starting.git import head_fault
-from tower.cli.starting.git_checkup import signing_warnings
-from tower.cli.starting.indexes import find_indexes
-from tower.cli.starting.indexes.found import Indexes
-from tower.cli.starting.starter import has_key, starter
-from tower.cli.starting.suites import find_suites
-from tower.cli.starting.suites.suite import Suite
-from tower.factory.clis import CLIS
-from tower.factory.loader import load
-from tower.node.checkouts import checkout_of
-from tower.process import sandbox
-from tower.protocol.errors import BadUsage
-from tower.protocol.home import factory_file
-from tower.runners import providers
 
 
 @click.command(epilog=examples("tower init", "tower init ~/src/shop"))
@@ -42,109 +23,7 @@ def init(folder: str | None) -> None:
     file = Path(given_file() or folder or ".")
     if not given_file() or file.is_dir():
         file /= "factory.toml"
-    found = [cli for cli in CLIS if shutil.which(cli)]
-    default = next(iter(CLIS))
-    project = file.parent.resolve()
-    in_repository = checkout_of(str(project)) is not None
-    suites = find_suites(project) if in_repository else []
-    unconfinable = sandbox.fault(os.environ)
-    indexes = Indexes() if unconfinable or os.path.lexists(file) else find_indexes(project)
-    written = starter(
-        found or [default],
-        next(iter(suites), None),
-        in_repository=in_repository,
-        sandbox=not unconfinable,
-        indexes=indexes,
-    )
-    file.parent.mkdir(parents=True, exist_ok=True)
-    try:
-        with file.open("x", encoding="utf-8") as new:
-            new.write(written)
-    except FileExistsError:
-        raise BadUsage(
-            f"{file} is already there; `tower check` checks it, or move it to start again"
-        ) from None
-    output.say(f"Wrote {file}.", "green")
-    for cli in found:
-        log_in = CLIS[cli].key if has_key(cli) else "its own log-in"
-        output.say(f"  {cli}: uses {next(iter(providers.chosen(cli, os.environ).values()), log_in)}")
-    if not found:
-        output.say(
-            f"None of {', '.join(CLIS)} is on PATH, so it is written for {CLIS[default].title}. "
-            "`tower doctor` says how to install that, and `tower demo` needs none.",
-            "yellow",
-        )
-    if in_repository:
-        _describe(suites)
-        if fault := head_fault(project):
-            output.say(f"No task can start yet: {fault}", "yellow")
-    else:
-        output.say(
-            "This is not a git repository, so agents will edit the folder itself, and nothing is tested or "
-            f"merged. To have that, run `git init`, commit the project, delete {file} and run this again.",
-            "yellow",
-        )
-    output.say("  unknown programs: count as builds, since the tests can already run any code")
-    if unconfinable:
-        output.say("  sandbox: off, so code that an agent runs can do whatever you can", "yellow")
-        output.say(f"    {unconfinable}", "yellow")
-        if sys.platform == "linux":
-            output.say("    once `tower doctor` finds that it works, set `sandbox = true` under [defaults]")
-    else:
-        output.say("  sandbox: on, so a run writes only its workspace, and each connection passes the gate")
-        _describe_indexes(indexes)
-    if factory := load(file).factory:
-        for words in signing_warnings(factory):
-            output.say(words, "yellow")
-    named = "" if os.path.realpath(file) == factory_file() else f" {shlex.quote(str(file))}"
-    output.say(f"Read it, then open it with `tower{named}`.")
+    # It is slow to import, and `tower --help` loads this module.
+    from tower.cli.starting.set_up import set_up
 
-
-def _describe_indexes(indexes: Indexes) -> None:
-    for host, source in indexes.hosts.items():
-        output.say(f"  allowed: {host} ({source})")
-    for port in sorted(indexes.ports):
-        output.say(f"  allowed: port {port} of this machine (a package index)")
-    if indexes.variables:
-        output.say(f"  passed on: {', '.join(indexes.variables)}")
-    if indexes.hosts:
-        output.say(
-            "An agent that has read your code can fetch anything from an allowed host, and upload to one that "
-            "takes uploads. One that has read a private file is asked first. Text from these hosts does not mark "
-            "a run untrusted."
-        )
-    if indexes.ports:
-        output.say("An allowed port is open to every run, even one that has read a private file.")
-    if indexes.unanswered:
-        output.say(
-            f"No answer from {', '.join(dict.fromkeys(indexes.unanswered))}: this machine is offline, or a log-in "
-            "is needed. If packages are downloaded from a second host, that is not allowed yet. If you are "
-            "offline, delete the factory and run this again when you are online.",
-            "yellow",
-        )
-    if indexes.gaps:
-        output.say(f"Installs may need more: {'; '.join(dict.fromkeys(indexes.gaps))}.", "yellow")
-    if indexes.gaps or indexes.unanswered:
-        output.say(
-            "A run asks about any other host; `setup` and `verify` name it as they fail. "
-            'Allow it in a rule with `tool = "net"`.'
-        )
-
-
-def _describe(suites: list[Suite]) -> None:
-    if not suites:
-        output.say(
-            "No test command was found, so only the reviewer and you check the work. Set `verify` under "
-            "[pipelines.build] to the command, and `setup` to whatever a fresh clone needs first.",
-            "yellow",
-        )
-        return
-    suite, *others = suites
-    output.say(f"  verify: `{shlex.join(suite.verify)}`, from {suite.found_in}")
-    if suite.setup:
-        output.say(f"  setup: each worktree {suite.setup_does}")
-    if suite.copy:
-        output.say(f"  copy: {', '.join(suite.copy)}, which git ignores")
-    for other in others:
-        output.say(f"  not used: `{shlex.join(other.verify)}`, from {other.found_in}")
-    output.say("  merge: each task waits for your review")
+    set_up(file)
