@@ -26,9 +26,19 @@ def named_in(page):
     return set(re.findall(r"`\[*([\w.]+)", (ROOT / "docs" / page).read_text()))
 
 
+def completed(example):
+    """Put an example that shows only a part of a factory into a whole one."""
+    if "runners." not in example:
+        example = f'defaults.runner = "claude"\nrunners.claude.cli = "claude"\n{example}'
+    if "entry =" in example:
+        return example if "agents." in example else f"{example}[agents.builder]\n"
+    agent = "" if "[agents.builder]" in example else '[agents.builder]\nrunner = "claude"\n'
+    return f'{example}{agent}[pipelines.build]\nentry = "builder"\n'
+
+
 @pytest.mark.parametrize("text", EXAMPLES)
 def test_every_factory_in_the_manual_loads(tmp_path, text):
-    (tmp_path / "factory.toml").write_text(text)
+    (tmp_path / "factory.toml").write_text(completed(text))
     problems = load(tmp_path / "factory.toml").problems
     assert [str(each) for each in problems if "PATH" not in str(each) and "is not set" not in str(each)] == []
 
@@ -75,5 +85,7 @@ def test_every_link_leads_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]
 
 
-def test_the_readme_lists_every_page():
-    assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in PAGES[0].read_text()] == []
+@pytest.mark.parametrize("index", [ROOT / "README.md", ROOT / "docs/README.md"], ids=["readme", "index"])
+def test_the_readme_and_the_index_list_every_page(index):
+    linked = {index.parent / path for path in re.findall(r"\]\(([^)#]+)", index.read_text())}
+    assert set(PAGES[1:]) - linked - {index} == set()
