@@ -146,6 +146,21 @@ def unseen_work(folder):
     return scene
 
 
+def after_a_night(folder):
+    """Much has merged, and something of nearly every kind waits."""
+    scene = unseen_work(folder).pause("main fails `pytest -q`").prompt(parked=1, expires_at=None)
+    for number in range(17):
+        scene.task(f"part-{number}", "done", f"Translate page {number + 1}", commit="c0ffee" * 6)
+    scene.question("developer", "Round up or down?", task_title="Search by colour")
+    scene.itinerary("itn-1", "Search by colour", 80, task="search", needs="fuel")
+    pause = {"needs_operator": True, "fallback": None, "until": NOW + 60, "why": "Its log-in has lapsed."}
+    scene.board.summary["paused_runners"] = {"codex": pause}
+    node = {"name": "full", "state": "unfit", "tags": [], "slots": 2, "used": 0, "why": "Its disk is full."}
+    nodes = [node | {"name": "big", "state": "up", "why": None}, node]
+    scene.board.cluster = {"address": "tls://hub:8786", "nodes": nodes, "fault": None, "unserved": []}
+    return scene
+
+
 def clustered(folder):
     scene = flying(folder)
     nodes = [
@@ -182,7 +197,7 @@ STATES = (
     crowded,
     clustered,
     tasks,
-    unseen_work,
+    after_a_night,
 )
 
 

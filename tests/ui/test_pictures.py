@@ -61,7 +61,7 @@ def test_the_tasks_view(picture, tmp_path):
         await operator.press("b")
         await operator.sees("REVIEW 2", "Tax was rounded twice.", "12 passed", "# Round once", "y Approve")
 
-    assert picture(backlogs.morning(tmp_path), *ALWAYS, "3 tasks need you", ready=open_tasks)
+    assert picture(backlogs.morning(tmp_path), *ALWAYS, "3 WAITING FOR YOU", ready=open_tasks)
 
 
 def test_the_stopped_screen(picture, tmp_path):

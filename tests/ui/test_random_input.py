@@ -66,7 +66,7 @@ DIALOGS = {
     "comment": (states.tasks, ["b", "enter", "c"]),
     "send back": (states.tasks, ["b", "t"]),
     "summary": (states.tasks, ["b", "S"]),
-    "paused queue": (states.tasks, ["g"]),
+    "paused queue": (states.tasks, ["g", "a"]),
 }
 
 

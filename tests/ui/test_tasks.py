@@ -108,7 +108,7 @@ async def test_a_paused_queue_shows_its_cause_and_can_be_resumed(screen, scene):
         await open_tasks(operator)
         await operator.burst("j", "j", "j")
         await operator.sees("‖ paused", "The merge queue is paused: main fails its check", "r Retry")
-        await operator.press("g")
+        await operator.press("g", "a")
         await operator.choose("Retry")
         await operator.until(lambda: scene.changes)
     assert (scene.changes[0].op, scene.changes[0].ids) == ("tasks.retry", ["csv"])
@@ -133,17 +133,17 @@ async def test_a_task_says_that_approval_pushes_it_and_how_its_pull_request_stan
 async def test_unseen_work_is_summed_up_once_and_beneath_a_prompt(screen, tmp_path):
     scene = states.unseen_work(tmp_path)
     async with screen(scene) as operator:
-        await operator.sees("While you were away", "1 merged · 3 for you", "failed 3 times", "GROUND STOP")
+        await operator.sees("While you were away", "1 merged", "3 for you", "failed 3 times", "GROUND STOP")
         scene.prompt(task_title="Search by colour").update("search")
         await operator.prompt()
         await operator.sees("Task        Search by colour")
         await operator.press("l")
         await operator.until(lambda: not isinstance(operator.app.screen, GatePrompt))
-        await operator.press("enter")
+        await operator.press("a")
         await operator.sees("Task: tax", "publisher, on “Search by colour”, wants shell")
     scene.board.prompts.clear()
     async with screen(scene) as operator:
-        await operator.sees("3 tasks need you")
+        await operator.sees("3 WAITING FOR YOU")
         scene.update("search", state="blocked")
         await operator.sees("“Search by colour” is blocked.")
         assert operator.app.screen is operator.app.main

@@ -6,12 +6,12 @@ from textual.app import App
 from textual.timer import Timer
 
 from tower.text import one_line
-from tower.ui.attention import needing_operator
 from tower.ui.desk import Desk
 from tower.ui.dialogs.gate import GatePrompt
 from tower.ui.main_screen import MainScreen
-from tower.ui.tasks.news import TaskNews, announcement
-from tower.ui.tasks.summary import SummaryDialog
+from tower.ui.waiting.news import TaskNews, announcement
+from tower.ui.waiting.summary import SummaryDialog
+from tower.ui.waits import OF_TASKS
 
 QUIET_FOR = 1.0
 """Seconds without a key before a prompt may open by itself."""
@@ -32,7 +32,7 @@ class Alerts:
         self._quiet: Timer | None = None
 
     def review(self, topics: frozenset[str]) -> None:
-        waiting = {wait.id for wait in self._main.waiting}
+        waiting = {wait.key for wait in self._main.waiting if wait.kind not in OF_TASKS}
         needy = self._news.look() if "tasks" in topics and self._desk.board.summary else []
         if needy and self._main.deck.view != "tasks":
             self._desk.say(announcement(needy))
@@ -42,7 +42,7 @@ class Alerts:
         if self._restarts != self._desk.link.restarts:
             self._restarts = self._desk.link.restarts
             self._desk.say("The engine crashed, and has been started again. It has adopted its runs.")
-        self._set_title(len(waiting) + len(needing_operator(self._desk.board)))
+        self._set_title(len(self._main.waiting))
         self._offer()
 
     def note_activity(self) -> None:
@@ -56,14 +56,16 @@ class Alerts:
 
     def _fell_quiet(self) -> None:
         self._quiet = None
-        if self._app.is_running:
-            self._offer()
+        self._offer()
 
     def _offer(self) -> None:
+        if self._news.is_fetching or not self._app.is_running:
+            return
         prompts, main = set(self._desk.board.prompts), self._main
         is_free = self._quiet is None and main.focused is not main.field
-        # The summary gives way to a prompt: it opens beneath one, and a later one opens over it.
-        if is_free and self._app.screen is main and (summary := self._news.take_summary(self._open_tasks)):
+        # The summary lists the prompts that already wait, so only a later one opens over it.
+        if is_free and self._app.screen is main and (summary := self._news.take_summary()):
+            self._offered = prompts
             self._app.push_screen(summary)
         in_use = not is_free or not (self._app.screen is main or isinstance(self._app.screen, SummaryDialog))
         if any(isinstance(screen, GatePrompt) for screen in self._app.screen_stack):
@@ -71,9 +73,6 @@ class Alerts:
         elif prompts - self._offered and not in_use and not self._desk.stopped:
             self._offered = prompts
             self._app.push_screen(GatePrompt(self._desk))
-
-    def _open_tasks(self) -> None:
-        self._main.call_next(self._main.run_action, "show_needy")
 
     def _set_title(self, waiting: int) -> None:
         factory = self._desk.board.factory

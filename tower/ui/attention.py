@@ -1,71 +1,18 @@
-"""Builds the banners: what waits for the operator, most urgent first, and current problems."""
-
-from collections.abc import Iterator
-from typing import Literal, NamedTuple
+"""Builds the banners: the Ground Stop, the first thing that waits for the operator, and current problems."""
 
 from tower.amounts import count
 from tower.client.board import Board
 from tower.protocol.cluster import ClusterView, news
-from tower.protocol.task_views import TaskRow
-from tower.protocol.views import PromptRow, RunnerPauseRow
-from tower.text import one_line
+from tower.protocol.views import RunnerPauseRow
 from tower.ui import words
 from tower.ui.desk import Desk
+from tower.ui.waits import OF_TASKS, Wait
 from widgets.bar import Item
 from widgets.spans import Line
 
-NEEDS_OPERATOR = ("review", "blocked")
-
-
-class Wait(NamedTuple):
-    kind: Literal["prompt", "question", "fuel", "runner", "queue", "change"]
-    id: str
-    summary: str
-
-
-def needing_operator(board: Board) -> list[TaskRow]:
-    return [task for task in board.tasks.values() if task["state"] in NEEDS_OPERATOR]
-
-
-def waits(board: Board) -> list[Wait]:
-    return [Wait(kind, id, one_line(summary, 200)) for kind, id, summary in _waits(board)]
-
-
-def _held(prompt: PromptRow) -> str:
-    if losses := prompt["losses"]:
-        # The banner is cut at its end, so one name must not pass for the whole loss.
-        return f"wants to destroy {'several things, such as ' * (len(losses) > 1)}{losses[0]}"
-    where = f" → {prompt['destination']}" if prompt["destination"] else ""
-    return words.wish(prompt) or f"wants {prompt['tool']}{where} with {prompt['taint']} data"
-
-
-def _parked(runs: int) -> str:
-    return f" ({runs} runs parked)" if runs > 1 else " (parked)" * runs
-
-
-def _waits(board: Board) -> Iterator[Wait]:
-    for id, prompt in board.prompts.items():
-        yield Wait("prompt", id, f"{words.asker(prompt)} {_held(prompt)}{_parked(prompt['parked'])}")
-    for id, question in board.questions.items():
-        asks = "is parked, and asks" if question["parked"] else "asks"
-        yield Wait("question", id, f"{words.asker(question)} {asks}: {question['question']}")
-    for id, itinerary in board.itineraries.items():
-        if (needs := itinerary["needs"]) and needs != "reserve":
-            task = board.tasks.get(itinerary["task"] or "")
-            name = words.quoted(task["title"]) if task else itinerary["pipeline"] or itinerary["entry"]
-            yield Wait("fuel", id, f"{name} has spent its {needs}")
-    if held := [id for id, itinerary in board.itineraries.items() if itinerary["needs"] == "reserve"]:
-        many = f", which holds {len(held)} itineraries" if held[1:] else ""
-        yield Wait("fuel", held[0], f"The factory has spent its reserve{many}")
-    for runner, pause in board.summary["paused_runners"].items() if board.summary else ():
-        if pause["needs_operator"]:
-            meanwhile = f", and its work flies on {pause['fallback']}" if pause["fallback"] else ""
-            yield Wait("runner", runner, f"The runner {runner} is paused{meanwhile}. {pause['why']}")
-    for id, queue in board.merge_queues.items():
-        if queue["paused"]:
-            yield Wait("queue", id, f"Merging into {queue['into']} is paused: {queue['paused']}")
-    if board.factory and (changes := board.factory["waiting_change"]):
-        yield Wait("change", "\n".join(changes), f"The factory has changed: {'; '.join(changes)}")
+_NO_BANNER = ("node", "cluster", "source", "stalled", "paused")
+"""`notice` reports the faults, and the operator knows of their own pauses."""
+_LEADS = {"review": "Ready for review: ", "blocked": "Blocked: "}
 
 
 def stop_banner(desk: Desk) -> list[Item]:
@@ -86,10 +33,14 @@ def stop_banner(desk: Desk) -> list[Item]:
     ]
 
 
-def wait_banner(desk: Desk, waiting: list[Wait]) -> list[Item]:
-    more = f"{len(waiting) - 1} more · " if waiting[1:] else ""
+def wait_banner(desk: Desk, waiting: list[Wait], view: str) -> list[Item]:
+    first = next((wait for wait in waiting if wait.kind not in _NO_BANNER), None)
+    if first is None or (first.kind in OF_TASKS and view == "tasks"):
+        return []
+    more = f"{len(waiting) - 1:,} more · " if waiting[1:] else ""
+    says = words.span(f"◆ {_LEADS.get(first.kind, '')}{first.summary}", "warn-strong")
     return [
-        Item([("◆ ", "warn-strong"), (waiting[0].summary, "warn-strong")], 2, "screen.attend", elastic=True),
+        Item([says], 2, "screen.attend", elastic=True),
         Item(
             [(more, "warn"), (f" {desk.key('app.attend')} Open ", "warn-pill")],
             1,

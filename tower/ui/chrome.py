@@ -6,12 +6,12 @@ from textual.binding import ActiveBinding
 from textual.content import Content
 from textual.widgets import Static
 
-from tower.amounts import count, dollars
+from tower.amounts import dollars
 from tower.durations import brief
 from tower.ui import words
-from tower.ui.attention import needing_operator
 from tower.ui.desk import Desk
 from tower.ui.keys import KEYS
+from tower.ui.waits import needing_operator
 from widgets.bar import Bar, Item
 from widgets.spans import Line, both_ends
 from widgets.tones import Tone
@@ -89,10 +89,7 @@ def status(desk: Desk, waiting: int) -> list[Item]:
     if queued:
         items.append(Item([(f"{queued} queued", "")], 4))
     if waiting:
-        items.append(Item([(f" {waiting} WAITING FOR YOU ", "warn-pill")], 9, "screen.attend"))
-    if needy := len(needing_operator(desk.board)):
-        says = f"◆ {count(needy, 'task needs', 'tasks need')} you"
-        items.append(Item([(says, "warn-strong")], 7, "screen.show_needy"))
+        items.append(Item([(f" {waiting:,} WAITING FOR YOU ", "warn-pill")], 9, "screen.attend"))
     return items + _spending(desk)
 
 

@@ -41,6 +41,8 @@ class Desk:
         self.node: str | None = None
         self.task: str | None = None
         self.review = Review()
+        self.answers: dict[str, str] = {}
+        """The unsent answer to each question."""
         self.changed = changed
         """Schedules a redraw of some topics."""
         self._app = app

@@ -21,7 +21,7 @@ KEYS: Mapping[str, Key] = {
     "app.release": Key("R", "Release", "Lift the Ground Stop"),
     "app.abort": Key("A", "Abort", "End the frozen runs, and cancel queued and deferred work"),
     "app.new_flight": Key("n", "New flight", "Send work to a pipeline or an entry agent"),
-    "app.attend": Key("g", "Gate", "Open what waits for you: a call, a question, fuel, a queue, a change"),
+    "app.attend": Key("g", "Waiting", "List all that waits for you, or open it if there is one thing"),
     "app.notes": Key("N", "Notes", "Read, edit or clear the agents' notes and the logbook"),
     "app.help": Key("question_mark,f1", "Help", "List the keys"),
     "app.palette": Key("ctrl+p", "Commands", "Search all commands and themes"),
@@ -85,6 +85,7 @@ KEYS: Mapping[str, Key] = {
     "gate.later": Key("l", "Later", "Leave it waiting"),
     "gate.widen": Key("w", "Any destination", "Widen the session grant to any destination"),
     "gate.clear": Key("c", "Clear labels", "Take the labels off the files in the trail"),
+    "dialog.confirm": Key("y", "Confirm", "Do what the dialog offers; several offers are numbered"),
     "dialog.submit": Key("ctrl+s", "Send", "Submit the form"),
     "dialog.close": Key("escape", "Close", "Close the dialog, and do nothing"),
 } | {move.id or "": Key(move.key, move.description, move.description) for move in MOVES}
@@ -98,6 +99,7 @@ YIELDING = (
     "flights.pause",
     "flights.take_over",
     "gate.always",
+    "dialog.confirm",
 )
 """The starts of the ids that are newer than the first release. A settings file may already use their keys."""
 

@@ -9,22 +9,21 @@ from textual.screen import Screen
 from textual.widgets import Input, Label
 
 from tower.protocol.note_requests import ListNotes
-from tower.ui import attention, chrome
-from tower.ui.attention import Wait
+from tower.ui import attention, chrome, words
+from tower.protocol.task_requests import SummariseWork
+from tower.ui.waiting.summary import SummaryDialog
 from tower.ui.deck import Deck
 from tower.ui.desk import Desk
-from tower.ui.dialogs.engine import ChangeOffer, PausedQueue, PausedRunner, Stopped
+from tower.ui.dialogs.engine import Stopped
 from tower.ui.dialogs.fields import line_field
-from tower.ui.dialogs.forms import Answer, Refuel
-from tower.ui.dialogs.gate import GatePrompt
 from tower.ui.dialogs.help import help_on
 from tower.ui.dialogs.new_flight import Draft, NewFlight, ways_in
 from tower.ui.dialogs.notes import NotesList
-from tower.ui.dialogs.waiting import Waiting
+from tower.ui.waiting.listing import Waiting, dialog_for
 from tower.ui.keys import bind
 from tower.ui.tasks.listing import TasksPane
-from tower.ui.tasks.rows import needing_in_order
 from tower.ui.tasks.task_keys import TaskKeys
+from tower.ui.waits import OF_TASKS, Wait, waits
 from widgets.bar import Bar, Item
 
 
@@ -54,7 +53,6 @@ class MainScreen(Screen[None], inherit_bindings=False):
         self.field = line_field()
         self._bars = {name: Bar(id=name) for name in ("status", "tabs", "stop", "wait", "notice")}
         self._draft = Draft()
-        self._answers: dict[str, str] = {}
         self._keys_depend_on: object = None
 
     def compose(self) -> ComposeResult:
@@ -78,15 +76,16 @@ class MainScreen(Screen[None], inherit_bindings=False):
 
     def on_screen_resume(self) -> None:
         self.query_one(chrome.Hints).visible = True
+        self.desk.review.wait_again()
 
     def redraw(self, topics: frozenset[str]) -> None:
         desk, factory = self.desk, self.desk.board.factory
-        self.waiting = attention.waits(desk.board)
+        self.waiting = waits(desk.board)
         self._show("status", chrome.status(desk, len(self.waiting)))
         self._bars["tabs"].gap = chrome.gap_between_tabs(desk)
         self._show("tabs", [] if self._is_broken else chrome.tabs(desk, self.deck.view))
         self._show("stop", attention.stop_banner(desk) if desk.stopped else [])
-        self._show("wait", attention.wait_banner(desk, self.waiting) if self.waiting else [])
+        self._show("wait", attention.wait_banner(desk, self.waiting, self.deck.view))
         self._show("notice", attention.notice(desk))
         self.set_class(desk.stopped, "stopped")
         if factory and self._is_broken != (self.deck.view == "problems"):
@@ -118,7 +117,7 @@ class MainScreen(Screen[None], inherit_bindings=False):
                 return self.desk.board.factory is not None and not self._is_broken
             case "show":
                 return not self._is_broken and chrome.has_view(self.desk, *parameters)
-            case "show_needy" | "step" | "zoom":
+            case "step" | "zoom":
                 return not self._is_broken
             case "filter":
                 return deck.pane.FILTERS
@@ -131,12 +130,6 @@ class MainScreen(Screen[None], inherit_bindings=False):
         await self.deck.show(view)
         self.redraw(frozenset())
         self.refresh_bindings()
-
-    async def action_show_needy(self) -> None:
-        """Open the Tasks view at the first task that needs the operator."""
-        await self.action_show("tasks")
-        if needy := needing_in_order(self.desk.board):
-            self.query_one(TasksPane).select(needy[0]["id"])
 
     def on_task_keys_wanted(self, message: TaskKeys.Wanted) -> None:
         self.query_one(TasksPane).select(message.task)
@@ -198,30 +191,30 @@ class MainScreen(Screen[None], inherit_bindings=False):
     def action_notes(self) -> None:
         self.desk.do(ListNotes(), lambda rows: self.app.push_screen(NotesList(self.desk, rows)))
 
-    def action_attend(self) -> None:
-        waits = attention.waits(self.desk.board)
-        # The gate's prompt steps through all held calls, so list only the first.
-        waits = waits[:1] + [wait for wait in waits[1:] if wait.kind != "prompt"]
-        if waits[1:]:
-            self.app.push_screen(Waiting(self.desk, waits, self._open))
-        elif waits:
-            self._open(waits[0])
+    async def action_attend(self) -> None:
+        waiting = waits(self.desk.board)
+        # The gate's prompt steps through all held calls, so they need no list of their own.
+        if len(waiting) == 1 or {wait.kind for wait in waiting} == {"prompt"}:
+            await self._open(waiting[0])
+        elif waiting:
+            self.app.push_screen(Waiting(self.desk))
 
-    def _open(self, wait: Wait) -> None:
-        desk, board = self.desk, self.desk.board
-        match wait:
-            case Wait("prompt"):
-                self.app.push_screen(GatePrompt(desk))
-            case Wait("question", id) if id in board.questions:
-                self.app.push_screen(Answer(desk, board.questions[id], self._answers))
-            case Wait("fuel", id) if id in board.itineraries:
-                self.app.push_screen(Refuel(desk, board.itineraries[id]))
-            case Wait("runner", id) if board.summary and id in board.summary["paused_runners"]:
-                self.app.push_screen(PausedRunner(desk, id, board.summary["paused_runners"][id]))
-            case Wait("queue", id) if id in board.merge_queues:
-                self.app.push_screen(PausedQueue(desk, board.merge_queues[id]))
-            case Wait("change") if board.factory:
-                self.app.push_screen(ChangeOffer(desk, board.factory["waiting_change"] or []))
+    async def on_waiting_chosen(self, message: Waiting.Chosen) -> None:
+        await self._open(message.wait)
+
+    async def _open(self, wait: Wait) -> None:
+        if dialog := dialog_for(self.desk, wait):
+            self.app.push_screen(dialog)
+        elif not self._is_broken and wait.kind in (*OF_TASKS, "node"):
+            view = "nodes" if wait.kind == "node" else "tasks"
+            await self.action_show(view)
+            self.deck.go_to(view)
+            self.deck.pane.set_filter("")
+            self.deck.pane.select(wait.id)
+
+    def action_summary(self) -> None:
+        desk, request = self.desk, SummariseWork(since=words.WINDOWS["a day"])
+        desk.do(request, lambda work: self.app.push_screen(SummaryDialog(desk, "The last day", work)))
 
     def action_release(self) -> None:
         self.app.push_screen(Stopped(self.desk, abort=False))

@@ -37,6 +37,10 @@ class Review:
         if change != self._shown:
             self._shown, self._shown_at = change, time.monotonic()
 
+    def wait_again(self) -> None:
+        """Start the wait again, so that a repeat of the key that closed a dialog approves nothing."""
+        self._shown_at = time.monotonic()
+
     def is_shown(self, task: TaskRow) -> bool:
         return self._shown == (task["id"], task["tip"])
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from tower.amounts import dollars
 from tower.protocol import views
+from tower.rules.gate import UNKNOWN
 from tower.text import one_line, plain, visible
 from widgets.spans import Line, Paragraph, Span, spelt_out
 from widgets.tones import Tone
@@ -79,6 +80,10 @@ def wish(prompt: views.PromptRow) -> str | None:
     if prompt["always"]:
         return f"wants to run {', '.join(prompt['always'])}, which Tower does not know"
     return None
+
+
+def host(named: str) -> str:
+    return "an unknown host" if named == UNKNOWN else named
 
 
 def symbol(state: str) -> tuple[str, Tone]:

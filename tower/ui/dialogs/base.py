@@ -69,9 +69,11 @@ class Frame(ModalScreen[None]):
         if self.has_class("closed"):
             self.close()
 
-    def button(self, label: str, action: str, *, key: str = "", classes: str = "") -> Button:
-        shown = Content.assemble((f"{'/'.join(self.desk.keys(key))} ", "bold") if key else "", label)
-        button = Button(shown, name=action, compact=True, classes=classes)
+    def button(self, label: str, action: str, *, key: str = "", shown: str = "", classes: str = "") -> Button:
+        """Make a button that shows its key: the one with the id `key`, or else `shown`, which cannot be remapped."""
+        shown = "/".join(self.desk.keys(key)) if key else shown
+        text = Content.assemble((f"{shown} ", "bold") if shown else "", label)
+        button = Button(text, name=action, compact=True, classes=classes)
         button.active_effect_duration = 0
         return button
 
@@ -95,10 +97,17 @@ class Choice(NamedTuple):
 
 
 class Choices(Dialog):
-    """A dialog with text and action buttons. The button that does nothing has the focus."""
+    """A dialog with text and action buttons. The button that does nothing has the focus.
+
+    One choice is taken with the key that confirms. Several are numbered.
+    """
 
     AUTO_FOCUS = "Button.safe"
-    BINDINGS: ClassVar[list[BindingType]] = [*READING]
+    BINDINGS: ClassVar[list[BindingType]] = [
+        *READING,
+        bind("dialog.confirm", "confirm"),
+        *(Binding(str(index + 1), f"take({index})", show=False) for index in range(9)),
+    ]
 
     def __init__(
         self,
@@ -114,16 +123,29 @@ class Choices(Dialog):
         self.document.can_focus = False
         self._choices = choices
         self._nothing = nothing
+        self.is_numbered = len(choices) > 1
 
     def contents(self) -> ComposeResult:
         yield self.document
         with Horizontal(classes="buttons"):
             for index, choice in enumerate(self._choices):
-                yield self.button(choice.label, f"take({index})", classes="harmful" * choice.harmful)
+                tone = "harmful" * choice.harmful
+                if self.is_numbered:
+                    yield self.button(choice.label, f"take({index})", shown=str(index + 1), classes=tone)
+                else:
+                    yield self.button(choice.label, "confirm", key="dialog.confirm", classes=tone)
             yield self.button(self._nothing, "close", key="dialog.close", classes="safe")
 
     def on_resize(self) -> None:
         self.document.styles.max_height = self.room
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        if action == "take":
+            return self.is_numbered and parameters[0] in range(len(self._choices))
+        return action != "confirm" or (bool(self._choices) and not self.is_numbered)
+
+    def action_confirm(self) -> None:
+        self.action_take(0)
 
     def action_take(self, index: int) -> None:
         if not self.has_class("closed"):

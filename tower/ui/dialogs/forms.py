@@ -78,18 +78,16 @@ class Answer(Form):
     VERB = "Answer"
     AUTO_FOCUS = "TextArea"
 
-    def __init__(self, desk: Desk, question: views.QuestionRow, drafts: dict[str, str]) -> None:
-        """`drafts` keeps the unsent answer after the dialog closes."""
+    def __init__(self, desk: Desk, question: views.QuestionRow) -> None:
         super().__init__(desk, f"{question['agent']} asks")
         self._question = question
-        self._answer = text_field(drafts.get(question["id"], ""), "Your answer")
-        self._drafts = drafts
+        self._answer = text_field(desk.answers.get(question["id"], ""), "Your answer")
 
     def on_mount(self) -> None:
         self._answer.move_cursor(self._answer.document.end)
 
     def on_text_area_changed(self) -> None:
-        self._drafts[self._question["id"]] = self._answer.text
+        self.desk.answers[self._question["id"]] = self._answer.text
 
     def redraw(self) -> None:
         if self._question["id"] not in self.desk.board.questions and not self.is_sending:

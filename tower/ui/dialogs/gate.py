@@ -51,8 +51,10 @@ class GatePrompt(Frame):
         bind("app.help", "help"),
     ]
 
-    def __init__(self, desk: Desk) -> None:
+    def __init__(self, desk: Desk, first: str = "") -> None:
+        """Step through the held calls, beginning with the one whose id is `first`, or else the oldest."""
         super().__init__(desk, "Held at the gate", classes="wide urgent deaf")
+        self._first = first
         self.prompt: views.PromptRow | None = None
         self.document, self.facts = TextView(classes="arguments"), TextView(classes="facts")
         self.document.can_focus = self.facts.can_focus = False
@@ -88,7 +90,7 @@ class GatePrompt(Frame):
         shown = self.prompt and self.prompt["id"]
         if shown and shown not in waiting and shown not in self._answered:
             self.desk.say("That call no longer waits: it was answered, timed out or withdrawn.")
-        self.prompt = prompt = waiting.get(shown or "") or next(iter(waiting.values()), None)
+        self.prompt = prompt = waiting.get(shown or self._first) or next(iter(waiting.values()), None)
         if prompt is None:
             self.close()
             return

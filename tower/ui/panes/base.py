@@ -51,6 +51,9 @@ class Pane(Widget):
         self.filter = text
         self.redraw()
 
+    def select(self, key: str) -> None:
+        """Go to a row, in a pane that has rows."""
+
     def caption(self, *facts: str, subject: str = "") -> None:
         """Set the border's title to `subject` and its subtitle to `facts`."""
         title = f"{self.TITLE}: {subject}" if subject else self.TITLE
@@ -126,6 +129,10 @@ class TablePane(Pane):
             when_empty = (self.hint("Nothing matches. ", "pane.back", " shows everything."),)
         self.table.when_empty(*when_empty)
         self.table.show(keys)
+
+    def select(self, key: str) -> None:
+        if key in self.table.keys:
+            self.table.select(key)
 
     def on_table_view_moved(self) -> None:
         self.refresh_bindings()

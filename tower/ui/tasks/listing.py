@@ -97,9 +97,5 @@ class TasksPane(TaskKeys, TablePane):
         name: Line = [(state.upper(), "strong"), (f" {size:,}", "faint")]
         return Across(name, [("‖ paused", "warn-strong")] if is_paused else ())
 
-    def select(self, task: str) -> None:
-        if task in self.table.keys:
-            self.table.select(task)
-
     async def action_open(self) -> None:
         await self.run_action("screen.go_to('diff')")

@@ -8,7 +8,7 @@ from tower.client.board import Board, Standstill
 from tower.protocol.task_views import MergeQueueRow, TaskRow
 from tower.text import one_line
 from tower.ui import words
-from tower.ui.attention import NEEDS_OPERATOR, needing_operator
+from tower.ui.waits import NEEDS_OPERATOR, needing_operator
 from widgets.diff_view import changes
 from widgets.spans import Line, Span
 
@@ -29,10 +29,6 @@ def _order(state: str) -> Callable[[TaskRow], float]:
     if state == "waiting":
         return lambda task: -task["priority"]
     return (lambda task: -task["changed_at"]) if state in ENDED else (lambda task: task["changed_at"])
-
-
-def needing_in_order(board: Board) -> list[TaskRow]:
-    return _listed(needing_operator(board))
 
 
 def _listed(tasks: Iterable[TaskRow]) -> list[TaskRow]:

@@ -11,20 +11,19 @@ from tower.amounts import count
 from tower.protocol import task_requests
 from tower.protocol.task_views import ChangedTasks, TaskRow
 from tower.ui import steering
-from tower.ui.attention import NEEDS_OPERATOR
 from tower.ui.dialogs.base import confirm
 from tower.ui.dialogs.tell import Tell
 from tower.ui.keys import bind
 from tower.ui.panes.base import Pane
 from tower.ui.tasks import rows
 from tower.ui.tasks.forms import BacklogImport, NewTask, SendBack, TaskEditor
-from tower.ui.tasks.summary import SummaryDialog, fetch_summary
+from tower.ui.waiting.summary import SummaryDialog
+from tower.ui.waits import NEEDS_OPERATOR
 
 _VERBS = (
     *("approve", "send_back", "tell", "retry", "add", "edit", "drop", "revert", "import", "summary"),
     *("pause", "take_over"),
 )
-_DAY = 86400
 _LINGER = 0.3
 
 
@@ -108,7 +107,9 @@ class TaskKeys(Pane):
 
         if comments := len(desk.review.comments[task["id"]]):
             cost = f"Your {count(comments, 'comment')} on its diff will not be sent."
-            self.app.push_screen(confirm(desk, f"Approve {name}?", cost, "Approve", approve))
+            dialog = confirm(desk, f"Approve {name}?", cost, "Approve", approve)
+            dialog.is_numbered = True  # The key that confirms is the one that was just pressed.
+            self.app.push_screen(dialog)
         else:
             approve()
 
@@ -171,10 +172,8 @@ class TaskKeys(Pane):
         if self._has_pipelines():
             self.app.push_screen(BacklogImport(self.desk))
 
-    def action_summary(self) -> None:
-        fetch_summary(
-            self.desk, _DAY, lambda work: self.app.push_screen(SummaryDialog(self.desk, "The last day", work))
-        )
+    async def action_summary(self) -> None:
+        await self.run_action("screen.summary")
 
     def _has_pipelines(self) -> bool:
         if not (pipelines := self.desk.pipelines):

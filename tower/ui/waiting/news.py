@@ -3,20 +3,21 @@
 from collections.abc import Callable
 
 from tower.amounts import count
+from tower.protocol.task_requests import SummariseWork
 from tower.protocol.task_views import TaskRow, WorkSummary
 from tower.ui import words
-from tower.ui.attention import NEEDS_OPERATOR, needing_operator
 from tower.ui.desk import Desk
-from tower.ui.dialogs.base import Choice
 from tower.ui.tasks import rows
-from tower.ui.tasks.last_seen import LastSeen
-from tower.ui.tasks.summary import SummaryDialog, fetch_summary
+from tower.ui.waiting.last_seen import LastSeen
+from tower.ui.waiting.summary import SummaryDialog
+from tower.ui.waits import NEEDS_OPERATOR, needing_operator
 
 _NEWSWORTHY = (*NEEDS_OPERATOR, "done")
 
 
 class TaskNews:
     def __init__(self, desk: Desk, summary_ready: Callable[[], None]) -> None:
+        self.is_fetching = False
         self._desk = desk
         self._summary_ready = summary_ready
         self._last_seen = LastSeen(desk.link.home.folder)
@@ -41,22 +42,26 @@ class TaskNews:
         unseen = [task for task in desk.board.tasks.values() if task["changed_at"] > self._away_since]
         if any(task["state"] in _NEWSWORTHY for task in unseen):
             since = self._away_since or min(task["added_at"] for task in unseen)
-            fetch_summary(desk, max(desk.now() - since, 0.0), self._keep)
+            self.is_fetching = True
+            desk.attempt(lambda: self._fetch(max(desk.now() - since, 0.0)))
         else:
             self._is_caught_up = True
 
-    def _keep(self, work: WorkSummary) -> None:
-        self._unseen = work
-        self._summary_ready()
+    async def _fetch(self, seconds: float) -> None:
+        try:
+            self._unseen = await self._desk.link.ask(SummariseWork(since=seconds))
+        finally:
+            self.is_fetching = False
+            self._summary_ready()
 
-    def take_summary(self, open_tasks: Callable[[], object]) -> SummaryDialog | None:
+    def take_summary(self) -> SummaryDialog | None:
         """Return the summary of unseen work, once. That work counts as seen from then on."""
         if (work := self._unseen) is None:
             return None
         desk, self._unseen, self._is_caught_up = self._desk, None, True
         self._last_seen.write(desk.now())
         since = f", since {words.clock(self._away_since, desk.now())}" if self._away_since else ""
-        return SummaryDialog(desk, f"While you were away{since}", work, Choice("Open the tasks", open_tasks))
+        return SummaryDialog(desk, f"While you were away{since}", work)
 
 
 def announcement(tasks: list[TaskRow]) -> str:

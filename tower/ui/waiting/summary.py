@@ -1,0 +1,89 @@
+"""The dialog that sums up recent work on one screen: what it cost, what waits for the operator and what merged."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+
+from textual.app import ComposeResult
+
+from tower.amounts import count, dollars
+from tower.client.merged import merged_by_target
+from tower.protocol.task_views import TaskRow, WorkSummary
+from tower.ui import words
+from tower.ui.desk import Desk
+from tower.ui.waiting.listing import Waiting
+from tower.ui.tasks import rows
+from widgets.bar import Bar, Item
+from widgets.spans import Paragraph, Span
+from widgets.text_view import TextView
+
+_LISTED = 100
+"""The most tasks listed under one heading."""
+_FIXED_ROWS = 3
+"""The totals, a gap and the list's heading."""
+
+
+class SummaryDialog(Waiting):
+    def __init__(self, desk: Desk, title: str, work: WorkSummary) -> None:
+        super().__init__(desk, title)
+        self._work = work
+        dropped = [task for task in work["failed"] if task["state"] == "dropped"]
+        sections = (*merged_by_target(work), ("Done", work["done"]), ("Dropped", dropped))
+        self._sections = [(heading, tasks) for heading, tasks in sections if tasks]
+        self._totals, self._ended = Bar(), TextView()
+
+    def parts(self) -> ComposeResult:
+        yield self._totals
+        yield TextView(words.heading("Waiting for you"), classes="heading")
+        yield self.table
+        yield self._ended
+
+    def on_mount(self) -> None:
+        self.query_one(".heading").can_focus = False
+
+    def share_room(self) -> None:
+        """Give the list up to two thirds of the room. Ended tasks run together if a row each would not fit."""
+        self._totals.show(list(_totals(self._work, len(self.waits))))
+        room = self.room - _FIXED_ROWS
+        wanted = sum(len(tasks) + 2 for _, tasks in self._sections)
+        height = min(len(self.waits) or 1, max(room - wanted, room * 2 // 3))
+        listed = _run_together if wanted > room - height else _one_to_a_row
+        self._ended.show(
+            [row for heading, tasks in self._sections for row in _section(heading, tasks, listed)]
+        )
+        self.table.styles.height, self._ended.styles.max_height = height, room - height
+
+
+def _totals(work: WorkSummary, waiting: int) -> Iterator[Item]:
+    yield Item([(f"✓ {len(work['merged']):,} merged", "good-strong" if work["merged"] else "muted")], 3)
+    if work["done"]:
+        yield Item([(f"✓ {len(work['done']):,} done", "good-strong")], 2)
+    yield Item([(f"◆ {waiting:,} for you", "warn-strong" if waiting else "muted")], 3)
+    for state, size in Counter(task["state"] for task in work["open"]).items():
+        yield Item([(f"{size:,} {state}", "muted")], 1)
+    spent = "cost unknown" if work["spent_usd"] is None else f"{dollars(work['spent_usd'])} spent"
+    yield Item([(spent, "strong")], 3, right=True)
+    if work["usd_per_merged"] is not None:
+        yield Item([(f"{dollars(work['usd_per_merged'])} a merge ", "muted")], right=True)
+
+
+def _section(
+    heading: str, tasks: Sequence[TaskRow], listed: Callable[[Sequence[TaskRow]], Iterator[Paragraph]]
+) -> Iterator[Paragraph]:
+    yield from (Paragraph(), Paragraph(words.cell(heading, "accent-strong")))
+    yield from listed(tasks[:_LISTED])
+    if more := len(tasks[_LISTED:]):
+        yield Paragraph([(f" and {count(more, 'more task')}", "faint")])
+
+
+def _one_to_a_row(tasks: Sequence[TaskRow]) -> Iterator[Paragraph]:
+    for task in tasks:
+        cost = "" if task["spent_usd"] is None else f"  {dollars(task['spent_usd'])}"
+        facts: list[Span] = [(" ", ""), *rows.outcome(task), (cost, "faint")]
+        yield Paragraph([words.span(task["title"]), *facts], [(" ", ""), rows.mark(task["state"])])
+
+
+def _run_together(tasks: Sequence[TaskRow]) -> Iterator[Paragraph]:
+    line: list[Span] = []
+    for task in tasks:
+        line += [rows.mark(task["state"]), words.span(task["title"]), ("  ", "")]
+    yield Paragraph(line, [(" ", "")])
