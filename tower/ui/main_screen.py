@@ -9,9 +9,8 @@ from textual.screen import Screen
 from textual.widgets import Input, Label
 
 from tower.protocol.note_requests import ListNotes
-from tower.ui import attention, chrome, words
 from tower.protocol.task_requests import SummariseWork
-from tower.ui.waiting.summary import SummaryDialog
+from tower.ui import attention, chrome, words
 from tower.ui.deck import Deck
 from tower.ui.desk import Desk
 from tower.ui.dialogs.engine import Stopped
@@ -19,10 +18,11 @@ from tower.ui.dialogs.fields import line_field
 from tower.ui.dialogs.help import help_on
 from tower.ui.dialogs.new_flight import Draft, NewFlight, ways_in
 from tower.ui.dialogs.notes import NotesList
-from tower.ui.waiting.listing import Waiting, dialog_for
 from tower.ui.keys import bind
 from tower.ui.tasks.listing import TasksPane
 from tower.ui.tasks.task_keys import TaskKeys
+from tower.ui.waiting.listing import Waiting, dialog_for
+from tower.ui.waiting.summary import SummaryDialog
 from tower.ui.waits import OF_TASKS, Wait, waits
 from widgets.bar import Bar, Item
 

@@ -17,7 +17,6 @@ from tower.ui.keys import bind
 from tower.ui.panes.base import Pane
 from tower.ui.tasks import rows
 from tower.ui.tasks.forms import BacklogImport, NewTask, SendBack, TaskEditor
-from tower.ui.waiting.summary import SummaryDialog
 from tower.ui.waits import NEEDS_OPERATOR
 
 _VERBS = (

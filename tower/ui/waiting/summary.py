@@ -10,8 +10,8 @@ from tower.client.merged import merged_by_target
 from tower.protocol.task_views import TaskRow, WorkSummary
 from tower.ui import words
 from tower.ui.desk import Desk
-from tower.ui.waiting.listing import Waiting
 from tower.ui.tasks import rows
+from tower.ui.waiting.listing import Waiting
 from widgets.bar import Bar, Item
 from widgets.spans import Paragraph, Span
 from widgets.text_view import TextView
