@@ -99,6 +99,13 @@ CHANGED = table(r"""
     rm -rf "$(git rev-parse --show-toplevel)/src"
     (cd src; rm *)
     find src -delete
+    find . -regex '.*\.\(pyc\|py\)' -delete
+    find -E src -regex '.*\.(o|p[xy])$' -delete
+    find . -regextype posix-extended -regex '.*\.o|.*/cart\.pyc?' -delete
+    find src -regex '.*\.py\(c\)*' -delete
+    find src -regex '.*\.\w\w' -delete
+    find link/ -regex 'link/.*' -delete
+    find src ! -regex '.*\.pyc' -delete
     find . -name '*.py' -delete
     find . -iname 'CART.*' -exec rm {} \;
     find . \( -name '*.o' -o -name '*.py' \) -exec rm -f {} +
@@ -188,6 +195,9 @@ HARMLESS = table(r"""
     rm -rf /tmp/scratch-of-a-test ~/missing ~/cache/old
     d=$(mktemp -d); cd "$d" && git init && git reset --hard; rm -rf "$d"
     find . -name '*.pyc' -delete
+    find . -regex '^.*\(__pycache__\|\.py[co]\)$' -delete
+    find . -type f -regextype posix-extended -regex '.*\.(pyc|o)' -delete
+    find . -regex '\./build/.*' -exec rm -rf {} +
     find . -type d -name __pycache__ -prune -exec rm -rf {} +
     find . -name .git -prune -o \( -name '*.pyc' -o -name '*.orig' \) -print | xargs rm -f
     find . -type d -empty -delete

@@ -5,6 +5,7 @@ import re
 from tower.factory.model import Label, TaintPolicy
 from tower.rules.calls import BUILD, SHELL
 from tower.rules.gate import Held, Passed, Use, judge
+from tower.rules.shell.analysis import UNKNOWN_PROGRAM
 from tower.rules.shell.tables import names
 
 _PLAIN_NAME = re.compile(r"\w[\w.+-]{0,63}", re.ASCII)
@@ -35,7 +36,7 @@ def programs_to_allow(
 
 def _is_only_unknown(use: Use) -> bool:
     return (
-        (use.tool, use.why, use.destination) == (SHELL, "an unknown program", None)
+        (use.tool, use.why, use.destination) == (SHELL, UNKNOWN_PROGRAM, None)
         and _PLAIN_NAME.fullmatch(use.program or "") is not None
         and not runs_anything(use.program or "")
     )

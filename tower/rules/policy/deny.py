@@ -9,7 +9,7 @@ from tower.rules.calls import BUILD, LOCAL_SHELL, NET, SHELL
 from tower.rules.gate import NOWHERE, UNKNOWN, Use
 from tower.rules.policy.programs import Match, starts
 from tower.rules.shell import Analysis, Part, Reach
-from tower.rules.shell.analysis import Started
+from tower.rules.shell.analysis import UNKNOWN_PROGRAM, Started
 
 _CLASSES = {Reach.LOCAL: LOCAL_SHELL, Reach.BUILD: BUILD, Reach.OUTBOUND: SHELL}
 _REMOTE = "remote:"
@@ -102,7 +102,7 @@ def _covers(rule: DenyRule, part: Part) -> Match:
     if not any(fnmatchcase(tool, rule.tool) for tool in (SHELL, _CLASSES[part.reach])):
         return Match.NO
     # A network program may take its host from its settings. An unknown one is trusted no less than a script.
-    unseen = [UNKNOWN] if part.reach is Reach.OUTBOUND and part.why != "an unknown program" else []
+    unseen = [UNKNOWN] if part.reach is Reach.OUTBOUND and part.why != UNKNOWN_PROGRAM else []
     return max(_leads_to(rule, each) for each in part.destinations or (NOWHERE, *unseen))
 
 

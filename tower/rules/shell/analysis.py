@@ -7,6 +7,8 @@ from tower.rules.shell.harms import Harm
 
 UNNAMED = "?"
 """A program or destination that cannot be determined from the text. No grant should cover it."""
+UNKNOWN_PROGRAM = "an unknown program"
+"""The `why` of a part that is outbound only because Tower does not know its program."""
 
 
 class Reach(IntEnum):

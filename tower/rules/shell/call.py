@@ -89,7 +89,7 @@ class ProgramCall:
         return Doubt.TRANSFERS if outward.asks_for_a_transfer(self.name, self.args) else Doubt.NO_SIGN
 
     def runs_another(self, how: str) -> None:
-        self.outbound(f"{how} can run another program", ["?"], is_opaque=True)
+        self.outbound(f"{how} can run another program", [UNNAMED], is_opaque=True)
 
     def run(self, words: Sequence[str]) -> None:
         """Analyse a program that this one starts."""

@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from itertools import product, takewhile
+from itertools import product
 
 from tower.rules.files.paths import within
+from tower.rules.shell import find_expressions
+from tower.rules.shell.analysis import UNNAMED
 from tower.rules.shell.call import Handler, ProgramCall
 from tower.rules.shell.findings import Findings
 from tower.rules.shell.harms import Delete, Discard, Overwrite, Unclear
@@ -19,8 +21,6 @@ _DESTRUCTIVE = re.compile(
 )
 _INSIDE_LISTED = re.compile(rf"{MARKS.pattern}/(\.?\w[\w.-]*)/?")
 """As in `"$folder/build"`, which reaches only what has that name."""
-_NAME_TESTS = ("-name", "-path", "-wholename")
-_ACTIONS = names("-delete -exec -execdir -ok -okdir -print -print0")
 
 
 def note(call: ProgramCall, name: str) -> None:
@@ -41,7 +41,7 @@ def note_written(call: ProgramCall, words: Iterable[str]) -> None:
 
 def note_unparsed(command: str, findings: Findings) -> None:
     if looks_destructive(command):
-        findings.harms.append(Unclear("?", (".",), "whatever it names: Tower cannot parse the command"))
+        findings.harms.append(Unclear(UNNAMED, (".",), "whatever it names: Tower cannot parse the command"))
 
 
 def delete(call: ProgramCall, words: Iterable[str], *, recursive: bool) -> None:
@@ -85,61 +85,17 @@ def _remove(call: ProgramCall) -> None:
 
 
 def _find(call: ProgramCall) -> None:
-    args = [word for word in call.args if word not in ("-H", "-L", "-P")]
-    roots = list(takewhile(lambda word: not word.startswith(("-", "(", "!")), args))
-    chosen = _chosen(args[len(roots) :])
-    call.findings.chosen.update(dict.fromkeys(call.paths(roots or ["."]), chosen))
-    if "-delete" in args:
-        for root in roots or ["."]:
+    roots, expression = find_expressions.split(call.args)
+    chosen = find_expressions.chosen(expression)
+    call.findings.chosen.update(dict.fromkeys(call.paths(roots), chosen))
+    if "-delete" in expression:
+        for root in roots:
             if root.startswith(UNKNOWN):
                 delete(call, [root], recursive=True)
             else:
                 call.findings.harms.append(
                     Delete("find", call.scope.folders, MARKS.sub("*", root), True, chosen)
                 )
-
-
-def _chosen(expression: Sequence[str]) -> tuple[str, ...]:
-    """Globs that between them match all that an expression of `find` acts on."""
-    branches: list[list[Sequence[str]]] = [[]]
-    position = 0
-    while position < len(expression):
-        word, end = expression[position], position + 1
-        if word == "(":
-            depth = 1
-            while end < len(expression) and depth:
-                depth += {"(": 1, ")": -1}.get(expression[end], 0)
-                end += 1
-        elif word in _NAME_TESTS or word == "-iname":
-            end += 1
-        elif word.startswith(("-exec", "-ok")):
-            end += len(list(takewhile(lambda each: each not in (";", "+"), expression[end:]))) + 1
-        if word in ("-o", "-or", ","):
-            branches.append([])
-        else:
-            branches[-1].append(expression[position:end])
-        position = end
-    acting = [terms for terms in branches if any(term[0] in _ACTIONS for term in terms)]
-    if any(term[0] == "(" and not _ACTIONS.isdisjoint(term) for terms in branches for term in terms):
-        return ("*",)
-    return tuple(glob for terms in acting or branches for glob in _narrowest(terms))
-
-
-def _narrowest(terms: Sequence[Sequence[str]]) -> tuple[str, ...]:
-    """The first test of a name, in a chain of tests that must all hold before its action."""
-    negated = False
-    for word, *rest in takewhile(lambda term: term[0] not in _ACTIONS, terms):
-        if not negated:
-            if word == "-empty":
-                return ()
-            if word == "(" and "*" not in (inner := _chosen(rest[:-1])):
-                return inner
-            if word in _NAME_TESTS and rest and not computed(rest[0]):
-                return (rest[0] if word == "-name" else f"/*{rest[0].lstrip('.')}",)
-            if word == "-iname" and rest and re.fullmatch(r"[\w.*-]+", rest[0]):
-                return ("".join(f"[{c.lower()}{c.upper()}]" if c.isalpha() else c for c in rest[0]),)
-        negated = word in ("!", "-not")
-    return ("*",)
 
 
 def copy(call: ProgramCall) -> None:

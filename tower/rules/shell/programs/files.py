@@ -5,6 +5,7 @@ import re
 from collections.abc import Collection
 from itertools import takewhile
 
+from tower.rules.shell import find_expressions
 from tower.rules.shell.call import Handler, ProgramCall
 from tower.rules.shell.hosts import remote_host
 from tower.rules.shell.options import Options
@@ -103,11 +104,10 @@ def _tool(call: ProgramCall) -> None:
 
 
 def _find(call: ProgramCall) -> None:
-    args = [word for word in call.args if word not in ("-H", "-L", "-P")]
-    roots = list(takewhile(lambda word: not word.startswith(("-", "(", "!")), args)) or ["."]
+    roots, expression = find_expressions.split(call.args)
     stays_local(call, Options([], roots), _FIND_RUNS)
-    call.lists(roots, _only_names(args[len(roots) :] if args[:1] == roots[:1] else args))
-    rest = iter(args)
+    call.lists(roots, _only_names(expression))
+    rest = iter(call.args)
     for word in rest:
         if word in _FIND_RUNS:
             command: list[str] = []

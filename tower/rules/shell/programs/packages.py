@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 
 from tower.rules.shell import inline
-from tower.rules.shell.analysis import UNNAMED, Doubt
+from tower.rules.shell.analysis import UNKNOWN_PROGRAM, UNNAMED, Doubt
 from tower.rules.shell.call import Handler, ProgramCall
 from tower.rules.shell.hosts import host, named_hosts, remote_host
 from tower.rules.shell.options import Options
@@ -66,7 +66,7 @@ def _manager(call: ProgramCall) -> None:
     elif manager.scripts and action and action not in build.NODE_REGISTRY | names(manager.build):
         _project_script(inner, action)
     elif call.name == "cargo" and action not in build.CARGO_REGISTRY:
-        inner.outbound("an unknown program", named_hosts(rest), doubt=call.doubt())
+        inner.outbound(UNKNOWN_PROGRAM, named_hosts(rest), doubt=call.doubt())
         inner.read_any(rest)
     else:
         _registry(inner.named(f"{call.name} {_SAME_AS.get(action, action)}", args))

@@ -4,7 +4,7 @@ import posixpath
 import re
 
 from tower.rules.shell import outward
-from tower.rules.shell.analysis import Doubt
+from tower.rules.shell.analysis import UNKNOWN_PROGRAM, Doubt
 from tower.rules.shell.call import ProgramCall
 from tower.rules.shell.hosts import named_hosts
 from tower.rules.shell.tables import build, names, network
@@ -40,7 +40,7 @@ def only_describes(call: ProgramCall, *, is_known: bool) -> bool:
 
 def unknown(call: ProgramCall) -> None:
     doubt = call.doubt()
-    why = "an unknown program" + ", given a host or a remote" * (doubt is Doubt.NAMES_A_PLACE)
+    why = UNKNOWN_PROGRAM + ", given a host or a remote" * (doubt is Doubt.NAMES_A_PLACE)
     call.outbound(why, named_hosts(call.args), doubt=doubt)
     call.read_any(call.args)
     with call.findings.guessing(call.name):

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from tower.rules.shell import environment
+from tower.rules.shell.analysis import UNNAMED
 from tower.rules.shell.call import Handler, ProgramCall
 from tower.rules.shell.options import Options
 from tower.rules.shell.tables import names
@@ -75,7 +76,7 @@ def _shell(call: ProgramCall) -> None:
         call.script(operands[0])
         call.read_any(operands)
     elif call.stdin is None or call.stdin == UNKNOWN:
-        call.outbound("a shell that runs its input", ["?"], is_opaque=True)
+        call.outbound("a shell that runs its input", [UNNAMED], is_opaque=True)
     else:
         replace(call, stdin=UNKNOWN).shell(call.stdin)
 
