@@ -44,10 +44,11 @@ def test_an_unknown_cost_is_not_zero():
     assert (overview.spent_usd, overview.usd_per_merged) == (None, None)
 
 
-@pytest.mark.parametrize(
-    "reason", ["agent", "verify", "conflict", "no_change", "run_failed", "cancelled", "dependency", "merge"]
-)
+IN_REVIEW_ONLY = {"no_outcome", "denied", "protected", "private", "inherited", "changed"}
+
+
+@pytest.mark.parametrize("reason", [reason for reason in Reason if reason not in IN_REVIEW_ONLY])
 def test_every_blocked_task_has_a_cause_and_all_but_a_dependent_one_are_news(reason):
-    blocked = task("a", "blocked", reason=Reason(reason))
+    blocked = task("a", "blocked", reason=reason)
     assert [cause.name for cause in summarise([blocked], since=99).needs_you] == [reason]
     assert (news_of_task(blocked) is None) == (reason == "dependency")

@@ -17,6 +17,7 @@ _ADVICE = {
     Reason.DEPENDENCY: "An earlier task was dropped; change `after` with `tower tasks edit`",
     Reason.REVIEWER: "A pull request has changes requested, and no attempt left; use `tower tasks retry`",
     Reason.MERGE: "The change could not be merged; fix the cause, then `tower tasks retry`",
+    Reason.UNTRUSTED: "A `trusted_only` agent would get untrusted text; read the task, then `tower tasks retry`",
 }
 _REVIEW = "Ready for review; see `tower tasks diff`, then `tower tasks approve` or `tower tell`"
 _STALLED = "A pull request cannot be opened or followed; fix the cause, then `tower tasks retry`"
