@@ -27,6 +27,7 @@ def changes(sample):
         ('access = "read-only"', "", ["agents.reviewer.access: read-only → read-write"]),
         ('taint = "private"', "", ['agents.planner.taint: "private" → "public"']),
         ("[scent]", "[taint]\nenabled = false\n[scent]", ["taint.enabled: true → false"]),
+        ("[tower]", "[tower]\npark_after = '1h'", ["tower.park_after: 10m → 1h"]),
         ('"5m"', '"6m"', ["scent.half_life.claimed: 5m → 6m"]),
         ('"east"', '"west"', ["runners.script.env.REGION: its value changed"]),
         ('{ cron = "0 2,14 * * *" }', "'start'", ["pipelines.nightly.trigger: cron 0 2,14 * * * → start"]),

@@ -1,1 +1,1 @@
-"""The factory file: its schema, loading, diagnostics, route graph, pre-flight checks and edits."""
+"""The factory file: its schema, loading, checks, route graph and edits."""

@@ -17,19 +17,16 @@ from tower.factory.credentials import without_secrets
 from tower.factory.graph import Edge, RouteGraph
 from tower.factory.model import AllowRule, DenyRule, Factory, Passage, Trigger
 from tower.factory.problems import dotted
+from tower.factory.schema.tables import DefaultsTable, TowerTable
 from tower.text import visible
 
 Key = tuple[str, ...]
 
 # Where the file's key is not the model's field. `()` puts a group's fields in the table around it.
 _FACTORY_KEYS: Mapping[str, Key] = {
-    **{name: ("tower", name) for name in ("name", "prompt_dir", "notify", "park_after")},
+    **{name: ("tower", name) for name in TowerTable.model_fields},
+    **{name: ("defaults", name) for name in DefaultsTable.model_fields},
     "parks": ("tower", "unanswered"),
-    **{
-        name: ("defaults", name)
-        for name in ("timeout", "silent_after", "max_concurrent_runs", "max_spawn_generations")
-    },
-    "max_recovery_attempts": ("defaults", "max_recovery_attempts"),
     "rails": ("defaults",),
     "resumers": ("pipelines",),
     "usd_per_credit": ("copilot", "usd_per_credit"),
@@ -51,7 +48,7 @@ _CHOICES = {
     "parks": ("deny", "park"),
     "warn_on_conflict": ("refuse", "warn"),
 }
-_DURATIONS = re.compile(r"(.*_)?timeout|silent_after|every|lease|give_up_after|window|half_lives")
+_DURATIONS = re.compile(r"(.*_)?timeout|.*_after|every|lease|window|half_lives")
 _WITHHELD = ("env", "headers")
 
 

@@ -1,9 +1,14 @@
-"""Turns the file as written into the model: defaults applied and paths made absolute."""
+"""Turns the file as written into the model: defaults applied and paths made absolute.
+
+A key reaches the model's field of the same name by itself. Only the values that must be converted are named here.
+"""
 
 import math
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
+from typing import ParamSpec, TypeVar
 
 from tower.factory import model
 from tower.factory.cluster import ClusterSettings
@@ -17,26 +22,22 @@ from tower.factory.service_template import Template
 from tower.factory.task_source import TaskSource
 from tower.factory.text.sources import absolute
 
+_P = ParamSpec("_P")
+_M = TypeVar("_M")
+
 
 def build(document: tables.DocumentTable, path: Path, prompts: Mapping[str, PromptText]) -> model.Factory:
     folder, defaults = path.parent, document.defaults
     work_dir = absolute(document.tower.work_dir, folder)
-    return model.Factory(
+    return _from(model.Factory, document.tower, defaults, document.copilot)(
         path=path,
         name=document.tower.name or folder.name or "factory",
         prompt_dir=absolute(document.tower.prompt_dir, folder),
         notify=_command(document.tower.notify, folder),
         parks=document.tower.unanswered == "park",
-        park_after=document.tower.park_after,
         rails=_rails(defaults.max_hops, defaults.fuel_usd, defaults.max_runs, defaults.max_tokens),
-        timeout=defaults.timeout,
-        silent_after=defaults.silent_after,
-        max_concurrent_runs=defaults.max_concurrent_runs,
-        max_spawn_generations=defaults.max_spawn_generations,
-        max_recovery_attempts=defaults.max_recovery_attempts,
         reserve=model.Reserve(_cap(document.reserve.fuel_usd or math.inf), document.reserve.window),
-        rates={name: model.Rate(**dict(rate)) for name, rate in document.rates.items()},
-        usd_per_credit=document.copilot.usd_per_credit,
+        rates={name: _from(model.Rate, rate)() for name, rate in document.rates.items()},
         flags=_flags(document.flags),
         runners={name: _runner(name, runner, folder) for name, runner in document.runners.items()},
         agents={
@@ -64,9 +65,21 @@ def build(document: tables.DocumentTable, path: Path, prompts: Mapping[str, Prom
     )
 
 
+def _from(record: Callable[_P, _M], *written: tables.TomlTable) -> Callable[_P, _M]:
+    """Return a record's constructor, with each field that the tables have a key for already filled in."""
+    fields = record.__annotations__
+    given = {
+        name: tuple(value) if isinstance(value, list) else value
+        for table in written
+        for name, value in vars(table).items()
+        if name in fields
+    }
+    constructor: Callable[..., _M] = record
+    return partial(constructor, **given)
+
+
 def _cluster(cluster: tables.ClusterTable, folder: Path) -> ClusterSettings:
-    keys = absolute(cluster.keys, folder)
-    return ClusterSettings(cluster.address, keys, cluster.lease, cluster.give_up_after)
+    return _from(ClusterSettings, cluster)(address=cluster.address, keys=absolute(cluster.keys, folder))
 
 
 def _cap(amount: float) -> float | None:
@@ -96,7 +109,7 @@ def _union(*lists: Sequence[str]) -> tuple[str, ...]:
 
 
 def _flags(flags: Mapping[str, tables.FlagTable]) -> dict[str, model.Flag]:
-    return {name: model.Flag(flag.default, flag.description) for name, flag in flags.items()}
+    return {name: _from(model.Flag, flag)() for name, flag in flags.items()}
 
 
 def _tuning(written: tables.TuningTable, agent: tables.AgentTable | None = None) -> model.Tuning:
@@ -117,29 +130,25 @@ def _runner(name: str, runner: tables.RunnerTable, folder: Path) -> model.Runner
         cli, args = reading.cli, (*reading.args, *args)
         program, command = None if command[0] == cli else command[0], ()
     mcp = model.McpFlag(**dict(runner.mcp)) if runner.mcp and not cli else None
-    env_from, load = _union(runner.env_from), tuple(runner.load)
-    return model.Runner(
-        name, cli, program, command, args, runner.env, env_from, mcp, load, runner.model, runner.fallback
+    return _from(model.Runner, runner)(
+        name=name,
+        cli=cli,
+        program=program,
+        command=command,
+        args=args,
+        env_from=_union(runner.env_from),
+        mcp=mcp,
     )
 
 
 def _server(name: str, server: tables.ServerTable, folder: Path) -> McpServer:
-    declared, oauth = (*server.env, *server.env_from), server.oauth
-    return McpServer(
-        name,
+    declared = (*server.env, *server.env_from)
+    return _from(McpServer, server)(
+        name=name,
         command=(*_command(server.command, folder), *server.args) if server.command else (),
-        url=server.url,
-        env=server.env,
         env_from=_union(server.env_from),
         headers={header: _with_braces(text, declared) for header, text in server.headers.items()},
-        type=server.type,
-        cwd=server.cwd,
-        oauth=OAuthClient(oauth.client_id, oauth.client_secret, tuple(oauth.scopes), oauth.redirect_uri),
-        tools=tuple(server.tools),
-        disabled_tools=tuple(server.disabled_tools),
-        start_timeout=server.start_timeout,
-        call_timeout=server.call_timeout,
-        required=server.required,
+        oauth=_from(OAuthClient, server.oauth)(),
     )
 
 
@@ -160,77 +169,51 @@ def _agent(
     folder: Path,
     work_dir: Path,
 ) -> model.Agent:
-    return model.Agent(
+    return _from(model.Agent, agent)(
         name=name,
         work_dir=absolute(agent.work_dir, folder) if agent.work_dir else work_dir,
-        description=agent.description,
-        purpose=agent.purpose,
         prompt=tuple(prompt.passages),
-        entry=agent.entry,
         runner=agent.runner or defaults.runner,
         tuning=_tuning(agent).over(model.Tuning(defaults.model, defaults.effort, defaults.context)),
-        env=agent.env,
         env_from=_union(defaults.env_from, agent.env_from),
-        fuel_usd=agent.fuel_usd,
-        timeout=agent.timeout,
-        max_concurrent=agent.max_concurrent,
         sandbox=bool(defaults.sandbox if agent.sandbox is None else agent.sandbox),
         writable=tuple(absolute(each, folder) for each in _union(defaults.writable, agent.writable)),
         loopback_ports=tuple(dict.fromkeys((*defaults.loopback_ports, *agent.loopback_ports))),
         read_only=agent.access == "read-only",
-        paths=tuple(agent.paths),
-        recovery=agent.recovery,
         taint=Label(agent.taint),
         clearance=Label(agent.clearance),
-        trusted_only=agent.trusted_only,
-        deploy=tuple(agent.deploy),
-        call=tuple(agent.call),
         adds_tasks=_union(agent.adds_tasks),
         mcp={key: _server(key, server, folder) for key, server in agent.mcp.items() if server.enabled},
     )
 
 
 def _source(source: tables.SourceTable, folder: Path) -> TaskSource:
-    command, env_from = _command(source.command, folder), _union(source.env_from)
-    return TaskSource(command, source.every, source.timeout, source.trusted, source.env, env_from)
+    return _from(TaskSource, source)(
+        command=_command(source.command, folder), env_from=_union(source.env_from)
+    )
 
 
 def _pipeline(
     name: str, pipeline: tables.PipelineTable, document: tables.DocumentTable, folder: Path
 ) -> model.Pipeline:
     defaults, entry = document.defaults, document.agents.get(pipeline.entry or "")
-    return model.Pipeline(
+    return _from(model.Pipeline, pipeline)(
         name=name,
         entry=pipeline.entry or "",
-        description=pipeline.description,
-        trigger=pipeline.trigger,
-        message=pipeline.message,
         per_itinerary=pipeline.workspace == "per-itinerary",
         nodes=_union(pipeline.nodes),
-        resumes=pipeline.resumes,
-        overlap=pipeline.overlap,
         # These run in a worktree, so a relative program is looked for when they run.
         setup=tuple(pipeline.setup or ()),
         verify=tuple(map(tuple, pipeline.verify or ())),
-        verify_timeout=pipeline.verify_timeout,
         source=_source(pipeline.source, folder) if pipeline.source else None,
         copy=_union(pipeline.copied),
-        merge=pipeline.merge,
-        remote=pipeline.remote,
-        into=pipeline.into,
-        max_attempts=pipeline.max_attempts,
-        max_tasks=pipeline.max_tasks,
-        protected=tuple(pipeline.protected),
-        env=pipeline.env,
         env_from=_union(pipeline.env_from),
-        ends_at=tuple(pipeline.ends_at),
         rails=_rails(
             pipeline.max_hops or defaults.max_hops,
             pipeline.fuel_usd or (entry.fuel_usd if entry else None) or defaults.fuel_usd,
             pipeline.max_runs or defaults.max_runs,
             pipeline.max_tokens or defaults.max_tokens,
         ),
-        timeout=pipeline.timeout,
         flags=_flags(document.flags | pipeline.flags),
         tunings={
             agent: _tuning(tuning, document.agents.get(agent)) for agent, tuning in pipeline.agents.items()
@@ -259,38 +242,17 @@ def edges(route: tables.RouteTable, document: tables.DocumentTable) -> Iterator[
 
 
 def _taint(taint: tables.TaintTable) -> model.TaintPolicy:
-    return model.TaintPolicy(
-        enabled=taint.enabled,
+    return _from(model.TaintPolicy, taint)(
         workspace=Label(taint.workspace),
-        private=tuple(taint.private),
-        public=tuple(taint.public),
-        trusted_hosts=tuple(taint.trusted_hosts),
-        timeout=taint.timeout,
         tools={
-            name: model.ToolPolicy(tool.outbound, _label(tool.result), _label(tool.clearance), tool.trusted)
+            name: _from(model.ToolPolicy, tool)(result=_label(tool.result), clearance=_label(tool.clearance))
             for name, tool in taint.tools.items()
         },
         allow=tuple(
-            model.AllowRule(
-                rule.tool,
-                tuple(rule.to),
-                tuple(rule.agents),
-                tuple(rule.programs),
-                Label(rule.up_to),
-                rule.trusted_only,
-            )
-            for rule in taint.allow
+            _from(model.AllowRule, rule)(tool=rule.tool, up_to=Label(rule.up_to)) for rule in taint.allow
         ),
-        deny=tuple(
-            model.DenyRule(
-                rule.tool, tuple(rule.to), tuple(rule.agents), tuple(rule.programs), rule.why or ""
-            )
-            for rule in taint.deny
-        ),
-        unknown_programs=taint.unknown_programs,
-        programs=model.ProgramLists(
-            tuple(taint.programs.local), tuple(taint.programs.build), tuple(taint.programs.outbound)
-        ),
+        deny=tuple(_from(model.DenyRule, rule)(tool=rule.tool, why=rule.why or "") for rule in taint.deny),
+        programs=_from(model.ProgramLists, taint.programs)(),
     )
 
 
@@ -299,18 +261,13 @@ def _label(name: str | None) -> Label | None:
 
 
 def _template(name: str, template: tables.TemplateTable, folder: Path, work_dir: Path) -> Template:
-    return Template(
+    return _from(Template, template)(
         name=name,
         command=_command(template.command, folder),
         subject=template.subject or name,
         work_dir=absolute(template.work_dir, folder) if template.work_dir else work_dir,
-        ready=template.ready,
-        ready_timeout=template.ready_timeout,
-        stop_timeout=template.stop_timeout,
         serves_caller=template.workspace == "caller",
-        sandbox=template.sandbox,
         writable=tuple(absolute(each, folder) for each in template.writable),
         loopback_ports=tuple(dict.fromkeys(template.loopback_ports)),
-        env=template.env,
         env_from=_union(template.env_from),
     )
