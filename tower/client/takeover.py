@@ -26,6 +26,7 @@ from tower.text import one_line
 _GRACE = 3.0
 """Seconds that the CLI has to save its conversation once the terminal has gone."""
 _MARK = "TOWER_TAKEOVER"
+_INTERRUPTED = "the takeover was interrupted, so the work is kept and left blocked"
 _CHOICES: Mapping[str, views.Leaving] = {"a": "agent", "v": "verify", "b": "blocked"}
 _MENU = """
 Where does the work go?
@@ -62,9 +63,9 @@ def take_over(home: Home, id: str, *, shell: bool = False) -> str:
                 raise
     except _Signalled as ended:
         signal.raise_signal(ended.number)
-        raise TowerError("the takeover was interrupted, so the work is kept and left blocked") from None
+        raise TowerError(_INTERRUPTED) from None
     except KeyboardInterrupt:
-        raise TowerError("the takeover was interrupted, so the work is kept and left blocked") from None
+        raise TowerError(_INTERRUPTED) from None
 
 
 def _work_on(work: results.TakenWork, terminal: str) -> None:

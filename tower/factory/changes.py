@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from tower import durations
+from tower.amounts import count
 from tower.factory.credentials import without_secrets
 from tower.factory.graph import Edge, RouteGraph
 from tower.factory.model import AllowRule, DenyRule, Factory, Passage, Trigger
@@ -167,7 +168,7 @@ def _prompt_change(old: Sequence[Passage], new: Sequence[Passage]) -> str:
         for prompt in (old, new)
     )
     counts = {"added": (after - before).total(), "removed": (before - after).total()}
-    said = [f"{count} line{'s' * (count > 1)} {verb}" for verb, count in counts.items() if count]
+    said = [f"{count(number, 'line')} {verb}" for verb, number in counts.items() if number]
     return ", ".join(said) or "its lines are rearranged"
 
 

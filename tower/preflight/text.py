@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from tower import durations
+from tower.amounts import count, dollars
 from tower.factory.clis import GateStrength
 from tower.factory.cluster import ANY_NODE
 from tower.factory.cycles import Chain
@@ -131,13 +132,9 @@ def _when(trigger: Trigger) -> str:
     return said.get(trigger.kind, trigger.kind)
 
 
-def _runs(count: int) -> str:
-    return f"{count:,} run{'s' * (count > 1)}"
-
-
 def _at_most(bound: Bound, dollars_are: str = "") -> str:
-    runs = bound.runs and _runs(bound.runs)
-    usd = bound.usd and f"${bound.usd:,.2f}{dollars_are}"
+    runs = bound.runs and count(bound.runs, "run")
+    usd = bound.usd and dollars(bound.usd) + dollars_are
     if runs and usd:
         return f"at most {runs} and {usd}"
     if runs or usd:
@@ -159,14 +156,13 @@ def _one_trigger(found: Bounds) -> Iterator[str]:
         yield f"that counts {', and '.join(filter(None, counted))}"
     once, worst = found.once, found.worst
     if once.runs and once != worst:
-        usd = f" and up to ${once.usd:,.2f}" if once.usd and once.usd != worst.usd else ""
+        usd = f" and up to {dollars(once.usd)}" if once.usd and once.usd != worst.usd else ""
         of_one = " for one attempt," * any(counted)
-        yield f"{_runs(once.runs)}{usd}{of_one} if each run sends once along each route"
+        yield f"{count(once.runs, 'run')}{usd}{of_one} if each run sends once along each route"
 
 
 def _a_day(found: Bounds) -> str:
-    count = found.triggers_a_day
-    triggers = f"{count:,} trigger{'s' * (count > 1)}: " if count else ""
+    triggers = f"{count(found.triggers_a_day, 'trigger')}: " if found.triggers_a_day else ""
     return triggers + _at_most(found.day, " (the reserve)" if found.reserve_binds else "")
 
 

@@ -11,10 +11,8 @@ from tower.store.table import RecordTable
 
 class ParkedTables:
     def __init__(self, database: Database) -> None:
-        self.runs = RecordTable(database, "parked_runs", ParkedRun, live_where="1", is_live=lambda _: True)
-        self.requests = RecordTable(
-            database, "parked_requests", ParkedRequest, live_where="1", is_live=lambda _: True
-        )
+        self.runs = RecordTable.all_live(database, "parked_runs", ParkedRun)
+        self.requests = RecordTable.all_live(database, "parked_requests", ParkedRequest)
         self._runs = self.runs.index(lambda run: run.itinerary)
         self._requests = self.requests.index(lambda request: request.itinerary)
         self._unanswered = self.requests.index(lambda it: it.request if it.answer is None else None)

@@ -80,18 +80,12 @@ class Store:
         self.imports = RecordTable(database, "imports", ImportedItem)
         self.sourced = RecordTable(database, "sourced", SourcedItem)
         self.checks = RecordTable(database, "checks", Check)
-        self.merge_queues = RecordTable(
-            database, "merge_queues", MergeQueue, live_where="1", is_live=lambda queue: True
-        )
-        self.merge_intents = RecordTable(
-            database, "merge_intents", MergeIntent, live_where="1", is_live=lambda intent: True
-        )
+        self.merge_queues = RecordTable.all_live(database, "merge_queues", MergeQueue)
+        self.merge_intents = RecordTable.all_live(database, "merge_intents", MergeIntent)
         self.refusals = RecordTable(database, "refusals", RefusedFlight)
-        self.files = RecordTable(database, "files", LabelledFile, live_where="1", is_live=lambda file: True)
+        self.files = RecordTable.all_live(database, "files", LabelledFile)
         self._files_by_itinerary = self.files.index(lambda file: file.itinerary)
-        self.services = RecordTable(
-            database, "services", Service, live_where="1", is_live=lambda service: True
-        )
+        self.services = RecordTable.all_live(database, "services", Service)
         self.parked = ParkedTables(database)
         self.messages = RecordTable(
             database,

@@ -4,7 +4,7 @@ import secrets
 import sys
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from itertools import count
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Generic, Protocol, Self, TypeVar
 
 from tower.callbacks import call_each
 from tower.rules.prefixes import MOST_CANDIDATES
@@ -51,6 +51,11 @@ class RecordTable(Generic[R]):
         self._arrivals = count()
         self._positions = {key: next(self._arrivals) for key in self.live}
         self._indexes: list[GroupIndex[Any, R]] = []
+
+    @classmethod
+    def all_live(cls, database: Database, name: str, record: type[R]) -> Self:
+        """Create a table whose records are all held in memory."""
+        return cls(database, name, record, live_where="1", is_live=lambda _: True)
 
     def index(self, group_of: Callable[[R], G | None]) -> GroupIndex[G, R]:
         """Make an index of the live records, which follows every write and rollback."""

@@ -18,7 +18,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 
 from tower.factory.model import Factory, Runner
-from tower.rules.health.pauses import BACK_OFF
+from tower.rules.health.pauses import back_off
 
 DISK = "disk"
 SANDBOX = "sandbox"
@@ -99,7 +99,7 @@ def found_unfit(condition: NodeCondition, need: str, why: str, now: float) -> No
     if before is not None and now < before.until:
         return condition
     failures = before.failures + 1 if before else 1
-    fault = Unfitness(why, now + BACK_OFF[min(failures, len(BACK_OFF)) - 1], failures)
+    fault = Unfitness(why, now + back_off(failures), failures)
     return replace(condition, unfit={**condition.unfit, need: fault})
 
 

@@ -36,6 +36,11 @@ class RunnerPause:
         return self.met_on_node or not _is_the_runners(self)
 
 
+def back_off(failures: int) -> float:
+    """Return the seconds until the next try, after this many failures in a row."""
+    return BACK_OFF[min(failures, len(BACK_OFF)) - 1]
+
+
 def paused(before: RunnerPause | None, found: Diagnosis, now: float, *, by_probe: bool) -> RunnerPause:
     """Begin a pause, or prolong one. Runs that were under way together count as one failure."""
     if before is None or by_probe:
@@ -54,7 +59,7 @@ def _backed_off(before: RunnerPause | None, found: Diagnosis, now: float) -> Run
     failures = 1 if before is None or (is_passing and _is_the_runners(before)) else before.failures + 1
     until = _reset(found, now)
     if before or not until:
-        until = max(until, now + BACK_OFF[min(failures, len(BACK_OFF)) - 1])
+        until = max(until, now + back_off(failures))
     if is_passing and failures > MOST_PASSING:
         return RunnerPause(until, advised(_KEEPS_FAILING, found.why), True, failures, now)
     return RunnerPause(until, found.why, not is_passing, failures, now)
