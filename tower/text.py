@@ -1,4 +1,4 @@
-"""Text from agents is only text: these make it safe to put on a terminal."""
+"""Makes text from agents safe to print on a terminal."""
 
 import re
 

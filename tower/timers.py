@@ -32,7 +32,7 @@ class Countdown:
             self._handle = asyncio.get_running_loop().call_later(self._left, self._fire)
 
     def renew(self, seconds: float) -> None:
-        """Run again, from its own callback."""
+        """Start the timeout again, from its own callback."""
         self._left = seconds
         self._timers._countdowns.add(self)
         self._pauses += 1
@@ -76,7 +76,7 @@ class Timers:
     def after_unless(
         self, seconds: float, callback: Callable[[], object], is_excused: Callable[[], bool]
     ) -> Countdown:
-        """Like `after`, but it starts over if it is excused when its time is up."""
+        """Like `after`, but it starts again if `is_excused()` is true when its time is up."""
         countdown: Countdown = self.after(
             seconds, lambda: countdown.renew(max(seconds, 1.0)) if is_excused() else callback()
         )

@@ -43,7 +43,7 @@ class Board:
     tasks: dict[str, task_views.TaskRow] = field(default_factory=dict)
     merge_queues: dict[str, task_views.MergeQueueRow] = field(default_factory=dict)
     ended: bool = False
-    """The engine has said goodbye. A stream that stops without this is a crash."""
+    """The engine has announced that it is ending. A stream that stops without this is a crash."""
     failure: str | None = None
     """The cause and the fix, if the engine ended because it could not go on."""
 

@@ -1,6 +1,6 @@
 """The table of agent CLIs: what each can do, where it keeps its log-in, and which hosts it needs.
 
-To add a CLI, add its name and row here, and its module to `tower/runners`. This module imports no
+To add a CLI, add its name and row here, and its package to `tower/runners`. This module imports no
 other part of Tower, so every layer can use it.
 """
 

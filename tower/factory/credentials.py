@@ -35,7 +35,7 @@ def could_be_secret(value: str) -> bool:
 def passwords_in_urls(text: str) -> set[str]:
     """Return each URL's password, as written and decoded. A long user name with no password is a token.
 
-    A short password may be an ordinary word, such as `postgres`, so it comes with the signs around it.
+    A short password may be an ordinary word, such as `postgres`, so it comes with the `:` and `@` around it.
     """
     found = set()
     for user, password in _USER_AND_PASSWORD.findall(text):

@@ -227,7 +227,7 @@ class Pipeline:
 
 @dataclass(frozen=True)
 class Resumer:
-    """A pipeline with no entry. It is no way in: its trigger only picks up deferred work that is due."""
+    """A pipeline with no entry. Its trigger only picks up deferred work that is due."""
 
     name: str
     trigger: Trigger = Trigger()

@@ -64,7 +64,7 @@ class McpServer:
     env_from: tuple[str, ...] = ()
     headers: Mapping[str, str] = field(default_factory=dict)
     type: Transport | None = None
-    """`None` lets a `url` speak either of its two."""
+    """With `None`, a `url` may use streamable HTTP or SSE."""
     cwd: str | None = None
     oauth: OAuthClient = OAuthClient()
     tools: tuple[str, ...] = ("*",)
@@ -93,7 +93,7 @@ class McpServer:
         return tuple(dict.fromkeys((*self.env_from, *required)))
 
     def secrets(self, environment: Mapping[str, str]) -> Iterator[str]:
-        """Yield the values of its variables, but for those that are plainly not secret."""
+        """Yield the values of its variables, except those that are plainly not secret."""
         named = {**self.env, **self.headers, "client_secret": self.oauth.client_secret}
         credentials = dict(variables_in(*(text for key, text in named.items() if looks_like_credential(key))))
         for name, _ in variables_in(*self.env.values(), *self._settings(), self._script()):

@@ -19,7 +19,7 @@ def vendors(factory: Factory, agent: Agent) -> tuple[Vendor, ...]:
 
 
 def _name(factory: Factory, agent: Agent, runner: Runner) -> str:
-    """Go by the factory alone. `tower doctor` also reads the environment and the CLI's settings."""
+    """Name the provider from the factory alone. `tower doctor` also reads the environment and the CLI's settings."""
     if runner.cli is None:
         return "whoever its command calls"
     spec, literal = CLIS[runner.cli], factory.literal_env(agent, runner)

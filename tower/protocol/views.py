@@ -51,9 +51,9 @@ class Summary(TypedDict):
     """The nodes that have not confirmed the Ground Stop."""
     draining: bool
     detached: bool
+    """Whether the engine stays when the last screen leaves."""
     at_rest: bool
     """Nothing can move without the operator."""
-    """Whether the engine stays when the last screen leaves."""
     flying: int
     """Live runs."""
     queued: int
@@ -171,7 +171,7 @@ class RunRow(TypedDict):
     state: RunState
     held_for: Literal["gate", "help", "fuel"] | None
     doing: str
-    """What a live run is at; for one that has ended, its report or why it ended."""
+    """What a live run is doing; for one that has ended, its report or why it ended."""
     node: str | None
     """`None` at home. `pid` is a process of that host."""
     pid: int | None

@@ -58,7 +58,7 @@ class Assignment:
 
 @dataclass(frozen=True)
 class Continuation:
-    """What a run that goes on with earlier work has yet to hear."""
+    """What a run that continues earlier work must still be told."""
 
     reasons: Sequence[tuple[Resumption, str]] = ()
     """Why the work went on each time, and the text that came with that, oldest first."""

@@ -1,4 +1,4 @@
-"""From when a change to a file may be the doing of a run's shell, and what the file then takes from the run.
+"""Decides which label a file takes when it may have been changed by a run's shell.
 
 Each axis of a label has its own window, so a file takes only what the run had seen when it could write it.
 """

@@ -199,7 +199,7 @@ class Store:
         return found
 
     def stranded(self, parked: Iterable[ParkedRun]) -> list[Run]:
-        """Return those of some parked runs that are answered, but whose next flight was refused."""
+        """Return the parked runs that were answered, but whose next flight was refused."""
         runs = self.runs.having("id", [each.id for each in parked])
         return [run for run in runs if (run.outcome or "").startswith(CANNOT_GO_ON)]
 
@@ -239,7 +239,7 @@ class Store:
         return [file.id for file in self._files_by_itinerary.members(itinerary)]
 
     def made_secret_by(self, itinerary: str) -> list[str]:
-        """Return those of them that carry more than the untrusted mark."""
+        """Return the paths of the files to which an itinerary's runs gave a label above public."""
         files = self._files_by_itinerary.members(itinerary)
         return [file.id for file in files if not file.taint.unmarked().is_blank]
 

@@ -12,7 +12,7 @@ _SHORTEST_LEASE = 1.0
 
 
 def check(document: tables.DocumentTable, *, is_declared: bool) -> Iterator[Finding]:
-    """`is_declared` is true of a `[cluster]` that is too wrong to be in the document."""
+    """`is_declared` says whether the file has a `[cluster]`, even one that failed validation."""
     users = {name: each for name, each in document.pipelines.items() if each.nodes and each.entry}
     for name, pipeline in users.items():
         where = ("pipelines", name, "nodes")

@@ -49,10 +49,7 @@ def _written_at(data: Any, where: Where) -> Any:
 
 
 def _lacks(finding: Finding, where: Where) -> bool:
-    """Whether a key is missing.
-
-    A key that is only misspelt is not also missing.
-    """
+    """Whether a finding says that this key is missing. A misspelt key is not also reported as missing."""
     return finding.where == where and finding.message.endswith(f"needs {quoted(where[-1])}")
 
 

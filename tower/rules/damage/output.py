@@ -1,4 +1,4 @@
-"""Tells build output, which can be made again, by its name. Being ignored is not enough: so is `.env`."""
+"""Recognises build output by its name. Being ignored by git is not enough, since `.env` is ignored too."""
 
 import re
 from fnmatch import translate

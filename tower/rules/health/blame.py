@@ -1,6 +1,6 @@
 """Decides whose fault a failure is, and says its cause in one sentence.
 
-Only a CLI's own words are sorted: the error in its final result, a notice that it is retrying, or what it
+Only a CLI's own messages are classified: the error in its final result, a notice that it is retrying, or what it
 wrote before it called the model. Whatever an agent or its tools print is the work's.
 """
 
@@ -80,7 +80,7 @@ class Diagnosis:
 
 
 def diagnose(failure: Failure) -> Diagnosis:
-    """Sort a failure. A service that rejects a request may quote it, so what it quotes is not read."""
+    """Classify a failure. A service that rejects a request may quote it, so what it quotes is not read."""
     message = failure.message
     if failure.unfit:
         return Diagnosis(Blame.RUNNER, one_line(message, 3 * _WIDTH))

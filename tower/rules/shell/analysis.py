@@ -20,12 +20,12 @@ class Reach(IntEnum):
 
 
 class Doubt(Enum):
-    """What the text shows of something that Tower cannot see into."""
+    """Whether the arguments of a program that Tower cannot analyse suggest that it sends data."""
 
     NO_SIGN = auto()
     """Nothing points off the machine, so `unknown_programs = "build"` lets it pass."""
     TRANSFERS = auto()
-    """Its name or subcommand speaks of a transfer."""
+    """Its name or subcommand suggests a transfer."""
     NAMES_A_PLACE = auto()
 
 

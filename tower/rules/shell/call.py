@@ -77,13 +77,13 @@ class ProgramCall:
         self.findings.parts.append(Part(self.name, Reach.OUTBOUND, hosts, why, doubt, is_opaque=is_opaque))
 
     def amend(self, *, ports: tuple[int, ...] = (), package_program: str | None = None) -> None:
-        """Say what the node may find that keeps the part just recorded on the machine."""
+        """Add to the last part what the node can check to show that it stays on this machine."""
         self.findings.parts[-1] = replace(
             self.findings.parts[-1], ports=ports, package_program=package_program
         )
 
     def doubt(self) -> Doubt:
-        """What its name and arguments show, for a program that Tower cannot see into."""
+        """Judge a program that Tower cannot analyse by its name and arguments."""
         if outward.names_a_place(self.args):
             return Doubt.NAMES_A_PLACE
         return Doubt.TRANSFERS if outward.asks_for_a_transfer(self.name, self.args) else Doubt.NO_SIGN

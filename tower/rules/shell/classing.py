@@ -1,4 +1,4 @@
-"""Applies a factory's word on programs to what the text of a command shows."""
+"""Applies the factory's `[taint.programs]` and `unknown_programs` to the analysis of a command."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace

@@ -1,4 +1,4 @@
-"""Tells the outbound programs that bring back another machine's text from those that only install or send."""
+"""Decides whether an outbound program brings back text from another machine, or only installs or sends."""
 
 import re
 
@@ -14,7 +14,7 @@ _PROPOSED_CHANGE = re.compile(r"\b(pull|pull-requests|merge-requests)/[\d*$]")
 
 
 def fetches(part: Part, command: str) -> bool:
-    """Whether it may show or save what it gets. A program that Tower knows no better of may."""
+    """Whether it may show or save what it gets. That is assumed unless Tower knows otherwise."""
     if part.doubt is Doubt.NO_SIGN or part.seems_to_send or part.program in _SEND:
         return False
     name, *subcommands = part.program.split(" ")

@@ -1,4 +1,4 @@
-"""Decides what a takeover makes of an itinerary.
+"""Decides how a takeover changes an itinerary.
 
 An itinerary is stored as aborted from the moment it is taken over. So however the takeover is lost, the
 itinerary ends with its work committed and its task blocked. Only the operator's choice undoes that.
@@ -36,5 +36,5 @@ def handed_back(itinerary: Itinerary) -> Itinerary:
 
 
 def finished(itinerary: Itinerary) -> Itinerary:
-    """The operator's word stands for a report of `done`, and for the visit to one of `ends_at`."""
+    """The operator's choice counts as a report of `done`, and as the visit to one of `ends_at`."""
     return replace(itinerary, takeover=None, aborted=False, faults={}, outcome="done", handed_on=True)

@@ -21,11 +21,11 @@ ADVANCE   Move the target to the longest prefix that passed. So the search ends 
           head of the batch, on the bare target.
 BLAME     The suspect has failed both before and after the target passed. In any other order, what broke
           may be the machine.
-PAUSE     The target fails, and no task mends it. A task that arrives is still tried.
+PAUSE     The target fails, and no task fixes it. A task that arrives is still tried.
 
 With four checks at a time, twenty tasks take one round, or at most five if one of them breaks the check.
 
-Nothing here is stored. When the target moves or a task leaves the batch, what rested on it is forgotten,
+Nothing here is stored. When the target moves or a task leaves the batch, what depended on it is forgotten,
 and after a restart everything is.
 """
 
@@ -112,7 +112,7 @@ class MergeMachine:
         self._results: list[tuple[str, bool]] = []
         """Each commit that was checked for those batches, and whether it passed, oldest first."""
         self._tried: dict[str, set[Selection]] = {}
-        """For each pipeline whose check the target fails: what has been built to mend it."""
+        """For each pipeline whose check the target fails: what has been built to fix it."""
 
     def holds(self, tip: str | None, waiting: Sequence[Candidate]) -> bool:
         """Return whether the work under way is still of use."""
@@ -132,7 +132,7 @@ class MergeMachine:
         if self._rejected:
             return RejectStep(self._rejected[0])
         if self._batches:
-            if step := self._mend() if self._is_mending else self._search(self._batches[0]):
+            if step := self._try_fixes() if self._target_fails else self._search(self._batches[0]):
                 return step
             self._batches = []
         return self._choose()
@@ -162,7 +162,7 @@ class MergeMachine:
         self._tried.clear()
 
     @property
-    def _is_mending(self) -> bool:
+    def _target_fails(self) -> bool:
         return self._batches[0][0].candidate.pipeline in self._tried
 
     def _choose(self) -> BuildStep | PauseStep | None:
@@ -205,8 +205,8 @@ class MergeMachine:
         self._tried[first.pipeline] = {(first,), *self._selections}
         return None
 
-    def _mend(self) -> VerifyStep | AdvanceStep | None:
-        """Return the next step with batches on a target that fails, or `None` if none of them mends it."""
+    def _try_fixes(self) -> VerifyStep | AdvanceStep | None:
+        """Return the next step with batches on a target that fails, or `None` if none of them fixes it."""
         pipeline = self._batches[0][0].candidate.pipeline
         ends = [str(batch[-1].commit) for batch in self._batches]
         for batch, end in zip(self._batches, ends, strict=True):

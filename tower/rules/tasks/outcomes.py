@@ -79,7 +79,7 @@ def without_change(task: Task, attempt: Itinerary, pipeline: Pipeline) -> TaskMo
 
 
 def after_check(check: Check) -> TaskMove | None:
-    """Decide what a check that did not pass leads to. No attempt can mend a command that does not start."""
+    """Decide what a check that did not pass leads to. No attempt can fix a command that does not start."""
     if check.result is CheckResult.PASSED:
         return None
     if check.result is CheckResult.NOT_STARTED:

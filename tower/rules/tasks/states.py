@@ -5,8 +5,8 @@
                           ├──────────────queue──────────────────┘                │
                           └──────────────finish──────────────────────────────────┘
 
-That is the way of a task that passes. Which of `finish`, `hold` and `queue` follows a good attempt depends
-on its pipeline's `merge`. Four kinds of event lead off that way:
+That is the path of a task that passes. Which of `finish`, `hold` and `queue` follows a good attempt depends
+on its pipeline's `merge`. Four kinds of event leave that path:
 
 - Tower finds a fault that an agent can fix: a failed check or a conflict. `reattempt` makes the task wait
   for another attempt, or blocks it once `max_attempts` are used up.

@@ -1,4 +1,4 @@
-"""Signs that a program of which Tower knows nothing else is being asked to reach another machine."""
+"""Signs that an unknown program is being asked to reach another machine."""
 
 from tower.rules.shell.tables import names
 
