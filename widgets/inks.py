@@ -18,6 +18,7 @@ _TERMINAL_VARIANTS = {"": "", "fading": "dim", "faded": "dim", "strong": "bold",
 _TERMINAL_PLAIN: dict[Tone, str] = {
     "": "none",
     "strong": "bold",
+    "emphasis": "italic",
     "muted": "dim",
     "faint": "dim",
     "track": "dim",
@@ -77,6 +78,7 @@ def _theme_inks(foreground: str, background: str, *hues: str) -> dict[Tone, Styl
     plain: dict[Tone, Style] = {
         "": Style(),
         "strong": Style(bold=True),
+        "emphasis": Style(italic=True),
         "muted": Style(color=ink.blend(paper, 0.33).rich_color),
         "faint": Style(color=ink.blend(paper, 0.52).rich_color),
         "track": Style(color=ink.blend(paper, 0.74).rich_color),

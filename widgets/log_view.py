@@ -29,9 +29,11 @@ class LogView(TextView):
         self._found = -1
         self.follow()
 
-    def extend(self, paragraphs: Sequence[Paragraph]) -> None:
-        self.paragraphs += paragraphs
-        rows = self.rows + self._wrap(paragraphs)
+    def extend(self, paragraphs: Sequence[Paragraph], replacing: int = 0) -> None:
+        """Add paragraphs at the end, in place of the last `replacing`."""
+        kept = max(len(self.paragraphs) - replacing, 0)
+        rows = self.rows[: len(self.rows) - len(self._wrap(self.paragraphs[kept:]))] + self._wrap(paragraphs)
+        self.paragraphs[kept:] = paragraphs
         forgotten = 0
         if len(self.paragraphs) > 2 * self.KEEPS or len(rows) > 8 * self.KEEPS:
             old = max(len(self.paragraphs) - self.KEEPS, len(self.paragraphs) // 2)

@@ -21,6 +21,11 @@ class Paragraph(NamedTuple):
 
     body: Line = ()
     gutter: Line = ()
+    margin: Line = ()
+    """What comes before the gutter, and is repeated on every row."""
+
+    def within(self, margin: Line) -> "Paragraph":
+        return Paragraph(self.body, self.gutter, (*margin, *self.margin))
 
 
 def printable(text: str) -> str:
@@ -83,17 +88,17 @@ def spread(left: Line, right: Line, width: int) -> list[Span]:
 
 def wrap(paragraph: Paragraph, width: int) -> list[Line]:
     """Wrap a paragraph into rows, at spaces where possible. No character is dropped."""
-    body, gutter = paragraph
+    body, gutter, margin = paragraph
     indent = width_of(gutter)
-    room = max(width - indent, 2)
+    room = max(width - indent - width_of(margin), 2)
     if width_of(body) <= room:
-        return [(*gutter, *body)]
+        return [(*margin, *gutter, *body)]
     rows: list[Line] = []
     text, spans = text_of(body), iter(body)
     start = span_end = 0
     tone: Tone | Style = ""
     for end in _breaks(text, room):
-        row: list[Span] = [(" " * indent, "")] if rows else list(gutter)
+        row: list[Span] = [*margin, (" " * indent, "")] if rows else [*margin, *gutter]
         while start < end:
             while span_end <= start:
                 part, tone = next(spans)

@@ -3,7 +3,7 @@
 from typing import Literal
 
 Tone = Literal[
-    "", "strong", "muted", "faint", "track", "cursor", "resting-cursor", "added", "removed",
+    "", "strong", "emphasis", "muted", "faint", "track", "cursor", "resting-cursor", "added", "removed",
     "accent", "accent-fading", "accent-faded", "accent-strong", "accent-pill",
     "info", "info-fading", "info-faded", "info-strong", "info-pill",
     "good", "good-fading", "good-faded", "good-strong", "good-pill",

@@ -1,39 +1,44 @@
 """Tails a transcript file, with a bound on the work done per read."""
 
 import os
+from typing import NamedTuple
 
-from rich.style import Style
-from rich.text import Text
-
-from tower.protocol.transcript import decode
-from tower.text import coloured
-from widgets.spans import Line, Paragraph, Span
-from widgets.tones import Tone
+from tower.client.thread import Thread
+from tower.protocol.transcript import Entry, entries
+from tower.ui.transcript_text import paragraphs
+from widgets.spans import Paragraph
 
 _AT_ONCE = 256 * 1024
 _MOST_LINES = 2000
-_LONGEST_LINE = 4000
-_KINDS: dict[str, tuple[Span, Tone]] = {
-    "output": (("", ""), ""),
-    "message": (("", ""), ""),
-    "stderr": (("", ""), "warn-fading"),
-    "call": (("› ", "accent"), "accent"),
-    "result": (("  ", ""), "faint"),
-    "error": (("✗ ", "bad"), "bad"),
-    "operator": (("┃ ", "info"), "strong"),
-    "note": (("· ", "info"), "info"),
-}
+
+
+class Growth(NamedTuple):
+    paragraphs: list[Paragraph]
+    replacing: int
+    """How many of the latest paragraphs they take the place of, since a result goes under its call."""
 
 
 class TranscriptFile:
     def __init__(self, path: str, name: str) -> None:
         self._path = path
-        self._skipped = _paragraph("note", f"Earlier lines are left out; `tower logs {name}` prints them.")
+        self._skipped = Entry("note", f"Earlier lines are left out; `tower logs {name}` prints them.")
         self._offset = 0
-        self._kind = ""
+        self._thread = Thread()
+        self._last_final: Entry | None = None
+        self._open_paragraphs = 0
 
-    def read(self) -> list[Paragraph]:
-        """Return the complete lines added since the last call."""
+    def read(self) -> Growth | None:
+        """Return what has been added since the last call, if anything."""
+        if not (added := self._new_entries()):
+            return None
+        final = [each for entry in added for each in self._thread.add(entry)]
+        settled = list(paragraphs(final, self._last_final))
+        self._last_final = final[-1] if final else self._last_final
+        unsettled = list(paragraphs(self._thread.open, self._last_final))
+        replacing, self._open_paragraphs = self._open_paragraphs, len(unsettled)
+        return Growth(settled + unsettled, replacing)
+
+    def _new_entries(self) -> list[Entry]:
         try:
             with open(self._path, "rb") as file:
                 size = file.seek(0, os.SEEK_END)
@@ -42,34 +47,8 @@ class TranscriptFile:
         except OSError:
             return []
         *lines, unfinished = block.split(b"\n")
-        skips = start != self._offset or len(lines) > _MOST_LINES
+        if start and start != self._offset and lines[1:]:
+            del lines[0]  # It may be the end of a line.
+        skips = lines and (start != self._offset or len(lines) > _MOST_LINES)
         self._offset = size - len(unfinished)
-        paragraphs = [self._skipped] if skips and lines else []
-        for line in lines[-_MOST_LINES:]:
-            kind, text = decode(line)
-            if kind == "message" and self._kind not in ("", "message"):
-                paragraphs.append(Paragraph())
-            paragraphs.append(_paragraph(kind, text))
-            self._kind = kind
-        return paragraphs
-
-
-def _paragraph(kind: str, text: str) -> Paragraph:
-    gutter, tone = _KINDS[kind]
-    text = coloured(text).expandtabs(4)
-    if len(text) > _LONGEST_LINE:
-        text = coloured(text[:_LONGEST_LINE]) + "…"
-    return Paragraph(_colours(text, tone) if "\x1b" in text else [(text, tone)], [gutter])
-
-
-def _colours(line: str, tone: Tone) -> Line:
-    text = Text.from_ansi(line)
-    spans: list[Span] = []
-    at = 0
-    for start, end, style in text.spans:
-        spans += [
-            (text.plain[at:start], tone),
-            (text.plain[start:end], style if isinstance(style, Style) else tone),
-        ]
-        at = end
-    return [*spans, (text.plain[at:], tone)]
+        return [*([self._skipped] if skips else []), *entries(lines[-_MOST_LINES:])]

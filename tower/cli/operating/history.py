@@ -12,6 +12,7 @@ from tower.cli import output, reach
 from tower.cli.options import examples, ids_from, json_option, since_option, with_home
 from tower.client import control
 from tower.client.start import is_running
+from tower.client.thread import Thread
 from tower.protocol import requests, transcript
 from tower.protocol.errors import NoEngine, Refused, from_reply
 from tower.protocol.home import Home
@@ -20,8 +21,23 @@ from tower.rules.refusal import Refusal
 
 _PAGE = 1000
 _GLANCE = 0.2
-_MARKS = {"call": "› ", "result": "  ", "error": "✗ ", "note": "· ", "operator": "┃ "}
-_STYLES = {"call": "cyan", "result": "dim", "error": "red", "note": "dim", "stderr": "yellow"}
+_MARKS = {
+    "call": "› ",
+    "result": "  ",
+    "error": "✗ ",
+    "note": "· ",
+    "operator": "┃ ",
+    "earlier_call": "› ",
+    "subagent": "  ╭ ",
+}
+_STYLES = {
+    "call": "cyan",
+    "result": "dim",
+    "error": "red",
+    "note": "dim",
+    "stderr": "yellow",
+    "earlier_call": "dim",
+}
 
 
 @click.command(epilog=examples("tower logs RUN --follow"))
@@ -40,14 +56,30 @@ def logs(home: Home, id: str, follow: bool, as_json: bool) -> None:
             raise NoEngine(home.factory)
         return True
 
-    for line in _lines(home.transcript(id), may_grow):
-        kind, words = transcript.decode(line)
-        if as_json:
-            output.data({"kind": kind, "text": words})
-        elif "\x1b" in (words := text.coloured(words)) and output.in_colour(sys.stdout):
-            print(f"{_MARKS.get(kind, '')}{words}\x1b[0m")
-        else:
-            output.say(_MARKS.get(kind, "") + words, _STYLES.get(kind))
+    thread = Thread()
+    for lines in _additions(home.transcript(id), may_grow):
+        for entry in transcript.entries(lines):
+            _print_json(entry) if as_json else _print(thread.add(entry))
+        _print(thread.flush())
+
+
+def _print_json(entry: transcript.Entry) -> None:
+    """Print an object for each line, but only one for a call."""
+    ids = {key: id for key, id in (("call", entry.call), ("parent", entry.parent)) if id}
+    for words in [entry.text] if entry.kind == "call" else entry.text.split("\n"):
+        output.data({"kind": entry.kind, "text": words, **ids})
+
+
+def _print(entries: list[transcript.Entry]) -> None:
+    for kind, lines, _, parent in entries:
+        margin = "  │ " if parent and kind != "subagent" else ""
+        mark = _MARKS.get(kind, "")
+        for words in map(text.coloured, lines.split("\n")):
+            if "\x1b" in words and output.in_colour(sys.stdout):
+                print(f"{margin}{mark}{words}\x1b[0m")
+            else:
+                output.say(margin + mark + words, _STYLES.get(kind))
+            mark = "  " if kind == "call" else mark
 
 
 def _find(home: Home, id: str) -> tuple[str, bool]:
@@ -63,17 +95,22 @@ def _find(home: Home, id: str) -> tuple[str, bool]:
     raise Refused(f"there is no service {id}; `tower services` lists them", "no_such_service")
 
 
-def _lines(path: str, may_grow: Callable[[], bool]) -> Iterator[bytes]:
-    """Each whole line of a file that may not exist yet, for as long as more may come."""
+def _additions(path: str, may_grow: Callable[[], bool]) -> Iterator[Iterator[bytes]]:
+    """Yield the new whole lines of a file that may not exist yet, again and again while more may come."""
     offset = 0
+
+    def new_lines() -> Iterator[bytes]:
+        nonlocal offset
+        with open(path, "rb") as file:
+            file.seek(offset)
+            while (line := file.readline()).endswith(b"\n"):
+                offset += len(line)
+                yield line
+
     growing = True
     while True:
         if os.path.exists(path):
-            with open(path, "rb") as file:
-                file.seek(offset)
-                while (line := file.readline()).endswith(b"\n"):
-                    offset += len(line)
-                    yield line
+            yield new_lines()
         if not growing:
             return
         sys.stdout.flush()

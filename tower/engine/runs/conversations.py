@@ -6,7 +6,7 @@ from tower.engine.core.context import Context
 from tower.engine.core.live_runs import LiveRun
 from tower.protocol import events
 from tower.rules.briefing import Continuation
-from tower.rules.records import Flight, Run
+from tower.rules.records import Flight, Resumption, Run
 from tower.rules.steering import conversations as rules
 
 
@@ -21,8 +21,11 @@ class Conversations:
         return rules.resuming(run, earlier) if earlier and not rules.why_afresh(run, flight, earlier) else run
 
     def announce(self, live: LiveRun, lost: str | None) -> None:
-        """Say that a prepared run resumes, or why it does not. `lost` is the node's reason."""
+        """Note any hand-back, and that a prepared run resumes or why it does not. `lost` is the node's reason."""
         run, flight = live.record, self._store.flights[live.record.flight]
+        if flight.reason is Resumption.TAKEOVER:
+            words = self._store.body(flight.id) if flight.repeats else ""
+            live.transcript.write("operator", f"Handed back by the operator: {words}".removesuffix(": "))
         if (earlier := self._earlier(flight)) is None:
             return
         event: events.AuditEvent

@@ -13,12 +13,12 @@ from tower.ui import words
 from tower.ui.desk import TIME, Desk
 from tower.ui.keys import bind
 from tower.ui.panes.base import Pane
-from widgets.spans import Paragraph, Span, spread
+from widgets.spans import Line, Paragraph, fit, spread, width_of
 from widgets.sparkline import Sparkline
 from widgets.text_view import TextView
-from widgets.tones import Tone
 
-_GAP = 3
+_RULE: Line = [(" │ ", "track")]
+_NARROWEST, _WIDEST = 11, 26
 
 
 class FrictionPane(Pane):
@@ -58,20 +58,18 @@ class FrictionPane(Pane):
 
     def _rows(self, width: int) -> list[Paragraph]:
         """Lay out the signals beside the agents if both fit, otherwise above them."""
-        signals, agents = (
-            self._counts["by_signal"],
-            {f"by {agent}": n for agent, n in self._counts["by_agent"].items()},
-        )
-        left = max(map(len, signals), default=0) + 4
-        if width - left - _GAP < 12:
-            return [Paragraph(row) for row in _tally(signals, width, "") + _tally(agents, width, "muted")]
-        left = max(left, min((width - _GAP) // 2, 30))
-        columns = _tally(signals, left, ""), _tally(agents, min(width - left - _GAP, 30), "muted")
-        blank: list[Span] = [(" " * left, "")]
-        return [
-            Paragraph([*(signal or blank), (" " * _GAP, ""), *(agent or ())])
-            for signal, agent in zip_longest(*columns)
-        ]
+        signals = {name.replace("_", " "): number for name, number in self._counts["by_signal"].items()}
+        agents = self._counts["by_agent"]
+        if not signals:
+            return []
+        left = max(map(len, signals)) + 4
+        if width - left - width_of(_RULE) < _NARROWEST:
+            rows = [*_table("SIGNAL", signals, width), [], *_table("AGENT", agents, width)]
+            return [Paragraph(row) for row in rows]
+        left = max(left, min((width - width_of(_RULE)) // 2, _WIDEST))
+        right = min(width - left - width_of(_RULE), _WIDEST)
+        pairs = zip_longest(_table("SIGNAL", signals, left), _table("AGENT", agents, right), fillvalue=())
+        return [Paragraph([*fit(signal, left), *_RULE, *agent]) for signal, agent in pairs]
 
     def action_vary(self) -> None:
         windows = [*words.WINDOWS, *words.WINDOWS]
@@ -79,8 +77,6 @@ class FrictionPane(Pane):
         self.redraw()
 
 
-def _tally(counts: Mapping[str, int], width: int, tone: Tone) -> list[list[Span]]:
-    return [
-        spread(words.cell(name, tone), [(str(number), tone or "warn")], width)
-        for name, number in counts.items()
-    ]
+def _table(title: str, counts: Mapping[str, int], width: int) -> list[Line]:
+    rows = (spread(words.cell(name), [(str(number), "warn")], width) for name, number in counts.items())
+    return [[(title, "faint")], *rows] if counts else []

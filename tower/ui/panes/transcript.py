@@ -41,8 +41,8 @@ class _Output(Pane):
         if id != self._id:
             self._id, self._file = id, TranscriptFile(self.desk.link.home.transcript(id), id) if id else None
             self.lines.clear()
-        if self._file and (paragraphs := self._file.read()):
-            self.lines.extend(paragraphs)
+        if self._file and (growth := self._file.read()):
+            self.lines.extend(*growth)
         self.lines.when_empty([("It has printed nothing." if id else self.WHEN_NONE, "muted")])
         follow = "" if self.lines.following else f"{self.desk.key('transcript.follow')} follows"
         self.caption("no match" if self.filter and not self._found else "", follow, id or "", subject=name)
@@ -69,7 +69,10 @@ class _Output(Pane):
 
 class TranscriptPane(_Output):
     TITLE = "Transcript"
-    HELP = "What the selected run says and does: › is a tool call, ✗ an error, and · a note from Tower."
+    HELP = (
+        "What the selected run says and does: › is a tool call, └ its result, ✗ an error, │ a subagent's work, "
+        "┃ your own words, and · a note from Tower."
+    )
     WHEN_NONE = "Select a run in Flights to read along."
     TOPICS = frozenset({"runs", TIME, RUN})
 

@@ -1,0 +1,99 @@
+"""Renders Markdown as paragraphs of toned text. Links and HTML stay text, and every address is shown."""
+
+from collections.abc import Iterable, Iterator
+from functools import cache, lru_cache
+
+from markdown_it import MarkdownIt
+from markdown_it.tree import SyntaxTreeNode
+
+from widgets.spans import Line, Paragraph, Span, width_of
+from widgets.tones import Tone
+
+_LONGEST = 20_000
+"""Longer text stays as it was written, since parsing it would hold up the keys."""
+_DEEPEST = 40
+_WIDEST_COLUMN = 40
+_INLINE_TONES: dict[str, Tone] = {"strong": "strong", "em": "emphasis", "link": "accent", "image": "accent"}
+
+
+@cache
+def _parser() -> MarkdownIt:
+    # The rules that are switched off would hide or replace text.
+    return MarkdownIt("js-default").disable(["reference", "entity", "strikethrough"])
+
+
+@lru_cache(64)
+def rendered(text: str) -> tuple[Paragraph, ...]:
+    if len(text) <= _LONGEST:
+        tokens = _parser().parse(text)
+        inner = (each for token in tokens for each in (token, *(token.children or ())))
+        # The parser drops what is nested beyond its limit, and the tree is built by recursion.
+        if all(each.level < _DEEPEST for each in inner):
+            return tuple(_blocks(SyntaxTreeNode(tokens).children))
+    return tuple(Paragraph([(line, "")]) for line in text.split("\n"))
+
+
+def _blocks(nodes: Iterable[SyntaxTreeNode], *, spaced: bool = True) -> Iterator[Paragraph]:
+    for index, node in enumerate(nodes):
+        if index and spaced:
+            yield Paragraph()
+        yield from _block(node)
+
+
+def _block(node: SyntaxTreeNode) -> Iterable[Paragraph]:
+    match node.type:
+        case "fence" | "code_block":
+            lines = node.content.removesuffix("\n").split("\n")
+            return (Paragraph([(line, "info")], [("  ", "")]) for line in lines)
+        case "bullet_list" | "ordered_list":
+            return (paragraph for item in node.children for paragraph in _item(item))
+        case "blockquote":
+            return (each.within([("│ ", "faint")]) for each in _blocks(node.children))
+        case "table":
+            return _table([row for part in node.children for row in part.children])
+        case "hr":
+            return [Paragraph([("───", "faint")])]
+    return map(Paragraph, _lines(_spans(node, "strong" if node.type == "heading" else "")))
+
+
+def _item(item: SyntaxTreeNode) -> Iterator[Paragraph]:
+    bullet = f"{item.info}. " if item.info else "• "
+    first, *rest = list(_blocks(item.children, spaced=False)) or [Paragraph()]
+    yield Paragraph(first.body, [(bullet, "muted"), *first.margin, *first.gutter])
+    yield from (each.within([(" " * len(bullet), "")]) for each in rest)
+
+
+def _table(rows: list[SyntaxTreeNode]) -> Iterator[Paragraph]:
+    cells = [
+        [list(_spans(each, "strong" if each.type == "th" else "")) for each in row.children] for row in rows
+    ]
+    widths = [min(max(map(width_of, column)), _WIDEST_COLUMN) for column in zip(*cells, strict=True)]
+    for row in cells:
+        line: list[Span] = []
+        for cell, width in zip(row[:-1], widths, strict=False):
+            line += [*cell, (" " * (width - width_of(cell)), ""), (" │ ", "faint")]
+        yield Paragraph([*line, *row[-1]])
+
+
+def _spans(node: SyntaxTreeNode, tone: Tone) -> Iterator[Span]:
+    match node.type:
+        case "text" | "text_special":
+            yield node.content, tone
+        case "code_inline":
+            yield node.content, "info"
+        case "softbreak" | "hardbreak":
+            yield "\n", tone
+    for child in node.children:
+        yield from _spans(child, _INLINE_TONES.get(node.type, tone))
+    if node.type in ("link", "image") and node.markup != "autolink":
+        yield f" ({' '.join(str(each) for each in node.attrs.values() if each)})", "muted"
+
+
+def _lines(spans: Iterable[Span]) -> list[Line]:
+    lines: list[list[Span]] = [[]]
+    for span in spans:
+        if span[0] == "\n":
+            lines.append([])
+        else:
+            lines[-1].append(span)
+    return [*lines]
