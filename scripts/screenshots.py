@@ -30,7 +30,7 @@ async def tour(operator: Operator) -> None:
         )
 
     await operator.prompt()
-    await snap("gate", "Allow once", "claim_conflict")
+    await snap("gate", "Allow once", "claim conflict")
     await operator.press("1")
     await operator.sees("Saturday was best")
     await operator.prompt()

@@ -122,3 +122,28 @@ def test_geminis_thinking_is_output(tmp_path):
         {"id": "1", "model": "gemini-2.5-pro", "tokens": tokens}, source="chat"
     )
     assert (spent.tokens, spent.usd) == (2000, price(Prices(), "gemini-2.5-pro", Usage(1000, output=1000)))
+
+
+def test_codex_shows_a_command_as_the_agent_wrote_it(tmp_path):
+    quoted = r"""/bin/bash -lc "cat <<'EOF'""" + "\n" + r"""\"a\\n "'$5 `b`'"\"" """.strip()
+    item = {"id": "item_1", "type": "command_execution", "command": quoted}
+    seen = Run(tmp_path, "codex").read({"type": "item.started", "item": item})
+    assert only(Line, seen) == [Line("call", "Shell cat <<'EOF'\n\"a\\n $5 `b`\"", "item_1")]
+
+
+def test_claude_shows_a_subagents_report_without_its_frame(tmp_path):
+    framed = "[Subagent hand-back] The report follows:\n  Found\n    it\nagentId: a1\n<usage>1</usage>"
+    use = {"type": "tool_use", "id": "a", "name": "Agent", "input": {"description": "Search"}}
+    seen = Run(tmp_path, "claude").read(
+        {"type": "assistant", "message": {"content": [use]}},
+        {"type": "assistant", "message": {"content": [{"text": "Looking"}]}, "parent_tool_use_id": "a"},
+        {
+            "type": "user",
+            "message": {"content": [{"type": "tool_result", "tool_use_id": "a", "content": framed}]},
+        },
+    )
+    assert only(Line, seen) == [
+        Line("call", "Agent Search", "a"),
+        Line("message", "Looking", parent="a"),
+        Line("result", "Found\n  it", "a"),
+    ]

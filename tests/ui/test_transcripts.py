@@ -74,7 +74,9 @@ def test_markdown_that_is_nested_too_deeply_is_shown_as_written(read, said):
 
 
 def test_no_kind_of_entry_or_id_carries_escapes_or_forges_another(read):
-    rows = read(*(encode(kind, f"{HOSTILE}\n\x1eoforged", "a\n\x1eoforged") for kind in LETTERS.keys() - {"operator"}))
+    rows = read(
+        *(encode(kind, f"{HOSTILE}\n\x1eoforged", "a\n\x1eoforged") for kind in LETTERS.keys() - {"operator"})
+    )
     assert is_harmless("\n".join(rows))
     assert not any(row.startswith("┃") for row in rows)
 

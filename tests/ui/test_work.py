@@ -162,7 +162,7 @@ async def test_a_scent_fades_on_the_screen_without_a_word_from_the_engine(screen
 async def test_friction_is_counted_by_signal_and_agent_over_each_window(screen, shop):
     async with screen(shop) as operator:
         shop.fly("coder").exit(1)
-        await operator.sees("run_failed", "by coder", "1 in 15 minutes")
+        await operator.sees("run failed", "│ AGENT", "1 in 15 minutes")
         await operator.press("shift+tab", "v")
         await operator.sees("1 in an hour")
 

@@ -58,6 +58,8 @@ def test_work_that_is_handed_back_goes_on_in_the_same_attempt_with_the_operators
     seat.leave("agent", "Keep my file.")
     shop.reaches("cart", "done", attempts=1, files=["cart.py", "mine.py"])
     assert "Keep my file." in shop.briefing("cart", 2)
+    shown = [shop.transcript(run["id"]) for run in shop.ask("status")["runs"]]
+    assert sum("Handed back by the operator: Keep my file." in text for text in shown) == 1
 
 
 def test_a_refused_hand_back_leaves_the_work_with_the_operator(backlog, take_over):

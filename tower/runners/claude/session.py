@@ -1,9 +1,11 @@
 """Reads Claude Code's stream, which carries tokens and dollars, and answers its hooks."""
 
 import os
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
+from textwrap import dedent
 
 from tower.durations import brief
 from tower.rules.calls import EDIT, READ, Call, Verdict
@@ -25,6 +27,9 @@ from tower.runners.interface import (
 from tower.runners.prices import Usage
 from tower.runners.stream import CliSession, with_context
 from tower.runners.wiring import TOWER
+
+_SUBAGENTS_REPORT = re.compile(r"\[Subagent hand-back\].*\n((?:  .*\n?|\n)+)")
+"""The indented report, between a preamble and figures that are meant for the model."""
 
 
 class ClaudeSession(CliSession):
@@ -197,6 +202,8 @@ class ClaudeSession(CliSession):
         name, arguments = self._uses.pop(use, ("", {}))
         result = fields.prose(block.get("content"))
         shown = result.removeprefix("<tool_use_error>").removesuffix("</tool_use_error>")
+        if name in ("Agent", "Task") and (report := _SUBAGENTS_REPORT.match(result)):
+            shown = dedent(report[1])
         yield from tools.result_lines(shown, failed=failed, call=use, parent=parent)
         if not failed and name in calls.GATED:
             yield from self.unasked(use)

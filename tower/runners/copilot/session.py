@@ -31,6 +31,7 @@ EVENTS = "events.jsonl"
 TOTALS = "usage.json"
 OWN_LSP = "repository_lsp"
 """In the journal if the repository named language servers when the run began."""
+_CLEAN_EXIT = re.compile(r"<shellId: \w+ completed with exit code 0>$")
 _COUNTS = ("inputTokens", "cacheReadTokens", "cacheWriteTokens", "outputTokens")
 
 
@@ -156,7 +157,9 @@ class CopilotSession(CliSession):
             case "tool.execution_complete":
                 failed = not data.get("success")
                 result = fields.text(data, *(("error", "message") if failed else ("result", "content")))
-                yield from tools.result_lines(result, failed=failed, call=call, parent=parent)
+                yield from tools.result_lines(
+                    _CLEAN_EXIT.sub("", result), failed=failed, call=call, parent=parent
+                )
             case "session.mcp_server_status_changed":
                 yield from self._on_server(fields.text(data, "serverName"), fields.text(data, "status"))
             case "model.call_failure":

@@ -64,7 +64,7 @@ class FrictionPane(Pane):
             return []
         left = max(map(len, signals)) + 4
         if width - left - width_of(_RULE) < _NARROWEST:
-            rows = [*_table("SIGNAL", signals, width), [], *_table("AGENT", agents, width)]
+            rows = [*_table("SIGNAL", signals, width), *_table("AGENT", agents, width)]
             return [Paragraph(row) for row in rows]
         left = max(left, min((width - width_of(_RULE)) // 2, _WIDEST))
         right = min(width - left - width_of(_RULE), _WIDEST)
