@@ -3,6 +3,8 @@ import shutil
 import socket
 import subprocess
 import sys
+import sysconfig
+import venv
 from pathlib import Path
 
 import pytest
@@ -174,3 +176,17 @@ def test_a_writable_folder_inside_a_hidden_one_still_raises_the_label(confined, 
     coder = shop.start().fly("coder")
     assert coder.gate("shell", command=command)["allowed"]
     assert ("hunter2" in coder.sh(command)[1], coder.label) == (True, "private")
+
+
+@pytest.mark.slow
+def test_tower_can_be_installed_in_a_folder_that_the_sandbox_replaces(tmp_path):
+    venv.create(tmp_path / "venv", symlinks=True)
+    [packages] = tmp_path.glob("venv/lib/*/site-packages")
+    (packages / "tower.pth").write_text(f"import site; site.addsitedir({sysconfig.get_path('purelib')!r})")
+    (shop := tmp_path / "shop").mkdir()
+    (shop / "factory.toml").write_text(
+        'runners.r.command = ["touch", "ran"]\nagents.a = { runner = "r", entry = true, sandbox = true }'
+    )
+    argv = [tmp_path / "venv/bin/python", "-m", "tower", "run", "a", "Go"]
+    flown = subprocess.run(argv, cwd=shop, capture_output=True, text=True, timeout=120)
+    assert (shop / "ran").exists(), flown

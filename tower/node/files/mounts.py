@@ -126,7 +126,8 @@ class Mounts:
         """What the run cannot do without, in case it lies in one of the folders that the sandbox replaces."""
         request, paths = self._request, self._paths
         of_tower = (
-            sys.prefix,
+            # Not `sys.prefix`, which names no virtual environment in a worker, since that starts with `-S`.
+            str(Path(sys.executable).parents[1]),
             sys.base_prefix,
             str(Path(tower.__file__).parents[1]),
             request.scope.factory_dir,
