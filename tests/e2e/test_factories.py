@@ -115,7 +115,9 @@ def test_the_demos_backlog_meets_a_failed_check_a_conflict_and_a_review_on_its_w
     settles(
         delivery="done", sundays="done", fridays="done", refunds="review", banner="waiting", cards="blocked"
     )
-    assert "pays 395p" in demo.ask("tasks.get", id="delivery")["checks"][0]["output"]
+    check = demo.ask("tasks.get", id="delivery")["checks"][0]
+    assert "pays 395p" in check["output"]
+    assert check["command"] == "python -B -m unittest test_delivery"
     assert ">= 3000" in on_main("delivery.py")
     assert sum(demo.ask("tasks.get", id=key)["task"]["attempts"] for key in ("sundays", "fridays")) == 3
     assert on_main("HOURS.md").endswith("\n\nEvery day, 9 to 5, and until 8 on Fridays.")

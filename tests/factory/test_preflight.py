@@ -252,3 +252,10 @@ def test_reviews_bring_untrusted_text_unless_the_source_is_trusted(report):
 def test_a_rule_for_trusted_runs_is_no_way_out_for_untrusted_text(report, trusted_only, fate):
     rule = f"[[taint.allow]]\ntool = 'web'\nup_to = 'private'\ntrusted_only = {trusted_only}\n"
     assert Outlet("web", fate) in exposed_in(report(text=rule))["a"].exits
+
+
+@pytest.mark.parametrize(
+    ("trigger", "said"), [("manual", "from its source"), ("start", "at start, and from its source")]
+)
+def test_a_pipelines_heading_names_its_source(report, trigger, said):
+    assert render(report(text=f"trigger = '{trigger}'\n{SOURCE}"))[0] == f"Pipeline p ({said})"

@@ -66,6 +66,10 @@ def test_a_worktrees_run_moves_only_towers_branches_and_its_own_work_is_quiet(co
 
     assert bash(coder, ORDINARY) == (0, "")
     assert coder.gate("shell", command="git stash pop")["allowed"]
+    for branch in ("loose", "packed"):
+        refusal = coder.gate("shell", command=f"git branch -D {branch}")
+        assert f"keeps the branch {branch} read-only" in str(refusal)
+    assert coder.gate("shell", command="git branch -D missing")["allowed"]
     assert coder.sh("git stash list") == (0, "")
     attempts = "".join(f"if ({command}) 2> /dev/null; then echo '{command}'; fi\n" for command in REFUSED)
     assert bash(coder, f"main={shop.folder}\n{attempts}") == (0, "")

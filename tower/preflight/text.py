@@ -11,7 +11,7 @@ from tower.factory.model import Trigger
 from tower.preflight.bounds import Bound, Bounds
 from tower.preflight.exposure import Exposure
 from tower.preflight.leaks import READS_A_FILE, Fate, Leak, Outlet
-from tower.preflight.report import Gating, PreflightReport, Section
+from tower.preflight.report import Gating, PreflightReport, Section, Start
 from tower.preflight.vendors import Vendor
 
 MARGIN = 16
@@ -67,11 +67,7 @@ def _render_fallbacks(agents: Sequence[Gating]) -> Iterator[str]:
 def _render_section(section: Section, twin: Section | None) -> Iterator[str]:
     """Format one section. `twin` is an earlier section whose private data takes the same paths."""
     for start in section.starts[:_SHOWN]:
-        yield (
-            f"Pipeline {start.name} ({_when(start.trigger)})"
-            if start.kind == "pipeline"
-            else f"Entry agent {start.name}"
-        )
+        yield _heading(start)
         if start.source_every:
             polled = f"polled every {durations.brief(start.source_every)}; each new item counts as a trigger"
             yield from _labelled("source", [polled])
@@ -93,6 +89,15 @@ def _render_section(section: Section, twin: Section | None) -> Iterator[str]:
     if exposed and twin and twin.exposures == section.exposures:
         exposed = [f"as in pipeline {twin.starts[0].name}"]
     yield from _labelled("untrusted", exposed or ["meets private data and a way out in no agent"])
+
+
+def _heading(start: Start) -> str:
+    if start.kind == "agent":
+        return f"Entry agent {start.name}"
+    when = _when(start.trigger)
+    if start.source_every:
+        when = "from its source" if start.trigger.kind == "manual" else f"{when}, and from its source"
+    return f"Pipeline {start.name} ({when})"
 
 
 def _nodes_said(tags: Sequence[str], lease: float) -> list[str]:

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import shlex
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from functools import partial
@@ -15,7 +16,7 @@ from tower.engine.gate.grants import Grants
 from tower.engine.health.interruptions import Interrupted, while_up
 from tower.engine.runs.sandbox_exit import SandboxExit
 from tower.engine.runs.sandboxes import hide_from_git, proxy_port
-from tower.factory.model import Label
+from tower.factory.model import Label, Pipeline
 from tower.node.commands.interface import CommandResult, PipelineCommand, PreparedCommand
 from tower.node.files.interface import MountRequest, TooLarge
 from tower.node.jobs import Limits
@@ -41,6 +42,13 @@ class PipelineCommands:
         output = context.secrets.blank(result.output.decode(errors="replace"))
         return Ending(result.code, output, result.timed_out, refused=tuple(connections.refused))
 
+    def shown(self, pipeline: Pipeline, command: Sequence[str]) -> str:
+        """Write a command for people and agents to read. The interpreter's path differs by node, so it is left out."""
+        return shlex.join(expand(command, self._placeholders(pipeline) | {"python": "python"}))
+
+    def _placeholders(self, pipeline: Pipeline) -> dict[str, str]:
+        return {"factory_dir": str(self._context.factory.folder), "name": pipeline.name}
+
     async def _run(
         self, site: CommandSite, command: Sequence[str], limits: Limits, connections: UnattendedConnections
     ) -> CommandResult:
@@ -49,7 +57,7 @@ class PipelineCommands:
         if pipeline.env_from and (unset := await node.launches.unset(pipeline.env_from)):
             whose = "node" if site.node else "engine"
             raise LaunchError(f"it needs {listing(unset)} in the {whose}'s environment; set it and restart")
-        argv = expand(command, {"factory_dir": str(context.factory.folder), "name": pipeline.name})
+        argv = expand(command, self._placeholders(pipeline))
         variables = Variables(pipeline.env_from, pipeline.env)
         original_dir = str(site.agent.work_dir) if site.repository else None
         prepared = await node.commands.prepare(PipelineCommand(argv, variables, site.work_dir, original_dir))

@@ -1,6 +1,5 @@
 """Runs a pipeline's `verify` commands, on a commit or in the entry agent's folder."""
 
-import shlex
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import dataclass, replace
@@ -114,7 +113,7 @@ class Verifier:
         except DiskFull as error:
             if await placed.leaves_full(node, str(error)):
                 return None
-            found = self._verification(_not_started(pipeline, str(error)), taint, started_at)
+            found = self._verification(pipeline, _not_started(pipeline, str(error)), taint, started_at)
         if found.result is not CheckResult.NOT_STARTED:
             return found
         if placed.leaves_unable(node):
@@ -138,11 +137,14 @@ class Verifier:
         except Exception as error:
             cause = str(error) if isinstance(error, WorkspaceError) else cause_of(error, "a check")
             last = _not_started(pipeline, cause)
-        return self._verification(last, taint, started_at)
+        return self._verification(pipeline, last, taint, started_at)
 
-    def _verification(self, last: _LastCommand, taint: Taint, started_at: float) -> Verification:
+    def _verification(
+        self, pipeline: Pipeline, last: _LastCommand, taint: Taint, started_at: float
+    ) -> Verification:
         context = self._context
-        command, output = map(context.secrets.blank, (shlex.join(last.command), _legible(last.output)))
+        shown = self._commands.shown(pipeline, last.command)
+        command, output = map(context.secrets.blank, (shown, _legible(last.output)))
         taint = taint.then(f"`{command}` printed it")
         return Verification(
             last.result, command, output[-MOST_OUTPUT:], started_at, context.clock.now(), taint

@@ -77,6 +77,12 @@ class SharedGit:
                 continue
             if why := shared_git.worktree_objection(call, self._settings):
                 return why
+            branches = shared_git.deleted_branches(call) if has_copies else ()
+            if branch := next(filter(self._is_read_only_branch, branches), None):
+                return (
+                    f"the sandbox keeps the branch {branch} read-only, as it does all outside `tower/`, so git "
+                    "could not delete it; leave that to the operator"
+                )
             tags = () if has_copies else shared_git.replaced_tags(call)
             if tag := next(filter(self._is_anothers_tag, tags), None):
                 return f"every worktree shares the tag {tag}, which is not on your own work; use a new name"
@@ -129,6 +135,11 @@ class SharedGit:
             StashEntry(commit, int(at), made_on[1] if (made_on := _MADE_ON.match(subject)) else "a branch")
             for commit, at, subject in (line.split(" ", 2) for line in log.split("\n")[:-1])
         )
+
+    def _is_read_only_branch(self, name: str) -> bool:
+        if "\0" in name or name.startswith("tower/"):
+            return False
+        return bool(self._git("rev-parse", "--quiet", "--verify", f"refs/heads/{name}"))
 
     def _is_anothers_tag(self, tag: str) -> bool:
         """A tag is the run's own if no branch but its own has the commit."""

@@ -139,3 +139,10 @@ def replaced_tags(call: GitCall) -> list[str]:
     if options.has("-d", "--delete"):
         return options.operands
     return options.operands[:1] if options.has("-f", "--force") else []
+
+
+def deleted_branches(call: GitCall) -> list[str]:
+    """The local branches that `git branch` deletes, if they exist."""
+    options = Options.parse(call.args)
+    deletes = call.name == "branch" and options.has("-d", "-D", "--delete")
+    return options.operands if deletes and not options.has("-r", "--remotes") else []
