@@ -13,7 +13,7 @@ FACTORY = "[defaults]\nmax_runs = 1\nmax_hops = 1\n[agents.coder]\nentry = true\
 def follow_up(shop, run, text):
     engine = shop.engine
     return shop.inside(
-        lambda: engine.dispatcher.continue_run(engine.context.store.runs[run], text, Resumption.FOLLOW_UP)
+        lambda: engine.retries.continue_run(engine.context.store.runs[run], text, Resumption.FOLLOW_UP)
     )
 
 

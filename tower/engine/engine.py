@@ -20,6 +20,7 @@ from tower.engine.flights.dispatcher import Dispatcher
 from tower.engine.flights.fuel import Fuel
 from tower.engine.flights.itineraries import Itineraries
 from tower.engine.flights.joins import Joins
+from tower.engine.flights.retries import Retries
 from tower.engine.flights.schedules import Schedules
 from tower.engine.flights.worktrees import Worktrees
 from tower.engine.gate.approvals import Approvals
@@ -112,12 +113,13 @@ class Engine:
         self.itineraries = itineraries = Itineraries(context, live_runs, joins, worktrees)
         self.fuel = Fuel(context, live_runs, itineraries, parked)
         self.dispatcher = dispatcher = Dispatcher(context, itineraries, joins, self.fuel, tasks)
-        self.parking = Parking(context, itineraries=itineraries, dispatcher=dispatcher, fuel=self.fuel)
+        self.retries = retries = Retries(context, dispatcher, itineraries, joins, tasks)
+        self.parking = Parking(context, itineraries=itineraries, retries=retries, fuel=self.fuel)
         self._completion = completion = Completion(
             context,
             live_runs,
             itineraries=itineraries,
-            dispatcher=dispatcher,
+            retries=retries,
             joins=joins,
             runner_health=self.runner_health,
             file_labels=self.file_labels,
@@ -198,7 +200,7 @@ class Engine:
             live_runs,
             transitions=self.transitions,
             itineraries=itineraries,
-            dispatcher=dispatcher,
+            retries=retries,
             worktrees=worktrees,
             queue=self._queue,
             tasks=tasks,

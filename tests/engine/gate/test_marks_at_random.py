@@ -223,8 +223,8 @@ class World:
     def follow_up(self, run):
         if agent_of(run) in AGENTS:
             origins = self.land(run)
-            dispatcher, record = self.shop.engine.dispatcher, marks.record(self.shop, run)
-            self.shop.inside(lambda: dispatcher.continue_run(record, "Go on.", Resumption.FOLLOW_UP))
+            retries, record = self.shop.engine.retries, marks.record(self.shop, run)
+            self.shop.inside(lambda: retries.continue_run(record, "Go on.", Resumption.FOLLOW_UP))
             later = self.meet(self.shop.puppet(agent_of(run)), origins)
             assert later.row["resumes"] == (run.id if agent_of(run) in TALKERS else None)
 

@@ -1,4 +1,4 @@
-"""Accepts flights: from the operator, from triggers, from runs, for tasks, and as second attempts."""
+"""Accepts flights: from the operator, from triggers, from runs and for tasks."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -13,17 +13,12 @@ from tower.factory.model import Pipeline
 from tower.protocol import events
 from tower.rules.flights import dispatch as rules
 from tower.rules.flights.itinerary import (
-    blameless,
     leads_to_an_end,
-    may_retry,
-    no_such_run,
     refusal_key,
-    reopened,
-    unparked,
     without_faults,
 )
-from tower.rules.flights.join import fan_out_points, is_half_sent, wave_of
-from tower.rules.records import OPERATOR, Flight, FlightState, Itinerary, Resumption, Run, RunState
+from tower.rules.flights.join import fan_out_points, wave_of
+from tower.rules.records import OPERATOR, Flight, FlightState, Itinerary, Resumption, Run
 from tower.rules.refusal import Refusal
 from tower.rules.tasks.records import Task
 
@@ -49,6 +44,18 @@ class Dispatcher:
         now = rules.Conditions(context.stopped, others, self._fuel.window_spent(), context.environment)
         return rules.authorise(context.factory, flight, itinerary, now)
 
+    def check(self, flight: Flight, itinerary: Itinerary, body: str) -> Refusal | None:
+        """Check that a new flight is authorised, and that there is room for it and its body."""
+        if isinstance(decision := self.authorise(flight, itinerary), Refusal):
+            return decision
+        return rules.within_limits(body, len(self._store.flights.live))
+
+    def draft(self, itinerary: Itinerary, sender: str, to: str, hops: int) -> Flight:
+        """Build a new flight without storing it."""
+        return Flight(
+            self._store.flights.new_id("flt"), itinerary.id, sender, to, hops, self._context.clock.now()
+        )
+
     def begin(
         self, target: str, body: str, flags: Mapping[str, bool], *, by: str = OPERATOR, attended: bool = True
     ) -> Itinerary | Refusal:
@@ -61,8 +68,8 @@ class Dispatcher:
         itinerary = self._itineraries.draft(
             way.entry, way.rails, body, pipeline=pipeline, flags=way.flags, attended=attended
         )
-        flight = self._flight(itinerary, by, way.entry, way.rails.max_hops)
-        refusal = self._check(flight, itinerary, body) or self._tasks.may_open(pipeline, by)
+        flight = self.draft(itinerary, by, way.entry, way.rails.max_hops)
+        refusal = self.check(flight, itinerary, body) or self._tasks.may_open(pipeline, by)
         if refusal := refusal or (DRAINING if self._context.draining else None):
             return self._itineraries.refuse(refusal, by, way.entry, None)
         with self._store.transaction():
@@ -114,7 +121,7 @@ class Dispatcher:
             fan_outs = fan_out_points(self._context.factory.routes, edge.join, itinerary)
             flight = replace(flight, join=edge.join.name, wave=wave_of(sender.ancestry, fan_outs))
         lack_of_room = self._tasks.may_open(itinerary.pipeline, sender.agent) if edge and edge.spawn else None
-        if refusal := self._check(flight, itinerary, body) or lack_of_room:
+        if refusal := self.check(flight, itinerary, body) or lack_of_room:
             return self._itineraries.refuse(refusal, sender.agent, to, itinerary.id)
         return flight
 
@@ -176,132 +183,16 @@ class Dispatcher:
             self._store.after_commit(self._context.signals.wake)
         return itinerary
 
-    def retry(self, key: str, *, fresh: bool = False) -> Flight | Refusal:
-        """Retry a run's flight for the operator, in the same itinerary and under the same limits."""
-        store = self._store
-        run = store.runs.get(key)
-        if run is None:
-            return no_such_run(key, store.runs.select("itinerary = ?", key))
-        if refusal := may_retry(self._context.factory, run) or (DRAINING if self._context.draining else None):
-            return refusal
-        if isinstance(latest := self._last_attempt(run), Refusal):
-            return latest
-        flight = replace(self.second_attempt(latest), fresh=fresh)
-        itinerary = self._reopened(latest, flight)
-        if refusal := self._check(flight, itinerary, ""):
-            return self._itineraries.refuse(refusal, OPERATOR, run.agent, None)
-        return self._fly_again(flight, itinerary, "")
-
-    def continue_run(
-        self, run: Run, text: str, reason: Resumption, *, fresh: bool = False
-    ) -> Flight | Refusal:
-        """Queue a flight that goes on with an ended run's work, reopening its itinerary if that has ended.
-
-        It uses no attempt, no hop and none of `max_runs`. It waits in the queue for fuel or for a Ground Stop.
-
-        Args:
-            text: What the run is told, under the briefing's seal.
-        """
-        if isinstance(latest := self._last_attempt(run), Refusal):
-            return latest
-        flight = replace(
-            self.second_attempt(latest), attempt=latest.attempt, resumes=latest.id, reason=reason, fresh=fresh
-        )
-        itinerary = self._reopened(latest, flight)
-        if reason is Resumption.ANSWER:
-            itinerary = unparked(self._store.itineraries[itinerary.id], itinerary)
-        itinerary = replace(itinerary, spared=itinerary.spared + 1)
-        refusal = rules.within_limits(text, len(self._store.flights.live)) or self._check(
-            flight, itinerary, ""
-        )
-        if refusal and refusal.code not in rules.PASSING:
-            return self._itineraries.refuse(refusal, OPERATOR, run.agent, None)
-        return self._fly_again(flight, itinerary, self._context.secrets.blank(text))
-
-    def second_attempt(self, run: Run) -> Flight:
-        """Build the flight that retries a run.
-
-        It starts with the label that the first attempt reached, since it is told what that attempt sent.
-        After an outage or a crash, it resumes that attempt's conversation.
-        """
-        store = self._store
-        first, itinerary = store.flights[run.flight], store.itineraries[run.itinerary]
-        flight = self._flight(itinerary, first.sender, first.to, first.hops)
-        sent_to = [each.to for each in store.sent_by(store.attempts(run)) if each.itinerary == itinerary.id]
-        if is_half_sent(self._context.factory.routes, itinerary, run.agent, sent_to):
-            flight = replace(flight, wave=run.ancestry[run.agent])
-        if blameless(run):
-            flight = replace(
-                flight, resumes=run.id, reason=Resumption.OUTAGE if run.outage else Resumption.CRASH
-            )
-        return replace(
-            flight,
-            taint=run.taint,
-            ancestry=first.ancestry,
-            parts=first.bodies,
-            attempt=run.attempt + 1,
-            repeats=run.id,
-        )
-
-    def repeat(self, flight: Flight, *, by: str, text: str = "") -> None:
-        self._store.add_flight(flight, text)
-        self._store.events.add(
-            events.FlightRepeated(flight=flight.id, run=flight.repeats, attempt=flight.attempt, by=by)
-        )
-
-    def _last_attempt(self, run: Run) -> Run | Refusal:
-        """Return the last run of the same flight, if another may follow it."""
-        store = self._store
-        if refusal := self._tasks.may_reopen(store.itineraries[run.itinerary]):
-            return refusal
-        latest = store.attempts(run)[-1]
-        if latest.ended_at is None:
-            return Refusal("not_now", f"another attempt at {run.id} is running, as {latest.id}")
-        if latest.id in store.parked:
-            return Refusal("not_now", f"{latest.id} is parked: {latest.outcome}. Answer that, or cancel it")
-        if any(flight.repeats == latest.id for flight in store.pending(run.itinerary)):
-            return Refusal("not_now", f"another attempt at {run.id} is queued already")
-        return latest
-
-    def _reopened(self, latest: Run, flight: Flight) -> Itinerary:
-        store = self._store
-        aborted = store.runs.select("itinerary = ? AND state = ?", latest.itinerary, RunState.ABORTED)
-        others_aborted = any(each != latest and store.attempts(each)[-1] == each for each in aborted)
-        itinerary = store.itineraries[latest.itinerary]
-        return reopened(itinerary, flight, store.attempts(latest), others_aborted=others_aborted)
-
-    def _fly_again(self, flight: Flight, itinerary: Itinerary, text: str) -> Flight:
-        with self._store.transaction():
-            self._store.itineraries.put(itinerary)
-            self._tasks.reopen(itinerary)
-            self.repeat(flight, by=OPERATOR, text=text)
-            self._joins.revive(itinerary.id)
-            self._itineraries.settle(itinerary.id)
-        return flight
-
-    def _flight(self, itinerary: Itinerary, sender: str, to: str, hops: int) -> Flight:
-        return Flight(
-            self._store.flights.new_id("flt"), itinerary.id, sender, to, hops, self._context.clock.now()
-        )
-
     def _first_flight(self, task: Task, attempt: Itinerary) -> Flight:
-        flight = self._flight(attempt, task.added_by, attempt.entry, attempt.rails.max_hops)
+        flight = self.draft(attempt, task.added_by, attempt.entry, attempt.rails.max_hops)
         return replace(flight, taint=task.taint.then(f"{task.key or task.id} → {attempt.entry}"))
 
     def _from_run(self, run: Run, to: str) -> Flight:
-        flight = self._flight(self._store.itineraries[run.itinerary], run.agent, to, run.hops_remaining)
+        flight = self.draft(self._store.itineraries[run.itinerary], run.agent, to, run.hops_remaining)
         return replace(flight, state=FlightState.WAITING, sender_run=run.id, ancestry=run.ancestry)
 
     def _edge(self, flight: Flight, itinerary: Itinerary) -> Edge | None:
         return self._context.factory.routes.leaving(flight.sender, itinerary.pipeline).get(flight.to)
-
-    def _check(self, flight: Flight, itinerary: Itinerary, body: str) -> Refusal | None:
-        decision = self.authorise(flight, itinerary)
-        return (
-            decision
-            if isinstance(decision, Refusal)
-            else rules.within_limits(body, len(self._store.flights.live))
-        )
 
     def _accept(self, flight: Flight, body: str) -> None:
         self._store.add_flight(flight, body)

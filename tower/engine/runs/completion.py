@@ -9,9 +9,9 @@ from tower.engine.coordination.messages import Messages
 from tower.engine.core.context import Context
 from tower.engine.core.executions import cause_of
 from tower.engine.core.live_runs import LiveRun, LiveRuns
-from tower.engine.flights.dispatcher import Dispatcher
 from tower.engine.flights.itineraries import Itineraries
 from tower.engine.flights.joins import Joins
+from tower.engine.flights.retries import Retries
 from tower.engine.flights.worktrees import Worktrees
 from tower.engine.gate.file_labels import FileLabels
 from tower.engine.health.node_health import NodeHealth
@@ -47,7 +47,7 @@ class Completion:
         live_runs: LiveRuns,
         *,
         itineraries: Itineraries,
-        dispatcher: Dispatcher,
+        retries: Retries,
         joins: Joins,
         runner_health: RunnerHealth,
         file_labels: FileLabels,
@@ -59,7 +59,7 @@ class Completion:
         self._store = context.store
         self._live_runs = live_runs
         self._itineraries = itineraries
-        self._dispatcher = dispatcher
+        self._retries = retries
         self._joins = joins
         self._runner_health = runner_health
         self._file_labels = file_labels
@@ -107,7 +107,7 @@ class Completion:
                 self._put(run)
                 self._consequences(run, has_acted=has_acted)
                 if self._messages.close(live, run.state, missed) and run.state is RunState.SUCCEEDED:
-                    self._dispatcher.continue_run(run, "", Resumption.FOLLOW_UP)
+                    self._retries.continue_run(run, "", Resumption.FOLLOW_UP)
                 if run.outage and evidence.diagnosis is not None and not was_displaced(run):
                     self._runner_health.failed(run, evidence.diagnosis)
                 for key in dict.fromkeys((*self._release_flights(run), run.itinerary)):
@@ -194,7 +194,7 @@ class Completion:
             if flight := self._repetition(run, has_acted=has_acted):
                 if run.paused:  # Its processes were lost, as in a reboot, which must not lift its pause.
                     self._store.itineraries.put(replace(self._store.itineraries[run.itinerary], paused=True))
-                self._dispatcher.repeat(flight, by="recovery")
+                self._retries.repeat(flight, by="recovery")
             else:
                 self._itineraries.fault(run.itinerary, run.id, f"{run.agent} {run.state}: {run.outcome}")
 
@@ -211,11 +211,11 @@ class Completion:
         restarts = flown.restarts if is_rejected else restarts_after(factory, run, flown, has_acted=has_acted)
         if restarts is not None:
             store.itineraries.put(replace(itinerary, spared=itinerary.spared + 1))
-            again = replace(self._dispatcher.second_attempt(run), attempt=run.attempt, restarts=restarts)
+            again = replace(self._retries.second_attempt(run), attempt=run.attempt, restarts=restarts)
             return replace(again, resumes=run.id, fresh=True) if is_rejected else again
         # A second attempt must not take the last of `max_runs` from a flight that has been accepted.
         has_room = runs_remaining(itinerary, store.pending(run.itinerary))
-        return self._dispatcher.second_attempt(run) if has_room and flies_again(factory, run) else None
+        return self._retries.second_attempt(run) if has_room and flies_again(factory, run) else None
 
     def _release_flights(self, run: Run) -> list[str]:
         """Return the itineraries that its flights are in, which differ from the run's for a spawn."""

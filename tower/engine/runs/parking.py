@@ -7,9 +7,9 @@ from dataclasses import replace
 from functools import partial
 
 from tower.engine.core.context import Context, Signal
-from tower.engine.flights.dispatcher import Dispatcher
 from tower.engine.flights.fuel import Fuel
 from tower.engine.flights.itineraries import Itineraries
+from tower.engine.flights.retries import Retries
 from tower.protocol import events
 from tower.rules.records import FlightState, Resumption, Run, RunState
 from tower.rules.refusal import Refusal
@@ -17,15 +17,13 @@ from tower.rules.steering.parking import CANNOT_GO_ON, on_resuming
 
 
 class Parking:
-    def __init__(
-        self, context: Context, *, itineraries: Itineraries, dispatcher: Dispatcher, fuel: Fuel
-    ) -> None:
+    def __init__(self, context: Context, *, itineraries: Itineraries, retries: Retries, fuel: Fuel) -> None:
         self.changed: Signal[str] = Signal()
         """An itinerary may have become parked, or have ceased to be."""
         self._context = context
         self._store = context.store
         self._itineraries = itineraries
-        self._dispatcher = dispatcher
+        self._retries = retries
         self._fuel = fuel
 
     def begin(self) -> None:
@@ -78,7 +76,7 @@ class Parking:
         with store.transaction():
             parked = store.parked.runs[key]
             store.parked.runs.delete(key)
-            flight = self._dispatcher.continue_run(run, on_resuming(requests), Resumption.ANSWER)
+            flight = self._retries.continue_run(run, on_resuming(requests), Resumption.ANSWER)
             if isinstance(flight, Refusal):  # A change to the factory, or the next engine, may mend that.
                 store.parked.runs.put(parked)
                 self._report_refusal(run, flight)

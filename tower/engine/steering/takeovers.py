@@ -11,8 +11,9 @@ from functools import partial
 from tower.engine.core.context import Context
 from tower.engine.core.live_runs import LiveRuns
 from tower.engine.core.rising import mark_in_reach, rise_events
-from tower.engine.flights.dispatcher import DRAINING, Dispatcher
+from tower.engine.flights.dispatcher import DRAINING
 from tower.engine.flights.itineraries import Itineraries
+from tower.engine.flights.retries import Retries
 from tower.engine.flights.task_links import TaskLinks
 from tower.engine.flights.worktrees import Worktrees
 from tower.engine.runs.queue import FlightQueue
@@ -46,7 +47,7 @@ class Takeovers:
         live_runs: LiveRuns,
         *,
         itineraries: Itineraries,
-        dispatcher: Dispatcher,
+        retries: Retries,
         worktrees: Worktrees,
         queue: FlightQueue,
         tasks: TaskLinks,
@@ -56,7 +57,7 @@ class Takeovers:
         self._store = context.store
         self._live_runs = live_runs
         self._itineraries = itineraries
-        self._dispatcher = dispatcher
+        self._retries = retries
         self._worktrees = worktrees
         self._queue = queue
         self._tasks = tasks
@@ -254,7 +255,7 @@ class Takeovers:
                 "sender_run = ? AND state = 'dropped'", key
             )
             words = "\n\n".join(filter(None, (text.strip(), _DROPPED if lost_flights else "")))
-            flight = self._dispatcher.continue_run(store.runs[key], words, Resumption.TAKEOVER)
+            flight = self._retries.continue_run(store.runs[key], words, Resumption.TAKEOVER)
             if isinstance(flight, Refusal):
                 raise _Refused(flight)
         # Each of those took the others, which were ended too, for cancelled.

@@ -6,7 +6,7 @@ from itertools import chain
 
 from tower.engine.coordination.messages import Messages
 from tower.engine.core.context import Context
-from tower.engine.flights.dispatcher import Dispatcher
+from tower.engine.flights.retries import Retries
 from tower.engine.tasks import work as works
 from tower.engine.tasks.backlog.verbs import TaskVerbs
 from tower.engine.tasks.work import Work
@@ -30,13 +30,13 @@ class Telling:
 
 class Teller:
     def __init__(
-        self, context: Context, messages: Messages, verbs: TaskVerbs, dispatcher: Dispatcher | None
+        self, context: Context, messages: Messages, verbs: TaskVerbs, retries: Retries | None
     ) -> None:
-        """There is no `dispatcher` when no engine runs."""
+        """`retries` is `None` when no engine runs."""
         self._store = context.store
         self._messages = messages
         self._verbs = verbs
-        self._dispatcher = dispatcher
+        self._retries = retries
 
     def tell(self, request: TellTask) -> Telling | Refusal:
         if isinstance(work := works.find(self._store, request.id), Refusal):
@@ -83,12 +83,12 @@ class Teller:
         return going_on or ([None] if pending and not work.is_run else [])
 
     def _follow_up(self, request: TellTask, itinerary: Itinerary, run: Run) -> Telling | Refusal:
-        if self._dispatcher is None:
+        if self._retries is None:
             return Refusal(
                 "not_now", f"{run.id} has ended, and a follow-up needs an engine; start `tower serve`"
             )
         with self._store.transaction():
-            flight = self._dispatcher.continue_run(run, "", Resumption.FOLLOW_UP, fresh=request.fresh)
+            flight = self._retries.continue_run(run, "", Resumption.FOLLOW_UP, fresh=request.fresh)
             if isinstance(flight, Refusal):
                 return flight
             return Telling(messages=self._messages.add(request.text, itinerary, run), follow_up=flight)

@@ -44,7 +44,7 @@ class ControlHandlers:
             engine.transitions,
             lambda task: (engine.pull_requests.look_now if task.remote else engine.merge_queues.resume)(task),
             engine.messages,
-            engine.dispatcher,
+            engine.retries,
         )
         routes = [
             requests.WatchBoard.served_by(self._watch),
@@ -192,7 +192,7 @@ class ControlHandlers:
 
     async def _retry(self, request: requests.RetryRun) -> results.RetriedFlight | Refusal:
         await self._engine.reloads.check()
-        flight = self._engine.dispatcher.retry(request.run, fresh=request.fresh)
+        flight = self._engine.retries.retry(request.run, fresh=request.fresh)
         return flight if isinstance(flight, Refusal) else {"itinerary": flight.itinerary, "flight": flight.id}
 
     async def _probe(self, request: requests.ProbeRunners) -> results.ProbedRunners | Refusal:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from tower.engine.coordination.messages import Messages
 from tower.engine.core.context import Context
-from tower.engine.flights.dispatcher import Dispatcher
+from tower.engine.flights.retries import Retries
 from tower.engine.reloads import Reloads
 from tower.engine.status import task_rows
 from tower.engine.steering.telling import Teller
@@ -32,14 +32,14 @@ class TaskChangeHandlers:
         transitions: Transitions,
         resume: Callable[[Task], None],
         messages: Messages,
-        dispatcher: Dispatcher | None = None,
+        retries: Retries | None = None,
     ) -> None:
         self._store = context.store
         self._reloads = reloads
         self._backlog = Backlog(context, transitions)
         self._imports = Imports(context, self._backlog)
         self._verbs = verbs = TaskVerbs(context, transitions, resume)
-        self._teller = Teller(context, messages, verbs, dispatcher)
+        self._teller = Teller(context, messages, verbs, retries)
         self.routes: list[Route] = [
             task_requests.AddTask.served_by(self._add),
             task_requests.ImportTasks.served_by(self._import),
