@@ -1,12 +1,10 @@
 """The gate: every call of a run comes through here, and none goes on without a recorded decision."""
 
 import asyncio
-import json
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import TypedDict
 
 from tower.engine.coordination.scents import Scents
 from tower.engine.core.context import Context, log
@@ -14,6 +12,7 @@ from tower.engine.core.live_runs import LiveRun, LiveRuns
 from tower.engine.core.rising import mark_in_reach
 from tower.engine.flights import late_changes
 from tower.engine.gate.approvals import OUTDATED, WITHDRAWN, Approvals, Prompt, Ruling
+from tower.engine.gate.call_records import CallRecords
 from tower.engine.gate.damage import Damage
 from tower.engine.gate.file_labels import FileLabels
 from tower.engine.gate.grants import Grants
@@ -24,28 +23,16 @@ from tower.node.files.interface import Facts, TooLarge
 from tower.protocol import gate_events
 from tower.protocol.views import Answer
 from tower.rules import shell_windows, trust
-from tower.rules.calls import BOOKKEEPING, EDIT, NET, SEND, SHELL, WEB, Call, Verdict
-from tower.rules.coordination.friction import FrictionSignal
-from tower.rules.gate import UNKNOWN, Held, Passed, Use, blocked, judge, tool_terms
+from tower.rules.calls import BOOKKEEPING, EDIT, NET, SHELL, WEB, Call, Verdict
+from tower.rules.gate import Held, Passed, blocked, judge, tool_terms
 from tower.rules.policy import deny
-from tower.rules.records import RunState, with_denial
+from tower.rules.records import RunState
 from tower.rules.steering.parking import HeldCall
 from tower.rules.taint import Taint
 from tower.store.opening import StoreError
 from tower.text import one_line
 
-_EXCERPT = 500
 _OVER = Verdict(False, "[blocked] This run is ending, so nothing more is done in its name.")
-
-
-class _CallFacts(TypedDict):
-    """The fields of `gate_events.GateEvent`."""
-
-    run: str
-    agent: str
-    tool: str
-    destination: str | None
-    call: str
 
 
 class Gate:
@@ -68,6 +55,7 @@ class Gate:
         self._scents = scents
         self._approvals = approvals
         self._grants = grants
+        self._records = CallRecords(context)
         self._stashes = Stashes(context)
         self._damage = Damage(context, scents)
         self._batches: dict[str, asyncio.Event] = {}
@@ -82,7 +70,7 @@ class Gate:
             return await self._judge(run, call)
         except Exception as error:
             why = self._explain(error)
-            self._flag(run, call.tool, f"the gate could not judge it: {why}")
+            self._records.flag(run, call.tool, f"the gate could not judge it: {why}")
             return Verdict(False, f"[blocked] The gate could not judge this call: {why}")
 
     async def review(self, run: LiveRun, call: Call, result: str) -> None:
@@ -142,14 +130,16 @@ class Gate:
             if run.is_over:
                 return _OVER
             if why := seen.forbidden or self._stash_objection(run, seen):
-                about = self._about(run, call, call.tool, None)
-                self._deny(run, gate_events.GateDenied(**about, by="protection", why=why), call.tool, None)
+                about = self._records.about(run, call, call.tool, None)
+                self._records.deny(
+                    run, gate_events.GateDenied(**about, by="protection", why=why), call.tool, None
+                )
                 return Verdict(False, f"[blocked] {why}.")
             if denial := seen.denial:
-                about = self._about(run, call, denial.tool, denial.destination)
+                about = self._records.about(run, call, denial.tool, denial.destination)
                 blank = self._context.secrets.blank
                 event = gate_events.GateDenied(**about, by="rule", why=blank(denial.why))
-                self._deny(run, event, denial.tool, denial.destination)
+                self._records.deny(run, event, denial.tool, denial.destination)
                 return Verdict(False, blank(denial.message))
             decision, taint = self.decide(run, seen)
             if isinstance(decision, Held):
@@ -178,9 +168,9 @@ class Gate:
 
     async def _hold(self, run: LiveRun, call: Call, held: Held, taint: Taint) -> Verdict | None:
         """`None` if what was allowed is no longer what the call would do, so that it must be judged anew."""
-        about = self._about(run, call, held.tool, held.destination)
+        about = self._records.about(run, call, held.tool, held.destination)
         ruling = Ruling(allowed=False, by="no operator")
-        uses = [self._recorded(use) for use in held.uses]
+        uses = [self._records.held_use(use) for use in held.uses]
         if earlier := self._approvals.earlier_ruling(run, call, held, taint):
             ruling = earlier
         elif self._store.itineraries[run.record.itinerary].attended:
@@ -212,7 +202,7 @@ class Gate:
                 by=ruling.by,
                 uses=uses if ruling.by == "no operator" else (),
             )
-            self._deny(run, denial, held.tool, held.destination)
+            self._records.deny(run, denial, held.tool, held.destination)
         await self.turn(run)
         if not ruling.allowed:
             return Verdict(False, self._context.secrets.blank(blocked(held, taint.label, ruling.by)))
@@ -256,7 +246,7 @@ class Gate:
                 if call.tool == EDIT
                 else [each.name for each in seen.edited]
             )
-            self._flag(run, f"edit {', '.join(shown)}")
+            self._records.flag(run, f"edit {', '.join(shown)}")
             return verdict
         if seen.stash:
             self._stashes.begin_turn(run, seen.stash, in_background=call.in_background)
@@ -270,7 +260,7 @@ class Gate:
             is_durable = bool(seen.writes) and not taint.beyond(Label.INTERNAL).is_blank
             with self._store.transaction(durable=is_durable):
                 for tool, destination, clearance, by in outbound:
-                    about = self._about(run, call, tool, destination)
+                    about = self._records.about(run, call, tool, destination)
                     self._store.events.add(
                         gate_events.GateAllowed(
                             **about, taint=label, clearance=clearance, by=by, answer=answer
@@ -321,51 +311,6 @@ class Gate:
         finally:
             if not run.holds["gate"]:
                 self._batches.pop(run.id).set()
-
-    def _deny(self, run: LiveRun, event: gate_events.GateDenied, tool: str, destination: str | None) -> None:
-        self._context.attempt(lambda: self._store.events.add(event))
-        self._context.friction(FrictionSignal.GATE_DENIED, run.record)
-        self._flag(run, f"{tool} to {destination}" if destination else tool, event.call)
-
-    def _flag(self, run: LiveRun, kind: str, excerpt: str | None = None) -> None:
-        """Record a denied call. `kind` is its tool and target, which many calls may share."""
-        kind = one_line(self._context.secrets.blank(kind), 200)
-        denied = with_denial(run.record, kind).denied
-
-        def record() -> None:
-            with self._store.transaction(durable=False):
-                self._store.denials.add(run.record, one_line(f"{kind}: {excerpt}", 300) if excerpt else kind)
-                self._live_runs.update(run, denied=denied)
-
-        self._context.attempt(record)
-
-    def _about(self, run: LiveRun, call: Call, tool: str, destination: str | None) -> _CallFacts:
-        where = destination and self._context.secrets.blank(destination)[:500]
-        return _CallFacts(
-            run=run.id, agent=run.agent.name, tool=tool[:200], destination=where, call=self._excerpt(call)
-        )
-
-    def _recorded(self, use: Use) -> gate_events.HeldUse:
-        def kept(name: str) -> str:
-            """A name that cannot be recorded as it is cannot be written in a rule."""
-            return name if len(name) <= _EXCERPT and self._context.secrets.blank(name) == name else UNKNOWN
-
-        return gate_events.HeldUse(
-            tool=kept(use.tool),
-            program=use.program and kept(use.program),
-            destination=use.destination and kept(use.destination),
-            why=kept(use.why),
-            is_classed=use.is_classed,
-        )
-
-    def _excerpt(self, call: Call) -> str:
-        """The start of what a call asks for. It is blanked before it is cut, so that no secret is cut in two."""
-        if call.tool == SEND:
-            return ""  # A body may be megabytes, and is kept with its flight.
-        blank, given = self._context.secrets.blank, call.input
-        if call.command or (call.destination and len(given) == 1):
-            return one_line(blank(call.command or call.destination or ""), _EXCERPT)
-        return one_line(blank(json.dumps(given, ensure_ascii=False)), _EXCERPT)
 
     def _explain(self, error: Exception) -> str:
         if isinstance(error, StoreError):

@@ -3,12 +3,11 @@
 from collections.abc import Callable
 from dataclasses import replace
 
+from tower.engine.gate.call_records import count_denial, kind_of
 from tower.protocol import gate_events
 from tower.rules.gate import Use
-from tower.rules.records import with_denial
 from tower.rules.steering.parking import DENY, HeldCall
 from tower.store.store import Store
-from tower.text import one_line
 
 
 def blanked(call: HeldCall, blank: Callable[[str], str]) -> HeldCall:
@@ -48,9 +47,7 @@ def record_answer(store: Store, prompt: str, answer: str) -> None:
 
 def _record_denial(store: Store, key: str, call: HeldCall) -> None:
     run, held = store.runs[key], call.held
-    kind = one_line(f"{held.tool} to {held.destination}" if held.destination else held.tool, 200)
-    store.denials.add(run, one_line(f"{kind}: {call.excerpt}", 300) if call.excerpt else kind)
-    store.runs.put(with_denial(run, kind))
+    count_denial(store, key, kind_of(held.tool, held.destination), call.excerpt)
     store.events.add(
         gate_events.GateDenied(
             run=run.id,
