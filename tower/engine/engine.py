@@ -69,7 +69,7 @@ from tower.protocol import events
 from tower.protocol.home import AbortMark, Home
 
 _LAST_REQUESTS = 2.0
-"""Seconds that the nodes have to archive the last runs. The next engine does what they have not."""
+"""Seconds that the nodes have to archive the last runs. The next engine archives the rest."""
 
 
 class Engine:

@@ -3,11 +3,11 @@
 import asyncio
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from typing import Literal
 
 from tower.engine.coordination.services import Services
-from tower.engine.core.context import Context, Signal
+from tower.engine.core.context import Context, Signal, until
 from tower.engine.core.live_runs import LiveRuns
 from tower.engine.flights.itineraries import Itineraries
 from tower.engine.flights.schedules import Schedules
@@ -117,7 +117,7 @@ class Lifetime:
             self._review()
 
     def stop_now(self, *, at_once: bool = False) -> None:
-        """`at_once` gives no process time to end by itself."""
+        """Abort all work and exit. With `at_once`, processes get no time to end by themselves."""
         self._context.draining = True
         self._queue.close()
         self._itineraries.abort_all("the engine was stopped", at_once=at_once)
@@ -126,18 +126,17 @@ class Lifetime:
 
     async def until_aborted(self) -> None:
         """Wait until no process is left, except on the nodes that do not answer."""
-        context, news = self._context, asyncio.Event()
-        with ExitStack() as listening:
-            listening.callback(context.signals.changed.connect(lambda *_: news.set()))
-            listening.callback(self._node_watch.changed.connect(news.set))
-            while not context.trouble and (
+        context = self._context
+
+        def is_over() -> bool:
+            return bool(context.trouble) or not (
                 self._has_runs_in_reach() or self._has_services_in_reach() or self._itineraries.is_aborting
-            ):
-                news.clear()
-                await news.wait()
+            )
+
+        await until(is_over, context.signals.changed, self._node_watch.changed)
 
     def review_soon(self) -> None:
-        # A keeper that was never closed lets go only as it is collected.
+        # A keeper that was never closed calls this when it is garbage-collected, perhaps after the loop has closed.
         if not self._due and not self._loop.is_closed():
             self._due = True
             self._loop.call_soon(self._review)

@@ -22,7 +22,7 @@ from tower.rules.refusal import Refusal
 _ATTEMPTS = 3
 _Stamp = list[tuple[str, int, int, int] | None]
 _LOOK_ANYWAY_MS = 3000
-"""For a change that no notification tells of, as on a network disk."""
+"""For a change that sends no notification, as on a network disk."""
 
 
 class _Reading(NamedTuple):
@@ -60,7 +60,7 @@ class Reloads:
         return bool(self._store.runs.live or self._checks or self._store.merge_intents.live)
 
     def begin(self) -> None:
-        """Take up the last applied factory if it is still needed, then whatever the file now says."""
+        """Restore the last applied factory if it is still needed, then whatever the file now says."""
         store, sources = self._store, self._store.setting("sources")
         unfinished = store.itineraries.live or any(
             service.running for service in store.services.live.values()

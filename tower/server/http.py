@@ -1,4 +1,4 @@
-"""Request and response helpers for the agent API, on top of Starlette."""
+"""What the agent API adds to Starlette's requests and responses, and the keys that it puts in a scope."""
 
 import asyncio
 import json
@@ -75,13 +75,13 @@ def with_body(body: bytes, app: ASGIApp) -> ASGIApp:
 
 async def while_connected(receive: Receive, work: Awaitable[T]) -> T:
     """Await work for a client whose request has been read, and cancel it if the client disconnects."""
-    async with asyncio.timeout(None) as patience:
+    async with asyncio.timeout(None) as deadline:
         loop = asyncio.get_running_loop()
         listening: list[asyncio.Future[Message]] = []
 
         def give_up(gone: asyncio.Future[Message]) -> None:
             if listening and not gone.cancelled():
-                patience.reschedule(0)
+                deadline.reschedule(0)
 
         def listen() -> None:
             listening.append(asyncio.ensure_future(receive()))

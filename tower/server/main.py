@@ -69,7 +69,7 @@ async def running(
         listener = sockets.enter_context(http_server.listen(store.setting("port", 0) if is_awaited else 0))
         control = ControlSocket(engine)
         closing.push_async_callback(control.close)
-        # Nothing has given it a reason to stay yet, and an engine without one ends.
+        # No client keeps the engine alive yet, so without this it would exit at once.
         with engine.lifetime.kept("command"):
             await engine.begin(listener.getsockname()[1], fly=purpose != "clear")
             if purpose == "clear":
@@ -95,12 +95,15 @@ async def _run_until_stopped(home: Home, purpose: Purpose, opened: Callable[[Eng
         lifetime = engine.lifetime
 
         def signalled() -> None:
-            lifetime.stop_now() if engine.context.draining else lifetime.drain()
+            if engine.context.draining:
+                lifetime.stop_now()
+            else:
+                lifetime.drain()
 
         loop = asyncio.get_running_loop()
         for number in (signal.SIGTERM, signal.SIGINT):
             loop.add_signal_handler(number, signalled)
-        # A terminal that goes may hang up more than once, and that must not cost the runs.
+        # A terminal that closes may send SIGHUP more than once, so a second one must not end the runs.
         if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
             loop.add_signal_handler(signal.SIGHUP, lifetime.drain)
         opened(engine)

@@ -315,7 +315,7 @@ class Tools:
             return True
 
         def is_settled(now: Service) -> bool:
-            """A start that fails, or has failed, is not waited out."""
+            """A start that fails, or has failed, ends the wait at once."""
             has_exited = now.state is ServiceState.ASLEEP and now.starts > 0
             has_failed = not now.running and (has_exited or service.running or now.starts > service.starts)
             return now.state in (ServiceState.LIVE, ServiceState.RETIRED) or has_failed

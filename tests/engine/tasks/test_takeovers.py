@@ -29,14 +29,15 @@ def test_nothing_touches_the_work_until_the_terminal_goes_even_across_engines(id
     seat = take_over(shop, "cart")
     [run] = shop.runs()
     assert (run["state"], seat.work["argv"]) == ("aborted", [])
-    for op, arguments in {
-        "cancel": {"id": run["itinerary"]},
-        "retry": {"run": run["id"]},
-        "pause": {"id": "cart"},
-        "tell": {"id": "cart", "text": "More."},
-        "tasks.drop": {"ids": ["cart"]},
-        "takeover.begin": {"id": "cart", "terminal": "another"},
-    }.items():
+    for op, arguments in [
+        ("cancel", {"id": run["itinerary"]}),
+        ("cancel", {"id": seat.work["task"]}),
+        ("retry", {"run": run["id"]}),
+        ("pause", {"id": "cart"}),
+        ("tell", {"id": "cart", "text": "More."}),
+        ("tasks.drop", {"ids": ["cart"]}),
+        ("takeover.begin", {"id": "cart", "terminal": "another"}),
+    ]:
         assert "is taken over" in shop.refusal(op, **arguments).message, op
     shop.stop()
     shop.serve()

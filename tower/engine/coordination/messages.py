@@ -97,8 +97,10 @@ class Messages:
         if live.id in self._in_reply:
             return ()
         if in_doubt := self._in_doubt(live.id):
-            has_moved_on = in_doubt[0].operation not in (None, operation)
-            self._deliver(live, in_doubt) if has_moved_on else self._take_back(in_doubt)
+            if in_doubt[0].operation in (None, operation):
+                self._take_back(in_doubt)
+            else:  # The script has gone on to another call, so it had the last result.
+                self._deliver(live, in_doubt)
         return self._waiting(live.id)
 
     def carried_by(self, live: LiveRun, operation: str | None) -> list[str]:
@@ -141,8 +143,10 @@ class Messages:
         """Keep what an ended run has not heard for the next one, and return whether there is any."""
         # Taking back the briefing of a run that succeeded could fly it again without end.
         self._take_back(each for each in missed if not (each.in_briefing and state is RunState.SUCCEEDED))
-        in_doubt = self._in_doubt(live.id)
-        self._deliver(live, in_doubt) if live.record.cli else self._take_back(in_doubt)
+        if live.record.cli:
+            self._deliver(live, self._in_doubt(live.id))
+        else:
+            self._take_back(self._in_doubt(live.id))
         for message in (kept := self._waiting(live.id)):
             note = f"The run ended before it read message {message.number}, which is kept for the next run."
             self._store.after_commit(partial(live.transcript.write, "note", note))

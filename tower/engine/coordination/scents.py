@@ -33,7 +33,7 @@ from tower.rules.refusal import Refusal, listing
 from tower.rules.taint import BLANK, Taint
 from tower.rules.trust import restricts_marked_runs
 
-_CUT_OFF = (RunState.TIMED_OUT, RunState.OUT_OF_FUEL, RunState.ABORTED, RunState.INTERRUPTED)
+_ENDED_EARLY = (RunState.TIMED_OUT, RunState.OUT_OF_FUEL, RunState.ABORTED, RunState.INTERRUPTED)
 _SWEEP_FROM = 1000
 _FULL = Refusal("field_full", f"the field holds {MAX_SCENTS:,} scents; let some fade, or clear them")
 
@@ -123,12 +123,10 @@ class Scents:
             news = asyncio.Event()
             disconnect = self.changed.connect(partial(_tell, news, holder.place))
             lapses_at = self._now() + self.field.lapses_in(holder, self._now()) + 0.01
-            cancel = self._context.clock.at(lapses_at, news.set)
             try:
-                await news.wait()
+                await self._context.clock.wait(news, lapses_at)
             finally:
                 disconnect()
-                cancel()
 
     async def mark_for_operator(
         self, kind: ScentKind, written: str, project: str | None, intensity: float
@@ -145,9 +143,9 @@ class Scents:
         """Remove every scent on a target, in one project or in all."""
         projects = await self._projects([project]) if project else {scent.project for scent in self.field}
         names = {each: (written, await self._name_in(each, written)) for each in projects}
-        doomed = [scent for scent in self.field if scent.target in names.get(scent.project, ())]
-        self._remove(doomed)
-        return len(doomed)
+        found = [scent for scent in self.field if scent.target in names.get(scent.project, ())]
+        self._remove(found)
+        return len(found)
 
     async def target(self, run: LiveRun, written: str, *, is_path: bool = False) -> Target:
         return await self._nodes.of(run.record).files.target(
@@ -253,7 +251,7 @@ class Scents:
         self.field.resume(run.id, self._now())
         claims = self.field.claims_of(run.id)
         present = [claim for claim in claims if self.field.strength(claim, self._now()) >= GONE_BELOW]
-        if run.state in _CUT_OFF and any(
+        if run.state in _ENDED_EARLY and any(
             self.field.strength(each, self._now()) >= BINDS_FROM for each in claims
         ):
             self._context.friction(FrictionSignal.CLAIM_EXPIRED, run)

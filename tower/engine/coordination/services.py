@@ -34,7 +34,7 @@ class Services:
         self._processes: dict[str, ServiceProcess] = {}
 
     def ports(self, agent: Agent, node: str | None, itinerary: str | None = None) -> list[int]:
-        """Those of the running services that an agent may call, and can reach from a node."""
+        """Return the ports of the running services that an agent may call, and can reach from a node."""
         running = (each for each in self.visible(agent, itinerary) if each.running)
         return [each.port for each in running if each.port and self.forwarded.reaches(node, each)]
 
@@ -49,7 +49,7 @@ class Services:
         return any(service.running for service in self._store.services.live.values())
 
     def named(self, name: str, agent: Agent, itinerary: str) -> list[Service]:
-        """By id or subject, or else by name."""
+        """Find the services that an agent can see, by id or subject, or else by name."""
         visible = self.visible(agent, itinerary)
         found = [each for each in visible if name in (each.id, each.subject)]
         return found or [each for each in visible if each.name == name]

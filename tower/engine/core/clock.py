@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 Cancel = Callable[[], None]
 
-_GLANCE = 30.0
+_CHECK_EVERY = 30.0
 
 
 class Clock:
@@ -19,13 +19,21 @@ class Clock:
         loop = asyncio.get_running_loop()
         handle: asyncio.Handle
 
-        def glance() -> None:
+        def check() -> None:
             # The loop's clock stands still while the machine sleeps, so one long wait would end late.
             nonlocal handle
             if (left := when - self.now()) > 0:
-                handle = loop.call_later(min(left, _GLANCE), glance)
+                handle = loop.call_later(min(left, _CHECK_EVERY), check)
             else:
                 callback()
 
-        handle = loop.call_soon(glance)
+        handle = loop.call_soon(check)
         return lambda: handle.cancel()
+
+    async def wait(self, done: asyncio.Event, until: float) -> None:
+        """Wait for an event, which is set at the given time if nothing else has set it."""
+        cancel = self.at(until, done.set)
+        try:
+            await done.wait()
+        finally:
+            cancel()

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Callable, Coroutine, Mapping
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVarTuple
 
@@ -42,6 +42,17 @@ class Signal(Generic[*_Ts]):
 
     def __call__(self, *arguments: *_Ts) -> None:
         call_each(self._listeners, *arguments)
+
+
+async def until(holds: Callable[[], bool], *signals: Signal[*tuple[Any, ...]]) -> None:
+    """Wait for a condition, which is checked now and after any of the signals is sent."""
+    news = asyncio.Event()
+    with ExitStack() as listening:
+        for signal in signals:
+            listening.callback(signal.connect(lambda *_: news.set()))
+        while not holds():
+            news.clear()
+            await news.wait()
 
 
 @dataclass

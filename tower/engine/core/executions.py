@@ -13,6 +13,7 @@ from tower.engine.core.transcripts import Transcript
 from tower.node.cluster import NodeLost
 from tower.node.launches.interface import Adopted, Cursor, LaunchError, Output
 from tower.node.shortage import is_shortage, pauses
+from tower.node.workspaces.interface import WorkspaceError
 from tower.process.interface import Exit
 from tower.store.opening import StoreError
 from tower.text import one_line
@@ -138,7 +139,7 @@ class Execution:
 
 def cause_of(error: Exception, subject: str) -> str:
     """Describe an exception for the operator. One that Tower does not expect is logged too."""
-    if isinstance(error, LaunchError | NodeLost | OSError | StoreError):
+    if isinstance(error, LaunchError | NodeLost | OSError | StoreError | WorkspaceError):
         return str(error)
     log.error("unexpected error for %s", subject, exc_info=error)
     return one_line(f"{type(error).__name__}: {error}", 300)

@@ -36,7 +36,7 @@ class Once:
         return Refusal.from_json(done.answer) if "refused" in done.answer else done.answer
 
     def do(self, step: Callable[[], Result]) -> Result:
-        """Take the step and keep its answer in one transaction, so that a crash cannot part them."""
+        """Take the step and keep its answer in one transaction, so that a crash leaves both or neither."""
         if (earlier := self.earlier()) is not None:
             return earlier
         with self._store.transaction():
@@ -46,6 +46,6 @@ class Once:
         return result
 
     def amend(self, answer: Mapping[str, Any]) -> None:
-        """Replace the kept answer with the one that the caller is given, once the step has run its course."""
+        """Replace the kept answer with the one that the caller is given, once the step has finished."""
         with self._store.transaction():
             self._store.operations.put(replace(self._store.operations[self._key], answer=answer))

@@ -1,4 +1,4 @@
-"""The runs that have not ended, with what only a live engine knows of them."""
+"""The runs that have not ended, with the state that is kept only in memory."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -65,7 +65,7 @@ class LiveRun:
 
     @property
     def is_over(self) -> bool:
-        """It has ended or is being ended, so nothing more may be done in its name."""
+        """It has ended or is being ended, so it may make no more calls."""
         return self.phase in OVER
 
     @property

@@ -18,7 +18,7 @@ class Tokens:
         return f"{TOKEN_PREFIX}{holder}_{hmac.digest(self._key, holder.encode(), 'sha256').hex()[:40]}"
 
     def seal(self, run: Run) -> str:
-        """Return the marker of authentic headings, which is the same throughout a conversation."""
+        """Return the marker that shows a heading to be Tower's own. It is the same throughout a conversation."""
         return hmac.digest(self._key, f"seal of {run.first_run}".encode(), "sha256").hex()[:8]
 
     def holder(self, token: str) -> str | None:

@@ -134,10 +134,10 @@ class Dispatcher:
         edge = self._edge(flight, itinerary)
         assert edge is not None
         with self._store.transaction():
-            # A send that was refused for lack of fuel has cost nothing, now that it has been made again.
-            made_good = {refusal_key(sender.agent, to, code) for code in rules.PASSING}
-            if not made_good.isdisjoint(itinerary.faults):
-                itinerary = self._store.itineraries.put(without_faults(itinerary, made_good))
+            # A send that was refused for lack of fuel is no longer a fault once it has been made again.
+            resolved = {refusal_key(sender.agent, to, code) for code in rules.PASSING}
+            if not resolved.isdisjoint(itinerary.faults):
+                itinerary = self._store.itineraries.put(without_faults(itinerary, resolved))
             if edge.spawn:
                 flight = self._spawn(flight, itinerary, body)
             self._accept(flight, body)

@@ -34,12 +34,8 @@ def no_target(task: Task) -> WorkspaceError:
 async def require_dependencies(context: Context, task: Task, limits: Limits) -> None:
     """Refuse to start without a dependency that was merged into the same branch, but on the other side."""
     for earlier in filter(None, map(context.store.tasks.get, task.after)):
-        is_elsewhere = earlier.remote != task.remote
-        if not (
-            is_elsewhere
-            and earlier.commit
-            and (earlier.repository, earlier.into) == (task.repository, task.into)
-        ):
+        has_same_target = (earlier.repository, earlier.into) == (task.repository, task.into)
+        if not (earlier.commit and has_same_target and earlier.remote != task.remote):
             continue
         repositories = context.node.repositories
         if not await repositories.reachable(str(task.repository), task.target_ref, [earlier.commit], limits):

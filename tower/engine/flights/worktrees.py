@@ -15,7 +15,8 @@ from typing import Any, Literal
 
 from tower.engine.coordination.services import Services
 from tower.engine.core.command_sites import CommandRunner
-from tower.engine.core.context import Context, Signal, log
+from tower.engine.core.context import Context, Signal
+from tower.engine.core.executions import cause_of
 from tower.engine.flights import late_changes, remote_targets
 from tower.engine.flights.measuring import measure_work
 from tower.engine.flights.merged_labels import (
@@ -32,7 +33,7 @@ from tower.factory.model import Agent, Pipeline
 from tower.node.cluster import NodeLost
 from tower.node.jobs import Limits
 from tower.node.repositories.interface import Measurement
-from tower.node.workspaces.interface import ClosedWorktree, DiskFull, OpenedWorktree, WorkspaceError, Worktree
+from tower.node.workspaces.interface import ClosedWorktree, DiskFull, OpenedWorktree, Worktree
 from tower.protocol import events
 from tower.rules.flights.itinerary import UNFINISHED, with_fault
 from tower.rules.health.node_health import DISK
@@ -40,7 +41,6 @@ from tower.rules.records import Itinerary
 from tower.rules.refusal import Refusal, listing
 from tower.rules.tasks.inert import inert
 from tower.rules.tasks.records import Task
-from tower.store.opening import StoreError
 
 _LEAST_TIME_TO_CLOSE = 300.0
 """Seconds. A short `timeout` for runs must not stop their work from being committed."""
@@ -220,7 +220,7 @@ class Worktrees:
             self._work_dirs.setdefault(key, {})[str(agent.work_dir)] = opened.work_dir
         except Exception as error:
             await self._move_if_node_failed(key, error)
-            outcome = Refusal("workspace_failed", f"its worktree could not be made: {_explain(error)}")
+            outcome = Refusal("workspace_failed", f"its worktree could not be made: {cause_of(error, key)}")
         self._outcomes.setdefault(key, {})[str(agent.work_dir)] = outcome
 
     async def _open(self, key: str, agent: Agent, limits: Limits) -> OpenedWorktree:
@@ -270,7 +270,7 @@ class Worktrees:
             closed = await self._nodes.of(worktree.id).workspaces.close(worktree, limits)
         except Exception as error:
             await self._move_if_node_failed(worktree.id, error)
-            fault = f"its worktree {self._folder(worktree.id)} could not be closed: {_explain(error)}"
+            fault = f"its worktree {self._folder(worktree.id)} could not be closed: {cause_of(error, worktree.id)}"
             closed = ClosedWorktree(worktree.was_opened, fault)
         branch = worktree.branch if closed.has_branch else None
         if closed.fault:
@@ -294,7 +294,7 @@ class Worktrees:
                 repositories, worktree.repository, worktree.branch, against, limits, start=start
             )
         except Exception as error:
-            fault = f"its work could not be measured against {against}: {_explain(error)}"
+            fault = f"its work could not be measured against {against}: {cause_of(error, worktree.id)}"
         if (pipeline := self._pipeline(itinerary)) and pipeline.checks_work:
             await self._context.persist(partial(self._fault, worktree.id, "measuring", fault))
         return None
@@ -352,10 +352,3 @@ class Worktrees:
             keeps_branch=task is not None and task.tip is not None,
             into=task.target if task and self._merges(itinerary) else None,
         )
-
-
-def _explain(error: Exception) -> str:
-    if isinstance(error, WorkspaceError | StoreError | NodeLost):
-        return str(error)
-    log.error("a worktree step failed unexpectedly", exc_info=error)
-    return f"{type(error).__name__}: {error}"

@@ -140,7 +140,7 @@ class Approvals:
         context, agent, held, taint = self._context, run.agent.name, asked.held, asked.taint
         likeness = likeness_of_call(agent, call, held, taint, run.record.work_dir)
         for prompt in self.all.values():
-            # Where runs park, the way by which each came by its label does not make a prompt of its own.
+            # Where runs park, calls share a prompt even if their labels have different trails.
             if prompt.likeness == likeness and (context.factory.parks or prompt.asked.taint == taint):
                 return prompt
         key = f"ask-{secrets.token_hex(3)}"

@@ -26,7 +26,7 @@ class Admission(Protocol):
 
 
 class UnattendedConnections:
-    """Those of a pipeline's own command. Its label never rises, and what the gate would hold is refused."""
+    """Judges the connections of a pipeline's command or a service. What the gate would hold is refused."""
 
     def __init__(self, context: Context, grants: Grants, agent: str, taint: Taint) -> None:
         self.refused: set[str] = set()
@@ -51,7 +51,7 @@ class UnattendedConnections:
 
 
 class Connection:
-    """One of a run's."""
+    """Judges one connection of a run, for as long as it is open."""
 
     def __init__(self, context: Context, gate: Gate, run: LiveRun) -> None:
         self._context = context

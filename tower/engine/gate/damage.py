@@ -25,13 +25,14 @@ _EDIT_TAKES = 3.0
 _SAVED_AFTER = 5.0
 _MOST_SPANS = 2000
 _MOST_FOR_A_PATH = 4
+_MOST_OPEN_COMMANDS = 4
 _MOST_PATHS = 20_000
 """What is forgotten counts as another's work, which holds too much and never too little."""
 
 
 @dataclass
 class _Work:
-    """One itinerary's."""
+    """When one itinerary's calls ran, and what they touched."""
 
     unnamed: list[Span] = field(default_factory=list)
     commits: list[Span] = field(default_factory=list)
@@ -44,7 +45,7 @@ class _Work:
 
 @dataclass
 class _Progress:
-    """One live run's."""
+    """What is known of one live run's workspace and commands."""
 
     clean_before: float
     """A file that last changed before this holds no work of another's, unless it is among the mixed."""
@@ -123,7 +124,7 @@ class Damage:
         if call.tool != EDIT:
             self._end_latest(run.id)
             progress.latest = progress.commands[call.command] = span
-            if len(progress.commands) > _MOST_FOR_A_PATH:
+            if len(progress.commands) > _MOST_OPEN_COMMANDS:
                 del progress.commands[next(iter(progress.commands))]
 
     def finished(self, run: LiveRun, call: Call) -> None:

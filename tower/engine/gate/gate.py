@@ -85,14 +85,14 @@ class Gate:
                 self.assume_private(run, str(limit))
 
     def assume_private(self, run: LiveRun, why: str) -> None:
-        """For a result that cannot be checked. The call has run, so it is too late to refuse it."""
+        """Make a run private after a result that cannot be checked. It is too late to refuse the call."""
         with self._or_fail(run):
             step = f"{run.agent.name} may have read anything: {why}"
             anything = Taint(Label.PRIVATE).join(mark_in_reach(self._context, run.record))
             self._run_labels.rise(run, [anything.then(step)])
 
     def decide(self, run: LiveRun, seen: Facts) -> tuple[Passed | Held, Taint]:
-        """What the rule says now, with the label that it went by. Records nothing."""
+        """Return the rule's decision and the label that it used. Records nothing."""
         taint = run.record.taint.join(seen.reads)
         policy, grants = self._context.factory.taint, self._grants.all.values()
         return judge(policy, run.agent.name, taint.label, seen.uses, grants, untrusted=taint.untrusted), taint
@@ -167,7 +167,7 @@ class Gate:
         return replace(seen, denial=denial)
 
     async def _hold(self, run: LiveRun, call: Call, held: Held, taint: Taint) -> Verdict | None:
-        """`None` if what was allowed is no longer what the call would do, so that it must be judged anew."""
+        """Ask the operator. Returns `None` if the call's effects changed meanwhile, so it must be judged again."""
         about = self._records.about(run, call, held.tool, held.destination)
         ruling = Ruling(allowed=False, by="no operator")
         uses = [self._records.held_use(use) for use in held.uses]

@@ -14,7 +14,7 @@ from tower.rules.shell_windows import windows
 
 _AT_A_TIME = 500
 _REMEMBERED_EDITS = 10_000
-"""An edit that is forgotten may be put down to a private run's shell, which labels too much and never too little."""
+"""An edit that is forgotten may be attributed to a private run's shell, which labels too much and never too little."""
 
 _K = TypeVar("_K")
 
@@ -31,7 +31,7 @@ class LabelFeed:
         return self._context.nodes.name_of(file.workspace) if file.workspace else file.node
 
     def note_edit(self, file: FileName) -> None:
-        """Record an edit, so that it is not put down to the shell of a private run that works at the same time."""
+        """Record an edit, so that it is not attributed to the shell of a private run that works at the same time."""
         self._feed(self.node_of(file)).note_edit(file)
 
     async def flush(self, node: str | None) -> None:

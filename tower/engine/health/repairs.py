@@ -8,7 +8,7 @@ from tower.engine.core.executions import cause_of
 from tower.engine.health.node_health import NodeHealth
 from tower.node.cluster import NodeLost
 from tower.node.jobs import Limits
-from tower.node.workspaces.interface import DiskFull, WorkspaceError, Worktree
+from tower.node.workspaces.interface import DiskFull, Worktree
 from tower.rules.health.node_health import DISK, Leftover
 
 _LEAST_TIME = 300.0
@@ -27,7 +27,8 @@ class Repairs:
         if condition is None or context.stopped or (name in self._tasks and not self._tasks[name].done()):
             return
         full = condition.unfit.get(DISK)
-        if full.until <= context.clock.now() if full else self._next_leftover(name):
+        is_due = full.until <= context.clock.now() if full else self._next_leftover(name) is not None
+        if is_due:
             self._tasks[name] = context.spawn(self._repair(name))
 
     def _next_leftover(self, name: str) -> Leftover | None:
@@ -68,8 +69,7 @@ class Repairs:
             if isinstance(error, DiskFull):
                 await context.persist(partial(self._health.mark_unfit, name, str(error), DISK))
                 return False
-            cause = str(error) if isinstance(error, WorkspaceError) else cause_of(error, key)
-            fault = context.secrets.blank(cause)
+            fault = context.secrets.blank(cause_of(error, key))
         await context.persist(
             partial(self._health.forget_leftover, name, leftover, has_work=has_work, fault=fault)
         )

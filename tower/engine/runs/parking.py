@@ -77,7 +77,7 @@ class Parking:
             parked = store.parked.runs[key]
             store.parked.runs.delete(key)
             flight = self._retries.continue_run(run, on_resuming(requests), Resumption.ANSWER)
-            if isinstance(flight, Refusal):  # A change to the factory, or the next engine, may mend that.
+            if isinstance(flight, Refusal):  # A change to the factory, or the next engine, may fix that.
                 store.parked.runs.put(parked)
                 self._report_refusal(run, flight)
                 return

@@ -13,7 +13,7 @@ from tower.timers import Countdown
 
 REAP_AFTER = 5.0
 """Seconds that a run may stay on after its final result."""
-_SAVE_AIRTIME_EVERY = 30.0
+_SAVE_EVERY = 30.0
 
 
 class RunTimeouts:
@@ -31,7 +31,7 @@ class RunTimeouts:
         self._reaper: Countdown | None = None
         self._heard_with = 0.0
         """What was left of its timeout when it was last heard. That clock stops whenever silence is excused."""
-        self._airtime_saved_at = monotonic()
+        self._saved_at = monotonic()
         self._stopped = False
 
     def heard(self) -> None:
@@ -43,8 +43,8 @@ class RunTimeouts:
             run.silent = False
             self._live_runs.touch(run)
             self._context.friction(FrictionSignal.REGISTRATION_RENEWED, run.record)
-        if monotonic() - self._airtime_saved_at > _SAVE_AIRTIME_EVERY:
-            self._save_airtime()
+        if monotonic() - self._saved_at > _SAVE_EVERY:
+            self._save_elapsed()
 
     def expect_exit(self, may_resume_for: float, still_running: str) -> None:
         if self._reaper is None and not self._stopped:
@@ -73,18 +73,18 @@ class RunTimeouts:
     def _check_silence(self) -> None:
         context, run = self._context, self._run
         self._drop(self._silence)
-        self._save_airtime()
+        self._save_elapsed()
         to_go = context.factory.silent_after - (self._heard_with - self._deadline.left)
         is_silent = to_go <= 0.01
-        # A silent run is checked again too, so that its airtime is still saved.
+        # A silent run is checked again too, so that its elapsed time is still saved.
         self._silence = self._after(context.factory.silent_after if is_silent else to_go, self._check_silence)
         if is_silent and not run.silent:
             run.silent = True
             self._live_runs.touch(run)
             context.attempt(lambda: context.store.events.add(events.RunSilent(run=run.id)))
 
-    def _save_airtime(self) -> None:
-        self._airtime_saved_at = monotonic()
+    def _save_elapsed(self) -> None:
+        self._saved_at = monotonic()
         airtime = self._timeout - self._deadline.left
         self._context.attempt(lambda: self._live_runs.update(self._run, airtime=airtime))
 

@@ -3,12 +3,11 @@
 Work on a node is brought home by way of its branch, and goes back the same way if it is handed back to its agent.
 """
 
-import asyncio
 import re
 from dataclasses import replace
 from functools import partial
 
-from tower.engine.core.context import Context
+from tower.engine.core.context import Context, until
 from tower.engine.core.live_runs import LiveRuns
 from tower.engine.core.rising import mark_in_reach, rise_events
 from tower.engine.flights.dispatcher import DRAINING
@@ -97,7 +96,7 @@ class Takeovers:
                 self._itineraries.abandon_parked(each.id, _WHY, RunState.ABORTED)
             store.events.add(events.TakeoverBegan(itinerary=key, run=run.id, task=itinerary.task))
         self._follow(key, takeover)
-        await self._until_no_runs(key)
+        await until(lambda: not self._live_runs.of(key), self._context.signals.run_ended)
         await self._bring_home(key, request.terminal)
         if self._held_by(request.terminal) is None:
             return Refusal("not_now", "the terminal has closed")
@@ -143,30 +142,20 @@ class Takeovers:
             self._live_runs.end(run, RunState.ABORTED, _WHY)
         self._context.spawn(watch())
 
-    async def _until_no_runs(self, key: str) -> None:
-        ended = asyncio.Event()
-        disconnect = self._context.signals.run_ended.connect(lambda _run: ended.set())
-        try:
-            while self._live_runs.of(key):
-                ended.clear()
-                await ended.wait()
-        finally:
-            disconnect()
-
     async def _bring_home(self, key: str, terminal: str) -> None:
         """Close an itinerary's worktree on its node, so that the next one is opened at home."""
-        store, closed = self._store, asyncio.Event()
-        disconnect = self._worktrees.closed.connect(lambda _key: closed.set())
-        try:
-            while store.itineraries[key].node is not None and self._held_by(terminal):
-                closed.clear()
-                if self._worktrees.close(store.itineraries[key]):
-                    with store.transaction():
-                        store.itineraries.put(replace(store.itineraries[key], node=None))
-                else:
-                    await closed.wait()
-        finally:
-            disconnect()
+        store = self._store
+
+        def try_to_close() -> bool:
+            itinerary = store.itineraries[key]
+            if itinerary.node is None or self._held_by(terminal) is None:
+                return True
+            if is_closed := self._worktrees.close(itinerary):
+                with store.transaction():
+                    store.itineraries.put(replace(store.itineraries[key], node=None))
+            return is_closed
+
+        await until(try_to_close, self._worktrees.closed)
 
     async def _describe(self, run: Run, agent: Agent, request: requests.TakeOver) -> results.TakenWork:
         factory = self._context.factory

@@ -21,7 +21,7 @@ from tower.rules.tasks.records import Task, TaskState
 
 @dataclass(frozen=True)
 class Telling:
-    """What came of it."""
+    """Where the words went."""
 
     sent_back: Sequence[Task] = ()
     messages: Sequence[Message] = ()

@@ -7,6 +7,7 @@ from tower.engine.core.context import Context, Signal
 from tower.protocol import events
 from tower.rules.run_phases import IllegalStep
 from tower.rules.tasks.feedback import with_cause, with_feedback
+from tower.rules.tasks.outcomes import TaskMove
 from tower.rules.tasks.records import Reason, Task, TaskState, TaskText
 from tower.rules.tasks.states import TaskEvent, may_move, moved
 from tower.text import one_line
@@ -77,6 +78,10 @@ class Transitions:
                 )
             )
         return task
+
+    def apply(self, key: str, move: TaskMove) -> Task:
+        """Make a move that a rule has chosen."""
+        return self.move(key, move.event, reason=move.reason, detail=move.detail, feedback=move.feedback)
 
     def update(self, key: str, **fields: Any) -> Task:
         """Set fields other than the state."""

@@ -20,7 +20,8 @@ from tower.node.jobs import Limits
 from tower.node.workspaces.interface import DiskFull, WorkspaceError
 from tower.rules.files.paths import within
 from tower.rules.taint import Taint
-from tower.rules.tasks.records import CheckResult
+from tower.rules.tasks.records import Check, CheckResult
+from tower.store.store import Store
 from tower.text import coloured, plain
 
 MOST_OUTPUT = 8000
@@ -40,6 +41,12 @@ class Verification:
     ended_at: float
     taint: Taint
     """The label of what the check could read, and so of its output."""
+
+    def store_for(self, store: Store, task: str, commit: str | None, *, in_queue: bool = False) -> Check:
+        """Store it as one of a task's checks."""
+        facts = self.result, self.command, self.output, self.started_at, self.ended_at
+        with store.transaction():
+            return store.checks.put(Check(store.checks.new_id("chk"), task, *facts, commit, in_queue))
 
 
 @dataclass(frozen=True)
@@ -135,8 +142,7 @@ class Verifier:
         except (NodeLost, DiskFull):
             raise
         except Exception as error:
-            cause = str(error) if isinstance(error, WorkspaceError) else cause_of(error, "a check")
-            last = _not_started(pipeline, cause)
+            last = _not_started(pipeline, cause_of(error, "a check"))
         return self._verification(pipeline, last, taint, started_at)
 
     def _verification(

@@ -125,7 +125,10 @@ class ControlHandlers:
                     yield update
 
     def _stop(self, request: requests.StopEngine) -> None:
-        self._engine.lifetime.stop_now() if request.now else self._engine.lifetime.drain()
+        if request.now:
+            self._engine.lifetime.stop_now()
+        else:
+            self._engine.lifetime.drain()
 
     def _engage(self, _: requests.EngageGroundStop) -> views.GroundStopState | Refusal:
         return self._engine.ground_stop.engage() or self._ground_stop()

@@ -161,7 +161,7 @@ class McpProxy:
                 self._context.signals.operator_needed(message)
             raise _Down(message) from None
         self._awaiting_log_in.discard(identity)
-        # Its `_meta` speaks of a connection that the run does not have.
+        # Its `_meta` describes a connection that the run does not have.
         plain = result.model_dump(mode="json", by_alias=True, exclude_none=True, exclude={"meta"})
         return type(result).model_validate(secrets.blank_all(plain))
 

@@ -24,7 +24,7 @@ logging.getLogger("mcp.client").setLevel(logging.CRITICAL)
 _LOOPBACK = ("127.0.0.1", "localhost", "[::1]")
 _ANY_PORT = "http://127.0.0.1:0/callback"
 _ANY_PORT_BY_ISSUER = "http://127.0.0.1:0/{issuer_hash}/callback"
-_UNHEARD_PORT = 33418
+_PASTING_PORT = 33418
 """For a browser on another machine, whose redirect nothing needs to answer."""
 
 
@@ -66,7 +66,7 @@ class ServerLogIn:
         await self._find_issuer()
         session = secrets.token_hex(16)
         request = await self.auth.start_authorization(
-            session_id=session, redirect_uri=self._redirect(_UNHEARD_PORT)
+            session_id=session, redirect_uri=self._redirect(_PASTING_PORT)
         )
         await self.auth.finish_authorization(visit(request.url), session_id=session)
 

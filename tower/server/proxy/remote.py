@@ -54,7 +54,7 @@ class RemoteServer:
 
     @asynccontextmanager
     async def connected(self) -> AsyncIterator[Client]:
-        """Yield a client. Raises `Unusable` if there is none to be had, or when the connection breaks."""
+        """Yield a client. Raises `Unusable` if it cannot connect, or when the connection breaks."""
         try:
             async with AsyncExitStack() as stack:
                 client = await self._connect(stack)

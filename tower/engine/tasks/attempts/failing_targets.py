@@ -44,7 +44,8 @@ class FailingTargets:
         async with self._turns[name]:
             held = self._scheduler.failing_targets.get(name)
             # A pass may mean that an outage is over, or only that this task fixes the target.
-            if passed if held else len(self._failed[name]) > 1:
+            is_in_doubt = passed if held else len(self._failed[name]) > 1
+            if is_in_doubt:
                 with suppress(WorkspaceError):  # the next attempt meets the same fault, and reports it
                     await self._check_target(pipeline, task, (held or task).priority)
 

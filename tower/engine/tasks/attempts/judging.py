@@ -23,7 +23,7 @@ from tower.rules.refusal import Refusal
 from tower.rules.steering.takeovers import refuse_taken
 from tower.rules.tasks import outcomes
 from tower.rules.tasks.outcomes import TaskMove
-from tower.rules.tasks.records import Check, CheckResult, Reason, Task, TaskState
+from tower.rules.tasks.records import CheckResult, Reason, Task, TaskState
 from tower.rules.tasks.states import TaskEvent, is_under_way
 
 
@@ -208,15 +208,11 @@ class Attempts:
 
     def _checked(self, key: str, commit: str | None, pipeline: Pipeline, found: Verification) -> None:
         store, task = self._store, self._store.tasks[key]
-        times = found.started_at, found.ended_at
-        check = Check(
-            store.checks.new_id("chk"), key, found.result, found.command, found.output, *times, commit
-        )
         # The pipeline may have been made stricter meanwhile.
         pipeline = self._context.factory.pipelines.get(task.pipeline, pipeline)
-        move = outcomes.after_check(check) or self._after_passing(task, pipeline)
         with store.transaction():
-            store.checks.put(check)
+            check = found.store_for(store, key, commit)
+            move = outcomes.after_check(check) or self._after_passing(task, pipeline)
             if move.feedback:
                 self._transitions.update(key, taint=task.taint.join(found.taint))
             self._move(task, move, is_fruitless=check.result is CheckResult.NOT_STARTED)
@@ -232,9 +228,7 @@ class Attempts:
         self.check_ended()
 
     def _move(self, task: Task, move: TaskMove, *, is_fruitless: bool = False) -> None:
-        self._transitions.move(
-            task.id, move.event, reason=move.reason, detail=move.detail, feedback=move.feedback
-        )
+        self._transitions.apply(task.id, move)
         # The fault may be passed to `notify`.
         fault = f"see {task.id}" if task.is_private else move.detail
         self._scheduler.note_attempt(task.pipeline, fault if is_fruitless else None)

@@ -60,9 +60,8 @@ class Backlog:
         self, given: BacklogItem, after: Sequence[Task], to: Destination, **fields: Any
     ) -> AddedTasks | Refusal:
         """Add one task. The caller finds the tasks that it is to wait for."""
-        if isinstance(
-            item := self.check(given) or admission.tidy(given, self._context.secrets.blank), Refusal
-        ):
+        item = self.check(given) or admission.tidy(given, self._context.secrets.blank)
+        if isinstance(item, Refusal):
             return item
         task = self.draft(item, to, after=tuple(dict.fromkeys(each.id for each in after)), **fields)
         return self.commit([(task, item)])

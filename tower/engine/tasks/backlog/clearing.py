@@ -38,7 +38,7 @@ class Clearing:
             self._task_changed(task, task.state)
 
     def delete_checkouts(self) -> None:
-        """For when nothing can move. They stay while a task in review or a paused queue may want them."""
+        """Delete the idle checkouts, unless a task in review or a paused queue may need them."""
         is_awaited = any(map(self._by_state.count, (TaskState.REVIEW, TaskState.MERGING)))
         if self._may_have_checkouts and not is_awaited:
             self._may_have_checkouts = False

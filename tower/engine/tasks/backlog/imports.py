@@ -1,6 +1,7 @@
 """Adds every item of a backlog file that an earlier import has not added, or none.
 
-All that needs no store is done in a thread. The rest never suspends, and reads the store once for the whole file.
+The file is parsed and checked in a thread. The rest is one transaction, which cannot suspend: it holds the event
+loop for up to two seconds at the limit of 10,000 tasks. Smaller ones would leave part of a file after a crash.
 """
 
 import asyncio

@@ -62,7 +62,7 @@ class Planning:
         return self._backlog.check(item) or list(filter(None, earlier.values()))
 
     def _allowance(self, run: Run) -> tuple[str, int]:
-        """Return the first itinerary of the run's trigger, and how many tasks all that comes of it may add.
+        """Return the first itinerary of the run's trigger, and how many tasks all of its work may add.
 
         Spawns, deferrals, later attempts and the added tasks themselves all count toward the same limit.
         """

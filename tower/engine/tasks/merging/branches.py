@@ -17,8 +17,8 @@ from tower.rules.tasks.states import TaskEvent
 _PASSED = (TaskState.REVIEW, TaskState.MERGING)
 
 
-class _Sight(NamedTuple):
-    """All that a look at a task rested on."""
+class _Snapshot(NamedTuple):
+    """The inputs of one look at a task. While they stay the same, git is not asked again."""
 
     target: str
     task: tuple[str | None, str | None, float]
@@ -41,7 +41,7 @@ class TaskBranches:
         self._target = target
         self._stamp: str | None = None
         self._tips: dict[str, str] = {}
-        self._seen: dict[str, _Sight] = {}
+        self._seen: dict[str, _Snapshot] = {}
 
     async def tips(self, tasks: Sequence[Task]) -> tuple[str | None, dict[str, str]]:
         """Return the target's tip, and by task the tip of each branch. Git runs only if one may have moved."""
@@ -56,8 +56,10 @@ class TaskBranches:
 
     async def follow(self, tasks: Sequence[Task], tip: str, branches: Mapping[str, str]) -> None:
         """Bring tasks up to date with what `tips` found. Git is asked only about what has changed."""
-        sights = {task.id: _Sight(tip, (branches.get(task.id), task.tip, task.changed_at)) for task in tasks}
-        tasks = [task for task in tasks if task.branch and sights[task.id] != self._seen.get(task.id)]
+        snapshots = {
+            task.id: _Snapshot(tip, (branches.get(task.id), task.tip, task.changed_at)) for task in tasks
+        }
+        tasks = [task for task in tasks if task.branch and snapshots[task.id] != self._seen.get(task.id)]
         await self._finish_merged(tasks, tip, branches)
         arrivals: dict[str, set[str]] = {}
         for task in filter(self._is_current, tasks):
@@ -66,14 +68,14 @@ class TaskBranches:
             elif branches[task.id] != task.tip:
                 await self._changed(task)
             elif task.state is TaskState.REVIEW and task.files:
-                # A trial squash is dear, so it is kept for a task whose every file the target has just changed.
+                # A trial squash is slow, so it is tried only for a task whose every file the target has just changed.
                 seen = self._seen.get(task.id)
-                since = seen.target if seen and seen.task == sights[task.id].task else str(task.base)
+                since = seen.target if seen and seen.task == snapshots[task.id].task else str(task.base)
                 if since not in arrivals:
                     arrivals[since] = await self._files_changed(since, tip)
                 if arrivals[since].issuperset(task.files):
                     await self._finish_if_squashed(task, tip, branches)
-        self._seen = sights
+        self._seen = snapshots
 
     async def finish(
         self, merged: Sequence[tuple[Task, str]], branches: Mapping[str, str], how: str, **fields: Any
@@ -92,9 +94,8 @@ class TaskBranches:
     async def _finish_merged(self, tasks: Sequence[Task], tip: str, branches: Mapping[str, str]) -> None:
         heads = [(task, branches.get(task.id, str(task.tip))) for task in tasks]
         # A branch with no work of its own is always reachable.
-        if not (
-            heads := [(task, head) for task, head in heads if task.files and task.base not in (tip, head)]
-        ):
+        heads = [(task, head) for task, head in heads if task.files and task.base not in (tip, head)]
+        if not heads:
             return
         commits = {commit for task, head in heads for commit in (head, str(task.tip))}
         held = await self._repositories.reachable(*self._target, list(commits), GIT_LIMITS)

@@ -9,7 +9,7 @@ from tower.engine.tasks.verifier import Verification, Verifier
 from tower.factory.model import Pipeline
 from tower.rules.taint import Taint
 from tower.rules.tasks.merging import Built
-from tower.rules.tasks.records import Check, CheckResult, Task
+from tower.rules.tasks.records import CheckResult, Task
 
 _RECENT = 60.0
 """Seconds for which an attempt's check may stand in for the queue's. A check rests on more than the tree."""
@@ -56,11 +56,9 @@ class BatchChecks:
 
     def record(self, last: Built, tasks: Iterable[str]) -> None:
         """Store the checks of a commit under the tasks whose fate it decided, in the caller's transaction."""
-        checks = self._store.checks
         for task in tasks:
             for each in self._results.get((last.candidate.pipeline, str(last.commit)), ()):
-                facts = each.result, each.command, each.output, each.started_at, each.ended_at
-                checks.put(Check(checks.new_id("chk"), task, *facts, commit=last.commit, in_queue=True))
+                each.store_for(self._store, task, last.commit, in_queue=True)
 
     async def _run(self, pipeline: Pipeline, commit: str) -> bool:
         if commit in self._passed_already:

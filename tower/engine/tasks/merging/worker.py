@@ -49,7 +49,7 @@ class QueueWorker:
     ) -> None:
         self.is_resting = False
         """It is paused, and only looks now and then whether it may go on."""
-        self.rest_changed: Signal[()] = Signal[()]()
+        self.rest_changed: Signal[()] = Signal()
         self._context = context
         self._store = context.store
         self._repositories = context.node.repositories
@@ -168,7 +168,7 @@ class QueueWorker:
             return self._holds(machine, await self._look())
 
         self._set_resting(False)
-        # Checks go on during a pause for a failing target, to find a task that mends it.
+        # Checks go on during a pause for a failing target, to find a task that fixes it.
         if (pause := self._pause.record) and pause.cause is not PauseCause.CHECK:
             self._pause.end()
         checks = self._checks.run(self._context.factory.pipelines[step.pipeline], step.commits)

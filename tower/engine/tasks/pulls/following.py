@@ -5,7 +5,8 @@ from typing import Any
 
 from tower.engine.flights.merged_labels import label_merged_files
 from tower.engine.tasks.merging.branches import delete_merged
-from tower.engine.tasks.pulls.steps import GH_LIMITS, GIT_LIMITS, PullSteps
+from tower.engine.tasks.merging.target import GIT_LIMITS
+from tower.engine.tasks.pulls.steps import GH_LIMITS, PullSteps
 from tower.node.workspaces.interface import WorkspaceError
 from tower.rules.steering.takeovers import refuse_taken
 from tower.rules.tasks import pulls
@@ -59,7 +60,7 @@ class Follower(PullSteps):
             if reviews and not (pipeline and pipeline.source and pipeline.source.trusted):
                 taint = self._store.tasks[task.id].taint.join(pulls.mark_of(reviews, status))
                 self._transitions.update(task.id, taint=taint, admitted=False)
-            self._move(task, pulls.answer(task, found, checks, reviews))
+            self._transitions.apply(task.id, pulls.answer(task, found, checks, reviews))
 
     async def _finish(self, task: Task, status: PullStatus) -> None:
         """A task is done only once the fetched target has it, so that whatever comes after it starts from there."""
@@ -80,7 +81,7 @@ class Follower(PullSteps):
             return
         if is_whole:
             await delete_merged(self._context, repository, {task.branch: pull.tip})
-        with suppress(WorkspaceError):  # it goes when the task is pruned
+        with suppress(WorkspaceError):  # or else it is deleted when the task is pruned
             await self._repositories.delete(
                 repository, {fetched_ref(self._remote.name, pull.branch): None}, GIT_LIMITS
             )

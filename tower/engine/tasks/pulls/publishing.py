@@ -12,8 +12,8 @@ import shlex
 from dataclasses import replace
 
 from tower.engine.core.context import Context
-from tower.engine.tasks.merging.target import squash_of
-from tower.engine.tasks.pulls.steps import GH_LIMITS, GIT_LIMITS, PullSteps
+from tower.engine.tasks.merging.target import GIT_LIMITS, squash_of
+from tower.engine.tasks.pulls.steps import GH_LIMITS, PullSteps
 from tower.engine.tasks.transitions import Transitions
 from tower.engine.tasks.verifier import Verifier
 from tower.node.github.interface import Proposal, Remote
@@ -22,7 +22,7 @@ from tower.rules.refusal import listing
 from tower.rules.tasks import outcomes, pulls
 from tower.rules.tasks.hosted import PullStatus
 from tower.rules.tasks.outcomes import TaskMove
-from tower.rules.tasks.records import Check, Reason, Task
+from tower.rules.tasks.records import Reason, Task
 from tower.rules.tasks.states import TaskEvent
 
 
@@ -46,7 +46,7 @@ class Publisher(PullSteps):
         if not self._is_wanted(task):
             return
         if isinstance(commit, TaskMove):
-            self._move(task, commit)
+            self._transitions.apply(task.id, commit)
             return
         remote, branch = self._remote, pulls.publication(task).branch
         self._note(task, tip=task.tip, commit=commit, is_published=False)
@@ -93,10 +93,7 @@ class Publisher(PullSteps):
             )
         if (pipeline := self._context.factory.pipelines.get(task.pipeline)) and pipeline.verify:
             found = await self._verifier.verify(pipeline, repository, made.commit, task.taint)
-            facts = found.result, found.command, found.output, found.started_at, found.ended_at
-            check = Check(self._store.checks.new_id("chk"), task.id, *facts, made.commit, in_queue=True)
-            with self._store.transaction():
-                self._store.checks.put(check)
+            check = found.store_for(self._store, task.id, made.commit, in_queue=True)
             if move := outcomes.after_check(check):
                 return replace(move, event=TaskEvent.BLOCK, feedback=None)
         return made.commit

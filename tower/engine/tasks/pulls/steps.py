@@ -5,16 +5,15 @@ from typing import Any
 
 from tower.engine.core.context import Context
 from tower.engine.flights.remote_targets import no_target
+from tower.engine.tasks.merging.target import GIT_LIMITS
 from tower.engine.tasks.transitions import Transitions
 from tower.node.github.interface import GitHubError, GitHubFault, Remote
 from tower.node.jobs import Limits
 from tower.node.workspaces.interface import WorkspaceError
 from tower.rules.tasks import pulls
-from tower.rules.tasks.outcomes import TaskMove
 from tower.rules.tasks.records import Task
 
 GH_LIMITS = Limits(timeout=60.0)
-GIT_LIMITS = Limits(timeout=600.0)
 
 
 class PullSteps:
@@ -35,17 +34,12 @@ class PullSteps:
         pull = pulls.publication(self._store.tasks[task.id])
         self._transitions.update(task.id, pull=replace(pull, **fields))
 
-    def _move(self, task: Task, move: TaskMove) -> None:
-        self._transitions.move(
-            task.id, move.event, reason=move.reason, detail=move.detail, feedback=move.feedback
-        )
-
     async def _fetch(self, task: Task) -> tuple[str, str | None]:
         """Return where the remote has a task's target, and its branch."""
         into, branch, remote = str(task.into), pulls.publication(task).branch, self._remote
         try:
             tips = await self._repositories.fetch(remote.repository, remote.name, [into, branch], GIT_LIMITS)
-        except WorkspaceError as error:  # no other task would fare better
+        except WorkspaceError as error:  # it would fail for every other task too
             raise GitHubError(GitHubFault.UNAVAILABLE, str(error)) from error
         if into not in tips:
             raise no_target(task)

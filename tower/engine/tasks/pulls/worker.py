@@ -37,7 +37,7 @@ class RemoteWorker:
         self.is_resting = False
         """It waits for people, or for a fault to pass."""
         self.has_looked = False
-        self.rested: Signal[()] = Signal[()]()
+        self.rested: Signal[()] = Signal()
         self._context = context
         self._tasks = context.store.tasks
         self._remote = remote
@@ -56,7 +56,7 @@ class RemoteWorker:
         if to_look:
             self._look_at = 0.0
         if self._context.clock.now() >= self._limited_until:
-            self._rouse()
+            self._end_rest()
 
     async def run(self) -> None:
         clock = self._context.clock
@@ -72,13 +72,13 @@ class RemoteWorker:
             self.has_looked = True
             next_turn = self._plan()
             self.rested()
-            cancel = clock.at(next_turn, self._rouse)
+            cancel = clock.at(next_turn, self._end_rest)
             try:
                 await self._woken.wait()
             finally:
                 cancel()
 
-    def _rouse(self) -> None:
+    def _end_rest(self) -> None:
         self.is_resting = False
         self._woken.set()
 

@@ -40,15 +40,9 @@ class PausedWork:
         context = self._context
         for flight in context.store.pending(task.itineraries[-1]):
             agent = context.factory.agents.get(flight.to)
+            if agent is None or agent.runner is None or flight.state is not FlightState.QUEUED:
+                continue
             on_node = is_for_a_node(context.factory, context.store.itineraries[flight.itinerary])
-            if (
-                agent
-                and flight.state is FlightState.QUEUED
-                and (
-                    pause := self._runner_health.holding(agent.runner, on_node=on_node).get(
-                        agent.runner or ""
-                    )
-                )
-            ):
+            if pause := self._runner_health.holding(agent.runner, on_node=on_node).get(agent.runner):
                 return f"{_WAITS}{agent.runner}, which is paused. {pause.why}"
         return None

@@ -49,7 +49,7 @@ class _Hold:
 class TargetFault:
     why: str
     priority: int
-    """A task of a higher priority still starts, since it may be meant to mend the target."""
+    """A task of a higher priority still starts, since it may be meant to fix the target."""
 
 
 class Scheduler:
@@ -114,7 +114,7 @@ class Scheduler:
     def begin(self) -> None:
         self._has_begun = True
         self._context.signals.wake.connect(self._wake)
-        self._context.signals.factory_changed.connect(self._forgive)
+        self._context.signals.factory_changed.connect(self._clear_faults)
         self._transitions.changed.connect(self._task_changed)
         self._waiting.begin()
 
@@ -123,7 +123,7 @@ class Scheduler:
         if attendance != self._attendance:
             self._attendance = attendance
             if attendance:
-                self._forgive()
+                self._clear_faults()
             else:
                 self._wake()
 
@@ -158,11 +158,11 @@ class Scheduler:
         if task.state is not TaskState.WORKING:
             self._parked.discard(task.id)
         if before is TaskState.BLOCKED and task.state in (TaskState.WAITING, TaskState.WORKING):
-            self._forgive()
+            self._clear_faults()
         elif before is TaskState.WORKING:
             self._wake()
 
-    def _forgive(self) -> None:
+    def _clear_faults(self) -> None:
         self._fruitless.clear()
         self._faults.clear()
         self.failing_targets.clear()
@@ -231,7 +231,7 @@ class Scheduler:
         attempt = self._dispatcher.draft_attempt(task, pipeline, attended=self._attendance != "unattended")
         entry = context.factory.agents[attempt.entry]
         if context.factory.taint.enabled and (move := before_attempt(task, entry)):
-            self._transitions.move(task.id, move.event, reason=move.reason, detail=move.detail)
+            self._transitions.apply(task.id, move)
             return None
         if hold := self._hold(task, pipeline, attempt):
             return hold

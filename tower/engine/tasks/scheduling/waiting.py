@@ -1,6 +1,6 @@
 """Follows the tasks that wait: which could start, and which a dropped dependency blocks.
 
-A dependency that is merely blocked blocks nothing. Its dependents wait, and start once it has been seen to.
+A dependency that is merely blocked blocks nothing. Its dependents wait, and start once it is done.
 """
 
 from collections import defaultdict

@@ -90,14 +90,8 @@ class SourcePolling:
                 poller.has_polled = True
                 context.signals.wake()
                 self.polled(name)
-            due = asyncio.Event()
-            cancel = context.clock.at(
-                context.clock.now() + wait_after(failures, poller.source.every), due.set
-            )
-            try:
-                await due.wait()
-            finally:
-                cancel()
+            due = context.clock.now() + wait_after(failures, poller.source.every)
+            await context.clock.wait(asyncio.Event(), due)
 
     async def _poll_once(self, pipeline: Pipeline, poller: _Poller) -> SourceFault | None:
         if isinstance(output := await self._read(pipeline, poller), SourceFault):
