@@ -12,7 +12,7 @@ from textual.strip import Strip
 from widgets.inks import paint
 from widgets.lines import Lines
 from widgets.patches import Diff, DiffFile, DiffLine, LineKind
-from widgets.spans import Line, Paragraph, Span, spelt_out, wrap
+from widgets.spans import Line, Paragraph, Span, changes, spelt_out, wrap
 from widgets.syntax import highlighted, language_of
 from widgets.tones import Tone
 
@@ -171,11 +171,6 @@ class DiffView(Lines):
                 self.post_message(self.LineChosen())
             else:
                 self.action_move(row - self._cursor)
-
-
-def changes(added: int, removed: int) -> Line:
-    """Format the numbers of added and removed lines."""
-    return [(f" +{added:,}" if added else "", "good"), (f" -{removed:,}" if removed else "", "bad")]
 
 
 def _heading(file: DiffFile, what: str) -> Line:

@@ -5,9 +5,6 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import Literal, NamedTuple
 
-from unidiff.errors import UnidiffParseError
-from unidiff.patch import PatchSet
-
 MOST_OF_A_FILE, MOST_IN_ALL = 10_000, 30_000
 """How many lines are parsed. Beyond that a file has its heading, and a note that counts what is left out."""
 _FILE, _HUNK = re.compile("\ndiff --git "), re.compile("\n@@ -")
@@ -104,6 +101,9 @@ def _unquoted(name: str) -> str:
 
 
 def _hunk_lines(path: str, hunk: str) -> Iterator[DiffLine]:
+    from unidiff.errors import UnidiffParseError  # The first frame needs only this module's types.
+    from unidiff.patch import PatchSet
+
     header, _, body = hunk.partition("\n")
     yield DiffLine(path, "hunk", header)
     # The lines are counted again, as by `git apply --recount`, because the patch may have been cut or redacted.

@@ -126,3 +126,8 @@ def meter(fraction: float, width: int, tone: Tone) -> list[Span]:
     halves = round(min(max(fraction, 0.0), 1.0) * width * 2) or int(fraction > 0)
     bar = "━" * (halves // 2) + "╸" * (halves % 2)
     return [(bar, tone), ("─" * (width - len(bar)), "track")]
+
+
+def changes(added: int, removed: int) -> Line:
+    """Format the numbers of added and removed lines."""
+    return [(f" +{added:,}" if added else "", "good"), (f" -{removed:,}" if removed else "", "bad")]

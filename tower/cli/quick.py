@@ -1,7 +1,7 @@
-"""`call`, `status` and `ground-stop`, which run often or in a hurry, and so start without click.
+"""The screen, `call`, `status` and `ground-stop`, which run often or in a hurry, and so start without click.
 
 Only their plain forms are parsed here. Anything else goes to click, which explains the mistake or calls the
-same functions. Nothing on this path may import click, typing, pathlib or dataclasses.
+same functions. Nothing on the commands' path may import click, typing, pathlib or dataclasses.
 """
 
 from __future__ import annotations
@@ -39,6 +39,10 @@ def dispatch(arguments: list[str]) -> int | None:
     switches.discard("--json")
     if words[:1] == ["call"] and len(words) in (2, 3) and not switches:
         return call(*words[1:])
+    if not words and sys.stdin.isatty() and sys.stdout.isatty() and "_TOWER_COMPLETE" not in os.environ:
+        from tower.cli import reach, screen
+
+        return screen.open_screen(reach.locate(file))
     if words == ["status"] and not switches:
         return status(file, as_json=as_json)
     if words == ["ground-stop"] and switches in (set(), {"--release"}):

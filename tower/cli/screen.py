@@ -35,6 +35,7 @@ def open_screen(home: Home, tidy: Callable[[], None] = lambda: None) -> int:
 
 
 def _show(home: Home) -> int:
+    gc.disable()  # What imports make is kept, so collecting it only delays the first frame.
     from tower.ui.link import Link
 
     leftovers.refuse_agents(home)
@@ -48,6 +49,7 @@ def _show(home: Home) -> int:
     # Keys must not wait for a thread that parses a long diff, nor for the collections that it sets off.
     gc.freeze()
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    gc.enable()
     sys.setswitchinterval(_SWITCH_INTERVAL)
     app = TowerApp(link, read_settings())
     outcome = app.run()

@@ -15,6 +15,8 @@ SEND = "send"
 NET = "net"
 BOOKKEEPING = "bookkeeping"
 """A call that needs no check: a CLI's to-do list, a listing of names, or a call to Tower's own API."""
+UNKNOWN = "?"
+"""A program or destination that cannot be determined from the call, so that no rule may name it."""
 
 
 @dataclass(frozen=True)

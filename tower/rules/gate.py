@@ -6,10 +6,20 @@ from fnmatch import fnmatchcase
 from typing import Literal
 
 from tower.factory.model import Agent, AllowRule, Label, TaintPolicy
-from tower.rules.calls import BOOKKEEPING, BUILD, DESTROY, EDIT, LOCAL_SHELL, NET, READ, SEND, SHELL, WEB
+from tower.rules.calls import (
+    BOOKKEEPING,
+    BUILD,
+    DESTROY,
+    EDIT,
+    LOCAL_SHELL,
+    NET,
+    READ,
+    SEND,
+    SHELL,
+    UNKNOWN,
+    WEB,
+)
 
-UNKNOWN = "?"
-"""A program or destination that cannot be determined from the call, so that no rule may name it."""
 NOWHERE = "none"
 """What an allow rule's `to` calls the absence of a destination."""
 

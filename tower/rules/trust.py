@@ -1,8 +1,8 @@
 """Decides which calls bring a run text that a stranger could have written."""
 
 from tower.factory.model import Agent, Factory, TaintPolicy
-from tower.rules.calls import NET, SHELL, WEB
-from tower.rules.gate import UNKNOWN, Terms, Use
+from tower.rules.calls import NET, SHELL, UNKNOWN, WEB
+from tower.rules.gate import Terms, Use
 from tower.rules.uses import host_matches, host_of
 
 

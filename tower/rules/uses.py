@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from urllib.parse import urlsplit
 
-from tower.rules.calls import BUILD, LOCAL_SHELL, SHELL, Call
-from tower.rules.gate import UNKNOWN, Use
+from tower.rules.calls import BUILD, LOCAL_SHELL, SHELL, UNKNOWN, Call
+from tower.rules.gate import Use
 from tower.rules.shell import Analysis, Part, Reach
 from tower.rules.shell.fetching import fetches
 

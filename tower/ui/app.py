@@ -13,7 +13,6 @@ from textual.binding import Binding, BindingType
 from textual.screen import Screen
 from textual.theme import Theme
 from textual.timer import Timer
-from textual.widgets import Input, TextArea
 
 from tower.amounts import count
 from tower.protocol.errors import TowerError
@@ -57,6 +56,8 @@ class TowerApp(TimelyApp[str | TowerError], inherit_bindings=False):
         for theme in THEMES.values():
             self.register_theme(theme)
         self.theme = "ansi-dark" if self.no_color else settings.theme
+        self.stylesheet.set_variables(self.get_css_variables())
+        self._styled_for = self.theme, self.ansi_color
         self.animation_level = "none"
         self.desk = Desk(self, link, now, settings.keys, self._changed)
         self.main = MainScreen(self.desk)
@@ -70,6 +71,12 @@ class TowerApp(TimelyApp[str | TowerError], inherit_bindings=False):
 
     def get_default_screen(self) -> Screen[None]:
         return self.main
+
+    def refresh_css(self, animate: bool = True) -> None:
+        """Skip parsing every style a second time before the first frame, which setting the theme asks for."""
+        if (self.theme, self.ansi_color) != self._styled_for:
+            self._styled_for = self.theme, self.ansi_color
+            super().refresh_css(animate)
 
     def on_mount(self) -> None:
         if self._settings.keys:
@@ -151,7 +158,7 @@ class TowerApp(TimelyApp[str | TowerError], inherit_bindings=False):
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         if action == "ground_stop_or_cut":
-            return not (isinstance(self.focused, Input | TextArea) and self.focused.selected_text)
+            return not getattr(self.focused, "selected_text", "")
         return True
 
     def action_ground_stop_or_cut(self) -> None:

@@ -1,5 +1,7 @@
 """Shows, positions and focuses the panes of the current view."""
 
+from pkgutil import resolve_name
+
 from textual import events
 from textual.app import ComposeResult
 from textual.geometry import Region
@@ -7,40 +9,47 @@ from textual.widget import Widget
 
 from tower.ui import layout
 from tower.ui.desk import TIME, Desk
-from tower.ui.panes.audit import DecisionsPane, GrantsPane, LabelledFilesPane
 from tower.ui.panes.base import Pane
-from tower.ui.panes.events import EventsPane
-from tower.ui.panes.flights import FlightsPane
-from tower.ui.panes.friction import FrictionPane
-from tower.ui.panes.nodes import NodeRunsPane, NodesPane, NodeStatePane
-from tower.ui.panes.preflight import AgentsPane, PipelinesPane, ProblemsPane, ReportPane
 from tower.ui.panes.routes import RoutesPane
-from tower.ui.panes.scents import ScentsPane
-from tower.ui.panes.services import HistoryPane, ServicesPane
-from tower.ui.panes.spend import SpendPane
-from tower.ui.panes.transcript import ServiceOutputPane, TranscriptPane
-from tower.ui.tasks.diff import DiffPane
-from tower.ui.tasks.listing import TasksPane
-from tower.ui.tasks.story import StoryPane
 
-VIEWS: dict[str, dict[str, type[Pane]]] = {
+VIEWS: dict[str, dict[str, str]] = {
     "tower": {
-        "flights": FlightsPane,
-        "scents": ScentsPane,
-        "transcript": TranscriptPane,
-        "routes": RoutesPane,
-        "friction": FrictionPane,
+        "flights": "panes.flights:FlightsPane",
+        "scents": "panes.scents:ScentsPane",
+        "transcript": "panes.transcript:TranscriptPane",
+        "routes": "panes.routes:RoutesPane",
+        "friction": "panes.friction:FrictionPane",
     },
-    "tasks": {"tasks": TasksPane, "story": StoryPane, "diff": DiffPane},
-    "services": {"services": ServicesPane, "history": HistoryPane, "output": ServiceOutputPane},
-    "nodes": {"nodes": NodesPane, "node_state": NodeStatePane, "node_runs": NodeRunsPane},
-    "audit": {"grants": GrantsPane, "files": LabelledFilesPane, "decisions": DecisionsPane},
-    "spend": {"spend": SpendPane},
-    "events": {"events": EventsPane},
-    "preflight": {"agents": AgentsPane, "pipelines": PipelinesPane, "report": ReportPane},
-    "problems": {"problems": ProblemsPane},
+    "tasks": {
+        "tasks": "tasks.listing:TasksPane",
+        "story": "tasks.story:StoryPane",
+        "diff": "tasks.diff:DiffPane",
+    },
+    "services": {
+        "services": "panes.services:ServicesPane",
+        "history": "panes.services:HistoryPane",
+        "output": "panes.transcript:ServiceOutputPane",
+    },
+    "nodes": {
+        "nodes": "panes.nodes:NodesPane",
+        "node_state": "panes.nodes:NodeStatePane",
+        "node_runs": "panes.nodes:NodeRunsPane",
+    },
+    "audit": {
+        "grants": "panes.audit:GrantsPane",
+        "files": "panes.audit:LabelledFilesPane",
+        "decisions": "panes.audit:DecisionsPane",
+    },
+    "spend": {"spend": "panes.spend:SpendPane"},
+    "events": {"events": "panes.events:EventsPane"},
+    "preflight": {
+        "agents": "panes.preflight:AgentsPane",
+        "pipelines": "panes.preflight:PipelinesPane",
+        "report": "panes.preflight:ReportPane",
+    },
+    "problems": {"problems": "panes.preflight:ProblemsPane"},
 }
-"""Each view's panes, in focus order."""
+"""Each view's panes in focus order, with their classes in `tower.ui`, which are imported on first use."""
 _SHARE_A_PLACE = ("flights", "routes", "transcript")
 
 
@@ -51,7 +60,7 @@ class Deck(Widget):
         super().__init__()
         self.view = "tower"
         self.zoomed = False
-        self.panes = {name: kind(desk) for name, kind in VIEWS[self.view].items()}
+        self.panes = {name: _pane(kind, desk) for name, kind in VIEWS[self.view].items()}
         self._desk = desk
         self._current = {view: next(iter(panes)) for view, panes in VIEWS.items()}
         self._zoomed_from = ""
@@ -65,7 +74,9 @@ class Deck(Widget):
         yield from self.panes.values()
 
     async def show(self, view: str) -> None:
-        fresh = {name: kind(self._desk) for name, kind in VIEWS[view].items() if name not in self.panes}
+        fresh = {
+            name: _pane(kind, self._desk) for name, kind in VIEWS[view].items() if name not in self.panes
+        }
         self.panes |= fresh
         await self.mount_all(fresh.values())
         self.view = view
@@ -138,3 +149,8 @@ class Deck(Widget):
             if self.panes[name] is event.widget.parent and event.widget is self.screen.focused:
                 self._current[self.view] = name
                 self.arrange_panes()
+
+
+def _pane(kind: str, desk: Desk) -> Pane:
+    pane: Pane = resolve_name(f"tower.ui.{kind}")(desk)
+    return pane

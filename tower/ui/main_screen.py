@@ -1,6 +1,6 @@
 """The main screen: the status line, the banners, the current view and the keys common to all views."""
 
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 from textual.app import ComposeResult
 from textual.binding import BindingType
@@ -19,12 +19,13 @@ from tower.ui.dialogs.help import help_on
 from tower.ui.dialogs.new_flight import Draft, NewFlight, ways_in
 from tower.ui.dialogs.notes import NotesList
 from tower.ui.keys import bind
-from tower.ui.tasks.listing import TasksPane
-from tower.ui.tasks.task_keys import TaskKeys
 from tower.ui.waiting.listing import Waiting, dialog_for
 from tower.ui.waiting.summary import SummaryDialog
 from tower.ui.waits import OF_TASKS, Wait, waits
 from widgets.bar import Bar, Item
+
+if TYPE_CHECKING:
+    from tower.ui.tasks.task_keys import TaskKeys
 
 
 class MainScreen(Screen[None], inherit_bindings=False):
@@ -131,8 +132,8 @@ class MainScreen(Screen[None], inherit_bindings=False):
         self.redraw(frozenset())
         self.refresh_bindings()
 
-    def on_task_keys_wanted(self, message: TaskKeys.Wanted) -> None:
-        self.query_one(TasksPane).select(message.task)
+    def on_task_keys_wanted(self, message: "TaskKeys.Wanted") -> None:
+        self.deck.panes["tasks"].select(message.task)
 
     def action_go_to(self, pane: str) -> None:
         self.deck.go_to(pane, zoomed=self.deck.zoomed)

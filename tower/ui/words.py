@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from tower.amounts import dollars
 from tower.protocol import views
-from tower.rules.gate import UNKNOWN
+from tower.rules.calls import UNKNOWN
 from tower.text import one_line, plain, visible
 from widgets.spans import Line, Paragraph, Span, spelt_out
 from widgets.tones import Tone

@@ -6,9 +6,9 @@ from typing import TypedDict
 from tower.engine.core.context import Context
 from tower.engine.core.live_runs import LiveRun
 from tower.protocol import gate_events
-from tower.rules.calls import SEND, Call
+from tower.rules.calls import SEND, UNKNOWN, Call
 from tower.rules.coordination.friction import FrictionSignal
-from tower.rules.gate import UNKNOWN, Use
+from tower.rules.gate import Use
 from tower.rules.records import with_denial
 from tower.store.store import Store
 from tower.text import one_line

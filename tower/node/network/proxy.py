@@ -12,8 +12,7 @@ import h11
 
 from tower.node.network.streams import BLOCK, Stream, copy, first_of
 from tower.protocol.loopback import is_loopback
-from tower.rules.calls import NET, Call, Verdict
-from tower.rules.gate import UNKNOWN
+from tower.rules.calls import NET, UNKNOWN, Call, Verdict
 from tower.rules.uses import host_of
 
 _READ_AHEAD = 1024 * 1024

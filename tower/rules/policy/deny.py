@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 from tower.factory.model import DenyRule
-from tower.rules.calls import BUILD, LOCAL_SHELL, NET, SHELL
-from tower.rules.gate import NOWHERE, UNKNOWN, Use
+from tower.rules.calls import BUILD, LOCAL_SHELL, NET, SHELL, UNKNOWN
+from tower.rules.gate import NOWHERE, Use
 from tower.rules.policy.programs import Match, starts
 from tower.rules.shell import Analysis, Part, Reach
 from tower.rules.shell.analysis import UNKNOWN_PROGRAM, Started

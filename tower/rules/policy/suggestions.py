@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from tower.factory.model import AllowRule, Label, TaintPolicy
-from tower.rules.calls import BUILD, DESTROY, LOCAL_SHELL, NET, SEND, SHELL, WEB
-from tower.rules.gate import NOWHERE, UNKNOWN, Grant, Held, Use, judge
+from tower.rules.calls import BUILD, DESTROY, LOCAL_SHELL, NET, SEND, SHELL, UNKNOWN, WEB
+from tower.rules.gate import NOWHERE, Grant, Held, Use, judge
 from tower.rules.policy import deny
 from tower.rules.policy.always import runs_anything
 from tower.rules.shell import Reach, analyse

@@ -2,13 +2,16 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from textual import events
 from textual.content import Content
-from textual.widgets import Checkbox, Input, OptionList, TextArea
+from textual.widgets import Checkbox, Input, OptionList
 
 from tower.text import one_line
+
+if TYPE_CHECKING:
+    from textual.widgets import TextArea
 
 
 def line_field(value: str = "", placeholder: str = "") -> Input:
@@ -16,7 +19,9 @@ def line_field(value: str = "", placeholder: str = "") -> Input:
     return Input(value, placeholder, select_on_focus=False, compact=True)
 
 
-def text_field(text: str = "", placeholder: str = "") -> TextArea:
+def text_field(text: str = "", placeholder: str = "") -> "TextArea":
+    from textual.widgets import TextArea  # It is slow to import, and the first frame has none.
+
     return TextArea(text, placeholder=placeholder, compact=True, highlight_cursor_line=False)
 
 

@@ -14,7 +14,7 @@ from textual.timer import Timer
 from tower.amounts import count
 from tower.protocol import requests, views
 from tower.protocol.errors import TowerError
-from tower.rules.gate import UNKNOWN
+from tower.rules.calls import UNKNOWN
 from tower.text import one_line
 from tower.ui import words
 from tower.ui.desk import Desk

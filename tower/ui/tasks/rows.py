@@ -9,8 +9,7 @@ from tower.protocol.task_views import MergeQueueRow, TaskRow
 from tower.text import one_line
 from tower.ui import words
 from tower.ui.waits import NEEDS_OPERATOR, needing_operator
-from widgets.diff_view import changes
-from widgets.spans import Line, Span
+from widgets.spans import Line, Span, changes
 
 ENDED = ("done", "dropped")
 _STATES = (*NEEDS_OPERATOR, "merging", "working", "waiting", *ENDED)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
 from tower.protocol.loopback import is_link_local, is_loopback
-from tower.rules.gate import UNKNOWN
+from tower.rules.calls import UNKNOWN
 from tower.rules.uses import host_of
 
 
