@@ -347,3 +347,8 @@ def test_a_checkout_that_git_cannot_read_is_taken_to_hold_work(tmp_path):
     scene = Scene(tmp_path.resolve())
     scene.repository.write({".git/index": "damaged"})
     assert scene.lost("git reset --hard") == ["any uncommitted work"]
+
+
+@pytest.mark.parametrize("test", ["-path '*.*'", r"-regex '.*\..*'"])
+def test_a_dot_in_a_whole_path_may_be_that_of_the_starting_folder(scene, test):
+    assert ".git" in scene.lost(f"find . {test} -delete")

@@ -15,6 +15,7 @@ _REGEX_PIECE = re.compile(
     r"(?P<sign>\\?[(|)])|(?P<atom>\\[./-]|[\w./~#-]|\[\^?[\w./-]+\])(?P<repeat>\*|\\?[+?])?"
 )
 _ALTERNATIVES = re.compile(r"\{([^{}]*)\}")
+_DOTS_OF_A_ROOT = re.compile(r"^[*.]*\.(?=[*/?])|^\.+")
 _LONGEST_REGEX = 200
 _MOST_GLOBS = 64
 
@@ -62,13 +63,21 @@ def _narrowest(terms: Sequence[Sequence[str]]) -> tuple[str, ...]:
             if word == "(" and "*" not in (inner := chosen(rest[:-1])):
                 return inner
             if word in ("-name", "-path", "-wholename") and rest and not computed(rest[0]):
-                return (rest[0] if word == "-name" else f"/*{rest[0].lstrip('.')}",)
+                return (rest[0] if word == "-name" else _for_real_paths(rest[0]),)
             if word == "-iname" and rest and re.fullmatch(r"[\w.*-]+", rest[0]):
                 return ("".join(f"[{c.lower()}{c.upper()}]" if c.isalpha() else c for c in rest[0]),)
             if word == "-regex" and rest and (globs := _regex_globs(rest[0])):
                 return globs
         negated = word in ("!", "-not")
     return _ANY
+
+
+def _for_real_paths(glob: str) -> str:
+    """Turn a glob for the paths that `find` prints into one for absolute paths.
+
+    They start with `./`, so `*.*` matches every one of them.
+    """
+    return "/*" + _DOTS_OF_A_ROOT.sub("", glob)
 
 
 def _regex_globs(regex: str) -> tuple[str, ...]:
@@ -87,10 +96,10 @@ def _regex_globs(regex: str) -> tuple[str, ...]:
         if group := _ALTERNATIVES.search(glob):
             globs += (glob[: group.start()] + each + glob[group.end() :] for each in group[1].split(","))
         else:
-            found.append(glob.removeprefix("."))
+            found.append(glob)
     # Any other start spells a root, which may be a link, and so need not be part of the real path.
-    is_understood = not globs and all(re.fullmatch(r"[*/][^{},]*", glob) for glob in found)
-    return tuple(dict.fromkeys(f"/*{glob}" for glob in found)) if is_understood else ()
+    is_understood = not globs and all(re.fullmatch(r"\.?[*/][^{},]*", glob) for glob in found)
+    return tuple(dict.fromkeys(map(_for_real_paths, found))) if is_understood else ()
 
 
 def _as_glob(piece: re.Match[str], escape: str) -> str:
