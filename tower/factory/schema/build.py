@@ -17,6 +17,7 @@ from tower.factory.model import Label
 from tower.factory.schema import tables
 from tower.factory.schema.presets import as_preset
 from tower.factory.schema.prompts import PromptText
+from tower.factory.schema.toml_table import TomlTable
 from tower.factory.servers import ENV_NAME, McpServer, OAuthClient
 from tower.factory.service_template import Template
 from tower.factory.task_source import TaskSource
@@ -65,7 +66,7 @@ def build(document: tables.DocumentTable, path: Path, prompts: Mapping[str, Prom
     )
 
 
-def _from(record: Callable[_P, _M], *written: tables.TomlTable) -> Callable[_P, _M]:
+def _from(record: Callable[_P, _M], *written: TomlTable) -> Callable[_P, _M]:
     """Return a record's constructor, with each field that the tables have a key for already filled in."""
     fields = record.__annotations__
     given = {

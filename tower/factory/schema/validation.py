@@ -9,7 +9,8 @@ from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import ErrorDetails, core_schema
 
 from tower.factory.problems import Finding, Where, dotted, listed, nearest, quoted, suggest
-from tower.factory.schema.tables import SALVAGE, DocumentTable, TomlTable
+from tower.factory.schema.tables import DocumentTable
+from tower.factory.schema.toml_table import SALVAGE, TomlTable
 from tower.factory.schema.values import Mistake
 
 MOST_ERRORS = 500
