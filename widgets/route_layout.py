@@ -1,12 +1,16 @@
 """Graph layout for the route map. This is the only module that imports termaid."""
 
-from collections.abc import Container
+from collections.abc import Container, Mapping
+from functools import lru_cache
+from itertools import islice
 from typing import Literal, NamedTuple
 
 from rich.cells import cell_len
 
 _MOST_NODES, _MOST_LINKS = 24, 40
 """Larger graphs take seconds to lay out and are unreadable."""
+_MOST_LISTED = 8
+"""How many of a node's targets are named, in a graph that is too large to draw."""
 _LONGEST_NAME = 18
 BADGE = 3
 """The cells reserved before each name for its state symbol."""
@@ -21,6 +25,8 @@ class Arrow(NamedTuple):
 class Graph(NamedTuple):
     nodes: tuple[str, ...] = ()
     links: tuple[Arrow, ...] = ()
+    left_out: tuple[tuple[str, int], ...] = ()
+    """The nodes that have more links than these, and how many more."""
 
 
 class Piece(NamedTuple):
@@ -35,13 +41,24 @@ class Drawing(NamedTuple):
     width: int
 
 
+def graph_of(targets: Mapping[str, Mapping[str, bool]]) -> Graph:
+    """Build a graph from each node's targets, which map to whether the link is dotted."""
+    is_drawn = len(targets) <= _MOST_NODES and sum(map(len, targets.values())) <= _MOST_LINKS
+    most = _MOST_LINKS if is_drawn else _MOST_LISTED
+    return Graph(
+        tuple(targets),
+        tuple(Arrow(node, *link) for node, links in targets.items() for link in islice(links.items(), most)),
+        tuple((node, len(links) - most) for node, links in targets.items() if len(links) > most),
+    )
+
+
 def diagrams(graph: Graph) -> list[Drawing]:
     """Lay out the graph three ways: left to right, the same but compact, and top down.
 
     Nodes with no link make those tall, so left to right is also drawn with such nodes in one line below.
     This is slow, so call it off the event loop.
     """
-    if not 0 < len(graph.nodes) <= _MOST_NODES or len(graph.links) > _MOST_LINKS:
+    if graph.left_out or not 0 < len(graph.nodes) <= _MOST_NODES or len(graph.links) > _MOST_LINKS:
         return []
     drawings = [_diagram(graph, graph.nodes, way, gap) for way, gap in (("LR", 4), ("LR", 2), ("TD", 2))]
     linked = {node for link in graph.links for node in (link.source, link.target)}
@@ -55,6 +72,7 @@ def diagrams(graph: Graph) -> list[Drawing]:
     return drawings
 
 
+@lru_cache(4)
 def listing(graph: Graph, width: int) -> Drawing:
     """List each node with its targets, in as many columns as fit in `width`."""
     names = max(map(_name_width, graph.nodes), default=0)
@@ -62,6 +80,8 @@ def listing(graph: Graph, width: int) -> Drawing:
     for index, link in enumerate(graph.links):
         row = rows[link.source]
         row += [Piece(", " if row[1:] else " → ", "space"), Piece(link.target, "link-name", index)]
+    for node, number in graph.left_out:
+        rows[node].append(Piece(f" and {number:,} more", "space"))
     widest = max(map(_width, rows.values()), default=0)
     columns = max((width + 2) // (widest + 2), 1)
     cells = list(rows.values())

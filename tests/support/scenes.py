@@ -40,7 +40,7 @@ class Scene(Link):
             "problems": [],
             "agents": [],
             "pipelines": [],
-            "edges": [],
+            "routes": [],
             "flags": {},
             "templates": [],
         }
@@ -54,9 +54,7 @@ class Scene(Link):
 
     def routes(self, *pairs):
         factory = self.board.factory
-        factory["edges"] = [
-            {"sender": a, "to": b, "spawn": False, "join": None, "pipelines": None} for a, b in pairs
-        ]
+        factory["routes"] = [{"senders": [a], "to": [b], "spawn": False, "pipelines": None} for a, b in pairs]
         usual = {
             "description": "",
             "entry": True,

@@ -123,9 +123,9 @@ async def test_a_prompt_wraps_its_lines_without_losing_a_character(screen, tmp_p
 @pytest.mark.anyio
 async def test_a_route_with_a_waiting_flight_is_shown_in_the_list_form(screen, tmp_path):
     scene = scenes.overloaded(tmp_path)
-    edge = scene.board.factory["edges"][0]
+    route = scene.board.factory["routes"][0]
     flight = {"id": "flt-1", "itinerary": "itn-0", "state": "queued", "due_at": None, "title": "Next"}
-    scene.board.flights["flt-1"] = {**flight, "sender": edge["sender"], "to": edge["to"]}
+    scene.board.flights["flt-1"] = {**flight, "sender": route["senders"][0], "to": route["to"][0]}
     async with screen(scene) as operator:
-        await operator.sees(f"→ {edge['to']}")
+        await operator.sees(f"→ {route['to'][0]}")
         assert operator.app.is_running

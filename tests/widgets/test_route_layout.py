@@ -1,4 +1,4 @@
-from widgets.route_layout import Arrow, Graph, diagrams, listing
+from widgets.route_layout import Arrow, Graph, diagrams, graph_of, listing
 
 
 def parts(drawing, part):
@@ -17,6 +17,13 @@ def test_a_graph_too_dense_to_draw_is_listed():
     graph = Graph(names, tuple(Arrow(a, b) for a in names for b in names[:3]))
     assert diagrams(graph) == []
     assert parts(listing(graph, 80), "link-name") == set(range(120))
+
+
+def test_a_list_counts_the_targets_that_it_does_not_name():
+    names = [f"a{number}" for number in range(300)]
+    rows = listing(graph_of(dict.fromkeys(names, dict.fromkeys(names, False))), 80).rows
+    assert len(rows) == 300
+    assert "".join(piece.text for piece in rows[-1]).endswith("a6, a7 and 292 more")
 
 
 def test_nodes_with_no_link_can_share_one_line_under_the_rest():

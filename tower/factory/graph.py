@@ -1,9 +1,10 @@
 """The route graph: who may send to whom, and in which pipelines."""
 
-from collections.abc import Container, Iterable
+from collections import defaultdict
+from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
+from typing import Literal, NamedTuple
 
 
 @dataclass(frozen=True)
@@ -18,8 +19,9 @@ class Join:
         return f"{' + '.join(self.senders)} → {self.to}"
 
 
-@dataclass(frozen=True)
-class Edge:
+class Edge(NamedTuple):
+    """A tuple, which is quick to make: agents that are routed all to all have very many."""
+
     sender: str
     to: str
     spawn: bool = False
@@ -30,6 +32,15 @@ class Edge:
 
     def serves(self, pipeline: str | None) -> bool:
         return self.pipelines is None or pipeline in self.pipelines
+
+
+class Bundle(NamedTuple):
+    """The edges from each of some senders to each of some receivers."""
+
+    senders: tuple[str, ...]
+    to: tuple[str, ...]
+    spawn: bool
+    pipelines: frozenset[str] | None
 
 
 @dataclass(frozen=True)
@@ -43,17 +54,35 @@ class RouteGraph:
             index.setdefault(edge.sender, []).append(edge)
         return index
 
-    def leaving(self, sender: str, pipeline: str | None) -> dict[str, Edge]:
+    @cached_property
+    def _leaving(self) -> dict[tuple[str, str | None], Mapping[str, Edge]]:
+        return {}
+
+    @cached_property
+    def bundles(self) -> list[Bundle]:
+        """The edges grouped for display, without their joins."""
+        receivers: dict[tuple[str, bool, frozenset[str] | None], list[str]] = defaultdict(list)
+        for edge in self.edges:
+            receivers[edge.sender, edge.spawn, edge.pipelines].append(edge.to)
+        senders: dict[tuple[tuple[str, ...], bool, frozenset[str] | None], list[str]] = defaultdict(list)
+        for (sender, spawn, pipelines), to in receivers.items():
+            senders[tuple(to), spawn, pipelines].append(sender)
+        return [Bundle(tuple(names), *alike) for alike, names in senders.items()]
+
+    def leaving(self, sender: str, pipeline: str | None) -> Mapping[str, Edge]:
         """Return outgoing edges by receiver.
 
         Among duplicates, prefer the scoped one, then the join, then the first.
         """
+        if (known := self._leaving.get((sender, pipeline))) is not None:
+            return known
         serving = [edge for edge in self._by_sender.get(sender, ()) if edge.serves(pipeline)]
         chosen: dict[str, Edge] = {}
         for edge in serving:
             rival = chosen.get(edge.to)
             if rival is None or _precedence(edge) > _precedence(rival):
                 chosen[edge.to] = edge
+        self._leaving[sender, pipeline] = chosen
         return chosen
 
     def reachable(

@@ -102,11 +102,12 @@ class PipelineRow(TypedDict):
     flags: dict[str, FlagRow]
 
 
-class EdgeRow(TypedDict):
-    sender: str
-    to: str
+class RouteRow(TypedDict):
+    """Each of the senders may send to each of the receivers."""
+
+    senders: list[str]
+    to: list[str]
     spawn: bool
-    join: Literal["all", "any"] | None
     pipelines: list[str] | None
 
 
@@ -130,7 +131,7 @@ class FactoryView(TypedDict):
     parks: bool
     agents: list[AgentRow]
     pipelines: list[PipelineRow]
-    edges: list[EdgeRow]
+    routes: list[RouteRow]
     flags: dict[str, FlagRow]
     templates: list[str]
 

@@ -195,15 +195,14 @@ class LiveState:
                 }
                 for each in factory.pipelines.values()
             ],
-            "edges": [
+            "routes": [
                 {
-                    "sender": edge.sender,
-                    "to": edge.to,
-                    "spawn": edge.spawn,
-                    "join": edge.join.mode if edge.join else None,
-                    "pipelines": None if edge.pipelines is None else sorted(edge.pipelines),
+                    "senders": list(each.senders),
+                    "to": list(each.to),
+                    "spawn": each.spawn,
+                    "pipelines": None if each.pipelines is None else sorted(each.pipelines),
                 }
-                for edge in factory.routes.edges
+                for each in factory.routes.bundles
             ],
             "flags": _flags(factory.flags),
             "templates": list(factory.templates),

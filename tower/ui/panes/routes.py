@@ -11,7 +11,7 @@ from tower.ui import words
 from tower.ui.desk import AGENT, TIME, Desk
 from tower.ui.keys import bind
 from tower.ui.panes.base import Pane
-from widgets.route_layout import Arrow, Graph
+from widgets.route_layout import Graph, graph_of
 from widgets.route_map import Badge, LinkTone, RouteMap
 
 GLOW = 6.0
@@ -34,6 +34,7 @@ class RoutesPane(Pane):
         super().__init__(desk)
         self.map = RouteMap()
         self.pipeline: str | None = None
+        self._drawn: tuple[views.FactoryView, str | None] | None = None
 
     def compose(self) -> ComposeResult:
         yield self.map
@@ -41,7 +42,9 @@ class RoutesPane(Pane):
     def redraw(self) -> None:
         if (factory := self.desk.board.factory) is None:
             return
-        self.map.show(self._graph(factory))
+        if (factory, self.pipeline) != self._drawn:
+            self.map.show(self._graph(factory))
+            self._drawn = factory.copy(), self.pipeline
         since = self.desk.now() - GLOW
         refused = [each for each in self.desk.board.refusals.values() if each["at"] > since]
         self.map.light(self._badges(refused), self._links(since, refused), self.desk.agent)
@@ -55,21 +58,22 @@ class RoutesPane(Pane):
         self.caption(note, subject=self.pipeline or "")
 
     def _graph(self, factory: views.FactoryView) -> Graph:
-        names, edges = [agent["name"] for agent in factory["agents"]], factory["edges"]
         entry = next((each["entry"] for each in factory["pipelines"] if each["name"] == self.pipeline), None)
         if entry is None:
             self.pipeline = None
-        else:
-            edges = [
-                edge for edge in edges if edge["pipelines"] is None or self.pipeline in edge["pipelines"]
-            ]
-            names = [entry]
-            for name in names:
-                names += [edge["to"] for edge in edges if edge["sender"] == name and edge["to"] not in names]
-        links = (
-            Arrow(edge["sender"], edge["to"], edge["spawn"]) for edge in edges if edge["sender"] in names
-        )
-        return Graph(tuple(dict.fromkeys(names)), tuple(dict.fromkeys(links)))
+        targets: dict[str, dict[str, bool]] = {agent["name"]: {} for agent in factory["agents"]}
+        for route in factory["routes"]:
+            if entry is None or route["pipelines"] is None or self.pipeline in route["pipelines"]:
+                spawns = dict.fromkeys(route["to"], route["spawn"])
+                for sender in route["senders"]:
+                    targets[sender] |= spawns
+        if entry is None:
+            return graph_of(targets)
+        names, reached = [entry], {entry: targets[entry]}
+        for name in names:
+            names += (further := [to for to in targets[name] if to not in reached])
+            reached |= {to: targets[to] for to in further}
+        return graph_of(reached)
 
     def _badges(self, refused: list[views.RefusalRow]) -> dict[str, Badge]:
         runs = self.desk.board.runs.values()
