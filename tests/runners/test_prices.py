@@ -1,3 +1,5 @@
+import random
+
 import genai_prices
 import pytest
 
@@ -85,23 +87,33 @@ def test_a_cache_write_for_an_hour_and_fast_mode_cost_more():
     assert price(Prices(), model, Usage(cache_write=100_000, fast=True)) == pytest.approx(1.0)
 
 
-@pytest.mark.parametrize("fast", [False, True])
-@pytest.mark.parametrize("prompt", [3000, 200_000, 200_001, 272_001, 900_000])
+def listed_price(model, usage):
+    counts = genai_prices.Usage(
+        input_tokens=usage.prompt,
+        cache_read_tokens=usage.cache_read,
+        cache_write_tokens=usage.cache_write,
+        cache_write_1h_tokens=usage.cache_write_1h,
+        output_tokens=usage.output,
+    )
+    context = {"speed": "fast", "service_tier": "priority"} if usage.fast else {"speed": "standard"}
+    return float(genai_prices.calc_price(counts, model, price_context=context).total_price)
+
+
 @pytest.mark.parametrize(
     "model", ["claude-opus-5-5", "claude-sonnet-4-5", "gemini-3.1-pro-preview", "gpt-5.4", "gpt-4.1"]
 )
-def test_a_request_costs_what_the_library_says_at_every_length(model, prompt, fast):
-    counts = genai_prices.Usage(
-        input_tokens=prompt,
-        cache_read_tokens=1000,
-        cache_write_tokens=700,
-        cache_write_1h_tokens=300,
-        output_tokens=90,
-    )
-    context = {"speed": "fast", "service_tier": "priority"} if fast else {"speed": "standard"}
-    listed = genai_prices.calc_price(counts, model, price_context=context)
-    usage = Usage(prompt - 1700, 1000, 700, 90, cache_write_1h=300, fast=fast)
-    assert price(Prices(), model, usage) == pytest.approx(float(listed.total_price))
+def test_random_requests_cost_what_the_library_says_in_every_tier(model):
+    dice, meter, total = random.Random(model), Meter(Prices()), 0.0
+    at_a_boundary = [start + step for start in (128_000, 200_000, 272_000) for step in (-1, 0, 1)]
+    for prompt in (*at_a_boundary, *(dice.randrange(1, 10 ** dice.randint(1, 6)) for _ in range(20))):
+        for fast in (False, True):
+            read = dice.randint(0, prompt)
+            written = dice.randint(0, prompt - read)
+            usage = Usage.of_prompt(prompt, read, written, dice.randrange(64_000))
+            usage.cache_write_1h, usage.fast = dice.randint(0, written), fast
+            total += (listed := listed_price(model, usage))
+            assert price(Prices(), model, usage) == pytest.approx(listed, rel=1e-12)
+            assert meter.record(str(dice.random()), model, usage)[0].usd == pytest.approx(total, rel=1e-12)
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from tests.support.runs import CLIS, Run, only, put
 from tower.rules.health.blame import Failure
+from tower.runners.claude.session import ClaudeSession
 from tower.runners.interface import Fault, Finished, Line, Prices, Spent
 from tower.runners.prices import Usage, price
 from tower.runners.tools import result_lines
@@ -40,6 +41,14 @@ def test_an_event_of_any_shape_is_read_without_raising(tmp_path_factory, cli, va
     seen = run.read(*events, "[" * 5000, "not JSON") + run.read(*events, source="side.jsonl")
     assert Line("output", "not JSON") in seen
     assert all(spent.tokens >= 0 for spent in only(Spent, seen))
+
+
+@pytest.mark.parametrize(("written", "read"), [(rb"\ud83d", "\ud83d"), (b"\xff", "\ufffd")])
+def test_a_reply_with_a_broken_character_is_still_read_and_counted(tmp_path, written, read):
+    reply = b'{"id": "1", "usage": {"output_tokens": 7}, "content": [{"text": "cut %s"}]}' % written
+    line = b'{"type": "assistant", "message": %s}\n\n' % reply
+    seen = list(ClaudeSession(tmp_path, Prices()).read("stdout", line))
+    assert seen == [Spent(None, 7, estimated=True), Line("message", f"cut {read}")]
 
 
 def test_a_long_result_is_cut_between_words():

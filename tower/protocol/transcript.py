@@ -19,6 +19,7 @@ LETTERS = {
     "operator": "o",
 }
 _KINDS = {letter: kind for kind, letter in LETTERS.items()}
+_MARKS = {kind: (MARK + letter).encode() for kind, letter in LETTERS.items()}
 _LONGEST_ID = 100
 
 
@@ -33,12 +34,13 @@ class Entry(NamedTuple):
 
 
 def encode(kind: str, text: str, call: str = "", parent: str = "") -> bytes:
-    lines = text.replace(MARK, "").removesuffix("\n")
-    if kind in LETTERS:
-        mark = MARK + LETTERS[kind]
-        ids = f"{call[-_LONGEST_ID:]}\t{parent[-_LONGEST_ID:]}" if (call + parent).isprintable() else "\t"
-        lines = (mark if kind == "stderr" else mark + ids + MARK) + lines.replace("\n", "\n" + mark)
-    return lines.encode(errors="replace") + b"\n"
+    lines = text.replace(MARK, "").removesuffix("\n").encode("utf-8", "replace")
+    if (mark := _MARKS.get(kind)) is None:
+        return lines + b"\n"
+    if not (call.isprintable() and parent.isprintable()):
+        call = parent = ""
+    ids = "" if kind == "stderr" else f"{call[-_LONGEST_ID:]}\t{parent[-_LONGEST_ID:]}{MARK}"
+    return b"".join((mark, ids.encode(), lines.replace(b"\n", b"\n" + mark), b"\n"))
 
 
 def decode(line: bytes) -> tuple[str, str]:

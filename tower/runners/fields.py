@@ -1,4 +1,7 @@
-"""Takes values out of JSON that another program wrote, where any field may be missing or of any type."""
+"""Takes values out of JSON that another program wrote, where any field may be missing or of any type.
+
+The commonest functions follow their keys themselves: calling `at` would double the cost of reading a stream's fields.
+"""
 
 import json
 import math
@@ -7,7 +10,7 @@ from typing import Any
 from tower.runners.interface import Json
 
 # Far above any real count or bill, and low enough that sums stay finite and fit the store's integers.
-_LARGEST_FIGURE = 1e15
+_LARGEST_FIGURE = 10**15
 
 
 def parse(line: str | bytes) -> Json | None:
@@ -26,18 +29,21 @@ def at(value: Any, *keys: str) -> Any:
 
 
 def text(value: Any, *keys: str) -> str:
-    found = at(value, *keys)
-    return found if isinstance(found, str) else ""
+    for key in keys:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value if isinstance(value, str) else ""
 
 
 def table(value: Any, *keys: str) -> Json:
-    found = at(value, *keys)
-    return found if isinstance(found, dict) else {}
+    for key in keys:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value if isinstance(value, dict) else {}
 
 
 def items(value: Any, *keys: str) -> list[Any]:
-    found = at(value, *keys)
-    return found if isinstance(found, list) else []
+    for key in keys:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value if isinstance(value, list) else []
 
 
 def figure(value: Any, *keys: str) -> float | None:
@@ -48,11 +54,20 @@ def figure(value: Any, *keys: str) -> float | None:
 
 
 def count(value: Any, *keys: str) -> int:
-    return math.floor(figure(value, *keys) or 0)
+    return whole(at(value, *keys))
+
+
+def whole(value: Any) -> int:
+    """Return a value as a count. One that is not a `figure` is zero."""
+    if type(value) is int and 0 <= value <= _LARGEST_FIGURE:
+        return value
+    return math.floor(figure(value) or 0) if value else 0
 
 
 def prose(value: Any) -> str:
     """Return all the text in a tool's result, whatever its shape, without the tags of its parts."""
+    if isinstance(value, str):
+        return value
     found: list[str] = []
     waiting = [value]
     while waiting:

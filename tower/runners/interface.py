@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from tower.factory.clis import Capabilities, capabilities
 from tower.factory.model import Factory, Rate, Runner, TaintPolicy, Tuning
@@ -113,9 +113,8 @@ class Prices:
     """The model that was asked for, to price a stream that does not name one."""
 
 
-@dataclass(frozen=True)
-class Line:
-    """Readable text for the transcript; it may hold several lines."""
+class Line(NamedTuple):
+    """Readable text for the transcript; it may hold several lines. A tuple, since those are the quickest to make."""
 
     kind: LineKind
     text: str
@@ -125,8 +124,7 @@ class Line:
     """If it is a subagent's, the id of the call that started the subagent."""
 
 
-@dataclass(frozen=True)
-class Spent:
+class Spent(NamedTuple):
     """The run's whole usage so far. `None` is unknown."""
 
     usd: float | None

@@ -6,7 +6,7 @@ from bisect import bisect_left
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING
 
 from tower.factory.model import Rate
@@ -24,9 +24,12 @@ _WRAPPED = re.compile(
 """A model's name inside a gateway's path, Bedrock's region and version, or Claude Code's `[1m]`."""
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Usage:
-    """The tokens of one request. The first four counts do not overlap."""
+    """The tokens of one request. The first four counts do not overlap.
+
+    It is not frozen, since that takes four times as long to make, and a stream has one for each reply.
+    """
 
     fresh: int = 0
     cache_read: int = 0
@@ -49,7 +52,7 @@ class Usage:
 
     @property
     def tokens(self) -> int:
-        return self.prompt + self.output
+        return self.fresh + self.cache_read + self.cache_write + self.output
 
 
 @dataclass(frozen=True)
@@ -69,10 +72,24 @@ class _Tariff:
         return cls(rate.input_usd, read, write, write, rate.output_usd)
 
     def cost(self, usage: Usage) -> float:
-        for_an_hour = min(usage.cache_write_1h, usage.cache_write)
+        for_an_hour = usage.cache_write_1h and min(usage.cache_write_1h, usage.cache_write)
         written = (usage.cache_write - for_an_hour) * self.cache_write + for_an_hour * self.cache_write_1h
         read = usage.fresh * self.fresh + usage.cache_read * self.cache_read
         return (read + written + usage.output * self.output) / 1e6
+
+
+@dataclass(frozen=True)
+class _Tiers:
+    """A model's tariff for each length of prompt."""
+
+    starts: list[int]
+    """The lengths above which the next tariff applies."""
+    tariffs: list[_Tariff]
+    rated: bool = False
+    """They come from the factory's `[rates]`, and not from the price library."""
+
+    def cost(self, usage: Usage) -> float:
+        return self.tariffs[bisect_left(self.starts, usage.prompt) if self.starts else 0].cost(usage)
 
 
 def warm() -> None:
@@ -85,13 +102,17 @@ def price(prices: Prices, model: str, usage: Usage, *, in_bulk: bool = False) ->
 
     `in_bulk` prices the total of many requests, which is not one long context.
     """
-    if rate := _rate(prices, model):
-        return _Tariff.of(rate).cost(usage)
-    if (listed := _listed_as(model or prices.model or "")) is None:
+    if (tiers := _tiers(prices, model, usage.fast, time.time() // 60)) is None:
         return None
-    # Some listed prices depend on the date or the time of day.
-    starts, tariffs = _listed_tariffs(listed, usage.fast, minute=time.time() // 60)
-    return tariffs[0 if in_bulk else bisect_left(starts, usage.prompt)].cost(usage)
+    return tiers.tariffs[0].cost(usage) if in_bulk else tiers.cost(usage)
+
+
+def _tiers(prices: Prices, model: str, fast: bool, minute: float) -> _Tiers | None:
+    """Find a model's prices. They hold for one minute, since some depend on the date or the time of day."""
+    if rate := _rate(prices, model):
+        return _Tiers([], [_Tariff.of(rate)], rated=True)
+    listed = _listed_as(model or prices.model or "")
+    return None if listed is None else _listed_tiers(listed, fast, minute)
 
 
 def _rate(prices: Prices, model: str) -> Rate | None:
@@ -135,14 +156,14 @@ def _lineage(model: str) -> Iterator[str]:
 
 
 @lru_cache(maxsize=256)
-def _listed_tariffs(model: str, fast: bool, minute: float) -> tuple[list[int], list[_Tariff]]:
-    """Return the lengths of prompt above which a model's prices change, and the tariff of each range.
+def _listed_tiers(model: str, fast: bool, minute: float) -> _Tiers:
+    """Work out a model's tiers from the price library.
 
     The library takes far longer to price a request than a tariff does, so it prices only samples.
     """
     listed = vars(_calculate(model, Usage(fast=fast)).model_price).values()
     starts = sorted({tier.start for each in listed for tier in getattr(each, "tiers", ())})
-    return starts, [_sampled_tariff(model, fast, start + 1) for start in (0, *starts)]
+    return _Tiers(starts, [_sampled_tariff(model, fast, start + 1) for start in (0, *starts)])
 
 
 def _sampled_tariff(model: str, fast: bool, prompt: int) -> _Tariff:
@@ -176,9 +197,12 @@ class Meter:
 
     def __init__(self, prices: Prices) -> None:
         self._prices = prices
+        self._tiers = lru_cache(maxsize=16)(partial(_tiers, prices))
         self._requests: dict[str, tuple[int, float]] = {}
-        self._counted = Spent(None, 0, estimated=True)
-        self._settled = self._counted
+        self._usd: float | None = None
+        self._tokens = 0
+        self._settled: Spent | None = None
+        """The CLI's own totals, once it has given them."""
         self._final = False
         """Whether the settled dollars are better than the counted ones, provided that they cover every token."""
         self._rated = False
@@ -191,20 +215,13 @@ class Meter:
         `usd` is the CLI's own price for it, which stands unless `[rates]` has the model.
         """
         tokens_before, usd_before = self._requests.get(request, (0, 0.0))
-        if usage.tokens <= tokens_before:
+        if (tokens := usage.tokens) <= tokens_before:
             return []
-        if _rate(self._prices, model):
-            self._rated, usd = True, None
-        usd = usd or self._price(model, usage)
-        self._requests[request] = (usage.tokens, usd or usd_before)
-        total = (
-            self._counted.usd
-            if usd is None
-            else (self._counted.usd or 0.0) + (usd or usd_before) - usd_before
-        )
-        self._counted = Spent(
-            total, (self._counted.tokens or 0) + usage.tokens - tokens_before, estimated=True
-        )
+        usd = self._price(model, usage, usd)
+        self._requests[request] = (tokens, usd or usd_before)
+        self._tokens += tokens - tokens_before
+        if usd is not None:
+            self._usd = (self._usd or 0.0) + (usd or usd_before) - usd_before
         return [self._total()]
 
     def settle(self, by_model: Mapping[str, Usage], usd: float | None = None) -> list[Spent]:
@@ -219,19 +236,26 @@ class Meter:
         self._settled = Spent(usd or self._estimate(by_model), tokens, estimated=not usd)
         return [self._total()]
 
-    def _price(self, model: str, usage: Usage) -> float | None:
+    def _price(self, model: str, usage: Usage, own_usd: float | None) -> float | None:
         """Price a request.
 
         A model with no price costs what the last one did, so that a known total stays known.
         """
-        if (usd := price(self._prices, model, usage)) is not None:
+        tiers = self._tiers(model, usage.fast, time.time() // 60)
+        if tiers and tiers.rated:
+            self._rated = True
+        elif own_usd:
+            return own_usd
+        if tiers:
             self._last_priced = model
-            return usd
+            return tiers.cost(usage)
         return None if self._last_priced is None else price(self._prices, self._last_priced, usage)
 
     def _total(self) -> Spent:
-        counted, settled = self._counted, self._settled
-        missed = (settled.tokens or 0) - (counted.tokens or 0)
+        counted, settled = Spent(self._usd, self._tokens, True), self._settled
+        if settled is None:
+            return counted
+        missed = (settled.tokens or 0) - self._tokens
         if missed >= 0 and self._final:
             return settled
         if missed <= 0:

@@ -5,6 +5,7 @@ from abc import abstractmethod
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
+from io import BytesIO
 from mmap import ACCESS_READ, mmap
 from pathlib import Path
 
@@ -47,14 +48,20 @@ class CliSession(Session):
             if text := lines.decode(errors="replace").strip("\n"):
                 yield from self.on_stderr(text)
             return
-        for line in filter(None, lines.split(b"\n")):
-            event = fields.parse(line)
+        # Three times as fast as `json`. The engine has loaded it already, and commands do not need it.
+        from pydantic_core import from_json
+
+        for line in BytesIO(lines):
+            try:
+                event = from_json(line)
+            except ValueError:  # It also refuses half a surrogate pair, invalid UTF-8 and deep nesting.
+                event = fields.parse(line)
             if source != "stdout":
-                yield from self.on_record(event or {})
-            elif event is None:
-                yield Line("output", line.decode(errors="replace"))
-            else:
+                yield from self.on_record(event if isinstance(event, dict) else {})
+            elif isinstance(event, dict):
                 yield from self.on_event(event)
+            elif text := line.decode(errors="replace").removesuffix("\n"):
+                yield Line("output", text)
 
     def side_files(self) -> tuple[Path, ...]:
         return tuple(map(Path, self.journal["file"]))
@@ -104,8 +111,9 @@ class CliSession(Session):
 
     def unasked(self, key: str) -> tuple[Observation, ...]:
         """Return a fault if this call ran without passing the hook."""
-        fault = Fault(f"The CLI ran a tool ({key}) without asking Tower's gate.")
-        return () if key in self.journal["asked"] else (fault,)
+        if key in self.journal["asked"]:
+            return ()
+        return (Fault(f"The CLI ran a tool ({key}) without asking Tower's gate."),)
 
     def foreign(self, server: str, tool: str, arguments: Json) -> Call:
         """Build the call for a tool of an MCP server that Tower does not proxy, whatever its name."""
@@ -113,7 +121,8 @@ class CliSession(Session):
         return unknown(f"{'unknown.' if borrowed else ''}{server}.{tool}", arguments)
 
     def call_line(self, name: str, arguments: Json, *, call: str = "", parent: str = "") -> Line:
-        name = tools.short_name(self.journal["server"], name)
+        if "_" in name or "-" in name:
+            name = tools.short_name(self.journal["server"], name)
         return tools.call_line(name, arguments, self.work_dir, call=call, parent=parent)
 
     def absolute(self, call: Call) -> list[str]:

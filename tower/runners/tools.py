@@ -93,16 +93,18 @@ def served_by(servers: Collection[str], name: str) -> bool:
 
 def call_line(name: str, arguments: Json, folder: str = "", *, call: str = "", parent: str = "") -> Line:
     """Format a call as its tool and main argument, such as `Edit src/cart.py`. A command keeps its lines."""
-    if command := fields.text(arguments, "command").strip():
+    if "command" in arguments and (command := fields.text(arguments, "command").strip()):
         return Line("call", f"{name} {_start_of(command, _COMMAND_LINES)}", call, parent)
-    subject = next(filter(None, (fields.text(arguments, key) for key in _SUBJECTS)), "")
-    if folder:
-        subject = subject.removeprefix(f"{folder}/")
-    if patched := _PATCHED_FILE.findall(fields.text(arguments, "input")):
-        subject = " ".join(patched)
-    if not subject:
-        subject = " ".join(f"{key}={_brief(value)}" for key, value in arguments.items())
-    return Line("call", one_line(f"{name} {subject}", _CALL_WIDTH), call, parent)
+    return Line("call", one_line(f"{name} {_subject(arguments, folder)}", _CALL_WIDTH), call, parent)
+
+
+def _subject(arguments: Json, folder: str) -> str:
+    if "input" in arguments and (patched := _PATCHED_FILE.findall(fields.text(arguments, "input"))):
+        return " ".join(patched)
+    for key in _SUBJECTS:
+        if key in arguments and (subject := fields.text(arguments, key)):
+            return subject.removeprefix(f"{folder}/") if folder else subject
+    return " ".join(f"{key}={_brief(value)}" for key, value in arguments.items())
 
 
 def _brief(value: object) -> str:
@@ -117,11 +119,13 @@ def result_lines(result: str, *, failed: bool = False, call: str = "", parent: s
 
 def _start_of(text: str, lines: int) -> str:
     """Return the first lines of a text, and say how much was left out."""
-    shown = "\n".join(text[:_MOST_SHOWN].split("\n")[:lines])
-    if len(shown) == len(text):
+    shown = text[:_MOST_SHOWN]
+    if len(parts := shown.split("\n", lines)) > lines:
+        shown = shown[: -len(parts[lines]) - 1]
+    elif len(text) <= _MOST_SHOWN:
         return text
     # Half of a secret would not be recognised and blanked, so the cut falls between words.
-    if shown[-1:].strip() and not text[len(shown)].isspace():
+    if not text[len(shown)].isspace() and shown[-1:].strip():
         shown = shown[: -len(shown.split()[-1])]
     return f"{shown}\n… {len(text) - len(shown):,} more characters"
 

@@ -12,6 +12,7 @@ from tower.engine.core.executions import Execution, cause_of
 from tower.engine.core.transcripts import Transcript
 from tower.factory.service_template import Template
 from tower.node.launches.interface import Adopted, CommandSpec, LaunchError, Output, SandboxTerms, Variables
+from tower.protocol.transcript import Entry
 from tower.rules.files.paths import relative, within
 from tower.rules.records import Service, ServiceState
 from tower.rules.refusal import listing
@@ -105,7 +106,7 @@ class ServiceProcess:
     def take(self, output: Output) -> None:
         if output.lines:
             self._transcript.write_all(
-                ("stderr" if source == "stderr" else "output", lines.decode(errors="replace"))
+                Entry("stderr" if source == "stderr" else "output", lines.decode(errors="replace"))
                 for source, lines in output.lines
             )
 

@@ -23,12 +23,14 @@ class Transcript:
         self._size = 0
 
     def write(self, kind: str, text: str) -> None:
-        self.write_all([(kind, text)])
+        self.write_all([transcript.Entry(kind, text)])
 
-    def write_all(self, lines: Iterable[tuple[str, ...]]) -> None:
-        """Each is a kind and a text, and then any ids that a `transcript.Entry` has."""
+    def write_all(self, lines: Iterable[tuple[str, str, str, str]]) -> None:
+        """Each has the fields of a `transcript.Entry`."""
         blank = self._secrets.blank
-        data = b"".join(transcript.encode(kind, blank(text), *ids) for kind, text, *ids in lines)
+        data = b"".join(
+            [transcript.encode(kind, blank(text), call, parent) for kind, text, call, parent in lines]
+        )
         with suppress(OSError):
             if self._file is None:
                 self._file = os.open(self.path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)

@@ -65,16 +65,22 @@ class RunObserver:
         run = self._run
         lines: list[Line] = []
         fault = ""
+        has_called = False
         for observation in observations:
+            # Nearly all are of these two types, and `match` takes several times as long to tell.
+            if type(observation) is Line:
+                lines.append(observation)
+                if observation.kind in ("message", "call"):
+                    self._failure = None
+                if observation.kind == "call" and not has_called:
+                    has_called = True
+                    self._called()
+                continue
+            if type(observation) is Spent:
+                self._spent = observation
+                continue
+            has_called = False
             match observation:
-                case Line():
-                    lines.append(observation)
-                    if observation.kind in ("message", "call"):
-                        self._failure = None
-                    if observation.kind == "call":
-                        self._called()
-                case Spent():
-                    self._spent = observation
                 case EditFailed(path):
                     self._context.spawn(self._scents.edit_failed(run, path))
                 case Conversing(key) if key != run.record.conversation:
@@ -145,7 +151,7 @@ class RunObserver:
 
     def _transcribe(self, lines: list[Line]) -> None:
         run, blank = self._run, self._context.secrets.blank
-        run.transcript.write_all((line.kind, line.text, line.call, line.parent) for line in lines)
+        run.transcript.write_all(lines)
         for line in lines:
             if line.kind == "stderr":
                 self._errors = f"{self._errors}\n{blank(line.text[-_KEPT_ERRORS:])}"[-_KEPT_ERRORS:]

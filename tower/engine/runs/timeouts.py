@@ -68,7 +68,7 @@ class RunTimeouts:
         self.reaped, self.cut_short = True, still_running
         self._run.execution.end(GRACE)
         if still_running:
-            self._run.transcript.write_all([("note", f"Ended unfinished background work: {still_running}")])
+            self._run.transcript.write("note", f"Ended unfinished background work: {still_running}")
 
     def _check_silence(self) -> None:
         context, run = self._context, self._run

@@ -20,7 +20,9 @@ _STEP = 0.003
 _LONG_LINE = 1024 * 1024
 """How much of a line is read in one step."""
 _PIECE = 64 * 1024
-"""How much plain text is parsed between two looks at the clock. A CLI's JSON is parsed by the line."""
+"""How much plain text is parsed between two looks at the clock."""
+_PIECE_OF_JSON = 8 * 1024
+"""The same for a CLI's stream, in which each line takes time."""
 
 
 @dataclass(frozen=True)
@@ -165,7 +167,7 @@ class OutputReader:
             source, piece, replayed = self._take()
             if self._parser is not None:
                 seen = self._parser.session.read(source, self._blank(piece))
-                observations += (e for e in seen if not (replayed and isinstance(e, self._left_out)))
+                observations += (e for e in seen if not isinstance(e, self._left_out)) if replayed else seen
             elif not replayed:
                 lines.append((source, self._blank(piece)))
         return self._output(observations, lines)
@@ -175,7 +177,7 @@ class OutputReader:
         block = self._blocks[0]
         source, data, start = block.source, block.data, block.start
         by_line = self._parser is not None and self._parser.by_line and source != STDERR
-        end = data.find(b"\n", start + (0 if by_line else _PIECE)) + 1 or len(data)
+        end = data.find(b"\n", start + (_PIECE_OF_JSON if by_line else _PIECE)) + 1 or len(data)
         # A file may also have been emptied, as a shell's `> /dev/stderr` does.
         if block.offset >= self._replay_to.get(source, 0) or block.end_offset <= self._offsets.get(source, 0):
             self._replay_to.pop(source, None)

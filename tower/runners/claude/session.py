@@ -30,6 +30,7 @@ from tower.runners.wiring import TOWER
 
 _SUBAGENTS_REPORT = re.compile(r"\[Subagent hand-back\].*\n((?:  .*\n?|\n)+)")
 """The indented report, between a preamble and figures that are meant for the model."""
+_REPORT = f"mcp__{TOWER}__report"
 
 
 class ClaudeSession(CliSession):
@@ -122,24 +123,23 @@ class ClaudeSession(CliSession):
             return tools.keeps_books(arguments)
         return calls.own_call(payload, self.journal)
 
-    def on_event(self, event: Json) -> Iterator[Observation]:
+    def on_event(self, event: Json) -> Iterable[Observation]:
+        parent = fields.text(event, "parent_tool_use_id")
         match event.get("type"):
             case "stream_event":
-                yield from self._on_chunk(event)
+                return self._on_chunk(fields.table(event, "event"), parent)
             case "assistant":
-                yield from self._on_reply(
-                    fields.table(event, "message"), fields.text(event, "parent_tool_use_id")
-                )
+                return self._on_reply(fields.table(event, "message"), parent)
             case "user":
-                for block in fields.items(event, "message", "content"):
-                    yield from self._on_tool_result(block, fields.text(event, "parent_tool_use_id"))
+                return self._on_tool_results(fields.items(event, "message", "content"), parent)
             case "system":
-                yield from self._on_system(event)
+                return self._on_system(event)
             case "rate_limit_event":
                 rejected = fields.text(event, "rate_limit_info", "status") == "rejected"
                 self._resets_at = fields.figure(event, "rate_limit_info", "resetsAt") if rejected else None
             case "result":
-                yield from self._on_result(event)
+                return self._on_result(event)
+        return ()
 
     def on_record(self, record: Json) -> Iterator[Observation]:
         if fields.text(record, "message", "id") not in self._inherited.replies:
@@ -169,8 +169,7 @@ class ClaudeSession(CliSession):
             yield from (Line("note", f"Background work ended: {t}") for t in self._tasks if t not in tasks)
             self._tasks = tasks
 
-    def _on_chunk(self, event: Json) -> Iterator[Observation]:
-        chunk, speaker = fields.table(event, "event"), fields.text(event, "parent_tool_use_id")
+    def _on_chunk(self, chunk: Json, speaker: str) -> Iterator[Observation]:
         if chunk.get("type") == "message_start":
             yield UnderWay()
             self._replies[speaker] = _opening(fields.table(chunk, "message"))
@@ -180,36 +179,40 @@ class ClaudeSession(CliSession):
             closing = _usage(fields.table(chunk, "usage"))
             whole = closing if closing.prompt else replace(opening, output=closing.output)
             # The closing counts may lack what only the opening ones say.
-            for_an_hour = max(opening.cache_write_1h, closing.cache_write_1h)
-            whole = replace(whole, cache_write_1h=for_an_hour, fast=opening.fast or closing.fast)
+            whole.cache_write_1h = max(opening.cache_write_1h, closing.cache_write_1h)
+            whole.fast = opening.fast or closing.fast
             yield from self.meter.record(reply, model, whole)
 
-    def _on_reply(self, message: Json, parent: str) -> Iterator[Observation]:
-        yield from self.meter.record(*_opening(message))
+    def _on_reply(self, message: Json, parent: str) -> list[Observation]:
+        seen: list[Observation] = [*self.meter.record(*_opening(message))]
         for block in fields.items(message, "content"):
-            if words := fields.text(block, "text").strip():
-                yield Line("message", words, parent=parent)
-            elif fields.text(block, "type") == "tool_use":
+            if isinstance(block, dict) and block.get("type") == "tool_use":
                 name, arguments = fields.text(block, "name"), fields.table(block, "input")
                 self._uses[use := fields.text(block, "id")] = (name, arguments)
-                self._has_reported = name == f"mcp__{TOWER}__report"
-                yield self.call_line(name, arguments, call=use, parent=parent)
+                self._has_reported = name == _REPORT
+                seen.append(self.call_line(name, arguments, call=use, parent=parent))
+            elif words := fields.text(block, "text").strip():
+                seen.append(Line("message", words, parent=parent))
+        return seen
 
-    def _on_tool_result(self, block: Json, parent: str) -> Iterator[Observation]:
-        if fields.text(block, "type") != "tool_result":
-            return
-        use, failed = fields.text(block, "tool_use_id"), block.get("is_error") is True
-        name, arguments = self._uses.pop(use, ("", {}))
-        result = fields.prose(block.get("content"))
-        shown = result.removeprefix("<tool_use_error>").removesuffix("</tool_use_error>")
-        if name in ("Agent", "Task") and (report := _SUBAGENTS_REPORT.match(result)):
-            shown = dedent(report[1])
-        yield from tools.result_lines(shown, failed=failed, call=use, parent=parent)
-        if not failed and name in calls.GATED:
-            yield from self.unasked(use)
-        # An edit whose old text is absent is rejected before any hook, so only the stream shows it.
-        elif failed and name in ("Edit", "Write") and result.startswith("<tool_use_error>"):
-            yield EditFailed(fields.text(arguments, "file_path"))
+    def _on_tool_results(self, blocks: list[object], parent: str) -> list[Observation]:
+        seen: list[Observation] = []
+        for block in blocks:
+            if not isinstance(block, dict) or block.get("type") != "tool_result":
+                continue
+            use, failed = fields.text(block, "tool_use_id"), block.get("is_error") is True
+            name, arguments = self._uses.pop(use, ("", {}))
+            result = fields.prose(block.get("content"))
+            shown = result.removeprefix("<tool_use_error>").removesuffix("</tool_use_error>")
+            if name in ("Agent", "Task") and (report := _SUBAGENTS_REPORT.match(result)):
+                shown = dedent(report[1])
+            seen += tools.result_lines(shown, failed=failed, call=use, parent=parent)
+            if not failed and name in calls.GATED:
+                seen += self.unasked(use)
+            # An edit whose old text is absent is rejected before any hook, so only the stream shows it.
+            elif failed and name in ("Edit", "Write") and result.startswith("<tool_use_error>"):
+                seen.append(EditFailed(fields.text(arguments, "file_path")))
+        return seen
 
     def _on_result(self, event: Json) -> Iterator[Observation]:
         # `usage` leaves out subagents and web searches; `modelUsage` and the dollars have everything.
@@ -241,9 +244,11 @@ def _opening(message: Json) -> tuple[str, str, Usage]:
 
 
 def _usage(counts: Json) -> Usage:
-    keys = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens", "output_tokens")
     return Usage(
-        *(fields.count(counts, key) for key in keys),
-        cache_write_1h=fields.count(counts, "cache_creation", "ephemeral_1h_input_tokens"),
+        fields.whole(counts.get("input_tokens")),
+        fields.whole(counts.get("cache_read_input_tokens")),
+        fields.whole(counts.get("cache_creation_input_tokens")),
+        fields.whole(counts.get("output_tokens")),
+        cache_write_1h=fields.whole(fields.at(counts, "cache_creation", "ephemeral_1h_input_tokens")),
         fast=counts.get("speed") == "fast",
     )
