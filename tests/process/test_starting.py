@@ -11,6 +11,7 @@ import pytest
 from tests.support.processes import state
 from tests.support.trees import ENV, FAMILY, beating, exit_of, shim_of
 from tests.support.waiting import eventually
+from tower.process import program
 from tower.process.interface import Exit
 
 pytestmark = pytest.mark.anyio
@@ -37,6 +38,17 @@ async def test_input_and_output_are_private_files(host, bench):
     assert (launch.folder / "stderr").read_text() == f"{tree.pid}\n"
     for name in ("stdout", "stderr"):
         assert stat.S_IMODE((launch.folder / name).stat().st_mode) == 0o600
+
+
+@linux_only
+@pytest.mark.parametrize("execute", [program._execute, program._fork_and_exec])
+def test_either_way_of_executing_makes_a_session_and_reports_failure(execute):
+    pid = execute(b"/bin/sh", [b"sh", b"-c", b"kill -PIPE $$"], {})
+    os.waitid(os.P_PID, pid, os.WEXITED | os.WNOWAIT)
+    session = os.getsid(pid)
+    assert (session, os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])) == (pid, -signal.SIGPIPE)
+    with pytest.raises(PermissionError):
+        execute(b"/", [b"/"], {})
 
 
 async def test_a_callback_added_after_the_exit_is_still_called(host, bench):

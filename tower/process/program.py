@@ -7,6 +7,7 @@ import resource
 import time
 from stat import S_ISFIFO
 
+from tower.process.descriptors import SHORTAGES
 from tower.process.record import CANNOT_START
 
 TYPE_CHECKING = False
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 
 _FORK_RETRIES = 20
 _FORK_RETRY_AFTER = 0.25
+_IGNORED_BY_PYTHON = (_signal.SIGPIPE, _signal.SIGXFSZ)
 _DEFAULT_PATH = b"/usr/local/bin:/usr/bin:/bin"
 
 
@@ -65,7 +67,7 @@ def _spawn(argv: list[bytes], env: dict[bytes, bytes]) -> int:
     for path in places:
         if posix.access(path, posix.F_OK):
             try:
-                return _fork_and_exec(path, argv, env)
+                return _execute_patiently(path, argv, env)
             except OSError as error:
                 causes.append(f"cannot run {_show(path)}: {_explain(error)}")
     if causes:
@@ -75,15 +77,40 @@ def _spawn(argv: list[bytes], env: dict[bytes, bytes]) -> int:
     raise CannotStart(f"{_show(name)} was not found; install it, or add its folder to PATH ({_show(search)})")
 
 
-def _fork_and_exec(path: bytes, argv: list[bytes], env: dict[bytes, bytes]) -> int:
-    """`posix_spawn` cannot make a session in a Python that was built for an old libc, as conda's are."""
+def _execute_patiently(path: bytes, argv: list[bytes], env: dict[bytes, bytes]) -> int:
+    """Execute a file, waiting out a brief shortage of memory or processes."""
     if b"\0" in b"".join((*argv, *env, *env.values())):
         raise ValueError("it holds a null byte")
+    for _ in range(_FORK_RETRIES):
+        try:
+            return _execute(path, argv, env)
+        except OSError as error:
+            if error.errno not in SHORTAGES:
+                raise
+        time.sleep(_FORK_RETRY_AFTER)
+    return _execute(path, argv, env)
+
+
+def _execute(path: bytes, argv: list[bytes], env: dict[bytes, bytes]) -> int:
+    """`posix_spawn` saves copying the shim, but has no `setsid` in a Python built for an old libc, as conda's are."""
+    try:
+        return posix.posix_spawn(path, argv, env, setsid=True, setsigdef=_IGNORED_BY_PYTHON)
+    except NotImplementedError:
+        return _fork_and_exec(path, argv, env)
+
+
+def _fork_and_exec(path: bytes, argv: list[bytes], env: dict[bytes, bytes]) -> int:
     errors, error_writer = posix.pipe()
-    if not (pid := _fork()):
+    try:
+        pid = posix.fork()
+    except OSError:
+        posix.close(errors)
+        posix.close(error_writer)
+        raise
+    if not pid:
         try:
             posix.setsid()
-            for ignored in (_signal.SIGPIPE, _signal.SIGXFSZ):
+            for ignored in _IGNORED_BY_PYTHON:
                 _signal.signal(ignored, _signal.SIG_DFL)
             posix.execve(path, argv, env)
         except (OSError, ValueError) as error:
@@ -97,16 +124,6 @@ def _fork_and_exec(path: bytes, argv: list[bytes], env: dict[bytes, bytes]) -> i
         posix.waitpid(pid, 0)
         raise OSError(int(failure), posix.strerror(int(failure)))
     return pid
-
-
-def _fork() -> int:
-    """Fork, waiting out a brief shortage of memory or processes."""
-    for _ in range(_FORK_RETRIES):
-        try:
-            return posix.fork()
-        except OSError:
-            time.sleep(_FORK_RETRY_AFTER)
-    return posix.fork()
 
 
 def _explain(error: OSError) -> str | None:

@@ -39,6 +39,8 @@ if TYPE_CHECKING:
 _BOOT = f"import sys; sys.path += sys.argv[1:-{LENGTH}]; from tower.process.fork_server import main; main()"
 _LOADER_VARIABLES = (b"LD_LIBRARY_PATH", b"DYLD_LIBRARY_PATH")
 _SIGNALS = signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}
+_CODEC = sys.getfilesystemencoding(), sys.getfilesystemencodeerrors()
+"""That of `os.fsencode`, which is three times as slow."""
 _PATIENCE = 10.0
 """Seconds that the fork server has to answer, before it is replaced."""
 _ENOUGH_FILES = (65536, 10240)
@@ -113,7 +115,7 @@ class Spawner:
     def _program(self, launch: Launch, marker: str) -> "Program":
         if not launch.argv or not launch.argv[0]:
             raise ValueError("the command is empty")
-        env = {os.fsencode(name): os.fsencode(value) for name, value in launch.env.items()}
+        env = {name.encode(*_CODEC): value.encode(*_CODEC) for name, value in launch.env.items()}
         return {
             "argv": [os.fsencode(word) for word in launch.argv],
             "env": env | {MARKER: marker.encode()},

@@ -14,6 +14,7 @@ class Database:
         self._connection = connection
         self._path = path
         self._durable: bool | None = None
+        self._is_synced = True
         self._open = False
         self._undo: list[Callable[[], object]] = []
         self._repairs: set[Callable[[], object]] = set()
@@ -39,6 +40,7 @@ class Database:
             self._durable = durable
         self.execute("BEGIN IMMEDIATE")
         self._open = True
+        self._is_synced &= durable
         try:
             yield
             self.execute("COMMIT")
@@ -53,6 +55,16 @@ class Database:
             self._open = False
             effects, self._effects, self._undo = self._effects, [], []
         call_each(effects)
+
+    def sync(self) -> None:
+        """Make every commit so far durable. One sync covers any number of commits that were not."""
+        assert not self._open, "an open transaction cannot be synced"
+        if not self._is_synced:
+            # SQLite syncs its whole log at a durable commit, but only at one that writes.
+            with self.transaction():
+                [(version,)] = self.execute("PRAGMA user_version")
+                self.execute(f"PRAGMA user_version = {version}")
+            self._is_synced = True
 
     def on_rollback(self, undo: Callable[[], object]) -> None:
         assert self._open, "a write needs a transaction"

@@ -51,6 +51,7 @@ class Store:
         self._database = database = Database(connection, path)
         self.transaction = database.transaction
         self.after_commit = database.after_commit
+        self.sync = database.sync
         self.close = database.close
 
         unended = "ended_at IS NULL"

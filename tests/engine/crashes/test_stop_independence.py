@@ -255,7 +255,7 @@ def test_no_answer_names_the_fixes_and_only_a_log_that_exists(factory):
 
 def test_a_shortage_of_descriptors_names_the_limit_that_the_user_set(monkeypatch):
     monkeypatch.setattr(resource, "getrlimit", lambda _: (64 - RESERVE, 64))
-    assert "limit of 64 open files" in headroom._descriptor_shortage(alive=8, sandboxed=0)
+    assert "limit of 64 open files" in headroom._descriptor_shortage(in_use=0, alive=8, sandboxed=0)
 
 
 def test_a_stop_without_an_engine_leaves_other_factories_alone(tower, factory):

@@ -16,7 +16,7 @@ from tower.engine.core.live_runs import LiveRun
 from tower.node.cluster import NodeLost
 from tower.protocol import events
 from tower.rules.flights.itinerary import was_displaced
-from tower.rules.records import Itinerary, Run, RunState
+from tower.rules.records import Flight, Itinerary, Run, RunState
 from tower.rules.steering import messages as rules
 from tower.rules.steering.messages import Delivery, Message
 
@@ -57,10 +57,10 @@ class Messages:
                 added.append(store.messages.put(message))
         return added
 
-    def for_briefing(self, live: LiveRun) -> list[Message]:
+    def for_briefing(self, live: LiveRun, flight: Flight) -> list[Message]:
         """Deliver what waits for a run that starts. One that goes on without its conversation hears all again."""
         store, run = self._store, live.record
-        flight, work = store.flights[run.flight], _work(store.itineraries[run.itinerary])
+        work = _work(store.itineraries[run.itinerary])
         has_forgotten = run.resumes is None and bool(flight.resumes or flight.repeats)
         to_go_on = {each.repeats for each in store.pending(run.itinerary) if each.repeats}
 

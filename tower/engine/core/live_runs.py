@@ -61,7 +61,7 @@ class LiveRun:
     @property
     def stands_still(self) -> bool:
         """It waits for the operator, so another run may have its slot."""
-        return self.is_paused or self.held_for is not None
+        return self.is_paused or any(self.holds.values())
 
     @property
     def is_over(self) -> bool:

@@ -20,9 +20,9 @@ class Conversations:
         earlier = self._earlier(flight)
         return rules.resuming(run, earlier) if earlier and not rules.why_afresh(run, flight, earlier) else run
 
-    def announce(self, live: LiveRun, lost: str | None) -> None:
+    def announce(self, live: LiveRun, flight: Flight, lost: str | None) -> None:
         """Note any hand-back, and that a prepared run resumes or why it does not. `lost` is the node's reason."""
-        run, flight = live.record, self._store.flights[live.record.flight]
+        run = live.record
         if flight.reason is Resumption.TAKEOVER:
             words = self._store.body(flight.id) if flight.repeats else ""
             live.transcript.write("operator", f"Handed back by the operator: {words}".removesuffix(": "))
@@ -41,10 +41,10 @@ class Conversations:
         live.transcript.write("note", note)
         self._context.attempt(partial(self._store.events.add, event))
 
-    def continuation(self, run: Run) -> Continuation:
+    def continuation(self, run: Run, flight: Flight) -> Continuation:
         """A new conversation hears all that was said to its flight; a resumed one, what no model has answered."""
         store = self._store
-        if store.flights[run.flight].resumes is None and store.flights[run.flight].repeats is None:
+        if flight.resumes is None and flight.repeats is None:
             return Continuation()
         if run.resumes is None:
             return self._said_to(store.attempts(run))

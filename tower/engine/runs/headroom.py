@@ -31,6 +31,11 @@ class Headroom:
         self._context = context
         self._retry: asyncio.TimerHandle | None = None
         self._has_notified = False
+        self._readings: tuple[int, str | None] | None = None
+
+    def look_again(self) -> None:
+        """Forget the last readings. They hold for one pass of the queue, during which no run opens anything."""
+        self._readings = None
 
     def admits(self, *, alive: int, sandboxed: int) -> bool:
         """Whether one more run fits. If not, tells the operator why, and wakes the queue later.
@@ -39,8 +44,12 @@ class Headroom:
             alive: the runs that are alive or being prepared.
             sandboxed: how many are sandboxed, the new one included.
         """
+        in_use, lack_of_memory = self._readings = self._readings or (
+            _descriptors_in_use(),
+            _memory_shortage(),
+        )
         # With no run alive, waiting would free no memory, so one may always start.
-        shortage = _descriptor_shortage(alive, sandboxed) or (_memory_shortage() if alive else None)
+        shortage = _descriptor_shortage(in_use, alive, sandboxed) or (lack_of_memory if alive else None)
         self._report(shortage and f"Flights wait in the queue: {shortage}.")
         if shortage is None:
             return True
@@ -64,16 +73,19 @@ class Headroom:
             self._context.signals.changed("summary", "")
 
 
-def _descriptor_shortage(alive: int, sandboxed: int) -> str | None:
+def _descriptors_in_use() -> int:
+    try:
+        return len(os.listdir("/dev/fd"))
+    except FileNotFoundError:
+        return 0
+    except OSError:
+        return resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+
+
+def _descriptor_shortage(in_use: int, alive: int, sandboxed: int) -> str | None:
     limit, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     if limit == resource.RLIM_INFINITY:
         return None
-    try:
-        in_use = len(os.listdir("/dev/fd"))
-    except FileNotFoundError:
-        in_use = 0
-    except OSError:
-        in_use = limit
     # Runs that are still starting have opened nothing yet, so the count alone would admit too many.
     expected = max(in_use + alive * _SOCKETS_A_RUN, alive * _DESCRIPTORS_A_RUN)
     needed = expected + _DESCRIPTORS_A_RUN + sandboxed * _MORE_FOR_A_SANDBOX
@@ -88,7 +100,10 @@ def _descriptor_shortage(alive: int, sandboxed: int) -> str | None:
 
 
 def _memory_shortage() -> str | None:
-    available, total = memory()
+    try:
+        available, total = memory()
+    except OSError:  # descriptors are short, which is reported instead
+        return None
     spare = min(_SPARE_MEMORY, total // 10)
     if available >= spare:
         return None

@@ -77,7 +77,10 @@ class Launcher:
         return Variables(names, factory.literal_env(agent, runner))
 
     def launch(self, flight: Flight, decision: Authorised) -> None:
-        """Store a run and begin to start it. A crash before its process exists loses nothing."""
+        """Store a run and begin to start it. A crash before its process exists loses nothing.
+
+        The record is synced to the disk in `_start`, once for all the runs that one pass of the queue launches.
+        """
         store, agent = self._store, decision.agent
         itinerary = store.itineraries[flight.itinerary]
         work_dir = self._worktrees.work_dir(itinerary, agent)
@@ -101,7 +104,7 @@ class Launcher:
             cli=decision.runner.cli,
             model=self._context.factory.tuning(agent, itinerary.pipeline, decision.runner).model,
             sandboxed=agent.sandbox,
-            senders=tuple(dict.fromkeys(store.flights[part].sender for part in flight.bodies)),
+            senders=tuple(dict.fromkeys(part.sender for part in self._parts(flight))),
             attempt=flight.attempt,
             ancestry={**flight.ancestry, agent.name: (flight.repeats and flight.wave) or itinerary.runs + 1},
             taint=flight.taint.join(own, self._mark_of_feedback(itinerary, flight)),
@@ -109,7 +112,7 @@ class Launcher:
         )
         run = self._conversations.take_up(run, flight)
         live = self._live(run)
-        with store.transaction():
+        with store.transaction(durable=False):
             store.flights.put(replace(flight, state=FlightState.FLOWN))
             store.itineraries.put(visited_by(self._context.factory, itinerary, agent.name))
             store.runs.put(run)
@@ -167,6 +170,7 @@ class Launcher:
         return LiveRun(run, agent, transcript, execution)
 
     async def _start(self, work_dir: str, live: LiveRun) -> None:
+        await self._context.persist(self._store.sync)
         prepared = await self._prepare(live, work_dir)
         for warning in self._store.itineraries[live.record.itinerary].warnings:
             live.transcript.write("note", warning)
@@ -183,10 +187,10 @@ class Launcher:
 
     async def _prepare(self, live: LiveRun, work_dir: str) -> Prepared:
         lost: str | None = None
+        flight = self._store.flights[live.record.flight]
         while True:
-            match await self._context.nodes.of(live.record).launches.prepare(
-                await self._spec(live, work_dir)
-            ):
+            spec = await self._spec(live, flight, work_dir)
+            match await self._context.nodes.of(live.record).launches.prepare(spec):
                 case Location() as found:
                     if len(self._locations) >= _MOST_LOCATIONS:
                         self._locations.clear()
@@ -196,10 +200,10 @@ class Launcher:
                     lost = why
                     self._live_runs.update(live, conversation=None, resumes=None, began_in=None)
                 case Prepared() as prepared:
-                    self._conversations.announce(live, lost)
+                    self._conversations.announce(live, flight, lost)
                     return prepared
 
-    async def _spec(self, live: LiveRun, work_dir: str) -> RunSpec:
+    async def _spec(self, live: LiveRun, flight: Flight, work_dir: str) -> RunSpec:
         context, factory, run, agent = self._context, self._context.factory, live.record, live.agent
         runner = factory.runners.get(run.runner)
         if runner is None or runner.cli != run.cli or agent.name not in factory.agents:
@@ -209,7 +213,7 @@ class Launcher:
             work_dir,
             agent.work_dir,
             replace(self.session(run), runner=runner),
-            await self._briefing(live),
+            await self._briefing(live, flight),
             self.environment(agent, runner),
             factory.tuning(agent, run.pipeline, runner),
             factory.folder,
@@ -219,12 +223,12 @@ class Launcher:
             in_worktree=within(run.work_dir, context.home.worktrees),
         )
 
-    async def _briefing(self, live: LiveRun) -> Briefing:
+    async def _briefing(self, live: LiveRun, flight: Flight) -> Briefing:
         sync, mark = await self._scents.sync(live.record)
         if mark.untrusted:
             self._run_labels.rise(live, [mark])
         store, factory, run = self._store, self._context.factory, live.record
-        itinerary, flight = store.itineraries[run.itinerary], store.flights[run.flight]
+        itinerary = store.itineraries[run.itinerary]
         sent = store.sent_by(store.attempts(run)) if flight.repeats else []
         notes = filter(None, map(store.notes.get, (run.agent, LOGBOOK)))
         return Briefing(
@@ -233,7 +237,7 @@ class Launcher:
             itinerary,
             peers=[factory.agents[name] for name in factory.routes.leaving(run.agent, run.pipeline)],
             runs_remaining=runs_remaining(itinerary, store.pending(itinerary.id)),
-            bodies=[(store.flights[part].sender, store.body(part)) for part in flight.bodies],
+            bodies=[(part.sender, store.body(part.id)) for part in self._parts(flight)],
             seal=self._context.tokens.seal(run),
             sync=sync,
             earlier=store.runs.get(flight.repeats) if flight.repeats else None,
@@ -243,9 +247,13 @@ class Launcher:
             ],
             assignment=self._assignment(itinerary, flight),
             notes=[it for it in notes if not (factory.taint.enabled and why_withheld(it, live.agent))],
-            messages=self._messages.for_briefing(live),
-            continuation=self._conversations.continuation(run),
+            messages=self._messages.for_briefing(live, flight),
+            continuation=self._conversations.continuation(run, flight),
         )
+
+    def _parts(self, flight: Flight) -> list[Flight]:
+        """Return the flights whose bodies a flight carries."""
+        return [flight if key == flight.id else self._store.flights[key] for key in flight.bodies]
 
     def _mark_of_feedback(self, itinerary: Itinerary, flight: Flight) -> Taint:
         """A run that is continued or retried is told its task's feedback, which may be newer than its flight."""

@@ -86,12 +86,14 @@ class FlightQueue:
             key for key, each in store.flights.live.items() if store.itineraries[each.itinerary].attended
         }
         self._stranded: set[str] = set()
+        self._changed_in_pass: set[str] | None = None
+        """During a pass, the itineraries to regroup at its end. Each start changes one, which may have many flights."""
         self._by_lane = store.flights.index(self._lane)
         self._unattended = store.flights.index(self._agent_if_unattended)
         fuel.needs_changed.connect(self.regroup)
         worktrees.closed.connect(self.regroup)
         router.slots.changed.connect(self.regroup)
-        store.itineraries.listeners.append(self.regroup)
+        store.itineraries.listeners.append(self._itinerary_changed)
         context.signals.wake.connect(self._wake)
         context.signals.factory_changed.connect(self._regroup_all)
 
@@ -208,6 +210,12 @@ class FlightQueue:
         for flight in self._context.store.pending(itinerary):
             self._context.store.flights.regroup(flight.id)
 
+    def _itinerary_changed(self, key: str) -> None:
+        if self._changed_in_pass is None:
+            self.regroup(key)
+        else:
+            self._changed_in_pass.add(key)
+
     def _regroup_all(self) -> None:
         self._stranded.clear()
         for key in tuple(self._context.store.flights.live):
@@ -226,6 +234,17 @@ class FlightQueue:
             return
         self._refuse_unattended()
         self._refuse_unplaceable()
+        self._changed_in_pass = changed = set[str]()
+        try:
+            self._pass()
+        finally:
+            self._changed_in_pass = None
+            for key in changed:
+                self.regroup(key)
+
+    def _pass(self) -> None:
+        """Start flights until none can start, or the time slice is over."""
+        self._headroom.look_again()
         deadline = time.monotonic() + TIME_SLICE
         held = sum(run.stands_still for run in self._live_runs.at_home.values())
         blocked: set[Lane] = set()
