@@ -1,4 +1,4 @@
-"""Other supervisors, each made to start and stop copies of one command."""
+"""Other supervisors, each made to start and stop copies of one command. `stop` asks, and does not wait."""
 
 import json
 import os
@@ -10,7 +10,7 @@ import xmlrpc.client
 from contextlib import suppress
 from http.client import HTTPConnection
 
-from tests.bench.rig import GIVEN_UP_AFTER, ROOT, soon
+from tests.bench.rig import ROOT, soon
 from tests.support.processes import kill_tree
 
 CACHE = ROOT / ".cache/bench"
@@ -62,7 +62,7 @@ class Supervisor:
         self._api.startAllProcesses(False)
 
     def stop(self):
-        self._api.stopAllProcesses(True)
+        self._api.stopAllProcesses(False)
 
     def close(self):
         kill_tree(self._daemon.pid)
@@ -76,25 +76,29 @@ class Pm2:
         app = {"script": command[0], "args": command[1:], "interpreter": "none", "autorestart": False}
         apps = [{**app, "name": f"it-{n}", "out_file": f"out-{n}", "merge_logs": True} for n in range(copies)]
         (folder / "apps.json").write_text(json.dumps({"apps": apps}))
-        self._run("ping")
+        self._commands = []
+        assert self._begin("ping").wait() == 0
 
-    def _run(self, *arguments, timeout=None):
+    def _begin(self, *arguments):
         private = {
             "PM2_HOME": str(self._folder / "pm2"),
             "PM2_DISABLE_VERSION_CHECK": "1",
             "PM2_DISCRETE_MODE": "true",
         }
         argv = [CACHE / "node_modules/.bin/pm2", *arguments]
-        subprocess.run(argv, cwd=self._folder, env=os.environ | private, check=True, timeout=timeout, **QUIET)
+        self._commands.append(subprocess.Popen(argv, cwd=self._folder, env=os.environ | private, **QUIET))
+        return self._commands[-1]
 
     def start(self):
-        self._run("start", "apps.json")
+        assert self._begin("start", "apps.json").wait() == 0
 
     def stop(self):
-        with suppress(subprocess.TimeoutExpired):
-            self._run("stop", "all", timeout=GIVEN_UP_AFTER)
+        self._begin("stop", "all")
 
     def close(self):
+        for command in self._commands:
+            command.kill()
+            command.wait()
         kill_tree(int((self._folder / "pm2/pm2.pid").read_text()))
 
 
@@ -110,8 +114,6 @@ class Honcho:
 
     def stop(self):
         self._process.terminate()
-        with suppress(subprocess.TimeoutExpired):
-            self._process.wait(GIVEN_UP_AFTER)
 
     def close(self):
         if self._process.poll() is None:

@@ -1,8 +1,10 @@
 """Starting, freezing, handing off and reading output."""
 
 import json
+import math
 import sqlite3
 import subprocess
+import time
 from collections import defaultdict
 from contextlib import closing
 from functools import partial
@@ -12,8 +14,8 @@ import psutil
 
 from tests.bench import floors
 from tests.bench.peers import Honcho, Pm2, Supervisor
-from tests.bench.rig import GIVEN_UP_AFTER, ahead, interleaved, row, soon, sweep, timed, within
-from tests.support.processes import is_frozen, working_in
+from tests.bench.rig import ahead, interleaved, row, soon, spelt, sweep, timed, within
+from tests.support.processes import is_alive, is_frozen, working_in
 from tower.client import control
 from tower.protocol import requests
 
@@ -67,41 +69,62 @@ def bare_freeze(rig, count):
     return took
 
 
+def peers_fleet(rig, kind, count):
+    """The time to start, the time until no process runs (infinite if some still do), and how many still do."""
+    with closing(kind(folder := rig.place(), TREE, count)) as peer:
+        started = timed(until_ready, folder, count, peer.start)
+        soon(lambda: len(sleepers(folder)) == 3 * count)
+        running, began = sleepers(folder), time.perf_counter()
+        peer.stop()
+        while running and time.perf_counter() < began + rig.size.stop_seconds:
+            if is_alive(running[-1]):
+                time.sleep(0.001)
+            else:
+                running.pop()
+        stopped = time.perf_counter() - began
+        left = sum(map(is_alive, running))
+    sweep(folder)
+    return started, math.inf if left else stopped, left
+
+
+def sleepers(folder):
+    named = {each.pid for each in psutil.process_iter(["name"]) if each.info["name"] == "sleep"}
+    return [pid for pid in working_in(folder) if pid in named]
+
+
+def stopping(work, ours, peers, patience):
+    """A peer that leaves processes running has no ratio."""
+    beside = ", ".join(
+        f"{name}: {spelt(seconds) if seconds < math.inf else f'not in {patience} s'}"
+        for name, seconds in peers.items()
+    )
+    ratio = min(peers.values()) / ours
+    shown = f"{ratio:.0f}× faster" if ratio < math.inf else ""
+    return row(work, spelt(ours), beside, shown, "15× faster than any that gets there", ratio >= 15)
+
+
 def fleet(rig):
-    count, starts, stops, missed, left = rig.size.runs, defaultdict(list), defaultdict(list), 0, {}
+    count, starts, stops, left = rig.size.runs, defaultdict(list), defaultdict(list), defaultdict(list)
+    peers = {"supervisor": Supervisor, "pm2": Pm2, "honcho": Honcho}
+    contenders = {
+        "tower": partial(towers_fleet, rig, count),
+        "five times": partial(towers_fleet, rig, 5 * count),
+        **{name: partial(peers_fleet, rig, kind, count) for name, kind in peers.items()},
+    }
     for _ in range(rig.size.rounds):
-        for name, trees in (("tower", count), ("five times", 5 * count)):
-            started, stopped, escaped = towers_fleet(rig, trees)
-            starts[name].append(started)
-            stops[name].append(stopped)
-            missed += escaped
+        for name, contender in contenders.items():
+            for figures, figure in zip((starts, stops, left), contender(), strict=True):
+                figures[name].append(figure)
         stops["floor"].append(bare_freeze(rig, count))
-        for kind in (Supervisor, Pm2, Honcho):
-            with closing(kind(folder := rig.place(), TREE, count)) as peer:
-                starts[kind.__name__.lower()].append(timed(until_ready, folder, count, peer.start))
-                settle(folder, 3 * count)
-                stops[kind.__name__.lower()].append(timed(peer.stop))
-                left[kind.__name__.lower()] = sum(
-                    psutil.Process(pid).name() == "sleep" for pid in working_in(folder)
-                )
-            sweep(folder)
     start, stop = ({name: median(taken) for name, taken in each.items()} for each in (starts, stops))
-    peers = ("supervisor", "pm2", "honcho")
-    work = f"Ground Stop, {count} trees of three"
-    yield ahead(work, stop["tower"], {name: stop[name] for name in peers}, 15, given_up_after=GIVEN_UP_AFTER)
+    work = f"Ground Stop, {count} trees of three, until no process runs"
+    yield stopping(work, stop["tower"], {name: stop[name] for name in peers}, rig.size.stop_seconds)
     yield within("the same", stop["tower"], "a bare shim and walk", stop["floor"], 2)
     yield within(f"Ground Stop, {5 * count} trees", stop["five times"], f"{count} trees", stop["tower"], 6)
-    yield row(
-        "processes missed",
-        missed,
-        ", ".join(f"{name}: {left[name]}" for name in peers),
-        "",
-        "none",
-        not missed,
-    )
-    yield ahead(
-        f"starting {count} runs", start["tower"], {name: start[name] for name in peers}, 1, of=peers[:2]
-    )
+    missed = sum(left["tower"] + left["five times"])
+    theirs = ", ".join(f"{name}: {median(left[name])}" for name in peers)
+    yield row("processes left running", missed, theirs, "", "none", not missed)
+    yield ahead(f"starting {count} runs", start["tower"], {name: start[name] for name in peers}, 1)
 
 
 def relay(rig):
@@ -197,10 +220,6 @@ def ingest(rig):
     )
     peers = {"pm2": pm2, "supervisor": supervisor}
     yield ahead(f"{rig.size.megabytes} MB of a script's output, metered", as_text, peers, 1, of=["pm2"])
-    yield ahead(
-        "the same as Claude Code's stream, parsed and priced",
-        parsed,
-        {**peers, "`json.loads` alone": floor},
-        1,
-        of=["pm2"],
+    yield within(
+        "the same as Claude Code's stream, parsed and priced", parsed, "`json.loads` alone", floor, 3
     )

@@ -1,7 +1,6 @@
 """What the benchmarks share: sizes, a scratch folder, engines, and rows of results."""
 
 import json
-import math
 import os
 import subprocess
 import sys
@@ -16,14 +15,14 @@ from tests.support.tower import Tower
 
 ROOT = Path(__file__).parents[2]
 TOWER = str(Path(sys.executable).with_name("tower"))
-GIVEN_UP_AFTER = 15
-"""Seconds that a peer has to stop its processes."""
 
 
 @dataclass(frozen=True)
 class Size:
     rounds: int
     runs: int
+    stop_seconds: float
+    """How long a peer has to stop its processes."""
     calls: int
     scents: int
     megabytes: int
@@ -42,6 +41,7 @@ class Size:
 FULL = Size(
     rounds=3,
     runs=100,
+    stop_seconds=30,
     calls=100,
     scents=10_000,
     megabytes=100,
@@ -59,6 +59,7 @@ FULL = Size(
 TINY = Size(
     rounds=1,
     runs=2,
+    stop_seconds=0.2,
     calls=3,
     scents=200,
     megabytes=1,
@@ -164,14 +165,11 @@ def within(work, ours, name, theirs, most, unit=spelt):
     return row(work, unit(ours), f"{name}: {unit(theirs)}", f"{ratio:.2f}×", f"within {most}×", ratio <= most)
 
 
-def ahead(work, ours, peers, least, of=None, given_up_after=math.inf):
+def ahead(work, ours, peers, least, of=None):
     """Against the fastest of the peers, or of those named in `of`."""
     ratio = min(peers[name] for name in of or peers) / ours
     goal = (f"{least}× faster" if least > 1 else "faster") + (f" than {' and '.join(of)}" if of else "")
-    beside = ", ".join(
-        f"{name}: {spelt(seconds) if seconds < given_up_after else f'over {given_up_after} s'}"
-        for name, seconds in peers.items()
-    )
+    beside = ", ".join(f"{name}: {spelt(seconds)}" for name, seconds in peers.items())
     return row(
         work,
         spelt(ours),
