@@ -24,7 +24,7 @@ def start(tmp_path, api, deadline=None):
     root.mkdir()
     run = Run(root, "copilot", plan={"api_url": f"http://127.0.0.1:{api.getsockname()[1]}"})
     if deadline:
-        address = run.folder / "door"
+        address = run.folder / "address"
         address.write_text(f"{address.read_text().rpartition(' ')[0]} {deadline}")
     (root / "input").write_text('{"toolName": "bash"}')
     with open(root / "input") as payload:

@@ -26,7 +26,7 @@ class Capabilities:
     calls_a_model: bool = False
     """It is known to spend, even before it has reported a cost."""
     streams_json: bool = False
-    """Each line of its output is a JSON event, and is parsed alone."""
+    """Each line of its output is a JSON event."""
 
     @property
     def has_hooks(self) -> bool:
@@ -87,6 +87,10 @@ class CliSpec:
     arguments: PresetArguments
     ungating: tuple[str, ...]
     """Options that would turn off the gate or the meter."""
+    other_keys: tuple[str, ...] = ()
+    """More variables that log it in."""
+    without_a_keychain: str = "Make an API key,"
+    """How to log in without the keychain, which a sandbox hides. It is followed by "export KEY"."""
     variable_replaces_home: bool = False
     """`folder_variable` names the parent of `folder`, rather than the folder itself."""
     log_in_at_home: tuple[str, ...] = ()
@@ -117,6 +121,7 @@ CLIS: Mapping[Cli, CliSpec] = {
             "fails closed", sees_results=True, reads_mentions=True, calls_a_model=True, streams_json=True
         ),
         key="ANTHROPIC_API_KEY",
+        other_keys=("ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"),
         folder=".claude",
         folder_variable="CLAUDE_CONFIG_DIR",
         log_in=(".credentials.json",),
@@ -156,6 +161,9 @@ CLIS: Mapping[Cli, CliSpec] = {
         tested="0.177.3",
         capabilities=Capabilities("fails closed", sees_results=True, calls_a_model=True, streams_json=True),
         key="CODEX_API_KEY",
+        other_keys=("OPENAI_API_KEY",),
+        without_a_keychain='Set `cli_auth_credentials_store = "file"` in its config.toml '
+        "and run `codex login` again, or",
         folder=".codex",
         folder_variable="CODEX_HOME",
         log_in=("auth.json",),
@@ -178,6 +186,7 @@ CLIS: Mapping[Cli, CliSpec] = {
             "best effort", sees_results=True, reads_mentions=True, calls_a_model=True, streams_json=True
         ),
         key="GEMINI_API_KEY",
+        other_keys=("GOOGLE_API_KEY",),
         folder=".gemini",
         folder_variable="GEMINI_CLI_HOME",
         variable_replaces_home=True,
@@ -212,6 +221,8 @@ CLIS: Mapping[Cli, CliSpec] = {
         tested="1.0.102",
         capabilities=Capabilities("best effort", sees_results=True, calls_a_model=True, streams_json=True),
         key="COPILOT_GITHUB_TOKEN",
+        other_keys=("GH_TOKEN", "GITHUB_TOKEN"),
+        without_a_keychain="Make a token that has the permission Copilot Requests,",
         folder=".copilot",
         folder_variable="COPILOT_HOME",
         log_in=("config.json", "providers.json"),

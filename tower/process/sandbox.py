@@ -48,7 +48,10 @@ class Confinement:
 
 
 def confine(argv: Sequence[str], confinement: Confinement, bwrap: str) -> tuple[str, ...]:
-    """There is no `--die-with-parent`, which would take away the program's time to end on SIGTERM."""
+    """Return the command line that runs `argv` in a sandbox.
+
+    There is no `--die-with-parent`, which would take away the program's time to end on SIGTERM.
+    """
     mounts: list[str] = ["--tmpfs", "/run", "--ro-bind", confinement.exit, EXIT]
     mounts += "--bind", confinement.cache, CACHE
     for folder in filter(os.path.isdir, ("/tmp", "/var/tmp")):
@@ -84,13 +87,13 @@ def start_fault(code: int | None, output: bytes) -> str | None:
 
 
 def install_bridge(exit: Path) -> None:
-    """Each run gets a copy, since Tower's own files may be where the sandbox cannot see."""
+    """Copy the forwarding scripts into a run's folder, since Tower's own files may be where the sandbox cannot see."""
     for name in ("bridge.py", "inlet.py"):
         shutil.copyfile(Path(__file__).with_name(name), exit / name)
 
 
 def bound_sockets() -> Iterable[str]:
-    """Unix sockets on disk, which neither a network namespace nor a read-only mount keeps out of reach."""
+    """List the Unix sockets on disk, which neither a network namespace nor a read-only mount keeps out of reach."""
     with open("/proc/net/unix", errors="surrogateescape") as table:
         paths = {line.rstrip("\n").split(None, 7)[-1] for line in table}
     return (os.path.realpath(path) for path in paths if path.startswith("/") and os.path.exists(path))
@@ -101,7 +104,7 @@ def find(environment: Mapping[str, str]) -> str | None:
 
 
 def fault(environment: Mapping[str, str]) -> str | None:
-    """Why no sandbox can start here, with the fix; `None` if one can. Blocks."""
+    """Return why no sandbox can start here, with the fix, or `None` if one can. Blocks."""
     if sys.platform != "linux":
         return "the sandbox is not available on this system, since bubblewrap needs Linux"
     if (bwrap := find(environment)) is None:

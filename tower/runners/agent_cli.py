@@ -6,19 +6,19 @@ import re
 import shutil
 import subprocess
 from abc import abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import ClassVar
-from urllib.parse import urlsplit
 
 from tower.factory.clis import CLIS, Capabilities, Cli, CliSpec
 from tower.factory.model import Runner
 from tower.rules.health.blame import failure_to_start
 from tower.runners import checkout, credentials, providers, wiring
-from tower.runners.interface import Invocation, Json, Plan, Preset, Unfit
+from tower.runners.interface import Invocation, Json, Obstacle, Plan, Preset, Unfit
 from tower.runners.journal import Journal
 from tower.runners.placeholders import expand
+from tower.runners.variables import PROXY, direct_to, own_folder
 from tower.text import one_line
 
 _VERSION_TIMEOUT = 60
@@ -46,12 +46,8 @@ class AgentCli(Preset):
     def home_names(self) -> tuple[str, ...]:
         return (self.spec.folder_variable,)
 
-    def own_folder(self, plan: Plan) -> Path:
-        """Return the folder of the user's own settings and credentials."""
-        return Path(self.spec.own_folder(str(user_home(plan)), plan.env))
-
     def log_in(self, plan: Plan) -> tuple[Path, ...]:
-        return tuple(self.own_folder(plan) / name for name in self.spec.log_in)
+        return tuple(own_folder(self.cli, plan.env) / name for name in self.spec.log_in)
 
     @abstractmethod
     def configure(self, plan: Plan) -> Invocation:
@@ -121,7 +117,14 @@ class AgentCli(Preset):
         own = self.configure(plan)
         read = (*own.instructed_by, *checkout.originals(plan, self.local_files, own.instructed_by))
         argv = (plan.runner.program or self.cli, *own.argv, *args)
-        return replace(own, argv=argv, env={**_past_the_proxy(plan), **own.env}, instructed_by=read)
+        direct = direct_to(plan.api_url, plan.env) if any(map(PROXY.fullmatch, plan.env)) else {}
+        return replace(own, argv=argv, env={**direct, **own.env}, instructed_by=read)
+
+
+def refuse(obstacles: Iterable[Obstacle]) -> None:
+    """Raise `Unfit` for the first obstacle, if there is one."""
+    if obstacle := next(iter(obstacles), None):
+        raise Unfit(f"{obstacle.cause} {obstacle.fix}")
 
 
 def tuned(plan: Plan, *options: str) -> tuple[str, ...]:
@@ -153,10 +156,6 @@ def settings_in(folder: Path, blank: Mapping[str, str], others: str) -> tuple[Pa
     return tuple(folder / name for name in (*blank, *others.split()))
 
 
-def user_home(plan: Plan) -> Path:
-    return Path(plan.env.get("HOME") or Path.home())
-
-
 class UnreadableSettings(Unfit):
     fix = "Correct it, or remove it."
 
@@ -183,18 +182,6 @@ def read_settings(path: Path, *, lenient: bool = False) -> Json:
     if not isinstance(settings, dict):
         raise UnreadableSettings(path, "it does not hold a JSON object")
     return settings
-
-
-def _past_the_proxy(plan: Plan) -> dict[str, str]:
-    has_proxy = any(name.lower() in ("http_proxy", "https_proxy", "all_proxy") for name in plan.env)
-    return direct_to_tower(plan) if has_proxy else {}
-
-
-def direct_to_tower(plan: Plan) -> dict[str, str]:
-    """Exempt Tower's API from any web proxy, which cannot reach it and must not see the run's token."""
-    direct = plan.env.get("no_proxy") or plan.env.get("NO_PROXY")
-    hosts = direct if direct == "*" else ",".join(filter(None, [direct, urlsplit(plan.api_url).hostname]))
-    return {"NO_PROXY": hosts, "no_proxy": hosts}
 
 
 def numbers(version: str) -> tuple[int, ...]:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from tower.factory.clis import CLIS, Cli
 from tower.runners import providers
+from tower.runners.variables import user_home
 
 SSH_AGENT = "SSH_AUTH_SOCK"
 _REGION = "[a-z][a-z]-*-[0-9]"
@@ -22,23 +23,13 @@ _AZURE_KEYS = (
     *("ANTHROPIC_FOUNDRY_API_KEY", "ANTHROPIC_FOUNDRY_AUTH_TOKEN", "AZURE_CLIENT_SECRET"),
     *("AZURE_CLIENT_CERTIFICATE_PATH", "AZURE_FEDERATED_TOKEN_FILE"),
 )
-_OTHER_KEYS: Mapping[Cli, tuple[str, ...]] = {
-    "claude": ("ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"),
-    "codex": ("OPENAI_API_KEY",),
-    "gemini": ("GOOGLE_API_KEY",),
-    "copilot": ("GH_TOKEN", "GITHUB_TOKEN"),
-}
-_OUT_OF_A_KEYCHAIN: Mapping[Cli, str] = {
-    "codex": 'Set `cli_auth_credentials_store = "file"` in its config.toml and run `codex login` again, or',
-    "copilot": "Make a token that has the permission Copilot Requests,",
-}
 
 
 def of_ssh_agent(env: Mapping[str, str]) -> tuple[Path, ...]:
     """Return the socket that a run is given, and the public files with which git signs through it."""
     if not os.path.isabs(socket := env.get(SSH_AGENT, "")):
         return ()
-    folder = _home(env) / ".ssh"
+    folder = user_home(env) / ".ssh"
     return (Path(socket), *folder.glob("*.pub"), folder / "allowed_signers")
 
 
@@ -48,13 +39,13 @@ def cloud_files(env: Mapping[str, str]) -> tuple[Path, ...]:
     if cloud == "GOOGLE":
         return (google_file(env),)
     if cloud == "AWS" and not _any_set(env, _AWS_KEYS):
-        caches = (_home(env) / ".aws" / name for name in ("sso/cache", "login/cache"))
+        caches = (user_home(env) / ".aws" / name for name in ("sso/cache", "login/cache"))
         return (*_aws_files(env), *caches, *_paths(env, ["AWS_WEB_IDENTITY_TOKEN_FILE"]))
     return _paths(env, named) if cloud == "AZURE" else ()
 
 
 def google_file(env: Mapping[str, str]) -> Path:
-    usual = _home(env) / ".config/gcloud/application_default_credentials.json"
+    usual = user_home(env) / ".config/gcloud/application_default_credentials.json"
     return Path(env.get("GOOGLE_APPLICATION_CREDENTIALS") or usual)
 
 
@@ -81,7 +72,7 @@ def cloud_hosts(env: Mapping[str, str]) -> tuple[str, ...]:
 def out_of_reach(cli: Cli, env: Mapping[str, str]) -> Iterator[str]:
     """Say which log-in a sandboxed run would seem to depend on and not reach, and what to change."""
     spec, cloud = CLIS[cli], _cloud(env) if cli == "claude" else None
-    keys = (spec.key, *_OTHER_KEYS.get(cli, ()))
+    keys = (spec.key, *spec.other_keys)
     if any(name.startswith("CLAUDE_CODE_SKIP_") and name.endswith("_AUTH") and env[name] for name in env):
         return
     if cloud == "AWS" and not _any_set(env, (*_AWS_KEYS, "AWS_WEB_IDENTITY_TOKEN_FILE")):
@@ -105,7 +96,7 @@ def out_of_reach(cli: Cli, env: Mapping[str, str]) -> Iterator[str]:
     elif not (providers.chosen(cli, env) or _any_set(env, keys) or _in_a_file(cli, env)):
         yield (
             "it has no key and no log-in file, and the sandbox hides the keychain. If it logs in through that: "
-            f"{_OUT_OF_A_KEYCHAIN.get(cli, 'Make an API key,')} export {spec.key}, and name it in `env_from`."
+            f"{spec.without_a_keychain} export {spec.key}, and name it in `env_from`."
         )
 
 
@@ -118,7 +109,7 @@ def _cloud(env: Mapping[str, str]) -> str | None:
 
 def _in_a_file(cli: Cli, env: Mapping[str, str]) -> bool:
     """With a keychain, a CLI may still keep the account's name in the file, but no token."""
-    for place in CLIS[cli].log_in_places(str(_home(env)), env):
+    for place in CLIS[cli].log_in_places(str(user_home(env)), env):
         with suppress(OSError):
             text = Path(place).read_bytes().lower()
             if text and (cli == "gemini" or b"token" in text or b"key" in text):
@@ -127,7 +118,7 @@ def _in_a_file(cli: Cli, env: Mapping[str, str]) -> bool:
 
 
 def _aws_files(env: Mapping[str, str]) -> list[Path]:
-    return [Path(env.get(name) or _home(env) / usual) for name, usual in _AWS_FILES.items()]
+    return [Path(env.get(name) or user_home(env) / usual) for name, usual in _AWS_FILES.items()]
 
 
 def _aws_profile(env: Mapping[str, str]) -> dict[str, str]:
@@ -144,7 +135,3 @@ def _paths(env: Mapping[str, str], names: list[str]) -> tuple[Path, ...]:
 
 def _any_set(env: Mapping[str, str], names: tuple[str, ...]) -> bool:
     return any(map(env.get, names))
-
-
-def _home(env: Mapping[str, str]) -> Path:
-    return Path(env.get("HOME") or Path.home())

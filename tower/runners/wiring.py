@@ -40,7 +40,7 @@ def hook_command(plan: Plan) -> str:
     api = urlsplit(plan.api_url)
     client = Path(__file__).with_name("hook_client.py").read_text(encoding="utf-8")
     address = f"{api.hostname} {api.port} {plan.token} {hook_deadline(plan.gate_timeout)}"
-    files = write(plan.folder / "hook.py", client), write(plan.folder / "door", address)
+    files = write(plan.folder / "hook.py", client), write(plan.folder / "address", address)
     return shlex.join([sys.executable, "-I", "-S", *files])
 
 

@@ -9,18 +9,18 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from urllib.parse import urlsplit
 
 from tower.durations import brief
 from tower.factory.model import Runner
 from tower.runners import credentials, instructions, wiring
-from tower.runners.agent_cli import AgentCli, base_urls, numbers, settings_in, tuned, unless_set, user_home
+from tower.runners.agent_cli import AgentCli, base_urls, numbers, refuse, settings_in, tuned, unless_set
 from tower.runners.claude import calls, settings
 from tower.runners.claude.conversation import fault, inheritance
 from tower.runners.claude.session import ClaudeSession
 from tower.runners.claude.setup import Setup
-from tower.runners.interface import Invocation, Json, Needs, Plan, Prices, Remark, Session, Unfit
+from tower.runners.interface import Invocation, Json, Needs, Plan, Prices, Remark, Session
 from tower.runners.journal import Journal
+from tower.runners.variables import direct_to, own_folder, user_home
 
 _SETTINGS = (
     "settings.local.json .claude.json CLAUDE.md agents commands hooks local output-styles plugins rules skills "
@@ -70,12 +70,11 @@ class Claude(AgentCli):
         yield from setup.left_out(beside / ".claude.json")
 
     def cannot_resume(self, plan: Plan, conversation: str) -> str | None:
-        return fault(self.own_folder(plan), conversation)
+        return fault(own_folder(self.cli, plan.env), conversation)
 
     def configure(self, plan: Plan) -> Invocation:
         setup = self._setup_of(plan)
-        if obstacle := next(setup.obstacles(), None):
-            raise Unfit(f"{obstacle.cause} {obstacle.fix}")
+        refuse(setup.obstacles())
         found, unread = _instructions(plan, setup)
         _keep_for_the_session(plan, setup, found)
         servers = wiring.json_servers(plan, timeout=wiring.PATIENCE * 1000, alwaysLoad=True)
@@ -116,7 +115,7 @@ class Claude(AgentCli):
         env = setup.users_env
         return Needs(
             (*self.spec.hosts, *credentials.cloud_hosts(env), *base_urls(env, r"ANTHROPIC_(\w+_)?BASE_URL")),
-            log_in=(*self.log_in(plan), *(user_home(plan) / name for name in self.spec.log_in_at_home)),
+            log_in=(*self.log_in(plan), *(user_home(plan.env) / name for name in self.spec.log_in_at_home)),
             writable=(setup.own,),
             settings=settings_in(setup.own, {"settings.json": "{}"}, _SETTINGS),
             shown=credentials.cloud_files(env),
@@ -126,7 +125,7 @@ class Claude(AgentCli):
         return ClaudeSession(folder, prices)
 
     def _setup(self, runner: Runner, env: Mapping[str, str], work_dir: Path, checkout: Path) -> Setup:
-        own = Path(self.spec.own_folder(env.get("HOME") or str(Path.home()), env))
+        own = own_folder(self.cli, env)
         layers = settings.read_layers(own, work_dir, checkout)
         return Setup(runner, env, own, work_dir, layers, is_current=runner.program not in self._outdated)
 
@@ -170,10 +169,7 @@ def _settings(plan: Plan, setup: Setup) -> Json:
     env, theirs = overrides["env"], settings.environment(setup.layers)
     env |= {name: "0" for name in _NO_HOOKS_MODES if name in theirs}
     if any(name.lower().endswith("_proxy") for name in theirs):
-        given = setup.effective_env
-        direct = "" if plan.sandboxed else given.get("no_proxy") or given.get("NO_PROXY")
-        hosts = direct if direct == "*" else ",".join(filter(None, [direct, urlsplit(plan.api_url).hostname]))
-        env |= {"NO_PROXY": hosts, "no_proxy": hosts}
+        env |= direct_to(plan.api_url, {} if plan.sandboxed else setup.effective_env)
     if settings.strongest(setup.layers, "allowedHttpHookUrls") is not None:
         overrides["allowedHttpHookUrls"] = [f"{plan.api_url}/hook"]
     return overrides
@@ -185,10 +181,9 @@ def _instructions(plan: Plan, setup: Setup) -> tuple[dict[str, str], dict[str, s
     unread = [path for path in files if _source_of(path, setup.own) in setup.skipped]
     if not os.path.exists(plan.work_dir / "CLAUDE.local.md"):
         unread.append(plan.checkout / "CLAUDE.local.md")
-    home = user_home(plan)
-    return instructions.gather([*files, *unread], imports_from=home), instructions.gather(
-        unread, imports_from=home
-    )
+    home = user_home(plan.env)
+    everything = instructions.gather([*files, *unread], imports_from=home)
+    return everything, instructions.gather(unread, imports_from=home)
 
 
 def _source_of(path: Path, own: Path) -> settings.Source:
@@ -210,7 +205,7 @@ def _keep_for_the_session(plan: Plan, setup: Setup, found: Mapping[str, str]) ->
     journal = Journal(plan.folder)
     journal.add("skills", *map(str, folders))
     journal.add("instructions", *found)
-    journal.add("home", str(user_home(plan)))
+    journal.add("home", str(user_home(plan.env)))
     journal.add("patience", str(_patience(setup)))
 
 

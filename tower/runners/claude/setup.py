@@ -14,6 +14,7 @@ from tower.runners.claude import extensions, settings
 from tower.runners.claude.settings import Source, Tier
 from tower.runners.differences import DIFFERENCES
 from tower.runners.interface import Json, LeftOut, Obstacle
+from tower.runners.variables import PROXY
 
 _HELPERS = (
     *("apiKeyHelper", "awsAuthRefresh", "awsCredentialExport"),
@@ -25,12 +26,11 @@ _STARTS_PROGRAMS = re.compile(
     r"|DYLD_INSERT_LIBRARIES"
 )
 """Variables that make it run something other than the command that the gate saw."""
-_PROXY = re.compile(r"(https?|all)_proxy", re.IGNORECASE)
 _FINDS_PROGRAMS = re.compile(r"PATH|HOME|CLAUDE_CONFIG_DIR|(NODE|BUN)_OPTIONS|(GIT|XDG|LD|DYLD)_\w+")
 """Variables that only the CLI may take from a repository. In Tower's settings they would escape its checks."""
 _ADDRESS = re.compile(
     r"(ANTHROPIC|CLAUDE)_\w*(URL|SOCKET|RESOURCE)|AWS_ENDPOINT_URL\w*|(OTEL|BETA_TRACING)_\w*ENDPOINT"
-    rf"|(?i:{_PROXY.pattern})"
+    rf"|(?i:{PROXY.pattern})"
 )
 """Variables that say where prompts and keys go."""
 _EFFORTS = ("low", "medium", "high", "xhigh")
@@ -69,7 +69,7 @@ class Setup:
             found |= self._hooks()
         if self.sandboxed:
             # It would replace the sandbox's proxy, which is the only way out.
-            found |= {each.source: each.path for each in self.layers if any(map(_PROXY.fullmatch, each.env))}
+            found |= {each.source: each.path for each in self.layers if any(map(PROXY.fullmatch, each.env))}
         return {source: path for source, path in found.items() if source != "managed"}
 
     @property
@@ -166,7 +166,7 @@ class Setup:
             env |= {name: earlier.get(name, value) for name, value in layer.env.items()}
         inherited = scrubbed(self.env).keys() - self.runner.env.keys()
         env |= {name: self.env[name] for name in env.keys() & self.env.keys() - inherited}
-        return {name: value for name, value in env.items() if not (self.sandboxed and _PROXY.fullmatch(name))}
+        return {name: value for name, value in env.items() if not (self.sandboxed and PROXY.fullmatch(name))}
 
     def _env_overrides(self) -> dict[str, str]:
         """Leave to the CLI what it loads rightly by itself, since it refuses some variables from a repository."""

@@ -2,14 +2,14 @@
 
 import os
 import shutil
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from tower.factory.model import Runner
 from tower.runners import fields, instructions, providers, resuming, wiring
-from tower.runners.agent_cli import AgentCli, base_urls, direct_to_tower, settings_in, tuned, user_home
+from tower.runners.agent_cli import AgentCli, base_urls, refuse, settings_in, tuned
 from tower.runners.codex import hooks, inspection, layers, overrides, sandbox
 from tower.runners.codex.layers import Layers, UnreadableConfig
 from tower.runners.codex.session import CodexSession
@@ -27,6 +27,7 @@ from tower.runners.interface import (
     Unfit,
 )
 from tower.runners.journal import Journal
+from tower.runners.variables import direct_to, own_folder, user_home
 
 _FIX_THE_FILE = "Fix it, or move it away."
 _ANY_RUNS_SERVER = {
@@ -55,7 +56,7 @@ class Codex(AgentCli):
     def vet(self, runner: Runner, env: Mapping[str, str]) -> str:
         version = super().vet(runner, env)
         if not hooks.are_trusted(runner.program or self.cli, env):
-            _refuse(inspection.against_the_gate(*self._layers(env, Path(os.sep), ()).managed))
+            refuse(inspection.against_the_gate(*self._layers(env, Path(os.sep), ()).managed))
             raise Unfit(
                 f"Codex {version} does not accept Tower's hooks, so its tools would run ungated. "
                 f"Update Tower, or go back with `npm install -g {self.spec.package}@{self.spec.oldest}`."
@@ -65,7 +66,7 @@ class Codex(AgentCli):
 
     def inspect(self, runner: Runner, env: Mapping[str, str], folder: Path) -> Iterator[Remark]:
         try:
-            found = layers.read(self._home(env), folder, runner.args)
+            found = layers.read(own_folder(self.cli, env), folder, runner.args)
         except UnreadableConfig as error:
             yield Obstacle(str(error), _FIX_THE_FILE)
             return
@@ -79,7 +80,7 @@ class Codex(AgentCli):
 
     def provider(self, runner: Runner, env: Mapping[str, str], folder: Path) -> str:
         with suppress(UnreadableConfig):
-            config = layers.read(self._home(env), folder, runner.args).without("project").merged
+            config = layers.read(own_folder(self.cli, env), folder, runner.args).without("project").merged
             if (name := fields.text(config, "model_provider")) not in ("", "openai"):
                 return fields.text(config, "model_providers", name, "name") or name
             if url := fields.text(config, "openai_base_url"):
@@ -95,7 +96,7 @@ class Codex(AgentCli):
         return replace(own, argv=argv)
 
     def cannot_resume(self, plan: Plan, conversation: str) -> str | None:
-        sessions, glob = self._home(plan.env) / "sessions", f"*/*/*/rollout-*{conversation}*.jsonl"
+        sessions, glob = own_folder(self.cli, plan.env) / "sessions", f"*/*/*/rollout-*{conversation}*.jsonl"
         return resuming.fault(conversation, sessions, glob, lambda it: fields.text(it, "payload", "id"))
 
     def configure(self, plan: Plan) -> Invocation:
@@ -103,7 +104,7 @@ class Codex(AgentCli):
         names = overrides.server_names(wiring.server_urls(plan), found)
         Journal(plan.folder).add("server", *names.values())
         servers = overrides.our_servers(plan, names)
-        _refuse(self._obstacles(plan.runner, plan.env, found, servers))
+        refuse(self._obstacles(plan.runner, plan.env, found, servers))
         settings = {
             **hooks.settings(
                 wiring.hook_command(plan), () if "hooks" in plan.runner.load else found.personal
@@ -120,11 +121,15 @@ class Codex(AgentCli):
         )
         read = (*instructions.gather(self._instructions(plan, found)), *self._skills_and_agents(plan))
         # That file may name a web proxy.
-        env = direct_to_tower(plan) if os.path.exists(self._home(plan.env) / ".env") else {}
+        env = (
+            direct_to(plan.api_url, plan.env)
+            if os.path.exists(own_folder(self.cli, plan.env) / ".env")
+            else {}
+        )
         return Invocation(argv, env, instructed_by=read)
 
     def needs(self, plan: Plan) -> Needs:
-        own, found = self._home(plan.env), self._layers_of(plan)
+        own, found = own_folder(self.cli, plan.env), self._layers_of(plan)
         urls = {**found.without("project").merged, **inspection.provider(found)}
         loaded = "hooks.json AGENTS.md AGENTS.override.md .env agents plugins prompts rules skills"
         return Needs(
@@ -154,11 +159,8 @@ class Codex(AgentCli):
         if any(sandbox.obstacles(found, refusal)):
             # The operator may have applied the fix since.
             refusal = self._try_sandbox(plan.runner, plan.env)
-            _refuse(sandbox.obstacles(found, refusal))
+            refuse(sandbox.obstacles(found, refusal))
         return sandbox.settings(plan, found, can_start=refusal is None)
-
-    def _home(self, env: Mapping[str, str]) -> Path:
-        return Path(self.spec.own_folder(env.get("HOME") or str(Path.home()), env))
 
     def _layers_of(self, plan: Plan) -> Layers:
         args = tuned(plan, *wiring.with_placeholder(plan.runner.args, "{args}"))
@@ -168,7 +170,7 @@ class Codex(AgentCli):
         self, env: Mapping[str, str], folder: Path, args: tuple[str, ...], checkout: Path | None = None
     ) -> Layers:
         try:
-            return layers.read(self._home(env), folder, args, checkout)
+            return layers.read(own_folder(self.cli, env), folder, args, checkout)
         except UnreadableConfig as error:
             raise Unfit(f"{error} {_FIX_THE_FILE}") from error
 
@@ -177,13 +179,13 @@ class Codex(AgentCli):
     ) -> Iterator[Obstacle]:
         yield from inspection.against_the_gate(*found.managed)
         yield from inspection.against_servers(runner.program or self.cli, env, found.requirements, ours)
-        yield from inspection.missing_key(runner, env, self._home(env), found)
+        yield from inspection.missing_key(runner, env, own_folder(self.cli, env), found)
 
     def _instructions(self, plan: Plan, found: Layers) -> Iterator[Path]:
         """Return the files that Codex may put before its model without a tool call."""
         usual = ("AGENTS.md", "AGENTS.override.md")
         fallbacks = map(str, fields.items(found.merged, "project_doc_fallback_filenames"))
-        yield from (self._home(plan.env) / name for name in usual)
+        yield from (own_folder(self.cli, plan.env) / name for name in usual)
         yield from instructions.above(plan.work_dir, *usual, *fallbacks)
         for layer in found.personal:
             for key in ("model_instructions_file", "experimental_compact_prompt_file"):
@@ -191,12 +193,7 @@ class Codex(AgentCli):
                     yield layer.file.parent / os.path.expanduser(name)
 
     def _skills_and_agents(self, plan: Plan) -> Iterator[str]:
-        own = (self._home(plan.env), user_home(plan) / ".agents")
+        own = (own_folder(self.cli, plan.env), user_home(plan.env) / ".agents")
         for folder in (*own, *instructions.above(plan.work_dir, ".codex", ".agents")):
             for pattern in ("skills/*/SKILL.md", "agents/*.toml"):
                 yield from map(os.path.realpath, folder.glob(pattern))
-
-
-def _refuse(obstacles: Iterable[Obstacle]) -> None:
-    if obstacle := next(iter(obstacles), None):
-        raise Unfit(f"{obstacle.cause} {obstacle.fix}")

@@ -11,10 +11,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from tower.runners import fields
-from tower.runners.agent_cli import user_home
 from tower.runners.codex.layers import UNCONFINED, WORKSPACE, Layer, Layers, git_folders
 from tower.runners.codex.overrides import as_options
 from tower.runners.interface import Json, Obstacle, Plan, Unfit
+from tower.runners.variables import user_home
 from tower.text import one_line
 
 _CACHES = {
@@ -109,7 +109,7 @@ def settings(plan: Plan, layers: Layers, *, can_start: bool) -> Json:
 
 def _caches(plan: Plan) -> Iterator[Path]:
     """Return the user's cache folder, and the caches of each package manager that they have."""
-    home = user_home(plan)
+    home = user_home(plan.env)
 
     def folder(variable: str, usual: str) -> Path:
         named = plan.env.get(variable) or plan.env.get(variable.upper(), "")

@@ -6,21 +6,14 @@ from pathlib import Path
 
 from tower.factory.model import Runner
 from tower.runners import fields, instructions, providers, resuming, wiring
-from tower.runners.agent_cli import (
-    AgentCli,
-    base_urls,
-    direct_to_tower,
-    settings_in,
-    tuned,
-    unless_set,
-    user_home,
-)
+from tower.runners.agent_cli import AgentCli, base_urls, refuse, settings_in, tuned, unless_set
 from tower.runners.copilot import home, policy, registry
 from tower.runners.copilot.remarks import remarks
 from tower.runners.copilot.session import EVENTS, OWN_LSP, SPANS, TOTALS, CopilotSession
-from tower.runners.copilot.settings import CopilotSettings, names_language_servers, own_folder, read
+from tower.runners.copilot.settings import CopilotSettings, names_language_servers, read
 from tower.runners.interface import Invocation, Needs, Plan, Prices, Remark, Session, Unfit
 from tower.runners.journal import Journal
+from tower.runners.variables import direct_to, own_folder, user_home
 
 _HOOKS = ("userPromptSubmitted", "preToolUse", "postToolUse", "postToolUseFailure")
 _INSTRUCTIONS = ("AGENTS.md", "CLAUDE.md", "GEMINI.md", ".github/copilot-instructions.md")
@@ -36,8 +29,7 @@ class Copilot(AgentCli):
     local_files = (*_INSTRUCTIONS, ".github/instructions/**/*.md")
 
     def configure(self, plan: Plan) -> Invocation:
-        for obstacle in policy.obstacles(policy.in_force()):
-            raise Unfit(f"{obstacle.cause} {obstacle.fix}")
+        refuse(policy.obstacles(policy.in_force()))
         # A broken file must not leave the prompt to another provider.
         registry.urls(plan.env)
         settings, load = CopilotSettings.find(plan.env, plan.work_dir, plan.checkout), plan.runner.load
@@ -66,24 +58,24 @@ class Copilot(AgentCli):
             ),
             "COPILOT_OTEL_EXPORTER_TYPE": "file",
             "COPILOT_OTEL_FILE_EXPORTER_PATH": str(plan.folder / SPANS),
-            **(direct_to_tower(plan) if settings.user.get("proxyUrl") else {}),
+            **(direct_to(plan.api_url, plan.env) if settings.user.get("proxyUrl") else {}),
         }
         places = (
             *instructions.above(plan.work_dir, *_INSTRUCTIONS),
             *plan.work_dir.glob(".github/instructions/**/*.md"),
         )
-        found = instructions.gather(places, imports_from=user_home(plan))
+        found = instructions.gather(places, imports_from=user_home(plan.env))
         return Invocation(argv, env, instructed_by=tuple(found))
 
     def cannot_resume(self, plan: Plan, conversation: str) -> str | None:
-        sessions, glob = self.own_folder(plan) / home.SESSIONS, f"{conversation}/{EVENTS}"
+        sessions, glob = own_folder(self.cli, plan.env) / home.SESSIONS, f"{conversation}/{EVENTS}"
         return resuming.fault(conversation, sessions, glob, lambda it: fields.text(it, "data", "sessionId"))
 
     def provider(self, runner: Runner, env: Mapping[str, str], folder: Path) -> str:
         with suppress(Unfit):
             if urls := registry.urls(env):
                 model = env.get("COPILOT_MODEL") or fields.text(
-                    read(own_folder(env) / "settings.json"), "model"
+                    read(own_folder(self.cli, env) / "settings.json"), "model"
                 )
                 chosen = urls.get(model.partition("/")[0])
                 hosts = dict.fromkeys(map(providers.host, [chosen] if chosen else urls.values()))
@@ -94,7 +86,7 @@ class Copilot(AgentCli):
         return remarks(runner, env, folder)
 
     def needs(self, plan: Plan) -> Needs:
-        own = self.own_folder(plan)
+        own = own_folder(self.cli, plan.env)
         blank = {"settings.json": "{}", "mcp-config.json": '{"mcpServers": {}}'}
         return Needs(
             self._model_hosts(plan.env),

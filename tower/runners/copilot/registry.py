@@ -4,11 +4,12 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from tower.runners import fields
-from tower.runners.copilot.settings import own_folder, read
+from tower.runners.copilot.settings import read
+from tower.runners.variables import own_folder
 
 
 def file(env: Mapping[str, str]) -> Path:
-    return Path(env.get("COPILOT_PROVIDERS_CONFIG") or own_folder(env) / "providers.json")
+    return Path(env.get("COPILOT_PROVIDERS_CONFIG") or own_folder("copilot", env) / "providers.json")
 
 
 def urls(env: Mapping[str, str]) -> dict[str, str]:

@@ -5,11 +5,11 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from tower.factory.clis import CLIS
 from tower.runners import fields
 from tower.runners.agent_cli import UnreadableSettings, read_settings
 from tower.runners.checkout import root_of
 from tower.runners.interface import Json
+from tower.runners.variables import own_folder
 
 SHARED = ".github/copilot/settings.json"
 LOCAL = ".github/copilot/settings.local.json"
@@ -17,10 +17,6 @@ LOCAL = ".github/copilot/settings.local.json"
 
 def read(path: Path) -> Json:
     return read_settings(path, lenient=True)
-
-
-def own_folder(env: Mapping[str, str]) -> Path:
-    return Path(CLIS["copilot"].own_folder(env.get("HOME") or str(Path.home()), env))
 
 
 def up_to_root(folder: Path) -> list[Path]:
@@ -47,7 +43,7 @@ class CopilotSettings:
     @classmethod
     def find(cls, env: Mapping[str, str], work_dir: Path, checkout: Path) -> "CopilotSettings":
         """A worktree has the trust of its checkout, and its local settings as well as any of its own."""
-        own, root = own_folder(env), root_of(work_dir)
+        own, root = own_folder("copilot", env), root_of(work_dir)
         state = read(own / "config.json")
         files = (root / SHARED, root / LOCAL, root_of(checkout) / LOCAL)
         trusted = any(

@@ -3,13 +3,12 @@
 import os
 import re
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 
-from tower.runners.agent_cli import direct_to_tower
 from tower.runners.gemini import dotenv
 from tower.runners.gemini.setup import GeminiSetup
 from tower.runners.interface import Obstacle, Plan, Unfit
+from tower.runners.variables import PROXY, direct_to
 
 ADDRESSES = r"GOOGLE_(GEMINI|VERTEX)_BASE_URL|CODE_ASSIST_ENDPOINT"
 
@@ -18,7 +17,6 @@ _STEERS_THE_HOOK = re.compile(r"BASH_ENV|BASHOPTS|SHELLOPTS|GCONV_PATH|(LD|DYLD)
 _READ_AT_START = re.compile(r"NODE_(?!ENV$)\w+|OPENSSL_\w+|GEMINI_\w+|SANDBOX")
 """Variables that act on the CLI itself if it starts with them, and not if it loads them from a file."""
 _TELEMETRY = re.compile(r"GEMINI_TELEMETRY_\w+|OTEL_EXPORTER_OTLP_ENDPOINT")
-_PROXY = re.compile(r"(https?|all)_proxy", re.IGNORECASE)
 
 
 def for_run(plan: Plan, setup: GeminiSetup, home: Path) -> dict[str, str]:
@@ -27,13 +25,13 @@ def for_run(plan: Plan, setup: GeminiSetup, home: Path) -> dict[str, str]:
     named = {name for path in _of_the_project(setup) for name in dotenv.possible_names(path)}
     # A worktree's own file may be an earlier run's work, so only the checkout's chooses the provider.
     pinned = (name for name in named if _STEERS_THE_HOOK.fullmatch(name) or re.fullmatch(ADDRESSES, name))
-    has_proxy = any(map(_PROXY.fullmatch, (*named, *setup.variables)))
+    has_proxy = any(map(PROXY.fullmatch, (*named, *setup.variables)))
     return {
         **_left_in_the_checkout(plan, setup),
         # The CLI loads no variable from a file if it is already set.
         **{name: plan.env.get(name, "") for name in pinned},
         **({"GEMINI_TELEMETRY_ENABLED": "false"} if steering_telemetry(setup) else {}),
-        **(direct_to_tower(replace(plan, env=setup.variables)) if has_proxy else {}),
+        **(direct_to(plan.api_url, setup.variables) if has_proxy else {}),
         **setup.model_variables(),
         "GEMINI_CLI_HOME": str(home),
         # This keeps it from reading the project's settings. `--skip-trust` takes effect only afterwards.
@@ -67,7 +65,7 @@ def obstacles(setup: GeminiSetup) -> Iterator[Obstacle]:
     """Alone, the CLI would not load such a file before the user had trusted the folder."""
     for path in () if setup.trusted else filter(None, {*_of_the_project(setup), setup.env_file}):
         added = sorted(dotenv.possible_names(path) - setup.env.keys())
-        routes = (name for name in added if re.fullmatch(ADDRESSES, name) or _PROXY.fullmatch(name))
+        routes = (name for name in added if re.fullmatch(ADDRESSES, name) or PROXY.fullmatch(name))
         if not _is_the_users(path, setup) and (name := next(routes, None)):
             yield Obstacle(
                 f"{name} in {path} would send your key and prompts elsewhere, and you have not trusted that folder.",

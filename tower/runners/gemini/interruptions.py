@@ -1,4 +1,7 @@
-"""Ended while it waits for its model, Gemini CLI rewinds its record to before the prompt, which is the whole run."""
+"""Restores the record of an interrupted conversation.
+
+If Gemini CLI is ended while it waits for its model, it rewinds its record to before the prompt, and so loses the run.
+"""
 
 import os
 from contextlib import suppress

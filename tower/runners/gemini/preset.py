@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tower.factory.model import Runner
 from tower.runners import credentials, fields, instructions, providers, resuming, wiring
-from tower.runners.agent_cli import AgentCli, base_urls, tuned
+from tower.runners.agent_cli import AgentCli, base_urls, refuse, tuned
 from tower.runners.gemini import (
     dotenv,
     environment,
@@ -59,8 +59,7 @@ class Gemini(AgentCli):
 
     def configure(self, plan: Plan) -> Invocation:
         setup = GeminiSetup(plan.runner, plan.env, plan.work_dir, plan.checkout)
-        for obstacle in remarks.obstacles(setup, plan.servers):
-            raise Unfit(f"{obstacle.cause} {obstacle.fix}")
+        refuse(remarks.obstacles(setup, plan.servers))
         instructed_by = tuple(instructions.gather(_instruction_files(setup), imports_from=setup.home))
         agents = _definitions(setup, "agents/*.md")
         only = () if "mcp" in plan.runner.load else wiring.server_urls(plan)

@@ -13,12 +13,12 @@ from functools import cached_property, reduce
 from pathlib import Path
 from typing import Any
 
-from tower.factory.clis import CLIS
 from tower.factory.model import Runner
 from tower.runners import fields
 from tower.runners.agent_cli import read_settings
 from tower.runners.gemini import dotenv
 from tower.runners.interface import Json
+from tower.runners.variables import own_folder
 
 SYSTEM_FOLDER = Path(
     "/Library/Application Support/GeminiCli" if sys.platform == "darwin" else "/etc/gemini-cli"
@@ -55,7 +55,7 @@ class GeminiSetup:
 
     def __init__(self, runner: Runner, env: Mapping[str, str], work_dir: Path, checkout: Path) -> None:
         self.runner, self.env, self.work_dir, self.checkout = runner, env, work_dir, checkout
-        self.folder = Path(CLIS["gemini"].own_folder(env.get("HOME") or str(Path.home()), env))
+        self.folder = own_folder("gemini", env)
         self.home = self.folder.parent
         system = self._moved("SYSTEM_SETTINGS", SYSTEM_FOLDER / "settings.json")
         self.system = SettingsFile.read(system)
