@@ -8,6 +8,7 @@ import pytest
 from tests.support.puppets import in_background
 from tests.support.waiting import until
 from tower import __version__
+from tower.cli.operating import lifetime
 from tower.client import control
 from tower.client.start import is_running
 from tower.protocol import requests, wire
@@ -38,6 +39,16 @@ def test_a_client_of_another_version_is_refused_but_can_stop_everything(tower, v
         assert ask_as(shop, version, f"ground_stop.{op}")["result"]["engaged"] is engaged
     assert ask_as(shop, version, "watch", topics=["summary", "prompts"])["result"]["summary"]["pid"]
     assert ask_as(shop, version, "stop", now=True) == {"result": None}
+    until(lambda: not is_running(shop.home), "the engine to end")
+
+
+def test_the_stop_command_ends_an_engine_of_another_version(tower, monkeypatch):
+    shop = tower(FACTORY)
+    monkeypatch.setattr(wire, "__version__", "9.0")
+    monkeypatch.setattr(lifetime, "wait_for_exit", lambda pid: None)  # the engine's process is this one
+    with pytest.raises(Refused, match="this command is Tower 9"):
+        control.ask(shop.home, requests.GetStatus())
+    lifetime.stop_engine(shop.home, now=False)
     until(lambda: not is_running(shop.home), "the engine to end")
 
 

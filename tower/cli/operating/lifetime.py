@@ -85,8 +85,15 @@ def stop(home: Home, now: bool) -> None:
 
 def stop_engine(home: Home, *, now: bool) -> None:
     board = Board()
-    updates = control.stream(home, requests.WatchBoard(topics=["summary", "prompts", "runs"]))
-    board.apply(next(updates, {}))
+    try:
+        updates = control.stream(home, requests.WatchBoard(topics=["summary", "prompts", "runs"]))
+        board.apply(next(updates, {}))
+    except Refused as refusal:
+        if refusal.code != "version_mismatch":
+            raise
+        # An engine of another version shows only these topics.
+        updates = control.stream(home, requests.WatchBoard(topics=["summary", "prompts"]))
+        board.apply(next(updates, {}))
     if board.summary is None:
         raise control.no_answer(home, "it hung up")
     pid = board.summary["pid"]
@@ -117,10 +124,9 @@ def _awaited(board: Board, frozen: str) -> str:
     waiting = f"Waiting for {amounts.count(board.summary['flying'], 'run')}"
     if board.summary["ground_stop"]:
         return f"{waiting}, but {frozen}."
-    # This also stops an engine from before an upgrade, whose rows lack the newer keys.
-    if paused := [id for id, run in board.runs.items() if run.get("paused")]:
+    if paused := [id for id, run in board.runs.items() if run["paused"]]:
         return f"{waiting}, and for you: a paused run ends only after `tower resume {paused[0]}`."
-    # A drain does not wait for parked runs.
+    # A drain does not wait for parked runs. Release 1's prompts have no `parked`.
     if prompts := sum(
         not it.get("parked") or it["parked"] < len(it["runs"]) for it in board.prompts.values()
     ):
