@@ -56,7 +56,9 @@ def _hash(identity: Json) -> str:
 def are_trusted(program: str, env: Mapping[str, str]) -> bool:
     """Ask Codex whether it trusts the hooks, because the hash is an internal format that any release may change."""
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
-        argv = [program, "app-server", *as_options({**GATED, **settings("true"), "analytics.enabled": False})]
+        # With plugins on, it would fetch their catalogue from GitHub.
+        offline = {"analytics.enabled": False, "features.plugins": False}
+        argv = [program, "app-server", *as_options({**GATED, **settings("true"), **offline})]
         answer = _ask(argv, {**env, "CODEX_HOME": scratch}, "hooks/list", {"cwds": [scratch]})
     listed = [hook for entry in fields.items(answer, "data") for hook in fields.items(entry, "hooks")]
     ours = [hook for hook in listed if fields.text(hook, "source") == "sessionFlags"]
