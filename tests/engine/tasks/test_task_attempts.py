@@ -244,3 +244,10 @@ def test_a_target_that_does_not_exist_is_named(backlog):
     shop = backlog(into="mian")
     shop.send("build")
     assert "no commit on mian" in shop.reaches(only_task(shop), "blocked", reason="run_failed")["detail"]
+
+
+def test_the_cost_of_a_task_and_of_the_summary_includes_the_attempt_that_is_flying(backlog):
+    shop = backlog(verify=["false"])
+    shop.add("cart", "spend 0.25", "write cart.py", "on 2 hold")
+    shop.reaches("cart", "working", attempts=2, spent_usd=0.5)
+    assert shop.ask("tasks.summary")["spent_usd"] == 0.5

@@ -1,6 +1,7 @@
 """Answers the queries about tasks from the store, with or without an engine."""
 
 from collections.abc import Awaitable, Callable, Iterable, Sequence
+from dataclasses import replace
 from itertools import chain
 
 from tower.engine.status import causes, task_rows
@@ -88,6 +89,7 @@ class TaskHistory:
             *holds,
             *causes.of_steering(self._store),
         ]
+        tasks = [self._with_live_spending(task) for task in tasks]
         overview, pacer = summarise(tasks, since, holds, self._store.merge_queues.live.values()), Pacer()
         return {
             "since": since,
@@ -102,6 +104,10 @@ class TaskHistory:
             "spent_usd": overview.spent_usd,
             "usd_per_merged": overview.usd_per_merged,
         }
+
+    def _with_live_spending(self, task: Task) -> Task:
+        spent = task_rows.spent_so_far(task, self._store)
+        return task if spent == task.spent_usd else replace(task, spent_usd=spent)
 
     async def _open_and_ended(self, *, since: float, most: int | None = None) -> tuple[list[Task], int]:
         """Return the open tasks and the newest that ended since a time, as of one moment; and count the latter."""

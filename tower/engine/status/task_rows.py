@@ -32,7 +32,7 @@ def task(record: Task, store: Store) -> task_views.TaskRow:
         "files": list(record.files),
         "added": record.added,
         "removed": record.removed,
-        "spent_usd": record.spent_usd,
+        "spent_usd": spent_so_far(record, store),
         "report": record.report,
         "taint": record.taint.label.value,
         "untrusted": record.taint.untrusted,
@@ -46,6 +46,15 @@ def task(record: Task, store: Store) -> task_views.TaskRow:
         "added_at": record.added_at,
         "changed_at": record.changed_at,
     }
+
+
+def spent_so_far(record: Task, store: Store) -> float | None:
+    """Count the attempt that is flying too, which the record includes only once it has ended."""
+    if record.last_attempt not in store.itineraries.live:
+        return record.spent_usd
+    attempts = filter(None, map(store.itineraries.get, record.itineraries))
+    costs = [each.spent_usd for each in attempts if each.metered]
+    return round(sum(costs), 6) if costs else record.spent_usd
 
 
 def attempt(record: Itinerary, store: Store) -> task_views.AttemptRow:
