@@ -57,7 +57,7 @@ _DEAD_SERVER = re.compile(r"^Error: .*required MCP servers failed to initialize:
 _RUST_TYPES = re.compile(r"Send message error Transport \[\S*\] error: ")
 _MISSING_KEY = re.compile(r"Missing environment variable: `(\w+)`")
 _SHELL = re.compile(r"\S+ -l?c ")
-_QUOTED = re.compile(r"""'([^']*)'|"((?:[^"\\]|\\.)*+)"|\\(.)""", re.DOTALL)
+_QUOTED = re.compile(r"""'([^']*)'|"((?>(?:[^"\\]|\\.)*))"|\\(.)""", re.DOTALL)
 _ESCAPED = re.compile(r'\\([$`"\\])')
 _DETAIL_WIDTH = 400
 
