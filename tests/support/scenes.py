@@ -49,6 +49,9 @@ class Scene(Link):
         changed(EVERYTHING)
         await asyncio.Future()
 
+    async def watch_for_stalls(self, changed):
+        """There is no engine to stall."""
+
     async def ask(self, request):
         return self.answers[request.op]
 

@@ -12,6 +12,7 @@ from tower.client import control
 from tower.client.start import is_running
 from tower.protocol import requests
 from tower.protocol.errors import TowerError
+from tower.ui import link
 
 pytestmark = pytest.mark.anyio
 
@@ -86,3 +87,15 @@ async def test_stop_now_ends_the_runs_and_every_screen(screen, tower):
         await operator.until(lambda: operator.app.return_value)
     assert list(other)[-1]["ended"]
     assert not is_alive(pid)
+
+
+async def test_an_engine_that_does_not_answer_is_reported_until_it_does(screen, factory, monkeypatch):
+    monkeypatch.setattr(link, "STALLED_AFTER", 0.2)
+    shop = factory(FACTORY).serve()
+    async with screen(shop) as operator:
+        shop.process.send_signal(signal.SIGSTOP)
+        try:
+            await operator.sees("The engine does not answer")
+        finally:
+            shop.process.send_signal(signal.SIGCONT)
+        await operator.no_longer_sees("The engine does not answer")

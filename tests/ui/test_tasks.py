@@ -130,7 +130,7 @@ async def test_a_task_says_that_approval_pushes_it_and_how_its_pull_request_stan
     assert [change.ids for change in scene.changes] == [["tax"]]
 
 
-async def test_unseen_work_is_summed_up_once_and_beneath_a_prompt(screen, tmp_path):
+async def test_unseen_work_is_summed_up_once_and_a_later_prompt_opens_over_it(screen, tmp_path):
     scene = states.unseen_work(tmp_path)
     async with screen(scene) as operator:
         await operator.sees("While you were away", "1 merged", "3 for you", "failed 3 times", "GROUND STOP")

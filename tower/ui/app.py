@@ -5,6 +5,7 @@ import os
 import signal
 import time
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any, ClassVar
 
 from textual import events
@@ -85,6 +86,7 @@ class TowerApp(TimelyApp[str | TowerError], inherit_bindings=False):
             asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, self.exit)
         self.theme_changed_signal.subscribe(self, self._theme_changed)
         in_background(self, self._follow)
+        in_background(self, partial(self.desk.link.watch_for_stalls, self._changed))
 
     def on_unmount(self) -> None:
         self._alerts.close()
@@ -154,7 +156,20 @@ class TowerApp(TimelyApp[str | TowerError], inherit_bindings=False):
             )
             if is_text and isinstance(self.screen, Frame):
                 self.screen.before_text()
-        await super().on_event(event)
+        if isinstance(event, events.Key) and not event.is_forwarded and self.main.takes_commands:
+            await self._run_command(event.key)
+        else:
+            await super().on_event(event)
+
+    async def _run_command(self, key: str) -> None:
+        """Finish a key's action before the next key is read, so that text in the same burst reaches its field.
+
+        Textual would send the whole burst to the focused widget first, and look up the bindings afterwards.
+        """
+        if not await self._check_bindings(key, priority=True):
+            await self._check_bindings(key)
+        if self.screen_stack and isinstance(self.screen, Frame):
+            await self.screen.until_ready()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         if action == "ground_stop_or_cut":

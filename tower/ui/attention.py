@@ -8,7 +8,7 @@ from tower.ui import words
 from tower.ui.desk import Desk
 from tower.ui.waits import OF_TASKS, Wait
 from widgets.bar import Item
-from widgets.spans import Line
+from widgets.spans import Line, Paragraph
 
 _NO_BANNER = ("node", "cluster", "source", "stalled", "paused")
 """`notice` reports the faults, and the operator knows of their own pauses."""
@@ -50,19 +50,28 @@ def wait_banner(desk: Desk, waiting: list[Wait], view: str) -> list[Item]:
     ]
 
 
-def notice(desk: Desk) -> list[Item]:
-    """Return the banner for the most serious problem that needs no answer."""
+def fault(desk: Desk) -> list[Paragraph]:
+    """Return a fault of the engine or of the factory file. It wraps, since its end has the fix."""
     board = desk.board
+    gutter: Line = [("✗ ", "bad")]
     if trouble := desk.link.outage or (board.summary and board.summary["trouble"]):
-        return [Item([("✗ ", "bad"), words.span(trouble, "bad-strong")])]
+        return [Paragraph(words.cell(trouble, "bad-strong"), gutter)]
+    problems = board.factory["problems"] if board.factory and board.factory["loaded"] else ()
+    if not (errors := [each["text"] for each in problems if each["severity"] == "error"]):
+        return []
+    meanwhile: Line = [
+        ("The last good factory stays in use. ", "muted"),
+        (desk.key("view.preflight"), "accent-strong"),
+        (f" shows {count(len(errors), 'error')}.", "muted"),
+    ]
+    return [Paragraph(words.cell(errors[0], "bad"), gutter), Paragraph(meanwhile, [("  ", "")])]
+
+
+def notice(desk: Desk) -> list[Item]:
+    """Return the banner for the most serious of the other problems that need no answer."""
+    board = desk.board
     if board.summary is None or board.factory is None or not board.factory["loaded"]:
         return []
-    if error := next((each for each in board.factory["problems"] if each["severity"] == "error"), None):
-        action = "screen.show('preflight')"
-        return [
-            Item([("✗ ", "bad"), words.span(error["text"], "bad")], 2, action, elastic=True),
-            Item([("The last good factory stays in use.", "muted")], 1, action, right=True),
-        ]
     if board.cluster and not _has_only_lost_nodes(board.cluster):
         return _cluster_notice(desk, board.cluster)
     return _factory_notice(desk) or (_cluster_notice(desk, board.cluster) if board.cluster else [])

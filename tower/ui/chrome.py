@@ -80,12 +80,16 @@ def status(desk: Desk, waiting: int) -> list[Item]:
     title = Item([("TOWER", "accent-strong")], 3)
     if summary is None or factory is None:
         return [title, Item([("starting the engine…", "muted")])]
-    flying, queued = summary["flying"], summary["queued"]
+    runs = () if desk.stopped else desk.board.runs.values()
+    paused = sum(run["paused"] and run["ended_at"] is None for run in runs)
+    flying, queued = max(summary["flying"] - paused, 0), summary["queued"]
     items = [
         title,
         Item(both_ends([words.span(factory["name"], "strong")], 32), 2),
         Item([(f"{flying} {'frozen' if desk.stopped else 'flying'}", "accent" if flying else "muted")], 6),
     ]
+    if paused:
+        items.append(Item([(f"{paused} paused", "warn")], 5))
     if queued:
         items.append(Item([(f"{queued} queued", "")], 4))
     if waiting:

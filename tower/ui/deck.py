@@ -64,6 +64,7 @@ class Deck(Widget):
         self._desk = desk
         self._current = {view: next(iter(panes)) for view, panes in VIEWS.items()}
         self._zoomed_from = ""
+        self._scents_height = layout.scents_height(0)
         self._places: dict[str, Region] = {}
 
     @property
@@ -103,7 +104,8 @@ class Deck(Widget):
             self.go_to(name or current, zoomed=True)
 
     def redraw(self, topics: frozenset[str]) -> None:
-        if self.view == "tasks":
+        before, self._scents_height = self._scents_height, layout.scents_height(len(self._desk.board.scents))
+        if self.view == "tasks" or self._scents_height != before:
             self.arrange_panes()
         for name in VIEWS[self.view]:
             pane = self.panes[name]
@@ -136,7 +138,8 @@ class Deck(Widget):
         if self.view != "tower":
             return layout.pair_and_one(room, names, pair_on_top=self.view not in ("services", "nodes"))
         front = self._current["tower"] if self._current["tower"] in _SHARE_A_PLACE else "flights"
-        return layout.tower(self.screen.size, room, self.query_one(RoutesPane).map.size_within, front)
+        routes_within = self.query_one(RoutesPane).map.size_within
+        return layout.tower(self.screen.size, room, routes_within, front, self._scents_height)
 
     def on_resize(self) -> None:
         self.arrange_panes()

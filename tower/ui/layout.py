@@ -11,23 +11,30 @@ _NARROWEST_FRICTION = 34
 _WIDEST_TASK_LIST, _TALLEST_STORY = 64, 16
 
 
-def tower(screen: Size, room: Region, routes_within: Callable[[Size], Size], front: str) -> dict[str, Region]:
+def scents_height(listed: int) -> int:
+    """Return the height that the scent field wants. It grows in steps, so that panes seldom move."""
+    return next((height for height in (7, 11) if listed + _FRAME.height < height), 24)
+
+
+def tower(
+    screen: Size, room: Region, routes_within: Callable[[Size], Size], front: str, for_scents: int
+) -> dict[str, Region]:
     """Lay out the main view.
 
     On a small screen, routes, flights and transcript share one region, and `front` names the one shown.
     The choice depends on `screen` rather than `room`, so that a banner does not switch layouts.
     """
     if screen.width < _ROOMY.width or screen.height < _ROOMY.height:
-        top, bottom = room.split_horizontal(room.height - max(room.height * 2 // 5, 5))
+        top, bottom = room.split_horizontal(room.height - max(min(room.height * 2 // 5, for_scents), 5))
         scents, friction = bottom.split_vertical(room.width * 3 // 5)
         return {front: top, "scents": scents, "friction": friction}
     widest, tallest = room.width - _NARROWEST_FRICTION, room.height * 2 // 5
     wanted = routes_within(Size(widest, tallest) - _FRAME) + _FRAME
-    top, bottom = room.split_horizontal(min(max(wanted.height, room.height // 4, 8), tallest))
-    edge = room.width * 58 // 100
+    top, bottom = room.split_horizontal(min(max(wanted.height, room.height // 6, 8), tallest))
+    edge = room.width * 3 // 5
     routes, friction = top.split_vertical(min(max(wanted.width, edge), widest))
     flights, side = bottom.split_vertical(edge)
-    scents, transcript = side.split_horizontal(side.height * 45 // 100)
+    scents, transcript = side.split_horizontal(min(side.height * 45 // 100, for_scents))
     return {
         "routes": routes,
         "friction": friction,
@@ -49,7 +56,11 @@ def tasks(room: Region, focused: str, *, has_diff: bool) -> dict[str, Region]:
     elif focused == "story":
         height = side.height * 3 // 4
     else:
-        height = side.height // 5 if focused == "diff" else min(side.height * 2 // 5, _TALLEST_STORY)
+        height = (
+            side.height // 5
+            if focused == "diff"
+            else min(max(side.height * 2 // 5, 9), side.height // 2, _TALLEST_STORY)
+        )
     story, diff = side.split_horizontal(max(height, least))
     return {"story": story, "diff": diff} | ({"tasks": listing} if width else {})
 

@@ -15,6 +15,9 @@ from tower.protocol.views import GroundStopState
 
 EVERYTHING = frozenset((*SINGLES, *TABLES))
 _LONGEST_PAUSE = 30.0
+STALLED_AFTER = 5.0
+"""Seconds between checks that the engine answers, and seconds that it has to answer one."""
+_STALLED = "The engine does not answer, so this screen may be out of date. The Ground Stop works without it."
 R = TypeVar("R")
 
 
@@ -65,6 +68,29 @@ class Link:
             pause = min(pause * 2 or 0.25, _LONGEST_PAUSE)
         if self.board.failure:
             raise TowerError(self.board.failure)
+
+    async def watch_for_stalls(self, changed: Callable[[frozenset[str]], None]) -> None:
+        """Report an engine that is alive but does not answer. Its stream looks just like that of an idle one."""
+        while True:
+            await asyncio.sleep(STALLED_AFTER)
+            if self.outage or self.board.summary is None:
+                continue
+            answer = asyncio.ensure_future(self._ping())
+            try:
+                await asyncio.wait([answer], timeout=STALLED_AFTER)
+                if not answer.done() and not self.outage:
+                    self.outage = _STALLED
+                    changed(frozenset({"summary"}))
+                await answer
+            finally:
+                answer.cancel()
+            if self.outage == _STALLED:
+                self.outage = None
+                changed(EVERYTHING)
+
+    async def _ping(self) -> None:
+        with suppress(TowerError):  # `follow` reports an engine that has gone.
+            await self.ask(requests.ListGrants())
 
     async def _watch(self, changed: Callable[[frozenset[str]], None]) -> None:
         if self._starter is None:

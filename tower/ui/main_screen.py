@@ -23,6 +23,7 @@ from tower.ui.waiting.listing import Waiting, dialog_for
 from tower.ui.waiting.summary import SummaryDialog
 from tower.ui.waits import OF_TASKS, Wait, waits
 from widgets.bar import Bar, Item
+from widgets.text_view import TextView
 
 if TYPE_CHECKING:
     from tower.ui.tasks.task_keys import TaskKeys
@@ -53,6 +54,8 @@ class MainScreen(Screen[None], inherit_bindings=False):
         self.waiting: list[Wait] = []
         self.field = line_field()
         self._bars = {name: Bar(id=name) for name in ("status", "tabs", "stop", "wait", "notice")}
+        self._fault = TextView()
+        self._fault.id, self._fault.can_focus = "fault", False
         self._draft = Draft()
         self._keys_depend_on: object = None
 
@@ -61,7 +64,7 @@ class MainScreen(Screen[None], inherit_bindings=False):
             yield self._bars["status"]
             yield chrome.StopButton(self.desk)
         yield from (self._bars[name] for name in ("tabs", "stop", "wait", "notice"))
-        yield self.deck
+        yield from (self._fault, self.deck)
         with Horizontal(id="filter"):
             yield Label("/")
             yield self.field
@@ -87,7 +90,9 @@ class MainScreen(Screen[None], inherit_bindings=False):
         self._show("tabs", [] if self._is_broken else chrome.tabs(desk, self.deck.view))
         self._show("stop", attention.stop_banner(desk) if desk.stopped else [])
         self._show("wait", attention.wait_banner(desk, self.waiting, self.deck.view))
-        self._show("notice", attention.notice(desk))
+        self._fault.show(fault := attention.fault(desk))
+        self._fault.display = bool(fault)
+        self._show("notice", [] if fault else attention.notice(desk))
         self.set_class(desk.stopped, "stopped")
         if factory and self._is_broken != (self.deck.view == "problems"):
             self.call_next(self.action_show, "problems" if self._is_broken else "tower")
@@ -102,6 +107,11 @@ class MainScreen(Screen[None], inherit_bindings=False):
     @property
     def _is_broken(self) -> bool:
         return self.desk.board.factory is not None and not self.desk.board.factory["loaded"]
+
+    @property
+    def takes_commands(self) -> bool:
+        """Whether keys are commands now, as opposed to text or a dialog's."""
+        return self.is_active and self.focused is not self.field
 
     def _show(self, bar: str, items: list[Item]) -> None:
         self._bars[bar].display = bool(items)

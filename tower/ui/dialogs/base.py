@@ -1,7 +1,9 @@
 """Base classes for dialogs: the frame, a list of choices and a form."""
 
+import asyncio
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, ClassVar, NamedTuple
 
@@ -24,11 +26,14 @@ from widgets.spans import Paragraph
 from widgets.text_view import TextView
 from widgets.workers import in_background
 
+_OPENS_WITHIN = 1.0
+"""The most seconds for which keys, the Ground Stop's among them, wait for a dialog to open."""
 READING = [replace(move, action="read('{}', {}".format(*move.action.split("("))) for move in MOVES]
 """Bindings that scroll a dialog's text while a button has the focus."""
 
 
 class Frame(ModalScreen[None]):
+    HORIZONTAL_BREAKPOINTS = [(0, "narrow"), (90, "roomy")]  # noqa: RUF012
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("left", "app.focus_previous", show=False),
         Binding("right", "app.focus_next", show=False),
@@ -55,6 +60,13 @@ class Frame(ModalScreen[None]):
 
     def redraw(self) -> None:
         """Called when the board changes."""
+
+    async def until_ready(self) -> None:
+        """Wait until a dialog that has just opened has given a field the focus."""
+        ready = asyncio.Event()
+        if self.call_later(ready.set):
+            with suppress(TimeoutError):
+                await asyncio.wait_for(ready.wait(), _OPENS_WITHIN)
 
     def before_text(self) -> None:
         """Called before a character or a paste is sent to the focused widget."""

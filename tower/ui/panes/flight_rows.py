@@ -13,11 +13,9 @@ from widgets.spans import Line, Span, both_ends, meter
 from widgets.table_view import Across, Column, Row
 
 COLUMNS = (
-    Column("", 16, grow=1, shorten=both_ends),
+    Column("AGENT", 16, grow=1, shorten=both_ends),
     Column("TIME", 5, right=True),
     Column("COST", 7, right=True),
-    Column("HOPS", 4, right=True, needs=66),
-    Column("LABEL", 8),
     Column("DOING", 10, grow=12),
 )
 _HELD = {"gate": "held at the gate", "help": "waits for your answer", "fuel": "held for fuel"}
@@ -86,7 +84,7 @@ def _notes(itinerary: views.ItineraryRow, board: Board) -> Iterator[Entry]:
 
 def render(entry: Entry, board: Board, now: float, *, folded: bool) -> Row:
     if entry.run:
-        return _run(entry.run, now)
+        return _run(entry.run, now, entry.itinerary and entry.itinerary["fault"])
     if flight := entry.flight:
         if flight["due_at"] and flight["state"] == "deferred":
             until: Span = (f"  deferred until {words.clock(flight['due_at'], now)}  ", "info")
@@ -97,8 +95,6 @@ def render(entry: Entry, board: Board, now: float, *, folded: bool) -> Row:
             waits = f"{runner} is paused"
         return [
             [("  ○ ", "faint"), words.span(flight["to"], "muted")],
-            (),
-            (),
             (),
             (),
             words.cell(waits, "faint"),
@@ -127,7 +123,7 @@ def _heading(itinerary: views.ItineraryRow, board: Board, folded: bool) -> Acros
         ("▸ " if folded else "▾ ", "faint"),
         words.span(itinerary["pipeline"] or itinerary["entry"], "strong" if is_running else ""),
         ("  spawned  " if itinerary["parent"] else "  ", "faint"),
-        words.span(itinerary["title"], "muted"),
+        words.span(itinerary["title"], "" if is_running else "muted"),
     ]
     if itinerary["taken_over"] or itinerary["paused"]:
         return Across(
@@ -171,21 +167,20 @@ def _fuel(itinerary: views.ItineraryRow) -> list[Span]:
     return [(text + " ", "muted"), *meter(share, 8, "warn" if share >= 0.8 else "accent")]
 
 
-def _run(run: views.RunRow, now: float) -> Row:
+def _run(run: views.RunRow, now: float, fault: str | None) -> Row:
     mark, tone = words.symbol(run["state"])
     if run["denied"] and run["state"] == "succeeded":
         mark, tone = "!", "warn"
     elif _was_parked(run):
         tone = "muted"
     live = run["ended_at"] is None
+    is_said_below = fault and not live and run["state"] != "succeeded" and run["doing"].rstrip("…") in fault
     name: Line = [(f"  {mark} ", tone), words.span(run["agent"], "" if live else "muted")]
     return [
         [*name, (" ▣" * run["sandboxed"], "faint")],
         [(words.stopwatch((run["ended_at"] or now) - run["started_at"]), "muted")],
         words.cost(run["cost_usd"], run["estimated"]),
-        [(str(run["hops_remaining"]), "faint")],
-        words.label(run["taint"]),
-        [*_flags(run), words.span(run["doing"], "muted" if live else "faint")],
+        [*_flags(run), words.span("" if is_said_below else run["doing"], "" if live else "muted")],
     ]
 
 
@@ -197,6 +192,8 @@ def _was_parked(run: views.RunRow) -> bool:
 def _flags(run: views.RunRow) -> Iterator[Span]:
     if run["node"]:
         yield f"on {one_line(run['node'], 20)}  ", "info" if run["ended_at"] is None else "faint"
+    if run["taint"] == "private":
+        yield "private  ", "info-strong"
     if run["untrusted"]:
         yield "untrusted  ", "warn"
     if run["paused"]:
@@ -211,5 +208,7 @@ def _flags(run: views.RunRow) -> Iterator[Span]:
         yield "silent  ", "warn"
     if run["denied"]:
         yield f"{run['denied_count']} denied  ", "warn"
+    if run["hops_remaining"] == 0 and run["ended_at"] is None:
+        yield "no hops left  ", "warn"
     if run["attempt"] > 1:
         yield f"attempt {run['attempt']}  ", "info"

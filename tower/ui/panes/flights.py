@@ -5,7 +5,6 @@ from typing import ClassVar
 
 from textual.binding import BindingType
 
-from tower.amounts import count
 from tower.protocol import requests, views
 from tower.ui import steering
 from tower.ui.desk import AGENT, TIME, Desk
@@ -20,13 +19,15 @@ from tower.ui.panes.flight_rows import Entry
 from widgets.spans import Line
 from widgets.table_view import Row
 
+_FOLD_AFTER = 300
+
 
 class FlightsPane(TablePane):
     TITLE = "Flights"
     HELP = (
         "Each itinerary with its fuel, and under it its runs, waiting flights and refusals. ● is running, ◆ is held, "
         "◇ is parked, ‖ is frozen, ✓ succeeded, ! succeeded after denied calls, ✗ failed or refused, "
-        "▣ is in the sandbox. A cost with ~ is estimated from tokens."
+        "▣ is in the sandbox. A cost with ~ is estimated from tokens. A run shows its label if that is private."
     )
     SELECTS = True
     TOPICS = frozenset({"itineraries", "runs", "flights", "refusals", "tasks", TIME, AGENT})
@@ -48,6 +49,7 @@ class FlightsPane(TablePane):
         super().__init__(desk)
         self._entries: dict[str, Entry] = {}
         self._folded: set[str] = set()
+        self._chosen_folds: dict[str, bool] = {}
         self._keys_depend_on: object = None
 
     @property
@@ -65,11 +67,22 @@ class FlightsPane(TablePane):
 
     def redraw(self) -> None:
         groups = flight_rows.groups(self.desk.board)
+        self._folded = {group[0].key for group in groups if self._is_folded(group)}
         self._entries = {entry.key: entry for group in groups for entry in group}
         self.show([key for group in groups for key in self._shown(group)], *self._when_empty())
-        flying = sum(each["ended_at"] is None for each in self.desk.board.itineraries.values())
-        self.caption(f"{count(flying, 'itinerary', 'itineraries')} flying" if flying else "")
+        self.caption()
         self.on_table_view_moved()
+
+    def _is_folded(self, group: list[Entry]) -> bool:
+        """Unless the operator has chosen, work is folded some time after it has ended without a fault."""
+        key, itinerary, *_ = group[0]
+        if key in self._chosen_folds:
+            return self._chosen_folds[key]
+        if itinerary is None or itinerary["ended_at"] is None or self.filter or self.desk.agent:
+            return False
+        is_old = self.desk.now() - itinerary["ended_at"] >= _FOLD_AFTER
+        in_use = any(entry.flight or entry.key == self.table.selected for entry in group[1:])
+        return is_old and not (itinerary["fault"] or in_use)
 
     def _shown(self, group: list[Entry]) -> list[str]:
         head, *rest = group
@@ -219,7 +232,7 @@ class FlightsPane(TablePane):
         assert self.selected.itinerary is not None
         id = self.selected.itinerary["id"]
         self.table.select(id)
-        self._folded ^= {id}
+        self._chosen_folds[id] = id not in self._folded
         self.redraw()
 
 

@@ -32,7 +32,7 @@ _NAMES: dict[Kind, Span] = {
     "cluster": ("! Cluster", "warn"),
     "source": ("! Source", "warn"),
     "stalled": ("! Stalled", "warn"),
-    "review": ("◆ Review", "info"),
+    "review": ("◆ Review", "warn"),
     "blocked": ("✗ Blocked", "bad"),
     "paused": ("‖ Paused", "muted"),
 }
@@ -75,7 +75,7 @@ class Waiting(Dialog):
         self.redraw()
 
     def on_resize(self) -> None:
-        self.redraw()
+        self.call_after_refresh(self.redraw)
 
     def redraw(self) -> None:
         self.waits = {wait.key: wait for wait in waits(self.desk.board)}

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 
 from textual.app import ComposeResult
 
@@ -13,7 +14,7 @@ from tower.ui.desk import Desk
 from tower.ui.tasks import rows
 from tower.ui.waiting.listing import Waiting
 from widgets.bar import Bar, Item
-from widgets.spans import Paragraph, Span
+from widgets.spans import Paragraph, Span, width_of
 from widgets.text_view import TextView
 
 _LISTED = 100
@@ -46,7 +47,8 @@ class SummaryDialog(Waiting):
         room = self.room - _FIXED_ROWS
         wanted = sum(len(tasks) + 2 for _, tasks in self._sections)
         height = min(len(self.waits) or 1, max(room - wanted, room * 2 // 3))
-        listed = _run_together if wanted > room - height else _one_to_a_row
+        width = self.frame.size.width - 1
+        listed = partial(_run_together, width=width) if wanted > room - height else _one_to_a_row
         self._ended.show(
             [row for heading, tasks in self._sections for row in _section(heading, tasks, listed)]
         )
@@ -82,8 +84,12 @@ def _one_to_a_row(tasks: Sequence[TaskRow]) -> Iterator[Paragraph]:
         yield Paragraph([words.span(task["title"]), *facts], [(" ", ""), rows.mark(task["state"])])
 
 
-def _run_together(tasks: Sequence[TaskRow]) -> Iterator[Paragraph]:
+def _run_together(tasks: Sequence[TaskRow], width: int) -> Iterator[Paragraph]:
     line: list[Span] = []
     for task in tasks:
-        line += [rows.mark(task["state"]), words.span(task["title"]), ("  ", "")]
-    yield Paragraph(line, [(" ", "")])
+        title: list[Span] = [(" ", ""), rows.mark(task["state"]), words.span(task["title"]), (" ", "")]
+        if line and width_of([*line, *title]) > width:
+            yield Paragraph(line)
+            line = []
+        line += title
+    yield Paragraph(line)
