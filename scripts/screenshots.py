@@ -4,6 +4,7 @@ import asyncio
 import os
 import re
 import tempfile
+from functools import partial
 from pathlib import Path
 
 from tests.support.screen import Operator
@@ -19,16 +20,16 @@ ROOT = Path(__file__).parents[1]
 SIZE = (132, 38)
 
 
-async def tour(operator: Operator) -> None:
-    async def snap(name: str, *words: str) -> None:
-        await eventually(lambda: all(word in operator.text for word in words), name, timeout=90)
-        await operator.settled()
-        picture = operator.app.export_screenshot(title="tower demo")
-        # The picture must not fetch a font from elsewhere when it is shown.
-        (ROOT / f"screenshots/{name}.svg").write_text(
-            re.sub(r"@font-face \{.*?\}", "", picture, flags=re.DOTALL)
-        )
+async def save(operator: Operator, name: str, *words: str) -> None:
+    await eventually(lambda: all(word in operator.text for word in words), name, timeout=90)
+    await operator.settled()
+    picture = operator.app.export_screenshot(title="tower demo")
+    # The picture must not fetch a font from elsewhere when it is shown.
+    (ROOT / f"screenshots/{name}.svg").write_text(re.sub(r"@font-face \{.*?\}", "", picture, flags=re.DOTALL))
 
+
+async def tour(operator: Operator) -> None:
+    snap = partial(save, operator)
     await operator.prompt()
     await snap("gate", "Allow once", "claim conflict")
     await operator.press("1")
@@ -38,8 +39,7 @@ async def tour(operator: Operator) -> None:
     await snap("main", "● reviewer", "no route", "STUCK", "DONE", "Both halves")
     await operator.press("ctrl+x")
     await snap("ground-stop", "processes frozen", "‖ reviewer")
-    await operator.press("R")
-    await operator.choose("Release")
+    await operator.press("R", "y")
     await operator.no_longer_sees("ALL STOPPED")
     await operator.pilot.resize_terminal(80, 24)
     await snap("small", "Scent field")
@@ -61,6 +61,9 @@ async def main() -> None:
         try:
             async with TowerApp(Link(home), Settings()).run_test(size=SIZE) as pilot:
                 await tour(Operator(pilot))
+            Path(home.folder, "seen").unlink()  # As if no screen had shown the work.
+            async with TowerApp(Link(home), Settings()).run_test(size=(80, 24)) as pilot:
+                await save(Operator(pilot), "morning", "While you were away", "Merged into")
         finally:
             stop_engine(home, now=True)
 

@@ -21,6 +21,10 @@ async def test_flights_and_banners_say_only_what_tells_something_and_say_it_whol
         assert said == [1, 1, 0, 0]
         await operator.press("end", "space")
         await operator.sees("Added it")
+        scene.board.runs["run-4"]["doing"] = "no disk: 0"
+        operator.app.desk.changed(frozenset({"runs"}))
+        await operator.no_longer_sees("publisher failed:")
+        assert operator.text.count("no disk") == 1
 
 
 async def test_with_two_agents_the_flights_get_the_room(screen, tmp_path):

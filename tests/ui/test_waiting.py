@@ -18,7 +18,11 @@ async def test_the_opening_screen_has_the_whole_night_and_a_letter_opens_each_wa
         await operator.sees("Task: euro")
         await operator.press("r", "g", "e", "y")
         await operator.until(lambda: scene.changes[1:])
-        await operator.press("g", "f")
+        await operator.press("g", "c")
+        await operator.sees("^r Cancel the itinerary")
+        await operator.press("ctrl+r")
+        await operator.sees("y Cancel it")
+        await operator.press("escape", "escape", "g", "f")
         await operator.sees("State: full")
     assert [change.ids for change in scene.changes] == [["euro"], ["csv"]]
 

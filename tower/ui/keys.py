@@ -87,6 +87,7 @@ KEYS: Mapping[str, Key] = {
     "gate.clear": Key("c", "Clear labels", "Take the labels off the files in the trail"),
     "dialog.confirm": Key("y", "Confirm", "Do what the dialog offers; several offers are numbered"),
     "dialog.submit": Key("ctrl+s", "Send", "Submit the form"),
+    "dialog.discard": Key("ctrl+r", "Discard", "Remove, clear or cancel what the form is about"),
     "dialog.close": Key("escape", "Close", "Close the dialog, and do nothing"),
 } | {move.id or "": Key(move.key, move.description, move.description) for move in MOVES}
 
@@ -100,6 +101,7 @@ YIELDING = (
     "flights.take_over",
     "gate.always",
     "dialog.confirm",
+    "dialog.discard",
 )
 """The starts of the ids that are newer than the first release. A settings file may already use their keys."""
 

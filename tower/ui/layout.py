@@ -7,7 +7,7 @@ from textual.geometry import Region, Size
 _ROOMY = Size(100, 30)
 _FRAME = Size(5, 2)
 """The space taken by a pane's border, padding and scroll bar."""
-_NARROWEST_FRICTION = 34
+_NARROWEST_FRICTION, _FRICTION_SIDE_BY_SIDE = 34, 38
 _WIDEST_TASK_LIST, _TALLEST_STORY = 64, 16
 
 
@@ -26,7 +26,7 @@ def tower(
     """
     if screen.width < _ROOMY.width or screen.height < _ROOMY.height:
         top, bottom = room.split_horizontal(room.height - max(min(room.height * 2 // 5, for_scents), 5))
-        scents, friction = bottom.split_vertical(room.width * 3 // 5)
+        scents, friction = bottom.split_vertical(max(room.width - _FRICTION_SIDE_BY_SIDE, room.width // 2))
         return {front: top, "scents": scents, "friction": friction}
     widest, tallest = room.width - _NARROWEST_FRICTION, room.height * 2 // 5
     wanted = routes_within(Size(widest, tallest) - _FRAME) + _FRAME

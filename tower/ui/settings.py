@@ -61,7 +61,7 @@ def _checked(written: dict[str, object]) -> Settings:
 def _moved_aside(keymap: Mapping[str, str]) -> dict[str, str]:
     """Return another key for each newer binding whose own the user has taken."""
     return {
-        id: f"alt+{key.keys}"
+        id: f"alt+{key.keys.removeprefix('ctrl+')}"
         for id, key in KEYS.items()
         if id.startswith(YIELDING)
         and id not in keymap

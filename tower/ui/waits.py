@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 from tower.client.board import Board
 from tower.protocol.task_views import TaskRow
 from tower.protocol.views import PromptRow
+from tower.text import one_line
 from tower.ui import words
 
 NEEDS_OPERATOR = ("review", "blocked")
@@ -100,7 +101,9 @@ def _tasks(board: Board) -> Iterator[Wait]:
     for task in needy:
         if task["state"] == "blocked":
             why = task["detail"] or (task["reason"] or "").replace("_", " ")
-            yield Wait("blocked", task["id"], f"{task['title']}: {why}" if why else task["title"])
+            yield Wait(
+                "blocked", task["id"], f"{one_line(task['title'], 36)}: {why}" if why else task["title"]
+            )
     for task in board.tasks.values():
         if task["paused"] and task["state"] not in NEEDS_OPERATOR:
             yield Wait("paused", task["id"], task["title"])

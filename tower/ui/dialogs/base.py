@@ -178,7 +178,10 @@ class Form(Dialog):
     """A form that stays open until the engine accepts it, so that a refusal loses no input."""
 
     VERB: ClassVar[str]
-    BINDINGS: ClassVar[list[BindingType]] = [bind("dialog.submit", "submit")]
+    BINDINGS: ClassVar[list[BindingType]] = [
+        bind("dialog.submit", "submit"),
+        bind("dialog.discard", "press_harmful"),
+    ]
 
     def __init__(self, desk: Desk, title: str) -> None:
         super().__init__(desk, title)
@@ -208,6 +211,10 @@ class Form(Dialog):
 
     def on_input_submitted(self) -> None:
         self.action_submit()
+
+    def action_press_harmful(self) -> None:
+        for button in self.query(".harmful").results(Button):
+            button.press()
 
     def action_submit(self) -> None:
         if not self.is_sending:

@@ -53,7 +53,7 @@ class Refuel(Form):
         yield self._amount
 
     def extra_buttons(self) -> ComposeResult:
-        yield self.button("Cancel the itinerary", "cancel", classes="harmful")
+        yield self.button("Cancel the itinerary", "cancel", key="dialog.discard", classes="harmful")
 
     async def submit(self) -> None:
         try:

@@ -41,7 +41,7 @@ class NotesList(Dialog):
     def contents(self) -> ComposeResult:
         yield self._picker
         with Horizontal(classes="buttons"):
-            yield self.button("Open", "open", classes="main")
+            yield self.button("Open", "open", shown="enter", classes="main")
             yield self.button("Close", "close", key="dialog.close")
 
     def on_option_list_option_selected(self) -> None:
@@ -77,7 +77,7 @@ class NotesForm(Form):
 
     def extra_buttons(self) -> ComposeResult:
         if self._row["text"]:
-            yield self.button("Clear", "clear", classes="harmful")
+            yield self.button("Clear", "clear", key="dialog.discard", classes="harmful")
 
     async def submit(self) -> None:
         row, text = self._row, self._text.text

@@ -123,7 +123,7 @@ class DecisionsPane(EventsPane):
     def row(self, key: str) -> Row:
         event = self.events[key]
         by = event.get("answer") or event.get("by", "")
-        where = f" → {event['destination']}" if event.get("destination") else ""
+        where = f" → {words.host(event['destination'])}" if event.get("destination") else ""
         return [
             [(words.clock(event["at"], self.desk.now()), "faint")],
             [_OUTCOMES.get(event["kind"]) or words.span(event["kind"])],

@@ -15,6 +15,7 @@ from tower.ui.desk import Desk
 from widgets.lines import Lines
 from widgets.spans import Line, text_of
 from widgets.table_view import Column, Row, TableView
+from widgets.text_view import TextView
 from widgets.workers import in_background
 
 R = TypeVar("R")
@@ -96,6 +97,15 @@ class Pane(Widget):
     def last_event(self) -> int:
         summary = self.desk.board.summary
         return summary["last_event"] if summary else 0
+
+
+class TextPane(Pane):
+    def __init__(self, desk: Desk) -> None:
+        super().__init__(desk)
+        self.document = TextView()
+
+    def compose(self) -> ComposeResult:
+        yield self.document
 
 
 class TablePane(Pane):

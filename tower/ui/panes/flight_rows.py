@@ -62,14 +62,20 @@ def groups(board: Board) -> list[list[Entry]]:
         rank = 2 if itinerary["needs"] or id in held else int(itinerary["ended_at"] is None)
         rows = [entry for _, entry in sorted(under[id], key=lambda row: row[0])]
         rank = rank or any(entry.flight for entry in rows)
-        group = [Entry(id, itinerary), *rows, *_notes(itinerary, board)]
+        group = [Entry(id, itinerary), *rows, *_notes(itinerary, board, rows)]
         ranked.append(((rank, itinerary["ended_at"] or itinerary["started_at"]), group))
     return [group for _, group in sorted(ranked, key=lambda pair: pair[0], reverse=True)]
 
 
-def _notes(itinerary: views.ItineraryRow, board: Board) -> Iterator[Entry]:
+def _is_told_by_a_run(fault: str, rows: list[Entry]) -> bool:
+    """Return whether a run's row has the fault's cause and more. If it has no more, the row leaves it out instead."""
+    cause = fault.partition(": ")[2]
+    return any(row.run and row.run["doing"].startswith(f"{cause}: ") for row in rows)
+
+
+def _notes(itinerary: views.ItineraryRow, board: Board, rows: list[Entry]) -> Iterator[Entry]:
     id = itinerary["id"]
-    if itinerary["fault"]:
+    if itinerary["fault"] and not _is_told_by_a_run(itinerary["fault"], rows):
         yield Entry(f"{id} fault", itinerary, note=[("  ↳ ", "bad"), words.span(itinerary["fault"], "bad")])
     if itinerary["ended_at"] is None:
         return

@@ -2,7 +2,6 @@
 
 from typing import ClassVar
 
-from textual.app import ComposeResult
 from textual.binding import BindingType
 
 from tower.amounts import count
@@ -12,10 +11,9 @@ from tower.ui import words
 from tower.ui.desk import NODE, TIME, Desk
 from tower.ui.dialogs import details
 from tower.ui.keys import bind
-from tower.ui.panes.base import Pane, TablePane
+from tower.ui.panes.base import TablePane, TextPane
 from widgets.spans import Paragraph, both_ends, meter
 from widgets.table_view import Column, Row
-from widgets.text_view import TextView
 
 _TAKE_WORK = ("up", "unfit")
 
@@ -70,17 +68,10 @@ class NodesPane(TablePane):
         await self.run_action("screen.go_to('node_runs')")
 
 
-class NodeStatePane(Pane):
+class NodeStatePane(TextPane):
     TITLE = "State"
     HELP = "The selected node's state, with its cause and the fix."
     TOPICS = frozenset({"cluster", NODE})
-
-    def __init__(self, desk: Desk) -> None:
-        super().__init__(desk)
-        self.document = TextView()
-
-    def compose(self) -> ComposeResult:
-        yield self.document
 
     def redraw(self) -> None:
         cluster = self.desk.board.cluster

@@ -2,16 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 
-from textual.app import ComposeResult
-
 from tower.protocol import requests, results, views
 from tower.text import plain
 from tower.ui import words
 from tower.ui.desk import Desk
-from tower.ui.panes.base import Pane, TablePane
+from tower.ui.panes.base import TablePane, TextPane
 from widgets.spans import Paragraph, Span
 from widgets.table_view import Column, Row
-from widgets.text_view import TextView
 from widgets.tones import Tone
 
 
@@ -68,18 +65,14 @@ class PipelinesPane(TablePane):
         self.caption()
 
 
-class ReportPane(Pane):
+class ReportPane(TextPane):
     TITLE = "Pre-flight report"
     HELP = "What `tower check` says: problems, the worst case, cycles, and each way out for private data."
     TOPICS = frozenset({"factory"})
 
     def __init__(self, desk: Desk) -> None:
         super().__init__(desk)
-        self.document = TextView()
         self._report = ""
-
-    def compose(self) -> ComposeResult:
-        yield self.document
 
     def redraw(self) -> None:
         if factory := self.desk.board.factory:
@@ -90,17 +83,10 @@ class ReportPane(Pane):
         self._report = plain(report["text"])
 
 
-class ProblemsPane(Pane):
+class ProblemsPane(TextPane):
     TITLE = "The factory does not load"
     HELP = "Each problem, with its line and how to fix it."
     TOPICS = frozenset({"factory"})
-
-    def __init__(self, desk: Desk) -> None:
-        super().__init__(desk)
-        self.document = TextView()
-
-    def compose(self) -> ComposeResult:
-        yield self.document
 
     def redraw(self) -> None:
         if factory := self.desk.board.factory:

@@ -2,7 +2,6 @@
 
 from typing import ClassVar
 
-from textual.app import ComposeResult
 from textual.binding import BindingType
 
 from tower.protocol import requests, views
@@ -11,10 +10,9 @@ from tower.ui.desk import SERVICE, Desk
 from tower.ui.dialogs.base import confirm
 from tower.ui.dialogs.forms import Register
 from tower.ui.keys import bind
-from tower.ui.panes.base import Pane, TablePane
+from tower.ui.panes.base import TablePane, TextPane
 from widgets.spans import Paragraph, Span
 from widgets.table_view import Column, Row
-from widgets.text_view import TextView
 
 
 class ServicesPane(TablePane):
@@ -109,17 +107,10 @@ class ServicesPane(TablePane):
         )
 
 
-class HistoryPane(Pane):
+class HistoryPane(TextPane):
     TITLE = "History"
     HELP = "Each move of the selected service, the newest first."
     TOPICS = frozenset({"services", SERVICE})
-
-    def __init__(self, desk: Desk) -> None:
-        super().__init__(desk)
-        self.document = TextView()
-
-    def compose(self) -> ComposeResult:
-        yield self.document
 
     def redraw(self) -> None:
         service = self.desk.board.services.get(self.desk.service or "")

@@ -185,7 +185,7 @@ class LineComment(Form):
 
     def extra_buttons(self) -> ComposeResult:
         if self._line in self._comments:
-            yield self.button("Remove", "remove", classes="harmful")
+            yield self.button("Remove", "remove", key="dialog.discard", classes="harmful")
 
     def on_mount(self) -> None:
         self._comment.move_cursor(self._comment.document.end)
@@ -227,7 +227,7 @@ class SendBack(Form):
 
     def extra_buttons(self) -> ComposeResult:
         if self._comments:
-            yield self.button("Discard the comments", "discard", classes="harmful")
+            yield self.button("Discard the comments", "discard", key="dialog.discard", classes="harmful")
 
     def on_mount(self) -> None:
         self._message.move_cursor(self._message.document.end)

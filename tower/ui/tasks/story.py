@@ -2,8 +2,6 @@
 
 from collections.abc import Iterator
 
-from textual.app import ComposeResult
-
 from tower.amounts import count, dollars
 from tower.client.board import Board
 from tower.client.merged import target_of
@@ -13,10 +11,10 @@ from tower.protocol.task_views import AttemptRow, CheckRow, TaskDetails, TaskRow
 from tower.text import one_line
 from tower.ui import words
 from tower.ui.desk import TASK, Desk
+from tower.ui.panes.base import TextPane
 from tower.ui.tasks import rows
 from tower.ui.tasks.task_keys import TaskKeys
 from widgets.spans import Line, Paragraph
-from widgets.text_view import TextView
 from widgets.tones import Tone
 
 _BRIEF_COMMAND = 24
@@ -24,7 +22,7 @@ _MOST_TEXT = 20_000
 """The characters shown of one report, description or output."""
 
 
-class StoryPane(TaskKeys):
+class StoryPane(TaskKeys, TextPane):
     TITLE = "Task"
     HELP = (
         "The selected task: what it waits for, the agent's report, each run of its checks, and its attempts."
@@ -33,12 +31,8 @@ class StoryPane(TaskKeys):
 
     def __init__(self, desk: Desk) -> None:
         super().__init__(desk)
-        self.document = TextView()
         self._details: TaskDetails | None = None
         self._shown = ""
-
-    def compose(self) -> ComposeResult:
-        yield self.document
 
     def redraw(self) -> None:
         task, board = self.selected, self.desk.board

@@ -14,7 +14,7 @@ from tower.ui.desk import Desk
 from tower.ui.tasks import rows
 from tower.ui.waiting.listing import Waiting
 from widgets.bar import Bar, Item
-from widgets.spans import Paragraph, Span, width_of
+from widgets.spans import Paragraph, Span, spread, width_of
 from widgets.text_view import TextView
 
 _LISTED = 100
@@ -47,8 +47,8 @@ class SummaryDialog(Waiting):
         room = self.room - _FIXED_ROWS
         wanted = sum(len(tasks) + 2 for _, tasks in self._sections)
         height = min(len(self.waits) or 1, max(room - wanted, room * 2 // 3))
-        width = self.frame.size.width - 1
-        listed = partial(_run_together, width=width) if wanted > room - height else _one_to_a_row
+        width = max(self.frame.size.width - 1, 1)
+        listed = partial(_run_together if wanted > room - height else _one_to_a_row, width=width)
         self._ended.show(
             [row for heading, tasks in self._sections for row in _section(heading, tasks, listed)]
         )
@@ -62,7 +62,7 @@ def _totals(work: WorkSummary, waiting: int) -> Iterator[Item]:
     yield Item([(f"◆ {waiting:,} for you", "warn-strong" if waiting else "muted")], 3)
     for state, size in Counter(task["state"] for task in work["open"]).items():
         yield Item([(f"{size:,} {state}", "muted")], 1)
-    spent = "cost unknown" if work["spent_usd"] is None else f"{dollars(work['spent_usd'])} spent"
+    spent = "cost unknown" if work["spent_usd"] is None else f"{dollars(work['spent_usd'])} spent on tasks"
     yield Item([(spent, "strong")], 3, right=True)
     if work["usd_per_merged"] is not None:
         yield Item([(f"{dollars(work['usd_per_merged'])} a merge ", "muted")], right=True)
@@ -77,11 +77,11 @@ def _section(
         yield Paragraph([(f" and {count(more, 'more task')}", "faint")])
 
 
-def _one_to_a_row(tasks: Sequence[TaskRow]) -> Iterator[Paragraph]:
+def _one_to_a_row(tasks: Sequence[TaskRow], width: int) -> Iterator[Paragraph]:
     for task in tasks:
-        cost = "" if task["spent_usd"] is None else f"  {dollars(task['spent_usd'])}"
-        facts: list[Span] = [(" ", ""), *rows.outcome(task), (cost, "faint")]
-        yield Paragraph([words.span(task["title"]), *facts], [(" ", ""), rows.mark(task["state"])])
+        title: list[Span] = [(" ", ""), rows.mark(task["state"]), words.span(task["title"])]
+        cost = "" if task["spent_usd"] is None else dollars(task["spent_usd"])
+        yield Paragraph(spread(title, [*rows.outcome(task), (cost.rjust(8), "muted")], width))
 
 
 def _run_together(tasks: Sequence[TaskRow], width: int) -> Iterator[Paragraph]:
