@@ -105,7 +105,7 @@ class Deck(Widget):
 
     def redraw(self, topics: frozenset[str]) -> None:
         before, self._scents_height = self._scents_height, layout.scents_height(len(self._desk.board.scents))
-        if self.view == "tasks" or self._scents_height != before:
+        if self._places and (self.view == "tasks" or self._scents_height != before):
             self.arrange_panes()
         for name in VIEWS[self.view]:
             pane = self.panes[name]
