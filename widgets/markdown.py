@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from functools import cache, lru_cache
 
 from markdown_it import MarkdownIt
+from markdown_it.token import Token
 from markdown_it.tree import SyntaxTreeNode
 
 from widgets.spans import Line, Paragraph, Span, width_of
@@ -26,11 +27,16 @@ def _parser() -> MarkdownIt:
 def rendered(text: str) -> tuple[Paragraph, ...]:
     if len(text) <= _LONGEST:
         tokens = _parser().parse(text)
-        inner = (each for token in tokens for each in (token, *(token.children or ())))
         # The parser drops what is nested beyond its limit, and the tree is built by recursion.
-        if all(each.level < _DEEPEST for each in inner):
+        if _depth(tokens) < _DEEPEST:
             return tuple(_blocks(SyntaxTreeNode(tokens).children))
     return tuple(Paragraph([(line, "")]) for line in text.split("\n"))
+
+
+def _depth(tokens: Iterable[Token]) -> int:
+    return max(
+        (each.level + (1 + _depth(each.children) if each.children else 0) for each in tokens), default=0
+    )
 
 
 def _blocks(nodes: Iterable[SyntaxTreeNode], *, spaced: bool = True) -> Iterator[Paragraph]:

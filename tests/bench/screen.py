@@ -48,7 +48,7 @@ def start(rig):
             return time.perf_counter() - began
 
     first, floor = interleaved(3 * rig.size.rounds, ours, bare)
-    yield within("first frame, with no engine running", first, "a bare Textual app", floor, 2)
+    yield within("first frame, with no engine running", first, "a bare Textual app", floor, 1.4)
     yield within("live data", sorted(live)[len(live) // 2], "the same", floor, 5)
 
 
@@ -100,7 +100,7 @@ def under_load(rig):
         memory = sum(each.memory_info().rss for each in (engine, psutil.Process(terminal.process.pid))) / MB
         shims = [shim.memory_full_info().pss / MB for shim in engine.children()]
     load = f"{size.runs} runs printing 200 lines a second and {size.scents:,} scents"
-    yield within(f"key to repaint, 95th percentile, with {load}", loaded, "idle", idle, 3)
+    yield within(f"key to repaint, 95th percentile, with {load}", loaded, "idle", idle, 2)
     yield row(
         "memory of engine and screen, under that load",
         f"{memory:.0f} MB",

@@ -12,6 +12,7 @@ from tests.support.terminal import Terminal
 from tests.support.tower import COMMAND
 from tests.support.waiting import until
 from tower.client.start import is_running
+from tower.protocol import transcript
 
 pytestmark = pytest.mark.slow
 
@@ -105,6 +106,22 @@ def test_status_has_the_promised_keys_with_an_engine_and_without(tower):
         shop.home.folder,
         "aborted",
     )
+
+
+def test_logs_puts_results_under_their_calls_and_its_json_keeps_the_order_written(tower):
+    shop = tower(QUIET)
+    coder = shop.fly("coder")
+    coder.exit()
+    written = [("call", "Bash a\nb", "1"), ("call", "Read c", "2", "0"), ("result", "d\ne", "1")]
+    with open(shop.home.transcript(coder.id), "wb") as file:
+        file.writelines(transcript.encode(*each) for each in written)
+    assert shop.cli("logs", coder.id).stdout == "› Bash a\n  b\n  d\n  e\n  ╭ subagent\n  │ › Read c\n"
+    assert [*map(json.loads, shop.cli("logs", coder.id, "--json").stdout.splitlines())] == [
+        {"kind": "call", "text": "Bash a\nb", "call": "1"},
+        {"kind": "call", "text": "Read c", "call": "2", "parent": "0"},
+        {"kind": "result", "text": "d", "call": "1"},
+        {"kind": "result", "text": "e", "call": "1"},
+    ]
 
 
 def test_logs_and_events_follow_until_the_end(tower):

@@ -68,7 +68,7 @@ def test_markdown_is_rendered_and_hides_nothing(read):
     ]
 
 
-@pytest.mark.parametrize("said", ["> " * 200 + "deep", "*" * 2000 + "deep" + "*" * 2000])
+@pytest.mark.parametrize("said", ["> " * 200 + "deep", "![" + "*" * 2000 + "deep" + "*" * 2000 + "](a)"])
 def test_markdown_that_is_nested_too_deeply_is_shown_as_written(read, said):
     assert "".join(read(encode("message", said))).replace(" ", "") == said.replace(" ", "")
 

@@ -34,6 +34,7 @@ from widgets.workers import in_background
 
 _BETWEEN_REDRAWS, _BETWEEN_CROWDED_REDRAWS = 0.1, 0.5
 _CROWD = 12
+_AFTER_A_KEY, _BETWEEN_KEYS = 0.02, 0.25
 LEFT_FLYING = "The engine keeps running."
 _BUSY_TICK, _CALM_TICK = 1.0, 15.0
 
@@ -68,7 +69,8 @@ class TowerApp(TimelyApp[str | TowerError], inherit_bindings=False):
         self._redraw_due: Timer | None = None
         self._tick_due: Timer | None = None
         self._tick_after = 0.0
-        self._redrawn_at = self._busy_at = 0.0
+        self._redrawn_at = self._busy_at = self._pressed_at = 0.0
+        self._awaits_key = False
 
     def get_default_screen(self) -> Screen[None]:
         return self.main
@@ -102,21 +104,37 @@ class TowerApp(TimelyApp[str | TowerError], inherit_bindings=False):
     def _changed(self, topics: frozenset[str]) -> None:
         """Schedule a redraw of the topics. Redraws are throttled so that keys stay responsive."""
         self._stale |= topics
-        is_crowded = self.desk.board.summary and self.desk.board.summary["flying"] > _CROWD
-        wait = (
-            self._redrawn_at
-            + (_BETWEEN_CROWDED_REDRAWS if is_crowded else _BETWEEN_REDRAWS)
-            - time.monotonic()
-        )
-        if wait <= 0 or (topics and topics.issubset(CHOICES)):
+        pause = _BETWEEN_CROWDED_REDRAWS if self._is_crowded else _BETWEEN_REDRAWS
+        wait = self._redrawn_at + pause - time.monotonic()
+        if (topics and topics.issubset(CHOICES)) or (wait <= 0 and not self._is_crowded):
             self.call_later(self._redraw)
         elif self._redraw_due is None:
-            self._redraw_due = self.set_timer(wait, self._redraw)
+            self._redraw_due = self.set_timer(max(wait, _AFTER_A_KEY), self._redraw_between_keys)
 
-    def _redraw(self) -> None:
+    @property
+    def _is_crowded(self) -> bool:
+        summary = self.desk.board.summary
+        return summary is not None and summary["flying"] > _CROWD
+
+    def _redraw_between_keys(self) -> None:
+        """While keys are coming, hold a large redraw until just after the next, so that none waits behind it."""
+        if self._is_crowded and time.monotonic() - self._pressed_at < _BETWEEN_KEYS:
+            self._redraw_in(_BETWEEN_KEYS)
+            self._awaits_key = True
+        else:
+            self._redraw()
+
+    def _redraw_in(self, seconds: float) -> None:
+        self._cancel_redraw()
+        self._redraw_due = self.set_timer(seconds, self._redraw)
+
+    def _cancel_redraw(self) -> None:
         if self._redraw_due is not None:
             self._redraw_due.stop()
-            self._redraw_due = None
+        self._redraw_due, self._awaits_key = None, False
+
+    def _redraw(self) -> None:
+        self._cancel_redraw()
         topics, self._stale = frozenset(self._stale), set()
         if not topics or not self.main.is_attached or not self.is_running:
             return
@@ -151,6 +169,9 @@ class TowerApp(TimelyApp[str | TowerError], inherit_bindings=False):
             return  # Input that was still queued when the app closed its screens.
         if isinstance(event, events.Key | events.Paste | events.MouseDown):
             self._alerts.note_activity()
+            self._pressed_at = time.monotonic()
+            if self._awaits_key:
+                self._redraw_in(_AFTER_A_KEY)
             is_text = isinstance(event, events.Paste) or (
                 isinstance(event, events.Key) and event.is_printable
             )
