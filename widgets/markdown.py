@@ -7,12 +7,12 @@ from markdown_it import MarkdownIt
 from markdown_it.token import Token
 from markdown_it.tree import SyntaxTreeNode
 
-from widgets.spans import Line, Paragraph, Span, width_of
+from widgets.spans import Line, Paragraph, Span, text_of, width_of
 from widgets.tones import Tone
 
-_LONGEST = 20_000
-"""Longer text stays as it was written, since parsing it would hold up the keys."""
+_LONGEST, _MOST_CELLS = 20_000, 5000
 _DEEPEST = 40
+"""The parser's tree is built by recursion."""
 _WIDEST_COLUMN = 40
 _INLINE_TONES: dict[str, Tone] = {"strong": "strong", "em": "emphasis", "link": "accent", "image": "accent"}
 
@@ -25,12 +25,19 @@ def _parser() -> MarkdownIt:
 
 @lru_cache(64)
 def rendered(text: str) -> tuple[Paragraph, ...]:
-    if len(text) <= _LONGEST:
+    """Text that is too costly to parse, or that would lose words, stays as it was written."""
+    lines = text.split("\n")
+    if len(text) <= _LONGEST and len(lines) * max(line.count("|") for line in lines) <= _MOST_CELLS:
         tokens = _parser().parse(text)
-        # The parser drops what is nested beyond its limit, and the tree is built by recursion.
         if _depth(tokens) < _DEEPEST:
-            return tuple(_blocks(SyntaxTreeNode(tokens).children))
-    return tuple(Paragraph([(line, "")]) for line in text.split("\n"))
+            paragraphs = tuple(_blocks(SyntaxTreeNode(tokens).children))
+            if _letters(text_of(each.body) for each in paragraphs) >= _letters(lines):
+                return paragraphs
+    return tuple(Paragraph([(line, "")]) for line in lines)
+
+
+def _letters(texts: Iterable[str]) -> int:
+    return sum(map(str.isalpha, "".join(texts)))
 
 
 def _depth(tokens: Iterable[Token]) -> int:
@@ -50,7 +57,8 @@ def _block(node: SyntaxTreeNode) -> Iterable[Paragraph]:
     match node.type:
         case "fence" | "code_block":
             lines = node.content.removesuffix("\n").split("\n")
-            return (Paragraph([(line, "info")], [("  ", "")]) for line in lines)
+            label = [Paragraph([(node.info.strip(), "faint")], [("  ", "")])] if node.info.strip() else []
+            return [*label, *(Paragraph([(line, "info")], [("  ", "")]) for line in lines)]
         case "bullet_list" | "ordered_list":
             return (paragraph for item in node.children for paragraph in _item(item))
         case "blockquote":

@@ -64,13 +64,15 @@ def test_markdown_is_rendered_and_hides_nothing(read):
     )
     assert read(encode("message", said)) == [
         *("Done", "", "See this (http://a.test) <!-- b -->", "", "[c]: http://c.test", ""),
-        *("1. one", "   • two", "", "  *x*", "", "a    │ b", "long │ d"),
+        *("1. one", "   • two", "", "  sh", "  *x*", "", "a    │ b", "long │ d"),
     ]
 
 
-@pytest.mark.parametrize("said", ["> " * 200 + "deep", "![" + "*" * 2000 + "deep" + "*" * 2000 + "](a)"])
-def test_markdown_that_is_nested_too_deeply_is_shown_as_written(read, said):
-    assert "".join(read(encode("message", said))).replace(" ", "") == said.replace(" ", "")
+@pytest.mark.parametrize(
+    "said", ["|a|\n|-|\n|b|lost|", "> " * 200 + "deep", "![" + "*" * 2000 + "deep" + "*" * 2000 + "](a)"]
+)
+def test_markdown_that_would_lose_words_or_is_nested_too_deeply_is_shown_as_written(read, said):
+    assert "".join(read(encode("message", said))).replace(" ", "") == "".join(said.split())
 
 
 def test_no_kind_of_entry_or_id_carries_escapes_or_forges_another(read):
