@@ -1,8 +1,10 @@
 """Hosts under `.test` exist nowhere: the test's own server is the upstream proxy, and answers for them."""
 
+import asyncio
 import json
 import sys
 
+import h11
 import pytest
 
 from tests.support.processes import is_frozen, working_in
@@ -172,3 +174,15 @@ def test_a_connection_marks_the_run_unless_its_host_is_trusted(confined):
     assert (coder.sh("curl -s http://index.test/")[1], coder.row["untrusted"]) == ("hello\n", False)
     assert (coder.sh(POST)[1], coder.row["untrusted"]) == ("hello\n", True)
     assert "has seen untrusted text" in coder.sh(POST)[1]
+
+
+def test_a_connection_that_takes_too_long_to_open_says_so(monkeypatch):
+    async def never(*_, **__):
+        await asyncio.Future()
+
+    monkeypatch.setattr(proxy, "_addresses", never)
+    monkeypatch.setattr(proxy, "_DIAL_TIMEOUT", 0)
+    request = proxy._Proxied(h11.Request(method="CONNECT", target="shop.test:443", headers=[("Host", "x")]))
+    with pytest.raises(proxy._TurnedAway) as refusal:
+        asyncio.run(proxy._dial(request, None, anywhere=False))
+    assert refusal.value.reply.endswith(b"shop.test:443: it took too long\n")

@@ -189,9 +189,8 @@ async def _dial(request: _Proxied, proxy: SplitResult | None, *, anywhere: bool)
                     return Stream(*await asyncio.open_connection(address, request.port))
             return Stream(*await asyncio.open_connection(last, request.port))
     except (OSError, ValueError) as error:
-        raise _TurnedAway(
-            502, f"Tower could not reach {request.address}: {error or 'it took too long'}"
-        ) from None
+        cause = str(error) or "it took too long"
+        raise _TurnedAway(502, f"Tower could not reach {request.address}: {cause}") from None
 
 
 async def _addresses(request: _Proxied, *, anywhere: bool) -> list[str]:
