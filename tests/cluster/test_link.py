@@ -8,6 +8,8 @@ import sys
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
+import pytest
+
 from tests.cluster.sites import PATIENCE, PORT, Daemon
 from tests.support.probes import greeting, states_are
 from tests.support.waiting import eventually, until
@@ -154,3 +156,13 @@ def test_a_plain_worker_serves_and_others_are_refused_with_the_reason(site, tmp_
     twin.command[twin.command.index("twin")] = "plain"
     assert twin.start().program.wait(PATIENCE) != 0
     assert "a node named plain is running already" in twin.log
+
+
+def test_a_node_can_listen_at_an_ipv6_address(site):
+    if not socket.has_ipv6 or not Path("/proc/net/if_inet6").exists():
+        pytest.skip("this machine has no IPv6")
+    node = site.node("a")
+    node.command[node.command.index("--listen") + 1] = "::1"
+    node.start()
+    until(lambda: "no scheduler answers" in node.log or not node.is_running, "the node to start", PATIENCE)
+    assert node.is_running, node.log

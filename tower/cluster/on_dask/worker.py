@@ -102,7 +102,8 @@ async def run_node(
 
 def _require_address(host: str, port: int) -> None:
     try:
-        socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET).close()
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        socket.create_server((host.strip("[]"), port), family=family).close()
     except OSError as error:
         fix = "a free port" if error.errno == errno.EADDRINUSE else "an address of this machine"
         raise ClusterError(f"cannot listen at {host} ({reason_of(error)}); give --listen {fix}") from error
