@@ -55,7 +55,7 @@ async def _import(module: str) -> None:
             f"Dask cannot be imported ({error}); install Tower with its extra, as factory-tower[cluster]"
         ) from error
     except ValueError as error:
-        raise ClusterError(f"Dask cannot read its own configuration; mend or remove it: {error}") from error
+        raise ClusterError(f"Dask cannot read its own configuration; fix or remove it: {error}") from error
 
 
 class _LazyCarrier:

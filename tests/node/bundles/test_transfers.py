@@ -11,7 +11,7 @@ import pytest
 
 from tests.support.repository import LIMITS, Repository
 from tests.support.runs import put
-from tower.cluster.git import spool
+from tower.cluster.git import clones, spool
 from tower.node.repositories import bundles
 from tower.node.workspaces.interface import DiskFull, WorkspaceError
 
@@ -193,3 +193,37 @@ async def test_a_lent_checkout_is_not_lent_again_after_a_restart(fleet):
 
     second = await repositories.borrow_checkout(home.root, home.tip("main"), home.root, LIMITS)
     assert [fleet.on("a", each.path).contents()["a"] for each in (first, second)] == ["2\n", "1\n"]
+
+
+@pytest.mark.slow
+async def test_a_clones_refs_and_their_lock_files_change_only_under_one_lock(fleet, monkeypatch):
+    """Otherwise a save could lose its lock file to another request that is repairing the clone."""
+    served, was_locked = fleet.wires["a"].served, {}
+
+    def watch(name):
+        step = getattr(clones, name)
+
+        async def watched(git, given):
+            lock = await served.local.workspaces.worktrees.repository_lock(git.folder)
+            was_locked.update(dict.fromkeys([name] if name == "create" else given, lock.locked()))
+            await step(git, given)
+
+        monkeypatch.setattr(clones, name, watched)
+
+    watch("create")
+    watch("set_refs")
+    work = await fleet.open()
+    put(Path(work.folder.root, "a"), "2\n")
+    await work.save()
+    changed = ("create", "refs/heads/main", "refs/heads/tower/itn-1", "refs/tower/offered/itn-1")
+    assert all(was_locked[each] for each in changed), was_locked
+
+
+@pytest.mark.slow
+async def test_a_target_stays_in_the_clone_though_a_later_request_did_not_name_it(fleet):
+    home = fleet.repository
+    home.git("branch", "release")
+    work = await fleet.open(into="release")
+    await work.node.repositories.borrow_checkout(home.root, home.tip("main"), home.root, LIMITS)
+    await work.close()
+    assert fleet.clone.git("branch", "--list", "release").strip() == "release"

@@ -36,7 +36,7 @@ class Likeness:
 
 
 async def create(git: Git, commit: str) -> None:
-    """Make the clone, or mend what a killed git left in it. No other request may be using it."""
+    """Make the clone, or clear what a killed git left in it. No other request may be changing its refs."""
     await git.jobs.recover()
     await in_thread(os.makedirs, git.folder, 0o700, True)
     await in_thread(_delete, git.folder, ("config.lock", "HEAD.lock", "refs/tower/**/*.lock"))
@@ -70,16 +70,14 @@ async def receive(git: Git, file: Path, commits: Sequence[str], shallow: Sequenc
     await set_refs(git, {_RECEIVED: commits[-1]})
 
 
-async def imitate(git: Git, likeness: Likeness) -> None:
-    await set_refs(git, likeness.refs)
-    if likeness.head and await git.tip("HEAD") != likeness.head:
+async def check_out(git: Git, commit: str) -> None:
+    if await git.tip("HEAD") != commit:
         await in_thread(_delete, git.folder, ("index.lock",))
-        await git(
-            "checkout", "--quiet", "--force", "--no-recurse-submodules", "--detach", likeness.head, "--"
-        )
+        await git("checkout", "--quiet", "--force", "--no-recurse-submodules", "--detach", commit, "--")
 
 
 async def set_refs(git: Git, refs: Mapping[str, str]) -> None:
+    """Nobody else may be changing these refs, since any lock file on them is deleted."""
     now = await git.resolve(list(refs))
     if moved := {ref: commit for ref, commit in refs.items() if now.get(ref) != commit}:
         if new := moved.keys() - now.keys():

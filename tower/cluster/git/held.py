@@ -1,10 +1,10 @@
 """What a node remembers of each worktree that it has for the engine. It outlasts the node's process."""
 
 import json
-import os
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+from tower.node.durable import replace_file
 from tower.node.jobs import in_thread
 from tower.node.workspaces.captures import Capture
 from tower.protocol.home import Home
@@ -40,12 +40,9 @@ class HeldWorktrees:
 
     async def put(self, worktree: str, hold: HeldWorktree) -> None:
         def write() -> None:
+            file = self._file(worktree)
             self._folder.mkdir(mode=0o700, exist_ok=True)
-            with (draft := self._file(worktree).with_suffix(".new")).open("w") as file:
-                json.dump(asdict(hold), file)
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(self._file(worktree))
+            replace_file(file, json.dumps(asdict(hold)).encode(), draft=file.with_suffix(".new"))
 
         await in_thread(write)
 

@@ -5,7 +5,6 @@ import os
 from collections import defaultdict
 from collections.abc import AsyncIterator, Sequence, Set
 from contextlib import asynccontextmanager, suppress
-from dataclasses import replace
 from pathlib import Path
 
 from tower.cluster.channel import NodeRestarted
@@ -32,6 +31,8 @@ class ServedClones:
         self._locks: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._created: set[str] = set()
         self._likenesses: dict[str, Likeness] = {}
+        self._engines_refs: dict[str, set[str]] = {}
+        """By repository: every branch that the engine has sent. One request names only those that it needs."""
         self._files: dict[str, Path] = {}
         self._collecting: dict[str, asyncio.Task[None]] = {}
 
@@ -43,7 +44,8 @@ class ServedClones:
             is_there = await in_thread(os.path.isdir, f"{git.folder}/.git")
             if not (is_there and repository in self._created):
                 self._likenesses.pop(repository, None)
-                await clones.create(git, commits[0])
+                async with self.changing_refs(repository, limits):
+                    await clones.create(git, commits[0])
                 self._created.add(repository)
             present = await bundles.present(git, commits)
             missing = [commit for commit in commits if commit not in present]
@@ -67,10 +69,15 @@ class ServedClones:
             if last is None or (last.name, last.email) != (likeness.name, likeness.email):
                 await clones.configure(git, {"user.name": likeness.name, "user.email": likeness.email})
             self._likenesses[repository] = likeness
+            self._engines_refs.setdefault(repository, set()).update(likeness.refs)
             # The operator may have checked out the branch of a worktree that is here.
-            in_use = await self._holds.branches()
-            refs = {ref: commit for ref, commit in likeness.refs.items() if ref not in in_use}
-            await clones.imitate(git, replace(likeness, refs=refs))
+            async with self.changing_refs(repository, limits):
+                in_use = await self._holds.branches()
+                await clones.set_refs(
+                    git, {ref: at for ref, at in likeness.refs.items() if ref not in in_use}
+                )
+            if likeness.head:
+                await clones.check_out(git, likeness.head)
 
     async def filters(self, repository: str, commits: Sequence[str], limits: Limits) -> tuple[set[str], str]:
         """Return the filters that run on some commits' files, and where the clone is."""
@@ -100,10 +107,16 @@ class ServedClones:
 
     async def delete_branches(self, repository: str, limits: Limits, *, but: Set[str]) -> None:
         """Delete the branches that agents have made, once the engine has said which are its own."""
-        async with self._changing(repository, limits) as git:
-            if likeness := self._likenesses.get(repository):
-                async with await self._local.workspaces.worktrees.repository_lock(git.folder):
-                    await clones.delete_branches(git, but={*but, *likeness.refs})
+        async with self.changing_refs(repository, limits) as git:
+            if repository in self._engines_refs:
+                await clones.delete_branches(git, but=self._engines_refs[repository] | but)
+
+    @asynccontextmanager
+    async def changing_refs(self, repository: str, limits: Limits) -> AsyncIterator[Git]:
+        """Hold the lock under which the local node deletes refs. Git's own lock files are then taken to be stale."""
+        git = self._git(repository, limits)
+        async with await self._local.workspaces.worktrees.repository_lock(git.folder):
+            yield git
 
     def _file(self, bundle: str) -> Path:
         if bundle not in self._files:

@@ -58,7 +58,7 @@ class ServedWorktrees:
         async with self._writing():
             if await in_thread(os.path.lexists, folder := self._folders.folder(worktree.id)):
                 await self._folders.remove(git, folder)  # its work was taken, and the node was stopped
-            async with self._membership:
+            async with self._membership, self._clones.changing_refs(worktree.repository, limits):
                 await clones.set_refs(git, {f"refs/heads/{worktree.branch}": tip})
                 await self._holds.put(worktree.id, HeldWorktree(worktree.branch, tip, Capture(tip)))
 
@@ -106,7 +106,8 @@ class ServedWorktrees:
             work = await self._folders.capture(git, here, hold.offered) if worktree.was_opened else None
             work = work or Capture(await git.tip(f"refs/heads/{hold.branch}") or saved)
             if work.commit != hold.offered.commit:
-                await clones.set_refs(git, {_offered_ref(worktree): work.commit})
+                async with self._clones.changing_refs(worktree.repository, limits):
+                    await clones.set_refs(git, {_offered_ref(worktree): work.commit})
             if (changed := HeldWorktree(hold.branch, saved, work)) != hold:
                 await self._holds.put(worktree.id, changed)
         return Offer(work.commit, saved)

@@ -160,23 +160,21 @@ class RemoteWorkspaces:
 
     async def _obstacle(self, git: Git, branch: str, tip: str, offer: Offer) -> str | None:
         """Say why moving the engine's branch would disturb the operator."""
-        if tip != offer.saved and await git.lookup("merge-base", "--is-ancestor", tip, offer.commit) is None:
+        if tip != offer.saved and not await git.is_ancestor(tip, of=offer.commit):
             return "has been given other commits; merge the two"
         folders = self._home.workspaces.worktrees
         async with await folders.repository_lock(git.folder):
             uses = await branches.uses(git)
         for use in uses:
-            if use.ref == branch_ref(branch) and use.checkout != folders.folder(
-                os.path.basename(use.checkout)
-            ):
+            is_towers = use.checkout == folders.folder(os.path.basename(use.checkout))
+            if use.ref == branch_ref(branch) and not is_towers:
                 return f"is checked out in {use.checkout}; check out another branch there"
         return None
 
     async def _set_aside(self, worktree: Worktree, side_branch: str, limits: Limits) -> bool:
         git, call = self._transfers.git(worktree.repository, limits), self._channel.call
-        offer: Offer | None = await call(
-            "worktrees.offer", worktree, await self._tip(git, worktree.branch), limits
-        )
+        tip = await self._tip(git, worktree.branch)
+        offer: Offer | None = await call("worktrees.offer", worktree, tip, limits)
         if offer is not None and offer.commit != offer.saved:
             await self._fetch(git, worktree, offer)
             if not await self._has(git, worktree.branch, offer.commit):

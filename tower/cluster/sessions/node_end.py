@@ -211,7 +211,7 @@ class NodeHost:
                 try:
                     session = await self._begin(hello)
                 except Exception as error:
-                    return NodeRefusal(f"it cannot open its state folder: {error}; mend that on the node")
+                    return NodeRefusal(f"it cannot open its state folder: {error}; fix that on the node")
             session.begin_round(hello)
             return NodeWelcome(session.id, stamp(), self._used_by_others(session))
 

@@ -17,10 +17,9 @@ from tower.node.repositories import history
 from tower.node.repositories.branches import BranchUse
 from tower.node.repositories.interface import Advance, AdvanceResult
 from tower.node.workspaces import unfinished
-from tower.node.workspaces.git import GITLINK, Change, Git, GitFailed, listed, readable
+from tower.node.workspaces.git import GITLINK, NO_ENTRY, Change, Git, GitFailed, listed, readable
 
 _REASON = "tower: merge"
-_ABSENT = "000000"
 _MOST_PATHSPECS = 200
 _LOCK_WAITS = (0.02, 0.05, 0.1, 0.3)
 """Editors and shell prompts lock the index for a moment, all the time."""
@@ -113,11 +112,11 @@ async def _uncommitted(git: Git, changes: Sequence[Change]) -> set[str]:
 
 def _untracked(checkout: str, changes: Sequence[Change]) -> set[str]:
     """Return what lies where a new file would go. Git would overwrite it if it is ignored."""
-    tracked = {change.path for change in changes if not change.old.startswith(_ABSENT)}
+    tracked = {change.path for change in changes if not change.old.startswith(NO_ENTRY)}
     found: set[str] = set()
     for change in changes:
-        was_file = not change.old.startswith((_ABSENT, GITLINK))
-        if not was_file and not change.new.startswith(_ABSENT):
+        was_file = not change.old.startswith((NO_ENTRY, GITLINK))
+        if not was_file and not change.new.startswith(NO_ENTRY):
             found.update(_occupants(checkout, change.path, is_folder=change.new.startswith(GITLINK)))
     return found - tracked
 

@@ -78,7 +78,7 @@ async def fetch(git: Git, remote: str, branches: Sequence[str]) -> dict[str, str
 async def commit_for_push(git: Git, change: Squash, head: str | None) -> str:
     tree, parents = f"{change.tip}^{{tree}}", [change.base]
     if head is not None:
-        has_base = await git.lookup("merge-base", "--is-ancestor", change.base, head) is not None
+        has_base = await git.is_ancestor(change.base, of=head)
         trees = await git.resolve([tree, f"{head}^{{tree}}"])
         if has_base and trees.get(tree) == trees.get(f"{head}^{{tree}}"):
             return head

@@ -10,6 +10,7 @@ import threading
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from tower.node.durable import replace_file
 from tower.node.jobs import in_thread
 from tower.node.workspaces import history
 from tower.node.workspaces.git import Git
@@ -69,11 +70,8 @@ def add(folder: str, names: Iterable[str]) -> None:
 
 
 def record(folder: str, names: Iterable[str]) -> None:
-    with open(folder + _DRAFT, "wb") as file:
-        file.write(b"".join(os.fsencode(name) + b"\0" for name in names))
-        file.flush()
-        os.fsync(file.fileno())
-    os.replace(folder + _DRAFT, f"{folder}.copied")
+    listing = b"".join(os.fsencode(name) + b"\0" for name in names)
+    replace_file(Path(f"{folder}.copied"), listing, draft=Path(folder + _DRAFT))
 
 
 def _matches(checkout: str, patterns: Sequence[str]) -> list[str]:

@@ -14,6 +14,8 @@ from tower.text import one_line
 
 GITLINK = "160000"
 """The mode of a submodule's entry."""
+NO_ENTRY = "000000"
+"""The mode of a path on the side of a change that lacks it."""
 _SETTINGS = (
     # None of the repository's hooks, monitors or signing programs runs.
     f"core.hooksPath={os.devnull}",
@@ -185,6 +187,9 @@ class Git:
 
     async def tip(self, revision: str) -> str | None:
         return await self.lookup("rev-parse", "--verify", "--quiet", f"{revision}^{{commit}}")
+
+    async def is_ancestor(self, commit: str, *, of: str) -> bool:
+        return await self.lookup("merge-base", "--is-ancestor", commit, of) is not None
 
     async def resolve(self, revisions: Sequence[str]) -> dict[str, str]:
         """Return the object that each revision names, leaving out those that name none."""

@@ -29,7 +29,7 @@ async def begin(git: Git, repository: str, into: str, commit: str, base: str) ->
 
     `base` is what the worktree last had of the target. What the target has lost since then, it loses too.
     """
-    if await git.lookup("merge-base", "--is-ancestor", base, commit) is None:
+    if not await git.is_ancestor(base, of=commit):
         parents = ("-p", commit, "-p", base)
         commit = await git(
             "commit-tree", *parents, "-m", f"Follow the rewritten {into}", f"{commit}^{{tree}}"

@@ -8,11 +8,10 @@ import os
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
+from tower.node.durable import replace_file
 from tower.node.jobs import in_thread
-from tower.node.workspaces.git import GITLINK, Change, Git, GitFailed
+from tower.node.workspaces.git import GITLINK, NO_ENTRY, Change, Git, GitFailed
 from tower.node.workspaces.interface import WorkspaceError
-
-_ABSENT = "000000"
 
 
 @dataclass(frozen=True)
@@ -33,7 +32,7 @@ class SetupChanges:
     @property
     def made(self) -> set[str]:
         """The paths that were new."""
-        return {path for path, entry in self.old_entries.items() if entry.startswith(_ABSENT)}
+        return {path for path, entry in self.old_entries.items() if entry.startswith(NO_ENTRY)}
 
     def finished(self, changes: list[Change], staged: list[Change], files: dict[str, str]) -> "SetupChanges":
         """Return the record of a `setup` after which the worktree has these changes and submodule files."""
@@ -70,12 +69,7 @@ def read(folder: str) -> SetupChanges:
 
 
 def write(folder: str, record: SetupChanges) -> None:
-    draft = Path(f"{_file(folder)}.new")
-    with draft.open("w") as file:
-        json.dump(asdict(record), file)
-        file.flush()
-        os.fsync(file.fileno())
-    draft.replace(_file(folder))
+    replace_file(_file(folder), json.dumps(asdict(record)).encode(), draft=Path(f"{_file(folder)}.new"))
 
 
 def delete(folder: str) -> None:
@@ -124,7 +118,7 @@ def _removals(listing: str, entries: dict[str, str]) -> list[str]:
     """Return input for `update-index --index-info` that removes those of the entries that an index has."""
     present = set(listing.split("\0"))
     return [
-        f"{_ABSENT} {entry.split()[1]}\t{path}\0"
+        f"{NO_ENTRY} {entry.split()[1]}\t{path}\0"
         for path, entry in entries.items()
         if f"{entry} 0\t{path}" in present
     ]

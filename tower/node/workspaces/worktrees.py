@@ -50,7 +50,7 @@ class WorktreeFolders:
     def __init__(self, root: str) -> None:
         self._root = root
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
-        self._mended: set[str] = set()
+        self._repaired: set[str] = set()
 
     async def starting_point(
         self, git: Git, work_dir: str, source: Worktree | None, revisions: Sequence[str]
@@ -111,9 +111,8 @@ class WorktreeFolders:
             elif await git("status", "--porcelain", "--untracked-files=normal", "--ignore-submodules=all"):
                 return ()  # work has begun in it
             # A merge that is cut short must not be taken for an agent's work.
-            async with await self.repository_lock(
-                worktree.repository
-            ):  # after old markers have been acted on
+            # The lock comes first, since its first use acts on an earlier engine's markers.
+            async with await self.repository_lock(worktree.repository):
                 await in_thread(_marker(folder).touch)
             conflicts = await merges.begin(git, worktree.repository, into, commit, worktree.base)
             await in_thread(_marker(folder).unlink)
@@ -213,11 +212,11 @@ class WorktreeFolders:
     async def repository_lock(self, repository: str) -> asyncio.Lock:
         """Git fails if it lists a repository's worktrees while one is being added or removed."""
         lock = self._lock(shared := await in_thread(lambda: os.path.realpath(common_dir(repository))))
-        if shared not in self._mended:
+        if shared not in self._repaired:
             async with lock:
-                if shared not in self._mended:
+                if shared not in self._repaired:
                     await in_thread(_unregister_interrupted, shared, self._root)
-                    self._mended.add(shared)
+                    self._repaired.add(shared)
         return lock
 
     def _lock(self, path: str) -> asyncio.Lock:
