@@ -29,7 +29,9 @@ COMMANDS = dict(every_command())
 def test_help_has_an_example_and_offers_the_factory_option(cli, nowhere, name):
     options, _, example = cli(*name.split(), "--help").out.partition("Example")
     assert f"tower {name}" in example
-    assert ("-f, --factory FILE" in options) != name.startswith("cluster ")
+    assert ("-f, --factory FILE" in options) != (
+        name in ("cluster keys", "cluster scheduler", "cluster node")
+    )
 
 
 @pytest.mark.parametrize("name", COMMANDS)

@@ -1,6 +1,8 @@
 """Silent, lost and unfit nodes. They are in the engine's process; `tests/cluster/test_faults.py` has real ones."""
 
+import os
 import re
+import signal
 import time
 
 import pytest
@@ -106,6 +108,8 @@ def test_a_check_starts_elsewhere_only_once_its_first_copy_is_frozen(cluster, tm
     assert is_frozen(first)
     shop.inside(nodes.wires["a"].mend)
     until(lambda: not is_alive(first), "the first copy to be ended")
+    os.kill(copies()[1], signal.SIGKILL)
+    assert until(lambda: shop.details("cart")["checks"], "the check's record")[0]["node"] == "b"
 
 
 def test_a_timeout_counts_neither_a_nodes_silence_nor_the_engines_stall(cluster):
@@ -140,7 +144,9 @@ def test_a_node_that_joins_during_a_stop_confirms_it_and_works_after_the_release
     assert shop.puppet("builder").exit()["state"] == "succeeded"
 
 
-def test_a_lost_run_that_may_not_be_repeated_fails_its_attempt_and_the_node_is_readmitted(cluster):
+def test_a_lost_run_that_may_not_be_repeated_fails_its_attempt_and_even_a_forgotten_node_is_readmitted(
+    cluster,
+):
     keys = 'lease = "1s"\ngive_up_after = "2s"\n'
     shop, nodes = cluster("a", keys=keys, builder={"recovery": "never"}, max_attempts=1)
     run, pid = flying(shop)
@@ -149,12 +155,66 @@ def test_a_lost_run_that_may_not_be_repeated_fails_its_attempt_and_the_node_is_r
     assert run.ended()["state"] == "interrupted"
     shop.reaches("cart", "blocked")
     assert len(shop.runs()) == 1
+    assert "`tower cluster forget`" in " ".join(shop.status()["notices"])
+    shop.ask("cluster.forget", name="a")
+    assert shop.ask("cluster")["nodes"] == []
+    assert "node a" not in " ".join(shop.status()["notices"])
 
     shop.inside(nodes.wires["a"].mend)
     (kept,) = until(lambda: shop.events("worktree.set_aside"), "the side branch")
     assert shop.git("show", f"{kept['branch']}:cart.py") == "unsaved"
     assert not is_alive(pid)
     assert not shop.engine.node_health.conditions
+
+
+def test_an_unfit_node_that_never_comes_back_is_lost_and_can_be_forgotten_with_no_engine(
+    cluster, monkeypatch
+):
+    monkeypatch.setattr(watch, "silence_to_give_up", lambda *_: 0.1)
+    shop, _ = cluster()
+    shop.inside(lambda: shop.engine.node_health.mark_unfit("a", "it has no sandbox", node_health.SANDBOX))
+    assert "no node named a is lost" in shop.refusal("cluster.forget", name="a").message
+    shop.stop()
+    shop.start()
+    until(lambda: shop.events("node.lost"), "the node to be given up")
+    shop.stop()
+    assert "Forgot the node a." in shop.cli("cluster", "forget", "a").stderr
+    shop.start()
+    assert shop.ask("cluster")["nodes"] == []
+
+
+def test_a_pause_names_a_silent_node_and_takes_effect_when_it_answers(cluster):
+    shop, nodes = cluster("a", keys="")
+    _, pid = flying(shop)
+    cut(shop, nodes, "a")
+    said = shop.cli("pause", "cart").stderr
+    assert "No answer from the node a." in said
+    assert "froze" not in said
+    assert not is_frozen(pid)
+    shop.inside(nodes.wires["a"].mend)
+    until(lambda: is_frozen(pid), "the pause to arrive")
+
+
+def test_a_save_that_a_ground_stop_prevents_is_made_after_the_release_even_of_paused_work(cluster):
+    shop, nodes = cluster("a", keys='[agents.tester]\n[[routes]]\nfrom = "builder"\nto = "tester"\n')
+    run, pid = flying(shop)
+    run.edit("cart.py", "unsaved")
+    run.send("tester")
+    cut(shop, nodes, "a")
+    run.order("exit 0")
+    until(lambda: not is_alive(pid), "the run to exit")
+    shop.ask("pause", id="cart")
+    shop.ask("ground_stop.engage")
+    shop.inside(nodes.wires["a"].mend)
+    assert run.ended()["state"] == "succeeded"
+
+    def is_saved():
+        return "cart.py" in shop.git("log", "--branches", "--name-only")
+
+    assert not is_saved()
+    shop.ask("ground_stop.release")
+    until(is_saved, "the save")
+    assert not shop.runs("tester")
 
 
 def test_a_node_is_given_up_even_after_the_table_is_removed_and_its_services_end(cluster):

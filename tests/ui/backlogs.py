@@ -124,7 +124,7 @@ def task_answer(scene, request):
     result, output = (
         ("failed", "E   assert 18 == 19\n1 failed") if task["reason"] else ("passed", "12 passed")
     )
-    check = {"result": result, "command": "pytest -q", "output": output, "in_queue": False}
+    check = {"result": result, "command": "pytest -q", "output": output, "in_queue": False, "node": None}
     checks = [{**check, "started_at": NOW - 9, "ended_at": NOW - 3}] * task["attempts"]
     return {
         "task": task,

@@ -1,8 +1,8 @@
-"""A cluster's nodes as clients see them, and the request for them."""
+"""A cluster's nodes as clients see them, and the requests for them."""
 
 from typing import Literal, TypedDict
 
-from tower.protocol.requests import StoreQuery
+from tower.protocol.requests import StoreChange, StoreQuery
 
 NodeState = Literal["joining", "up", "unfit", "silent", "lost", "returned", "refused"]
 
@@ -29,6 +29,12 @@ class ClusterView(TypedDict):
 
 class ListNodes(StoreQuery[ClusterView], op="cluster"):
     """Refused as a bad request if the factory has no cluster."""
+
+
+class ForgetNode(StoreChange[None], op="cluster.forget"):
+    """Stop listing a lost node, unless it returns."""
+
+    name: str
 
 
 def news(cluster: ClusterView) -> list[str]:

@@ -22,6 +22,10 @@ class NodeReadmitted(AuditEvent, kind="node.returned"):
     node: str
 
 
+class NodeForgotten(AuditEvent, kind="node.forgotten"):
+    node: str
+
+
 class NodeFoundUnfit(AuditEvent, kind="node.unfit"):
     node: str
     need: str

@@ -10,6 +10,8 @@ class PauseChange(TypedDict):
     task: str | None
     runs: list[str]
     """Those that were frozen, or thawed."""
+    unanswered: list[str]
+    """The nodes of those runs that are silent, and so have yet to be told."""
 
 
 class TakenWork(TypedDict):

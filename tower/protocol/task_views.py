@@ -75,6 +75,7 @@ class CheckRow(TypedDict):
     command: str
     output: str
     in_queue: bool
+    node: str | None
     started_at: float
     ended_at: float
 

@@ -1,4 +1,4 @@
-"""What the operator is told of the nodes that a stop has not reached. It is quick to import."""
+"""What the operator is told of the nodes that a stop or a pause has not reached. It is quick to import."""
 
 
 def not_frozen(nodes: list[str]) -> str:
@@ -6,6 +6,10 @@ def not_frozen(nodes: list[str]) -> str:
         f"No answer from {_named(nodes)}. A node that does not hear the engine freezes its runs by itself, "
         "at its lease, and they stay frozen until the stop is released."
     )
+
+
+def not_paused(nodes: list[str]) -> str:
+    return f"No answer from {_named(nodes)}. Runs there go on until the node answers or its lease lapses."
 
 
 def not_ended(nodes: list[str]) -> str:

@@ -157,7 +157,7 @@ STEPS = (
     CREATE INDEX sourced_by_task ON sourced (task);
     CREATE TABLE checks (
         id TEXT PRIMARY KEY, task TEXT NOT NULL REFERENCES tasks ON DELETE CASCADE, result TEXT NOT NULL,
-        command TEXT, output TEXT, started_at REAL, ended_at REAL, "commit" TEXT, in_queue INT
+        command TEXT, output TEXT, started_at REAL, ended_at REAL, "commit" TEXT, in_queue INT, node TEXT
     );
     CREATE INDEX checks_by_task ON checks (task);
     CREATE TABLE merge_queues (

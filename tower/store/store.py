@@ -126,6 +126,7 @@ class Store:
                 it["is_lost"],
                 {need: Unfitness(**fault) for need, fault in it["unfit"].items()},
                 tuple(Leftover(**each) for each in it["leftovers"]),
+                it.get("is_forgotten", False),
             )
             for name, it in self.setting("node_conditions", {}).items()
         }

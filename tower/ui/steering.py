@@ -6,7 +6,7 @@ from typing import Any
 from textual.app import App, SuspendNotSupported
 
 from tower.client.board import Board
-from tower.protocol import requests
+from tower.protocol import requests, results, unreached
 from tower.protocol.errors import TowerError
 from tower.ui.desk import Desk
 from tower.ui.dialogs.base import confirm
@@ -26,10 +26,14 @@ def is_paused(board: Board, id: str) -> bool:
 
 
 def pause_or_resume(desk: Desk, id: str) -> None:
+    def report(paused: results.PauseChange) -> None:
+        silent = paused["unanswered"]
+        desk.say(f"Paused. {unreached.not_paused(silent) if silent else 'The same key resumes it.'}")
+
     if is_paused(desk.board, id):
         desk.do(requests.ResumeWork(id=id), "Resumed.")
     else:
-        desk.do(requests.PauseWork(id=id), "Paused. The same key resumes it.")
+        desk.do(requests.PauseWork(id=id), report)
 
 
 def take_over(app: App[Any], desk: Desk, id: str, title: str) -> None:

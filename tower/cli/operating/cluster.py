@@ -12,10 +12,11 @@ from typing import Any
 import click
 
 from tower.cli import output, reach
-from tower.cli.options import Listing, examples, factory_option, given_file, json_option
+from tower.cli.options import Listing, examples, factory_option, given_file, json_option, with_home
 from tower.factory.cluster import SCHEME, host_and_port, is_address, is_name
-from tower.protocol.cluster import ListNodes
+from tower.protocol.cluster import ForgetNode, ListNodes
 from tower.protocol.errors import BadUsage, TowerError
+from tower.protocol.home import Home
 
 _MOST_SLOTS = 10_000
 
@@ -194,6 +195,18 @@ def node(
         )
     )
     output.tell(f"Node {name} has stopped. Any runs that it had are frozen until it starts again.")
+
+
+@cluster.command(epilog=examples("tower cluster forget big"))
+@click.argument("name", callback=_name)
+@with_home
+def forget(home: Home, name: str) -> None:
+    """Stop listing a lost node that has gone for good.
+
+    Nothing is deleted. If it does return, it is handled like any other lost node.
+    """
+    reach.change(home, ForgetNode(name=name))
+    output.tell(f"Forgot the node {name}. It is listed again if it returns.")
 
 
 def _require(package: str, folder: Path | None = None) -> None:

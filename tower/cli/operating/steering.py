@@ -6,7 +6,7 @@ from tower import amounts
 from tower.cli import output, reach
 from tower.cli.options import examples, ids_from, json_option, with_home
 from tower.client.control import ask
-from tower.protocol import requests
+from tower.protocol import requests, unreached
 from tower.protocol.home import Home, StopFlag
 
 work_argument = click.argument("id", shell_complete=ids_from("tasks", "itineraries", "runs"))
@@ -26,7 +26,9 @@ def pause(home: Home, id: str, as_json: bool) -> None:
         output.data(paused)
     else:
         runs, back = amounts.count(len(paused["runs"]), "run"), reach.command_line(home, f"resume {id}")
-        output.tell(f"Paused {id}, and froze {runs}. Go on with `{back}`.")
+        silent = paused["unanswered"]
+        outcome = f". {unreached.not_paused(silent)}" if silent else f", and froze {runs}."
+        output.tell(f"Paused {id}{outcome} Go on with `{back}`.")
 
 
 @click.command(epilog=examples("tower resume ID"))

@@ -116,6 +116,7 @@ def _tell_attempt(home: Home, number: int, attempt: AttemptRow) -> None:
 def _tell_check(check: CheckRow) -> None:
     has_passed = check["result"] == "passed"
     where = " in the merge queue" if check["in_queue"] else ""
+    where += f" on {check['node']}" if check["node"] else ""
     took = durations.brief(max(0, check["ended_at"] - check["started_at"]))
     result = _RESULTS.get(check["result"], check["result"])
     output.say(f"Check {result}{where} ({took})", "green" if has_passed else "red")

@@ -48,7 +48,7 @@ _LEAST_TIME_TO_CLOSE = 300.0
 
 @dataclass(frozen=True)
 class _WorktreeStep:
-    kind: Literal["open", "close", "close despite the stop"]
+    kind: Literal["open", "save", "close", "close despite the stop"]
     task: asyncio.Task[None]
 
 
@@ -82,6 +82,7 @@ class Worktrees:
         self._exempt: set[str] = set()
         context.signals.freezing.connect(self._end_exemption)
         context.signals.ground_stop.connect(lambda _engaged: self._end_exemption())
+        context.signals.ground_stop.connect(self._save_after_stop)
         health.leaving.connect(self._leave_node)
         health.moved.connect(self._leave_node)
 
@@ -158,6 +159,12 @@ class Worktrees:
         """The operator has ended these. Under a Ground Stop, their worktrees close until the stop is next moved."""
         if self._context.stopped:
             self._exempt.update(itineraries)
+
+    def _save_after_stop(self, is_engaged: bool) -> None:
+        """The next step would save too, but paused or queued work may not take one for a long time."""
+        for key, itinerary in () if is_engaged else self._store.itineraries.live.items():
+            if self._saved.is_due(itinerary) and not (self.is_busy(key) or self._health.is_moving(key)):
+                self._begin(key, _WorktreeStep("save", self._context.spawn(self.save(key))))
 
     def _end_exemption(self) -> None:
         self._exempt.clear()

@@ -17,6 +17,7 @@ from tower.protocol import node_events
 from tower.rules.health import node_health as rules
 from tower.rules.health.node_health import DISK, Leftover, NodeCondition
 from tower.rules.records import Itinerary
+from tower.rules.refusal import Refusal
 from tower.text import one_line
 
 _LONGEST_CAUSE = 600
@@ -124,8 +125,22 @@ class NodeHealth:
 
     def readmit(self, name: str) -> None:
         with self._store.transaction():
-            self._put(name, replace(self.of(name), is_lost=False))
+            self._put(name, replace(self.of(name), is_lost=False, is_forgotten=False))
             self._store.events.add(node_events.NodeReadmitted(node=name))
+
+    def forget(self, name: str) -> Refusal | None:
+        """Hide a lost node. It stays given up and keeps its leftovers, in case it returns after all."""
+        if not (condition := self.of(name)).is_lost:
+            return Refusal(
+                "not_now",
+                f"no node named {name} is lost; see `tower cluster`. "
+                "A node is lost once an engine has not heard from it for `give_up_after`",
+            )
+        if not condition.is_forgotten:
+            with self._store.transaction():
+                self._put(name, replace(condition, is_forgotten=True))
+                self._store.events.add(node_events.NodeForgotten(node=name))
+        return None
 
     def forget_leftover(self, name: str, leftover: Leftover, *, has_work: bool, fault: str | None) -> None:
         condition, key = self.of(name), leftover.itinerary

@@ -207,10 +207,9 @@ class NodeWatch:
         if contact.missed_for < limit:
             return
         has_work = any(each.node == name for each in context.store.itineraries.live.values())
+        is_known = has_work or contact.was_heard or name in self._health.conditions
         # It is stored first, so that no later engine can thaw what this one has sent elsewhere.
-        if (has_work or contact.was_heard) and context.attempt(
-            partial(self._health.give_up, name, brief(limit))
-        ):
+        if is_known and context.attempt(partial(self._health.give_up, name, brief(limit))):
             contact.is_recovered = False
             self._cluster.give_up(name)
 

@@ -21,6 +21,7 @@ NO_CLUSTER = Refusal(
     "this factory has no cluster; add a `[cluster]` table with `address` and `keys`, or see `tower cluster --help`",
 )
 _LONGEST_CAUSE = 1000
+_UNHEARD = (NodeState.SILENT, NodeState.LOST)
 _ABSENT = "It holds work, and has not joined the scheduler. Start `tower cluster node` there."
 
 
@@ -33,6 +34,9 @@ def cluster(
     placed = Counter(each.node for each in store.itineraries.live.values() if each.node)
     nodes = {name: NodeStatus(name, NodeState.SILENT, why=_ABSENT) for name in (*placed, *conditions)}
     nodes |= {each.name: each for each in status.nodes}
+    for name, condition in conditions.items():
+        if condition.is_forgotten and nodes[name].state in _UNHEARD:
+            del nodes[name]
     if status.is_connecting:
         nodes = {name: replace(each, is_joining=True) for name, each in nodes.items()}
     is_known = not (status.is_connecting or status.fault)
@@ -56,7 +60,7 @@ def _node(status: NodeStatus, condition: NodeCondition, placed: int, settings: C
         "used": max(status.used, placed),
         "why": status.why,
     }
-    if condition.is_lost and status.state in (NodeState.SILENT, NodeState.LOST):
+    if condition.is_lost and status.state in _UNHEARD:
         row["state"], row["why"] = "lost", condition.why
     elif condition.is_lost and status.state is not NodeState.REFUSED:
         row["state"], row["why"] = "returned", "It takes work again once the engine has ended its old runs."

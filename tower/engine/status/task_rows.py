@@ -88,6 +88,7 @@ def check(record: Check) -> task_views.CheckRow:
         "command": record.command,
         "output": record.output,
         "in_queue": record.in_queue,
+        "node": record.node,
         "started_at": record.started_at,
         "ended_at": record.ended_at,
     }

@@ -72,11 +72,12 @@ class Pauses:
 
     def _set(self, subject: Subject, runs: list[LiveRun], *, paused: bool) -> results.PauseChange:
         store, itinerary, task = self._store, subject.itinerary, subject.task
-        change: results.PauseChange = {
-            "itinerary": itinerary.id if itinerary else None,
-            "task": task.id if task else None,
-            "runs": [run.id for run in runs],
-        }
+        kind = events.WorkPaused if paused else events.WorkResumed
+        key, task_id, ids = (
+            itinerary.id if itinerary else None,
+            task.id if task else None,
+            [run.id for run in runs],
+        )
         with store.transaction():
             if task:
                 self._transitions.update(task.id, paused=paused)
@@ -84,7 +85,7 @@ class Pauses:
                 store.itineraries.put(replace(itinerary, paused=paused))
             for run in runs:
                 self._live_runs.update(run, paused=paused)
-            store.events.add((events.WorkPaused if paused else events.WorkResumed)(**change))
+            store.events.add(kind(itinerary=key, task=task_id, runs=ids))
         for run in runs:
             self._live_runs.follow_pause(run)
         if itinerary:
@@ -92,4 +93,6 @@ class Pauses:
         if task:
             self._attempts.follow_pause(task.id)
         self._context.signals.wake()
-        return change
+        nodes = {run.record.node for run in runs}
+        unanswered = sorted(name for name in nodes if name and not self._context.nodes.answers(name))
+        return {"itinerary": key, "task": task_id, "runs": ids, "unanswered": unanswered}

@@ -41,12 +41,14 @@ class Verification:
     ended_at: float
     taint: Taint
     """The label of what the check could read, and so of its output."""
+    node: str | None = None
 
     def store_for(self, store: Store, task: str, commit: str | None, *, in_queue: bool = False) -> Check:
         """Store it as one of a task's checks."""
         facts = self.result, self.command, self.output, self.started_at, self.ended_at
         with store.transaction():
-            return store.checks.put(Check(store.checks.new_id("chk"), task, *facts, commit, in_queue))
+            check = Check(store.checks.new_id("chk"), task, *facts, commit, in_queue, self.node)
+            return store.checks.put(check)
 
 
 @dataclass(frozen=True)
@@ -97,7 +99,7 @@ class Verifier:
                 return await self._check(pipeline, checkout, taint)
             try:
                 if found := await self._check_on(node, placed, pipeline, checkout, taint):
-                    return found
+                    return replace(found, node=node)
             except (Interrupted, NodeLost):
                 await placed.leaves_silent(node)
 

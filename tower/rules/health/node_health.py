@@ -8,6 +8,7 @@
 
 silent    Its work waits, and its runs' clocks stop. It freezes them itself at its lease. This is not stored.
 lost      Its runs have ended in the store, and their itineraries have left it. It is never thawed like this.
+          The operator may *forget* it. That only hides it, so nothing changes for a node that does return.
 unfit     It lacks one *need*: disk space, a sandbox, a variable or a runner. Work with that need avoids it.
 
 An itinerary that leaves a node leaves its worktree there, as a *leftover*. The node gets no work until the
@@ -50,6 +51,7 @@ class NodeCondition:
     unfit: Mapping[str, Unfitness] = field(default_factory=dict)
     """By need."""
     leftovers: tuple[Leftover, ...] = ()
+    is_forgotten: bool = False
 
     @property
     def is_unfit(self) -> bool:
@@ -58,7 +60,10 @@ class NodeCondition:
     @property
     def why(self) -> str | None:
         if self.is_lost:
-            return "Its work flies elsewhere. To bring it back, check its network, or start `tower cluster node` there."
+            return (
+                "Its work flies elsewhere. To bring it back, check its network, or start `tower cluster node` "
+                "there. If it has gone for good, use `tower cluster forget`."
+            )
         return " ".join(each.why for each in self.unfit.values()) or None
 
     def has_leftover(self, itinerary: str) -> bool:

@@ -236,6 +236,7 @@ class Check:
     commit: str | None = None
     in_queue: bool = False
     """It checked the task together with the target, and perhaps with other tasks."""
+    node: str | None = None
 
 
 class PauseCause(StrEnum):

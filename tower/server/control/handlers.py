@@ -18,7 +18,7 @@ from tower.engine.status.task_history import TaskHistory
 from tower.engine.tasks.backlog.adding import READING
 from tower.factory.model import ScentKind
 from tower.protocol import gate_events, requests, results, task_requests, task_views, views
-from tower.protocol.cluster import ListNodes
+from tower.protocol.cluster import ForgetNode, ListNodes
 from tower.protocol.note_requests import ListNotes
 from tower.rules.coordination.lifecycle import Move
 from tower.rules.records import Service, ServiceState
@@ -83,6 +83,7 @@ class ControlHandlers:
             *changes.routes,
             ListNotes.served_by(lambda _: engine.history.notes()),
             ListNodes.served_by(lambda _: engine.live_state.nodes.view() or NO_CLUSTER),
+            ForgetNode.served_by(lambda it: engine.node_health.forget(it.name)),
             *note_routes(engine.context),
             requests.AnswerQuestion.served_by(lambda it: engine.questions.answer(it.id, it.text)),
             requests.ListPrompts.served_by(self._list_prompts),

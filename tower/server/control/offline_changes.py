@@ -1,4 +1,4 @@
-"""Changes the backlog or the notes for a command that finds no engine."""
+"""Changes the backlog, the notes or the list of nodes for a command that finds no engine."""
 
 import inspect
 from dataclasses import replace
@@ -6,11 +6,14 @@ from typing import Any, TypeVar
 
 from tower.engine.coordination.messages import Messages
 from tower.engine.core.context import Context
+from tower.engine.core.live_runs import LiveRuns
+from tower.engine.health.node_health import NodeHealth
 from tower.engine.reloads import Reloads
 from tower.engine.tasks.merging.pauses import QueuePause
 from tower.engine.tasks.merging.target import MergeTarget
 from tower.engine.tasks.scheduling.waiting import WaitingTasks
 from tower.engine.tasks.transitions import Transitions
+from tower.protocol.cluster import ForgetNode
 from tower.protocol.home import Home
 from tower.protocol.requests import StoreChange
 from tower.rules.records import RunState
@@ -38,7 +41,8 @@ async def _change(context: Context, reloads: Reloads, request: StoreChange[Any])
         lambda task: QueuePause(context, MergeTarget.of(task)).end(),
         Messages(context),
     )
-    result = dict([*handlers.routes, *note_routes(context)])[type(request)](request)
+    forget = ForgetNode.served_by(lambda it: NodeHealth(context, LiveRuns(context)).forget(it.name))
+    result = dict([*handlers.routes, *note_routes(context), forget])[type(request)](request)
     return await result if inspect.isawaitable(result) else result
 
 

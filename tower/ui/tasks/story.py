@@ -125,7 +125,7 @@ def _attempt(number: int, attempt: AttemptRow) -> Iterator[Paragraph]:
 
 
 def _check(check: CheckRow, width: int = 400) -> Paragraph:
-    where = " in the merge queue" * check["in_queue"]
+    where = " in the merge queue" * check["in_queue"] + (f" on {check['node']}" if check["node"] else "")
     took = brief(max(check["ended_at"] - check["started_at"], 0))
     command = words.span(one_line(check["command"], width))
     return Paragraph([*words.state(check["result"]), (f"{where} · {took} · ", "muted"), command])
