@@ -1,5 +1,6 @@
 """The installed command, in a real pseudo-terminal."""
 
+import os
 import signal
 import sys
 from pathlib import Path
@@ -63,6 +64,17 @@ def test_when_the_screen_vanishes_the_engine_finishes_what_flies_and_ends(factor
     coder.order("exit 0")
     until(lambda: not is_running(shop.home), "the engine to end")
     assert shop.runs()[0]["state"] == "succeeded"
+
+
+def test_the_demo_is_removed_when_its_terminal_closes(tmp_path):
+    scratch, state = tmp_path / "tmp", tmp_path / "demo-state"
+    scratch.mkdir()
+    env = {**os.environ, "TMPDIR": str(scratch), "TOWER_HOME": str(state)}
+    with Terminal([TOWER, "demo"], env=env, cwd=tmp_path) as terminal:
+        terminal.expect("pretend costs")
+        terminal.hang_up()
+        terminal.process.wait(60)
+    assert [*scratch.glob("tower-demo-*"), *state.glob("tower-demo-*")] == []
 
 
 def test_a_damaged_store_closes_the_screen_with_its_name(factory):

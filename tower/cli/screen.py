@@ -22,6 +22,8 @@ def open_screen(home: Home, tidy: Callable[[], None] = lambda: None) -> int:
         signal.signal(number, signal.SIG_IGN)
         for stream in range(3):
             os.dup2(os.open(os.devnull, os.O_RDWR), stream)
+        # Textual's replacements for these claim to be a terminal, but have no descriptor.
+        sys.stdout, sys.stderr = sys.__stdout__, sys.__stderr__
         try:
             tidy()
         finally:
