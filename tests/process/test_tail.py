@@ -70,7 +70,7 @@ def test_blocks_are_bounded_and_end_with_a_line(path):
     with closing(Tail(path)) as tail:
         blocks = list(iter(tail.read, b""))
     assert b"".join(blocks) == path.read_bytes()
-    assert all(len(block) <= 256 * 1024 and block.endswith(b"\n") for block in blocks)
+    assert all(len(block) <= 512 * 1024 and block.endswith(b"\n") for block in blocks)
 
 
 def test_a_huge_line_keeps_the_cost_at_its_end_in_bounded_memory(path):

@@ -92,7 +92,8 @@ class Secrets:
 
     def blank_raw(self, output: bytes) -> bytes:
         """For output on its way to a parser, which might cut a long line in the middle of a secret."""
-        self._recognise(output)
+        if self._inherited:
+            self._recognise(output)
         for value in self.raw:
             if len(value) >= _SHORTEST_IN_RAW_OUTPUT:
                 output = output.replace(value, BLANK.encode())

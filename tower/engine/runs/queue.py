@@ -86,8 +86,7 @@ class FlightQueue:
             key for key, each in store.flights.live.items() if store.itineraries[each.itinerary].attended
         }
         self._stranded: set[str] = set()
-        self._changed_in_pass: set[str] | None = None
-        """During a pass, the itineraries to regroup at its end. Each start changes one, which may have many flights."""
+        self._launching: str | None = None
         self._by_lane = store.flights.index(self._lane)
         self._unattended = store.flights.index(self._agent_if_unattended)
         fuel.needs_changed.connect(self.regroup)
@@ -211,10 +210,9 @@ class FlightQueue:
             self._context.store.flights.regroup(flight.id)
 
     def _itinerary_changed(self, key: str) -> None:
-        if self._changed_in_pass is None:
+        """A launch only counts its run, which moves none of the itinerary's other flights to another lane."""
+        if key != self._launching:
             self.regroup(key)
-        else:
-            self._changed_in_pass.add(key)
 
     def _regroup_all(self) -> None:
         self._stranded.clear()
@@ -234,16 +232,6 @@ class FlightQueue:
             return
         self._refuse_unattended()
         self._refuse_unplaceable()
-        self._changed_in_pass = changed = set[str]()
-        try:
-            self._pass()
-        finally:
-            self._changed_in_pass = None
-            for key in changed:
-                self.regroup(key)
-
-    def _pass(self) -> None:
-        """Start flights until none can start, or the time slice is over."""
         self._headroom.look_again()
         deadline = time.monotonic() + TIME_SLICE
         held = sum(run.stands_still for run in self._live_runs.at_home.values())
@@ -322,7 +310,11 @@ class FlightQueue:
         if (ready := self._worktrees.readiness(flight.itinerary, decision.agent)) is not True:
             self.regroup(flight.itinerary)
             return ready or _Step.FLIGHT_WAITS
-        self._launcher.launch(flight, replace(decision, runner=runner))
+        self._launching = flight.itinerary
+        try:
+            self._launcher.launch(flight, replace(decision, runner=runner))
+        finally:
+            self._launching = None
         return _Step.STARTED
 
     def _on_node(self, flight: Flight, lane: Lane, decision: Authorised) -> Runner | _Step | Refusal:

@@ -41,13 +41,14 @@ class WorkingFolders:
 
     def require(self, folder: str) -> None:
         # Looked up first, since another thread may be making the same folder.
-        if folder in self.known and not os.path.isdir(folder):
+        if folder not in self.known:
+            os.makedirs(folder, exist_ok=True)
+            self.known.add(folder)
+        elif not os.path.isdir(folder):
             raise LaunchError(
                 f"the workspace {folder} has been moved or deleted; "
                 "put it back, make it again with `mkdir`, or change `work_dir`"
             )
-        os.makedirs(folder, exist_ok=True)
-        self.known.add(folder)
 
 
 def make_empty(folder: Path) -> None:
@@ -59,10 +60,14 @@ def make_empty(folder: Path) -> None:
 
 
 def write_private(path: Path, text: str) -> None:
-    with open(path, "wb", 0, opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+    """Write a file that only the user can read, in three system calls where `open` would make five."""
+    file = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
+    try:
         rest = memoryview(text.encode(errors="replace"))
         while rest:
-            rest = rest[file.write(rest) :]
+            rest = rest[os.write(file, rest) :]
+    finally:
+        os.close(file)
 
 
 def load_cursor(folder: Path) -> Cursor:

@@ -8,7 +8,8 @@ from pathlib import Path
 from tower.process.output import gaps
 from tower.process.output.gaps import KEPT_AT_EACH_END, MB
 
-_BLOCK = 256 * 1024
+_BLOCK = 512 * 1024
+"""A run's cost is stored after each block, so a smaller one slows the reading of a backlog."""
 
 
 class _OpenLine:
