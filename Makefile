@@ -7,7 +7,7 @@ TOOLS := .venv/.tools
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: help install demo test test-slow test-install test-agents test-github test-sandbox test-cluster lint check bench soak screenshots
+.PHONY: help install demo test test-slow test-install test-agents test-github test-sandbox test-cluster lint check bench night soak screenshots
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-13s %s\n", $$1, $$2 }' Makefile
@@ -48,6 +48,9 @@ check: lint test ## Lint and test
 
 bench: $(TOOLS) ## Measure Tower beside its peers
 	$(BIN)/python -m tests.bench $(BENCH)
+
+night: $(TOOLS) ## Work 30 tasks on two real projects with the real CLIs, then check the morning's screen
+	sh tests/night/run -n 2
 
 soak: $(TOOLS) ## Crash the engine over and over under load
 	TOWER_SOAK=1 $(BIN)/python -m pytest -s tests/engine/crashes/test_chaos.py tests/engine/crashes/test_task_chaos.py

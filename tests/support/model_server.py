@@ -1,7 +1,7 @@
 """A model service on loopback that answers from a script, in the wire format of each agent CLI.
 
-A prompt chooses its script by holding the cue that `ModelServer.script` returned. Every reply bills the
-same tokens, so a test knows what the ledger must say.
+A prompt chooses its script by holding the cue that `ModelServer.script` returned. Every reply but a
+`Long` one bills the same tokens, so a test knows what the ledger must say.
 """
 
 import json
@@ -14,6 +14,7 @@ from itertools import count
 
 FRESH, CACHED, OUTPUT = 1000, 200, 50
 TOKENS_A_REPLY = FRESH + CACHED + OUTPUT
+LONG_OUTPUT = 30_000
 _LONGEST_PAUSE = 300
 
 
@@ -41,6 +42,10 @@ class Drop(Refuse):
     """The connection is closed with no answer, for this request and for every later one."""
 
     status: int = 0
+
+
+class Long(list):
+    """Tool calls in a reply that bills `LONG_OUTPUT` tokens of output. Only Anthropic's format has it."""
 
 
 class Pause:
@@ -217,7 +222,8 @@ def _anthropic(reply: str, model: str, uses: list[Use]) -> Iterator[dict]:
         yield {"type": "content_block_delta", "index": index, "delta": delta}
         yield {"type": "content_block_stop", "index": index}
     reason = "tool_use" if uses else "end_turn"
-    yield {"type": "message_delta", "delta": {"stop_reason": reason}, "usage": {"output_tokens": OUTPUT}}
+    output = LONG_OUTPUT if isinstance(uses, Long) else OUTPUT
+    yield {"type": "message_delta", "delta": {"stop_reason": reason}, "usage": {"output_tokens": output}}
     yield {"type": "message_stop"}
 
 

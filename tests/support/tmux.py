@@ -8,10 +8,10 @@ from tests.support.waiting import until
 
 
 class Tmux:
-    def __init__(self, folder, *, env, cwd, patience=30):
+    def __init__(self, folder, *, env, cwd, patience=30, size=(150, 45)):
         self._command = ["tmux", "-u", "-f", "/dev/null", "-S", str(folder / "tmux")]
         self._env, self._patience = {**env, "SHELL": "/bin/sh"}, patience
-        self._ask("new-session", "-d", "-x", "150", "-y", "45", "-c", str(cwd), "/bin/sh")
+        self._ask("new-session", "-d", "-x", str(size[0]), "-y", str(size[1]), "-c", str(cwd), "/bin/sh")
 
     def __enter__(self):
         return self
@@ -27,6 +27,10 @@ class Tmux:
     def text(self):
         return self._ask("capture-pane", "-p", "-J")
 
+    @property
+    def styled_text(self):
+        return self._ask("capture-pane", "-p", "-e")
+
     def press(self, *keys):
         self._ask("send-keys", *keys)
 
@@ -34,9 +38,7 @@ class Tmux:
         """Agree to a dialog of Tower's, which begins with the focus on its last button."""
 
         def look():
-            return [line for line in self._ask("capture-pane", "-p", "-e").splitlines() if "Go back" in line][
-                -1
-            ]
+            return [line for line in self.styled_text.splitlines() if "Go back" in line][-1]
 
         self.expect("Go back")
         before = look()
