@@ -28,7 +28,7 @@ async def test_flights_and_banners_say_only_what_tells_something_and_say_it_whol
 
 
 async def test_with_two_agents_the_flights_get_the_room(screen, tmp_path):
-    scene, report = scenes.busy(tmp_path), "The total was rounded twice, and is now rounded once"
+    scene, report = scenes.busy(tmp_path), "The total was rounded twice, and now it is not"
     scene.routes(("analyst", "developer"))
     scene.board.runs["run-1"]["doing"] = report
     async with screen(scene, (160, 45)) as operator:

@@ -31,7 +31,7 @@ def tower(
     widest, tallest = room.width - _NARROWEST_FRICTION, room.height * 2 // 5
     wanted = routes_within(Size(widest, tallest) - _FRAME) + _FRAME
     top, bottom = room.split_horizontal(min(max(wanted.height, room.height // 6, 8), tallest))
-    edge = room.width * 3 // 5
+    edge = room.width * 58 // 100
     routes, friction = top.split_vertical(min(max(wanted.width, edge), widest))
     flights, side = bottom.split_vertical(edge)
     scents, transcript = side.split_horizontal(min(side.height * 45 // 100, for_scents))
