@@ -75,7 +75,7 @@ class Waiting(Dialog):
         self.redraw()
 
     def on_resize(self) -> None:
-        self.call_after_refresh(self.redraw)
+        self.redraw()
 
     def redraw(self) -> None:
         self.waits = {wait.key: wait for wait in waits(self.desk.board)}

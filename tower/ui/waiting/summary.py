@@ -19,6 +19,8 @@ from widgets.text_view import TextView
 
 _LISTED = 100
 """The most tasks listed under one heading."""
+_WIDEST, _MARGINS = 100, 6
+"""The frame's width, and what its border, padding and scroll bar take. It has no size until it is shown."""
 _FIXED_ROWS = 3
 """The totals, a gap and the list's heading."""
 
@@ -47,7 +49,7 @@ class SummaryDialog(Waiting):
         room = self.room - _FIXED_ROWS
         wanted = sum(len(tasks) + 2 for _, tasks in self._sections)
         height = min(len(self.waits) or 1, max(room - wanted, room * 2 // 3))
-        width = max(self.frame.size.width - 1, 1)
+        width = max(min(self.app.size.width, _WIDEST) - _MARGINS, 1)
         listed = partial(_run_together if wanted > room - height else _one_to_a_row, width=width)
         self._ended.show(
             [row for heading, tasks in self._sections for row in _section(heading, tasks, listed)]
