@@ -63,7 +63,9 @@ async def main() -> None:
                 await tour(Operator(pilot))
             Path(home.folder, "seen").unlink()  # As if no screen had shown the work.
             async with TowerApp(Link(home), Settings()).run_test(size=(80, 24)) as pilot:
-                await save(Operator(pilot), "morning", "While you were away", "Merged into", "Open on Sundays")
+                await save(
+                    Operator(pilot), "morning", "While you were away", "Merged into", "Open on Sundays"
+                )
         finally:
             stop_engine(home, now=True)
 
