@@ -222,7 +222,7 @@ def responsive(scene, random):
         is_query = isinstance(request, StoreQuery) and op != "run"
         if op == "run" or (not is_query and random.random() < 0.5):
             raise Refused("that is not possible now")
-        return backlogs.task_answer(scene, request) or {"cleared": []}
+        return backlogs.task_answer(scene, request) or {"cleared": [], "unanswered": []}
 
     def set_stop(engaged):
         async def change():
