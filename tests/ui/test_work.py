@@ -172,6 +172,8 @@ async def test_choosing_an_agent_on_the_map_keeps_the_rest_to_it(screen, shop):
     shop.send("build", "second errand")
     async with screen(shop) as operator:
         await operator.sees("first errand", "second errand", "│ ● coder")
+        await operator.until(lambda: operator.app.main.deck.panes["routes"].size.height > 6)
+        await operator.pilot.pause()
         await operator.click("● coder")
         await operator.no_longer_sees("second errand")
         await operator.sees("only coder", "first errand", "gated only when it asks")
