@@ -10,12 +10,13 @@ from contextlib import suppress
 from itertools import islice
 
 from tower.node.files.interface import CLOCK_SLACK, TooLarge
+from tower.process.descriptors import SHORTAGES
 
 MOST_MATCHES = 100_000
 LONGEST_PATH = 4096
 _DIGESTED = 2 * 1024 * 1024
 """A change past this many bytes that keeps the file's size keeps its label too."""
-_SHORTAGES = (errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.EIO)
+_SHORTAGES = (*SHORTAGES, errno.EIO)
 
 
 class IfReadable(suppress):

@@ -4,9 +4,10 @@ import os
 import re
 import subprocess
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 
 from tower.node.checkouts import checkout_of, common_dir, git_dir
+from tower.node.files import disk
+from tower.node.shortage import is_shortage
 
 _PATIENCE = 10.0
 _MOVES_HOOKS = re.compile(rb"hookspath|\[include", re.IGNORECASE)
@@ -29,8 +30,10 @@ def has_hook(folder: str, names: Iterable[str], environment: Mapping[str, str]) 
         )
     except subprocess.TimeoutExpired:
         return True
-    except OSError:  # There is no such folder yet, or no git.
-        return False
+    except OSError as error:
+        if is_shortage(error):
+            raise
+        return False  # There is no such folder yet, or no git.
     hooks = os.path.join(folder, os.fsdecode(found.stdout.removesuffix(b"\n")))
     return not found.returncode and _holds_any(hooks, names)
 
@@ -49,7 +52,7 @@ def _may_be_elsewhere(checkout: str, environment: Mapping[str, str]) -> bool:
         environment.get("GIT_CONFIG_SYSTEM", "/etc/gitconfig"),
     )
     for path in filter(os.path.isfile, settings):
-        with suppress(OSError), open(path, "rb") as file:
+        with disk.IfReadable(), open(path, "rb") as file:
             if _MOVES_HOOKS.search(file.read()):
                 return True
     return "GIT_CONFIG_COUNT" in environment
