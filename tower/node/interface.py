@@ -29,7 +29,7 @@ class Node(Protocol):
 
     @property
     def commands(self) -> CommandJobs:
-        """A pipeline's `setup` and `verify`."""
+        """A pipeline's `setup`, `verify` and source."""
 
     @property
     def repositories(self) -> Repositories:

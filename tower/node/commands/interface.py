@@ -55,7 +55,7 @@ class CommandJobs(Protocol):
         """Find a command's program, and give it a name and a `TOWER_PORT`."""
 
     async def confine(self, name: str, spec: SandboxSpec) -> None:
-        """Make a command run inside a sandbox, whose connections arrive through `Launches.accept`."""
+        """Make a command run inside a sandbox, whose connections wait for `Network.exits`."""
 
     async def run(self, name: str, limits: Limits) -> CommandResult:
         """Run a command until none of its processes is left. Raises if its program never started."""

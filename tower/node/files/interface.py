@@ -88,7 +88,7 @@ class RunScope:
     writable: tuple[str, ...] = ()
     """The agent's keys of the same names."""
     guards_shared_git: bool = True
-    """Off with the gate."""
+    """False when the gate is off."""
     programs: ProgramPolicy = field(default_factory=ProgramPolicy)
     started_at: float = math.inf
     """When its itinerary began."""
@@ -162,7 +162,7 @@ class Facts:
     reads: Taint = BLANK
     """What the call takes in, and so might send out."""
     forbidden: str | None = None
-    """Why no answer of the operator's could let it run."""
+    """Why it is denied, whatever the operator would answer."""
     writes: tuple[Write, ...] = ()
     carried: tuple[tuple[Write, Taint], ...] = ()
     """The labels of files that it moves with their folder, at their new places."""
@@ -243,44 +243,46 @@ class Files(Protocol):
     """Any method may raise `TooLarge`. After any other error, the engine denies the call."""
 
     async def update_labels(self, changes: LabelChanges) -> None:
-        """Bring the node's copy of the engine's record up to date. Later requests go by it."""
+        """Bring the node's copy of the engine's record up to date. Later requests use it."""
 
     async def inspect(self, scope: RunScope, label: Taint, call: Call) -> Facts:
-        """What a call would do, before it runs.
+        """Work out what a call would do, before it runs.
 
         Args:
             label: The run's present label. Files that could not raise it are not opened.
         """
 
     async def inspect_result(self, scope: RunScope, label: Taint, call: Call, result: str) -> Facts:
-        """What a search has read, now that its result is known."""
+        """Work out what a search has read, now that its result is known."""
 
     async def losses(self, scope: RunScope, call: Call, ownership: Ownership) -> Sequence[Loss]:
-        """What a command would destroy that is not its itinerary's own."""
+        """List what a command would destroy that is not its itinerary's own."""
 
     async def baseline(self, scope: RunScope, ownership: Ownership) -> Baseline:
-        """The uncommitted work of others in a run's checkout."""
+        """Record the uncommitted work of others in a run's checkout."""
 
     async def inspect_prompt(
         self, scope: RunScope, label: Taint, instructed_by: Sequence[str], prompt: str
     ) -> Facts:
-        """What a CLI reads without a hook: its instruction files, and each `@path` in the prompt."""
+        """Label what a CLI reads without a hook: its instruction files, and each `@path` in the prompt."""
 
     async def inspect_check(self, scope: RunScope, label: Taint, files: Sequence[str], output: str) -> Taint:
-        """Raise a label by those of some files, and of each in its folder or repository that a check's output shows."""
+        """Return a label joined with those of some files, and of every file that a check's output shows."""
 
     async def survey(self, scope: RunScope) -> Sequence[Surveyed]:
-        """What a run that has ended left on disk."""
+        """List what a run that has ended left on disk."""
 
-    async def outdated_labels(self, files: Sequence[FileName]) -> Sequence[Outdated]: ...
+    async def outdated_labels(self, files: Sequence[FileName]) -> Sequence[Outdated]:
+        """Return the labels of these files that no longer hold."""
 
     async def plan_mounts(self, request: MountRequest) -> MountPlan:
-        """What a sandbox shows, hides and lets the run change."""
+        """Work out what a sandbox shows, hides and lets the run change."""
 
-    async def locate(self, work_dir: str) -> Location: ...
+    async def locate(self, work_dir: str) -> Location:
+        """Resolve a working folder, and find the checkout that holds it."""
 
     async def target(self, written: str, where: Location, *, is_path: bool = False) -> Target:
-        """The scent target that some text names: a path from the project's root, or else a plain label."""
+        """Return the scent target that some text names: a path from the project's root, or else a plain label."""
 
     async def existing(self, project: str, names: Sequence[str]) -> Sequence[str]:
-        """Those of the names that are files or folders in the project."""
+        """Return the names that are files or folders in the project."""

@@ -1,4 +1,7 @@
-"""A terminal is named by the file in `Home.terminals` that the operator's command keeps locked."""
+"""What the engine asks of a node when the operator takes over a run.
+
+A terminal is named by the file in `Home.terminals` that the operator's command keeps locked.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -19,7 +22,7 @@ class ScreenSpec:
     runner: Runner
     tuning: Tuning
     variables: Variables
-    """Only those that are no secrets."""
+    """Only those that are not secret."""
     factory_dir: Path
     checkout: Path
 

@@ -58,7 +58,7 @@ class ClosedWorktree:
     fault: str | None = None
     """Why the folder stays, or why the work on the branch is unfinished."""
     is_unfinished: bool = False
-    """The fault is of the second kind only."""
+    """The fault only says that the work is unfinished."""
 
 
 @dataclass(frozen=True)
@@ -135,7 +135,7 @@ class Workspaces(Protocol):
     ) -> IndexState | None:
         """Say whether a checkout has unmerged paths, if its index has changed since the cursor.
 
-        Returns `None` if the folder is no checkout, or if nothing has changed and `wait` is false.
+        Returns `None` if the folder is not a checkout, or if nothing has changed and `wait` is false.
         """
 
     async def delete_leftovers(self) -> None:
