@@ -25,13 +25,13 @@ def blank_tokens(text: str) -> str:
 
 class Secrets:
     def __init__(self, environment: Mapping[str, str], earlier: Iterable[Fingerprint] = ()) -> None:
-        """`earlier` are of the last engine's secrets, which its runs hold though this one may not."""
+        """`earlier` identifies the last engine's secrets. Its runs may print them, though this engine lacks them."""
         self._environment = environment
         self._values: list[str] = []
         self.raw: list[bytes] = []
         self._salt = new_salt()
         self._inherited = tuple(earlier)
-        """Those whose secrets have yet to be seen here."""
+        """The fingerprints whose secrets have yet to be seen here."""
 
     def fingerprints(self) -> list[Fingerprint]:
         return [*self._inherited, *(fingerprint(value, self._salt) for value in self.raw)]
@@ -91,7 +91,7 @@ class Secrets:
         return blank_tokens(text)
 
     def blank_raw(self, output: bytes) -> bytes:
-        """For output on its way to a parser, which might cut a long line in the middle of a secret."""
+        """Blank output before it is parsed, since a parser might cut a long line in the middle of a secret."""
         if self._inherited:
             self._recognise(output)
         for value in self.raw:

@@ -32,7 +32,7 @@ class Changes:
         return None
 
     def caution(self) -> str:
-        """Such a change is often a slip, but a factory may intend it, as when an agent merges there."""
+        """Warn of a change in the operator's checkout. It is allowed, since an agent may be meant to merge there."""
         paths = self._paths
         for path, named, _ in self._changed:
             if paths.origin and self._is_the_operators(paths.origin, path, named):
@@ -56,9 +56,8 @@ class Changes:
             return False
         if paths.is_writable(path) or names_outside(paths.scope.paths, path):
             return False
-        if within(
-            named, paths.workspace
-        ):  # A link to something ignored, such as a cache, is there to be used.
+        if within(named, paths.workspace):
+            # A link to something ignored, such as a cache, is there to be used.
             return bool(git_state.tracked(origin, path))
         return not within(path, os.path.realpath(git_dir(paths.workspace)))
 

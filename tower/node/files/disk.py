@@ -90,7 +90,7 @@ def walk(folder: str, skip: Callable[[os.DirEntry[str]], bool]) -> Iterator[os.D
 
 
 def status(path: str) -> os.stat_result | None:
-    """Of the path itself, even if it is a link."""
+    """Return a path's status without following a link, or `None` if it cannot be read."""
     with IfReadable():
         return os.lstat(path)
     return None

@@ -92,9 +92,8 @@ class SharedGit:
         if not self._paths.scope.sandboxed:
             return False
         fields = self._git("worktree", "list", "--porcelain").splitlines()
-        _, *linked = [line.removeprefix("worktree ") for line in fields if line.startswith("worktree ")] or [
-            ""
-        ]
+        # The first is the main checkout.
+        linked = [line.removeprefix("worktree ") for line in fields if line.startswith("worktree ")][1:]
         return any(
             self._paths.is_towers(path) or any(within(path, top) for top in REPLACED)
             for path in filter(os.path.isdir, linked)
@@ -173,6 +172,6 @@ def _repository_of(folder: str) -> str | None:
 
 
 def _branch(folder: str) -> str:
-    """As a stash entry names it."""
+    """Return a checkout's branch, as a stash entry names it."""
     head = os.fsdecode(Path(git_dir(checkout_of(folder) or folder), "HEAD").read_bytes()).strip()
     return head.removeprefix("ref: refs/heads/") if head.startswith("ref: ") else "(no branch)"

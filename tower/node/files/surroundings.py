@@ -1,4 +1,4 @@
-"""What the state of the machine says of a command: whose a port is, and where a program came from."""
+"""Classes a command by the state of the machine: who listens on a port, and where a program came from."""
 
 import os
 from contextlib import suppress

@@ -26,7 +26,7 @@ NETWORK_FILE_SYSTEMS = (
     "lustre",
     "drvfs",
 )
-"""How the types begin of the file systems that another machine serves."""
+"""Prefixes of the types of file system that another machine serves."""
 _SHARED_FILE_SYSTEMS = (*NETWORK_FILE_SYSTEMS, "fuse")
 """Another machine can change these, and inotify would not say."""
 

@@ -100,7 +100,7 @@ class Writers:
         return bool(self.record.marked) or any(shell.taint.untrusted for shell in self.raised)
 
     def raised_since(self, folder: str) -> float | None:
-        """From when a change under a folder may be the doing of a raised shell."""
+        """From when a change under a folder may have been made by a raised shell."""
         near = (
             shell.since
             for shell in self.raised
@@ -109,7 +109,7 @@ class Writers:
         return min(near, default=None)
 
     def taint_of(self, path: str) -> Taint:
-        """What a file has from its writers, which is public if they have given it nothing."""
+        """Return the label that a file has from its writers, which is blank if they gave it none."""
         own = self.record.labels.get(path)
         written = [own.taint] if own and self.still_holds(path, own) else []
         written += (
@@ -128,7 +128,7 @@ class Writers:
                 yield folder, label
 
     def changed_by(self, shell: RaisedShell, path: str) -> bool:
-        """Whether a change to a file is put down to the shell, and would raise the file's label."""
+        """Whether a change to a file is attributed to the shell, and would raise the file's label."""
         if not disk.changed_since(path, shell.since) or not os.path.isfile(path):
             return False
         edited_at = self.record.edits.get(path)

@@ -22,14 +22,12 @@ from tower.rules.briefing import scrubbed
 Run = Callable[[Job], Awaitable[JobResult]]
 
 LOG_IN_VARIABLES = (
-    *(
-        "GH_TOKEN",
-        "GITHUB_TOKEN",
-        "GH_ENTERPRISE_TOKEN",
-        "GITHUB_ENTERPRISE_TOKEN",
-        "GH_HOST",
-        "GH_CONFIG_DIR",
-    ),
+    "GH_TOKEN",
+    "GITHUB_TOKEN",
+    "GH_ENTERPRISE_TOKEN",
+    "GITHUB_ENTERPRISE_TOKEN",
+    "GH_HOST",
+    "GH_CONFIG_DIR",
     "DBUS_SESSION_BUS_ADDRESS",  # leads to the keyring
 )
 """How `gh` finds its token, also when git runs it as a credential helper."""

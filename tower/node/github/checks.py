@@ -1,4 +1,4 @@
-"""Makes a short text of what a failed check left behind."""
+"""Summarises a failed check from its description, annotations and log."""
 
 import re
 
@@ -13,7 +13,7 @@ _STAMP = re.compile(r"^\ufeff?\d{4}-\d\d-\d\dT[\d:.]+Z ?", re.MULTILINE)
 
 
 def failed(contexts: list[Json]) -> list[Json]:
-    """Those that were cancelled come last, since another's failure is the usual cause."""
+    """Return the failed checks. Cancelled ones come last, since another's failure is the usual cause."""
     found = [each for each in contexts if (each.get("conclusion") or each.get("state")) in _FAILED]
     return sorted(found, key=lambda each: each.get("conclusion") == "CANCELLED")
 

@@ -1,4 +1,4 @@
-"""The GraphQL that Tower sends. Whatever varies is a variable, but for the numbers of pull requests."""
+"""The GraphQL that Tower sends. Whatever varies is a variable, except the numbers of pull requests."""
 
 from collections.abc import Iterable
 

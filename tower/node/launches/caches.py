@@ -75,7 +75,7 @@ def furnish(
             _mirror(Path(theirs), files / place, _MIXED[name], is_writable)
     if not shutil.which("pnpm", path=env.get("PATH", os.defpath)):
         variables.pop("npm_config_store_dir", None)  # npm warns of a setting that it does not know
-    # No hard link crosses a mount, and a symbolic one would outlive the loan of the cache.
+    # No hard link crosses a mount, and a symbolic one would break once the cache is moved back.
     return files, {**variables, "UV_LINK_MODE": "copy"}
 
 
@@ -139,7 +139,7 @@ def _idle(home: Home, label: Taint) -> Iterator[tuple[float, Path]]:
 
 
 def _mirror(theirs: Path, ours: Path, caches: Collection[str], is_writable: Callable[[str], bool]) -> None:
-    """Link to all in the user's folder but its caches. Settings that an earlier run left here are removed."""
+    """Link to everything in the user's folder except its caches. Settings that an earlier run left here are removed."""
     if ours.is_symlink() or not ours.is_dir():
         delete(ours)
         ours.mkdir()
