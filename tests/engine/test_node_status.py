@@ -23,11 +23,12 @@ def test_a_node_that_is_missing_unfit_or_silent_is_named_with_its_work(idle_back
     shop.add("slow", "hold")
     (run,) = until(lambda: [each for each in shop.runs() if each["pid"]], "the run")
     assert (run["node"], shop.task("slow")["node"]) == ("a", "a")
+    why = "It has no sandbox. Later work tries it again."
     assert shop.ask("cluster")["nodes"] == [
         {"name": "a", "state": "up", "tags": ["gpu"], "slots": 1, "used": 1, "why": None},
-        {"name": "b", "state": "unfit", "tags": [], "slots": 1, "used": 0, "why": "It has no sandbox."},
+        {"name": "b", "state": "unfit", "tags": [], "slots": 1, "used": 0, "why": why},
     ]
-    assert notices() == "The node b is unfit. It has no sandbox."
+    assert notices() == f"The node b is unfit. {why}"
 
     shop.inside(nodes.wires["a"].cut)
     until(lambda: shop.runs()[0]["doing"] == "its node does not answer", "the run's row to say so")
