@@ -210,7 +210,7 @@ class MainScreen(Screen[None], inherit_bindings=False):
         elif waiting:
             self.app.push_screen(Waiting(self.desk))
 
-    async def on_waiting_opened(self, message: Waiting.Opened) -> None:
+    async def on_waiting_picked(self, message: Waiting.Picked) -> None:
         await self._open(message.wait)
 
     async def _open(self, wait: Wait) -> None:

@@ -22,7 +22,7 @@ _HELD = {"gate": "held at the gate", "help": "waits for your answer", "fuel": "h
 _PENDING = {"waiting": "departs when {} ends", "queued": "queued, from {}", "parked": "{} waits at the join"}
 
 
-class Entry(NamedTuple):
+class FlightEntry(NamedTuple):
     """One row. If only `itinerary` is set, it is that itinerary's heading."""
 
     key: str
@@ -40,20 +40,20 @@ class Entry(NamedTuple):
         )
 
 
-def groups(board: Board) -> list[list[Entry]]:
+def groups(board: Board) -> list[list[FlightEntry]]:
     """Group rows by itinerary: those waiting for the operator, then live, then ended; newest first in each."""
-    under: defaultdict[str | None, list[tuple[float, Entry]]] = defaultdict(list)
+    under: defaultdict[str | None, list[tuple[float, FlightEntry]]] = defaultdict(list)
     find = board.itineraries.get
     held = set()
     for id, run in board.runs.items():
-        under[run["itinerary"]].append((run["started_at"], Entry(id, find(run["itinerary"]), run=run)))
+        under[run["itinerary"]].append((run["started_at"], FlightEntry(id, find(run["itinerary"]), run=run)))
         if run["held_for"]:
             held.add(run["itinerary"])
     for id, refusal in board.refusals.items():
-        entry = Entry(id, find(refusal["itinerary"] or ""), refusal=refusal)
+        entry = FlightEntry(id, find(refusal["itinerary"] or ""), refusal=refusal)
         under[refusal["itinerary"]].append((refusal["at"], entry))
     for id, flight in board.flights.items():
-        entry = Entry(id, find(flight["itinerary"]), flight=flight)
+        entry = FlightEntry(id, find(flight["itinerary"]), flight=flight)
         # A deferred flight's itinerary may no longer be on the board.
         under[entry.itinerary and flight["itinerary"]].append((float("inf"), entry))
 
@@ -62,33 +62,37 @@ def groups(board: Board) -> list[list[Entry]]:
         rank = 2 if itinerary["needs"] or id in held else int(itinerary["ended_at"] is None)
         rows = [entry for _, entry in sorted(under[id], key=lambda row: row[0])]
         rank = rank or any(entry.flight for entry in rows)
-        group = [Entry(id, itinerary), *rows, *_notes(itinerary, board, rows)]
+        group = [FlightEntry(id, itinerary), *rows, *_notes(itinerary, board, rows)]
         ranked.append(((rank, itinerary["ended_at"] or itinerary["started_at"]), group))
     return [group for _, group in sorted(ranked, key=lambda pair: pair[0], reverse=True)]
 
 
-def _is_told_by_a_run(fault: str, rows: list[Entry]) -> bool:
+def _is_told_by_a_run(fault: str, rows: list[FlightEntry]) -> bool:
     """Return whether a run's row has the fault's cause and more. If it has no more, the row leaves it out instead."""
     cause = fault.partition(": ")[2]
     return any(row.run and row.run["doing"].startswith(f"{cause}: ") for row in rows)
 
 
-def _notes(itinerary: views.ItineraryRow, board: Board, rows: list[Entry]) -> Iterator[Entry]:
+def _notes(itinerary: views.ItineraryRow, board: Board, rows: list[FlightEntry]) -> Iterator[FlightEntry]:
     id = itinerary["id"]
     if itinerary["fault"] and not _is_told_by_a_run(itinerary["fault"], rows):
-        yield Entry(f"{id} fault", itinerary, note=[("  ↳ ", "bad"), words.span(itinerary["fault"], "bad")])
+        yield FlightEntry(
+            f"{id} fault", itinerary, note=[("  ↳ ", "bad"), words.span(itinerary["fault"], "bad")]
+        )
     if itinerary["ended_at"] is None:
         return
     task = board.tasks.get(itinerary["task"] or "")
     if itinerary["branch"] and (task is None or (task["branch"] and not task["commit"])):
-        yield Entry(f"{id} branch", itinerary, note=[(f"  ↳ on the branch {itinerary['branch']}", "muted")])
+        yield FlightEntry(
+            f"{id} branch", itinerary, note=[(f"  ↳ on the branch {itinerary['branch']}", "muted")]
+        )
     if files := itinerary["private_files"]:
         names = words.span(", ".join(file.rpartition("/")[2] for file in files[:20]), "muted")
         left: Span = (f"  ↳ left {count(len(files), 'labelled file')}: ", "info")
-        yield Entry(f"{id} files", itinerary, note=[left, names])
+        yield FlightEntry(f"{id} files", itinerary, note=[left, names])
 
 
-def render(entry: Entry, board: Board, now: float, *, folded: bool) -> Row:
+def render(entry: FlightEntry, board: Board, now: float, *, folded: bool) -> Row:
     if entry.run:
         return _run(entry.run, now, entry.itinerary and entry.itinerary["fault"])
     if flight := entry.flight:

@@ -15,7 +15,7 @@ from tower.ui.dialogs.tell import Tell
 from tower.ui.keys import bind
 from tower.ui.panes import flight_rows
 from tower.ui.panes.base import TablePane
-from tower.ui.panes.flight_rows import Entry
+from tower.ui.panes.flight_rows import FlightEntry
 from widgets.spans import Line
 from widgets.table_view import Row
 
@@ -47,14 +47,14 @@ class FlightsPane(TablePane):
 
     def __init__(self, desk: Desk) -> None:
         super().__init__(desk)
-        self._entries: dict[str, Entry] = {}
+        self._entries: dict[str, FlightEntry] = {}
         self._folded: set[str] = set()
         self._chosen_folds: dict[str, bool] = {}
         self._keys_depend_on: object = None
 
     @property
-    def selected(self) -> Entry:
-        return self._entries.get(self.table.selected or "", Entry("", None))
+    def selected(self) -> FlightEntry:
+        return self._entries.get(self.table.selected or "", FlightEntry("", None))
 
     def row(self, key: str) -> Row:
         return flight_rows.render(
@@ -73,7 +73,7 @@ class FlightsPane(TablePane):
         self.caption()
         self.on_table_view_moved()
 
-    def _is_folded(self, group: list[Entry]) -> bool:
+    def _is_folded(self, group: list[FlightEntry]) -> bool:
         """Unless the operator has chosen, work is folded some time after it has ended without a fault."""
         key, itinerary, *_ = group[0]
         if key in self._chosen_folds:
@@ -84,7 +84,7 @@ class FlightsPane(TablePane):
         in_use = any(entry.flight or entry.key == self.table.selected for entry in group[1:])
         return is_old and not (itinerary["fault"] or in_use)
 
-    def _shown(self, group: list[Entry]) -> list[str]:
+    def _shown(self, group: list[FlightEntry]) -> list[str]:
         head, *rest = group
         if agent := self.desk.agent:
             rest = [entry for entry in rest if entry.involves(agent)]

@@ -46,7 +46,7 @@ class Waiting(Dialog):
     AUTO_FOCUS = "TableView"
     BINDINGS: ClassVar[list[BindingType]] = [Binding("enter", "open", show=False)]
 
-    class Opened(Message):
+    class Picked(Message):
         """Asks the main screen to open an entry."""
 
         def __init__(self, wait: Wait) -> None:
@@ -114,7 +114,7 @@ class Waiting(Dialog):
     def _open(self, key: str | None) -> None:
         if key in self.waits and not self.has_class("closed"):
             self.close()
-            self.app.screen_stack[0].post_message(self.Opened(self.waits[key]))
+            self.app.screen_stack[0].post_message(self.Picked(self.waits[key]))
 
 
 def dialog_for(desk: Desk, wait: Wait) -> Frame | None:
