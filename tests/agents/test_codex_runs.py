@@ -7,7 +7,7 @@ from tests.agents.test_settings import put_all, stored_log_in
 from tests.support.model_server import CACHED, FRESH, OUTPUT, Refuse, Use
 from tests.support.runs import put
 from tower.runners.interface import Prices
-from tower.runners.prices import Usage, price
+from tower.runners.sessions.prices import Usage, price
 
 
 @pytest.mark.parametrize(

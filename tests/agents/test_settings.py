@@ -8,7 +8,7 @@ import pytest
 
 from tests.agents.clis import CLAUDE, CODEX, GEMINI
 from tests.support.runs import put
-from tower.runners.wiring import inline_toml
+from tower.runners.launch.wiring import inline_toml
 
 LOG_IN = "dummy-token-of-a-subscription"
 

@@ -94,7 +94,7 @@ def gate(rig):
     lean = (sys.executable, "-I", "-S")
     ours, floor = interleaved(
         rig.size.calls,
-        partial(quietly, *lean, ROOT / "tower/runners/hook_client.py", api, input=payload),
+        partial(quietly, *lean, ROOT / "tower/runners/launch/hook_client.py", api, input=payload),
         partial(quietly, *lean, "-c", floors.SOCKET, str(bare.port), input=payload),
     )
     yield within("the gate by command hook", ours, "`python -I -S` with a socket", floor, 1.5)

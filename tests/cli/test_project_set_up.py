@@ -14,7 +14,7 @@ from tower.cli.starting.checkup import examine
 from tower.factory.loader import load
 from tower.node.child_env import child_environment
 from tower.protocol.home import Home
-from tower.runners.placeholders import expand
+from tower.runners.launch.placeholders import expand
 
 GIT = shutil.which("git")
 SSH_AGENT = shutil.which("ssh-agent")

@@ -11,8 +11,8 @@ from tests.support.waiting import until
 from tower.rules.flights.itinerary import MOST_RESTARTS
 from tower.rules.health.pauses import MOST_PASSING
 from tower.runners.command import Command, CommandSession
-from tower.runners.failures import failure, retrying
 from tower.runners.interface import Line, Spent, Unfit
+from tower.runners.sessions.failures import failure, retrying
 
 NOTIFY = """[tower]\nnotify = ["sh", "-c", 'echo "$0" >> told']\n"""
 FACTORY = f"{NOTIFY}[defaults]\nmax_runs = 1\n[agents.coder]\nentry = true\nmax_concurrent = 2\n"

@@ -5,7 +5,7 @@ import pytest
 from tower.runners.claude.session import ClaudeSession
 from tower.runners.copilot.session import CopilotSession
 from tower.runners.interface import Prices
-from tower.runners.stream import MOST_EXTRA_TURNS
+from tower.runners.sessions.stream import MOST_EXTRA_TURNS
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ from datetime import datetime
 import pytest
 
 from tower.rules.health.blame import Blame, Diagnosis, diagnose
-from tower.runners.failures import failure
+from tower.runners.sessions.failures import failure
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@ import sys
 
 import pytest
 
-from tower.runners.placeholders import expand
+from tower.runners.launch.placeholders import expand
 
 VALUES = {"model": None, "name": "ada", "args": ("-a", "b c"), "none": (), "tricky": "{name}"}
 

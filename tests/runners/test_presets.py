@@ -6,10 +6,10 @@ import pytest
 
 from tests.support.runs import CLIS, TOKEN, Run, codex_settings, put
 from tower.factory.model import DAY, HOUR, Runner, Tuning
-from tower.runners import instructions
 from tower.runners.interface import Unfit
+from tower.runners.launch import instructions
+from tower.runners.launch.wiring import hook_deadline
 from tower.runners.registry import PRESETS
-from tower.runners.wiring import hook_deadline
 
 
 def vet(tmp_path, cli, script):

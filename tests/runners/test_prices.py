@@ -5,7 +5,7 @@ import pytest
 
 from tower.factory.model import Rate
 from tower.runners.interface import Prices, Spent
-from tower.runners.prices import Meter, Usage, price
+from tower.runners.sessions.prices import Meter, Usage, price
 
 MILLION = 1_000_000
 RATES = Prices({"m": Rate(1.0, 10.0, cache_read_usd=0.1), "gpt-4.1": Rate(7.0)})

@@ -8,8 +8,8 @@ from tests.support.runs import CLIS, Run, only, put
 from tower.rules.health.blame import Failure
 from tower.runners.claude.session import ClaudeSession
 from tower.runners.interface import Fault, Finished, Line, Prices, Spent
-from tower.runners.prices import Usage, price
-from tower.runners.tools import result_lines
+from tower.runners.sessions.prices import Usage, price
+from tower.runners.sessions.tools import result_lines
 
 TYPES = (
     "stream_event assistant user system result rate_limit_event init tool_use tool_result message error "

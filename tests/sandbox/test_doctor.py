@@ -6,7 +6,7 @@ import pytest
 from tests.support.runs import put
 from tower.cli.starting.checkup import examine
 from tower.factory.clis import CLIS
-from tower.runners import credentials
+from tower.runners.launch import credentials
 
 BEDROCK, VERTEX, FOUNDRY = ({f"CLAUDE_CODE_USE_{name}": "1"} for name in ("BEDROCK", "VERTEX", "FOUNDRY"))
 ADC = ".config/gcloud/application_default_credentials.json"

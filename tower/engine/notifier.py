@@ -11,7 +11,7 @@ from tower.engine.tasks.lookup import describe
 from tower.engine.tasks.transitions import Transitions
 from tower.rules.tasks import summary
 from tower.rules.tasks.records import Task, TaskState
-from tower.runners.placeholders import expand
+from tower.runners.launch.placeholders import expand
 from tower.text import one_line
 
 TIMEOUT = 30.0

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from tower.factory.clis import CLIS
 from tower.factory.model import Agent, Factory, Runner
-from tower.runners import providers
+from tower.runners.launch import providers
 
 
 @dataclass(frozen=True)

@@ -14,11 +14,11 @@ from typing import ClassVar
 from tower.factory.clis import CLIS, Capabilities, Cli, CliSpec
 from tower.factory.model import Runner
 from tower.rules.health.blame import failure_to_start
-from tower.runners import checkout, credentials, providers, wiring
 from tower.runners.interface import Invocation, Json, Obstacle, Plan, Preset, Unfit
-from tower.runners.journal import Journal
-from tower.runners.placeholders import expand
-from tower.runners.variables import PROXY, direct_to, own_folder
+from tower.runners.launch import checkout, credentials, providers, wiring
+from tower.runners.launch.placeholders import expand
+from tower.runners.launch.variables import PROXY, direct_to, own_folder
+from tower.runners.sessions.journal import Journal
 from tower.text import one_line
 
 _VERSION_TIMEOUT = 60

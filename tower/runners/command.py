@@ -6,9 +6,10 @@ from itertools import pairwise
 from pathlib import Path
 
 from tower.factory.model import McpFlag
-from tower.runners import fields, wiring
 from tower.runners.interface import Invocation, Line, Observation, Plan, Preset, Prices, Session, Spent
-from tower.runners.placeholders import expand
+from tower.runners.launch import wiring
+from tower.runners.launch.placeholders import expand
+from tower.runners.sessions import fields
 
 _REPORT = b'"total_'
 _ONLY_A_REPORT = re.compile(rb'^\{(?: ?"total_(?:cost_usd|tokens)": ?[0-9.]+,?)+ ?\}\r?\n', re.MULTILINE)

@@ -10,7 +10,7 @@ from tests.agents.clis import CODEX, INSTALLED
 from tests.support.model_server import Use
 from tests.support.runs import put
 from tower.runners.codex import hooks
-from tower.runners.wiring import inline_toml
+from tower.runners.launch.wiring import inline_toml
 
 AS_CONFIGURED = "exec"
 """With no option that overrides the sandbox in its settings."""

@@ -6,7 +6,7 @@ import pytest
 
 from tests.agents.clis import CLAUDE, CODEX, COPILOT, GEMINI, INSTALLED
 from tests.agents.parity.forwarder import Forwarder
-from tower.runners.wiring import inline_toml
+from tower.runners.launch.wiring import inline_toml
 
 MODEL_URL = "http://model.test"
 """Only the proxy can reach this."""

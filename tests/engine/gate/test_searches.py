@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from tower.runners import tools
+from tower.runners.sessions import tools
 
 FILES = {
     ".env": "# Database\nPORT=3000\nTOKEN=sk-abcdef123456\n",

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from tower.cli.starting.git import ask_git, head_fault
 from tower.factory.model import Agent, Factory, Pipeline
-from tower.runners.credentials import SSH_AGENT
+from tower.runners.launch.credentials import SSH_AGENT
 
 _OLDEST = (2, 34)
 _SIGNS_WITH = {"ssh": SSH_AGENT, "openpgp": "GNUPGHOME", "x509": "GNUPGHOME"}

@@ -11,10 +11,10 @@ from tower.factory.clis import CLIS
 from tower.factory.model import Agent, Factory, Runner
 from tower.node.child_env import child_environment
 from tower.protocol.home import Home
-from tower.runners import providers
 from tower.runners.differences import Difference
 from tower.runners.interface import LeftOut, Obstacle, Remark, Unfit
-from tower.runners.placeholders import expand
+from tower.runners.launch import providers
+from tower.runners.launch.placeholders import expand
 from tower.runners.registry import preset_for
 
 

@@ -27,8 +27,8 @@ from tower.protocol.home import Home, root
 from tower.protocol.sockets import at_address
 from tower.rules.files.path_labels import PathPolicy
 from tower.rules.files.paths import ancestors
-from tower.runners import credentials
 from tower.runners.interface import Plan, Unfit
+from tower.runners.launch import credentials
 from tower.runners.registry import preset_for
 from tower.text import one_line
 

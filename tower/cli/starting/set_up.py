@@ -20,7 +20,7 @@ from tower.node.checkouts import checkout_of
 from tower.process import sandbox
 from tower.protocol.errors import BadUsage
 from tower.protocol.home import factory_file
-from tower.runners import providers
+from tower.runners.launch import providers
 
 
 def set_up(file: Path) -> None:

@@ -11,7 +11,7 @@ import tomlkit
 from tower.cli.starting.indexes.found import Indexes
 from tower.cli.starting.suites.suite import Suite
 from tower.factory.clis import CLIS, Cli
-from tower.runners import providers
+from tower.runners.launch import providers
 from tower.text import one_line
 
 _STARTER = '''\

@@ -16,7 +16,7 @@ from tower.protocol.transcript import Entry
 from tower.rules.files.paths import relative, within
 from tower.rules.records import Service, ServiceState
 from tower.rules.refusal import listing
-from tower.runners.placeholders import expand
+from tower.runners.launch.placeholders import expand
 from tower.timers import Countdown
 
 _PROBE_EVERY = 0.05

@@ -22,7 +22,7 @@ from tower.node.files.interface import MountRequest, TooLarge
 from tower.node.jobs import Limits
 from tower.node.launches.interface import LaunchError, SandboxSpec, SandboxTerms, Variables
 from tower.rules.refusal import listing
-from tower.runners.placeholders import expand
+from tower.runners.launch.placeholders import expand
 
 
 class PipelineCommands:

@@ -40,8 +40,8 @@ from tower.process.output import Watcher
 from tower.protocol.home import Home
 from tower.rules.calls import Verdict
 from tower.rules.taint import Taint
-from tower.runners import prices
 from tower.runners.interface import Hook, Json
+from tower.runners.sessions import prices
 
 _T = TypeVar("_T")
 

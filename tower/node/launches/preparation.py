@@ -21,8 +21,8 @@ from tower.node.launches.servers import filled_in
 from tower.node.workspaces import copies
 from tower.process.interface import Launch
 from tower.protocol.home import Home
-from tower.runners import credentials, providers
 from tower.runners.interface import Conversation, Plan
+from tower.runners.launch import credentials, providers
 from tower.runners.registry import preset_for
 
 INPUT = "input"

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tower.factory.servers import McpServer
 from tower.node.launches.interface import CommandSpec, Variables
-from tower.runners.placeholders import expand
+from tower.runners.launch.placeholders import expand
 
 
 def command_of(server: McpServer, factory_dir: Path, agent: str) -> tuple[tuple[str, ...], str | None]:

@@ -7,11 +7,11 @@ from pathlib import Path
 
 from tower.rules.calls import READ, Call, unclassed, unknown
 from tower.rules.files.shown import mentions
-from tower.runners import fields, tools
 from tower.runners.claude import extensions
 from tower.runners.interface import Json
-from tower.runners.journal import Journal
-from tower.runners.stream import placed
+from tower.runners.sessions import fields, tools
+from tower.runners.sessions.journal import Journal
+from tower.runners.sessions.stream import placed
 
 GATED: Mapping[str, tools.Reader] = {
     "Read": tools.reads("file_path"),

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from tower.runners import fields
 from tower.runners.interface import Json
-from tower.runners.prices import Usage
+from tower.runners.sessions import fields
+from tower.runners.sessions.prices import Usage
 
 _COUNTS = ("inputTokens", "cacheReadInputTokens", "cacheCreationInputTokens", "outputTokens")
 

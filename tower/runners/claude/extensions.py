@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tower.rules.files.shown import mentions
-from tower.runners import fields
 from tower.runners.claude.settings import Tier
 from tower.runners.interface import Json
+from tower.runners.sessions import fields
 
 _SKILLS = ("SKILL.md", "skills/*/SKILL.md", "commands/**/*.md")
 _AGENTS = ("agents/**/*.md",)

@@ -12,15 +12,15 @@ from pathlib import Path
 
 from tower.durations import brief
 from tower.factory.model import Runner
-from tower.runners import credentials, instructions, wiring
 from tower.runners.agent_cli import AgentCli, base_urls, numbers, refuse, settings_in, tuned, unless_set
 from tower.runners.claude import calls, settings
 from tower.runners.claude.conversation import fault, inheritance
 from tower.runners.claude.session import ClaudeSession
 from tower.runners.claude.setup import Setup
 from tower.runners.interface import Invocation, Json, Needs, Plan, Prices, Remark, Session
-from tower.runners.journal import Journal
-from tower.runners.variables import direct_to, own_folder, user_home
+from tower.runners.launch import credentials, instructions, wiring
+from tower.runners.launch.variables import direct_to, own_folder, user_home
+from tower.runners.sessions.journal import Journal
 
 _SETTINGS = (
     "settings.local.json .claude.json CLAUDE.md agents commands hooks local output-styles plugins rules skills "

@@ -9,10 +9,8 @@ from textwrap import dedent
 
 from tower.durations import brief
 from tower.rules.calls import EDIT, READ, Call, Verdict
-from tower.runners import fields, tools
 from tower.runners.claude import calls
 from tower.runners.claude.conversation import Inheritance
-from tower.runners.failures import failure, retrying
 from tower.runners.interface import (
     Conversing,
     EditFailed,
@@ -24,9 +22,11 @@ from tower.runners.interface import (
     Prices,
     UnderWay,
 )
-from tower.runners.prices import Usage
-from tower.runners.stream import CliSession, with_context
-from tower.runners.wiring import TOWER
+from tower.runners.launch.wiring import TOWER
+from tower.runners.sessions import fields, tools
+from tower.runners.sessions.failures import failure, retrying
+from tower.runners.sessions.prices import Usage
+from tower.runners.sessions.stream import CliSession, with_context
 
 _SUBAGENTS_REPORT = re.compile(r"\[Subagent hand-back\].*\n((?:  .*\n?|\n)+)")
 """The indented report, between a preamble and figures that are meant for the model."""

@@ -13,9 +13,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from tower.runners import fields
-from tower.runners.checkout import root_of
 from tower.runners.interface import Json, Obstacle, Unfit
+from tower.runners.launch.checkout import root_of
+from tower.runners.sessions import fields
 
 Source = Literal["user", "project", "local", "managed"]
 SOURCES: tuple[Source, ...] = ("user", "project", "local")

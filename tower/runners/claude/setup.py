@@ -9,12 +9,12 @@ from pathlib import Path
 
 from tower.factory.model import Runner
 from tower.rules.briefing import scrubbed
-from tower.runners import fields
 from tower.runners.claude import extensions, settings
 from tower.runners.claude.settings import Source, Tier
 from tower.runners.differences import DIFFERENCES
 from tower.runners.interface import Json, LeftOut, Obstacle
-from tower.runners.variables import PROXY
+from tower.runners.launch.variables import PROXY
+from tower.runners.sessions import fields
 
 _HELPERS = (
     *("apiKeyHelper", "awsAuthRefresh", "awsCredentialExport"),

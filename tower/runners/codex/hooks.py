@@ -10,10 +10,11 @@ from contextlib import suppress
 
 import psutil
 
-from tower.runners import fields, wiring
 from tower.runners.codex.layers import Layer
 from tower.runners.codex.overrides import GATED, as_options
 from tower.runners.interface import Json
+from tower.runners.launch import wiring
+from tower.runners.sessions import fields
 
 _EVENTS = {
     "SessionStart": "session_start",

@@ -9,11 +9,12 @@ from contextlib import suppress
 from pathlib import Path
 
 from tower.factory.model import Runner
-from tower.runners import fields, wiring
 from tower.runners.codex.layers import WORKSPACE, Layer, Layers
 from tower.runners.codex.overrides import GATED, as_options
 from tower.runners.differences import DIFFERENCES
 from tower.runners.interface import Json, LeftOut, Obstacle
+from tower.runners.launch import wiring
+from tower.runners.sessions import fields
 
 _ASK_THE_ADMINISTRATOR = "Ask its administrator to change that, or use another runner."
 _LISTING_TIMEOUT = 60

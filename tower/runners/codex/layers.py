@@ -13,9 +13,9 @@ from functools import reduce
 from pathlib import Path
 from typing import Any, Literal
 
-from tower.runners import fields
-from tower.runners.checkout import is_repository, root_of
 from tower.runners.interface import Json
+from tower.runners.launch.checkout import is_repository, root_of
+from tower.runners.sessions import fields
 
 SYSTEM = Path("/etc/codex")
 WORKSPACE, UNCONFINED = "workspace-write", "danger-full-access"

@@ -3,9 +3,10 @@
 import re
 from collections.abc import Collection, Iterator
 
-from tower.runners import fields, wiring
 from tower.runners.codex.layers import Layer, Layers
 from tower.runners.interface import Json, Plan
+from tower.runners.launch import wiring
+from tower.runners.sessions import fields
 
 GATED: Json = {
     "features.hooks": True,

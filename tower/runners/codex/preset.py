@@ -8,7 +8,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from tower.factory.model import Runner
-from tower.runners import fields, instructions, providers, resuming, wiring
 from tower.runners.agent_cli import AgentCli, base_urls, refuse, settings_in, tuned
 from tower.runners.codex import hooks, inspection, layers, overrides, sandbox
 from tower.runners.codex.layers import Layers, UnreadableConfig
@@ -26,8 +25,10 @@ from tower.runners.interface import (
     Session,
     Unfit,
 )
-from tower.runners.journal import Journal
-from tower.runners.variables import direct_to, own_folder, user_home
+from tower.runners.launch import instructions, providers, wiring
+from tower.runners.launch.variables import direct_to, own_folder, user_home
+from tower.runners.sessions import fields, resuming
+from tower.runners.sessions.journal import Journal
 
 _FIX_THE_FILE = "Fix it, or move it away."
 _ANY_RUNS_SERVER = {

@@ -10,11 +10,11 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from tower.runners import fields
 from tower.runners.codex.layers import UNCONFINED, WORKSPACE, Layer, Layers, git_folders
 from tower.runners.codex.overrides import as_options
 from tower.runners.interface import Json, Obstacle, Plan, Unfit
-from tower.runners.variables import user_home
+from tower.runners.launch.variables import user_home
+from tower.runners.sessions import fields
 from tower.text import one_line
 
 _CACHES = {

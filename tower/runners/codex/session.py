@@ -6,9 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from tower.rules.calls import BOOKKEEPING, Call, Verdict, unclassed, unknown
-from tower.runners import fields, tools
 from tower.runners.codex.overrides import TOOL_PREFIX
-from tower.runners.failures import failure, retrying, unfit
 from tower.runners.interface import (
     EditFailed,
     Fault,
@@ -20,8 +18,10 @@ from tower.runners.interface import (
     Prices,
     UnderWay,
 )
-from tower.runners.prices import Usage
-from tower.runners.stream import CliSession, placed, with_context, with_words
+from tower.runners.sessions import fields, tools
+from tower.runners.sessions.failures import failure, retrying, unfit
+from tower.runners.sessions.prices import Usage
+from tower.runners.sessions.stream import CliSession, placed, with_context, with_words
 from tower.text import one_line
 
 

@@ -10,11 +10,12 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from tower.factory.model import Extension
-from tower.runners import fields, wiring
-from tower.runners.checkout import root_of
 from tower.runners.copilot import agents
 from tower.runners.copilot.settings import LOCAL, CopilotSettings
 from tower.runners.interface import Json, Plan
+from tower.runners.launch import wiring
+from tower.runners.launch.checkout import root_of
+from tower.runners.sessions import fields
 
 HOME = "home"
 SESSIONS = "session-state"

@@ -11,9 +11,10 @@ from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from tower.runners import fields, wiring
 from tower.runners.copilot.settings import read
 from tower.runners.interface import Json, Obstacle
+from tower.runners.launch import wiring
+from tower.runners.sessions import fields
 
 FILE = Path(
     "/Library/Application Support/GitHubCopilot" if sys.platform == "darwin" else "/etc/github-copilot",

@@ -5,15 +5,16 @@ from contextlib import suppress
 from pathlib import Path
 
 from tower.factory.model import Runner
-from tower.runners import fields, instructions, providers, resuming, wiring
 from tower.runners.agent_cli import AgentCli, base_urls, refuse, settings_in, tuned, unless_set
 from tower.runners.copilot import home, policy, registry
 from tower.runners.copilot.remarks import remarks
 from tower.runners.copilot.session import EVENTS, OWN_LSP, SPANS, TOTALS, CopilotSession
 from tower.runners.copilot.settings import CopilotSettings, names_language_servers, read
 from tower.runners.interface import Invocation, Needs, Plan, Prices, Remark, Session, Unfit
-from tower.runners.journal import Journal
-from tower.runners.variables import direct_to, own_folder, user_home
+from tower.runners.launch import instructions, providers, wiring
+from tower.runners.launch.variables import direct_to, own_folder, user_home
+from tower.runners.sessions import fields, resuming
+from tower.runners.sessions.journal import Journal
 
 _HOOKS = ("userPromptSubmitted", "preToolUse", "postToolUse", "postToolUseFailure")
 _INSTRUCTIONS = ("AGENTS.md", "CLAUDE.md", "GEMINI.md", ".github/copilot-instructions.md")

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from tower.runners import fields
 from tower.runners.copilot.settings import read
-from tower.runners.variables import own_folder
+from tower.runners.launch.variables import own_folder
+from tower.runners.sessions import fields
 
 
 def file(env: Mapping[str, str]) -> Path:

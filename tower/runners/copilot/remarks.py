@@ -4,14 +4,14 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from tower.factory.model import Runner
-from tower.runners import fields
 from tower.runners.agent_cli import UnreadableSettings
-from tower.runners.checkout import root_of
 from tower.runners.copilot import agents, policy, registry
 from tower.runners.copilot.home import RESTRICTIONS
 from tower.runners.copilot.settings import CopilotSettings, read
 from tower.runners.differences import DIFFERENCES
 from tower.runners.interface import LeftOut, Obstacle, Remark
+from tower.runners.launch.checkout import root_of
+from tower.runners.sessions import fields
 
 
 def remarks(runner: Runner, env: Mapping[str, str], folder: Path) -> Iterator[Remark]:

@@ -7,11 +7,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from tower.rules.calls import BOOKKEEPING, EDIT, READ, Call, Verdict, unclassed, unknown
-from tower.runners import fields, resuming, tools, wiring
 from tower.runners.copilot.home import HOME, SESSIONS, STORE
 from tower.runners.copilot.policy import TOWERS_SERVERS
 from tower.runners.copilot.settings import names_language_servers
-from tower.runners.failures import failure, retrying
 from tower.runners.interface import (
     EditFailed,
     Fault,
@@ -23,8 +21,11 @@ from tower.runners.interface import (
     Prices,
     UnderWay,
 )
-from tower.runners.prices import Usage
-from tower.runners.stream import CliSession, placed, with_words
+from tower.runners.launch import wiring
+from tower.runners.sessions import fields, resuming, tools
+from tower.runners.sessions.failures import failure, retrying
+from tower.runners.sessions.prices import Usage
+from tower.runners.sessions.stream import CliSession, placed, with_words
 
 SPANS = "spans.jsonl"
 EVENTS = "events.jsonl"

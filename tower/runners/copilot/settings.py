@@ -5,11 +5,11 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from tower.runners import fields
 from tower.runners.agent_cli import UnreadableSettings, read_settings
-from tower.runners.checkout import root_of
 from tower.runners.interface import Json
-from tower.runners.variables import own_folder
+from tower.runners.launch.checkout import root_of
+from tower.runners.launch.variables import own_folder
+from tower.runners.sessions import fields
 
 SHARED = ".github/copilot/settings.json"
 LOCAL = ".github/copilot/settings.local.json"

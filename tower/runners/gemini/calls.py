@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from urllib.parse import urlsplit
 
 from tower.rules.calls import READ, WEB, Call, unknown
-from tower.runners import fields, tools
 from tower.runners.interface import Json
+from tower.runners.sessions import fields, tools
 
 
 def _fetches(arguments: Json) -> Call:

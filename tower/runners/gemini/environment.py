@@ -8,7 +8,7 @@ from pathlib import Path
 from tower.runners.gemini import dotenv
 from tower.runners.gemini.setup import GeminiSetup
 from tower.runners.interface import Obstacle, Plan, Unfit
-from tower.runners.variables import PROXY, direct_to
+from tower.runners.launch.variables import PROXY, direct_to
 
 ADDRESSES = r"GOOGLE_(GEMINI|VERTEX)_BASE_URL|CODE_ASSIST_ENDPOINT"
 

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from tower.runners import fields
 from tower.runners.agent_cli import read_settings
 from tower.runners.gemini.setup import GeminiSetup, strings
 from tower.runners.interface import Json
+from tower.runners.sessions import fields
 
 HOOKS = "hooks/hooks.json"
 MANIFEST = "gemini-extension.json"

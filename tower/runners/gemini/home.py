@@ -8,11 +8,12 @@ from collections.abc import Collection, Iterable
 from contextlib import suppress
 from pathlib import Path, PurePath
 
-from tower.runners import fields, wiring
 from tower.runners.gemini import extensions, settings
 from tower.runners.gemini.overlay import link_all
 from tower.runners.gemini.setup import GeminiSetup
 from tower.runners.interface import Plan
+from tower.runners.launch import wiring
+from tower.runners.sessions import fields
 
 HOME = "home"
 CHATS = "chats"

@@ -7,7 +7,7 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from tower.runners import fields
+from tower.runners.sessions import fields
 
 _OPERATORS = ".operator"
 """Marks records that the operator had last. A rewind at their end may be meant."""

@@ -10,9 +10,10 @@ from contextlib import suppress
 from pathlib import Path
 from uuid import uuid4
 
-from tower.runners import fields, wiring
 from tower.runners.interface import Json
-from tower.runners.journal import Journal
+from tower.runners.launch import wiring
+from tower.runners.sessions import fields
+from tower.runners.sessions.journal import Journal
 
 FILE = "oauth_creds.json"
 

@@ -6,7 +6,6 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from tower.factory.model import Runner
-from tower.runners import credentials, fields, instructions, providers, resuming, wiring
 from tower.runners.agent_cli import AgentCli, base_urls, refuse, tuned
 from tower.runners.gemini import (
     dotenv,
@@ -21,7 +20,9 @@ from tower.runners.gemini import (
 from tower.runners.gemini.session import GeminiSession
 from tower.runners.gemini.setup import GOOGLE_LOG_IN, VERTEX, GeminiSetup
 from tower.runners.interface import Invocation, Needs, Obstacle, Plan, Prices, Remark, Session, Unfit
-from tower.runners.journal import Journal
+from tower.runners.launch import credentials, instructions, providers, wiring
+from tower.runners.sessions import fields, resuming
+from tower.runners.sessions.journal import Journal
 
 _AGENT_NAME = re.compile(r"""\bname["']?\s*:\s*["']?([\w-]+)""")
 

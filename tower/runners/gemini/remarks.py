@@ -6,12 +6,12 @@ from collections.abc import Iterable, Iterator
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from tower.runners import fields
 from tower.runners.differences import DIFFERENCES
 from tower.runners.gemini import dotenv, environment, extensions, home, settings
 from tower.runners.gemini.setup import SYSTEM_FOLDER, GeminiSetup, strings
 from tower.runners.interface import Json, LeftOut, Obstacle
-from tower.runners.wiring import TOWER
+from tower.runners.launch.wiring import TOWER
+from tower.runners.sessions import fields
 
 _ASK = "Ask your administrator to change it, or use another runner."
 

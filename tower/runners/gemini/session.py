@@ -8,8 +8,6 @@ from pathlib import Path
 from uuid import uuid4
 
 from tower.rules.calls import BOOKKEEPING, EDIT, Call, Verdict, unclassed, unknown
-from tower.runners import fields, tools, wiring
-from tower.runners.failures import failure, retrying, unfit
 from tower.runners.gemini import log_in
 from tower.runners.gemini.calls import TOOLS
 from tower.runners.gemini.home import CHATS, HOME
@@ -25,8 +23,11 @@ from tower.runners.interface import (
     Prices,
     UnderWay,
 )
-from tower.runners.prices import Usage
-from tower.runners.stream import CliSession, placed, with_context, with_words
+from tower.runners.launch import wiring
+from tower.runners.sessions import fields, tools
+from tower.runners.sessions.failures import failure, retrying, unfit
+from tower.runners.sessions.prices import Usage
+from tower.runners.sessions.stream import CliSession, placed, with_context, with_words
 
 # The stream does not give the model service's HTTP status, but the exit code is that status modulo 256.
 _STATUSES = {status % 256: status for status in (401, 403, 429, 500, 502, 503, 504)}

@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from uuid import uuid4
 
-from tower.runners import fields, wiring
 from tower.runners.gemini.setup import GeminiSetup, SettingsFile, merged, strings
 from tower.runners.interface import Json, Plan
+from tower.runners.launch import wiring
+from tower.runners.sessions import fields
 
 AGENT_PROMPT = "tower-agent.md"
 """The name of an instruction file that holds the agent's prompt."""

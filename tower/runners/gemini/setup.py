@@ -14,11 +14,11 @@ from pathlib import Path
 from typing import Any
 
 from tower.factory.model import Runner
-from tower.runners import fields
 from tower.runners.agent_cli import read_settings
 from tower.runners.gemini import dotenv
 from tower.runners.interface import Json
-from tower.runners.variables import own_folder
+from tower.runners.launch.variables import own_folder
+from tower.runners.sessions import fields
 
 SYSTEM_FOLDER = Path(
     "/Library/Application Support/GeminiCli" if sys.platform == "darwin" else "/etc/gemini-cli"

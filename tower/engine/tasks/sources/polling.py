@@ -18,7 +18,7 @@ from tower.node.launches.interface import LaunchError, Variables
 from tower.protocol import source_events
 from tower.rules.refusal import Refusal, listing
 from tower.rules.tasks.sources import SourceFault, is_cut_off, shows_its_end, wait_after
-from tower.runners.placeholders import expand
+from tower.runners.launch.placeholders import expand
 from tower.store.opening import StoreError
 from tower.text import one_line
 

@@ -8,8 +8,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from tower.factory.clis import CLIS, Cli
-from tower.runners import providers
-from tower.runners.variables import user_home
+from tower.runners.launch import providers
+from tower.runners.launch.variables import user_home
 
 SSH_AGENT = "SSH_AUTH_SOCK"
 _REGION = "[a-z][a-z]-*-[0-9]"

@@ -6,8 +6,8 @@ from datetime import datetime
 from http import HTTPStatus
 
 from tower.rules.health.blame import Failure
-from tower.runners import fields
 from tower.runners.interface import Finished, Observation
+from tower.runners.sessions import fields
 
 _WAIT = re.compile(r"(?:again|retry|resets?) (?:in|after) ((?:[\d.]+ ?[a-z]+,? ?(?:and )?)+)", re.IGNORECASE)
 _CLOCK = re.compile(r"again at (?:(\w{3} \d+)\w\w, (\d{4}) )?(\d+:\d\d [AP]M)")

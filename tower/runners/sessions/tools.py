@@ -5,8 +5,8 @@ import re
 from collections.abc import Callable, Collection, Mapping
 
 from tower.rules.calls import BOOKKEEPING, EDIT, READ, SHELL, WEB, Call
-from tower.runners import fields
 from tower.runners.interface import Json, Line, Unfit
+from tower.runners.sessions import fields
 from tower.text import one_line
 
 Reader = Callable[[Json], Call]

@@ -10,11 +10,11 @@ from mmap import ACCESS_READ, mmap
 from pathlib import Path
 
 from tower.rules.calls import Call, unknown
-from tower.runners import fields, resuming, tools
 from tower.runners.interface import Conversing, Fault, Hook, Json, Line, Observation, Prices, Session
-from tower.runners.journal import Journal
-from tower.runners.prices import Meter
-from tower.runners.wiring import TOWER
+from tower.runners.launch.wiring import TOWER
+from tower.runners.sessions import fields, resuming, tools
+from tower.runners.sessions.journal import Journal
+from tower.runners.sessions.prices import Meter
 
 MOST_EXTRA_TURNS = 5
 """After eight in a row, Claude Code and Copilot CLI end the turn and drop the hook's words."""

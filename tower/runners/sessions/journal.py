@@ -6,7 +6,7 @@ from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
-from tower.runners import fields
+from tower.runners.sessions import fields
 
 
 class Journal:

@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 
 from tower.factory.model import DAY
 from tower.runners.interface import Json, Plan
-from tower.runners.placeholders import Values
+from tower.runners.launch.placeholders import Values
 
 TOWER = "tower"
 

@@ -7,9 +7,9 @@ from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 
-from tower.runners import fields
 from tower.runners.interface import Json, Plan
-from tower.runners.journal import Journal
+from tower.runners.sessions import fields
+from tower.runners.sessions.journal import Journal
 
 _RESUMED_AT = "resumed_at"
 _LONGEST_HEADER = 1024 * 1024
