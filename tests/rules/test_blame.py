@@ -132,6 +132,11 @@ def test_a_missing_interpreter_is_named_and_is_the_runners(stderr):
     assert (found.blame, found.why.startswith("The CLI needs `node`")) == (Blame.RUNNER, True)
 
 
+def test_a_program_that_is_missing_in_the_sandbox_is_not_called_uninstalled():
+    said = failure_to_start(127, "sh: 1: exec: claude: not found", sandboxed=True).message
+    assert ("`claude`" in said, "sandbox hides" in said, "Install" in said) == (True, True, False)
+
+
 def test_a_cli_that_crashes_as_it_starts_fails_the_run():
     assert diagnose(failure_to_start(1, NODE_CRASH)) == Diagnosis(Blame.WORK, crash_cause(NODE_CRASH))
 

@@ -4,6 +4,7 @@ import socket
 import subprocess
 import sys
 import sysconfig
+import tempfile
 import venv
 from pathlib import Path
 
@@ -176,6 +177,28 @@ def test_a_writable_folder_inside_a_hidden_one_still_raises_the_label(confined, 
     coder = shop.start().fly("coder")
     assert coder.gate("shell", command=command)["allowed"]
     assert ("hunter2" in coder.sh(command)[1], coder.label) == (True, "private")
+
+
+def test_a_program_behind_links_in_a_replaced_folder_starts_and_its_neighbours_stay_hidden(confined):
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder:
+        top = Path(folder)
+        script = '#!/bin/sh\ncat "$(dirname "$(realpath "$0")")/../words/hello"'
+        put(top / "lib/node_modules/greet/cli", script).chmod(0o755)
+        put(top / "lib/node_modules/words/hello", "hello")
+        links = {
+            "shell/current": "../version",
+            "version/bin/greet": top / "hop/greet",
+            "hop/greet": "../lib/node_modules/greet/cli",
+            "version/bin/notes": put(top / "lib/notes", "hunter2"),
+            "version/bin/loop": "loop",
+        }
+        for link, target in links.items():
+            (top / link).parent.mkdir(parents=True, exist_ok=True)
+            (top / link).symlink_to(target)
+        shop = confined(env={"PATH": f"{top}/shell/current/bin:{os.environ['PATH']}"})
+        coder = shop.start().fly("coder")
+        assert coder.sh("greet") == (0, "hello")
+        assert "hunter2" not in coder.sh(f"cat {top}/lib/notes {top}/version/bin/notes")[1]
 
 
 @pytest.mark.slow

@@ -45,6 +45,8 @@ class Confinement:
     cache: str
     sources: Mapping[str, str] = field(default_factory=dict)
     """For a path in `access`, what is mounted there, if that is not the same path outside."""
+    links: Mapping[str, str] = field(default_factory=dict)
+    """Links to make in the replaced folders, each with its text."""
 
 
 def confine(argv: Sequence[str], confinement: Confinement, bwrap: str) -> tuple[str, ...]:
@@ -56,6 +58,8 @@ def confine(argv: Sequence[str], confinement: Confinement, bwrap: str) -> tuple[
     mounts += "--bind", confinement.cache, CACHE
     for folder in filter(os.path.isdir, ("/tmp", "/var/tmp")):
         mounts += "--bind", confinement.scratch, folder
+    for link, text in confinement.links.items():
+        mounts += "--symlink", text, link
     emptied: list[str] = []
     # A parent sorts before what is in it, so the more particular mount is the one on top.
     for path, access in sorted(confinement.access.items()):

@@ -79,7 +79,11 @@ def _fault(
     launch = Launch(folder, invocation.argv, {**env, **invocation.env}, work_dir)
     mounts = _mounts(home, factory, agent, plan, launch)
     spec = SandboxSpec(
-        SandboxTerms((), _PROXY_PORT, (), {}), mounts.access, mounts.replaced, sources=mounts.sources
+        SandboxTerms((), _PROXY_PORT, (), {}),
+        mounts.access,
+        mounts.replaced,
+        sources=mounts.sources,
+        links=mounts.links,
     )
     confined = confinement.confine(
         home, replace(launch, argv=(launch.argv[0], "--version")), spec, os.environ

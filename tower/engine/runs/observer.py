@@ -122,7 +122,7 @@ class RunObserver:
         failure, errors = self._failure, "\n".join(plain(coloured(line)) for line in self._errors.split("\n"))
         never_began = capabilities(record.cli).has_hooks and not (record.hook_heard or self.has_acted)
         if failure is None and never_began and exit.code:
-            failure = failure_to_start(exit.code, errors)
+            failure = failure_to_start(exit.code, errors, sandboxed=record.sandboxed)
         return Evidence(
             exit.code,
             exit.error and blank(exit.error),

@@ -90,7 +90,9 @@ class PipelineCommands:
         terms = SandboxTerms((), proxy_port(agent.loopback_ports), agent.loopback_ports, mounts.hidden)
         await node.commands.confine(
             prepared.name,
-            SandboxSpec(terms, mounts.access, mounts.replaced, site.taint, mounts.sources),
+            SandboxSpec(
+                terms, mounts.access, mounts.replaced, site.taint, mounts.sources, links=mounts.links
+            ),
         )
         services = partial(self._services.ports, agent, site.node)
         exit = SandboxExit(context, node, services, prepared.name, terms, lambda: connections)

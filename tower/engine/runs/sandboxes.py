@@ -62,7 +62,8 @@ class Sandboxes:
         self._stop_serving(run.id)
         label = run.record.taint.join(Taint(context.factory.taint.workspace))
         await context.nodes.of(run.record).launches.confine(
-            run.id, SandboxSpec(terms, mounts.access, mounts.replaced, label, mounts.sources)
+            run.id,
+            SandboxSpec(terms, mounts.access, mounts.replaced, label, mounts.sources, links=mounts.links),
         )
         self.serve(run, terms)
 

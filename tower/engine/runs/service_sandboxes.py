@@ -48,7 +48,10 @@ class ServiceSandboxes:
         ports = {await api_port(context, node), *template.loopback_ports}
         terms = SandboxTerms((), proxy_port({*ports, inlet.port}), sorted(ports), mounts.hidden)
         await launches.confine(
-            spec.name, SandboxSpec(terms, mounts.access, mounts.replaced, sources=mounts.sources, inlet=inlet)
+            spec.name,
+            SandboxSpec(
+                terms, mounts.access, mounts.replaced, sources=mounts.sources, inlet=inlet, links=mounts.links
+            ),
         )
         return terms
 

@@ -237,6 +237,8 @@ class MountPlan:
     """New contents for git's files, by path, such as its list of ignored files: it cannot add a hidden one."""
     sources: Mapping[str, str]
     """For a path in `access`, what is mounted there, if that is not the same path outside."""
+    links: Mapping[str, str]
+    """The links to make again in the folders that the sandbox replaces, each with its text."""
 
 
 class Files(Protocol):

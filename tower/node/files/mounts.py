@@ -15,6 +15,7 @@ from tower.node.files import disk
 from tower.node.files.branch_guard import STAND_IN, BranchGuard
 from tower.node.files.indexer import IndexClient
 from tower.node.files.interface import MountPlan, MountRequest
+from tower.node.files.programs import installation_of, is_program, linked_programs, links_on_the_way
 from tower.node.files.reading import label_as_read
 from tower.node.files.run_paths import RunPaths
 from tower.node.files.tree_index import scan
@@ -34,7 +35,8 @@ class Mounts:
         self._sources: dict[str, str] = {}
 
     def plan(self) -> MountPlan:
-        self._show()
+        named = self._named()
+        self._show(named)
         self._set(Access.NONE, self._paths.guarded)
         for path in self._paths.guarded:
             self._pin(path)
@@ -54,7 +56,21 @@ class Mounts:
             if not places.isdisjoint(ancestors(path))
         }
         replaced = {**self._excludes(private), **self._guard_branches()}
-        return MountPlan(self._access, tuple(private), hidden, replaced, self._sources)
+        links = {
+            link: text
+            for path in (sys.executable, *named)
+            for link, text in links_on_the_way(path).items()
+            if self._is_replaced(link)
+        }
+        return MountPlan(self._access, tuple(private), hidden, replaced, self._sources, links)
+
+    def _named(self) -> list[str]:
+        """What the launch names, with the programs that it reaches through a folder that the sandbox replaces."""
+        named = [path for path in self._request.named if os.path.isabs(path) and os.path.exists(path)]
+        folders = [
+            path for path in named if os.path.isdir(path) and self._is_replaced(os.path.realpath(path))
+        ]
+        return [*named, *(program for folder in folders for program in linked_programs(folder))]
 
     def _show_credentials(self) -> None:
         for path in filter(os.path.exists, filter(os.path.isabs, self._request.shown)):
@@ -75,7 +91,7 @@ class Mounts:
             return {}
         return BranchGuard(shared, f"{self._paths.launch}/{STAND_IN}", self._access, self._sources).build()
 
-    def _show(self) -> None:
+    def _show(self, named: list[str]) -> None:
         request, paths = self._request, self._paths
         repository = [git_dir(request.project), common_dir(request.project)]
         cli_folder = Path(paths.launch, "cli")
@@ -88,7 +104,7 @@ class Mounts:
         writable = (*request.created, *request.writable)
         self._set(Access.WRITE, (path for path in writable if not paths.is_towers(os.path.realpath(path))))
         self._set(Access.WRITE, [cli_folder, *request.lasting])
-        for path in sorted(self._needed()):
+        for path in sorted(self._needed(named)):
             if self._inherited(path) is Access.NONE and path not in REPLACED:
                 self._set(Access.READ, [path])
 
@@ -122,7 +138,7 @@ class Mounts:
         for path in filter(os.path.exists, map(os.path.realpath, paths)):
             self._access[path] = min(access, self._access.get(path, access))
 
-    def _needed(self) -> Iterator[str]:
+    def _needed(self, named: list[str]) -> Iterator[str]:
         """What the run cannot do without, in case it lies in one of the folders that the sandbox replaces."""
         request, paths = self._request, self._paths
         of_tower = (
@@ -132,7 +148,8 @@ class Mounts:
             str(Path(tower.__file__).parents[1]),
             request.scope.factory_dir,
         )
-        for path in (*of_tower, *request.named, request.project, *paths.workspaces):
+        installed = map(installation_of, filter(is_program, named))
+        for path in (*of_tower, *named, *installed, request.project, *paths.workspaces):
             if (
                 os.path.isabs(path)
                 and os.path.exists(path)
@@ -183,6 +200,10 @@ class Mounts:
         for folder in ancestors(os.path.dirname(path)):
             if self._inherited(folder) is Access.WRITE:
                 self._access[folder] = Access.WRITE
+
+    def _is_replaced(self, path: str) -> bool:
+        mount = next((place for place in ancestors(path) if place in self._access or place in REPLACED), None)
+        return mount is not None and mount not in self._access
 
     def _inherited(self, path: str) -> Access:
         for place in ancestors(path):

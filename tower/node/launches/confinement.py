@@ -44,6 +44,7 @@ def confine(home: Home, launch: Launch, spec: SandboxSpec, environment: Mapping[
         str(launch.cwd),
         str(cache),
         spec.sources,
+        spec.links,
     )
     argv = launch.argv
     if inlet := spec.inlet:

@@ -154,6 +154,8 @@ class SandboxSpec:
     sources: Mapping[str, str] = field(default_factory=dict)
     """See `MountPlan.sources`."""
     inlet: Inlet | None = None
+    links: Mapping[str, str] = field(default_factory=dict)
+    """See `MountPlan.links`."""
 
 
 @dataclass(frozen=True)

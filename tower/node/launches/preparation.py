@@ -136,5 +136,7 @@ def parser_for(folder: Path, spec: SessionSpec) -> Parser:
 def named_paths(launch: Launch) -> tuple[str, ...]:
     """A sandbox has a temporary folder of its own, and must not see the sockets in the runtime folder."""
     values = (value for name, value in launch.env.items() if name != "TMPDIR")
-    named = {*launch.env.get("PATH", "").split(os.pathsep), *launch.argv, *values}
+    folders = launch.env.get("PATH", "").split(os.pathsep)
+    program = (os.path.join(folder, launch.argv[0]) for folder in folders)
+    named = {*folders, *program, *launch.argv, *values}
     return tuple(sorted(filter(os.path.isabs, named - {launch.env.get("XDG_RUNTIME_DIR", "")})))

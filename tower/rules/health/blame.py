@@ -111,13 +111,15 @@ def advice_in(why: str) -> str:
     return why.partition(_IT_SAID)[0]
 
 
-def failure_to_start(exit_code: int, stderr: str) -> Failure:
+def failure_to_start(exit_code: int, stderr: str, *, sandboxed: bool = False) -> Failure:
     """Describe a CLI that exited before it called the model, when all of its output was still its own."""
     if exit_code not in _CANNOT_EXECUTE:
         return Failure(_error_in(stderr) or " ".join(_telling_lines(stderr)[-3:]))
     if missing := _NO_PROGRAM.search(stderr):
         program = missing[1] or missing[2]
         fix = "Install it, or add its folder to PATH and start Tower again."
+        if sandboxed:
+            fix = "The sandbox hides /tmp, /run and private files; `tower doctor` says if it is in one of those."
         return Failure(f"The CLI needs `{program}`, which was not found. {fix}", unfit=True)
     return Failure(f"The CLI cannot be run: {crash_cause(stderr)}", unfit=True)
 
