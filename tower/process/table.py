@@ -11,6 +11,7 @@ GONE, STOPPED, RUNNING = range(3)
 
 # Where the kernel keeps a parent until its vfork child calls exec, which a frozen child will not do.
 _IN_VFORK = (b"kernel_clone", b"wait_for_vfork_done", b"_do_fork")
+_LINKS_WITH_ONE_THREAD = 3
 
 
 class ProcessTable(ABC):
@@ -88,7 +89,14 @@ def _stat(task: int | str) -> list[bytes]:
 
 
 def _threads(pid: int) -> list[str]:
-    return names_in(f"/proc/{pid}/task")
+    """Most processes have one, which the folder's link count shows more cheaply than a listing."""
+    folder = f"/proc/{pid}/task"
+    try:
+        if posix.stat(folder).st_nlink == _LINKS_WITH_ONE_THREAD:
+            return [str(pid)]
+    except OSError:
+        pass
+    return names_in(folder)
 
 
 def _thread_state(task: int | str, stat: list[bytes]) -> int:
