@@ -1,11 +1,12 @@
 """What Tower writes into a factory file."""
 
 import codecs
+from contextlib import nullcontext
 from difflib import SequenceMatcher
 
 import pytest
 
-from tower.factory.edits import EditError, add_allow_rule, add_build_programs, add_route
+from tower.factory.edits import EditError, add_allow_rule, add_build_programs, add_route, set_reserve
 from tower.factory.loader import load
 from tower.factory.model import AllowRule, Label
 
@@ -124,3 +125,21 @@ def test_programs_are_added_in_any_layout_by_inserting_alone(file, layout, newli
     assert load(file).factory.taint.programs.build[-2:] == ("frob", "twiddle")
     after = iter(file.read_bytes().decode())
     assert all(character in after for character in before)
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("[reserve]\r\nfuel_usd = 50 # a day\r\n", "[reserve]\r\nfuel_usd = 80.5 # a day\r\n"),
+        ("reserve = { fuel_usd = 'none' }", "reserve = { fuel_usd = 80.5 }"),
+        ("[reserve]\nwindow = '1h'\n[tower]", "[reserve]\nwindow = '1h'\nfuel_usd = 80.5\n[tower]"),
+        ("[tower]", "[tower]\n\n[reserve]\nfuel_usd = 80.5\n"),
+        ("reserve = 5", None),
+        ("reserve = { window = '1h' }", None),
+    ],
+)
+def test_the_reserve_is_set_in_place_or_the_file_is_left_alone(tmp_path, before, after):
+    (file := tmp_path / "factory.toml").write_bytes(before.encode())
+    with nullcontext() if after else pytest.raises(EditError, match="Add this to it yourself"):
+        set_reserve(file, 80.5)
+    assert file.read_bytes().decode() == (after or before)

@@ -81,6 +81,19 @@ async def test_an_itinerary_out_of_fuel_is_refuelled(screen, shop):
         await operator.until(lambda: not is_frozen(coder.row["pid"]))
 
 
+async def test_a_spent_reserve_is_raised_in_the_factory_file(screen, tower):
+    shop = tower(f"{FACTORY}[reserve]\nfuel_usd = 0.5\n")
+    coder = shop.fly("coder")
+    coder.spend(0.75)
+    async with screen(shop) as operator:
+        await operator.sees("has spent its reserve")
+        await operator.press("g", "0", "enter")
+        await operator.sees("write more than the $0.75 spent")
+        await operator.press("2", "enter")
+        await operator.until(lambda: not is_frozen(coder.row["pid"]))
+    assert "[reserve]\nfuel_usd = 2.0\n" in shop.file.read_text()
+
+
 async def test_a_live_run_is_told_something(screen, shop):
     coder = shop.fly("coder")
     async with screen(shop) as operator:

@@ -1,11 +1,11 @@
-"""Edits a factory file. Text is only ever inserted, so every other byte is preserved."""
+"""Edits a factory file. Text is inserted, or one value is replaced, and every other byte is preserved."""
 
 import os
 import re
 import stat
 import tempfile
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -53,35 +53,70 @@ def add_route(path: Path, sender: str, to: str) -> None:
     _add(path, ("routes",), [{"from": sender, "to": to}], (sender, to))
 
 
+def set_reserve(path: Path, usd: float) -> None:
+    """Set `fuel_usd` under `[reserve]`."""
+    real, key = Path(os.path.realpath(path)), ("reserve", "fuel_usd")
+    block = f"[reserve]\nfuel_usd = {usd}\n"
+    before, data = _read(real, path.name)
+    with _or_by_hand(path.name, block):
+        if not isinstance(reserve := data.setdefault("reserve", {}), dict):
+            raise EditError("its `reserve` is not what `tower check` expects")
+        reserve["fuel_usd"] = usd
+        mark, codec = encoding_of(before)
+        text = before[len(mark) :].decode(codec)
+        parsed = _as_parsed(text)
+        found = locate(parsed)
+        if key in found.values:
+            start, end = found.values[key]
+            text = f"{text[:start]}{usd}{text[end:]}"
+        else:
+            text = _inserted(text, _in_table(parsed, found, key, str(usd)) or _at_end(parsed, block))
+        _save(real, before, mark + text.encode(codec), data)
+
+
 def _add(path: Path, key: tuple[str, ...], added: Sequence[Entry | str], agents: tuple[str, ...]) -> None:
     real = Path(os.path.realpath(path))
     block = "".join(as_block(key, entry) for entry in added)
-    try:
-        before = read_bytes(real)
-        data = syntax.parse(decode(before))
-    except Unreadable as fault:
-        raise EditError(f"{fault.problem(path.name)}. Then try again.") from None
+    before, data = _read(real, path.name)
     declared = data.get("agents")
     for agent in agents:
         if not isinstance(declared, dict) or agent not in declared:
             raise EditError(f"{path.name} declares no agent {quoted(agent)}. Declare it, then try again.")
-    try:
+    with _or_by_hand(path.name, block):
         entries, after = _list_at(data, key), before
         for entry in added:
             if entry not in entries:
                 entries.append(entry)
                 after = _spliced(after, key, entry)
-        if after == before:
-            return
-        if len(after) > LARGEST:
-            raise EditError("it would grow past 1 MB")
-        # NaN is not equal to itself, and a file may hold one.
-        if repr(_sorted(syntax.parse(decode(after)))) != repr(_sorted(data)):
-            raise EditError("the way that it is laid out leaves no safe place")
-        _replace(real, before, after)
+        _save(real, before, after, data)
+
+
+def _read(path: Path, name: str) -> tuple[bytes, dict[str, Any]]:
+    try:
+        written = read_bytes(path)
+        return written, syntax.parse(decode(written))
+    except Unreadable as fault:
+        raise EditError(f"{fault.problem(name)}. Then try again.") from None
+
+
+@contextmanager
+def _or_by_hand(name: str, block: str) -> Iterator[None]:
+    try:
+        yield
     except (EditError, OSError, Unreadable, UnicodeError) as error:
         cause = error.strerror if isinstance(error, OSError) else error
-        raise EditError(f"{path.name} was not changed: {cause}. Add this to it yourself:\n{block}") from None
+        raise EditError(f"{name} was not changed: {cause}. Add this to it yourself:\n{block}") from None
+
+
+def _save(path: Path, before: bytes, after: bytes, meant: dict[str, Any]) -> None:
+    if after == before:
+        return
+    if len(after) > LARGEST:
+        raise EditError("it would grow past 1 MB")
+    # NaN is not equal to itself, and a file may hold one.
+    if repr(_sorted(syntax.parse(decode(after)))) != repr(_sorted(meant)):
+        raise EditError("the way that it is laid out leaves no safe place")
+    _replace(path, before, after)
 
 
 def _list_at(data: dict[str, Any], key: tuple[str, ...]) -> list[Entry | str]:
@@ -104,22 +139,34 @@ def _sorted(value: object) -> object:
 def _spliced(data: bytes, key: tuple[str, ...], entry: Entry | str) -> bytes:
     mark, codec = encoding_of(data)
     text = data[len(mark) :].decode(codec)
-    newline = match[0] if (match := re.search(r"\r\n|\r|\n", text)) else "\n"
-    # The parser rejects a lone carriage return, so it is replaced without changing offsets.
-    parsed = re.sub(r"\r(?!\n)", "\n", text)
+    parsed = _as_parsed(text)
     found = locate(parsed)
     item = _inline(entry)
     around = next((key[:length] for length in range(len(key), 0, -1) if key[:length] in found.values), None)
     if around:
         rest = ".".join(key[len(around) :])
         insertions = _inside(parsed, found, around, f"{rest} = [{item}]" if rest else item)
-    elif isinstance(entry, str) and (beside := _in_table(parsed, found, key, item)):
+    elif isinstance(entry, str) and (beside := _in_table(parsed, found, key, f"[{item}]")):
         insertions = beside
     else:
-        insertions = [(len(text), ("\n" if parsed.endswith("\n") else "\n\n") + as_block(key, entry))]
+        insertions = _at_end(parsed, as_block(key, entry))
+    return mark + _inserted(text, insertions).encode(codec)
+
+
+def _as_parsed(text: str) -> str:
+    """The parser rejects a lone carriage return, so it is replaced without changing offsets."""
+    return re.sub(r"\r(?!\n)", "\n", text)
+
+
+def _at_end(text: str, block: str) -> Insertions:
+    return [(len(text), ("\n" if text.endswith("\n") else "\n\n") + block)]
+
+
+def _inserted(text: str, insertions: Insertions) -> str:
+    newline = match[0] if (match := re.search(r"\r\n|\r|\n", text)) else "\n"
     for offset, addition in reversed(insertions):
         text = text[:offset] + addition.replace("\n", newline) + text[offset:]
-    return mark + text.encode(codec)
+    return text
 
 
 def _inline(entry: Entry | str) -> str:
@@ -130,8 +177,8 @@ def _inline(entry: Entry | str) -> str:
     return table.as_string()
 
 
-def _in_table(text: str, found: Positions, key: tuple[str, ...], item: str) -> Insertions:
-    """Start a list in a table that the file already has, by a header or by dotted keys."""
+def _in_table(text: str, found: Positions, key: tuple[str, ...], value: str) -> Insertions:
+    """Add a key to a table that the file already has, by a header or by dotted keys."""
     siblings = [span for where, span in found.values.items() if where[:-1] == key[:-1]]
     name = r"\s*\.\s*".join(f"[\"']?{each}[\"']?" for each in key[:-1])
     if siblings:
@@ -143,7 +190,7 @@ def _in_table(text: str, found: Positions, key: tuple[str, ...], item: str) -> I
     else:
         return []
     rest_of_line = re.split(r"[\r\n]", text[end:], maxsplit=1)[0]
-    return [(end + len(rest_of_line), f"\n{prefix}{key[-1]} = [{item}]")]
+    return [(end + len(rest_of_line), f"\n{prefix}{key[-1]} = {value}")]
 
 
 def _inside(text: str, found: Positions, key: tuple[str, ...], item: str) -> Insertions:

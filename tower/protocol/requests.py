@@ -119,6 +119,10 @@ class AddRoute(Request[None], op="routes.add"):
     to: str
 
 
+class SetReserve(Request[None], op="reserve.set"):
+    usd: fields.Cap
+
+
 class GetPreflight(Request["results.PreflightText"], op="preflight"):
     pass
 

@@ -56,6 +56,7 @@ class ControlHandlers:
             requests.DetachEngine.served_by(lambda _: engine.lifetime.detach()),
             requests.ReloadFactory.served_by(self._reload),
             requests.AddRoute.served_by(self._add_route),
+            requests.SetReserve.served_by(self._set_reserve),
             requests.GetPreflight.served_by(self._preflight),
             requests.GetStatus.served_by(self._status),
             requests.GetRun.served_by(self._run),
@@ -161,6 +162,11 @@ class ControlHandlers:
         from tower.factory.edits import add_route
 
         return await self._engine.reloads.edit(partial(add_route, sender=request.sender, to=request.to))
+
+    async def _set_reserve(self, request: requests.SetReserve) -> Refusal | None:
+        from tower.factory.edits import set_reserve
+
+        return await self._engine.reloads.edit(partial(set_reserve, usd=request.usd))
 
     async def _preflight(self, _: requests.GetPreflight) -> results.PreflightText:
         factory = self._context.factory

@@ -15,6 +15,7 @@ from tower.ui.dialogs.base import Choices, Dialog, Frame
 from tower.ui.dialogs.engine import ChangeOffer, PausedQueue, PausedRunner
 from tower.ui.dialogs.forms import Answer, Refuel
 from tower.ui.dialogs.gate import GatePrompt
+from tower.ui.dialogs.reserve import RaiseReserve
 from tower.ui.keys import KEYS
 from tower.ui.tasks import rows
 from tower.ui.waits import Kind, Wait, waits
@@ -126,7 +127,8 @@ def dialog_for(desk: Desk, wait: Wait) -> Frame | None:
         case Wait("question", id) if id in board.questions:
             return Answer(desk, board.questions[id])
         case Wait("fuel", id) if id in board.itineraries:
-            return Refuel(desk, board.itineraries[id])
+            itinerary = board.itineraries[id]
+            return RaiseReserve(desk) if itinerary["needs"] == "reserve" else Refuel(desk, itinerary)
         case Wait("runner", id) if board.summary and id in board.summary["paused_runners"]:
             return PausedRunner(desk, id, board.summary["paused_runners"][id])
         case Wait("queue", id) if id in board.merge_queues:
