@@ -79,7 +79,10 @@ def test_a_second_cli_reviews_and_each_has_the_cap_that_fits_it(cli, nowhere, in
     install("gemini")
     install("codex")
     monkeypatch.setenv("GEMINI_API_KEY", "dummy")
-    cli("init", "new/shop")
+    said = cli("init", "new/shop").out
+    assert "$10.00 or 20,000,000 tokens for each attempt at a task, and $50.00 a day" in said
+    assert "is the builder, and" in said
+    assert "start with `tower -f new/shop/factory.toml`" in said
 
     factory = load(nowhere / "new/shop/factory.toml").factory
     assert [agent.runner for agent in factory.agents.values()] == ["codex", "gemini"]

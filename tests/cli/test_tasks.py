@@ -46,7 +46,7 @@ def keep(shop, *tasks, checks=(), texts=()):
 
 def test_a_backlog_is_added_to_edited_and_dropped_and_says_what_will_fly_it(cli, shop):
     added = cli("tasks", "add", "--key", "force", "--body", "-", "--", "--force", stdin=b"In full.")
-    assert "`tower tasks run` flies the backlog" in added.err
+    assert "with `tower`, or with `tower tasks run`" in added.err
     later = cli("tasks", "add", "Later", "--after", "for", "--priority", "-2", "--json").json["task"]
     assert cli("tasks").out.splitlines() == [
         f"{added.out.strip()}\tforce\twaiting\t-\t-\t--force\t-",
@@ -115,6 +115,19 @@ def test_a_blocked_task_shows_the_ends_of_long_feedback_and_an_edit_says_that_it
     assert "It failed:\n  │ … 186 lines in --json\n  │ 186\n" in shown
     assert shown.rstrip().endswith("Use cents.")
     assert "until `tower tasks retry cart`" in cli("tasks", "edit", "cart", "--body", "In cents.").err
+
+
+def test_a_suggestion_in_a_subfolder_does_not_name_the_factory_above(cli, shop, monkeypatch):
+    keep(shop, task("round", "review"))
+    (shop.folder / "deep").mkdir()
+    monkeypatch.chdir("deep")
+    assert "Next: tower tasks diff round" in cli("summary").err
+
+
+def test_a_task_given_in_place_of_a_run_is_called_a_task(cli, shop):
+    keep(shop, task("round", "waiting"))
+    assert "round is a task; it has had no run yet" in cli("logs", "round", code=3).err
+    assert "there is no run 'square'" in cli("logs", "square", code=3).err
 
 
 def test_text_from_agents_stays_text(cli, shop):

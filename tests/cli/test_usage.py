@@ -61,6 +61,8 @@ def test_version(cli):
     [
         ("stauts", "did you mean `tower status`?"),
         ("groundstop", "did you mean `tower ground-stop`?"),
+        ("approve", "did you mean `tower tasks approve`?"),
+        ("tasks add Fix it", "Put quotes around text"),
         ("xyzzy", "`tower --help` lists them"),
         ("missing.toml", "there is no factory at"),
         ("", "`tower init`, or try `tower demo`"),

@@ -79,10 +79,8 @@ class Commands(click.Group):
             return super().resolve_command(ctx, args)
         if os.path.isfile(word) or os.path.isfile(f"{word}/factory.toml") or "/" in word or "." in word:
             return "", open_file, args
-        from difflib import get_close_matches
-
-        near = get_close_matches(word, MODULES, n=1)
-        fix = f"did you mean `tower {near[0]}`?" if near else "`tower --help` lists them"
+        near = _nearest(word)
+        fix = f"did you mean `tower {near}`?" if near else "`tower --help` lists them"
         raise BadUsage(f"there is no command {word!r}; {fix}")
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
@@ -97,6 +95,16 @@ class Commands(click.Group):
         return super().shell_complete(ctx, incomplete) or click.Path().shell_complete(
             ctx, open_file.params[0], incomplete
         )
+
+
+def _nearest(word: str) -> str | None:
+    """The command that was probably meant, which may be a verb of `tasks`."""
+    from difflib import get_close_matches
+
+    from tower.cli.tasks.commands import tasks
+
+    meanings = {verb: f"tasks {verb}" for verb in tasks.commands} | {name: name for name in MODULES}
+    return next(map(meanings.get, get_close_matches(word, meanings, n=1)), None)
 
 
 def _load(name: str) -> click.Command:
@@ -154,5 +162,8 @@ def dispatch(arguments: list[str]) -> int:
         return done.exit_code
     except click.UsageError as mistake:
         command = mistake.ctx.command_path.strip() if mistake.ctx else "tower"
-        output.complain(f"{mistake.format_message()}\nSee `{command} --help`.")
+        said = mistake.format_message()
+        if said.startswith("Got unexpected extra argument"):
+            said += ". Put quotes around text that has spaces."
+        output.complain(f"{said}\nSee `{command} --help`.")
         return mistake.exit_code

@@ -42,7 +42,12 @@ def command_line(home: Home, words: str) -> str:
     """A command to suggest, which names the factory unless it is the one that would be meant anyway."""
     from shlex import quote
 
-    return f"tower {words}" if home.factory == factory_file() else f"tower -f {quote(home.factory)} {words}"
+    try:
+        is_meant = home.factory == factory_file() or home.factory == locate(None).factory
+    except BadUsage:
+        is_meant = False
+    named = "" if is_meant else f" -f {quote(home.factory)}"
+    return f"tower{named} {words}".rstrip()
 
 
 def query(home: Home, request: StoreQuery[R]) -> R:

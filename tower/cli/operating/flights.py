@@ -15,6 +15,7 @@ from tower.cli.options import (
     text_or_input,
     with_home,
 )
+from tower.cli.task_hints import if_a_task
 from tower.client.control import ask
 from tower.protocol import requests
 from tower.protocol.home import Home
@@ -48,7 +49,8 @@ def send(home: Home, target: str, message: str, flags: dict[str, bool], as_json:
 @with_home
 def cancel(home: Home, id: str) -> None:
     """End a run, an itinerary or a queued flight."""
-    ask(home, requests.CancelWork(id=id))
+    with if_a_task(home, id, "end it with `{tower} tasks drop {task}`"):
+        ask(home, requests.CancelWork(id=id))
     output.tell(f"Cancelled {id}.")
 
 
@@ -59,7 +61,8 @@ def cancel(home: Home, id: str) -> None:
 @json_option
 def retry(home: Home, run: str, fresh: bool, as_json: bool) -> None:
     """Repeat a run, and print the id of its itinerary."""
-    again = ask(home, requests.RetryRun(run=run, fresh=fresh))
+    with if_a_task(home, run, "use `{tower} tasks retry {task}`"):
+        again = ask(home, requests.RetryRun(run=run, fresh=fresh))
     if as_json:
         output.data(again)
     else:
@@ -98,10 +101,9 @@ def refuel(home: Home, itinerary: str, amount: str, tokens: bool) -> None:
     if not 0 < number < math.inf:
         wanted = "a whole number of tokens, such as 200000" if tokens else "dollars, such as 5 or 2.50"
         raise click.UsageError(f"AMOUNT is {amount!r}; write {wanted}, above 0.")
-    if tokens:
-        ask(home, requests.AddFuel(itinerary=itinerary, tokens=int(number)))
-    else:
-        ask(home, requests.AddFuel(itinerary=itinerary, usd=number))
+    usd, in_tokens = (0.0, int(number)) if tokens else (number, 0)
+    with if_a_task(home, itinerary, "give its newest itinerary, {itinerary}, in its place"):
+        ask(home, requests.AddFuel(itinerary=itinerary, usd=usd, tokens=in_tokens))
     added = amounts.count(int(number), "token") if tokens else amounts.dollars(number)
     output.tell(f"Added {added} to {itinerary}.")
     if ask(home, requests.GetStatus(itineraries=[itinerary]))["itineraries"][0]["state"] != "flying":
@@ -117,5 +119,6 @@ def answer(home: Home, id: str, text: str) -> None:
 
     `tower status` lists the questions that wait.
     """
-    reach.answer(home, requests.AnswerQuestion(id=id, text=text))
+    with if_a_task(home, id, "`{tower} status` gives the id of each question that waits"):
+        reach.answer(home, requests.AnswerQuestion(id=id, text=text))
     output.tell(f"Answered {id}.")

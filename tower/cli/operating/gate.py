@@ -11,6 +11,7 @@ import click
 from tower import amounts, durations, text
 from tower.cli import output, reach, wording
 from tower.cli.options import Listing, examples, ids_from, json_option, since_option, with_home
+from tower.cli.task_hints import if_a_task
 from tower.client.control import ask
 from tower.protocol import requests, views
 from tower.protocol.errors import BadUsage, NoEngine, Refused
@@ -57,7 +58,8 @@ def gate(
     if since is not None:
         raise BadUsage("--since chooses past holds, so it goes with `tower gate suggest`")
     if id is not None and answer:
-        reach.answer(home, requests.AnswerPrompt(id=id, answer=answer, anywhere=anywhere))
+        with if_a_task(home, id, "`{tower} gate` gives the id of each call that is held"):
+            reach.answer(home, requests.AnswerPrompt(id=id, answer=answer, anywhere=anywhere))
         said = {
             "once": "Allowed once.",
             "session": "Allowed for this session.",

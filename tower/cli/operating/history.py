@@ -10,6 +10,7 @@ import click
 from tower import text
 from tower.cli import output, reach
 from tower.cli.options import examples, ids_from, json_option, since_option, with_home
+from tower.cli.task_hints import if_a_task
 from tower.client import control
 from tower.client.start import is_running
 from tower.client.thread import Thread
@@ -47,7 +48,10 @@ _STYLES = {
 @json_option
 def logs(home: Home, id: str, follow: bool, as_json: bool) -> None:
     """Print a run's transcript, or a service's output."""
-    id, _ = _find(home, id)
+    with if_a_task(
+        home, id, "`{tower} logs {run}` prints its last run, and `{tower} tasks show {task}` lists all"
+    ):
+        id, _ = _find(home, id)
 
     def may_grow() -> bool:
         if not follow or not _find(home, id)[1]:

@@ -6,6 +6,7 @@ import shutil
 import sys
 from pathlib import Path
 
+from tower.amounts import count, dollars
 from tower.cli import output
 from tower.cli.starting.git import head_fault
 from tower.cli.starting.git_checkup import signing_warnings
@@ -16,6 +17,7 @@ from tower.cli.starting.suites import find_suites
 from tower.cli.starting.suites.suite import Suite
 from tower.factory.clis import CLIS
 from tower.factory.loader import load
+from tower.factory.model import Factory
 from tower.node.checkouts import checkout_of
 from tower.process import sandbox
 from tower.protocol.errors import BadUsage
@@ -50,6 +52,8 @@ def set_up(file: Path) -> None:
     for cli in found:
         log_in = CLIS[cli].key if has_key(cli) else "its own log-in"
         output.say(f"  {cli}: uses {next(iter(providers.chosen(cli, os.environ).values()), log_in)}")
+    if factory := load(file).factory:
+        _describe_work(factory)
     if not found:
         output.say(
             f"None of {', '.join(CLIS)} is on PATH, so it is written for {CLIS[default].title}. "
@@ -75,11 +79,20 @@ def set_up(file: Path) -> None:
     else:
         output.say("  sandbox: on, so a run writes only its workspace, and each connection passes the gate")
         _describe_indexes(indexes)
-    if factory := load(file).factory:
+    if factory:
         for words in signing_warnings(factory):
             output.say(words, "yellow")
-    named = "" if os.path.realpath(file) == factory_file() else f" {shlex.quote(str(file))}"
-    output.say(f"Read it, then open it with `tower{named}`.")
+    tower = "tower" if os.path.realpath(file) == factory_file() else f"tower -f {shlex.quote(str(file))}"
+    output.say(f"Read it, add work with `{tower} tasks add 'Fix ...'`, and start with `{tower}`.")
+
+
+def _describe_work(factory: Factory) -> None:
+    roles = (f"{agent.runner} is the {agent.name}" for agent in factory.agents.values())
+    output.say(f"  agents: {', and '.join(roles)}")
+    rails, reserve = factory.rails, factory.reserve.fuel_usd
+    each = [rails.fuel_usd and dollars(rails.fuel_usd), rails.max_tokens and count(rails.max_tokens, "token")]
+    daily = f", and {dollars(reserve)} a day in all" if reserve else ""
+    output.say(f"  budget: {' or '.join(cap for cap in each if cap)} for each attempt at a task{daily}")
 
 
 def _describe_indexes(indexes: Indexes) -> None:
@@ -129,4 +142,6 @@ def _describe(suites: list[Suite]) -> None:
         output.say(f"  copy: {', '.join(suite.copy)}, which git ignores")
     for other in others:
         output.say(f"  not used: `{shlex.join(other.verify)}`, from {other.found_in}")
-    output.say("  merge: each task waits for your review")
+    output.say(
+        '  merge: each task waits for your review; set `merge = "auto"` to merge what passes overnight'
+    )

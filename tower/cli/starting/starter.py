@@ -22,7 +22,8 @@ _STARTER = '''\
 #     tower check                   after you edit this file
 
 [tower]
-unanswered = "park"  # a run that has waited 10 minutes for you stops, and goes on when you answer
+unanswered = "park"  # a run that waits too long for you stops, and goes on when you answer
+park_after = "10m"
 
 [defaults]
 runner = "{builder}"

@@ -256,8 +256,9 @@ def _say_what_holds_work(home: Home) -> None:
         release = reach.command_line(home, "ground-stop --release")
         output.tell(f"The Ground Stop is engaged, so nothing flies until `{release}`.", "yellow")
     if not is_running(home):
+        screen, plain = reach.command_line(home, ""), reach.command_line(home, "tasks run")
         output.tell(
-            f"No engine is running; `{reach.command_line(home, 'tasks run')}` flies the backlog.", "dim"
+            f"No engine is running. Start the work with `{screen}`, or with `{plain}` for no screen.", "dim"
         )
 
 
