@@ -64,6 +64,12 @@ def _helper(project, name, ends, after=None, **more):
     return Task(name, f"Add the helper {name}", runs, ends, after=after, **more)
 
 
+def _costly(name, ends, replies):
+    """Each long reply costs 60 cents."""
+    thoughts = (Long([CLAUDE.shell(f"echo try {n}")]) for n in range(replies))
+    return Task(name, f"Rework {name}", [[*thoughts, *_run(NODE.add(name))]], ends)
+
+
 def _false_claim(project, name, ends):
     runs = [_run(project.add(name) + project.spoil()), _run(project.repair(), project.test)]
     return Task(name, f"Add {name} and tidy the core", runs, ends, attempts=2)
@@ -111,7 +117,7 @@ NODE_TASKS = [
     _helper(NODE, "arrays", "review"),
     _helper(NODE, "matrices", "waiting", after="arrays", attempts=0),
     _false_claim(NODE, "buffers", "review"),
-    *(_helper(NODE, name, "review") for name in ("maps", "sets", "errors", "regexps", "symbols")),
+    *(_costly(name, "review", 15) for name in ("maps", "sets", "errors", "regexps")),
     Task(
         "modules",
         "Publish as an ES module",
@@ -124,11 +130,7 @@ NODE_TASKS = [
         [[CLAUDE.mcp("tower", "help", question=QUESTION), *_run(NODE.add("dates"))]],
         "working",
     ),
-    Task(
-        "cycles",
-        "Follow cyclic references",
-        [[*(Long([CLAUDE.shell(f"echo try {n}")]) for n in range(20)), *_run(NODE.add("cycles"))]],
-        "working",
-    ),
+    _costly("cycles", "working", 20),
     _helper(NODE, "boxed", "working"),
+    _costly("symbols", "working", 10),
 ]

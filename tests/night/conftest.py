@@ -13,8 +13,8 @@ from tests.night.operator import Operator
 from tests.night.projects import NODE, PYTHON, REGISTRY, registry_pages
 from tests.support.runs import put
 
-RESERVE_USD = 50
-"""What `tower init` lets a factory spend in a day."""
+_EVENING = 5
+"""Fewer replies than any task takes, so that none ends while the evening's screen is open."""
 
 
 @dataclass
@@ -28,6 +28,9 @@ class Night:
     def begin(self):
         self.operator.install()
         assert "sandbox: on" in self.operator.sh("tower init")
+        self.operator.sh("tower doctor")
+        # This compresses the night, which has no ten minutes to wait.
+        self.operator.edit('park_after = "10m"', 'park_after = "3s"')
         put(self.operator.root / "backlog.md", "".join(task.as_markdown() for task in self.tasks))
         self.operator.sh("tower tasks import ../backlog.md")
 
@@ -44,9 +47,9 @@ class Night:
     def until_state(self, key, *states):
         self.operator.until(lambda: self.states()[key] in states, f"{key} to be {' or '.join(states)}")
 
-    def until_settled(self, *, but=None):
+    def until_settled(self, *, but=()):
         """Wait until each task is as the morning should find it. One that ends otherwise fails at once."""
-        wanted = {task.key: task.ends for task in self.tasks if task.key != but}
+        wanted = {task.key: task.ends for task in self.tasks if task.key not in but}
 
         def is_settled():
             states = self.states()
@@ -58,15 +61,35 @@ class Night:
 
     def leave(self):
         """Open the screen, kill its engine, and close the terminal once it has started the next."""
+        silence = self.model.go_silent(after=_EVENING)
         with self.operator.screen():
-            self._kill_engine()
-        self.model.silence_ended.set()
+            self._until_next_engine(self._kill_engine(silence))
+        silence.ended.set()
+
+    def crash(self, silence):
+        """Kill the engine while no screen is open, and start another as systemd would. Return what had merged."""
+        self.operator.until(lambda: self.merged(), "the first merge")
+        killed = self._kill_engine(silence)
+        merged = self.merged()
+        self.operator.sh("tower serve >../serve.log 2>&1 &")
+        self._until_next_engine(killed)
+        silence.ended.set()
+        return merged
+
+    def merged(self):
+        return {key for key, state in self.states().items() if state == "done"}
+
+    def until_parked(self, *keys):
+        def are_parked():
+            tasks = self.operator.tasks()
+            return all((tasks[key]["detail"] or "").startswith("parked") for key in keys)
+
+        self.operator.until(are_parked, f"{' and '.join(keys)} to be parked")
 
     def check_spending(self):
-        """Return what Tower says that it spent, which is what the model billed, and within the reserve."""
+        """Return what Tower says that it spent, which is what the model billed."""
         spent = self.operator.ask("summary")["spent_usd"]
         assert spent == pytest.approx(self.model.billed_usd, abs=1e-4)
-        assert 0 < spent < RESERVE_USD
         assert set(self.model.billed) == {CLAUDE.model, CODEX.model}
         return spent
 
@@ -82,19 +105,24 @@ class Night:
         assert sh("git status --short") == "?? factory.toml\n"
         sh(self.operator.project.test)
 
-    def _kill_engine(self):
+    def _kill_engine(self, silence):
         """Kill it while runs wait for the model, so that no reply is billed and then lost on its way."""
-        operator, model = self.operator, self.model
+        operator = self.operator
 
         def all_wait():
             runs = [run for run in operator.ask("status")["runs"] if run["state"] == "running"]
-            return 0 < len(runs) <= len(model.unanswered)
+            return 0 < len(runs) <= len(silence.unanswered)
 
-        operator.until(lambda: model.unanswered, "the model to go silent")
+        operator.until(lambda: silence.unanswered, "the model to go silent")
         operator.until(all_wait, "each run to wait for the model")
         killed = operator.ask("status")["pid"]
         psutil.Process(killed).kill()
-        operator.until(lambda: operator.ask("status")["pid"] not in (killed, None), "the next engine")
+        return killed
+
+    def _until_next_engine(self, killed):
+        self.operator.until(
+            lambda: self.operator.ask("status")["pid"] not in (killed, None), "the next engine"
+        )
 
 
 def _night(tmp_path_factory, project, tasks):

@@ -1,6 +1,7 @@
-"""The scripted model for one project's night. It goes silent once, and can refuse the reviewer's log-in."""
+"""The scripted model for one project's night. It can go silent, and can refuse the reviewer's log-in."""
 
 import threading
+from dataclasses import dataclass, field
 
 from tests.agents.clis import CLAUDE, CODEX
 from tests.night.backlogs import HAND_OVER
@@ -8,8 +9,6 @@ from tests.support.model_server import CACHED, FRESH, LONG_OUTPUT, OUTPUT, Drop,
 
 PRICES = {CLAUDE.model: (4, 0.2, 20), CODEX.model: (8, 0.4, 40)}
 """Dollars for a million fresh, cached and output tokens."""
-_REPLIES_BEFORE_SILENCE = 5
-"""Fewer than any task takes, so that none ends while the evening's screen is open."""
 
 
 def price(model, output=OUTPUT):
@@ -18,15 +17,32 @@ def price(model, output=OUTPUT):
     )
 
 
+@dataclass
+class Silence:
+    """Once the model has given `after` replies, each request waits for the end, and is dropped unbilled."""
+
+    after: int
+    unanswered: list = field(default_factory=list)
+    ended: threading.Event = field(default_factory=threading.Event)
+
+
 class Model(ModelServer):
     def __init__(self, tasks):
         super().__init__()
         self.scripts = {task.cue: _Roles(self, task) for task in tasks}
-        self.silence_ended = threading.Event()
-        """After its first replies, each request waits for this and is then dropped, unbilled."""
-        self.unanswered = []
+        self._silences = []
         self.reviewer_logged_in = True
         self.long_replies = 0
+
+    def go_silent(self, *, after):
+        self._silences.append(silence := Silence(after))
+        return silence
+
+    @property
+    def silence(self):
+        return next(
+            (it for it in self._silences if len(self.billed) >= it.after and not it.ended.is_set()), None
+        )
 
     def script_of(self, key):
         return next(script for script in self.scripts.values() if script.task.key == key)
@@ -51,9 +67,9 @@ class _Roles:
         model = self._model
         self.requests.append(request)
         self.may_begin.wait()
-        if len(model.billed) >= _REPLIES_BEFORE_SILENCE and not model.silence_ended.is_set():
-            model.unanswered.append(request)
-            model.silence_ended.wait()
+        if silence := model.silence:
+            silence.unanswered.append(request)
+            silence.ended.wait()
             return Drop()
         if request["model"] == CODEX.model and not model.reviewer_logged_in:
             return Refuse(401, headers={"Retry-After": 0})

@@ -65,6 +65,12 @@ class Operator:
         assert done.returncode == 0, done.stdout + done.stderr
         return done.stdout
 
+    def edit(self, old, new):
+        factory = self.folder / "factory.toml"
+        text = factory.read_text()
+        assert old in text
+        factory.write_text(text.replace(old, new))
+
     def ask(self, command):
         return json.loads(self.sh(f"tower {command} --json"))
 

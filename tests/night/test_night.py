@@ -8,18 +8,26 @@ from tests.support.model_server import LONG_OUTPUT
 
 FUEL_USD = 10
 """What `tower init` lets one attempt spend."""
+RESERVE_USD = 50
+"""What it lets the factory spend in a day."""
+OVERSHOOT_USD = 2 * price(CLAUDE.model, LONG_OUTPUT)
+MIDNIGHT = 80
+"""About half of the replies that the Python project's tasks take."""
 
 
 def test_a_python_project_merges_what_passes_and_holds_the_rest(python_night):
     night, operator = python_night, python_night.operator
     night.begin()
-    # The one edit, which the file's own comment offers.
-    operator.sh("""sed -i 's/^merge = "review"/merge = "auto"/' factory.toml""")
+    # `tower init` offers this edit.
+    operator.edit('merge = "review"', 'merge = "auto"')
+    midnight = night.model.go_silent(after=MIDNIGHT)
 
     night.leave()
+    merged_before = night.crash(midnight)
     night.until_settled()
-    operator.until(lambda: operator.ask("status")["prompts"], "the held call")
+    night.until_parked("coverage")
 
+    assert set() < merged_before < night.merged()
     attempts = {key: task["attempts"] for key, task in operator.tasks().items()}
     assert sorted([attempts.pop("unicode"), attempts.pop("typed")]) == [1, 2]
     assert attempts.items() <= {task.key: task.attempts for task in night.tasks}.items()
@@ -57,31 +65,39 @@ def test_a_python_project_merges_what_passes_and_holds_the_rest(python_night):
 
 def test_a_node_project_under_the_factory_as_it_was_written_waits_for_review(node_night):
     night, operator, model = node_night, node_night.operator, node_night.model
-    last = model.script_of("boxed")
-    last.may_begin.clear()
+    late = {key: model.script_of(key).may_begin for key in ("boxed", "symbols")}
+    for may_begin in late.values():
+        may_begin.clear()
     night.begin()
 
     night.leave()
-    night.until_settled(but="boxed")
-    operator.until(lambda: operator.ask("status")["questions"], "the question")
-    operator.until(lambda: any(it["needs"] for it in operator.ask("status")["itineraries"]), "spent fuel")
+    night.until_settled(but=late)
+    night.until_parked("dates", "cycles")
     model.reviewer_logged_in = False
-    last.may_begin.set()
+    late["boxed"].set()
     operator.until(lambda: "Log in to the CLI" in str(operator.ask("status")["notices"]), "the lapsed log-in")
+    late["symbols"].set()
+    night.until_parked("symbols")
 
     tasks = operator.tasks()
     assert night.states() == {task.key: task.ends for task in night.tasks}
     assert {key: task["attempts"] for key, task in tasks.items()} == {
         it.key: it.attempts for it in night.tasks
     }
-    assert FUEL_USD <= tasks["cycles"]["spent_usd"] <= FUEL_USD + 2 * price(CLAUDE.model, LONG_OUTPUT)
+    assert FUEL_USD <= tasks["cycles"]["spent_usd"] <= FUEL_USD + OVERSHOOT_USD
     night.check_main([])
     night.check_nothing_got_out()
     spent = night.check_spending()
+    assert RESERVE_USD <= spent <= RESERVE_USD + OVERSHOOT_USD
 
     with operator.screen() as terminal:
         morning = Morning(operator, terminal)
-        waiting = [("Question", QUESTION), ("Budget", "Follow cyclic"), ("Runner", "codex")]
+        waiting = [
+            ("Question", QUESTION[:18]),
+            ("Budget", "Rework cycles"),
+            ("Budget", "reserve"),
+            ("Runner", "codex"),
+        ]
         waiting += [("Review", task.title) for task in night.tasks if task.ends == "review"]
         waiting += [("Blocked", "Publish as an ES module")]
         morning.check_first_screen(merged=[], waiting=waiting, spent=spent)
@@ -89,15 +105,20 @@ def test_a_node_project_under_the_factory_as_it_was_written_waits_for_review(nod
         model.reviewer_logged_in = True
         morning.open("Runner", "codex", shows="Log in to the CLI")
         morning.press("y")
-        night.until_state("boxed", "review")
 
-        morning.open("Question", QUESTION, shows="builder asks")
+        morning.open("Budget", "reserve", shows="New reserve")
+        morning.type("80")
+        morning.press("Enter")
+        night.until_state("boxed", "review")
+        night.until_state("symbols", "review")
+
+        morning.open("Question", QUESTION[:18], shows=QUESTION)
         morning.type("Yes, as NaN is.")
         morning.press("C-s")
         night.until_state("dates", "review")
         assert night.heard("dates", "Yes, as NaN is.")
 
-        morning.open("Budget", "Follow cyclic", shows="Dollars to add")
+        morning.open("Budget", "Rework cycles", shows="Dollars to add")
         morning.type("5")
         morning.press("Enter")
         night.until_state("cycles", "review")
