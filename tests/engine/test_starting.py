@@ -13,6 +13,7 @@ from tests.support.waiting import until
 from tower.process.local import LocalHost
 from tower.rules.run_phases import Phase
 from tower.runners.command import Command
+from tower.store.database import Database
 
 FACTORY = """
     [defaults]
@@ -307,3 +308,15 @@ def test_each_run_works_where_its_workspaces_link_leads_at_that_time(tower):
             shop.folder / name,
             str(shop.folder / name),
         )
+
+
+def test_a_run_is_synced_to_the_disk_before_anything_is_prepared_for_it(tower, disk, monkeypatch):
+    synced, sync = [], Database.sync
+
+    def note_runs(database):
+        sync(database)
+        synced.extend(key for (key,) in database.execute("SELECT id FROM runs") if key not in disk.blocked)
+
+    monkeypatch.setattr(Database, "sync", note_runs)
+    tower(FACTORY).send("slow")
+    assert disk.run() in synced
