@@ -22,7 +22,7 @@ POLICY = TaintPolicy(
     tools={"wiki.*": ToolPolicy(trusted=True), "wiki.comments": ToolPolicy(trusted=False)},
     programs=ProgramLists(outbound=("tracker",)),
 )
-AGENT = Agent("coder", Path("/work"), mcp={"own": McpServer("own", url="https://mcp.corp.test/mcp")})
+AGENT = Agent("coder", Path("/srv/shop"), mcp={"own": McpServer("own", url="https://mcp.corp.test/mcp")})
 GUARDED = replace(AGENT, trusted_only=True)
 TASK = Task("tsk-1", "Fix", "build", 0, 0, taint=Taint.marked("an issue"))
 WEB = Use("web", "shop.test")
