@@ -122,7 +122,7 @@ def _headline(work: WorkSummary) -> str:
 
 def _spending(work: WorkSummary) -> str:
     if work["spent_usd"] is None:
-        return "No cost was reported."
+        return "No task reported a cost."
     each = work["usd_per_merged"]
     share = "" if each is None else f", or {amounts.dollars(each)} for each merged task"
     return f"Cost: {amounts.dollars(work['spent_usd'])}{share}."
