@@ -26,6 +26,7 @@ class Scene(Link):
             "trouble": None,
             "shortage": None,
             "source_faults": [],
+            "stuck": [],
             "paused_runners": {},
             "next_firings": {},
             "last_event": 0,

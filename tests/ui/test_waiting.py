@@ -2,7 +2,9 @@
 
 import pytest
 
+from tests.support.waiting import until
 from tests.ui import states
+from tower.client.board import Board
 from tower.ui.waits import waits
 
 pytestmark = pytest.mark.anyio
@@ -41,3 +43,32 @@ async def test_a_row_keeps_its_letter_when_those_above_it_go(screen, tmp_path):
 def test_a_host_that_is_not_known_is_said_to_be(tmp_path):
     (wait,) = waits(states.empty(tmp_path).prompt(destination="?").board)
     assert wait.summary == "publisher wants shell → an unknown host with private data"
+
+
+async def test_a_held_pipeline_is_listed_with_its_whole_cause_until_it_goes_on(screen, tower):
+    factory = '[pipelines.build]\nentry = "a"\n[agents.a]\n'
+    shop = tower(factory + 'env_from = ["NOT_SET_ANYWHERE"]')
+    async with screen(shop) as operator:
+        shop.ask("tasks.add", title="Fix the cart")
+        await operator.sees("◆ The tasks of build wait")
+        await operator.press("g")
+        await operator.sees("Work cannot go on", "NOT_SET_ANYWHERE")
+        await operator.press("escape")
+        shop.rewrite(factory)
+        await operator.no_longer_sees("The tasks of build wait")
+
+
+def test_a_parked_run_that_is_answered_but_cannot_go_on_is_listed(tower):
+    factory = '[tower]\nunanswered = "park"\n[agents.a]\nentry = true\n'
+    shop = tower(factory)
+    run = shop.fly("a")
+    run.later("help", question="Which?")
+    run.until(held_for="help")
+    shop.hurry(601)
+    run.until(state="parked")
+    shop.rewrite(factory.replace("agents.a", "agents.b"))
+    shop.cli("answer", shop.status()["questions"][0]["id"], "That")
+    (wait,) = until(lambda: waits(Board(shop.board("summary"))))
+    assert wait.summary.startswith(f"{run.id} is parked: it is answered, but cannot go on")
+    shop.ask("cancel", id=run.id)
+    until(lambda: not waits(Board(shop.board("summary"))))

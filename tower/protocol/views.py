@@ -72,6 +72,8 @@ class Summary(TypedDict):
     shortage: str | None
     """Why queued flights wait, when descriptors or memory are short."""
     source_faults: list[str]
+    stuck: list[str]
+    """Why each held pipeline starts no task, and why each answered run stays parked."""
     last_event: int
     last_friction: int
     """These two only grow: ask for `events` or `friction.summary` again when they do."""

@@ -12,7 +12,7 @@ from tower.ui import words
 
 NEEDS_OPERATOR = ("review", "blocked")
 Kind = Literal[
-    "prompt", "question", "fuel", "runner", "queue", "change",
+    "prompt", "question", "fuel", "runner", "queue", "stuck", "change",
     "node", "cluster", "source", "stalled", "review", "blocked", "paused",
 ]  # fmt: skip
 OF_TASKS = ("stalled", "review", "blocked", "paused")
@@ -75,6 +75,8 @@ def _pauses(board: Board) -> Iterator[Wait]:
     for id, queue in board.merge_queues.items():
         if queue["paused"]:
             yield Wait("queue", id, f"Merging into {queue['into']} is paused: {queue['paused']}")
+    for why in board.summary["stuck"] if board.summary else ():
+        yield Wait("stuck", why, why)
     if board.factory and (changes := board.factory["waiting_change"]):
         yield Wait("change", "\n".join(changes), f"The factory has changed: {'; '.join(changes)}")
 

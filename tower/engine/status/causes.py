@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 
 from tower.amounts import count
 from tower.protocol import views
+from tower.rules.tasks.records import Task
 from tower.rules.tasks.sources import news_of_source
 from tower.rules.tasks.summary import PAUSED, Cause
 from tower.store.store import Store
@@ -22,10 +23,20 @@ def of_requests(
         who = f"{asked['agent']} is parked, and" if asked["parked"] else asked["agent"]
         text = f"{who} asks: {one_line(asked['question'], 200)} (`tower answer {asked['id']} TEXT`)"
         causes.append(_cause(store, "question", text, [store.runs[asked["run"]].itinerary]))
+    return causes + of_stranded_runs(store)
+
+
+def of_stranded_runs(store: Store) -> list[Cause]:
+    causes = []
     for run in store.stranded(store.parked.runs.live.values()):
         text = f"{run.id} is parked: {run.outcome}. Fix that, or use `tower cancel {run.id}`"
         causes.append(_cause(store, "parked", text, [run.itinerary]))
     return causes
+
+
+def of_pipelines(held: Iterable[Task]) -> list[Cause]:
+    """`held` has the task that shows why, for each pipeline that starts none."""
+    return [Cause("pipeline", f"The tasks of {task.pipeline} wait: {task.detail}", [task]) for task in held]
 
 
 def of_fuel(store: Store, needs: Mapping[str, str]) -> list[Cause]:

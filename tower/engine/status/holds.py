@@ -12,9 +12,8 @@ def holds(engine: EngineParts, state: LiveState) -> list[Cause]:
     for asked in questions:
         asked["question"] = blank(asked["question"])
     needs = {key: spent for key in store.itineraries.live if (spent := engine.fuel.needs(key))}
-    held = engine.scheduler.held()
     return [
         *causes.of_requests(store, prompts, questions),
         *causes.of_fuel(store, needs),
-        *(Cause("pipeline", f"The tasks of {task.pipeline} wait: {task.detail}", [task]) for task in held),
+        *causes.of_pipelines(engine.scheduler.held()),
     ]

@@ -108,6 +108,8 @@ class LiveState:
             table.listeners.append(partial(context.signals.changed, table.name))
         for journal in (store.events, store.friction):
             journal.listeners.append(lambda: context.signals.changed("summary", ""))
+        for needed in (context.signals.operator_needed, context.signals.operator_needed_for):
+            needed.connect(lambda *_: context.signals.changed("summary", ""))
         engine.merge_queues.changed.connect(partial(context.signals.changed, "merge_queues"))
         engine.scents.changed.connect(lambda place: context.signals.changed("scents", rows.scent_id(place)))
 
@@ -140,6 +142,7 @@ class LiveState:
     def summary(self) -> views.Summary:
         engine, context, store = self._engine, self._context, self._context.store
         since = context.clock.now() - context.factory.reserve.window
+        stuck = (*causes.of_pipelines(engine.scheduler.held()), *causes.of_stranded_runs(store))
         return {
             "pid": os.getpid(),
             "ground_stop": context.stopped,
@@ -169,6 +172,7 @@ class LiveState:
             "trouble": context.trouble,
             "shortage": engine.headroom.shortage or engine.node_waits.shortage,
             "source_faults": causes.news_of_sources(store),
+            "stuck": [cause.text for cause in stuck],
             "last_event": store.events.last,
             "last_friction": store.friction.last,
         }

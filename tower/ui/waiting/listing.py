@@ -28,6 +28,7 @@ _NAMES: dict[Kind, Span] = {
     "fuel": ("◆ Budget", "warn"),
     "runner": ("‖ Runner", "warn"),
     "queue": ("‖ Merging", "warn"),
+    "stuck": ("‖ Stuck", "warn"),
     "change": ("◆ Factory", "warn"),
     "node": ("! Node", "warn"),
     "cluster": ("! Cluster", "warn"),
@@ -135,6 +136,8 @@ def dialog_for(desk: Desk, wait: Wait) -> Frame | None:
             return PausedQueue(desk, board.merge_queues[id])
         case Wait("change") if board.factory:
             return ChangeOffer(desk, board.factory["waiting_change"] or [])
+        case Wait("stuck", _, why):
+            return Choices(desk, "Work cannot go on", words.prose(why), classes="wide urgent")
         case Wait("source" | "cluster" as kind, _, fault):
             return Choices(desk, f"A fault of the {kind}", words.prose(fault), classes="wide urgent")
     return None
