@@ -113,8 +113,12 @@ def test_git_works_beside_hidden_files_and_commits_none_of_them(confined, worksp
     shop.put(".env", "KEY=hunter2")
     itinerary = shop.send("build")
     coder = shop.puppet("coder")
-    commit = "echo y > cart.py && git add -A && git -c user.name=A -c user.email=a@localhost commit -qm Work"
-    assert coder.shell(commit) == (0, "")
+    git = "git -c user.name=A -c user.email=a@localhost"
+    assert coder.sh(f"git reset -q --hard && echo y > cart.py && {git} stash -q && git stash pop -q") == (
+        0,
+        "",
+    )
+    assert coder.shell(f"git add -A && {git} commit -qm Work") == (0, "")
     assert "hunter2" not in coder.sh(f"grep -r hunter . {shop.folder}")[1]
     coder.exit()
     branch = shop.ended(itinerary)["branch"] or "main"

@@ -83,7 +83,9 @@ class LocalWorkspaces:
             for start in range(0, len(paths), _NAMES_AT_A_TIME):
                 tracked += await git.raw("ls-files", "-z", "--", *paths[start : start + _NAMES_AT_A_TIME])
             if tracked:
-                await git("update-index", "--assume-unchanged", "-z", "--stdin", stdin=tracked, graceful=True)
+                # `reset --hard` and `stash` heed only the second, and a sparse checkout keeps only the first.
+                for flag in ("--assume-unchanged", "--skip-worktree"):
+                    await git("update-index", flag, "-z", "--stdin", stdin=tracked, graceful=True)
 
     async def index_state(
         self, checkout: str, cursor: str | None, limits: Limits, *, wait: bool
