@@ -15,7 +15,8 @@ from pathlib import Path
 
 import tomlkit
 
-from tests.agents.clis import CLIS, INSTALLED, KEY
+from tests.agents.clis import CLIS, GEMINI, INSTALLED, KEY, PINNED
+from tests.agents.warm_engine import WarmEngine
 from tests.support.processes import kill_tree, working_in
 from tests.support.runs import put
 from tests.support.waiting import until
@@ -53,6 +54,8 @@ class Airfield:
             folder.mkdir()
         self.home = Home(self.work / "factory.toml")
         self.engine = None
+        self.starts_warm = False
+        """Whether the engine is a `WarmEngine`. One that needs its own /etc never is."""
         self.given = set()
         """The names of the files from `put`."""
         self.env = {
@@ -71,6 +74,12 @@ class Airfield:
         put(self.user_home / ".gitconfig", "[user]\nname = Test\nemail = test@example.invalid\n")
         self.git("init")
         self.git("commit", "--allow-empty", "--message", "Begin")
+
+    def take_shortcuts(self):
+        """Save the seconds that go on imports, on Gemini's `--version`, and on its launcher, which only respawns it."""
+        self.starts_warm = True
+        version = f'[ "$1" != --version ] || exec echo {PINNED["@google/gemini-cli"]}'
+        self.wrap(GEMINI, f"{version}\nexport GEMINI_CLI_NO_RELAUNCH=true")
 
     def git(self, *arguments):
         return subprocess.check_output(["git", *arguments], cwd=self.work, env=self.env, text=True, stderr=-2)
@@ -127,11 +136,15 @@ class Airfield:
         self.start()
 
     def start(self):
-        with open(self.root / "engine.out", "a") as log:
+        log = self.root / "engine.out"
+        if self.starts_warm and not (self.root / "etc").exists():
+            self.engine = WarmEngine(self.work, self.env, log)
+        else:
             argv = self.managed(sys.executable, "-m", "tower", "serve")
-            self.engine = subprocess.Popen(argv, cwd=self.work, env=self.env, stdout=log, stderr=log)
+            with log.open("a") as file:
+                self.engine = subprocess.Popen(argv, cwd=self.work, env=self.env, stdout=file, stderr=file)
         self.until(lambda: is_running(self.home) or self.engine.poll() is not None, "the engine to start")
-        assert self.engine.poll() is None, (self.root / "engine.out").read_text()
+        assert self.engine.poll() is None, log.read_text()
 
     def crash(self):
         self.engine.kill()

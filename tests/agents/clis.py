@@ -7,6 +7,7 @@ from tests.support.model_server import Use
 
 INSTALLED = Path(__file__).parents[2] / ".cache/agents/node_modules/.bin"
 """Where `tests/agents/run` puts the CLIs, `mcp-server-filesystem` and `mcp-server-everything`."""
+PINNED = json.loads(Path(__file__).with_name("package.json").read_text())["dependencies"]
 KEY = "dummy-key-for-the-scripted-model"
 
 

@@ -24,9 +24,11 @@ def system_programs(tmp_path_factory):
 
 
 @pytest.fixture
-def field(tmp_path, tmp_path_factory, monkeypatch, model, system_programs):
+def field(request, tmp_path, tmp_path_factory, monkeypatch, model, system_programs):
     monkeypatch.setenv("TOWER_HOME", str(tmp_path / "state"))
     # Copilot unpacks 235 MB into its cache, so the tests share one.
     field = Airfield(tmp_path, model, system_programs, cache=tmp_path_factory.getbasetemp() / "cache")
+    if not request.node.get_closest_marker("no_shortcuts"):
+        field.take_shortcuts()
     yield field
     field.close()

@@ -137,6 +137,7 @@ def test_the_key_is_blanked_in_all_that_is_kept(field, cli):
 
 
 @pytest.mark.parametrize("ending", ["succeeded", "aborted"])
+@pytest.mark.no_shortcuts
 def test_nothing_outlives_a_run(field, cli, ending):
     put(field.work / "detach.sh", "nohup sleep 600 >/dev/null 2>&1 &\nsetsid sleep 600 >/dev/null 2>&1 &\n")
     field.open(cli)
@@ -174,6 +175,7 @@ def test_a_written_out_command_is_given_towers_tools(field):
     assert (run["state"], run["report"], run["cost_usd"]) == ("succeeded", "As written", None)
 
 
+@pytest.mark.no_shortcuts
 def test_init_writes_a_factory_that_flies(field, cli):
     for other in set(CLIS) - {cli}:
         (field.bin / other.name).unlink()

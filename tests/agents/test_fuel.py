@@ -47,6 +47,7 @@ def frozen_for_fuel(field, itinerary):
     return run
 
 
+@pytest.mark.no_shortcuts
 def test_an_endless_loop_is_frozen_when_its_fuel_is_spent(field, cli, record_property):
     field.open(cli, rates=a_dollar_a_reply(cli), defaults={"fuel_usd": 4.5})
     itinerary = field.send(endless(field, cli))

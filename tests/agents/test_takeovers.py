@@ -3,6 +3,8 @@
 import json
 import time
 
+import pytest
+
 from tests.agents.airfield import PATIENCE
 from tests.agents.clis import CLAUDE, KEY
 from tests.support.model_server import TOKENS_A_REPLY, Pause
@@ -67,6 +69,7 @@ def insist(field, terminal, cli, condition, line=None):
         raise
 
 
+@pytest.mark.no_shortcuts
 def test_the_command_and_the_screen_open_the_conversation_and_the_agent_goes_on_from_it(field, cli):
     field.put(LOGGED_IN)
     field.open(cli, pipelines={"build": BUILD})
