@@ -1,12 +1,18 @@
-"""Finds a checkout and its git folders by reading `.git`, without running git."""
+"""Finds a checkout and its git folders by reading `.git`, without running git.
+
+A shortage or a disk's failure raises `OSError`, and is never taken for the lack of a repository.
+"""
 
 import os
+import stat
 from pathlib import Path
+
+from tower.process.readable import IfReadable
 
 
 def checkout_of(folder: str) -> str | None:
     """The root of the checkout that holds a folder. Codex's sandbox leaves empty `.git` folders, which are none."""
-    while not (os.path.isfile(f"{folder}/.git") or os.path.exists(f"{folder}/.git/HEAD")):
+    while not _is_checkout(folder):
         if folder == (folder := os.path.dirname(folder)):
             return None
     return folder
@@ -19,20 +25,28 @@ def project_of(work_dir: str) -> str:
 def git_dir(checkout: str) -> str:
     """Where a checkout's index is; a linked worktree has a file that points there."""
     marker = Path(checkout, ".git")
-    try:
-        return os.path.join(checkout, os.fsdecode(marker.read_bytes()).removeprefix("gitdir:").strip())
-    except OSError:
+    if (link := _text(marker)) is None:
         return str(marker)
+    return os.path.join(checkout, link.removeprefix("gitdir:").strip())
 
 
 def common_dir(checkout: str) -> str:
     """Where a checkout's objects, branches and configuration are."""
     own = git_dir(checkout)
-    try:
-        return (
-            os.path.join(own, os.fsdecode(Path(own, "commondir").read_bytes()).strip())
-            if own != f"{checkout}/.git"
-            else own
-        )
-    except OSError:
+    if own == f"{checkout}/.git" or (link := _text(Path(own, "commondir"))) is None:
         return own
+    return os.path.join(own, link.strip())
+
+
+def _is_checkout(folder: str) -> bool:
+    with IfReadable(ValueError):
+        return stat.S_ISREG(os.stat(f"{folder}/.git").st_mode) or bool(os.stat(f"{folder}/.git/HEAD"))
+    return False
+
+
+def _text(path: Path) -> str | None:
+    """Only an ordinary file is opened, so the usual `.git` folder needs no descriptor."""
+    with IfReadable():
+        if stat.S_ISREG(path.stat().st_mode):
+            return os.fsdecode(path.read_bytes())
+    return None

@@ -11,11 +11,13 @@ import os
 import shutil
 import subprocess
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from tower.node import threads
+from tower.node.shortage import patiently
+from tower.process.readable import IfReadable
 
 
 class DetachedCommands:
@@ -42,9 +44,9 @@ class DetachedCommands:
 
     def _inherit(self) -> None:
         if not self._has_inherited:
+            for folder in list(self._root.glob("*")):
+                self._track(asyncio.create_task(patiently(partial(threads.in_thread, _outwait, folder))))
             self._has_inherited = True
-            for folder in self._root.glob("*"):
-                self._track(threads.in_thread(_outwait, folder))
 
     def _track(self, running: asyncio.Future[Any]) -> None:
         self._running.add(running)
@@ -76,6 +78,6 @@ def _run(
 
 
 def _outwait(folder: Path) -> None:
-    with suppress(OSError), (folder / "stdin").open("rb") as source:
+    with IfReadable(), (folder / "stdin").open("rb") as source:
         fcntl.flock(source, fcntl.LOCK_EX)
     shutil.rmtree(folder, ignore_errors=True)

@@ -1,32 +1,19 @@
 """Blocking questions about files. An error other than a missing or forbidden file is raised, never skipped."""
 
-import errno
 import glob
 import hashlib
 import os
 import stat
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from itertools import islice
 
 from tower.node.files.interface import CLOCK_SLACK, TooLarge
-from tower.process.descriptors import SHORTAGES
+from tower.process.readable import IfReadable
 
 MOST_MATCHES = 100_000
 LONGEST_PATH = 4096
 _DIGESTED = 2 * 1024 * 1024
 """A change past this many bytes that keeps the file's size keeps its label too."""
-_SHORTAGES = (*SHORTAGES, errno.EIO)
-
-
-class IfReadable(suppress):
-    """Skips a file that has gone or that no run could read either. A shortage of resources still raises."""
-
-    def __init__(self) -> None:
-        super().__init__(OSError)
-
-    def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, _: object) -> bool:
-        return isinstance(error, OSError) and error.errno not in _SHORTAGES
 
 
 def resolve(path: str, cwd: str, home: str) -> str:

@@ -6,8 +6,8 @@ import subprocess
 from collections.abc import Iterable, Mapping
 
 from tower.node.checkouts import checkout_of, common_dir, git_dir
-from tower.node.files import disk
 from tower.node.shortage import is_shortage
+from tower.process.readable import IfReadable
 
 _PATIENCE = 10.0
 _MOVES_HOOKS = re.compile(rb"hookspath|\[include", re.IGNORECASE)
@@ -52,7 +52,7 @@ def _may_be_elsewhere(checkout: str, environment: Mapping[str, str]) -> bool:
         environment.get("GIT_CONFIG_SYSTEM", "/etc/gitconfig"),
     )
     for path in filter(os.path.isfile, settings):
-        with disk.IfReadable(), open(path, "rb") as file:
+        with IfReadable(), open(path, "rb") as file:
             if _MOVES_HOOKS.search(file.read()):
                 return True
     return "GIT_CONFIG_COUNT" in environment

@@ -14,6 +14,7 @@ from tower.node.files.interface import FOLDER
 from tower.node.files.run_paths import RunPaths
 from tower.node.files.tree_index import DEPENDENCIES, scan
 from tower.node.files.written import Writers
+from tower.process.readable import IfReadable
 from tower.rules.files.paths import relative
 from tower.rules.files.shown import shows_in
 from tower.rules.taint import BLANK, Taint
@@ -171,7 +172,7 @@ class _Tracked:
             return True
         if checkout not in self._indexes:
             self._indexes[checkout] = b""
-            with disk.IfReadable(), open(f"{git_dir(checkout)}/index", "rb") as file:
+            with IfReadable(), open(f"{git_dir(checkout)}/index", "rb") as file:
                 self._indexes[checkout] = file.read()
         index = self._indexes[checkout]
         # Version 4 shortens its names, and a split index keeps most of them in another file.

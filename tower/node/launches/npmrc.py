@@ -3,10 +3,10 @@
 import os
 import re
 from collections.abc import Mapping
-from contextlib import suppress
 from pathlib import Path
 
 from tower.factory.credentials import looks_like_credential
+from tower.process.readable import IfReadable
 from tower.process.sandbox import Access
 
 _SETTING = re.compile(r"\s*([^#;=\s][^=]*?)\s*=\s*(.*?)\s*")
@@ -20,7 +20,7 @@ def stand_in(env: Mapping[str, str], access: Mapping[str, Access]) -> dict[str, 
     """Return the file's path and the text to show there, if the sandbox hides it."""
     path = os.path.realpath(os.path.join(env.get("HOME") or os.path.expanduser("~"), ".npmrc"))
     if access.get(path) is Access.NONE:
-        with suppress(OSError):
+        with IfReadable():
             return {path: without_log_ins(Path(path).read_text("utf-8-sig", "replace"), env).encode()}
     return {}
 

@@ -11,6 +11,7 @@ from tower.node.checkouts import common_dir, git_dir
 from tower.node.jobs import in_thread
 from tower.node.repositories.history import COMMIT
 from tower.node.workspaces.git import Git
+from tower.process.readable import IfReadable
 
 _HEADS = "refs/heads/"
 _RETURNS_TO = {
@@ -93,6 +94,6 @@ def _suspended(checkout: str) -> list[BranchUse]:
 
 
 def _lines(folder: str, name: str) -> list[str]:
-    with suppress(OSError):
+    with IfReadable():
         return os.fsdecode(Path(folder, name).read_bytes()).split()
     return []

@@ -18,6 +18,7 @@ from tower.node.workspaces.interface import (
 )
 from tower.node.workspaces.worktrees import WorktreeFolders
 from tower.process.output import Watcher
+from tower.process.readable import IfReadable
 from tower.protocol.home import Home
 
 _NAMES_AT_A_TIME = 200
@@ -124,8 +125,7 @@ def _index_of(checkout: str) -> Path | None:
 
 
 def _version(index: Path) -> str:
-    try:
+    with IfReadable():
         status = index.lstat()
-    except OSError:
-        return "missing"
-    return f"{status.st_ino}:{status.st_size}:{status.st_ctime_ns}"
+        return f"{status.st_ino}:{status.st_size}:{status.st_ctime_ns}"
+    return "missing"

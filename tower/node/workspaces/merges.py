@@ -5,7 +5,6 @@ A merge that conflicts is recorded in the file `ID.merge` beside the worktree.
 
 import json
 import os
-from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -13,6 +12,7 @@ from tower.node.checkouts import git_dir
 from tower.node.jobs import in_thread
 from tower.node.workspaces import local_state, snapshots
 from tower.node.workspaces.git import Git, GitFailed, listed
+from tower.process.readable import IfReadable
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ async def conclude(git: Git) -> str | None:
 
 
 def in_progress(folder: str) -> ConflictedMerge | None:
-    with suppress(OSError, ValueError):
+    with IfReadable(ValueError):
         record = ConflictedMerge(**json.loads(_file(folder).read_bytes()))
         if Path(git_dir(folder), "MERGE_HEAD").read_text().strip() == record.commit:
             return record

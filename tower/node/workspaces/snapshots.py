@@ -19,6 +19,7 @@ from tower.node.workspaces import copies, setup_changes, submodule_files
 from tower.node.workspaces.git import GITLINK, Change, Git, GitFailed
 from tower.node.workspaces.interface import WorkspaceError, Worktree
 from tower.node.workspaces.setup_changes import SetupChanges
+from tower.process.readable import IfReadable
 
 _UNUSUAL_ENTRY = re.compile(rb"\0(?!H 1[02])(.) ([^\t]*)\t([^\0]*)")
 """In `ls-files -z -v --stage`: the tag, details and name of all but files and links that have no flag."""
@@ -232,14 +233,12 @@ def _copy_index(folder: str, copy: str) -> bool:
     """Copy a worktree's index, unless it is missing or fails its checksum, which git does not verify."""
     _delete_index(copy)
     original = Path(git_dir(folder), "index")
-    try:
-        if not original.is_file():
-            return False
-        with original.open("rb") as file:
-            written_at, content = os.fstat(file.fileno()).st_mtime_ns, memoryview(file.read())
-    except OSError:
-        return False
-    if not any(
+    content = None
+    with IfReadable():
+        if original.is_file():
+            with original.open("rb") as file:
+                written_at, content = os.fstat(file.fileno()).st_mtime_ns, memoryview(file.read())
+    if content is None or not any(
         # With `index.skipHash` the checksum is all zeros.
         content[-size:] in (bytes(size), hashlib.new(name, content[:-size], usedforsecurity=False).digest())
         for name, size in (("sha1", 20), ("sha256", 32))

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from tower.process.readable import IfReadable
 from tower.runners.interface import Json
 from tower.runners.sessions import fields
 from tower.runners.sessions.prices import Usage
@@ -60,9 +61,7 @@ def inheritance(own: Path, conversation: str) -> Inheritance:
 
 def _records(file: Path, holding: bytes) -> Iterator[Json]:
     """A sandboxed run can write here, so the file may be anything, such as a pipe."""
-    try:
+    with IfReadable():
         if file.is_file():
             with file.open("rb") as lines:
                 yield from filter(None, (fields.parse(line) for line in lines if holding in line))
-    except OSError:
-        return

@@ -3,10 +3,10 @@
 import os
 import re
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from tower.process.readable import IfReadable
 from tower.rules.files.shown import mentions
 from tower.runners.claude.settings import Tier
 from tower.runners.interface import Json
@@ -136,7 +136,7 @@ def read_json(path: Path) -> Json:
 
 
 def _text(path: Path) -> str:
-    with suppress(OSError, ValueError):
+    with IfReadable(ValueError):
         if path.is_file():
             return path.read_text(encoding="utf-8-sig", errors="replace")
     return ""

@@ -5,10 +5,10 @@ import os
 import subprocess
 import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from pathlib import Path
 
 from tower.factory.model import Runner
+from tower.process.readable import IfReadable
 from tower.runners.codex.layers import WORKSPACE, Layer, Layers
 from tower.runners.codex.overrides import GATED, as_options
 from tower.runners.differences import DIFFERENCES
@@ -38,7 +38,7 @@ def against_servers(program: str, env: Mapping[str, str], required: Layer, ours:
     listed = []
     with (
         tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch,
-        suppress(OSError, ValueError, subprocess.TimeoutExpired),
+        IfReadable(ValueError, subprocess.TimeoutExpired),
     ):
         asked = subprocess.run(
             [program, "mcp", "list", "--json", *as_options({"mcp_servers": ours})],

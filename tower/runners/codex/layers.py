@@ -13,6 +13,7 @@ from functools import reduce
 from pathlib import Path
 from typing import Any, Literal
 
+from tower.process.readable import IfReadable
 from tower.runners.interface import Json
 from tower.runners.launch.checkout import is_repository, root_of
 from tower.runners.sessions import fields
@@ -100,7 +101,7 @@ def git_folders(folder: Path) -> list[str]:
     """Return the folders that a commit writes to: `.git`, or a worktree's own and then its repository's."""
     git = root_of(folder) / ".git"
     folders = [git]
-    with suppress(OSError, ValueError):
+    with IfReadable(ValueError):
         # In a worktree it is a file that names a folder, which in turn names the repository's.
         folders = [git.parent / git.read_text(encoding="utf-8").removeprefix("gitdir:").strip()]
         folders.append(folders[0] / (folders[0] / "commondir").read_text(encoding="utf-8").strip())

@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Collection, Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from tower.factory.model import Extension
+from tower.process.readable import IfReadable
 from tower.runners.agent_cli import UnreadableSettings
 from tower.runners.copilot.settings import up_to_root
 
@@ -52,7 +52,7 @@ def _names(file: Path, front_matter: str) -> list[str]:
 
 
 def _front_matter(file: Path) -> str:
-    with suppress(OSError):
+    with IfReadable():
         if file.is_file() and (found := _FRONT_MATTER.match(file.read_text("utf-8-sig", "replace"))):
             return found[1]
     return ""

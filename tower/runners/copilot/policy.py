@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+from tower.process.readable import IfReadable
 from tower.runners.copilot.settings import read
 from tower.runners.interface import Json, Obstacle
 from tower.runners.launch import wiring
@@ -25,11 +26,10 @@ TOWERS_SERVERS = "http://127.0.0.1:*/mcp*"
 
 def in_force() -> Json:
     """Copilot ignores a file that is a link, or that anyone but root could have written."""
-    try:
+    is_safe = False
+    with IfReadable():
         status = os.lstat(FILE)
-    except OSError:
-        return {}
-    is_safe = stat.S_ISREG(status.st_mode) and status.st_uid == 0 and not status.st_mode & stat.S_IWOTH
+        is_safe = stat.S_ISREG(status.st_mode) and status.st_uid == 0 and not status.st_mode & stat.S_IWOTH
     return read(FILE) if is_safe else {}
 
 

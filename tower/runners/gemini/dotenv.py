@@ -3,6 +3,8 @@
 import re
 from pathlib import Path
 
+from tower.process.readable import IfReadable
+
 _START = r"^[^\S\n]*(?:export\s+)?(?P<name>[\w.-]+)"
 _ASSIGNMENT = re.compile(
     _START
@@ -35,9 +37,8 @@ def possible_names(path: Path) -> set[str]:
 
 def _text(path: Path | None) -> str:
     """To the CLI, a file that cannot be read is empty."""
-    try:
+    text = ""
+    with IfReadable():
         text = path.read_text(encoding="utf-8", errors="replace") if path else ""
-    except OSError:
-        return ""
     # To JavaScript, these are a space and two line breaks.
     return text.translate({0xFEFF: " ", 0x2028: "\n", 0x2029: "\n"})

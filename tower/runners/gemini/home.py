@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterable
 from contextlib import suppress
 from pathlib import Path, PurePath
 
+from tower.process.readable import IfReadable
 from tower.runners.gemini import extensions, settings
 from tower.runners.gemini.overlay import link_all
 from tower.runners.gemini.setup import GeminiSetup
@@ -60,7 +61,7 @@ def chats(plan: Plan) -> Path:
 
 def project_memory(setup: GeminiSetup) -> Path | None:
     """Return the folder of the notes that the CLI keeps on this project for the user."""
-    with suppress(OSError):
+    with IfReadable():
         projects = fields.parse((setup.folder / "projects.json").read_bytes())
         if name := fields.text(projects, "projects", str(setup.checkout)):
             return setup.folder / "tmp" / name / "memory"

@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from tower.factory.clis import CLIS, Cli
+from tower.process.readable import IfReadable
 from tower.runners.launch import providers
 from tower.runners.launch.variables import user_home
 
@@ -110,7 +111,7 @@ def _cloud(env: Mapping[str, str]) -> str | None:
 def _in_a_file(cli: Cli, env: Mapping[str, str]) -> bool:
     """With a keychain, a CLI may still keep the account's name in the file, but no token."""
     for place in CLIS[cli].log_in_places(str(user_home(env)), env):
-        with suppress(OSError):
+        with IfReadable():
             text = Path(place).read_bytes().lower()
             if text and (cli == "gemini" or b"token" in text or b"key" in text):
                 return True

@@ -2,9 +2,9 @@
 
 import os
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from pathlib import Path
 
+from tower.process.readable import IfReadable
 from tower.rules.files.shown import mentions
 from tower.runners.interface import Unfit
 
@@ -28,7 +28,7 @@ def gather(paths: Iterable[Path], *, imports_from: Path | None = None) -> dict[s
     room = MOST_CHARACTERS
     while waiting:
         path = waiting.pop()
-        with suppress(OSError, ValueError):
+        with IfReadable(ValueError):
             real = os.path.realpath(path)
             if real in texts or not os.path.isfile(real):
                 continue

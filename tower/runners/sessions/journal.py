@@ -6,6 +6,7 @@ from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
+from tower.process.readable import IfReadable
 from tower.runners.sessions import fields
 
 
@@ -15,7 +16,7 @@ class Journal:
     def __init__(self, folder: Path) -> None:
         self._path = folder / "journal.jsonl"
         self._known: defaultdict[str, dict[str, None]] = defaultdict(dict)
-        with suppress(OSError):
+        with IfReadable():
             for entry in map(fields.parse, self._path.read_bytes().splitlines()):
                 self._known[fields.text(entry, "kind")][fields.text(entry, "name")] = None
 

@@ -7,6 +7,7 @@ from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 
+from tower.process.readable import IfReadable
 from tower.runners.interface import Json, Plan
 from tower.runners.sessions import fields
 from tower.runners.sessions.journal import Journal
@@ -31,7 +32,7 @@ def fault(conversation: str, folder: Path, glob: str, id_in: Callable[[Json], st
 
 def _first_record(file: Path) -> Json:
     """A sandboxed run can write here, so the file may be anything, such as a pipe."""
-    with suppress(OSError):
+    with IfReadable():
         if file.is_file():
             with file.open("rb") as lines:
                 return fields.parse(lines.readline(_LONGEST_HEADER)) or {}
