@@ -81,3 +81,10 @@ def test_the_count_of_older_rows_goes_past_those_held_in_memory(tower):
     shop.inside(refuse)
     assert shop.status()["more"]["refusals"] == 5
     assert "995 more" in shop.cli("status").stdout
+
+
+def test_routes_from_all_to_all_reach_a_screen_as_one_row(tower):
+    names = [f"a{number}" for number in range(20)]
+    agents = "".join(f"[agents.{name}]\nentry = true\n" for name in names)
+    (row,) = tower(f"{agents}[[routes]]\nfrom = {names}\nto = {names}").board("factory")["routes"]
+    assert (row["senders"], row["to"]) == (names, names)
