@@ -93,6 +93,7 @@ def test_a_held_pipeline_is_among_what_needs_the_operator(tower):
     shop.ask("tasks.add", title="Fix the cart")
     (need,) = until(lambda: shop.ask("tasks.summary")["needs_you"])
     assert (need["cause"], "NOT_SET_ANYWHERE" in need["text"]) == ("pipeline", True)
+    assert shop.status()["notices"] == [need["text"]]
 
 
 def test_prompts_questions_scents_and_notifications_name_their_task(tower):

@@ -28,7 +28,7 @@ from tower.engine.status.live_nodes import LiveNodes
 from tower.engine.status.pacing import Pacer
 from tower.engine.tasks.merging.queues import MergeQueues
 from tower.engine.tasks.scheduling.node_waits import NodeWaits
-from tower.engine.tasks.scheduling.scheduler import Scheduler
+from tower.engine.tasks.scheduling.scheduler import WAITS_FOR_A_NODE, Scheduler
 from tower.factory.clis import capabilities
 from tower.factory.model import Agent, Flag, Pipeline, ScentKind
 from tower.factory.problems import Problem
@@ -142,7 +142,6 @@ class LiveState:
     def summary(self) -> views.Summary:
         engine, context, store = self._engine, self._context, self._context.store
         since = context.clock.now() - context.factory.reserve.window
-        stuck = (*causes.of_pipelines(engine.scheduler.held()), *causes.of_stranded_runs(store))
         return {
             "pid": os.getpid(),
             "ground_stop": context.stopped,
@@ -172,7 +171,7 @@ class LiveState:
             "trouble": context.trouble,
             "shortage": engine.headroom.shortage or engine.node_waits.shortage,
             "source_faults": causes.news_of_sources(store),
-            "stuck": [cause.text for cause in stuck],
+            "stuck": self._stuck(),
             "last_event": store.events.last,
             "last_friction": store.friction.last,
         }
@@ -270,10 +269,15 @@ class LiveState:
         reading = field.read((project, ScentKind(kind), target), now)
         return rows.fading_scent(field, reading, self._context.store, now) if reading else None
 
+    def _stuck(self) -> list[str]:
+        """Leave out pipelines that wait for a node, since the cluster's own faults say why."""
+        held = [it for it in self._engine.scheduler.held() if WAITS_FOR_A_NODE not in (it.detail or "")]
+        return [it.text for it in (*causes.of_pipelines(held), *causes.of_stranded_runs(self._context.store))]
+
     def _notices(self) -> list[str]:
         engine, context = self._engine, self._context
         notices = [each for each in (context.trouble, engine.headroom.shortage) if each]
-        notices += engine.node_waits.notices
+        notices += (*engine.node_waits.notices, *self._stuck())
         if engine.reloads.on_disk.factory is None:
             notices.append(engine.reloads.broken().message.replace("the factory", "The factory", 1))
         if engine.reloads.waiting is not None:
