@@ -172,3 +172,16 @@ def test_tasks_wait_out_a_paused_runner_and_keep_the_engine(backlog):
     assert not shop.board("summary")["at_rest"]
     shop.pass_time(600)
     shop.reaches("a", "done", attempts=1)
+
+
+def test_a_spent_reserve_is_listed_once_whether_or_not_it_holds_a_run(backlog):
+    shop = backlog("[reserve]\nfuel_usd = 1.0", max_tasks=2, builder={"runner": "puppet"})
+    shop.add("dear")
+    shop.puppet("builder").spend(1.0)
+    until(lambda: shop.events("itinerary.dry"), "the reserve to be spent")
+    shop.add("next")
+    until(lambda: shop.task("next")["detail"], "the pipeline to be held")
+    assert shop.board("summary")["stuck"] == []
+    shop.ask("cancel", id=shop.task("dear")["id"])
+    (why,) = until(lambda: shop.board("summary")["stuck"])
+    assert "spent its reserve" in why

@@ -28,7 +28,7 @@ from tower.engine.status.live_nodes import LiveNodes
 from tower.engine.status.pacing import Pacer
 from tower.engine.tasks.merging.queues import MergeQueues
 from tower.engine.tasks.scheduling.node_waits import NodeWaits
-from tower.engine.tasks.scheduling.scheduler import WAITS_FOR_A_NODE, Scheduler
+from tower.engine.tasks.scheduling.scheduler import Scheduler
 from tower.factory.clis import capabilities
 from tower.factory.model import Agent, Flag, Pipeline, ScentKind
 from tower.factory.problems import Problem
@@ -270,8 +270,10 @@ class LiveState:
         return rows.fading_scent(field, reading, self._context.store, now) if reading else None
 
     def _stuck(self) -> list[str]:
-        """Leave out pipelines that wait for a node, since the cluster's own faults say why."""
-        held = [it for it in self._engine.scheduler.held() if WAITS_FOR_A_NODE not in (it.detail or "")]
+        """Leave out causes that have a row of their own: the cluster's, and a reserve that holds a run."""
+        held = self._engine.scheduler.held(besides=["no_node"])
+        if held and "reserve" in map(self._engine.fuel.needs, self._context.store.itineraries.live):
+            held = self._engine.scheduler.held(besides=["no_node", "reserve_exhausted"])
         return [it.text for it in (*causes.of_pipelines(held), *causes.of_stranded_runs(self._context.store))]
 
     def _notices(self) -> list[str]:

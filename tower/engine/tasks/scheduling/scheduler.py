@@ -6,7 +6,7 @@ A fault that is no task's own holds the pipeline, and its tasks go on waiting. T
 import asyncio
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -43,6 +43,8 @@ class _Hold:
     """It ends by itself, so the engine stays for it."""
     is_news: bool = True
     """The operator hears of it from no other part."""
+    code: str = ""
+    """That of the refusal behind it, if there is one."""
 
 
 @dataclass(frozen=True)
@@ -106,9 +108,13 @@ class Scheduler:
         """Whether a waiting task will start without the operator, other than for a slot coming free."""
         return self._may_start() and (self._expects_to_start or (self._due and bool(self._startable())))
 
-    def held(self) -> list[Task]:
-        """Return the task that shows why, for each pipeline that is held until the operator acts."""
-        shown = (self._tasks.live.get(key) for key, hold in self._shown.values() if hold.is_news)
+    def held(self, besides: Container[str] = ()) -> list[Task]:
+        """Return the task that shows why, for each pipeline that is held until the operator acts.
+
+        `besides` has the codes of refusals to leave out.
+        """
+        keys = (key for key, hold in self._shown.values() if hold.is_news and hold.code not in besides)
+        shown = map(self._tasks.live.get, keys)
         return [task for task in shown if task and task.state is TaskState.WAITING]
 
     def begin(self) -> None:
@@ -255,7 +261,7 @@ class Scheduler:
     def _hold(self, task: Task, pipeline: Pipeline, attempt: Itinerary) -> _Hold | None:
         decision = self._dispatcher.authorise_attempt(task, attempt)
         if isinstance(decision, Refusal):
-            return _Hold(decision.message)
+            return _Hold(decision.message, code=decision.code)
         health, runner = self._runner_health, decision.runner
         pauses = health.holding(runner.name, on_node=bool(pipeline.nodes))
         if pauses and not any(map(health.is_due, pauses)):
@@ -274,7 +280,9 @@ class Scheduler:
     def _hold_for_node(self, pipeline: Pipeline, entry: str) -> _Hold | None:
         lack = self._router.lack(Lane(entry, is_remote=True, pipeline=pipeline.name, entry=entry))
         if lack is not None and lack is not ALL_TAKEN:
-            return _Hold(WAITS_FOR_A_NODE + lack.why, passes=not lack.is_lasting, is_news=lack.is_news)
+            return _Hold(
+                WAITS_FOR_A_NODE + lack.why, passes=not lack.is_lasting, is_news=lack.is_news, code="no_node"
+            )
         # A task that starts while other work has the slots gets its turn in the queue.
         working = self._working.count(pipeline.name) - self._paused.count(pipeline.name)
         if working < self._router.slots.capacity(pipeline.nodes):
