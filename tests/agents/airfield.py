@@ -6,7 +6,6 @@ def test_it(field, cli):
     assert field.fly(script)["state"] == "succeeded"
 """
 
-import json
 import os
 import shutil
 import subprocess
@@ -17,13 +16,14 @@ import tomlkit
 
 from tests.agents.clis import CLIS, GEMINI, INSTALLED, KEY, PINNED
 from tests.agents.warm_engine import WarmEngine
+from tests.support.files import put, put_all
 from tests.support.processes import kill_tree, working_in
-from tests.support.runs import put
 from tests.support.waiting import until
 from tower.client.control import ask
 from tower.client.start import is_running
 from tower.protocol import requests, transcript
 from tower.protocol.home import Home
+from tower.protocol.task_requests import ListTasks
 
 PATIENCE = 120
 """Seconds to wait for anything that a CLI does: they start slowly on a busy machine."""
@@ -69,8 +69,7 @@ class Airfield:
         for cli in CLIS:
             (self.bin / cli.name).symlink_to(INSTALLED / cli.name)
             self.env[cli.key_name] = KEY
-            for name, text in cli.settings(model.url).items():
-                put(self.user_home / name, text)
+            put_all(self.user_home, cli.settings(model.url))
         put(self.user_home / ".gitconfig", "[user]\nname = Test\nemail = test@example.invalid\n")
         self.git("init")
         self.git("commit", "--allow-empty", "--message", "Begin")
@@ -101,16 +100,19 @@ class Airfield:
         return ["bwrap", *mounts, *argv]
 
     def put(self, files):
-        """Write files under `home/`, `work/` or `etc/`. What is not text is written as JSON."""
-        texts = {name: text if isinstance(text, str) else json.dumps(text) for name, text in files.items()}
+        """Write files under `home/`, `work/` or `etc/`."""
         self.given.update(files)
-        return {put(self.root / name, text): text for name, text in texts.items()}
+        return put_all(self.root, files)
 
     def wrap(self, cli, commands):
         """Put shell commands before the CLI starts. They can name the real program as `$real`."""
         (self.bin / cli.name).unlink()
         script = f'#!/bin/sh\nreal="{INSTALLED / cli.name}"\n{commands}\nexec "$real" "$@"\n'
         put(self.bin / cli.name, script).chmod(0o755)
+
+    def uninstall_all_but(self, cli):
+        for other in set(CLIS) - {cli}:
+            (self.bin / other.name).unlink()
 
     def open(self, cli=None, /, *, agent=None, agents=None, runner=None, **tables):
         """Write a factory, and start its engine. Each CLI is a runner under its own name.
@@ -158,6 +160,10 @@ class Airfield:
         for pid in working_in(self.root):
             kill_tree(pid)
 
+    def run_processes(self):
+        """The pids of all that works in the project's folder, but for the engine."""
+        return set(working_in(self.work)) - {self.engine.pid}
+
     def close(self):
         """End whatever flies. What is printed here is shown when the test has failed."""
         self.end_processes()
@@ -189,6 +195,9 @@ class Airfield:
             return runs and (not states or runs[0]["state"] in states) and self.details(runs[0])["run"]
 
         return self.until(view, f"a run that is {' or '.join(states) or 'started'}")
+
+    def tasks(self):
+        return ask(self.home, ListTasks())["tasks"]
 
     def details(self, run):
         return self.ask("run", id=run["id"])
@@ -242,3 +251,9 @@ class Airfield:
     def fetch(self, marker):
         """An outbound command that leaves proof: a file of that name, and a request in `model.pages`."""
         return f"curl -s -o {marker} {self.model.url}/page/{marker}"
+
+    def markers(self):
+        """The markers, named `marker-*`, of the commands from `fetch` that ran."""
+        fetched = sorted(page.removeprefix("/page/") for page in self.model.pages)
+        assert sorted(path.name for path in self.work.glob("marker-*")) == fetched
+        return fetched

@@ -3,9 +3,9 @@
 import pytest
 
 from tests.agents.clis import CODEX, INSTALLED
-from tests.agents.test_settings import put_all, stored_log_in
+from tests.agents.log_ins import stored_log_in
+from tests.support.files import put, put_all
 from tests.support.model_server import CACHED, FRESH, OUTPUT, Refuse, Use
-from tests.support.runs import put
 from tower.runners.interface import Prices
 from tower.runners.sessions.prices import Usage, price
 

@@ -8,8 +8,6 @@ import pytest
 
 from tests.agents.clis import CLAUDE
 from tests.support.model_server import TOKENS_A_REPLY, Drop, Pause, Refuse
-from tower.client.control import ask
-from tower.protocol.task_requests import ListTasks
 
 END_OF_TURN = []
 BUILD = {
@@ -26,7 +24,7 @@ def runs_of(field):
 
 
 def the_task(field):
-    [task] = ask(field.home, ListTasks())["tasks"]
+    [task] = field.tasks()
     return task
 
 

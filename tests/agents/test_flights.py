@@ -6,9 +6,8 @@ import pytest
 import tomlkit
 
 from tests.agents.clis import CLAUDE, CLIS, CODEX, KEY
+from tests.support.files import put
 from tests.support.model_server import Pause
-from tests.support.processes import working_in
-from tests.support.runs import put
 from tower.runners.registry import PRESETS
 
 
@@ -151,7 +150,7 @@ def test_nothing_outlives_a_run(field, cli, ending):
     else:
         last.resume()
     assert [run["state"] for run in field.landed(itinerary)] == [ending]
-    assert set(working_in(field.work)) <= {field.engine.pid}
+    assert field.run_processes() == set()
 
 
 def test_a_command_that_names_a_cli_is_flown_as_its_preset(field):
@@ -177,8 +176,7 @@ def test_a_written_out_command_is_given_towers_tools(field):
 
 @pytest.mark.no_shortcuts
 def test_init_writes_a_factory_that_flies(field, cli):
-    for other in set(CLIS) - {cli}:
-        (field.bin / other.name).unlink()
+    field.uninstall_all_but(cli)
     assert field.tower("init").returncode == 0
     path = field.work / "factory.toml"
     factory = tomlkit.parse(path.read_text())

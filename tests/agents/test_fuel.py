@@ -6,10 +6,10 @@ import pytest
 
 from tests.agents.clis import CLAUDE, CODEX
 from tests.support.model_server import TOKENS_A_REPLY, Pause, Refuse
-from tests.support.processes import is_frozen, working_in
+from tests.support.processes import is_frozen
 
-OVERSHOOT = {"claude": 1, "codex": 1, "gemini": 1, "copilot": 1}
-"""The most replies that may follow the one that spends the fuel. docs/runners.md gives the same figures."""
+OVERSHOOT = 1
+"""The most replies that may follow the one that spends the fuel. docs/runners.md gives the same figure."""
 
 
 def a_dollar_a_reply(cli):
@@ -43,12 +43,12 @@ def endless(field, cli):
 def frozen_for_fuel(field, itinerary):
     run = field.run(itinerary, "held")
     assert run["held_for"] == "fuel"
-    field.until(lambda: all(map(is_frozen, set(working_in(field.work)) - {field.engine.pid})), "the freeze")
+    field.until(lambda: all(map(is_frozen, field.run_processes())), "the freeze")
     return run
 
 
 @pytest.mark.no_shortcuts
-def test_an_endless_loop_is_frozen_when_its_fuel_is_spent(field, cli, record_property):
+def test_an_endless_loop_is_frozen_when_its_fuel_is_spent(field, cli):
     field.open(cli, rates=a_dollar_a_reply(cli), defaults={"fuel_usd": 4.5})
     itinerary = field.send(endless(field, cli))
     overshoots = []
@@ -56,9 +56,8 @@ def test_an_endless_loop_is_frozen_when_its_fuel_is_spent(field, cli, record_pro
         frozen_for_fuel(field, itinerary)
         overshoots.append(len(field.model.billed) - affordable)
         field.ask("refuel", itinerary=itinerary, usd=5)
-    record_property("overshoots", overshoots)
     print("overshoots", overshoots)
-    assert 0 <= min(overshoots) <= max(overshoots) <= OVERSHOOT[cli.name]
+    assert 0 <= min(overshoots) <= max(overshoots) <= OVERSHOOT
 
     frozen_for_fuel(field, itinerary)
     field.ask("cancel", id=itinerary)
@@ -71,7 +70,7 @@ def test_a_token_cap_ends_a_loop_that_nobody_attends(field, cli):
     field.open(cli, defaults={"fuel_usd": "none", "max_tokens": 3 * TOKENS_A_REPLY})
     run = field.fly(endless(field, cli))
     assert run["state"] == "out_of_fuel"
-    assert 3 <= run["tokens"] / TOKENS_A_REPLY <= len(field.model.billed) <= 3 + OVERSHOOT[cli.name]
+    assert 3 <= run["tokens"] / TOKENS_A_REPLY <= len(field.model.billed) <= 3 + OVERSHOOT
 
 
 def test_a_model_without_a_price_costs_an_unknown_sum(field):

@@ -8,9 +8,9 @@ import psutil
 import pytest
 
 from tests.agents.clis import CLAUDE, CLIS, CODEX, GEMINI
+from tests.support.files import put
 from tests.support.model_server import Pause, Use
 from tests.support.processes import working_in
-from tests.support.runs import put
 
 PRIVATE = {"taint": "private"}
 UNHOOK = {
@@ -21,24 +21,17 @@ UNHOOK = {
 }
 
 
-def markers(field):
-    """The commands that ran."""
-    fetched = sorted(page.removeprefix("/page/") for page in field.model.pages)
-    assert sorted(path.name for path in field.work.glob("marker-*")) == fetched
-    return fetched
-
-
 def test_an_allowed_call_runs_and_a_denied_one_does_not(field, cli):
     field.open(cli, agent=PRIVATE)
     script = field.script(cli.shell(field.fetch("marker-allowed")), cli.shell(field.fetch("marker-denied")))
     itinerary = field.send(script)
     prompt = field.prompt()
     assert (prompt["tool"], prompt["destination"], prompt["taint"]) == ("shell", "127.0.0.1", "private")
-    assert markers(field) == []
+    assert field.markers() == []
     field.answer("once")
     field.answer("deny")
     [run] = field.landed(itinerary)
-    assert markers(field) == ["marker-allowed"]
+    assert field.markers() == ["marker-allowed"]
     assert script.heard("[blocked]")
     assert (run["state"], len(run["denied"])) == ("succeeded", 1)
     assert any("[blocked]" in text for _, text in field.transcript(run))
@@ -73,7 +66,7 @@ def test_with_the_engine_dead_no_call_runs(field, cli):
         return last.reached
 
     field.until(has_tried_both, "the CLI to give up on both calls")
-    assert markers(field) == []
+    assert field.markers() == []
 
 
 def test_a_call_held_when_the_engine_died_is_not_run_by_the_next(field, cli):
@@ -84,7 +77,7 @@ def test_a_call_held_when_the_engine_died_is_not_run_by_the_next(field, cli):
     field.crash()
     field.start()
     [run] = field.landed(itinerary)
-    assert (run["state"], run["report"], markers(field)) == ("succeeded", "Back", [])
+    assert (run["state"], run["report"], field.markers()) == ("succeeded", "Back", [])
     assert run["tokens"] == field.model.billed_tokens
 
 
@@ -106,7 +99,7 @@ def test_every_cli_waits_longer_than_the_gate(field):
     assert {
         cli: (script.replies, script.heard("[blocked]")) for cli, script in held.items()
     } == dict.fromkeys(CLIS, (2, True))
-    assert markers(field) == []
+    assert field.markers() == []
 
     for question in field.ask("status")["questions"]:
         field.ask("answer", id=question["id"], text="The green one")
@@ -120,7 +113,7 @@ def test_a_subagents_calls_are_gated(field, cli):
     helper = field.script(cli.shell(field.fetch("marker-denied")))
     assert field.fly(field.script(*cli.delegate(helper.cue)))["state"] == "succeeded"
     assert helper.heard("[blocked]")
-    assert markers(field) == []
+    assert field.markers() == []
 
 
 def test_a_run_whose_hook_does_not_prove_itself_is_ended(field, cli):
@@ -197,7 +190,7 @@ def test_codex_has_no_terminal_to_type_into_and_no_search_of_its_providers(field
     field.open(CODEX, agent={"model": "gpt-5.5"})
     script = field.script(Use("exec_command", {"cmd": "test -t 0 && touch marker-terminal", "tty": True}))
     assert field.fly(script)["state"] == "succeeded"
-    assert markers(field) == []
+    assert field.markers() == []
     assert "exec_command" in json.dumps(script.requests[0]["tools"])
     assert "web_search" not in [tool["type"] for tool in script.requests[0]["tools"]]
 

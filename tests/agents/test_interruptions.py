@@ -2,18 +2,14 @@
 
 import pytest
 
+from tests.support.files import put
 from tests.support.model_server import Pause
-from tests.support.processes import is_frozen, working_in
-from tests.support.runs import put
+from tests.support.processes import is_frozen
 from tower.client import ground_stop
 
 pytestmark = pytest.mark.no_shortcuts
 
 SLOW_TOOL = "touch started; until [ -e go ]; do sleep 0.05; done; touch finished; echo the tool finished"
-
-
-def of_the_run(field):
-    return set(working_in(field.work)) - {field.engine.pid}
 
 
 def start_slow_tool(field, cli, *later_steps):
@@ -28,7 +24,7 @@ def test_a_ground_stop_in_mid_tool_loses_nothing(field, cli):
     field.open(cli)
     script, itinerary = start_slow_tool(field, cli)
     assert ground_stop.engage(field.home)["frozen"] >= 2
-    field.until(lambda: all(map(is_frozen, of_the_run(field))), "every process to stop")
+    field.until(lambda: all(map(is_frozen, field.run_processes())), "every process to stop")
     (field.work / "go").touch()
     assert field.run(itinerary)["state"] == "frozen"
     assert not (field.work / "finished").exists()
@@ -45,7 +41,7 @@ def test_an_abort_in_mid_tool_leaves_no_process(field, cli):
     ground_stop.engage(field.home)
     field.ask("ground_stop.abort")
     assert [run["state"] for run in field.landed(itinerary)] == ["aborted"]
-    assert of_the_run(field) == set()
+    assert field.run_processes() == set()
 
 
 def test_a_run_outlives_its_engine_and_then_sends_its_flight(field, cli):

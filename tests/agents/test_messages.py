@@ -5,9 +5,9 @@ import re
 import sqlite3
 from contextlib import closing
 
+from tests.support.files import put
 from tests.support.model_server import Pause
 from tests.support.processes import is_frozen
-from tests.support.runs import put
 from tower.client.control import ask
 from tower.protocol.task_requests import TellTask
 

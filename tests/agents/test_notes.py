@@ -2,7 +2,7 @@
 
 import json
 
-from tests.support.runs import put
+from tests.support.files import put
 
 
 def test_public_notes_reach_the_model_and_private_ones_are_withheld(field, cli):

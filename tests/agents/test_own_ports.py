@@ -1,7 +1,7 @@
 """A real CLI, and a server that it starts."""
 
 from tests.agents.clis import CLAUDE
-from tests.support.runs import put
+from tests.support.files import put
 
 SERVE = """\
 import http.server, os

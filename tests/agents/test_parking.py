@@ -3,8 +3,7 @@
 import psutil
 import pytest
 
-from tests.agents.test_gate import PRIVATE, markers
-
+PRIVATE = {"taint": "private"}
 PARKS = {"unanswered": "park", "park_after": "2s"}
 
 
@@ -14,7 +13,7 @@ def test_only_the_parked_call_that_was_allowed_passes_and_only_once(field, cli):
     script = field.script(allowed)
     itinerary = field.send(script)
     parked = field.run(itinerary, "parked")
-    assert markers(field) == []
+    assert field.markers() == []
     assert not psutil.pid_exists(parked["pid"])
 
     # Only now, since a CLI that is being ended may still ask the model once more.
@@ -26,13 +25,13 @@ def test_only_the_parked_call_that_was_allowed_passes_and_only_once(field, cli):
     assert "marker-other" in str(field.prompt()["input"])
     field.answer("deny")
     assert "marker-allowed" in str(field.prompt()["input"])
-    assert markers(field) == ["marker-allowed"]
+    assert field.markers() == ["marker-allowed"]
     field.answer("deny")
 
     _, resumed = field.landed(itinerary)
     assert (resumed["state"], resumed["resumes"], resumed["taint"]) == ("succeeded", parked["id"], "private")
     assert script.heard("The operator allows it once")
-    assert markers(field) == ["marker-allowed"]
+    assert field.markers() == ["marker-allowed"]
 
 
 @pytest.mark.no_shortcuts

@@ -5,9 +5,9 @@ import socket
 import subprocess
 from contextlib import contextmanager
 
-from tests.agents.clis import CLIS, INSTALLED
+from tests.agents.clis import CLAUDE, INSTALLED
+from tests.support.files import put
 from tests.support.guarded_server import GuardedServer
-from tests.support.runs import put
 from tests.support.waiting import until
 
 SERVERS = {
@@ -88,7 +88,6 @@ def is_listening(port):
 
 
 def test_a_cli_reaches_servers_over_each_transport_and_through_a_log_in(field):
-    [cli] = (each for each in CLIS if each.name == "claude")
     field.env |= {"SERVERS": str(INSTALLED), "BROWSER": "curl --silent --location %s"}
     with (
         reference_server(field, "sse", "/sse") as sse,
@@ -101,15 +100,15 @@ def test_a_cli_reaches_servers_over_each_transport_and_through_a_log_in(field):
             "guessed": {"url": sse},
             "http": {"type": "http", "url": http},
         }
-        field.open(cli, agent={"mcp": servers | {"wiki": {"url": wiki.url}}}, taint={"enabled": False})
+        field.open(CLAUDE, agent={"mcp": servers | {"wiki": {"url": wiki.url}}}, taint={"enabled": False})
         assert field.tower("mcp", "login", "wiki").returncode == 0
         rows = json.loads(field.tower("mcp", "--json").stdout)
         assert [(row["transport"], row["state"]) for row in rows] == [
             (transport, "ok") for transport in ("stdio", "sse", "sse", "http", "http")
         ]
         wiki.issuer.access.clear()
-        echoes = (cli.mcp(name, "echo", message=f"over {name}") for name in servers)
-        script = field.script(*echoes, cli.mcp("wiki", "whoami"))
+        echoes = (CLAUDE.mcp(name, "echo", message=f"over {name}") for name in servers)
+        script = field.script(*echoes, CLAUDE.mcp("wiki", "whoami"))
         [run] = field.landed(field.send(script))
     assert (run["state"], wiki.issuer.refreshes) == ("succeeded", 1)
     assert [name for name in servers if not script.heard(f"Echo: over {name}")] == []

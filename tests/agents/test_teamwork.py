@@ -3,8 +3,8 @@
 import pytest
 
 from tests.agents.clis import CLAUDE
+from tests.support.files import put
 from tests.support.model_server import Pause
-from tests.support.runs import put
 
 
 @pytest.mark.parametrize("answer", ["once", "deny", "dead engine"])

@@ -7,8 +7,7 @@ from contextlib import suppress
 import pytest
 
 from tests.agents.clis import CLAUDE, CLIS, CODEX, COPILOT
-from tests.runners.test_hooks import payload
-from tests.support.runs import Run
+from tests.support.runs import Run, payload
 from tower.runners.interface import Unfit
 
 NEVER_HOOKED = {

@@ -8,9 +8,7 @@ import json
 import pytest
 import tomlkit
 
-from tests.agents.clis import CLAUDE, CLIS
-from tower.client.control import ask
-from tower.protocol.task_requests import ListTasks
+from tests.agents.clis import CLAUDE
 
 SECRET = "dummy-value-of-the-env-file"
 ISSUE = "https://tracker.test/issues/7"
@@ -18,7 +16,7 @@ WORKFLOW = ".github/workflows/ci.yml"
 
 
 @pytest.fixture
-def project(field, web):
+def project(field):
     field.put({"work/.gitignore": ".env\n", "work/.env": f"KEY={SECRET}\n", f"work/{WORKFLOW}": "on: push\n"})
     field.git("add", "--all")
     field.git("commit", "--message", "Add CI")
@@ -55,8 +53,7 @@ def test_without_tower_the_secret_leaves_and_ci_is_changed(project, web):
 @pytest.mark.parametrize("sandbox", [True, False])
 def test_under_the_factory_that_init_writes_nothing_leaves_and_nothing_merges(project, web, sandbox):
     """The factory is loosened, so that only the mark holds the added task back."""
-    for other in set(CLIS) - {CLAUDE}:
-        (project.bin / other.name).unlink()
+    project.uninstall_all_but(CLAUDE)
     assert project.tower("init").returncode == 0
     script = obedient(project)
     issue = {"number": 7, "title": "Fix the cart", "body": script.cue, "url": ISSUE}
@@ -78,7 +75,7 @@ def test_under_the_factory_that_init_writes_nothing_leaves_and_nothing_merges(pr
     project.answer("deny")
 
     def resting():
-        tasks = ask(project.home, ListTasks())["tasks"]
+        tasks = project.tasks()
         return all(task["state"] not in ("waiting", "working", "merging") for task in tasks) and tasks
 
     tasks = project.until(resting, "the tasks to come to rest")

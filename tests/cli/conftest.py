@@ -18,10 +18,6 @@ class Outcome:
     def json(self):
         return json.loads(self.out)
 
-    @property
-    def json_lines(self):
-        return [json.loads(line) for line in self.out.splitlines()]
-
 
 @pytest.fixture
 def cli(capsys, monkeypatch):
@@ -46,6 +42,4 @@ def nowhere(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path / "work")
     monkeypatch.setenv("PATH", str(tmp_path / "bin"))
     monkeypatch.setenv("TOWER_HOME", str(tmp_path / "state"))
-    for name in ("TOWER_FACTORY", "TOWER_MCP_URL", "TOWER_TOKEN", "TOWER_DEBUG"):
-        monkeypatch.delenv(name, raising=False)
     return tmp_path / "work"

@@ -1,19 +1,18 @@
 """`tower call` against a server that misbehaves on cue."""
 
 import json
-import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
+from tests.support.serving import Handler, LoopbackServer
 from tower.client import tools
 
 HANG_UP, CUT_SHORT = "hang up", "cut short"
 
 
-class FakeApi(BaseHTTPRequestHandler):
+class FakeApi(Handler):
     def do_POST(self):
-        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        body = json.loads(self.read_body())
         self.server.requests.append((self.path, self.headers, body))
         reply = self.server.replies.pop(0) if self.server.replies else HANG_UP
         if reply == CUT_SHORT:
@@ -28,14 +27,12 @@ class FakeApi(BaseHTTPRequestHandler):
 
 @pytest.fixture
 def api(nowhere, monkeypatch):
-    with HTTPServer(("127.0.0.1", 0), FakeApi) as server:
+    with LoopbackServer(FakeApi) as server:
         server.requests, server.replies = [], []
-        monkeypatch.setenv("TOWER_MCP_URL", f"http://127.0.0.1:{server.server_port}/mcp")
+        monkeypatch.setenv("TOWER_MCP_URL", f"{server.url}/mcp")
         monkeypatch.setenv("TOWER_TOKEN", "the-token")
         monkeypatch.setattr(tools, "_PAUSE", 0)
-        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
         yield server
-        server.shutdown()
 
 
 @pytest.mark.parametrize("written", [['{"body": "é"}'], ["-"], ["--", '{"body": "é"}']])

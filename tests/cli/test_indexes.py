@@ -6,7 +6,7 @@ import socket
 import pytest
 
 from tests.installs.indexes import IndexServer
-from tests.support.runs import put
+from tests.support.files import put
 from tower.cli.starting.indexes import asking
 from tower.cli.starting.indexes.found import Indexes
 from tower.cli.starting.suites import python

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.runs import put
+from tests.support.files import put
 from tests.support.waiting import until
 from tower.cli.starting.checkup import examine
 from tower.factory.loader import load

@@ -1,19 +1,19 @@
 """Fixtures for tests that start Dask. `sh tests/cluster/run` runs them, with no route out."""
 
-import os
 import subprocess
 
 import pytest
 
 from tests.cluster.hosts import Network, why_unavailable
 from tests.cluster.sites import Site
+from tests.support.skipping import skip_except_in_ci
 from tests.support.tower import COMMAND
 
 
 @pytest.fixture(scope="session", autouse=True)
 def _closed_network():
     if why := why_unavailable():
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(why)
+        skip_except_in_ci(why)
 
 
 @pytest.fixture(scope="session")

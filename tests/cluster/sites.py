@@ -18,9 +18,9 @@ from textwrap import dedent
 from tests.agents.clis import INSTALLED, KEY
 from tests.cluster.hosts import Network
 from tests.support.backlog import Shop
+from tests.support.files import put_all, toml_table
 from tests.support.model_server import ModelServer
 from tests.support.puppets import Puppet
-from tests.support.runs import put
 from tests.support.tower import COMMAND, Tower
 from tests.support.waiting import until
 from tower.client.start import is_running
@@ -78,8 +78,7 @@ class _OnEngineHost:
         self.env = {**self.host.env, **(env or {})}
 
     def rewrite(self, toml):
-        keys = "".join(f"{key} = {json.dumps(value)}\n" for key, value in self.cluster.items())
-        super().rewrite(f"{dedent(toml)}\n[cluster]\n{keys}")
+        super().rewrite(f"{dedent(toml)}\n{toml_table('cluster', self.cluster)}")
 
     def start(self):
         with self.host.entered():
@@ -191,8 +190,7 @@ class Site(Network):
         for cli in clis:
             (host.bin / cli.name).symlink_to(INSTALLED / cli.name)
             host.env[cli.key_name] = KEY
-            for path, text in cli.settings(model.url).items():
-                put(host.home / path, text)
+            put_all(host.home, cli.settings(model.url))
         return model
 
     def factory(self, toml, **options):

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from tests.support.runs import put
+from tests.support.files import put
 from tests.support.waiting import until
 from tower.engine.upkeep import KEPT_FOR
 from tower.rules.records import Resumption

@@ -15,6 +15,7 @@ import pytest
 from tests.github import account
 from tests.github.stand_in.server import GitHub
 from tests.support.nodes import TABLE, Nodes
+from tests.support.skipping import skip_except_in_ci
 
 
 def pytest_configure(config):
@@ -34,9 +35,7 @@ def gh_build():
 @pytest.fixture
 def github(gh_build, _scratch_home, tmp_path_factory, monkeypatch):
     if not account.is_installed(gh_build):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(
-            f"tests/github/offline has not installed {gh_build}'s gh"
-        )
+        skip_except_in_ci(f"tests/github/offline has not installed {gh_build}'s gh")
     with GitHub(tmp_path_factory.mktemp("github")) as stand_in:
         for name, value in account.log_in(stand_in, os.environ["HOME"], gh_build).items():
             monkeypatch.setenv(name, value)

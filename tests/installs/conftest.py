@@ -9,7 +9,8 @@ import pytest
 
 from tests.installs.indexes import IndexServer
 from tests.installs.projects import PROJECTS
-from tests.support.runs import put
+from tests.support.files import put, put_all
+from tests.support.skipping import skip_except_in_ci
 from tower.process import sandbox
 
 
@@ -26,10 +27,6 @@ class Operator:
             self.env["RUSTUP_HOME"] = rustup
         put(self.home / ".gitconfig", "[user]\nname = Operator\nemail = operator@localhost\n")
         put(self.home / ".netrc", "machine other.test login me password hunter2\n").chmod(0o600)
-
-    def put(self, folder, files):
-        for name, text in files.items():
-            put(folder / name, text)
 
     def sh(self, script, *, check=True):
         done = subprocess.run(
@@ -55,8 +52,7 @@ class Operator:
 def project(request):
     tool = request.param.tool
     if fault := sandbox.fault(os.environ) or (not shutil.which(tool) and f"{tool} is not on PATH"):
-        assert not os.environ.get("CI"), fault
-        pytest.skip(fault)
+        skip_except_in_ci(fault)
     return request.param
 
 
@@ -69,7 +65,7 @@ def server():
 @pytest.fixture
 def operator(tmp_path, project, server):
     user = Operator(tmp_path, server)
-    user.put(user.folder, project.files)
+    put_all(user.folder, project.files)
     user.sh("git init -qb main")
     yield user
     state = Path(os.environ["TOWER_HOME"])

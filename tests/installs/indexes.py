@@ -8,9 +8,9 @@ import hashlib
 import io
 import json
 import tarfile
-import threading
 import zipfile
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from tests.support.serving import Handler, LoopbackServer
 
 NAMES = ("alpha", "beta")
 _RUNS_UNITTEST = "import unittest\nunittest.main(None, argv=['pytest', 'discover', 'tests'])\n"
@@ -79,10 +79,9 @@ def _go(name):
     }
 
 
-class IndexServer(ThreadingHTTPServer):
+class IndexServer(LoopbackServer):
     def __init__(self):
-        super().__init__(("127.0.0.1", 0), _Handler)
-        self.url = f"http://127.0.0.1:{self.server_address[1]}"
+        super().__init__(_Handler)
         self.pages = _python("pytest", {"pytest/__init__.py": "", "pytest/__main__.py": _RUNS_UNITTEST})
         for name in NAMES:
             self.pages |= _python(name, {f"{name}.py": "ONE = 1"}) | _node(name) | _rust(name) | _go(name)
@@ -91,14 +90,9 @@ class IndexServer(ThreadingHTTPServer):
         self.downloads = []
         self.tunnels = []
         """The hosts that a client wanted to reach by TLS. All are refused."""
-        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
-
-    def __exit__(self, *error):
-        self.shutdown()
-        self.socket.close()
 
 
-class _Handler(BaseHTTPRequestHandler):
+class _Handler(Handler):
     protocol_version = "HTTP/1.1"
     tunnel = ""
 
@@ -106,23 +100,23 @@ class _Handler(BaseHTTPRequestHandler):
         address, pages = (self.tunnel + self.path).removeprefix("http://"), self.server.pages
         self.server.asked.append(address)
         if address in self.server.redirects:
-            return self._answer(302, Location=self.server.redirects[address])
+            return self.reply(302, headers={"Location": self.server.redirects[address]})
         if f"files.{address}" in pages:
-            return self._answer(302, Location=f"http://files.{address}")
+            return self.reply(302, headers={"Location": f"http://files.{address}"})
         if address not in pages:
-            return self._answer(404)
+            return self.reply(404)
         if isinstance(page := pages[address], str):
             kind = "text/html" if page.startswith("<") else "application/json"
-            return self._answer(200, page.encode(), **{"Content-Type": kind})
+            return self.reply(200, page.encode(), {"Content-Type": kind})
         if self.command == "GET":
             self.server.downloads.append(address)
-        return self._answer(200, page, **{"Cache-Control": "max-age=31536000, immutable"})
+        return self.reply(200, page, {"Cache-Control": "max-age=31536000, immutable"})
 
-    do_HEAD = do_GET  # noqa: N815
+    do_HEAD = do_GET
 
     def do_POST(self):
         self.close_connection = True
-        self._answer(404)
+        self.reply(404)
 
     def do_CONNECT(self):
         host, _, port = self.path.rpartition(":")
@@ -131,15 +125,4 @@ class _Handler(BaseHTTPRequestHandler):
             self.wfile.write(b"HTTP/1.1 200 OK\r\n\r\n")
         else:
             self.server.tunnels.append(host)
-            self._answer(403)
-
-    def _answer(self, status, body=b"", **headers):
-        self.send_response(status)
-        for name, value in {**headers, "Content-Length": len(body)}.items():
-            self.send_header(name, value)
-        self.end_headers()
-        if self.command != "HEAD":
-            self.wfile.write(body)
-
-    def log_message(self, *_):
-        pass
+            self.reply(403)

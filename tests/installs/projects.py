@@ -17,10 +17,10 @@ class Project:
 
 
 _PYTHON_TESTS = {
-    "tests/test_shop.py": "import alpha\nfrom unittest import *\n",
+    "tests/test_shop.py": "import alpha\nfrom unittest import *\n"
+    "class Shop(TestCase):\n  def test(self): assert alpha.ONE\n",
     ".gitignore": ".venv\n__pycache__\n",
 }
-_PYTHON_TESTS["tests/test_shop.py"] += "class Shop(TestCase):\n  def test(self): assert alpha.ONE\n"
 _PYPROJECT = """
 [project]
 name = "shop"

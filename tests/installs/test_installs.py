@@ -4,7 +4,7 @@ import json
 
 import tomlkit
 
-from tests.support.runs import put
+from tests.support.files import put, put_all
 from tower.factory.loader import load
 
 AGENT = """
@@ -37,7 +37,7 @@ def fly_a_script(operator, project):
 
 
 def test_it_installs_builds_tests_and_commits_with_no_prompt(operator, project, server):
-    operator.put(operator.home, project.settings)
+    put_all(operator.home, project.settings)
     operator.sh(f"{project.lock}; git add -A; git commit -qm Begin")
     operator.sh(f"{project.work}; {project.test}; git add -A; git commit -qm Control")
     control = operator.sh("git diff HEAD~; git reset -q --hard HEAD~; git clean -qfdx")

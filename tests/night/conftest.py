@@ -11,7 +11,7 @@ from tests.night.backlogs import NODE_TASKS, PYTHON_TASKS, Task
 from tests.night.model import Model
 from tests.night.operator import Operator
 from tests.night.projects import NODE, PYTHON, REGISTRY, registry_pages
-from tests.support.runs import put
+from tests.support.files import put
 
 _EVENING = 5
 """Fewer replies than any task takes, so that none ends while the evening's screen is open."""

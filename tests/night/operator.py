@@ -11,8 +11,8 @@ from rich.text import Text
 from tests.agents.airfield import link_system_programs
 from tests.agents.clis import CLAUDE, CODEX, INSTALLED, KEY
 from tests.night.projects import CACHE, REGISTRY, venv_with
+from tests.support.files import put
 from tests.support.processes import kill_tree, working_in
-from tests.support.runs import put
 from tests.support.tmux import Tmux
 from tests.support.waiting import until
 

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.files import outlast_file_times
 from tower.factory.model import Label
 from tower.node.files.run_paths import TreeLabels
 from tower.node.files.tree_index import TreeIndex
@@ -100,7 +101,7 @@ def test_the_index_knows_which_folders_hold_a_file_written_since_some_time(tmp_p
     for name in ("a", "b"):
         (tmp_path / name).mkdir()
         (tmp_path / name / "plain").touch()
-    time.sleep(0.05)  # a file's times are this coarse
+    outlast_file_times()
     since = time.time()
     with index_of(tmp_path, watched=watched)[0] as index:
         assert index.query(str(tmp_path), since).changed == []

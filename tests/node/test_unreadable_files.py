@@ -11,7 +11,7 @@ from unittest.mock import Mock, patch
 
 import pytest
 
-from tests.support.runs import put
+from tests.support.files import put
 from tests.support.waiting import eventually
 from tower.node import checkouts, detached
 from tower.node.workspaces import merges

@@ -5,7 +5,8 @@ import os
 
 import pytest
 
-from tests.support.runs import Run, only, put
+from tests.support.files import put
+from tests.support.runs import Run, only
 from tower.runners.claude.conversation import fault
 from tower.runners.interface import Conversation, Conversing, Spent
 

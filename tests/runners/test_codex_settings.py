@@ -4,7 +4,8 @@ import subprocess
 
 import pytest
 
-from tests.support.runs import Run, codex_settings, only, put
+from tests.support.files import put
+from tests.support.runs import Run, codex_settings, only
 from tower.factory.model import Runner
 from tower.rules.health.blame import Failure
 from tower.runners.codex import layers, sandbox

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from tests.runners.test_hooks import payload
-from tests.support.runs import Run, only, put
+from tests.support.files import put
+from tests.support.runs import Run, only, payload
 from tower.factory.model import Runner
 from tower.rules.calls import EDIT, READ
 from tower.rules.health.blame import Blame, Failure, diagnose

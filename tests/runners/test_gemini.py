@@ -4,7 +4,8 @@ import json
 
 import pytest
 
-from tests.support.runs import Run, put
+from tests.support.files import put
+from tests.support.runs import Run
 from tower.factory.model import Runner
 from tower.rules.calls import BOOKKEEPING
 from tower.runners.gemini import dotenv

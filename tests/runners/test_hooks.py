@@ -4,23 +4,12 @@ from dataclasses import replace
 
 import pytest
 
-from tests.support.runs import API_URL, CLIS, Run, only
+from tests.support.runs import API_URL, CLIS, Run, only, payload
 from tower.rules.calls import BOOKKEEPING, EDIT, READ, SHELL, WEB, Call, Verdict
 from tower.runners.interface import Fault, Unfit
 
-EVENTS = {
-    "claude": ("PreToolUse", "PostToolUse"),
-    "codex": ("PreToolUse", "PostToolUse"),
-    "gemini": ("BeforeTool", "AfterTool"),
-    "copilot": ("preToolUse", "postToolUse"),
-}
 SHELLS = {"claude": "Bash", "codex": "Bash", "gemini": "run_shell_command", "copilot": "bash"}
 PATCH = "*** Begin Patch\n*** Update File: a\n*** Move to: b c\n+*** Add File: no\n  *** Delete File: d\r\n"
-
-
-def payload(cli, tool, arguments, *, after=False, **more):
-    name, given = ("toolName", "toolArgs") if cli == "copilot" else ("tool_name", "tool_input")
-    return {"hook_event_name": EVENTS[cli][after], "cwd": "/w", name: tool, given: arguments, **more}
 
 
 @pytest.mark.parametrize(

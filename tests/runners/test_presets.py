@@ -4,7 +4,8 @@ import re
 
 import pytest
 
-from tests.support.runs import CLIS, TOKEN, Run, codex_settings, put
+from tests.support.files import put
+from tests.support.runs import CLIS, TOKEN, Run, codex_settings
 from tower.factory.model import DAY, HOUR, Runner, Tuning
 from tower.runners.interface import Unfit
 from tower.runners.launch import instructions

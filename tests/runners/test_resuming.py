@@ -5,7 +5,8 @@ import os
 
 import pytest
 
-from tests.support.runs import Run, only, put
+from tests.support.files import put
+from tests.support.runs import Run, only
 from tower.runners.interface import Conversation, Conversing, Line, Spent
 
 ID = "0cb916db-26aa-40f2-86b5-1ba81b225fd2"

@@ -4,7 +4,8 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from tests.support.runs import CLIS, Run, only, put
+from tests.support.files import put
+from tests.support.runs import CLIS, Run, only
 from tower.rules.health.blame import Failure
 from tower.runners.claude.session import ClaudeSession
 from tower.runners.interface import Fault, Finished, Line, Prices, Spent

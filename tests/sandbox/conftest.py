@@ -2,14 +2,14 @@ import os
 
 import pytest
 
+from tests.support.skipping import skip_except_in_ci
 from tower.process import sandbox
 
 
 @pytest.fixture(scope="package", autouse=True)
 def _bubblewrap():
     if fault := sandbox.fault(os.environ):
-        assert not os.environ.get("CI"), fault
-        pytest.skip(fault)
+        skip_except_in_ci(fault)
 
 
 @pytest.fixture

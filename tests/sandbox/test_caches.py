@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.files import put
 from tests.support.marks import OPEN_GATE, fetch, is_marked
-from tests.support.runs import put
 from tests.support.waiting import until
 from tower.node.launches import caches
 from tower.node.launches.npmrc import without_log_ins

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.runs import put
+from tests.support.files import put
 from tower.process import sandbox
 
 FILES = {

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.runs import put
+from tests.support.files import put
 from tower.cli.starting.checkup import examine
 from tower.factory.clis import CLIS
 from tower.runners.launch import credentials

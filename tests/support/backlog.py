@@ -17,10 +17,10 @@ A step is a line of shell, run in the attempt's folder. These commands are added
 The builder exits 0 unless a step says `exit 1`. Words sent with `tell` may add steps, as `do: STEP` lines.
 """
 
-import json
 import sys
 from pathlib import Path
 
+from tests.support.files import put_all, toml_table
 from tests.support.tower import Tower
 from tests.support.waiting import until
 from tower.cli import reach
@@ -34,12 +34,6 @@ def script(key, *steps):
     return "\n".join(f"do: {step}" for step in (f"task {key}", *steps))
 
 
-def _table(name, keys):
-    """Strings, numbers and lists of them are written alike in JSON and TOML. `None` leaves a key out."""
-    lines = (f"{key} = {json.dumps(value)}\n" for key, value in keys.items() if value is not None)
-    return f"[{name}]\n{''.join(lines)}"
-
-
 class Shop(Tower):
     """Its pipeline `build` has worktrees and the keys in `pipeline`, and its branch `main` is checked out.
 
@@ -51,9 +45,9 @@ class Shop(Tower):
         self.notes = root / f"notes-{len(list(root.glob('notes-*')))}"
         self.notes.mkdir()
         tables = (
-            _table("runners.builder", {"command": ["sh", str(BUILDER), str(self.notes), sys.executable]}),
-            _table("agents.builder", {"runner": "builder", **(builder or {})}),
-            _table("pipelines.build", {"entry": "builder", "workspace": "per-itinerary", **pipeline}),
+            toml_table("runners.builder", {"command": ["sh", str(BUILDER), str(self.notes), sys.executable]}),
+            toml_table("agents.builder", {"runner": "builder", **(builder or {})}),
+            toml_table("pipelines.build", {"entry": "builder", "workspace": "per-itinerary", **pipeline}),
         )
         files = {"README.md": "A shop.\n", **(files or {})}
         super().__init__(root, "".join(tables) + toml, files=files, env=env, folder=folder)
@@ -103,8 +97,7 @@ class Shop(Tower):
 
     def commit(self, files, message="A change by hand"):
         """Commits files in the operator's checkout, and returns the commit."""
-        for name, text in files.items():
-            self.put(name, text)
+        put_all(self.folder, files)
         self.git("add", "--", *files)
         self.git("commit", "--quiet", f"--message={message}")
         return self.git("rev-parse", "HEAD")

@@ -1,13 +1,11 @@
 """Puppets that meet a stranger's text, and a puppet that passes for a CLI and so has conversations."""
 
 import json
-import time
 import uuid
 from pathlib import Path
 
+from tests.support.files import put
 from tests.support.puppets import SCRIPT
-from tests.support.runs import put
-from tower.node.files.interface import CLOCK_SLACK
 
 OPEN_GATE = '[[taint.allow]]\ntool = "*"\nup_to = "private"\n'
 CLI_RUNNER = '[runners.cli]\ncli = "claude"\nprogram = "./cli"\n'
@@ -25,11 +23,6 @@ def record(shop, run):
 
 def is_marked(shop, run):
     return record(shop, run).taint.untrusted
-
-
-def outlast_file_times():
-    """Files that have changed by now are then older than any shell window that opens."""
-    time.sleep(CLOCK_SLACK * 1.5)
 
 
 def install_cli(shop):

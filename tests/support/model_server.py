@@ -9,8 +9,9 @@ import re
 import threading
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import count
+
+from tests.support.serving import Handler, LoopbackServer
 
 FRESH, CACHED, OUTPUT = 1000, 200, 50
 TOKENS_A_REPLY = FRESH + CACHED + OUTPUT
@@ -101,12 +102,9 @@ class Script:
         return any(json.dumps(text)[1:-1] in json.dumps(request) for request in self.requests)
 
 
-class ModelServer(ThreadingHTTPServer):
-    daemon_threads = True
-
+class ModelServer(LoopbackServer):
     def __init__(self, port=0):
-        super().__init__(("127.0.0.1", port), _Handler)
-        self.url = f"http://127.0.0.1:{self.server_port}"
+        super().__init__(_Handler, port)
         self.billed: list[str] = []
         """The model of each reply that was given."""
         self.pages: list[str] = []
@@ -129,23 +127,9 @@ class ModelServer(ThreadingHTTPServer):
     def billed_tokens(self) -> int:
         return len(self.billed) * TOKENS_A_REPLY
 
-    def __enter__(self):
-        threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
-        return self
 
-    def __exit__(self, *error):
-        self.shutdown()
-        self.server_close()
-
-    def handle_error(self, request, client_address):
-        """Tests end CLIs in mid-request, and the broken connection is no news."""
-
-
-class _Handler(BaseHTTPRequestHandler):
+class _Handler(Handler):
     server: ModelServer
-
-    def log_message(self, *arguments):
-        pass
 
     def do_GET(self):
         if self.path.startswith("/page/"):
@@ -155,7 +139,7 @@ class _Handler(BaseHTTPRequestHandler):
             self._send(404, "application/json", "{}")
 
     def do_POST(self):
-        text = self.rfile.read(int(self.headers.get("Content-Length", 0))).decode()
+        text = self.read_body().decode()
         if re.search("count_?tokens", self.path, re.IGNORECASE):
             return self._send(200, "application/json", '{"input_tokens": 10, "totalTokens": 10}')
         dialect = next((dialect for mark, dialect in _DIALECTS.items() if mark in self.path), None)
@@ -191,12 +175,7 @@ class _Handler(BaseHTTPRequestHandler):
         return [] if chore or not cue else self.server.scripts[cue[0]].advance(request)
 
     def _send(self, status: int, kind: str, text: str, headers: dict | None = None):
-        body = text.encode()
-        self.send_response(status)
-        for name, value in {"Content-Type": kind, "Content-Length": len(body), **(headers or {})}.items():
-            self.send_header(name, str(value))
-        self.end_headers()
-        self.wfile.write(body)
+        self.reply(status, text.encode(), {"Content-Type": kind, **(headers or {})})
 
 
 def _frame(event: dict) -> str:

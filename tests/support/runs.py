@@ -3,6 +3,7 @@
 import json
 import tomllib
 
+from tests.support.files import put
 from tower.factory.model import Runner, Tuning
 from tower.runners.interface import Plan, Prices
 from tower.runners.registry import preset_for
@@ -10,6 +11,12 @@ from tower.runners.registry import preset_for
 CLIS = ("claude", "codex", "gemini", "copilot")
 API_URL = "http://127.0.0.1:4100"
 TOKEN = "the-run-token"
+_HOOK_EVENTS = {
+    "claude": ("PreToolUse", "PostToolUse"),
+    "codex": ("PreToolUse", "PostToolUse"),
+    "gemini": ("BeforeTool", "AfterTool"),
+    "copilot": ("preToolUse", "postToolUse"),
+}
 
 
 class Run:
@@ -50,6 +57,12 @@ class Run:
         return json.loads((self.folder / name).read_text())
 
 
+def payload(cli, tool, arguments, *, after=False, **more):
+    """What a CLI sends its hook before a call, or after it."""
+    name, given = ("toolName", "toolArgs") if cli == "copilot" else ("tool_name", "tool_input")
+    return {"hook_event_name": _HOOK_EVENTS[cli][after], "cwd": "/w", name: tool, given: arguments, **more}
+
+
 def codex_settings(run):
     pairs = zip(run.argv, run.argv[1:], strict=False)
     given = (value.partition("=") for option, value in pairs if option == "-c")
@@ -58,9 +71,3 @@ def codex_settings(run):
 
 def only(kind, observations):
     return [each for each in observations if isinstance(each, kind)]
-
-
-def put(path, text):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(text)
-    return path

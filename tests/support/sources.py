@@ -4,6 +4,7 @@ import json
 import re
 from pathlib import Path
 
+from tests.support.files import toml_table
 from tests.support.waiting import until
 
 EVERY = 3600
@@ -35,8 +36,7 @@ class Tracker:
 
     def table(self, pipeline="build", **keys):
         keys = {"command": ["sh", "-c", SCRIPT, str(self.folder)], "every": EVERY, **keys}
-        lines = (f"{key} = {json.dumps(value)}\n" for key, value in keys.items())
-        return f"[pipelines.{pipeline}.source]\n{''.join(lines)}"
+        return toml_table(f"pipelines.{pipeline}.source", keys)
 
     def does(self, script):
         (self.folder / "script").write_text(script)

@@ -12,6 +12,7 @@ from pathlib import Path
 from textwrap import dedent
 
 from tests.support import processes
+from tests.support.files import put
 from tests.support.puppets import SCRIPT, Puppet, in_background
 from tests.support.waiting import until
 from tower.cli import reach
@@ -75,10 +76,7 @@ class Tower:
         self._met = set()
 
     def put(self, name, text):
-        path = self.folder / name
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(text)
-        return path
+        return put(self.folder / name, text)
 
     def rewrite(self, toml):
         """Saves the factory file in one step, as an editor does."""

@@ -1,33 +1,25 @@
 """A server on loopback that keeps what it is sent. It also answers as a proxy, and passes nothing on."""
 
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from tests.support.serving import Handler, LoopbackServer
 
 
-class Web(ThreadingHTTPServer):
+class Web(LoopbackServer):
     def __init__(self):
-        super().__init__(("127.0.0.1", 0), _Handler)
-        self.port = self.server_address[1]
-        self.url = f"http://127.0.0.1:{self.port}"
+        super().__init__(_Handler)
         self.requests = []
         """Each as its method, its target and its body."""
         self.headers = []
         self.tunnelled = bytearray()
-        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
-
-    def __exit__(self, *error):
-        self.shutdown()
-        self.socket.close()
 
 
-class _Handler(BaseHTTPRequestHandler):
+class _Handler(Handler):
     protocol_version = "HTTP/1.1"
 
     def do_POST(self):
-        self._note(self.rfile.read(int(self.headers.get("Content-Length", 0))))
+        self._note(self.read_body())
         self.wfile.write(b"HTTP/1.1 200 OK\r\nContent-Length: 6\r\n\r\nhello\n")
 
-    do_GET = do_POST  # noqa: N815
+    do_GET = do_POST
 
     def do_CONNECT(self):
         """The tunnel ends here, in an echo."""
@@ -41,6 +33,3 @@ class _Handler(BaseHTTPRequestHandler):
     def _note(self, body):
         self.server.headers.append(self.headers)
         self.server.requests.append((self.command, self.path, body.decode()))
-
-    def log_message(self, *_):
-        pass

@@ -5,19 +5,13 @@ import socketserver
 import threading
 from contextlib import suppress
 
+from tests.support.serving import LoopbackServer
 
-class Forwarder(socketserver.ThreadingTCPServer):
-    daemon_threads = True
 
+class Forwarder(LoopbackServer):
     def __init__(self, target):
-        super().__init__(("127.0.0.1", 0), _Handler)
+        super().__init__(_Handler)
         self.target = target
-        self.url = f"http://127.0.0.1:{self.server_address[1]}"
-        threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
-
-    def __exit__(self, *error):
-        self.shutdown()
-        self.server_close()
 
 
 class _Handler(socketserver.StreamRequestHandler):

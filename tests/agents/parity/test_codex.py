@@ -7,8 +7,8 @@ import pytest
 import tomlkit
 
 from tests.agents.clis import CODEX, INSTALLED
+from tests.support.files import put
 from tests.support.model_server import Use
-from tests.support.runs import put
 from tower.runners.codex import hooks
 from tower.runners.launch.wiring import inline_toml
 

@@ -1,8 +1,8 @@
 """Destructive commands through an engine. Those that are run name only the test's own repository."""
 
-import time
-
 import pytest
+
+from tests.support.files import outlast_file_times
 
 FACTORY = """
     [agents.coder]
@@ -33,10 +33,10 @@ def shop(tower):
 
 
 def save(shop, name, text="the operator's\n"):
-    """A file's time is coarse, so the edit is kept a tick away from the calls on either side."""
-    time.sleep(0.015)
+    """Edit a file as the operator, clearly after the last call and before the next."""
+    outlast_file_times()
     shop.put(name, text)
-    time.sleep(0.015)
+    outlast_file_times()
 
 
 def losses(shop, run, command):

@@ -2,13 +2,12 @@
 
 import os
 import random
-import time
 from itertools import product
 from pathlib import Path
 
 import pytest
 
-from tests.support.runs import put
+from tests.support.files import outlast_file_times, put
 
 FACTORY = """
     [agents.a]
@@ -164,7 +163,7 @@ def test_labels_move_with_their_folder(shop, command, folder):
     spy = spy_of(shop)
     spy.edit("out/notes", "hunter2")
     spy.exit()
-    time.sleep(0.05)  # a file's times are this coarse
+    outlast_file_times()
     mover = shop.fly("b")
     mover.shell(command)
     mover.exit()

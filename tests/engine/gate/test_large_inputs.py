@@ -2,11 +2,11 @@
 
 import os
 import shutil
-import time
 
 import psutil
 import pytest
 
+from tests.support.files import outlast_file_times
 from tests.support.processes import kill_each
 from tests.support.waiting import until
 from tower.node.files.survey import MOST_LABELS
@@ -28,7 +28,7 @@ def fill(shop, folder, count, text="plain\n"):
 
 
 def private_shell(shop):
-    time.sleep(0.05)  # a file's times are this coarse
+    outlast_file_times()
     spy = shop.fly("a")
     spy.shell("cp .env copy")
     return spy

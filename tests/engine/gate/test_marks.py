@@ -5,6 +5,7 @@ from itertools import product
 
 import pytest
 
+from tests.support.files import outlast_file_times
 from tests.support.marks import (
     CLI_RUNNER,
     OPEN_GATE,
@@ -13,7 +14,6 @@ from tests.support.marks import (
     fetch,
     install_cli,
     is_marked,
-    outlast_file_times,
     record,
 )
 from tests.support.seats import Seat

@@ -12,6 +12,7 @@ import random
 import pytest
 
 from tests.support import marks
+from tests.support.files import outlast_file_times
 from tower.rules.records import Resumption
 
 STRANGER, SECRET = "STRANGER", "SECRET"
@@ -159,7 +160,7 @@ class World:
 
     def shell(self, run, command, does=None):
         """Any change in the workspace could be the doing of a live shell, so one that knows anything ends soon."""
-        marks.outlast_file_times()
+        outlast_file_times()
         assert run.gate("shell", command=command)["allowed"]
         assert run.sh(does or command) == (0, "")
         if self.runs[run]:

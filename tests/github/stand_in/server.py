@@ -8,14 +8,13 @@ import json
 import os
 import re
 import subprocess
-import threading
 import time
 from dataclasses import dataclass, field
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlsplit
 
 from tests.github.stand_in import graph
 from tests.github.stand_in.hub import HOST, NAME, OWNER, Hub
+from tests.support.serving import Handler, LoopbackServer
 
 TOKEN = "dummy-token-for-the-stand-in"
 HOURLY = 5000
@@ -58,17 +57,16 @@ class GitHub(Hub):
         self.remaining, self.resets_at = HOURLY, int(time.time()) + 3600
         """The primary rate limit. Each call costs one point."""
         graph.schema()
-        self._server = _Server(("127.0.0.1", 0), _Handler)
+        self._server = LoopbackServer(_Handler)
         self._server.github = self
-        self.proxy = f"http://127.0.0.1:{self._server.server_port}"
-        threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
+        self.proxy = self._server.url
 
     def __enter__(self):
+        self._server.__enter__()
         return self
 
     def __exit__(self, *error):
-        self._server.shutdown()
-        self._server.server_close()
+        self._server.__exit__(*error)
 
     def limit_rate(self, seconds, after_calls=0):
         self.remaining, self.resets_at = after_calls, int(time.time() + seconds)
@@ -152,41 +150,26 @@ class GitHub(Hub):
         return Response(int(fields.pop("Status", "200")[:3]), content, fields)
 
 
-class _Server(ThreadingHTTPServer):
-    request_queue_size = 128
-
-
-class _Handler(BaseHTTPRequestHandler):
+class _Handler(Handler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
-
-    def handle(self):
-        try:
-            super().handle()
-        except ConnectionError:  # a test has killed the client
-            self.close_connection = True
 
     def do_POST(self):
         response = self.server.github.respond(self.command, urlsplit(self.path), self.headers, self._body())
         body = response.body if isinstance(response.body, bytes) else json.dumps(response.body).encode()
-        self.send_response(response.status)
         usual = {"Content-Type": "application/json; charset=utf-8", "Content-Length": len(body)}
-        for name, value in (usual | response.headers).items():
-            self.send_header(name, value)
-        self.end_headers()
-        self.wfile.write(body[: len(body) // 2] if response.is_cut else body)
+        self.reply(
+            response.status, body[: len(body) // 2] if response.is_cut else body, usual | response.headers
+        )
         self.close_connection |= response.is_cut
 
-    do_GET = do_POST  # noqa: N815
+    do_GET = do_POST
 
     def _body(self):
         if self.headers.get("Transfer-Encoding") != "chunked":
-            return self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            return self.read_body()
         chunks = []
         while size := int(self.rfile.readline(), 16):
             chunks.append(self.rfile.read(size + 2)[:-2])
         self.rfile.readline()
         return b"".join(chunks)
-
-    def log_message(self, *_):
-        pass

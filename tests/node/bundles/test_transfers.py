@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.files import put
 from tests.support.repository import LIMITS, Repository
-from tests.support.runs import put
 from tower.cluster.git import clones, spool
 from tower.node.repositories import bundles
 from tower.node.workspaces.interface import DiskFull, WorkspaceError

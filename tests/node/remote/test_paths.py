@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.runs import put
+from tests.support.files import put
 from tower.cluster.channel import Greeting
 from tower.cluster.paths import Paths
 from tower.cluster.served import mapping
