@@ -62,7 +62,7 @@ def disk(monkeypatch):
 
 
 @pytest.fixture
-def break_step(monkeypatch, caplog):
+def break_step(caplog):
     """Makes a function raise, and expects the engine to log that. Returns a function that repairs it."""
     patch = pytest.MonkeyPatch()
 

@@ -50,23 +50,23 @@ class Assessment:
     def losses(self, analysis: Analysis) -> list[Loss]:
         makes_folders = any(part.program in _MAKE_FOLDERS for part in analysis.parts)
         found: list[Loss] = []
-        # The plain paths of one program are put to git together.
-        doomed: dict[str, list[str]] = defaultdict(list)
+        # The plain paths of one program are checked with one call of git.
+        to_check: dict[str, list[str]] = defaultdict(list)
         for harm in analysis.harms:
             for folder in self._folders(harm.folders, makes_folders):
-                found += self._guarded(harm.program, self._of(harm, folder, doomed[harm.program]))
-        for program, paths in doomed.items():
-            found += self._guarded(program, self._as_losses(program, self._uncommitted(paths)))
+                found += self._collect(harm.program, self._losses_of(harm, folder, to_check[harm.program]))
+        for program, paths in to_check.items():
+            found += self._collect(program, self._as_losses(program, self._uncommitted(paths)))
         return list(dict.fromkeys(found))
 
-    def _guarded(self, program: str, losses: Iterator[Loss]) -> list[Loss]:
+    def _collect(self, program: str, losses: Iterator[Loss]) -> list[Loss]:
         try:
             return list(islice(losses, MOST_COUNTED))
         except GitError as error:
             return [Loss(program, "any uncommitted work", f"git could not list it: {error}")]
 
     def _folders(self, words: tuple[str, ...], makes_folders: bool) -> list[str]:
-        """The others count only if a `cd` to the likeliest may fail."""
+        """Return the folders that a step may run in. The first word counts alone, unless a `cd` to it may fail."""
         found: list[str] = []
         for word in words:
             matches = disk.expand(word, self._cwd, self._paths.user_home)
@@ -83,29 +83,30 @@ class Assessment:
         return list(dict.fromkeys(found))
 
     def _can_enter(self, folder: str) -> bool:
-        """A sandbox has temporary folders of its own."""
+        """Whether the run would find this folder. A sandbox has temporary folders of its own."""
         if self._paths.scope.sandboxed and not self._in_a_workspace(folder):
             for top in ("/tmp", "/var/tmp"):
                 if within(folder, top) and not any(within(folder, each) for each in self._writable):
                     return os.path.isdir(f"{self._paths.launch}/tmp/{relative(folder, top)}")
         return os.path.isdir(folder)
 
-    def _of(self, harm: Harm, folder: str, doomed: list[str]) -> Iterator[Loss]:
-        root = checkout_of(folder) if os.path.isdir(folder) and not self._is_free(folder) else None
+    def _losses_of(self, harm: Harm, folder: str, to_check: list[str]) -> Iterator[Loss]:
+        """Yield one step's losses, and add to `to_check` the paths that git must still be asked about."""
+        root = checkout_of(folder) if os.path.isdir(folder) and not self._is_scratch(folder) else None
         checkout = self._work.checkout(root) if root else None
         match harm:
             case Delete():
                 for path in self._named(harm.path, folder):
-                    yield from self._as_losses(harm.program, self._deleted(harm, path, doomed))
+                    yield from self._as_losses(harm.program, self._deleted(harm, path, to_check))
             case Overwrite() if harm.moves and self._is_temporary(harm.target, folder):
                 # Nothing keeps a temporary folder, and a sandbox's goes with its run.
                 gone = Delete(harm.program, harm.folders, harm.source, recursive=True)
-                yield from self._of(gone, folder, doomed)
+                yield from self._losses_of(gone, folder, to_check)
             case Overwrite():
-                doomed += (path for path in self._overwritten(harm, folder) if self._has_work(path))
+                to_check += (path for path in self._overwritten(harm, folder) if self._has_work(path))
             case Discard(in_submodules=True) if checkout:
                 for inner in checkout.submodules():
-                    yield from self._of(replace(harm, in_submodules=False), inner, doomed)
+                    yield from self._losses_of(replace(harm, in_submodules=False), inner, to_check)
             case Discard() if checkout:
                 yield from self._as_losses(harm.program, self._discarded(harm, checkout, folder))
             case MoveBranch() if checkout:
@@ -135,9 +136,9 @@ class Assessment:
             if os.path.lexists(path):
                 yield path
 
-    def _deleted(self, harm: Delete, path: str, doomed: list[str]) -> Iterator[Found]:
+    def _deleted(self, harm: Delete, path: str, to_check: list[str]) -> Iterator[Found]:
         is_folder = _is_folder(path)
-        if (is_folder and not harm.recursive) or self._is_free(path) or harm.names == ():
+        if (is_folder and not harm.recursive) or self._is_scratch(path) or harm.names == ():
             return
         if inside := _IN_GIT.fullmatch(path):
             if _chooses(harm, path, f"{path}/HEAD") and not self._work.made_repository(inside[1]):
@@ -156,7 +157,7 @@ class Assessment:
             if harm.names is not None:
                 yield from (each for each in self._uncommitted([path]) if _chooses(harm, path, each.path))
             elif self._has_work(path):
-                doomed.append(path)
+                to_check.append(path)
 
     def _overwritten(self, harm: Overwrite, folder: str) -> Iterator[str]:
         home = self._paths.user_home
@@ -197,17 +198,17 @@ class Assessment:
                 yield found
 
     def _has_work(self, path: str) -> bool:
-        """A single file counts only in a workspace or a checkout."""
-        return self._in_a_workspace(path) or (not self._is_free(path) and checkout_of(path) is not None)
+        """Whether a path can hold uncommitted work: it is in a workspace, or in a checkout that is not scratch."""
+        return self._in_a_workspace(path) or (not self._is_scratch(path) and checkout_of(path) is not None)
 
     def _in_a_workspace(self, path: str) -> bool:
         return any(within(path, folder) for folder in self._workspaces)
 
     def _is_temporary(self, word: str, folder: str) -> bool:
         inside = f"{self._resolve(word, folder, self._paths.user_home)}/_"
-        return self._is_free(inside) and not any(within(inside, kept) for kept in self._writable)
+        return self._is_scratch(inside) and not any(within(inside, kept) for kept in self._writable)
 
-    def _is_free(self, path: str) -> bool:
+    def _is_scratch(self, path: str) -> bool:
         """Whether it is scratch space. A workspace or a home is not, even under a temporary folder."""
         home = self._paths.user_home
         if self._in_a_workspace(path) or any(within(kept, path) for kept in (*self._workspaces, home)):

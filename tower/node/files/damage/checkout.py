@@ -76,7 +76,7 @@ class Checkout:
 
     @cached_property
     def _no_filters(self) -> dict[str, str]:
-        """`git status` runs a file's filter, which an agent may have set, and here it would run unconfined."""
+        """Settings that turn filters off. An agent may have set one, and `git status` would run it unconfined."""
         keys = self._run("config", "-z", "--name-only", "--get-regexp", r"^filter\.", may_fail=True)
         return dict.fromkeys(filter(None, keys.split("\0")), "")
 
@@ -105,7 +105,7 @@ class Checkout:
 
 
 def has_branch(root: str, name: str) -> bool:
-    """Answered without git, since ordinary commands create branches."""
+    """Whether a branch may exist. It runs no git, since ordinary commands create branches and must stay fast."""
     common = common_dir(root)
     if os.path.lexists(f"{common}/refs/heads/{name}") or os.path.isdir(f"{git_dir(root)}/reftable"):
         return True

@@ -64,7 +64,7 @@ class OthersWork:
                 yield from self.under(inner, [inner])
 
     def among(self, checkout: Checkout, entries: Sequence[tuple[str, str]]) -> Iterator[Found]:
-        """What some entries of `git status` stand for."""
+        """Yield the work of others among some entries of `git status`."""
         for code, path in entries:
             if code not in (UNTRACKED, IGNORED):
                 if self.is_anothers(path):
@@ -108,11 +108,11 @@ class OthersWork:
         return not (root and self.checkout(root).committed_since(path, since))
 
     def holder(self, path: str) -> str | None:
-        """A claim on a folder covers all in it."""
+        """Return who has claimed a path, or a folder above it."""
         return next(filter(None, map(self._ownership.claims.get, ancestors(path))), None)
 
     def made_repository(self, git_folder: str) -> bool:
-        """Judged by a part that git makes with a repository, and seldom touches again."""
+        """Whether the itinerary made a repository, judged by a file that git creates and seldom touches again."""
         if self._paths.origin and within(os.path.dirname(os.path.dirname(git_folder)), self._paths.workspace):
             return True
         parts = (f"{git_folder}/description", f"{git_folder}/objects/info", git_folder)
