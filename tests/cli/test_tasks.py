@@ -10,6 +10,7 @@ from markdown_it import MarkdownIt
 from tests.support.hostile import HOSTILE, is_harmless
 from tests.support.tower import COMMAND
 from tower.client.start import is_running
+from tower.protocol.home import AbortMark
 from tower.rules.tasks.records import Check, CheckResult, Reason, Task, TaskState, TaskText
 from tower.store.opening import open_for_writing
 from tower.store.store import Store
@@ -122,6 +123,12 @@ def test_a_suggestion_in_a_subfolder_does_not_name_the_factory_above(cli, shop, 
     (shop.folder / "deep").mkdir()
     monkeypatch.chdir("deep")
     assert "Next: tower tasks diff round" in cli("summary").err
+
+
+def test_the_summary_has_the_warnings_of_status_too(cli, shop):
+    keep(shop, task("round", "review"))
+    AbortMark(shop.home.folder).set(deferred_too=False)
+    assert "was aborted" in cli("summary").err
 
 
 def test_a_task_given_in_place_of_a_run_is_called_a_task(cli, shop):

@@ -36,6 +36,15 @@ def test_doctor_tries_the_cli_in_the_sandbox(tmp_path, folder, first, said):
     assert "the sandbox hides the keychain" in " ".join(trial.warnings)
 
 
+def test_doctor_names_a_hidden_program_that_the_cli_starts(tmp_path):
+    (hidden := put(Path(os.environ["HOME"], ".aws/real"), f"#!/bin/sh\necho {CLIS['claude'].tested}")).chmod(
+        0o755
+    )
+    (wrapper := put(tmp_path / "bin/claude", f"#!/bin/sh\nexec {hidden}")).chmod(0o755)
+    [trial] = examine(str(put(tmp_path / "shop/factory.toml", FACTORY.format(wrapper)))).sandbox_trials
+    assert f"It needs {hidden}, and the sandbox hides" in trial.fault
+
+
 @pytest.mark.parametrize(
     ("cli", "env", "files", "fix"),
     [

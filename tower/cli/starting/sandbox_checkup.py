@@ -1,6 +1,7 @@
 """Tries each sandboxed agent's CLI in a sandbox like a run's. It asks only for the version, and has no network."""
 
 import os
+import re
 import shutil
 import socket
 import subprocess
@@ -92,7 +93,7 @@ def _fault(
     if code == 0:
         return None
     cause = f"it does not start in the sandbox ({one_line(said, 200) or f'exit code {code}'})."
-    for path, place in _hidden_programs(launch, mounts):
+    for path, place in _hidden_programs(launch, mounts, said):
         return (
             f"{cause} It needs {path}, and the sandbox hides {place}. Install it elsewhere, such as under "
             "~/.local, or set `sandbox = false`."
@@ -157,13 +158,14 @@ def _run(launch: Launch) -> tuple[int, str]:
         return ended.returncode, output.read().decode(errors="replace").rpartition("exec: ")[2]
 
 
-def _hidden_programs(launch: Launch, mounts: MountPlan) -> Iterator[tuple[str, str]]:
-    """Yield the CLI's program or its interpreter, with the place that hides it."""
+def _hidden_programs(launch: Launch, mounts: MountPlan, said: str) -> Iterator[tuple[str, str]]:
+    """Yield the CLI's program, its interpreter or a program that it missed, with the place that hides it."""
     program = shutil.which(launch.argv[0], path=launch.env["PATH"])
     names = [program] if program else []
     with suppress(OSError), open(program or "", "rb") as file:
         if (line := file.readline(256)).startswith(b"#!"):
             names += os.fsdecode(line[2:]).split()
+    names += re.findall(r"(\S+): (?:not found|No such file)", said)
     for found in filter(None, (shutil.which(name, path=launch.env["PATH"]) for name in names)):
         for path in (found, os.path.realpath(found)):
             mounted = (each for each in ancestors(path) if each in mounts.access or each in sandbox.REPLACED)

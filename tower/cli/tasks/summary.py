@@ -12,7 +12,7 @@ from tower.cli import output, reach, wording
 from tower.cli.options import examples, json_option, since_option, with_home
 from tower.cli.tasks import changes
 from tower.client.merged import merged_by_target
-from tower.protocol import task_requests
+from tower.protocol import requests, task_requests
 from tower.protocol.home import Home
 from tower.protocol.task_views import TaskRow, WorkSummary
 
@@ -47,7 +47,16 @@ def summary(home: Home, since: float | None, markdown: bool, as_json: bool) -> N
         output.say("\n".join(_as_markdown(work)))
     else:
         show_summary(home, work)
+        _tell_other_notices(home, work)
         changes.say_how_to_fly(home, _unfinished(work).values())
+
+
+def _tell_other_notices(home: Home, work: WorkSummary) -> None:
+    """Add what `tower status` warns of and no task shows, such as a factory that does not load."""
+    said = {need["text"] for need in work["needs_you"]}
+    for notice in reach.query(home, requests.GetStatus(recent=0))["notices"]:
+        if notice.partition("\n")[0] not in said:
+            output.tell(notice, "yellow")
 
 
 def show_summary(home: Home, work: WorkSummary) -> None:
