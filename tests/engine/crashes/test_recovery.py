@@ -106,7 +106,7 @@ def test_after_a_reboot_a_run_is_interrupted_and_the_new_holder_of_its_pid_is_le
             shop.start()
             assert (coder.ended()["state"], shop.puppet("coder").row["attempt"]) == ("interrupted", 2)
             shop.ask("ground_stop.abort")
-            assert psutil.Process(innocent.pid).status() == "sleeping"
+            assert (is_alive(innocent.pid), is_frozen(innocent.pid)) == (True, False)
         finally:
             innocent.kill()
 
