@@ -128,6 +128,7 @@ def test_a_passing_fault_is_waited_out_in_silence_and_loses_nothing_at_its_bound
         shop.pass_time(900)
     fail(shop.puppet("coder"), GAP)
     assert "Check the network" in until(lambda: told(shop))[0]
+    assert shop.friction()["rate_limited"] == MOST_PASSING + 1
     shop.pass_time(900)
     assert (shop.puppet("coder").exit()["attempt"], shop.ended(key)["state"]) == (1, "succeeded")
 
