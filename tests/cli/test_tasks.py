@@ -9,6 +9,7 @@ from markdown_it import MarkdownIt
 
 from tests.support.hostile import HOSTILE, is_harmless
 from tests.support.tower import COMMAND
+from tests.support.waiting import until
 from tower.client.start import is_running
 from tower.protocol.home import AbortMark
 from tower.rules.tasks.records import Check, CheckResult, Reason, Task, TaskState, TaskText
@@ -107,6 +108,14 @@ def test_the_summary_groups_needs_by_cause_and_prices_each_merge(cli, shop):
     assert len(cli("summary", "--json").json["merged"]) == 2
 
 
+def test_the_summary_does_not_deny_what_a_flight_without_a_task_has_spent(cli, tower):
+    shop = tower("[agents.a]\nentry = true\n")
+    shop.fly("a").spend(0.5)
+    arguments = ("summary", "-f", shop.home.factory)
+    assert cli(*arguments).out.splitlines()[1] == "No task reported a cost."
+    assert cli(*arguments, "--json").json["spent_usd"] is None
+
+
 def test_a_blocked_task_shows_the_ends_of_long_feedback_and_an_edit_says_that_it_stays_blocked(cli, shop):
     feedback = "\n".join(["It failed:", *map(str, range(200)), "Use cents."])
     keep(shop, task("cart", "blocked", reason=Reason.VERIFY), texts=[TaskText("tsk-cart", feedback=feedback)])
@@ -129,6 +138,16 @@ def test_the_summary_has_the_warnings_of_status_too(cli, shop):
     keep(shop, task("round", "review"))
     AbortMark(shop.home.folder).set(deferred_too=False)
     assert "was aborted" in cli("summary").err
+
+
+def test_the_summary_names_a_waiting_change_once(cli, tower):
+    factory = "[agents.a]\nentry = true\n"
+    shop = tower(factory)
+    shop.fly("a")
+    shop.rewrite(f"{factory}[agents.b]\n")
+    until(lambda: shop.board("factory")["waiting_change"])
+    said = cli("summary", "-f", shop.home.factory)
+    assert ("agents.b: added" in said.out, "agents.b" in said.err) == (True, False)
 
 
 def test_a_task_given_in_place_of_a_run_is_called_a_task(cli, shop):

@@ -16,7 +16,11 @@ def test_a_node_that_is_missing_unfit_or_silent_is_named_with_its_work(idle_back
     def notices():
         return " ".join(shop.status()["notices"])
 
+    def needs():
+        return [(need["cause"], need["text"]) for need in shop.ask("tasks.summary")["needs_you"]]
+
     until(lambda: "No node has the tag gpu, so the work of build waits" in notices(), "the notice")
+    assert needs() == [("cluster", notices())]
     nodes.add("a", tags=["gpu"])
     nodes.add("b")
     shop.inside(lambda: shop.engine.node_health.mark_unfit("b", "it has no sandbox", SANDBOX))
@@ -29,6 +33,7 @@ def test_a_node_that_is_missing_unfit_or_silent_is_named_with_its_work(idle_back
         {"name": "b", "state": "unfit", "tags": [], "slots": 1, "used": 0, "why": why},
     ]
     assert notices() == f"The node b is unfit. {why}"
+    assert needs() == [("node", notices())]
 
     shop.inside(nodes.wires["a"].cut)
     until(lambda: shop.runs()[0]["doing"] == "its node does not answer", "the run's row to say so")

@@ -3,6 +3,8 @@
 import pytest
 
 from tests.support.waiting import until
+from tower.cli import reach
+from tower.protocol.task_requests import SummariseWork
 
 FACTORY = '[agents.coder]\nentry = true\nprompt_file = "coder.md"\n'
 GRAB = FACTORY + '[[taint.allow]]\ntool = "web"\nup_to = "private"\n'
@@ -48,8 +50,11 @@ def test_a_change_made_while_a_run_lived_waits_across_restarts(shop):
     assert not may_leak(coder)
     coder.exit()
     assert "allow rule added" in " ".join(until(lambda: shop.board("factory")["waiting_change"]))
+    (need,) = shop.ask("tasks.summary")["needs_you"]
+    assert (need["cause"], "allow rule added" in need["text"]) == ("change", True)
     shop.stop()
     assert "A change to the factory waits" in shop.cli("status").stdout
+    assert [need["cause"] for need in reach.query(shop.home, SummariseWork())["needs_you"]] == ["change"]
     later = shop.start().fly("coder", attended=False)
     assert not may_leak(later)
     shop.ask("reload")

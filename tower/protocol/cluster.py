@@ -1,6 +1,6 @@
 """A cluster's nodes as clients see them, and the requests for them."""
 
-from typing import Literal, TypedDict
+from typing import Literal, NamedTuple, TypedDict
 
 from tower.protocol.requests import StoreChange, StoreQuery
 
@@ -37,6 +37,21 @@ class ForgetNode(StoreChange[None], op="cluster.forget"):
     name: str
 
 
+class Fault(NamedTuple):
+    node: str | None
+    """`None` for a fault of the cluster as a whole."""
+    text: str
+
+
+def faults(cluster: ClusterView) -> list[Fault]:
+    """Return what only the operator can fix. A node that is joining or has returned needs nobody."""
+    ailing = (row for row in cluster["nodes"] if row["state"] in ("unfit", "silent", "lost", "refused"))
+    return [
+        *(Fault(None, text) for text in (cluster["fault"], *cluster["unserved"]) if text),
+        *(Fault(row["name"], _news_of_node(row)) for row in ailing),
+    ]
+
+
 def news(cluster: ClusterView) -> list[str]:
     """Return a line for each fault, the scheduler's first."""
     return [*filter(None, [cluster["fault"]]), *news_of_nodes(cluster), *cluster["unserved"]]
@@ -45,4 +60,8 @@ def news(cluster: ClusterView) -> list[str]:
 def news_of_nodes(cluster: ClusterView) -> list[str]:
     ailing = [row for row in cluster["nodes"] if row["state"] not in ("joining", "up")]
     ailing.sort(key=lambda row: row["state"] == "lost")
-    return [f"The node {row['name']} is {row['state']}. {row['why'] or ''}".rstrip() for row in ailing]
+    return list(map(_news_of_node, ailing))
+
+
+def _news_of_node(row: NodeRow) -> str:
+    return f"The node {row['name']} is {row['state']}. {row['why'] or ''}".rstrip()

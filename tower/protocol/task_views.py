@@ -147,7 +147,7 @@ class Need(TypedDict):
     """One cause for which the operator is needed."""
 
     cause: str
-    """`review`, a blocked task's reason, `queue`, `pipeline`, `source`, `prompt`, `question` or `fuel`."""
+    """Such as `review`, `prompt` or a blocked task's reason. docs/commands.md lists them all."""
     text: str
     tasks: list[TaskRow]
 

@@ -53,7 +53,7 @@ def summary(home: Home, since: float | None, markdown: bool, as_json: bool) -> N
 
 def _tell_other_notices(home: Home, work: WorkSummary) -> None:
     """Add what `tower status` warns of and no task shows, such as a factory that does not load."""
-    said = {need["text"] for need in work["needs_you"]}
+    said = {need["text"].partition("\n")[0] for need in work["needs_you"]}
     for notice in reach.query(home, requests.GetStatus(recent=0))["notices"]:
         if notice.partition("\n")[0] not in said:
             output.tell(notice, "yellow")

@@ -4,9 +4,10 @@ from collections.abc import Iterable, Mapping
 
 from tower.amounts import count
 from tower.protocol import views
+from tower.protocol.cluster import ClusterView, faults
 from tower.rules.tasks.records import Task
 from tower.rules.tasks.sources import news_of_source
-from tower.rules.tasks.summary import PAUSED, Cause
+from tower.rules.tasks.summary import PAUSED, TAKEN_OVER, Cause
 from tower.store.store import Store
 from tower.text import one_line
 
@@ -23,7 +24,7 @@ def of_requests(
         who = f"{asked['agent']} is parked, and" if asked["parked"] else asked["agent"]
         text = f"{who} asks: {one_line(asked['question'], 200)} (`tower answer {asked['id']} TEXT`)"
         causes.append(_cause(store, "question", text, [store.runs[asked["run"]].itinerary]))
-    return causes + of_stranded_runs(store)
+    return causes
 
 
 def of_stranded_runs(store: Store) -> list[Cause]:
@@ -55,6 +56,15 @@ def of_fuel(store: Store, needs: Mapping[str, str]) -> list[Cause]:
     return causes
 
 
+def of_change(changes: Iterable[str]) -> Cause:
+    text = "\n  ".join(("A change to the factory waits; `tower reload` applies it:", *changes))
+    return Cause("change", text, ())
+
+
+def of_cluster(cluster: ClusterView) -> list[Cause]:
+    return [Cause("node" if fault.node else "cluster", fault.text, ()) for fault in faults(cluster)]
+
+
 def of_steering(store: Store) -> list[Cause]:
     """List the work that the operator has paused or taken over, since nothing else will move it."""
     live = store.itineraries.live
@@ -66,7 +76,7 @@ def of_steering(store: Store) -> list[Cause]:
     causes = []
     for name, keys, advice in (
         ("paused", paused, PAUSED),
-        ("taken_over", taken, "Taken over in a terminal; leave the CLI there to say where the work goes"),
+        ("taken_over", taken, TAKEN_OVER),
     ):
         if of_tasks := [key for key in keys if live[key].task]:
             causes.append(_cause(store, name, advice, of_tasks))

@@ -1,4 +1,4 @@
-"""What waits for the operator in a running engine: prompts, questions, fuel and held pipelines."""
+"""What waits for the operator that only a running engine knows of."""
 
 from tower.engine.status import causes
 from tower.engine.status.live_state import EngineParts, LiveState
@@ -12,8 +12,11 @@ def holds(engine: EngineParts, state: LiveState) -> list[Cause]:
     for asked in questions:
         asked["question"] = blank(asked["question"])
     needs = {key: spent for key in store.itineraries.live if (spent := engine.fuel.needs(key))}
+    changes, cluster = engine.reloads.waiting, state.nodes.view()
     return [
         *causes.of_requests(store, prompts, questions),
         *causes.of_fuel(store, needs),
-        *causes.of_pipelines(engine.scheduler.held()),
+        *state.stuck(),
+        *([causes.of_change(changes)] if changes else ()),
+        *(causes.of_cluster(cluster) if cluster else ()),
     ]

@@ -36,6 +36,7 @@ from tower.protocol import requests, task_views, unreached, views
 from tower.protocol.cluster import news
 from tower.rules.health.pauses import notice_of_runner
 from tower.rules.records import FlightState, Itinerary, Run
+from tower.rules.tasks.summary import Cause
 from tower.store.table import RecordTable
 
 
@@ -171,7 +172,7 @@ class LiveState:
             "trouble": context.trouble,
             "shortage": engine.headroom.shortage or engine.node_waits.shortage,
             "source_faults": causes.news_of_sources(store),
-            "stuck": self._stuck(),
+            "stuck": [cause.text for cause in self.stuck()],
             "last_event": store.events.last,
             "last_friction": store.friction.last,
         }
@@ -269,25 +270,21 @@ class LiveState:
         reading = field.read((project, ScentKind(kind), target), now)
         return rows.fading_scent(field, reading, self._context.store, now) if reading else None
 
-    def _stuck(self) -> list[str]:
+    def stuck(self) -> list[Cause]:
         """Leave out causes that have a row of their own: the cluster's, and a reserve that holds a run."""
         held = self._engine.scheduler.held(besides=["no_node"])
         if held and "reserve" in map(self._engine.fuel.needs, self._context.store.itineraries.live):
             held = self._engine.scheduler.held(besides=["no_node", "reserve_exhausted"])
-        return [it.text for it in (*causes.of_pipelines(held), *causes.of_stranded_runs(self._context.store))]
+        return [*causes.of_pipelines(held), *causes.of_stranded_runs(self._context.store)]
 
     def _notices(self) -> list[str]:
         engine, context = self._engine, self._context
         notices = [each for each in (context.trouble, engine.headroom.shortage) if each]
-        notices += (*engine.node_waits.notices, *self._stuck())
+        notices += (*engine.node_waits.notices, *(cause.text for cause in self.stuck()))
         if engine.reloads.on_disk.factory is None:
             notices.append(engine.reloads.broken().message.replace("the factory", "The factory", 1))
         if engine.reloads.waiting is not None:
-            notices.append(
-                "\n  ".join(
-                    ("A change to the factory waits; `tower reload` applies it:", *engine.reloads.waiting)
-                )
-            )
+            notices.append(causes.of_change(engine.reloads.waiting).text)
         for runner, pause in engine.runner_health.in_force().items():
             fallback = engine.runner_health.standing_in(runner)
             notices.append(notice_of_runner(runner, pause, context.clock.now(), fallback))

@@ -38,6 +38,7 @@ if TYPE_CHECKING:
 
 
 R = TypeVar("R")
+_CHANGE_WAITS = "A change to the factory waits; start Tower to see it, then apply it with `tower reload`."
 
 
 def answer(home: Home, request: requests.StoreQuery[R]) -> R:
@@ -89,9 +90,7 @@ class _OfflineReader:
             task_requests.GetTaskPatch.served_by(
                 lambda it: asyncio.run(tasks().patch(it, _read_patch, self._secrets().blank))
             ),
-            task_requests.SummariseWork.served_by(
-                lambda it: asyncio.run(tasks().summary(it, self._parked_causes()))
-            ),
+            task_requests.SummariseWork.served_by(lambda it: asyncio.run(tasks().summary(it, self._holds()))),
         ]
         self.by_request = dict(routes)
 
@@ -136,13 +135,14 @@ class _OfflineReader:
                 f"Runs on {', '.join(nodes)} were not asked, and freeze with no engine. "
                 "Start Tower to resume them; `tower stop --now` ends them."
             )
-        if self._store.setting("exposed") and self._load().sources != self._store.setting("sources"):
-            status["notices"].append(
-                "A change to the factory waits; start Tower to see it, then apply it with `tower reload`."
-            )
+        if self._change_waits():
+            status["notices"].append(_CHANGE_WAITS)
         return status
 
-    def _parked_causes(self) -> list[Cause]:
+    def _change_waits(self) -> bool:
+        return bool(self._store.setting("exposed")) and self._load().sources != self._store.setting("sources")
+
+    def _holds(self) -> list[Cause]:
         store = self._store
         runs = store.runs.having("id", list(store.parked.runs.live))
         dry = (store.itineraries[run.itinerary] for run in runs if store.parked.waits_for(run) == "fuel")
@@ -151,6 +151,8 @@ class _OfflineReader:
                 store, request_rows.parked_prompts(store), request_rows.parked_questions(store)
             ),
             *causes.of_fuel(store, {each.id: shortage(each) or "reserve" for each in dry}),
+            *causes.of_stranded_runs(store),
+            *([Cause("change", _CHANGE_WAITS, ())] if self._change_waits() else ()),
         ]
 
     def _run_details(self, request: requests.GetRun) -> views.RunDetails | Refusal:

@@ -22,6 +22,7 @@ _ADVICE = {
 _REVIEW = "Ready for review; see `tower tasks diff`, then `tower tasks approve` or `tower tell`"
 _STALLED = "A pull request cannot be opened or followed; fix the cause, then `tower tasks retry`"
 PAUSED = "You paused the work; go on with `tower resume`"
+TAKEN_OVER = "Taken over in a terminal; leave the CLI there to say where the work goes"
 
 
 @dataclass(frozen=True)
