@@ -1,9 +1,11 @@
 """The one list of what waits for the operator."""
 
+import re
+
 import pytest
 
 from tests.support.waiting import until
-from tests.ui import states
+from tests.ui import backlogs, states
 from tower.client.board import Board
 from tower.ui.waits import waits
 
@@ -72,3 +74,47 @@ def test_a_parked_run_that_is_answered_but_cannot_go_on_is_listed(tower):
     assert wait.summary.startswith(f"{run.id} is parked: it is answered, but cannot go on")
     shop.ask("cancel", id=run.id)
     until(lambda: not waits(Board(shop.board("summary"))))
+
+
+async def test_every_row_in_view_has_a_letter_however_long_the_list_is(screen, tmp_path):
+    scene = backlogs.BacklogScene(tmp_path)
+    for number in range(1, 121):
+        scene.task(f"job-{number}", "blocked", f"Job {number}.")
+    async with screen(scene, (80, 60)) as operator:
+        await operator.press("g")
+        await operator.sees("1 to 48 of 120")
+        await operator.press("end")
+        await operator.sees("Blocked  Job 120.", "73 to 120 of 120")
+        rows = dict(re.findall(r"(.)  ✗ Blocked  (Job \d+)", operator.text))
+        assert len(rows) == operator.text.count("✗ Blocked  Job") == 48
+        assert "".join(rows).isalpha()
+        await operator.press(list(rows)[-1])
+        await operator.sees("Task: job-120")
+
+
+async def test_a_paused_run_and_a_paused_itinerary_are_listed_and_resumed_in_three_keys(screen, tower):
+    shop = tower("[agents.a]\nentry = true\n")
+    stock, hats = shop.fly("a", "Count the stock"), shop.fly("a", "Price the hats")
+    shop.ask("pause", id=stock.id)
+    shop.ask("pause", id=hats.row["itinerary"])
+    async with screen(shop) as operator:
+        await operator.press("g")
+        await operator.sees("a  ‖ Paused   a: Count the stock", "b  ‖ Paused   a: Price the hats")
+        await operator.press("a", "P")
+        await operator.sees("1 WAITING FOR YOU")
+        assert (stock.row["paused"], hats.row["paused"]) == (False, True)
+        await operator.press("g", "P")
+        await operator.no_longer_sees("WAITING FOR YOU")
+
+
+def test_a_paused_task_is_listed_once_and_a_takeover_is_listed(tmp_path):
+    scene = backlogs.BacklogScene(tmp_path)
+    for key, is_paused in (("cart", True), ("till", False)):
+        scene.task(key, "working", paused=is_paused)
+        scene.itinerary(f"itn-{key}", key, 9, task=key, paused=True)
+    scene.itinerary("itn-hats", "Price the hats", 9, taken_over=True)
+    assert [wait.key for wait in waits(scene.board)] == [
+        "paused cart",
+        "paused_flight itn-till",
+        "taken_over itn-hats",
+    ]

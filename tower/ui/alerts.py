@@ -11,7 +11,7 @@ from tower.ui.dialogs.gate import GatePrompt
 from tower.ui.main_screen import MainScreen
 from tower.ui.waiting.news import TaskNews, announcement
 from tower.ui.waiting.summary import SummaryDialog
-from tower.ui.waits import OF_TASKS
+from tower.ui.waits import OF_STEERING, OF_TASKS
 
 QUIET_FOR = 1.0
 """Seconds without a key before a prompt may open by itself."""
@@ -32,7 +32,7 @@ class Alerts:
         self._quiet: Timer | None = None
 
     def review(self, topics: frozenset[str]) -> None:
-        waiting = {wait.key for wait in self._main.waiting if wait.kind not in OF_TASKS}
+        waiting = {wait.key for wait in self._main.waiting if wait.kind not in (*OF_TASKS, *OF_STEERING)}
         needy = self._news.look() if "tasks" in topics and self._desk.board.summary else []
         if needy and self._main.deck.view != "tasks":
             self._desk.say(announcement(needy))

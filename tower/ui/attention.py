@@ -6,11 +6,11 @@ from tower.protocol.cluster import ClusterView, news
 from tower.protocol.views import RunnerPauseRow
 from tower.ui import words
 from tower.ui.desk import Desk
-from tower.ui.waits import OF_TASKS, Wait
+from tower.ui.waits import OF_STEERING, OF_TASKS, Wait
 from widgets.bar import Item
 from widgets.spans import Line, Paragraph
 
-_NO_BANNER = ("node", "cluster", "source", "stalled", "paused")
+_NO_BANNER = ("node", "cluster", "source", "stalled", "paused", *OF_STEERING)
 """`notice` reports the faults, and the operator knows of their own pauses."""
 _LEADS = {"review": "Ready for review: ", "blocked": "Blocked: "}
 

@@ -19,9 +19,9 @@ from tower.ui.dialogs.help import help_on
 from tower.ui.dialogs.new_flight import Draft, NewFlight, ways_in
 from tower.ui.dialogs.notes import NotesList
 from tower.ui.keys import bind
-from tower.ui.waiting.listing import Waiting, dialog_for
+from tower.ui.waiting.listing import PANES, Waiting, dialog_for
 from tower.ui.waiting.summary import SummaryDialog
-from tower.ui.waits import OF_TASKS, Wait, waits
+from tower.ui.waits import Wait, waits
 from widgets.bar import Bar, Item
 from widgets.text_view import TextView
 
@@ -216,10 +216,11 @@ class MainScreen(Screen[None], inherit_bindings=False):
     async def _open(self, wait: Wait) -> None:
         if dialog := dialog_for(self.desk, wait):
             self.app.push_screen(dialog)
-        elif not self._is_broken and wait.kind in (*OF_TASKS, "node"):
-            view = "nodes" if wait.kind == "node" else "tasks"
+        elif not self._is_broken and wait.kind in PANES:
+            view, pane = PANES[wait.kind]
+            self.desk.choose(agent=None)
             await self.action_show(view)
-            self.deck.go_to(view)
+            self.deck.go_to(pane)
             self.deck.pane.set_filter("")
             self.deck.pane.select(wait.id)
 

@@ -5,6 +5,7 @@ from operator import itemgetter
 from typing import Literal, NamedTuple
 
 from tower.client.board import Board
+from tower.protocol.cluster import faults
 from tower.protocol.task_views import TaskRow
 from tower.protocol.views import PromptRow
 from tower.text import one_line
@@ -13,10 +14,12 @@ from tower.ui import words
 NEEDS_OPERATOR = ("review", "blocked")
 Kind = Literal[
     "prompt", "question", "fuel", "runner", "queue", "stuck", "change",
-    "node", "cluster", "source", "stalled", "review", "blocked", "paused",
+    "node", "cluster", "source", "stalled", "review", "blocked", "paused", "paused_flight", "taken_over",
 ]  # fmt: skip
 OF_TASKS = ("stalled", "review", "blocked", "paused")
 """The kinds whose id is a task's."""
+OF_STEERING = ("paused_flight", "taken_over")
+"""The kinds whose id is that of an itinerary which the operator has stopped."""
 
 
 class Wait(NamedTuple):
@@ -35,7 +38,14 @@ def needing_operator(board: Board) -> list[TaskRow]:
 
 
 def waits(board: Board) -> list[Wait]:
-    return [*_requests(board), *_budgets(board), *_pauses(board), *_faults(board), *_tasks(board)]
+    return [
+        *_requests(board),
+        *_budgets(board),
+        *_pauses(board),
+        *_faults(board),
+        *_tasks(board),
+        *_steered(board),
+    ]
 
 
 def _requests(board: Board) -> Iterator[Wait]:
@@ -82,12 +92,8 @@ def _pauses(board: Board) -> Iterator[Wait]:
 
 
 def _faults(board: Board) -> Iterator[Wait]:
-    if cluster := board.cluster:
-        for fault in filter(None, (cluster["fault"], *cluster["unserved"])):
-            yield Wait("cluster", fault, fault)
-        for node in cluster["nodes"]:
-            if node["state"] in ("unfit", "silent", "lost", "refused"):
-                yield Wait("node", node["name"], f"{node['name']} is {node['state']}. {node['why'] or ''}")
+    for node, text in faults(board.cluster) if board.cluster else ():
+        yield Wait("node" if node else "cluster", node or text, text)
     for fault in board.summary["source_faults"] if board.summary else ():
         yield Wait("source", fault, fault)
 
@@ -109,3 +115,17 @@ def _tasks(board: Board) -> Iterator[Wait]:
     for task in board.tasks.values():
         if task["paused"] and task["state"] not in NEEDS_OPERATOR:
             yield Wait("paused", task["id"], task["title"])
+
+
+def _steered(board: Board) -> Iterator[Wait]:
+    for id, why in board.standstills().items():
+        if why == "parked" or (itinerary := board.itineraries.get(id)) is None:
+            continue
+        task = board.tasks.get(itinerary["task"] or "")
+        title = (
+            task["title"] if task else f"{itinerary['pipeline'] or itinerary['entry']}: {itinerary['title']}"
+        )
+        if why == "taken over":
+            yield Wait("taken_over", id, title)
+        elif not (task and task["paused"]):
+            yield Wait("paused_flight", id, title)

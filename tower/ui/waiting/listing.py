@@ -1,14 +1,15 @@
 """The one list of all that waits for the operator, and the dialog that each entry opens."""
 
-from string import ascii_letters
 from typing import ClassVar
 
 from textual import events
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Horizontal
+from textual.content import Content
 from textual.message import Message
 
+from tower.rules.tasks.summary import TAKEN_OVER
 from tower.ui import words
 from tower.ui.desk import Desk
 from tower.ui.dialogs.base import Choices, Dialog, Frame
@@ -18,7 +19,8 @@ from tower.ui.dialogs.gate import GatePrompt
 from tower.ui.dialogs.reserve import RaiseReserve
 from tower.ui.keys import KEYS
 from tower.ui.tasks import rows
-from tower.ui.waits import Kind, Wait, waits
+from tower.ui.waiting.letters import Letters
+from tower.ui.waits import OF_TASKS, Kind, Wait, waits
 from widgets.spans import Span
 from widgets.table_view import Across, TableView
 
@@ -37,13 +39,21 @@ _NAMES: dict[Kind, Span] = {
     "review": ("◆ Review", "warn"),
     "blocked": ("✗ Blocked", "bad"),
     "paused": ("‖ Paused", "muted"),
+    "paused_flight": ("‖ Paused", "muted"),
+    "taken_over": ("◆ Takeover", "muted"),
 }
+PANES: dict[str, tuple[str, str]] = {
+    **dict.fromkeys(OF_TASKS, ("tasks", "tasks")),
+    "node": ("nodes", "nodes"),
+    "paused_flight": ("tower", "flights"),
+}
+"""The view and the pane of each kind that has no dialog."""
 _OTHER_KEYS = ("move.", "dialog.", "app.ground_stop", "app.quit", "tasks.approve")
 """The starts of the ids whose keys no entry gets: they work here, or a repeat of one would give a verdict."""
 
 
 class Waiting(Dialog):
-    """Follows the board. Each entry has a letter that opens it, and keeps that letter while the list is open."""
+    """Follows the board. Each entry in view has a letter that opens it."""
 
     AUTO_FOCUS = "TableView"
     BINDINGS: ClassVar[list[BindingType]] = [Binding("enter", "open", show=False)]
@@ -59,9 +69,9 @@ class Waiting(Dialog):
         super().__init__(desk, title, classes="wide")
         self.table = TableView((), self._row)
         self.waits: dict[str, Wait] = {}
-        self._letters: dict[str, str] = {}
         taken = {key for id in KEYS if id.startswith(_OTHER_KEYS) for key in desk.keys(id)}
-        self._spare = [letter for letter in ascii_letters if letter not in taken]
+        self._letters = Letters(besides=taken)
+        self._height = 0
 
     def contents(self) -> ComposeResult:
         yield from self.parts()
@@ -75,35 +85,44 @@ class Waiting(Dialog):
     def on_mount(self) -> None:
         self.table.when_empty([("Nothing waits for you.", "muted")])
         self.redraw()
+        self.watch(self.table, "scroll_y", self._label_rows, init=False)
 
     def on_resize(self) -> None:
         self.redraw()
 
     def redraw(self) -> None:
         self.waits = {wait.key: wait for wait in waits(self.desk.board)}
-        for key in self.waits:
-            if self._spare and key not in self._letters:
-                self._letters[key] = self._spare.pop(0)
         self.table.show(list(self.waits))
         self.query_one("Button.main").display = bool(self.waits)
-        self.frame.border_subtitle = "a letter opens its row" if self.waits else ""
-        self.share_room()
+        self._height = self.share_room(min(len(self.waits) or 1, len(self._letters)))
+        self.table.styles.height = self._height
+        self._label_rows()
 
-    def share_room(self) -> None:
-        self.table.styles.height = min(len(self.waits) or 1, self.room)
+    def share_room(self, wanted: int) -> int:
+        """Return how many of the rows that it wants the list may have."""
+        return min(wanted, self.room)
+
+    def _label_rows(self) -> None:
+        total = len(self.waits)
+        top = max(min(self.table.scroll_offset.y, total - self._height), 0)
+        self._letters.give_to(self.table.keys[top : top + self._height])
+        self.table.repaint()
+        more = f"{top + 1:,} to {top + self._height:,} of {total:,} · {self.desk.key('move.page_down')} for more · "
+        hint = f"{more if total > self._height else ''}a letter opens its row"
+        self.frame.border_subtitle = Content(hint) if total else ""
 
     def _row(self, key: str) -> Across:
         wait = self.waits[key]
         name, tone = _NAMES[wait.kind]
         task = self.desk.board.tasks.get(wait.id) if wait.kind == "review" else None
-        letter: Span = (f"{self._letters.get(key, ' ')}  ", "accent-strong")
+        letter: Span = (f"{self._letters.of(key) or ' '}  ", "accent-strong")
         return Across(
             [letter, (name.ljust(11), tone), words.span(wait.summary)],
             rows.note(self.desk.board, task) if task else (),
         )
 
     def on_key(self, event: events.Key) -> None:
-        if key := next((key for key, letter in self._letters.items() if letter == event.key), None):
+        if key := self._letters.row(event.key):
             event.stop()  # Or the main screen, which is on top by then, would act on it too.
             self._open(key)
 
@@ -138,6 +157,8 @@ def dialog_for(desk: Desk, wait: Wait) -> Frame | None:
             return ChangeOffer(desk, board.factory["waiting_change"] or [])
         case Wait("stuck", _, why):
             return Choices(desk, "Work cannot go on", words.prose(why), classes="wide urgent")
+        case Wait("taken_over", _, title):
+            return Choices(desk, title, words.prose(f"{TAKEN_OVER}."))
         case Wait("source" | "cluster" as kind, _, fault):
             return Choices(desk, f"A fault of the {kind}", words.prose(fault), classes="wide urgent")
     return None

@@ -43,18 +43,19 @@ class SummaryDialog(Waiting):
     def on_mount(self) -> None:
         self.query_one(".heading").can_focus = False
 
-    def share_room(self) -> None:
+    def share_room(self, wanted: int) -> int:
         """Give the list up to two thirds of the room. Ended tasks run together if a row each would not fit."""
         self._totals.show(list(_totals(self._work, len(self.waits))))
         room = self.room - _FIXED_ROWS
-        wanted = sum(len(tasks) + 2 for _, tasks in self._sections)
-        height = min(len(self.waits) or 1, max(room - wanted, room * 2 // 3))
+        ended = sum(len(tasks) + 2 for _, tasks in self._sections)
+        height = min(wanted, max(room - ended, room * 2 // 3))
         width = max(min(self.app.size.width, _WIDEST) - _MARGINS, 1)
-        listed = partial(_run_together if wanted > room - height else _one_to_a_row, width=width)
+        listed = partial(_run_together if ended > room - height else _one_to_a_row, width=width)
         self._ended.show(
             [row for heading, tasks in self._sections for row in _section(heading, tasks, listed)]
         )
-        self.table.styles.height, self._ended.styles.max_height = height, room - height
+        self._ended.styles.max_height = room - height
+        return height
 
 
 def _totals(work: WorkSummary, waiting: int) -> Iterator[Item]:
