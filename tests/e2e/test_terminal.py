@@ -66,6 +66,16 @@ def test_when_the_screen_vanishes_the_engine_finishes_what_flies_and_ends(factor
     assert shop.runs()[0]["state"] == "succeeded"
 
 
+def test_the_screen_ends_as_on_sighup_when_its_terminal_closes_and_no_signal_reaches_it(factory):
+    shop = factory(FACTORY)
+    leader = ["sh", "-c", 'trap : HUP; "$0"; exit $?', TOWER]
+    with Terminal(leader, env=shop.env, cwd=shop.folder) as terminal:
+        terminal.expect("Nothing has run yet.")
+        terminal.hang_up()
+        assert terminal.process.wait(30) == 128 + signal.SIGHUP
+    until(lambda: not is_running(shop.home), "the engine to end")
+
+
 def test_the_demo_is_removed_when_its_terminal_closes(tmp_path):
     scratch, state = tmp_path / "tmp", tmp_path / "demo-state"
     scratch.mkdir()

@@ -2,8 +2,11 @@
 
 import gc
 import os
+import select
 import signal
 import sys
+import threading
+import time
 from collections.abc import Callable
 
 from tower.cli import output, reach
@@ -12,6 +15,7 @@ from tower.protocol.home import Home
 
 _SWITCH_INTERVAL = 0.0005
 _OBJECTS_BETWEEN_COLLECTIONS = 20_000
+_SIGNAL_COMES_WITHIN = 0.5
 
 
 def open_screen(home: Home, tidy: Callable[[], None] = lambda: None) -> int:
@@ -36,6 +40,18 @@ def open_screen(home: Home, tidy: Callable[[], None] = lambda: None) -> int:
         tidy()
 
 
+def _hang_up_with(terminal: int) -> None:
+    """Send this process SIGHUP once the terminal has closed.
+
+    The kernel tells only the session's leader, and one such as `make` neither ends nor passes it on.
+    """
+    closed = select.poll()
+    closed.register(terminal, select.POLLHUP)
+    if any(events & select.POLLHUP for _, events in closed.poll()):
+        time.sleep(_SIGNAL_COMES_WITHIN)  # A second signal must not interrupt the handling of a first.
+        signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGHUP)
+
+
 def _show(home: Home) -> int:
     gc.disable()  # What imports make is kept, so collecting it only delays the first frame.
     from tower.ui.link import Link
@@ -54,6 +70,7 @@ def _show(home: Home) -> int:
     gc.enable()
     sys.setswitchinterval(_SWITCH_INTERVAL)
     app = TowerApp(link, read_settings())
+    threading.Thread(target=_hang_up_with, args=[sys.stdin.fileno()], daemon=True).start()
     outcome = app.run()
     if isinstance(outcome, Exception):
         raise outcome
