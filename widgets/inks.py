@@ -75,12 +75,14 @@ def _terminal_inks() -> dict[Tone, Style]:
 def _theme_inks(foreground: str, background: str, *hues: str) -> dict[Tone, Style]:
     ink, paper = Color.parse(foreground), Color.parse(background)
     colors = dict(zip(_HUES, map(Color.parse, hues), strict=True))
+    # Dark text on a light ground loses its contrast sooner as it fades.
+    fade = 1.0 if paper.brightness < ink.brightness else 0.75
     plain: dict[Tone, Style] = {
         "": Style(),
         "strong": Style(bold=True),
         "emphasis": Style(italic=True),
-        "muted": Style(color=ink.blend(paper, 0.33).rich_color),
-        "faint": Style(color=ink.blend(paper, 0.52).rich_color),
+        "muted": Style(color=ink.blend(paper, 0.27 * fade).rich_color),
+        "faint": Style(color=ink.blend(paper, 0.43 * fade).rich_color),
         "track": Style(color=ink.blend(paper, 0.74).rich_color),
         "cursor": Style(bgcolor=paper.blend(colors["accent"], 0.2).rich_color),
         "resting-cursor": Style(bgcolor=paper.blend(ink, 0.07).rich_color),
@@ -93,8 +95,8 @@ def _theme_inks(foreground: str, background: str, *hues: str) -> dict[Tone, Styl
         color = colors[hue]
         return {
             "": Style(color=color.rich_color),
-            "fading": Style(color=color.blend(paper, 0.3).rich_color),
-            "faded": Style(color=color.blend(paper, 0.55).rich_color),
+            "fading": Style(color=color.blend(paper, 0.22 * fade).rich_color),
+            "faded": Style(color=color.blend(paper, 0.4 * fade).rich_color),
             "strong": Style(color=color.rich_color, bold=True),
             "pill": Style(color=paper.rich_color, bgcolor=color.rich_color, bold=True),
         }[variant]
