@@ -10,7 +10,7 @@ from textual.strip import Strip
 
 from widgets.inks import paint
 from widgets.lines import Lines
-from widgets.spans import Line, Span, fit, spread
+from widgets.spans import Line, Span, fit, spread, width_of
 from widgets.tones import Tone
 
 _GAP = 2
@@ -34,6 +34,8 @@ class Across(NamedTuple):
 
     left: Line
     right: Line = ()
+    aside: Line = ()
+    """What follows `right`, if that leaves room for the whole of `left`."""
 
 
 Row = list[Line] | Across
@@ -157,7 +159,8 @@ class TableView(Lines):
 
     def _lay_out(self, row: Row, width: int) -> Line:
         if isinstance(row, Across):
-            return spread(row.left, row.right, width)
+            both = [*row.right, *row.aside]
+            return spread(row.left, both if width_of(row.left) + width_of(both) < width else row.right, width)
         shown = [pair for pair in zip(self.columns, row, strict=True) if pair[0].needs <= width]
         spare = width + _GAP - sum(column.width + _GAP for column, _ in shown)
         shares = sum(column.grow for column, _ in shown)

@@ -29,6 +29,7 @@ index 0000000..2222222
 +def test_tax_is_rounded_once():
 +    assert Cart(["0.05"] * 3).total() == Decimal("0.18")
 '''
+FAILURE = "collected 60 items\n" + "test_cart.py .\n" * 59 + f"E   assert 18 == 19\n\n{' 1 failed ':=^80}\n"
 CHANGE = {"files": ["src/cart.py"], "added": 4, "removed": 1, "attempts": 1, "spent_usd": 0.42}
 
 
@@ -121,9 +122,7 @@ def task_answer(scene, request):
     if request.op == "tasks.patch":
         patch = getattr(scene, "patches", {}).get(task["tip"], PATCH)
         return {"patch": patch, "tip": task["tip"], "is_cut": False}
-    result, output = (
-        ("failed", "E   assert 18 == 19\n1 failed") if task["reason"] else ("passed", "12 passed")
-    )
+    result, output = ("failed", FAILURE) if task["reason"] else ("passed", "12 passed")
     check = {"result": result, "command": "pytest -q", "output": output, "in_queue": False, "node": None}
     checks = [{**check, "started_at": NOW - 9, "ended_at": NOW - 3}] * task["attempts"]
     return {

@@ -4,7 +4,7 @@ import pytest
 
 from tests.support import scenes
 from tests.support.scenes import NOW
-from tests.ui import states
+from tests.ui import backlogs, states
 
 pytestmark = pytest.mark.anyio
 
@@ -46,3 +46,34 @@ async def test_text_in_the_same_burst_as_the_key_that_opens_its_field_is_kept(sc
         await operator.no_longer_sees("quick")
         await operator.burst(*"mquiet")
         await operator.sees("quiet")
+
+
+async def test_in_80_columns_a_title_takes_the_room_of_a_note_and_a_failure_is_in_view(screen, tmp_path):
+    scene, title = backlogs.morning(tmp_path), "Warn the buyer when stock is low"
+    scene.task("stock", "review", title)
+    scene.task("web", "review", "Import the prices of the web shop", untrusted=True)
+    async with screen(scene, (80, 24)) as operator:
+        await operator.press("b")
+        await operator.sees(title, "rounding of tax      +4 -1", "… untrusted")
+        await operator.press("down", "down", "down")
+        await operator.sees("│ E   assert 18 == 19", "│ 1 failed  ")
+        await operator.no_longer_sees("collected")
+        await operator.press("?")
+        await operator.sees("Merge or push the change", "pgdn scroll")
+
+
+async def test_an_event_begins_with_its_subject_and_its_outcome_and_is_found_by_its_ids(screen, tmp_path):
+    scene = backlogs.morning(tmp_path)
+    scene.task("tsk-1", "blocked", "Show VAT")
+    scene.board.tasks["tsk-1"]["key"] = None
+    moved = {"kind": "task.moved", "task": "tsk-1", "move": "block", "state": "blocked", "detail": "no rate"}
+    ended = {"kind": "run.ended", "agent": "coder", "state": "succeeded", "exit_code": 0, "cost_usd": 0.168}
+    scene.answers["events"] = [{"id": 1, "at": NOW - 86400, **ended}, {"id": 2, "at": NOW, **moved}]
+    async with screen(scene, (80, 24)) as operator:
+        await operator.press("e")
+        await operator.sees(
+            "Show VAT    ✗ blocked  no rate", "coder       ✓ succeeded  $0.17", "14 Jan 08:00"
+        )
+        await operator.no_longer_sees("tab Pane")
+        await operator.burst(*"/tsk-1", "enter")
+        await operator.sees("/tsk-1 · 1 event")

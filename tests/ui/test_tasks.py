@@ -118,7 +118,7 @@ async def test_a_task_says_that_approval_pushes_it_and_how_its_pull_request_stan
     async with screen(scene, (80, 24)) as operator:
         await open_tasks(operator)
         scene.update("tax", remote="origin", taint="private", untrusted=True)
-        await operator.sees("private +", "y Approve and push", "origin/main")
+        await operator.sees("tax    private", "y Approve and push", "origin/main")
         scene.update("tax", state="merging", pull_request="https://example.com/pull/31")
         await operator.sees("#31 +", "https://example.com/pull/31")
         scene.update("tax", pull_fault="[b]HTTP 502")
@@ -140,7 +140,7 @@ async def test_unseen_work_is_summed_up_once_and_a_later_prompt_opens_over_it(sc
         await operator.press("l")
         await operator.until(lambda: not isinstance(operator.app.screen, GatePrompt))
         await operator.press("a")
-        await operator.sees("Task: tax", "publisher, on “Search by colour”, wants shell")
+        await operator.sees("Task: tax", "publisher wants shell", "data (on “Search by colour”)")
     scene.board.prompts.clear()
     async with screen(scene) as operator:
         await operator.sees("3 WAITING FOR YOU")

@@ -118,3 +118,13 @@ def test_a_paused_task_is_listed_once_and_a_takeover_is_listed(tmp_path):
         "paused_flight itn-till",
         "taken_over itn-hats",
     ]
+
+
+def test_a_row_gives_the_question_or_the_cause_before_it_is_cut(tmp_path):
+    scene = backlogs.BacklogScene(tmp_path)
+    scene.question("coder", "Up or down?", task_title="Round tax", parked=True)
+    scene.task("pay", "blocked", "Take cards", detail="coder reported blocked: no bank account")
+    assert [wait.summary for wait in waits(scene.board)] == [
+        "coder asks: Up or down? (on “Round tax”, parked)",
+        "Take cards: no bank account",
+    ]

@@ -29,7 +29,7 @@ _HINT_RANKS = {
     "app.quit": 5,
     "pane.next": 4,
     "pane.filter": 2,
-    "app.palette": 2,
+    "app.palette": 1,
     "tasks.import": 1,
     "tasks.summary": 1,
     "flights.take_over": 1,

@@ -71,6 +71,10 @@ class Deck(Widget):
     def pane(self) -> Pane:
         return self.panes[self._current[self.view]]
 
+    @property
+    def has_several_panes(self) -> bool:
+        return len(VIEWS[self.view]) > 1
+
     def compose(self) -> ComposeResult:
         yield from self.panes.values()
 
@@ -125,16 +129,17 @@ class Deck(Widget):
 
     def _lay_out(self, room: Region) -> dict[str, Region]:
         names = list(VIEWS[self.view])
-        if self.zoomed or len(names) == 1:
+        if self.zoomed or not self.has_several_panes:
             return {self._current[self.view]: room}
         if self.view == "tasks":
             tasks, current = self._desk.board.tasks, self._current["tasks"]
+            if not tasks:
+                return {current: room}
             task = tasks.get(self._desk.task or "")
-            return (
-                layout.tasks(room, current, has_diff=bool(task and task["files"]))
-                if tasks
-                else {current: room}
+            has_diff, is_blocked = (
+                (bool(task["files"]), task["state"] == "blocked") if task else (False, False)
             )
+            return layout.tasks(room, current, has_diff=has_diff, is_blocked=is_blocked)
         if self.view != "tower":
             return layout.pair_and_one(room, names, pair_on_top=self.view not in ("services", "nodes"))
         front = self._current["tower"] if self._current["tower"] in _SHARE_A_PLACE else "flights"

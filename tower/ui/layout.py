@@ -8,7 +8,8 @@ _ROOMY = Size(100, 30)
 _FRAME = Size(5, 2)
 """The space taken by a pane's border, padding and scroll bar."""
 _NARROWEST_FRICTION, _FRICTION_SIDE_BY_SIDE = 34, 38
-_WIDEST_TASK_LIST, _TALLEST_STORY = 64, 16
+_NARROWEST_TASK_LIST, _WIDEST_TASK_LIST = 48, 80
+_TALLEST_STORY, _TALLEST_BLOCKED_STORY = 16, 28
 
 
 def scents_height(listed: int) -> int:
@@ -44,9 +45,9 @@ def tower(
     }
 
 
-def tasks(room: Region, focused: str, *, has_diff: bool) -> dict[str, Region]:
+def tasks(room: Region, focused: str, *, has_diff: bool, is_blocked: bool) -> dict[str, Region]:
     """Lay out the list beside the task's story and its diff. The one of those two with the focus grows."""
-    width = min(room.width * 2 // 5, _WIDEST_TASK_LIST)
+    width = min(max(room.width * 2 // 5, _NARROWEST_TASK_LIST), _WIDEST_TASK_LIST, room.width // 2)
     if focused == "diff":
         width = 0 if room.width < _ROOMY.width else min(width, room.width // 4)
     listing, side = room.split_vertical(width)
@@ -55,12 +56,12 @@ def tasks(room: Region, focused: str, *, has_diff: bool) -> dict[str, Region]:
         height = side.height - least
     elif focused == "story":
         height = side.height * 3 // 4
+    elif focused == "diff":
+        height = side.height // 5
+    elif is_blocked:
+        height = min(side.height * 3 // 4, _TALLEST_BLOCKED_STORY)
     else:
-        height = (
-            side.height // 5
-            if focused == "diff"
-            else min(max(side.height * 2 // 5, 9), side.height // 2, _TALLEST_STORY)
-        )
+        height = min(max(side.height * 2 // 5, 9), side.height // 2, _TALLEST_STORY)
     story, diff = side.split_horizontal(max(height, least))
     return {"story": story, "diff": diff} | ({"tasks": listing} if width else {})
 
@@ -73,4 +74,4 @@ def pair_and_one(room: Region, names: Sequence[str], *, pair_on_top: bool) -> di
     if room.width < _ROOMY.width:
         top, bottom = room.split_horizontal(room.height * 3 // 5)
         return dict(zip(names, (*top.split_horizontal(top.height // 2), bottom), strict=True))
-    return dict(zip(names, (*top.split_vertical(room.width * 3 // 5), bottom), strict=True))
+    return dict(zip(names, (*top.split_vertical(room.width * 11 // 20), bottom), strict=True))

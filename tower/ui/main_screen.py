@@ -129,7 +129,7 @@ class MainScreen(Screen[None], inherit_bindings=False):
             case "show":
                 return not self._is_broken and chrome.has_view(self.desk, *parameters)
             case "step" | "zoom":
-                return not self._is_broken
+                return deck.has_several_panes
             case "filter":
                 return deck.pane.FILTERS
             case "back":
@@ -235,4 +235,4 @@ class MainScreen(Screen[None], inherit_bindings=False):
         self.app.push_screen(Stopped(self.desk, release=False))
 
     def action_help(self) -> None:
-        self.app.push_screen(help_on(self.desk, self.deck.pane.TITLE, self.deck.pane.HELP))
+        self.app.push_screen(help_on(self.desk, self, self.deck.pane.TITLE, self.deck.pane.HELP))

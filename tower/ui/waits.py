@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 from tower.client.board import Board
 from tower.protocol.cluster import faults
 from tower.protocol.task_views import TaskRow
-from tower.protocol.views import PromptRow
+from tower.protocol.views import PromptRow, QuestionRow
 from tower.text import one_line
 from tower.ui import words
 
@@ -51,11 +51,18 @@ def waits(board: Board) -> list[Wait]:
 def _requests(board: Board) -> Iterator[Wait]:
     for id, prompt in board.prompts.items():
         runs = prompt["parked"]
-        parked = f" ({runs} runs parked)" if runs > 1 else " (parked)" * runs
-        yield Wait("prompt", id, f"{words.asker(prompt)} {_wish(prompt)}{parked}")
+        parked = f"{runs} runs parked" if runs > 1 else "parked" * runs
+        yield Wait("prompt", id, _request(prompt, _wish(prompt), parked))
     for id, question in board.questions.items():
-        asks = "is parked, and asks" if question["parked"] else "asks"
-        yield Wait("question", id, f"{words.asker(question)} {asks}: {question['question']}")
+        parked = "parked" if question["parked"] else ""
+        yield Wait("question", id, _request(question, f"asks: {question['question']}", parked))
+
+
+def _request(asked: PromptRow | QuestionRow, wants: str, parked: str) -> str:
+    """Say what an agent wants before where it stands, because the line is cut at its end."""
+    title = asked["task_title"]
+    where = ", ".join(filter(None, (title and f"on {words.quoted(title, 32)}", parked)))
+    return f"{asked['agent']} {wants}" + (f" ({where})" if where else "")
 
 
 def _wish(prompt: PromptRow) -> str:
@@ -109,6 +116,7 @@ def _tasks(board: Board) -> Iterator[Wait]:
     for task in needy:
         if task["state"] == "blocked":
             why = task["detail"] or (task["reason"] or "").replace("_", " ")
+            why = why.split(" reported blocked: ", 1)[-1]
             yield Wait(
                 "blocked", task["id"], f"{one_line(task['title'], 36)}: {why}" if why else task["title"]
             )

@@ -67,12 +67,6 @@ def quoted(title: str, width: int = 60) -> str:
     return f"“{one_line(title, width)}”"
 
 
-def asker(asked: views.PromptRow | views.QuestionRow) -> str:
-    """Name the agent that waits for an answer, with its task if it has one."""
-    title = asked["task_title"]
-    return f"{asked['agent']}, on {quoted(title, 32)}," if title else asked["agent"]
-
-
 def wish(prompt: views.PromptRow) -> str | None:
     """Say what a held command is for, where its tool's name would not."""
     if prompt["losses"]:

@@ -150,6 +150,12 @@ class Choices(Dialog):
 
     def on_resize(self) -> None:
         self.document.styles.max_height = self.room
+        self.call_after_refresh(self._offer_scrolling)
+
+    def _offer_scrolling(self) -> None:
+        if self.document.max_scroll_y:
+            keys = " ".join(self.desk.key(f"move.{way}") for way in ("up", "down", "page_up", "page_down"))
+            self.frame.border_subtitle = Content(f"{keys} scroll")
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         if action == "take":

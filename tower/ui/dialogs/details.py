@@ -13,8 +13,6 @@ from tower.ui.desk import Desk
 from tower.ui.dialogs.base import Choice, Choices
 from widgets.spans import Paragraph
 
-IDS = ("run", "itinerary", "flight", "service", "grant", "help")
-
 
 def open_run(app: App[Any], desk: Desk, id: str) -> None:
     desk.do(requests.GetRun(id=id), lambda found: app.push_screen(run(desk, found)))
@@ -36,7 +34,7 @@ def run(desk: Desk, details: views.RunDetails) -> Choices:
         ),
         *words.field("Task", *words.maybe(desk.task_title(flown["task"] if flown else None))),
         *words.field("Started", [(f"{words.clock(row['started_at'], now)}, and ran for {took}", "")]),
-        *words.field("From", words.cell(", ".join(row["senders"]))),
+        *words.field("From", *words.maybe(", ".join(row["senders"]))),
         *words.field("Cost", [*words.cost(row["cost_usd"], row["estimated"]), (used, "muted")]),
         *words.field(
             "Rails", [(f"{count(row['hops_remaining'], 'hop')} left, attempt {row['attempt']}", "")]

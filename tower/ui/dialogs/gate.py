@@ -174,7 +174,7 @@ class GatePrompt(Frame):
 
     def action_help(self) -> None:
         about = _DAMAGE_HELP if self.prompt and self.prompt["losses"] else _HELP
-        self.app.push_screen(help_on(self.desk, "The gate's prompt", about))
+        self.app.push_screen(help_on(self.desk, self, "The gate's prompt", about))
 
     def action_later(self) -> None:
         self.close()

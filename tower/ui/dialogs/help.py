@@ -6,7 +6,7 @@ from typing import Any
 
 from textual.app import ComposeResult, SystemCommand
 from textual.await_complete import AwaitComplete
-from textual.command import CommandInput, CommandList, CommandPalette, SearchIcon
+from textual.command import CommandInput, CommandList, CommandPalette
 from textual.containers import Horizontal, Vertical
 from textual.screen import Screen
 from textual.widgets import LoadingIndicator
@@ -19,11 +19,16 @@ from tower.ui.dialogs.fields import GuardedOptionList
 from tower.ui.keys import KEYS, SECTIONS
 from widgets.spans import Paragraph
 
+_EVERYWHERE = {"app", "view", "pane", "move", "dialog"}
 
-def help_on(desk: Desk, title: str, about: str) -> Choices:
+
+def help_on(desk: Desk, screen: Screen[Any], title: str, about: str) -> Choices:
+    """Describe the focused pane, and list every key, beginning with that pane's own."""
+    live = {(each.binding.id or "").partition(".")[0] for each in screen.active_bindings.values()}
+    own = live - _EVERYWHERE
     text = [Paragraph([(title, "accent-strong")]), *words.prose(about)]
-    for section, heading in SECTIONS.items():
-        text += words.heading(heading)
+    for section in sorted(SECTIONS, key=lambda section: section not in own):
+        text += [Paragraph()] if SECTIONS[section] == title else words.heading(SECTIONS[section])
         for id, key in KEYS.items():
             if id.startswith(f"{section}."):
                 text.append(Paragraph([(key.help, "")], [(" ".join(desk.keys(id)).ljust(12), "strong")]))
@@ -48,6 +53,14 @@ class _PaletteList(CommandList, GuardedOptionList):
 class Palette(CommandPalette):
     """Textual's command palette, with the Ground Stop button and a guarded list."""
 
+    DEFAULT_CSS = """
+    Palette > Vertical { width: 76; max-width: 100%; margin-top: 2; }
+    Palette #--input { padding: 0 1; border: round $primary; background: $surface; }
+    Palette #--input.--list-visible { border-bottom: none; }
+    Palette CommandInput, Palette CommandInput:focus { height: 2; padding: 0; border: none; }
+    Palette CommandList { border: round $primary; border-top: none; background: $surface; scrollbar-size-vertical: 1; }
+    """
+
     def __init__(self, desk: Desk, **options: Any) -> None:
         super().__init__(**options)
         self._desk = desk
@@ -56,7 +69,6 @@ class Palette(CommandPalette):
         yield StopButton(self._desk)
         with Vertical(id="--container"):
             with Horizontal(id="--input"):
-                yield SearchIcon()
                 yield CommandInput(placeholder=self._placeholder, select_on_focus=False)
             with Vertical(id="--results"):
                 yield _PaletteList()

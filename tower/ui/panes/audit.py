@@ -12,7 +12,7 @@ from tower.ui.dialogs.base import confirm
 from tower.ui.dialogs.details import clear_labels
 from tower.ui.keys import bind
 from tower.ui.panes.base import TablePane
-from tower.ui.panes.events import EventsPane
+from tower.ui.panes.events import TIME_OF_DAY, EventsPane
 from widgets.spans import Line, Span, end_of
 from widgets.table_view import Column, Row
 
@@ -111,7 +111,7 @@ class DecisionsPane(EventsPane):
     KINDS = ("gate.",)
     WHEN_EMPTY = "No outbound, destructive or denied call has been made yet."
     COLUMNS = (
-        Column("TIME", 12),
+        TIME_OF_DAY,
         Column("OUTCOME", 11),
         Column("AGENT", 9, grow=1),
         Column("CALL", 12, grow=5),

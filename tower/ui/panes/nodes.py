@@ -24,10 +24,10 @@ class NodesPane(TablePane):
     TOPICS = frozenset({"cluster"})
     SELECTS = True
     COLUMNS = (
-        Column("NODE", 12, grow=1, shorten=both_ends),
+        Column("NODE", 10, grow=1, shorten=both_ends),
         Column("STATE", 10),
         Column("SLOTS", 16),
-        Column("TAGS", 10, grow=1),
+        Column("TAGS", 10, grow=1, needs=90),
         Column("WHY", 12, grow=4),
     )
 

@@ -43,8 +43,10 @@ class TasksPane(TaskKeys, TablePane):
         title = words.span(task["title"], "muted" if task["state"] in rows.ENDED else "")
         unsent: Line = [(f"»{comments}", "warn-strong")] if comments else ()
         why = rows.standstill(self._standstills, task)
-        note: Line = [(why, "warn-strong")] if why else rows.note(self.desk.board, task)
-        return Across([rows.mark(why or task["state"]), title], [*unsent, *note])
+        left = [rows.mark(why or task["state"]), title]
+        if why:
+            return Across(left, [*unsent, (why, "warn-strong")])
+        return Across(left, [*unsent, *rows.warning(task)], rows.note(self.desk.board, task))
 
     def text(self, key: str) -> str:
         task = self._tasks[key]

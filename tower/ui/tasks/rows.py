@@ -62,6 +62,19 @@ def mark(state: str) -> Span:
     return f"{symbol} ", tone
 
 
+def warning(task: TaskRow) -> Line:
+    """Return what the operator must see of a task, even at the cost of its title."""
+    match task["state"]:
+        case "review" if task["remote"] and task["taint"] == "private":
+            # Approving it sends the work out, so this matters more than the mark.
+            return words.label("private")
+        case "review" if task["untrusted"]:
+            return [("untrusted", "warn")]
+        case "merging" if task["pull_fault"]:
+            return [("stalled", "warn")]
+    return ()
+
+
 def note(board: Board, task: TaskRow) -> Line:
     """Return the one fact that says most about a task in its state."""
     match task["state"]:
@@ -74,20 +87,15 @@ def note(board: Board, task: TaskRow) -> Line:
             return words.cell(_wait(board, task), "faint")
         case "dropped":
             return ()
-        case "review" if task["remote"] and task["taint"] == "private":
-            # Approving it sends the work out, so this matters more than the mark.
-            return [*words.label("private"), *outcome(task)]
-        case "review" if task["untrusted"]:
-            return [("untrusted", "warn"), *outcome(task)]
         case "merging" if task["pull_fault"]:
-            return [("stalled", "warn")]
+            return ()
         case "merging" if task["pull_request"]:
             return [words.span(f"#{task['pull_request'].rpartition('/')[2]}", "info"), *outcome(task)]
     return outcome(task)
 
 
 def outcome(task: TaskRow) -> Line:
-    return [("flaky" * task["flaky"], "warn"), *changes(task["added"], task["removed"])]
+    return [(" flaky" * task["flaky"], "warn"), *changes(task["added"], task["removed"])]
 
 
 def _wait(board: Board, task: TaskRow) -> str:

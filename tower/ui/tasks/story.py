@@ -1,5 +1,6 @@
 """The pane that tells the selected task's story: its state, report, checks, description and attempts."""
 
+import re
 from collections.abc import Iterator
 
 from tower.amounts import count, dollars
@@ -8,16 +9,19 @@ from tower.client.merged import target_of
 from tower.durations import brief
 from tower.protocol import task_requests
 from tower.protocol.task_views import AttemptRow, CheckRow, TaskDetails, TaskRow
-from tower.text import one_line
+from tower.text import one_line, plain
 from tower.ui import words
 from tower.ui.desk import TASK, Desk
 from tower.ui.panes.base import TextPane
 from tower.ui.tasks import rows
 from tower.ui.tasks.task_keys import TaskKeys
-from widgets.spans import Line, Paragraph
+from widgets.spans import Line, Paragraph, wrap
 from widgets.tones import Tone
 
 _BRIEF_COMMAND = 24
+_FEWEST_END_ROWS, _MOST_END_ROWS = 3, 16
+_RULE = re.compile(r"^[-=_]{4,} ?| [-=_]{4,}$", re.MULTILINE)
+_OUTPUT: Line = [("│ ", "track")]
 _MOST_TEXT = 20_000
 """The characters shown of one report, description or output."""
 
@@ -48,8 +52,24 @@ class StoryPane(TaskKeys, TextPane):
         if task["id"] != self._shown:
             self._shown = task["id"]
             self.document.scroll_to(y=0, animate=False, immediate=True)
-        self.document.show([*_status(board, task), *_account(task, details), *_facts(board, task, details)])
+        status = list(_status(board, task))
+        if failed := _failed_check(task, details):
+            status.append(_check(failed, _BRIEF_COMMAND))
+            status += self._end_of(failed["output"], status)
+        self.document.show([*status, *_account(task, details), *_facts(board, task, details)])
         self.caption(task["pipeline"], subject=task["key"] or task["id"])
+
+    def on_resize(self) -> None:
+        self.call_after_refresh(self.redraw)
+
+    def _end_of(self, output: str, above: list[Paragraph]) -> list[Paragraph]:
+        """Return the last rows of a check's output, without rules and blank lines, that are in view below `above`."""
+        width = self.document.room
+        room = self.document.size.height - sum(len(wrap(each, width)) for each in above)
+        said = list(filter(str.strip, _RULE.sub("", plain(output[-_MOST_TEXT:])).splitlines()))
+        lines = words.prose("\n".join(said[-_MOST_END_ROWS:]))
+        wrapped = [Paragraph(row) for line in lines for row in wrap(line.within(_OUTPUT), width)]
+        return wrapped[-min(max(room, _FEWEST_END_ROWS), _MOST_END_ROWS) :]
 
     def _take(self, details: TaskDetails) -> None:
         self._details = details
@@ -83,11 +103,17 @@ def _status(board: Board, task: TaskRow) -> Iterator[Paragraph]:
         yield from _text("! Flaky: its check failed once, and passed when repeated.", "warn")
 
 
+def _failed_check(task: TaskRow, details: TaskDetails | None) -> CheckRow | None:
+    """Return the check that a blocked task last ran, if it did not pass."""
+    last = details["checks"][-1] if details and details["checks"] else None
+    return last if last and task["state"] == "blocked" and last["result"] != "passed" else None
+
+
 def _account(task: TaskRow, details: TaskDetails | None) -> Iterator[Paragraph]:
     checks, report = details["checks"][::-1] if details else [], task["report"] or ""
     if report not in (task["detail"] or ""):
-        # The report may push the checks out of view.
-        yield from (_check(check, _BRIEF_COMMAND) for check in checks[:1])
+        if checks and not _failed_check(task, details):
+            yield _check(checks[0], _BRIEF_COMMAND)  # The report may push the checks out of view.
         yield from _section("Report", report)
     if details is None:
         return
@@ -98,7 +124,7 @@ def _account(task: TaskRow, details: TaskDetails | None) -> Iterator[Paragraph]:
         yield _check(check)
         output = words.prose(check["output"][-_MOST_TEXT:].strip("\n"), "muted")
         shown = output[-1:] if check["result"] == "passed" else output
-        yield from (Paragraph(line.body, [("│ ", "track")]) for line in shown)
+        yield from (line.within(_OUTPUT) for line in shown)
     yield from _section("Description", details["body"])
     attempts = details["attempts"]
     for branch in (branch for attempt in attempts for branch in attempt.get("set_aside", ())):

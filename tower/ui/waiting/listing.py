@@ -66,7 +66,7 @@ class Waiting(Dialog):
             self.wait = wait
 
     def __init__(self, desk: Desk, title: str = "Waiting for you") -> None:
-        super().__init__(desk, title, classes="wide")
+        super().__init__(desk, title)
         self.table = TableView((), self._row)
         self.waits: dict[str, Wait] = {}
         taken = {key for id in KEYS if id.startswith(_OTHER_KEYS) for key in desk.keys(id)}
@@ -118,6 +118,7 @@ class Waiting(Dialog):
         letter: Span = (f"{self._letters.of(key) or ' '}  ", "accent-strong")
         return Across(
             [letter, (name.ljust(11), tone), words.span(wait.summary)],
+            rows.warning(task) if task else (),
             rows.note(self.desk.board, task) if task else (),
         )
 

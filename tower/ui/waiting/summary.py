@@ -19,7 +19,7 @@ from widgets.text_view import TextView
 
 _LISTED = 100
 """The most tasks listed under one heading."""
-_WIDEST, _MARGINS = 100, 6
+_WIDEST, _MARGINS = 140, 6
 """The frame's width, and what its border, padding and scroll bar take. It has no size until it is shown."""
 _FIXED_ROWS = 3
 """The totals, a gap and the list's heading."""
