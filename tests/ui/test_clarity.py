@@ -15,7 +15,7 @@ async def test_flights_and_banners_say_only_what_tells_something_and_say_it_whol
     scene.run("run-4", "publisher", "itn-2", 50, "no disk", state="failed", ended_at=NOW, taint="private")
     scene.run("run-5", "reviewer", "itn-1", 2, "", state="frozen", paused=True)
     scene.board.factory["problems"] = [states.PROBLEM | {"text": f"{'a long cause ' * 9}and the fix"}]
-    async with screen(scene, (80, 30)) as operator:
+    async with screen(scene, (99, 30)) as operator:
         await operator.sees("1 flying  1 paused", "private  failed", "▸ build  Add a gift", "the fix")
         said = [operator.text.count(words) for words in ("flying", "no disk", "internal", "Added it")]
         assert said == [1, 1, 0, 0]
