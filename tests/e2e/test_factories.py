@@ -1,7 +1,6 @@
 """The shipped factories, flown."""
 
 import json
-import re
 import shutil
 
 import pytest
@@ -98,7 +97,7 @@ def test_each_passes_a_strict_check_where_its_clis_are_present(factory, name):
 def demo(factory):
     shop = factory("")
     copy_demo(shop.folder)
-    shop.file.write_text(re.sub(r'DEMO_PACE = "1"', 'DEMO_PACE = "0.02"', shop.file.read_text()))
+    shop.file.write_text(shop.file.read_text().replace('DEMO_PACE = "1"', 'DEMO_PACE = "0.02"'))
     return shop.start()
 
 
@@ -144,7 +143,7 @@ def test_the_demo_tells_its_story_and_each_answer_changes_what_happens_next(demo
     shop.answer("once")
     shop.answer("deny")
     landed()
-    assert (len(notices()), shop.runs("analyst")[-1]["report"]) == (1, "Kept the takings in the shop.")
+    assert (len(until(notices)), shop.runs("analyst")[-1]["report"]) == (1, "Kept the takings in the shop.")
     assert {"claim_conflict", "flight_refused", "run_failed", "gate_denied"} <= set(shop.friction())
     assert ("stuck", "tax.py") in shop.scents()
     assert {each["pipeline"]: each["state"] for each in shop.status()["itineraries"]}[
@@ -153,4 +152,4 @@ def test_the_demo_tells_its_story_and_each_answer_changes_what_happens_next(demo
     shop.send("audit")
     shop.answer("session")
     landed()
-    assert len(notices()) == 3
+    until(lambda: len(notices()) == 3, "two more notices")

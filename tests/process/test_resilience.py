@@ -32,23 +32,18 @@ async def flagged_host(bench, flag):
     host.close()
 
 
+def is_idle(tree):
+    return not select.select([tree._orders], [], [], 0)[0] and state(tree.record.shim) in ("sleeping", "gone")
+
+
 async def test_a_shim_with_a_thaw_in_hand_starts_nothing_under_the_flag(flagged_host, bench, flag):
     flag.touch()
     launch = bench.launch("touch started")
     tree = flagged_host.start(launch)
-    await exit_of_unstarted(tree)
-    assert not (launch.folder / "started").exists()
-
-
-async def exit_of_unstarted(tree):
-    """Waits until the shim has read its first order and gone back to waiting, then ends it."""
     await eventually(lambda: is_idle(tree), "the shim to read its orders")
     tree.end(30)
     assert (await exit_of(tree)).code == -signal.SIGTERM
-
-
-def is_idle(tree):
-    return not select.select([tree._orders], [], [], 0)[0] and state(tree.record.shim) in ("sleeping", "gone")
+    assert not (launch.folder / "started").exists()
 
 
 async def test_a_thaw_that_was_sent_before_the_flag_continues_nothing(flagged_host, bench, flag):
@@ -78,12 +73,12 @@ async def test_under_the_flag_a_tree_is_killed_and_not_given_time_to_run(flagged
 
 async def test_an_exempt_tree_starts_and_gets_its_grace_under_the_flag(flagged_host, bench, flag):
     flag.touch()
-    launch = bench.launch("trap 'exit 5' TERM; touch ready; sleep 60 & wait")
+    launch = bench.launch("trap 'exit 5' TERM; touch ready; while :; do sleep 0.02; done")
     tree = flagged_host.start(launch, frozen=True)
     tree.exempt()
     flagged_host.thaw([tree])
     await eventually((launch.folder / "ready").exists)
-    tree.end(1)
+    tree.end(600)
     assert await exit_of(tree) == Exit(5)
 
 

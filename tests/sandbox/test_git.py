@@ -93,9 +93,10 @@ def test_commits_are_signed_through_the_ssh_agent_that_env_from_names(confined, 
     subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", key], check=True)
     agent = subprocess.Popen(["ssh-agent", "-D", "-a", socket], stdout=subprocess.DEVNULL)
     try:
-        until(socket.exists, "ssh-agent to listen")
         env = {"SSH_AUTH_SOCK": str(link)}
-        subprocess.run(["ssh-add", "-q", key], env=os.environ | env, check=True)
+        until(
+            lambda: subprocess.call(["ssh-add", "-q", key], env=os.environ | env) == 0, "ssh-agent to listen"
+        )
         coder = confined('env_from = ["SSH_AUTH_SOCK"]', env=env).commit_all().start().fly("coder")
         for named in (key, f"{key}.pub"):
             sign = f"git -c gpg.format=ssh -c user.signingKey={named} commit -qS --allow-empty -m Signed"

@@ -145,13 +145,16 @@ def test_the_ground_stop_a_crash_and_the_end_reach_into_the_sandbox(confined, we
     shop = confined(rest=ALLOWED).serve()
     coder = shop.fly("coder")
     coder.sh("setsid sleep 600 >/dev/null 2>&1 & :")
-    inside = [pid for pid in working_in(shop.folder) if pid != shop.process.pid]
-    assert len(inside) >= 4
+
+    def stands_still():
+        inside = [pid for pid in working_in(shop.folder) if pid != shop.process.pid]
+        return len(inside) >= 4 and all(map(is_frozen, inside))
+
     shop.ask("ground_stop.engage")
-    assert all(map(is_frozen, inside))
+    assert stands_still()
     shop.ask("ground_stop.release")
     shop.kill()
-    until(lambda: all(map(is_frozen, inside)))
+    until(stands_still, "the sandbox to freeze itself")
     shop.serve()
     assert coder.sh(f"tower call status >/dev/null && {POST}") == (0, "hello\n")
     assert coder.exit(3)["exit_code"] == 3

@@ -7,6 +7,7 @@ from dataclasses import replace
 import psutil
 import pytest
 
+from tests.support.processes import is_frozen
 from tests.support.waiting import eventually, until
 from tower.cluster.orders import FreezeOrder
 from tower.node.commands.interface import PipelineCommand
@@ -21,11 +22,7 @@ pytestmark = pytest.mark.anyio
 async def sleeper(far, name):
     await far.launches.launch(far.spec(name, f"echo $$ >{name}.new; mv {name}.new {name}; exec sleep 600"))
     await eventually((far.clone / name).exists)
-    return psutil.Process(int((far.clone / name).read_text()))
-
-
-def is_frozen(process):
-    return process.status() == psutil.STATUS_STOPPED
+    return int((far.clone / name).read_text())
 
 
 async def test_output_goes_on_after_restarts_with_no_line_lost_or_doubled(far):
@@ -92,24 +89,24 @@ async def test_a_restart_keeps_frozen_what_was_frozen(far):
 
 
 async def test_the_lease_and_the_ground_stop_each_hold_alone_and_a_late_order_undoes_neither(far):
-    process, served = await sleeper(far, "a"), far.wire.served
+    pid, served = await sleeper(far, "a"), far.wire.served
     await served.lease_lapsed()
     await far.launches.thaw_all()
-    assert is_frozen(process)
+    assert is_frozen(pid)
     await far.launches.freeze_all()
     await served.lease_renewed()
     await served.freezer.obey(FreezeOrder(1, everything=False))
-    assert is_frozen(process)
+    assert is_frozen(pid)
     await far.launches.thaw_all()
-    await eventually(lambda: not is_frozen(process))
+    await eventually(lambda: not is_frozen(pid))
 
 
 @pytest.mark.slow
 async def test_launches_freeze_at_the_lease_while_the_nodes_own_process_stands_still(far):
     far.cluster.reconfigure("tls://scheduler:1", None, 0.5)
-    process = await sleeper(far, "a")
-    until(lambda: is_frozen(process), "the shim to freeze it", timeout=10)  # It blocks the node's loop.
-    await eventually(lambda: not is_frozen(process))
+    pid = await sleeper(far, "a")
+    until(lambda: is_frozen(pid), "the shim to freeze it")  # It blocks the node's loop.
+    await eventually(lambda: not is_frozen(pid))
 
 
 async def test_a_sandbox_that_a_restart_has_lost_is_made_again_before_the_start(far, monkeypatch):
