@@ -6,6 +6,8 @@ from dataclasses import dataclass
 import pytest
 
 from tower.cli.entry import main
+from tower.factory.clis import CLIS
+from tower.runners.registry import PRESETS
 
 
 @dataclass
@@ -43,3 +45,17 @@ def nowhere(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path / "bin"))
     monkeypatch.setenv("TOWER_HOME", str(tmp_path / "state"))
     return tmp_path / "work"
+
+
+@pytest.fixture
+def install(nowhere, monkeypatch):
+    """Puts a stand-in for a CLI on PATH, which only gives its version. No key or provider is set."""
+    for key in (name for spec in CLIS.values() for name in (spec.key, *spec.providers)):
+        monkeypatch.delenv(key, raising=False)
+
+    def stand_in(cli, version=None):
+        program = nowhere.parent / "bin" / cli
+        program.write_text(f"#!/bin/sh\necho {version or PRESETS[cli].spec.oldest}\n")
+        program.chmod(0o755)
+
+    return stand_in

@@ -8,11 +8,11 @@ from pathlib import Path
 import click
 import pytest
 
+from tests.support.tower import COMMAND
 from tower import __version__
 from tower.cli import group, reach
 
 MANUAL = (Path(__file__).parents[2] / "docs/commands.md").read_text(encoding="utf-8")
-TOWER = [sys.executable, "-m", "tower"]
 
 
 def every_command():
@@ -161,7 +161,7 @@ def test_a_bug_is_one_line_unless_a_traceback_is_asked_for(nowhere, monkeypatch,
 def test_a_reader_that_has_gone_is_not_an_error_to_report():
     reader, writer = os.pipe()
     os.close(reader)
-    done = subprocess.run([*TOWER, "completion", "zsh"], stdout=writer, stderr=subprocess.PIPE)
+    done = subprocess.run([*COMMAND, "completion", "zsh"], stdout=writer, stderr=subprocess.PIPE)
     os.close(writer)
     assert (done.returncode, done.stderr) == (141, b"")
 

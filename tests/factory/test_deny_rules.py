@@ -2,8 +2,6 @@
 
 import pytest
 
-from tower.factory.loader import load
-
 REST = "[runners.r]\ncli = 'claude'\n[agents.a]\nrunner = 'r'\nentry = true\nmcp.db.command = ['sh']\n"
 
 
@@ -22,10 +20,10 @@ REST = "[runners.r]\ncli = 'claude'\n[agents.a]\nrunner = 'r'\nentry = true\nmcp
         ("tool = 'send'\nto = ['b']", "no agent is named"),
         ("tool = 'web'\nagents = ['b']", "no agent is named"),
         ("tool = 'web'\nup_to = 'private'", "up_to"),
-        ("tool = 'shell'\nprograms = [' ']", ""),
+        ("tool = 'shell'\nprograms = [' ']", "is empty"),
     ],
 )
-def test_a_rule(tmp_path, rule, said):
-    (file := tmp_path / "factory.toml").write_text(f"{REST}[[taint.deny]]\n{rule}\n")
-    found = [str(each) for each in load(file).problems if each.line > REST.count("\n")]
+def test_a_rule_that_can_match_nothing_is_one_problem(loaded, rule, said):
+    problems = loaded(f"{REST}[[taint.deny]]\n{rule}\n", whole=True).problems
+    found = [str(each) for each in problems if each.line > REST.count("\n")]
     assert [said in each for each in found] == ([] if said is None else [True])

@@ -8,7 +8,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from tests.support.waiting import until
+from tests.support.waiting import eventually
 from tower.node.workers import forking
 from tower.node.workers.pool import WorkerFailed, WorkerPool
 
@@ -25,7 +25,7 @@ async def pool(monkeypatch):
 async def busy(pool, flag, count):
     """Requests that last until the flag is made, and their workers' pids."""
     calls = [asyncio.create_task(pool.call("spin_until", str(flag), timeout=60)) for _ in range(count)]
-    await asyncio.to_thread(until, lambda: len(list(flag.parent.glob("flag.*"))) == count, "the workers")
+    await eventually(lambda: len(list(flag.parent.glob("flag.*"))) == count, "the workers")
     return calls, [int(path.suffix[1:]) for path in flag.parent.glob("flag.*")]
 
 
@@ -50,7 +50,7 @@ async def test_every_worker_old_or_new_sees_the_shared_state(pool, tmp_path):
 async def test_a_cancelled_request_ends_its_worker(pool, tmp_path):
     [call], [pid] = await busy(pool, tmp_path / "flag", 1)
     call.cancel()
-    await asyncio.to_thread(until, lambda: not psutil.pid_exists(pid), "the worker to end")
+    await eventually(lambda: not psutil.pid_exists(pid), "the worker to end")
     assert await pool.call("divide", 1, timeout=30) == 1
 
 

@@ -89,9 +89,9 @@ def outcome(denial):
 
 @pytest.mark.parametrize(
     ("rule", "command", "expected"),
-    [(rule, each, kind) for rule, kinds in COMMANDS.items() for kind, all in kinds.items() for each in all],
+    [(rule, each, kind) for rule, kinds in COMMANDS.items() for kind in kinds for each in kinds[kind]],
 )
-def test_a_command(rule, command, expected):
+def test_a_command_is_denied_asked_about_or_free(rule, command, expected):
     assert outcome(deny.of_command([rule], analyse(command), sandboxed=False)) == expected
 
 
@@ -114,7 +114,7 @@ def test_in_the_sandbox_a_hidden_host_is_left_to_the_connection():
         (DenyRule("shell.destroy"), Use("shell.destroy", program="git reset"), "denied"),
     ],
 )
-def test_another_tool(rule, use, expected):
+def test_a_use_of_another_tool_is_denied_asked_about_or_free(rule, use, expected):
     assert outcome(deny.of_uses([rule], [use])) == expected
 
 

@@ -1,10 +1,8 @@
 """Copilot's settings, policies and tools, without the CLI. tests/agents/parity/test_copilot.py runs it."""
 
-import json
-
 import pytest
 
-from tests.support.files import put
+from tests.support.files import put, put_all
 from tests.support.runs import Run, only, payload
 from tower.factory.model import Runner
 from tower.rules.calls import EDIT, READ
@@ -16,11 +14,6 @@ from tower.runners.interface import Obstacle, Unfit
 OWN = "home/.copilot"
 LOCAL = "work/.github/copilot/settings.local.json"
 HOOKS = {"hooks": {"sessionStart": [{"bash": "true"}]}}
-
-
-def put_all(root, files):
-    for name, content in files.items():
-        put(root / name, json.dumps(content))
 
 
 def inspect(root, **runner):

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.support.files import put
+from tests.support.files import put, put_all
 from tests.support.runs import Run
 from tower.factory.model import Runner
 from tower.rules.calls import BOOKKEEPING
@@ -23,8 +23,7 @@ def set_up(tmp_path):
     """Writes files beside a trusted project, and returns the environment that finds them."""
 
     def write(files):
-        for name, text in ({TRUST: {str(tmp_path / "work"): "TRUST_FOLDER"}} | files).items():
-            put(tmp_path / name, text if isinstance(text, str) else json.dumps(text))
+        put_all(tmp_path, {TRUST: {str(tmp_path / "work"): "TRUST_FOLDER"}} | files)
         return {"HOME": str(tmp_path / "home"), "GEMINI_CLI_SYSTEM_SETTINGS_PATH": str(tmp_path / SYSTEM)}
 
     return write

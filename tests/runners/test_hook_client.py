@@ -29,7 +29,9 @@ def start(tmp_path, api, deadline=None):
     (root / "input").write_text('{"toolName": "bash"}')
     with open(root / "input") as payload:
         command = run.written("plugin/hooks.json")["hooks"]["preToolUse"][0]["bash"]
-        return subprocess.Popen(command, shell=True, stdin=payload, stdout=-1, stderr=-1)
+        return subprocess.Popen(
+            command, shell=True, stdin=payload, stdout=subprocess.PIPE, stderr=subprocess.PIPE
+        )
 
 
 def answer(api, reply):

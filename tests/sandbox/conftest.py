@@ -2,6 +2,7 @@ import os
 
 import pytest
 
+from tests.support.files import put
 from tests.support.skipping import skip_except_in_ci
 from tower.process import sandbox
 
@@ -25,3 +26,11 @@ def confined(factory, web):
         return shop
 
     return write
+
+
+@pytest.fixture
+def broken_bubblewrap(tmp_path):
+    """An environment whose `bwrap` fails as it does where user namespaces are forbidden."""
+    script = "#!/bin/sh\necho 'bwrap: No permissions to create new namespace' >&2; exit 1"
+    put(tmp_path / "bin/bwrap", script).chmod(0o755)
+    return {"PATH": f"{tmp_path}/bin:{os.environ['PATH']}"}

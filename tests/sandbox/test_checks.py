@@ -1,7 +1,5 @@
 """A pipeline's `setup` and `verify`, when its entry agent is sandboxed."""
 
-import os
-
 import pytest
 
 from tests.support.checks import check
@@ -30,11 +28,8 @@ def test_a_check_reaches_only_the_hosts_that_need_no_prompt(backlog, web):
     assert [target for _, target, _ in web.requests] == ["http://packages.example/"]
 
 
-def test_nothing_runs_if_the_sandbox_cannot_start(backlog, tmp_path):
-    (broken := tmp_path / "bin/bwrap").parent.mkdir()
-    broken.write_text("#!/bin/sh\necho 'bwrap: No permissions to create new namespace' >&2; exit 1")
-    broken.chmod(0o755)
-    shop = backlog(env={"PATH": f"{broken.parent}:{os.environ['PATH']}"}, **SANDBOXED)
+def test_nothing_runs_if_the_sandbox_cannot_start(backlog, broken_bubblewrap):
+    shop = backlog(env=broken_bubblewrap, **SANDBOXED)
     found = check(shop, "touch ran", commit=None)
     assert (found.result, "user namespaces" in found.output) == ("not_started", True)
     assert not (shop.folder / "ran").exists()
@@ -50,6 +45,7 @@ def test_setup_in_a_tasks_worktree_is_confined_too(backlog):
 @pytest.mark.slow
 def test_a_link_in_place_of_a_copied_file_does_not_show_a_private_one(backlog):
     shop = backlog(**SANDBOXED)
-    shop.put(".env", "KEY=1\n"), shop.put("local", "")
+    shop.put(".env", "KEY=1\n")
+    shop.put("local", "")
     found = check(shop, "cat local", copy=("local",), setup=("ln", "-sf", f"{shop.folder}/.env", "local"))
     assert (found.result, "KEY=1" in found.output) == ("failed", False)

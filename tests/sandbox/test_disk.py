@@ -1,17 +1,14 @@
+"""What a run in the sandbox can read and write."""
+
 import os
 import shutil
 import socket
-import subprocess
 import sys
-import sysconfig
-import tempfile
-import venv
 from pathlib import Path
 
 import pytest
 
 from tests.support.files import put
-from tower.process import sandbox
 
 FILES = {
     ".env": "KEY=hunter2",
@@ -22,7 +19,7 @@ FILES = {
 PRIVATE = '[taint]\nprivate = ["config/live.yml", "vault/"]'
 
 
-def test_only_the_workspace_the_scratch_folder_and_writable_folders_take_writes(confined, tmp_path):
+def test_only_the_workspace_the_scratch_folder_and_writable_folders_take_writes(confined):
     coder = confined().start().fly("coder")
     home = os.environ["HOME"]
     assert coder.sh('echo a > made && echo b > "$TMPDIR/scratch" && cat made /tmp/scratch') == (0, "a\nb\n")
@@ -137,29 +134,6 @@ def test_a_worktrees_run_can_read_the_checkouts_ignored_settings_and_the_users_s
         assert "Read-only file system" in coder.sh(f"touch {path}")[1]
 
 
-def test_a_sandbox_that_cannot_start_refuses_the_run_with_the_fix(confined, tmp_path):
-    broken = tmp_path / "bin/bwrap"
-    broken.parent.mkdir()
-    broken.write_text("#!/bin/sh\necho 'bwrap: No permissions to create new namespace' >&2; exit 1")
-    broken.chmod(0o755)
-    shop = confined(env={"PATH": f"{broken.parent}:{os.environ['PATH']}"}).start()
-    fault = shop.ended(shop.send("coder"))["fault"]
-    assert "No permissions" in fault
-    assert "user namespaces" in fault
-    assert (shop.runs(), shop.status()["refusals"][0]["code"]) == ([], "sandbox_unavailable")
-    assert "No permissions" in shop.cli("doctor", code=1).stdout
-
-
-def test_off_linux_it_says_that_it_is_not_available(monkeypatch):
-    monkeypatch.setattr(sys, "platform", "darwin")
-    assert "not available" in sandbox.fault(os.environ)
-
-
-def test_init_turns_it_on(tmp_path):
-    subprocess.run([sys.executable, "-m", "tower", "init", tmp_path], check=True, capture_output=True)
-    assert "\nsandbox = true" in (tmp_path / "factory.toml").read_text()
-
-
 def test_what_a_private_script_writes_unasked_carries_its_label(confined):
     shop = confined('taint = "private"', files=FILES).start()
     coder = shop.fly("coder")
@@ -181,39 +155,3 @@ def test_a_writable_folder_inside_a_hidden_one_still_raises_the_label(confined, 
     coder = shop.start().fly("coder")
     assert coder.gate("shell", command=command)["allowed"]
     assert ("hunter2" in coder.sh(command)[1], coder.label) == (True, "private")
-
-
-def test_a_program_behind_links_in_a_replaced_folder_starts_and_its_neighbours_stay_hidden(confined):
-    with tempfile.TemporaryDirectory(dir="/tmp") as folder:
-        top = Path(folder)
-        script = '#!/bin/sh\ncat "$(dirname "$(realpath "$0")")/../words/hello"'
-        put(top / "lib/node_modules/greet/cli", script).chmod(0o755)
-        put(top / "lib/node_modules/words/hello", "hello")
-        links = {
-            "shell/current": "../version",
-            "version/bin/greet": top / "hop/greet",
-            "hop/greet": "../lib/node_modules/greet/cli",
-            "version/bin/notes": put(top / "lib/notes", "hunter2"),
-            "version/bin/loop": "loop",
-        }
-        for link, target in links.items():
-            (top / link).parent.mkdir(parents=True, exist_ok=True)
-            (top / link).symlink_to(target)
-        shop = confined(env={"PATH": f"{top}/shell/current/bin:{os.environ['PATH']}"})
-        coder = shop.start().fly("coder")
-        assert coder.sh("greet") == (0, "hello")
-        assert "hunter2" not in coder.sh(f"cat {top}/lib/notes {top}/version/bin/notes")[1]
-
-
-@pytest.mark.slow
-def test_tower_can_be_installed_in_a_folder_that_the_sandbox_replaces(tmp_path):
-    venv.create(tmp_path / "venv", symlinks=True)
-    [packages] = tmp_path.glob("venv/lib/*/site-packages")
-    (packages / "tower.pth").write_text(f"import site; site.addsitedir({sysconfig.get_path('purelib')!r})")
-    (shop := tmp_path / "shop").mkdir()
-    (shop / "factory.toml").write_text(
-        'runners.r.command = ["touch", "ran"]\nagents.a = { runner = "r", entry = true, sandbox = true }'
-    )
-    argv = [tmp_path / "venv/bin/python", "-m", "tower", "run", "a", "Go"]
-    flown = subprocess.run(argv, cwd=shop, capture_output=True, text=True, timeout=120)
-    assert (shop / "ran").exists(), flown

@@ -13,6 +13,13 @@ def get(url):
         return reply.read().decode()
 
 
+def is_served(address):
+    try:
+        return bool(get(address))
+    except OSError:
+        return False
+
+
 def started(shop, template):
     key = shop.ask("services.register", template=template, name="a")["id"]
     return shop.ask("services.start", id=key)
@@ -49,10 +56,3 @@ to = ["shop.test"]
     assert get(f"{address}/page") == "Hi"
     shop.ask("services.stop", id=service["id"])
     until(lambda: not is_served(address))
-
-
-def is_served(address):
-    try:
-        return bool(get(address))
-    except OSError:
-        return False

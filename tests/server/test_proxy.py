@@ -173,7 +173,6 @@ async def test_a_server_that_is_slow_to_start_or_has_no_folder_is_named_and_fail
     assert "ending this run: The MCP server lost could not start" in shop.transcript(coder.row["id"])
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("transport", ["http", "sse"])
 def test_a_refusal_in_the_middle_of_a_session_gives_its_status_and_the_next_call_works(tower, transport):
     with GuardedServer(transport, guarded=False) as server:
