@@ -181,8 +181,7 @@ class Site(Network):
     def install(self, name, *clis):
         """Gives a host real CLIs, before its node starts, and returns the scripted model on its loopback.
 
-        A runner needs `cli = cli.name`, `env = cli.env(model.url)` and `env_from = [cli.key_name]`. Every host's
-        model has the same URL.
+        `runner_for` gives the factory's table. Every host's model has the same URL.
         """
         host = self.host(name)
         with host.entered():
@@ -209,3 +208,10 @@ class Site(Network):
         """What each process has said, by its host's name."""
         logs = {each.host.name: each.log for each in (self.scheduler, *self.nodes.values())}
         return logs | {"engine": "".join(tower.log for tower in self.towers)}
+
+
+def runner_for(cli, model):
+    """The factory's table for a CLI that `Site.install` gave a host."""
+    table = f"runners.{cli.name}"
+    keys = {"cli": cli.name, "env_from": [cli.key_name]}
+    return toml_table(table, keys) + toml_table(f"{table}.env", cli.env(model.url))

@@ -5,7 +5,7 @@ import socket
 import sys
 
 from tests.agents.clis import CLAUDE
-from tests.cluster.sites import PATIENCE
+from tests.cluster.sites import PATIENCE, runner_for
 from tests.support.model_server import Pause
 from tests.support.waiting import until
 from tests.support.web import Web
@@ -34,9 +34,8 @@ def test_claude_code_on_a_node_is_gated_metered_sandboxed_steered_and_merged(sit
         web = site.enter_context(Web())
     node.host.env["http_proxy"] = web.url
     site.start()
-    runner = "".join(f"{name} = {json.dumps(value)}\n" for name, value in CLAUDE.env(model.url).items())
     shop = site.shop(
-        f'[runners.claude]\ncli = "claude"\nenv_from = ["{CLAUDE.key_name}"]\n[runners.claude.env]\n{runner}',
+        runner_for(CLAUDE, model),
         builder={"runner": "claude", "sandbox": True},
         files={"cart.txt": "one\n", "leak.py": LEAK, ".env": "KEY=hunter2\n"},
         merge="auto",

@@ -6,7 +6,7 @@ import shutil
 import signal
 
 from tests.agents.clis import CLAUDE, KEY
-from tests.cluster.sites import PATIENCE
+from tests.cluster.sites import PATIENCE, runner_for
 from tests.support.processes import is_alive, is_frozen
 from tests.support.puppets import Holder
 from tests.support.waiting import until
@@ -143,12 +143,7 @@ def test_work_leaves_a_full_disk_and_a_node_without_the_cli_and_the_operator_is_
     site.start("small", tags=["scripts"])
     no_cli = [each for each in os.get_exec_path() if not shutil.which("claude", path=each)]
     site.start("bare", tags=["cli"], env={"PATH": os.pathsep.join(no_cli), CLAUDE.key_name: KEY})
-    env = ", ".join(f"{name} = {json.dumps(value)}" for name, value in CLAUDE.env(model.url).items())
     toml = f"""
-        [runners.claude]
-        cli = "claude"
-        env = {{ {env} }}
-        env_from = ["{CLAUDE.key_name}"]
         [agents.writer]
         runner = "claude"
         [pipelines.write]
@@ -157,7 +152,9 @@ def test_work_leaves_a_full_disk_and_a_node_without_the_cli_and_the_operator_is_
         nodes = ["cli"]
         {NOTIFY}
     """
-    shop = site.shop(toml, builder=PUPPET, nodes=["scripts"], merge="auto", verify=["true"]).start()
+    shop = site.shop(
+        runner_for(CLAUDE, model) + toml, builder=PUPPET, nodes=["scripts"], merge="auto", verify=["true"]
+    ).start()
 
     def unfit():
         return [(each["node"], each["need"]) for each in shop.events("node.unfit")]

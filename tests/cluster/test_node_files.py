@@ -1,8 +1,7 @@
 """Labels, keys and secrets on nodes that share no disk with the engine or with each other."""
 
-import json
-
 from tests.agents.clis import CLAUDE
+from tests.cluster.sites import runner_for
 from tests.support.waiting import until
 
 FACTORY = """
@@ -82,14 +81,9 @@ def test_each_node_keeps_its_own_labels_keys_and_secrets(site):
 def test_a_sandboxed_cli_outlives_its_nodes_process_and_never_sees_the_keys(site):
     model = site.install("a", CLAUDE)
     keys = site.keys_on(site.host("a"))
-    env = ", ".join(f"{name} = {json.dumps(value)}" for name, value in CLAUDE.env(model.url).items())
     tower = site.start("a").factory(
-        f"""
-        [runners.claude]
-        cli = "claude"
-        env = {{ {env} }}
-        env_from = ["{CLAUDE.key_name}"]
-
+        runner_for(CLAUDE, model)
+        + """
         [agents.coder]
         runner = "claude"
         sandbox = true
