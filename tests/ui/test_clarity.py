@@ -5,6 +5,7 @@ import pytest
 from tests.support import scenes
 from tests.support.scenes import NOW
 from tests.ui import backlogs, states
+from tower.ui.panes import flight_rows
 
 pytestmark = pytest.mark.anyio
 
@@ -34,6 +35,14 @@ async def test_with_two_agents_the_flights_get_the_room(screen, tmp_path):
     async with screen(scene, (160, 45)) as operator:
         await operator.sees(report)
         await operator.until(lambda: operator.app.main.deck.panes["flights"].region.height >= 33)
+
+
+def test_a_report_is_not_dimmed(tmp_path):
+    scene = states.empty(tmp_path)
+    scene.run("run-1", "coder", "itn-1", 9, "Fixed it", state="succeeded", ended_at=NOW, report="Fixed it")
+    entry = flight_rows.FlightEntry("run-1", None, run=scene.board.runs["run-1"])
+    *_, doing = flight_rows.render(entry, scene.board, NOW, folded=False)
+    assert doing == [("Fixed it", "")]
 
 
 async def test_text_in_the_same_burst_as_the_key_that_opens_its_field_is_kept(screen, tmp_path):

@@ -185,12 +185,13 @@ def _run(run: views.RunRow, now: float, fault: str | None) -> Row:
         tone = "muted"
     live = run["ended_at"] is None
     is_said_below = fault and not live and run["state"] != "succeeded" and run["doing"].rstrip("…") in fault
+    doing = words.span("" if is_said_below else run["doing"], "" if live or run["report"] else "muted")
     name: Line = [(f"  {mark} ", tone), words.span(run["agent"], "" if live else "muted")]
     return [
         [*name, (" ▣" * run["sandboxed"], "faint")],
         [(words.stopwatch((run["ended_at"] or now) - run["started_at"]), "muted")],
         words.cost(run["cost_usd"], run["estimated"]),
-        [*_flags(run), words.span("" if is_said_below else run["doing"], "" if live else "muted")],
+        [*_flags(run), doing],
     ]
 
 
