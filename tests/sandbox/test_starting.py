@@ -55,6 +55,17 @@ def test_a_program_behind_links_in_a_replaced_folder_starts_and_its_neighbours_s
         assert "hunter2" not in coder.sh(f"cat {top}/lib/notes {top}/version/bin/notes")[1]
 
 
+def test_links_that_a_run_makes_on_its_path_show_nothing_to_the_next(confined, tmp_path):
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder:
+        put(Path(folder, "bin/tool"), "").chmod(0o755)
+        hidden = put(Path(folder, "pyvenv.cfg"), "hunter2")
+        shop = confined(env={"PATH": f"{tmp_path}/shop/bin:{tmp_path}/shop/more:{os.environ['PATH']}"})
+        first = shop.start().fly("coder")
+        assert first.sh(f"mkdir bin && ln -s {folder}/bin/tool bin && ln -s {folder} more") == (0, "")
+        first.exit()
+        assert "No such file" in shop.fly("coder").sh(f"cat {hidden}")[1]
+
+
 @pytest.mark.slow
 def test_tower_can_be_installed_in_a_folder_that_the_sandbox_replaces(tmp_path):
     venv.create(tmp_path / "venv", symlinks=True)

@@ -70,7 +70,19 @@ class Mounts:
         folders = [
             path for path in named if os.path.isdir(path) and self._is_replaced(os.path.realpath(path))
         ]
-        return [*named, *(program for folder in folders for program in linked_programs(folder))]
+        reached = (*named, *(program for folder in folders for program in linked_programs(folder)))
+        return self._without_links_of_runs(reached)
+
+    def _without_links_of_runs(self, named: Iterable[str]) -> list[str]:
+        """Leave out paths behind a link that a run could have made, or it would choose what the next one sees."""
+        request, paths = self._request, self._paths
+        opened = (request.project, paths.workspace, *paths.workspaces, *request.created, *request.writable)
+        places = set(map(os.path.realpath, opened))
+        return [
+            path
+            for path in named
+            if all(places.isdisjoint(ancestors(link)) for link in links_on_the_way(path))
+        ]
 
     def _show_credentials(self) -> None:
         for path in filter(os.path.exists, filter(os.path.isabs, self._request.shown)):
