@@ -122,6 +122,25 @@ def test_git_works_beside_hidden_files_and_commits_none_of_them(confined, worksp
     assert shop.git("show", "--format=%s", "--name-only", branch).split() == ["Work", "cart.py"]
 
 
+def test_git_shows_and_undoes_an_edit_to_a_file_that_was_hidden_from_an_earlier_run(confined):
+    rest = """
+        [agents.keeper]
+        [[routes]]
+        from = "coder"
+        to = "keeper"
+        [pipelines.build]
+        entry = "coder"
+        workspace = "per-itinerary"
+    """
+    shop = confined(rest=rest, files={"sample.pem": "old"}).commit_all().start()
+    shop.send("build")
+    coder = shop.puppet("coder")
+    coder.call("send", to="keeper", body="Go on")
+    coder.exit()
+    undone = "echo new > sample.pem && git status --short && git reset -q --hard && cat sample.pem"
+    assert shop.puppet("keeper").sh(undone) == (0, " M sample.pem\nold")
+
+
 def test_a_worktrees_run_can_read_the_checkouts_ignored_settings_and_the_users_skills(confined):
     pipeline = '[pipelines.build]\nentry = "coder"\nworkspace = "per-itinerary"'
     shop = confined(rest=pipeline, files={".gitignore": "*.local.json"}).commit_all().start()

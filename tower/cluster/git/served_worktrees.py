@@ -153,6 +153,10 @@ class ServedWorktrees:
         async with self._writing():
             await self._workspaces.assume_unchanged(self._paths.place(checkout), mapped, limits)
 
+    async def notice_changes(self, checkout: str, limits: Limits) -> None:
+        async with self._writing():
+            await self._workspaces.notice_changes(self._paths.place(checkout), limits)
+
     async def index_state(
         self, checkout: str, cursor: str | None, limits: Limits, *, wait: bool
     ) -> IndexState | None:

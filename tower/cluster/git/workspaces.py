@@ -115,6 +115,9 @@ class RemoteWorkspaces:
     async def assume_unchanged(self, checkout: str, paths: Sequence[str], limits: Limits) -> None:
         await self._ask("assume_unchanged", checkout, paths, limits)
 
+    async def notice_changes(self, checkout: str, limits: Limits) -> None:
+        await self._ask("notice_changes", checkout, limits)
+
     async def index_state(
         self, checkout: str, cursor: str | None, limits: Limits, *, wait: bool
     ) -> IndexState | None:

@@ -180,6 +180,7 @@ class Launcher:
                 "note", f"It flies on {live.record.runner}, since {live.agent.runner} is {why}."
             )
         await self._run_labels.read_prompt(live, prepared.instructed_by, prepared.prompt)
+        await self._sandboxes.show_to_git(live)
         if live.record.sandboxed:
             await self._sandboxes.confine(live, prepared)
         await self._context.released.wait()

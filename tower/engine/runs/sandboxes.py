@@ -15,7 +15,7 @@ from tower.engine.core.run_scope import scope_of
 from tower.engine.gate.connections import Connection
 from tower.engine.gate.gate import Gate
 from tower.engine.runs.sandbox_exit import SandboxExit
-from tower.factory.model import Label
+from tower.factory.model import Agent, Label
 from tower.node.files.interface import MountRequest
 from tower.node.interface import Node
 from tower.node.jobs import Limits
@@ -66,6 +66,17 @@ class Sandboxes:
             SandboxSpec(terms, mounts.access, mounts.replaced, label, mounts.sources, links=mounts.links),
         )
         self.serve(run, terms)
+
+    async def show_to_git(self, run: LiveRun) -> None:
+        """Undo `hide_from_git` for a run that can edit private files, or git would not show or undo its edits."""
+        context = self._context
+        worktree = f"{context.home.worktrees}/{run.record.itinerary}"
+        can_edit = not (run.agent.read_only or _hides_private_files(run.agent))
+        in_worktree = within(run.record.work_dir, worktree)
+        if can_edit and in_worktree and any(map(_hides_private_files, context.factory.agents.values())):
+            workspaces = context.nodes.at(worktree).workspaces
+            with suppress(WorkspaceError):
+                await workspaces.notice_changes(worktree, Limits(context.factory.timeout))
 
     def serve(self, run: LiveRun, terms: SandboxTerms) -> None:
         """Serve a sandbox's connections until its run ends."""
@@ -122,6 +133,10 @@ async def hide_from_git(context: Context, node: Node, worktree: str, hidden: Seq
     if paths := [path for path in hidden if within(path, worktree)]:
         with suppress(WorkspaceError):
             await node.workspaces.assume_unchanged(worktree, paths, Limits(context.factory.timeout))
+
+
+def _hides_private_files(agent: Agent) -> bool:
+    return agent.sandbox and agent.taint is not Label.PRIVATE
 
 
 def _endpoint(url: str) -> tuple[str, int] | None:

@@ -130,6 +130,9 @@ class Workspaces(Protocol):
     async def assume_unchanged(self, checkout: str, paths: Sequence[str], limits: Limits) -> None:
         """Tell git not to look at those of the paths that it tracks."""
 
+    async def notice_changes(self, checkout: str, limits: Limits) -> None:
+        """Undo every `assume_unchanged` in a checkout."""
+
     async def index_state(
         self, checkout: str, cursor: str | None, limits: Limits, *, wait: bool
     ) -> IndexState | None:

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -22,6 +23,8 @@ from tower.process.readable import IfReadable
 from tower.protocol.home import Home
 
 _NAMES_AT_A_TIME = 200
+_UNNOTICED = re.compile(rb"\0[hs] ([^\0]*)")
+"""In `ls-files -z -v`: a name that is assumed unchanged. What a sparse checkout leaves out has a capital."""
 _LEFTOVER_LIMITS = Limits(timeout=3600)
 
 
@@ -87,6 +90,14 @@ class LocalWorkspaces:
                 # `reset --hard` and `stash` heed only the second, and a sparse checkout keeps only the first.
                 for flag in ("--assume-unchanged", "--skip-worktree"):
                     await git("update-index", flag, "-z", "--stdin", stdin=tracked, graceful=True)
+
+    async def notice_changes(self, checkout: str, limits: Limits) -> None:
+        git = self.git(limits).at(checkout)
+        with plain_errors():
+            listing = await git.raw("ls-files", "-z", "-v")
+            if flagged := b"".join(name + b"\0" for name in _UNNOTICED.findall(b"\0" + listing)):
+                for flag in ("--no-assume-unchanged", "--no-skip-worktree"):
+                    await git("update-index", flag, "-z", "--stdin", stdin=flagged, graceful=True)
 
     async def index_state(
         self, checkout: str, cursor: str | None, limits: Limits, *, wait: bool
