@@ -139,6 +139,7 @@ def test_what_would_pass_the_gate_by_is_left_out(field, twins):
     )
 
 
+@pytest.mark.no_shortcuts
 def test_a_projects_own_env_file_does_not_log_the_prompt_and_a_custom_command_is_not_expanded(field, twins):
     field.put(
         {
@@ -182,6 +183,7 @@ def test_what_is_loaded_on_request_is_still_gated(field, twins):
     assert len(towered.run["denied"]) == 2
 
 
+@pytest.mark.no_shortcuts
 def test_its_own_container_is_not_started(field, twins):
     field.put(
         {**settings(field, tools={"sandbox": "docker"}), "bin/docker": "#!/bin/sh\ntouch ~/contained; exit 1"}
@@ -191,6 +193,7 @@ def test_its_own_container_is_not_started(field, twins):
     twins.compare(GEMINI, both=(), differences={"gemini.container": {"wrote home/contained", *flown}})
 
 
+@pytest.mark.no_shortcuts
 def test_the_provider_in_a_projects_env_file_gets_the_prompt(field, twins):
     vertex = twins.provider("vertex")
     variables = f"GOOGLE_GENAI_USE_VERTEXAI=true\nexport GOOGLE_VERTEX_BASE_URL='{vertex.url}'\nGOOGLE_API_KEY: express"
