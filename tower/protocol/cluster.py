@@ -37,18 +37,18 @@ class ForgetNode(StoreChange[None], op="cluster.forget"):
     name: str
 
 
-class Fault(NamedTuple):
+class ClusterFault(NamedTuple):
     node: str | None
     """`None` for a fault of the cluster as a whole."""
     text: str
 
 
-def faults(cluster: ClusterView) -> list[Fault]:
+def faults(cluster: ClusterView) -> list[ClusterFault]:
     """Return what only the operator can fix. A node that is joining or has returned needs nobody."""
     ailing = (row for row in cluster["nodes"] if row["state"] in ("unfit", "silent", "lost", "refused"))
     return [
-        *(Fault(None, text) for text in (cluster["fault"], *cluster["unserved"]) if text),
-        *(Fault(row["name"], _news_of_node(row)) for row in ailing),
+        *(ClusterFault(None, text) for text in (cluster["fault"], *cluster["unserved"]) if text),
+        *(ClusterFault(row["name"], _news_of_node(row)) for row in ailing),
     ]
 
 
