@@ -93,7 +93,7 @@ def test_a_node_project_under_the_factory_as_it_was_written_waits_for_review(nod
     with operator.screen() as terminal:
         morning = Morning(operator, terminal)
         waiting = [
-            ("Question", QUESTION[:18]),
+            ("Question", QUESTION),
             ("Budget", "Rework cycles"),
             ("Budget", "reserve"),
             ("Runner", "codex"),
@@ -112,7 +112,7 @@ def test_a_node_project_under_the_factory_as_it_was_written_waits_for_review(nod
         night.until_state("boxed", "review")
         night.until_state("symbols", "review")
 
-        morning.open("Question", QUESTION[:18], shows=QUESTION)
+        morning.open("Question", QUESTION, shows=QUESTION)
         morning.type("Yes, as NaN is.")
         morning.press("C-s")
         night.until_state("dates", "review")
