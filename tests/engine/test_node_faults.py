@@ -1,5 +1,6 @@
 """Silent, lost and unfit nodes. They are in the engine's process; `tests/cluster/test_faults.py` has real ones."""
 
+import asyncio
 import os
 import re
 import signal
@@ -73,9 +74,8 @@ def test_stop_leaves_a_silent_nodes_run_to_the_next_engine(cluster, now, state):
     cut(shop, nodes, "a")
     until(lambda: is_frozen(pid), "the lease to lapse")
     run.order(f"touch {shop.notes}/thawed; exit 0")
-    shop.wait_inside(
-        nodes.wires["a"].restart()
-    )  # Its process here would otherwise outlive the engine's loop.
+    # Its process here would otherwise outlive the engine's loop.
+    shop.wait_inside(nodes.wires["a"].restart())
     shop.stop(now=now)
     assert is_frozen(pid)
 
@@ -127,9 +127,13 @@ def test_a_timeout_counts_neither_a_nodes_silence_nor_the_engines_stall(cluster)
         shop.engine.live_runs.runs[run.id].countdowns.append(late)
         time.sleep(1.4)
 
+    async def has_fired_after_a_stall():
+        stall_past_the_timeout()
+        await asyncio.sleep(0.001)  # Every timer that fell due in the stall comes before this one.
+        return bool(fired)
+
     fired = []
-    shop.inside(stall_past_the_timeout)
-    assert not shop.inside(lambda: list(fired))
+    assert not shop.wait_inside(has_fired_after_a_stall())
     assert run.exit()["state"] == "succeeded"
 
 

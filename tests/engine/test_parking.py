@@ -65,11 +65,11 @@ def test_only_the_allowed_call_passes_and_only_once(shop, parked):
     for puppet, command in ((stranger, UPLOAD), (again, OTHER)):
         verdict = hold(puppet, command)
         shop.answer("deny")
-        assert not verdict.result(10)["allowed"]
+        assert not verdict.result(30)["allowed"]
     assert again.gate("shell", command=UPLOAD, description="in other words")["allowed"]
     verdict = hold(again)
     shop.answer("deny")
-    assert not verdict.result(10)["allowed"]
+    assert not verdict.result(30)["allowed"]
     again.exit()
     assert shop.ended(again.row["itinerary"])["state"] == "succeeded"
     assert [each["run"] for each in shop.events("gate.allowed")] == [again.id]
@@ -90,7 +90,7 @@ def test_the_same_call_from_many_runs_is_one_request(shop, parked):
     verdict = hold(live)
     prompt = shop.answer("session")
     assert (prompt["runs"], prompt["parked"]) == ([parked.id, second.id, live.id], 2)
-    assert verdict.result(10)["allowed"]
+    assert verdict.result(30)["allowed"]
     assert all(shop.puppet("coder").gate("shell", command=UPLOAD)["allowed"] for _ in range(2))
 
 

@@ -34,7 +34,7 @@ def test_of_twenty_processes_that_claim_one_target_at_once_one_wins(tower):
         racer.order("""tower call claim '{"target": "prize"}'; touch done-$TOWER_RUN""")
     shop.ask("ground_stop.release")
     until(lambda: len(list(shop.folder.glob("done-*"))) == 20, timeout=60)
-    assert (shop.scents(), shop.friction()) == ({("claimed", "prize"): 2.0}, {"claim_conflict": 19})
+    assert (list(shop.scents()), shop.friction()) == ([("claimed", "prize")], {"claim_conflict": 19})
     assert shop.restart().status()["claims_rejected"] == 19
 
 

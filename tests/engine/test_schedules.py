@@ -43,8 +43,10 @@ def test_a_tick_is_skipped_while_the_last_itinerary_flies(tower):
 
 @pytest.mark.parametrize("trigger", ['{ every = "1h" }', '{ cron = "0 * * * *" }'])
 @pytest.mark.parametrize("absence", ["sleep", "downtime"])
-def test_eight_missed_ticks_fire_once(tower, trigger, absence):
-    shop = tower(scheduled(trigger))
+def test_eight_missed_ticks_fire_once(factory, trigger, absence):
+    shop = factory(scheduled(trigger))
+    shop.pass_time((30 - time.localtime().tm_min) % 60 * 60)  # To half past, so that no real hour strikes.
+    shop.start()
     until(lambda: shop.board("summary")["next_firings"])
     if absence == "downtime":
         shop.stop()

@@ -168,7 +168,7 @@ def test_a_run_waits_while_the_machine_is_short_and_then_starts(tower, number, s
         shop.send("coder")
         until(lambda: any(os.strerror(number) in run["doing"] for run in shop.runs()))
     coder = shop.puppet("coder")
-    assert (coder.row["doing"], coder.row["attempt"], coder.exit()["state"]) == ("", 1, "succeeded")
+    assert (coder.until(doing="")["attempt"], coder.exit()["state"]) == (1, "succeeded")
 
 
 def test_a_run_whose_shim_cannot_fork_is_started_again(tower, monkeypatch):

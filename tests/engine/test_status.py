@@ -2,7 +2,6 @@
 
 from tests.support.terminal import Terminal
 from tests.support.tower import COMMAND
-from tests.support.waiting import until
 from tower.rules.records import RefusedFlight
 from tower.store.denials import MOST_LISTED
 
@@ -24,8 +23,7 @@ BRANCHES = """
 
 def on_a_terminal(shop, columns):
     with Terminal([*COMMAND, "status"], env=shop.env, cwd=shop.folder, size=(columns, 40)) as terminal:
-        terminal.process.wait(30)
-        until(lambda: terminal.text.count("--json") == 2, "the last line")
+        assert (terminal.finish(), terminal.text.count("--json")) == (0, 2)
         return terminal.raw
 
 

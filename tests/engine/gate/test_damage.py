@@ -16,8 +16,6 @@ FACTORY = """
     [pipelines.apart]
     entry = "coder"
     workspace = "per-itinerary"
-    [taint]
-    timeout = "10s"
     [[taint.allow]]
     tool = "shell*"
     [taint.tools."shell.*"]

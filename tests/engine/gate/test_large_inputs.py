@@ -2,12 +2,13 @@
 
 import os
 import shutil
+from contextlib import suppress
 
 import psutil
 import pytest
 
 from tests.support.files import outlast_file_times
-from tests.support.processes import kill_each
+from tests.support.processes import is_alive, kill_each
 from tests.support.waiting import until
 from tower.node.files.survey import MOST_LABELS
 from tower.rules.files.paths import condensed
@@ -140,16 +141,22 @@ def test_if_a_private_runs_files_cannot_be_checked_its_whole_workspace_is_labell
     ]
 
 
+def file_helpers(shop):
+    found = []
+    for child in psutil.Process(shop.process.pid).children(recursive=True):
+        with suppress(psutil.NoSuchProcess):  # The shim of a run that has just ended may be going.
+            if "tower.node.files.service" in child.cmdline():
+                found.append(child)
+    return found
+
+
 def test_the_gate_goes_on_after_its_helper_processes_are_killed(factory):
     shop = factory(FACTORY, files=FILES).serve()
     assert label_after(shop, "shell", command="grep -r total .") == "internal"
-    children = psutil.Process(shop.process.pid).children(recursive=True)
-    helpers = [
-        each for each in children if each.is_running() and "tower.node.files.service" in each.cmdline()
-    ]
+    helpers = file_helpers(shop)
     assert len(helpers) >= 3
     kill_each(helpers)
-    until(lambda: all(not each.is_running() or each.status() == "zombie" for each in helpers), "them to end")
+    until(lambda: not any(is_alive(each.pid) for each in helpers), "them to end")
     assert label_after(shop, "shell", command="grep -r hunter .") == "private"
 
 

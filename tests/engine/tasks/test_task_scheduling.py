@@ -20,6 +20,7 @@ def at_rest(shop):
 def test_tasks_start_by_priority_then_age_once_their_dependencies_are_done(backlog):
     shop = backlog(workspace="shared", max_tasks=1)
     shop.add("first", "hold")
+    shop.briefing("first")
     shop.add("old")
     shop.add("new")
     shop.add("urgent", priority=5)
