@@ -5,9 +5,7 @@ import signal
 
 import psutil
 
-from tests.engine.test_joins import DIAMOND, fan_out, verdict
-
-JOINED = DIAMOND + 'join = "all"'
+from tests.support.routes import DIAMOND, JOINED, fan_out, send_verdict
 
 
 def lose(puppet):
@@ -23,8 +21,8 @@ def test_a_second_attempt_completes_a_fan_out_that_was_half_sent(tower):
     again = shop.puppet("builder")
     again.send("reviewer")
     again.exit()
-    verdict(shop.puppet("tester"), "passes")
-    verdict(shop.puppet("reviewer"), "sound")
+    send_verdict(shop.puppet("tester"), "passes")
+    send_verdict(shop.puppet("reviewer"), "sound")
     assert [flight["body"] for flight in shop.puppet("lead").flights] == ["passes", "sound"]
 
 
@@ -33,10 +31,10 @@ def test_a_second_attempt_after_a_whole_fan_out_begins_a_new_wave(tower):
     builder = shop.fly("builder")
     builder.send("tester"), builder.send("reviewer")
     lose(builder)
-    verdict(shop.puppet("tester"), "old"), verdict(shop.puppet("reviewer"), "old")
+    send_verdict(shop.puppet("tester"), "old"), send_verdict(shop.puppet("reviewer"), "old")
     shop.puppet("lead").exit()
     for checker in fan_out(shop, shop.puppet("builder")):
-        verdict(checker, "new")
+        send_verdict(checker, "new")
     assert [flight["body"] for flight in shop.puppet("lead").flights] == ["new", "new"]
 
 

@@ -17,7 +17,7 @@ def follow_up(shop, run, text):
     )
 
 
-def test_it_uses_up_no_limit_keeps_the_label_and_hears_everything_in_order(tower):
+def test_a_follow_up_uses_up_no_limit_keeps_the_label_and_hears_everything_in_order(tower):
     shop = tower(FACTORY, files={".env": "KEY=1"})
     coder = shop.fly("coder", "Fix the cart.")
     first = coder.row

@@ -1,8 +1,9 @@
+"""Caps on cost and tokens, and the factory's reserve."""
+
 import pytest
 
 from tests.support.processes import is_frozen
 from tests.support.waiting import until
-from tower.rules.health.pauses import RunnerPause
 
 AGENTS = """
     [agents.coder]
@@ -114,11 +115,3 @@ def test_a_send_that_was_refused_for_fuel_and_made_again_fails_nothing(tower):
     coder.send("helper")
     coder.exit(), shop.puppet("helper").exit()
     assert shop.ended(key)["state"] == "succeeded"
-
-
-def test_a_drain_leaves_a_paused_runners_flights_to_the_next_engine(tower):
-    shop = tower(AGENTS)
-    shop.inside(lambda: shop.engine.runner_health.pauses.update(puppet=RunnerPause(shop.clock.now() + 3600)))
-    shop.send("coder")
-    shop.stop(now=False)
-    assert shop.status()["queued"] == 1

@@ -1,3 +1,5 @@
+"""The Ground Stop freezes every process, with or without an engine that answers."""
+
 import os
 import signal
 import subprocess

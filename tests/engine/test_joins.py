@@ -2,45 +2,16 @@
 
 import pytest
 
-DIAMOND = """
-    [defaults]
-    max_concurrent_runs = 9
-    [agents]
-    builder.entry = true
-    tester = {}
-    reviewer.taint = "private"
-    lead = {}
-    [[routes]]
-    from = "builder"
-    to = ["tester", "reviewer", "lead"]
-    [[routes]]
-    from = "tester"
-    to = "builder"
-    [[routes]]
-    from = ["tester", "reviewer"]
-    to = "lead"
-"""
-
-
-def fan_out(shop, builder):
-    builder.send("tester")
-    builder.send("reviewer")
-    builder.exit()
-    return shop.puppet("tester"), shop.puppet("reviewer")
-
-
-def verdict(run, body):
-    run.send("lead", body)
-    run.exit()
+from tests.support.routes import DIAMOND, JOINED, fan_out, send_verdict
 
 
 def test_a_join_wakes_its_receiver_once_with_every_body_and_the_highest_label(tower):
-    shop = tower(DIAMOND + 'join = "all"')
+    shop = tower(JOINED)
     tester, reviewer = fan_out(shop, shop.fly("builder"))
     tester.send("lead", "one more thing")
-    verdict(tester, "passes")
+    send_verdict(tester, "passes")
     assert [flight["state"] for flight in shop.restart().board("flights").values()] == ["parked"] * 2
-    verdict(reviewer, "sound")
+    send_verdict(reviewer, "sound")
     lead = shop.puppet("lead")
     bodies = [(flight["from"], flight["body"]) for flight in lead.flights]
     assert bodies == [("tester", "one more thing"), ("tester", "passes"), ("reviewer", "sound")]
@@ -49,31 +20,31 @@ def test_a_join_wakes_its_receiver_once_with_every_body_and_the_highest_label(to
 
 
 def test_a_verdict_on_old_code_never_joins_a_fresh_one(tower):
-    shop = tower(DIAMOND + 'join = "all"')
+    shop = tower(JOINED)
     old_tester, old_reviewer = fan_out(shop, shop.fly("builder"))
     old_tester.send("builder", "it fails")
     old_tester.exit()
     tester, reviewer = fan_out(shop, shop.puppet("builder"))
-    verdict(tester, "new")
-    verdict(old_reviewer, "old")
+    send_verdict(tester, "new")
+    send_verdict(old_reviewer, "old")
     assert shop.runs("lead") == []
-    verdict(reviewer, "new")
+    send_verdict(reviewer, "new")
     assert [flight["body"] for flight in shop.puppet("lead").flights] == ["new", "new"]
 
 
 def test_after_any_has_fired_the_rest_of_the_wave_is_dropped_as_an_event(tower):
     shop = tower(DIAMOND + 'join = "any"')
     tester, reviewer = fan_out(shop, shop.fly("builder"))
-    verdict(tester, "first")
+    send_verdict(tester, "first")
     shop.puppet("lead").exit()
-    verdict(reviewer, "late")
+    send_verdict(reviewer, "late")
     assert (shop.ended(tester.row["itinerary"])["state"], len(shop.runs("lead"))) == ("succeeded", 1)
     assert "already fired" in shop.events("flight.dropped")[0]["why"]
 
 
 def test_a_sender_that_the_join_does_not_name_goes_straight_through(tower):
-    shop = tower(DIAMOND + 'join = "all"')
-    verdict(shop.fly("builder"), "direct")
+    shop = tower(JOINED)
+    send_verdict(shop.fly("builder"), "direct")
     assert shop.puppet("lead").flights == [{"from": "builder", "body": "direct"}]
 
 
@@ -81,7 +52,7 @@ def test_a_sender_that_the_join_does_not_name_goes_straight_through(tower):
 def test_a_join_is_given_up_by_name(tower, cause):
     shop = tower(DIAMOND + 'join = "all"\ntimeout = "5m"')
     tester, reviewer = fan_out(shop, shop.fly("builder"))
-    verdict(tester, "passes")
+    send_verdict(tester, "passes")
     if cause == "timeout":
         shop.hurry(301)
     reviewer.exit()
@@ -91,12 +62,12 @@ def test_a_join_is_given_up_by_name(tower, cause):
 
 
 def test_a_retry_can_fill_a_join_that_was_given_up(tower):
-    shop = tower(DIAMOND + 'join = "all"')
+    shop = tower(JOINED)
     tester, reviewer = fan_out(shop, shop.fly("builder"))
-    verdict(tester, "passes")
+    send_verdict(tester, "passes")
     reviewer.exit(1)
     shop.ask("retry", run=reviewer.id)
-    verdict(shop.puppet("reviewer"), "sound")
+    send_verdict(shop.puppet("reviewer"), "sound")
     shop.puppet("lead").exit()
     assert shop.ended(tester.row["itinerary"])["state"] == "succeeded"
 
@@ -136,21 +107,21 @@ def test_a_spawn_has_fresh_rails_the_same_flags_and_label_and_a_last_generation(
 
 
 def test_a_join_that_is_edited_in_flight_keeps_what_is_parked_at_it(tower):
-    shop = tower(DIAMOND + 'join = "all"')
+    shop = tower(JOINED)
     tester, reviewer = fan_out(shop, shop.fly("builder"))
-    verdict(tester, "passes")
+    send_verdict(tester, "passes")
     shop.rewrite(
         DIAMOND.replace('from = ["tester", "reviewer"]', 'from = ["reviewer", "tester"]') + 'join = "all"'
     )
     shop.ask("reload")
-    verdict(reviewer, "reject")
+    send_verdict(reviewer, "reject")
     assert [flight["body"] for flight in shop.puppet("lead").flights] == ["passes", "reject"]
 
 
 def test_a_join_that_timed_out_goes_on_blaming_the_late_sender(tower):
     shop = tower(DIAMOND + 'join = "all"\ntimeout = "5m"')
     tester, reviewer = fan_out(shop, shop.fly("builder"))
-    verdict(tester, "passes")
+    send_verdict(tester, "passes")
     shop.hurry(301)
-    verdict(reviewer, "late")
+    send_verdict(reviewer, "late")
     assert "reviewer did not send" in shop.ended(tester.row["itinerary"])["fault"]

@@ -12,7 +12,6 @@ import pytest
 
 from tests.support.waiting import until
 from tower.engine.core.tokens import Tokens
-from tower.rules.steering import messages as rules
 
 PAIR = """
     [defaults]
@@ -100,23 +99,6 @@ def test_a_message_that_cannot_be_taken_is_refused_with_the_reason(tower):
     }.items():
         assert reason in shop.refusal("tell", **request).message
     assert not shop.events("message.sent")
-    assert rules.may_send("é" * rules.LONGEST, to_live_cli=True, waiting=0).code == "too_large"
-    assert rules.may_send("one", to_live_cli=False, waiting=rules.MOST_WAITING).code == "queue_full"
-
-
-def test_a_batch_is_the_oldest_messages_that_fit_in_a_reply():
-    texts = ["x" * rules.LONGEST_PART, "y" * 3000, "z" * 3000, "é" * 1500]
-    waiting = [rules.Message(f"m{n}", "w", n, text, "i", None, None) for n, text in enumerate(texts)]
-    assert rules.batch(waiting, "seal") == waiting[:1]
-    assert rules.batch(waiting[1:], "seal") == waiting[1:3]
-
-
-@pytest.mark.parametrize("text", ["€" * 9000, "a line\n" * 3000, "\n" + "x" * 15_000])
-def test_a_long_message_is_cut_into_parts_that_fit_and_lose_nothing(text):
-    parts = [rules.Message("m", "w", 1000, part, "i", None, None) for part in rules.parts(text)]
-    assert all(len(rules.worded([part], "12345678").encode()) <= rules.LARGEST_BATCH for part in parts)
-    assert "".join(part.text.partition(".)\n")[2] for part in parts) == text
-    assert rules.parts(short := "x" * rules.LONGEST_PART) == [short]
 
 
 def test_a_follow_ups_message_is_not_taken_by_another_run_of_the_same_agent(tower):

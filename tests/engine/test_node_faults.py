@@ -8,7 +8,6 @@ import time
 
 import pytest
 
-from tests.support.backlog import Shop
 from tests.support.nodes import TABLE, Nodes
 from tests.support.processes import is_alive, is_frozen
 from tests.support.waiting import until
@@ -24,14 +23,14 @@ workspace = "caller"
 
 
 @pytest.fixture
-def cluster(tmp_path, monkeypatch, _closed_at_end):
+def cluster(idle_backlog, monkeypatch):
     """Returns a started shop whose builder is a puppet, and its nodes."""
     monkeypatch.setattr(watch, "_PATIENCE", 0.25)
     monkeypatch.setattr(watch, "_FIRST_PATIENCE", 0.25)
 
     def start(*names, keys='lease = "1s"\n', builder=None, **pipeline):
         builder = {"runner": "puppet", **(builder or {})}
-        shop = _closed_at_end(Shop(tmp_path, TABLE + keys, builder=builder, nodes=["*"], **pipeline))
+        shop = idle_backlog(TABLE + keys, builder=builder, nodes=["*"], **pipeline)
         nodes = Nodes(shop, monkeypatch)
         shop.start()
         for name in names:

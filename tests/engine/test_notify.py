@@ -10,13 +10,13 @@ from tower.rules.taint import Taint
 
 
 def notified(tower, script, *news):
-    t = tower(f"[tower]\nnotify = {json.dumps(['sh', '-c', script])}\n[agents.a]\nentry = true")
-    t.inside(lambda: list(map(t.engine.context.signals.operator_needed, news)))
-    return t
+    shop = tower(f"[tower]\nnotify = {json.dumps(['sh', '-c', script])}\n[agents.a]\nentry = true")
+    shop.inside(lambda: list(map(shop.engine.context.signals.operator_needed, news)))
+    return shop
 
 
-def lines(t, count):
-    told = t.folder / "told"
+def lines(shop, count):
+    told = shop.folder / "told"
     return until(lambda: told.exists() and len(found := told.read_text().splitlines()) == count and found)
 
 

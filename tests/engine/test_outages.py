@@ -9,7 +9,7 @@ from tests.support.terminal import Terminal
 from tests.support.tower import COMMAND
 from tests.support.waiting import until
 from tower.rules.flights.itinerary import MOST_RESTARTS
-from tower.rules.health.pauses import MOST_PASSING
+from tower.rules.health.pauses import MOST_PASSING, RunnerPause
 from tower.runners.command import Command, CommandSession
 from tower.runners.interface import Line, Spent, Unfit
 from tower.runners.sessions.failures import failure, retrying
@@ -276,3 +276,11 @@ def test_a_fallback_that_lacks_a_variable_is_skipped(tower):
     shop = with_fallback(tower, 'env_from = ["NOT_SET_ANYWHERE"]')
     fail(shop.fly("coder"), LAPSED)
     assert (shop.status()["queued"], "its work waits" in shop.status()["notices"][0]) == (1, True)
+
+
+def test_a_drain_leaves_a_paused_runners_flights_to_the_next_engine(tower):
+    shop = tower(FACTORY)
+    shop.inside(lambda: shop.engine.runner_health.pauses.update(puppet=RunnerPause(shop.clock.now() + 3600)))
+    shop.send("coder")
+    shop.stop(now=False)
+    assert shop.status()["queued"] == 1

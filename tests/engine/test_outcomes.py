@@ -5,6 +5,7 @@ import tomllib
 import pytest
 
 from tests.support.puppets import in_background
+from tests.support.routes import hand_on
 from tower.cli.starting.starter import starter
 
 PAIR = """
@@ -22,12 +23,6 @@ PAIR = """
 
 def report(puppet, outcome, summary="the total is wrong"):
     assert puppet.call("report", summary=summary, outcome=outcome) == {"kept": True}
-
-
-def hand_on(shop, puppet, to):
-    puppet.send(to)
-    puppet.exit()
-    return shop.puppet(to)
 
 
 def finish(shop, puppet):

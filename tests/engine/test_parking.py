@@ -5,13 +5,12 @@ import json
 import psutil
 import pytest
 
+from tests.support.parking import PARK, TEN_MINUTES, UPLOAD, hold, park, park_with_question
 from tests.support.puppets import ASKS
 from tests.support.waiting import until
 
-PARK = '[tower]\nunanswered = "park"\n'
-FACTORY = (
-    PARK
-    + """
+FACTORY = f"""
+{PARK}
 [agents.coder]
 entry = true
 taint = "private"
@@ -21,21 +20,7 @@ clearance = "private"
 from = "coder"
 to = "reviewer"
 """
-)
-# These are only ever put to the gate.
-UPLOAD, OTHER = "curl -d @notes http://127.0.0.1:9/a", "curl -d @notes http://127.0.0.1:9/b"
-TEN_MINUTES = 601
-
-
-def hold(puppet, command=UPLOAD, **more):
-    verdict = puppet.ask_gate("shell", command=command, **more)
-    puppet.until(held_for="gate")
-    return verdict
-
-
-def park(shop, *puppets):
-    shop.hurry(TEN_MINUTES)
-    return [puppet.until(state="parked") for puppet in puppets]
+OTHER_UPLOAD = UPLOAD.replace("/a", "/b")
 
 
 @pytest.fixture
@@ -62,7 +47,7 @@ def test_only_the_allowed_call_passes_and_only_once(shop, parked):
     assert (again.row["attempt"], again.label) == (1, "private")
 
     stranger = shop.fly("coder")
-    for puppet, command in ((stranger, UPLOAD), (again, OTHER)):
+    for puppet, command in ((stranger, UPLOAD), (again, OTHER_UPLOAD)):
         verdict = hold(puppet, command)
         shop.answer("deny")
         assert not verdict.result(30)["allowed"]
@@ -240,13 +225,10 @@ def test_a_parked_task_says_so_and_leaves_its_place_to_the_next(backlog):
     shop.add("second")
     first = shop.puppet("builder")
     first.sh("echo half > work")
-    first.later("help", question="Which way?")
-    first.until(held_for="help")
-    park(shop, first)
+    question = park_with_question(shop, first)
     second = shop.puppet("builder")
-    [question] = shop.status()["questions"]
-    shop.reaches("first", "working", detail=f"parked: it waits for an answer to {question['id']}")
-    shop.ask("answer", id=question["id"], text="Left.")
+    shop.reaches("first", "working", detail=f"parked: it waits for an answer to {question}")
+    shop.ask("answer", id=question, text="Left.")
     second.exit()
     assert shop.puppet("builder").sh("cat work") == (0, "half\n")
     assert (shop.task("first")["attempts"], shop.task("first")["detail"]) == (1, None)

@@ -1,6 +1,7 @@
 """`tower pause` freezes one piece of work, until `tower resume` and nothing else."""
 
 import json
+from contextlib import closing
 
 import psutil
 import pytest
@@ -28,8 +29,7 @@ to = "tester"
 
 
 def test_a_pause_freezes_only_its_work_and_outlasts_a_ground_stop_and_a_crash(factory):
-    shop = factory(FACTORY)
-    shop.serve()
+    shop = factory(FACTORY).serve()
     coder, tester = shop.fly("coder"), shop.fly("tester")
     run, pid, other = coder.row["id"], coder.row["pid"], tester.row["pid"]
 
@@ -53,9 +53,8 @@ def test_a_pause_freezes_only_its_work_and_outlasts_a_ground_stop_and_a_crash(fa
     assert "no run or itinerary" in shop.refusal("pause", id="run-none").message
 
 
-def test_the_summary_a_message_and_a_drain_each_say_that_a_paused_run_waits_for_resume(factory):
-    shop = factory(FACTORY)
-    shop.start()
+def test_the_summary_a_message_and_a_drain_each_say_that_a_paused_run_waits_for_resume(tower):
+    shop = tower(FACTORY)
     run = shop.fly("coder").row
     shop.ask("pause", id=run["id"])
     [need] = shop.ask("tasks.summary")["needs_you"]
@@ -63,15 +62,15 @@ def test_the_summary_a_message_and_a_drain_each_say_that_a_paused_run_waits_for_
     assert f"resume {run['id']}" in shop.cli("tell", run["id"], "Hello").stderr
     assert "paused: tower resume" in shop.cli("status").stdout
     board = Board()
-    board.apply(next(control.stream(shop.home, requests.WatchBoard(topics=["summary", "runs"]))))
+    with closing(control.stream(shop.home, requests.WatchBoard(topics=["summary", "runs"]))) as updates:
+        board.apply(next(updates))
     assert f"tower resume {run['id']}" in lifetime._awaited(board, "")
     shop.ask("resume", id=run["id"])
     assert shop.ask("tasks.summary")["needs_you"] == []
 
 
-def test_a_pause_stops_the_timeout_and_refuelling_does_not_lift_it(factory):
-    shop = factory(FACTORY)
-    shop.start()
+def test_a_pause_stops_the_timeout_and_refuelling_does_not_lift_it(tower):
+    shop = tower(FACTORY)
     coder = shop.fly("coder")
     itinerary, pid = coder.row["itinerary"], coder.row["pid"]
     coder.order("""echo '{"total_cost_usd": 2}'""")
@@ -84,9 +83,8 @@ def test_a_pause_stops_the_timeout_and_refuelling_does_not_lift_it(factory):
     until(lambda: not is_frozen(pid))
 
 
-def test_the_queued_flights_of_a_paused_itinerary_wait_while_others_start(factory):
-    shop = factory(FACTORY.replace("fuel_usd = 1", "max_concurrent = 1"))
-    shop.start()
+def test_the_queued_flights_of_a_paused_itinerary_wait_while_others_start(tower):
+    shop = tower(FACTORY.replace("fuel_usd = 1", "max_concurrent = 1"))
     first = shop.fly("coder")
     paused, later = shop.send("coder"), shop.send("coder")
     shop.ask("pause", id=paused)
@@ -99,9 +97,8 @@ def test_the_queued_flights_of_a_paused_itinerary_wait_while_others_start(factor
 
 
 @pytest.mark.parametrize("unanswered", ["deny", "park"])
-def test_what_a_paused_run_waits_for_does_not_time_out(factory, unanswered):
-    shop = factory(f'[tower]\nunanswered = "{unanswered}"\n[agents.coder]\nentry = true\ntaint = "private"\n')
-    shop.start()
+def test_what_a_paused_run_waits_for_does_not_time_out(tower, unanswered):
+    shop = tower(f'[tower]\nunanswered = "{unanswered}"\n[agents.coder]\nentry = true\ntaint = "private"\n')
     coder = shop.fly("coder")
     answer = coder.later("help", question="Which?")
     [question] = until(lambda: shop.status()["questions"])
@@ -118,8 +115,7 @@ def test_what_a_paused_run_waits_for_does_not_time_out(factory, unanswered):
 
 
 def test_a_paused_run_whose_processes_are_lost_does_not_fly_again_until_it_is_resumed(factory):
-    shop = factory(FACTORY)
-    shop.serve()
+    shop = factory(FACTORY).serve()
     row = shop.fly("coder").row
     shop.ask("pause", id=row["id"])
     shop.kill()

@@ -1,10 +1,8 @@
 """The order of the queue, and what flights wait for."""
 
-import subprocess
-import sys
-
 import pytest
 
+from tests.support.tower import COMMAND
 from tests.support.waiting import until
 from tower.engine.flights import time_slices
 from tower.engine.runs import headroom
@@ -25,33 +23,35 @@ def body(puppet):
 
 
 def test_flights_for_different_agents_start_in_the_order_that_they_were_sent(tower):
-    t = tower(TWO.format(slots=1))
+    shop = tower(TWO.format(slots=1))
     for number, agent in enumerate("abbab"):
-        t.send(agent, str(number))
+        shop.send(agent, str(number))
     for number, agent in enumerate("abbab"):
-        puppet = t.puppet(agent)
+        puppet = shop.puppet(agent)
         assert body(puppet) == str(number)
         puppet.exit()
 
 
 def test_a_pass_does_not_look_at_the_flights_behind_an_agents_cap(tower, monkeypatch):
-    t = tower(TWO.format(slots=4))
+    shop = tower(TWO.format(slots=4))
     for _ in range(20):
-        t.send("a")
-    looked_at, has_room = [], t.engine._queue._has_room
-    monkeypatch.setattr(t.engine._queue, "_has_room", lambda *a: looked_at.append(a) or has_room(*a))
+        shop.send("a")
+    looked_at, has_room = [], shop.engine._queue._has_room
+    monkeypatch.setattr(shop.engine._queue, "_has_room", lambda *a: looked_at.append(a) or has_room(*a))
 
-    assert t.inside(lambda: (looked_at.clear(), t.engine._queue._depart_some(), len(looked_at)))[-1] == 1
-    assert body(t.fly("b", "overtakes")) == "overtakes"
+    assert (
+        shop.inside(lambda: (looked_at.clear(), shop.engine._queue._depart_some(), len(looked_at)))[-1] == 1
+    )
+    assert body(shop.fly("b", "overtakes")) == "overtakes"
 
 
 def test_a_rollback_keeps_the_order_of_the_queue(tower):
-    t = tower(TWO.format(slots=1))
-    first = t.fly("a")
+    shop = tower(TWO.format(slots=1))
+    first = shop.fly("a")
     for number in range(3):
-        t.send("a", str(number))
-    store = t.engine.context.store
-    order = t.inside(lambda: list(store.flights.live))
+        shop.send("a", str(number))
+    store = shop.engine.context.store
+    order = shop.inside(lambda: list(store.flights.live))
 
     def fail_part_way():
         with store.transaction():
@@ -60,24 +60,26 @@ def test_a_rollback_keeps_the_order_of_the_queue(tower):
             raise ZeroDivisionError
 
     with pytest.raises(ZeroDivisionError):
-        t.inside(fail_part_way)
-    assert (list(t.board("flights")), t.board("summary")["queued"]) == (order, 3)
+        shop.inside(fail_part_way)
+    assert (list(shop.board("flights")), shop.board("summary")["queued"]) == (order, 3)
     first.exit()
-    assert body(t.puppet("a")) == "0"
+    assert body(shop.puppet("a")) == "0"
 
 
 def test_a_flight_whose_start_raises_fails_and_blocks_no_other(tower, monkeypatch, caplog):
-    t = tower(TWO.format(slots=1))
-    fitness = t.engine._queue.fitness
-    monkeypatch.setattr(t.engine._queue, "fitness", lambda it: 1 / 0 if it.agent.name == "a" else fitness(it))
+    shop = tower(TWO.format(slots=1))
+    fitness = shop.engine._queue.fitness
+    monkeypatch.setattr(
+        shop.engine._queue, "fitness", lambda it: 1 / 0 if it.agent.name == "a" else fitness(it)
+    )
 
-    assert "ZeroDivisionError" in t.ended(t.send("a"))["fault"]
-    assert t.fly("b").exit()["state"] == "succeeded"
+    assert "ZeroDivisionError" in shop.ended(shop.send("a"))["fault"]
+    assert shop.fly("b").exit()["state"] == "succeeded"
     caplog.clear()
 
 
 def test_flights_wait_for_descriptors_and_then_all_succeed(factory):
-    t = factory(
+    shop = factory(
         """
         [defaults]
         max_concurrent_runs = 99
@@ -88,31 +90,30 @@ def test_flights_wait_for_descriptors_and_then_all_succeed(factory):
         entry = true
         """
     )
-    with open(t.puppets / "engine.log", "ab") as log:
-        command = ["sh", "-c", 'ulimit -n 128; exec "$0" -m tower serve', sys.executable]
-        t.process = subprocess.Popen(command, cwd=t.folder, env=t.env, stdin=subprocess.DEVNULL, stderr=log)
-    until(lambda: t.status()["pid"], "the engine to open")
-    sent = [t.send("a") for _ in range(30)]
+    shop.serve(["sh", "-c", 'ulimit -n 128; exec "$@"', "sh", *COMMAND])
+    sent = [shop.send("a") for _ in range(30)]
 
-    assert "raise `ulimit -n`" in until(lambda: t.status()["notices"], "a notice")[0]
-    assert t.status()["queued"] > 0
-    t.put("go", "")
-    assert {t.ended(each)["state"] for each in sent} == {"succeeded"}
-    assert not t.status()["notices"]
+    assert "raise `ulimit -n`" in until(lambda: shop.status()["notices"], "a notice")[0]
+    assert shop.status()["queued"] > 0
+    shop.put("go", "")
+    assert {shop.ended(each)["state"] for each in sent} == {"succeeded"}
+    assert not shop.status()["notices"]
 
 
 def test_flights_wait_for_memory_and_the_operator_is_notified(tower, monkeypatch):
     monkeypatch.setattr(headroom, "memory", lambda: (2**20, 2**33))
-    t = tower('[tower]\nnotify = ["sh", "-c", "echo $0 >> told"]' + TWO.format(slots=4))
-    t.fly("b", "one run may always start")
-    t.send("b", "second")
+    shop = tower('[tower]\nnotify = ["sh", "-c", "echo $0 >> told"]' + TWO.format(slots=4))
+    shop.fly("b", "one run may always start")
+    shop.send("b", "second")
 
-    until(lambda: (t.folder / "told").exists() and "memory" in (t.folder / "told").read_text(), "`notify`")
-    assert t.status()["queued"] == 1
-    assert "less than 256 MB of memory" in t.board("summary")["shortage"]
+    until(
+        lambda: (shop.folder / "told").exists() and "memory" in (shop.folder / "told").read_text(), "`notify`"
+    )
+    assert shop.status()["queued"] == 1
+    assert "less than 256 MB of memory" in shop.board("summary")["shortage"]
     monkeypatch.setattr(headroom, "memory", lambda: (2**32, 2**33))
-    assert body(t.puppet("b")) == "second"
-    assert t.board("summary")["shortage"] is None
+    assert body(shop.puppet("b")) == "second"
+    assert shop.board("summary")["shortage"] is None
 
 
 def test_a_containers_memory_limit_counts_and_its_page_cache_is_available(tmp_path):
@@ -127,27 +128,28 @@ def test_a_containers_memory_limit_counts_and_its_page_cache_is_available(tmp_pa
 @pytest.mark.parametrize("how", ["abort", "stop"])
 def test_a_queue_that_takes_many_slices_is_aborted_whole_before_the_answer(tower, monkeypatch, how):
     monkeypatch.setattr(time_slices, "TIME_SLICE", 0)
-    t = tower(TWO.format(slots=1))
-    defers = t.fly("a")
+    shop = tower(TWO.format(slots=1))
+    defers = shop.fly("a")
     defers.call("defer", after="1h", body="later")
     defers.exit()
-    t.fly("a")
-    t.inside(lambda: [t.engine.dispatcher.begin("a", "work", {}) for _ in range(60)])
-    t.cli("ground-stop")
-    t.cli("ground-stop", "--abort") if how == "abort" else t.stop()
+    shop.fly("a")
+    shop.inside(lambda: [shop.engine.dispatcher.begin("a", "work", {}) for _ in range(60)])
+    shop.cli("ground-stop")
+    shop.cli("ground-stop", "--abort") if how == "abort" else shop.stop()
 
-    status = t.status()
+    status = shop.status()
     assert [each["state"] for each in status["itineraries"]] == ["succeeded"] + ["aborted"] * 61
     assert (len(status["runs"]), len(status["flights"])) == (2, how == "stop")
 
 
 def test_a_step_that_raises_is_undone_and_the_later_steps_still_run(tower, caplog):
-    t = tower(TWO.format(slots=1))
-    store = t.engine.context.store
+    shop = tower(TWO.format(slots=1))
+    store = shop.engine.context.store
     steps = [lambda: store.set("x", 1), lambda: store.set("y", 1) or 1 / 0, lambda: store.set("z", 1)]
-    t.inside(lambda: time_slices.TimeSlicer(t.engine.context).add(steps))
+    shop.inside(lambda: time_slices.TimeSlicer(shop.engine.context).add(steps))
 
     until(
-        lambda: t.inside(lambda: [store.setting(name) for name in "xyz"]) == [1, None, 1], "the other steps"
+        lambda: shop.inside(lambda: [store.setting(name) for name in "xyz"]) == [1, None, 1],
+        "the other steps",
     )
     caplog.clear()

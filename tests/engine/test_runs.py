@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.marks import CLI_RUNNER
 from tests.support.processes import is_alive, working_in
 from tests.support.waiting import until
 from tower.engine.core import transcripts
@@ -138,36 +139,22 @@ def test_paths_with_spaces_other_scripts_and_great_length_work(tower, tmp_path, 
     assert "日本 語.txt" in shop.cli("scents").stdout
 
 
-STREAM = """#!{python}
-import json, os, sys, time, urllib.request
+HANGING_CLI = """#!{python}
+import json, sys, time, urllib.request
 if "--version" in sys.argv:
     sys.exit(print("9.9.9"))
 settings = json.load(open(sys.argv[sys.argv.index("--plugin-dir") + 1] + "/hooks/hooks.json"))
 hook = settings["hooks"]["UserPromptSubmit"][0]["hooks"][0]
 opener = urllib.request.build_opener(urllib.request.ProxyHandler({{}}))
 opener.open(urllib.request.Request(hook["url"], b'{{"hook_event_name": "UserPromptSubmit"}}', hook["headers"]))
-print(open("result").read(), flush=True)
-time.sleep(600) if os.path.exists("hang") else sys.exit(1)
+print('{{"type": "result", "is_error": false, "total_cost_usd": 0.5}}', flush=True)
+time.sleep(600)
 """
 
 
-@pytest.fixture
-def stand_in(tower):
-    """A factory whose Claude Code is a script that gives the result in a file."""
-
-    def start(result, rest=""):
-        runner = '[runners.cli]\ncli = "claude"\nprogram = "./cli"'
-        toml = f'{FACTORY}runner = "cli"\n{rest}\n[agents.other]\nentry = true\n{runner}'
-        shop = tower(toml, files={"cli": STREAM.format(python=sys.executable), "result": result})
-        (shop.folder / "cli").chmod(0o755)
-        return shop
-
-    return start
-
-
-def test_a_run_that_gives_its_result_and_hangs_is_reaped_as_succeeded(stand_in):
-    shop = stand_in('{"type": "result", "is_error": false, "total_cost_usd": 0.5}')
-    shop.put("hang", "")
+def test_a_run_that_gives_its_result_and_hangs_is_reaped_as_succeeded(tower):
+    shop = tower(f'{FACTORY}runner = "cli"\n{CLI_RUNNER}')
+    shop.put("cli", HANGING_CLI.format(python=sys.executable)).chmod(0o755)
     key = shop.send("coder")
     pid = until(lambda: [run["pid"] for run in shop.runs() if run["cost_usd"]])[0]
     shop.hurry(6)

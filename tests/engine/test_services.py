@@ -1,3 +1,5 @@
+"""Services: their lifecycle, who may use them, and what ends them."""
+
 import socket
 from itertools import product
 
@@ -84,7 +86,7 @@ def test_one_agent_starts_a_server_that_outlives_it_and_another_uses(shop, owner
     until(lambda: "GET /" in shop.transcript(key))
 
 
-TABLE = {
+LIFECYCLE = {
     "asleep": {"start": ("asleep", True), "retire": ("retired", False)},
     "starting": {
         "ready": ("live", True),
@@ -120,20 +122,20 @@ def test_every_cell_of_the_lifecycle(shop, owner):
         "held": ["start", "stop"],
         "retired": ["retire"],
     }
-    for state, move in product(TABLE, ("start", "ready", "stop", "retire", "exit")):
-        if move in ("ready", "exit") and move not in TABLE[state]:
+    for state, move in product(LIFECYCLE, ("start", "ready", "stop", "retire", "exit")):
+        if move in ("ready", "exit") and move not in LIFECYCLE[state]:
             continue  # It has no process to do either.
         key = owner.call("register", template="manual", name=f"{state}-{move}")["id"]
         for step in ways[state]:
             make(key, step)
         result = make(key, move)
-        if move in TABLE[state]:
-            assert (result["state"], result["running"]) == TABLE[state][move], (state, move)
+        if move in LIFECYCLE[state]:
+            assert (result["state"], result["running"]) == LIFECYCLE[state][move], (state, move)
         else:
             assert (result["refused"], state in result["message"]) == ("not_now", True), (state, move)
 
 
-def test_each_other_refusal(shop, owner):
+def test_each_bad_request_about_a_service_is_refused_with_its_code(shop, owner):
     key = owner.call("register", template="web", name="a")["id"]
     assert [
         owner.call("register", template="wbe", name="b")["refused"],
@@ -164,7 +166,7 @@ def test_a_services_token_opens_only_ready_and_dies_with_its_process(shop, owner
     assert Holder(owner.url, token).post("/call/ready", {})[0] == 401
 
 
-def test_one_that_never_gets_ready_is_put_to_sleep_with_the_reason(shop, owner):
+def test_a_service_that_never_gets_ready_is_put_to_sleep_with_the_reason(shop, owner):
     key = started(owner, "manual")
     pid, *_ = process_of(shop, key)
     shop.hurry(31)
@@ -172,14 +174,14 @@ def test_one_that_never_gets_ready_is_put_to_sleep_with_the_reason(shop, owner):
     assert not is_alive(pid)
 
 
-def test_one_that_ignores_sigterm_is_killed_with_its_whole_tree(shop, owner):
+def test_a_service_that_ignores_sigterm_is_killed_with_its_whole_tree(shop, owner):
     key = started(owner, "stubborn")
     row(shop, key, state="live")
     assert owner.call("stop", id=key)["state"] == "held"
     assert working_in(shop.folder / "stubborn") == []
 
 
-def test_one_that_cannot_bind_goes_to_sleep_once_with_the_end_of_its_output(shop, owner):
+def test_a_service_that_cannot_bind_goes_to_sleep_once_with_the_end_of_its_output(shop, owner):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         shop.put("port", str(taken.getsockname()[1]))
         key = started(owner, "clash")

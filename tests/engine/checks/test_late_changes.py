@@ -2,6 +2,8 @@
 
 import pytest
 
+from tests.support.routes import hand_on
+
 FACTORY = """
     [agents]
     builder = {}
@@ -40,11 +42,6 @@ def after_review(shop, pipeline, agent):
     key, builder = shop.send(pipeline), shop.puppet("builder")
     builder.edit("cart.py", "reviewed")
     return key, hand_on(shop, hand_on(shop, builder, "reviewer"), agent)
-
-
-def hand_on(shop, run, to):
-    run.send(to), run.exit()
-    return shop.puppet(to)
 
 
 @pytest.mark.parametrize(

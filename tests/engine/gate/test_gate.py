@@ -4,7 +4,8 @@ import sys
 
 import pytest
 
-from tests.support.puppets import SCRIPT, in_background
+from tests.support.marks import install_cli
+from tests.support.puppets import in_background
 from tests.support.spells import SPELLS
 from tests.support.waiting import until
 
@@ -43,8 +44,7 @@ def test_a_tool_that_tower_has_not_classed_is_held_in_a_public_run_and_the_promp
     shop = factory(
         '[agents.coder]\nentry = true\nrunner = "it"\n[runners.it]\ncli = "gemini"\nprogram = "./cli"'
     )
-    program = f'#!/bin/sh\n[ "$1" != --version ] || exec echo 9.9.9\nexec sh {SCRIPT} {shop.puppets}'
-    shop.put("cli", program).chmod(0o755)
+    install_cli(shop)
     coder = shop.start().fly("coder")
     call = {"hook_event_name": "BeforeTool", "tool_name": "novelty", "tool_input": {}}
     answer = in_background(coder.post, "/hook", call)

@@ -140,7 +140,7 @@ def test_a_file_carries_its_writers_label(shop, way, writer):
     assert trail(shop, reader)[0] == "a read .env"
 
 
-def test_a_labelled_file_stays_so_through_a_copy_and_a_lower_runs_edit(shop):
+def test_a_label_follows_a_file_that_another_run_moves(shop):
     spy = spy_of(shop)
     spy.edit("notes", "hunter2")
     spy.exit()

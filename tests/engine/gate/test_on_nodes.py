@@ -4,7 +4,6 @@ import pickle
 
 import pytest
 
-from tests.support.backlog import Shop
 from tests.support.marks import OPEN_GATE, fetch, is_marked
 from tests.support.nodes import TABLE, Nodes
 from tests.support.waiting import until
@@ -14,10 +13,10 @@ pytestmark = pytest.mark.slow
 
 
 @pytest.fixture
-def cluster(tmp_path, monkeypatch, _closed_at_end):
+def cluster(idle_backlog, monkeypatch):
     def make(toml, builder=None, **options):
         builder = {"runner": "puppet", **(builder or {})}
-        shop = _closed_at_end(Shop(tmp_path, TABLE + toml, builder=builder, nodes=["*"], **options))
+        shop = idle_backlog(TABLE + toml, builder=builder, nodes=["*"], **options)
         return shop, Nodes(shop, monkeypatch)
 
     return make

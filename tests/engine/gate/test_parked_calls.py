@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.engine.test_parking import UPLOAD, hold, park
+from tests.support.parking import UPLOAD, hold, park
 
 pytestmark = pytest.mark.slow
 
@@ -24,7 +24,7 @@ def allowed_while_parked(shop, command):
     return shop.puppet("coder")
 
 
-def test_it_does_not_pass_a_deny_rule_that_was_added_since(tower):
+def test_an_allowed_call_does_not_pass_a_deny_rule_that_was_added_since(tower):
     shop = tower(FACTORY)
     again = allowed_while_parked(shop, UPLOAD)
     shop.rewrite(FACTORY + '[[taint.deny]]\ntool = "shell"\nprograms = ["curl"]')
@@ -33,7 +33,7 @@ def test_it_does_not_pass_a_deny_rule_that_was_added_since(tower):
     assert [each["by"] for each in shop.events("gate.denied")] == ["rule"]
 
 
-def test_it_is_held_again_at_a_higher_label(tower):
+def test_an_allowed_call_is_held_again_at_a_higher_label(tower):
     shop = tower(FACTORY, files={"secret": "hush"})
     again = allowed_while_parked(shop, UPLOAD)
     again.read("secret")
@@ -41,7 +41,7 @@ def test_it_is_held_again_at_a_higher_label(tower):
     assert shop.prompt()["taint"] == "private"
 
 
-def test_it_is_held_again_if_it_would_destroy_more(tower):
+def test_an_allowed_call_is_held_again_if_it_would_destroy_more(tower):
     shop = tower(FACTORY, files={"README.md": "A shop."}).commit_all()
     shop.put("drafts/first", "mine")
     again = allowed_while_parked(shop, "rm -r drafts/*")

@@ -1,7 +1,5 @@
 """A search raises a run by what it shows, as a CLI's hooks report it, and by nothing else."""
 
-import asyncio
-
 import pytest
 
 from tower.runners.sessions import tools
@@ -51,11 +49,10 @@ def label_after(shop, command, **arguments):
     """A script stands in for the CLI, whose results the gate sees."""
     puppet, engine = shop.fly("a"), shop.engine
     run, call = engine.live_runs.runs[puppet.id], tools.runs("command")({"command": command, **arguments})
-    loop = shop.inside(asyncio.get_running_loop)
     shop.inside(lambda: (engine.live_runs.update(run, cli="claude"), engine.run_labels._scopes.clear()))
-    assert asyncio.run_coroutine_threadsafe(engine.gate.judge(run, call), loop).result(30).allowed
+    assert shop.wait_inside(engine.gate.judge(run, call)).allowed
     result = "It runs in the background." if arguments or "pytest" in command else puppet.sh(command)[1]
-    asyncio.run_coroutine_threadsafe(engine.gate.review(run, call, result), loop).result(30)
+    shop.wait_inside(engine.gate.review(run, call, result))
     shop.inside(lambda: engine.live_runs.update(run, cli=None))
     return puppet.label
 

@@ -2,25 +2,16 @@
 
 import pytest
 
+from tests.support.parking import PARK, park_with_question
+
 pytestmark = pytest.mark.slow
-
-PARK = '[tower]\nunanswered = "park"\n'
-
-
-def park(shop, builder):
-    builder.later("help", question="Which way?")
-    builder.until(held_for="help")
-    shop.hurry(601)
-    builder.until(state="parked")
-    [question] = shop.status()["questions"]
-    return question["id"]
 
 
 def test_a_task_that_is_dropped_with_no_engine_takes_its_request_with_it(backlog):
     shop = backlog(PARK, builder={"runner": "puppet"})
     shop.add("cart")
     builder = shop.puppet("builder")
-    question, itinerary = park(shop, builder), builder.row["itinerary"]
+    question, itinerary = park_with_question(shop, builder), builder.row["itinerary"]
     shop.stop(now=False)
     shop.cli("tasks", "drop", "cart")
     assert question not in shop.cli("status").stdout
@@ -32,7 +23,7 @@ def test_a_task_that_is_dropped_with_no_engine_takes_its_request_with_it(backlog
 def test_words_for_a_parked_task_outlast_a_restart_and_do_not_answer_it(backlog):
     shop = backlog(PARK, builder={"runner": "puppet"})
     shop.add("cart")
-    question = park(shop, shop.puppet("builder"))
+    question = park_with_question(shop, shop.puppet("builder"))
     shop.ask("tell", id="cart", text="Mind the step.")
     assert [each["id"] for each in shop.restart().status()["questions"]] == [question]
     shop.ask("answer", id=question, text="Left.")
@@ -43,7 +34,7 @@ def test_words_for_a_parked_task_outlast_a_restart_and_do_not_answer_it(backlog)
 def test_an_answered_task_that_cannot_go_on_says_why_until_it_can(backlog):
     shop = backlog(PARK, builder={"runner": "puppet", "env_from": ["SHOP_KEY"]}, env={"SHOP_KEY": "k" * 20})
     shop.add("cart")
-    question = park(shop, shop.puppet("builder"))
+    question = park_with_question(shop, shop.puppet("builder"))
     shop.stop(now=False)
     key = shop.env.pop("SHOP_KEY")
     shop.start().ask("answer", id=question, text="Left.")
@@ -62,7 +53,7 @@ def test_an_answer_does_not_undo_the_cancelling_of_a_flight(backlog):
     builder = shop.puppet("builder")
     builder.sh("echo cart > cart.py")
     builder.send("reviewer")
-    question = park(shop, builder)
+    question = park_with_question(shop, builder)
     [flight] = shop.status()["flights"]
     shop.ask("cancel", id=flight["id"])
     shop.ask("answer", id=question, text="Left.")

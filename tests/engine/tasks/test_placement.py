@@ -7,6 +7,7 @@ import pytest
 
 from tests.support.marks import CLI_RUNNER, converse, install_cli
 from tests.support.nodes import TABLE, Nodes
+from tests.support.parking import PARK, park
 from tests.support.seats import Seat
 from tests.support.waiting import until
 
@@ -69,15 +70,14 @@ def test_slots_replace_the_limits_of_home_and_waiting_work_blocks_no_other(fleet
 
 
 def test_work_that_stands_still_gives_up_its_slot_and_goes_on_at_the_same_node(fleet):
-    shop = fleet('[tower]\nunanswered = "park"\n').start()
+    shop = fleet(PARK).start()
     shop.nodes.add("a")
     asker = fly(shop)
     asker.edit("draft.py", "unfinished")
     asker.later("help", question="Which way?")
     asker.until(held_for="help")
     paused = fly(shop)
-    shop.hurry(601)
-    asker.until(state="parked")
+    park(shop, asker)
     shop.ask("pause", id=paused.id)
     last = fly(shop)
 

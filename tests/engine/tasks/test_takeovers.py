@@ -4,6 +4,7 @@ from contextlib import ExitStack
 
 import pytest
 
+from tests.support.parking import PARK, park_with_question
 from tests.support.seats import Seat
 from tests.support.waiting import until
 from tower.rules.flights.itinerary import TAKEN_OVER
@@ -87,13 +88,9 @@ def test_a_blocked_task_is_opened_again_mended_and_verified(backlog, take_over):
 
 
 def test_a_parked_run_is_taken_over_and_its_request_withdrawn(backlog, take_over):
-    shop = backlog('[tower]\nunanswered = "park"', builder={"runner": "puppet"})
+    shop = backlog(PARK, builder={"runner": "puppet"})
     shop.add("cart")
-    builder = shop.puppet("builder")
-    builder.later("help", question="Which way?")
-    builder.until(held_for="help")
-    shop.hurry(601)
-    builder.until(state="parked")
+    park_with_question(shop, shop.puppet("builder"))
     seat = take_over(shop, "cart")
     assert shop.status()["questions"] == []
     assert shop.task("cart")["detail"].startswith("Taken over")

@@ -6,13 +6,8 @@ import shutil
 
 import pytest
 
-FACTORY = """
-    [agents]
-    coder = {}
-    [pipelines.build]
-    entry = "coder"
-    workspace = "per-itinerary"
-"""
+from tests.support.worktrees import FACTORY, begin
+
 MARKERS = "<<<<<<< ours\na\n=======\nb\n>>>>>>> theirs\n"
 FILES = {
     "cart.py": "old\n",
@@ -33,10 +28,6 @@ def shop(tower):
 
 def with_setup(tower, script, more=""):
     return tower(f"{FACTORY}setup = {json.dumps(['sh', '-c', script])}\n{more}", files=FILES).commit_all()
-
-
-def begin(shop):
-    return shop.send("build"), shop.puppet("coder")
 
 
 def finish(shop, key, coder, script):

@@ -4,9 +4,9 @@ import os
 
 import pytest
 
-from tests.engine.worktrees.test_worktrees import FACTORY, FILES, begin
 from tests.support.processes import is_alive, is_frozen
 from tests.support.waiting import until
+from tests.support.worktrees import FACTORY, FILES, begin
 
 pytestmark = pytest.mark.slow
 

@@ -1,34 +1,18 @@
+"""An itinerary's worktree, from its set-up to the branch that it leaves."""
+
 import os
 from pathlib import Path
 
 import pytest
 
 from tests.support.waiting import until
+from tests.support.worktrees import FACTORY, FILES, begin
 from tower.runners.command import Command
-
-FACTORY = """
-    [agents]
-    coder = {}
-    helper = {}
-    [[routes]]
-    from = "coder"
-    to = "helper"
-    mode = "spawn"
-    depart = "now"
-    [pipelines.build]
-    entry = "coder"
-    workspace = "per-itinerary"
-"""
-FILES = {"cart.py": "old", "gone.py": "old"}
 
 
 @pytest.fixture
 def shop(tower):
     return tower(FACTORY, files=FILES).commit_all()
-
-
-def begin(shop):
-    return shop.send("build"), shop.puppet("coder")
 
 
 def test_two_itineraries_edit_one_file_apart_and_the_checkout_is_untouched(shop):
