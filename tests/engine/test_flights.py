@@ -204,10 +204,8 @@ def test_a_script_calls_tools_with_the_tower_command(tower):
     analyst = shop.fly("analyst")
 
     code, said = analyst.sh("tower call peers")
-    assert (code, json.loads(said)) == (
-        0,
-        {"peers": [{"name": "developer", "description": "Writes the code"}]},
-    )
+    assert code == 0
+    assert json.loads(said) == {"peers": [{"name": "developer", "description": "Writes the code"}]}
     code, said = analyst.sh("""echo '{"to": "reviewer", "body": "x"}' | tower call send -""")
     assert (code, json.loads(said)["refused"]) == (3, "no_route")
 

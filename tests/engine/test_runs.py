@@ -77,11 +77,9 @@ def test_a_question_holds_the_run_until_it_is_answered_or_an_hour_has_passed(tow
     asked = coder.later("help", question="Sure?")
     coder.until(held_for="help")
     shop.hurry(3601)
-    assert (asked.result(30), shop.friction(), coder.row["state"]) == (
-        {"answer": None},
-        {"wait_timeout": 1},
-        "running",
-    )
+    assert asked.result(30) == {"answer": None}
+    assert shop.friction() == {"wait_timeout": 1}
+    assert coder.row["state"] == "running"
 
 
 @pytest.mark.parametrize(

@@ -55,11 +55,9 @@ def test_under_warn_the_edit_goes_through_with_a_warning(tower):
     shop = tower(FACTORY + '[scent]\non_conflict = "warn"')
     shop.fly("coder").edit("cart.py", "")
     verdict = shop.fly("coder").gate("edit", path="cart.py")
-    assert (verdict["allowed"], verdict["message"][:9], shop.status()["claims_rejected"]) == (
-        True,
-        "Take care",
-        0,
-    )
+    assert verdict["allowed"] is True
+    assert verdict["message"][:9] == "Take care"
+    assert shop.status()["claims_rejected"] == 0
 
 
 def test_a_claim_on_a_folder_covers_what_is_under_it_in_its_own_project_alone(shop):
@@ -111,10 +109,8 @@ def test_a_claim_lapses_as_it_fades_but_not_while_its_run_is_held_or_frozen(shop
     asked.result(30)
     assert shop.scents() == {("claimed", "cart.py"): 2.0}
     shop.pass_time(28 * 60)
-    assert (shop.friction(), shop.fly("coder").call("claim", target="cart.py")["claimed"]) == (
-        {"claim_expired": 1},
-        True,
-    )
+    assert shop.friction() == {"claim_expired": 1}
+    assert shop.fly("coder").call("claim", target="cart.py")["claimed"] is True
 
 
 def test_a_wait_ends_when_the_claim_is_free_or_the_time_is_up(shop):

@@ -28,10 +28,8 @@ def test_a_start_trigger_fires_once_as_the_engine_starts(tower):
 
 def test_a_tick_is_skipped_while_the_last_itinerary_flies(tower):
     shop = tower(scheduled('{ every = "1h" }'))
-    assert (round((shop.board("summary")["next_firings"]["tick"] - time.time()) / 60), shop.runs()) == (
-        60,
-        [],
-    )
+    assert round((shop.board("summary")["next_firings"]["tick"] - time.time()) / 60) == 60
+    assert shop.runs() == []
     shop.pass_time(3600)
     first = shop.puppet("coder")
     shop.pass_time(3600)
@@ -54,10 +52,8 @@ def test_eight_missed_ticks_fire_once(factory, trigger, absence):
     if absence == "downtime":
         shop.start()
     shop.puppet("coder").exit()
-    assert (
-        len(shop.events("itinerary.opened", "trigger.")),
-        shop.board("summary")["next_firings"]["tick"] > shop.clock.now(),
-    ) == (1, True)
+    assert len(shop.events("itinerary.opened", "trigger.")) == 1
+    assert shop.board("summary")["next_firings"]["tick"] > shop.clock.now()
 
 
 def test_cron_is_local_time(tower, monkeypatch):
@@ -104,11 +100,9 @@ def test_deferred_work_comes_back_when_due_with_its_label_flags_and_routes_even_
     assert len(shop.runs()) == 1
     shop.pass_time(201)
     again = shop.puppet("coder")
-    assert (again.flights[0]["body"], again.label, again.row["itinerary"] != first) == (
-        "Look again",
-        "private",
-        True,
-    )
+    assert again.flights[0]["body"] == "Look again"
+    assert again.label == "private"
+    assert again.row["itinerary"] != first
     assert '"deep": true' in again.sh('cat "$TOWER_FLIGHT"')[1]
     assert again.send("next")
 

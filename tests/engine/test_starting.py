@@ -304,10 +304,8 @@ def test_each_run_works_where_its_workspaces_link_leads_at_that_time(tower):
         (shop.folder / "current").unlink(missing_ok=True)
         (shop.folder / "current").symlink_to(name)
         coder = shop.fly("coder")
-        assert (coder.cwd, details(shop, coder.id)["work_dir"]) == (
-            shop.folder / name,
-            str(shop.folder / name),
-        )
+        assert coder.cwd == shop.folder / name
+        assert details(shop, coder.id)["work_dir"] == str(shop.folder / name)
 
 
 def test_a_run_is_synced_to_the_disk_before_anything_is_prepared_for_it(tower, disk, monkeypatch):

@@ -91,11 +91,9 @@ def test_a_stalled_engine_is_sent_no_release_and_stop_now_ends_it(factory, monke
         inspect.unwrap(lifetime.stop.callback)(shop.home, now=True)
     finally:
         shop.process.send_signal(signal.SIGCONT)
-    assert (shop.process.wait(30), is_alive(pid), shop.runs()[0]["state"]) == (
-        -signal.SIGKILL,
-        False,
-        "aborted",
-    )
+    assert shop.process.wait(30) == -signal.SIGKILL
+    assert is_alive(pid) is False
+    assert shop.runs()[0]["state"] == "aborted"
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs prlimit")

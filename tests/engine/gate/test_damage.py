@@ -78,10 +78,8 @@ def test_an_itinerary_undoes_what_its_earlier_runs_and_commands_did_even_after_a
     later = shop.puppet("next")
     shop.restart()
     assert later.shell("git reset --hard HEAD~1 && git clean -fdx && git branch -D trial")[0] == 0
-    assert (shop.git("status", "--porcelain", "--ignored"), shop.git("log", "--all", "--format=%s")) == (
-        "",
-        "Begin",
-    )
+    assert shop.git("status", "--porcelain", "--ignored") == ""
+    assert shop.git("log", "--all", "--format=%s") == "Begin"
     shop.git("commit", "--allow-empty", "--message=Theirs")
     assert losses(shop, later, "git update-ref -d HEAD") == ["the branch main"]
 

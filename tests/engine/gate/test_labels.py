@@ -219,10 +219,8 @@ def test_free_text_in_a_scent_is_withheld_from_a_lower_run(shop):
     for target in ("the key is hunter2", "hunter2.txt", "cart.py"):
         spy.call("mark", kind="stuck", target=target)
     reader = shop.fly("b")
-    assert ("hunter2" in reader.stdin + reader.call("sync")["text"], "cart.py" in reader.stdin) == (
-        False,
-        True,
-    )
+    assert "hunter2" not in reader.stdin + reader.call("sync")["text"]
+    assert "cart.py" in reader.stdin
     assert "the key is hunter2" in spy.call("sync")["text"]
 
 
