@@ -1,7 +1,6 @@
 """The operator's everyday actions, each through the real engine."""
 
 import pytest
-from textual import events
 
 from tests.support.processes import is_frozen
 from tests.support.sources import Tracker, poll
@@ -59,7 +58,10 @@ async def test_a_run_is_read_cancelled_and_retried(screen, shop):
         await operator.sees("● coder")
         await operator.press("down", "enter")
         await operator.sees("A run of coder", "Briefing", "You are coder")
-        await operator.press("escape", "x", "enter")
+        await operator.press("escape", "x")
+        await operator.sees("Cancel it")
+        await operator.press("enter")
+        await operator.no_longer_sees("Cancel it")
         assert coder.row["state"] == "running"
         await operator.press("x")
         await operator.choose("Cancel it")
@@ -165,10 +167,11 @@ async def test_scents_are_sorted_filtered_marked_and_cleared(screen, shop):
 
 async def test_a_scent_fades_on_the_screen_without_a_word_from_the_engine(screen, shop):
     shop.fly("coder").call("claim", target="cart.py")
+    claimed_at = shop.clock.now()
     async with screen(shop) as operator:
+        operator.app.desk.now = lambda: claimed_at
         await operator.sees("─ 2.0")
-        later = operator.app.desk.now() + 600
-        operator.app.desk.now = lambda: later
+        operator.app.desk.now = lambda: claimed_at + 600
         await operator.sees("── 1.0")
 
 
@@ -241,8 +244,7 @@ async def test_typing_in_a_new_flight_goes_to_its_message_and_an_empty_one_is_qu
     async with screen(shop) as operator:
         await operator.press("n", "down", "ctrl+s")
         await operator.sees("the message is empty")
-        for letter in "Fix":  # all at once, as a terminal gives them
-            operator.app.post_message(events.Key(letter, letter))
+        await operator.burst(*"Fix")
         await operator.type(" it")
         await operator.press("ctrl+s")
         await operator.sees("1 flying")
