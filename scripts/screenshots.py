@@ -25,7 +25,10 @@ async def save(operator: Operator, name: str, *words: str) -> None:
     await operator.settled()
     picture = operator.app.export_screenshot(title="tower demo")
     # The picture must not fetch a font from elsewhere when it is shown.
-    (ROOT / f"screenshots/{name}.svg").write_text(re.sub(r"@font-face \{.*?\}", "", picture, flags=re.DOTALL))
+    picture = re.sub(r"@font-face \{.*?\}", "", picture, flags=re.DOTALL)
+    # Without this, librsvg drops leading spaces.
+    picture = picture.replace("<text ", '<text xml:space="preserve" ')
+    (ROOT / f"screenshots/{name}.svg").write_text(picture)
 
 
 async def tour(operator: Operator) -> None:
