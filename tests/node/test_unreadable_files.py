@@ -12,13 +12,17 @@ from unittest.mock import Mock, patch
 import pytest
 
 from tests.support.files import put
+from tests.support.repository import LIMITS, local_node
 from tests.support.waiting import eventually
 from tower.node import checkouts, detached
 from tower.node.workspaces import merges
+from tower.node.workspaces.interface import WorkspaceError
+from tower.protocol.home import Home
 from tower.runners.claude import extensions
 from tower.runners.gemini import dotenv
 from tower.runners.launch import instructions
 from tower.runners.sessions.journal import Journal
+from tower.timers import Timers
 
 FILES = {
     "tree/.git": "gitdir: ../own\n",
@@ -82,3 +86,12 @@ async def test_an_earlier_engines_detached_command_is_still_awaited_after_a_shor
         assert (waiting.done(), stdin.exists()) == (False, True)
     await waiting
     assert not stdin.exists()
+
+
+@pytest.mark.anyio
+async def test_a_shortage_while_watching_an_index_is_an_error_that_the_engine_retries(tmp_path):
+    put(tmp_path / ".git", "gitdir: elsewhere")
+    node = local_node(Home(tmp_path / "factory.toml"), Timers(), os.environ)
+    failing = patch("pathlib.Path.read_bytes", side_effect=OSError(errno.EMFILE, "No descriptors"))
+    with pytest.raises(WorkspaceError, match="No descriptors"), failing:
+        await node.workspaces.index_state(str(tmp_path), None, LIMITS, wait=False)

@@ -102,6 +102,12 @@ class LocalWorkspaces:
     async def index_state(
         self, checkout: str, cursor: str | None, limits: Limits, *, wait: bool
     ) -> IndexState | None:
+        with plain_errors():
+            return await self._index_state(checkout, cursor, limits, wait=wait)
+
+    async def _index_state(
+        self, checkout: str, cursor: str | None, limits: Limits, *, wait: bool
+    ) -> IndexState | None:
         if (index := await in_thread(_index_of, checkout)) is None:
             return None
         changed = asyncio.Event()
@@ -110,8 +116,7 @@ class LocalWorkspaces:
             while True:
                 changed.clear()
                 if (version := await in_thread(_version, index)) != cursor:
-                    with plain_errors():
-                        unmerged = await self.git(limits).at(checkout).raw("ls-files", "--unmerged")
+                    unmerged = await self.git(limits).at(checkout).raw("ls-files", "--unmerged")
                     # A clean answer about an index that has since changed could hide a newer conflict.
                     if unmerged or version == await in_thread(_version, index):
                         return IndexState(version, bool(unmerged))
