@@ -9,7 +9,6 @@ from textual.containers import Horizontal
 from textual.content import Content
 from textual.message import Message
 
-from tower.rules.tasks.summary import TAKEN_OVER
 from tower.ui import words
 from tower.ui.desk import Desk
 from tower.ui.dialogs.base import Choices, Dialog, Frame
@@ -50,6 +49,7 @@ PANES: dict[str, tuple[str, str]] = {
 """The view and the pane of each kind that has no dialog."""
 _OTHER_KEYS = ("move.", "dialog.", "app.ground_stop", "app.quit", "tasks.approve")
 """The starts of the ids whose keys no entry gets: they work here, or a repeat of one would give a verdict."""
+_TAKEN_OVER = "You have taken this over in a terminal; leave the CLI there to say where the work goes."
 
 
 class Waiting(Dialog):
@@ -159,7 +159,7 @@ def dialog_for(desk: Desk, wait: Wait) -> Frame | None:
         case Wait("stuck", _, why):
             return Choices(desk, "Work cannot go on", words.prose(why), classes="wide urgent")
         case Wait("taken_over", _, title):
-            return Choices(desk, title, words.prose(f"{TAKEN_OVER}."))
+            return Choices(desk, title, words.prose(_TAKEN_OVER))
         case Wait("source" | "cluster" as kind, _, fault):
             return Choices(desk, f"A fault of the {kind}", words.prose(fault), classes="wide urgent")
     return None
