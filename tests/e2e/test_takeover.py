@@ -71,4 +71,4 @@ def test_the_screen_pauses_a_task_gives_way_to_a_takeover_and_comes_back(shop, t
     terminal.expect("on as finished")
     shop.reaches("cart", "done", files=["cart.py", "mine.py"])
     terminal.press("?")
-    terminal.expect("Freeze every run and service")
+    terminal.expect("Merge or push the change that is shown")
