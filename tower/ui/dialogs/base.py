@@ -5,6 +5,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
 from textual.app import ComposeResult
@@ -26,6 +27,7 @@ from widgets.spans import Paragraph
 from widgets.text_view import TextView
 from widgets.workers import in_background
 
+STYLES = Path(__file__).with_name("dialogs.tcss")
 _OPENS_WITHIN = 1.0
 """The most seconds for which keys, the Ground Stop's among them, wait for a dialog to open."""
 READING = [replace(move, action="read('{}', {}".format(*move.action.split("("))) for move in MOVES]
@@ -33,6 +35,7 @@ READING = [replace(move, action="read('{}', {}".format(*move.action.split("(")))
 
 
 class Frame(ModalScreen[None]):
+    CSS_PATH = STYLES
     HORIZONTAL_BREAKPOINTS = [(0, "narrow"), (90, "roomy")]  # noqa: RUF012
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("left", "app.focus_previous", show=False),

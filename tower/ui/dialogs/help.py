@@ -14,7 +14,7 @@ from textual.widgets import LoadingIndicator
 from tower.ui import words
 from tower.ui.chrome import StopButton
 from tower.ui.desk import Desk
-from tower.ui.dialogs.base import Choices
+from tower.ui.dialogs.base import STYLES, Choices
 from tower.ui.dialogs.fields import GuardedOptionList
 from tower.ui.keys import KEYS, SECTIONS
 from widgets.spans import Paragraph
@@ -53,6 +53,7 @@ class _PaletteList(CommandList, GuardedOptionList):
 class Palette(CommandPalette):
     """Textual's command palette, with the Ground Stop button and a guarded list."""
 
+    CSS_PATH = STYLES
     DEFAULT_CSS = """
     Palette > Vertical { width: 76; max-width: 100%; margin-top: 2; }
     Palette #--input { padding: 0 1; border: round $primary; background: $surface; }
