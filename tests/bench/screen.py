@@ -47,7 +47,7 @@ def start(rig):
             soon(lambda: "first frame" in terminal.raw)
             return time.perf_counter() - began
 
-    first, floor = interleaved(3 * rig.size.rounds, ours, bare)
+    first, floor = interleaved(3 * rig.size.rounds**2, ours, bare)
     yield within("first frame, with no engine running", first, "a bare Textual app", floor, 1.4)
     yield within("live data", sorted(live)[len(live) // 2], "the same", floor, 5)
 
