@@ -26,7 +26,7 @@ from tower.timers import Timers
 
 FILES = {
     "tree/.git": "gitdir: ../own\n",
-    "own/commondir": "../shared\n",
+    "own/commondir": "../common\n",
     "own/MERGE_HEAD": "abc\n",
     "tree.merge": json.dumps({"into": "main", "commit": "abc", "conflicts": ["a"], "snapshot": "def"}),
     "tree/AGENTS.md": "Be brief.",
@@ -36,7 +36,7 @@ FILES = {
 }
 READERS = {
     "git folder": lambda tree: checkouts.git_dir(str(tree)) == f"{tree}/../own",
-    "common folder": lambda tree: checkouts.common_dir(str(tree)) == f"{tree}/../own/../shared",
+    "common folder": lambda tree: checkouts.common_dir(str(tree)) == f"{tree}/../own/../common",
     "conflicted merge": lambda tree: merges.in_progress(str(tree)),
     "instructions": lambda tree: instructions.gather([tree / "AGENTS.md"]),
     "plugin": lambda tree: extensions.read_json(tree / "plugin.json"),
